@@ -1,0 +1,2 @@
+lockstep_library(test_support lockstep_base)
+target_include_directories(lockstep_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
