@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/json_fwd.h"
+
+namespace lockstep {
+
+// What a request gets for a field that it leaves out.
+struct GenerationDefaults {
+  std::optional<float> temperature;
+  std::optional<float> top_p;
+  std::optional<int> top_k;
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;
+  std::optional<int> max_new_tokens;
+
+  // Replaces the values that `object` has, under generation_config.json's names. Throws a
+  // ConfigError that names `origin` and the key if one has the wrong type or range.
+  void Merge(const Json& object, const std::string& origin);
+};
+
+// From the folder's generation_config.json, which may be absent. Throws ConfigError.
+GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder);
+
+// The union of `eos_token_id` in generation_config.json and config.json. Throws ConfigError.
+std::vector<TokenId> ReadEosTokens(const std::filesystem::path& folder);
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_library(draft lockstep_base)

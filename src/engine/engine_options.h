@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "draft/speculative_config.h"
+#include "ops/sample.h"
+
+namespace lockstep {
+
+struct SchedulerOptions {
+  int max_num_seqs = 256;
+  int max_num_batched_tokens = 2048;
+  int long_prefill_token_threshold = 0;  // The longest chunk of one prompt; zero sets no limit.
+  // While any request decodes, prefill may lengthen a step by about this much.
+  Seconds max_prefill_stall{0.1};
+};
+
+struct EngineOptions {
+  SchedulerOptions scheduler;
+  SpeculativeConfig speculation;
+  bool enable_prefix_caching = true;
+  LogprobsMode logprobs_mode = LogprobsMode::kRawLogprobs;
+  std::vector<TokenId> eos_tokens;  // The first is the tokenizer's own.
+};
+
+}  // namespace lockstep

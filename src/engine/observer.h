@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "base/clock.h"
+#include "engine/request.h"
+
+namespace lockstep {
+
+struct DraftOutcome {
+  int drafted = 0;
+  int accepted = 0;
+};
+
+struct FinishedRequest {
+  FinishReason reason = FinishReason::kStop;
+  Usage usage;
+  int max_tokens = 0;
+  Seconds queued{};    // From its arrival to its first step.
+  Seconds prefill{};   // From then to its first token.
+  Seconds decoding{};  // From then to its end.
+};
+
+// What happened since the last report, and how things stand.
+struct EngineReport {
+  int prompt_tokens = 0;  // Of the requests that got their first token, cached ones included.
+  int generated_tokens = 0;
+  int prefix_queries = 0;  // In tokens, at a request's first admission.
+  int prefix_hits = 0;
+  int preemptions = 0;
+  std::vector<DraftOutcome> drafts;        // One for each request that had a draft.
+  std::vector<Seconds> first_token_times;  // From arrival.
+  std::vector<Seconds> token_gaps;         // Between a request's steps.
+  std::vector<FinishedRequest> finished;
+
+  int running = 0;
+  int waiting = 0;
+  double cache_usage = 0;  // The share of blocks that live requests hold.
+};
+
+// Called on the engine's thread after each step or cancel, before the listeners hear of it.
+using Observer = std::function<void(const EngineReport&)>;
+
+}  // namespace lockstep

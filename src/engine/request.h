@@ -1,0 +1,90 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/ids.h"
+#include "ops/sample.h"
+#include "sampling/sampling_options.h"
+
+namespace lockstep {
+
+// Where a reply ends, under the API's names.
+struct StopOptions {
+  int max_tokens = 16;  // Zero only scores the prompt.
+  int min_tokens = 0;
+  std::vector<std::string> stop;
+  bool include_stop_str_in_output = false;
+  std::vector<TokenId> stop_token_ids;
+  bool ignore_eos = false;
+};
+
+// One sequence to continue. An API request with `n` choices or several prompts is several of these.
+struct Request {
+  std::vector<TokenId> prompt;
+  SamplingOptions sampling;
+  StopOptions stopping;
+  // If set, tokens come with scores, and this many of the best alternatives.
+  std::optional<int> logprobs;
+  std::optional<int> prompt_logprobs;
+  bool skip_special_tokens = true;
+  std::optional<int> num_speculative_tokens;  // Lowers the server's limit; zero drafts nothing.
+  std::string cache_salt;  // Only requests with the same salt share cached prefixes.
+};
+
+// A committed token. Text, ids, log-probabilities and usage are all views of these.
+struct TokenRecord {
+  TokenId token{};
+  std::optional<TokenScores> scores;
+  bool drafted = false;  // A draft had supplied it. Outside the promise.
+};
+
+enum class FinishReason { kStop, kLength, kAbort, kError };
+
+struct Finish {
+  FinishReason reason = FinishReason::kStop;
+  // The stop string or stop token that matched. Nothing for the tokenizer's own EOS.
+  std::variant<std::monostate, std::string, TokenId> stop_reason;
+  std::string error;  // For kError. Holds none of the user's text.
+
+  bool operator==(const Finish&) const = default;
+};
+
+// Totals so far.
+struct Usage {
+  int prompt_tokens = 0;
+  int completion_tokens = 0;
+  // The rest is outside the promise.
+  int cached_tokens = 0;
+  int accepted_draft_tokens = 0;
+  int rejected_draft_tokens = 0;
+  int preemptions = 0;
+};
+
+// What a step added to a reply.
+struct Update {
+  // In the first update, if asked for: one for each token of the prompt but the first.
+  std::vector<TokenScores> prompt_scores;
+  std::vector<TokenRecord> tokens;  // Includes the token that ended the reply.
+  // Valid UTF-8. It can lag behind `tokens`, while a character or a stop string may be under way.
+  std::string text;
+  Usage usage;
+  std::optional<Finish> finish;  // In the last update, and only there.
+};
+
+// Receives a request's updates on the engine's thread, so it should only hand them on. It always
+// gets a last one, after a cancel too. If it throws, its request is cancelled.
+using Listener = std::function<void(Update)>;
+
+struct RequestLimits {
+  int vocab_size = 0;
+  int max_model_len = 0;
+};
+
+// Throws a RequestError for the first thing that the engine could not serve. Any thread.
+void Validate(const Request& request, const RequestLimits& limits);
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_library(executor lockstep_checkpoint)

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "ops/sample.h"
+
+namespace lockstep {
+
+// Consecutive tokens of one request. Prefill, decoding and verification differ in nothing else.
+struct BatchEntry {
+  RequestId request{};
+  int start = 0;                // The position of tokens[0]. All before it are in the cache.
+  std::vector<TokenId> tokens;  // Real ids, at least one.
+  int drafts = 0;               // How many of the last tokens are drafts.
+  std::vector<BlockId> blocks;  // Covers every position up to the last token's.
+  // For consecutive rows from `first_sampled_row` on. The row of position p yields token p + 1.
+  int first_sampled_row = 0;
+  std::vector<SampleSpec> samples;
+};
+
+// A block's slots from `first_slot` on.
+struct BlockTail {
+  BlockId block{};
+  int first_slot = 0;
+};
+
+struct Batch {
+  // What was trimmed or freed since the last batch. Nothing reads these slots before writing them.
+  std::vector<BlockTail> stale;
+  std::vector<BatchEntry> entries;
+};
+
+// For each entry, a sample for each of its specs.
+using BatchResult = std::vector<std::vector<Sample>>;
+
+// What the engine must know about the model and its memory.
+struct ExecutorInfo {
+  int vocab_size = 0;  // Rows of the model's head.
+  int max_model_len = 0;
+  int block_size = 0;
+  int blocks = 0;           // Enough for one request of max_model_len.
+  std::string fingerprint;  // Changes whenever the bits of a reply may change.
+};
+
+// The engine's only way to the model: plain values in, tokens and scores out. One thread at a time.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  virtual const ExecutorInfo& info() const = 0;
+
+  // Runs the model once, writing the keys and values of every token, and samples. If it throws,
+  // the slots that the batch was to write are undefined, and all others are intact.
+  virtual BatchResult Run(const Batch& batch) = 0;
+};
+
+}  // namespace lockstep

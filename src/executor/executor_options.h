@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ops/cpu/isa.h"
+#include "ops/dtype.h"
+#include "ops/weight.h"
+
+namespace lockstep {
+
+// How a checkpoint is to be run. What is unset is chosen to suit the model and the machine.
+struct ExecutorOptions {
+  // The numeric settings: these alone can change a reply.
+  std::optional<DType> dtype;
+  std::optional<DType> kv_cache_dtype;
+  Quantization quantization = Quantization::kNone;
+  bool dummy_weights = false;  // Random weights of the config's shapes; no weight file is read.
+
+  std::optional<int> threads;
+  std::optional<cpu::Isa> isa;
+
+  std::optional<int> max_model_len;
+  int max_batch_tokens = 2048;
+  int block_size = 16;
+  // The size of the KV cache: the first of these three that is set.
+  std::optional<int> blocks;
+  std::optional<std::int64_t> kv_cache_bytes;
+  double memory_utilization = 0.9;
+
+  bool poison_stale_slots = false;  // For tests: fill Batch::stale with NaN.
+};
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "ops/cpu/isa.h"
+#include "ops/dtype.h"
+#include "ops/ops.h"
+
+namespace lockstep::cpu {
+
+struct CpuOptions {
+  int threads = 1;
+  Isa isa = Isa::kScalar;
+  // Under kFloat32, matrix products take their input as it is, whatever the weights' format.
+  // Otherwise they narrow it to suit the weights: to BF16 for BF16, to 8 bits for integers.
+  DType dtype = DType::kBFloat16;
+};
+
+std::unique_ptr<Ops> CreateCpuOps(const CpuOptions& options);
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+
+namespace lockstep::cpu {
+
+// Zeroed memory, aligned to a page, that takes up room only where it is touched. Large ranges ask
+// for huge pages, since streaming weights through small ones misses the TLB.
+class Pages {
+ public:
+  Pages() = default;
+  explicit Pages(std::size_t bytes);  // Throws std::bad_alloc.
+  ~Pages();
+  Pages(Pages&& other) noexcept;
+  Pages& operator=(Pages&& other) noexcept;
+
+  std::byte* data() const { return data_; }
+  std::size_t size() const { return size_; }
+
+ private:
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/system.h"
+#include "ops/dtype.h"
+#include "ops/kv_cache.h"
+#include "ops/sample.h"
+#include "ops/tensor.h"
+#include "ops/weight.h"
+
+namespace lockstep {
+
+// One product of Ops::Linear: out = x W^T + bias, or out += that.
+struct Projection {
+  const Weight* weight = nullptr;
+  const Vector* bias = nullptr;  // Optional.
+  Matrix out;
+  bool accumulate = false;
+};
+
+// A rotary embedding: dimension i of a head pairs with i + frequencies.size(), and the pair turns
+// by float(position) * frequencies[i]. Dimensions beyond the pairs stay as they are.
+struct RopeSpec {
+  std::vector<float> frequencies;
+  float magnitude = 1;  // Multiplies both cosine and sine.
+};
+
+struct AttentionSpec {
+  int layer = 0;  // Of the cache.
+  float scale = 1;
+};
+
+// A device: its memory, and every operation that a model needs. One thread at a time.
+//
+// Each output number follows one recipe (docs/arithmetic.md), so a row's bits depend on nothing
+// else in the batch, nor on threads or the instruction set. Spans are in host memory and are read
+// before the call returns. Shapes that do not fit are a broken invariant. A failed allocation
+// throws std::bad_alloc.
+class Ops {
+ public:
+  virtual ~Ops() = default;
+
+  // For the log: "cpu (avx2, 2 threads)".
+  virtual std::string Description() const = 0;
+  virtual HostMemory Memory() const = 0;
+
+  // Memory is undefined until written, and takes up room only then.
+  virtual Buffer Allocate(std::size_t floats) = 0;
+  virtual std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) = 0;
+
+  // Copy between a matrix and dense rows on the host.
+  virtual void Upload(std::span<const float> values, Matrix out) = 0;
+  virtual void Download(Matrix x, std::span<float> values) = 0;
+
+  virtual std::unique_ptr<Weight> CreateWeight(const HostMatrix& source,
+                                               Quantization quantization) = 0;
+  // The bytes() of that weight, without reading `source.data`.
+  virtual std::int64_t WeightBytes(const HostMatrix& source, Quantization quantization) const = 0;
+
+  // out[r] = table[tokens[r]]. The table can serve as a tied output head too.
+  virtual void Embed(const Weight& table, std::span<const TokenId> tokens, Matrix out) = 0;
+
+  // out[r] = x[rows[r]].
+  virtual void GatherRows(Matrix x, std::span<const int> rows, Matrix out) = 0;
+
+  // Products that share their input, which is prepared once. No output may overlap `x`.
+  virtual void Linear(Matrix x, std::span<const Projection> projections) = 0;
+
+  // Normalises each run of gain.size columns by itself: a whole row, or each head. `out` may be
+  // `x`.
+  virtual void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) = 0;
+
+  // out = SiLU(gate) * up. `out` may be either input.
+  virtual void SwiGlu(Matrix gate, Matrix up, Matrix out) = 0;
+
+  // angles[r] = the cosines, then the sines, for positions[r]. Computed once for all layers.
+  virtual void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) = 0;
+
+  // Turns each head of `x`, [rows, heads * head_dim], in place.
+  virtual void Rotate(Matrix angles, int head_dim, Matrix x) = 0;
+
+  // Stores `k` and `v`, [rows, kv_heads * head_dim], in the cache. Then each row of `q`, [rows,
+  // heads * head_dim], attends through the cache to the positions of its sequence up to its own.
+  // What other slots hold, NaN included, has no effect.
+  virtual void Attention(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
+                         const AttentionSpec& spec, KvCache& cache, Matrix out) = 0;
+
+  // Chooses a token for each row of `logits`, which it may overwrite.
+  virtual void SampleRows(Matrix logits, std::span<const SampleSpec> specs,
+                          std::span<Sample> out) = 0;
+};
+
+}  // namespace lockstep

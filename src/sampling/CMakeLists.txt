@@ -1,0 +1,1 @@
+lockstep_library(sampling lockstep_ops)

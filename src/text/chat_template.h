@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.h"
+
+namespace lockstep {
+
+// A Jinja chat template, rendered as transformers renders it. Immutable, so any thread may use it.
+class ChatTemplate {
+ public:
+  // Throws an Error with the line of a syntax error or of a construct that is not supported.
+  explicit ChatTemplate(std::string_view source);
+  ~ChatTemplate();
+  ChatTemplate(ChatTemplate&&) noexcept;
+  ChatTemplate& operator=(ChatTemplate&&) noexcept;
+
+  // `variables` is an object: messages, tools, add_generation_prompt, bos_token and so on. Throws
+  // Error if the template raises, or passes a limit on depth, steps or output.
+  std::string Render(const Json& variables) const;
+
+  // Whether it loops over a message's content, and so expects a list of parts, not a string.
+  bool ExpectsContentParts() const;
+
+ private:
+  struct Program;
+  std::unique_ptr<const Program> program_;
+};
+
+}  // namespace lockstep
