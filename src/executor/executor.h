@@ -1,9 +1,13 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/ids.h"
+#include "cache/cache_layout.h"
+#include "cache/slots.h"
 #include "ops/sample.h"
 
 namespace lockstep {
@@ -14,16 +18,13 @@ struct BatchEntry {
   int start = 0;                // The position of tokens[0]. All before it are in the cache.
   std::vector<TokenId> tokens;  // Real ids, at least one.
   int drafts = 0;               // How many of the last tokens are drafts.
-  std::vector<BlockId> blocks;  // Covers every position up to the last token's.
+  // For each group of layers, a table that covers the last token. A model with full attention
+  // alone has one group.
+  std::vector<BlockTable> tables;
+  std::optional<StateUse> state;  // If the model has recurrent layers.
   // For consecutive rows from `first_sampled_row` on. The row of position p yields token p + 1.
   int first_sampled_row = 0;
   std::vector<SampleSpec> samples;
-};
-
-// A block's slots from `first_slot` on.
-struct BlockTail {
-  BlockId block{};
-  int first_slot = 0;
 };
 
 struct Batch {
@@ -39,8 +40,7 @@ using BatchResult = std::vector<std::vector<Sample>>;
 struct ExecutorInfo {
   int vocab_size = 0;  // Rows of the model's head.
   int max_model_len = 0;
-  int block_size = 0;
-  int blocks = 0;           // Enough for one request of max_model_len.
+  CacheLayout cache;        // With room for one request of max_model_len.
   std::string fingerprint;  // Changes whenever the bits of a reply may change.
 };
 
@@ -54,6 +54,10 @@ class Executor {
   // Runs the model once, writing the keys and values of every token, and samples. If it throws,
   // the slots that the batch was to write are undefined, and all others are intact.
   virtual BatchResult Run(const Batch& batch) = 0;
+
+  // Follows a Run in which drafts were accepted, for a model with recurrent layers. If it throws,
+  // the states that it was to write are undefined.
+  virtual void Replay(std::span<const StateReplay> /*replays*/) {}
 };
 
 }  // namespace lockstep

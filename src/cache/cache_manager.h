@@ -1,0 +1,120 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/ids.h"
+#include "cache/cache_layout.h"
+#include "cache/prefix_index.h"
+#include "cache/slot_pool.h"
+#include "cache/slots.h"
+#include "cache/snapshot_policy.h"
+
+namespace lockstep {
+
+// What one running request holds of the caches. Only a CacheManager changes it.
+class SequenceCache {
+ public:
+  bool is_open() const { return !tables_.empty(); }
+  // How many tokens' keys, values and recurrent state it holds, between steps.
+  int length() const { return length_; }
+  const std::vector<BlockTable>& tables() const { return tables_; }
+
+ private:
+  friend class CacheManager;
+
+  struct PendingSnapshot {
+    int position = 0;
+    StateId slot{};
+  };
+
+  std::vector<BlockTable> tables_;  // One for each group, all of one length.
+  int length_ = 0;
+  PrefixIndex::Node* prefix_ = nullptr;  // Pinned: its whole blocks. Null without prefix caching.
+
+  std::optional<StateId> state_;
+  std::optional<StateId> start_from_;  // A snapshot, held through the first step.
+  int state_length_ = 0;
+  SnapshotPolicy policy_;
+  std::vector<PendingSnapshot> pending_;  // Being written in this step.
+};
+
+// A cached prefix. Valid until the cache changes.
+struct PrefixHit {
+  int length = 0;
+  std::vector<PrefixIndex::Node*>
+      path;  // Can be longer: where tokens are known but not all is kept.
+};
+
+// The bookkeeping of KV blocks and recurrent state, and their sharing between requests. Holds no
+// tensors. Engine thread only.
+//
+// Between steps a sequence holds committed tokens and nothing else, and only those are shared. A
+// step goes: Grow, UseState, the model runs, ReplayState, Trim.
+class CacheManager {
+ public:
+  CacheManager(CacheLayout layout, bool prefix_caching);
+
+  const CacheLayout& layout() const { return layout_; }
+  int available_blocks() const { return blocks_.available(); }
+  bool shares_prefixes() const { return prefix_caching_; }
+
+  // The longest prefix of `tokens` for which every layer has what it needs to go on.
+  PrefixHit Lookup(std::string_view salt, std::span<const TokenId> tokens);
+
+  // Starts `sequence` from `hit`, if it can then grow to `length` and leave `spare_blocks`. If not,
+  // it stays closed: a full cache is ordinary.
+  [[nodiscard]] bool TryOpen(SequenceCache& sequence, std::string_view salt, const PrefixHit& hit,
+                             int prompt_length, int length, int spare_blocks);
+
+  // How many more blocks `sequence` needs to reach `length`.
+  int Shortfall(const SequenceCache& sequence, int length) const;
+
+  // Makes room for as many as it can of the positions below `length`. Returns how many have room.
+  int Grow(SequenceCache& sequence, int length);
+
+  // For a step that computes committed tokens up to `length`. Nothing without recurrent layers.
+  std::optional<StateUse> UseState(SequenceCache& sequence, int length);
+
+  // For a step whose accepted drafts reach `length`. Nothing if the state is there already.
+  std::optional<StateReplay> ReplayState(SequenceCache& sequence, int length);
+
+  // Ends a step: the sequence holds `committed` and nothing after. Shares what is new.
+  void Trim(SequenceCache& sequence, std::span<const TokenId> committed);
+
+  // Lets no later request use anything that `sequence` has read or written.
+  void Quarantine(const SequenceCache& sequence);
+
+  // Releases all that `sequence` holds, at any point of a step. Shared prefixes stay cached.
+  void Close(SequenceCache& sequence);
+
+  // The slots whose content has lost its meaning since the last call.
+  std::vector<BlockTail> TakeStale() { return std::exchange(stale_, {}); }
+
+  // Checks every invariant between steps, given all open sequences.
+  void Audit(std::span<const SequenceCache* const> sequences) const;
+
+ private:
+  BlockId AcquireBlock();
+  StateId AcquireState();
+  void ReleaseBlock(BlockId block);
+  void ReleaseBlocksFrom(SequenceCache& sequence, int first);
+  template <typename Id>
+  void Uncache(SlotPool<Id>& pool, Id slot);
+
+  std::vector<StateSave> AdvanceState(SequenceCache& sequence, int length);
+  void ShareBlocks(SequenceCache& sequence, int index);
+  void ShareSnapshot(SequenceCache& sequence, const SequenceCache::PendingSnapshot& snapshot);
+
+  CacheLayout layout_;
+  bool prefix_caching_;
+  SlotPool<BlockId> blocks_;
+  SlotPool<StateId> states_;
+  PrefixIndex index_;
+  std::vector<BlockTail> stale_;
+};
+
+}  // namespace lockstep
