@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/cpu/isa.h"
+#include "ops/dtype.h"
+
+// The inner loops of everything but matrix products, as one table for each instruction set.
+// Kernels run on the calling thread, in whatever float mode it has.
+namespace lockstep::cpu {
+
+// Every kernel works on vectors of this many floats, whatever the width of a register.
+inline constexpr int kLanes = 16;
+
+// The weight of a row's best token in top-p's fixed point.
+inline constexpr float kUnitWeight = 0x1p40F;
+
+struct RowSummary {
+  float max;
+  bool finite;
+};
+
+// -log(-log1p(-u)) for u = (bits + 1/2) / 2^32.
+double GumbelNoise(std::uint32_t bits);
+
+struct SamplingKernels {
+  RowSummary (*summarize)(const float* row, int count);
+  // out = (row - shift) / divisor. `out` may be `row`.
+  void (*rescale)(const float* row, int count, float shift, float divisor, float* out);
+  // The sum of exp(row - shift).
+  double (*sum_exp)(const float* row, int count, float shift);
+  // Writes the indices whose value is at least `floor`, in order, and returns how many.
+  int (*collect)(const float* row, int count, float floor, int* indices);
+  // Sets weights[i] to exp(row[i]) * kUnitWeight where row[i] >= floor, and returns the sum of
+  // their integer parts. No value may be above zero.
+  std::uint64_t (*weigh)(const float* row, int count, float floor, float* weights);
+  // argmax(row + noise), for a row whose largest value is zero.
+  int (*draw)(const float* row, int count, std::uint64_t seed, int position);
+};
+
+struct RowKernels {
+  void (*rms_norm)(const float* x, const float* gain, int count, float epsilon, float* out);
+  void (*swiglu)(const float* gate, const float* up, int count, float* out);
+  // `angles` holds `pairs` cosines, then as many sines.
+  void (*rotate)(const float* angles, int pairs, float* head);
+};
+
+// The cache is made of tiles: one head's keys for kLanes positions, as [head_dim, kLanes], then its
+// values, as [kLanes, head_dim].
+inline constexpr int kMaxHeadDim = 256;
+// Loads may run this many bytes past a tile. What they find there reaches no result.
+inline constexpr std::size_t kTileOverrun = 256;
+
+// Softmax is taken over each aligned span of this many key positions, and spans are then merged.
+inline constexpr int kSpan = 128;
+inline constexpr int kSpanTiles = kSpan / kLanes;
+
+// One head of one row. The kernels' operands all have this stride, so it costs them no register.
+struct alignas(64) HeadVector {
+  float values[kMaxHeadDim];
+  // Of a softmax in progress, whose result is values / sum, with weights exp(score - max).
+  float max;
+  float sum;
+};
+
+// The keys of a span that a query sees, counted from the span's start. Never empty.
+struct KeyRange {
+  int begin;
+  int end;
+};
+
+struct KeySpan {
+  DType dtype;
+  int head_dim;
+  float scale;
+  const std::byte* tiles[kSpanTiles];     // Those that no query sees are never read.
+  const std::byte* upcoming[kSpanTiles];  // The tiles to prefetch; any address will do.
+};
+
+struct AttentionKernels {
+  // Each query's softmax over its keys in one span. Neither end of the ranges may ever decrease.
+  void (*attend)(const KeySpan& span, const HeadVector* queries, const KeyRange* ranges, int count,
+                 HeadVector* out);
+  void (*merge)(const HeadVector& span, int head_dim, HeadVector& total);
+  void (*finish)(const HeadVector& total, int head_dim, float* out);
+};
+
+struct Kernels {
+  RowKernels rows;
+  AttentionKernels attention;
+  SamplingKernels sampling;
+};
+
+// `isa` must be one of SupportedIsas().
+const Kernels& KernelsFor(Isa isa);
+
+// Each exists only on its architecture.
+extern const Kernels kScalarKernels;
+extern const Kernels kAvx2Kernels;
+extern const Kernels kAvx512Kernels;
+extern const Kernels kNeonKernels;
+
+}  // namespace lockstep::cpu

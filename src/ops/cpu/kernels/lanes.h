@@ -1,0 +1,158 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "ops/cpu/kernels/kernels.h"
+#include "ops/dtype.h"
+#include "ops/math.h"
+
+// The vector type in which kernels are written. `Unit` describes one register of an instruction
+// set; kernels_scalar.cc shows what it must offer.
+//
+// Everything here and in the *_kernels.h files is a template over a Unit, and each Unit is local to
+// its source. So the linker can never hand code built for one instruction set to a caller that
+// lacks it. For the same reason kernels call no other inline function, not even std::min.
+namespace lockstep::cpu {
+
+#define LOCKSTEP_INLINE [[gnu::always_inline]] inline
+
+template <typename Unit>
+struct Lanes {
+  using Float = typename Unit::Float;
+  using Halves = typename Unit::Halves;
+  static constexpr int kWidth = sizeof(Float) / sizeof(float);
+  static constexpr int kRegisters = kLanes / kWidth;
+
+  Float regs[kRegisters];
+
+  // The vector whose register i is `make(i)`.
+  template <typename Make>
+  LOCKSTEP_INLINE static Lanes From(const Make& make) {
+    Lanes result;
+    for (int i = 0; i < kRegisters; ++i) result.regs[i] = make(i);
+    return result;
+  }
+
+  LOCKSTEP_INLINE static Lanes Splat(float x) {
+    return From([&](int) { return Unit::Splat(x); });
+  }
+
+  template <DType kType>
+  LOCKSTEP_INLINE static Lanes Widen(const std::byte* from) {
+    constexpr int kBytes = kWidth * SizeOf(kType);
+    return From([&](int i) { return WidenRegister<kType>(from + i * kBytes); });
+  }
+
+  // Lanes from `count` on are not read, and hold `fill`.
+  LOCKSTEP_INLINE static Lanes Load(const float* from, int count = kLanes, float fill = 0) {
+    if (count >= kLanes) return From([&](int i) { return Read<Float>(from + i * kWidth); });
+    float padded[kLanes];
+    for (int i = 0; i < kLanes; ++i) padded[i] = i < count ? from[i] : fill;
+    return From([&](int i) { return Read<Float>(padded + i * kWidth); });
+  }
+
+  // Lanes from `count` on are not written.
+  LOCKSTEP_INLINE void Store(float* to, int count = kLanes) const {
+    float padded[kLanes];
+    float* whole = count >= kLanes ? to : padded;
+    for (int i = 0; i < kRegisters; ++i) {
+      const Float reg = regs[i];
+      std::memcpy(whole + i * kWidth, &reg, sizeof(reg));
+    }
+    if (count < kLanes) std::memcpy(to, padded, count * sizeof(float));
+  }
+
+  // Calls `body(offset, lanes)` for each vector of `count` floats; only the last may be short.
+  template <typename Body>
+  LOCKSTEP_INLINE static void ForEach(int count, const Body& body) {
+    for (int offset = 0; offset < count; offset += kLanes) {
+      body(offset, count - offset < kLanes ? count - offset : kLanes);
+    }
+  }
+
+  LOCKSTEP_INLINE friend Lanes operator+(const Lanes& a, const Lanes& b) {
+    return From([&](int i) { return a.regs[i] + b.regs[i]; });
+  }
+  LOCKSTEP_INLINE friend Lanes operator-(const Lanes& a, const Lanes& b) {
+    return From([&](int i) { return a.regs[i] - b.regs[i]; });
+  }
+  LOCKSTEP_INLINE friend Lanes operator-(const Lanes& a) {
+    return From([&](int i) { return -a.regs[i]; });
+  }
+  LOCKSTEP_INLINE friend Lanes operator*(const Lanes& a, const Lanes& b) {
+    return From([&](int i) { return a.regs[i] * b.regs[i]; });
+  }
+  LOCKSTEP_INLINE friend Lanes operator/(const Lanes& a, const Lanes& b) {
+    return From([&](int i) { return a.regs[i] / b.regs[i]; });
+  }
+  LOCKSTEP_INLINE friend Lanes Fma(const Lanes& a, const Lanes& b, const Lanes& c) {
+    return From([&](int i) { return Unit::Fma(a.regs[i], b.regs[i], c.regs[i]); });
+  }
+  LOCKSTEP_INLINE friend Lanes Max(const Lanes& a, const Lanes& b) {
+    return From([&](int i) { return a.regs[i] > b.regs[i] ? a.regs[i] : b.regs[i]; });
+  }
+  LOCKSTEP_INLINE friend Lanes Exp(const Lanes& a) {
+    Lanes result;
+    for (int i = 0; i < kRegisters; ++i) result.regs[i] = math::ExpWith<Unit>(a.regs[i]);
+    return result;
+  }
+
+  // Bit i is set if lane i is at least `floor`.
+  LOCKSTEP_INLINE unsigned AtLeast(float floor) const {
+    unsigned mask = 0;
+    for (int i = 0; i < kRegisters; ++i) {
+      mask |= Unit::AtLeast(regs[i], Unit::Splat(floor)) << i * kWidth;
+    }
+    return mask;
+  }
+
+  LOCKSTEP_INLINE float Sum() const {
+    return Fold([](float a, float b) { return a + b; });
+  }
+  LOCKSTEP_INLINE float Largest() const {
+    return Fold([](float a, float b) { return a > b ? a : b; });
+  }
+
+  template <typename Value>
+  LOCKSTEP_INLINE static Value Read(const void* from) {
+    Value value;
+    std::memcpy(&value, from, sizeof(value));
+    return value;
+  }
+
+ private:
+  // Combines lane i with lane i + 8, then with i + 4, i + 2 and i + 1.
+  template <typename Combine>
+  LOCKSTEP_INLINE float Fold(const Combine& combine) const {
+    float lanes[kLanes];
+    Store(lanes);
+#pragma GCC unroll 4
+    for (int half = kLanes / 2; half > 0; half /= 2) {
+      for (int i = 0; i < half; ++i) lanes[i] = combine(lanes[i], lanes[i + half]);
+    }
+    return lanes[0];
+  }
+
+  template <DType kType>
+  LOCKSTEP_INLINE static Float WidenRegister(const std::byte* from) {
+    if constexpr (kType == DType::kFloat32) {
+      return Read<Float>(from);
+    } else if constexpr (kType == DType::kFloat16) {
+      return Unit::FromFloat16(Read<Halves>(from));
+    } else if constexpr (kType == DType::kBFloat16) {
+      return __builtin_bit_cast(Float, Unit::Extend(Read<Halves>(from)) << 16);
+    } else if constexpr (kType == DType::kFloat8E5M2) {
+      return Unit::FromFloat16(Unit::LoadBytes(from) << 8);
+    } else {
+      // Moved into a float16, whose top exponent bit stays clear, E4M3 is 256 times too small. Only
+      // its NaN, all ones, carries into that bit, and so stays a NaN.
+      const Halves bytes = Unit::LoadBytes(from);
+      const Halves moved = (bytes + (bytes & 0x80)) << 7;
+      return Unit::FromFloat16(moved | ((moved + 0x80) & 0x4000)) * 256.0F;
+    }
+  }
+};
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ops/cpu/kernels/attention_kernels.h"
+#include "ops/cpu/kernels/kernels.h"
+#include "ops/cpu/kernels/row_kernels.h"
+#include "ops/cpu/kernels/sampling_kernels.h"
+
+namespace lockstep::cpu {
+
+// Every recipe, compiled for `Unit`.
+template <typename Unit>
+consteval Kernels CompileRecipes() {
+  using Rows = RowRecipes<Unit>;
+  using Attention = AttentionRecipes<Unit>;
+  using Sampling = SamplingRecipes<Unit>;
+  return {
+      .rows = {.rms_norm = Rows::RmsNorm, .swiglu = Rows::SwiGlu, .rotate = Rows::Rotate},
+      .attention = {.attend = Attention::Attend,
+                    .merge = Attention::Merge,
+                    .finish = Attention::Finish},
+      .sampling = {.summarize = Sampling::Summarize,
+                   .rescale = Sampling::Rescale,
+                   .sum_exp = Sampling::SumExp,
+                   .collect = Sampling::Collect,
+                   .weigh = Sampling::Weigh,
+                   .draw = Sampling::Draw},
+  };
+}
+
+}  // namespace lockstep::cpu

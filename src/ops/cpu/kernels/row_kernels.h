@@ -1,0 +1,45 @@
+#pragma once
+
+#include "ops/cpu/kernels/lanes.h"
+
+namespace lockstep::cpu {
+
+// The recipes of RowKernels.
+template <typename Unit>
+class RowRecipes {
+  using V = Lanes<Unit>;
+
+ public:
+  static void RmsNorm(const float* x, const float* gain, int count, float epsilon, float* out) {
+    V squares = V::Splat(0);
+    V::ForEach(count, [&](int at, int lanes) {
+      const V value = V::Load(x + at, lanes);
+      squares = Fma(value, value, squares);
+    });
+    const float mean = squares.Sum() / static_cast<float>(count);
+    const V inverse = V::Splat(1 / __builtin_sqrtf(mean + epsilon));
+    V::ForEach(count, [&](int at, int lanes) {
+      (V::Load(x + at, lanes) * inverse * V::Load(gain + at, lanes)).Store(out + at, lanes);
+    });
+  }
+
+  static void SwiGlu(const float* gate, const float* up, int count, float* out) {
+    V::ForEach(count, [&](int at, int lanes) {
+      const V g = V::Load(gate + at, lanes);
+      (g / (V::Splat(1) + Exp(-g)) * V::Load(up + at, lanes)).Store(out + at, lanes);
+    });
+  }
+
+  static void Rotate(const float* angles, int pairs, float* head) {
+    V::ForEach(pairs, [&](int at, int lanes) {
+      const V cos = V::Load(angles + at, lanes);
+      const V sin = V::Load(angles + pairs + at, lanes);
+      const V x = V::Load(head + at, lanes);
+      const V y = V::Load(head + pairs + at, lanes);
+      (x * cos - y * sin).Store(head + at, lanes);
+      (y * cos + x * sin).Store(head + pairs + at, lanes);
+    });
+  }
+};
+
+}  // namespace lockstep::cpu
