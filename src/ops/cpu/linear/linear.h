@@ -14,11 +14,20 @@
 
 namespace lockstep::cpu {
 
-// The CPU's weights and matrix products. The methods keep the contracts of their namesakes in Ops.
-// One thread at a time. `pool` must outlive this object; weights may outlive both.
+struct Kernels;
+
+struct Product {
+  Matrix x;
+  Projection projection;
+};
+
+// The CPU's weights and matrix products (docs/kernels.md). The methods keep the contracts of their
+// namesakes in Ops, and take only weights that this object made. One thread at a time. `pool` must
+// outlive this object; weights may outlive both.
 class LinearOps {
  public:
   LinearOps(ThreadPool& pool, Isa isa, DType dtype);
+  LinearOps(ThreadPool& pool, const Kernels& kernels, DType dtype);
   ~LinearOps();
   LinearOps(const LinearOps&) = delete;
   LinearOps& operator=(const LinearOps&) = delete;
@@ -27,6 +36,10 @@ class LinearOps {
   std::int64_t WeightBytes(const HostMatrix& source, Quantization quantization) const;
   void Embed(const Weight& table, std::span<const TokenId> tokens, Matrix out);
   void Linear(Matrix x, std::span<const Projection> projections);
+
+  // Independent products, such as each expert's rows, in one parallel region. Neighbours with the
+  // same `x` share its preparation. No output may overlap another, or any input.
+  void LinearGrouped(std::span<const Product> products);
 
  private:
   struct State;

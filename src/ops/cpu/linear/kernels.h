@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+
+#include "ops/cpu/linear/layout.h"
+
+// What an instruction set provides. Plain data only: the linker may hand everybody the copy of an
+// inline function that was compiled for AVX-512.
+namespace lockstep::cpu {
+
+inline constexpr int kMaxPanelRows = 8;
+inline constexpr int kMaxTileOutputs = 32;
+
+// One tile times one panel: a few rows of activations, prepared, and interleaved run by run.
+struct Pass {
+  const Layout* layout;
+  const std::byte* tile;
+  const std::byte* panel;
+  // On the way, the kernel prefetches from here on: one byte for every `slowdown` that it reads.
+  const std::byte* ahead;
+  int slowdown;
+  float* sums;  // The result: [rows, outputs of a tile].
+};
+
+struct Kernel {
+  int max_rows;   // Of a panel.
+  int run_bytes;  // What `prepare` makes of Layout::run activations.
+  // Narrows one padded row, and writes its runs `stride` bytes apart.
+  void (*prepare)(const float* x, const Layout& layout, std::byte* out, std::ptrdiff_t stride);
+  void (*multiply[kMaxPanelRows])(const Pass& pass);  // For 1, 2, ... rows.
+};
+
+// Where a pass's sums go.
+struct Destination {
+  float* out;
+  std::ptrdiff_t stride;
+  int rows;
+  int cols;
+  const float* bias;  // Optional.
+  bool accumulate;
+};
+
+struct Kernels {
+  Tiling tiling;
+  // By format. Those in `exact` take activations as they are; for integers that is the float32
+  // kernel, on a tile that has been through `expand`.
+  Kernel narrowing[kFormats];
+  Kernel exact[kFormats];
+  void (*expand)(const Layout& layout, const std::byte* tile, float* out);
+  void (*store)(const float* sums, const Destination& destination);
+};
+
+// Each exists on its own architecture, and may be called only if the CPU has the instructions.
+Kernels Avx2Kernels();
+Kernels Avx512Kernels();
+Kernels Avx512VnniKernels();
+Kernels Avx512Bf16Kernels();
+Kernels NeonKernels();
+Kernels NeonDotKernels();
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,35 @@
+#include <immintrin.h>
+
+#include "ops/cpu/linear/kernel_table.h"
+
+namespace lockstep::cpu {
+namespace {
+
+struct Avx2 : Lanes<32> {
+  static constexpr int kVectors = 2;
+  static constexpr int kFloatRows = 6;
+  static constexpr int kIntegerRows = 4;
+
+  static Floats Fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+  static Floats FromFloat16(Halves halves) { return _mm256_cvtph_ps(As<__m128i>(halves)); }
+  static Ints LoadInt8(const void* p) { return As<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(p))); }
+  static Bits LoadUint16(const void* p) {
+    return As<Bits>(_mm256_cvtepu16_epi32(Load<__m128i>(p)));
+  }
+  static Bits Lookup(const std::int8_t* table, Bits indices) {
+    return As<Bits>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(Load<__m128i>(table)),
+                                        As<__m256i>(indices)));
+  }
+  static Bits MaddBytes(Bits w, Bits x) {
+    return As<Bits>(_mm256_maddubs_epi16(As<__m256i>(w), As<__m256i>(x)));
+  }
+  static Bits MaddWords(Bits w, Bits x) {
+    return As<Bits>(_mm256_madd_epi16(As<__m256i>(w), As<__m256i>(x)));
+  }
+};
+
+}  // namespace
+
+Kernels Avx2Kernels() { return KernelsOf<Avx2, WordDot<Avx2>, NibbleDot<Avx2>>(); }
+
+}  // namespace lockstep::cpu

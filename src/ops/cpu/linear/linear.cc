@@ -1,0 +1,111 @@
+#include "ops/cpu/linear/linear.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/check.h"
+#include "ops/cpu/linear/arena.h"
+#include "ops/cpu/linear/kernels.h"
+#include "ops/cpu/linear/multiplier.h"
+#include "ops/cpu/linear/pack.h"
+#include "ops/cpu/linear/packed_weight.h"
+
+namespace lockstep::cpu {
+namespace {
+
+Kernels KernelsFor(Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::kAvx512Bf16) return Avx512Bf16Kernels();
+  if (isa == Isa::kAvx512Vnni) return Avx512VnniKernels();
+  if (isa == Isa::kAvx512) return Avx512Kernels();
+  CHECK(isa == Isa::kAvx2, "no kernels for {}", NameOf(isa));
+  return Avx2Kernels();
+#else
+  if (isa == Isa::kNeonDot) return NeonDotKernels();
+  CHECK(isa == Isa::kNeon, "no kernels for {}", NameOf(isa));
+  return NeonKernels();
+#endif
+}
+
+void Dequantize(const PackedWeight& weight, const DecodedRow& row, float* out) {
+  const auto order = weight.input_order();
+  const int size = weight.layout().group;
+  for (int first = 0; first < weight.inputs(); first += size) {
+    const float scale = row.scales[first / size];
+    const int end = std::min(first + size, weight.inputs());
+    for (int i = first; i < end; ++i) out[order.empty() ? i : order[i]] = row.values[i] * scale;
+  }
+}
+
+}  // namespace
+
+struct LinearOps::State {
+  State(ThreadPool& threads, DType dtype)
+      : pool(threads), multiplier(CreateScalarMultiplier(pool, dtype != DType::kFloat32)) {}
+  State(ThreadPool& threads, const Kernels& kernels, DType dtype)
+      : pool(threads),
+        multiplier(CreateVectorMultiplier(pool, kernels, dtype != DType::kFloat32)),
+        tiling(kernels.tiling) {}
+
+  ThreadPool& pool;
+  std::unique_ptr<Multiplier> multiplier;
+  Tiling tiling;
+  Arena arena;
+  std::vector<Product> products;
+  std::vector<DecodedRow> rows = std::vector<DecodedRow>(pool.size());  // For each thread.
+};
+
+LinearOps::LinearOps(ThreadPool& pool, Isa isa, DType dtype)
+    : state_(isa == Isa::kScalar ? std::make_unique<State>(pool, dtype)
+                                 : std::make_unique<State>(pool, KernelsFor(isa), dtype)) {}
+
+LinearOps::LinearOps(ThreadPool& pool, const Kernels& kernels, DType dtype)
+    : state_(std::make_unique<State>(pool, kernels, dtype)) {}
+
+LinearOps::~LinearOps() = default;
+
+std::unique_ptr<Weight> LinearOps::CreateWeight(const HostMatrix& source,
+                                                Quantization quantization) {
+  const Layout layout = LayoutFor(source, quantization, state_->tiling);
+  auto weight = std::make_unique<PackedWeight>(
+      source, layout, state_->arena.Allocate(PackedWeight::TileBytes(source.outputs, layout)));
+  Pack(state_->pool, source, *weight);
+  return weight;
+}
+
+std::int64_t LinearOps::WeightBytes(const HostMatrix& source, Quantization quantization) const {
+  return PackedWeight::Bytes(source, LayoutFor(source, quantization, state_->tiling));
+}
+
+void LinearOps::Embed(const Weight& table, std::span<const TokenId> tokens, Matrix out) {
+  CHECK(out.rows == Count(tokens) && out.cols == table.inputs(),
+        "{} embeddings of {} into {} by {}", tokens.size(), table.inputs(), out.rows, out.cols);
+  const auto& weight = static_cast<const PackedWeight&>(table);
+  state_->pool.ParallelFor(out.rows, [&](int row, int thread) {
+    const int token = ToIndex(tokens[row]);
+    CHECK(token >= 0 && token < table.outputs(), "token {} of {}", token, table.outputs());
+    weight.Read(token, state_->rows[thread]);
+    Dequantize(weight, state_->rows[thread], out.Row(row));
+  });
+}
+
+void LinearOps::Linear(Matrix x, std::span<const Projection> projections) {
+  state_->products.clear();
+  for (const Projection& projection : projections) state_->products.push_back({x, projection});
+  LinearGrouped(state_->products);
+}
+
+void LinearOps::LinearGrouped(std::span<const Product> products) {
+  for (const auto& [x, projection] : products) {
+    const Weight& weight = *projection.weight;
+    const Matrix& out = projection.out;
+    CHECK(x.cols == weight.inputs() && out.cols == weight.outputs() && out.rows == x.rows,
+          "{} by {} times a weight of {} by {} into {} by {}", x.rows, x.cols, weight.outputs(),
+          weight.inputs(), out.rows, out.cols);
+    CHECK(projection.bias == nullptr || projection.bias->size == out.cols,
+          "a bias of {} for {} outputs", projection.bias->size, out.cols);
+  }
+  state_->multiplier->Multiply(products);
+}
+
+}  // namespace lockstep::cpu

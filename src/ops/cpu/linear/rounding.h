@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+// How activations are narrowed: a part of the recipes. Each instruction set compiles a copy of its
+// own, so the code is free of branches and of calls to shared inline functions.
+namespace lockstep::cpu {
+namespace {
+
+// The bits of 2^-56. Products of bfloat16s of this size or more never add up to a denormal, which
+// vdpbf16ps would flush.
+inline constexpr std::int32_t kSmallestBFloat16 = (127 - 56) << 23;
+
+// Rounds to the nearest bfloat16, and those below 2^-56 to zero.
+inline float RoundToBFloat16(float value) {
+  const auto bits = __builtin_bit_cast(std::uint32_t, value);
+  const std::uint32_t nearest = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000;
+  const std::uint32_t flushed = (nearest & 0x7FFFFFFF) < kSmallestBFloat16 ? 0 : nearest;
+  return __builtin_bit_cast(float, (bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC00000 : flushed);
+}
+
+// Rounds a run of activations to codes from -127 to 127 and returns their scale, which is not
+// finite if one of them is not. A run that stays below 2^-100 becomes zeros.
+template <int kCount>
+float RoundToInt8(const float* __restrict x, std::int32_t* __restrict codes) {
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves no bits for a fraction.
+  std::int32_t bits = 0;                 // As integers, NaN is the largest magnitude.
+#pragma GCC unroll 1
+  for (int i = 0; i < kCount; ++i) {
+    const std::int32_t magnitude = __builtin_bit_cast(std::int32_t, x[i]) & 0x7FFFFFFF;
+    bits = magnitude > bits ? magnitude : bits;
+  }
+  const auto largest = __builtin_bit_cast(float, bits);
+  const std::uint32_t keep = bits >= (127 - 100) << 23 && bits < 0x7F800000 ? ~0U : 0;
+  const float inverse = 127 / largest;
+  for (int i = 0; i < kCount; ++i) {
+    const auto rounded = __builtin_bit_cast(std::uint32_t, x[i] * inverse + kRounder);
+    codes[i] =
+        static_cast<std::int32_t>((rounded - __builtin_bit_cast(std::uint32_t, kRounder)) & keep);
+  }
+  return largest / 127;
+}
+
+}  // namespace
+}  // namespace lockstep::cpu

@@ -1,0 +1,257 @@
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "ops/cpu/linear/multiplier.h"
+#include "ops/cpu/linear/packed_weight.h"
+#include "ops/cpu/pages.h"
+
+namespace lockstep::cpu {
+namespace {
+
+constexpr std::ptrdiff_t kCacheLine = 64;
+constexpr std::ptrdiff_t kPrefetchDistance = 2560;
+// Prepared rows that meet every tile before the next ones do: half of a small L2 cache.
+constexpr std::ptrdiff_t kResidentBytes = 256 << 10;
+// Below these, another task costs more than it saves.
+constexpr std::int64_t kSmallestTask = 128 << 10;  // In the units of Piece::tile_cost.
+constexpr std::int64_t kSerialActivations = 8 << 10;
+
+// Activations as one kernel takes them, in panels of nearly equal height.
+struct Input {
+  Matrix x;
+  const PackedWeight* weight;  // The first that uses it.
+  const Kernel* kernel;
+  int first_panel;
+  int panels;
+  std::ptrdiff_t row_bytes;
+
+  int FirstRow(int panel) const { return static_cast<int>(std::int64_t{panel} * x.rows / panels); }
+};
+
+struct Panel {
+  int input;
+  int first_row;
+  int rows;
+  std::ptrdiff_t offset;  // In the prepared memory.
+};
+
+// A product, or as many of its panels as stay in the cache. Tasks are cut from the line of all
+// pieces' tiles, by cost.
+struct Piece {
+  const Projection* projection;
+  const Kernel* kernel;
+  int first_panel;
+  int panels;
+  std::int64_t start;
+  std::int64_t tile_cost;
+};
+
+class VectorMultiplier final : public Multiplier {
+ public:
+  VectorMultiplier(ThreadPool& pool, const Kernels& kernels, bool narrow)
+      : pool_(pool), kernels_(kernels), narrow_(narrow), scratch_(pool.size()) {}
+
+  void Multiply(std::span<const Product> products) override {
+    Plan(products);
+    if (pieces_.empty()) return;
+    CutTasks();
+    const int tasks = activations_ <= kSerialActivations ? 1 : Count(panels_);
+    pool_.ParallelFor(tasks, [&](int task, int thread) {
+      const int end = tasks == 1 ? Count(panels_) : task + 1;
+      for (int panel = task; panel < end; ++panel) Prepare(panels_[panel], thread);
+    });
+    pool_.ParallelFor(Count(cuts_) - 1,
+                      [&](int task, int thread) { RunTask(cuts_[task], cuts_[task + 1], thread); });
+  }
+
+ private:
+  static const PackedWeight& WeightOf(const Projection& projection) {
+    return static_cast<const PackedWeight&>(*projection.weight);
+  }
+
+  static void Reserve(Pages& pages, std::size_t bytes) {
+    if (pages.size() < bytes) pages = Pages(std::max(bytes, 2 * pages.size()));
+  }
+
+  bool Expands(const Layout& layout) const { return !narrow_ && layout.format >= Format::kInt8; }
+
+  void Plan(std::span<const Product> products) {
+    inputs_.clear();
+    panels_.clear();
+    pieces_.clear();
+    prepared_bytes_ = activations_ = cost_ = 0;
+    for (const auto& [x, projection] : products) {
+      if (x.rows == 0) continue;
+      const PackedWeight& weight = WeightOf(projection);
+      const Layout& layout = weight.layout();
+      const Kernel& kernel =
+          (narrow_ ? kernels_.narrowing : kernels_.exact)[ToIndex(layout.format)];
+      const Input& input = InputFor(x, weight, kernel);
+      const auto blocks = static_cast<int>(
+          std::min<std::int64_t>(input.panels, CeilDiv(x.rows * input.row_bytes, kResidentBytes)));
+      for (int block = 0, first = 0; block < blocks; ++block) {
+        const int panels = (input.panels - first) / (blocks - block);
+        const int rows = input.FirstRow(first + panels) - input.FirstRow(first);
+        // Fetching a byte takes about as long as four multiplications.
+        const std::int64_t tile_cost =
+            layout.tile_bytes + std::int64_t{layout.inputs} * layout.tiling.outputs * rows / 4;
+        pieces_.push_back(
+            {&projection, &kernel, input.first_panel + first, panels, cost_, tile_cost});
+        cost_ += tile_cost * weight.tiles();
+        first += panels;
+      }
+      const std::size_t rows = Expands(layout) ? layout.tiling.outputs : 1;
+      scratch_bytes_ = std::max(scratch_bytes_, rows * layout.inputs * sizeof(float));
+    }
+    Reserve(prepared_, prepared_bytes_);
+    for (Pages& pages : scratch_) Reserve(pages, scratch_bytes_);
+  }
+
+  const Input& InputFor(Matrix x, const PackedWeight& weight, const Kernel& kernel) {
+    const Layout& layout = weight.layout();
+    for (auto input = inputs_.rbegin(); input != inputs_.rend(); ++input) {
+      const Matrix& other = input->x;
+      if (other.data != x.data || other.rows != x.rows || other.cols != x.cols ||
+          other.stride != x.stride) {
+        break;
+      }
+      if (input->kernel->prepare == kernel.prepare && input->kernel->max_rows == kernel.max_rows &&
+          input->weight->layout().run == layout.run &&
+          std::ranges::equal(input->weight->input_order(), weight.input_order())) {
+        return *input;
+      }
+    }
+
+    const Input input{.x = x,
+                      .weight = &weight,
+                      .kernel = &kernel,
+                      .first_panel = Count(panels_),
+                      .panels = CeilDiv(x.rows, kernel.max_rows),
+                      .row_bytes = std::ptrdiff_t{layout.inputs / layout.run} * kernel.run_bytes};
+    for (int panel = 0; panel < input.panels; ++panel) {
+      const int first = input.FirstRow(panel);
+      const int rows = input.FirstRow(panel + 1) - first;
+      panels_.push_back({Count(inputs_), first, rows, prepared_bytes_});
+      prepared_bytes_ += RoundUp(rows * input.row_bytes, kCacheLine);
+    }
+    activations_ += std::int64_t{x.rows} * x.cols;
+    return inputs_.emplace_back(input);
+  }
+
+  // Each round deals out most of what is left. Long tasks come first, since each starts with a cold
+  // stream, and short ones last, so that the threads end together.
+  void CutTasks() {
+    const int threads = pool_.size();
+    cuts_.assign(1, 0);
+    while (cuts_.back() < cost_) {
+      const std::int64_t share = CeilDiv<std::int64_t>(cost_ - cuts_.back(), threads);
+      const bool last = threads == 1 || share < 2 * kSmallestTask;
+      const std::int64_t size = last ? std::max(share, kSmallestTask / 4) : share * 2 / 3;
+      for (int task = 0; task < threads && cuts_.back() < cost_; ++task) {
+        cuts_.push_back(std::min(cuts_.back() + size, cost_));
+      }
+    }
+  }
+
+  void Prepare(const Panel& panel, int thread) const {
+    const Input& input = inputs_[panel.input];
+    const Layout& layout = input.weight->layout();
+    const std::ptrdiff_t run_bytes = input.kernel->run_bytes;
+    for (int row = 0; row < panel.rows; ++row) {
+      const float* x = input.x.Row(panel.first_row + row);
+      if (input.x.cols != layout.inputs || !input.weight->input_order().empty()) {
+        input.weight->Arrange(x, Scratch(thread));
+        x = Scratch(thread);
+      }
+      input.kernel->prepare(x, layout, prepared_.data() + panel.offset + row * run_bytes,
+                            panel.rows * run_bytes);
+    }
+  }
+
+  // Takes the tiles whose cost starts from `from` up to `to`.
+  void RunTask(std::int64_t from, std::int64_t to, int thread) const {
+    auto piece = std::ranges::upper_bound(pieces_, from, {}, &Piece::start) - 1;
+    for (; piece != pieces_.end() && piece->start < to; ++piece) {
+      const auto tile_at = [&](std::int64_t cost) {
+        return static_cast<int>(
+            std::clamp<std::int64_t>(CeilDiv(cost - piece->start, piece->tile_cost), 0,
+                                     WeightOf(*piece->projection).tiles()));
+      };
+      const int first = tile_at(from);
+      const int end = tile_at(to);
+      for (int tile = first; tile < end; ++tile) RunTile(*piece, tile, tile == first, thread);
+    }
+  }
+
+  void RunTile(const Piece& piece, int tile, bool cold, int thread) const {
+    const Projection& projection = *piece.projection;
+    const PackedWeight& weight = WeightOf(projection);
+    const Layout& layout = weight.layout();
+    const std::byte* const packed = weight.Tile(tile);
+    for (std::ptrdiff_t i = 0; cold && i < kPrefetchDistance; i += kCacheLine) {
+      __builtin_prefetch(packed + i);
+    }
+
+    alignas(kCacheLine) std::array<float, kMaxPanelRows * kMaxTileOutputs> sums;
+    Pass pass{.layout = &layout, .tile = packed, .sums = sums.data()};
+    if (Expands(layout)) {
+      kernels_.expand(layout, packed, Scratch(thread));
+      pass.tile = scratch_[thread].data();
+    }
+
+    const int col = tile * layout.tiling.outputs;
+    const std::ptrdiff_t share = layout.tile_bytes / piece.panels;
+    for (int index = 0; index < piece.panels; ++index) {
+      // The passes share the fetching of the next tile, so that memory never idles. The first one
+      // ends just ahead of its own tile; if that is cold, it has all of it to fetch.
+      const bool catch_up = cold && index == 0;
+      pass.ahead =
+          packed + kPrefetchDistance + (catch_up ? 0 : layout.tile_bytes + (index - 1) * share);
+      pass.slowdown = catch_up ? 1 : piece.panels;
+
+      const Panel& panel = panels_[piece.first_panel + index];
+      const Destination destination{
+          .out = projection.out.Row(panel.first_row) + col,
+          .stride = projection.out.stride,
+          .rows = panel.rows,
+          .cols = std::min(layout.tiling.outputs, weight.outputs() - col),
+          .bias = projection.bias != nullptr ? projection.bias->data.get() + col : nullptr,
+          .accumulate = projection.accumulate};
+      for (int row = 0; row < panel.rows; ++row) {
+        __builtin_prefetch(destination.out + row * destination.stride + destination.cols - 1, 1);
+      }
+      pass.panel = prepared_.data() + panel.offset;
+      piece.kernel->multiply[panel.rows - 1](pass);
+      kernels_.store(sums.data(), destination);
+    }
+  }
+
+  float* Scratch(int thread) const { return reinterpret_cast<float*>(scratch_[thread].data()); }
+
+  ThreadPool& pool_;
+  const Kernels kernels_;
+  const bool narrow_;
+
+  // The plan of the current call.
+  std::vector<Input> inputs_;
+  std::vector<Panel> panels_;
+  std::vector<Piece> pieces_;
+  std::vector<std::int64_t> cuts_;  // Task i runs from cuts_[i] to cuts_[i + 1].
+  std::ptrdiff_t prepared_bytes_ = 0;
+  std::int64_t activations_ = 0;
+  std::int64_t cost_ = 0;
+
+  Pages prepared_;
+  std::vector<Pages> scratch_;  // For each thread: an arranged row, or an expanded tile.
+  std::size_t scratch_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Multiplier> CreateVectorMultiplier(ThreadPool& pool, const Kernels& kernels,
+                                                   bool narrow) {
+  return std::make_unique<VectorMultiplier>(pool, kernels, narrow);
+}
+
+}  // namespace lockstep::cpu
