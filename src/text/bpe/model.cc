@@ -1,0 +1,162 @@
+#include "text/bpe/model.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "base/error.h"
+#include "text/utf8.h"
+
+namespace lockstep::bpe {
+namespace {
+
+constexpr int kNone = -1;
+constexpr TokenId kAbsorbed{-1};
+
+// The order of the heap: the earliest merge first, and of its occurrences the leftmost.
+constexpr auto kLater = [](const auto& a, const auto& b) {
+  return std::tie(a.rank, a.position) > std::tie(b.rank, b.position);
+};
+
+std::uint64_t PairKey(TokenId left, TokenId right) {
+  return static_cast<std::uint64_t>(left) << 32 | static_cast<std::uint32_t>(right);
+}
+
+// Older files write "a b", newer ones ["a", "b"].
+std::pair<std::string_view, std::string_view> ReadPair(const JsonField& merge) {
+  if (merge.IsString()) {
+    const std::string_view text = merge.String();
+    if (std::ranges::count(text, ' ') != 1) merge.Reject("must be two tokens and a space");
+    return {text.substr(0, text.find(' ')), text.substr(text.find(' ') + 1)};
+  }
+  const std::vector<JsonField> parts = merge.Elements();
+  if (parts.size() != 2) merge.Reject("must be two tokens");
+  return {parts[0].String(), parts[1].String()};
+}
+
+}  // namespace
+
+Model::Model(const JsonField& model, const Spellings& spellings)
+    : spellings_(&spellings),
+      size_(spellings.size()),
+      whole_words_first_(model["ignore_merges"].BoolOr(false)),
+      fuse_unknown_(model["fuse_unk"].BoolOr(false)) {
+  model.AllowOnly({"type", "vocab", "merges", "dropout", "unk_token", "fuse_unk", "byte_fallback",
+                   "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix"});
+  if (!model["dropout"].IsNull() && !model["dropout"].IsZero()) model["dropout"].Unsupported();
+  for (const JsonField& affix : {model["continuing_subword_prefix"], model["end_of_word_suffix"]}) {
+    if (!affix.IsNull() && !affix.String().empty()) affix.Unsupported();
+  }
+  if (const JsonField unknown = model["unk_token"]; !unknown.IsNull()) {
+    unknown_ = Find(unknown.String());
+    if (!unknown_) unknown.Reject("is not in the vocabulary");
+  }
+  if (model["byte_fallback"].BoolOr(false)) {
+    for (int byte = 0; byte < 256; ++byte)
+      byte_tokens_[byte] = Find(fmt::format("<0x{:02X}>", byte));
+  }
+  for (int id = 0; id < size_; ++id) {
+    const std::string_view spelling = spellings.Of(TokenId{id});
+    if (spelling.empty()) continue;
+    const Utf8Start first = ScanUtf8(spelling);
+    if (first.size == spelling.size()) characters_.emplace(first.code_point, TokenId{id});
+  }
+  ReadMerges(model["merges"]);
+}
+
+void Model::ReadMerges(const JsonField& list) {
+  const std::vector<JsonField> merges = list.Elements();
+  merges_.reserve(merges.size());
+  std::string joined;
+  for (int rank = 0; rank < Count(merges); ++rank) {
+    const auto [first, second] = ReadPair(merges[rank]);
+    const auto left = Find(first);
+    const auto right = Find(second);
+    const auto merged = Find(joined.assign(first).append(second));
+    if (!left || !right || !merged) merges[rank].Reject("needs a token that the vocabulary lacks");
+    merges_[PairKey(*left, *right)] = {rank, *merged};
+  }
+}
+
+std::optional<TokenId> Model::Find(std::string_view spelling) const {
+  const std::optional<TokenId> token = spellings_->Find(spelling);
+  return token && ToIndex(*token) < size_ ? token : std::nullopt;
+}
+
+// A character that has no token becomes its bytes, or else the unknown token, or else nothing.
+void Model::SplitIntoCharacters(std::string_view word, Scratch& scratch) const {
+  auto& symbols = scratch.symbols_;
+  symbols.clear();
+  const auto add = [&](TokenId token) {
+    symbols.push_back({token, Count(symbols) - 1, Count(symbols) + 1});
+  };
+  const auto has_token = [&](unsigned char byte) { return byte_tokens_[byte].has_value(); };
+
+  bool unknown_pending = false;
+  while (!word.empty()) {
+    const Utf8Start next = ScanUtf8(word);
+    const std::string_view bytes = word.substr(0, next.size);
+    word.remove_prefix(next.size);
+    if (const auto known = characters_.find(next.code_point); known != characters_.end()) {
+      if (std::exchange(unknown_pending, false)) add(*unknown_);
+      add(known->second);
+    } else if (std::ranges::all_of(bytes, has_token)) {
+      // These overtake a pending unknown token, as they do in the tokenizers library.
+      for (const unsigned char byte : bytes) add(*byte_tokens_[byte]);
+    } else if (unknown_) {
+      if (std::exchange(unknown_pending, true) && !fuse_unknown_) add(*unknown_);
+    }
+  }
+  if (unknown_pending) add(*unknown_);
+  if (!symbols.empty()) symbols.back().next = kNone;
+}
+
+// Queues the merge of the symbol at `position` with the next, if there is one.
+void Model::Propose(int position, Scratch& scratch) const {
+  if (position == kNone || scratch.symbols_[position].next == kNone) return;
+  const TokenId left = scratch.symbols_[position].token;
+  const TokenId right = scratch.symbols_[scratch.symbols_[position].next].token;
+  const auto merge = merges_.find(PairKey(left, right));
+  if (merge == merges_.end()) return;
+  scratch.heap_.push_back({merge->second.rank, position, left, right, merge->second.merged});
+  std::ranges::push_heap(scratch.heap_, kLater);
+}
+
+void Model::Encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids) const {
+  if (const auto whole = whole_words_first_ ? Find(word) : std::nullopt) {
+    ids.push_back(*whole);
+    return;
+  }
+  if (word.size() >= static_cast<std::size_t>(std::numeric_limits<int>::max())) {
+    throw Error("A word of {} bytes is too long to tokenize. Break it up.", word.size());
+  }
+  SplitIntoCharacters(word, scratch);
+  auto& symbols = scratch.symbols_;
+  for (int position = 0; position < Count(symbols); ++position) Propose(position, scratch);
+
+  while (!scratch.heap_.empty()) {
+    std::ranges::pop_heap(scratch.heap_, kLater);
+    const Scratch::Candidate best = scratch.heap_.back();
+    scratch.heap_.pop_back();
+    // A candidate stays queued when another merge takes one of its symbols.
+    Scratch::Symbol& left = symbols[best.position];
+    if (left.token != best.left || left.next == kNone) continue;
+    Scratch::Symbol& right = symbols[left.next];
+    if (right.token != best.right) continue;
+
+    left.token = best.merged;
+    left.next = right.next;
+    right.token = kAbsorbed;
+    if (left.next != kNone) symbols[left.next].previous = best.position;
+    Propose(left.previous, scratch);
+    Propose(best.position, scratch);
+  }
+  for (const Scratch::Symbol& symbol : symbols) {
+    if (symbol.token != kAbsorbed) ids.push_back(symbol.token);
+  }
+}
+
+}  // namespace lockstep::bpe

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/ids.h"
+#include "text/bpe/json_field.h"
+#include "text/bpe/spellings.h"
+
+namespace lockstep::bpe {
+
+// The "model" of a tokenizer.json: byte-pair encoding of one word at a time. Borrows the
+// spellings, and disregards those that are added after its construction.
+class Model {
+ public:
+  // Buffers that one thread reuses from word to word.
+  class Scratch {
+    friend class Model;
+
+    struct Symbol {
+      TokenId token;
+      int previous;
+      int next;
+    };
+    struct Candidate {
+      int rank;
+      int position;  // Of the left symbol.
+      TokenId left;
+      TokenId right;
+      TokenId merged;
+    };
+
+    std::vector<Symbol> symbols_;  // A linked list, in the order of the word.
+    std::vector<Candidate> heap_;
+  };
+
+  Model(const JsonField& model, const Spellings& spellings);
+
+  // Appends the tokens of `word`, which is valid UTF-8, in O(n log n) time.
+  void Encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids) const;
+
+ private:
+  struct Merge {
+    int rank;
+    TokenId merged;
+  };
+
+  void ReadMerges(const JsonField& list);
+  std::optional<TokenId> Find(std::string_view spelling) const;
+  void SplitIntoCharacters(std::string_view word, Scratch& scratch) const;
+  void Propose(int position, Scratch& scratch) const;
+
+  const Spellings* spellings_;
+  int size_;
+  bool whole_words_first_;
+  bool fuse_unknown_;
+  std::optional<TokenId> unknown_;
+  std::array<std::optional<TokenId>, 256> byte_tokens_;  // "<0x0A>", with byte fallback only.
+  std::unordered_map<char32_t, TokenId> characters_;
+  std::unordered_map<std::uint64_t, Merge> merges_;  // By pair of ids.
+};
+
+}  // namespace lockstep::bpe

@@ -1,0 +1,91 @@
+#include "text/bpe/normalizer.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+
+#include <utf8proc.h>
+
+#include "base/check.h"
+#include "text/bpe/replacement.h"
+#include "text/utf8.h"
+
+namespace lockstep::bpe {
+namespace {
+
+using CodePoints = std::vector<utf8proc_int32_t>;
+
+int CombiningClass(utf8proc_int32_t code_point) {
+  return utf8proc_get_property(code_point)->combining_class;
+}
+
+// Appends the composition of `decomposed` to `text`, and empties it.
+void Compose(CodePoints& decomposed, std::string& text) {
+  // utf8proc would order the marks too, but in time quadratic in the length of a run.
+  for (auto run = decomposed.begin(); run != decomposed.end();) {
+    run = std::find_if(run, decomposed.end(), CombiningClass);
+    const auto end = std::find_if_not(run, decomposed.end(), CombiningClass);
+    if (end - run > 1) std::ranges::stable_sort(run, end, {}, CombiningClass);
+    run = end;
+  }
+  const utf8proc_ssize_t count = std::ssize(decomposed);
+  decomposed.push_back(0);  // Room for the terminator that is written after the text.
+  const utf8proc_ssize_t size = utf8proc_reencode(
+      decomposed.data(), count, static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
+  CHECK(size >= 0, "composition failed: {}", utf8proc_errmsg(size));
+  text.append(reinterpret_cast<const char*>(decomposed.data()), size);
+  decomposed.clear();
+}
+
+std::string Nfc(std::string_view text) {
+  // Nothing below U+0300, whose first byte is 0xCC, changes or combines.
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0xCC; })) {
+    return std::string(text);
+  }
+  std::string result;
+  CodePoints decomposed;
+  while (!text.empty()) {
+    const Utf8Start next = ScanUtf8(text);
+    text.remove_prefix(next.size);
+    // utf8proc 2.8 takes this vowel for an empty final consonant, and drops it after a syllable.
+    if (next.code_point == 0x11A7) Compose(decomposed, result);
+
+    std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition is longer.
+    const utf8proc_ssize_t count =
+        utf8proc_decompose_char(static_cast<utf8proc_int32_t>(next.code_point), parts.data(),
+                                parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+    CHECK(count > 0 && count <= std::ssize(parts), "a character has {} parts", count);
+    decomposed.insert(decomposed.end(), parts.begin(), parts.begin() + count);
+  }
+  Compose(decomposed, result);
+  return result;
+}
+
+}  // namespace
+
+Normalizer::Normalizer(const JsonField& stage) {
+  for (const JsonField& step : StepsOf(stage, "normalizers")) {
+    const std::string& type = step["type"].String();
+    if (type == "NFC") {
+      step.AllowOnly({"type"});
+      steps_.emplace_back(Nfc);
+    } else if (type == "Prepend") {
+      step.AllowOnly({"type", "prepend"});
+      steps_.emplace_back([prefix = ReadCharacter(step["prepend"])](std::string_view text) {
+        return text.empty() ? "" : std::string(prefix).append(text);
+      });
+    } else if (type == "Replace") {
+      steps_.emplace_back(Replacement::Read(step));
+    } else {
+      step["type"].Unsupported();
+    }
+  }
+}
+
+std::string Normalizer::Apply(std::string_view text) const {
+  std::string result(text);
+  for (const auto& step : steps_) result = step(result);
+  return result;
+}
+
+}  // namespace lockstep::bpe

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+namespace lockstep::bpe {
+
+// A pattern in the dialect of tokenizer.json, which is Oniguruma's, run by PCRE2. Any thread.
+class Regex {
+ public:
+  // Throws Error if `pattern` is malformed, can match an empty string, or uses a construct that
+  // the two dialects read differently.
+  explicit Regex(std::string_view pattern);
+
+  // Passes on the matches and the stretches between them, in order. None is empty. `text` must be
+  // valid UTF-8. Throws Error if the pattern backtracks far more than the text is long.
+  void Split(std::string_view text, const std::function<void(std::string_view)>& visit) const;
+
+ private:
+  struct Code;
+  std::shared_ptr<const Code> code_;
+};
+
+}  // namespace lockstep::bpe
