@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace lockstep::hub {
+
+// One repository in the cache that huggingface_hub defines:
+//
+//   models--OWNER--NAME/blobs/ETAG              a file's content
+//   models--OWNER--NAME/snapshots/COMMIT/FILE   a relative link to a blob
+//   models--OWNER--NAME/.no_exist/COMMIT/FILE   empty: the commit has no such file
+//   models--OWNER--NAME/refs/REVISION           the commit that a branch or tag named
+//   .locks/models--OWNER--NAME/ETAG.lock        held while a blob is written and linked
+//
+// Arguments must have passed the checks in names.h. Writing throws ConfigError.
+class RepoCache {
+ public:
+  RepoCache(const std::filesystem::path& root, const std::string& repo);
+
+  const std::filesystem::path& folder() const { return folder_; }
+  std::filesystem::path Snapshot(const std::string& commit) const;
+  std::filesystem::path Blob(const std::string& etag) const;
+  std::filesystem::path PartialBlob(const std::string& etag) const;
+  std::filesystem::path LockFile(const std::string& etag) const;
+
+  std::optional<std::string> CommitOf(const std::string& revision) const;
+  void SetCommit(const std::string& revision, const std::string& commit) const;
+
+  bool Has(const std::string& commit, const std::string& name) const;
+  void Link(const std::string& commit, const std::string& name, const std::string& etag) const;
+
+  bool IsKnownAbsent(const std::string& commit, const std::string& name) const;
+  void MarkAbsent(const std::string& commit, const std::string& name) const;
+
+ private:
+  std::filesystem::path folder_;
+};
+
+}  // namespace lockstep::hub

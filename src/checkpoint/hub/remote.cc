@@ -1,0 +1,200 @@
+#include "checkpoint/hub/remote.h"
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <utility>
+
+#include "base/log.h"
+#include "checkpoint/hub/names.h"
+#include "checkpoint/hub/retry.h"
+
+namespace lockstep::hub {
+namespace {
+
+constexpr int kMaxRedirects = 10;
+constexpr std::chrono::seconds kHurriedTimeout{3};
+
+bool IsTransient(int status) { return status == 408 || status == 429 || status >= 500; }
+
+// A 403 or 404 that blames the file alone, or nothing in particular.
+bool MayBeAbsent(const HttpResponse& response) {
+  const std::string code = response.Header("x-error-code");
+  return (response.status == 403 || response.status == 404) &&
+         (code.empty() || code == "EntryNotFound");
+}
+
+// The hub describes a file in its redirect, and the storage behind it has etags of its own.
+std::string LinkedOr(const HttpResponse& response, const char* linked, const char* own) {
+  const std::string value = response.Header(linked);
+  return value.empty() ? response.Header(own) : value;
+}
+
+std::string BareEtag(std::string etag) {
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  return etag;
+}
+
+std::optional<std::int64_t> ParseSize(std::string_view text) {
+  constexpr std::int64_t kLargest = std::int64_t{1} << 44;  // Sums of sizes cannot overflow.
+  std::int64_t size = -1;
+  const char* end = std::from_chars(text.begin(), text.end(), size).ptr;
+  if (end != text.end() || size < 0 || size > kLargest) return std::nullopt;
+  return size;
+}
+
+[[noreturn]] void ThrowRedirectLoop(const std::string& host) {
+  throw ConfigError("{} redirects more than {} times. Check HF_ENDPOINT.", host, kMaxRedirects);
+}
+
+}  // namespace
+
+Remote::Remote(const Settings& settings, std::string repo)
+    : settings_(&settings),
+      repo_(std::move(repo)),
+      host_(HostOf(settings.endpoint)),
+      http_(settings) {}
+
+RemoteFile Remote::Probe(const std::string& revision, const std::string& name) {
+  const HttpResponse response = Head(revision, name);
+  if (response.status >= 400 &&
+      !(MayBeAbsent(response) && IsCommit(response.Header("x-repo-commit")))) {
+    ThrowRefusal(response, revision, name);
+  }
+  return Describe(response, name);
+}
+
+RemoteFile Remote::Look(const std::string& commit, const std::string& name) {
+  const HttpResponse response = Head(commit, name);
+  if (response.status >= 400 && !MayBeAbsent(response)) ThrowRefusal(response, commit, name);
+  RemoteFile file = Describe(response, name);
+  if (file.state == RemoteFile::State::kPresent && file.commit != commit) {
+    throw ConfigError("{} offers {} from commit {}, not {}. Start again, or check HF_ENDPOINT.",
+                      host_, name, file.commit, commit);
+  }
+  return file;
+}
+
+void Remote::Read(const RemoteFile& file, std::int64_t offset, const PartSink& sink) {
+  std::optional<std::int64_t> position;
+  const BodySink place = [&](const HttpResponse& response, std::string_view part) {
+    if (!position) {
+      position = response.status == 206 ? offset : 0;
+      if (response.status == 206 &&
+          !response.Header("content-range").starts_with(fmt::format("bytes {}-", offset))) {
+        throw ConfigError("{} sends the wrong range of {}. Check HF_ENDPOINT and any proxy.", host_,
+                          file.name);
+      }
+    }
+    sink(*position, part);
+    *position += std::ssize(part);
+  };
+
+  // The address that a redirect gives expires, so every attempt begins at the hub.
+  std::string url = Url(file.commit, file.name);
+  for (int hop = 0; hop <= kMaxRedirects; ++hop) {
+    const HttpResponse response = http_.Get(url, offset, place);
+    if (response.status / 100 == 2) return;
+    if (response.status == 416 && offset > 0) {
+      offset = 0;
+    } else if (!response.redirect.empty()) {
+      url = response.redirect;
+    } else {
+      ThrowRefusal(response, file.commit, file.name);
+    }
+  }
+  ThrowRedirectLoop(host_);
+}
+
+std::string Remote::Url(const std::string& revision, const std::string& name) const {
+  return fmt::format("{}/{}/resolve/{}/{}", settings_->endpoint, repo_, EscapeUrl(revision, ""),
+                     EscapeUrl(name, "/"));
+}
+
+// Follows redirects until the file is described. What an earlier answer said of it holds.
+HttpResponse Remote::HeadOnce(const std::string& revision, const std::string& name) {
+  const auto timeout =
+      hurried_ ? std::min(kHurriedTimeout, settings_->lookup_timeout) : settings_->lookup_timeout;
+  std::map<std::string, std::string> known;
+  std::string url = Url(revision, name);
+  for (int hop = 0; hop <= kMaxRedirects; ++hop) {
+    HttpResponse response = http_.Head(url, timeout);
+    if (IsTransient(response.status)) ThrowRefusal(response, revision, name);
+    for (const char* header : {"x-repo-commit", "x-linked-etag", "x-linked-size"}) {
+      if (response.headers.contains(header)) known.emplace(header, response.Header(header));
+    }
+    if (response.redirect.empty() || known.size() == 3) {
+      for (const auto& [header, value] : known) response.headers[header] = value;
+      return response;
+    }
+    url = response.redirect;
+  }
+  ThrowRedirectLoop(host_);
+}
+
+HttpResponse Remote::Head(const std::string& revision, const std::string& name) {
+  for (Retry retry;;) {
+    try {
+      return HeadOnce(revision, name);
+    } catch (const TransientError& error) {
+      if (hurried_) throw;
+      retry.After(error, /*progress=*/false);
+    }
+  }
+}
+
+RemoteFile Remote::Describe(const HttpResponse& response, const std::string& name) const {
+  using enum RemoteFile::State;
+  const std::string commit = response.Header("x-repo-commit");
+  if (response.status >= 400) {
+    return {name, response.status == 404 ? kAbsent : kRefused, IsCommit(commit) ? commit : ""};
+  }
+  const std::string etag = BareEtag(LinkedOr(response, "x-linked-etag", "etag"));
+  const auto size = ParseSize(LinkedOr(response, "x-linked-size", "content-length"));
+  if (!IsCommit(commit) || !IsEtag(etag) || !size) {
+    throw ConfigError(
+        "{} gives no valid {} for {}, so it does not answer as a Hugging Face hub does. "
+        "Check HF_ENDPOINT and any proxy.",
+        host_,
+        !IsCommit(commit) ? "commit"
+        : size            ? "etag"
+                          : "size",
+        name);
+  }
+  return {name, kPresent, commit, etag, *size};
+}
+
+void Remote::ThrowRefusal(const HttpResponse& response, const std::string& revision,
+                          const std::string& name) const {
+  const int status = response.status;
+  const std::string code = response.Header("x-error-code");
+  const std::string said = EscapeControls(response.Header("x-error-message").substr(0, 200));
+  const std::string answer = fmt::format("HTTP {}{}{}", status, said.empty() ? "" : ": ", said);
+  const std::string_view token_remedy = settings_->token
+                                            ? "check that the token is valid and may read it"
+                                            : "set HF_TOKEN to a token that may read it";
+  if (IsTransient(status)) {
+    throw TransientError("{} cannot serve {} of {} at the moment ({}). Start again later.", host_,
+                         name, repo_, answer);
+  }
+  if (code == "GatedRepo") {
+    throw ConfigError("{0} is gated ({1}). Ask for access at https://huggingface.co/{0}, and {2}.",
+                      repo_, answer, token_remedy);
+  }
+  if (code == "RevisionNotFound") {
+    throw ConfigError("{} has no revision '{}'. Give --revision a branch, a tag or a commit of it.",
+                      repo_, revision);
+  }
+  if (status == 401 || status == 403 || status == 404) {
+    // The hub does not tell a stranger whether a private repository exists.
+    throw ConfigError(
+        "'{}' is not a folder, and {} does not offer its {} at revision '{}' ({}). "
+        "Check the name and --revision. If the model is private or gated, {}.",
+        repo_, host_, name, revision, answer, token_remedy);
+  }
+  throw ConfigError("{} refuses {} of {} ({}). Check HF_ENDPOINT and any proxy.", host_, name,
+                    repo_, answer);
+}
+
+}  // namespace lockstep::hub

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "checkpoint/hub/http.h"
+#include "checkpoint/hub/settings.h"
+
+namespace lockstep::hub {
+
+// What the hub says of a file. The commit and the etag are safe to use in paths.
+struct RemoteFile {
+  enum class State {
+    kPresent,
+    kAbsent,
+    kRefused,  // A bare 403, which is how some mirrors say that a file is absent.
+  };
+
+  std::string name;
+  State state;
+  std::string commit;  // A mirror may leave it out unless the file is present.
+  std::string etag;
+  std::int64_t size = 0;
+};
+
+// One repository on the hub, through /REPO/resolve/REVISION/FILE alone, since mirrors have little
+// else. Throws ConfigError with the cause and the remedy. One thread. Borrows the settings.
+class Remote {
+ public:
+  Remote(const Settings& settings, std::string repo);
+
+  // In a hurry, a look-up gets one short attempt. For when there is a cached copy to fall back on.
+  void set_hurried(bool hurried) { hurried_ = hurried; }
+
+  // The file at a branch, tag or commit. An absent file is no error if the repository and the
+  // revision are known to exist: by the hub's naming the commit, or by the caller's saying so.
+  RemoteFile Probe(const std::string& revision, const std::string& name);
+  RemoteFile Look(const std::string& commit, const std::string& name);
+
+  // One attempt at the content from `offset` on. `sink` gets each part with its place in the file;
+  // the first begins at `offset` or at 0.
+  using PartSink = std::function<void(std::int64_t position, std::string_view part)>;
+  void Read(const RemoteFile& file, std::int64_t offset, const PartSink& sink);
+
+ private:
+  std::string Url(const std::string& revision, const std::string& name) const;
+  HttpResponse HeadOnce(const std::string& revision, const std::string& name);
+  HttpResponse Head(const std::string& revision, const std::string& name);
+  RemoteFile Describe(const HttpResponse& response, const std::string& name) const;
+  [[noreturn]] void ThrowRefusal(const HttpResponse& response, const std::string& revision,
+                                 const std::string& name) const;
+
+  const Settings* settings_;
+  std::string repo_;
+  std::string host_;
+  Http http_;
+  bool hurried_ = false;
+};
+
+}  // namespace lockstep::hub

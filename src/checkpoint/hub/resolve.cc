@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <array>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/hub.h"
+#include "checkpoint/hub/cache.h"
+#include "checkpoint/hub/names.h"
+#include "checkpoint/hub/remote.h"
+#include "checkpoint/hub/settings.h"
+#include "checkpoint/hub/snapshot.h"
+
+namespace lockstep {
+namespace hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Throws unless `model`, which is not a folder, can be meant as a hub id.
+void CheckIsRepoId(const std::string& model) {
+  std::error_code error;
+  if (fs::exists(model, error)) {
+    throw ConfigError("{} is a file. Give the folder that holds config.json and the safetensors.",
+                      model);
+  }
+  constexpr std::array kFileEndings = {".safetensors", ".gguf", ".bin", ".json"};
+  if (!IsRepoId(model) ||
+      std::ranges::any_of(kFileEndings, [&](const char* end) { return model.ends_with(end); })) {
+    throw ConfigError(
+        "Cannot open the folder '{}': {}. Give a model's folder, or a hub id such as OWNER/NAME.",
+        model, error ? error.message() : "it does not exist");
+  }
+}
+
+class Resolver {
+ public:
+  Resolver(const std::string& repo, HubFiles files, const HubOptions& options)
+      : repo_(repo),
+        revision_(options.revision),
+        files_(files),
+        settings_(ReadSettings(options)),
+        cache_(settings_.cache, repo) {}
+
+  fs::path Resolve() const {
+    std::optional<Snapshot> cached;
+    if (const auto commit = cache_.CommitOf(revision_)) cached.emplace(cache_, *commit);
+    const std::optional<std::string> missing = cached ? cached->FirstMissing(files_) : kConfigFile;
+
+    if (missing && settings_.offline) {
+      throw ConfigError(
+          "'{}' is not a folder, and the cache in {} lacks {} of its revision '{}'. "
+          "Unset HF_HUB_OFFLINE to download it, or set HF_HOME to a cache that has it.",
+          repo_, settings_.cache.string(), *missing, revision_);
+    }
+    if (missing) return Update(cached, /*can_fall_back=*/false);
+    if (settings_.offline || (IsCommit(revision_) && cached->IsSettled())) return cached->folder();
+    try {
+      return Update(cached, /*can_fall_back=*/true);
+    } catch (const ConfigError& error) {
+      LogWarning("Using the cached commit {} of {}, which could not be brought up to date: {}",
+                 cached->commit(), repo_, error.what());
+      return cached->folder();
+    }
+  }
+
+ private:
+  fs::path Update(const std::optional<Snapshot>& cached, bool can_fall_back) const {
+    Remote remote(settings_, repo_);
+    remote.set_hurried(can_fall_back);
+    const RemoteFile config = remote.Probe(revision_, kConfigFile);
+    if (IsCommit(revision_) && config.commit != revision_) {
+      throw ConfigError("The hub offers commit {} of {} in place of {}. Check HF_ENDPOINT.",
+                        config.commit, repo_, revision_);
+    }
+    remote.set_hurried(can_fall_back && config.commit == cached->commit());
+
+    const Snapshot latest(cache_, config.commit);
+    latest.Fill(files_, config, remote);
+    if (const auto missing = latest.FirstMissing(files_)) {
+      throw ConfigError(
+          "The hub does not offer {} of {} at revision '{}'. Use a model or revision that has a "
+          "config.json and weights in safetensors form, or a token that may read them.",
+          *missing, repo_, revision_);
+    }
+    // The revision stays with a commit that has its weights until the next one has them too.
+    if (!cached || !latest.FirstMissing(HubFiles::kAll) || cached->FirstMissing(HubFiles::kAll)) {
+      cache_.SetCommit(revision_, latest.commit());
+    }
+    return latest.folder();
+  }
+
+  std::string repo_;
+  std::string revision_;
+  HubFiles files_;
+  Settings settings_;
+  RepoCache cache_;
+};
+
+}  // namespace
+}  // namespace hub
+
+std::filesystem::path ResolveModel(const std::string& model, HubFiles files,
+                                   const HubOptions& options) {
+  std::error_code absent;
+  if (std::filesystem::is_directory(model, absent)) return model;
+  hub::CheckIsRepoId(model);
+  if (!hub::IsRelativeName(options.revision)) {
+    throw ConfigError("'{}' is not a revision. Give --revision a branch, a tag or a commit.",
+                      options.revision);
+  }
+  return hub::Resolver(model, files, options).Resolve();
+}
+
+}  // namespace lockstep

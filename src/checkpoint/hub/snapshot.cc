@@ -1,0 +1,92 @@
+#include "checkpoint/hub/snapshot.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "checkpoint/hub/download.h"
+#include "checkpoint/hub/shards.h"
+
+namespace lockstep::hub {
+namespace {
+
+using enum RemoteFile::State;
+
+constexpr const char* kTokenizerFile = "tokenizer.json";
+constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kIndexFile = "model.safetensors.index.json";
+
+// The files that make a snapshot fit to serve come last, so that an interrupted download is never
+// taken for a model that has no template. A draft model has no tokenizer.
+constexpr std::array kOptionalFiles = {"generation_config.json",
+                                       "tokenizer_config.json",
+                                       "special_tokens_map.json",
+                                       "chat_template.jinja",
+                                       "chat_template.json",
+                                       "hf_quant_config.json",
+                                       kTokenizerFile};
+
+}  // namespace
+
+std::optional<std::string> Snapshot::FirstMissing(HubFiles files) const {
+  // A repository may hold a tokenizer alone.
+  if (files == HubFiles::kMetadata && Has(kTokenizerFile) &&
+      cache_->IsKnownAbsent(commit_, kConfigFile)) {
+    return std::nullopt;
+  }
+  if (!Has(kConfigFile)) return kConfigFile;
+  if (files == HubFiles::kMetadata || Has(kWeightsFile)) return std::nullopt;
+  if (!Has(kIndexFile)) return kWeightsFile;
+  try {
+    for (const std::string& shard : ReadShardNames(folder() / kIndexFile)) {
+      if (!Has(shard)) return shard;
+    }
+  } catch (const ConfigError&) {
+    return fmt::format("a valid {}", kIndexFile);  // A later commit may have mended it.
+  }
+  return std::nullopt;
+}
+
+bool Snapshot::IsSettled() const {
+  return std::ranges::all_of(kOptionalFiles, [this](const char* name) { return IsSettled(name); });
+}
+
+bool Snapshot::IsSettled(const std::string& name) const {
+  return Has(name) || cache_->IsKnownAbsent(commit_, name);
+}
+
+void Snapshot::Fill(HubFiles files, const RemoteFile& config, Remote& remote) const {
+  for (const char* name : kOptionalFiles) {
+    if (!IsSettled(name)) Settle(remote.Look(commit_, name), remote);
+  }
+  if (!IsSettled(kConfigFile)) Settle(config, remote);
+  if (files == HubFiles::kAll && Has(kConfigFile)) FillWeights(remote);
+}
+
+void Snapshot::Settle(const RemoteFile& file, Remote& remote) const {
+  if (file.state == kPresent) {
+    Download({&file, 1}, remote, *cache_);
+    return;
+  }
+  // The mark is for good and other tools trust it, so a 403 earns one only for a lesser file.
+  const bool vital = file.name == kConfigFile || file.name == kTokenizerFile ||
+                     file.name == kWeightsFile || file.name == kIndexFile;
+  if (file.state == kAbsent || !vital) cache_->MarkAbsent(commit_, file.name);
+}
+
+void Snapshot::FillWeights(Remote& remote) const {
+  for (const char* name : {kWeightsFile, kIndexFile}) {
+    if (!Has(kWeightsFile) && !Has(kIndexFile)) Settle(remote.Look(commit_, name), remote);
+  }
+  if (Has(kWeightsFile) || !Has(kIndexFile)) return;
+
+  std::vector<RemoteFile> shards;
+  for (const std::string& name : ReadShardNames(folder() / kIndexFile)) {
+    if (Has(name)) continue;
+    shards.push_back(remote.Look(commit_, name));
+    if (shards.back().state != kPresent) return;  // The others would be of no use.
+  }
+  Download(shards, remote, *cache_);
+}
+
+}  // namespace lockstep::hub
