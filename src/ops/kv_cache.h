@@ -10,12 +10,13 @@ namespace lockstep {
 
 struct KvShape {
   static constexpr int kBlockMultiple = 16;
+  static constexpr int kMaxHeadDim = 256;
 
   int layers = 0;
   int kv_heads = 0;
   int head_dim = 0;
   int block_size = kBlockMultiple;  // Positions in a block; a multiple of kBlockMultiple.
-  DType dtype = DType::kBFloat16;
+  DType dtype = DType::kBFloat16;   // Finite values beyond its range saturate.
 
   std::int64_t BytesPerBlock() const {
     return std::int64_t{2} * layers * kv_heads * head_dim * block_size * SizeOf(dtype);

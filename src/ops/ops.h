@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,6 +36,11 @@ struct RopeSpec {
 struct AttentionSpec {
   int layer = 0;  // Of the cache.
   float scale = 1;
+  // If set, a query sees only this many keys, its own included. Blocks wholly before the window of
+  // a sequence's first row are not touched, and may be BlockId{-1}.
+  std::optional<int> window;
+  // Optional. For each query head, one more score in the softmax: unscaled, and with no value.
+  const Vector* sinks = nullptr;
 };
 
 // A device: its memory, and every operation that a model needs. One thread at a time.

@@ -8,6 +8,8 @@
 
 namespace lockstep::cpu {
 
+struct VectorKernels;
+
 struct CpuOptions {
   int threads = 1;
   Isa isa = Isa::kScalar;
@@ -16,6 +18,11 @@ struct CpuOptions {
   DType dtype = DType::kBFloat16;
 };
 
+// The first call for an instruction set compares it with the scalar one for some milliseconds, and
+// throws ConfigError if a bit differs. Any thread may call it.
 std::unique_ptr<Ops> CreateCpuOps(const CpuOptions& options);
+
+// Without that check, and with `kernels` for everything but matrix products.
+std::unique_ptr<Ops> CreateCpuOps(const CpuOptions& options, const VectorKernels& kernels);
 
 }  // namespace lockstep::cpu

@@ -51,7 +51,7 @@ void ApplyBiasAndPenalties(std::span<float> row, const SampleSpec& spec) {
 
 }  // namespace
 
-Sampler::Sampler(Isa isa) : Sampler(KernelsFor(isa).sampling) {}
+Sampler::Sampler(Isa isa) : Sampler(VectorKernelsFor(isa).sampling) {}
 
 Sample Sampler::Run(std::span<float> logits, const SampleSpec& spec) {
   CHECK(!logits.empty(), "a row without logits");

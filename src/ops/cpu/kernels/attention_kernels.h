@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ops/cpu/kernels/floats.h"
 #include "ops/cpu/kernels/kernels.h"
-#include "ops/cpu/kernels/lanes.h"
 #include "ops/dtype.h"
 #include "ops/math.h"
 
@@ -15,7 +15,7 @@ namespace lockstep::cpu {
 // many of them are held in registers at once.
 template <typename Unit>
 class AttentionRecipes {
-  using V = Lanes<Unit>;
+  using V = Floats<Unit>;
 
  public:
   static void Attend(const KeySpan& span, const HeadVector* queries, const KeyRange* ranges,

@@ -9,12 +9,12 @@ double GumbelNoise(std::uint32_t bits) {
   return -math::Log(-math::Log1p(-u));
 }
 
-const Kernels& KernelsFor(Isa isa) {
-  if (isa == Isa::kScalar) return kScalarKernels;
+const VectorKernels& VectorKernelsFor(Isa isa) {
+  if (isa == Isa::kScalar) return kScalarVectorKernels;
 #if defined(__x86_64__)
-  return isa == Isa::kAvx2 ? kAvx2Kernels : kAvx512Kernels;
+  return isa == Isa::kAvx2 ? kAvx2VectorKernels : kAvx512VectorKernels;
 #else
-  return kNeonKernels;
+  return kNeonVectorKernels;
 #endif
 }
 

@@ -5,6 +5,7 @@
 
 #include "ops/cpu/isa.h"
 #include "ops/dtype.h"
+#include "ops/kv_cache.h"
 
 // The inner loops of everything but matrix products, as one table for each instruction set.
 // Kernels run on the calling thread, in whatever float mode it has.
@@ -48,17 +49,17 @@ struct RowKernels {
 
 // The cache is made of tiles: one head's keys for kLanes positions, as [head_dim, kLanes], then its
 // values, as [kLanes, head_dim].
-inline constexpr int kMaxHeadDim = 256;
+//
 // Loads may run this many bytes past a tile. What they find there reaches no result.
 inline constexpr std::size_t kTileOverrun = 256;
 
 // Softmax is taken over each aligned span of this many key positions, and spans are then merged.
-inline constexpr int kSpan = 128;
-inline constexpr int kSpanTiles = kSpan / kLanes;
+inline constexpr int kKeySpan = 128;
+inline constexpr int kSpanTiles = kKeySpan / kLanes;
 
 // One head of one row. The kernels' operands all have this stride, so it costs them no register.
 struct alignas(64) HeadVector {
-  float values[kMaxHeadDim];
+  float values[KvShape::kMaxHeadDim];
   // Of a softmax in progress, whose result is values / sum, with weights exp(score - max).
   float max;
   float sum;
@@ -86,19 +87,19 @@ struct AttentionKernels {
   void (*finish)(const HeadVector& total, int head_dim, float* out);
 };
 
-struct Kernels {
+struct VectorKernels {
   RowKernels rows;
   AttentionKernels attention;
   SamplingKernels sampling;
 };
 
 // `isa` must be one of SupportedIsas().
-const Kernels& KernelsFor(Isa isa);
+const VectorKernels& VectorKernelsFor(Isa isa);
 
 // Each exists only on its architecture.
-extern const Kernels kScalarKernels;
-extern const Kernels kAvx2Kernels;
-extern const Kernels kAvx512Kernels;
-extern const Kernels kNeonKernels;
+extern const VectorKernels kScalarVectorKernels;
+extern const VectorKernels kAvx2VectorKernels;
+extern const VectorKernels kAvx512VectorKernels;
+extern const VectorKernels kNeonVectorKernels;
 
 }  // namespace lockstep::cpu

@@ -38,6 +38,6 @@ struct Avx2 {
 
 }  // namespace
 
-constinit const Kernels kAvx2Kernels = CompileRecipes<Avx2>();
+constinit const VectorKernels kAvx2VectorKernels = CompileRecipes<Avx2>();
 
 }  // namespace lockstep::cpu

@@ -46,6 +46,6 @@ struct Avx512 {
 
 }  // namespace
 
-constinit const Kernels kAvx512Kernels = CompileRecipes<Avx512>();
+constinit const VectorKernels kAvx512VectorKernels = CompileRecipes<Avx512>();
 
 }  // namespace lockstep::cpu

@@ -36,6 +36,6 @@ struct Neon {
 
 }  // namespace
 
-constinit const Kernels kNeonKernels = CompileRecipes<Neon>();
+constinit const VectorKernels kNeonVectorKernels = CompileRecipes<Neon>();
 
 }  // namespace lockstep::cpu

@@ -27,6 +27,6 @@ struct Scalar : math::ScalarArithmetic {
 
 }  // namespace
 
-constinit const Kernels kScalarKernels = CompileRecipes<Scalar>();
+constinit const VectorKernels kScalarVectorKernels = CompileRecipes<Scalar>();
 
 }  // namespace lockstep::cpu

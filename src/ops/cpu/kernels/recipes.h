@@ -9,7 +9,7 @@ namespace lockstep::cpu {
 
 // Every recipe, compiled for `Unit`.
 template <typename Unit>
-consteval Kernels CompileRecipes() {
+consteval VectorKernels CompileRecipes() {
   using Rows = RowRecipes<Unit>;
   using Attention = AttentionRecipes<Unit>;
   using Sampling = SamplingRecipes<Unit>;

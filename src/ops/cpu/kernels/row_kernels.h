@@ -1,13 +1,13 @@
 #pragma once
 
-#include "ops/cpu/kernels/lanes.h"
+#include "ops/cpu/kernels/floats.h"
 
 namespace lockstep::cpu {
 
 // The recipes of RowKernels.
 template <typename Unit>
 class RowRecipes {
-  using V = Lanes<Unit>;
+  using V = Floats<Unit>;
 
  public:
   static void RmsNorm(const float* x, const float* gain, int count, float epsilon, float* out) {

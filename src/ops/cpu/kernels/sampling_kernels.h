@@ -4,8 +4,8 @@
 #include <cstring>
 #include <numbers>
 
+#include "ops/cpu/kernels/floats.h"
 #include "ops/cpu/kernels/kernels.h"
-#include "ops/cpu/kernels/lanes.h"
 #include "ops/math.h"
 
 namespace lockstep::cpu {
@@ -13,7 +13,7 @@ namespace lockstep::cpu {
 // The recipes of SamplingKernels.
 template <typename Unit>
 class SamplingRecipes {
-  using V = Lanes<Unit>;
+  using V = Floats<Unit>;
   using Float = typename Unit::Float;
   using Bits = typename Unit::Bits;
 

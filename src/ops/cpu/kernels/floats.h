@@ -19,7 +19,7 @@ namespace lockstep::cpu {
 #define LOCKSTEP_INLINE [[gnu::always_inline]] inline
 
 template <typename Unit>
-struct Lanes {
+struct Floats {
   using Float = typename Unit::Float;
   using Halves = typename Unit::Halves;
   static constexpr int kWidth = sizeof(Float) / sizeof(float);
@@ -29,24 +29,24 @@ struct Lanes {
 
   // The vector whose register i is `make(i)`.
   template <typename Make>
-  LOCKSTEP_INLINE static Lanes From(const Make& make) {
-    Lanes result;
+  LOCKSTEP_INLINE static Floats From(const Make& make) {
+    Floats result;
     for (int i = 0; i < kRegisters; ++i) result.regs[i] = make(i);
     return result;
   }
 
-  LOCKSTEP_INLINE static Lanes Splat(float x) {
+  LOCKSTEP_INLINE static Floats Splat(float x) {
     return From([&](int) { return Unit::Splat(x); });
   }
 
   template <DType kType>
-  LOCKSTEP_INLINE static Lanes Widen(const std::byte* from) {
+  LOCKSTEP_INLINE static Floats Widen(const std::byte* from) {
     constexpr int kBytes = kWidth * SizeOf(kType);
     return From([&](int i) { return WidenRegister<kType>(from + i * kBytes); });
   }
 
   // Lanes from `count` on are not read, and hold `fill`.
-  LOCKSTEP_INLINE static Lanes Load(const float* from, int count = kLanes, float fill = 0) {
+  LOCKSTEP_INLINE static Floats Load(const float* from, int count = kLanes, float fill = 0) {
     if (count >= kLanes) return From([&](int i) { return Read<Float>(from + i * kWidth); });
     float padded[kLanes];
     for (int i = 0; i < kLanes; ++i) padded[i] = i < count ? from[i] : fill;
@@ -72,29 +72,29 @@ struct Lanes {
     }
   }
 
-  LOCKSTEP_INLINE friend Lanes operator+(const Lanes& a, const Lanes& b) {
+  LOCKSTEP_INLINE friend Floats operator+(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] + b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Lanes operator-(const Lanes& a, const Lanes& b) {
+  LOCKSTEP_INLINE friend Floats operator-(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] - b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Lanes operator-(const Lanes& a) {
+  LOCKSTEP_INLINE friend Floats operator-(const Floats& a) {
     return From([&](int i) { return -a.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Lanes operator*(const Lanes& a, const Lanes& b) {
+  LOCKSTEP_INLINE friend Floats operator*(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] * b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Lanes operator/(const Lanes& a, const Lanes& b) {
+  LOCKSTEP_INLINE friend Floats operator/(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] / b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Lanes Fma(const Lanes& a, const Lanes& b, const Lanes& c) {
+  LOCKSTEP_INLINE friend Floats Fma(const Floats& a, const Floats& b, const Floats& c) {
     return From([&](int i) { return Unit::Fma(a.regs[i], b.regs[i], c.regs[i]); });
   }
-  LOCKSTEP_INLINE friend Lanes Max(const Lanes& a, const Lanes& b) {
+  LOCKSTEP_INLINE friend Floats Max(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] > b.regs[i] ? a.regs[i] : b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Lanes Exp(const Lanes& a) {
-    Lanes result;
+  LOCKSTEP_INLINE friend Floats Exp(const Floats& a) {
+    Floats result;
     for (int i = 0; i < kRegisters; ++i) result.regs[i] = math::ExpWith<Unit>(a.regs[i]);
     return result;
   }

@@ -1,0 +1,214 @@
+#include "ops/cpu/attention.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+
+#include "base/check.h"
+#include "ops/cpu/parallel.h"
+#include "ops/math.h"
+
+namespace lockstep::cpu {
+namespace {
+
+constexpr int kTasksPerThread = 4;
+constexpr int kPartialsPerThread = 4096;  // About 4 MiB.
+// Work is counted in products of a query with one number of a key.
+constexpr int kLoadWork = 4;  // What fetching that number adds.
+constexpr std::int64_t kLeastSharedWork = 32768;
+
+}  // namespace
+
+struct PagedAttention::Call {
+  Matrix q;
+  Matrix out;
+  const AttentionSpec& spec;
+  TiledCache& cache;
+  int head_dim;
+  int group;  // Query heads for each KV head.
+
+  int HeadOf(const Pass& pass, int query) const {
+    return pass.kv_head * group + (pass.first_query + query) % group;
+  }
+
+  float* Locate(Matrix matrix, const Pass& pass, int query) const {
+    const int row = pass.first_row + (pass.first_query + query) / group;
+    return matrix.Row(row) + HeadOf(pass, query) * head_dim;
+  }
+
+  KeyRange KeysOf(const Pass& pass, int query) const {
+    const int end = pass.sequence->start + (pass.first_query + query) / group + 1;
+    return {spec.window ? std::max(end - *spec.window, 0) : 0, end};
+  }
+};
+
+PagedAttention::PagedAttention(ThreadPool& pool, const AttentionKernels& kernels)
+    : pool_(pool), kernels_(kernels), scratch_(pool.size()) {}
+
+void PagedAttention::Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
+                         const AttentionSpec& spec, TiledCache& cache, Matrix out) {
+  const KvShape& shape = cache.shape();
+  const int width = shape.kv_heads * shape.head_dim;
+  CHECK(
+      k.cols == width && v.cols == width && q.cols > 0 && q.cols % width == 0 && out.cols == q.cols,
+      "widths {}, {}, {} and {} for a cache of {}", q.cols, k.cols, v.cols, out.cols, width);
+  CHECK(k.rows == q.rows && v.rows == q.rows && out.rows == q.rows, "{}, {}, {} and {} rows",
+        q.rows, k.rows, v.rows, out.rows);
+  CHECK(spec.layer >= 0 && spec.layer < shape.layers, "layer {} of {}", spec.layer, shape.layers);
+  CHECK(spec.window.value_or(1) > 0, "an empty window");
+  CHECK(spec.sinks == nullptr || spec.sinks->size * shape.head_dim == q.cols, "{} sinks",
+        spec.sinks->size);
+
+  const Call call{q, out, spec, cache, shape.head_dim, q.cols / width};
+  Store(call, k, v, sequences);
+  PlanPasses(call, sequences);
+  if (PlanTasks(shape.head_dim)) {
+    pool_.ParallelFor(Count(tasks_),
+                      [&](int task, int thread) { RunTask(call, tasks_[task], scratch_[thread]); });
+  } else {
+    pool_.ParallelFor(1, [&](int, int thread) {
+      for (const Task& task : tasks_) RunTask(call, task, scratch_[thread]);
+    });
+  }
+}
+
+void PagedAttention::Store(const Call& call, Matrix k, Matrix v,
+                           std::span<const SequenceSpan> sequences) {
+  rows_.clear();
+  for (const SequenceSpan& sequence : sequences) {
+    for (int row = 0; row < sequence.rows; ++row) {
+      rows_.push_back({.rows = 1, .start = sequence.start + row, .blocks = sequence.blocks});
+    }
+  }
+  CHECK(Count(rows_) == k.rows, "sequences of {} rows in a batch of {}", rows_.size(), k.rows);
+
+  // By head first, since neighbouring rows share the cache lines of their keys.
+  const int heads = call.cache.shape().kv_heads;
+  ForEachItem(pool_, heads * k.rows, 16 * call.head_dim, [&](int item, int) {
+    const int head = item / k.rows;
+    const int row = item % k.rows;
+    const int position = rows_[row].start;
+    call.cache.Store(k.Row(row) + head * call.head_dim, v.Row(row) + head * call.head_dim, position,
+                     call.cache.Tile(rows_[row].blocks, position, call.spec.layer, head));
+  });
+}
+
+void PagedAttention::PlanPasses(const Call& call, std::span<const SequenceSpan> sequences) {
+  passes_.clear();
+  int first_row = 0;
+  for (const SequenceSpan& sequence : sequences) {
+    for (int kv_head = 0; kv_head < call.cache.shape().kv_heads; ++kv_head) {
+      // Late rows see more keys. Starting with them leaves short tasks for the end.
+      for (int end = sequence.rows * call.group; end > 0; end -= kPassQueries) {
+        const int queries = std::min(end, kPassQueries);
+        Pass pass{&sequence, first_row, kv_head, end - queries, queries};
+        pass.keys = {call.KeysOf(pass, 0).begin, call.KeysOf(pass, queries - 1).end};
+        passes_.push_back(pass);
+      }
+    }
+    first_row += sequence.rows;
+  }
+}
+
+bool PagedAttention::PlanTasks(int head_dim) {
+  const auto work_of = [&](const Pass& pass) {
+    return std::int64_t{pass.keys.end - pass.keys.begin} * (pass.queries + kLoadWork) * head_dim;
+  };
+  std::int64_t work = 0;
+  for (const Pass& pass : passes_) work += work_of(pass);
+  const bool shared = pool_.size() > 1 && work >= kLeastSharedWork;
+  const std::int64_t task_work = shared ? work / (kTasksPerThread * pool_.size()) + 1 : work;
+
+  tasks_.clear();
+  int partials = 0;
+  for (int index = 0; index < Count(passes_); ++index) {
+    Pass& pass = passes_[index];
+    const int spans = pass.EndSpan() - pass.FirstSpan();
+    const bool has_room = partials + spans * pass.queries <= kPartialsPerThread * pool_.size();
+    const int parts =
+        has_room ? std::min(static_cast<int>(CeilDiv(work_of(pass), task_work)), spans) : 1;
+    if (parts > 1) {
+      pass.partials = partials;
+      pass.unfinished = parts;
+      partials += spans * pass.queries;
+    }
+    for (int part = 0; part < parts; ++part) {
+      tasks_.push_back({index, pass.FirstSpan() + spans * part / parts,
+                        pass.FirstSpan() + spans * (part + 1) / parts});
+    }
+  }
+  if (partials > Count(partials_)) partials_.resize(partials);
+  return shared;
+}
+
+void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratch) {
+  Pass& pass = passes_[task.pass];
+  for (int i = 0; i < pass.queries; ++i) {
+    std::copy_n(call.Locate(call.q, pass, i), call.head_dim, scratch.queries[i].values);
+  }
+
+  const bool split = pass.partials >= 0;
+  const auto results_of = [&](int span) {
+    return split ? &partials_[pass.partials + (span - pass.FirstSpan()) * pass.queries]
+                 : scratch.spans;
+  };
+  if (split) {
+    for (int span = task.first_span; span < task.end_span; ++span) {
+      Attend(call, pass, span, scratch.queries, results_of(span));
+    }
+    if (std::atomic_ref(pass.unfinished).fetch_sub(1, std::memory_order_acq_rel) > 1) return;
+  }
+
+  const Vector* sinks = call.spec.sinks;
+  for (int i = 0; i < pass.queries; ++i) {
+    HeadVector& total = scratch.totals[i];
+    std::fill_n(total.values, RoundUp(call.head_dim, kLanes), 0.0F);
+    total.max = sinks != nullptr ? sinks->data.get()[call.HeadOf(pass, i)] : -math::kInfinity;
+    total.sum = sinks != nullptr ? 1 : 0;
+  }
+  for (int span = pass.FirstSpan(); span < pass.EndSpan(); ++span) {
+    HeadVector* results = results_of(span);
+    if (!split) Attend(call, pass, span, scratch.queries, results);
+    const Viewers viewers = ViewersOf(call, pass, span);
+    for (int i = viewers.first; i < viewers.first + viewers.count; ++i) {
+      kernels_.merge(results[i], call.head_dim, scratch.totals[i]);
+    }
+  }
+  for (int i = 0; i < pass.queries; ++i) {
+    kernels_.finish(scratch.totals[i], call.head_dim, call.Locate(call.out, pass, i));
+  }
+}
+
+void PagedAttention::Attend(const Call& call, const Pass& pass, int span, const HeadVector* queries,
+                            HeadVector* out) const {
+  const auto tile_at = [&](int position) -> const std::byte* {
+    if (position + kLanes <= pass.keys.begin || position >= pass.keys.end) return nullptr;
+    return call.cache.Tile(pass.sequence->blocks, position, call.spec.layer, pass.kv_head);
+  };
+  KeySpan keys{
+      .dtype = call.cache.shape().dtype, .head_dim = call.head_dim, .scale = call.spec.scale};
+  for (int tile = 0; tile < kSpanTiles; ++tile) {
+    const int position = span * kKeySpan + tile * kLanes;
+    const std::byte* upcoming = tile_at(position + kKeySpan);
+    keys.tiles[tile] = tile_at(position);
+    keys.upcoming[tile] = upcoming != nullptr ? upcoming : keys.tiles[tile];
+  }
+  const Viewers viewers = ViewersOf(call, pass, span);
+  kernels_.attend(keys, queries + viewers.first, viewers.ranges, viewers.count,
+                  out + viewers.first);
+}
+
+PagedAttention::Viewers PagedAttention::ViewersOf(const Call& call, const Pass& pass, int span) {
+  Viewers viewers;
+  for (int i = 0; i < pass.queries; ++i) {
+    const KeyRange keys = call.KeysOf(pass, i);
+    const KeyRange range{std::max(keys.begin - span * kKeySpan, 0),
+                         std::min(keys.end - span * kKeySpan, kKeySpan)};
+    if (range.begin >= range.end) continue;
+    if (viewers.count == 0) viewers.first = i;
+    viewers.ranges[viewers.count++] = range;
+  }
+  return viewers;
+}
+
+}  // namespace lockstep::cpu

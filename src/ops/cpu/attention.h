@@ -1,0 +1,85 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "ops/cpu/kernels/kernels.h"
+#include "ops/cpu/tiled_cache.h"
+#include "ops/ops.h"
+
+namespace lockstep::cpu {
+
+// Ops::Attention: divides a batch among the threads and walks the cache for the kernels. How the
+// work is divided changes no bit, because every query merges the same spans in the same order.
+// One thread at a time. `pool` must outlive this object.
+class PagedAttention {
+ public:
+  PagedAttention(ThreadPool& pool, const AttentionKernels& kernels);
+
+  void Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
+           const AttentionSpec& spec, TiledCache& cache, Matrix out);
+
+ private:
+  static constexpr int kPassQueries = 48;
+
+  struct Call;
+
+  // Queries that go through the cache together. Those of one sequence and KV head are numbered by
+  // row, then by head.
+  struct Pass {
+    const SequenceSpan* sequence;
+    int first_row;  // The sequence's, in the batch.
+    int kv_head;
+    int first_query;
+    int queries;
+    KeyRange keys;  // The positions that any of them sees.
+    // If several tasks share the pass: where its [span, query] results wait in `partials_`, and how
+    // many of the tasks have yet to end. The last one merges.
+    int partials = -1;
+    int unfinished = 0;
+
+    int FirstSpan() const { return keys.begin / kKeySpan; }
+    int EndSpan() const { return CeilDiv(keys.end, kKeySpan); }
+  };
+
+  struct Task {
+    int pass;
+    int first_span;
+    int end_span;
+  };
+
+  struct Scratch {
+    HeadVector queries[kPassQueries];
+    HeadVector spans[kPassQueries];
+    HeadVector totals[kPassQueries];
+  };
+
+  // The queries of a pass that see a span, which are always consecutive.
+  struct Viewers {
+    int first = 0;
+    int count = 0;
+    KeyRange ranges[kPassQueries];
+  };
+
+  void Store(const Call& call, Matrix k, Matrix v, std::span<const SequenceSpan> sequences);
+  void PlanPasses(const Call& call, std::span<const SequenceSpan> sequences);
+  // Returns whether the tasks are worth more than one thread.
+  bool PlanTasks(int head_dim);
+  void RunTask(const Call& call, const Task& task, Scratch& scratch);
+
+  // These take and give vectors for all the queries of `pass`.
+  void Attend(const Call& call, const Pass& pass, int span, const HeadVector* queries,
+              HeadVector* out) const;
+  static Viewers ViewersOf(const Call& call, const Pass& pass, int span);
+
+  ThreadPool& pool_;
+  const AttentionKernels& kernels_;
+  std::vector<Scratch> scratch_;  // For each thread.
+  std::vector<SequenceSpan> rows_;
+  std::vector<Pass> passes_;
+  std::vector<Task> tasks_;
+  std::vector<HeadVector> partials_;
+};
+
+}  // namespace lockstep::cpu

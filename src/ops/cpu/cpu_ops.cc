@@ -1,0 +1,201 @@
+#include "ops/cpu/cpu_ops.h"
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+#include <set>
+#include <vector>
+
+#include "base/check.h"
+#include "base/float_mode.h"
+#include "base/thread_pool.h"
+#include "ops/cpu/attention.h"
+#include "ops/cpu/kernels/kernels.h"
+#include "ops/cpu/linear/linear.h"
+#include "ops/cpu/pages.h"
+#include "ops/cpu/parallel.h"
+#include "ops/cpu/sampler.h"
+#include "ops/cpu/self_check.h"
+#include "ops/cpu/tiled_cache.h"
+#include "ops/math.h"
+
+namespace lockstep::cpu {
+namespace {
+
+void CheckShape(Matrix x, int rows, int cols) {
+  CHECK(x.rows == rows && x.cols == cols, "a matrix of [{}, {}] in place of [{}, {}]", x.rows,
+        x.cols, rows, cols);
+}
+
+void CheckSize(Matrix x, std::size_t size) {
+  CHECK(static_cast<std::size_t>(x.rows) * x.cols == size, "{} values for a matrix of [{}, {}]",
+        size, x.rows, x.cols);
+}
+
+class CpuOps final : public Ops {
+ public:
+  CpuOps(const CpuOptions& options, const VectorKernels& kernels)
+      : isa_(options.isa),
+        rows_(kernels.rows),
+        pool_(options.threads),
+        linear_(pool_, options.isa, options.dtype),
+        attention_(pool_, kernels.attention),
+        samplers_(options.threads, Sampler(kernels.sampling)) {}
+
+  std::string Description() const override {
+    return fmt::format("cpu ({}, {} thread{})", NameOf(isa_), pool_.size(),
+                       pool_.size() == 1 ? "" : "s");
+  }
+
+  HostMemory Memory() const override { return ReadHostMemory(); }
+
+  Buffer Allocate(std::size_t floats) override {
+    // A model has hundreds of short vectors, which need no mapping each.
+    constexpr std::size_t kLeastMapped = 16384;
+    constexpr std::align_val_t kCacheLine{64};
+    if (floats < kLeastMapped) {
+      return {static_cast<float*>(operator new(floats * sizeof(float), kCacheLine)),
+              [](float* data) { operator delete(data, kCacheLine); }};
+    }
+    auto pages = std::make_shared<Pages>(floats * sizeof(float));
+    return {reinterpret_cast<float*>(pages->data()), [pages](float*) mutable { pages.reset(); }};
+  }
+
+  std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) override {
+    return std::make_unique<TiledCache>(shape, blocks);
+  }
+
+  void Upload(std::span<const float> values, Matrix out) override {
+    CheckSize(out, values.size());
+    for (int row = 0; row < out.rows; ++row) {
+      std::copy_n(values.data() + std::ptrdiff_t{row} * out.cols, out.cols, out.Row(row));
+    }
+  }
+
+  void Download(Matrix x, std::span<float> values) override {
+    CheckSize(x, values.size());
+    for (int row = 0; row < x.rows; ++row) {
+      std::copy_n(x.Row(row), x.cols, values.data() + std::ptrdiff_t{row} * x.cols);
+    }
+  }
+
+  std::unique_ptr<Weight> CreateWeight(const HostMatrix& source,
+                                       Quantization quantization) override {
+    const StandardFloatMode float_mode;
+    return linear_.CreateWeight(source, quantization);
+  }
+
+  std::int64_t WeightBytes(const HostMatrix& source, Quantization quantization) const override {
+    return linear_.WeightBytes(source, quantization);
+  }
+
+  void Embed(const Weight& table, std::span<const TokenId> tokens, Matrix out) override {
+    const StandardFloatMode float_mode;
+    linear_.Embed(table, tokens, out);
+  }
+
+  void Linear(Matrix x, std::span<const Projection> projections) override {
+    const StandardFloatMode float_mode;
+    linear_.Linear(x, projections);
+  }
+
+  // The rest compute only inside the pool's tasks, which have the standard float mode.
+
+  void GatherRows(Matrix x, std::span<const int> rows, Matrix out) override {
+    CheckShape(out, Count(rows), x.cols);
+    ForEachItem(pool_, out.rows, x.cols / 2, [&](int row, int) {
+      CHECK(rows[row] >= 0 && rows[row] < x.rows, "row {} of {}", rows[row], x.rows);
+      std::copy_n(x.Row(rows[row]), x.cols, out.Row(row));
+    });
+  }
+
+  void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override {
+    CheckShape(out, x.rows, x.cols);
+    CHECK(gain.size > 0 && x.cols % gain.size == 0, "{} gains for {} columns", gain.size, x.cols);
+    ForEachItem(pool_, x.rows, x.cols, [&](int row, int) {
+      for (int at = 0; at < x.cols; at += gain.size) {
+        rows_.rms_norm(x.Row(row) + at, gain.data.get(), gain.size, epsilon, out.Row(row) + at);
+      }
+    });
+  }
+
+  void SwiGlu(Matrix gate, Matrix up, Matrix out) override {
+    CheckShape(gate, out.rows, out.cols);
+    CheckShape(up, out.rows, out.cols);
+    ForEachItem(pool_, out.rows, 2 * out.cols, [&](int row, int) {
+      rows_.swiglu(gate.Row(row), up.Row(row), out.cols, out.Row(row));
+    });
+  }
+
+  void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) override {
+    const int pairs = Count(rope.frequencies);
+    CheckShape(angles, Count(positions), 2 * pairs);
+    ForEachItem(pool_, angles.rows, 64 * pairs, [&](int row, int) {
+      for (int i = 0; i < pairs; ++i) {
+        const auto [sin, cos] =
+            math::SinCos(static_cast<float>(positions[row]) * rope.frequencies[i]);
+        angles.Row(row)[i] = static_cast<float>(cos) * rope.magnitude;
+        angles.Row(row)[pairs + i] = static_cast<float>(sin) * rope.magnitude;
+      }
+    });
+  }
+
+  void Rotate(Matrix angles, int head_dim, Matrix x) override {
+    CHECK(angles.rows == x.rows && angles.cols % 2 == 0 && angles.cols <= head_dim &&
+              head_dim > 0 && x.cols % head_dim == 0,
+          "angles of [{}, {}] for heads of {} in [{}, {}]", angles.rows, angles.cols, head_dim,
+          x.rows, x.cols);
+    ForEachItem(pool_, x.rows, x.cols / 2, [&](int row, int) {
+      for (int at = 0; at < x.cols; at += head_dim) {
+        rows_.rotate(angles.Row(row), angles.cols / 2, x.Row(row) + at);
+      }
+    });
+  }
+
+  void Attention(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
+                 const AttentionSpec& spec, KvCache& cache, Matrix out) override {
+    attention_.Run(q, k, v, sequences, spec, dynamic_cast<TiledCache&>(cache), out);
+  }
+
+  void SampleRows(Matrix logits, std::span<const SampleSpec> specs,
+                  std::span<Sample> out) override {
+    CHECK(Count(specs) == logits.rows && Count(out) == logits.rows,
+          "{} specs and {} results for {} rows", specs.size(), out.size(), logits.rows);
+    ForEachItem(pool_, logits.rows, 2 * logits.cols, [&](int row, int thread) {
+      out[row] = samplers_[thread].Run(std::span(logits.Row(row), logits.cols), specs[row]);
+    });
+  }
+
+ private:
+  Isa isa_;
+  const RowKernels& rows_;
+  ThreadPool pool_;
+  LinearOps linear_;
+  PagedAttention attention_;
+  std::vector<Sampler> samplers_;  // For each thread.
+};
+
+// The promise must hold on hardware that no test has run on, and under any compiler.
+void CheckOnce(Isa isa, DType dtype) {
+  static std::mutex mutex;
+  static std::set<std::pair<Isa, DType>> passed;
+  const std::lock_guard lock(mutex);
+  if (isa == Isa::kScalar || passed.contains({isa, dtype})) return;
+  CpuOps tested({.isa = isa, .dtype = dtype}, VectorKernelsFor(isa));
+  CpuOps scalar({.dtype = dtype}, kScalarVectorKernels);
+  RequireSameBits(tested, scalar);
+  passed.emplace(isa, dtype);
+}
+
+}  // namespace
+
+std::unique_ptr<Ops> CreateCpuOps(const CpuOptions& options) {
+  CheckOnce(options.isa, options.dtype);
+  return CreateCpuOps(options, VectorKernelsFor(options.isa));
+}
+
+std::unique_ptr<Ops> CreateCpuOps(const CpuOptions& options, const VectorKernels& kernels) {
+  return std::make_unique<CpuOps>(options, kernels);
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,89 @@
+#include "ops/cpu/tiled_cache.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "base/check.h"
+#include "ops/cpu/kernels/kernels.h"
+#include "ops/dtype.h"
+
+namespace lockstep::cpu {
+namespace {
+
+static_assert(KvShape::kBlockMultiple % kLanes == 0);
+
+template <DType kType>
+auto Narrow(float x) {
+  constexpr float kLargestFloat16 = 65504;
+  constexpr float kLargestBFloat16 = 0x1.FEp127F;
+  const auto saturate = [x](float most) { return std::isinf(x) ? x : std::clamp(x, -most, most); };
+  if constexpr (kType == DType::kFloat32) {
+    return x;
+  } else if constexpr (kType == DType::kFloat16) {
+    return FloatToFloat16(saturate(kLargestFloat16));
+  } else if constexpr (kType == DType::kBFloat16) {
+    return FloatToBFloat16(saturate(kLargestBFloat16));
+  } else {
+    return FloatToFloat8<kType>(x);
+  }
+}
+
+template <DType kType>
+void StoreAs(const float* key, const float* value, int head_dim, int slot, std::byte* tile) {
+  const auto put = [tile](int index, auto narrow) {
+    std::memcpy(tile + index * sizeof(narrow), &narrow, sizeof(narrow));
+  };
+  for (int i = 0; i < head_dim; ++i) {
+    put(i * kLanes + slot, Narrow<kType>(key[i]));
+    put((kLanes + slot) * head_dim + i, Narrow<kType>(value[i]));
+  }
+}
+
+}  // namespace
+
+TiledCache::TiledCache(const KvShape& shape, int blocks)
+    : shape_(shape),
+      blocks_(blocks),
+      tile_bytes_(2 * kLanes * shape.head_dim * SizeOf(shape.dtype)),
+      pages_(blocks * shape.BytesPerBlock() + kTileOverrun) {
+  CHECK(shape.head_dim > 0 && shape.head_dim <= KvShape::kMaxHeadDim && shape.kv_heads > 0,
+        "{} heads of {}", shape.kv_heads, shape.head_dim);
+  CHECK(shape.block_size > 0 && shape.block_size % KvShape::kBlockMultiple == 0,
+        "blocks of {} positions", shape.block_size);
+}
+
+std::byte* TiledCache::Tile(std::span<const BlockId> blocks, int position, int layer,
+                            int head) const {
+  const int index = position / shape_.block_size;
+  CHECK(index < Count(blocks), "position {} in {} blocks", position, blocks.size());
+  const std::ptrdiff_t block = ToIndex(blocks[index]);
+  CHECK(block >= 0 && block < blocks_, "block {} of {}", block, blocks_);
+  const std::ptrdiff_t run = (block * shape_.layers + layer) * shape_.kv_heads + head;
+  const int slot = position % shape_.block_size;
+  return pages_.data() + (run * shape_.block_size + slot) / kLanes * tile_bytes_;
+}
+
+void TiledCache::Store(const float* key, const float* value, int position, std::byte* tile) const {
+  using enum DType;
+  // In the order of DType.
+  static constexpr std::array kStores{StoreAs<kFloat32>, StoreAs<kFloat16>, StoreAs<kBFloat16>,
+                                      StoreAs<kFloat8E4M3>, StoreAs<kFloat8E5M2>};
+  kStores.at(ToIndex(shape_.dtype))(key, value, shape_.head_dim, position % kLanes, tile);
+}
+
+void TiledCache::Poison(BlockId block, int first_slot) {
+  std::array<float, KvShape::kMaxHeadDim> nans;
+  nans.fill(std::numeric_limits<float>::quiet_NaN());
+  for (int layer = 0; layer < shape_.layers; ++layer) {
+    for (int head = 0; head < shape_.kv_heads; ++head) {
+      for (int slot = first_slot; slot < shape_.block_size; ++slot) {
+        Store(nans.data(), nans.data(), slot, Tile({&block, 1}, slot, layer, head));
+      }
+    }
+  }
+}
+
+}  // namespace lockstep::cpu
