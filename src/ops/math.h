@@ -51,7 +51,7 @@ struct ScalarArithmetic {
 
 // e^x in float32, within 1 ulp. It is 0 below -87, so never denormal, and infinite above 88.
 template <typename A>
-[[gnu::always_inline]] inline typename A::Float ExpWith(typename A::Float x) {
+typename A::Float ExpWith(typename A::Float x) {
   using Float = typename A::Float;
   // x = n ln 2 + r. Adding kShift rounds n and leaves the exponent field of 2^n in the low bits.
   constexpr float kShift = 0x1.8p23F + 127;

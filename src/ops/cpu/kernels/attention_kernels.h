@@ -34,7 +34,7 @@ class AttentionRecipes {
     }
   }
 
-  static void Merge(const HeadVector& span, int head_dim, HeadVector& total) {
+  LOCKSTEP_KERNEL void Merge(const HeadVector& span, int head_dim, HeadVector& total) {
     const float max = span.max > total.max ? span.max : total.max;
     const V old_share = ExpOfOne(total.max - max);
     const V new_share = ExpOfOne(span.max - max);
@@ -46,7 +46,7 @@ class AttentionRecipes {
     total.max = max;
   }
 
-  static void Finish(const HeadVector& total, int head_dim, float* out) {
+  LOCKSTEP_KERNEL void Finish(const HeadVector& total, int head_dim, float* out) {
     V::ForEach(head_dim, [&](int at, int lanes) {
       (V::Load(total.values + at) / V::Splat(total.sum)).Store(out + at, lanes);
     });
@@ -79,7 +79,7 @@ class AttentionRecipes {
   };
 
   template <DType kType, int kQueries, int kVectors>
-  static void Multiply(const Product& p) {
+  LOCKSTEP_KERNEL void Multiply(const Product& p) {
     V sums[kQueries][kVectors];
 #pragma GCC unroll 24
     for (int i = 0; i < kQueries * kVectors; ++i) {
@@ -87,8 +87,9 @@ class AttentionRecipes {
       const int v = i % kVectors;
       sums[q][v] = p.from_zero ? V::Splat(0) : V::Load(p.out[q].values + p.column + v * kLanes);
     }
+    if (p.steps <= 0) __builtin_unreachable();
     std::ptrdiff_t offset = 0;
-    for (std::ptrdiff_t i = p.row; i < p.row + p.steps; ++i, offset += p.stride) {
+    for (std::ptrdiff_t i = p.row; i < std::ptrdiff_t{p.row} + p.steps; ++i, offset += p.stride) {
       V loaded[kVectors];
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
@@ -154,7 +155,7 @@ class AttentionRecipes {
   }
 
   // Turns the dot products with `keys` into weights, and starts `out` from them.
-  static void Softmax(const KeySpan& span, KeyRange keys, float* scores, HeadVector& out) {
+  LOCKSTEP_KERNEL void Softmax(const KeySpan& span, KeyRange keys, float* scores, HeadVector& out) {
     const int begin = keys.begin / kLanes * kLanes;
     const int end = (keys.end + kLanes - 1) / kLanes * kLanes;
     for (int at = begin; at < end; at += kLanes) {
@@ -223,7 +224,7 @@ class AttentionRecipes {
     }
   }
 
-  LOCKSTEP_INLINE static V ExpOfOne(float x) {
+  static V ExpOfOne(float x) {
     const typename Unit::Float result = math::ExpWith<Unit>(Unit::Splat(x));
     return V::From([&](int) { return result; });
   }

@@ -16,7 +16,8 @@
 // lacks it. For the same reason kernels call no other inline function, not even std::min.
 namespace lockstep::cpu {
 
-#define LOCKSTEP_INLINE [[gnu::always_inline]] inline
+// A kernel becomes one function, so that its vectors stay in registers.
+#define LOCKSTEP_KERNEL [[gnu::flatten]] static
 
 template <typename Unit>
 struct Floats {
@@ -29,78 +30,73 @@ struct Floats {
 
   // The vector whose register i is `make(i)`.
   template <typename Make>
-  LOCKSTEP_INLINE static Floats From(const Make& make) {
+  static Floats From(const Make& make) {
     Floats result;
     for (int i = 0; i < kRegisters; ++i) result.regs[i] = make(i);
     return result;
   }
 
-  LOCKSTEP_INLINE static Floats Splat(float x) {
+  static Floats Splat(float x) {
     return From([&](int) { return Unit::Splat(x); });
   }
 
   template <DType kType>
-  LOCKSTEP_INLINE static Floats Widen(const std::byte* from) {
+  static Floats Widen(const std::byte* from) {
     constexpr int kBytes = kWidth * SizeOf(kType);
     return From([&](int i) { return WidenRegister<kType>(from + i * kBytes); });
   }
 
   // Lanes from `count` on are not read, and hold `fill`.
-  LOCKSTEP_INLINE static Floats Load(const float* from, int count = kLanes, float fill = 0) {
-    if (count >= kLanes) return From([&](int i) { return Read<Float>(from + i * kWidth); });
+  static Floats Load(const float* from, int count = kLanes, float fill = 0) {
+    if (count >= kLanes) return From([&](int i) { return Unit::Load(from + i * kWidth); });
     float padded[kLanes];
     for (int i = 0; i < kLanes; ++i) padded[i] = i < count ? from[i] : fill;
-    return From([&](int i) { return Read<Float>(padded + i * kWidth); });
+    return From([&](int i) { return Unit::Load(padded + i * kWidth); });
   }
 
   // Lanes from `count` on are not written.
-  LOCKSTEP_INLINE void Store(float* to, int count = kLanes) const {
+  void Store(float* to, int count = kLanes) const {
     float padded[kLanes];
     float* whole = count >= kLanes ? to : padded;
-    for (int i = 0; i < kRegisters; ++i) {
-      const Float reg = regs[i];
-      std::memcpy(whole + i * kWidth, &reg, sizeof(reg));
-    }
+    for (int i = 0; i < kRegisters; ++i) Unit::Store(regs[i], whole + i * kWidth);
     if (count < kLanes) std::memcpy(to, padded, count * sizeof(float));
   }
 
   // Calls `body(offset, lanes)` for each vector of `count` floats; only the last may be short.
   template <typename Body>
-  LOCKSTEP_INLINE static void ForEach(int count, const Body& body) {
-    for (int offset = 0; offset < count; offset += kLanes) {
-      body(offset, count - offset < kLanes ? count - offset : kLanes);
-    }
+  static void ForEach(int count, const Body& body) {
+    const int whole = count & -kLanes;
+    for (int offset = 0; offset < whole; offset += kLanes) body(offset, kLanes);
+    if (whole < count) body(whole, count & (kLanes - 1));
   }
 
-  LOCKSTEP_INLINE friend Floats operator+(const Floats& a, const Floats& b) {
+  friend Floats operator+(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] + b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Floats operator-(const Floats& a, const Floats& b) {
+  friend Floats operator-(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] - b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Floats operator-(const Floats& a) {
+  friend Floats operator-(const Floats& a) {
     return From([&](int i) { return -a.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Floats operator*(const Floats& a, const Floats& b) {
+  friend Floats operator*(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] * b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Floats operator/(const Floats& a, const Floats& b) {
+  friend Floats operator/(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] / b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Floats Fma(const Floats& a, const Floats& b, const Floats& c) {
+  friend Floats Fma(const Floats& a, const Floats& b, const Floats& c) {
     return From([&](int i) { return Unit::Fma(a.regs[i], b.regs[i], c.regs[i]); });
   }
-  LOCKSTEP_INLINE friend Floats Max(const Floats& a, const Floats& b) {
+  friend Floats Max(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] > b.regs[i] ? a.regs[i] : b.regs[i]; });
   }
-  LOCKSTEP_INLINE friend Floats Exp(const Floats& a) {
-    Floats result;
-    for (int i = 0; i < kRegisters; ++i) result.regs[i] = math::ExpWith<Unit>(a.regs[i]);
-    return result;
+  friend Floats Exp(const Floats& a) {
+    return From([&](int i) { return math::ExpWith<Unit>(a.regs[i]); });
   }
 
   // Bit i is set if lane i is at least `floor`.
-  LOCKSTEP_INLINE unsigned AtLeast(float floor) const {
+  unsigned AtLeast(float floor) const {
     unsigned mask = 0;
     for (int i = 0; i < kRegisters; ++i) {
       mask |= Unit::AtLeast(regs[i], Unit::Splat(floor)) << i * kWidth;
@@ -108,15 +104,15 @@ struct Floats {
     return mask;
   }
 
-  LOCKSTEP_INLINE float Sum() const {
+  float Sum() const {
     return Fold([](float a, float b) { return a + b; });
   }
-  LOCKSTEP_INLINE float Largest() const {
+  float Largest() const {
     return Fold([](float a, float b) { return a > b ? a : b; });
   }
 
   template <typename Value>
-  LOCKSTEP_INLINE static Value Read(const void* from) {
+  static Value Read(const void* from) {
     Value value;
     std::memcpy(&value, from, sizeof(value));
     return value;
@@ -125,7 +121,7 @@ struct Floats {
  private:
   // Combines lane i with lane i + 8, then with i + 4, i + 2 and i + 1.
   template <typename Combine>
-  LOCKSTEP_INLINE float Fold(const Combine& combine) const {
+  float Fold(const Combine& combine) const {
     float lanes[kLanes];
     Store(lanes);
 #pragma GCC unroll 4
@@ -136,13 +132,13 @@ struct Floats {
   }
 
   template <DType kType>
-  LOCKSTEP_INLINE static Float WidenRegister(const std::byte* from) {
+  static Float WidenRegister(const std::byte* from) {
     if constexpr (kType == DType::kFloat32) {
-      return Read<Float>(from);
+      return Unit::Load(reinterpret_cast<const float*>(from));
     } else if constexpr (kType == DType::kFloat16) {
       return Unit::FromFloat16(Read<Halves>(from));
     } else if constexpr (kType == DType::kBFloat16) {
-      return __builtin_bit_cast(Float, Unit::Extend(Read<Halves>(from)) << 16);
+      return Unit::FromBFloat16(Read<Halves>(from));
     } else if constexpr (kType == DType::kFloat8E5M2) {
       return Unit::FromFloat16(Unit::LoadBytes(from) << 8);
     } else {

@@ -11,6 +11,8 @@ struct Avx2 {
   using Halves = std::uint16_t __attribute__((vector_size(16)));
   static constexpr int kAccumulators = 6;
 
+  static Float Load(const float* from) { return _mm256_loadu_ps(from); }
+  static void Store(Float x, float* to) { _mm256_storeu_ps(to, x); }
   static Float Splat(float x) { return _mm256_set1_ps(x); }
   static Float Fma(Float a, Float b, Float c) { return _mm256_fmadd_ps(a, b, c); }
   static unsigned AtLeast(Float a, Float b) {
@@ -30,8 +32,13 @@ struct Avx2 {
   static Halves LoadBytes(const std::byte* from) {
     return reinterpret_cast<Halves>(_mm_cvtepu8_epi16(_mm_loadu_si64(from)));
   }
-  static Bits Extend(Halves x) {
-    return reinterpret_cast<Bits>(_mm256_cvtepu16_epi32(reinterpret_cast<__m128i>(x)));
+  static Float FromBFloat16(Halves x) {
+    // The broadcast is part of the load, which leaves one operation beside the multiplications.
+    constexpr int kZeros = 0x8080;
+    const Bits order = Bits{0x0100, 0x0302, 0x0504, 0x0706, 0x0908, 0x0B0A, 0x0D0C, 0x0F0E} << 16;
+    const __m256i twice = _mm256_broadcastsi128_si256(reinterpret_cast<__m128i>(x));
+    return _mm256_castsi256_ps(
+        _mm256_shuffle_epi8(twice, reinterpret_cast<__m256i>(order | kZeros)));
   }
   static Float FromFloat16(Halves x) { return _mm256_cvtph_ps(reinterpret_cast<__m128i>(x)); }
 };

@@ -14,6 +14,8 @@ struct Avx512 {
   using Pairs = std::uint64_t __attribute__((vector_size(64)));
   static constexpr int kAccumulators = 24;
 
+  static Float Load(const float* from) { return _mm512_loadu_ps(from); }
+  static void Store(Float x, float* to) { _mm512_storeu_ps(to, x); }
   static Float Splat(float x) { return _mm512_set1_ps(x); }
   static Float Fma(Float a, Float b, Float c) { return _mm512_fmadd_ps(a, b, c); }
   static unsigned AtLeast(Float a, Float b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
@@ -35,9 +37,9 @@ struct Avx512 {
     return reinterpret_cast<Halves>(
         _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
   }
-  static Bits Extend(Halves x) {
-    return reinterpret_cast<Bits>(
-        _mm512_maskz_cvtepu16_epi32(0xFFFF, reinterpret_cast<__m256i>(x)));
+  static Float FromBFloat16(Halves x) {
+    const __m512i wide = _mm512_maskz_cvtepu16_epi32(0xFFFF, reinterpret_cast<__m256i>(x));
+    return reinterpret_cast<Float>(reinterpret_cast<Bits>(wide) << 16);
   }
   static Float FromFloat16(Halves x) {
     return _mm512_maskz_cvtph_ps(0xFFFF, reinterpret_cast<__m256i>(x));

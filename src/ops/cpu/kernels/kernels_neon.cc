@@ -11,6 +11,8 @@ struct Neon {
   using Halves = uint16x4_t;
   static constexpr int kAccumulators = 5;
 
+  static Float Load(const float* from) { return vld1q_f32(from); }
+  static void Store(Float x, float* to) { vst1q_f32(to, x); }
   static Float Splat(float x) { return vdupq_n_f32(x); }
   static Float Fma(Float a, Float b, Float c) { return vfmaq_f32(c, a, b); }
   static unsigned AtLeast(Float a, Float b) {
@@ -30,7 +32,7 @@ struct Neon {
     std::memcpy(&bytes, from, sizeof(bytes));
     return vget_low_u16(vmovl_u8(vcreate_u8(bytes)));
   }
-  static Bits Extend(Halves x) { return vmovl_u16(x); }
+  static Float FromBFloat16(Halves x) { return vreinterpretq_f32_u32(vshll_n_u16(x, 16)); }
   static Float FromFloat16(Halves x) { return vcvt_f32_f16(vreinterpret_f16_u16(x)); }
 };
 

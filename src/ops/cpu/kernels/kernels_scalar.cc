@@ -11,6 +11,9 @@ struct Scalar : math::ScalarArithmetic {
   // How many vectors of kLanes sums a kernel should keep in registers. Changes only its speed.
   static constexpr int kAccumulators = 1;
 
+  static Float Load(const float* from) { return *from; }
+  static void Store(Float x, float* to) { *to = x; }
+
   // One bit for each lane.
   static unsigned AtLeast(Float a, Float b) { return a >= b ? 1 : 0; }
 
@@ -21,7 +24,7 @@ struct Scalar : math::ScalarArithmetic {
   static Bits MultiplyHigh(Bits a, std::uint32_t b) { return std::uint64_t{a} * b >> 32; }
 
   static Halves LoadBytes(const std::byte* from) { return static_cast<Halves>(*from); }
-  static Bits Extend(Halves x) { return x; }
+  static Float FromBFloat16(Halves x) { return BFloat16ToFloat(x); }
   static Float FromFloat16(Halves x) { return Float16ToFloat(x); }
 };
 

@@ -10,7 +10,8 @@ class RowRecipes {
   using V = Floats<Unit>;
 
  public:
-  static void RmsNorm(const float* x, const float* gain, int count, float epsilon, float* out) {
+  LOCKSTEP_KERNEL void RmsNorm(const float* x, const float* gain, int count, float epsilon,
+                               float* out) {
     V squares = V::Splat(0);
     V::ForEach(count, [&](int at, int lanes) {
       const V value = V::Load(x + at, lanes);
@@ -23,14 +24,14 @@ class RowRecipes {
     });
   }
 
-  static void SwiGlu(const float* gate, const float* up, int count, float* out) {
+  LOCKSTEP_KERNEL void SwiGlu(const float* gate, const float* up, int count, float* out) {
     V::ForEach(count, [&](int at, int lanes) {
       const V g = V::Load(gate + at, lanes);
       (g / (V::Splat(1) + Exp(-g)) * V::Load(up + at, lanes)).Store(out + at, lanes);
     });
   }
 
-  static void Rotate(const float* angles, int pairs, float* head) {
+  LOCKSTEP_KERNEL void Rotate(const float* angles, int pairs, float* head) {
     V::ForEach(pairs, [&](int at, int lanes) {
       const V cos = V::Load(angles + at, lanes);
       const V sin = V::Load(angles + pairs + at, lanes);

@@ -18,7 +18,7 @@ class SamplingRecipes {
   using Bits = typename Unit::Bits;
 
  public:
-  static RowSummary Summarize(const float* row, int count) {
+  LOCKSTEP_KERNEL RowSummary Summarize(const float* row, int count) {
     V max = V::Splat(row[0]);
     V zeros = V::Splat(0);  // Until it meets an infinity or a NaN.
     V::ForEach(count, [&](int at, int lanes) {
@@ -29,13 +29,14 @@ class SamplingRecipes {
     return {.max = max.Largest(), .finite = zeros.Sum() == 0};
   }
 
-  static void Rescale(const float* row, int count, float shift, float divisor, float* out) {
+  LOCKSTEP_KERNEL void Rescale(const float* row, int count, float shift, float divisor,
+                               float* out) {
     V::ForEach(count, [&](int at, int lanes) {
       ((V::Load(row + at, lanes) - V::Splat(shift)) / V::Splat(divisor)).Store(out + at, lanes);
     });
   }
 
-  static double SumExp(const float* row, int count, float shift) {
+  LOCKSTEP_KERNEL double SumExp(const float* row, int count, float shift) {
     double total = 0;
     ForEachRun(count, [&](int first, int length) {
       V sum = V::Splat(0);
@@ -47,7 +48,7 @@ class SamplingRecipes {
     return total;
   }
 
-  static int Collect(const float* row, int count, float floor, int* indices) {
+  LOCKSTEP_KERNEL int Collect(const float* row, int count, float floor, int* indices) {
     int found = 0;
     V::ForEach(count, [&](int at, int lanes) {
       unsigned mask = V::Load(row + at, lanes).AtLeast(floor) & ((1U << lanes) - 1);
@@ -56,7 +57,7 @@ class SamplingRecipes {
     return found;
   }
 
-  static std::uint64_t Weigh(const float* row, int count, float floor, float* weights) {
+  LOCKSTEP_KERNEL std::uint64_t Weigh(const float* row, int count, float floor, float* weights) {
     std::uint64_t total = 0;
     ForEachRun(count, [&](int first, int length) {
       // The upper and the lower 20 bits of the weights are summed apart, to fit 32-bit lanes.
@@ -82,7 +83,7 @@ class SamplingRecipes {
   }
 
   // Takes logarithms only for the few tokens that a bound on their noise cannot rule out.
-  static int Draw(const float* row, int count, std::uint64_t seed, int position) {
+  LOCKSTEP_KERNEL int Draw(const float* row, int count, std::uint64_t seed, int position) {
     double best = kLeastNoise;
     int winner = 0;
     for (int first = 0; first < count; first += kWords * kLanes) {
@@ -123,15 +124,15 @@ class SamplingRecipes {
   static constexpr float kMostNoise = 23;
 
   template <typename Body>
-  LOCKSTEP_INLINE static void ForEachRun(int count, const Body& body) {
+  static void ForEachRun(int count, const Body& body) {
     for (int first = 0; first < count; first += kRun) {
       body(first, count - first < kRun ? count - first : kRun);
     }
   }
 
   // Philox4x32-10 (Salmon et al., 2011) of the counters (first + lane, position, 0, 0).
-  LOCKSTEP_INLINE static void Philox(std::uint32_t first, std::uint32_t position,
-                                     std::uint64_t seed, Bits (&words)[kWords][V::kRegisters]) {
+  static void Philox(std::uint32_t first, std::uint32_t position, std::uint64_t seed,
+                     Bits (&words)[kWords][V::kRegisters]) {
     static constexpr std::uint32_t kLaneIndex[kLanes] = {0, 1, 2,  3,  4,  5,  6,  7,
                                                          8, 9, 10, 11, 12, 13, 14, 15};
     constexpr std::uint32_t kMultipliers[] = {0xD2511F53, 0xCD9E8D57};
@@ -157,7 +158,7 @@ class SamplingRecipes {
 
   // Above GumbelNoise(bits), with room for rounding. The noise is at most -log(u), and a float's
   // bits, read as an integer, are at most 2^23 (127 + its logarithm to base 2).
-  LOCKSTEP_INLINE static Float NoiseBound(Bits bits) {
+  static Float NoiseBound(Bits bits) {
     constexpr float kLn2 = std::numbers::ln2_v<float>;
     const Float logarithm = Unit::ToFloat(__builtin_bit_cast(Bits, Unit::ToFloat(bits >> 1)));
     return (127 + 31.01F) * kLn2 - logarithm * (kLn2 * 0x1p-23F);
