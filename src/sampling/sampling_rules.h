@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "base/ids.h"
+#include "ops/sample.h"
+#include "sampling/sampling_options.h"
+
+namespace lockstep {
+
+// Tokens that may not come before the output has `min_tokens`.
+struct EarlyStopBan {
+  int min_tokens = 0;
+  std::vector<TokenId> tokens;
+};
+
+// Folds a request's options and history into the SampleSpec of each row. It learns only of
+// committed tokens, and so has nothing to roll back.
+class SamplingRules {
+ public:
+  // `options` are valid.
+  SamplingRules(const SamplingOptions& options, std::span<const TokenId> prompt,
+                const EarlyStopBan& ban);
+
+  void Commit(TokenId token) { Record(token, history_); }
+
+  // The spec for the next token and for the one after each draft: what it would have been, had the
+  // drafts before it been committed.
+  std::vector<SampleSpec> Specs(std::span<const TokenId> drafts) const;
+
+ private:
+  // As much of the past as the options look at.
+  struct History {
+    int output_length = 0;
+    std::vector<TokenId> seen;                    // Of the prompt and the output, ascending.
+    std::vector<std::pair<TokenId, int>> counts;  // Of the output, ascending.
+    std::vector<TokenId> recent;                  // The end of the output.
+  };
+
+  void Record(TokenId token, History& history) const;
+  SampleSpec SpecAfter(const History& history) const;
+
+  SampleSpec fixed_;  // What is the same for every row; its position is the prompt's length.
+  float frequency_penalty_;
+  float presence_penalty_;
+  std::vector<std::vector<TokenId>> bad_words_;
+  int longest_bad_word_ = 0;
+  EarlyStopBan ban_;
+  History history_;
+};
+
+}  // namespace lockstep
