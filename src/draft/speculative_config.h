@@ -12,8 +12,8 @@ struct SpeculativeConfig {
 
   int num_speculative_tokens = 15;  // The longest draft. Zero turns speculation off.
   bool adaptive = true;             // If false, always draft the longest that fits.
-  int prompt_lookup_min = 2;
-  int prompt_lookup_max = 8;
+  int prompt_lookup_min = 1;
+  int prompt_lookup_max = 32;
 
   bool enabled() const { return num_speculative_tokens > 0; }
 };

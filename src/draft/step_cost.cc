@@ -1,0 +1,76 @@
+#include "draft/step_cost.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace lockstep {
+namespace {
+
+using Terms = std::array<double, 4>;
+constexpr int kTerms = 4;
+
+// Prices on a typical CPU, relative to the fixed time, and how far each may drift in one step.
+constexpr Terms kTypical{1, 0.1, 0.07, 0.03};
+constexpr Terms kDrift{0.02, 0.01, 0.01, 0.01};
+constexpr double kFirstGuess = 0.02;  // Seconds.
+constexpr double kNoise = 0.1;        // Of one measurement, relative.
+constexpr double kFloor = 0.02;       // No price falls below this share of its typical value.
+
+Terms AmountsOf(const StepWork& work) {
+  return {1, work.sampled_rows, work.other_rows, work.keys / 1024};
+}
+
+double Dot(const Terms& a, const Terms& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+double Square(double value) { return value * value; }
+
+}  // namespace
+
+StepCost::StepCost() { Reset(kFirstGuess); }
+
+void StepCost::Reset(double scale) {
+  covariance_ = {};
+  for (int i = 0; i < kTerms; ++i) {
+    prices_[i] = scale * kTypical[i];
+    covariance_[i][i] = Square(prices_[i] / 2);
+  }
+}
+
+Seconds StepCost::Predict(const StepWork& work) const {
+  return Seconds(Dot(prices_, AmountsOf(work)));
+}
+
+void StepCost::Observe(const StepWork& work, Seconds took) {
+  if (took <= Seconds::zero()) return;
+  const Terms amounts = AmountsOf(work);
+  if (!observed_) {
+    observed_ = true;
+    Reset(took.count() / Dot(kTypical, amounts));
+    return;
+  }
+
+  // A step that the kernel interrupted says little about the next one.
+  const double predicted = Dot(prices_, amounts);
+  const double surprise = std::clamp(took.count(), predicted / 2, predicted * 1.5) - predicted;
+  const double scale = predicted / Dot(kTypical, amounts);
+
+  Terms spread{};
+  for (int i = 0; i < kTerms; ++i) {
+    covariance_[i][i] += Square(kDrift[i] * std::max(prices_[i], scale * kTypical[i]));
+  }
+  for (int i = 0; i < kTerms; ++i) spread[i] = Dot(covariance_[i], amounts);
+  const double variance = Dot(spread, amounts) + Square(kNoise * predicted);
+  if (!(variance > 0)) {  // Rounding has ruined the covariance.
+    Reset(scale);
+    return;
+  }
+  for (int i = 0; i < kTerms; ++i) {
+    prices_[i] =
+        std::max(prices_[i] + spread[i] / variance * surprise, kFloor * scale * kTypical[i]);
+    for (int j = 0; j < kTerms; ++j) covariance_[i][j] -= spread[i] * spread[j] / variance;
+  }
+}
+
+}  // namespace lockstep

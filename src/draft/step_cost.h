@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+
+#include "base/clock.h"
+
+namespace lockstep {
+
+// The work in a step, as far as its duration depends on it.
+struct StepWork {
+  double sampled_rows = 0;  // These go through the output head too.
+  double other_rows = 0;
+  double keys = 0;  // Summed over rows: how many positions each attends to.
+
+  // Adds `rows` rows from `position` on, of which `sampled` are sampled.
+  void Add(int position, int rows, int sampled) {
+    sampled_rows += sampled;
+    other_rows += rows - sampled;
+    keys += rows * (position + (rows + 1) / 2.0);
+  }
+};
+
+// Learns how long a step takes on this machine, now: a fixed time to stream the weights, plus a
+// price for each kind of work. It sets draft lengths and chunk sizes, which cannot change a reply.
+//
+// The prices are the state of a Kalman filter. Unlike a running regression, that keeps what it
+// knows about the price of a row through a long run of steps that all have the same size.
+class StepCost {
+ public:
+  StepCost();
+
+  void Observe(const StepWork& work, Seconds took);
+
+  Seconds Predict(const StepWork& work) const;
+
+  // What `work` adds to a step that runs anyway.
+  Seconds Marginal(const StepWork& work) const { return Predict(work) - Predict({}); }
+
+ private:
+  using Terms = std::array<double, 4>;
+
+  void Reset(double scale);
+
+  bool observed_ = false;
+  Terms prices_{};
+  std::array<Terms, 4> covariance_{};
+};
+
+}  // namespace lockstep
