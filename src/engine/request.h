@@ -82,6 +82,7 @@ using Listener = std::function<void(Update)>;
 struct RequestLimits {
   int vocab_size = 0;
   int max_model_len = 0;
+  std::vector<TokenId> eos_tokens;
 };
 
 // Throws a RequestError for the first thing that the engine could not serve. Any thread.

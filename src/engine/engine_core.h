@@ -1,0 +1,74 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "base/clock.h"
+#include "cache/cache_manager.h"
+#include "draft/drafter.h"
+#include "draft/step_cost.h"
+#include "engine/engine_options.h"
+#include "engine/fault_isolator.h"
+#include "engine/observer.h"
+#include "engine/request.h"
+#include "engine/scheduler.h"
+#include "engine/sequence.h"
+#include "engine/speculator.h"
+#include "executor/executor.h"
+#include "text/vocabulary.h"
+
+namespace lockstep {
+
+// The engine without its thread: all state, and the step that advances it. One thread only.
+//
+// Between steps, each sequence's cache holds a prefix of its committed tokens and nothing else.
+class EngineCore {
+ public:
+  // Borrows the executor and the vocabulary. `drafter` and `observer` may be null.
+  EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineOptions options,
+             std::unique_ptr<Drafter> drafter, Observer observer, Clock clock);
+
+  bool idle() const { return sequences_.empty(); }
+
+  // `request` is valid, and no live request has `id`.
+  void Add(RequestId id, Request request, Listener listener, Seconds arrived);
+
+  // Ends the request, if it is live.
+  void Cancel(RequestId id);
+  void CancelAll();
+
+  // Schedules, runs, commits and trims. A step that fails commits nothing.
+  void Step();
+
+  // Checks every invariant. Its time is linear in the size of the cache.
+  void Audit() const;
+
+ private:
+  Batch MakeBatch(const StepPlan& plan);
+  void Commit(const PlannedSpan& span, std::span<Sample> samples);
+  void Trim(const StepPlan& plan);
+  void Recover(const StepPlan& plan, const std::exception& error);
+  void Collect(Sequence& sequence);
+  void Publish();
+
+  Executor* executor_;
+  const Vocabulary* vocabulary_;
+  EngineOptions options_;
+  Observer observer_;
+  Clock clock_;
+
+  EngineReport report_;
+  CacheManager cache_;
+  StepCost cost_;
+  Speculator speculator_;
+  FaultIsolator isolator_;
+  Scheduler scheduler_;
+  std::unordered_map<RequestId, Sequence> sequences_;
+  std::vector<std::pair<Sequence*, Update>> outbox_;
+};
+
+}  // namespace lockstep

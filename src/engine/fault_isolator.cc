@@ -1,0 +1,54 @@
+#include "engine/fault_isolator.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace lockstep {
+
+Sequence* FaultIsolator::OnFailure(const StepPlan& plan) {
+  // If suspects took part, the blame stays with them. The others are only innocent until they fail
+  // without any.
+  Group present;
+  if (!groups_.empty()) {
+    for (const PlannedSpan& span : plan) {
+      Group& on_trial = groups_.front();
+      const auto found = std::ranges::find(on_trial, span.sequence, &Suspect::sequence);
+      if (found == on_trial.end()) continue;
+      present.push_back(*found);
+      on_trial.erase(found);
+    }
+    if (groups_.front().empty()) groups_.pop_front();
+  }
+  if (present.empty()) {
+    for (const PlannedSpan& span : plan) present.push_back({span.sequence, span.committed_end()});
+  }
+
+  if (plan.size() == 1 && ++present.front().failures_alone == kAttemptsAlone) {
+    return present.front().sequence;
+  }
+  const auto middle = present.begin() + CeilDiv(Count(present), 2);
+  if (middle != present.end()) groups_.emplace_front(middle, present.end());
+  groups_.emplace_front(present.begin(), middle);
+  return nullptr;
+}
+
+void FaultIsolator::OnSuccess() {
+  if (groups_.empty()) return;
+  std::erase_if(groups_.front(), [](const Suspect& suspect) {
+    return suspect.sequence->cache.length() >= suspect.clear_at;
+  });
+  if (groups_.front().empty()) groups_.pop_front();
+}
+
+void FaultIsolator::Forget(const Sequence& sequence) {
+  for (Group& group : groups_) {
+    std::erase_if(group, [&](const Suspect& suspect) { return suspect.sequence == &sequence; });
+  }
+  std::erase_if(groups_, [](const Group& group) { return group.empty(); });
+}
+
+bool FaultIsolator::MayStart(const Sequence& sequence) const {
+  return groups_.empty() || std::ranges::count(groups_.front(), &sequence, &Suspect::sequence) > 0;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "engine/sequence.h"
+#include "engine/step_plan.h"
+
+namespace lockstep {
+
+// Finds the request that made a step fail, by bisection. Engine thread only.
+//
+// The requests of a failed step become suspects, in groups that are tried one after another while
+// no other request starts. A suspect is cleared once it has computed what it was computing then; a
+// group that fails again is halved. A request is at fault when it keeps failing all alone.
+class FaultIsolator {
+ public:
+  // Returns the sequence at fault, if that is now known. All of `plan` must then be stopped.
+  Sequence* OnFailure(const StepPlan& plan);
+
+  // Clears the suspects that have got far enough.
+  void OnSuccess();
+
+  // For a sequence that has ended.
+  void Forget(const Sequence& sequence);
+
+  bool idle() const { return groups_.empty(); }
+  bool MayStart(const Sequence& sequence) const;
+
+ private:
+  // Enough that a passing fault, such as a shortage of memory, does not condemn a request.
+  static constexpr int kAttemptsAlone = 3;
+
+  struct Suspect {
+    Sequence* sequence = nullptr;
+    int clear_at = 0;
+    int failures_alone = 0;
+  };
+  using Group = std::vector<Suspect>;
+
+  std::deque<Group> groups_;  // The first is on trial. None is empty.
+};
+
+}  // namespace lockstep

@@ -1,0 +1,111 @@
+#include "engine/reply.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "base/check.h"
+
+namespace lockstep {
+namespace {
+
+EarlyStopBan BanFor(const StopOptions& stopping, std::span<const TokenId> eos_tokens) {
+  EarlyStopBan ban{stopping.min_tokens, stopping.stop_token_ids};
+  ban.tokens.insert(ban.tokens.end(), eos_tokens.begin(), eos_tokens.end());
+  return ban;
+}
+
+}  // namespace
+
+Reply::Reply(Request request, const Vocabulary& vocabulary, const EngineOptions& options)
+    : tokens_(std::move(request.prompt)),
+      prompt_length_(Count(tokens_)),
+      stopping_(std::move(request.stopping)),
+      eos_tokens_(stopping_.ignore_eos ? std::vector<TokenId>() : options.eos_tokens),
+      logprobs_(request.logprobs),
+      prompt_logprobs_(request.prompt_logprobs),
+      logprobs_mode_(options.logprobs_mode),
+      rules_(request.sampling, tokens_, BanFor(stopping_, options.eos_tokens)),
+      detokenizer_(vocabulary, request.skip_special_tokens),
+      stop_strings_(stopping_.stop, stopping_.include_stop_str_in_output) {
+  std::ranges::sort(stopping_.stop_token_ids);
+}
+
+int Reply::first_wanted_row() const {
+  return prompt_logprobs_ && scored_ < prompt_length_ - 1 ? scored_ : Count(tokens_) - 1;
+}
+
+std::vector<SampleSpec> Reply::Specs(int end, std::span<const TokenId> drafts) const {
+  std::vector<SampleSpec> specs;
+  for (int row = first_wanted_row(); row < std::min(end, Count(tokens_) - 1); ++row) {
+    specs.push_back({.given = tokens_[row + 1], .top_logprobs = prompt_logprobs_});
+  }
+  if (end < Count(tokens_)) return specs;
+  for (SampleSpec& spec : rules_.Specs(drafts)) {
+    spec.top_logprobs = logprobs_;
+    spec.logprobs_mode = logprobs_mode_;
+    specs.push_back(std::move(spec));
+  }
+  return specs;
+}
+
+void Reply::Commit(Sample sample, bool drafted) {
+  CHECK(!finish_, "a token was committed after the end");
+  if (sample.status != SampleStatus::kOk) {
+    const char* cause = sample.status == SampleStatus::kNotFinite
+                            ? "The model gave a NaN or an infinity"
+                            : "The sampling options left no token";
+    End({.reason = FinishReason::kError,
+         .error = fmt::format("{} at position {}.", cause, first_wanted_row())});
+    return;
+  }
+  if (first_wanted_row() < Count(tokens_) - 1) {
+    update_.prompt_scores.push_back(std::move(sample.scores.value()));
+    ++scored_;
+    return;
+  }
+  if (stopping_.max_tokens == 0) {
+    End({.reason = FinishReason::kLength});
+    return;
+  }
+
+  tokens_.push_back(sample.token);
+  update_.tokens.push_back({sample.token, std::move(sample.scores), drafted});
+  rules_.Commit(sample.token);
+
+  std::optional<Finish> finish = StopAt(sample.token);
+  std::string piece;
+  if (!finish || stopping_.include_stop_str_in_output) detokenizer_.Append(sample.token, piece);
+  const bool armed = !finish && output_length() > stopping_.min_tokens;
+  if (auto stop = stop_strings_.Append(piece, armed, update_.text)) {
+    finish_ = Finish{.reason = FinishReason::kStop, .stop_reason = std::move(*stop)};
+  } else if (finish) {
+    End(std::move(*finish));
+  } else if (output_length() == stopping_.max_tokens) {
+    End({.reason = FinishReason::kLength});
+  }
+}
+
+std::optional<Finish> Reply::StopAt(TokenId token) const {
+  const auto eos = std::ranges::find(eos_tokens_, token);
+  if (eos == eos_tokens_.end() && !std::ranges::binary_search(stopping_.stop_token_ids, token)) {
+    return std::nullopt;
+  }
+  Finish finish{.reason = FinishReason::kStop};
+  if (eos == eos_tokens_.end() || eos != eos_tokens_.begin()) finish.stop_reason = token;
+  return finish;
+}
+
+void Reply::End(Finish finish) {
+  stop_strings_.Finish(update_.text);
+  detokenizer_.Finish(update_.text);
+  finish_ = std::move(finish);
+}
+
+std::optional<Update> Reply::TakeUpdate() {
+  if (update_.tokens.empty() && !finish_) return std::nullopt;
+  update_.finish = finish_;
+  return std::exchange(update_, {});
+}
+
+}  // namespace lockstep

@@ -1,0 +1,87 @@
+#include "engine/request.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <set>
+
+#include "base/error.h"
+
+namespace lockstep {
+namespace {
+
+// Clients match the first sentence, and read the numbers, to shorten a prompt and try again.
+void ValidateLength(const Request& request, int max_model_len) {
+  const auto input = static_cast<std::int64_t>(request.prompt.size());
+  const std::int64_t output = request.stopping.max_tokens;
+  if (input + output <= max_model_len) return;
+  throw RequestError("input_tokens",
+                     "This model's maximum context length is {} tokens. However, you requested {} "
+                     "output tokens and your prompt contains {} input tokens, for a total of {} "
+                     "tokens. Shorten the prompt or ask for fewer output tokens.",
+                     max_model_len, output, input, input + output);
+}
+
+void ValidateStopping(const StopOptions& stopping, int vocab_size) {
+  if (stopping.max_tokens < 0) {
+    throw RequestError("max_tokens", "max_tokens must not be negative, got {}.",
+                       stopping.max_tokens);
+  }
+  if (stopping.min_tokens < 0 || stopping.min_tokens > stopping.max_tokens) {
+    throw RequestError("min_tokens", "min_tokens must be from 0 to max_tokens ({}), got {}.",
+                       stopping.max_tokens, stopping.min_tokens);
+  }
+  if (std::ranges::any_of(stopping.stop, &std::string::empty)) {
+    throw RequestError("stop", "stop cannot hold an empty string.");
+  }
+  for (const TokenId token : stopping.stop_token_ids) {
+    ValidateToken(token, vocab_size, "stop_token_ids");
+  }
+}
+
+void ValidateCount(std::optional<int> count, int most, const char* field) {
+  if (count && (*count < 0 || *count > most)) {
+    throw RequestError(field, "{} must be from 0 to {}, got {}.", field, most, *count);
+  }
+}
+
+// Whatever the output, some token must be left to choose, or the reply could fail half way.
+void ValidateChoice(const Request& request, const RequestLimits& limits) {
+  std::set<TokenId> banned;
+  for (const auto& word : request.sampling.bad_words) banned.insert(word.back());
+  if (request.stopping.min_tokens > 0) {
+    banned.insert(limits.eos_tokens.begin(), limits.eos_tokens.end());
+    banned.insert(request.stopping.stop_token_ids.begin(), request.stopping.stop_token_ids.end());
+  }
+  const std::vector<TokenId>& allowed = request.sampling.allowed_token_ids;
+  const auto is_banned = [&](TokenId token) { return banned.contains(token); };
+  if (allowed.empty() ? Count(banned) < limits.vocab_size
+                      : !std::ranges::all_of(allowed, is_banned)) {
+    return;
+  }
+  const char* field = request.stopping.min_tokens > 0 ? "min_tokens" : "bad_words";
+  throw RequestError(allowed.empty() ? field : "allowed_token_ids",
+                     "No token may be left to choose: every allowed token ends a bad word, or is a "
+                     "stop token that min_tokens forbids. Allow another token.");
+}
+
+}  // namespace
+
+void Validate(const Request& request, const RequestLimits& limits) {
+  if (request.prompt.empty()) {
+    throw RequestError("prompt", "The prompt is empty. It needs at least one token.");
+  }
+  ValidateLength(request, limits.max_model_len);
+  for (const TokenId token : request.prompt) ValidateToken(token, limits.vocab_size, "prompt");
+  ValidateStopping(request.stopping, limits.vocab_size);
+  Validate(request.sampling, limits.vocab_size);
+  ValidateChoice(request, limits);
+  ValidateCount(request.logprobs, limits.vocab_size, "logprobs");
+  ValidateCount(request.prompt_logprobs, limits.vocab_size, "prompt_logprobs");
+  if (request.num_speculative_tokens.value_or(0) < 0) {
+    throw RequestError("num_speculative_tokens",
+                       "num_speculative_tokens must not be negative, got {}.",
+                       *request.num_speculative_tokens);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,158 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+
+namespace lockstep {
+
+Scheduler::Scheduler(const SchedulerOptions& options, CacheManager& cache, Speculator& speculator,
+                     const StepCost& cost, const FaultIsolator& isolator, EngineReport& report)
+    : options_(options),
+      cache_(&cache),
+      speculator_(&speculator),
+      cost_(&cost),
+      isolator_(&isolator),
+      report_(&report) {
+  CHECK(options.max_num_seqs > 0 && options.max_num_batched_tokens > 0, "a step has no room");
+}
+
+void Scheduler::Remove(Sequence& sequence) {
+  if (sequence.cache.is_open()) {
+    std::erase(running_, &sequence);
+    cache_->Close(sequence.cache);
+  } else {
+    waiting_.erase(std::ranges::find(waiting_, &sequence));
+  }
+}
+
+void Scheduler::StopAll() {
+  while (!running_.empty()) StopYoungest();
+}
+
+void Scheduler::StopYoungest() {
+  cache_->Close(running_.back()->cache);
+  waiting_.push_front(running_.back());
+  running_.pop_back();
+}
+
+StepPlan Scheduler::Schedule() {
+  const int were_running = Count(running_);
+  StepPlan plan = PlanOneRowEach();
+  int rows = options_.max_num_batched_tokens - Count(plan);
+
+  // Drafts leave prompts half of the rows. They wait while a fault is being traced, since a fault
+  // in a draft's row must not be held against its request.
+  const bool prompts_wait =
+      !waiting_.empty() || !std::ranges::all_of(running_, &Sequence::decoding);
+  if (isolator_->idle()) rows -= AddDrafts(plan, prompts_wait ? rows / 2 : rows);
+
+  StepWork decoding;
+  for (const PlannedSpan& span : plan) {
+    if (span.sequence->decoding())
+      decoding.Add(span.start, 1 + span.draft_rows, span.sampled_rows());
+  }
+  PrefillBudget budget(options_, *cost_, decoding, rows);
+  for (PlannedSpan& span : plan) {
+    if (!span.sequence->decoding()) Extend(span, budget);
+  }
+  if (Count(plan) == were_running) Admit(plan, budget);  // Not right after a preemption.
+
+  CHECK(!plan.empty() || waiting_.empty(), "{} requests wait for an idle engine", waiting_.size());
+  return plan;
+}
+
+StepPlan Scheduler::PlanOneRowEach() {
+  StepPlan plan;
+  while (plan.size() < running_.size()) {
+    Sequence& sequence = *running_[plan.size()];
+    const int start = sequence.cache.length();
+    if (cache_->Grow(sequence.cache, start + 1) > start) {
+      plan.push_back({.sequence = &sequence, .start = start, .committed_rows = 1});
+    } else {
+      ++running_.back()->usage.preemptions;
+      ++report_->preemptions;
+      StopYoungest();
+    }
+  }
+  return plan;
+}
+
+int Scheduler::AddDrafts(StepPlan& plan, int max_rows) {
+  std::vector<PlannedSpan*> decoding;
+  for (PlannedSpan& span : plan) {
+    if (span.sequence->decoding()) decoding.push_back(&span);
+  }
+  speculator_->Plan(decoding, *cost_, max_rows);
+
+  int rows = 0;
+  for (PlannedSpan* span : decoding) {
+    const int end = span->committed_end();
+    span->draft_rows = cache_->Grow(span->sequence->cache, end + span->draft_rows) - end;
+    rows += span->draft_rows;
+  }
+  return rows;
+}
+
+void Scheduler::Extend(PlannedSpan& span, PrefillBudget& budget) {
+  const int end = span.committed_end();
+  budget.Take(span, cache_->Grow(span.sequence->cache, end + budget.Allow(span)) - end);
+}
+
+void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget) {
+  // A prompt starts only if it and those under way can all be finished, so none is computed in
+  // vain.
+  const auto shortfall = [this](const Sequence& sequence) {
+    return cache_->Shortfall(sequence.cache, Count(sequence.reply.tokens()));
+  };
+  int promised_blocks = 0;
+  for (const Sequence* sequence : running_) promised_blocks += shortfall(*sequence);
+
+  while (Count(running_) < options_.max_num_seqs && !budget.exhausted()) {
+    const auto next = std::ranges::find_if(
+        waiting_, [this](const Sequence* sequence) { return isolator_->MayStart(*sequence); });
+    if (next == waiting_.end() || !TryStart(**next, promised_blocks)) return;
+    Sequence& sequence = **next;
+    waiting_.erase(next);
+    running_.push_back(&sequence);
+    plan.push_back({.sequence = &sequence, .start = sequence.cache.length()});
+    Extend(plan.back(), budget);
+    CHECK(plan.back().committed_rows > 0, "a request was admitted without room");
+    promised_blocks += shortfall(sequence);
+  }
+}
+
+bool Scheduler::TryStart(Sequence& sequence, int spare_blocks) {
+  // The cache holds no logits, so the rows whose logits are wanted are always computed.
+  const Reply& reply = sequence.reply;
+  const auto prefix = reply.tokens().first(reply.first_wanted_row());
+  const PrefixHit hit = cache_->Lookup(sequence.cache_salt, prefix);
+  if (IsAboutToBeCached(sequence, prefix, hit.length) ||
+      !cache_->TryOpen(sequence.cache, sequence.cache_salt, hit, reply.prompt_length(),
+                       Count(reply.tokens()), spare_blocks)) {
+    return false;
+  }
+  if (!sequence.first_scheduled && cache_->shares_prefixes()) {
+    sequence.usage.cached_tokens = hit.length;
+    report_->prefix_queries += reply.prompt_length();
+    report_->prefix_hits += hit.length;
+  }
+  return true;
+}
+
+// The choices of one request, or a burst with one system prompt, wait for the first to compute what
+// they share.
+bool Scheduler::IsAboutToBeCached(const Sequence& sequence, std::span<const TokenId> prefix,
+                                  int hit) const {
+  constexpr int kWorthWaitingBlocks = 2;
+  const int block_size = cache_->layout().block_size;
+  return cache_->shares_prefixes() && std::ranges::any_of(running_, [&](const Sequence* other) {
+           const int known = std::max(hit, other->cache.length());
+           const int end = (known / block_size + kWorthWaitingBlocks) * block_size;
+           return end <= std::min(Count(prefix), Count(other->reply.tokens())) &&
+                  other->cache_salt == sequence.cache_salt &&
+                  std::ranges::equal(prefix.first(end), other->reply.tokens().first(end));
+         });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "cache/cache_manager.h"
+#include "draft/step_cost.h"
+#include "engine/engine_options.h"
+#include "engine/fault_isolator.h"
+#include "engine/observer.h"
+#include "engine/prefill_budget.h"
+#include "engine/sequence.h"
+#include "engine/speculator.h"
+#include "engine/step_plan.h"
+
+namespace lockstep {
+
+// Decides what each step computes, first come first served. Borrows all that it is given. Engine
+// thread only.
+//
+// Every running sequence is in every step. The oldest is never preempted and fits the cache alone,
+// so whatever is admitted finishes. Drafts get only the room that is left: they preempt nothing.
+class Scheduler {
+ public:
+  Scheduler(const SchedulerOptions& options, CacheManager& cache, Speculator& speculator,
+            const StepCost& cost, const FaultIsolator& isolator, EngineReport& report);
+
+  std::span<Sequence* const> running() const { return running_; }
+  int waiting() const { return Count(waiting_); }
+
+  void Add(Sequence& sequence) { waiting_.push_back(&sequence); }
+
+  // Forgets `sequence` and releases its cache.
+  void Remove(Sequence& sequence);
+
+  // Releases the cache of every running sequence, to be recomputed from its committed tokens.
+  void StopAll();
+
+  // Not empty, unless there is no sequence.
+  StepPlan Schedule();
+
+ private:
+  StepPlan PlanOneRowEach();
+  int AddDrafts(StepPlan& plan, int max_rows);
+  void Extend(PlannedSpan& span, PrefillBudget& budget);
+  void Admit(StepPlan& plan, PrefillBudget& budget);
+  bool TryStart(Sequence& sequence, int spare_blocks);
+  bool IsAboutToBeCached(const Sequence& sequence, std::span<const TokenId> prefix, int hit) const;
+  void StopYoungest();
+
+  SchedulerOptions options_;
+  CacheManager* cache_;
+  Speculator* speculator_;
+  const StepCost* cost_;
+  const FaultIsolator* isolator_;
+  EngineReport* report_;
+
+  std::vector<Sequence*> running_;  // The oldest first.
+  std::deque<Sequence*> waiting_;
+};
+
+}  // namespace lockstep

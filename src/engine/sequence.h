@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "cache/cache_manager.h"
+#include "draft/acceptance.h"
+#include "engine/reply.h"
+#include "engine/request.h"
+
+namespace lockstep {
+
+// A live request. Only `reply` decides what its client gets; the rest decides how soon.
+struct Sequence {
+  RequestId id{};
+  Reply reply;
+  Listener listener;
+  std::string cache_salt;
+  SequenceCache cache;
+
+  int max_drafts = 0;
+  AcceptanceRates acceptance{16};
+
+  Usage usage;
+  Seconds arrived{};
+  std::optional<Seconds> first_scheduled;
+  std::optional<Seconds> first_token;
+  Seconds last_token{};
+
+  // Committed tokens that the model has yet to see. At least one.
+  int uncomputed() const { return Count(reply.tokens()) - cache.length(); }
+  bool decoding() const { return uncomputed() == 1 && reply.output_length() > 0; }
+};
+
+}  // namespace lockstep
