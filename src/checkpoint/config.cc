@@ -1,0 +1,161 @@
+#include "checkpoint/config.h"
+
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/json.h"
+
+namespace lockstep {
+namespace {
+
+const Json* Member(const Json& object, std::string_view key) {
+  const auto found = object.find(std::string(key));
+  return found == object.end() || found->is_null() ? nullptr : &*found;
+}
+
+bool IsNumberIn(const Json& value, double min, double max) {
+  return value.is_number() && value.get<double>() >= min && value.get<double>() <= max;
+}
+
+// Some tools write 8192 as 8192.0.
+bool IsIntIn(const Json& value, int min, int max) {
+  return IsNumberIn(value, min, max) && std::floor(value.get<double>()) == value.get<double>();
+}
+
+}  // namespace
+
+Config Config::Read(const std::filesystem::path& path) {
+  return {ReadJsonFile(path), path.string()};
+}
+
+Config::Config(const Json& object, std::string origin)
+    : document_(std::make_shared<const Json>(object)),
+      origin_(std::move(origin)),
+      scopes_{{.object = document_.get()}} {
+  if (!object.is_object()) {
+    throw ConfigError("{} must be a JSON object, but is {:.80}.", origin_, DumpJson(object));
+  }
+}
+
+Config Config::Within(std::string_view key) const {
+  Config inner = *this;
+  if (const Entry entry = Find(key); entry.value) {
+    if (!entry.value->is_object()) Refuse(key, "it must be an object");
+    inner.scopes_.insert(inner.scopes_.begin(), {entry.value, entry.path + "."});
+  }
+  return inner;
+}
+
+std::string_view Config::Spelling(std::initializer_list<std::string_view> keys) const {
+  for (const Scope& scope : scopes_) {
+    for (const std::string_view key : keys) {
+      if (Member(*scope.object, key)) return key;
+    }
+  }
+  return *keys.begin();
+}
+
+bool Config::Has(std::string_view key) const { return Find(key).value != nullptr; }
+
+std::optional<bool> Config::FindFlag(std::string_view key) const {
+  const Json* value = Find(key).value;
+  if (!value) return std::nullopt;
+  if (!value->is_boolean()) Refuse(key, "it must be true or false");
+  return value->get<bool>();
+}
+
+std::optional<int> Config::FindInt(std::string_view key, int min, int max) const {
+  const Json* value = Find(key).value;
+  if (!value) return std::nullopt;
+  if (!IsIntIn(*value, min, max)) {
+    Refuse(key, fmt::format("it must be an integer from {} to {}", min, max));
+  }
+  return value->get<int>();
+}
+
+std::optional<double> Config::FindNumber(std::string_view key, double min, double max) const {
+  const Json* value = Find(key).value;
+  if (!value) return std::nullopt;
+  if (!IsNumberIn(*value, min, max)) {
+    Refuse(key, fmt::format("it must be a number from {:g} to {:g}", min, max));
+  }
+  return value->get<double>();
+}
+
+std::optional<std::string> Config::FindText(std::string_view key) const {
+  const Json* value = Find(key).value;
+  if (!value) return std::nullopt;
+  if (!value->is_string()) Refuse(key, "it must be a string");
+  return value->get<std::string>();
+}
+
+std::vector<int> Config::FindInts(std::string_view key, int min, int max) const {
+  std::vector<int> values;
+  for (const Json* item : Items(key)) {
+    if (!IsIntIn(*item, min, max)) {
+      Refuse(key, fmt::format("it must hold integers from {} to {}", min, max));
+    }
+    values.push_back(item->get<int>());
+  }
+  return values;
+}
+
+std::vector<std::string> Config::FindTexts(std::string_view key) const {
+  std::vector<std::string> values;
+  for (const Json* item : Items(key)) {
+    if (!item->is_string()) Refuse(key, "it must hold strings");
+    values.push_back(item->get<std::string>());
+  }
+  return values;
+}
+
+int Config::Int(std::string_view key, int min, int max) const {
+  Require(key);
+  return *FindInt(key, min, max);
+}
+
+double Config::Number(std::string_view key, double min, double max) const {
+  Require(key);
+  return *FindNumber(key, min, max);
+}
+
+std::string Config::Text(std::string_view key) const {
+  Require(key);
+  return *FindText(key);
+}
+
+void Config::Refuse(std::string_view key, std::string_view objection) const {
+  constexpr std::size_t kMaxQuoted = 120;
+  const Entry entry = Find(key);
+  const std::string value = entry.value ? DumpJson(*entry.value) : "missing";
+  throw ConfigError("{}: \"{}\" is {:.{}}{}, but {}.", origin_, entry.path, value, kMaxQuoted,
+                    value.size() > kMaxQuoted ? "..." : "", objection);
+}
+
+std::string Config::Dump() const { return DumpJson(*document_); }
+
+Config::Entry Config::Find(std::string_view key) const {
+  for (const Scope& scope : scopes_) {
+    if (const Json* value = Member(*scope.object, key)) {
+      return {value, scope.prefix + std::string(key)};
+    }
+  }
+  return {nullptr, scopes_.front().prefix + std::string(key)};
+}
+
+void Config::Require(std::string_view key) const {
+  if (!Has(key)) Refuse(key, "it is required");
+}
+
+std::vector<const Json*> Config::Items(std::string_view key) const {
+  const Json* value = Find(key).value;
+  if (!value) return {};
+  if (!value->is_array()) return {value};
+  std::vector<const Json*> items;
+  items.reserve(value->size());
+  for (const Json& item : *value) items.push_back(&item);
+  return items;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+
+namespace lockstep {
+
+// Typed access to a JSON object of settings, such as config.json. Cheap to copy.
+//
+// A null counts as absent. A value of the wrong type or outside [min, max] throws a ConfigError
+// that names the origin, the key and the value; so does an absent one, except in the Find methods.
+class Config {
+ public:
+  // Both throw ConfigError unless they are given an object.
+  static Config Read(const std::filesystem::path& path);
+  Config(const Json& object, std::string origin);
+
+  // A view that looks in the object under `key` first, and then wherever this one looks. The same
+  // view if there is no such key.
+  Config Within(std::string_view key) const;
+
+  // The one of `keys` that is found first, or the first of them if none is present.
+  std::string_view Spelling(std::initializer_list<std::string_view> keys) const;
+
+  bool Has(std::string_view key) const;
+
+  std::optional<bool> FindFlag(std::string_view key) const;
+  std::optional<int> FindInt(std::string_view key, int min, int max) const;
+  std::optional<double> FindNumber(std::string_view key, double min, double max) const;
+  std::optional<std::string> FindText(std::string_view key) const;
+  // A lone value counts as a list of one.
+  std::vector<int> FindInts(std::string_view key, int min, int max) const;
+  std::vector<std::string> FindTexts(std::string_view key) const;
+
+  int Int(std::string_view key, int min, int max) const;
+  double Number(std::string_view key, double min, double max) const;
+  std::string Text(std::string_view key) const;
+
+  // Throws the ConfigError `ORIGIN: "KEY" is VALUE, but OBJECTION.`
+  [[noreturn]] void Refuse(std::string_view key, std::string_view objection) const;
+
+  // The whole document as compact text.
+  std::string Dump() const;
+
+ private:
+  struct Scope {
+    const Json* object = nullptr;  // Points into `document_`.
+    std::string prefix;            // "text_config."
+  };
+
+  struct Entry {
+    const Json* value = nullptr;
+    std::string path;
+  };
+
+  Entry Find(std::string_view key) const;
+  void Require(std::string_view key) const;
+  std::vector<const Json*> Items(std::string_view key) const;
+
+  std::shared_ptr<const Json> document_;
+  std::string origin_;
+  std::vector<Scope> scopes_;  // Innermost first.
+};
+
+}  // namespace lockstep

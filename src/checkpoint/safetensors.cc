@@ -1,0 +1,203 @@
+#include "checkpoint/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+#include "base/json.h"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+constexpr std::size_t kLengthBytes = 8;
+constexpr std::int64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+
+// A tensor and where it lies, counted from the end of the header.
+struct Extent {
+  StoredTensor tensor;
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+std::optional<int> ElementBytes(std::string_view type) {
+  constexpr std::array<std::pair<std::string_view, int>, 16> kTypes{{{"BF16", 2},
+                                                                     {"F16", 2},
+                                                                     {"F32", 4},
+                                                                     {"F64", 8},
+                                                                     {"F8_E4M3", 1},
+                                                                     {"F8_E5M2", 1},
+                                                                     {"F8_E8M0", 1},
+                                                                     {"BOOL", 1},
+                                                                     {"I8", 1},
+                                                                     {"U8", 1},
+                                                                     {"I16", 2},
+                                                                     {"U16", 2},
+                                                                     {"I32", 4},
+                                                                     {"U32", 4},
+                                                                     {"I64", 8},
+                                                                     {"U64", 8}}};
+  for (const auto& [name, bytes] : kTypes) {
+    if (name == type) return bytes;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::int64_t> ReadSizes(const std::string& name, const Json& entry, const char* key) {
+  const auto is_size = [](const Json& value) {
+    return value.is_number_unsigned() && std::in_range<std::int64_t>(value.get<std::uint64_t>());
+  };
+  const auto list = entry.find(key);
+  if (list == entry.end() || !list->is_array() ||
+      !std::all_of(list->begin(), list->end(), is_size)) {
+    throw Error("tensor {:.200} has no valid \"{}\"", name, key);
+  }
+  return list->get<std::vector<std::int64_t>>();
+}
+
+Extent ReadExtent(const std::string& name, const Json& entry) {
+  const auto type = entry.find("dtype");
+  if (type == entry.end() || !type->is_string()) {
+    throw Error("tensor {:.200} has no valid \"dtype\"", name);
+  }
+  StoredTensor tensor{name, type->get<std::string>(), ReadSizes(name, entry, "shape")};
+  const auto element = ElementBytes(tensor.type);
+  if (!element) throw Error("tensor {:.200} has the unknown type {:.40}", name, tensor.type);
+
+  std::int64_t bytes = *element;
+  for (const std::int64_t size : tensor.shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes)) {
+      throw Error("the shape of tensor {:.200} overflows 64 bits", name);
+    }
+  }
+  const std::vector<std::int64_t> offsets = ReadSizes(name, entry, "data_offsets");
+  if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
+    throw Error("the offsets of tensor {:.200} do not span the {} bytes of its shape", name, bytes);
+  }
+  return {std::move(tensor), offsets[0], offsets[1]};
+}
+
+// The JSON text that follows the length.
+std::string_view FindHeader(std::string_view file) {
+  if (file.size() < kLengthBytes) throw Error("it is truncated at {} bytes", file.size());
+  std::uint64_t length = 0;
+  std::memcpy(&length, file.data(), kLengthBytes);
+  if (length > kMaxHeaderBytes) throw Error("it does not begin with a safetensors header");
+  if (length > file.size() - kLengthBytes) {
+    throw Error("it is truncated at {} bytes, inside a header of {}", file.size(), length);
+  }
+  return file.substr(kLengthBytes, length);
+}
+
+std::vector<StoredTensor> ReadHeader(std::string_view text, std::span<const std::byte> data) {
+  const Json header = ParseJson(text);
+  if (!header.is_object()) throw Error("its header is not a JSON object");
+  std::vector<Extent> extents;
+  for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
+    if (name != "__metadata__") extents.push_back(ReadExtent(name, entry));
+  }
+  std::ranges::sort(extents, {}, [](const Extent& e) { return std::pair(e.begin, e.end); });
+
+  std::int64_t covered = 0;
+  for (const auto& [tensor, begin, end] : extents) {
+    if (begin < covered) throw Error("tensor {:.200} overlaps another", tensor.name);
+    if (begin > covered) throw Error("there is a gap before tensor {:.200}", tensor.name);
+    covered = end;
+  }
+  if (covered > std::ssize(data)) {
+    throw Error("it is truncated: it has {} bytes of tensors out of {}", data.size(), covered);
+  }
+  if (covered < std::ssize(data)) {
+    throw Error("{} stray bytes follow its last tensor", std::ssize(data) - covered);
+  }
+
+  std::vector<StoredTensor> tensors;
+  tensors.reserve(extents.size());
+  for (auto& [tensor, begin, end] : extents) {
+    tensor.bytes = data.subspan(begin, end - begin);
+    tensors.push_back(std::move(tensor));
+  }
+  return tensors;
+}
+
+std::vector<fs::path> ReadIndex(const fs::path& path) {
+  const Json index = ReadJsonFile(path);
+  const auto map = index.find("weight_map");
+  if (map == index.end() || !map->is_object() || map->empty()) {
+    throw ConfigError("{} has no \"weight_map\". Fetch it again.", path.string());
+  }
+  std::set<std::string> names;
+  for (const Json& name : *map) {
+    const fs::path relative = name.is_string() ? name.get<std::string>() : "";
+    if (relative.empty() || relative.is_absolute() ||
+        std::find(relative.begin(), relative.end(), "..") != relative.end()) {
+      throw ConfigError("{} names the shard {:.200}, which is not a file inside its folder.",
+                        path.string(), DumpJson(name));
+    }
+    names.insert(relative.string());
+  }
+  std::vector<fs::path> files;
+  for (const std::string& name : names) {
+    files.push_back(path.parent_path() / name);
+    if (std::error_code ignored; !fs::exists(files.back(), ignored)) {
+      throw ConfigError("{} names the shard {:.200}, which is missing. Download it to that folder.",
+                        path.string(), name);
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+std::vector<StoredTensor> ListTensors(const MappedFile& file) {
+  const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()),
+                              file.bytes().size());
+  if (text.starts_with("version https://git-lfs")) {
+    throw ConfigError("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.",
+                      file.path().string());
+  }
+  try {
+    const std::string_view header = FindHeader(text);
+    return ReadHeader(header, file.bytes().subspan(kLengthBytes + header.size()));
+  } catch (const Error& error) {
+    throw ConfigError("{} is damaged: {}. Delete it and download it again.", file.path().string(),
+                      error.what());
+  }
+}
+
+std::vector<fs::path> FindWeightFiles(const fs::path& folder) {
+  std::error_code error;
+  if (const fs::path whole = folder / "model.safetensors"; fs::exists(whole, error)) return {whole};
+  if (const fs::path index = folder / "model.safetensors.index.json"; fs::exists(index, error)) {
+    return ReadIndex(index);
+  }
+
+  std::set<fs::path> shards;
+  std::set<fs::path> others;
+  for (const fs::path& file : fs::directory_iterator(folder, error)) {
+    const fs::path extension = file.extension();
+    if (extension == ".safetensors") shards.insert(file);
+    if (extension == ".bin" || extension == ".pth" || extension == ".gguf") others.insert(file);
+  }
+  if (!shards.empty()) return {shards.begin(), shards.end()};
+  if (!others.empty()) {
+    throw ConfigError(
+        "{} has {} but no safetensors file, and only that format is read. Use a safetensors copy "
+        "of the model; transformers' save_pretrained() writes one.",
+        folder.string(), others.begin()->filename().string());
+  }
+  throw ConfigError("{} has no weights. Download the model's *.safetensors files to that folder.",
+                    folder.string());
+}
+
+}  // namespace lockstep
