@@ -1,0 +1,1 @@
+lockstep_library(models lockstep_checkpoint)

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "models/layer_parts.h"
+#include "models/scratch.h"
+
+namespace lockstep {
+
+// The dense feed-forward network.
+struct MlpWeights {
+  LinearWeights gate;
+  LinearWeights up;
+  LinearWeights down;
+};
+
+MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden, int width,
+                   bool has_bias);
+
+// The floats of scratch that AddFeedForward takes for each row.
+std::int64_t ScratchWidth(const MlpWeights& w);
+
+// x += Down(SiLU(Gate(h)) * Up(h)). Both are [rows, hidden].
+void AddFeedForward(Ops& ops, const MlpWeights& w, Matrix h, Scratch scratch, Matrix x);
+
+}  // namespace lockstep
