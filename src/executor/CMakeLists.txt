@@ -1,1 +1,1 @@
-lockstep_library(executor lockstep_checkpoint)
+lockstep_library(executor lockstep_cache lockstep_models)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/system.h"
+#include "executor/executor_options.h"
+#include "ops/kv_cache.h"
+
+namespace lockstep {
+
+// What a model asks for, known before any weight is read.
+struct MemoryNeeds {
+  std::int64_t weight_bytes = 0;
+  std::int64_t scratch_bytes = 0;
+  KvShape kv;
+  int positions = 0;  // The longest sequence that the model is meant for.
+};
+
+struct MemoryPlan {
+  int blocks = 0;
+  int max_model_len = 0;  // Fits in `blocks`.
+};
+
+// Sizes the KV cache, and logs it if the context has to be shortened. The sizes in `options` must
+// be in range. Throws a ConfigError with the numbers and the remedy if something does not fit.
+MemoryPlan PlanMemory(const MemoryNeeds& needs, const ExecutorOptions& options,
+                      const HostMemory& memory);
+
+}  // namespace lockstep

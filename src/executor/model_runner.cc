@@ -1,0 +1,102 @@
+#include "executor/model_runner.h"
+
+#include <algorithm>
+#include <iterator>
+#include <span>
+#include <utility>
+
+#include "base/check.h"
+
+namespace lockstep {
+namespace {
+
+// Logits exist for this many rows at a time: enough that the head's product is bound by arithmetic
+// rather than by reading its weights, and 37 MiB for a vocabulary of 150,000.
+constexpr int kLogitRows = 64;
+
+}  // namespace
+
+ModelRunner::ModelRunner(std::unique_ptr<Ops> ops, Model model, const KvShape& kv,
+                         ExecutorInfo info, const ExecutorOptions& options)
+    : ops_(std::move(ops)),
+      model_(std::move(model)),
+      info_(std::move(info)),
+      max_batch_tokens_(options.max_batch_tokens),
+      poison_stale_slots_(options.poison_stale_slots),
+      cache_(ops_->CreateKvCache(kv, info_.cache.blocks)),
+      scratch_floats_(ScratchFloats(model_, max_batch_tokens_)),
+      scratch_(ops_->Allocate(scratch_floats_)) {}
+
+std::int64_t ModelRunner::ScratchFloats(const Model& model, int max_batch_tokens) {
+  const std::int64_t features = max_batch_tokens * Scratch::Width(model.hidden());
+  const std::int64_t layers = max_batch_tokens * ScratchWidth(model);
+  const std::int64_t logits =
+      std::min(max_batch_tokens, kLogitRows) * Scratch::Width(model.vocab_size());
+  return features + std::max(layers, logits);
+}
+
+BatchResult ModelRunner::Run(const Batch& batch) {
+  if (poison_stale_slots_) {
+    for (const BlockTail& tail : batch.stale) cache_->Poison(tail.block, tail.first_slot);
+  }
+  if (batch.entries.empty()) return {};
+
+  Flatten(batch);
+  Scratch scratch(scratch_.get(), scratch_floats_);
+  const Matrix features = scratch.Take(Count(input_.wanted), model_.hidden());
+  Forward(*ops_, model_, input_, *cache_, scratch, features);
+  SampleFeatures(features, scratch);
+
+  BatchResult result;
+  result.reserve(batch.entries.size());
+  auto next = std::make_move_iterator(samples_.begin());
+  for (const BatchEntry& entry : batch.entries) {
+    result.emplace_back(next, next + Count(entry.samples));
+    next += Count(entry.samples);
+  }
+  return result;
+}
+
+void ModelRunner::Flatten(const Batch& batch) {
+  input_.tokens.clear();
+  input_.positions.clear();
+  input_.sequences.clear();
+  input_.wanted.clear();
+  specs_.clear();
+  for (const BatchEntry& entry : batch.entries) {
+    const int rows = Count(entry.tokens);
+    const int sampled = Count(entry.samples);
+    CHECK(rows > 0 && entry.start >= 0 && entry.start + rows <= info_.max_model_len,
+          "an entry has {} tokens from position {}", rows, entry.start);
+    CHECK(entry.tables.size() == 1, "an entry has {} block tables", entry.tables.size());
+    const BlockTable& blocks = entry.tables.front();
+    CHECK(Count(blocks) >= info_.cache.BlocksFor(entry.start + rows),
+          "{} blocks do not cover {} positions", blocks.size(), entry.start + rows);
+    CHECK(
+        sampled == 0 || (entry.first_sampled_row >= 0 && entry.first_sampled_row + sampled <= rows),
+        "{} samples from row {} exceed {} rows", sampled, entry.first_sampled_row, rows);
+
+    const int first_sampled = Count(input_.tokens) + entry.first_sampled_row;
+    for (int i = 0; i < sampled; ++i) input_.wanted.push_back(first_sampled + i);
+    specs_.insert(specs_.end(), entry.samples.begin(), entry.samples.end());
+    input_.tokens.insert(input_.tokens.end(), entry.tokens.begin(), entry.tokens.end());
+    for (int i = 0; i < rows; ++i) input_.positions.push_back(entry.start + i);
+    input_.sequences.push_back({.rows = rows, .start = entry.start, .blocks = blocks});
+  }
+  CHECK(Count(input_.tokens) <= max_batch_tokens_, "a batch has {} tokens, above the limit of {}",
+        input_.tokens.size(), max_batch_tokens_);
+}
+
+void ModelRunner::SampleFeatures(Matrix features, Scratch scratch) {
+  samples_.assign(features.rows, Sample{});
+  const Matrix room = scratch.Take(std::min(features.rows, kLogitRows), model_.vocab_size());
+  for (int first = 0; first < features.rows; first += kLogitRows) {
+    const int rows = std::min(kLogitRows, features.rows - first);
+    const Matrix logits = room.Rows(0, rows);
+    ComputeLogits(*ops_, model_, features.Rows(first, rows), logits);
+    ops_->SampleRows(logits, std::span(specs_).subspan(first, rows),
+                     std::span(samples_).subspan(first, rows));
+  }
+}
+
+}  // namespace lockstep

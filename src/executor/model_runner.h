@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "executor/executor.h"
+#include "executor/executor_options.h"
+#include "models/model.h"
+#include "ops/ops.h"
+
+namespace lockstep {
+
+// Runs batches through a loaded model. It allocates all device memory when it is made.
+class ModelRunner final : public Executor {
+ public:
+  // `model` lives on `ops`. No batch may have more than options.max_batch_tokens tokens.
+  ModelRunner(std::unique_ptr<Ops> ops, Model model, const KvShape& kv, ExecutorInfo info,
+              const ExecutorOptions& options);
+
+  // The memory for activations and logits. Uses only the model's shapes.
+  static std::int64_t ScratchFloats(const Model& model, int max_batch_tokens);
+
+  const ExecutorInfo& info() const override { return info_; }
+  BatchResult Run(const Batch& batch) override;
+
+ private:
+  void Flatten(const Batch& batch);
+  void SampleFeatures(Matrix features, Scratch scratch);
+
+  std::unique_ptr<Ops> ops_;  // First, so that it outlives what it made.
+  Model model_;
+  ExecutorInfo info_;
+  int max_batch_tokens_;
+  bool poison_stale_slots_;
+  std::unique_ptr<KvCache> cache_;
+  std::int64_t scratch_floats_;
+  Buffer scratch_;
+
+  // Of the batch that is running; members so that they keep their capacity.
+  ModelInput input_;
+  std::vector<SampleSpec> specs_;  // One for each wanted row, as is `samples_`.
+  std::vector<Sample> samples_;
+};
+
+}  // namespace lockstep
