@@ -104,7 +104,7 @@ struct FloatMethod {
   }
 
   template <int kRows>
-  [[gnu::flatten]] static void Multiply(const Pass& pass) {
+  LOCKSTEP_KERNEL static void Multiply(const Pass& pass) {
     const Layout& layout = *pass.layout;
     const std::byte* w = pass.tile;
     const std::byte* x = pass.panel;

@@ -6,7 +6,8 @@
 // has
 //
 //   kFlip              see Tiling::int8_flip
-//   kCodeBytes         room for a run of activations, and Arrange to fill it
+//   kTerms             steps for four codes; a second one takes Shift(codes)
+//   Arrange            lays out a run of activations, kBlock bytes for each term
 //   Start(bias, sums)  a lane's first value, which cancels the bias of unsigned codes; sums[i] adds
 //                      the activations in place i of each four
 //   Add, Finish        a step, and the lanes as 32-bit sums
@@ -16,7 +17,7 @@ namespace {
 template <typename Cpu>
 struct PlainActivations {
   using Bits = typename Cpu::Bits;
-  static constexpr int kCodeBytes = kBlock;
+  static constexpr int kTerms = 1;
 
   template <int kCount>
   static void Arrange(const std::int32_t* __restrict codes, std::int8_t* __restrict out) {
@@ -71,7 +72,7 @@ template <typename Cpu>
 struct WordDot {
   using Bits = typename Cpu::Bits;
   static constexpr std::uint32_t kFlip = 0x80008000;
-  static constexpr int kCodeBytes = 2 * kBlock;
+  static constexpr int kTerms = 2;
 
   template <int kCount>
   static void Arrange(const std::int32_t* __restrict codes, std::int8_t* __restrict out) {
@@ -88,11 +89,9 @@ struct WordDot {
   static std::uint32_t Start(int bias, const std::int32_t* sums) {
     return -bias * (sums[0] + sums[2]);
   }
+  static Bits Shift(Bits w) { return As<Bits>(As<typename Cpu::Words>(w) >> 8); }
   static Bits Add(Bits sum, Bits w, const std::int8_t* x) {
-    const auto high = As<Bits>(As<typename Cpu::Words>(w) >> 8);
-    sum += Cpu::MaddWords(w, PlainActivations<Cpu>::Four(x));
-    Pin(sum);
-    return sum + Cpu::MaddWords(high, PlainActivations<Cpu>::Four(x + kBlock));
+    return sum + Cpu::MaddWords(w, PlainActivations<Cpu>::Four(x));
   }
   static Bits Finish(Bits sum) { return sum; }
 };

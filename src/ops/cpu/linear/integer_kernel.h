@@ -51,7 +51,7 @@ struct IntegerMethod {
     float scale;
     float negated_sum;  // Of the codes.
     std::uint32_t start;
-    std::int8_t codes[Dot::kCodeBytes];
+    std::int8_t codes[Dot::kTerms * kBlock];
   };
 
   template <int kCount>
@@ -95,15 +95,24 @@ struct IntegerMethod {
   template <int kRows>
   static void AddStep(const std::byte* step, const std::int8_t* x, Bits (&dots)[kRows][kVectors]) {
     LOCKSTEP_UNROLLED for (int quad = 0; quad < kStep / 4; ++quad) {
+      // Loads the cells afresh: there is no register to keep them in.
+      asm volatile("" : "+r"(step));
       Bits w[kVectors];
       LOCKSTEP_UNROLLED for (int v = 0; v < kVectors; ++v) {
         w[v] = Codes(step, quad, v);
         Pin(w[v]);
       }
-      ForEachSum<Cpu, kRows>([&](int r, int v) {
-        dots[r][v] = Dot::Add(dots[r][v], w[v], x + r * kRunBytes + 4 * quad);
-        Pin(dots[r][v]);
-      });
+      const auto add = [&](const std::int8_t* term) {
+        ForEachSum<Cpu, kRows>([&](int r, int v) {
+          dots[r][v] = Dot::Add(dots[r][v], w[v], term + r * kRunBytes);
+          Pin(dots[r][v]);
+        });
+      };
+      add(x + 4 * quad);
+      if constexpr (Dot::kTerms == 2) {
+        LOCKSTEP_UNROLLED for (int v = 0; v < kVectors; ++v) w[v] = Dot::Shift(w[v]);
+        add(x + 4 * quad + kBlock);
+      }
     }
   }
 
@@ -125,7 +134,7 @@ struct IntegerMethod {
   }
 
   template <int kRows>
-  [[gnu::flatten]] static void Multiply(const Pass& pass) {
+  LOCKSTEP_KERNEL static void Multiply(const Pass& pass) {
     const Layout& layout = *pass.layout;
     const std::byte* w = pass.tile;
     const std::byte* header = w;

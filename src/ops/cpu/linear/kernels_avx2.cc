@@ -8,9 +8,13 @@ namespace {
 struct Avx2 : Lanes<32> {
   static constexpr int kVectors = 2;
   static constexpr int kFloatRows = 6;
-  static constexpr int kIntegerRows = 4;
+  static constexpr int kIntegerRows = 6;
 
-  static Floats Fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+  // Given the intrinsic, GCC picks forms that overwrite a factor, and ends up spilling sums.
+  static Floats Fma(Floats a, Floats b, Floats c) {
+    asm("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    return c;
+  }
   static Floats FromFloat16(Halves halves) { return _mm256_cvtph_ps(As<__m128i>(halves)); }
   static Ints LoadInt8(const void* p) { return As<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(p))); }
   static Bits LoadUint16(const void* p) {

@@ -24,6 +24,13 @@ namespace {
 // Loops over rows and vectors must vanish for their arrays to live in registers.
 #define LOCKSTEP_UNROLLED _Pragma("GCC unroll 16")
 
+// A kernel is one function. With these two passes on, GCC keeps some of its sums on the stack.
+#if defined(__clang__)
+#define LOCKSTEP_KERNEL [[gnu::flatten]]
+#else
+#define LOCKSTEP_KERNEL [[gnu::flatten, gnu::optimize("no-tree-ter", "no-tree-coalesce-vars")]]
+#endif
+
 template <int kSize>
 struct Lanes {
   static constexpr int kBytes = kSize;
@@ -64,11 +71,11 @@ Vector Splat(Scalar value) {
 // Has `vector` computed here, in a register. Left alone, GCC regroups an unrolled loop's additions
 // until its sums no longer fit in the registers.
 template <typename Vector>
-void Pin([[maybe_unused]] Vector& vector) {
+void Pin([[maybe_unused]] Vector vector) {
 #if defined(__aarch64__)
-  asm volatile("" : "+w"(vector));
+  asm volatile("" : : "w"(vector));
 #else
-  if constexpr (sizeof vector <= __BIGGEST_ALIGNMENT__) asm volatile("" : "+v"(vector));
+  if constexpr (sizeof vector <= __BIGGEST_ALIGNMENT__) asm volatile("" : : "v"(vector));
 #endif
 }
 
