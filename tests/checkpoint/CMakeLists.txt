@@ -1,0 +1,1 @@
+lockstep_test(checkpoint lockstep_checkpoint)

@@ -1,0 +1,184 @@
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "checkpoint/config.h"
+#include "checkpoint/generation_config.h"
+#include "checkpoint/tensor_source.h"
+#include "support/environment.h"
+
+namespace lockstep {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+auto IsRefusedWith(const std::string& text) { return ThrowsMessage<ConfigError>(HasSubstr(text)); }
+
+TEST(Config, LooksFromTheInsideOut) {
+  const Config outer(ParseJson(R"({"a": 1, "b": 2, "c": 3, "dtype": "x",
+                                   "text_config": {"a": 4.0, "b": null, "torch_dtype": "y"}})"),
+                     "c.json");
+  const Config inner = outer.Within("text_config").Within("absent");
+  EXPECT_EQ(outer.Int("a", 0, 9), 1);
+  EXPECT_EQ(inner.Int("a", 0, 9), 4);
+  EXPECT_EQ(inner.Int("b", 0, 9), 2);
+  EXPECT_EQ(inner.FindInt("d", 0, 9), std::nullopt);
+  EXPECT_EQ(inner.Spelling({"dtype", "torch_dtype"}), "torch_dtype");
+  EXPECT_THAT([&] { inner.Int("a", 5, 9); },
+              IsRefusedWith(R"(c.json: "text_config.a" is 4.0, but it must be an integer from 5)"));
+}
+
+TEST(Config, RefusesOtherTypes) {
+  const Config config(ParseJson(R"({"half": 0.5, "list": [1, "x"]})"), "c.json");
+  EXPECT_THAT([&] { config.Int("half", 0, 9); }, IsRefusedWith("an integer"));
+  EXPECT_THAT([&] { config.FindFlag("half"); }, IsRefusedWith("true or false"));
+  EXPECT_THAT([&] { config.Text("half"); }, IsRefusedWith("a string"));
+  EXPECT_THAT([&] { config.Number("list", 0, 9); }, IsRefusedWith("a number"));
+  EXPECT_THAT([&] { config.Within("list"); }, IsRefusedWith("an object"));
+  EXPECT_THAT([&] { config.FindInts("list", 0, 9); }, IsRefusedWith("hold integers"));
+  EXPECT_THAT([&] { config.FindTexts("list"); }, IsRefusedWith("hold strings"));
+  EXPECT_THAT([] { Config(ParseJson("[]"), "c.json"); }, IsRefusedWith("must be a JSON object"));
+}
+
+TEST(GenerationConfig, MergesOverTheFile) {
+  const test::TempDir folder;
+  EXPECT_EQ(ReadGenerationDefaults(folder.path()).temperature, std::nullopt);
+  folder.Write("generation_config.json", R"({"temperature": 0.5, "top_k": 20, "top_p": null})");
+  GenerationDefaults defaults = ReadGenerationDefaults(folder.path());
+  defaults.Merge(ParseJson(R"({"top_k": 5, "max_new_tokens": 9})"), "--flag");
+  EXPECT_EQ(defaults.temperature, 0.5F);
+  EXPECT_EQ(defaults.top_k, 5);
+  EXPECT_EQ(defaults.max_new_tokens, 9);
+  EXPECT_EQ(defaults.top_p, std::nullopt);
+  EXPECT_THAT([&] { defaults.Merge(ParseJson(R"({"top_p": 0})"), "--flag"); },
+              IsRefusedWith(R"(--flag: "top_p" is 0)"));
+}
+
+TEST(GenerationConfig, StopsOnEveryListedToken) {
+  const test::TempDir folder;
+  folder.Write("generation_config.json", R"({"eos_token_id": [7, 2, -1]})");
+  folder.Write("config.json", R"({"eos_token_id": 2, "text_config": {"eos_token_id": 9}})");
+  EXPECT_THAT(ReadEosTokens(folder.path()), ElementsAre(TokenId{2}, TokenId{7}, TokenId{9}));
+}
+
+std::string Entry(const char* name, const char* type, const char* shape, int begin, int end) {
+  return fmt::format(R"("{}": {{"dtype": "{}", "shape": [{}], "data_offsets": [{}, {}]}})", name,
+                     type, shape, begin, end);
+}
+
+std::string File(const std::string& entries, const std::string& data) {
+  const std::string header = "{" + entries + "}";
+  const std::uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
+}
+
+std::string ReadBytes(TensorSource& source, const TensorSpec& spec) {
+  std::string text;
+  source.Read(spec, [&](std::span<const std::byte> bytes) {
+    text.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  });
+  return text;
+}
+
+class Safetensors : public testing::Test {
+ protected:
+  auto Opening() const {
+    return [this] { OpenStoredTensors(folder.path()); };
+  }
+
+  const test::TempDir folder;
+  const std::string a = Entry("a", "F16", "2", 0, 4);
+  const std::string two = File(Entry("b", "BF16", "1, 3", 4, 10) + "," + a, "aaaabbbbbb");
+};
+
+TEST_F(Safetensors, AccountsForEveryTensor) {
+  folder.Write("model.safetensors", two);
+  const auto source = OpenStoredTensors(folder.path());
+  EXPECT_EQ(source->PrevailingDType(), DType::kBFloat16);
+  EXPECT_THAT([&] { source->Claim({"c", {2}}); }, IsRefusedWith("lacks the tensor c"));
+  EXPECT_THAT([&] { source->Claim({"b", {3, 1}}); }, IsRefusedWith("b has the shape [1, 3]"));
+  EXPECT_EQ(source->Claim({"b", {1, 3}}), DType::kBFloat16);
+  EXPECT_EQ(ReadBytes(*source, {"b", {1, 3}}), "bbbbbb");
+  EXPECT_EQ(ReadBytes(*source, {"b", {1, 3}}), "bbbbbb");  // After its pages were released.
+  EXPECT_THAT([&] { source->CheckAllClaimed(); }, IsRefusedWith("no use for the tensor a."));
+  source->Waive("a");
+  EXPECT_NO_THROW(source->CheckAllClaimed());
+}
+
+TEST_F(Safetensors, ToleratesStoredFrequenciesButNotIntegers) {
+  folder.Write("model.safetensors", File(Entry("x.rotary_emb.inv_freq", "F32", "1", 0, 4), "1234"));
+  EXPECT_NO_THROW(OpenStoredTensors(folder.path())->CheckAllClaimed());
+  folder.Write("model.safetensors", File(Entry("a", "I32", "1", 0, 4), "1234"));
+  EXPECT_THAT([&] { OpenStoredTensors(folder.path())->Claim({"a", {1}}); },
+              IsRefusedWith("tensor a has the type I32"));
+}
+
+TEST_F(Safetensors, NoticesTruncationAtEveryLength) {
+  for (std::size_t length = 0; length < two.size(); ++length) {
+    folder.Write("model.safetensors", two.substr(0, length));
+    EXPECT_THAT(Opening(), IsRefusedWith("model.safetensors is damaged: it is truncated"));
+  }
+}
+
+TEST_F(Safetensors, NamesTheDamage) {
+  const std::vector<std::pair<std::string, const char*>> cases{
+      {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
+      {"<!DOCTYPE html>", "does not begin with a safetensors header"},
+      {File("oops", ""), "invalid JSON"},
+      {File(R"("a": 1)", ""), R"(tensor a has no valid "dtype")"},
+      {File(Entry("a", "F7", "1", 0, 1), "x"), "unknown type F7"},
+      {File(Entry("a", "U8", "-1", 0, 1), "x"), R"(no valid "shape")"},
+      {File(Entry("a", "U8", "18446744073709551615", 0, 1), "x"), R"(no valid "shape")"},
+      {File(Entry("a", "U8", "4294967296, 4294967296", 0, 0), ""), "overflows"},
+      {File(Entry("a", "U8", "1", -1, 0), "x"), R"(no valid "data_offsets")"},
+      {File(Entry("a", "F32", "2", 0, 4), "1234"), "do not span the 8 bytes"},
+      {File(a + "," + Entry("b", "U8", "2", 3, 5), "12345"), "tensor b overlaps"},
+      {File(a + "," + Entry("b", "U8", "1", 5, 6), "123456"), "gap before tensor b"},
+      {File(a, "123456"), "2 stray bytes"},
+  };
+  for (const auto& [content, message] : cases) {
+    folder.Write("model.safetensors", content);
+    EXPECT_THAT(Opening(), ThrowsMessage<ConfigError>(
+                               AllOf(HasSubstr("model.safetensors"), HasSubstr(message))));
+  }
+}
+
+TEST_F(Safetensors, NamesWhatIsMissingFromAFolder) {
+  EXPECT_THAT(Opening(), IsRefusedWith("has no weights"));
+  folder.Write("pytorch_model.bin", "");
+  EXPECT_THAT(Opening(), IsRefusedWith("has pytorch_model.bin but no safetensors"));
+
+  const auto index = [&](const char* text) { folder.Write("model.safetensors.index.json", text); };
+  folder.Write("1.safetensors", two);
+  EXPECT_NO_THROW(Opening()());
+  index("[]");
+  EXPECT_THAT(Opening(), IsRefusedWith(R"(has no "weight_map")"));
+  index(R"({"weight_map": {"a": "../1.safetensors"}})");
+  EXPECT_THAT(Opening(), IsRefusedWith("not a file inside its folder"));
+  index(R"({"weight_map": {"a": "1.safetensors", "c": "2.safetensors"}})");
+  EXPECT_THAT(Opening(), IsRefusedWith("the shard 2.safetensors, which is missing"));
+  std::filesystem::create_directory(folder.path() / "2.safetensors");
+  EXPECT_THAT(Opening(), IsRefusedWith("Cannot read"));
+  folder.Write("2.safetensors", File(a, "1234"));
+  EXPECT_THAT(Opening(), IsRefusedWith("Tensor a is in both"));
+}
+
+TEST(RandomTensors, DependOnTheNameAlone) {
+  const auto source = CreateRandomTensors(DType::kBFloat16);
+  const std::string first = ReadBytes(*source, {"x.weight", {7, 33}});
+  EXPECT_EQ(first.size(), 7 * 33 * 2);
+  EXPECT_NE(ReadBytes(*source, {"y.weight", {7, 33}}), first);
+  EXPECT_EQ(ReadBytes(*source, {"x.weight", {7, 33}}), first);
+}
+
+}  // namespace
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_test(models lockstep_executor)

@@ -1,0 +1,202 @@
+// What the models compute, seen through the Executor interface.
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "models/harness.h"
+
+namespace lockstep::test {
+namespace {
+
+constexpr double kTolerance = 1e-4;
+const ExecutorOptions kFloat32{.dtype = DType::kFloat32};
+
+std::string CaseName(const testing::TestParamInfo<std::string>& info) { return info.param; }
+
+double ErrorOf(const ModelCopy& model, const Expected& expected) {
+  return LargestError(Score(*Load(model.path(), kFloat32), expected.tokens), expected);
+}
+
+using Reference = testing::TestWithParam<std::string>;
+
+TEST_P(Reference, AgreesWithTransformers) {
+  const Expected expected = ReadExpected(GetParam());
+  const double error = ErrorOf(ModelCopy(expected.model, expected.config_edits), expected);
+  fmt::print("{}: largest error {:.1e}\n", GetParam(), error);
+  EXPECT_LT(error, kTolerance);
+}
+
+INSTANTIATE_TEST_SUITE_P(Tiny, Reference,
+                         testing::Values("llama", "llama_linear", "qwen2", "qwen3", "qwen3_yarn",
+                                         "qwen3_yarn_untruncated"),
+                         CaseName);
+
+TEST(Tolerance, IsMissedWithoutLlama3Scaling) {
+  const ModelCopy model("llama", R"({"rope_scaling": {"type": "default"}})");
+  EXPECT_GT(ErrorOf(model, ReadExpected("llama")), 100 * kTolerance);
+}
+
+TEST(Tolerance, IsMissedWithAWrongHeadMapping) {
+  // Each query head gets another group's keys and values.
+  const ModelCopy model("qwen3");
+  for (const std::string name : {"k_proj", "v_proj"}) {
+    model.EditTensor("model.layers.1.self_attn." + name + ".weight", [](std::span<char> bytes) {
+      constexpr int kKvHeads = 3;
+      std::ranges::rotate(bytes, bytes.begin() + std::ssize(bytes) / kKvHeads);
+    });
+  }
+  EXPECT_GT(ErrorOf(model, ReadExpected("qwen3")), 100 * kTolerance);
+}
+
+class Family : public testing::TestWithParam<std::string> {
+ protected:
+  const std::filesystem::path folder = Fixture("models/" + GetParam());
+  const Expected expected = ReadExpected(GetParam());
+  const std::vector<TokenId>& tokens = expected.tokens;
+};
+
+TEST_P(Family, MissesTheToleranceWithAWrongRopeBase) {
+  const ModelCopy model(GetParam(), R"({"rope_scaling": {"rope_theta": 500000}})");
+  EXPECT_GT(ErrorOf(model, expected), 100 * kTolerance);
+}
+
+TEST_P(Family, StaysCloseInNarrowTypes) {
+  const auto exact = Score(*Load(folder, kFloat32), tokens);
+  const auto kl = [&](const ExecutorOptions& options) {
+    return MeanKl(exact, Score(*Load(folder, options), tokens));
+  };
+  const double int8 = kl({.quantization = Quantization::kInt8});
+  const double int4 = kl({.quantization = Quantization::kInt4});
+  // An error of relative size e in logits of deviation 1 costs about e^2 / 2, and a dozen products
+  // add theirs up. Each has an e near 0.002 in bfloat16, 0.008 in int8 and 0.09 in int4.
+  EXPECT_LT(std::abs(kl({})), 1e-4);
+  EXPECT_LT(int8, 1e-3);
+  EXPECT_LT(int4, 1e-1);
+  EXPECT_GT(int8, 1e-6);
+  EXPECT_GT(int4, 10 * int8);
+}
+
+TEST_P(Family, ChunksAndCompanyChangeNoBit) {
+  const int length = Count(tokens);
+  const std::vector<TokenId> others(tokens.rbegin(), tokens.rend());
+  for (const Quantization quantization : {Quantization::kNone, Quantization::kInt4}) {
+    const auto plain = Load(folder, {.quantization = quantization, .threads = 1});
+    const auto whole = plain->Run({.entries = {ScoringEntry(*plain, tokens, 0, length, 5)}}).at(0);
+
+    const auto busy = Load(folder, {.quantization = quantization, .block_size = 32});
+    std::vector<Sample> chunked;
+    for (int start = 0, size = 1; start < length; start += size, size = size * 3 % 47) {
+      const int end = std::min(start + size, length);
+      BatchEntry neighbour = ScoringEntry(*busy, others, start, end, 0, 64);
+      neighbour.samples.resize(neighbour.samples.size() / 2);
+      const BatchResult result =
+          busy->Run({.entries = {neighbour, ScoringEntry(*busy, tokens, start, end, 5, 3)}});
+      ASSERT_EQ(result.at(0).size(), neighbour.samples.size());
+      chunked.insert(chunked.end(), result.at(1).begin(), result.at(1).end());
+    }
+    ASSERT_EQ(Count(whole), length - 1);
+    EXPECT_TRUE(chunked == whole);
+  }
+}
+
+TEST_P(Family, RowsThatAreNotSampledStillFillTheCache) {
+  const auto executor = Load(folder);
+  const auto all = executor->Run({.entries = {ScoringEntry(*executor, tokens, 0, 60, 5)}}).at(0);
+
+  BatchEntry first = ScoringEntry(*executor, tokens, 0, 40, 5, 10);
+  first.samples.clear();
+  EXPECT_TRUE(executor->Run({.entries = {first}}).at(0).empty());
+  BatchEntry second = ScoringEntry(*executor, tokens, 40, 60, 5, 10);
+  second.first_sampled_row = 17;
+  second.samples = {second.samples[17], second.samples[18]};
+  EXPECT_EQ(executor->Run({.entries = {second}}).at(0), std::vector({all.at(57), all.at(58)}));
+}
+
+TEST_P(Family, RunsOnDummyWeightsFromTheConfigAlone) {
+  const TempDir bare;
+  std::filesystem::copy(folder / "config.json", bare.path());
+  const auto samples = Score(*Load(bare.path(), {.dummy_weights = true}), tokens);
+  EXPECT_TRUE(samples == Score(*Load(folder, {.dummy_weights = true, .threads = 1}), tokens));
+  for (const Sample& sample : samples) {
+    // Neither flat nor saturated.
+    const std::vector<TokenValue>& top = sample.scores.value().top;
+    EXPECT_GT(top.front().value - top.back().value, 2);
+    EXPECT_LT(top.front().value - top.back().value, 20);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Tiny, Family, testing::Values("llama", "qwen2", "qwen3"), CaseName);
+
+TEST(Executor, FillsABatchToItsLimit) {
+  const std::vector<TokenId> tokens = ReadExpected("qwen3").tokens;
+  const auto roomy = Score(*Load(Fixture("models/qwen3")), tokens);
+  for (const int rows : {1, 70}) {
+    const auto tight = Load(Fixture("models/qwen3"), {.max_batch_tokens = rows});
+    const auto samples = tight->Run({.entries = {ScoringEntry(*tight, tokens, 0, rows, 512)}});
+    EXPECT_TRUE(samples.at(0) == std::vector(roomy.begin(), roomy.begin() + rows));
+  }
+}
+
+TEST(Executor, PoisonsStaleSlotsOnlyWhenAsked) {
+  const std::vector<TokenId> tokens = ReadExpected("qwen3").tokens;
+  const auto status_after_trimming = [&](bool poison, int first_slot) {
+    const auto executor = Load(Fixture("models/qwen3"), {.poison_stale_slots = poison});
+    executor->Run({.entries = {ScoringEntry(*executor, tokens, 0, 12, 0)}});
+    const Batch next{.stale = {{BlockId{0}, first_slot}},
+                     .entries = {ScoringEntry(*executor, tokens, 8, 9, 0)}};
+    return executor->Run(next).at(0).at(0).status;
+  };
+  EXPECT_EQ(status_after_trimming(true, 8), SampleStatus::kOk);
+  EXPECT_EQ(status_after_trimming(true, 7), SampleStatus::kNotFinite);
+  EXPECT_EQ(status_after_trimming(false, 7), SampleStatus::kOk);
+}
+
+class RealWeights : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!RealModel()) GTEST_SKIP() << "set LOCKSTEP_TEST_MODEL to run on real weights";
+  }
+
+  const Expected expected = ReadExpected("real_model");
+};
+
+TEST_F(RealWeights, GiveTheGreedyReplyOfTransformers) {
+  const auto executor = Load(*RealModel(), kFloat32);
+  std::vector<TokenId> tokens = expected.prompt;
+  std::vector<TokenId> reply;
+  for (int start = 0; reply.size() < expected.reply.size(); start = Count(tokens) - 1) {
+    BatchEntry entry = ScoringEntry(*executor, tokens, start, Count(tokens), 0);
+    entry.first_sampled_row = Count(entry.tokens) - 1;
+    entry.samples = {SampleSpec{}};
+    reply.push_back(executor->Run({.entries = {entry}}).at(0).at(0).token);
+    tokens.push_back(reply.back());
+  }
+  EXPECT_EQ(reply, expected.reply);
+}
+
+TEST_F(RealWeights, AgreeWithTransformersAndStayCloseInNarrowTypes) {
+  const int stride = FullRun() ? 1 : 8;  // Ranking a whole vocabulary is the slow part.
+  const auto exact = Score(*Load(*RealModel(), kFloat32), expected.tokens, stride);
+  const double error = LargestError(exact, expected);
+  fmt::print("float32: largest error {:.1e} at {} positions\n", error, exact.size());
+  EXPECT_LT(error, 1e-3);
+
+  const auto kl = [&](const char* name, Quantization quantization) {
+    const auto executor = Load(*RealModel(), {.quantization = quantization});
+    const double mean = MeanKl(exact, Score(*executor, expected.tokens, stride));
+    fmt::print("{}: mean KL divergence {:.2e} at {} positions\n", name, mean,
+               CeilDiv(Count(exact), stride));
+    return mean;
+  };
+  EXPECT_LT(kl("bfloat16", Quantization::kNone), 1e-3);
+  EXPECT_LT(kl("int8", Quantization::kInt8), 1e-2);
+  EXPECT_LT(kl("int4", Quantization::kInt4), 0.3);
+}
+
+}  // namespace
+}  // namespace lockstep::test

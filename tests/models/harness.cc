@@ -1,0 +1,122 @@
+#include "models/harness.h"
+
+#include <cmath>
+
+#include "base/check.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "checkpoint/safetensors.h"
+
+namespace lockstep::test {
+namespace {
+
+std::vector<float> ByToken(const Sample& sample) {
+  std::vector<float> row(sample.scores.value().top.size());
+  for (const auto& [token, value] : sample.scores->top) row.at(ToIndex(token)) = value;
+  return row;
+}
+
+}  // namespace
+
+Expected ReadExpected(const std::string& name) {
+  const Json file = ReadJsonFile(Fixture("models/expected/" + name + ".json"));
+  const auto tokens = [&](const char* key) { return file.value(key, std::vector<TokenId>{}); };
+  const auto values = [&](const char* key) { return file.value(key, std::vector<float>{}); };
+  Expected expected{.model = file.value("model", ""),
+                    .config_edits = DumpJson(file.value("config_edits", Json::object())),
+                    .tokens = tokens("tokens"),
+                    .next_token_logprobs = values("next_token_logprobs"),
+                    .best_logprobs = values("best_logprobs"),
+                    .prompt = tokens("prompt"),
+                    .reply = tokens("reply")};
+  const Json rows = file.value("rows", Json::object());
+  for (const auto& row : rows.items()) row.value().get_to(expected.rows[std::stoi(row.key())]);
+  return expected;
+}
+
+ModelCopy::ModelCopy(const std::string& name, std::string_view config_edits) {
+  std::filesystem::copy(Fixture("models/" + name), path());
+  Json config = ReadJsonFile(path() / "config.json");
+  config.update(ParseJson(config_edits));
+  folder_.Write("config.json", DumpJson(config));
+}
+
+void ModelCopy::EditTensor(const std::string& name,
+                           const std::function<void(std::span<char>)>& edit) const {
+  const MappedFile file(path() / "model.safetensors");
+  std::string bytes(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
+  bool found = false;
+  for (const StoredTensor& tensor : ListTensors(file)) {
+    if (tensor.name != name) continue;
+    edit(std::span(bytes).subspan(tensor.bytes.data() - file.bytes().data(), tensor.bytes.size()));
+    found = true;
+  }
+  CHECK(found, "there is no tensor {}", name);
+  folder_.Write("model.safetensors", bytes);
+}
+
+std::unique_ptr<Executor> Load(const std::filesystem::path& folder, ExecutorOptions options) {
+  SetLogLevel(LogLevel::kError);
+  if (!options.threads) options.threads = 2;
+  if (!options.blocks) options.blocks = 128;
+  return CreateLocalExecutor(folder, options);
+}
+
+BatchEntry ScoringEntry(const Executor& executor, std::span<const TokenId> tokens, int start,
+                        int end, int top, int first_block) {
+  BatchEntry entry{.start = start, .tokens = {tokens.begin() + start, tokens.begin() + end}};
+  BlockTable& table = entry.tables.emplace_back();
+  for (int i = 0; i < executor.info().cache.BlocksFor(end); ++i) {
+    table.push_back(BlockId{first_block + i});
+  }
+  for (int next = start + 1; next <= end && next < Count(tokens); ++next) {
+    entry.samples.push_back({.given = tokens[next], .top_logprobs = top});
+  }
+  return entry;
+}
+
+std::vector<Sample> Score(Executor& executor, std::span<const TokenId> tokens, int stride) {
+  BatchEntry entry = ScoringEntry(executor, tokens, 0, Count(tokens), 1);
+  for (int i = 0; i < Count(entry.samples); i += stride) {
+    entry.samples[i].top_logprobs = executor.info().vocab_size;
+  }
+  return executor.Run({.entries = {entry}}).at(0);
+}
+
+double LargestError(const std::vector<Sample>& samples, const Expected& expected) {
+  CHECK(samples.size() == expected.next_token_logprobs.size(), "{} samples", samples.size());
+  double largest = 0;
+  const auto compare = [&](double value, double wanted) {
+    const double error = std::abs(value - wanted);
+    if (error > largest || std::isnan(error)) largest = error;
+  };
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    const TokenScores& scores = samples[i].scores.value();
+    compare(scores.logprob, expected.next_token_logprobs[i]);
+    if (!expected.best_logprobs.empty()) compare(scores.top.at(0).value, expected.best_logprobs[i]);
+  }
+  for (const auto& [position, wanted] : expected.rows) {
+    const std::vector<float> row = ByToken(samples.at(position));
+    for (std::size_t token = 0; token < wanted.size(); ++token) {
+      compare(row.at(token), wanted[token]);
+    }
+  }
+  return largest;
+}
+
+double MeanKl(const std::vector<Sample>& reference, const std::vector<Sample>& other) {
+  double sum = 0;
+  int rows = 0;
+  for (std::size_t i = 0; i < reference.size(); ++i) {
+    if (reference[i].scores.value().top.size() == 1) continue;
+    const std::vector<float> p = ByToken(reference[i]);
+    const std::vector<float> q = ByToken(other.at(i));
+    for (std::size_t token = 0; token < p.size(); ++token) {
+      sum += std::exp(double{p[token]}) * (double{p[token]} - q.at(token));
+    }
+    ++rows;
+  }
+  return sum / rows;
+}
+
+}  // namespace lockstep::test

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "executor/local_executor.h"
+#include "support/environment.h"
+
+namespace lockstep::test {
+
+// What transformers gave in float32. A file has only some of the fields.
+struct Expected {
+  std::string model;
+  std::string config_edits;
+  std::vector<TokenId> tokens;
+  std::vector<float> next_token_logprobs;
+  std::vector<float> best_logprobs;
+  std::map<int, std::vector<float>> rows;  // By position, then by token.
+  std::vector<TokenId> prompt;
+  std::vector<TokenId> reply;
+};
+
+Expected ReadExpected(const std::string& name);
+
+// A copy of a tiny checkpoint, which a test may change.
+class ModelCopy {
+ public:
+  // The keys of the JSON object `config_edits` replace those of config.json.
+  explicit ModelCopy(const std::string& name, std::string_view config_edits = "{}");
+
+  const std::filesystem::path& path() const { return folder_.path(); }
+
+  // Changes a tensor of model.safetensors in place.
+  void EditTensor(const std::string& name, const std::function<void(std::span<char>)>& edit) const;
+
+ private:
+  TempDir folder_;
+};
+
+// Loads quietly, by default on two threads and with a small cache.
+std::unique_ptr<Executor> Load(const std::filesystem::path& folder, ExecutorOptions options = {});
+
+// Runs tokens [start, end) of a sequence that has the consecutive blocks from `first_block` on, and
+// scores the token after each, with the `top` best.
+BatchEntry ScoringEntry(const Executor& executor, std::span<const TokenId> tokens, int start,
+                        int end, int top, int first_block = 0);
+
+// The scores of all tokens but the first, from one step. Every `stride`th has the whole vocabulary.
+std::vector<Sample> Score(Executor& executor, std::span<const TokenId> tokens, int stride = 1);
+
+// The largest difference from any log-probability that `expected` has; NaN if there is one.
+double LargestError(const std::vector<Sample>& samples, const Expected& expected);
+
+// KL(reference || other) in nats, averaged over the samples that have the whole vocabulary.
+double MeanKl(const std::vector<Sample>& reference, const std::vector<Sample>& other);
+
+}  // namespace lockstep::test

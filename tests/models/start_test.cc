@@ -1,0 +1,204 @@
+// What happens between naming a checkpoint and having an executor.
+
+#include <cstdlib>
+#include <string>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "executor/memory_plan.h"
+#include "models/harness.h"
+
+namespace lockstep::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+constexpr std::int64_t kGiB = std::int64_t{1} << 30;
+
+template <typename Call>
+std::string Refusal(const Call& call) {
+  try {
+    call();
+  } catch (const ConfigError& error) {
+    return error.what();
+  }
+  return "(accepted)";
+}
+
+std::string LoadRefusal(const ModelCopy& model, const ExecutorOptions& options = {}) {
+  return Refusal([&] { Load(model.path(), options); });
+}
+
+TEST(Start, NamesWhatIsWrongWithAConfig) {
+  const std::vector<std::pair<const char*, const char*>> cases{
+      {R"({"model_type": "gemma"})", R"("model_type" is "gemma", but the supported types are ll)"},
+      {R"({"model_type": null})", R"(config.json: "model_type" is missing)"},
+      {R"({"hidden_act": "gelu"})", R"("hidden_act" is "gelu", but only silu)"},
+      {R"({"dtype": "float64"})", R"("dtype" is "float64")"},
+      {R"({"hidden_size": 0})", R"("hidden_size" is 0, but it must be an integer from 1 to)"},
+      {R"({"vocab_size": 1e30})", R"("vocab_size" is 1e+30)"},
+      {R"({"num_hidden_layers": "2"})", R"("num_hidden_layers" is "2")"},
+      {R"({"num_key_value_heads": 3})", "must divide the 4 query heads"},
+      {R"({"head_dim": 33})", R"("head_dim" is 33)"},
+      {R"({"head_dim": null, "num_attention_heads": 128})", R"("num_attention_heads" is 128)"},
+      {R"({"sliding_window": 64})", R"("sliding_window" is 64)"},
+      {R"({"use_sliding_window": true})", "sliding-window attention is not supported"},
+      {R"({"layer_types": ["full_attention", "sliding_attention"]})", "sliding_attention layers"},
+      {R"({"rope_scaling": {"type": "dynamic"}})", R"("rope_scaling.type" is "dynamic")"},
+      {R"({"rope_scaling": {"factor": 0}})", R"("rope_scaling.factor" is 0)"},
+      {R"({"rope_scaling": {"high_freq_factor": 1}})", R"(must exceed "low_freq_factor")"},
+      {R"({"rope_scaling": {"type": "yarn", "mscale": 1}})", R"("rope_scaling.mscale" is 1)"},
+      {R"({"rope_parameters": {"factor": 2}})", R"("rope_parameters.rope_type" is missing)"},
+      {R"({"rope_parameters": {"full_attention": {}}})", "for each kind of layer"},
+      {R"({"partial_rotary_factor": 0.5})", R"("partial_rotary_factor" is 0.5)"},
+      {R"({"quantization_config": {"quant_method": "awq"}})", R"(quant_method" is "awq")"},
+      {R"({"quantization_config": {"bits": 4}})", R"("quantization_config" is {"bits":4})"},
+      // The config is sound, but not that of these weights.
+      {R"({"num_hidden_layers": 3})", "lacks the tensor model.layers.2.input_layernorm.weight"},
+      {R"({"tie_word_embeddings": false})", "lacks the tensor lm_head.weight"},
+      {R"({"intermediate_size": 32})",
+       "gate_proj.weight has the shape [96, 64], but config.json implies [32, 64]"},
+      {R"({"mlp_bias": false})", "the tensor model.layers.0.mlp.down_proj.bias and 5 more"},
+  };
+  for (const auto& [edits, message] : cases) {
+    EXPECT_THAT(LoadRefusal(ModelCopy("llama", edits)), HasSubstr(message)) << edits;
+  }
+  EXPECT_THAT(Refusal([] { Load(TempDir().path()); }), HasSubstr("config.json is missing"));
+}
+
+TEST(Start, NamesAnOptionOutOfRange) {
+  const ModelCopy model("qwen3");
+  EXPECT_THAT(LoadRefusal(model, {.threads = 0}), HasSubstr("--threads is 0"));
+  EXPECT_THAT(LoadRefusal(model, {.max_batch_tokens = -1}), HasSubstr("batched-tokens is -1"));
+  EXPECT_THAT(LoadRefusal(model, {.block_size = 0}), HasSubstr("--block-size is 0"));
+  EXPECT_THAT(LoadRefusal(model, {.memory_utilization = 1.5}), HasSubstr("utilization is 1.5"));
+}
+
+TEST(Start, ToleratesTheHeadOfATiedModel) {
+  EXPECT_EQ(LoadRefusal(ModelCopy("qwen2", R"({"tie_word_embeddings": true})")), "(accepted)");
+}
+
+TEST(Start, RefusesTheLargestConfigFromItsSizes) {
+  const ModelCopy model("qwen3", R"({"num_hidden_layers": 1024, "hidden_size": 1048576,
+      "intermediate_size": 1048576, "vocab_size": 4194304, "layer_types": null})");
+  EXPECT_THAT(LoadRefusal(model, {.dummy_weights = true}),
+              AllOf(HasSubstr("TiB"), HasSubstr("--quantization")));
+}
+
+TEST(Start, ReportsTheModelAndItsCache) {
+  const ExecutorInfo info = Load(Fixture("models/qwen2"), {.block_size = 20})->info();
+  EXPECT_EQ(info.vocab_size, 512);
+  EXPECT_EQ(info.max_model_len, 2048);
+  EXPECT_EQ(info.cache.block_size, 32);
+  EXPECT_EQ(info.cache.blocks, 128);
+}
+
+TEST(Start, RopeScalingLengthensTheContext) {
+  const auto length = [](const char* edits) {
+    return Load(ModelCopy("qwen2", edits).path(), {.blocks = 1024})->info().max_model_len;
+  };
+  EXPECT_EQ(length(R"({"rope_scaling": {"type": "linear", "factor": 2}})"), 4096);
+  EXPECT_EQ(length(R"({"rope_scaling": {"type": "yarn", "factor": 3,
+                       "original_max_position_embeddings": 1024}})"),
+            3072);
+}
+
+std::string FingerprintOf(const ModelCopy& model, const ExecutorOptions& options = {}) {
+  return Load(model.path(), options)->info().fingerprint;
+}
+
+TEST(Fingerprint, IgnoresWhatCannotChangeAReply) {
+  const std::string plain = FingerprintOf(ModelCopy("qwen3"));
+  EXPECT_THAT(plain, testing::MatchesRegex("fp_[0-9a-f]{12}"));
+  EXPECT_EQ(plain, FingerprintOf(ModelCopy("qwen3"), {.threads = 1,
+                                                      .isa = cpu::Isa::kScalar,
+                                                      .max_model_len = 100,
+                                                      .max_batch_tokens = 7,
+                                                      .block_size = 64,
+                                                      .blocks = 9}));
+}
+
+TEST(Fingerprint, FollowsAllThatCan) {
+  const ModelCopy model("qwen3");
+  const std::string plain = FingerprintOf(model);
+  for (const ExecutorOptions& options :
+       std::vector<ExecutorOptions>{{.dtype = DType::kFloat32, .kv_cache_dtype = DType::kBFloat16},
+                                    {.kv_cache_dtype = DType::kFloat16},
+                                    {.quantization = Quantization::kInt8},
+                                    {.dummy_weights = true}}) {
+    EXPECT_NE(FingerprintOf(model, options), plain);
+  }
+  EXPECT_NE(FingerprintOf(ModelCopy("qwen3", R"({"rms_norm_eps": 1e-5})")), plain);
+  model.EditTensor("model.layers.1.mlp.up_proj.weight", [](std::span<char> b) { b[0] ^= 1; });
+  EXPECT_NE(FingerprintOf(model), plain);
+}
+
+TEST(Start, TakesTheDTypeFromTheConfigOrElseTheWeights) {
+  const auto defaults_to = [](const ModelCopy& model, DType dtype) {
+    return FingerprintOf(model) == FingerprintOf(model, {.dtype = dtype, .kv_cache_dtype = dtype});
+  };
+  EXPECT_TRUE(defaults_to(ModelCopy("llama"), DType::kFloat32));
+  EXPECT_TRUE(defaults_to(ModelCopy("qwen2", R"({"dtype": null})"), DType::kFloat16));
+  EXPECT_TRUE(defaults_to(ModelCopy("qwen2", R"({"dtype": null, "torch_dtype": "bfloat16"})"),
+                          DType::kBFloat16));
+}
+
+// A block takes 1 MiB, and a request of the full length 2 GiB.
+constexpr MemoryNeeds kNeeds{.weight_bytes = 7 * kGiB,
+                             .scratch_bytes = kGiB,
+                             .kv = {.layers = 16, .kv_heads = 8, .head_dim = 128},
+                             .positions = 32768};
+
+MemoryPlan Plan(const ExecutorOptions& options, int available_gib) {
+  return PlanMemory(kNeeds, options, {.total = 512 * kGiB, .available = available_gib * kGiB});
+}
+
+std::string PlanRefusal(const ExecutorOptions& options, int available_gib) {
+  return Refusal([&] { Plan(options, available_gib); });
+}
+
+TEST(MemoryPlan, TakesTheFirstSizeThatIsGiven) {
+  EXPECT_EQ(Plan({.blocks = 3000, .kv_cache_bytes = 20 * kGiB}, 100).blocks, 3000);
+  EXPECT_EQ(Plan({.kv_cache_bytes = 20 * kGiB, .memory_utilization = 0.1}, 100).blocks, 20480);
+  EXPECT_EQ(Plan({.memory_utilization = 0.5}, 22).blocks, 3072);
+}
+
+TEST(MemoryPlan, LeavesALargeMachineToOthersByDefault) {
+  EXPECT_EQ(Plan({}, 500).blocks, 4 * 2048);
+  EXPECT_EQ(Plan({.max_model_len = 100}, 500).blocks, 4096);
+}
+
+TEST(MemoryPlan, ShortensOnlyAContextThatWasNotAskedFor) {
+  EXPECT_EQ(Plan({.kv_cache_bytes = kGiB}, 100).max_model_len, 16384);
+  EXPECT_EQ(PlanRefusal({.max_model_len = 32768, .kv_cache_bytes = kGiB}, 100),
+            "The KV cache holds 16384 tokens, but one request may need 32768. Raise "
+            "--kv-cache-memory-bytes to 2147483648, or lower --max-model-len to 16384.");
+  EXPECT_THAT(PlanRefusal({.max_model_len = 32768}, 10),
+              AllOf(HasSubstr("--gpu-memory-utilization"), HasSubstr("--max-model-len to 16384")));
+  EXPECT_THAT(PlanRefusal({.kv_cache_bytes = 5}, 100), HasSubstr("holds 0 tokens"));
+}
+
+TEST(MemoryPlan, RefusesWhatDoesNotFit) {
+  EXPECT_THAT(PlanRefusal({}, 6),
+              AllOf(HasSubstr("weights need 7.00 GiB"), HasSubstr("6.00 GiB of memory"),
+                    HasSubstr("--quantization int8")));
+  EXPECT_THAT(PlanRefusal({.memory_utilization = 1}, 8), HasSubstr("--max-num-batched-tokens"));
+  EXPECT_THAT(PlanRefusal({.kv_cache_bytes = 3 * kGiB}, 10),
+              HasSubstr("Lower --kv-cache-memory-bytes to 2147483648"));
+}
+
+TEST(MemoryPlan, ExceedsTheModelsContextOnlyWithLeave) {
+  constexpr const char* kLeave = "VLLM_ALLOW_LONG_MAX_MODEL_LEN";
+  setenv(kLeave, "1", 1);
+  EXPECT_EQ(Plan({.max_model_len = 40000}, 100).max_model_len, 40000);
+  setenv(kLeave, "0", 1);
+  EXPECT_THAT(PlanRefusal({.max_model_len = 40000}, 100),
+              AllOf(HasSubstr("is 40000"), HasSubstr("allows 32768"), HasSubstr(kLeave)));
+  unsetenv(kLeave);
+}
+
+}  // namespace
+}  // namespace lockstep::test
