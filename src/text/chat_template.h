@@ -19,6 +19,10 @@ class ChatTemplate {
 
   // `variables` is an object: messages, tools, add_generation_prompt, bos_token and so on. Throws
   // Error if the template raises, or passes a limit on depth, steps or output.
+  //
+  // As in apply_chat_template, `tools` and `documents` default to null, a message loses its null
+  // fields, and its `reasoning`, `thinking` or `reasoning_content` is offered as the latter two.
+  // strftime_now gives the date in $VLLM_SYSTEM_START_DATE, if that is set.
   std::string Render(const Json& variables) const;
 
   // Whether it loops over a message's content, and so expects a list of parts, not a string.
