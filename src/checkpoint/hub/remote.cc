@@ -56,24 +56,29 @@ Remote::Remote(const Settings& settings, std::string repo)
       host_(HostOf(settings.endpoint)),
       http_(settings) {}
 
-RemoteFile Remote::Probe(const std::string& revision, const std::string& name) {
-  const HttpResponse response = Head(revision, name);
-  if (response.status >= 400 &&
-      !(MayBeAbsent(response) && IsCommit(response.Header("x-repo-commit")))) {
+std::string Remote::FindCommit(const std::string& revision, const std::string& name) {
+  const HttpResponse response = Head(revision, name, Goal::kCommit);
+  std::string commit = response.Header("x-repo-commit");
+  if (response.status >= 400 && !(MayBeAbsent(response) && IsCommit(commit))) {
     ThrowRefusal(response, revision, name);
   }
-  return Describe(response, name);
+  if (!IsCommit(commit) || (IsCommit(revision) && commit != revision))
+    ThrowMalformed("commit", name);
+  return commit;
 }
 
 RemoteFile Remote::Look(const std::string& commit, const std::string& name) {
-  const HttpResponse response = Head(commit, name);
-  if (response.status >= 400 && !MayBeAbsent(response)) ThrowRefusal(response, commit, name);
-  RemoteFile file = Describe(response, name);
-  if (file.state == RemoteFile::State::kPresent && file.commit != commit) {
-    throw ConfigError("{} offers {} from commit {}, not {}. Start again, or check HF_ENDPOINT.",
-                      host_, name, file.commit, commit);
-  }
-  return file;
+  using enum RemoteFile::State;
+  const HttpResponse response = Head(commit, name, Goal::kFile);
+  if (MayBeAbsent(response)) return {name, response.status == 404 ? kAbsent : kRefused};
+  if (response.status >= 400) ThrowRefusal(response, commit, name);
+
+  const std::string etag = BareEtag(LinkedOr(response, "x-linked-etag", "etag"));
+  const auto size = ParseSize(LinkedOr(response, "x-linked-size", "content-length"));
+  if (response.Header("x-repo-commit") != commit) ThrowMalformed("commit", name);
+  if (!IsEtag(etag)) ThrowMalformed("etag", name);
+  if (!size) ThrowMalformed("size", name);
+  return {name, kPresent, commit, etag, *size};
 }
 
 void Remote::Read(const RemoteFile& file, std::int64_t offset, const PartSink& sink) {
@@ -112,8 +117,8 @@ std::string Remote::Url(const std::string& revision, const std::string& name) co
                      EscapeUrl(name, "/"));
 }
 
-// Follows redirects until the file is described. What an earlier answer said of it holds.
-HttpResponse Remote::HeadOnce(const std::string& revision, const std::string& name) {
+// Follows redirects until the goal is met. What an earlier answer said of the file holds.
+HttpResponse Remote::HeadOnce(const std::string& revision, const std::string& name, Goal goal) {
   const auto timeout =
       hurried_ ? std::min(kHurriedTimeout, settings_->lookup_timeout) : settings_->lookup_timeout;
   std::map<std::string, std::string> known;
@@ -124,7 +129,8 @@ HttpResponse Remote::HeadOnce(const std::string& revision, const std::string& na
     for (const char* header : {"x-repo-commit", "x-linked-etag", "x-linked-size"}) {
       if (response.headers.contains(header)) known.emplace(header, response.Header(header));
     }
-    if (response.redirect.empty() || known.size() == 3) {
+    const bool met = goal == Goal::kCommit ? known.contains("x-repo-commit") : known.size() == 3;
+    if (met || response.redirect.empty()) {
       for (const auto& [header, value] : known) response.headers[header] = value;
       return response;
     }
@@ -133,10 +139,10 @@ HttpResponse Remote::HeadOnce(const std::string& revision, const std::string& na
   ThrowRedirectLoop(host_);
 }
 
-HttpResponse Remote::Head(const std::string& revision, const std::string& name) {
+HttpResponse Remote::Head(const std::string& revision, const std::string& name, Goal goal) {
   for (Retry retry;;) {
     try {
-      return HeadOnce(revision, name);
+      return HeadOnce(revision, name, goal);
     } catch (const TransientError& error) {
       if (hurried_) throw;
       retry.After(error, /*progress=*/false);
@@ -144,25 +150,11 @@ HttpResponse Remote::Head(const std::string& revision, const std::string& name) 
   }
 }
 
-RemoteFile Remote::Describe(const HttpResponse& response, const std::string& name) const {
-  using enum RemoteFile::State;
-  const std::string commit = response.Header("x-repo-commit");
-  if (response.status >= 400) {
-    return {name, response.status == 404 ? kAbsent : kRefused, IsCommit(commit) ? commit : ""};
-  }
-  const std::string etag = BareEtag(LinkedOr(response, "x-linked-etag", "etag"));
-  const auto size = ParseSize(LinkedOr(response, "x-linked-size", "content-length"));
-  if (!IsCommit(commit) || !IsEtag(etag) || !size) {
-    throw ConfigError(
-        "{} gives no valid {} for {}, so it does not answer as a Hugging Face hub does. "
-        "Check HF_ENDPOINT and any proxy.",
-        host_,
-        !IsCommit(commit) ? "commit"
-        : size            ? "etag"
-                          : "size",
-        name);
-  }
-  return {name, kPresent, commit, etag, *size};
+void Remote::ThrowMalformed(std::string_view what, const std::string& name) const {
+  throw ConfigError(
+      "{} gives no valid {} for {}, so it does not answer as a Hugging Face hub does. "
+      "Check HF_ENDPOINT and any proxy.",
+      host_, what, name);
 }
 
 void Remote::ThrowRefusal(const HttpResponse& response, const std::string& revision,

@@ -20,7 +20,7 @@ struct RemoteFile {
 
   std::string name;
   State state;
-  std::string commit;  // A mirror may leave it out unless the file is present.
+  std::string commit;
   std::string etag;
   std::int64_t size = 0;
 };
@@ -34,9 +34,10 @@ class Remote {
   // In a hurry, a look-up gets one short attempt. For when there is a cached copy to fall back on.
   void set_hurried(bool hurried) { hurried_ = hurried; }
 
-  // The file at a branch, tag or commit. An absent file is no error if the repository and the
-  // revision are known to exist: by the hub's naming the commit, or by the caller's saying so.
-  RemoteFile Probe(const std::string& revision, const std::string& name);
+  // The commit that a branch, tag or commit names, learnt by asking for `name`. The file may be
+  // absent, if the server names the commit all the same.
+  std::string FindCommit(const std::string& revision, const std::string& name);
+
   RemoteFile Look(const std::string& commit, const std::string& name);
 
   // One attempt at the content from `offset` on. `sink` gets each part with its place in the file;
@@ -45,10 +46,12 @@ class Remote {
   void Read(const RemoteFile& file, std::int64_t offset, const PartSink& sink);
 
  private:
+  enum class Goal { kCommit, kFile };
+
   std::string Url(const std::string& revision, const std::string& name) const;
-  HttpResponse HeadOnce(const std::string& revision, const std::string& name);
-  HttpResponse Head(const std::string& revision, const std::string& name);
-  RemoteFile Describe(const HttpResponse& response, const std::string& name) const;
+  HttpResponse HeadOnce(const std::string& revision, const std::string& name, Goal goal);
+  HttpResponse Head(const std::string& revision, const std::string& name, Goal goal);
+  [[noreturn]] void ThrowMalformed(std::string_view what, const std::string& name) const;
   [[noreturn]] void ThrowRefusal(const HttpResponse& response, const std::string& revision,
                                  const std::string& name) const;
 

@@ -68,15 +68,9 @@ class Resolver {
   fs::path Update(const std::optional<Snapshot>& cached, bool can_fall_back) const {
     Remote remote(settings_, repo_);
     remote.set_hurried(can_fall_back);
-    const RemoteFile config = remote.Probe(revision_, kConfigFile);
-    if (IsCommit(revision_) && config.commit != revision_) {
-      throw ConfigError("The hub offers commit {} of {} in place of {}. Check HF_ENDPOINT.",
-                        config.commit, repo_, revision_);
-    }
-    remote.set_hurried(can_fall_back && config.commit == cached->commit());
-
-    const Snapshot latest(cache_, config.commit);
-    latest.Fill(files_, config, remote);
+    const Snapshot latest(cache_, remote.FindCommit(revision_, kConfigFile));
+    remote.set_hurried(can_fall_back && latest.commit() == cached->commit());
+    latest.Fill(files_, remote);
     if (const auto missing = latest.FirstMissing(files_)) {
       throw ConfigError(
           "The hub does not offer {} of {} at revision '{}'. Use a model or revision that has a "

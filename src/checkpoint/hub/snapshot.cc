@@ -55,11 +55,11 @@ bool Snapshot::IsSettled(const std::string& name) const {
   return Has(name) || cache_->IsKnownAbsent(commit_, name);
 }
 
-void Snapshot::Fill(HubFiles files, const RemoteFile& config, Remote& remote) const {
+void Snapshot::Fill(HubFiles files, Remote& remote) const {
   for (const char* name : kOptionalFiles) {
     if (!IsSettled(name)) Settle(remote.Look(commit_, name), remote);
   }
-  if (!IsSettled(kConfigFile)) Settle(config, remote);
+  if (!IsSettled(kConfigFile)) Settle(remote.Look(commit_, kConfigFile), remote);
   if (files == HubFiles::kAll && Has(kConfigFile)) FillWeights(remote);
 }
 
@@ -84,7 +84,10 @@ void Snapshot::FillWeights(Remote& remote) const {
   for (const std::string& name : ReadShardNames(folder() / kIndexFile)) {
     if (Has(name)) continue;
     shards.push_back(remote.Look(commit_, name));
-    if (shards.back().state != kPresent) return;  // The others would be of no use.
+    if (shards.back().state != kPresent) {
+      throw ConfigError("The hub does not offer {}, which {} names. Use another revision or model.",
+                        name, (folder() / kIndexFile).string());
+    }
   }
   Download(shards, remote, *cache_);
 }

@@ -29,8 +29,8 @@ class Snapshot {
   // they need, and do not always record what they found absent.
   bool IsSettled() const;
 
-  // Downloads what is missing. `config` is the hub's word on kConfigFile. Throws ConfigError.
-  void Fill(HubFiles files, const RemoteFile& config, Remote& remote) const;
+  // Downloads what is missing. Throws ConfigError.
+  void Fill(HubFiles files, Remote& remote) const;
 
  private:
   bool Has(const std::string& name) const { return cache_->Has(commit_, name); }

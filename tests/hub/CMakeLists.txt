@@ -1,0 +1,1 @@
+lockstep_test(hub lockstep_checkpoint)
