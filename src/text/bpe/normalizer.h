@@ -9,7 +9,8 @@
 
 namespace lockstep::bpe {
 
-// The "normalizer" of a tokenizer.json: NFC, Prepend and Replace.
+// The "normalizer" of a tokenizer.json: NFC, Prepend and Replace. NFC follows utf8proc, whose
+// Unicode is newer than the tokenizers library's: that leaves the most recent marks unordered.
 class Normalizer {
  public:
   explicit Normalizer(const JsonField& stage);

@@ -7,6 +7,8 @@
 namespace lockstep::bpe {
 
 // A pattern in the dialect of tokenizer.json, which is Oniguruma's, run by PCRE2. Any thread.
+// The installed PCRE2 decides what is a letter, so it takes characters newer than its Unicode
+// version for symbols. The ids of such text can differ from the tokenizers library's.
 class Regex {
  public:
   // Throws Error if `pattern` is malformed, can match an empty string, or uses a construct that

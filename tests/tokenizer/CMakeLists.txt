@@ -1,0 +1,1 @@
+lockstep_test(tokenizer lockstep_text)
