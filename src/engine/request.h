@@ -49,8 +49,6 @@ struct Finish {
   // The stop string or stop token that matched. Nothing for the tokenizer's own EOS.
   std::variant<std::monostate, std::string, TokenId> stop_reason;
   std::string error;  // For kError. Holds none of the user's text.
-
-  bool operator==(const Finish&) const = default;
 };
 
 // Totals so far.

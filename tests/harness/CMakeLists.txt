@@ -1,0 +1,1 @@
+lockstep_library(engine_harness lockstep_engine lockstep_test_support)

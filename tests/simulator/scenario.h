@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "cache/cache_layout.h"
+#include "engine/engine_options.h"
+#include "engine/request.h"
+#include "harness/dice.h"
+
+namespace lockstep::test {
+
+// A server's configuration, at random: every pool and budget can be tiny.
+struct Scenario {
+  int max_model_len = 0;
+  CacheLayout cache;
+  EngineOptions engine;
+  int fault_odds = 0;  // One step in this many fails for no request's fault. Zero for none.
+};
+
+Scenario RandomScenario(Dice& dice);
+
+// A valid request for the HashExecutor with any mix of options. Its prompt often starts like one of
+// `texts`, and seldom holds a token that makes it fail.
+Request RandomRequest(Dice& dice, const Scenario& scenario,
+                      const std::vector<std::vector<TokenId>>& texts);
+
+}  // namespace lockstep::test

@@ -1,0 +1,228 @@
+#include "simulator/simulation.h"
+
+#include <algorithm>
+#include <deque>
+#include <iterator>
+#include <memory>
+#include <set>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "base/check.h"
+#include "draft/ngram_drafter.h"
+#include "engine/engine_core.h"
+#include "harness/callback_drafter.h"
+#include "harness/hash_executor.h"
+#include "harness/transcript.h"
+#include "simulator/scenario.h"
+
+namespace lockstep::test {
+namespace {
+
+// The plainest configuration: alone, in one chunk and one block, with nothing shared or drafted.
+Transcript RunAlone(const Scenario& scenario, const Request& request) {
+  CacheLayout layout = scenario.cache;
+  layout.block_size = scenario.max_model_len;
+  layout.blocks = layout.groups();
+  HashExecutor executor(layout, scenario.max_model_len);
+  const EngineOptions plain{.enable_prefix_caching = false,
+                            .logprobs_mode = scenario.engine.logprobs_mode,
+                            .eos_tokens = scenario.engine.eos_tokens};
+  EngineCore core(executor, HashExecutor::vocabulary(), plain, nullptr, {},
+                  [] { return Seconds(); });
+
+  Transcript transcript;
+  core.Add(RequestId{}, request, [&](const Update& update) { transcript.Add(update); }, {});
+  while (!core.idle()) core.Step();
+  return transcript;
+}
+
+class Simulation {
+ public:
+  Simulation(std::uint64_t seed, Coverage& coverage)
+      : dice_(seed),
+        coverage_(&coverage),
+        scenario_(RandomScenario(dice_)),
+        executor_(scenario_.cache, scenario_.max_model_len),
+        core_(
+            executor_, HashExecutor::vocabulary(), scenario_.engine,
+            std::make_unique<CallbackDrafter>([this](auto queries) { return Propose(queries); }),
+            [this](const EngineReport& report) { cache_usage_ = report.cache_usage; },
+            [this] { return now_; }) {
+    for (const char* event : {"replays of recurrent state", "listeners that threw",
+                              "steps that failed by chance", "drafters that threw"}) {
+      Note(event, 0);
+    }
+    executor_.after_run = [this](const Batch& batch) { AfterRun(batch); };
+    executor_.after_replay = [this] {
+      Note("replays of recurrent state");
+      if (IsUnlucky()) throw std::runtime_error("a passing fault");
+    };
+  }
+
+  void Run() {
+    constexpr int kPatience = 100'000;
+    const int requests = dice_.Between(2, 12);
+    const int arrival_odds = dice_.Pick({2, 2, 6, 20});
+    for (int step = 0; Count(clients_) < requests || !core_.idle(); ++step) {
+      CHECK(step < kPatience, "the engine makes no progress");
+      while (Count(clients_) < requests && (core_.idle() || dice_.OneIn(arrival_odds))) Arrive();
+      if (dice_.OneIn(30)) Cancel(RequestId{dice_.Between(0, 4)});
+      core_.Step();
+      core_.Audit();
+    }
+    CHECK(live_.empty(), "{} requests were lost", live_.size());
+    CHECK(cache_usage_ == 0, "an idle engine holds blocks");
+  }
+
+ private:
+  struct Client {
+    Request request;
+    Transcript expected;
+    Transcript actual;
+    bool cancelled = false;
+  };
+
+  void Note(const char* event, int times = 1) { (*coverage_)[event] += times; }
+  bool IsUnlucky() { return scenario_.fault_odds > 0 && dice_.OneIn(scenario_.fault_odds); }
+
+  void Arrive() {
+    // The lowest free id, so that one is often used again straight after a cancel.
+    RequestId id{};
+    while (live_.contains(id)) id = RequestId{ToIndex(id) + 1};
+
+    Client& client = clients_.emplace_back(Client{RandomRequest(dice_, scenario_, texts_)});
+    Validate(client.request,
+             {HashExecutor::kVocabSize, scenario_.max_model_len, scenario_.engine.eos_tokens});
+    client.expected = RunAlone(scenario_, client.request);
+    texts_.push_back(client.request.prompt);
+    std::ranges::copy(client.expected.tokens, std::back_inserter(texts_.back()));
+    live_[id] = &client;
+    core_.Add(id, client.request, [this, id](const Update& update) { Hear(id, update); }, now_);
+  }
+
+  void Cancel(RequestId id) {
+    if (live_.contains(id)) live_[id]->cancelled = true;
+    core_.Cancel(id);
+    CHECK(!live_.contains(id), "a request outlived its cancel");
+    core_.Audit();
+  }
+
+  void Hear(RequestId id, const Update& update) {
+    Client& client = *live_.at(id);
+    client.actual.Add(update);
+    if (update.finish) {
+      live_.erase(id);
+      Judge(client);
+    } else if (dice_.OneIn(500)) {
+      Note("listeners that threw");
+      client.cancelled = true;
+      throw std::runtime_error("the listener is gone");
+    }
+  }
+
+  void Judge(const Client& client) {
+    const Transcript& actual = client.actual;
+    const auto difference = Difference(actual, client.expected);
+    CHECK(!difference, "a reply is not what its request gets alone: {}", *difference);
+    const FinishReason reason = actual.finish->reason;
+    CHECK((reason == FinishReason::kAbort) == client.cancelled, "an abort was missed or made up");
+    const bool harmful =
+        ToIndex(std::ranges::max(client.request.prompt)) >= HashExecutor::kPlainTokens;
+    CHECK(reason != FinishReason::kError || harmful, "a harmless request failed");
+    CHECK(actual.usage.cached_tokens <= LongestSharedPrefix(client), "a hit crossed salts");
+    CHECK(client.request.num_speculative_tokens != 0 ||
+              actual.usage.accepted_draft_tokens + actual.usage.rejected_draft_tokens == 0,
+          "a request drafted against its wish");
+
+    Note("replies");
+    Note("cancels", reason == FinishReason::kAbort);
+    Note("requests that failed alone", reason == FinishReason::kError);
+    Note("stop strings", std::holds_alternative<std::string>(actual.finish->stop_reason));
+    Note("replies that filled the context",
+         actual.usage.prompt_tokens + actual.usage.completion_tokens == scenario_.max_model_len);
+    Note("accepted drafts", actual.usage.accepted_draft_tokens);
+    Note("rejected drafts", actual.usage.rejected_draft_tokens);
+    Note("preemptions", actual.usage.preemptions);
+    const bool hit = actual.usage.cached_tokens > 0;
+    Note("prefix hits", hit);
+    Note("prefix hits with a window", hit && scenario_.cache.groups() > 1);
+    Note("prefix hits with recurrent state", hit && scenario_.cache.state_slots > 0);
+  }
+
+  int LongestSharedPrefix(const Client& client) const {
+    int longest = 0;
+    for (int i = 0; i < Count(clients_); ++i) {
+      const Client& other = clients_[i];
+      if (&other == &client || other.request.cache_salt != client.request.cache_salt) continue;
+      const auto end = std::ranges::mismatch(texts_[i], client.request.prompt).in1;
+      longest = std::max(longest, static_cast<int>(end - texts_[i].begin()));
+    }
+    return longest;
+  }
+
+  void AfterRun(const Batch& batch) {
+    int rows = 0;
+    for (const BatchEntry& entry : batch.entries) rows += Count(entry.tokens);
+    const SchedulerOptions& limits = scenario_.engine.scheduler;
+    CHECK(rows <= limits.max_num_batched_tokens && Count(batch.entries) <= limits.max_num_seqs,
+          "a batch of {} rows in {} entries", rows, batch.entries.size());
+    now_ += Seconds((10 + rows) * 0.001 * dice_.Pick({1, 1, 1, 1, 2, 20}));
+    Note("steps");
+
+    // A request that keeps failing alone is rightly taken to be at fault, so that happens once.
+    if (!IsUnlucky()) return;
+    if (batch.entries.size() == 1 && !failed_alone_.insert(batch.entries[0].request).second) return;
+    Note("steps that failed by chance");
+    throw std::runtime_error("a passing fault");
+  }
+
+  std::vector<Draft> Propose(std::span<const DraftQuery> queries) {
+    if (dice_.OneIn(30)) {
+      Note("drafters that threw");
+      throw std::runtime_error("the drafter is broken");
+    }
+    if (dice_.OneIn(4)) return NgramDrafter(1, 4).Propose(queries);
+    std::vector<Draft> drafts;
+    for (const DraftQuery& query : queries) drafts.push_back(Foretell(query));
+    if (dice_.OneIn(50)) drafts.resize(dice_.Between(0, Count(drafts) + 1));
+    return drafts;
+  }
+
+  // The reply's own future, past its end and past the limit, often with one token spoilt.
+  Draft Foretell(const DraftQuery& query) {
+    const Client& client = *live_.at(query.request);
+    const std::vector<TokenId>& future = client.expected.tokens;
+    Draft draft{.tokens = {future.begin() + Count(client.actual.tokens), future.end()},
+                .evidence = dice_.Between(-1, 40)};
+    draft.tokens.resize(dice_.Between(0, query.limit + 2), TokenId{1});
+    if (!draft.tokens.empty() && dice_.OneIn(2)) {
+      const int wrong =
+          dice_.OneIn(8)
+              ? dice_.Pick({-1, ToIndex(HashExecutor::kNanToken),
+                            ToIndex(HashExecutor::kFatalToken), HashExecutor::kVocabSize})
+              : dice_.Between(0, HashExecutor::kPlainTokens - 1);
+      draft.tokens[dice_.Between(0, Count(draft.tokens) - 1)] = TokenId{wrong};
+    }
+    return draft;
+  }
+
+  Dice dice_;
+  Coverage* coverage_;
+  Scenario scenario_;
+  Seconds now_{};
+  double cache_usage_ = 0;
+  std::deque<Client> clients_;
+  std::vector<std::vector<TokenId>> texts_;  // Each client's prompt and expected output.
+  std::map<RequestId, Client*> live_;
+  std::set<RequestId> failed_alone_;
+  HashExecutor executor_;
+  EngineCore core_;
+};
+
+}  // namespace
+
+void Simulate(std::uint64_t seed, Coverage& coverage) { Simulation(seed, coverage).Run(); }
+
+}  // namespace lockstep::test
