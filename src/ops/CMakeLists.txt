@@ -1,5 +1,8 @@
 lockstep_library(ops lockstep_base)
 
+# Narrowing keys and values is left to the vectoriser.
+set_property(SOURCE cpu/tiled_cache.cc APPEND PROPERTY COMPILE_OPTIONS -O3)
+
 # A source named *_ISA.cc is compiled for that instruction set, and only on its architecture.
 set(avx2 -mavx2 -mfma -mf16c)
 set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)

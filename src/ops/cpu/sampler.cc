@@ -180,18 +180,34 @@ void Sampler::SelectNucleus(std::span<const float> row, float floor, float top_p
 
   // Even a whole row of tokens this light would fit in what is dropped.
   const double light = std::max(static_cast<double>(total - needed) / Count(row), 1.0);
-  SelectFrom(row, std::max(floor, static_cast<float>(math::Log(light / kUnitWeight) - 0.01)));
+  floor = std::max(floor, static_cast<float>(math::Log(light / kUnitWeight) - 0.01));
+  SelectFrom(row, floor);
+  const auto weight_of = [&](const TokenValue& entry) {
+    return static_cast<std::int64_t>(weights_[ToIndex(entry.token)]);
+  };
+
+  // Many candidates first go into bands by value, which leaves one band in doubt.
+  auto low = candidates_.begin();
+  if (Count(candidates_) > kChunk) {
+    constexpr float kBandWidth = -1.0F / 16;
+    std::array<std::uint64_t, 448> bands{};  // Down to a weight of one.
+    for (const TokenValue& entry : candidates_) {
+      bands[static_cast<int>(entry.value / kBandWidth)] += weight_of(entry);
+    }
+    float top = 0;
+    for (int band = 0; bands[band] < needed; top += kBandWidth) needed -= bands[band++];
+    SelectFrom(row, std::max(floor, top + kBandWidth));
+    low = std::partition(candidates_.begin(), candidates_.end(),
+                         [top](const TokenValue& entry) { return entry.value > top; });
+  }
 
   // Bisects for the last token that is needed, without sorting either side.
-  auto low = candidates_.begin();
   auto high = candidates_.end();
   while (high - low > 1) {
     const auto middle = low + (high - low) / 2;
     std::nth_element(low, middle, high, kBetter);
     std::uint64_t weight = 0;
-    for (const TokenValue& entry : std::span(low, middle)) {
-      weight += static_cast<std::int64_t>(weights_[ToIndex(entry.token)]);
-    }
+    for (const TokenValue& entry : std::span(low, middle)) weight += weight_of(entry);
     if (weight >= needed) {
       high = middle;
     } else {
@@ -211,9 +227,10 @@ void Sampler::AppendChunk(std::span<const float> row, int first, float floor) {
   std::array<int, kChunk> indices;
   const int count = std::min(kChunk, Count(row) - first);
   const int found = kernels_->collect(&row[first], count, floor, indices.data());
-  for (const int index : std::span(indices).first(found)) {
-    candidates_.push_back({TokenId{first + index}, row[first + index]});
-  }
+  if (found == 0) return;
+  candidates_.resize(candidates_.size() + found);
+  std::transform(indices.begin(), indices.begin() + found, candidates_.end() - found,
+                 [&](int i) { return TokenValue{TokenId{first + i}, row[first + i]}; });
 }
 
 void Sampler::KeepOnlyCandidates(std::span<float> row) const {

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <bit>
+#include <cstdint>
 #include <cstring>
 #include <limits>
 
@@ -15,31 +16,38 @@ namespace {
 
 static_assert(KvShape::kBlockMultiple % kLanes == 0);
 
+// Keeps infinities and NaNs. Compares integers, which the compiler can vectorise.
+float Saturate(float x, float most) {
+  const auto bits = std::bit_cast<std::int32_t>(x);
+  const std::int32_t magnitude = bits & 0x7FFFFFFF;
+  const std::int32_t excess = std::max(magnitude - std::bit_cast<std::int32_t>(most), 0);
+  return std::bit_cast<float>(bits - (magnitude < 0x7F800000 ? excess : 0));
+}
+
 template <DType kType>
 auto Narrow(float x) {
-  constexpr float kLargestFloat16 = 65504;
-  constexpr float kLargestBFloat16 = 0x1.FEp127F;
-  const auto saturate = [x](float most) { return std::isinf(x) ? x : std::clamp(x, -most, most); };
   if constexpr (kType == DType::kFloat32) {
     return x;
   } else if constexpr (kType == DType::kFloat16) {
-    return FloatToFloat16(saturate(kLargestFloat16));
+    return FloatToFloat16(Saturate(x, 65504));
   } else if constexpr (kType == DType::kBFloat16) {
-    return FloatToBFloat16(saturate(kLargestBFloat16));
+    return FloatToBFloat16(Saturate(x, 0x1.FEp127F));
   } else {
     return FloatToFloat8<kType>(x);
   }
 }
 
 template <DType kType>
-void StoreAs(const float* key, const float* value, int head_dim, int slot, std::byte* tile) {
-  const auto put = [tile](int index, auto narrow) {
-    std::memcpy(tile + index * sizeof(narrow), &narrow, sizeof(narrow));
-  };
+[[gnu::flatten]] void StoreAs(const float* key, const float* value, int head_dim, int slot,
+                              std::byte* tile) {
+  constexpr std::size_t kBytes = SizeOf(kType);
+  std::array<decltype(Narrow<kType>(0)), KvShape::kMaxHeadDim> narrow;
+  std::transform(key, key + head_dim, narrow.begin(), [](float x) { return Narrow<kType>(x); });
   for (int i = 0; i < head_dim; ++i) {
-    put(i * kLanes + slot, Narrow<kType>(key[i]));
-    put((kLanes + slot) * head_dim + i, Narrow<kType>(value[i]));
+    std::memcpy(tile + (i * kLanes + slot) * kBytes, &narrow[i], kBytes);
   }
+  std::transform(value, value + head_dim, narrow.begin(), [](float x) { return Narrow<kType>(x); });
+  std::memcpy(tile + (kLanes + slot) * head_dim * kBytes, narrow.data(), head_dim * kBytes);
 }
 
 }  // namespace

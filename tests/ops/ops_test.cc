@@ -1,0 +1,225 @@
+#include <algorithm>
+#include <cfenv>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "harness.h"
+#include "ops/cpu/cpu_ops.h"
+#include "ops/cpu/self_check.h"
+#include "reference.h"
+
+namespace lockstep::test {
+namespace {
+
+using enum DType;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+constexpr DType kCacheTypes[] = {kFloat32, kFloat16, kBFloat16, kFloat8E4M3, kFloat8E5M2};
+
+Matrix View(std::vector<float>& values, int cols) {
+  return {values.data(), Count(values) / cols, cols, cols};
+}
+
+std::unique_ptr<Ops> FastestOps(int threads) {
+  return cpu::CreateCpuOps({.threads = threads, .isa = cpu::SupportedIsas().back()});
+}
+
+// The scalar result, which every other back end and thread count must repeat.
+std::vector<float> Unanimous(const std::function<std::vector<float>(Ops&)>& compute) {
+  std::vector<float> scalar = compute(*Backends()[0].Create(1));
+  for (const Backend& backend : Backends()) {
+    for (const int threads : {1, 3}) {
+      // The slow ones need not run twice.
+      if (threads == 1 && (backend.name == "scalar" || backend.name.starts_with("emul"))) continue;
+      EXPECT_TRUE(SameBits(compute(*backend.Create(threads)), scalar))
+          << backend.name << " on " << threads << " threads";
+    }
+  }
+  return scalar;
+}
+
+TEST(RmsNorm, NormalisesEachRunByItself) {
+  for (const int size : {1, 7, 16, 24, 129, 1024}) {
+    const int cols = 3 * size;
+    const std::vector<float> x = RandomNormal(11 * cols, 1, 0.01F);
+    const std::vector<float> gains = RandomNormal(size, 2);
+    std::vector<double> expected;
+    for (auto run = x.begin(); run != x.end(); run += size) {
+      const double rms = std::sqrt(std::inner_product(run, run + size, run, 0.0) / size + 1e-5);
+      for (int i = 0; i < size; ++i) expected.push_back(run[i] / rms * gains[i]);
+    }
+    const std::vector<float> actual = Unanimous([&](Ops& ops) {
+      const Vector gain{ops.Allocate(size), size};
+      ops.Upload(gains, {gain.data.get(), 1, size, size});
+      std::vector<float> out = x;
+      ops.RmsNorm(View(out, cols), gain, 1e-5F, View(out, cols));
+      return out;
+    });
+    EXPECT_LT(WorstError(actual, expected), 5e-7) << size;
+  }
+}
+
+TEST(SwiGlu, FollowsTheFormulaAndWritesOnlyItsColumns) {
+  for (const int cols : {3, 16, 1001}) {
+    std::vector<float> x = RandomNormal(13 * 2 * cols, 1, 5);
+    std::ranges::copy(std::vector{-1e30F, 1e30F, -88.5F}, x.begin());
+    std::vector<double> expected(x.begin(), x.end());
+    for (int i = 0; i < Count(x); ++i) {
+      if (i / cols % 2 == 0) expected[i] *= x[i + cols] / (1 + std::exp(-expected[i]));
+    }
+    const std::vector<float> actual = Unanimous([&](Ops& ops) {
+      std::vector<float> out = x;
+      const Matrix both = View(out, 2 * cols);
+      ops.SwiGlu(both.Cols(0, cols), both.Cols(cols, cols), both.Cols(0, cols));
+      return out;
+    });
+    EXPECT_LT(WorstError(actual, expected), 5e-7) << cols;
+  }
+}
+
+TEST(Rope, TurnsPairsAndLeavesTheRestOfAHead) {
+  const std::vector positions{0, 1, 2, 1000, 32767, 262143, 1'000'000};
+  for (const auto& shape : {std::pair{8, 4}, {40, 20}, {128, 64}, {256, 32}}) {
+    const int head_dim = shape.first;
+    const int pairs = shape.second;
+    RopeSpec rope{.magnitude = 1.25F};
+    for (int i = 0; i < pairs; ++i) rope.frequencies.push_back(std::pow(1e4F, -1.0F * i / pairs));
+    const std::vector<float> x = RandomNormal(Count(positions) * 3 * head_dim, 1);
+    std::vector<double> expected(x.begin(), x.end());
+    for (int at = 0; at < Count(x); ++at) {
+      if (at % head_dim >= pairs) continue;
+      const double angle = positions[at / head_dim / 3] * rope.frequencies[at % head_dim];
+      expected[at] = 1.25 * (x[at] * std::cos(angle) - x[at + pairs] * std::sin(angle));
+      expected[at + pairs] = 1.25 * (x[at + pairs] * std::cos(angle) + x[at] * std::sin(angle));
+    }
+    const std::vector<float> actual = Unanimous([&](Ops& ops) {
+      std::vector<float> angles(positions.size() * 2 * pairs);
+      std::vector<float> out = x;
+      ops.RopeAngles(rope, positions, View(angles, 2 * pairs));
+      ops.Rotate(View(angles, 2 * pairs), head_dim, View(out, 3 * head_dim));
+      return out;
+    });
+    EXPECT_LT(WorstError(actual, expected), 5e-7) << head_dim;
+  }
+}
+
+TEST(Attention, FollowsTheFormulaOnEveryBackend) {
+  const std::vector<AttentionProblem> problems{
+      {2, 1, 8, kFloat32, {270, 1, 17}}, {6, 2, 24, kBFloat16, {33, 20}, std::nullopt, true},
+      {1, 1, 70, kFloat16, {140}, 20},   {5, 1, 2, kFloat8E4M3, {135}, 3, true},
+      {2, 2, 32, kFloat8E5M2, {40}},     {4, 1, 256, kBFloat16, {18}},
+      {50, 1, 16, kFloat16, {5}, 1},
+  };
+  for (const AttentionProblem& shape : problems) {
+    const AttentionProblem problem = WithRandomInputs(shape);
+    const std::vector<float> actual = Unanimous(
+        [&](Ops& ops) { return RunAttention(ops, problem, {.chunks = {1, 2, 29, 3, 4, 5}}); });
+    EXPECT_LT(WorstError(actual, ReferenceAttention(problem)), 1e-5) << problem.head_dim;
+  }
+}
+
+TEST(Attention, DoesNotDependOnChunksBlocksBatchOrThreads) {
+  const std::vector<AttentionPlan> plans{
+      {.block_size = 48},
+      {.chunks = {1}},
+      {.block_size = 256, .chunks = {127, 2, 16, 1}},
+      {.block_size = 32, .chunks = {6, 1, 50}, .batched = false},
+  };
+  for (const AttentionProblem& shape :
+       std::vector<AttentionProblem>{{9, 3, 64, kBFloat16, {300, 129, 16}},
+                                     {2, 1, 24, kFloat8E4M3, {700, 40}, 200, true},
+                                     {4, 2, 16, kFloat32, {290}, 16}}) {
+    const AttentionProblem problem = WithRandomInputs(shape);
+    const auto plain = RunAttention(*FastestOps(1), problem, {.chunks = {1}, .batched = false});
+    ASSERT_LT(WorstError(plain, ReferenceAttention(problem)), 1e-5);
+    const auto ops = FastestOps(3);
+    for (int i = 0; i < Count(plans); ++i) {
+      EXPECT_TRUE(SameBits(RunAttention(*ops, problem, plans[i]), plain))
+          << "head_dim " << problem.head_dim << ", plan " << i;
+    }
+  }
+}
+
+TEST(Attention, ANanReachesExactlyTheRowsThatSeeIt) {
+  constexpr int kHeadDim = 8;
+  for (const DType dtype : kCacheTypes) {
+    for (const auto operand : {&AttentionProblem::k, &AttentionProblem::v}) {
+      AttentionProblem problem = WithRandomInputs({1, 1, kHeadDim, dtype, {140, 9}, 7});
+      (problem.*operand)[125 * kHeadDim] = std::nanf("");
+      const std::vector<float> out =
+          Unanimous([&](Ops& ops) { return RunAttention(ops, problem, {}); });
+      for (int row = 0; row < 149; ++row) {
+        EXPECT_EQ(std::isnan(out[row * kHeadDim]), row >= 125 && row < 132)
+            << NameOf(dtype) << ", row " << row;
+      }
+    }
+  }
+}
+
+// With a window of one, a row's output is its own value as the cache keeps it.
+TEST(Attention, TheCacheKeepsEveryValueOfItsTypeAndSaturates) {
+  for (const DType dtype : {kFloat16, kBFloat16, kFloat8E4M3, kFloat8E5M2}) {
+    const std::vector<double>& values = ValuesOf(dtype);
+    const int rows = CeilDiv(Count(values) + 2, 256);
+    AttentionProblem problem = WithRandomInputs({1, 1, 256, dtype, {rows}, 1});
+    for (int i = 0; i < Count(values); ++i) problem.v[i] = (i % 2 == 0 ? 1 : -1) * values[i];
+    problem.v[values.size()] = 3.4e38F;
+    problem.v[values.size() + 1] = -3.4e38F;
+    const std::vector<float> out =
+        Unanimous([&](Ops& ops) { return RunAttention(ops, problem, {.chunks = {1}}); });
+    EXPECT_EQ(WorstError(out, ReferenceAttention(problem)), 0) << NameOf(dtype);
+  }
+}
+
+TEST(CpuOps, IgnoresTheCallersRoundingMode) {
+  const auto ops = FastestOps(1);
+  const auto compute = [&](int mode) {
+    std::vector<float> x = RandomNormal(64, 1);
+    std::vector<float> angles(64);
+    const RopeSpec rope{RandomNormal(16, 2)};
+    const auto cache = ops->CreateKvCache({1, 1, 32}, 1);
+    const BlockId block{};
+    const SequenceSpan sequence{2, 0, {&block, 1}};
+    const Matrix rows = View(x, 32);
+    std::fesetround(mode);
+    ops->RopeAngles(rope, std::vector{5, 6}, View(angles, 32));
+    ops->Rotate(View(angles, 32), 32, rows);
+    ops->SwiGlu(rows, rows, rows);
+    ops->Attention(rows, rows, rows, {&sequence, 1}, {}, *cache, View(angles, 32));
+    std::fesetround(FE_TONEAREST);
+    return angles;
+  };
+  EXPECT_TRUE(SameBits(compute(FE_UPWARD), compute(FE_TONEAREST)));
+}
+
+TEST(SelfCheck, PassesOnEveryInstructionSet) {
+  for (const cpu::Isa isa : cpu::SupportedIsas()) {
+    for (const DType dtype : {kFloat32, kBFloat16}) {
+      EXPECT_EQ(cpu::CreateCpuOps({2, isa, dtype})->Description(),
+                fmt::format("cpu ({}, 2 threads)", NameOf(isa)));
+    }
+  }
+}
+
+TEST(SelfCheck, NamesTheOperationInWhichOneBitDiffers) {
+  cpu::VectorKernels faulty = cpu::kScalarVectorKernels;
+  faulty.attention.finish = [](const cpu::HeadVector& total, int head_dim, float* out) {
+    cpu::kScalarVectorKernels.attention.finish(total, head_dim, out);
+    out[head_dim - 1] = std::nextafter(out[head_dim - 1], 0.0F);
+  };
+  const auto scalar = cpu::CreateCpuOps({});
+  EXPECT_THAT([&] { cpu::RequireSameBits(*cpu::CreateCpuOps({}, faulty), *scalar); },
+              ThrowsMessage<ConfigError>(AllOf(HasSubstr("attention"), HasSubstr("LOCKSTEP_ISA"))));
+  EXPECT_THAT([&] { cpu::RequireSameBits(*cpu::CreateCpuOps({.dtype = kFloat32}), *scalar); },
+              ThrowsMessage<ConfigError>(HasSubstr("matrix product")));
+}
+
+}  // namespace
+}  // namespace lockstep::test
