@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "text/jinja/expression_parser.h"
+#include "text/jinja/late_variables.h"
 #include "text/jinja/token_stream.h"
 
 namespace lockstep::jinja {
@@ -213,6 +214,7 @@ Template Parse(std::string_view source, int& line) {
   }
   Template parsed = Parser(source, line).Run();
   RejectUnknownBuiltins(parsed.body, line);
+  HideLateVariables(parsed);
   return parsed;
 }
 

@@ -15,7 +15,9 @@ namespace lockstep::jinja {
 class Scope {
  public:
   // `parent` is the scope around this one in the template's text, or null.
-  Scope(const Scope* parent, Budget& budget) : parent_(parent), lease_(budget) {}
+  Scope(const Scope* parent, Budget& budget) : parent_(parent), lease_(budget) {
+    budget.Spend(kStepsToEnter);
+  }
 
   void Set(Symbol symbol, Value value) {
     lease_.budget().Spend(variables_.size() / kVariablesPerStep);
@@ -46,6 +48,7 @@ class Scope {
   }
 
  private:
+  static constexpr std::size_t kStepsToEnter = 6;  // It allocates.
   static constexpr std::size_t kVariablesPerStep = 16;
 
   const Scope* parent_;
