@@ -1,0 +1,3 @@
+find_package(OpenSSL REQUIRED)
+
+lockstep_test(jinja lockstep_text OpenSSL::Crypto)
