@@ -16,7 +16,7 @@ void AcceptanceRates::Record(int evidence, bool accepted) {
 }
 
 float AcceptanceRates::Estimate(int evidence, float prior) const {
-  constexpr float kPriorWeight = 4;
+  constexpr float kPriorWeight = 2;
   const Tally& tally = tallies_.at(LevelOf(evidence));
   return (tally.accepted + kPriorWeight * prior) / (tally.tried + kPriorWeight);
 }

@@ -21,7 +21,7 @@ struct Sequence {
   SequenceCache cache;
 
   int max_drafts = 0;
-  AcceptanceRates acceptance{16};
+  AcceptanceRates acceptance{32};
 
   Usage usage;
   Seconds arrived{};

@@ -1,0 +1,1 @@
+lockstep_test(engine lockstep_engine_harness)

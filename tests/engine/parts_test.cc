@@ -1,0 +1,256 @@
+// The engine's parts, each against values worked out by hand.
+
+#include <climits>
+#include <cmath>
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "draft/draft_length.h"
+#include "draft/ngram_drafter.h"
+#include "draft/speculative_config.h"
+#include "draft/step_cost.h"
+#include "engine/reply.h"
+#include "engine/stop_strings.h"
+#include "harness/dice.h"
+#include "sampling/sampling_rules.h"
+
+namespace lockstep {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::ThrowsMessage;
+
+std::vector<TokenId> Ids(std::initializer_list<int> ids) {
+  std::vector<TokenId> tokens;
+  for (const int id : ids) tokens.push_back(TokenId{id});
+  return tokens;
+}
+
+TEST(SamplingRules, EachDraftRowHasTheHistoryThatItWouldHaveHadWithoutSpeculation) {
+  const SamplingOptions options{.presence_penalty = 0.5,
+                                .frequency_penalty = 0.25,
+                                .repetition_penalty = 2,
+                                .bad_words = {Ids({7, 7, 9}), Ids({3, 7, 8})}};
+  SamplingRules rules(options, Ids({5, 3}), {.min_tokens = 2, .tokens = Ids({0})});
+  rules.Commit(TokenId{7});
+  const std::vector<SampleSpec> specs = rules.Specs(Ids({7, 4}));
+
+  ASSERT_EQ(specs.size(), 3);
+  EXPECT_EQ(specs[0].position, 3);
+  EXPECT_EQ(specs[0].banned, Ids({0}));  // A bad word cannot start in the prompt.
+  EXPECT_EQ(specs[1].banned, Ids({9}));
+  EXPECT_THAT(specs[2].banned, IsEmpty());
+  EXPECT_EQ(specs[2].position, 5);
+  EXPECT_EQ(specs[2].repeated, Ids({3, 4, 5, 7}));
+  EXPECT_THAT(specs[2].penalties,
+              ElementsAre(TokenValue{TokenId{4}, 0.75}, TokenValue{TokenId{7}, 1}));
+  EXPECT_EQ(rules.Specs({})[0].repeated, Ids({3, 5, 7})) << "the drafts left a trace";
+}
+
+TEST(SamplingRules, NormalisesTemperatureAndBias) {
+  const auto spec = [](const SamplingOptions& options) {
+    return SamplingRules(options, Ids({1}), {}).Specs({})[0];
+  };
+  EXPECT_EQ(spec({.temperature = 9e-6F}).temperature, 0);
+  EXPECT_EQ(spec({.temperature = 2e-5F}).temperature, 0.01F);
+  EXPECT_THAT(spec({.logit_bias = {{TokenId{2}, 1}, {TokenId{2}, -500}}}).bias,
+              ElementsAre(TokenValue{TokenId{2}, -100}));
+}
+
+TEST(StopStrings, AgreeWithASearchOfTheWholeTextHoweverItIsCut) {
+  test::Dice dice(1);
+  const auto word = [&](int length) {
+    std::string text;
+    while (Count(text) < length) text += dice.Pick({'a', 'b'});
+    return text;
+  };
+  for (int round = 0; round < 2000; ++round) {
+    const std::vector<std::string> stops{word(dice.Between(1, 7)), word(dice.Between(2, 7))};
+    const std::string text = word(16);
+    const bool include = dice.OneIn(2);
+
+    std::string expected = text;
+    std::optional<std::string> expected_stop;
+    std::size_t earliest = text.size() + 1;
+    for (const std::string& stop : stops) {
+      const std::size_t at = text.find(stop);
+      if (at == std::string::npos || at + stop.size() >= earliest) continue;
+      earliest = at + stop.size();
+      expected = text.substr(0, include ? earliest : at);
+      expected_stop = stop;
+    }
+
+    StopStrings matcher(stops, include);
+    std::string released;
+    std::optional<std::string> found;
+    for (std::size_t at = 0, piece = 0; at < text.size() && !found; at += piece) {
+      piece = dice.Between(0, 5);
+      found = matcher.Append(text.substr(at, piece), true, released);
+    }
+    if (!found) matcher.Finish(released);
+    ASSERT_EQ(released, expected) << text << " " << stops[0] << " " << stops[1];
+    ASSERT_EQ(found, expected_stop);
+  }
+}
+
+// Commits `tokens` until the reply ends.
+Update Play(const StopOptions& stopping, std::initializer_list<int> tokens) {
+  static const Vocabulary vocabulary(
+      {{"<eos>", true}, {"<end>", true}, {"one"}, {" two"}, {" three"}, {"\xC3"}, {"\xA9"}});
+  Reply reply({.prompt = Ids({2}), .stopping = stopping}, vocabulary, {.eos_tokens = Ids({0, 1})});
+  for (const TokenId token : Ids(tokens)) {
+    if (!reply.finish()) reply.Commit({.token = token}, false);
+  }
+  return reply.TakeUpdate().value();
+}
+
+TEST(Reply, EndsAtTheFirstRuleThatHolds) {
+  Update update = Play({.max_tokens = 3, .stop = {"wo th"}}, {2, 3, 4, 2});
+  EXPECT_EQ(update.text, "one t");
+  EXPECT_EQ(update.tokens.size(), 3);
+  EXPECT_EQ(std::get<std::string>(update.finish->stop_reason), "wo th");
+
+  update = Play({.max_tokens = 2, .stop = {"wo th"}}, {2, 3, 4});
+  EXPECT_EQ(update.text, "one two");
+  EXPECT_EQ(update.finish->reason, FinishReason::kLength);
+
+  update = Play({.max_tokens = 2}, {2, 0});
+  EXPECT_EQ(update.finish->reason, FinishReason::kStop);
+  EXPECT_TRUE(std::holds_alternative<std::monostate>(update.finish->stop_reason));
+  EXPECT_EQ(std::get<TokenId>(Play({}, {2, 1}).finish->stop_reason), TokenId{1});
+}
+
+TEST(Reply, HonoursTheOptionsThatMoveItsEnd) {
+  EXPECT_EQ(Play({.stop_token_ids = Ids({3}), .ignore_eos = true}, {0, 2, 3, 4}).text, "one");
+  EXPECT_EQ(Play({.include_stop_str_in_output = true, .stop_token_ids = Ids({3})}, {2, 3}).text,
+            "one two");
+  EXPECT_EQ(Play({.min_tokens = 2, .stop = {"two"}}, {2, 3, 3}).text, "one two ");
+  EXPECT_THAT(Play({.max_tokens = 0}, {2}).tokens, IsEmpty());
+}
+
+TEST(Reply, HoldsBackWhatIsUnfinished) {
+  EXPECT_EQ(Play({.stop = {"two!"}}, {2, 3}).text, "one ");
+  EXPECT_EQ(Play({}, {2, 5}).text, "one");
+  EXPECT_EQ(Play({}, {2, 5, 6}).text, "oneé");
+  EXPECT_EQ(Play({.max_tokens = 2}, {2, 5}).text, "one\uFFFD");
+}
+
+TEST(Request, IsRefusedWithTheNameOfTheField) {
+  const auto field = [](const std::function<void(Request&)>& change) -> std::string {
+    Request request{.prompt = Ids({1, 2}), .stopping = {.max_tokens = 6}};
+    change(request);
+    try {
+      Validate(request, {.vocab_size = 10, .max_model_len = 8, .eos_tokens = Ids({0})});
+    } catch (const RequestError& error) {
+      return error.field();
+    }
+    return "valid";
+  };
+  EXPECT_EQ(field([](Request&) {}), "valid");
+  EXPECT_EQ(field([](Request& r) { r.prompt.clear(); }), "prompt");
+  EXPECT_EQ(field([](Request& r) { r.prompt = Ids({-3}); }), "prompt");
+  EXPECT_EQ(field([](Request& r) { r.prompt = Ids({10}); }), "prompt");
+  EXPECT_EQ(field([](Request& r) { r.stopping.max_tokens = 7; }), "input_tokens");
+  EXPECT_EQ(field([](Request& r) { r.stopping.max_tokens = INT_MAX; }), "input_tokens");
+  EXPECT_EQ(field([](Request& r) { r.stopping.min_tokens = 7; }), "min_tokens");
+  EXPECT_EQ(field([](Request& r) { r.stopping.stop = {""}; }), "stop");
+  EXPECT_EQ(field([](Request& r) { r.sampling.temperature = NAN; }), "temperature");
+  EXPECT_EQ(field([](Request& r) { r.sampling.top_p = 0; }), "top_p");
+  EXPECT_EQ(field([](Request& r) { r.sampling.logit_bias = {{TokenId{10}, 1}}; }), "logit_bias");
+  EXPECT_EQ(field([](Request& r) { r.logprobs = 11; }), "logprobs");
+  EXPECT_EQ(field([](Request& r) {
+              r.sampling.allowed_token_ids = Ids({0});
+              r.stopping.min_tokens = 1;
+            }),
+            "allowed_token_ids");
+}
+
+Draft Lookup(std::initializer_list<int> text, int shortest, int longest) {
+  const std::vector<TokenId> tokens = Ids(text);
+  const DraftQuery query{.tokens = tokens, .limit = 3};
+  return NgramDrafter(shortest, longest).Propose({&query, 1}).at(0);
+}
+
+TEST(NgramDrafter, CopiesWhatFollowedTheLongestMatchAndOfEqualsTheLatest) {
+  EXPECT_EQ(Lookup({1, 2, 3, 4, 5, 2, 6, 1, 2}, 1, 4).tokens, Ids({3, 4, 5}));
+  EXPECT_EQ(Lookup({1, 2, 3, 4, 5, 2, 6, 1, 2}, 1, 4).evidence, 2);
+  EXPECT_EQ(Lookup({1, 2, 3, 4, 5, 2, 6, 1, 2}, 1, 1).tokens, Ids({6, 1, 2}));
+  EXPECT_THAT(Lookup({1, 2, 3, 4, 5, 2, 6, 1, 2}, 3, 4).tokens, IsEmpty());
+  EXPECT_EQ(Lookup({9, 7, 8, 7}, 1, 4).tokens, Ids({8, 7, 8}));
+  EXPECT_THAT(Lookup({7}, 1, 4).tokens, IsEmpty());
+}
+
+StepWork Rows(int rows) {
+  StepWork work;
+  work.Add(100, rows, rows);
+  return work;
+}
+
+// Trained on steps that cost 10 ms, and `row` more for each row, give or take a tenth.
+StepCost CostOf(Seconds row) {
+  test::Dice dice(1);
+  StepCost cost;
+  for (int step = 0; step < 300; ++step) {
+    const int rows = dice.Pick({1, 1, 3, 9});
+    cost.Observe(Rows(rows), (Seconds(0.01) + rows * row) * (dice.Between(90, 110) / 100.0));
+  }
+  return cost;
+}
+
+TEST(StepCost, LearnsThePriceOfARowAndKeepsItThroughStepsOfOneSize) {
+  StepCost cost = CostOf(Seconds(0.003));
+  EXPECT_NEAR(cost.Marginal(Rows(1)).count(), 0.003, 0.0004);
+  for (int step = 0; step < 5000; ++step) cost.Observe(Rows(1), Seconds(step % 99 ? 0.013 : 5));
+  EXPECT_NEAR(cost.Marginal(Rows(1)).count(), 0.003, 0.001);
+  EXPECT_NEAR(cost.Predict(Rows(1)).count(), 0.013, 0.001);
+}
+
+TEST(DraftLength, FollowsTheChancesThePriceOfARowAndTheLoad) {
+  const std::vector<DraftOffer> offers{{100, {0.95F, 0.6F, 0.3F, 0.05F}}};
+  const StepCost cheap = CostOf(Seconds(0.0005));
+  EXPECT_THAT(ChooseDraftLengths(offers, Rows(1), cheap, 99), ElementsAre(3));
+  EXPECT_THAT(ChooseDraftLengths(offers, Rows(1), cheap, 2), ElementsAre(2));
+  EXPECT_THAT(ChooseDraftLengths(offers, Rows(90), cheap, 99), ElementsAre(1));
+  EXPECT_THAT(ChooseDraftLengths(offers, Rows(1), CostOf(Seconds(0.02)), 99), ElementsAre(1));
+}
+
+TEST(DraftLength, PinnedDraftsShareATightBudget) {
+  const std::vector<DraftOffer> offers{{0, {0, 0, 0, 0}}, {0, {0}}, {0, {0, 0, 0}}};
+  EXPECT_THAT(FullDraftLengths(offers, 99), ElementsAre(4, 1, 3));
+  EXPECT_THAT(FullDraftLengths(offers, 5), ElementsAre(2, 1, 2));
+}
+
+SpeculativeConfig Parse(std::string_view text) { return ParseSpeculativeConfig(ParseJson(text)); }
+
+TEST(SpeculativeConfig, ReadsTheKeysOfVllmAndOurSwitches) {
+  EXPECT_EQ(Describe(Parse(R"({"method": "ngram", "num_speculative_tokens": 5,
+                               "prompt_lookup_max": 4, "enforce_eager": true})")),
+            "ngram, up to 5 draft tokens, from matches of 4 to 4");
+  EXPECT_EQ(Describe(Parse(R"({"num_speculative_tokens": 3, "adaptive": false})")),
+            "ngram, always 3 draft tokens, from matches of 5 to 5");
+  EXPECT_FALSE(Parse(R"({"method": "mtp", "num_speculative_tokens": 0})").enabled());
+}
+
+TEST(SpeculativeConfig, NamesWhatItRefuses) {
+  const auto refused = [](const char* text, const char* cause) {
+    EXPECT_THAT([&] { Parse(text); }, ThrowsMessage<ConfigError>(HasSubstr(cause)));
+  };
+  refused("[]", "JSON object");
+  refused(R"({"method": "medusa"})", "medusa");
+  refused(R"({"num_speculative_tokens": 129})", "0 to 128");
+  refused(R"({"num_speculative_tokens": "5"})", "integer");
+  refused(R"({"num_speculative_token": 5})", "\"num_speculative_token\"");
+  refused(R"({"adaptive": 0})", "true or false");
+  refused(R"({"prompt_lookup_min": 3, "prompt_lookup_max": 2})", "must not exceed");
+}
+
+}  // namespace
+}  // namespace lockstep
