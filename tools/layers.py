@@ -32,7 +32,9 @@ def violations(root: Path) -> Iterator[str]:
                 continue
             quote, header = include.groups()
             folder = header.split("/")[0]
-            if (quote == '"' or folder in layers) and folder not in layers[: layers.index(layer) + 1]:
+            if (quote == '"' or folder in layers) and folder not in layers[
+                : layers.index(layer) + 1
+            ]:
                 yield f"{name}:{number}: {layer}/ may not include {header}"
             for owner, pattern, reason in FORBIDDEN:
                 if owner == layer and re.fullmatch(pattern, header):

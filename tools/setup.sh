@@ -1,0 +1,82 @@
+# What ./run needs of the machine. Sourced by it, with $root, $build and $cache set.
+
+# Debian 12's packages, by purpose.
+declare -A packages=(
+  [server]="ca-certificates ccache cmake g++ libboost1.81-dev libcli11-dev libcurl4-openssl-dev
+    libfmt-dev libpcre2-dev librandom123-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev
+    mold ninja-build nlohmann-json3-dev pkgconf prometheus-cpp-dev zlib1g-dev"
+  [python]="python3 python3-venv"
+  [development]="clang-format-19 clang-tidy-19 git libgmock-dev libgtest-dev libsimde-dev"
+  [arm]="g++-aarch64-linux-gnu googletest qemu-user"
+)
+
+say() { echo "run: $*" >&2; }
+fail() { say "$@" && exit 1; }
+
+# install_packages PURPOSE
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian. If the build fails, install the equivalents of:" ${packages[$1]}
+    return
+  fi
+  local installed name missing=() as_root=()
+  installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
+  for name in ${packages[$1]}; do
+    grep -qxF "installed $name" <<<"$installed" || missing+=("$name")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "As root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  # One unreachable source need not stop an installation from the others.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 ||
+    fail "Could not install ${missing[*]}. These are Debian 12's names for them."
+}
+
+# use_python NAME: puts an environment with tools/requirements/NAME.txt on the path.
+use_python() {
+  local requirements=$root/tools/requirements/$1.txt
+  local environment
+  environment=$cache/python-$1-$(sha256sum <"$requirements" | cut -c1-12)
+  if [[ ! -e $environment/complete ]]; then
+    install_packages python
+    say "Installing Python's $1 packages"
+    python3 -m venv --clear "$environment"
+    "$environment/bin/pip" install --quiet --requirement "$requirements" >&2
+    touch "$environment/complete"
+  fi
+  PATH=$environment/bin:$PATH
+}
+
+# compile TARGET. Only the server builds without the tests' packages.
+compile() {
+  local tests=OFF
+  install_packages server
+  if [[ $1 != lockstep ]]; then
+    install_packages development
+    tests=ON
+  fi
+  if [[ ! -e $build/build.ninja ]] ||
+    ! grep -qxE "LOCKSTEP_TESTS:BOOL=(ON|$tests)" "$build/CMakeCache.txt"; then
+    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DLOCKSTEP_TESTS=$tests >&2
+  fi
+  ninja -C "$build" -j "$(nproc)" "$1" >&2
+}
+
+# Sets the variables through which tests find a real model, and other projects' templates and
+# configs. Tests skip aloud without them.
+find_test_inputs() {
+  local beside
+  for beside in "$root"/../*/data; do
+    if [[ -d $beside/chat_templates ]]; then export LOCKSTEP_TEST_DATA=${LOCKSTEP_TEST_DATA:-$beside}; fi
+  done
+  if [[ -z ${LOCKSTEP_TEST_MODEL-} ]]; then
+    LOCKSTEP_TEST_MODEL=$(python "$root/tools/fetch_test_model.py") || LOCKSTEP_TEST_MODEL=
+    export LOCKSTEP_TEST_MODEL
+  fi
+}
