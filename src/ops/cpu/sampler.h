@@ -13,7 +13,8 @@ struct SamplingKernels;
 
 // Turns one row of logits into a token, as ops/sample.h describes. The result depends on the row
 // and the spec alone. One thread at a time; it keeps its scratch memory from row to row.
-class Sampler {
+// The alignment keeps the samplers of two threads off one cache line.
+class alignas(64) Sampler {
  public:
   explicit Sampler(Isa isa);
   explicit Sampler(const SamplingKernels& kernels) : kernels_(&kernels) {}

@@ -82,46 +82,62 @@ class SamplingRecipes {
     return total;
   }
 
-  // Takes logarithms only for the few tokens that a bound on their noise cannot rule out.
   LOCKSTEP_KERNEL int Draw(const float* row, int count, std::uint64_t seed, int position) {
-    double best = kLeastNoise;
-    int winner = 0;
-    for (int first = 0; first < count; first += kWords * kLanes) {
-      const int length = count - first < kWords * kLanes ? count - first : kWords * kLanes;
-      V max = V::Splat(-math::kInfinity);
-      V::ForEach(length, [&](int at, int lanes) {
-        max = Max(max, V::Load(row + first + at, lanes, -math::kInfinity));
-      });
-      if (max.AtLeast(static_cast<float>(best) - kMostNoise) == 0) continue;
-
-      Bits words[kWords][V::kRegisters];
-      Philox(first / kWords, position, seed, words);
-      V::ForEach(length, [&](int at, int lanes) {
-        const Bits* bits = words[at / kLanes];
-        const V bound = V::Load(row + first + at, lanes, -math::kInfinity) +
-                        V::From([&](int i) { return NoiseBound(bits[i]); });
-        for (unsigned mask = bound.AtLeast(static_cast<float>(best)); mask != 0;) {
-          const int lane = __builtin_ctz(mask);
-          const int token = first + at + lane;
-          const auto word = V::template Read<std::uint32_t>(reinterpret_cast<const char*>(bits) +
-                                                            lane * sizeof(std::uint32_t));
-          if (const double score = row[token] + GumbelNoise(word); score > best) {
-            best = score;
-            winner = token;
-          }
-          mask &= (mask - 1) & bound.AtLeast(static_cast<float>(best));
-        }
-      });
+    Leader leader;
+    int first = 0;
+    for (; first + kGroup <= count; first += kGroup) {
+      Contest(row + first, first, seed, position, leader);
     }
-    return winner;
+    if (first < count) {
+      float padded[kGroup];
+      for (float& value : padded) value = -math::kInfinity;
+      std::memcpy(padded, row + first, (count - first) * sizeof(float));
+      Contest(padded, first, seed, position, leader);
+    }
+    return leader.token;
   }
 
  private:
   static constexpr int kRun = 1024;
   static constexpr int kWords = 4;  // That one counter yields.
+  static constexpr int kGroup = kWords * kLanes;
   // GumbelNoise lies between -3.14 and 22.88.
   static constexpr float kLeastNoise = -3.25F;
   static constexpr float kMostNoise = 23;
+
+  struct Leader {
+    double score = kLeastNoise;
+    int token = 0;
+  };
+
+  // Lets the kGroup tokens from `first` on compete. Takes logarithms only for the few that a bound
+  // on their noise cannot rule out.
+  static void Contest(const float* values, int first, std::uint64_t seed, int position,
+                      Leader& leader) {
+    V most = V::Load(values);
+    for (int word = 1; word < kWords; ++word) most = Max(most, V::Load(values + word * kLanes));
+    if (most.AtLeast(static_cast<float>(leader.score) - kMostNoise) == 0) return;
+
+    Bits words[kWords][V::kRegisters];
+    Philox(first / kWords, position, seed, words);
+    V bounds[kWords];
+    for (int word = 0; word < kWords; ++word) {
+      bounds[word] = V::Load(values + word * kLanes) +
+                     V::From([&](int i) { return NoiseBound(words[word][i]); });
+      most = word == 0 ? bounds[0] : Max(most, bounds[word]);
+    }
+    if (most.AtLeast(static_cast<float>(leader.score)) == 0) return;
+
+    std::uint32_t bits[kGroup];
+    float bound[kGroup];
+    std::memcpy(bits, words, sizeof(bits));
+    std::memcpy(bound, bounds, sizeof(bound));
+    for (int i = 0; i < kGroup; ++i) {
+      if (bound[i] < leader.score) continue;
+      const double score = values[i] + GumbelNoise(bits[i]);
+      if (score > leader.score) leader = {score, first + i};
+    }
+  }
 
   template <typename Body>
   static void ForEachRun(int count, const Body& body) {
