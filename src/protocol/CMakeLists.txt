@@ -1,0 +1,1 @@
+lockstep_library(protocol lockstep_engine)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checkpoint/generation_config.h"
+#include "engine/request.h"
+#include "protocol/chat_prompt.h"
+#include "text/tokenizer.h"
+
+namespace lockstep {
+
+// The flags that shape requests and replies.
+struct ApiOptions {
+  std::vector<std::string> model_names;  // At least one. Replies give the first.
+  int max_logprobs = 20;                 // -1 allows the whole vocabulary.
+  bool enable_prompt_tokens_details = false;
+  bool return_tokens_as_token_ids = false;
+};
+
+// What the routes know of the served model. Immutable, so any thread may use it; it outlives
+// every request.
+struct ApiContext {
+  ApiOptions options;
+  std::string model;  // The folder or hub id that was loaded.
+  std::string fingerprint;
+  RequestLimits limits;
+  GenerationDefaults defaults;
+  const Tokenizer& tokenizer;
+  const ChatPrompter& chat;
+};
+
+}  // namespace lockstep

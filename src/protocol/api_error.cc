@@ -1,0 +1,38 @@
+#include "protocol/api_error.h"
+
+#include "base/log.h"
+#include "protocol/json_writer.h"
+
+namespace lockstep {
+namespace {
+
+const char* TypeOf(int status) {
+  if (status == 404) return "NotFoundError";
+  return status < 500 ? "BadRequestError" : "InternalServerError";
+}
+
+}  // namespace
+
+ApiError ToApiError(const std::exception& exception) {
+  if (const auto* error = dynamic_cast<const RequestError*>(&exception)) {
+    const bool not_found = dynamic_cast<const NotFoundError*>(error) != nullptr;
+    return {not_found ? 404 : 400, error->what(), error->field()};
+  }
+  if (dynamic_cast<const Error*>(&exception) != nullptr) return {400, exception.what()};
+  LogError("A request failed: {}", exception.what());
+  return {500, "The server failed on this request; its log has the cause."};
+}
+
+std::string ErrorBody(const ApiError& error) {
+  return WriteObject([&](JsonWriter& json) {
+    json.Key("error").Object([&] {
+      json.Key("message").String(error.message);
+      json.Key("type").String(TypeOf(error.status));
+      json.Key("param");
+      error.param.empty() ? json.Null() : json.String(error.param);
+      json.Key("code").Int(error.status);
+    });
+  });
+}
+
+}  // namespace lockstep

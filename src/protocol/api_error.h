@@ -1,0 +1,29 @@
+#pragma once
+
+#include <exception>
+#include <string>
+
+#include "base/error.h"
+
+namespace lockstep {
+
+// A request for something that is not served here.
+class NotFoundError : public RequestError {
+ public:
+  using RequestError::RequestError;
+};
+
+// A failure, as the client is told of it.
+struct ApiError {
+  int status = 400;
+  std::string message;
+  std::string param;  // The field at fault, if one is.
+};
+
+// An Error is the client's mistake. Any other exception is ours, and is logged.
+ApiError ToApiError(const std::exception& exception);
+
+// {"error": {"message", "type", "param", "code"}}.
+std::string ErrorBody(const ApiError& error);
+
+}  // namespace lockstep

@@ -1,0 +1,116 @@
+#include "protocol/generation.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "base/error.h"
+#include "protocol/request_limits.h"
+
+namespace lockstep {
+namespace {
+
+// A lower bound on the tokens of `text`, from its start, that stops growing once above `enough`.
+std::int64_t CountSomeTokens(std::string_view text, int enough, const Tokenizer& tokenizer) {
+  constexpr std::size_t kSliceBytes = 64 << 10;
+  constexpr int kTokensPerCut = 64;  // More than cutting through one token can add.
+  std::int64_t count = 0;
+  while (text.size() > kSliceBytes && count <= enough) {
+    std::size_t cut = kSliceBytes;
+    while (cut < text.size() && (text[cut] & 0xC0) == 0x80) ++cut;
+    count += std::max(0, Count(tokenizer.Encode(text.substr(0, cut), false)) - kTokensPerCut);
+    text.remove_prefix(cut);
+  }
+  return count;
+}
+
+void Truncate(const GenerationSpec& spec, int max_model_len, std::vector<TokenId>& prompt) {
+  const auto [requested, keep_first] = spec.truncation;
+  if (!requested) return;
+  const int keep =
+      *requested == -1 ? std::max(1, max_model_len - spec.max_tokens.value_or(1)) : *requested;
+  if (Count(prompt) <= keep) return;
+  if (!keep_first) prompt.erase(prompt.begin(), prompt.end() - keep);
+  prompt.resize(keep);
+}
+
+int MaxTokens(int prompt_tokens, const GenerationSpec& spec, const ApiContext& context) {
+  const int room = context.limits.max_model_len - prompt_tokens;
+  if (const int needed = spec.max_tokens.value_or(1); needed > room) {
+    return needed;  // Which Validate refuses, with the numbers.
+  }
+  const int wanted = spec.max_tokens.value_or(spec.fallback_max_tokens.value_or(room));
+  return std::min({wanted, room, context.defaults.max_new_tokens.value_or(room)});
+}
+
+std::int64_t CountTokenIds(const Request& request) {
+  const SamplingOptions& sampling = request.sampling;
+  std::size_t ids = request.prompt.size() + request.stopping.stop_token_ids.size() +
+                    sampling.logit_bias.size() + sampling.allowed_token_ids.size();
+  for (const auto& word : sampling.bad_words) ids += word.size();
+  return static_cast<std::int64_t>(ids);
+}
+
+std::int64_t CountLogprobs(const Request& request) {
+  const auto per_position = [](std::optional<int> top) -> std::int64_t {
+    return top.value_or(-1) + 1;
+  };
+  return per_position(request.logprobs) * request.stopping.max_tokens +
+         per_position(request.prompt_logprobs) * Count(request.prompt);
+}
+
+}  // namespace
+
+std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens,
+                                  const GenerationSpec& spec, const ApiContext& context) {
+  // Ordinary text has about four bytes to a token, so a prompt that fits is rarely read twice, and
+  // one that nearly fits is told its exact length.
+  constexpr std::size_t kSuspectBytesPerToken = 16;
+  const int max_model_len = context.limits.max_model_len;
+  if (!spec.truncation.keep && text.size() > kSuspectBytesPerToken * max_model_len) {
+    const std::int64_t count = CountSomeTokens(text, max_model_len, context.tokenizer);
+    if (count > max_model_len) {
+      throw RequestError("input_tokens",
+                         "This model's maximum context length is {} tokens. However, your prompt "
+                         "contains at least {} input tokens. Shorten it.",
+                         max_model_len, count);
+    }
+  }
+  return context.tokenizer.Encode(text, add_special_tokens);
+}
+
+std::vector<Request> MakeChoices(GenerationSpec& spec, const ApiContext& context) {
+  if (std::int64_t{Count(spec.prompts)} * spec.n > limit::kChoices) {
+    throw RequestError("n", "{} prompts with n = {} make more than {} choices. Split the request.",
+                       spec.prompts.size(), spec.n, limit::kChoices);
+  }
+  std::vector<Request> choices;
+  std::int64_t token_ids = 0;
+  std::int64_t logprobs = 0;
+  for (std::vector<TokenId>& prompt : spec.prompts) {
+    Truncate(spec, context.limits.max_model_len, prompt);
+    Request request = spec.options;
+    request.prompt = prompt;
+    request.stopping.max_tokens = MaxTokens(Count(prompt), spec, context);
+    Validate(request, context.limits);
+
+    token_ids += CountTokenIds(request) * spec.n;
+    if (token_ids > limit::kTokenIds) {
+      throw RequestError("n",
+                         "The prompts and lists of ids, counted for every choice, come to more "
+                         "than {} token ids. Split the request.",
+                         limit::kTokenIds);
+    }
+    logprobs += CountLogprobs(request) * spec.n;
+    if (logprobs > limit::kLogprobs) {
+      throw RequestError("logprobs",
+                         "The reply could hold more than {} log-probabilities. Ask for fewer, or "
+                         "lower `max_tokens` or `n`.",
+                         limit::kLogprobs);
+    }
+    for (int i = 0; i < spec.n; ++i) choices.emplace_back(request).sampling.seed += i;
+  }
+  return choices;
+}
+
+}  // namespace lockstep

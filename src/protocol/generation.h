@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "engine/request.h"
+#include "protocol/api_context.h"
+#include "protocol/reply.h"
+
+namespace lockstep {
+
+// What every route that generates makes of its request. The engine accepts each of the choices.
+struct Generation {
+  std::vector<Request> choices;
+  Reply reply;
+};
+
+// Which tokens of an overlong prompt are kept.
+struct Truncation {
+  std::optional<int> keep;  // -1 keeps as many as leave room for the reply.
+  bool keep_first = false;
+};
+
+// A request in the terms that all routes share.
+struct GenerationSpec {
+  std::vector<std::vector<TokenId>> prompts;
+  Truncation truncation;
+  int n = 1;  // Choices for each prompt. The i-th adds i to the seed.
+  // A limit that the client gave must fit in the context; the fallback is cut to fit.
+  std::optional<int> max_tokens;
+  std::optional<int> fallback_max_tokens;
+  Request options;  // All else.
+};
+
+// Tokenises a prompt for `spec`. Refuses one that is far too long without reading all of it.
+std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens,
+                                  const GenerationSpec& spec, const ApiContext& context);
+
+// Truncates the prompts in place, and returns the choices, prompt by prompt. Throws RequestError
+// if the engine would refuse any, or they are too much together.
+std::vector<Request> MakeChoices(GenerationSpec& spec, const ApiContext& context);
+
+}  // namespace lockstep

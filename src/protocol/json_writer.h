@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/ids.h"
+
+namespace lockstep {
+
+// Appends compact JSON to a string. A reply can hold millions of log-probabilities, which as a
+// tree would take ten times the memory of their text.
+class JsonWriter {
+ public:
+  explicit JsonWriter(std::string& out) : out_(out) {}
+
+  // `contents` writes the members, or the items.
+  template <typename Contents>
+  void Object(const Contents& contents) {
+    Nest('{', contents, '}');
+  }
+  template <typename Contents>
+  void Array(const Contents& contents) {
+    Nest('[', contents, ']');
+  }
+
+  // The next value belongs to `name`.
+  JsonWriter& Key(std::string_view name);
+
+  void Null();
+  void Bool(bool value);
+  void Int(std::int64_t value);
+  // `value` is finite. Read as a double or as a float, the text gives exactly it.
+  void Float(float value);
+  // Bytes that are not UTF-8 become U+FFFD.
+  void String(std::string_view value);
+  void Tokens(std::span<const TokenId> tokens);
+
+ private:
+  template <typename Contents>
+  void Nest(char open, const Contents& contents, char close) {
+    Next() += open;
+    after_value_ = false;
+    contents();
+    out_ += close;
+    after_value_ = true;
+  }
+
+  // The output, ready for one more value.
+  std::string& Next();
+
+  std::string& out_;
+  bool after_value_ = false;
+};
+
+// The text of the object whose members `contents(writer)` writes.
+template <typename Contents>
+std::string WriteObject(const Contents& contents) {
+  std::string text;
+  JsonWriter json(text);
+  json.Object([&] { contents(json); });
+  return text;
+}
+
+}  // namespace lockstep

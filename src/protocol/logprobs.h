@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "engine/request.h"
+#include "protocol/json_writer.h"
+#include "text/vocabulary.h"
+
+namespace lockstep {
+
+// A position in a completion's text.
+struct ScoredToken {
+  TokenId token{};
+  const TokenScores* scores = nullptr;  // Null for the first token of a prompt.
+  std::int64_t text_offset = 0;
+};
+
+// Writes the three shapes in which replies carry log-probabilities, each with at most `top`
+// alternatives at a position. Borrows the vocabulary.
+class LogprobWriter {
+ public:
+  LogprobWriter(const Vocabulary& vocabulary, bool tokens_as_ids)
+      : vocabulary_(vocabulary), tokens_as_ids_(tokens_as_ids) {}
+
+  // {"content": [{token, logprob, bytes, top_logprobs}]}.
+  void WriteChat(std::span<const TokenRecord> tokens, int top, JsonWriter& json) const;
+
+  // {"tokens", "token_logprobs", "top_logprobs", "text_offset"}.
+  void WriteCompletion(std::span<const ScoredToken> tokens, int top, JsonWriter& json) const;
+
+  // [null, {id: {logprob, rank, decoded_token}}]. `scores` begins at the second token.
+  void WritePrompt(std::span<const TokenId> prompt, std::span<const TokenScores> scores, int top,
+                   JsonWriter& json) const;
+
+ private:
+  std::string Text(TokenId token) const;
+  void WriteChatMembers(TokenValue entry, JsonWriter& json) const;
+  void WriteByText(const ScoredToken& position, int top, JsonWriter& json) const;
+  void WriteById(TokenId chosen, const TokenScores& scores, int top, JsonWriter& json) const;
+
+  const Vocabulary& vocabulary_;
+  bool tokens_as_ids_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,69 @@
+#include "protocol/model_routes.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "protocol/json_writer.h"
+#include "protocol/openai_request.h"
+#include "protocol/request_limits.h"
+
+namespace lockstep {
+
+std::string ListModels(std::int64_t created, const ApiContext& context) {
+  return WriteObject([&](JsonWriter& json) {
+    const auto describe = [&](const std::string& name) {
+      json.Key("id").String(name);
+      json.Key("object").String("model");
+      json.Key("created").Int(created);
+      json.Key("owned_by").String("vllm");  // Clients read this to tell which dialect is spoken.
+      json.Key("root").String(context.model);
+      json.Key("parent").Null();
+      json.Key("max_model_len").Int(context.limits.max_model_len);
+      json.Key("permission").Array([] {});
+    };
+    json.Key("object").String("list");
+    json.Key("data").Array([&] {
+      for (const auto& name : context.options.model_names) json.Object([&] { describe(name); });
+    });
+  });
+}
+
+std::string Tokenize(const Field& body, const ApiContext& context) {
+  CheckModel(body, context);
+  const bool chat = static_cast<bool>(body["messages"]);
+  const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(!chat);
+  const bool return_spellings = body["return_token_strs"].Bool().value_or(false);
+  const std::string text =
+      chat ? context.chat.Render(body).text : std::string(*body["prompt"].Required().String());
+  const std::vector<TokenId> tokens = context.tokenizer.Encode(text, add_special_tokens);
+  return WriteObject([&](JsonWriter& json) {
+    json.Key("count").Int(Count(tokens));
+    json.Key("max_model_len").Int(context.limits.max_model_len);
+    json.Key("tokens").Tokens(tokens);
+    json.Key("token_strs");
+    if (!return_spellings) return json.Null();
+    json.Array([&] {
+      for (const TokenId token : tokens) json.String(context.tokenizer.Spelling(token));
+    });
+  });
+}
+
+std::string Detokenize(const Field& body, const ApiContext& context) {
+  CheckModel(body, context);
+  const Field field = body["tokens"].Required();
+  const std::vector<TokenId> tokens = field.Tokens();
+  const Vocabulary& vocabulary = context.tokenizer.vocabulary();
+  std::int64_t bytes = 0;
+  for (const TokenId token : tokens) {
+    ValidateToken(token, std::max(context.limits.vocab_size, vocabulary.size()), "tokens");
+    bytes += Count(vocabulary.Bytes(token));
+  }
+  if (bytes > limit::kTextBytes) {
+    field.Refuse("stand for {} bytes of text; the limit is {}.", bytes, limit::kTextBytes);
+  }
+  return WriteObject([&](JsonWriter& json) {
+    json.Key("prompt").String(context.tokenizer.Decode(tokens, /*skip_special_tokens=*/false));
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "protocol/api_context.h"
+#include "protocol/field.h"
+
+// The routes that describe the model and its tokenizer. Each returns a JSON body, or throws Error.
+namespace lockstep {
+
+// GET /v1/models. `created` is a Unix time.
+std::string ListModels(std::int64_t created, const ApiContext& context);
+
+// POST /tokenize and POST /detokenize.
+std::string Tokenize(const Field& body, const ApiContext& context);
+std::string Detokenize(const Field& body, const ApiContext& context);
+
+}  // namespace lockstep

@@ -1,0 +1,134 @@
+#include "protocol/openai_format.h"
+
+#include <ctime>
+#include <utility>
+#include <variant>
+
+#include "protocol/openai_request.h"
+#include "protocol/request_id.h"
+
+namespace lockstep {
+namespace {
+
+std::string Event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+
+void WriteFinish(const std::optional<Finish>& finish, JsonWriter& json) {
+  json.Key("finish_reason");
+  finish ? json.String(NameOf(finish->reason)) : json.Null();
+  json.Key("stop_reason");
+  const auto* cause = finish ? &finish->stop_reason : nullptr;
+  if (const auto* text = std::get_if<std::string>(cause)) {
+    json.String(*text);
+  } else if (const auto* token = std::get_if<TokenId>(cause)) {
+    json.Int(ToIndex(*token));
+  } else {
+    json.Null();
+  }
+}
+
+}  // namespace
+
+OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefix,
+                                    std::string_view request_id, const ApiContext& context) {
+  const auto flag = [](const Field& field) { return field.Bool().value_or(false); };
+  const Field stream_options = body["stream_options"];
+  const bool include_usage = flag(stream_options["include_usage"]);
+  OpenAiReplyOptions options{
+      .id =
+          std::string(id_prefix) + MakeRequestId(body["request_id"].String().value_or(request_id)),
+      .stream = flag(body["stream"]),
+      .include_usage = include_usage,
+      .continuous_usage = flag(stream_options["continuous_usage_stats"]) && include_usage,
+      .echo = flag(body["echo"]),
+      .return_token_ids = flag(body["return_token_ids"]),
+      .tokens_as_ids = body["return_tokens_as_token_ids"].Bool().value_or(
+          context.options.return_tokens_as_token_ids),
+      .prompt_logprobs = ReadLogprobCount(body["prompt_logprobs"], context)};
+  if (stream_options && !options.stream) stream_options.Refuse("needs `stream` to be true.");
+  if (options.stream && options.prompt_logprobs > 0) {
+    body["prompt_logprobs"].Refuse("cannot be positive when `stream` is true.");
+  }
+  return options;
+}
+
+OpenAiFormat::OpenAiFormat(const char* object, OpenAiReplyOptions options, GenerationSpec spec,
+                           const ApiContext& context)
+    : object_(object),
+      options_(std::move(options)),
+      spec_(std::move(spec)),
+      context_(context),
+      logprob_writer_(context.tokenizer.vocabulary(), options_.tokens_as_ids),
+      created_(std::time(nullptr)) {}
+
+std::string OpenAiFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
+  return Envelope(choices, &usage);
+}
+
+std::string OpenAiFormat::StreamDelta(const ChoiceDelta& delta) {
+  ReplyUsage usage;
+  usage.Add(delta.update.usage, /*with_prompt=*/true);
+  return Event(Envelope({&delta, 1}, options_.continuous_usage ? &usage : nullptr));
+}
+
+std::string OpenAiFormat::StreamEnd(const ReplyUsage& usage) {
+  return (options_.include_usage ? Event(Envelope({}, &usage)) : "") + Event("[DONE]");
+}
+
+std::string OpenAiFormat::StreamError(const ApiError& error) {
+  return Event(ErrorBody(error)) + Event("[DONE]");
+}
+
+std::string OpenAiFormat::Envelope(std::span<const ChoiceDelta> choices, const ReplyUsage* usage) {
+  return WriteObject([&](JsonWriter& json) {
+    json.Key("id").String(options_.id);
+    json.Key("object").String(object_);
+    json.Key("created").Int(created_);
+    json.Key("model").String(context_.options.model_names.front());
+    json.Key("system_fingerprint").String(context_.fingerprint);
+    json.Key("choices").Array([&] {
+      for (const ChoiceDelta& delta : choices) json.Object([&] { WriteChoice(delta, json); });
+    });
+    if (usage != nullptr) json.Key("usage").Object([&] { WriteUsage(*usage, json); });
+    if (!std::exchange(opened_, true)) {
+      json.Key("seed").Int(static_cast<std::int64_t>(spec_.options.sampling.seed));
+      WriteOpening(choices.front(), json);
+    }
+  });
+}
+
+void OpenAiFormat::WriteChoice(const ChoiceDelta& delta, JsonWriter& json) {
+  json.Key("index").Int(delta.index);
+  WriteContent(delta, json);
+  WriteFinish(delta.update.finish, json);
+  json.Key("token_ids");
+  if (!options_.return_token_ids) return json.Null();
+  json.Array([&] {
+    for (const TokenRecord& record : delta.update.tokens) json.Int(ToIndex(record.token));
+  });
+}
+
+void OpenAiFormat::WritePromptData(const ChoiceDelta& delta, JsonWriter& json) const {
+  const auto prompt = Prompt(delta.index);
+  json.Key("prompt_token_ids");
+  delta.first&& options_.return_token_ids ? json.Tokens(prompt) : json.Null();
+  json.Key("prompt_logprobs");
+  if (!delta.first || !options_.prompt_logprobs) return json.Null();
+  logprob_writer_.WritePrompt(prompt, delta.update.prompt_scores, *options_.prompt_logprobs, json);
+}
+
+void OpenAiFormat::WriteUsage(const ReplyUsage& usage, JsonWriter& json) const {
+  json.Key("prompt_tokens").Int(usage.prompt_tokens);
+  json.Key("completion_tokens").Int(usage.completion_tokens);
+  json.Key("total_tokens").Int(usage.prompt_tokens + usage.completion_tokens);
+  if (context_.options.enable_prompt_tokens_details) {
+    json.Key("prompt_tokens_details").Object([&] {
+      json.Key("cached_tokens").Int(usage.cached_tokens);
+    });
+  }
+  json.Key("completion_tokens_details").Object([&] {
+    json.Key("accepted_prediction_tokens").Int(usage.accepted_draft_tokens);
+    json.Key("rejected_prediction_tokens").Int(usage.rejected_draft_tokens);
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,57 @@
+#include "protocol/reply.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+void Append(Update next, Update& sum) {
+  std::ranges::move(next.prompt_scores, std::back_inserter(sum.prompt_scores));
+  std::ranges::move(next.tokens, std::back_inserter(sum.tokens));
+  sum.text += next.text;
+  sum.usage = next.usage;
+  sum.finish = std::move(next.finish);
+}
+
+}  // namespace
+
+const char* NameOf(FinishReason reason) {
+  constexpr std::array kNames{"stop", "length", "abort", "error"};
+  return kNames.at(ToIndex(reason));
+}
+
+void ReplyUsage::Add(const Usage& usage, bool with_prompt) {
+  if (with_prompt) {
+    prompt_tokens += usage.prompt_tokens;
+    cached_tokens += usage.cached_tokens;
+  }
+  completion_tokens += usage.completion_tokens;
+  accepted_draft_tokens += usage.accepted_draft_tokens;
+  rejected_draft_tokens += usage.rejected_draft_tokens;
+}
+
+Reply::Reply(std::unique_ptr<ReplyFormat> format, int choices, int n, bool streamed)
+    : format_(std::move(format)), n_(n), streamed_(streamed), unfinished_(choices) {
+  for (int i = 0; i < choices; ++i) unsent_.push_back({.index = i, .first = true});
+}
+
+std::string Reply::Add(int choice, Update update) {
+  if (update.finish) {
+    --unfinished_;
+    usage_.Add(update.usage, choice % n_ == 0);
+    longest_choice_ = std::max(longest_choice_, update.usage.completion_tokens);
+  }
+  ChoiceDelta& delta = unsent_[choice];
+  Append(std::move(update), delta.update);
+  if (!streamed_) return complete() ? format_->Whole(unsent_, usage_) : "";
+
+  std::string events = format_->StreamDelta(delta);
+  delta = {.index = choice};
+  if (complete()) events += format_->StreamEnd(usage_);
+  return events;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/request.h"
+#include "protocol/api_error.h"
+
+namespace lockstep {
+
+// As `finish_reason` spells it.
+const char* NameOf(FinishReason reason);
+
+// What one choice has gained. A stream shows each of these; a whole reply shows their sums.
+struct ChoiceDelta {
+  int index = 0;
+  bool first = false;  // Nothing of this choice came before.
+  Update update;
+};
+
+// Totals over choices. A prompt counts once, however many choices continue it.
+struct ReplyUsage {
+  std::int64_t prompt_tokens = 0;
+  std::int64_t cached_tokens = 0;
+  std::int64_t completion_tokens = 0;
+  std::int64_t accepted_draft_tokens = 0;
+  std::int64_t rejected_draft_tokens = 0;
+
+  void Add(const Usage& usage, bool with_prompt);
+};
+
+// How a route spells its reply: all that differs between one API and another.
+class ReplyFormat {
+ public:
+  virtual ~ReplyFormat() = default;
+
+  virtual std::string Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) = 0;
+
+  // Each returns server-sent events. A stream is any deltas, and then its end or an error.
+  virtual std::string StreamDelta(const ChoiceDelta& delta) = 0;
+  virtual std::string StreamEnd(const ReplyUsage& usage) = 0;
+  virtual std::string StreamError(const ApiError& error) = 0;
+};
+
+// Builds one reply from the engine's updates. One thread at a time.
+class Reply {
+ public:
+  // Each `n` consecutive choices share a prompt.
+  Reply(std::unique_ptr<ReplyFormat> format, int choices, int n, bool streamed);
+
+  // Returns the text that can be sent: events, or with the last update the whole body. `update`
+  // must not report an error.
+  std::string Add(int choice, Update update);
+
+  // The events that end a stream early.
+  std::string Fail(const ApiError& error) { return format_->StreamError(error); }
+
+  bool streamed() const { return streamed_; }
+  bool complete() const { return unfinished_ == 0; }
+  int n() const { return n_; }
+  int longest_choice() const { return longest_choice_; }  // In tokens, of the finished ones.
+
+ private:
+  std::unique_ptr<ReplyFormat> format_;
+  int n_;
+  bool streamed_;
+  int unfinished_;
+  int longest_choice_ = 0;
+  std::vector<ChoiceDelta> unsent_;  // By choice.
+  ReplyUsage usage_;
+};
+
+}  // namespace lockstep

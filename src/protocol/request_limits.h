@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+// What one request may hold. docs/api.md lists these.
+namespace lockstep::limit {
+
+inline constexpr int kChoices = 1024;  // Prompts times `n`.
+inline constexpr int kStopStrings = 256;
+inline constexpr int kBadWords = 1024;
+inline constexpr int kShortTextBytes = 1024;  // A stop string, bad word, role or salt.
+inline constexpr int kListItems = 16384;      // Messages, parts, calls, tools or documents.
+inline constexpr int kTemplateKwargs = 256;
+
+// Each choice has its own copy of the prompt and of every list of ids.
+inline constexpr std::int64_t kTokenIds = 1 << 24;
+// The chosen token and its alternatives, at every position that may be scored, in every choice.
+inline constexpr std::int64_t kLogprobs = 1 << 25;
+// Text that is decoded from the request's ids or echoed, which can be far longer than the request.
+inline constexpr std::int64_t kTextBytes = 1 << 26;
+
+}  // namespace lockstep::limit
