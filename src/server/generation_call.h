@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/engine.h"
+#include "protocol/api_error.h"
+#include "protocol/generation.h"
+#include "server/http.h"
+#include "server/metrics.h"
+#include "server/task_queue.h"
+
+namespace lockstep {
+
+// What a call borrows until it ends, or until `writers` stops.
+struct CallServices {
+  Engine& engine;
+  TaskQueue& writers;  // Where replies are serialised.
+  Metrics& metrics;
+};
+
+// Submits the choices and returns; the reply goes to `responder` as it comes, with `headers`. If
+// the client leaves or one choice fails, all of them are cancelled.
+void StartGeneration(Generation generation, std::shared_ptr<HttpResponder> responder,
+                     HttpHeaders headers, const CallServices& services);
+
+HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers);
+
+}  // namespace lockstep

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// What the routes see of HTTP.
+namespace lockstep {
+
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
+
+struct HttpRequest {
+  std::string method;
+  std::string path;     // The target, less its query.
+  HttpHeaders headers;  // With names in lower case.
+  std::string body;
+
+  // The first value of the header, or an empty one.
+  std::string_view Header(std::string_view name) const {
+    for (const auto& [key, value] : headers) {
+      if (key == name) return value;
+    }
+    return {};
+  }
+};
+
+struct HttpResponse {
+  int status = 200;
+  std::string content_type = "application/json";
+  HttpHeaders headers;  // Sent as they are: no line breaks.
+  std::string body;
+};
+
+// The way back to one request's client: either one Send, or Open, any Writes and a Close. Any
+// thread may call it, and no call blocks. Callbacks run on the I/O thread. What is sent after the
+// client has left is dropped.
+class HttpResponder {
+ public:
+  virtual ~HttpResponder() = default;
+
+  virtual void Send(HttpResponse response) = 0;
+
+  // Starts a response of unknown length. The body of `head` is not used.
+  virtual void Open(HttpResponse head) = 0;
+  // Calls `written` once the socket has taken `data`. Wait for that before producing more, and a
+  // slow client costs one buffer.
+  virtual void Write(std::string data, std::function<void()> written) = 0;
+  virtual void Close() = 0;
+
+  // Calls `callback` if the connection ends, or has ended, before the response is complete. Must
+  // precede the calls above.
+  virtual void OnDisconnect(std::function<void()> callback) = 0;
+};
+
+// A response whose status has gone out.
+struct HttpAccess {
+  std::string_view peer;    // "127.0.0.1:48250".
+  std::string_view method;  // This and `target` are as the client wrote them; empty if it did not.
+  std::string_view target;
+  std::string_view protocol;  // "HTTP/1.1".
+  int status = 0;
+  std::string_view reason;  // "OK".
+};
+
+// Called on the I/O thread, so it should hand all work on.
+class HttpHandler {
+ public:
+  virtual ~HttpHandler() = default;
+
+  virtual void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) = 0;
+
+  // The response to bytes that are not an acceptable request.
+  virtual HttpResponse Refuse(int status, std::string_view message) = 0;
+
+  virtual void Record(const HttpAccess& access) = 0;
+};
+
+}  // namespace lockstep

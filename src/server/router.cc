@@ -1,0 +1,124 @@
+#include "server/router.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <ctime>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/log.h"
+#include "base/system.h"
+#include "protocol/chat_completions.h"
+#include "protocol/completions.h"
+#include "protocol/json_writer.h"
+#include "protocol/model_routes.h"
+#include "protocol/request_id.h"
+
+namespace lockstep {
+namespace {
+
+// Several even on a small machine, so that one huge prompt does not hold up the requests after it.
+int ReaderThreads() { return std::clamp(UsableCores() / 2, 4, 16); }
+
+}  // namespace
+
+Router::Router(const RouterOptions& options, const ApiContext& context,
+               const CallServices& services)
+    : context_(context),
+      services_(services),
+      keys_(options.api_keys),
+      access_log_(options.access_log),
+      readers_(ReaderThreads()) {
+  const auto version = [&](JsonWriter& json) { json.Key("version").String(options.version); };
+  const auto scrape = [this](const Call& call) {
+    call.responder->Send({.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                          .headers = call.headers(),
+                          .body = services_.metrics.Render()});
+  };
+  routes_ = {
+      {"/v1/completions", Generating(ReadCompletion)},
+      {"/v1/chat/completions", Generating(ReadChatCompletion)},
+      {"/v1/models", Constant({"GET"}, ListModels(std::time(nullptr), context))},
+      {"/tokenize", Replying(Tokenize)},
+      {"/detokenize", Replying(Detokenize)},
+      {"/health", Constant({"GET"}, "")},
+      {"/ping", Constant({"GET", "POST"}, "")},
+      {"/version", Constant({"GET"}, WriteObject(version))},
+      {"/metrics", {{"GET"}, &services_.writers, scrape}},
+  };
+}
+
+Router::Route Router::Constant(std::vector<std::string_view> methods, std::string body) {
+  return {std::move(methods), nullptr, [body = std::move(body)](const Call& call) {
+            call.responder->Send({.content_type = body.empty() ? "text/plain" : "application/json",
+                                  .headers = call.headers(),
+                                  .body = body});
+          }};
+}
+
+Router::Route Router::Replying(JsonRoute reply) {
+  return {{"POST"}, &readers_, [this, reply](const Call& call) {
+            call.responder->Send(
+                {.headers = call.headers(), .body = reply(Field(*ParseBody(call.body)), context_)});
+          }};
+}
+
+Router::Route Router::Generating(GenerationRoute read) {
+  return {{"POST"}, &readers_, [this, read](const Call& call) {
+            Generation generation = read(Field(*ParseBody(call.body)), call.id, context_);
+            StartGeneration(std::move(generation), call.responder, call.headers(), services_);
+          }};
+}
+
+void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) {
+  Call call{MakeRequestId(request.Header("x-request-id")), std::move(request.body),
+            std::move(responder)};
+  HttpHeaders headers = call.headers();
+  if (request.path.starts_with("/v1") && !keys_.Admit(request.Header("authorization"))) {
+    headers.emplace_back("www-authenticate", "Bearer");
+    return call.responder->Send(
+        {.status = 401, .headers = std::move(headers), .body = R"({"error":"Unauthorized"})"});
+  }
+  const auto found = routes_.find(request.path);
+  if (found == routes_.end()) {
+    const ApiError error{404, fmt::format("There is no route {}.", Quote(request.path))};
+    return call.responder->Send(ErrorResponse(error, std::move(headers)));
+  }
+  const Route& route = found->second;
+  if (std::ranges::count(route.methods, request.method) == 0) {
+    const std::string allowed = fmt::format("{}", fmt::join(route.methods, ", "));
+    headers.emplace_back("allow", allowed);
+    const ApiError error{405, fmt::format("{} takes only {}.", request.path, allowed)};
+    return call.responder->Send(ErrorResponse(error, std::move(headers)));
+  }
+  auto task = [&route, call = std::move(call)] {
+    try {
+      route.answer(call);
+    } catch (const std::exception& error) {
+      call.responder->Send(ErrorResponse(ToApiError(error), call.headers()));
+    }
+  };
+  route.queue == nullptr ? task() : route.queue->Post(std::move(task));
+}
+
+HttpResponse Router::Refuse(int status, std::string_view message) {
+  return ErrorResponse({status, std::string(message)}, {});
+}
+
+void Router::Record(const HttpAccess& access) {
+  const std::string_view path = access.target.substr(0, access.target.find('?'));
+  const bool usual = access.method == "GET" || access.method == "POST";
+  services_.metrics.RecordHttp(routes_.contains(path) ? path : "none",
+                               usual ? access.method : "other", access.status);
+  if (!access_log_) return;
+  // Not through Log: parsers of access logs expect uvicorn's line, with nothing in front.
+  constexpr std::size_t kMaxTarget = 512;
+  const std::string line = fmt::format("INFO:     {} - \"{} {} {}\" {} {}\n", access.peer,
+                                       access.method.substr(0, kMaxTarget),
+                                       EscapeControls(access.target.substr(0, kMaxTarget)),
+                                       access.protocol, access.status, access.reason);
+  std::fputs(line.c_str(), stderr);
+}
+
+}  // namespace lockstep

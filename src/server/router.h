@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "protocol/api_context.h"
+#include "server/api_keys.h"
+#include "server/generation_call.h"
+#include "server/http.h"
+#include "server/task_queue.h"
+
+namespace lockstep {
+
+struct RouterOptions {
+  std::string version;
+  std::vector<std::string> api_keys;
+  bool access_log = true;
+};
+
+// Sends each request to its route. Borrows the context and what `services` refers to.
+class Router final : public HttpHandler {
+ public:
+  Router(const RouterOptions& options, const ApiContext& context, const CallServices& services);
+
+  void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) override;
+  HttpResponse Refuse(int status, std::string_view message) override;
+  void Record(const HttpAccess& access) override;
+
+ private:
+  struct Call {
+    std::string id;
+    std::string body;
+    std::shared_ptr<HttpResponder> responder;
+
+    HttpHeaders headers() const { return {{"x-request-id", id}}; }
+  };
+
+  // Either answers the call, or throws before it has used the responder.
+  using Answer = std::function<void(const Call&)>;
+
+  struct Route {
+    std::vector<std::string_view> methods;
+    TaskQueue* queue = nullptr;  // Null answers on the I/O thread.
+    Answer answer;
+  };
+
+  using JsonRoute = std::string (*)(const Field&, const ApiContext&);
+  using GenerationRoute = Generation (*)(const Field&, std::string_view id, const ApiContext&);
+
+  static Route Constant(std::vector<std::string_view> methods, std::string body);
+  Route Replying(JsonRoute reply);
+  Route Generating(GenerationRoute read);
+
+  const ApiContext& context_;
+  CallServices services_;
+  ApiKeys keys_;
+  bool access_log_;
+  std::map<std::string_view, Route> routes_;
+  // Parses, templates and tokenises. Last, so that it stops before the rest is destroyed.
+  TaskQueue readers_;
+};
+
+}  // namespace lockstep

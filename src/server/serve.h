@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/clock.h"
+#include "base/json_fwd.h"
+#include "engine/engine_options.h"
+#include "engine/served_model.h"
+#include "protocol/api_context.h"
+#include "protocol/chat_prompt.h"
+#include "server/router.h"
+
+namespace lockstep {
+
+// Where requests get the sampling values that they leave out.
+struct GenerationConfigOptions {
+  bool read_file = true;
+  std::optional<std::filesystem::path>
+      folder;                             // Of generation_config.json; by default the model's.
+  std::shared_ptr<const Json> overrides;  // If set, an object.
+};
+
+struct ServeOptions {
+  std::string host = "0.0.0.0";
+  int port = 8000;
+  ModelOptions model;
+  EngineOptions engine;  // Its eos_tokens come from the model.
+  GenerationConfigOptions generation;
+  ChatOptions chat;
+  ApiOptions api;
+  RouterOptions router;
+  std::optional<Seconds> stats_interval;  // If set, throughput is logged this often.
+};
+
+// Loads the model and serves it until SIGINT or SIGTERM. Throws ConfigError.
+void Serve(const ServeOptions& options);
+
+}  // namespace lockstep
