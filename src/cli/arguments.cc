@@ -1,0 +1,133 @@
+#include "cli/arguments.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/ids.h"
+#include "base/json.h"
+#include "base/log.h"
+
+namespace lockstep {
+namespace {
+
+// --name.keys=value
+struct Flag {
+  std::string name;
+  std::optional<std::string> keys;
+  std::optional<std::string> value;
+};
+
+// Removes from `text` its first `separator` and what follows, and returns the latter.
+std::optional<std::string> SplitOff(std::string& text, char separator) {
+  const std::size_t at = text.find(separator);
+  if (at == std::string::npos) return std::nullopt;
+  std::string rest = text.substr(at + 1);
+  text.resize(at);
+  return rest;
+}
+
+std::vector<std::string> Split(std::string text, char separator) {
+  std::vector<std::string> pieces{std::move(text)};
+  while (auto rest = SplitOff(pieces.back(), separator)) pieces.push_back(std::move(*rest));
+  return pieces;
+}
+
+std::optional<Flag> ReadFlag(const std::string& argument) {
+  Flag flag{argument};
+  flag.value = SplitOff(flag.name, '=');
+  flag.keys = SplitOff(flag.name, '.');
+  if (flag.name == "-q") flag.name = "--quantization";
+  if (flag.name == "-sc") flag.name = "--speculative-config";
+  if (!flag.name.starts_with("--")) return std::nullopt;
+  std::ranges::replace(flag.name, '_', '-');
+  return flag;
+}
+
+Json ReadDottedValue(const std::string& text) {
+  try {
+    return ParseJson(text);
+  } catch (const Error&) {
+    const auto size = ParseSize(text);
+    return size ? Json(*size) : Json(text);
+  }
+}
+
+// A last key that ends in '+' appends comma-separated items to a list.
+void SetDotted(const Flag& flag, Json& root) {
+  std::vector<std::string> keys = Split(*flag.keys, '.');
+  const bool appends = keys.back().ends_with('+');
+  if (appends) keys.back().pop_back();
+  if (Count(keys) >= kMaxJsonDepth) throw ConfigError("{} has too many dotted keys.", flag.name);
+  Json* place = &root;
+  for (const std::string& key : keys) {
+    if (!place->is_object()) *place = Json::object();
+    place = &(*place)[key];
+  }
+  if (!appends) {
+    *place = ReadDottedValue(*flag.value);
+    return;
+  }
+  if (!place->is_array()) *place = Json::array();
+  for (const std::string& item : Split(*flag.value, ',')) place->push_back(ReadDottedValue(item));
+}
+
+}  // namespace
+
+std::vector<std::string> NormalizeArguments(const std::vector<std::string>& arguments) {
+  std::vector<std::string> normal;
+  std::map<std::string, Json> dotted;
+  std::set<std::string> seen;
+  const auto add = [&](const std::string& name, const std::optional<std::string>& value) {
+    if (!seen.insert(name).second) LogWarning("{} is given more than once; the last holds.", name);
+    if (value && !value->empty()) return normal.push_back(name + "=" + *value);
+    normal.push_back(name);
+    if (value) normal.emplace_back();  // After "--x=", CLI11 would take the next argument.
+  };
+  for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
+    std::optional<Flag> flag = ReadFlag(*argument);
+    if (!flag) {
+      normal.push_back(*argument);
+    } else if (!flag->keys) {
+      add(flag->name, flag->value);
+    } else {
+      if (!flag->value) {
+        if (++argument == arguments.end() || argument->starts_with("--")) {
+          throw ConfigError("{}.{} needs a value.", flag->name, *flag->keys);
+        }
+        flag->value = *argument;
+      }
+      SetDotted(*flag, dotted[flag->name]);
+    }
+  }
+  for (const auto& [name, object] : dotted) add(name, DumpJson(object));
+  return normal;
+}
+
+std::optional<std::int64_t> ParseSize(std::string_view text) {
+  constexpr std::string_view kSuffixes = "kmgtKMGT";
+  const std::size_t suffix = text.empty() ? std::string_view::npos : kSuffixes.find(text.back());
+  const int power = suffix == std::string_view::npos ? 0 : static_cast<int>(suffix % 4) + 1;
+  if (power > 0) text.remove_suffix(1);
+
+  // Moving the decimal point in the text keeps 25.6k exact.
+  std::string digits(text);
+  std::string decimals = SplitOff(digits, '.').value_or("");
+  const int places = suffix < 4 ? 3 * power : 0;
+  if (digits.empty() || Count(decimals) > places) return std::nullopt;
+  decimals.resize(places, '0');
+  digits += decimals;
+
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  const int shift = suffix < 4 ? 0 : 10 * power;
+  if (error != std::errc() || end != digits.data() + digits.size() || number >> (63 - shift) != 0) {
+    return std::nullopt;
+  }
+  return static_cast<std::int64_t>(number << shift);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+// Rewrites vLLM's spellings of flags into one: long names, with dashes for underscores, and with
+// dotted keys (`--flag.key value`) gathered into one JSON value, which goes last and so replaces
+// any other. Warns of a repeated flag. Throws ConfigError.
+std::vector<std::string> NormalizeArguments(const std::vector<std::string>& arguments);
+
+// A whole number with an optional suffix: k, m, g or t for powers of 1000, which allow decimals,
+// and K, M, G or T for powers of 1024. Nothing if `text` is not one, or is too large.
+std::optional<std::int64_t> ParseSize(std::string_view text);
+
+}  // namespace lockstep

@@ -1,0 +1,58 @@
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <new>
+#include <string>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/serve_flags.h"
+#include "server/serve.h"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kUsage =
+    R"(An LLM server whose replies are the same bits with and without speculation.
+
+Usage:
+  lockstep serve [MODEL] [FLAGS]    Serve a model through the OpenAI API
+  lockstep serve --help             List the flags
+  lockstep --version
+)";
+
+void Run(const std::string& command, const std::vector<std::string>& arguments) {
+  if (command == "serve") {
+    if (const auto options = ParseServeFlags(arguments)) Serve(*options);
+  } else if (command == "--version" || command == "-v") {
+    fmt::print("lockstep {}\n", LOCKSTEP_VERSION);
+  } else if (command == "--help" || command == "-h") {
+    fmt::print("{}", kUsage);
+  } else {
+    throw ConfigError("Unknown command \"{}\". See `lockstep --help`.", command);
+  }
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) {
+  if (argc < 2) {
+    std::fputs(lockstep::kUsage, stderr);
+    return EXIT_FAILURE;
+  }
+  try {
+    lockstep::Run(argv[1], {argv + 2, argv + argc});
+    return EXIT_SUCCESS;
+  } catch (const std::bad_alloc&) {
+    lockstep::Log(lockstep::LogLevel::kError,
+                  "Out of memory. Lower --max-model-len or --max-num-batched-tokens, or use "
+                  "--quantization.");
+  } catch (const std::exception& error) {
+    lockstep::Log(lockstep::LogLevel::kError, error.what());
+  }
+  return EXIT_FAILURE;
+}
