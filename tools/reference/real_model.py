@@ -13,11 +13,11 @@ QUESTION = "Why does bread go stale? Answer in two sentences."
 REPLY_TOKENS = 24
 
 TEXT = """\
-A canal lock lifts a boat without a pump. The boat enters a chamber, the gates close behind it, and \
-the keeper opens a valve that lets water in from the higher level. When the two levels are equal, \
-the upper gates swing open easily and the boat moves on. Each passage sends a full chamber of water \
-downhill, so a canal that crosses a ridge needs a reservoir at its summit. In a dry summer, boats \
-are asked to wait and go through in pairs.
+A canal lock lifts a boat without a pump. The boat enters a chamber, the gates close behind it, \
+and the keeper opens a valve that lets water in from the higher level. When the two levels are \
+equal, the upper gates swing open easily and the boat moves on. Each passage sends a full chamber \
+of water downhill, so a canal that crosses a ridge needs a reservoir at its summit. In a dry \
+summer, boats are asked to wait and go through in pairs.
 
 Suppose that a chamber is 22 metres long and 4 metres wide, and that the water rises by 3 metres. \
 One passage then uses 22 * 4 * 3 = 264 cubic metres. This function gives the total for a day:
