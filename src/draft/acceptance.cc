@@ -9,16 +9,23 @@ float AcceptanceRates::Prior(int evidence) {
   return run / (run + 2);
 }
 
-void AcceptanceRates::Record(int evidence, bool accepted) {
-  Tally& tally = tallies_.at(LevelOf(evidence));
-  tally.accepted = tally.accepted * decay_ + (accepted ? 1.0F : 0.0F);
-  tally.tried = tally.tried * decay_ + 1;
+void AcceptanceRates::Tally::Add(float decay, bool hit, float weight) {
+  accepted = accepted * decay + (hit ? 1.0F : 0.0F);
+  out_of = out_of * decay + weight;
+}
+
+float AcceptanceRates::Tally::Rate(float prior) const {
+  constexpr float kPriorWeight = 3;
+  return (accepted + kPriorWeight * prior) / (out_of + kPriorWeight);
+}
+
+void AcceptanceRates::Record(int evidence, float prior, bool accepted) {
+  levels_.at(LevelOf(evidence)).Add(decay_, accepted, 1);
+  against_priors_.Add(decay_, accepted, prior);
 }
 
 float AcceptanceRates::Estimate(int evidence, float prior) const {
-  constexpr float kPriorWeight = 2;
-  const Tally& tally = tallies_.at(LevelOf(evidence));
-  return (tally.accepted + kPriorWeight * prior) / (tally.tried + kPriorWeight);
+  return levels_.at(LevelOf(evidence)).Rate(prior * std::min(1.0F, against_priors_.Rate(1)));
 }
 
 int AcceptanceRates::LevelOf(int evidence) {

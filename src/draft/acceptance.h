@@ -14,9 +14,11 @@ class AcceptanceRates {
   // What to expect of a lookup before anything has been seen.
   static float Prior(int evidence);
 
-  void Record(int evidence, bool accepted);
+  // `prior` is what would be expected without these outcomes.
+  void Record(int evidence, float prior, bool accepted);
 
-  // The rate, drawn towards `prior` while outcomes are few.
+  // The rate, drawn towards `prior` while outcomes are few. A drafter that falls short of its
+  // priors at some levels is doubted at the others too.
   float Estimate(int evidence, float prior) const;
 
  private:
@@ -24,13 +26,17 @@ class AcceptanceRates {
 
   struct Tally {
     float accepted = 0;
-    float tried = 0;
+    float out_of = 0;
+
+    void Add(float decay, bool hit, float weight);
+    float Rate(float prior) const;
   };
 
   static int LevelOf(int evidence);
 
   float decay_;
-  std::array<Tally, kLevels> tallies_{};
+  std::array<Tally, kLevels> levels_{};
+  Tally against_priors_;
 };
 
 }  // namespace lockstep

@@ -70,13 +70,16 @@ std::vector<Draft> Speculator::Propose(std::span<const DraftQuery> queries) {
   return drafts;
 }
 
+float Speculator::OverallRate(int evidence) const {
+  return overall_.Estimate(evidence, AcceptanceRates::Prior(evidence));
+}
+
 std::vector<float> Speculator::Chances(const PlannedSpan& span) const {
   std::vector<float> chances;
   float chance = 1;
   for (int i = 0; i < Count(span.draft.tokens); ++i) {
     const int evidence = span.draft.evidence + i;
-    const float overall = overall_.Estimate(evidence, AcceptanceRates::Prior(evidence));
-    chance *= span.sequence->acceptance.Estimate(evidence, overall);
+    chance *= span.sequence->acceptance.Estimate(evidence, OverallRate(evidence));
     chances.push_back(chance);
   }
   return chances;
@@ -86,8 +89,9 @@ void Speculator::Learn(const PlannedSpan& span) {
   const auto committed = span.sequence->reply.tokens().subspan(span.committed_end());
   for (int i = 0; i < std::min(Count(committed), Count(span.draft.tokens)); ++i) {
     const bool right = committed[i] == span.draft.tokens[i];
-    overall_.Record(span.draft.evidence + i, right);
-    span.sequence->acceptance.Record(span.draft.evidence + i, right);
+    const int evidence = span.draft.evidence + i;
+    span.sequence->acceptance.Record(evidence, OverallRate(evidence), right);
+    overall_.Record(evidence, AcceptanceRates::Prior(evidence), right);
   }
 }
 

@@ -28,6 +28,7 @@ class Speculator {
 
  private:
   std::vector<Draft> Propose(std::span<const DraftQuery> queries);
+  float OverallRate(int evidence) const;
   std::vector<float> Chances(const PlannedSpan& span) const;
 
   std::unique_ptr<Drafter> drafter_;
