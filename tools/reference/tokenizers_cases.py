@@ -117,7 +117,7 @@ def byte_level_styles() -> Iterator[tuple[str, Tokenizer]]:
     spell = pre.ByteLevel(add_prefix_space=False, use_regex=False)
     corpus = [piece for text in TEXTS for piece, _ in spell.pre_tokenize_str(text)]
     tokens, merges = train(corpus, sorted(pre.ByteLevel.alphabet()), 900)
-    cutters = {
+    cutters: dict[str, list[Any]] = {
         "gpt2": [pre.ByteLevel(add_prefix_space=False)],
         "prefix_space": [pre.Digits(), pre.ByteLevel(add_prefix_space=True)],
         "smollm2": [pre.Digits(individual_digits=True), pre.ByteLevel(add_prefix_space=False)],
@@ -185,7 +185,8 @@ def broken_cases(tokenizer: Tokenizer) -> Iterator[dict[str, Any]]:
     """Bytes from the edges of UTF-8's ranges, in orders that mostly are not UTF-8."""
     edges = b"\x41\x80\x8f\x90\x9f\xa0\xbf\xc0\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
     # The alphabet shifts 0x7F to 0xA0 up to U+0121 and on.
-    tokens = [tokenizer.token_to_id(chr(b + 0xA2 if 0x7F <= b <= 0xA0 else b)) for b in edges]
+    vocab = tokenizer.get_vocab()
+    tokens = [vocab[chr(b + 0xA2 if 0x7F <= b <= 0xA0 else b)] for b in edges]
     generator = random.Random(0)
     for _ in range(100):
         ids = generator.choices(tokens, k=16)

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <limits>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include <fmt/core.h>
@@ -88,7 +89,8 @@ std::vector<AddedToken> ReadAddedTokens(const JsonField& list, Spellings& spelli
 }
 
 TokenFinder::TokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
-  std::ranges::stable_sort(tokens_, {}, &AddedToken::content);
+  std::ranges::sort(tokens_, {},
+                    [](const AddedToken& token) { return std::tie(token.content, token.id); });
   for (const AddedToken& token : tokens_) {
     first_bytes_.set(static_cast<unsigned char>(token.content[0]));
   }

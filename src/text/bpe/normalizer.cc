@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <list>
 
 #include <utf8proc.h>
 
@@ -25,7 +26,11 @@ void Compose(CodePoints& decomposed, std::string& text) {
   for (auto run = decomposed.begin(); run != decomposed.end();) {
     run = std::find_if(run, decomposed.end(), CombiningClass);
     const auto end = std::find_if_not(run, decomposed.end(), CombiningClass);
-    if (end - run > 1) std::ranges::stable_sort(run, end, {}, CombiningClass);
+    if (!std::ranges::is_sorted(run, end, {}, CombiningClass)) {
+      std::list<utf8proc_int32_t> marks(run, end);  // Its sort is stable.
+      marks.sort([](auto a, auto b) { return CombiningClass(a) < CombiningClass(b); });
+      std::ranges::copy(marks, run);
+    }
     run = end;
   }
   const utf8proc_ssize_t count = std::ssize(decomposed);
