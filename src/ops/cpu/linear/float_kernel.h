@@ -80,7 +80,6 @@ struct FloatMethod {
           const auto value = Splat<Floats>(Load<float>(x + r * kRunBytes + 4 * odd));
           LOCKSTEP_UNROLLED for (int v = 0; v < kVectors; ++v) {
             sums[r][v] = Cpu::Fma(w[v], value, sums[r][v]);
-            Pin(sums[r][v]);
           }
         }
       }

@@ -9,7 +9,7 @@ namespace {
 
 struct Neon : Lanes<16> {
   static constexpr int kVectors = 4;
-  static constexpr int kFloatRows = 6;
+  static constexpr int kFloatRows = 5;
   static constexpr int kIntegerRows = 4;
   static constexpr bool kSignedCodes = true;
 
