@@ -266,6 +266,7 @@ TEST(Linear, ProjectionsOfMixedFormatsShareAnInput) {
   OnEveryBackend([](LinearOps& ops) {
     Mixture mixture(ops, [](int) { return std::pair(0, 11); });
     std::vector<Projection> projections;
+    projections.reserve(mixture.products.size());
     for (const cpu::Product& product : mixture.products) projections.push_back(product.projection);
     ops.Linear(mixture.products[0].x, projections);
     mixture.ExpectEachAsAlone();
