@@ -171,10 +171,10 @@ TEST(ChatTemplate, WhatIsNotSupportedIsRefused) {
            "{{ [1] | select }}",
            "{{ 2 ** 200 }}",
            "{% set ns = namespace() %}{% set ns.a = ns %}{{ ns }}",
-           "{% set ns = namespace() %}{% with %}{% macro f() %}{% endmacro %}{% set ns.f = f %}"
-           "{% endwith %}{{ ns.f() }}",
-           "{% set ns = namespace() %}{% for a in [1, 2] if a %}{% set ns.l = loop %}{% break %}"
-           "{% endfor %}{{ ns.l.last }}",
+           ("{% set ns = namespace() %}{% with %}{% macro f() %}{% endmacro %}{% set ns.f = f %}"
+            "{% endwith %}{{ ns.f() }}"),
+           ("{% set ns = namespace() %}{% for a in [1, 2] if a %}{% set ns.l = loop %}{% break %}"
+            "{% endfor %}{{ ns.l.last }}"),
        }) {
     EXPECT_THAT(Failure("\n" + source), testing::ContainsRegex("line 2: .*not supported"))
         << source;

@@ -1,9 +1,9 @@
 #include "text/jinja/compare.h"
 
 #include <algorithm>
+#include <list>
 #include <numeric>
 #include <utility>
-#include <vector>
 
 #include "base/error.h"
 #include "text/jinja/access.h"
@@ -86,9 +86,9 @@ bool Contains(const Value& container, const Value& item, Budget& budget) {
 
 Value Sort(std::span<const Value> items, std::span<const Value> keys, bool reverse,
            Budget& budget) {
-  std::vector<std::size_t> order(items.size());
+  std::list<std::size_t> order(items.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+  order.sort([&](std::size_t a, std::size_t b) {
     budget.Spend(1);
     const std::partial_ordering result = Order(keys[a], keys[b], budget);
     if (result == std::partial_ordering::unordered) throw Error("NaN cannot be sorted");

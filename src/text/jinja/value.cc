@@ -124,7 +124,7 @@ Value Value::Concat(std::string_view tail, Budget& budget) const {
         bytes.size() + tail.size() <= std::min(bytes.capacity(), kMaxStringBytes)) {
       budget.Scan(tail.size());
       bytes.append(tail);
-      return Substring({head.data(), size});
+      return Substring(std::string_view(bytes).substr(bytes.size() - size));
     }
   }
   StringBuilder builder(budget);
