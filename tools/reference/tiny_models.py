@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 ROOT = Path("tests/fixtures/models")
 TOKENS = 500  # Fewer than the head has rows, as in published checkpoints.
@@ -34,9 +34,35 @@ class Family:
     dtype: torch.dtype
     config: dict[str, Any]
     shard_size: str = "1GB"
+    model_type: str | None = None  # If it is not the family's name.
+    vision: dict[str, Any] | None = None  # If set, `config` is that of the text.
+    # Saves the experts as transformers holds them, which some families' publishers do.
+    fused_experts: bool = False
     # Further cases over the same weights: keys that replace those of config.json.
     variants: dict[str, dict[str, Any]] = field(default_factory=dict)
 
+
+HYBRID = {
+    "hidden_size": 64,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 32,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 32,
+    "tie_word_embeddings": False,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "partial_rotary_factor": 0.5},
+}
+MULTI_AXIS_ROPE = {
+    "rope_type": "default",
+    "rope_theta": 1e4,
+    "partial_rotary_factor": 0.5,
+    "mrope_section": [3, 3, 2],
+    "mrope_interleaved": True,
+}
+EXPERTS = {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 32}
+LINEAR, FULL = "linear_attention", "full_attention"
 
 FAMILIES = {
     "llama": Family(
@@ -116,6 +142,96 @@ FAMILIES = {
             },
         },
     ),
+    "qwen3_moe": Family(
+        dtype=torch.bfloat16,
+        config={
+            **EXPERTS,
+            "num_hidden_layers": 3,
+            "mlp_only_layers": [1],
+            "hidden_size": 64,
+            "intermediate_size": 96,
+            "num_attention_heads": 4,
+            "num_key_value_heads": 2,
+            "head_dim": 32,
+            "norm_topk_prob": True,
+            "tie_word_embeddings": False,
+            "rope_parameters": {"rope_type": "default", "rope_theta": 1e4},
+        },
+        variants={"unnormalised": {"norm_topk_prob": False}},
+    ),
+    "qwen3_next": Family(
+        dtype=torch.bfloat16,
+        config={
+            **HYBRID,
+            **EXPERTS,
+            "num_hidden_layers": 3,
+            "layer_types": [LINEAR, FULL, LINEAR],
+            "linear_value_head_dim": 64,
+            "shared_expert_intermediate_size": 64,
+        },
+        variants={"interval": {"layer_types": None, "full_attention_interval": 2}},
+    ),
+    "qwen3_5": Family(
+        dtype=torch.bfloat16,
+        model_type="qwen3_5_text",
+        config={
+            **HYBRID,
+            "num_hidden_layers": 4,
+            "layer_types": [LINEAR, FULL, LINEAR, FULL],
+            "intermediate_size": 96,
+            "linear_num_value_heads": 6,
+            "tie_word_embeddings": True,
+            "rope_parameters": MULTI_AXIS_ROPE,
+        },
+    ),
+    "qwen3_5_moe": Family(
+        dtype=torch.bfloat16,
+        config={
+            **HYBRID,
+            **EXPERTS,
+            "num_hidden_layers": 3,
+            "layer_types": [LINEAR, LINEAR, FULL],
+            "shared_expert_intermediate_size": 64,
+            "rope_parameters": MULTI_AXIS_ROPE,
+        },
+        vision={
+            "depth": 1,
+            "hidden_size": 16,
+            "intermediate_size": 16,
+            "num_heads": 2,
+            "patch_size": 2,
+            "out_hidden_size": 64,
+            "num_position_embeddings": 16,
+        },
+        fused_experts=True,
+    ),
+    "gpt_oss": Family(
+        dtype=torch.bfloat16,
+        config={
+            "num_hidden_layers": 4,
+            "hidden_size": 64,
+            "intermediate_size": 32,
+            "num_attention_heads": 4,
+            "num_key_value_heads": 2,
+            "head_dim": 32,
+            "num_local_experts": 6,
+            "num_experts_per_tok": 3,
+            "sliding_window": 24,
+            "tie_word_embeddings": False,
+            "rope_parameters": {
+                "rope_type": "yarn",
+                "rope_theta": 15000.0,
+                "factor": 8.0,
+                "original_max_position_embeddings": 256,
+                "truncate": False,
+            },
+        },
+        # Cache groups of unequal sizes, and none with full attention.
+        variants={
+            "uneven": {"layer_types": ["sliding_attention"] * 3 + [FULL]},
+            "all_sliding": {"layer_types": ["sliding_attention"] * 4},
+        },
+    ),
 }
 
 CORPUS = """
@@ -167,22 +283,39 @@ def rounded(values: Any) -> list[float]:
 def randomise(model: Any) -> None:
     """The default initialisation is so small that attention is uniform, which hides mistakes."""
     for name, parameter in model.named_parameters():
-        if parameter.dim() > 1:
-            parameter.normal_(0, parameter.shape[-1] ** -0.5)
+        if name.endswith("gate_up_proj_bias"):
+            parameter.normal_(0, 4)  # Reaches gpt-oss's clamps.
         elif name.endswith("bias"):
             parameter.normal_(0, 0.2)
+        elif name.endswith("A_log"):
+            parameter.uniform_(-5, 0)  # Heads that remember from one token to a hundred.
+        elif name.endswith("sinks"):
+            parameter.normal_(2, 1)
+        elif model.config.model_type == "gpt_oss" and parameter.dim() == 3:
+            parameter.normal_(0, 0.4 * parameter.shape[1] ** -0.5)  # Stored inputs first.
+        elif parameter.dim() > 1:
+            parameter.normal_(0, parameter.shape[-1] ** -0.5)
         else:
             parameter.add_(0.2 * torch.randn_like(parameter))
+
+
+def auto_class(config: Any) -> Any:
+    return AutoModelForImageTextToText if hasattr(config, "vision_config") else AutoModelForCausalLM
 
 
 def write_checkpoint(name: str, family: Family, tokenizer: Any) -> None:
     folder = ROOT / name
     shutil.rmtree(folder, ignore_errors=True)
     torch.manual_seed(sum(name.encode()))
-    config = AutoConfig.for_model(name, **COMMON, **copy.deepcopy(family.config))
-    model = AutoModelForCausalLM.from_config(config)
+    settings = COMMON | copy.deepcopy(family.config)
+    if family.vision:
+        settings = {"text_config": settings, "vision_config": family.vision}
+    config = AutoConfig.for_model(family.model_type or name, **settings)
+    model = auto_class(config).from_config(config)
     randomise(model)
-    model.to(family.dtype).save_pretrained(folder, max_shard_size=family.shard_size)
+    model.to(family.dtype).save_pretrained(
+        folder, max_shard_size=family.shard_size, save_original_format=not family.fused_experts
+    )
 
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     write_json(
@@ -202,7 +335,7 @@ def write_expected(name: str, case: str, edits: dict[str, Any]) -> None:
     """Runs the saved weights, widened to float32, on a random prompt."""
     saved = json.loads((ROOT / name / "config.json").read_text()) | copy.deepcopy(edits)
     config = AutoConfig.for_model(**saved)
-    model = AutoModelForCausalLM.from_pretrained(
+    model = auto_class(config).from_pretrained(
         ROOT / name, config=config, dtype=torch.float32, attn_implementation="eager"
     )
     tokens = torch.randint(TOKENS, (PROMPT_LENGTH,), generator=torch.Generator().manual_seed(0))
