@@ -19,11 +19,9 @@ namespace lockstep {
 namespace {
 
 void CheckOutline(const bpe::JsonField& root) {
+  // Truncation and padding are left over from training. transformers ignores them too.
   root.AllowOnly({"version", "truncation", "padding", "added_tokens", "normalizer", "pre_tokenizer",
                   "post_processor", "decoder", "model"});
-  for (const bpe::JsonField& field : {root["truncation"], root["padding"]}) {
-    if (!field.IsNull()) field.Unsupported("Set it to null");
-  }
   // The oldest files, such as GPT-2's, name no type.
   const bpe::JsonField type = root["model"]["type"];
   if (!type.IsNull() && type.String() != "BPE") type.Unsupported();

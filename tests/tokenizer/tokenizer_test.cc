@@ -131,7 +131,6 @@ TEST(Tokenizer, RefusesByNameWhatIsMalformedOrNotImplemented) {
       // The style, the place, its new value, and what the message must say.
       {"gpt2", "", "[]", "must be an object"},
       {"gpt2", "/novelty", "1", "novelty"},
-      {"gpt2", "/truncation", R"({"max_length": 8})", "truncation"},
       {"gpt2", "/normalizer", R"({"type": "Lowercase"})", "Lowercase"},
       {"gpt2", "/pre_tokenizer/type", R"("Whitespace")", "Whitespace"},
       {"gpt2", "/pre_tokenizer", "{}", "pre_tokenizer.type (missing)"},
