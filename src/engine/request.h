@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -8,6 +9,7 @@
 
 #include "base/ids.h"
 #include "ops/sample.h"
+#include "sampling/grammar_state.h"
 #include "sampling/sampling_options.h"
 
 namespace lockstep {
@@ -27,11 +29,15 @@ struct Request {
   std::vector<TokenId> prompt;
   SamplingOptions sampling;
   StopOptions stopping;
+  // If set, the output follows it from this state on. It knows the request's stop tokens, and where
+  // it allows nothing else, they end the reply whatever `min_tokens` says.
+  std::shared_ptr<const GrammarState> grammar;
   // If set, tokens come with scores, and this many of the best alternatives.
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
   bool skip_special_tokens = true;
   std::optional<int> num_speculative_tokens;  // Lowers the server's limit; zero drafts nothing.
+  std::vector<TokenId> prediction;            // What the client expects the output to be like.
   std::string cache_salt;  // Only requests with the same salt share cached prefixes.
 };
 

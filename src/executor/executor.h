@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 #include "cache/cache_layout.h"
 #include "cache/slots.h"
 #include "ops/sample.h"
+#include "sampling/sampling_rules.h"
 
 namespace lockstep {
 
@@ -36,12 +38,36 @@ struct Batch {
 // For each entry, a sample for each of its specs.
 using BatchResult = std::vector<std::vector<Sample>>;
 
+// A request to the executor's drafter. The target has computed all of `tokens` but the last.
+struct DraftEntry {
+  RequestId request{};
+  std::vector<TokenId> tokens;     // The prompt and the committed output.
+  int count = 0;                   // How many to draft, at least 1.
+  std::vector<BlockTable> tables;  // These cover `count` positions after the last token.
+  std::optional<StateId> state;    // The target's, before the last token. It must not change.
+  SamplingRules rules;  // With the target's options and noise, a draft agrees more often.
+};
+
+// A drafter that runs on the device.
+struct DrafterInfo {
+  std::string method;     // As in --speculative-config.
+  int max_tokens = 0;     // The longest draft.
+  bool one_pass = false;  // It drafts all tokens at once, not one after another.
+};
+
+struct WeightSizes {
+  std::int64_t resident = 0;
+  std::int64_t read_per_token = 0;  // Without embedding tables and the experts not chosen.
+};
+
 // What the engine must know about the model and its memory.
 struct ExecutorInfo {
   int vocab_size = 0;  // Rows of the model's head.
   int max_model_len = 0;
   CacheLayout cache;        // With room for one request of max_model_len.
   std::string fingerprint;  // Changes whenever the bits of a reply may change.
+  WeightSizes weights;
+  std::optional<DrafterInfo> drafter;
 };
 
 // The engine's only way to the model: plain values in, tokens and scores out. One thread at a time.
@@ -58,6 +84,12 @@ class Executor {
   // Follows a Run in which drafts were accepted, for a model with recurrent layers. If it throws,
   // the states that it was to write are undefined.
   virtual void Replay(std::span<const StateReplay> /*replays*/) {}
+
+  // For each entry up to `count` guesses, if there is a drafter. Whether or not it throws, what the
+  // target keeps for committed tokens stays intact.
+  virtual std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> /*entries*/) {
+    return {};
+  }
 };
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -18,9 +19,20 @@ struct TokenValue {
   bool operator==(const TokenValue&) const = default;
 };
 
+// A set of tokens: bit t % 32 of word t / 32. Tokens past the last word are not in it.
+using TokenMask = std::vector<std::uint32_t>;
+
+inline bool Contains(const TokenMask& mask, TokenId token) {
+  const auto id = static_cast<std::uint32_t>(token);
+  return id / 32 < mask.size() && (mask[id / 32] >> id % 32 & 1) != 0;
+}
+
 // All that decides the token of one row of logits z, in the order in which it applies. Plain
 // values: history has been folded into the lists. No list but `banned` repeats a token.
 struct SampleSpec {
+  // If set, all others become -inf, even for raw log-probabilities. Shared only to save copies.
+  std::shared_ptr<const TokenMask> grammar_mask;
+
   std::vector<TokenId> allowed;   // Unless empty, all others become -inf.
   std::vector<TokenId> banned;    // These become -inf.
   std::vector<TokenValue> bias;   // z += value.

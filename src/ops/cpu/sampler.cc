@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -32,20 +33,39 @@ Float& At(std::span<Float> row, TokenId token) {
 // An extreme option must not make an infinity, whose distance from another is NaN.
 float Saturate(float z) { return std::clamp(z, -kLargest, kLargest); }
 
+// Most words of a grammar's mask are empty or nearly full.
+void KeepOnly(const TokenMask& mask, std::span<float> row) {
+  for (int first = 0; first < Count(row); first += 32) {
+    const std::span<float> part = row.subspan(first, std::min(32, Count(row) - first));
+    std::uint32_t dropped = first / 32 < Count(mask) ? ~mask[first / 32] : ~0U;
+    if (dropped == ~0U) {
+      std::ranges::fill(part, kMasked);
+      continue;
+    }
+    for (; dropped != 0 && std::countr_zero(dropped) < Count(part); dropped &= dropped - 1) {
+      part[std::countr_zero(dropped)] = kMasked;
+    }
+  }
+}
+
 bool HasAdjustments(const SampleSpec& spec) {
   return !spec.allowed.empty() || !spec.banned.empty() || !spec.bias.empty() ||
          !spec.repeated.empty() || !spec.penalties.empty();
 }
 
 void ApplyBiasAndPenalties(std::span<float> row, const SampleSpec& spec) {
-  for (const auto& [token, value] : spec.bias) At(row, token) = Saturate(At(row, token) + value);
-  const float penalty = Saturate(spec.repetition_penalty);
-  for (const TokenId token : spec.repeated) {
+  const auto change = [row](TokenId token, const auto& rule) {
     float& z = At(row, token);
-    z = Saturate(z > 0 ? z / penalty : z * penalty);
+    if (z != kMasked) z = Saturate(rule(z));
+  };
+  for (const TokenValue& bias : spec.bias)
+    change(bias.token, [&](float z) { return z + bias.value; });
+  const float repetition = Saturate(spec.repetition_penalty);
+  for (const TokenId token : spec.repeated) {
+    change(token, [&](float z) { return z > 0 ? z / repetition : z * repetition; });
   }
-  for (const auto& [token, value] : spec.penalties) {
-    At(row, token) = Saturate(At(row, token) - value);
+  for (const TokenValue& penalty : spec.penalties) {
+    change(penalty.token, [&](float z) { return z - penalty.value; });
   }
 }
 
@@ -60,6 +80,12 @@ Sample Sampler::Run(std::span<float> logits, const SampleSpec& spec) {
   if (!finite) return {.status = SampleStatus::kNotFinite};
   if (spec.given) return {.token = *spec.given, .scores = Score(logits, *spec.given, spec)};
 
+  if (spec.grammar_mask) {
+    KeepOnly(*spec.grammar_mask, logits);
+    max = kernels_->summarize(logits.data(), Count(logits)).max;
+    if (max == kMasked) return {.status = SampleStatus::kAllMasked};
+  }
+
   const auto reports = [&](LogprobsMode mode) {
     return spec.top_logprobs && spec.logprobs_mode == mode;
   };
@@ -67,7 +93,7 @@ Sample Sampler::Run(std::span<float> logits, const SampleSpec& spec) {
   if (raw) reported_.assign(logits.begin(), logits.end());
 
   if (HasAdjustments(spec)) {
-    // Nothing moves a masked token, so the masks may as well come last.
+    // Nothing moves a masked token, so these masks may as well come last.
     ApplyBiasAndPenalties(logits, spec);
     Mask(logits, spec);
     max = kernels_->summarize(logits.data(), Count(logits)).max;
