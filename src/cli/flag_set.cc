@@ -11,6 +11,17 @@
 namespace lockstep {
 namespace {
 
+// Shows a toggle as --[no-]name.
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  HelpFormatter() { column_width(40); }
+
+  std::string make_option_name(const CLI::Option* option, bool positional) const override {
+    if (option->get_fnames().empty()) return Formatter::make_option_name(option, positional);
+    return "--[no-]" + option->get_lnames().front();
+  }
+};
+
 template <typename Value>
 std::function<void(const Value&)> Naming(std::string name, std::function<void(const Value&)> read) {
   return [name = std::move(name), read = std::move(read)](const Value& value) {
@@ -29,7 +40,7 @@ FlagSet::FlagSet(const std::string& command, const std::string& description)
     : app_(std::make_unique<CLI::App>(description, command)) {
   app_->option_defaults()->take_last();
   app_->allow_extras();
-  app_->get_formatter()->column_width(44);
+  app_->formatter(std::make_shared<HelpFormatter>());
 }
 
 FlagSet::~FlagSet() = default;

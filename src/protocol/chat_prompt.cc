@@ -78,12 +78,9 @@ Json ReadMessage(const Field& message, bool as_parts, std::string_view suffix) {
   for (const char* key : {"name", "tool_call_id"}) {
     if (const auto text = message[key].String()) out[key] = *text;
   }
-  // Clients and templates know reasoning by either name.
+  // Clients use either name. ChatTemplate adds those that templates use.
   const Field reasoning = message[message["reasoning"] ? "reasoning" : "reasoning_content"];
-  if (const auto text = reasoning.String()) {
-    out["reasoning"] = *text;
-    out["reasoning_content"] = *text;
-  }
+  if (const auto text = reasoning.String()) out["reasoning"] = *text;
   for (const Field& call : message["tool_calls"].Items(limit::kListItems)) {
     out["tool_calls"].push_back(ReadToolCall(call));
   }

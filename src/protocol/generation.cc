@@ -43,12 +43,13 @@ int MaxTokens(int prompt_tokens, const GenerationSpec& spec, const ApiContext& c
   return std::min({wanted, room, context.defaults.max_new_tokens.value_or(room)});
 }
 
-std::int64_t CountTokenIds(const Request& request) {
+std::int64_t CountInputItems(const Request& request) {
   const SamplingOptions& sampling = request.sampling;
-  std::size_t ids = request.prompt.size() + request.stopping.stop_token_ids.size() +
-                    sampling.logit_bias.size() + sampling.allowed_token_ids.size();
-  for (const auto& word : sampling.bad_words) ids += word.size();
-  return static_cast<std::int64_t>(ids);
+  std::size_t items = request.prompt.size() + request.stopping.stop_token_ids.size() +
+                      sampling.logit_bias.size() + sampling.allowed_token_ids.size();
+  for (const auto& word : sampling.bad_words) items += word.size();
+  for (const auto& stop : request.stopping.stop) items += stop.size();
+  return static_cast<std::int64_t>(items);
 }
 
 std::int64_t CountLogprobs(const Request& request) {
@@ -85,7 +86,7 @@ std::vector<Request> MakeChoices(GenerationSpec& spec, const ApiContext& context
                        spec.prompts.size(), spec.n, limit::kChoices);
   }
   std::vector<Request> choices;
-  std::int64_t token_ids = 0;
+  std::int64_t items = 0;
   std::int64_t logprobs = 0;
   for (std::vector<TokenId>& prompt : spec.prompts) {
     Truncate(spec, context.limits.max_model_len, prompt);
@@ -94,12 +95,12 @@ std::vector<Request> MakeChoices(GenerationSpec& spec, const ApiContext& context
     request.stopping.max_tokens = MaxTokens(Count(prompt), spec, context);
     Validate(request, context.limits);
 
-    token_ids += CountTokenIds(request) * spec.n;
-    if (token_ids > limit::kTokenIds) {
+    items += CountInputItems(request) * spec.n;
+    if (items > limit::kInputItems) {
       throw RequestError("n",
-                         "The prompts and lists of ids, counted for every choice, come to more "
-                         "than {} token ids. Split the request.",
-                         limit::kTokenIds);
+                         "The prompts, lists of ids and bytes of stop strings, counted for every "
+                         "choice, come to more than {} items. Split the request.",
+                         limit::kInputItems);
     }
     logprobs += CountLogprobs(request) * spec.n;
     if (logprobs > limit::kLogprobs) {

@@ -12,8 +12,8 @@ inline constexpr int kShortTextBytes = 1024;  // A stop string, bad word, role o
 inline constexpr int kListItems = 16384;      // Messages, parts, calls, tools or documents.
 inline constexpr int kTemplateKwargs = 256;
 
-// Each choice has its own copy of the prompt and of every list of ids.
-inline constexpr std::int64_t kTokenIds = 1 << 24;
+// Token ids and bytes of stop strings, over all choices, since each has its own copy.
+inline constexpr std::int64_t kInputItems = 1 << 24;
 // The chosen token and its alternatives, at every position that may be scored, in every choice.
 inline constexpr std::int64_t kLogprobs = 1 << 25;
 // Text that is decoded from the request's ids or echoed, which can be far longer than the request.
