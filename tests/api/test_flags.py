@@ -1,0 +1,188 @@
+"""The command line: spellings, what each flag does, and starts that must fail."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from harness import BINARY, COMPLETIONS, PATIENCE, ROOT, TINY, Server, command, environment
+
+
+def run(line):
+    return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, env=environment())
+
+
+def failed_start(*arguments):
+    """The one error that a start ends with."""
+    result = run(command(*arguments))
+    assert result.returncode == 1, result.stderr
+    (line,) = (
+        line for line in result.stderr.splitlines() if not re.search(" INFO | WARNING ", line)
+    )
+    assert " ERROR " in line
+    return line
+
+
+def test_version_and_usage():
+    assert re.fullmatch(r"lockstep \d+\.\d+\.\d+\n", run([BINARY, "--version"]).stdout)
+    assert "lockstep serve" in run([BINARY, "--help"]).stdout
+    assert run([BINARY]).returncode == run([BINARY, "dance"]).returncode == 1
+
+
+def test_the_manual_has_every_flag_of_the_help():
+    result = run([BINARY, "serve", "--help"])
+    flags = set(re.findall(r"^  (--[\w-]+)", result.stdout.replace("[no-]", ""), re.M))
+    assert result.returncode == 0
+    assert len(flags) > 30
+    assert flags <= set(re.findall(r"--[\w-]+", (ROOT / "docs" / "flags.md").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "length"),
+    [
+        ([TINY, "--max_model_len=1k"], 1000),
+        (["--model", TINY, "--max-model-len", "1K"], 1024),
+        (["--trust-remote-code", TINY, "--max-model-len", "1.001k"], 1001),
+        ([TINY, "--max-model-len", "5", "--max-model-len", "-1"], 2048),
+        ([TINY, "--max-model-len=auto", "--async-scheduling", "--no-enable_chunked_prefill"], 2048),
+    ],
+)
+def test_vllm_spellings(arguments, length):
+    with Server(*arguments) as server:
+        (model,) = server.http.get("/v1/models").json()["data"]
+        assert (model["id"], model["max_model_len"]) == (str(TINY), length)
+
+
+def test_dotted_keys_merge_and_replace_a_whole_value():
+    with Server(
+        TINY,
+        *("--speculative_config.num_speculative_tokens", 4, "-sc.method=ngram"),
+        *("--speculative-config", '{"num_speculative_tokens": 9}'),
+        *("--default-chat-template-kwargs.a.b_c=2k", "--default-chat-template-kwargs.a.d+", "x,1"),
+        *("--chat-template", "{{ a | tojson }}"),
+    ) as server:
+        assert sum("per_pos" in name for name, _, _ in server.metrics()) == 4
+        assert json.loads(server.render([{"role": "user"}])) == {"b_c": 2000, "d": ["x", 1]}
+
+
+def test_the_log_says_that_speculation_is_on_and_how_to_turn_it_off(server):
+    advice = re.search(r"Speculation is on.* (--speculative-config) '(.*)'", server.log)
+    with Server(TINY, *advice.groups()) as plain:
+        assert "Speculation is off" in plain.log
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--enable-lora"],
+        ["--tensor-parallel-size", "2"],
+        ["--port", "65536"],
+        ["--port"],
+        ["--dtype", "float8"],
+        ["--quantization", "awq"],
+        ["--kv-cache-dtype", "fp8"],
+        ["--load-format", "gguf"],
+        ["--max-model-len", "1.5K"],
+        ["--max-model-len", "0"],
+        ["--max-model-len="],
+        ["--max-model-len", "99999999999T"],
+        ["--max-model-len", "1m"],
+        ["--max-num-seqs", "0"],
+        ["--threads", "two"],
+        ["--gpu-memory-utilization", "nan"],
+        ["--num-gpu-blocks-override", "8", "--max-model-len", "2048"],
+        ["--speculative-config", "{"],
+        ["--speculative-config", '{"method": "medusa"}'],
+        ["--speculative-config.method"],
+        ["--override-generation-config", "[]"],
+        ["--override-generation-config", '{"temperature": -1}'],
+        ["--generation-config", "no/such/folder"],
+        ["--chat-template", "no/such/file.jinja"],
+        ["--chat-template", "{% for %}"],
+        ["--api-key", ""],
+        ["--no-disable-log-stats"],
+        ["surplus"],
+    ],
+    ids=" ".join,
+)
+def test_a_bad_flag_stops_the_start_and_is_named(arguments):
+    assert re.split("[=.]", arguments[0])[0] in failed_start(TINY, *arguments)
+
+
+def test_a_missing_model_stops_the_start(tmp_path):
+    assert str(tmp_path) in failed_start(tmp_path)
+
+
+def test_a_busy_port_fails_before_the_model_is_looked_at(server, tmp_path):
+    assert f"port {server.port}" in failed_start(tmp_path, "--port", server.port)
+
+
+def test_api_keys_guard_v1_alone():
+    def status(server, authorization, path="/v1/models"):
+        return server.http.get(path, headers={"Authorization": authorization}).status_code
+
+    with Server(TINY, "--api-key", "old", "--api-key", "one", "two", VLLM_API_KEY="env") as server:
+        for right in ("Bearer one", "bearer two"):
+            assert status(server, right) == 200
+        for wrong in ("", "one", "Bearer", "Bearer on", "Bearer one1", "Bearer old", "Bearer env"):
+            assert status(server, wrong) == 401
+        assert server.http.post(COMPLETIONS, json={"prompt": "a"}).json() == {
+            "error": "Unauthorized"
+        }
+        assert status(server, "", "/health") == status(server, "", "/metrics") == 200
+    with Server(TINY, VLLM_API_KEY="env") as server:
+        assert (status(server, "Bearer env"), status(server, "")) == (200, 401)
+
+
+def test_sampling_defaults_come_from_the_request_then_the_override_then_the_file(server, tmp_path):
+    config = {"temperature": 0.5, "top_k": 3, "max_new_tokens": 12}
+    (tmp_path / "generation_config.json").write_text(json.dumps(config))
+    flags = ("--generation-config", tmp_path, "--override-generation-config", '{"top_k": 9}')
+
+    def text(where, **fields):
+        reply = where.post(COMPLETIONS, prompt="a", seed=1, ignore_eos=True, **fields)
+        return reply["choices"][0]["text"]
+
+    with Server(TINY, *flags) as configured:
+        assert text(configured) == text(server, temperature=0.5, top_k=9, max_tokens=12)
+        assert text(configured, temperature=2, top_k=0) == text(
+            server, temperature=2, max_tokens=12
+        )
+
+
+def test_numeric_settings_change_the_fingerprint_and_other_flags_do_not():
+    def fingerprint(*flags):
+        with Server(TINY, *flags) as server:
+            return server.post(COMPLETIONS, prompt="a", max_tokens=1)["system_fingerprint"]
+
+    base = ("--dtype", "bfloat16")
+    numeric = [("--dtype", "float32"), ("-q", "int8"), ("-q", "int4"), ("--load-format", "dummy")]
+    numeric += [("--kv-cache-dtype", "float16"), ()]
+    assert len({fingerprint(*base, *flags) for flags in numeric}) == len(numeric)
+    others = ("--threads", 1, "--block-size", 32, "--kv-cache-memory-bytes", "8M")
+    assert fingerprint(*base, *others, "--long-prefill-token-threshold", 8) == fingerprint(*base)
+
+
+def test_flags_that_shape_replies_and_the_log():
+    with Server(
+        TINY,
+        *("--enable-prompt-tokens-details", "--return-tokens-as-token-ids"),
+        *("--max-logprobs", -1, "--logprobs-mode", "processed_logprobs"),
+        *("--disable-uvicorn-access-log", "--disable-log-stats"),
+        VLLM_LOG_STATS_INTERVAL="0.01",
+    ) as server:
+        choice = server.complete("a", logprobs=-1, allowed_token_ids=[40], max_tokens=1)
+        masked = {f"token_id:{token}": -9999.0 for token in range(512)}
+        assert choice["logprobs"]["top_logprobs"] == [{**masked, "token_id:40": 0.0}]
+
+        def cached(**fields):
+            usage = server.post(COMPLETIONS, prompt=[5] * 40, max_tokens=500, **fields)["usage"]
+            return usage["prompt_tokens_details"]["cached_tokens"]
+
+        assert [cached(), cached(), cached(cache_salt="s"), cached(cache_salt="s")] == [
+            0,
+            32,
+            0,
+            32,
+        ]
+        assert not re.search("POST|Engine 000", server.log)
