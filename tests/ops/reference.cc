@@ -23,7 +23,7 @@ std::vector<double> Enumerate(int mantissa_bits, int bias, int count) {
 std::vector<int> BestFirst(const std::vector<double>& values) {
   std::vector<int> order(values.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int a, int b) { return values[a] > values[b]; });
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(-values[i], i); });
   return order;
 }
 

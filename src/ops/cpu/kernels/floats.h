@@ -23,7 +23,7 @@ template <typename Unit>
 struct Floats {
   using Float = typename Unit::Float;
   using Halves = typename Unit::Halves;
-  static constexpr int kWidth = sizeof(Float) / sizeof(float);
+  static constexpr int kWidth = sizeof(Float) / SizeOf(DType::kFloat32);
   static constexpr int kRegisters = kLanes / kWidth;
 
   Float regs[kRegisters];
