@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "sampling/grammar/constraint.h"
+#include "sampling/grammar_state.h"
+#include "text/tokenizer.h"
+
+namespace lockstep {
+
+struct GrammarCompilerOptions {
+  // Compiled constraints are kept, the least recently used going first, up to both limits.
+  int cache_entries = 256;
+  std::size_t cache_bytes = std::size_t{512} << 20;
+  // How long a request waits for its constraint. A compile cannot be interrupted, so one that takes
+  // longer runs on, and keeps its place among the `max_compiles` that may run at once.
+  Seconds timeout{10};
+  int max_compiles = 4;
+};
+
+// Turns constraints into grammar states for one model. Any number of threads may use it at once.
+class GrammarCompiler {
+ public:
+  // Returns at once: the first constraint pays for indexing the vocabulary. `head_size` is the
+  // number of logits in a row. `tokenizer` must outlive the compiler and all of its states.
+  GrammarCompiler(const Tokenizer& tokenizer, int head_size, GrammarCompilerOptions options = {});
+  ~GrammarCompiler();
+
+  // The state before the first token of an output. Fork it for each further choice of a request.
+  // `stop_tokens` are masked until the output is complete, and any of them may end it then. Special
+  // tokens that the constraint does not name, and rows past the vocabulary, are never allowed.
+  //
+  // Blocks while the constraint compiles; a cached one takes microseconds. Throws a RequestError
+  // that names the keyword, pattern or limit if the constraint cannot be enforced exactly.
+  std::unique_ptr<GrammarState> Start(const Constraint& constraint,
+                                      std::span<const TokenId> stop_tokens) const;
+
+ private:
+  class Cache;
+  std::unique_ptr<Cache> cache_;
+};
+
+}  // namespace lockstep
