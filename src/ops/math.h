@@ -75,6 +75,8 @@ typename A::Float ExpWith(typename A::Float x) {
 
 inline float Exp(float x) { return ExpWith<ScalarArithmetic>(x); }
 
+inline float Sigmoid(float x) { return 1 / (1 + Exp(-x)); }
+
 // Within 2 ulp.
 inline double Exp(double x) {
   if (std::isnan(x)) return x;

@@ -10,7 +10,9 @@
 
 #include "base/ids.h"
 #include "base/system.h"
+#include "ops/delta_net.h"
 #include "ops/dtype.h"
+#include "ops/experts.h"
 #include "ops/kv_cache.h"
 #include "ops/sample.h"
 #include "ops/tensor.h"
@@ -41,6 +43,10 @@ struct AttentionSpec {
   std::optional<int> window;
   // Optional. For each query head, one more score in the softmax: unscaled, and with no value.
   const Vector* sinks = nullptr;
+  // Earlier slots are never read, and no row may come before it.
+  int first_position = 0;
+  // If false, a query also sees the later rows of its span. The window counts back from its own.
+  bool causal = true;
 };
 
 // A device: its memory, and every operation that a model needs. One thread at a time.
@@ -60,6 +66,7 @@ class Ops {
   // Memory is undefined until written, and takes up room only then.
   virtual Buffer Allocate(std::size_t floats) = 0;
   virtual std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) = 0;
+  virtual std::unique_ptr<StatePool> CreateStatePool(const StateShape& shape, int slots) = 0;
 
   // Copy between a matrix and dense rows on the host.
   virtual void Upload(std::span<const float> values, Matrix out) = 0;
@@ -76,6 +83,13 @@ class Ops {
   // out[r] = x[rows[r]].
   virtual void GatherRows(Matrix x, std::span<const int> rows, Matrix out) = 0;
 
+  // out[rows[r]] = x[r]. No row may be named twice.
+  virtual void ScatterRows(Matrix x, std::span<const int> rows, Matrix out) = 0;
+
+  // out = x, and out += x. The two may not overlap.
+  virtual void Copy(Matrix x, Matrix out) = 0;
+  virtual void Add(Matrix x, Matrix out) = 0;
+
   // Products that share their input, which is prepared once. No output may overlap `x`.
   virtual void Linear(Matrix x, std::span<const Projection> projections) = 0;
 
@@ -85,6 +99,14 @@ class Ops {
 
   // out = SiLU(gate) * up. `out` may be either input.
   virtual void SwiGlu(Matrix gate, Matrix up, Matrix out) = 0;
+
+  // out = sigmoid(gate) * x. `out` may be either input.
+  virtual void SigmoidGate(Matrix gate, Matrix x, Matrix out) = 0;
+
+  // Routes each row of `x` and adds its experts' weighted results to `out`, which may overlap
+  // neither input. `logits` has a column for each routed expert, then one for the shared expert if
+  // there is one. A NaN among them makes that row NaN.
+  virtual void AddExperts(Matrix x, Matrix logits, const Experts& experts, Matrix out) = 0;
 
   // angles[r] = the cosines, then the sines, for positions[r]. Computed once for all layers.
   virtual void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) = 0;
@@ -97,6 +119,17 @@ class Ops {
   // What other slots hold, NaN included, has no effect.
   virtual void Attention(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
                          const AttentionSpec& spec, KvCache& cache, Matrix out) = 0;
+
+  // The first half of Attention: only stores.
+  virtual void StoreKv(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
+                       KvCache& cache) = 0;
+
+  // One layer of ops/delta_net.h. `out`, [rows, value_heads * value_dim], may overlap no input; the
+  // gated norm that follows is RmsNorm, then SwiGlu. Without `out` it only advances the state, for
+  // less work. So to accept drafts, keep their rows of `input` and pass those again as rows that
+  // are not drafts: the state gets the bits that it would have had if they never were.
+  virtual void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
+                        const DeltaNetSpec& spec, StatePool& states, std::optional<Matrix> out) = 0;
 
   // Chooses a token for each row of `logits`, which it may overwrite.
   virtual void SampleRows(Matrix logits, std::span<const SampleSpec> specs,

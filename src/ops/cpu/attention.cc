@@ -37,8 +37,10 @@ struct PagedAttention::Call {
   }
 
   KeyRange KeysOf(const Pass& pass, int query) const {
-    const int end = pass.sequence->start + (pass.first_query + query) / group + 1;
-    return {spec.window ? std::max(end - *spec.window, 0) : 0, end};
+    const SequenceSpan& sequence = *pass.sequence;
+    const int next = sequence.start + (pass.first_query + query) / group + 1;
+    return {std::max(spec.window ? next - *spec.window : 0, spec.first_position),
+            spec.causal ? next : sequence.start + sequence.rows};
   }
 };
 
@@ -49,18 +51,15 @@ void PagedAttention::Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceS
                          const AttentionSpec& spec, TiledCache& cache, Matrix out) {
   const KvShape& shape = cache.shape();
   const int width = shape.kv_heads * shape.head_dim;
-  CHECK(
-      k.cols == width && v.cols == width && q.cols > 0 && q.cols % width == 0 && out.cols == q.cols,
-      "widths {}, {}, {} and {} for a cache of {}", q.cols, k.cols, v.cols, out.cols, width);
-  CHECK(k.rows == q.rows && v.rows == q.rows && out.rows == q.rows, "{}, {}, {} and {} rows",
-        q.rows, k.rows, v.rows, out.rows);
-  CHECK(spec.layer >= 0 && spec.layer < shape.layers, "layer {} of {}", spec.layer, shape.layers);
+  CHECK(q.cols > 0 && q.cols % width == 0 && out.cols == q.cols,
+        "widths {} and {} for a cache of {}", q.cols, out.cols, width);
+  CHECK(k.rows == q.rows && out.rows == q.rows, "{}, {} and {} rows", q.rows, k.rows, out.rows);
   CHECK(spec.window.value_or(1) > 0, "an empty window");
   CHECK(spec.sinks == nullptr || spec.sinks->size * shape.head_dim == q.cols, "{} sinks",
         spec.sinks->size);
 
   const Call call{q, out, spec, cache, shape.head_dim, q.cols / width};
-  Store(call, k, v, sequences);
+  Store(k, v, sequences, spec.layer, cache);
   PlanPasses(call, sequences);
   if (PlanTasks(shape.head_dim)) {
     pool_.ParallelFor(Count(tasks_),
@@ -72,8 +71,15 @@ void PagedAttention::Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceS
   }
 }
 
-void PagedAttention::Store(const Call& call, Matrix k, Matrix v,
-                           std::span<const SequenceSpan> sequences) {
+void PagedAttention::Store(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
+                           TiledCache& cache) {
+  const KvShape& shape = cache.shape();
+  const int width = shape.kv_heads * shape.head_dim;
+  CHECK(k.cols == width && v.cols == width && v.rows == k.rows,
+        "keys of [{}, {}] and values of [{}, {}] for a cache of {}", k.rows, k.cols, v.rows, v.cols,
+        width);
+  CHECK(layer >= 0 && layer < shape.layers, "layer {} of {}", layer, shape.layers);
+
   rows_.clear();
   for (const SequenceSpan& sequence : sequences) {
     for (int row = 0; row < sequence.rows; ++row) {
@@ -83,13 +89,12 @@ void PagedAttention::Store(const Call& call, Matrix k, Matrix v,
   CHECK(Count(rows_) == k.rows, "sequences of {} rows in a batch of {}", rows_.size(), k.rows);
 
   // By head first, since neighbouring rows share the cache lines of their keys.
-  const int heads = call.cache.shape().kv_heads;
-  ForEachItem(pool_, heads * k.rows, 16 * call.head_dim, [&](int item, int) {
+  ForEachItem(pool_, shape.kv_heads * k.rows, 16 * shape.head_dim, [&](int item, int) {
     const int head = item / k.rows;
     const int row = item % k.rows;
     const int position = rows_[row].start;
-    call.cache.Store(k.Row(row) + head * call.head_dim, v.Row(row) + head * call.head_dim, position,
-                     call.cache.Tile(rows_[row].blocks, position, call.spec.layer, head));
+    cache.Store(k.Row(row) + head * shape.head_dim, v.Row(row) + head * shape.head_dim, position,
+                cache.Tile(rows_[row].blocks, position, layer, head));
   });
 }
 
@@ -97,6 +102,8 @@ void PagedAttention::PlanPasses(const Call& call, std::span<const SequenceSpan> 
   passes_.clear();
   int first_row = 0;
   for (const SequenceSpan& sequence : sequences) {
+    CHECK(sequence.start >= call.spec.first_position, "a row at position {}, before {}",
+          sequence.start, call.spec.first_position);
     for (int kv_head = 0; kv_head < call.cache.shape().kv_heads; ++kv_head) {
       // Late rows see more keys. Starting with them leaves short tasks for the end.
       for (int end = sequence.rows * call.group; end > 0; end -= kPassQueries) {

@@ -19,6 +19,8 @@ class PagedAttention {
 
   void Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
            const AttentionSpec& spec, TiledCache& cache, Matrix out);
+  void Store(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
+             TiledCache& cache);
 
  private:
   static constexpr int kPassQueries = 48;
@@ -62,7 +64,6 @@ class PagedAttention {
     KeyRange ranges[kPassQueries];
   };
 
-  void Store(const Call& call, Matrix k, Matrix v, std::span<const SequenceSpan> sequences);
   void PlanPasses(const Call& call, std::span<const SequenceSpan> sequences);
   // Returns whether the tasks are worth more than one thread.
   bool PlanTasks(int head_dim);

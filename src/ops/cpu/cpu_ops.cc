@@ -12,10 +12,13 @@
 #include "ops/cpu/attention.h"
 #include "ops/cpu/kernels/kernels.h"
 #include "ops/cpu/linear/linear.h"
+#include "ops/cpu/mixture.h"
 #include "ops/cpu/pages.h"
 #include "ops/cpu/parallel.h"
+#include "ops/cpu/recurrence.h"
 #include "ops/cpu/sampler.h"
 #include "ops/cpu/self_check.h"
+#include "ops/cpu/state_slots.h"
 #include "ops/cpu/tiled_cache.h"
 #include "ops/math.h"
 
@@ -40,6 +43,8 @@ class CpuOps final : public Ops {
         pool_(options.threads),
         linear_(pool_, options.isa, options.dtype),
         attention_(pool_, kernels.attention),
+        recurrence_(pool_, kernels.delta),
+        mixture_(pool_, linear_, kernels),
         samplers_(options.threads, Sampler(kernels.sampling)) {}
 
   std::string Description() const override {
@@ -63,6 +68,10 @@ class CpuOps final : public Ops {
 
   std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) override {
     return std::make_unique<TiledCache>(shape, blocks);
+  }
+
+  std::unique_ptr<StatePool> CreateStatePool(const StateShape& shape, int slots) override {
+    return std::make_unique<StateSlots>(shape, slots);
   }
 
   void Upload(std::span<const float> values, Matrix out) override {
@@ -99,6 +108,11 @@ class CpuOps final : public Ops {
     linear_.Linear(x, projections);
   }
 
+  void AddExperts(Matrix x, Matrix logits, const Experts& experts, Matrix out) override {
+    const StandardFloatMode float_mode;
+    mixture_.Run(x, logits, experts, out);
+  }
+
   // The rest compute only inside the pool's tasks, which have the standard float mode.
 
   void GatherRows(Matrix x, std::span<const int> rows, Matrix out) override {
@@ -107,6 +121,26 @@ class CpuOps final : public Ops {
       CHECK(rows[row] >= 0 && rows[row] < x.rows, "row {} of {}", rows[row], x.rows);
       std::copy_n(x.Row(rows[row]), x.cols, out.Row(row));
     });
+  }
+
+  void ScatterRows(Matrix x, std::span<const int> rows, Matrix out) override {
+    CheckShape(x, Count(rows), out.cols);
+    ForEachItem(pool_, x.rows, x.cols / 2, [&](int row, int) {
+      CHECK(rows[row] >= 0 && rows[row] < out.rows, "row {} of {}", rows[row], out.rows);
+      std::copy_n(x.Row(row), x.cols, out.Row(rows[row]));
+    });
+  }
+
+  void Copy(Matrix x, Matrix out) override {
+    CheckShape(out, x.rows, x.cols);
+    ForEachItem(pool_, x.rows, x.cols / 2,
+                [&](int row, int) { std::copy_n(x.Row(row), x.cols, out.Row(row)); });
+  }
+
+  void Add(Matrix x, Matrix out) override {
+    CheckShape(out, x.rows, x.cols);
+    ForEachItem(pool_, x.rows, x.cols / 2,
+                [&](int row, int) { rows_.add_scaled(x.Row(row), 1, x.cols, out.Row(row)); });
   }
 
   void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override {
@@ -124,6 +158,14 @@ class CpuOps final : public Ops {
     CheckShape(up, out.rows, out.cols);
     ForEachItem(pool_, out.rows, 2 * out.cols, [&](int row, int) {
       rows_.swiglu(gate.Row(row), up.Row(row), out.cols, out.Row(row));
+    });
+  }
+
+  void SigmoidGate(Matrix gate, Matrix x, Matrix out) override {
+    CheckShape(gate, out.rows, out.cols);
+    CheckShape(x, out.rows, out.cols);
+    ForEachItem(pool_, out.rows, 2 * out.cols, [&](int row, int) {
+      rows_.sigmoid_gate(gate.Row(row), x.Row(row), out.cols, out.Row(row));
     });
   }
 
@@ -157,6 +199,16 @@ class CpuOps final : public Ops {
     attention_.Run(q, k, v, sequences, spec, dynamic_cast<TiledCache&>(cache), out);
   }
 
+  void StoreKv(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
+               KvCache& cache) override {
+    attention_.Store(k, v, sequences, layer, dynamic_cast<TiledCache&>(cache));
+  }
+
+  void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
+                const DeltaNetSpec& spec, StatePool& states, std::optional<Matrix> out) override {
+    recurrence_.Run(input, sequences, spec, dynamic_cast<StateSlots&>(states), out);
+  }
+
   void SampleRows(Matrix logits, std::span<const SampleSpec> specs,
                   std::span<Sample> out) override {
     CHECK(Count(specs) == logits.rows && Count(out) == logits.rows,
@@ -172,6 +224,8 @@ class CpuOps final : public Ops {
   ThreadPool pool_;
   LinearOps linear_;
   PagedAttention attention_;
+  Recurrence recurrence_;
+  Mixture mixture_;
   std::vector<Sampler> samplers_;  // For each thread.
 };
 

@@ -88,8 +88,12 @@ struct Floats {
   friend Floats Fma(const Floats& a, const Floats& b, const Floats& c) {
     return From([&](int i) { return Unit::Fma(a.regs[i], b.regs[i], c.regs[i]); });
   }
+  // Both give `b` if either is a NaN.
   friend Floats Max(const Floats& a, const Floats& b) {
     return From([&](int i) { return a.regs[i] > b.regs[i] ? a.regs[i] : b.regs[i]; });
+  }
+  friend Floats Min(const Floats& a, const Floats& b) {
+    return From([&](int i) { return a.regs[i] < b.regs[i] ? a.regs[i] : b.regs[i]; });
   }
   friend Floats Exp(const Floats& a) {
     return From([&](int i) { return math::ExpWith<Unit>(a.regs[i]); });

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ops/cpu/isa.h"
+#include "ops/delta_net.h"
 #include "ops/dtype.h"
 #include "ops/kv_cache.h"
 
@@ -43,6 +44,11 @@ struct SamplingKernels {
 struct RowKernels {
   void (*rms_norm)(const float* x, const float* gain, int count, float epsilon, float* out);
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
+  void (*clamped_swiglu)(const float* gate, const float* up, int count, float alpha, float limit,
+                         float* out);
+  void (*sigmoid_gate)(const float* gate, const float* x, int count, float* out);
+  // out = fma(x, scale, out).
+  void (*add_scaled)(const float* x, float scale, int count, float* out);
   // `angles` holds `pairs` cosines, then as many sines.
   void (*rotate)(const float* angles, int pairs, float* head);
 };
@@ -87,9 +93,33 @@ struct AttentionKernels {
   void (*finish)(const HeadVector& total, int head_dim, float* out);
 };
 
+// What one row brings to one head of a Gated DeltaNet.
+struct alignas(64) DeltaRow {
+  float query[StateShape::kMaxHeadDim];
+  float key[StateShape::kMaxHeadDim];
+  float value[StateShape::kMaxHeadDim];
+  float alpha;
+  float beta;
+  float* out;  // Null in all the rows of a call or in none. If null, `query` is not read.
+};
+
+struct DeltaKernels {
+  // out = SiLU(the sum of inputs[j] * the taps from j * tap_stride on), for j below `width`. Pads
+  // `out` with zeros to whole vectors, which the other two kernels count on.
+  void (*convolve)(const float* const* inputs, int width, const float* taps,
+                   std::ptrdiff_t tap_stride, int count, float* out);
+  // Scales `x` to that Euclidean length.
+  void (*normalize)(float* x, int count, float length);
+  // Takes S through one row or more. It is kept in strips of columns, each [key_dim, kLanes]. `to`
+  // may be `from`.
+  void (*advance)(const DeltaRow* rows, int count, int key_dim, int value_dim, const float* from,
+                  float* to);
+};
+
 struct VectorKernels {
   RowKernels rows;
   AttentionKernels attention;
+  DeltaKernels delta;
   SamplingKernels sampling;
 };
 

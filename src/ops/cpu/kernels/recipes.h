@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/cpu/kernels/attention_kernels.h"
+#include "ops/cpu/kernels/delta_kernels.h"
 #include "ops/cpu/kernels/kernels.h"
 #include "ops/cpu/kernels/row_kernels.h"
 #include "ops/cpu/kernels/sampling_kernels.h"
@@ -12,12 +13,21 @@ template <typename Unit>
 consteval VectorKernels CompileRecipes() {
   using Rows = RowRecipes<Unit>;
   using Attention = AttentionRecipes<Unit>;
+  using Delta = DeltaRecipes<Unit>;
   using Sampling = SamplingRecipes<Unit>;
   return {
-      .rows = {.rms_norm = Rows::RmsNorm, .swiglu = Rows::SwiGlu, .rotate = Rows::Rotate},
+      .rows = {.rms_norm = Rows::RmsNorm,
+               .swiglu = Rows::SwiGlu,
+               .clamped_swiglu = Rows::ClampedSwiGlu,
+               .sigmoid_gate = Rows::SigmoidGate,
+               .add_scaled = Rows::AddScaled,
+               .rotate = Rows::Rotate},
       .attention = {.attend = Attention::Attend,
                     .merge = Attention::Merge,
                     .finish = Attention::Finish},
+      .delta = {.convolve = Delta::Convolve,
+                .normalize = Delta::Normalize,
+                .advance = Delta::Advance},
       .sampling = {.summarize = Sampling::Summarize,
                    .rescale = Sampling::Rescale,
                    .sum_exp = Sampling::SumExp,

@@ -31,6 +31,30 @@ class RowRecipes {
     });
   }
 
+  LOCKSTEP_KERNEL void ClampedSwiGlu(const float* gate, const float* up, int count, float alpha,
+                                     float limit, float* out) {
+    const V one = V::Splat(1);
+    const V most = V::Splat(limit);
+    V::ForEach(count, [&](int at, int lanes) {
+      const V g = Min(most, V::Load(gate + at, lanes));
+      const V u = Max(-most, Min(most, V::Load(up + at, lanes)));
+      (g / (one + Exp(g * V::Splat(-alpha))) * (u + one)).Store(out + at, lanes);
+    });
+  }
+
+  LOCKSTEP_KERNEL void SigmoidGate(const float* gate, const float* x, int count, float* out) {
+    V::ForEach(count, [&](int at, int lanes) {
+      const V g = V::Load(gate + at, lanes);
+      (V::Load(x + at, lanes) / (V::Splat(1) + Exp(-g))).Store(out + at, lanes);
+    });
+  }
+
+  LOCKSTEP_KERNEL void AddScaled(const float* x, float scale, int count, float* out) {
+    V::ForEach(count, [&](int at, int lanes) {
+      Fma(V::Load(x + at, lanes), V::Splat(scale), V::Load(out + at, lanes)).Store(out + at, lanes);
+    });
+  }
+
   LOCKSTEP_KERNEL void Rotate(const float* angles, int pairs, float* head) {
     V::ForEach(pairs, [&](int at, int lanes) {
       const V cos = V::Load(angles + at, lanes);

@@ -1,0 +1,171 @@
+#include "ops/cpu/mixture.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <numeric>
+
+#include "base/check.h"
+#include "ops/cpu/parallel.h"
+#include "ops/math.h"
+
+namespace lockstep::cpu {
+namespace {
+
+constexpr std::ptrdiff_t kScratchFloats = std::ptrdiff_t{4} << 20;
+
+Product Multiply(Matrix x, const Expert::Part& part, Matrix out) {
+  return {x, {.weight = part.weight.get(), .bias = part.bias ? &*part.bias : nullptr, .out = out}};
+}
+
+}  // namespace
+
+Mixture::Mixture(ThreadPool& pool, LinearOps& linear, const VectorKernels& kernels)
+    : pool_(pool), linear_(linear), kernels_(kernels), scratch_(kScratchFloats * sizeof(float)) {}
+
+void Mixture::Run(Matrix x, Matrix logits, const Experts& experts, Matrix out) {
+  const int routed = Count(experts.routed);
+  const int shared = experts.shared ? 1 : 0;
+  CHECK(experts.top_k > 0 && experts.top_k <= routed, "{} of {} experts", experts.top_k, routed);
+  CHECK(logits.rows == x.rows && out.rows == x.rows && logits.cols == routed + shared,
+        "logits of [{}, {}] for {} experts, {} rows and {} results", logits.rows, logits.cols,
+        routed + shared, x.rows, out.rows);
+
+  const int per_row = experts.top_k + shared;
+  visits_.resize(static_cast<std::size_t>(x.rows) * per_row);
+  const auto visits_of = [&](int row) {
+    return std::span(visits_).subspan(row * per_row, per_row);
+  };
+  ForEachItem(pool_, x.rows, 8 * routed,
+              [&](int row, int) { Route(logits.Row(row), experts, visits_of(row)); });
+  Enqueue(routed + shared, per_row);
+
+  for (int begin = 0; begin < Count(queue_); begin += Count(members_)) {
+    PlanWave(x, experts, out.cols, begin);
+    RunWave(x, experts, begin);
+    const std::int64_t cost = std::int64_t{Count(members_)} * out.cols / (4 * x.rows) + per_row;
+    ForEachItem(pool_, x.rows, cost, [&](int row, int) {
+      for (const Visit& visit : visits_of(row)) {
+        if (visit.place < begin || visit.place >= begin + Count(members_)) continue;
+        const Member member = members_[visit.place - begin];
+        kernels_.rows.add_scaled(groups_[member.group].result.Row(member.row), visit.weight,
+                                 out.cols, out.Row(row));
+      }
+    });
+  }
+}
+
+void Mixture::Route(const float* logits, const Experts& experts, std::span<Visit> visits) const {
+  const int routed = Count(experts.routed);
+  if (experts.shared) visits.back() = {.expert = routed, .weight = math::Sigmoid(logits[routed])};
+
+  // An insertion sort that keeps the best, which no NaN can lead out of bounds.
+  const std::span chosen = visits.first(experts.top_k);
+  const float* nan = nullptr;
+  for (int expert = 0; expert < routed; ++expert) {
+    const float logit = logits[expert];
+    if (std::isnan(logit)) nan = &logits[expert];
+    int rank = std::min(expert, experts.top_k);
+    for (; rank > 0 && logit > chosen[rank - 1].weight; --rank) {
+      if (rank < experts.top_k) chosen[rank] = chosen[rank - 1];
+    }
+    if (rank < experts.top_k) chosen[rank] = {.expert = expert, .weight = logit};
+  }
+  const float max = nan != nullptr ? *nan : chosen.front().weight;
+  std::ranges::sort(chosen, {}, &Visit::expert);
+
+  float sum = 0;
+  for (Visit& visit : chosen) {
+    visit.weight = math::Exp(visit.weight - max);
+    sum += visit.weight;
+  }
+  if (!experts.normalize) sum = static_cast<float>(kernels_.sampling.sum_exp(logits, routed, max));
+  for (Visit& visit : chosen) visit.weight /= sum;
+}
+
+// A counting sort.
+void Mixture::Enqueue(int experts, int visits_per_row) {
+  ends_.assign(experts, 0);
+  for (const Visit& visit : visits_) ++ends_[visit.expert];
+  std::exclusive_scan(ends_.begin(), ends_.end(), ends_.begin(), 0);
+  queue_.resize(visits_.size());
+  for (int index = 0; index < Count(visits_); ++index) {
+    Visit& visit = visits_[index];
+    visit.place = ends_[visit.expert]++;
+    queue_[visit.place] = index / visits_per_row;
+  }
+}
+
+void Mixture::PlanWave(Matrix x, const Experts& experts, int outputs, int begin) {
+  groups_.clear();
+  members_.clear();
+  std::ptrdiff_t used = 0;
+  const auto take = [&](int rows, int cols) {
+    const Matrix taken{reinterpret_cast<float*>(scratch_.data()) + used, rows, cols,
+                       RoundUp(cols, kLanes)};
+    used += rows * taken.stride;
+    return taken;
+  };
+
+  for (int place = begin; place < Count(queue_); place = begin + Count(members_)) {
+    const auto end = std::ranges::upper_bound(ends_, place);
+    const auto index = end - ends_.begin();
+    const Expert& expert = index < Count(experts.routed) ? experts.routed[index] : *experts.shared;
+    const int width = expert.gate.weight->outputs();
+    const int wide = std::max(x.cols, outputs);
+    const auto room = static_cast<int>((kScratchFloats - used) /
+                                       (RoundUp(wide, kLanes) + 2 * RoundUp(width, kLanes)));
+    // An expert that is split between waves comes from memory twice.
+    if (room < *end - place && place > begin) return;
+    CHECK(room > 0, "an expert of {} by {}", width, wide);
+
+    // Consecutive rows need no copy. So the experts of a lone row share its preparation.
+    const int rows = std::min(*end - place, room);
+    const bool gathered = queue_[place + rows - 1] - queue_[place] >= rows;
+    const Matrix either = take(rows, wide);
+    for (int row = 0; row < rows; ++row) members_.push_back({Count(groups_), row});
+    groups_.push_back({.expert = &expert,
+                       .x = gathered ? either.Cols(0, x.cols) : x.Rows(queue_[place], rows),
+                       .gathered = gathered,
+                       .gate = take(rows, width),
+                       .up = take(rows, width),
+                       .result = either.Cols(0, outputs)});
+  }
+}
+
+void Mixture::RunWave(Matrix x, const Experts& experts, int begin) {
+  if (std::ranges::any_of(groups_, &Group::gathered)) {
+    ForEachItem(pool_, Count(members_), x.cols / 2, [&](int index, int) {
+      const auto [group, row] = members_[index];
+      if (!groups_[group].gathered) return;
+      std::copy_n(x.Row(queue_[begin + index]), x.cols, groups_[group].x.Row(row));
+    });
+  }
+
+  products_.clear();
+  for (const Group& group : groups_) {
+    products_.push_back(Multiply(group.x, group.expert->gate, group.gate));
+    products_.push_back(Multiply(group.x, group.expert->up, group.up));
+  }
+  linear_.LinearGrouped(products_);
+
+  ForEachItem(pool_, Count(members_), groups_.front().gate.cols, [&](int index, int) {
+    const auto [group, row] = members_[index];
+    float* gate = groups_[group].gate.Row(row);
+    const float* up = groups_[group].up.Row(row);
+    const int width = groups_[group].gate.cols;
+    if (const auto& clamped = experts.clamped) {
+      kernels_.rows.clamped_swiglu(gate, up, width, clamped->alpha, clamped->limit, gate);
+    } else {
+      kernels_.rows.swiglu(gate, up, width, gate);
+    }
+  });
+
+  products_.clear();
+  for (const Group& group : groups_) {
+    products_.push_back(Multiply(group.gate, group.expert->down, group.result));
+  }
+  linear_.LinearGrouped(products_);
+}
+
+}  // namespace lockstep::cpu
