@@ -47,6 +47,21 @@ Config Config::Within(std::string_view key) const {
   return inner;
 }
 
+Config Config::Overridden(const Json& overrides) const {
+  constexpr const char* kInner = "text_config";
+  const Config checked = Config(overrides, "--hf-overrides").Within(kInner);
+  if (overrides.empty()) return *this;
+  Json merged = *document_;
+  Json inner = Within(kInner).Has(kInner) ? merged[kInner] : Json::object();
+  for (const auto& [key, value] : overrides.get_ref<const Json::object_t&>()) {
+    merged[key] = value;
+    if (inner.contains(key)) inner[key] = value;
+  }
+  if (checked.Has(kInner)) inner.update(overrides[kInner]);
+  if (!inner.empty()) merged[kInner] = std::move(inner);
+  return {merged, origin_ + " with --hf-overrides"};
+}
+
 std::string_view Config::Spelling(std::initializer_list<std::string_view> keys) const {
   for (const Scope& scope : scopes_) {
     for (const std::string_view key : keys) {

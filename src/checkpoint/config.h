@@ -26,6 +26,11 @@ class Config {
   // view if there is no such key.
   Config Within(std::string_view key) const;
 
+  // The document with the keys of `overrides`, as in --hf-overrides; a null removes one. Each
+  // replaces a whole value, at the top and in `text_config` if it is there, except `text_config`
+  // itself, whose keys are applied one by one. Throws ConfigError unless given an object.
+  Config Overridden(const Json& overrides) const;
+
   // The one of `keys` that is found first, or the first of them if none is present.
   std::string_view Spelling(std::initializer_list<std::string_view> keys) const;
 

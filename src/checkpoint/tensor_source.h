@@ -1,52 +1,92 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
+#include "checkpoint/quantization_config.h"
+#include "checkpoint/stored_matrix.h"
 #include "ops/dtype.h"
 
 namespace lockstep {
 
-// A floating-point tensor that a model needs.
-struct TensorSpec {
-  std::string name;
-  std::vector<std::int64_t> shape;
+using Shape = std::vector<std::int64_t>;
+
+// What a matrix is for, which decides how far it may be quantised as it is loaded.
+enum class WeightRole {
+  kLayer,   // As far as was asked.
+  kHead,    // To 8 bits at most, since its errors go straight into the logits.
+  kTable,   // Not at all: a step reads only a few of its rows.
+  kRouter,  // Not at all: it is small, and an error in a router or gate changes what runs.
+};
+
+// How a family lays out the experts of a layer when it stores them all in one tensor.
+enum class ExpertFusion {
+  kStacked,      // Qwen: [experts, 2 * width, hidden], the gate's rows and then the up's.
+  kInterleaved,  // gpt-oss: gate and up alternate, and floating-point tensors are transposed.
+};
+
+// The experts of one layer. Each has a gate and an up of [width, hidden] and a down of [hidden,
+// width].
+struct ExpertsSpec {
+  int count = 0;
+  int active = 0;  // For each token.
+  int hidden = 0;
+  int width = 0;
+  ExpertFusion fusion = ExpertFusion::kStacked;
+  bool has_bias = false;
+};
+
+struct StoredExpert {
+  struct Part {
+    StoredMatrix matrix;
+    FloatReader bias;  // Empty if there is none.
+  };
+  Part gate;
+  Part up;
+  Part down;
 };
 
 // Where a model's numbers come from. One thread at a time.
+//
+// To claim is to account for tensors without reading them. It throws a ConfigError that names the
+// tensor if one is missing or has another shape or type.
 class TensorSource {
  public:
-  using Consumer = std::function<void(std::span<const std::byte>)>;
-
   virtual ~TensorSource() = default;
 
-  // Accounts for a tensor without reading it, and says how it is stored. Throws a ConfigError that
-  // names it if it is missing or has another shape or kind.
-  virtual DType Claim(const TensorSpec& spec) = 0;
+  // Whether the name of any tensor begins with `prefix`.
+  virtual bool Has(const std::string& prefix) const = 0;
 
-  // Accounts for a tensor that may be present and is not needed.
-  virtual void Waive(const std::string& name) = 0;
+  // `module` is the name that the matrix's tensors share, without ".weight" or the like.
+  virtual StoredMatrix ClaimMatrix(const std::string& module, int outputs, int inputs,
+                                   WeightRole role) = 0;
+  virtual StoredExpert ClaimExpert(const std::string& module, const ExpertsSpec& spec,
+                                   int index) = 0;
+  virtual FloatReader ClaimFloats(const std::string& name, const Shape& shape) = 0;
+
+  // Claims and reads a tensor of integers or booleans.
+  virtual std::vector<std::int64_t> ReadIntegers(const std::string& name, const Shape& shape) = 0;
+
+  // Accounts for the tensors, if any, whose names begin with `prefix`.
+  virtual void Waive(const std::string& prefix) = 0;
 
   // Throws a ConfigError that names a tensor that has not been accounted for, if there is one.
   virtual void CheckAllClaimed() const = 0;
 
-  // Lends a claimed tensor's bytes, which take up memory only during the call.
-  virtual void Read(const TensorSpec& spec, const Consumer& consume) = 0;
-
-  // The type in which most of the numbers are stored.
+  // The type in which most of the floating-point numbers are stored.
   virtual DType PrevailingDType() const = 0;
 };
 
-// The safetensors files of `folder`, with their headers checked. Throws ConfigError.
-std::unique_ptr<TensorSource> OpenStoredTensors(const std::filesystem::path& folder);
+// The weight files of `folder`, with their headers checked. Throws ConfigError.
+std::unique_ptr<TensorSource> OpenStoredTensors(const std::filesystem::path& folder,
+                                                QuantizationConfig quantization = {});
 
-// Makes up whatever is asked for, from its name and shape alone. Activations keep a usual size.
-std::unique_ptr<TensorSource> CreateRandomTensors(DType dtype);
+// Makes up whatever is asked for, from its name and shape alone, in the format that `quantization`
+// implies. Activations keep a usual size. Has() is always false, and integers are zero.
+std::unique_ptr<TensorSource> CreateRandomTensors(DType dtype,
+                                                  QuantizationConfig quantization = {});
 
 }  // namespace lockstep

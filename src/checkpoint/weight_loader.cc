@@ -1,8 +1,9 @@
 #include "checkpoint/weight_loader.h"
 
 #include <algorithm>
-#include <cstring>
-#include <vector>
+#include <bit>
+#include <cmath>
+#include <utility>
 
 namespace lockstep {
 namespace {
@@ -13,80 +14,134 @@ class Placeholder final : public Weight {
   std::int64_t bytes() const override { return 0; }
 };
 
-std::string MatrixName(const std::string& module) { return module + ".weight"; }
-
 Quantization QuantizationFor(WeightRole role, Quantization asked) {
-  if (role == WeightRole::kTable) return Quantization::kNone;
+  if (role == WeightRole::kTable || role == WeightRole::kRouter) return Quantization::kNone;
   if (role == WeightRole::kHead && asked == Quantization::kInt4) return Quantization::kInt8;
   return asked;
 }
 
-std::vector<float> Widen(std::span<const std::byte> bytes, DType dtype) {
-  std::vector<float> values(bytes.size() / SizeOf(dtype));
-  if (dtype == DType::kFloat32) {
-    std::memcpy(values.data(), bytes.data(), bytes.size());
+}  // namespace
+
+std::unique_ptr<Weight> WeightLoader::LoadMatrix(const std::string& module, int outputs, int inputs,
+                                                 WeightRole role) {
+  return Place(source_.ClaimMatrix(module, outputs, inputs, role), role);
+}
+
+std::unique_ptr<Weight> WeightLoader::LoadRows(const std::string& module, int outputs, int inputs,
+                                               std::vector<int> rows, WeightRole role) {
+  return Place(SelectRows(source_.ClaimMatrix(module, outputs, inputs, role), std::move(rows)),
+               role);
+}
+
+std::vector<LoadedExpert> WeightLoader::LoadExperts(const std::string& module,
+                                                    const ExpertsSpec& spec) {
+  const double share = static_cast<double>(spec.active) / spec.count;
+  const auto place = [&](const StoredExpert::Part& stored) {
+    LoadedExpert::Part part{PlaceMatrix(stored.matrix, quantization_, share)};
+    if (stored.bias) part.bias = PlaceVector(stored.matrix.outline.outputs, stored.bias, share);
+    return part;
+  };
+  std::vector<LoadedExpert> experts;
+  experts.reserve(spec.count);
+  for (int i = 0; i < spec.count; ++i) {
+    const StoredExpert stored = source_.ClaimExpert(module, spec, i);
+    experts.push_back({place(stored.gate), place(stored.up), place(stored.down)});
+  }
+  return experts;
+}
+
+Vector WeightLoader::LoadVector(const std::string& name, int size, float offset) {
+  const FloatReader read = source_.ClaimFloats(name, {size});
+  const auto shifted = [&] {
+    std::vector<float> values = read();
+    for (float& value : values) value += offset;
     return values;
-  }
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    std::uint16_t bits = 0;
-    std::memcpy(&bits, &bytes[i * sizeof bits], sizeof bits);
-    values[i] = dtype == DType::kFloat16 ? Float16ToFloat(bits) : BFloat16ToFloat(bits);
-  }
+  };
+  return PlaceVector(size, shifted, 1);
+}
+
+std::vector<float> WeightLoader::ReadFloats(const std::string& name, const Shape& shape) {
+  std::vector<float> values = source_.ClaimFloats(name, shape)();
+  Observe(std::as_bytes(std::span(values)));
   return values;
 }
 
-}  // namespace
-
-std::unique_ptr<Weight> SizingLoader::LoadMatrix(const std::string& module, int outputs, int inputs,
-                                                 WeightRole role) {
-  const DType dtype = source_.Claim({MatrixName(module), {outputs, inputs}});
-  bytes_ +=
-      ops_.WeightBytes({nullptr, dtype, outputs, inputs}, QuantizationFor(role, quantization_));
-  return std::make_unique<Placeholder>(outputs, inputs);
+std::vector<std::int64_t> WeightLoader::ReadIntegers(const std::string& name, const Shape& shape) {
+  std::vector<std::int64_t> values = source_.ReadIntegers(name, shape);
+  Observe(std::as_bytes(std::span(values)));
+  return values;
 }
 
-Vector SizingLoader::LoadVector(const std::string& name, int size) {
-  source_.Claim({name, {size}});
-  bytes_ += size * std::int64_t{sizeof(float)};
+Vector WeightLoader::MakeVector(std::span<const float> values) {
+  return PlaceVector(Count(values), [&] { return std::vector(values.begin(), values.end()); }, 1);
+}
+
+std::unique_ptr<Weight> WeightLoader::Place(const StoredMatrix& matrix, WeightRole role) {
+  return PlaceMatrix(matrix, QuantizationFor(role, quantization_),
+                     role == WeightRole::kTable ? 0 : 1);
+}
+
+std::int64_t SizingLoader::bytes_per_token() const { return std::llround(bytes_per_token_); }
+
+std::unique_ptr<Weight> SizingLoader::PlaceMatrix(const StoredMatrix& matrix,
+                                                  Quantization quantization, double share) {
+  Add(ops_.WeightBytes(matrix.outline, quantization), share);
+  return std::make_unique<Placeholder>(matrix.outline.outputs, matrix.outline.inputs);
+}
+
+Vector SizingLoader::PlaceVector(int size, const FloatReader& /*read*/, double share) {
+  Add(size * std::int64_t{sizeof(float)}, share);
   return {.size = size};
 }
 
-void SizingLoader::SkipMatrix(const std::string& module) { source_.Waive(MatrixName(module)); }
+void SizingLoader::Add(std::int64_t bytes, double share) {
+  // Far beyond any machine. A config alone can ask for more than 64 bits hold.
+  constexpr std::int64_t kMaxBytes = std::int64_t{1} << 60;
+  bytes_ = std::min(bytes_ + bytes, kMaxBytes);
+  bytes_per_token_ += static_cast<double>(bytes) * share;
+}
 
-std::unique_ptr<Weight> DeviceLoader::LoadMatrix(const std::string& module, int outputs, int inputs,
-                                                 WeightRole role) {
-  const TensorSpec spec{MatrixName(module), {outputs, inputs}};
-  const DType dtype = source_.Claim(spec);
+std::unique_ptr<Weight> DeviceLoader::PlaceMatrix(const StoredMatrix& matrix,
+                                                  Quantization quantization, double /*share*/) {
   std::unique_ptr<Weight> weight;
-  source_.Read(spec, [&](std::span<const std::byte> bytes) {
-    weight = ops_.CreateWeight({bytes.data(), dtype, outputs, inputs},
-                               QuantizationFor(role, quantization_));
-    Identify(spec, dtype, bytes);
+  matrix.read([&](const HostMatrix& contents) {
+    weight = ops_.CreateWeight(contents, quantization);
+    Identify(contents);
   });
   return weight;
 }
 
-Vector DeviceLoader::LoadVector(const std::string& name, int size) {
-  const TensorSpec spec{name, {size}};
-  const DType dtype = source_.Claim(spec);
+Vector DeviceLoader::PlaceVector(int size, const FloatReader& read, double /*share*/) {
+  const std::vector<float> values = read();
   Vector vector{ops_.Allocate(size), size};
-  source_.Read(spec, [&](std::span<const std::byte> bytes) {
-    ops_.Upload(Widen(bytes, dtype), {vector.data.get(), 1, size, size});
-    Identify(spec, dtype, bytes);
-  });
+  ops_.Upload(values, {vector.data.get(), 1, size, size});
+  Observe(std::as_bytes(std::span(values)));
   return vector;
 }
 
-void DeviceLoader::SkipMatrix(const std::string& module) { source_.Waive(MatrixName(module)); }
-
-void DeviceLoader::Identify(const TensorSpec& spec, DType dtype, std::span<const std::byte> bytes) {
+void DeviceLoader::Observe(std::span<const std::byte> bytes) {
   // Training changes nearly every number of a tensor, so evenly spaced windows are enough.
   constexpr std::size_t kWindows = 64;
   constexpr std::size_t kWindowBytes = 256;
-  identity_.Add(spec.name).Add(NameOf(dtype)).Add(std::as_bytes(std::span(spec.shape)));
+  identity_.Add(bytes.size());
   const std::size_t step = std::max(kWindowBytes, bytes.size() / kWindows);
   for (std::size_t at = 0; at < bytes.size(); at += step) {
     identity_.Add(bytes.subspan(at, std::min(kWindowBytes, bytes.size() - at)));
+  }
+}
+
+void DeviceLoader::Identify(const HostMatrix& matrix) {
+  identity_.Add(NameOf(matrix.dtype)).Add(matrix.inputs);
+  Observe({matrix.data, matrix.outputs * RowBytes(matrix)});
+  if (!matrix.encoding) return;
+  const Encoding& encoding = *matrix.encoding;
+  const std::size_t blocks = ScaleRows(matrix) * ScaleColumns(matrix);
+  identity_.Add(ToIndex(encoding.code_type)).Add(ToIndex(encoding.scale_type));
+  identity_.Add(std::bit_cast<std::uint32_t>(encoding.global_scale));
+  Observe({encoding.scales, blocks * SizeOf(encoding.scale_type)});
+  if (encoding.has_zero_points) Observe(std::as_bytes(std::span(encoding.zero_points, blocks)));
+  if (encoding.has_input_order) {
+    Observe(std::as_bytes(std::span(encoding.input_order, matrix.inputs)));
   }
 }
 

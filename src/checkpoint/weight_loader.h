@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "checkpoint/digest.h"
 #include "checkpoint/tensor_source.h"
@@ -10,71 +13,113 @@
 
 namespace lockstep {
 
-// What a matrix is for, which decides how far it may be quantised.
-enum class WeightRole {
-  kLayer,  // As far as was asked.
-  kHead,   // To 8 bits at most, since its errors go straight into the logits.
-  kTable,  // Not at all: a step reads only a few of its rows.
+struct LoadedExpert {
+  struct Part {
+    std::unique_ptr<Weight> weight;
+    std::optional<Vector> bias;
+  };
+  Part gate;
+  Part up;
+  Part down;
 };
 
-// A model's only way to its weights, by name and shape. Every method throws ConfigError if the
-// checkpoint disagrees.
+// A model's only way to its weights, by name and shape, whatever format they are stored in. Every
+// method throws ConfigError if the checkpoint disagrees. The source must outlive it.
 class WeightLoader {
  public:
   virtual ~WeightLoader() = default;
 
-  // `module` is the tensor's name without ".weight".
-  virtual std::unique_ptr<Weight> LoadMatrix(const std::string& module, int outputs, int inputs,
-                                             WeightRole role) = 0;
-  virtual Vector LoadVector(const std::string& name, int size) = 0;
+  // Whether the name of any tensor begins with `prefix`, which may be a whole name. Never true of
+  // random weights, which come under whatever name is asked for.
+  bool Has(const std::string& prefix) const { return source_.Has(prefix); }
 
-  // Tolerates a matrix that the model does not need.
-  virtual void SkipMatrix(const std::string& module) = 0;
+  // `module` is the tensor's name without ".weight".
+  std::unique_ptr<Weight> LoadMatrix(const std::string& module, int outputs, int inputs,
+                                     WeightRole role);
+
+  // The matrix whose row i is row rows[i] of a stored one of [outputs, inputs]. A module may be
+  // asked for several times.
+  std::unique_ptr<Weight> LoadRows(const std::string& module, int outputs, int inputs,
+                                   std::vector<int> rows, WeightRole role);
+
+  // `module` ends in "mlp.experts". The experts may be stored one by one or fused.
+  std::vector<LoadedExpert> LoadExperts(const std::string& module, const ExpertsSpec& spec);
+
+  // `offset` is added to each number in float32: 1 for a gain that is stored around zero.
+  Vector LoadVector(const std::string& name, int size, float offset = 0);
+
+  // A small tensor on the host, row-major. Integers may be stored as I64, I32 or BOOL.
+  std::vector<float> ReadFloats(const std::string& name, const Shape& shape);
+  std::vector<std::int64_t> ReadIntegers(const std::string& name, const Shape& shape);
+
+  // Puts on the device what a model has derived from ReadFloats.
+  Vector MakeVector(std::span<const float> values);
+
+  // Tolerate tensors that the model does not need: one matrix, or all whose names begin with
+  // `prefix`, such as "model.visual.".
+  void SkipMatrix(const std::string& module) { source_.Waive(module + "."); }
+  void SkipPrefix(const std::string& prefix) { source_.Waive(prefix); }
+
+ protected:
+  WeightLoader(TensorSource& source, Quantization quantization)
+      : source_(source), quantization_(quantization) {}
+
+  // `share` is the part of it that an average token reads.
+  virtual std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, Quantization quantization,
+                                              double share) = 0;
+  virtual Vector PlaceVector(int size, const FloatReader& read, double share) = 0;
+
+  // Sees what a model reads on the host.
+  virtual void Observe(std::span<const std::byte> /*bytes*/) {}
+
+ private:
+  std::unique_ptr<Weight> Place(const StoredMatrix& matrix, WeightRole role);
+
+  TensorSource& source_;
+  Quantization quantization_;
 };
 
-// Reads no weight: it checks names and shapes, adds up sizes, and returns placeholders that have a
-// shape and no contents. `ops` and `source` must outlive it.
+// Checks names and shapes, adds up sizes, and returns placeholders that have a shape and no
+// contents. Only ReadFloats and ReadIntegers read anything. `ops` must outlive it.
 class SizingLoader final : public WeightLoader {
  public:
   SizingLoader(const Ops& ops, TensorSource& source, Quantization quantization)
-      : ops_(ops), source_(source), quantization_(quantization) {}
-
-  std::unique_ptr<Weight> LoadMatrix(const std::string& module, int outputs, int inputs,
-                                     WeightRole role) override;
-  Vector LoadVector(const std::string& name, int size) override;
-  void SkipMatrix(const std::string& module) override;
+      : WeightLoader(source, quantization), ops_(ops) {}
 
   // What DeviceLoader would allocate for the same calls.
   std::int64_t bytes() const { return bytes_; }
 
+  // The part of that which one token reads: no table, and only its share of the experts.
+  std::int64_t bytes_per_token() const;
+
  private:
+  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, Quantization quantization,
+                                      double share) override;
+  Vector PlaceVector(int size, const FloatReader& read, double share) override;
+  void Add(std::int64_t bytes, double share);
+
   const Ops& ops_;
-  TensorSource& source_;
-  Quantization quantization_;
   std::int64_t bytes_ = 0;
+  double bytes_per_token_ = 0;
 };
 
-// Puts weights on the device, holding one tensor of the source at a time. `ops` and `source` must
-// outlive it.
+// Puts weights on the device, holding one matrix of the source at a time. `ops` must outlive it.
 class DeviceLoader final : public WeightLoader {
  public:
   DeviceLoader(Ops& ops, TensorSource& source, Quantization quantization)
-      : ops_(ops), source_(source), quantization_(quantization) {}
+      : WeightLoader(source, quantization), ops_(ops) {}
 
-  std::unique_ptr<Weight> LoadMatrix(const std::string& module, int outputs, int inputs,
-                                     WeightRole role) override;
-  Vector LoadVector(const std::string& name, int size) override;
-  void SkipMatrix(const std::string& module) override;
-
-  // A hash of the name, type, shape and a sample of the bytes of all that was loaded.
+  // A hash of the format, shape and a sample of the bytes of all that was loaded, in order.
   std::uint64_t identity() const { return identity_.value(); }
 
  private:
-  void Identify(const TensorSpec& spec, DType dtype, std::span<const std::byte> bytes);
+  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, Quantization quantization,
+                                      double share) override;
+  Vector PlaceVector(int size, const FloatReader& read, double share) override;
+  void Observe(std::span<const std::byte> bytes) override;
+  void Identify(const HostMatrix& matrix);
 
   Ops& ops_;
-  TensorSource& source_;
-  Quantization quantization_;
   Digest identity_;
 };
 

@@ -81,11 +81,12 @@ std::string File(const std::string& entries, const std::string& data) {
   return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
 }
 
-std::string ReadBytes(TensorSource& source, const TensorSpec& spec) {
+std::string ReadBytes(TensorSource& source, const std::string& module, int outputs, int inputs) {
   std::string text;
-  source.Read(spec, [&](std::span<const std::byte> bytes) {
-    text.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  });
+  source.ClaimMatrix(module, outputs, inputs, WeightRole::kLayer)
+      .read([&](const HostMatrix& matrix) {
+        text.assign(reinterpret_cast<const char*>(matrix.data), outputs * RowBytes(matrix));
+      });
   return text;
 }
 
@@ -97,18 +98,18 @@ class Safetensors : public testing::Test {
 
   const test::TempDir folder;
   const std::string a = Entry("a", "F16", "2", 0, 4);
-  const std::string two = File(Entry("b", "BF16", "1, 3", 4, 10) + "," + a, "aaaabbbbbb");
+  const std::string two = File(Entry("b.weight", "BF16", "1, 3", 4, 10) + "," + a, "aaaabbbbbb");
 };
 
 TEST_F(Safetensors, AccountsForEveryTensor) {
   folder.Write("model.safetensors", two);
   const auto source = OpenStoredTensors(folder.path());
   EXPECT_EQ(source->PrevailingDType(), DType::kBFloat16);
-  EXPECT_THAT([&] { source->Claim({"c", {2}}); }, IsRefusedWith("lacks the tensor c"));
-  EXPECT_THAT([&] { source->Claim({"b", {3, 1}}); }, IsRefusedWith("b has the shape [1, 3]"));
-  EXPECT_EQ(source->Claim({"b", {1, 3}}), DType::kBFloat16);
-  EXPECT_EQ(ReadBytes(*source, {"b", {1, 3}}), "bbbbbb");
-  EXPECT_EQ(ReadBytes(*source, {"b", {1, 3}}), "bbbbbb");  // After its pages were released.
+  EXPECT_THAT([&] { source->ClaimFloats("c", {2}); }, IsRefusedWith("lacks the tensor c"));
+  EXPECT_THAT([&] { ReadBytes(*source, "b", 3, 1); },
+              IsRefusedWith("b.weight has the shape [1, 3]"));
+  EXPECT_EQ(ReadBytes(*source, "b", 1, 3), "bbbbbb");
+  EXPECT_EQ(ReadBytes(*source, "b", 1, 3), "bbbbbb");  // After its pages were released.
   EXPECT_THAT([&] { source->CheckAllClaimed(); }, IsRefusedWith("no use for the tensor a."));
   source->Waive("a");
   EXPECT_NO_THROW(source->CheckAllClaimed());
@@ -118,7 +119,7 @@ TEST_F(Safetensors, ToleratesStoredFrequenciesButNotIntegers) {
   folder.Write("model.safetensors", File(Entry("x.rotary_emb.inv_freq", "F32", "1", 0, 4), "1234"));
   EXPECT_NO_THROW(OpenStoredTensors(folder.path())->CheckAllClaimed());
   folder.Write("model.safetensors", File(Entry("a", "I32", "1", 0, 4), "1234"));
-  EXPECT_THAT([&] { OpenStoredTensors(folder.path())->Claim({"a", {1}}); },
+  EXPECT_THAT([&] { OpenStoredTensors(folder.path())->ClaimFloats("a", {1}); },
               IsRefusedWith("tensor a has the type I32"));
 }
 
@@ -174,10 +175,10 @@ TEST_F(Safetensors, NamesWhatIsMissingFromAFolder) {
 
 TEST(RandomTensors, DependOnTheNameAlone) {
   const auto source = CreateRandomTensors(DType::kBFloat16);
-  const std::string first = ReadBytes(*source, {"x.weight", {7, 33}});
+  const std::string first = ReadBytes(*source, "x", 7, 33);
   EXPECT_EQ(first.size(), 7 * 33 * 2);
-  EXPECT_NE(ReadBytes(*source, {"y.weight", {7, 33}}), first);
-  EXPECT_EQ(ReadBytes(*source, {"x.weight", {7, 33}}), first);
+  EXPECT_NE(ReadBytes(*source, "y", 7, 33), first);
+  EXPECT_EQ(ReadBytes(*source, "x", 7, 33), first);
 }
 
 }  // namespace

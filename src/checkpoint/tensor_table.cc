@@ -1,0 +1,158 @@
+#include "checkpoint/tensor_table.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::string_view kMismatchRemedy =
+    "Check that config.json and the weights come from the same model.";
+
+std::optional<DType> FindFloatType(std::string_view type) {
+  if (type == "BF16") return DType::kBFloat16;
+  if (type == "F16") return DType::kFloat16;
+  if (type == "F32") return DType::kFloat32;
+  return std::nullopt;
+}
+
+std::string FormatShape(const std::vector<std::int64_t>& shape) {
+  return fmt::format("[{}]", fmt::join(shape, ", "));
+}
+
+// Whether the tensor may be present and has no part in the result.
+bool IsIgnored(std::string_view name) {
+  constexpr std::array kEndings{
+      // Older checkpoints store the rotary frequencies, which follow from the config.
+      "rotary_emb.inv_freq",
+      // For kernels that quantise with scales fixed in advance.
+      ".input_scale", ".input_global_scale", ".input_zero_point", ".output_scale", ".q_scale",
+      ".k_scale", ".v_scale", ".kv_scale", ".prob_scale", ".k_zero_point", ".v_zero_point"};
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+template <typename Integer>
+std::vector<std::int64_t> WidenIntegers(std::span<const std::byte> bytes) {
+  std::vector<std::int64_t> values(bytes.size() / sizeof(Integer));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    Integer value = 0;
+    std::memcpy(&value, &bytes[i * sizeof value], sizeof value);
+    values[i] = value;
+  }
+  return values;
+}
+
+}  // namespace
+
+Tensor Tensor::Slice(int index) const {
+  Tensor slice = *this;
+  const std::size_t size = bytes_.size() / shape().front();
+  slice.bytes_ = bytes_.subspan(index * size, size);
+  return slice;
+}
+
+Tensor Tensor::Expect(const std::vector<std::int64_t>& shape) const {
+  if (shape == stored_->shape) return *this;
+  Refuse(fmt::format("has the shape {:.200}, but config.json implies {}. {}",
+                     FormatShape(stored_->shape), FormatShape(shape), kMismatchRemedy));
+}
+
+Tensor Tensor::Expect(std::initializer_list<std::string_view> types,
+                      const std::vector<std::int64_t>& shape) const {
+  if (std::ranges::find(types, type()) != types.end()) return Expect(shape);
+  Refuse(fmt::format("has the type {}, but only {} can be read there. See docs/formats.md.", type(),
+                     fmt::join(types, " or ")));
+}
+
+DType Tensor::FloatType() const {
+  Expect({"BF16", "F16", "F32"}, shape());
+  return *FindFloatType(type());
+}
+
+FloatReader Tensor::Floats() const {
+  return [tensor = *this, dtype = FloatType()] {
+    std::vector<float> values = Widen(tensor.bytes(), dtype);
+    tensor.Release();
+    return values;
+  };
+}
+
+std::vector<std::int64_t> Tensor::ReadIntegers() const {
+  Expect({"I64", "I32", "BOOL"}, shape());
+  if (type() == "I64") return WidenIntegers<std::int64_t>(bytes_);
+  return type() == "I32" ? WidenIntegers<std::int32_t>(bytes_)
+                         : WidenIntegers<std::uint8_t>(bytes_);
+}
+
+void Tensor::Refuse(std::string_view complaint) const {
+  throw ConfigError("{}: tensor {:.200} {}", file_->path().string(), stored_->name, complaint);
+}
+
+TensorTable::TensorTable(std::filesystem::path folder) : folder_(std::move(folder)) {
+  for (const std::filesystem::path& path : FindWeightFiles(folder_)) {
+    const MappedFile& file = files_.emplace_back(path);
+    for (const StoredTensor& tensor : ListTensors(file)) Add(tensor, file);
+  }
+}
+
+bool TensorTable::ContainsPrefix(const std::string& prefix) const {
+  const auto first = entries_.lower_bound(prefix);
+  return first != entries_.end() && first->first.starts_with(prefix);
+}
+
+Tensor TensorTable::Claim(const std::string& name) {
+  if (const std::optional<Tensor> tensor = ClaimIfPresent(name)) return *tensor;
+  throw ConfigError("The checkpoint in {} lacks the tensor {}. {}", folder_.string(), name,
+                    kMismatchRemedy);
+}
+
+std::optional<Tensor> TensorTable::ClaimIfPresent(const std::string& name) {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) return std::nullopt;
+  found->second.claimed = true;
+  return Tensor(found->second.tensor, *found->second.file);
+}
+
+void TensorTable::Waive(const std::string& prefix) {
+  for (auto at = entries_.lower_bound(prefix);
+       at != entries_.end() && at->first.starts_with(prefix); ++at) {
+    at->second.claimed = true;
+  }
+}
+
+void TensorTable::CheckAllClaimed() const {
+  const auto unclaimed = [](const auto& named) { return !named.second.claimed; };
+  const auto first = std::ranges::find_if(entries_, unclaimed);
+  if (first == entries_.end()) return;
+  const auto more = std::ranges::count_if(entries_, unclaimed) - 1;
+  throw ConfigError("{}: the model has no use for the tensor {:.200}{}. {}",
+                    first->second.file->path().string(), first->first,
+                    more > 0 ? fmt::format(" and {} more", more) : "", kMismatchRemedy);
+}
+
+DType TensorTable::PrevailingDType() const {
+  std::map<DType, std::size_t> numbers{{DType::kFloat32, 0}};
+  for (const auto& [name, entry] : entries_) {
+    if (const auto dtype = FindFloatType(entry.tensor.type)) {
+      numbers[*dtype] += entry.tensor.bytes.size() / SizeOf(*dtype);
+    }
+  }
+  return std::ranges::max_element(numbers, {}, &decltype(numbers)::value_type::second)->first;
+}
+
+void TensorTable::Add(const StoredTensor& tensor, const MappedFile& file) {
+  const auto [entry, added] =
+      entries_.try_emplace(tensor.name, Entry{tensor, &file, IsIgnored(tensor.name)});
+  if (!added) {
+    throw ConfigError("Tensor {:.200} is in both {} and {}. Remove the file that does not belong.",
+                      tensor.name, entry->second.file->path().string(), file.path().string());
+  }
+}
+
+}  // namespace lockstep

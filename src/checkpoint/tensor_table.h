@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <list>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/mapped_file.h"
+#include "checkpoint/safetensors.h"
+#include "checkpoint/stored_matrix.h"
+#include "ops/dtype.h"
+
+namespace lockstep {
+
+// A tensor of a checkpoint, or one slice of it. Cheap to copy; its table must outlive it.
+class Tensor {
+ public:
+  Tensor(const StoredTensor& stored, const MappedFile& file)
+      : stored_(&stored), file_(&file), bytes_(stored.bytes) {}
+
+  // Of the whole tensor.
+  const std::string& type() const { return stored_->type; }
+  const std::vector<std::int64_t>& shape() const { return stored_->shape; }
+
+  // Not necessarily aligned.
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+  // Entry `index` of the first dimension.
+  Tensor Slice(int index) const;
+
+  // These throw a ConfigError that names the file and the tensor.
+  Tensor Expect(const std::vector<std::int64_t>& shape) const;
+  Tensor Expect(std::initializer_list<std::string_view> types,
+                const std::vector<std::int64_t>& shape) const;
+  DType FloatType() const;
+  FloatReader Floats() const;
+  std::vector<std::int64_t> ReadIntegers() const;
+  // "FILE: tensor NAME COMPLAINT"
+  [[noreturn]] void Refuse(std::string_view complaint) const;
+
+  // Stops bytes() from counting as this process's memory until they are read again.
+  void Release() const { file_->Release(bytes_); }
+
+ private:
+  const StoredTensor* stored_;
+  const MappedFile* file_;
+  std::span<const std::byte> bytes_;
+};
+
+// The tensors in a folder's weight files by name, and which of them a model has accounted for.
+class TensorTable {
+ public:
+  // Throws ConfigError.
+  explicit TensorTable(std::filesystem::path folder);
+
+  bool Contains(const std::string& name) const { return entries_.contains(name); }
+  bool ContainsPrefix(const std::string& prefix) const;
+
+  // Both account for the tensor. Claim throws a ConfigError that names it if it is missing.
+  Tensor Claim(const std::string& name);
+  std::optional<Tensor> ClaimIfPresent(const std::string& name);
+
+  // As in TensorSource.
+  void Waive(const std::string& prefix);
+  void CheckAllClaimed() const;
+  DType PrevailingDType() const;
+
+ private:
+  struct Entry {
+    StoredTensor tensor;
+    const MappedFile* file = nullptr;
+    bool claimed = false;
+  };
+
+  void Add(const StoredTensor& tensor, const MappedFile& file);
+
+  std::filesystem::path folder_;
+  std::list<MappedFile> files_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace lockstep
