@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <stdexcept>
 
 #include "ops/cpu/cpu_ops.h"
 
@@ -29,6 +30,34 @@ std::vector<Backend> Backends() {
   backends.push_back({"emulated avx512", &cpu::kEmulatedAvx512Kernels});
 #endif
   return backends;
+}
+
+std::unique_ptr<Ops> FastestOps(int threads) {
+  return cpu::CreateCpuOps({.threads = threads, .isa = cpu::SupportedIsas().back()});
+}
+
+std::vector<float> Unanimous(const std::function<std::vector<float>(Ops&)>& compute) {
+  std::vector<float> scalar = compute(*Backends()[0].Create(1));
+  for (const Backend& backend : Backends()) {
+    for (const int threads : {1, 3}) {
+      // The slow ones need not run twice.
+      if (threads == 1 && (backend.name == "scalar" || backend.name.starts_with("emul"))) continue;
+      if (SameBits(compute(*backend.Create(threads)), scalar)) continue;
+      throw std::runtime_error(backend.name + " differs on " + std::to_string(threads) +
+                               " threads");
+    }
+  }
+  return scalar;
+}
+
+Matrix View(std::vector<float>& values, int cols) {
+  return {values.data(), Count(values) / cols, cols, cols};
+}
+
+Vector ToVector(Ops& ops, std::span<const float> values) {
+  Vector vector{ops.Allocate(values.size()), Count(values)};
+  ops.Upload(values, {vector.data.get(), 1, vector.size, vector.size});
+  return vector;
 }
 
 std::vector<float> RandomNormal(int count, std::uint32_t seed, float deviation) {
@@ -79,36 +108,42 @@ std::vector<float> RunAttention(Ops& ops, AttentionProblem problem, const Attent
     rows += length;
   }
 
-  std::vector<BlockId> free(rows / plan.block_size + sequences.size());
+  std::vector<BlockId> free((rows + Count(sequences) * problem.first_position) / plan.block_size +
+                            sequences.size());
   const auto cache = ops.CreateKvCache(
       {2, problem.kv_heads, problem.head_dim, plan.block_size, problem.dtype}, Count(free));
   for (int i = 0; i < Count(free); ++i) cache->Poison(free[i] = BlockId{i}, 0);
   std::ranges::shuffle(free, std::mt19937(5));
 
-  const Vector sinks{ops.Allocate(problem.sinks.size()), Count(problem.sinks)};
-  ops.Upload(problem.sinks, {sinks.data.get(), 1, sinks.size, sinks.size});
+  const Vector sinks = ToVector(ops, problem.sinks);
   const AttentionSpec spec{.layer = 1,
                            .scale = 1 / std::sqrt(static_cast<float>(problem.head_dim)),
                            .window = problem.window,
-                           .sinks = problem.has_sinks ? &sinks : nullptr};
+                           .sinks = problem.has_sinks ? &sinks : nullptr,
+                           .first_position = problem.first_position,
+                           .causal = problem.causal};
 
   const int q_cols = problem.heads * problem.head_dim;
   const int kv_cols = problem.kv_heads * problem.head_dim;
   const int stride = 2 * (q_cols + kv_cols) + 1;
   std::vector<float> result(problem.q.size());
   for (int call = 0, left = rows; left > 0; ++call) {
+    const bool only_store = call == 0 && problem.context > 0;
     std::vector<SequenceSpan> spans;
     std::vector<int> picked;
     for (Progress& sequence : sequences) {
       if (sequence.done == sequence.length || (!plan.batched && !spans.empty())) continue;
       const int chunk = plan.chunks[(call + spans.size()) % plan.chunks.size()];
-      const int count = std::min(chunk, sequence.length - sequence.done);
-      for (; Count(sequence.blocks) * plan.block_size < sequence.done + count; free.pop_back()) {
+      const int count =
+          only_store ? problem.context : std::min(chunk, sequence.length - sequence.done);
+      const int start = problem.first_position + sequence.done;
+      for (; Count(sequence.blocks) * plan.block_size < start + count; free.pop_back()) {
         sequence.blocks.push_back(free.back());
       }
-      const int unseen = std::max(sequence.done + 1 - problem.window.value_or(rows), 0);
+      const int unseen =
+          std::max(start + 1 - problem.window.value_or(rows), problem.first_position);
       std::fill_n(sequence.blocks.begin(), unseen / plan.block_size, BlockId{-1});
-      spans.push_back({count, sequence.done, sequence.blocks});
+      spans.push_back({count, start, sequence.blocks});
       for (int i = 0; i < count; ++i) picked.push_back(sequence.first_row + sequence.done++);
     }
     left -= Count(picked);
@@ -122,6 +157,10 @@ std::vector<float> RunAttention(Ops& ops, AttentionProblem problem, const Attent
     ops.GatherRows({problem.q.data(), rows, q_cols, q_cols}, picked, q);
     ops.GatherRows({problem.k.data(), rows, kv_cols, kv_cols}, picked, k);
     ops.GatherRows({problem.v.data(), rows, kv_cols, kv_cols}, picked, v);
+    if (only_store) {
+      ops.StoreKv(k, v, spans, spec.layer, *cache);
+      continue;
+    }
     ops.Attention(q, k, v, spans, spec, *cache, out);
     for (int i = 0; i < Count(picked); ++i) {
       ops.Download(out.Rows(i, 1), std::span(result).subspan(picked[i] * q_cols, q_cols));

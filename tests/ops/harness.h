@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,6 +24,14 @@ struct Backend {
 // Scalar first, then every other set of kernels that this CPU can run or emulate.
 std::vector<Backend> Backends();
 
+std::unique_ptr<Ops> FastestOps(int threads);
+
+// The scalar result. Throws if any other back end or number of threads does not repeat it.
+std::vector<float> Unanimous(const std::function<std::vector<float>(Ops&)>& compute);
+
+Matrix View(std::vector<float>& values, int cols);
+Vector ToVector(Ops& ops, std::span<const float> values);
+
 std::vector<float> RandomNormal(int count, std::uint32_t seed, float deviation = 1);
 
 // Equal in every bit, except that any NaN is as good as another.
@@ -40,6 +49,9 @@ struct AttentionProblem {
   std::vector<int> lengths;
   std::optional<int> window;
   bool has_sinks = false;
+  int first_position = 0;
+  bool causal = true;  // If not, the plan must be batched and leave each sequence in one chunk.
+  int context = 0;     // So many rows of each sequence are only stored, and their results are zero.
 
   std::vector<float> q;
   std::vector<float> k;

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cfenv>
 #include <cmath>
-#include <functional>
 #include <numeric>
 
 #include <gmock/gmock.h>
@@ -23,28 +22,6 @@ using ::testing::ThrowsMessage;
 
 constexpr DType kCacheTypes[] = {kFloat32, kFloat16, kBFloat16, kFloat8E4M3, kFloat8E5M2};
 
-Matrix View(std::vector<float>& values, int cols) {
-  return {values.data(), Count(values) / cols, cols, cols};
-}
-
-std::unique_ptr<Ops> FastestOps(int threads) {
-  return cpu::CreateCpuOps({.threads = threads, .isa = cpu::SupportedIsas().back()});
-}
-
-// The scalar result, which every other back end and thread count must repeat.
-std::vector<float> Unanimous(const std::function<std::vector<float>(Ops&)>& compute) {
-  std::vector<float> scalar = compute(*Backends()[0].Create(1));
-  for (const Backend& backend : Backends()) {
-    for (const int threads : {1, 3}) {
-      // The slow ones need not run twice.
-      if (threads == 1 && (backend.name == "scalar" || backend.name.starts_with("emul"))) continue;
-      EXPECT_TRUE(SameBits(compute(*backend.Create(threads)), scalar))
-          << backend.name << " on " << threads << " threads";
-    }
-  }
-  return scalar;
-}
-
 TEST(RmsNorm, NormalisesEachRunByItself) {
   for (const int size : {1, 7, 16, 24, 129, 1024}) {
     const int cols = 3 * size;
@@ -56,8 +33,7 @@ TEST(RmsNorm, NormalisesEachRunByItself) {
       for (int i = 0; i < size; ++i) expected.push_back(run[i] / rms * gains[i]);
     }
     const std::vector<float> actual = Unanimous([&](Ops& ops) {
-      const Vector gain{ops.Allocate(size), size};
-      ops.Upload(gains, {gain.data.get(), 1, size, size});
+      const Vector gain = ToVector(ops, gains);
       std::vector<float> out = x;
       ops.RmsNorm(View(out, cols), gain, 1e-5F, View(out, cols));
       return out;
@@ -82,6 +58,34 @@ TEST(SwiGlu, FollowsTheFormulaAndWritesOnlyItsColumns) {
     });
     EXPECT_LT(WorstError(actual, expected), 5e-7) << cols;
   }
+}
+
+TEST(SigmoidGate, FollowsTheFormula) {
+  std::vector<float> gates = RandomNormal(5 * 37, 1, 5);
+  std::ranges::copy(std::vector{-1e30F, 1e30F, -88.5F}, gates.begin());
+  const std::vector<float> x = RandomNormal(Count(gates), 2);
+  std::vector<double> expected(x.begin(), x.end());
+  for (int i = 0; i < Count(x); ++i) expected[i] /= 1 + std::exp(-double{gates[i]});
+  const std::vector<float> actual = Unanimous([&](Ops& ops) {
+    std::vector<float> out = x;
+    ops.SigmoidGate(View(gates, 37), View(out, 37), View(out, 37));
+    return out;
+  });
+  EXPECT_LT(WorstError(actual, expected), 5e-7);
+}
+
+TEST(CpuOps, CopiesScattersAndAddsWithinViews) {
+  const std::vector<float> actual = Unanimous([](Ops& ops) {
+    std::vector<float> x{1, 2, 3, 4, 5, 6};
+    std::vector<float> out(12, 10);
+    const Matrix from = View(x, 3).Cols(1, 2);
+    const Matrix to = View(out, 4);
+    ops.Copy(from, to.Rows(0, 2).Cols(0, 2));
+    ops.ScatterRows(from, std::vector{2, 0}, to.Cols(2, 2));
+    ops.Add(from, to.Rows(1, 2).Cols(1, 2));
+    return out;
+  });
+  EXPECT_EQ(actual, (std::vector<float>{2, 3, 5, 6, 5, 8, 13, 10, 10, 15, 8, 3}));
 }
 
 TEST(Rope, TurnsPairsAndLeavesTheRestOfAHead) {
@@ -147,6 +151,30 @@ TEST(Attention, DoesNotDependOnChunksBlocksBatchOrThreads) {
   }
 }
 
+TEST(Attention, ReadsNothingBeforeTheFirstPosition) {
+  for (const int first : {1, 16, 130}) {
+    for (const std::optional<int> window : {std::optional<int>(), {9}}) {
+      AttentionProblem problem = WithRandomInputs({2, 1, 8, kFloat32, {135, 1}, window});
+      problem.first_position = first;
+      const std::vector<float> actual = RunAttention(*FastestOps(3), problem, {.chunks = {7, 1}});
+      EXPECT_LT(WorstError(actual, ReferenceAttention(problem)), 1e-5) << first;
+    }
+  }
+}
+
+TEST(Attention, ABlockSeesAllOfItselfAndAContextThatWasOnlyStored) {
+  for (const int context : {0, 120}) {
+    for (const std::optional<int> window : {std::optional<int>(), {20}}) {
+      AttentionProblem problem =
+          WithRandomInputs({4, 1, 8, kBFloat16, {context + 16, context + 3}, window});
+      problem.causal = false;
+      problem.context = context;
+      const auto actual = Unanimous([&](Ops& ops) { return RunAttention(ops, problem, {}); });
+      EXPECT_LT(WorstError(actual, ReferenceAttention(problem)), 1e-5) << context;
+    }
+  }
+}
+
 TEST(Attention, ANanReachesExactlyTheRowsThatSeeIt) {
   constexpr int kHeadDim = 8;
   for (const DType dtype : kCacheTypes) {
@@ -206,6 +234,20 @@ TEST(SelfCheck, PassesOnEveryInstructionSet) {
                 fmt::format("cpu ({}, 2 threads)", NameOf(isa)));
     }
   }
+}
+
+TEST(SelfCheck, RunsTheKernelsOfHybridsAndExperts) {
+  const auto scalar = cpu::CreateCpuOps({});
+  const auto expect_caught = [&](const char* operation, const auto& spoil) {
+    cpu::VectorKernels faulty = cpu::kScalarVectorKernels;
+    spoil(faulty);
+    EXPECT_THAT([&] { cpu::RequireSameBits(*cpu::CreateCpuOps({}, faulty), *scalar); },
+                ThrowsMessage<ConfigError>(HasSubstr(operation)));
+  };
+  expect_caught("sigmoid", [](auto& kernels) { kernels.rows.sigmoid_gate = [](auto...) {}; });
+  expect_caught("experts", [](auto& kernels) { kernels.rows.clamped_swiglu = [](auto...) {}; });
+  expect_caught("experts", [](auto& kernels) { kernels.rows.add_scaled = [](auto...) {}; });
+  expect_caught("DeltaNet", [](auto& kernels) { kernels.delta.normalize = [](auto...) {}; });
 }
 
 TEST(SelfCheck, NamesTheOperationInWhichOneBitDiffers) {

@@ -20,13 +20,6 @@ std::vector<double> Enumerate(int mantissa_bits, int bias, int count) {
   return values;
 }
 
-std::vector<int> BestFirst(const std::vector<double>& values) {
-  std::vector<int> order(values.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int i) { return std::pair(-values[i], i); });
-  return order;
-}
-
 double Noise(std::uint64_t seed, std::uint32_t position, std::uint32_t token) {
   const r123::Philox4x32::ctr_type counter{{token / 64 * 16 + token % 16, position, 0, 0}};
   const r123::Philox4x32::key_type key{
@@ -66,33 +59,41 @@ std::vector<double> ReferenceAttention(const AttentionProblem& problem) {
   const int dim = problem.head_dim;
 
   std::vector<double> out(problem.q.size());
-  const auto attend = [&](int row, int head, int first) {
+  const auto attend = [&](int row, int head, int first, int last) {
     const int query = (row * problem.heads + head) * dim;
     const auto place = [&](int key) {
       return (key * problem.kv_heads + head / (problem.heads / problem.kv_heads)) * dim;
     };
     std::vector<double> scores;
-    for (int key = first; key <= row; ++key) {
+    for (int key = first; key <= last; ++key) {
       const double* k = &keys[place(key)];
       scores.push_back(std::inner_product(k, k + dim, &problem.q[query], 0.0) / std::sqrt(dim));
     }
     if (problem.has_sinks) scores.push_back(problem.sinks[head]);
     scores = LogSoftmax(scores);
-    for (int key = first; key <= row; ++key) {
+    for (int key = first; key <= last; ++key) {
       const double weight = std::exp(scores[key - first]);
       for (int i = 0; i < dim; ++i) out[query + i] += weight * values[place(key) + i];
     }
   };
   int start = 0;
   for (const int length : problem.lengths) {
-    for (int row = start; row < start + length; ++row) {
+    for (int row = start + problem.context; row < start + length; ++row) {
       for (int head = 0; head < problem.heads; ++head) {
-        attend(row, head, std::max(start, row + 1 - problem.window.value_or(length)));
+        attend(row, head, std::max(start, row + 1 - problem.window.value_or(length)),
+               problem.causal ? row : start + length - 1);
       }
     }
     start += length;
   }
   return out;
+}
+
+std::vector<int> BestFirst(const std::vector<double>& values) {
+  std::vector<int> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(-values[i], i); });
+  return order;
 }
 
 std::vector<double> LogSoftmax(std::vector<double> logits) {

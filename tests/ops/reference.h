@@ -22,6 +22,9 @@ std::vector<double> ReferenceAttention(const AttentionProblem& problem);
 // The logits after every option, found by sorting.
 std::vector<double> ProcessedLogits(std::span<const float> logits, const SampleSpec& spec);
 
+// Indices. Ties go to the lower one.
+std::vector<int> BestFirst(const std::vector<double>& values);
+
 std::vector<double> LogSoftmax(std::vector<double> logits);
 
 // With noise from Random123.

@@ -34,6 +34,8 @@ class Trial {
     for (const DType dtype : {kFloat32, kFloat16, kBFloat16, kFloat8E4M3, kFloat8E5M2}) {
       Attention(dtype);
     }
+    DeltaNet();
+    Mixture();
     Sampling();
     return std::move(outcomes_);
   }
@@ -45,6 +47,8 @@ class Trial {
     Record("RMS normalisation", x);
     ops_.SwiGlu(x, Random(2, 72), x);
     Record("SwiGLU", x);
+    ops_.SigmoidGate(Random(2, 72), x, x);
+    Record("the sigmoid gate", x);
     ops_.Rotate(Random(2, 36), 36, x);
     Record("the rotary embedding", x);
   }
@@ -84,6 +88,43 @@ class Trial {
                      qkv.Cols(2 * kHeadDim, kHeadDim), {&sequence, 1}, {}, *cache, out);
       Record(fmt::format("attention over a {} cache", NameOf(dtype)), out);
     }
+  }
+
+  void DeltaNet() {
+    constexpr StateShape kShape{.layers = 1,
+                                .key_heads = 1,
+                                .value_heads = 1,
+                                .key_dim = 20,
+                                .value_dim = 40,
+                                .conv_width = 4};
+    constexpr int kRows = 4;
+    const auto states = ops_.CreateStatePool(kShape, 1);
+    const DeltaNetSpec spec{.conv = RandomVector(kShape.conv_width * kShape.channels()),
+                            .a_log = RandomVector(1),
+                            .dt_bias = RandomVector(1)};
+    const DeltaNetInput input{Random(kRows, kShape.channels()), Random(kRows, 1), Random(kRows, 1)};
+    const Matrix out = Random(kRows, kShape.value_dim);
+    StateSpan sequence{.rows = kRows};
+    ops_.DeltaNet(input, {&sequence, 1}, spec, *states, std::nullopt);
+    sequence.from = sequence.slot;
+    ops_.DeltaNet(input, {&sequence, 1}, spec, *states, out);
+    Record("Gated DeltaNet", out);
+  }
+
+  void Mixture() {
+    constexpr int kWidth = 20;
+    const auto part = [&] {
+      const std::vector<float> values = RandomValues(kWidth * kWidth);
+      const std::byte* bytes = std::as_bytes(std::span(values)).data();
+      return Expert::Part{
+          ops_.CreateWeight({bytes, DType::kFloat32, kWidth, kWidth}, Quantization::kNone)};
+    };
+    Experts experts{.top_k = 2, .normalize = false, .clamped = ClampedSwiGlu{1.702F, 1}};
+    for (int i = 0; i < 3; ++i) experts.routed.push_back({part(), part(), part()});
+    const Matrix x = Random(3, kWidth);
+    const Matrix out = Random(x.rows, kWidth);
+    ops_.AddExperts(x, Random(x.rows, Count(experts.routed)), experts, out);
+    Record("a mixture of experts", out);
   }
 
   void Sampling() {

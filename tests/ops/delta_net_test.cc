@@ -1,0 +1,254 @@
+#include "ops/delta_net.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <gtest/gtest.h>
+
+#include "harness.h"
+
+namespace lockstep::test {
+namespace {
+
+// One layer's parameters, and rows that each hold qkv, a and b.
+struct Problem {
+  Problem(const StateShape& state_shape, int rows)
+      : shape(state_shape), inputs(RandomNormal(rows * input_cols(), 1, 1.5F)) {}
+
+  int input_cols() const { return shape.channels() + 2 * shape.value_heads; }
+  int out_cols() const { return shape.value_heads * shape.value_dim; }
+
+  StateShape shape;
+  std::vector<float> inputs;
+  std::vector<float> conv = RandomNormal(shape.conv_width * shape.channels(), 2, 0.6F);
+  std::vector<float> a_log = RandomNormal(shape.value_heads, 3);
+  std::vector<float> dt_bias = RandomNormal(shape.value_heads, 4, 3);
+};
+
+constexpr StateShape kSmall{2, 2, 4, 24, 40, 4};
+
+std::vector<double> Convolved(const Problem& p, int row, int first, int count) {
+  std::vector<double> out(count);
+  for (int i = 0; i < count; ++i) {
+    double sum = 0;
+    for (int back = 0; back < p.shape.conv_width && back <= row; ++back) {
+      sum += double{p.conv[(p.shape.conv_width - 1 - back) * p.shape.channels() + first + i]} *
+             p.inputs[(row - back) * p.input_cols() + first + i];
+    }
+    out[i] = sum / (1 + std::exp(-sum));
+  }
+  return out;
+}
+
+std::vector<double> UnitLength(std::vector<double> x) {
+  const double length = std::sqrt(std::inner_product(x.begin(), x.end(), x.begin(), 1e-6));
+  for (double& value : x) value /= length;
+  return x;
+}
+
+// All the rows as one sequence.
+std::vector<double> Reference(const Problem& p) {
+  const auto [layers, key_heads, heads, dk, dv, width] = p.shape;
+  // The columns of S, in the order of the outputs.
+  std::vector<std::vector<double>> columns(heads * dv, std::vector<double>(dk));
+  std::vector<double> out;
+  for (int row = 0; row < Count(p.inputs) / p.input_cols(); ++row) {
+    const float* gates = &p.inputs[row * p.input_cols() + p.shape.channels()];
+    for (int head = 0; head < heads; ++head) {
+      const int key_head = head * key_heads / heads;
+      const auto q = UnitLength(Convolved(p, row, key_head * dk, dk));
+      const auto k = UnitLength(Convolved(p, row, (key_heads + key_head) * dk, dk));
+      const auto v = Convolved(p, row, 2 * key_heads * dk + head * dv, dv);
+      const double step = std::log1p(std::exp(double{gates[head]} + p.dt_bias[head]));
+      const double alpha = std::exp(-std::exp(double{p.a_log[head]}) * step);
+      const double beta = 1 / (1 + std::exp(-double{gates[heads + head]}));
+      for (int j = 0; j < dv; ++j) {
+        std::vector<double>& s = columns[head * dv + j];
+        for (double& value : s) value *= alpha;
+        const double delta = beta * (v[j] - std::inner_product(s.begin(), s.end(), k.begin(), 0.0));
+        for (int i = 0; i < dk; ++i) s[i] += k[i] * delta;
+        out.push_back(std::inner_product(s.begin(), s.end(), q.begin(), 0.0) / std::sqrt(dk));
+      }
+    }
+  }
+  return out;
+}
+
+// A problem on a device, with slots that start out poisoned.
+class Layer {
+ public:
+  static constexpr int kSlots = 6;
+
+  Layer(Ops& ops, Problem problem)
+      : ops_(ops),
+        problem_(std::move(problem)),
+        states_(ops.CreateStatePool(problem_.shape, kSlots)),
+        spec_{problem_.shape.layers - 1, ToVector(ops, problem_.conv),
+              ToVector(ops, problem_.a_log), ToVector(ops, problem_.dt_bias)} {
+    for (int slot = 0; slot < kSlots; ++slot) states_->Poison(slot);
+  }
+
+  // The outputs of the spans' rows, in the order of the spans.
+  std::vector<float> Run(const std::vector<StateSpan>& spans) {
+    const int cols = problem_.out_cols();
+    std::vector<float> all(Input().qkv.rows * cols);
+    ops_.DeltaNet(Input(), spans, spec_, *states_, View(all, cols));
+    std::vector<float> out;
+    for (const StateSpan& span : spans) {
+      const auto rows = std::span(all).subspan(span.first_row * cols, span.rows * cols);
+      out.insert(out.end(), rows.begin(), rows.end());
+      std::ranges::fill(rows, 0.0F);
+    }
+    EXPECT_EQ(std::ranges::count(all, 0.0F), Count(all)) << "a row outside the spans was written";
+    return out;
+  }
+
+  void Replay(const StateSpan& span) {
+    ops_.DeltaNet(Input(), {&span, 1}, spec_, *states_, std::nullopt);
+  }
+
+  void UseLayer(int layer) { spec_.layer = layer; }
+
+ private:
+  DeltaNetInput Input() {
+    const Matrix all = View(problem_.inputs, problem_.input_cols());
+    const int channels = problem_.shape.channels();
+    const int heads = problem_.shape.value_heads;
+    return {all.Cols(0, channels), all.Cols(channels, heads), all.Cols(channels + heads, heads)};
+  }
+
+  Ops& ops_;
+  Problem problem_;
+  std::unique_ptr<StatePool> states_;
+  DeltaNetSpec spec_;
+};
+
+TEST(DeltaNet, FollowsTheFormulaOnEveryBackend) {
+  for (const auto& [shape, rows] : {std::pair{kSmall, 40},
+                                    {{1, 1, 1, 16, 16, 4}, 70},
+                                    {{1, 1, 2, 128, 128, 4}, 4},
+                                    {{1, 1, 1, 256, 256, 8}, 2},
+                                    {{3, 2, 6, 5, 3, 2}, 9},
+                                    {{1, 1, 1, 8, 20, 1}, 9}}) {
+    const Problem problem(shape, rows);
+    const std::vector<float> actual =
+        Unanimous([&](Ops& ops) { return Layer(ops, problem).Run({{.rows = rows, .drafts = 1}}); });
+    EXPECT_LT(WorstError(actual, Reference(problem)), 1e-6) << shape.key_dim;
+  }
+}
+
+TEST(DeltaNet, ExtremeGatesStayFinite) {
+  Problem problem({1, 1, 1, 16, 16, 4}, 8);
+  const std::vector<float> extremes{200, -200, 30, -30, 1e30F, -1e30F};
+  for (int row = 1; row <= Count(extremes); ++row) {
+    const int a = row * problem.input_cols() + problem.shape.channels();
+    problem.inputs[a] = extremes[row - 1];
+    problem.inputs[a + 1] = extremes[row % extremes.size()];
+  }
+  const auto actual = Unanimous([&](Ops& ops) { return Layer(ops, problem).Run({{.rows = 8}}); });
+  EXPECT_LT(WorstError(actual, Reference(problem)), 1e-6);
+}
+
+// Any other way through the same rows must give the bits of running them at once.
+class DeltaNetBits : public ::testing::Test {
+ protected:
+  static constexpr int kRows = 80;
+
+  bool IsPlain(std::span<const float> out, int first_row) const {
+    return SameBits(out, std::span(plain).subspan(first_row * problem.out_cols(), out.size()));
+  }
+
+  // Whether `slot` holds the state after `rows`, to judge by what follows from it.
+  bool Holds(int slot, int rows) {
+    return IsPlain(layer.Run({{rows, 5, 0, slot, Layer::kSlots - 1}}), rows);
+  }
+
+  Problem problem{kSmall, kRows};
+  std::vector<float> plain = Layer(*Backends()[0].Create(1), problem).Run({{.rows = kRows}});
+  std::unique_ptr<Ops> ops = FastestOps(3);
+  Layer layer{*ops, problem};
+};
+
+TEST_F(DeltaNetBits, DoNotDependOnChunks) {
+  for (const std::vector<int>& chunks : {std::vector{1}, {2, 1, 33, 3, 4}, {32}}) {
+    for (int done = 0, call = 0; done < kRows; ++call) {
+      const int rows = std::min(chunks[call % chunks.size()], kRows - done);
+      const auto from = done > 0 ? std::optional(2) : std::nullopt;
+      ASSERT_TRUE(IsPlain(layer.Run({{done, rows, 0, from, 2}}), done)) << done;
+      done += rows;
+    }
+  }
+}
+
+TEST_F(DeltaNetBits, DraftsChangeNoSlotUntilTheyAreReplayed) {
+  layer.Run({{.rows = 1}});
+  int done = 1;
+  for (const auto& [drafts, accepted] : {std::pair{3, 0}, {1, 1}, {5, 2}, {15, 15}, {40, 35}}) {
+    ASSERT_TRUE(IsPlain(layer.Run({{done, 1 + drafts, drafts, 0, 0}}), done));
+    ASSERT_TRUE(Holds(0, ++done));
+    layer.Replay({done, accepted, 0, 0, 0});
+    done += accepted;
+    ASSERT_TRUE(Holds(0, done)) << accepted << " of " << drafts;
+  }
+}
+
+TEST_F(DeltaNetBits, ASpanOfDraftsAloneLeavesTheStateThatItStartedFrom) {
+  EXPECT_TRUE(IsPlain(layer.Run({{.rows = 4, .drafts = 4}}), 0));
+  EXPECT_TRUE(Holds(0, 0));
+  layer.Replay({0, 7, 0, 0, 0});
+  EXPECT_TRUE(IsPlain(layer.Run({{7, 4, 4, 0, 1}}), 7));
+  EXPECT_TRUE(Holds(1, 7));
+}
+
+TEST_F(DeltaNetBits, SnapshotsHoldTheStateAfterTheirRows) {
+  const std::vector<Snapshot> first{{1, 1}, {34, 2}, {40, 3}};
+  EXPECT_TRUE(IsPlain(layer.Run({{.rows = 43, .drafts = 3, .snapshots = first}}), 0));
+  for (const auto& [rows, slot] : first) EXPECT_TRUE(Holds(slot, rows)) << rows;
+
+  // A replay takes them too, even into the slot that it starts from.
+  const std::vector<Snapshot> second{{2, 2}, {3, 1}};
+  layer.Replay({34, 9, 0, 2, 4, second});
+  EXPECT_TRUE(Holds(2, 36));
+  EXPECT_TRUE(Holds(1, 37));
+  EXPECT_TRUE(Holds(4, 43));
+  EXPECT_TRUE(Holds(0, 40));
+}
+
+TEST_F(DeltaNetBits, DoNotDependOnTheBatchNorOnANanInIt) {
+  const std::vector<Snapshot> snapshots{{10, 1}, {60, 2}};
+  layer.Run({{.rows = 70, .snapshots = snapshots}});
+  const std::vector<float> out = layer.Run(
+      {{0, 3, 0, std::nullopt, 3}, {10, 45, 2, 1, 1}, {60, 1, 0, 2, 2}, {61, 4, 0, 4, 4}});
+  const int cols = problem.out_cols();
+  EXPECT_TRUE(IsPlain(std::span(out).first(3 * cols), 0));
+  EXPECT_TRUE(IsPlain(std::span(out).subspan(3 * cols, 45 * cols), 10));
+  EXPECT_TRUE(IsPlain(std::span(out).subspan(48 * cols, cols), 60));
+  for (const float value : std::span(out).last(4 * cols)) ASSERT_TRUE(std::isnan(value));
+  for (const auto& [slot, rows] : {std::pair{0, 70}, {1, 53}, {2, 61}, {3, 3}}) {
+    EXPECT_TRUE(Holds(slot, rows)) << slot;
+  }
+}
+
+TEST_F(DeltaNetBits, LayersKeepTheirOwnState) {
+  layer.Run({{.rows = 9}});
+  layer.UseLayer(0);
+  layer.Run({{.rows = 4}});
+  EXPECT_TRUE(Holds(0, 4));
+  layer.UseLayer(1);
+  EXPECT_TRUE(Holds(0, 9));
+}
+
+TEST_F(DeltaNetBits, ANanInADraftReachesNoEarlierRowAndNoSlot) {
+  Problem spoiled = problem;
+  const int cols = problem.input_cols();
+  std::fill_n(&spoiled.inputs[6 * cols], cols, std::nanf(""));
+  Layer other(*ops, spoiled);
+  const std::vector<float> out = other.Run({{.rows = 7, .drafts = 6}});
+  EXPECT_TRUE(IsPlain(std::span(out).first(6 * problem.out_cols()), 0));
+  EXPECT_TRUE(std::isnan(out.back()));
+  EXPECT_TRUE(IsPlain(other.Run({{1, 5, 0, 0, 0}}), 1));
+}
+
+}  // namespace
+}  // namespace lockstep::test

@@ -1,0 +1,194 @@
+#include "ops/experts.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <gtest/gtest.h>
+
+#include "harness.h"
+#include "reference.h"
+
+namespace lockstep::test {
+namespace {
+
+struct Problem {
+  int hidden = 0;
+  int width = 0;
+  int routed = 0;
+  int top_k = 0;
+  bool normalize = true;
+  int shared_width = 0;  // Zero for none.
+  std::optional<ClampedSwiGlu> clamped;
+  bool has_bias = false;
+  Quantization quantization = Quantization::kNone;
+
+  int experts() const { return routed + (shared_width > 0 ? 1 : 0); }
+};
+
+struct Affine {
+  int inputs;
+  std::vector<float> weight;
+  std::vector<float> bias;  // Zeros for none.
+
+  std::vector<double> Apply(const std::vector<double>& x) const {
+    std::vector<double> out(bias.begin(), bias.end());
+    for (int i = 0; i < Count(out); ++i) {
+      out[i] = std::inner_product(x.begin(), x.end(), &weight[i * inputs], out[i]);
+    }
+    return out;
+  }
+};
+
+enum class Role { kGate, kUp, kDown };
+
+Affine PartOf(const Problem& p, int expert, Role role) {
+  const int width = expert < p.routed ? p.width : p.shared_width;
+  const int inputs = role == Role::kDown ? width : p.hidden;
+  const int outputs = role == Role::kDown ? p.hidden : width;
+  const int seed = 10 + 3 * expert + ToIndex(role);
+  return {inputs, RandomNormal(outputs * inputs, seed, 1 / std::sqrt(static_cast<float>(inputs))),
+          p.has_bias ? RandomNormal(outputs, 1000 + seed) : std::vector<float>(outputs)};
+}
+
+Experts Load(Ops& ops, const Problem& p) {
+  const auto load = [&](int expert, Role role) {
+    const Affine affine = PartOf(p, expert, role);
+    const HostMatrix source{std::as_bytes(std::span(affine.weight)).data(), DType::kFloat32,
+                            Count(affine.bias), affine.inputs};
+    Expert::Part part{ops.CreateWeight(source, p.quantization)};
+    if (p.has_bias) part.bias = ToVector(ops, affine.bias);
+    return part;
+  };
+  Experts experts{.top_k = p.top_k, .normalize = p.normalize, .clamped = p.clamped};
+  for (int i = 0; i < p.experts(); ++i) {
+    (i < p.routed ? experts.routed.emplace_back() : experts.shared.emplace()) = {
+        load(i, Role::kGate), load(i, Role::kUp), load(i, Role::kDown)};
+  }
+  return experts;
+}
+
+struct Batch {
+  std::vector<float> x;
+  std::vector<float> logits;
+};
+
+Batch RandomBatch(const Problem& p, int rows) {
+  return {RandomNormal(rows * p.hidden, 1), RandomNormal(rows * p.experts(), 2, 2)};
+}
+
+// The results are added to a copy of `x`.
+std::vector<float> Mix(Ops& ops, const Problem& p, Batch batch, int rows_per_call = 1 << 20) {
+  const Experts experts = Load(ops, p);
+  std::vector<float> out = batch.x;
+  const Matrix x = View(batch.x, p.hidden);
+  for (int row = 0; row < x.rows; row += rows_per_call) {
+    const int rows = std::min(rows_per_call, x.rows - row);
+    ops.AddExperts(x.Rows(row, rows), View(batch.logits, p.experts()).Rows(row, rows), experts,
+                   View(out, p.hidden).Rows(row, rows));
+  }
+  return out;
+}
+
+double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+// A weight for every expert: softmax first, then top-k.
+std::vector<double> Route(const Problem& p, const float* logits) {
+  const std::vector<double> logprobs = LogSoftmax({logits, logits + p.routed});
+  const std::vector<int> order = BestFirst(logprobs);
+  std::vector<double> weights(p.routed);
+  for (int i = 0; i < p.top_k; ++i) weights[order[i]] = std::exp(logprobs[order[i]]);
+  const double sum = p.normalize ? std::reduce(weights.begin(), weights.end()) : 1;
+  for (double& weight : weights) weight /= sum;
+  if (p.shared_width > 0) weights.push_back(Sigmoid(logits[p.routed]));
+  return weights;
+}
+
+double Activate(const Problem& p, double gate, double up) {
+  if (!p.clamped) return gate * Sigmoid(gate) * up;
+  const double limit = p.clamped->limit;
+  gate = std::min(gate, limit);
+  return (std::clamp(up, -limit, limit) + 1) * gate * Sigmoid(p.clamped->alpha * gate);
+}
+
+std::vector<double> Reference(const Problem& p, const Batch& batch) {
+  std::vector<double> out(batch.x.begin(), batch.x.end());
+  for (int row = 0; row < Count(out) / p.hidden; ++row) {
+    const std::vector<double> x(&out[row * p.hidden], &out[row * p.hidden] + p.hidden);
+    const std::vector<double> weights = Route(p, &batch.logits[row * p.experts()]);
+    for (int expert = 0; expert < p.experts(); ++expert) {
+      if (weights[expert] == 0) continue;
+      std::vector<double> h = PartOf(p, expert, Role::kGate).Apply(x);
+      const std::vector<double> up = PartOf(p, expert, Role::kUp).Apply(x);
+      for (int i = 0; i < Count(h); ++i) h[i] = Activate(p, h[i], up[i]);
+      const std::vector<double> y = PartOf(p, expert, Role::kDown).Apply(h);
+      for (int i = 0; i < p.hidden; ++i) out[row * p.hidden + i] += weights[expert] * y[i];
+    }
+  }
+  return out;
+}
+
+constexpr ClampedSwiGlu kOftenClamped{1.702F, 1};
+
+TEST(Experts, FollowTheFormulaOnEveryBackend) {
+  for (const Problem& problem : {Problem{40, 24, 8, 2},
+                                 {32, 16, 37, 3, false},
+                                 {24, 16, 6, 4, true, 40},
+                                 {33, 19, 5, 2, true, 0, kOftenClamped, true},
+                                 {16, 8, 3, 3, false, 8},
+                                 {16, 8, 1, 1}}) {
+    const Batch batch = RandomBatch(problem, 13);
+    const auto actual = Unanimous([&](Ops& ops) { return Mix(ops, problem, batch); });
+    EXPECT_LT(WorstError(actual, Reference(problem, batch)), 2e-6) << problem.routed;
+  }
+}
+
+TEST(Experts, TiesGoToTheLowerIndex) {
+  const Problem problem{16, 8, 5, 2};
+  Batch batch = RandomBatch(problem, 4);
+  batch.logits = {0, 0, 0, 0, 0, 1, 2, 1, 1, 0, 0, 1, 1, 1, 2, -HUGE_VALF, -1, -0.0F, 0, 0};
+  EXPECT_LT(WorstError(Mix(*FastestOps(1), problem, batch), Reference(problem, batch)), 2e-6);
+}
+
+TEST(Experts, DoNotDependOnTheBatchOrThreads) {
+  for (const Quantization quantization : {Quantization::kNone, Quantization::kInt4}) {
+    const Problem problem{128, 64, 12, 4, true, 96, std::nullopt, true, quantization};
+    const Batch batch = RandomBatch(problem, 70);
+    const std::vector<float> alone = Mix(*Backends()[0].Create(1), problem, batch, 1);
+    const auto ops = FastestOps(3);
+    for (const int rows : {1, 2, 5, 70}) {
+      EXPECT_TRUE(SameBits(Mix(*ops, problem, batch, rows), alone)) << rows;
+    }
+  }
+}
+
+// The shared expert's rows alone are more than the scratch memory holds.
+TEST(Experts, DoNotDependOnWhereWavesEnd) {
+  const Problem problem{4096, 4, 3, 2, true, 4};
+  const Batch batch = RandomBatch(problem, 1100);
+  const auto ops = FastestOps(2);
+  EXPECT_TRUE(SameBits(Mix(*ops, problem, batch), Mix(*ops, problem, batch, 50)));
+}
+
+TEST(Experts, ANanSpoilsAllOfItsRowAndNoOther) {
+  for (const Problem& problem :
+       {Problem{32, 32, 6, 2, true, 32},
+        {32, 32, 6, 2, false, 0, kOftenClamped, true, Quantization::kInt8}}) {
+    // A row for a NaN in each logit, then one with only NaNs, one with an infinity, and one whose
+    // input has a NaN. A clean row follows each.
+    const int logits = problem.experts();
+    Batch batch = RandomBatch(problem, 2 * (logits + 3));
+    std::vector<float> expected = Mix(*FastestOps(1), problem, batch);
+    for (int i = 0; i < logits; ++i) batch.logits[2 * i * logits + i] = std::nanf("");
+    std::fill_n(&batch.logits[2 * logits * logits], logits, std::nanf(""));
+    batch.logits[2 * (logits + 1) * logits + 3] = HUGE_VALF;
+    batch.x[2 * (logits + 2) * problem.hidden] = std::nanf("");
+    for (int at = 0; at < Count(expected); at += 2 * problem.hidden) {
+      std::fill_n(&expected[at], problem.hidden, std::nanf(""));
+    }
+    EXPECT_TRUE(SameBits(Unanimous([&](Ops& ops) { return Mix(ops, problem, batch); }), expected));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::test
