@@ -95,7 +95,8 @@ std::vector<std::string> NormalizeArguments(const std::vector<std::string>& argu
       add(flag->name, flag->value);
     } else {
       if (!flag->value) {
-        if (++argument == arguments.end() || argument->starts_with("--")) {
+        ++argument;
+        if (argument == arguments.end() || argument->starts_with("--")) {
           throw ConfigError("{}.{} needs a value.", flag->name, *flag->keys);
         }
         flag->value = *argument;
