@@ -12,8 +12,8 @@ from drafters_expected import K, acceptance_record, logit_record
 from drafters_language import sample_texts
 from drafters_layouts import CHECKPOINTS, Checkpoint
 from drafters_targets import ROOT, Target, Trace, write_dense, write_hybrid
-from drafters_training import LONGEST, fit, initialise
-from tiny_models import randomise, write_json
+from drafters_training import LONGEST, fit, initialise, randomise
+from tiny_models import write_json
 from torch import Tensor
 
 TRAINING_TEXTS = 192

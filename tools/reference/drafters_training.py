@@ -22,6 +22,15 @@ def initialise(model: nn.Module) -> None:
                 parameter.uniform_(-3, -1)  # A recurrent state that lasts for some tokens.
 
 
+def randomise(model: nn.Module) -> None:
+    """In place of training: values at which every tensor, norms included, affects the output."""
+    for parameter in model.parameters():
+        if parameter.dim() > 1:
+            parameter.normal_(0, parameter.shape[-1] ** -0.5)
+        else:
+            parameter.add_(0.2 * torch.randn_like(parameter))
+
+
 def token_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return nn.functional.cross_entropy(
         logits.flatten(0, -2), labels.flatten(), ignore_index=IGNORED
