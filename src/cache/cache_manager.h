@@ -22,6 +22,7 @@ class SequenceCache {
   // How many tokens' keys, values and recurrent state it holds, between steps.
   int length() const { return length_; }
   const std::vector<BlockTable>& tables() const { return tables_; }
+  std::optional<StateId> state() const { return state_; }
 
  private:
   friend class CacheManager;

@@ -4,11 +4,6 @@
 
 namespace lockstep {
 
-float AcceptanceRates::Prior(int evidence) {
-  const auto run = static_cast<float>(std::clamp(evidence, 1, 32));
-  return run / (run + 2);
-}
-
 void AcceptanceRates::Tally::Add(float decay, bool hit, float weight) {
   accepted = accepted * decay + (hit ? 1.0F : 0.0F);
   out_of = out_of * decay + weight;

@@ -11,9 +11,6 @@ class AcceptanceRates {
   // `memory` is about how many outcomes count, for each level of evidence.
   explicit AcceptanceRates(float memory) : decay_(1 - 1 / memory) {}
 
-  // What to expect of a lookup before anything has been seen.
-  static float Prior(int evidence);
-
   // `prior` is what would be expected without these outcomes.
   void Record(int evidence, float prior, bool accepted);
 

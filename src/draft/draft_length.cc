@@ -6,40 +6,56 @@
 
 namespace lockstep {
 
-std::vector<int> ChooseDraftLengths(std::span<const DraftOffer> offers, const StepWork& base,
-                                    const StepCost& cost, int max_rows) {
-  // A near-certain token is verified whatever a row seems to cost, so that a price that is too high
-  // gets measured again.
+namespace {
+
+Seconds PriceOfToken(const DraftOffer& offer, const StepCost& cost) {
+  StepWork row;
+  row.Add(offer.position, 1, 1);
+  return cost.Marginal(row) + offer.price;
+}
+
+}  // namespace
+
+DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOutlook& step) {
+  // A near-certain token that is already drafted is verified whatever a row seems to cost, so that
+  // a price that is too high gets measured again.
   constexpr double kNearCertain = 0.9;
 
   struct Row {
     int offer;
     double tokens;
-    double seconds;
+    Seconds time;
+
+    double rate() const { return tokens / time.count(); }
   };
   std::vector<Row> rows;
   for (int i = 0; i < Count(offers); ++i) {
-    StepWork one;
-    one.Add(offers[i].position, 1, 1);
-    const double seconds = cost.Marginal(one).count();
-    for (const float chance : offers[i].chances) rows.push_back({i, chance, seconds});
+    const Seconds price = PriceOfToken(offers[i], *step.cost);
+    for (const float chance : offers[i].chances) rows.push_back({i, chance, price});
   }
-  std::ranges::stable_sort(rows, std::greater(),
-                           [](const Row& row) { return row.tokens / row.seconds; });
+  std::ranges::sort(rows, std::greater(), &Row::rate);
 
   // A row raises the step's rate exactly if its own rate is higher.
-  std::vector<int> lengths(offers.size());
-  double tokens = base.sampled_rows;
-  double seconds = cost.Predict(base).count();
+  DraftChoice choice{std::vector<int>(offers.size()), static_cast<double>(step.requests),
+                     step.base_time};
+  int max_rows = step.max_rows;
   for (const Row& row : rows) {
     if (max_rows == 0) break;
-    if (row.tokens * seconds <= tokens * row.seconds && row.tokens < kNearCertain) continue;
-    ++lengths[row.offer];
+    const bool drafted = offers[row.offer].price == Seconds::zero();
+    if (row.rate() <= choice.rate() && !(drafted && row.tokens >= kNearCertain)) continue;
+    ++choice.lengths[row.offer];
     --max_rows;
-    tokens += row.tokens;
-    seconds += row.seconds;
+    choice.tokens += row.tokens;
+    choice.time += row.time;
   }
-  return lengths;
+  return choice;
+}
+
+double NetGain(const DraftOffer& offer, const StepOutlook& step, double rate) {
+  const double forgone = PriceOfToken(offer, *step.cost).count() * rate;
+  double gain = 0;
+  for (const float chance : offer.chances) gain += std::max(0.0, chance - forgone);
+  return gain;
 }
 
 std::vector<int> FullDraftLengths(std::span<const DraftOffer> offers, int max_rows) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/ids.h"
@@ -11,6 +12,10 @@ struct DraftQuery {
   RequestId request{};
   std::span<const TokenId> tokens;  // The prompt and the committed output.
   int limit = 0;                    // At least 1.
+  int prompt_length = 0;
+  std::string_view cache_salt;          // What one tenant wrote must not speed up another.
+  std::span<const TokenId> prediction;  // What the client expects the output to be like.
+  std::span<const TokenId> forced;      // What the request's grammar expects next.
 };
 
 struct Draft {
@@ -20,14 +25,31 @@ struct Draft {
   int evidence = 0;
 };
 
-// Guesses how requests go on. It decides how many tokens a step computes, and never which token
-// comes out. It may throw or return nonsense, at no cost but speed. Engine thread only.
+// Guesses from text alone how requests go on, at next to no cost. It decides how many tokens a step
+// computes, and never which token comes out. It may throw or return nonsense, which costs only
+// speed. Engine thread only. Drafters with weights run in the executor instead.
 class Drafter {
  public:
   virtual ~Drafter() = default;
 
-  // A draft, possibly empty, for each query.
-  virtual std::vector<Draft> Propose(std::span<const DraftQuery> queries) = 0;
+  // For metrics. A literal.
+  virtual std::string_view name() const = 0;
+
+  // May be empty, or longer than the query's limit.
+  virtual Draft Propose(const DraftQuery& query) = 0;
+
+  // Hears of a request that has run to its end.
+  virtual void Remember(const DraftQuery& /*finished*/) {}
 };
+
+// How many tokens `a` and `b` have in common at their ends, up to `most`.
+inline int CommonSuffix(std::span<const TokenId> a, std::span<const TokenId> b, int most) {
+  int match = 0;
+  while (match < most && match < Count(a) && match < Count(b) &&
+         a[a.size() - 1 - match] == b[b.size() - 1 - match]) {
+    ++match;
+  }
+  return match;
+}
 
 }  // namespace lockstep

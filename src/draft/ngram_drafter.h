@@ -1,7 +1,6 @@
 #pragma once
 
-#include <span>
-#include <vector>
+#include <string_view>
 
 #include "draft/drafter.h"
 
@@ -17,11 +16,10 @@ class NgramDrafter final : public Drafter {
   NgramDrafter(int shortest_match, int longest_match)
       : shortest_match_(shortest_match), longest_match_(longest_match) {}
 
-  std::vector<Draft> Propose(std::span<const DraftQuery> queries) override;
+  std::string_view name() const override { return "ngram"; }
+  Draft Propose(const DraftQuery& query) override;
 
  private:
-  Draft Lookup(std::span<const TokenId> tokens, int limit) const;
-
   int shortest_match_;
   int longest_match_;
 };

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
 #include <optional>
 #include <string_view>
+
+#include <fmt/format.h>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -17,26 +18,37 @@ constexpr int kMaxLookup = 256;
 // A draft of pinned length costs its rows however weak the match, so it keeps vLLM's default.
 constexpr int kPinnedLookup = 5;
 
-constexpr std::array<std::string_view, 6> kKeys{
-    "method",           "model", "num_speculative_tokens", "adaptive", "prompt_lookup_min",
-    "prompt_lookup_max"};
+constexpr auto kMethodNames = std::to_array<std::string_view>(
+    {"ngram", "suffix", "eagle", "eagle3", "mtp", "dflash", "draft_model", "self"});
 
-// vLLM's keys that tune its own machinery, and cannot change a reply here.
-constexpr std::array<std::string_view, 15> kIdleKeys{"acceptance_method",
-                                                     "attention_backend",
-                                                     "disable_by_batch_size",
-                                                     "disable_logprobs",
-                                                     "disable_padded_drafter_batch",
-                                                     "draft_decode_context_parallel_size",
-                                                     "draft_sample_method",
-                                                     "draft_tensor_parallel_size",
-                                                     "enforce_eager",
-                                                     "max_model_len",
-                                                     "moe_backend",
-                                                     "num_speculative_tokens_per_batch_size",
-                                                     "speculative_token_schedule",
-                                                     "speculative_token_tree",
-                                                     "use_local_argmax_reduction"};
+constexpr auto kKeys = std::to_array<std::string_view>(
+    {"method", "model", "revision", "num_speculative_tokens", "adaptive", "prompt_lookup_min",
+     "prompt_lookup_max", "suffix_decoding_max_tree_depth", "suffix_decoding_max_cached_requests",
+     "suffix_decoding_corpus_tokens"});
+
+// vLLM's keys that tune its own machinery. None could change a reply here.
+constexpr auto kIdleKeys = std::to_array<std::string_view>({"acceptance_method",
+                                                            "attention_backend",
+                                                            "code_revision",
+                                                            "disable_by_batch_size",
+                                                            "disable_logprobs",
+                                                            "disable_padded_drafter_batch",
+                                                            "draft_decode_context_parallel_size",
+                                                            "draft_load_config",
+                                                            "draft_sample_method",
+                                                            "draft_tensor_parallel_size",
+                                                            "enforce_eager",
+                                                            "max_model_len",
+                                                            "moe_backend",
+                                                            "num_speculative_tokens_per_batch_size",
+                                                            "parallel_drafting",
+                                                            "quantization",
+                                                            "rejection_sample_method",
+                                                            "speculative_token_schedule",
+                                                            "speculative_token_tree",
+                                                            "suffix_decoding_max_spec_factor",
+                                                            "suffix_decoding_min_token_prob",
+                                                            "use_local_argmax_reduction"});
 
 const Json* Find(const Json& object, const char* key) {
   const auto found = object.find(key);
@@ -53,30 +65,85 @@ std::optional<int> ReadInteger(const Json& object, const char* key, int low, int
   return value->get<int>();
 }
 
+std::optional<std::string> ReadString(const Json& object, const char* key) {
+  const Json* value = Find(object, key);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_string()) {
+    throw ConfigError("--speculative-config: \"{}\" must be a string, got {}.", key,
+                      DumpJson(*value));
+  }
+  return value->get<std::string>();
+}
+
 void CheckKeys(const Json& object) {
   for (const auto& [key, value] : object.items()) {
     if (value.is_null() || std::ranges::count(kKeys, key) > 0) continue;
     if (std::ranges::count(kIdleKeys, key) == 0) {
-      throw ConfigError(
-          "--speculative-config: \"{}\" is not supported. The keys are method, "
-          "num_speculative_tokens, adaptive, prompt_lookup_min and prompt_lookup_max.",
-          key);
+      throw ConfigError("--speculative-config: \"{}\" is not supported. The keys are {}.", key,
+                        fmt::join(kKeys, ", "));
     }
     LogInfo("--speculative-config: \"{}\" has no effect here.", key);
   }
 }
 
-void CheckMethod(const Json& object) {
-  const Json* named = Find(object, "method");
-  if (named == nullptr) named = Find(object, "model");
-  if (named == nullptr || *named == "ngram" || *named == "[ngram]" || *named == "ngram_gpu") return;
-  throw ConfigError(
-      "--speculative-config: drafting with {} is not supported. Use \"method\": \"ngram\", or "
-      "leave the flag out.",
-      DumpJson(*named));
+DraftMethod MethodNamed(std::string_view name) {
+  if (name == "ngram_gpu") return DraftMethod::kNgram;
+  if (name.ends_with("_mtp")) return DraftMethod::kMtp;  // The target's family picks the head.
+  const auto* found = std::ranges::find(kMethodNames, name);
+  if (found == kMethodNames.end()) {
+    throw ConfigError("--speculative-config: the method \"{}\" is not supported. Use one of {}.",
+                      name, fmt::join(kMethodNames, ", "));
+  }
+  return static_cast<DraftMethod>(found - kMethodNames.begin());
+}
+
+// vLLM's rules, in its order.
+std::optional<DraftMethod> MethodInModelName(std::string name) {
+  if (name == "ngram" || name == "[ngram]") return DraftMethod::kNgram;
+  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  if (name.find("eagle-") != std::string::npos) return DraftMethod::kEagle;
+  if (name.find("eagle3") != std::string::npos) return DraftMethod::kEagle3;
+  if (name.find("dflash") != std::string::npos) return DraftMethod::kDflash;
+  return std::nullopt;
+}
+
+void ReadMethod(const Json& object, SpeculativeConfig& config) {
+  config.model = ReadString(object, "model");
+  config.revision = ReadString(object, "revision");
+  if (const auto name = ReadString(object, "method")) {
+    config.method = MethodNamed(*name);
+  } else if (config.model) {
+    config.method = MethodInModelName(*config.model);
+  }
+  if (!config.method) return;
+
+  constexpr std::array kSelfContained{DraftMethod::kNgram, DraftMethod::kSuffix, DraftMethod::kMtp,
+                                      DraftMethod::kSelf};
+  if (std::ranges::count(kSelfContained, *config.method) > 0) {
+    if (config.model && config.method != MethodInModelName(*config.model)) {
+      LogInfo("--speculative-config: \"model\" has no effect with {}.", NameOf(*config.method));
+    }
+    config.model.reset();
+  } else if (!config.model) {
+    throw ConfigError("--speculative-config: {} needs \"model\", the drafter's folder or hub id.",
+                      NameOf(*config.method));
+  }
+}
+
+SuffixOptions ReadSuffixOptions(const Json& object) {
+  SuffixOptions options;
+  options.longest_match = ReadInteger(object, "suffix_decoding_max_tree_depth", 1, kMaxLookup)
+                              .value_or(options.longest_match);
+  options.max_replies = ReadInteger(object, "suffix_decoding_max_cached_requests", 0, 1 << 24)
+                            .value_or(options.max_replies);
+  options.max_tokens =
+      ReadInteger(object, "suffix_decoding_corpus_tokens", 0, 1 << 26).value_or(options.max_tokens);
+  return options;
 }
 
 }  // namespace
+
+std::string_view NameOf(DraftMethod method) { return kMethodNames.at(ToIndex(method)); }
 
 SpeculativeConfig ParseSpeculativeConfig(const Json& object) {
   if (!object.is_object()) {
@@ -88,8 +155,9 @@ SpeculativeConfig ParseSpeculativeConfig(const Json& object) {
       ReadInteger(object, "num_speculative_tokens", 0, SpeculativeConfig::kMaxDraftTokens)
           .value_or(config.num_speculative_tokens);
   if (!config.enabled()) return config;  // Whatever drafter the rest names is not loaded.
-  CheckMethod(object);
   CheckKeys(object);
+  ReadMethod(object, config);
+  config.suffix = ReadSuffixOptions(object);
 
   if (const Json* adaptive = Find(object, "adaptive")) {
     if (!adaptive->is_boolean()) {
@@ -114,11 +182,15 @@ SpeculativeConfig ParseSpeculativeConfig(const Json& object) {
   return config;
 }
 
-std::string Describe(const SpeculativeConfig& config) {
+std::string Describe(const SpeculativeConfig& config, std::string_view loaded) {
   if (!config.enabled()) return "off";
-  return fmt::format("ngram, {} {} draft tokens, from matches of {} to {}",
-                     config.adaptive ? "up to" : "always", config.num_speculative_tokens,
-                     config.prompt_lookup_min, config.prompt_lookup_max);
+  std::string methods(config.method == DraftMethod::kSuffix ? "suffix" : loaded);
+  if (methods.empty() || config.adaptive) {
+    methods += fmt::format("{}ngram (matches of {} to {})", methods.empty() ? "" : " and ",
+                           config.prompt_lookup_min, config.prompt_lookup_max);
+  }
+  return fmt::format("{}, {} {} draft tokens", methods, config.adaptive ? "up to" : "always",
+                     config.num_speculative_tokens);
 }
 
 }  // namespace lockstep

@@ -12,9 +12,8 @@ constexpr int kTerms = 4;
 // Prices on a typical CPU, relative to the fixed time, and how far each may drift in one step.
 constexpr Terms kTypical{1, 0.1, 0.07, 0.03};
 constexpr Terms kDrift{0.02, 0.01, 0.01, 0.01};
-constexpr double kFirstGuess = 0.02;  // Seconds.
-constexpr double kNoise = 0.1;        // Of one measurement, relative.
-constexpr double kFloor = 0.02;       // No price falls below this share of its typical value.
+constexpr double kNoise = 0.1;   // Of one measurement, relative.
+constexpr double kFloor = 0.02;  // No price falls below this share of its typical value.
 
 Terms AmountsOf(const StepWork& work) {
   return {1, work.sampled_rows, work.other_rows, work.keys / 1024};
@@ -28,7 +27,7 @@ double Square(double value) { return value * value; }
 
 }  // namespace
 
-StepCost::StepCost() { Reset(kFirstGuess); }
+StepCost::StepCost(Seconds first_guess) { Reset(first_guess.count()); }
 
 void StepCost::Reset(double scale) {
   covariance_ = {};

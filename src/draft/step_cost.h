@@ -27,7 +27,8 @@ struct StepWork {
 // knows about the price of a row through a long run of steps that all have the same size.
 class StepCost {
  public:
-  StepCost();
+  // `first_guess` is the fixed time until a step has been observed.
+  explicit StepCost(Seconds first_guess = Seconds(0.02));
 
   void Observe(const StepWork& work, Seconds took);
 

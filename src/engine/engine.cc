@@ -17,8 +17,9 @@ class Engine::Thread {
   Thread(Executor& executor, const Vocabulary& vocabulary, const EngineOptions& options,
          Observer observer)
       : limits_{executor.info().vocab_size, executor.info().max_model_len, options.eos_tokens},
-        core_(executor, vocabulary, options, CreateDrafter(options.speculation),
-              std::move(observer), SteadyNow),
+        core_(executor, vocabulary, options,
+              {.lookups = CreateLookups(options.speculation, executor.info().drafter.has_value()),
+               .observer = std::move(observer)}),
         thread_([this] { Run(); }) {}
 
   ~Thread() {

@@ -4,8 +4,10 @@
 #include <string>
 
 #include "base/check.h"
+#include "base/error.h"
 #include "base/float_mode.h"
 #include "base/log.h"
+#include "engine/grammar_stage.h"
 
 namespace lockstep {
 namespace {
@@ -52,15 +54,20 @@ void Account(Sequence& sequence, const Update& update, Seconds now, EngineReport
 }  // namespace
 
 EngineCore::EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineOptions options,
-                       std::unique_ptr<Drafter> drafter, Observer observer, Clock clock)
+                       EngineServices services)
     : executor_(&executor),
       vocabulary_(&vocabulary),
       options_(std::move(options)),
-      observer_(std::move(observer)),
-      clock_(std::move(clock)),
+      observer_(std::move(services.observer)),
+      clock_(std::move(services.clock)),
+      background_(std::move(services.background)),
       cache_(executor.info().cache, options_.enable_prefix_caching),
-      speculator_(std::move(drafter), options_.speculation.adaptive, executor.info().vocab_size),
-      scheduler_(options_.scheduler, cache_, speculator_, cost_, isolator_, report_) {
+      speculator_(std::move(services.lookups),
+                  executor.info().drafter
+                      ? std::make_optional<ModelDrafter>(executor, cache_, clock_)
+                      : std::nullopt,
+                  options_.speculation.adaptive, executor.info().vocab_size),
+      scheduler_(options_.scheduler, cache_, speculator_, *background_, cost_, isolator_, report_) {
   const ExecutorInfo& info = executor.info();
   CHECK(info.cache.blocks >= info.cache.BlocksFor(info.max_model_len),
         "{} blocks cannot hold a request of {} tokens", info.cache.blocks, info.max_model_len);
@@ -69,16 +76,21 @@ EngineCore::EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineO
 void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds arrived) {
   const int most = options_.speculation.num_speculative_tokens;
   const int max_drafts = std::min(most, request.num_speculative_tokens.value_or(most));
-  std::string cache_salt = std::move(request.cache_salt);
   Sequence sequence{.id = id,
-                    .reply = Reply(std::move(request), *vocabulary_, options_),
+                    .reply = Reply(request, *vocabulary_, options_),
                     .listener = std::move(listener),
-                    .cache_salt = std::move(cache_salt),
+                    .cache_salt = std::move(request.cache_salt),
                     .max_drafts = max_drafts,
+                    .prediction = std::move(request.prediction),
                     .arrived = arrived};
+  if (request.grammar) {
+    const int max_forced = options_.speculation.adaptive ? max_drafts : 0;
+    sequence.grammar.emplace(std::move(request.grammar), max_forced, *background_);
+  }
   const auto [entry, added] = sequences_.emplace(id, std::move(sequence));
   CHECK(added, "request {} is already live", ToIndex(id));
   scheduler_.Add(entry->second);
+  if (entry->second.grammar) constrained_.push_back(&entry->second);
 }
 
 void EngineCore::Cancel(RequestId id) {
@@ -95,9 +107,14 @@ void EngineCore::CancelAll() {
 
 void EngineCore::Step() {
   const StandardFloatMode float_mode;  // Penalties are worked out on this thread.
-  const Seconds began = clock_();
+  AwaitMasks(constrained_, *background_);
   const StepPlan plan = scheduler_.Schedule();
-  if (plan.empty()) return;
+  if (plan.empty()) {
+    CHECK(idle() || std::ranges::any_of(constrained_, &Sequence::sits_out), "no request can run");
+    AwaitAnyLateMask(constrained_, *background_);
+    return;
+  }
+  const Seconds began = clock_();
   for (const PlannedSpan& span : plan) {
     if (!span.sequence->first_scheduled) span.sequence->first_scheduled = began;
   }
@@ -133,7 +150,7 @@ Batch EngineCore::MakeBatch(const StepPlan& plan) {
         .tables = sequence.cache.tables(),
         .state = cache_.UseState(sequence.cache, span.committed_end()),
         .first_sampled_row = span.committed_rows + span.draft_rows - span.sampled_rows(),
-        .samples = sequence.reply.Specs(span.committed_end(), span.drafts())};
+        .samples = sequence.reply.Specs(span.committed_end(), span.drafts(), span.masks)};
     entry.tokens.insert(entry.tokens.end(), span.drafts().begin(), span.drafts().end());
     batch.entries.push_back(std::move(entry));
   }
@@ -145,14 +162,20 @@ void EngineCore::Commit(const PlannedSpan& span, std::span<Sample> samples) {
   Sequence& sequence = *span.sequence;
   int accepted = 0;
   try {
+    if (sequence.grammar && sequence.grammar->error()) {
+      throw Error("The constraint failed: {}", *sequence.grammar->error());
+    }
     for (Sample& sample : samples) {
       const bool verifying = accepted < span.draft_rows;
       const bool drafted = verifying && sample.status == SampleStatus::kOk &&
-                           sample.token == span.draft.tokens[accepted];
+                           sample.token == span.drafts()[accepted];
+      if (sample.status == SampleStatus::kNotFinite) cache_.Quarantine(sequence.cache);
       sequence.reply.Commit(std::move(sample), drafted);
       accepted += drafted ? 1 : 0;
       if (sequence.reply.finish() || (verifying && !drafted)) break;
     }
+    if (sequence.grammar && !sequence.reply.finish())
+      sequence.grammar->Follow(sequence.reply.output());
   } catch (const std::exception& error) {
     sequence.reply.End({.reason = FinishReason::kError, .error = error.what()});
   }
@@ -161,7 +184,7 @@ void EngineCore::Commit(const PlannedSpan& span, std::span<Sample> samples) {
   if (span.draft_rows == 0) return;
   sequence.usage.accepted_draft_tokens += accepted;
   sequence.usage.rejected_draft_tokens += span.draft_rows - accepted;
-  report_.drafts.push_back({span.draft_rows, accepted});
+  report_.drafts.push_back({span.draft_rows, accepted, speculator_.MethodOf(span)});
 }
 
 void EngineCore::Trim(const StepPlan& plan) {
@@ -170,8 +193,7 @@ void EngineCore::Trim(const StepPlan& plan) {
   for (const PlannedSpan& span : plan) {
     Sequence& sequence = *span.sequence;
     if (sequence.reply.finish() && sequence.reply.finish()->reason == FinishReason::kError) {
-      cache_.Quarantine(sequence.cache);
-      continue;
+      continue;  // What it wrote in this step is not shared.
     }
     sound.push_back(&span);
     auto replay = cache_.ReplayState(sequence.cache, KeptLength(span));
@@ -215,6 +237,7 @@ void EngineCore::Collect(Sequence& sequence) {
     if (update->finish->reason == FinishReason::kError) {
       LogError("Request {} failed: {}", ToIndex(sequence.id), update->finish->error);
     }
+    if (sequence.grammar) std::erase(constrained_, &sequence);
     isolator_.Forget(sequence);
     scheduler_.Remove(sequence);
   }
@@ -226,6 +249,7 @@ void EngineCore::Publish() {
   report_.running = Count(scheduler_.running());
   report_.waiting = scheduler_.waiting();
   report_.cache_usage = 1 - static_cast<double>(cache_.available_blocks()) / cache_.layout().blocks;
+  report_.drafter_paused = speculator_.model_paused();
   if (observer_) observer_(report_);
   report_ = {};
 

@@ -11,6 +11,7 @@
 #include "cache/cache_manager.h"
 #include "draft/drafter.h"
 #include "draft/step_cost.h"
+#include "engine/background.h"
 #include "engine/engine_options.h"
 #include "engine/fault_isolator.h"
 #include "engine/observer.h"
@@ -23,14 +24,22 @@
 
 namespace lockstep {
 
+// What an engine works with beside its executor. A simulation brings its own.
+struct EngineServices {
+  std::vector<std::unique_ptr<Drafter>> lookups;
+  std::unique_ptr<Background> background = CreateBackgroundThreads();
+  Clock clock = SteadyNow;
+  Observer observer;  // May be null.
+};
+
 // The engine without its thread: all state, and the step that advances it. One thread only.
 //
 // Between steps, each sequence's cache holds a prefix of its committed tokens and nothing else.
 class EngineCore {
  public:
-  // Borrows the executor and the vocabulary. `drafter` and `observer` may be null.
+  // Borrows the executor and the vocabulary.
   EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineOptions options,
-             std::unique_ptr<Drafter> drafter, Observer observer, Clock clock);
+             EngineServices services);
 
   bool idle() const { return sequences_.empty(); }
 
@@ -60,6 +69,7 @@ class EngineCore {
   EngineOptions options_;
   Observer observer_;
   Clock clock_;
+  std::unique_ptr<Background> background_;
 
   EngineReport report_;
   CacheManager cache_;
@@ -68,6 +78,7 @@ class EngineCore {
   FaultIsolator isolator_;
   Scheduler scheduler_;
   std::unordered_map<RequestId, Sequence> sequences_;
+  std::vector<Sequence*> constrained_;  // Those with a grammar.
   std::vector<std::pair<Sequence*, Update>> outbox_;
 };
 

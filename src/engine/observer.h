@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <string_view>
 #include <vector>
 
 #include "base/clock.h"
@@ -10,6 +12,7 @@ namespace lockstep {
 struct DraftOutcome {
   int drafted = 0;
   int accepted = 0;
+  std::string_view method;  // Lives as long as the executor.
 };
 
 struct FinishedRequest {
@@ -35,7 +38,8 @@ struct EngineReport {
 
   int running = 0;
   int waiting = 0;
-  double cache_usage = 0;  // The share of blocks that live requests hold.
+  double cache_usage = 0;       // The share of blocks that live requests hold.
+  bool drafter_paused = false;  // The executor's drafter is not worth its time at present.
 };
 
 // Called on the engine's thread after each step or cancel, before the listeners hear of it.

@@ -17,10 +17,10 @@ EarlyStopBan BanFor(const StopOptions& stopping, std::span<const TokenId> eos_to
 
 }  // namespace
 
-Reply::Reply(Request request, const Vocabulary& vocabulary, const EngineOptions& options)
-    : tokens_(std::move(request.prompt)),
+Reply::Reply(const Request& request, const Vocabulary& vocabulary, const EngineOptions& options)
+    : tokens_(request.prompt),
       prompt_length_(Count(tokens_)),
-      stopping_(std::move(request.stopping)),
+      stopping_(request.stopping),
       eos_tokens_(stopping_.ignore_eos ? std::vector<TokenId>() : options.eos_tokens),
       logprobs_(request.logprobs),
       prompt_logprobs_(request.prompt_logprobs),
@@ -35,13 +35,15 @@ int Reply::first_wanted_row() const {
   return prompt_logprobs_ && scored_ < prompt_length_ - 1 ? scored_ : Count(tokens_) - 1;
 }
 
-std::vector<SampleSpec> Reply::Specs(int end, std::span<const TokenId> drafts) const {
+std::vector<SampleSpec> Reply::Specs(
+    int end, std::span<const TokenId> drafts,
+    std::span<const std::shared_ptr<const TokenMask>> masks) const {
   std::vector<SampleSpec> specs;
   for (int row = first_wanted_row(); row < std::min(end, Count(tokens_) - 1); ++row) {
     specs.push_back({.given = tokens_[row + 1], .top_logprobs = prompt_logprobs_});
   }
   if (end < Count(tokens_)) return specs;
-  for (SampleSpec& spec : rules_.Specs(drafts)) {
+  for (SampleSpec& spec : rules_.Specs(drafts, masks)) {
     spec.top_logprobs = logprobs_;
     spec.logprobs_mode = logprobs_mode_;
     specs.push_back(std::move(spec));
@@ -54,7 +56,7 @@ void Reply::Commit(Sample sample, bool drafted) {
   if (sample.status != SampleStatus::kOk) {
     const char* cause = sample.status == SampleStatus::kNotFinite
                             ? "The model gave a NaN or an infinity"
-                            : "The sampling options left no token";
+                            : "The constraint and the sampling options left no token";
     End({.reason = FinishReason::kError,
          .error = fmt::format("{} at position {}.", cause, first_wanted_row())});
     return;

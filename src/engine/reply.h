@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -20,9 +21,11 @@ namespace lockstep {
 class Reply {
  public:
   // `request` is valid. Borrows the vocabulary.
-  Reply(Request request, const Vocabulary& vocabulary, const EngineOptions& options);
+  Reply(const Request& request, const Vocabulary& vocabulary, const EngineOptions& options);
 
   std::span<const TokenId> tokens() const { return tokens_; }  // The prompt, then the output.
+  std::span<const TokenId> output() const { return tokens().subspan(prompt_length_); }
+  const SamplingRules& rules() const { return rules_; }
   int prompt_length() const { return prompt_length_; }
   int output_length() const { return Count(tokens_) - prompt_length_; }
   int max_tokens() const { return stopping_.max_tokens; }
@@ -32,8 +35,9 @@ class Reply {
   int first_wanted_row() const;
 
   // What to sample from the rows first_wanted_row() up to `end`, and from those of `drafts`, which
-  // can only follow the last token.
-  std::vector<SampleSpec> Specs(int end, std::span<const TokenId> drafts) const;
+  // can only follow the last token. `masks` are as for SamplingRules::Specs.
+  std::vector<SampleSpec> Specs(int end, std::span<const TokenId> drafts,
+                                std::span<const std::shared_ptr<const TokenMask>> masks) const;
 
   // Takes the sample of first_wanted_row(). `drafted` is only recorded.
   void Commit(Sample sample, bool drafted);

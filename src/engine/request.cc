@@ -72,6 +72,8 @@ void Validate(const Request& request, const RequestLimits& limits) {
   }
   ValidateLength(request, limits.max_model_len);
   for (const TokenId token : request.prompt) ValidateToken(token, limits.vocab_size, "prompt");
+  for (const TokenId token : request.prediction)
+    ValidateToken(token, limits.vocab_size, "prediction");
   ValidateStopping(request.stopping, limits.vocab_size);
   Validate(request.sampling, limits.vocab_size);
   ValidateChoice(request, limits);

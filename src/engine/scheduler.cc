@@ -3,14 +3,17 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "engine/grammar_stage.h"
 
 namespace lockstep {
 
 Scheduler::Scheduler(const SchedulerOptions& options, CacheManager& cache, Speculator& speculator,
-                     const StepCost& cost, const FaultIsolator& isolator, EngineReport& report)
+                     Background& background, const StepCost& cost, const FaultIsolator& isolator,
+                     EngineReport& report)
     : options_(options),
       cache_(&cache),
       speculator_(&speculator),
+      background_(&background),
       cost_(&cost),
       isolator_(&isolator),
       report_(&report) {
@@ -39,7 +42,7 @@ void Scheduler::StopYoungest() {
 StepPlan Scheduler::Schedule() {
   const int were_running = Count(running_);
   StepPlan plan = PlanOneRowEach();
-  int rows = options_.max_num_batched_tokens - Count(plan);
+  int rows = options_.max_num_batched_tokens - Count(running_);
 
   // Drafts leave prompts half of the rows. They wait while a fault is being traced, since a fault
   // in a draft's row must not be held against its request.
@@ -56,19 +59,24 @@ StepPlan Scheduler::Schedule() {
   for (PlannedSpan& span : plan) {
     if (!span.sequence->decoding()) Extend(span, budget);
   }
-  if (Count(plan) == were_running) Admit(plan, budget);  // Not right after a preemption.
+  if (Count(running_) == were_running) Admit(plan, budget);  // Not right after a preemption.
 
-  CHECK(!plan.empty() || waiting_.empty(), "{} requests wait for an idle engine", waiting_.size());
+  for (PlannedSpan& span : plan) {
+    auto& grammar = span.sequence->grammar;
+    if (grammar && span.masks.empty()) span.masks = grammar->TakeMasks();
+  }
   return plan;
 }
 
 StepPlan Scheduler::PlanOneRowEach() {
   StepPlan plan;
-  while (plan.size() < running_.size()) {
-    Sequence& sequence = *running_[plan.size()];
+  for (int next = 0; next < Count(running_);) {
+    Sequence& sequence = *running_[next];
     const int start = sequence.cache.length();
-    if (cache_->Grow(sequence.cache, start + 1) > start) {
-      plan.push_back({.sequence = &sequence, .start = start, .committed_rows = 1});
+    if (sequence.sits_out || cache_->Grow(sequence.cache, start + 1) > start) {
+      if (!sequence.sits_out)
+        plan.push_back({.sequence = &sequence, .start = start, .committed_rows = 1});
+      ++next;
     } else {
       ++running_.back()->usage.preemptions;
       ++report_->preemptions;
@@ -84,6 +92,7 @@ int Scheduler::AddDrafts(StepPlan& plan, int max_rows) {
     if (span.sequence->decoding()) decoding.push_back(&span);
   }
   speculator_->Plan(decoding, *cost_, max_rows);
+  CutToGrammars(decoding, *background_);
 
   int rows = 0;
   for (PlannedSpan* span : decoding) {
@@ -109,8 +118,9 @@ void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget) {
   for (const Sequence* sequence : running_) promised_blocks += shortfall(*sequence);
 
   while (Count(running_) < options_.max_num_seqs && !budget.exhausted()) {
-    const auto next = std::ranges::find_if(
-        waiting_, [this](const Sequence* sequence) { return isolator_->MayStart(*sequence); });
+    const auto next = std::ranges::find_if(waiting_, [this](const Sequence* sequence) {
+      return !sequence->sits_out && isolator_->MayStart(*sequence);
+    });
     if (next == waiting_.end() || !TryStart(**next, promised_blocks)) return;
     Sequence& sequence = **next;
     waiting_.erase(next);

@@ -6,6 +6,7 @@
 
 #include "cache/cache_manager.h"
 #include "draft/step_cost.h"
+#include "engine/background.h"
 #include "engine/engine_options.h"
 #include "engine/fault_isolator.h"
 #include "engine/observer.h"
@@ -19,12 +20,14 @@ namespace lockstep {
 // Decides what each step computes, first come first served. Borrows all that it is given. Engine
 // thread only.
 //
-// Every running sequence is in every step. The oldest is never preempted and fits the cache alone,
-// so whatever is admitted finishes. Drafts get only the room that is left: they preempt nothing.
+// Every running sequence is in every step, unless it sits one out. The oldest is never preempted
+// and fits the cache alone, so whatever is admitted finishes. Drafts get only the room that is
+// left: they preempt nothing.
 class Scheduler {
  public:
   Scheduler(const SchedulerOptions& options, CacheManager& cache, Speculator& speculator,
-            const StepCost& cost, const FaultIsolator& isolator, EngineReport& report);
+            Background& background, const StepCost& cost, const FaultIsolator& isolator,
+            EngineReport& report);
 
   std::span<Sequence* const> running() const { return running_; }
   int waiting() const { return Count(waiting_); }
@@ -37,7 +40,7 @@ class Scheduler {
   // Releases the cache of every running sequence, to be recomputed from its committed tokens.
   void StopAll();
 
-  // Not empty, unless there is no sequence.
+  // Not empty, unless every sequence that could run sits out.
   StepPlan Schedule();
 
  private:
@@ -52,6 +55,7 @@ class Scheduler {
   SchedulerOptions options_;
   CacheManager* cache_;
   Speculator* speculator_;
+  Background* background_;
   const StepCost* cost_;
   const FaultIsolator* isolator_;
   EngineReport* report_;

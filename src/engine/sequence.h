@@ -2,17 +2,21 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/ids.h"
 #include "cache/cache_manager.h"
 #include "draft/acceptance.h"
+#include "draft/track_record.h"
+#include "engine/grammar_tracker.h"
 #include "engine/reply.h"
 #include "engine/request.h"
 
 namespace lockstep {
 
-// A live request. Only `reply` decides what its client gets; the rest decides how soon.
+// A live request. Only `reply` and `grammar` decide what its client gets; the rest decides how
+// soon.
 struct Sequence {
   RequestId id{};
   Reply reply;
@@ -20,8 +24,14 @@ struct Sequence {
   std::string cache_salt;
   SequenceCache cache;
 
+  std::optional<GrammarTracker> grammar;
+  bool sits_out = false;  // Of this step, since its mask is late.
+
   int max_drafts = 0;
-  AcceptanceRates acceptance{32};
+  std::vector<TokenId> prediction;
+  std::vector<AcceptanceRates> lookup_acceptance;
+  AcceptanceRates model_acceptance = TrackRecord::ForNewRequest();
+  int seen_by_drafter = 0;
 
   Usage usage;
   Seconds arrived{};

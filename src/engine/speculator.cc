@@ -1,98 +1,176 @@
 #include "engine/speculator.h"
 
 #include <algorithm>
-#include <exception>
+#include <numeric>
 #include <utility>
 
 #include "base/log.h"
-#include "draft/draft_length.h"
+#include "draft/grammar_drafter.h"
 #include "draft/ngram_drafter.h"
+#include "draft/prediction_drafter.h"
+#include "draft/suffix_drafter.h"
 
 namespace lockstep {
+namespace {
 
-std::unique_ptr<Drafter> CreateDrafter(const SpeculativeConfig& config) {
-  if (!config.enabled()) return nullptr;
-  return std::make_unique<NgramDrafter>(config.prompt_lookup_min, config.prompt_lookup_max);
+DraftQuery QueryFor(const Sequence& sequence, int limit) {
+  return {.request = sequence.id,
+          .tokens = sequence.reply.tokens(),
+          .limit = limit,
+          .prompt_length = sequence.reply.prompt_length(),
+          .cache_salt = sequence.cache_salt,
+          .prediction = sequence.prediction};
 }
 
-Speculator::Speculator(std::unique_ptr<Drafter> drafter, bool adaptive, int vocab_size)
-    : drafter_(std::move(drafter)), adaptive_(adaptive), vocab_size_(vocab_size) {}
+// A step commits one token more than it accepts. A request's max_tokens lies within max_model_len,
+// so this keeps to both.
+int DraftLimit(const Sequence& sequence) {
+  const int room = sequence.reply.max_tokens() - sequence.reply.output_length() - 1;
+  return std::min(sequence.max_drafts, room);
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<Drafter>> CreateLookups(const SpeculativeConfig& config,
+                                                    bool has_model_drafter) {
+  std::vector<std::unique_ptr<Drafter>> lookups;
+  if (!config.enabled() || (has_model_drafter && !config.adaptive)) return lookups;
+  lookups.push_back(
+      std::make_unique<NgramDrafter>(config.prompt_lookup_min, config.prompt_lookup_max));
+  if (config.method == DraftMethod::kSuffix) {
+    lookups.push_back(std::make_unique<SuffixDrafter>(config.suffix));
+  }
+  if (config.adaptive) {
+    lookups.push_back(std::make_unique<PredictionDrafter>());
+    lookups.push_back(std::make_unique<GrammarDrafter>());
+  }
+  return lookups;
+}
+
+Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> lookups,
+                       std::optional<ModelDrafter> model, bool adaptive, int vocab_size)
+    : model_(std::move(model)), adaptive_(adaptive), vocab_size_(vocab_size) {
+  for (auto& drafter : lookups) lookups_.push_back({std::move(drafter)});
+}
 
 void Speculator::Plan(std::span<PlannedSpan* const> spans, const StepCost& cost, int max_rows) {
-  if (!drafter_ || max_rows == 0) return;
   StepWork base;
   std::vector<PlannedSpan*> asking;
-  std::vector<DraftQuery> queries;
-  for (PlannedSpan* span : spans) {
-    const Sequence& sequence = *span->sequence;
-    base.Add(span->start, 1, 1);
-    // A step commits one token more than it accepts. A request's max_tokens lies within
-    // max_model_len, so this keeps to both.
-    const int room = sequence.reply.max_tokens() - sequence.reply.output_length() - 1;
-    const int limit = std::min(sequence.max_drafts, room);
-    if (limit == 0) continue;
-    asking.push_back(span);
-    queries.push_back({sequence.id, sequence.reply.tokens(), limit});
-  }
-  if (queries.empty()) return;
-
-  std::vector<Draft> drafts = Propose(queries);
   std::vector<DraftOffer> offers;
-  for (int i = 0; i < Count(asking); ++i) {
-    asking[i]->draft = std::move(drafts[i]);
-    offers.push_back({asking[i]->committed_end(), Chances(*asking[i])});
+  for (PlannedSpan* span : spans) {
+    base.Add(span->start, 1, 1);
+    // Others would have to wait for the masks of a slow grammar's drafts.
+    const auto& grammar = span->sequence->grammar;
+    if (grammar && grammar->slow() && spans.size() > 1) continue;
+    span->draft_limit = std::min(DraftLimit(*span->sequence), max_rows);
+    if (span->draft_limit == 0) continue;
+    asking.push_back(span);
+    offers.push_back(BestLookup(*span));
   }
-  const std::vector<int> lengths = adaptive_ ? ChooseDraftLengths(offers, base, cost, max_rows)
-                                             : FullDraftLengths(offers, max_rows);
+  if (asking.empty()) return;
+
+  const StepOutlook step{Count(spans), cost.Predict(base), max_rows, &cost};
+  if (model_) AddModelDrafts(asking, offers, step);
+  const std::vector<int> lengths =
+      adaptive_ ? ChooseDraftLengths(offers, step).lengths : FullDraftLengths(offers, max_rows);
   for (int i = 0; i < Count(asking); ++i) asking[i]->draft_rows = lengths[i];
 }
 
-// One draft for each query, within its limit and the vocabulary, whatever the drafter does.
-std::vector<Draft> Speculator::Propose(std::span<const DraftQuery> queries) {
-  constexpr int kMaxEvidence = 1 << 20;
-  std::vector<Draft> drafts;
+DraftOffer Speculator::BestLookup(PlannedSpan& span) {
+  Sequence& sequence = *span.sequence;
+  sequence.lookup_acceptance.resize(lookups_.size(), TrackRecord::ForNewRequest());
+  span.proposals.resize(lookups_.size() + 1);
+  DraftQuery query = QueryFor(sequence, span.draft_limit);
+  if (sequence.grammar) query.forced = sequence.grammar->forced();
+
+  DraftOffer offer{.position = span.committed_end()};
+  for (int i = 0; i < Count(lookups_); ++i) {
+    Draft& draft = span.proposals[i];
+    try {
+      draft = Sanitize(lookups_[i].drafter->Propose(query), query.limit);
+    } catch (const std::exception& error) {
+      Report(lookups_[i].drafter->name(), error);
+    }
+    const AcceptanceRates& own = sequence.lookup_acceptance[i];
+    Consider(span, i, lookups_[i].record.Chances(own, draft.evidence, Count(draft.tokens)), offer);
+  }
+  return offer;
+}
+
+void Speculator::AddModelDrafts(std::span<PlannedSpan* const> spans, std::span<DraftOffer> offers,
+                                const StepOutlook& step) {
+  std::vector<int> counts;
+  if (adaptive_) {
+    counts = model_->ChooseCounts(spans, offers, step);
+  } else {
+    std::vector<DraftOffer> whole(spans.size());
+    for (int i = 0; i < Count(spans); ++i) {
+      whole[i].chances.resize(std::min(spans[i]->draft_limit, model_->max_tokens()));
+    }
+    counts = FullDraftLengths(whole, step.max_rows);
+  }
+
+  std::vector<Draft> drafts(spans.size());
   try {
-    drafts = drafter_->Propose(queries);
+    drafts = model_->Propose(spans, counts);
   } catch (const std::exception& error) {
-    Log(std::exchange(warned_, true) ? LogLevel::kDebug : LogLevel::kWarning,
-        fmt::format("The drafter failed, which costs speed and changes no reply: {}",
-                    error.what()));
+    Report(model_->name(), error);
   }
-  drafts.resize(queries.size());
-  for (int i = 0; i < Count(drafts); ++i) {
-    std::vector<TokenId>& tokens = drafts[i].tokens;
-    const auto unknown = std::ranges::find_if(tokens, [this](TokenId token) {
-      return ToIndex(token) < 0 || ToIndex(token) >= vocab_size_;
-    });
-    tokens.resize(std::min<std::ptrdiff_t>(unknown - tokens.begin(), queries[i].limit));
-    drafts[i].evidence = std::clamp(drafts[i].evidence, 0, kMaxEvidence);
+  for (int i = 0; i < Count(spans); ++i) {
+    const Draft& draft = spans[i]->proposals.back() = Sanitize(std::move(drafts[i]), counts[i]);
+    Consider(*spans[i], Count(lookups_), model_->Chances(*spans[i]->sequence, Count(draft.tokens)),
+             offers[i]);
   }
-  return drafts;
 }
 
-float Speculator::OverallRate(int evidence) const {
-  return overall_.Estimate(evidence, AcceptanceRates::Prior(evidence));
+// Makes a proposal the span's draft if it promises more tokens than `offer` does.
+void Speculator::Consider(PlannedSpan& span, int source, std::vector<float> chances,
+                          DraftOffer& offer) const {
+  if (chances.empty()) return;
+  const auto& grammar = span.sequence->grammar;
+  if (grammar && !grammar->Allows(span.proposals[source].tokens.front())) return;
+  const auto sum = [](const std::vector<float>& each) {
+    return std::accumulate(each.begin(), each.end(), 0.0F);
+  };
+  if (!offer.chances.empty() && sum(chances) <= sum(offer.chances)) return;
+  span.chosen = source;
+  offer.chances = std::move(chances);
 }
 
-std::vector<float> Speculator::Chances(const PlannedSpan& span) const {
-  std::vector<float> chances;
-  float chance = 1;
-  for (int i = 0; i < Count(span.draft.tokens); ++i) {
-    const int evidence = span.draft.evidence + i;
-    chance *= span.sequence->acceptance.Estimate(evidence, OverallRate(evidence));
-    chances.push_back(chance);
-  }
-  return chances;
+// Within the limit and the vocabulary, whatever the drafter did.
+Draft Speculator::Sanitize(Draft draft, int limit) const {
+  const auto unknown = std::ranges::find_if(draft.tokens, [this](TokenId token) {
+    return ToIndex(token) < 0 || ToIndex(token) >= vocab_size_;
+  });
+  draft.tokens.resize(std::min<std::ptrdiff_t>(unknown - draft.tokens.begin(), limit));
+  return draft;
+}
+
+void Speculator::Report(std::string_view drafter, const std::exception& error) {
+  Log(std::exchange(warned_, true) ? LogLevel::kDebug : LogLevel::kWarning,
+      fmt::format("The {} drafter failed, which costs speed and changes no reply: {}", drafter,
+                  error.what()));
 }
 
 void Speculator::Learn(const PlannedSpan& span) {
-  const auto committed = span.sequence->reply.tokens().subspan(span.committed_end());
-  for (int i = 0; i < std::min(Count(committed), Count(span.draft.tokens)); ++i) {
-    const bool right = committed[i] == span.draft.tokens[i];
-    const int evidence = span.draft.evidence + i;
-    span.sequence->acceptance.Record(evidence, OverallRate(evidence), right);
-    overall_.Record(evidence, AcceptanceRates::Prior(evidence), right);
+  Sequence& sequence = *span.sequence;
+  const auto committed = sequence.reply.tokens().subspan(span.committed_end());
+  if (model_ && !span.proposals.empty()) model_->Learn(sequence, span.proposals.back(), committed);
+  const bool ended = sequence.reply.finish() && sequence.max_drafts > 0;
+  for (int i = 0; i < Count(lookups_); ++i) {
+    if (!span.proposals.empty()) {
+      lookups_[i].record.Learn(sequence.lookup_acceptance[i], span.proposals[i], committed);
+    }
+    try {
+      if (ended) lookups_[i].drafter->Remember(QueryFor(sequence, 1));
+    } catch (const std::exception& error) {
+      Report(lookups_[i].drafter->name(), error);
+    }
   }
+}
+
+std::string_view Speculator::MethodOf(const PlannedSpan& span) const {
+  return span.chosen < Count(lookups_) ? lookups_[span.chosen].drafter->name() : model_->name();
 }
 
 }  // namespace lockstep

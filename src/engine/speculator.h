@@ -1,44 +1,64 @@
 #pragma once
 
+#include <exception>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
-#include "draft/acceptance.h"
+#include "draft/draft_length.h"
 #include "draft/drafter.h"
 #include "draft/speculative_config.h"
 #include "draft/step_cost.h"
+#include "draft/track_record.h"
+#include "engine/model_drafter.h"
 #include "engine/step_plan.h"
 
 namespace lockstep {
 
-// Stands between the engine and a drafter: contains its faults, learns how far to trust it, and
-// decides how much of each draft is worth a row. Engine thread only.
+// Stands between the engine and its drafters: contains their faults, learns how far to trust each,
+// and decides whose draft, and how much of it, is worth rows. Engine thread only.
 class Speculator {
  public:
-  // Without a drafter, it drafts nothing.
-  Speculator(std::unique_ptr<Drafter> drafter, bool adaptive, int vocab_size);
+  // Without any drafter, it drafts nothing.
+  Speculator(std::vector<std::unique_ptr<Drafter>> lookups, std::optional<ModelDrafter> model,
+             bool adaptive, int vocab_size);
 
-  // Sets `draft` and `draft_rows` of each of `spans`, which all decode; at most `max_rows` in all.
+  bool model_paused() const { return model_ && model_->paused(); }
+
+  // Gives drafts to `spans`, which all decode; at most `max_rows` rows in all.
   void Plan(std::span<PlannedSpan* const> spans, const StepCost& cost, int max_rows);
 
-  // Compares a draft with the tokens that its step committed. The last of those checks one more
-  // draft token for free, so a request that has stopped drafting still notices when to resume.
+  // Compares each drafter's proposal with the tokens that the step committed. That needs no row, so
+  // a drafter that has fallen out of use can earn its way back.
   void Learn(const PlannedSpan& span);
 
- private:
-  std::vector<Draft> Propose(std::span<const DraftQuery> queries);
-  float OverallRate(int evidence) const;
-  std::vector<float> Chances(const PlannedSpan& span) const;
+  // Whose draft the span got.
+  std::string_view MethodOf(const PlannedSpan& span) const;
 
-  std::unique_ptr<Drafter> drafter_;
+ private:
+  struct Lookup {
+    std::unique_ptr<Drafter> drafter;
+    TrackRecord record{TrackRecord::Kind::kLookup};
+  };
+
+  DraftOffer BestLookup(PlannedSpan& span);
+  void AddModelDrafts(std::span<PlannedSpan* const> spans, std::span<DraftOffer> offers,
+                      const StepOutlook& step);
+  void Consider(PlannedSpan& span, int source, std::vector<float> chances, DraftOffer& offer) const;
+  Draft Sanitize(Draft draft, int limit) const;
+  void Report(std::string_view drafter, const std::exception& error);
+
+  std::vector<Lookup> lookups_;
+  std::optional<ModelDrafter> model_;  // Its proposal comes after the lookups'.
   bool adaptive_;
   int vocab_size_;
-  AcceptanceRates overall_{256};
   bool warned_ = false;
 };
 
-// The drafter that `config` names, or none.
-std::unique_ptr<Drafter> CreateDrafter(const SpeculativeConfig& config);
+// The lookups that `config` asks for, beside the executor's drafter if there is one.
+std::vector<std::unique_ptr<Drafter>> CreateLookups(const SpeculativeConfig& config,
+                                                    bool has_model_drafter);
 
 }  // namespace lockstep

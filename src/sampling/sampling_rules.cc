@@ -1,6 +1,7 @@
 #include "sampling/sampling_rules.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 namespace lockstep {
@@ -31,6 +32,14 @@ bool EndsWith(std::span<const TokenId> tokens, std::span<const TokenId> end) {
   return tokens.size() >= end.size() && std::ranges::equal(tokens.last(end.size()), end);
 }
 
+// `tokens` are distinct.
+bool HoldsOnly(const TokenMask& mask, std::span<const TokenId> tokens) {
+  std::ptrdiff_t size = 0;
+  for (const std::uint32_t word : mask) size += std::popcount(word);
+  return size ==
+         std::ranges::count_if(tokens, [&](TokenId token) { return Contains(mask, token); });
+}
+
 }  // namespace
 
 SamplingRules::SamplingRules(const SamplingOptions& options, std::span<const TokenId> prompt,
@@ -52,16 +61,21 @@ SamplingRules::SamplingRules(const SamplingOptions& options, std::span<const Tok
   if (fixed_.repetition_penalty != 1) history_.seen = Distinct(prompt);
 }
 
-std::vector<SampleSpec> SamplingRules::Specs(std::span<const TokenId> drafts) const {
+std::vector<SampleSpec> SamplingRules::Specs(
+    std::span<const TokenId> drafts,
+    std::span<const std::shared_ptr<const TokenMask>> masks) const {
   std::vector<SampleSpec> specs;
   specs.reserve(drafts.size() + 1);
-  specs.push_back(SpecAfter(history_));
+  const auto add = [&](const History& history) {
+    specs.push_back(SpecAfter(history, masks.empty() ? nullptr : masks[specs.size()]));
+  };
+  add(history_);
   if (drafts.empty()) return specs;
 
   History imagined = history_;
   for (const TokenId draft : drafts) {
     Record(draft, imagined);
-    specs.push_back(SpecAfter(imagined));
+    add(imagined);
   }
   return specs;
 }
@@ -83,10 +97,15 @@ void SamplingRules::Record(TokenId token, History& history) const {
   if (Count(history.recent) > longest_bad_word_) history.recent.erase(history.recent.begin());
 }
 
-SampleSpec SamplingRules::SpecAfter(const History& history) const {
+SampleSpec SamplingRules::SpecAfter(const History& history,
+                                    std::shared_ptr<const TokenMask> mask) const {
   SampleSpec spec = fixed_;
   spec.position += history.output_length;
-  if (history.output_length < ban_.min_tokens) spec.banned = ban_.tokens;
+  // A grammar that is finished ends the reply, whatever min_tokens says.
+  if (history.output_length < ban_.min_tokens && !(mask && HoldsOnly(*mask, ban_.tokens))) {
+    spec.banned = ban_.tokens;
+  }
+  spec.grammar_mask = std::move(mask);
   for (const std::span<const TokenId> word : bad_words_) {
     if (EndsWith(history.recent, word.first(word.size() - 1))) spec.banned.push_back(word.back());
   }

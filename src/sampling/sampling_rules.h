@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -28,7 +29,9 @@ class SamplingRules {
 
   // The spec for the next token and for the one after each draft: what it would have been, had the
   // drafts before it been committed.
-  std::vector<SampleSpec> Specs(std::span<const TokenId> drafts) const;
+  // With a grammar, `masks` has at least one for each spec.
+  std::vector<SampleSpec> Specs(std::span<const TokenId> drafts,
+                                std::span<const std::shared_ptr<const TokenMask>> masks = {}) const;
 
  private:
   // As much of the past as the options look at.
@@ -40,7 +43,7 @@ class SamplingRules {
   };
 
   void Record(TokenId token, History& history) const;
-  SampleSpec SpecAfter(const History& history) const;
+  SampleSpec SpecAfter(const History& history, std::shared_ptr<const TokenMask> mask) const;
 
   SampleSpec fixed_;  // What is the same for every row; its position is the prompt's length.
   float frequency_penalty_;

@@ -26,7 +26,7 @@ void StatsLog::Record(const EngineReport& report) {
   interval_.generated_tokens += report.generated_tokens;
   interval_.preemptions += report.preemptions;
   interval_.drafts += Count(report.drafts);
-  for (const auto [drafted, accepted] : report.drafts) {
+  for (const auto& [drafted, accepted, method] : report.drafts) {
     interval_.drafted_tokens += drafted;
     for (int i = 0; i < accepted; ++i) ++interval_.accepted_at.at(i);
   }

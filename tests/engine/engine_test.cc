@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <future>
 #include <memory>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "harness/callback_drafter.h"
 #include "harness/dice.h"
 #include "harness/hash_executor.h"
+#include "harness/toy_grammar.h"
 #include "harness/transcript.h"
 
 namespace lockstep::test {
@@ -36,7 +38,7 @@ Request Continue(std::vector<TokenId> prompt, int tokens) {
           .logprobs = 0};
 }
 
-// A request whose every token is `kConstant`, which the rig's drafter always proposes.
+// A request whose every token is `kConstant`, which the rig's drafters propose.
 constexpr TokenId kConstant{3};
 Request Repeat(std::vector<TokenId> prompt, int tokens) {
   Request request = Continue(std::move(prompt), tokens);
@@ -44,22 +46,32 @@ Request Repeat(std::vector<TokenId> prompt, int tokens) {
   return request;
 }
 
+Request NeverConstant(int tokens) {
+  Request request = Continue(Text(9, 2), tokens);
+  request.sampling.logit_bias = {{kConstant, -100}};
+  return request;
+}
+
 // A core on a clock where a step takes 10 ms, and 1 ms more for each row.
 class Rig {
  public:
   explicit Rig(const CacheLayout& layout, const EngineOptions& options = {},
-               int max_model_len = kMaxLength)
-      : executor(layout, max_model_len),
+               int max_model_len = kMaxLength, const std::optional<DrafterInfo>& drafter = {})
+      : executor(layout, max_model_len, drafter),
         core(executor, HashExecutor::vocabulary(), options,
-             std::make_unique<CallbackDrafter>([](std::span<const DraftQuery> queries) {
-               return std::vector(queries.size(), Draft{std::vector(15, kConstant), 3});
-             }),
-             {}, [this] { return now_; }) {
+             {.lookups = OneLookup([this](const DraftQuery& query) { return lookup(query); }),
+              .background = std::make_unique<InlineBackground>([this] { return masks_are_late; }),
+              .clock = [this] { return now; },
+              .observer = [this](const EngineReport& latest) { report = latest; }}) {
+    executor.draft = [this](std::span<const DraftEntry> entries) {
+      now += drafting_time * std::ranges::max(entries, {}, &DraftEntry::count).count;
+      return std::vector(entries.size(), std::vector(15, kConstant));
+    };
     executor.after_run = [this](const Batch& batch) {
       rows.push_back(0);
       for (const BatchEntry& entry : batch.entries) rows.back() += Count(entry.tokens);
       batches.push_back(batch);
-      now_ += Seconds(0.01 + 0.001 * rows.back());
+      now += Seconds(0.01 + 0.001 * rows.back());
     };
   }
 
@@ -67,7 +79,7 @@ class Rig {
     Transcript& transcript = transcripts_.emplace_back();
     core.Add(
         RequestId{Count(transcripts_)}, std::move(request),
-        [&](const Update& update) { transcript.Add(update); }, now_);
+        [&](const Update& update) { transcript.Add(update); }, now);
     return transcript;
   }
 
@@ -81,13 +93,19 @@ class Rig {
     return transcript;
   }
 
+  std::function<Draft(const DraftQuery&)> lookup = [](const DraftQuery& /*query*/) {
+    return Draft{std::vector(15, kConstant), 3};
+  };
+  bool masks_are_late = false;
+  Seconds drafting_time{0.002};  // For each token of the executor's drafter.
+  Seconds now{};
+  EngineReport report;
   HashExecutor executor;
   EngineCore core;
   std::vector<Batch> batches;
   std::vector<int> rows;
 
  private:
-  Seconds now_{};
   std::deque<Transcript> transcripts_;
 };
 
@@ -134,11 +152,88 @@ TEST(Speculation, DraftsLongWhenRightAndHardlyAtAllWhenWrong) {
   EXPECT_GT(right.accepted_draft_tokens, 270);
   EXPECT_EQ(right.rejected_draft_tokens, 0);
 
-  Request wrong = Continue(Text(9, 2), 300);
-  wrong.sampling.logit_bias = {{kConstant, -100}};
-  const Usage usage = rig.Run(wrong).usage;
+  const Usage usage = rig.Run(NeverConstant(300)).usage;
   EXPECT_GT(usage.rejected_draft_tokens, 0);
   EXPECT_LT(usage.rejected_draft_tokens, 60);
+}
+
+const DrafterInfo kHead{.method = "mtp", .max_tokens = 15};
+Draft NoLookup(const DraftQuery& /*query*/) { return {}; }
+
+TEST(Speculation, AUselessModelDrafterIsPausedAndResumesWhenItIsRightAgain) {
+  Rig plain(kRoomy, {.speculation = {.num_speculative_tokens = 0}});
+  plain.Run(NeverConstant(1000));
+  Rig rig(kRoomy, {}, kMaxLength, kHead);
+  rig.lookup = NoLookup;
+  testing::internal::CaptureStderr();
+  rig.Run(NeverConstant(1000));
+  EXPECT_GT(plain.now / rig.now, 0.98);
+  EXPECT_TRUE(rig.report.drafter_paused);
+  rig.Run(NeverConstant(1000));
+  const std::string log = testing::internal::GetCapturedStderr();
+  EXPECT_NE(log.find("Likely causes"), std::string::npos);
+  EXPECT_EQ(std::ranges::count(log, '\n'), 1);
+
+  EXPECT_GT(rig.Run(Repeat(Text(9, 1), 1000)).usage.accepted_draft_tokens, 300);
+  EXPECT_FALSE(rig.report.drafter_paused);
+}
+
+TEST(Speculation, AModelDrafterIsNotAskedWhereALookupIsAsGoodOrWhereItIsTooSlow) {
+  Rig rig(kRoomy, {}, kMaxLength, kHead);
+  rig.Run(Repeat(Text(9, 1), 1000));
+  EXPECT_EQ(rig.report.drafts.at(0).method, "scripted");
+
+  Rig slow(kRoomy, {}, kMaxLength, kHead);
+  slow.lookup = NoLookup;
+  slow.drafting_time = Seconds(0.02);
+  slow.Run(Repeat(Text(9, 1), 1000));
+  EXPECT_TRUE(slow.report.drafter_paused);
+}
+
+Request Constrained(int length, ToyGrammar::Ending ending = ToyGrammar::Ending::kEos) {
+  return {.prompt = Text(9, 1),
+          .stopping = {.max_tokens = 50, .min_tokens = 40, .stop_token_ids = {HashExecutor::kEos}},
+          .grammar = std::make_shared<ToyGrammar>(length, ending),
+          .logprobs = 1};
+}
+
+// vllm#27210
+TEST(Grammar, ADraftMayRunThroughItsEndWithOrWithoutAWrongTokenBefore) {
+  for (int length = 1; length < 13; ++length) {
+    const Transcript plain =
+        Rig(kRoomy, {.speculation = {.num_speculative_tokens = 0}}).Run(Constrained(length));
+    ASSERT_EQ(Count(plain.tokens), length + 1) << "a finished grammar overrules min_tokens";
+    ASSERT_EQ(plain.finish->reason, FinishReason::kStop);
+    for (const bool spoilt : {false, true}) {
+      Rig rig(kRoomy, kPinned);
+      rig.lookup = [&](const DraftQuery& query) {
+        std::vector<TokenId> text = plain.tokens;
+        if (spoilt) text[length - 1] = TokenId{text[length - 1] == TokenId{1} ? 2 : 1};
+        text.resize(text.size() + 5, TokenId{1});
+        return Draft{{text.begin() + Count(query.tokens) - query.prompt_length, text.end()}};
+      };
+      const Transcript& reply = rig.Run(Constrained(length));
+      EXPECT_EQ(Difference(reply, plain), std::nullopt);
+      EXPECT_TRUE(length < 3 || reply.usage.accepted_draft_tokens > 0);
+    }
+  }
+}
+
+TEST(Grammar, ALateMaskOrADeadEndAffectsOnlyItsRequest) {
+  Rig rig(kRoomy);
+  const Transcript& constrained = rig.Add(Constrained(10));
+  const Transcript& doomed = rig.Add(Constrained(4, ToyGrammar::Ending::kDeadEnd));
+  const Transcript& other = rig.Add(NeverConstant(20));
+  rig.core.Step();
+  rig.masks_are_late = true;
+  for (int step = 0; step < 19; ++step) rig.core.Step();
+  EXPECT_TRUE(other.finish);
+  EXPECT_EQ(constrained.tokens.size(), 1);
+
+  rig.masks_are_late = false;
+  rig.Drain();
+  EXPECT_EQ(constrained.finish->reason, FinishReason::kStop);
+  EXPECT_EQ(doomed.finish->reason, FinishReason::kError);
 }
 
 TEST(PrefixCache, TheNextTurnReusesTheReplyToItsLastBlockWhateverTheLayers) {

@@ -13,6 +13,7 @@
 #include "base/json.h"
 #include "draft/draft_length.h"
 #include "draft/ngram_drafter.h"
+#include "draft/prediction_drafter.h"
 #include "draft/speculative_config.h"
 #include "draft/step_cost.h"
 #include "engine/reply.h"
@@ -175,8 +176,7 @@ TEST(Request, IsRefusedWithTheNameOfTheField) {
 
 Draft Lookup(std::initializer_list<int> text, int shortest, int longest) {
   const std::vector<TokenId> tokens = Ids(text);
-  const DraftQuery query{.tokens = tokens, .limit = 3};
-  return NgramDrafter(shortest, longest).Propose({&query, 1}).at(0);
+  return NgramDrafter(shortest, longest).Propose({.tokens = tokens, .limit = 3});
 }
 
 TEST(NgramDrafter, CopiesWhatFollowedTheLongestMatchAndOfEqualsTheLatest) {
@@ -186,6 +186,42 @@ TEST(NgramDrafter, CopiesWhatFollowedTheLongestMatchAndOfEqualsTheLatest) {
   EXPECT_THAT(Lookup({1, 2, 3, 4, 5, 2, 6, 1, 2}, 3, 4).tokens, IsEmpty());
   EXPECT_EQ(Lookup({9, 7, 8, 7}, 1, 4).tokens, Ids({8, 7, 8}));
   EXPECT_THAT(Lookup({7}, 1, 4).tokens, IsEmpty());
+}
+
+TEST(PredictionDrafter, FollowsThePredictionAndFindsItsPlaceAfterAnEdit) {
+  const std::vector<TokenId> prediction = Ids({1, 2, 3, 1, 4, 5, 1, 6});
+  const auto after = [&](std::initializer_list<int> text) {
+    const std::vector<TokenId> tokens = Ids(text);
+    return PredictionDrafter()
+        .Propose({.tokens = tokens, .limit = 2, .prompt_length = 1, .prediction = prediction})
+        .tokens;
+  };
+  EXPECT_EQ(after({5, 1}), Ids({2, 3}));
+  EXPECT_THAT(after({5, 1, 2, 9}), IsEmpty());
+  EXPECT_EQ(after({5, 1, 2, 9, 1}), Ids({4, 5}));
+  EXPECT_EQ(after({5, 9, 5, 1}), Ids({6}));
+}
+
+TEST(SuffixDrafter, FollowsMostEarlierRepliesWithinItsSaltAndItsBounds) {
+  SuffixDrafter drafter({.max_replies = 3, .max_tokens = 100});
+  const auto remember = [&](const std::vector<TokenId>& tokens) {
+    drafter.Remember({.tokens = tokens, .prompt_length = 1, .cache_salt = "a"});
+  };
+  const auto after = [&](std::initializer_list<int> text, const char* salt = "a") {
+    const std::vector<TokenId> tokens = Ids(text);
+    return drafter.Propose({.tokens = tokens, .limit = 3, .cache_salt = salt}).tokens;
+  };
+  remember(Ids({7, 1, 2, 3, 4, 5, 6}));
+  remember(Ids({8, 1, 2, 3, 4, 5}));
+  remember(Ids({9, 1, 2, 3, 9, 9}));
+  EXPECT_EQ(after({1, 2, 3}), Ids({4, 5, 6}));
+  EXPECT_EQ(after({9, 1, 2, 3}), Ids({9, 9}));
+  EXPECT_THAT(after({1, 2, 3}, "b"), IsEmpty());
+
+  remember(Ids({0, 0}));
+  EXPECT_THAT(after({3, 4, 5}), IsEmpty());
+  remember(std::vector(99, TokenId{0}));
+  EXPECT_THAT(after({1, 2, 3}), IsEmpty());
 }
 
 StepWork Rows(int rows) {
@@ -216,10 +252,14 @@ TEST(StepCost, LearnsThePriceOfARowAndKeepsItThroughStepsOfOneSize) {
 TEST(DraftLength, FollowsTheChancesThePriceOfARowAndTheLoad) {
   const std::vector<DraftOffer> offers{{100, {0.95F, 0.6F, 0.3F, 0.05F}}};
   const StepCost cheap = CostOf(Seconds(0.0005));
-  EXPECT_THAT(ChooseDraftLengths(offers, Rows(1), cheap, 99), ElementsAre(3));
-  EXPECT_THAT(ChooseDraftLengths(offers, Rows(1), cheap, 2), ElementsAre(2));
-  EXPECT_THAT(ChooseDraftLengths(offers, Rows(90), cheap, 99), ElementsAre(1));
-  EXPECT_THAT(ChooseDraftLengths(offers, Rows(1), CostOf(Seconds(0.02)), 99), ElementsAre(1));
+  const auto length = [&](int requests, const StepCost& cost, int max_rows) {
+    return ChooseDraftLengths(offers, {requests, cost.Predict(Rows(requests)), max_rows, &cost})
+        .lengths.at(0);
+  };
+  EXPECT_EQ(length(1, cheap, 99), 3);
+  EXPECT_EQ(length(1, cheap, 2), 2);
+  EXPECT_EQ(length(90, cheap, 99), 1);
+  EXPECT_EQ(length(1, CostOf(Seconds(0.02)), 99), 1);
 }
 
 TEST(DraftLength, PinnedDraftsShareATightBudget) {
@@ -233,16 +273,27 @@ SpeculativeConfig Parse(std::string_view text) { return ParseSpeculativeConfig(P
 TEST(SpeculativeConfig, ReadsTheKeysOfVllmAndOurSwitches) {
   EXPECT_EQ(Describe(Parse(R"({"method": "ngram", "num_speculative_tokens": 5,
                                "prompt_lookup_max": 4, "enforce_eager": true})")),
-            "ngram, up to 5 draft tokens, from matches of 4 to 4");
+            "ngram (matches of 4 to 4), up to 5 draft tokens");
   EXPECT_EQ(Describe(Parse(R"({"num_speculative_tokens": 3, "adaptive": false})")),
-            "ngram, always 3 draft tokens, from matches of 5 to 5");
+            "ngram (matches of 5 to 5), always 3 draft tokens");
   EXPECT_FALSE(Parse(R"({"method": "mtp", "num_speculative_tokens": 0})").enabled());
+}
+
+TEST(SpeculativeConfig, InfersTheMethodAsVllmDoes) {
+  EXPECT_EQ(Parse(R"({"method": "qwen3_next_mtp"})").method, DraftMethod::kMtp);
+  EXPECT_EQ(Parse(R"({"method": "qwen3_5_mtp"})").method, DraftMethod::kMtp);
+  EXPECT_EQ(Parse(R"({"model": "[ngram]"})").method, DraftMethod::kNgram);
+  EXPECT_EQ(Parse(R"({"model": "yuhuili/EAGLE-Qwen2-7B-Instruct"})").method, DraftMethod::kEagle);
+  EXPECT_EQ(Parse(R"({"model": "nvidia/gpt-oss-120b-Eagle3-v3"})").method, DraftMethod::kEagle3);
+  EXPECT_EQ(Parse(R"({"model": "z-lab/Qwen3-4B-DFlash-b16"})").method, DraftMethod::kDflash);
+  EXPECT_EQ(Parse(R"({"model": "Qwen/Qwen3-0.6B"})").method, std::nullopt);
 }
 
 TEST(SpeculativeConfig, NamesWhatItRefuses) {
   const auto refused = [](const char* text, const char* cause) {
     EXPECT_THAT([&] { Parse(text); }, ThrowsMessage<ConfigError>(HasSubstr(cause)));
   };
+  refused(R"({"method": "eagle3"})", "needs \"model\"");
   refused("[]", "JSON object");
   refused(R"({"method": "medusa"})", "medusa");
   refused(R"({"num_speculative_tokens": 129})", "0 to 128");

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <span>
+#include <memory>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -11,14 +12,22 @@ namespace lockstep::test {
 
 class CallbackDrafter final : public Drafter {
  public:
-  explicit CallbackDrafter(std::function<std::vector<Draft>(std::span<const DraftQuery>)> propose)
+  explicit CallbackDrafter(std::function<Draft(const DraftQuery&)> propose)
       : propose_(std::move(propose)) {}
-  std::vector<Draft> Propose(std::span<const DraftQuery> queries) override {
-    return propose_(queries);
-  }
+
+  std::string_view name() const override { return "scripted"; }
+  Draft Propose(const DraftQuery& query) override { return propose_(query); }
 
  private:
-  std::function<std::vector<Draft>(std::span<const DraftQuery>)> propose_;
+  std::function<Draft(const DraftQuery&)> propose_;
 };
+
+// For EngineServices::lookups.
+inline std::vector<std::unique_ptr<Drafter>> OneLookup(
+    std::function<Draft(const DraftQuery&)> propose) {
+  std::vector<std::unique_ptr<Drafter>> lookups;
+  lookups.push_back(std::make_unique<CallbackDrafter>(std::move(propose)));
+  return lookups;
+}
 
 }  // namespace lockstep::test

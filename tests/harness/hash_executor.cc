@@ -24,8 +24,12 @@ const Vocabulary& HashExecutor::vocabulary() {
   return vocabulary;
 }
 
-HashExecutor::HashExecutor(CacheLayout layout, int max_model_len)
-    : info_{.vocab_size = kVocabSize, .max_model_len = max_model_len, .cache = std::move(layout)},
+HashExecutor::HashExecutor(CacheLayout layout, int max_model_len,
+                           std::optional<DrafterInfo> drafter)
+    : info_{.vocab_size = kVocabSize,
+            .max_model_len = max_model_len,
+            .cache = std::move(layout),
+            .drafter = std::move(drafter)},
       sampler_(cpu::SupportedIsas().back()),
       slots_(info_.cache.blocks * info_.cache.block_size, kNan),
       states_(info_.cache.state_slots, kNan) {}
@@ -127,6 +131,21 @@ void HashExecutor::Replay(std::span<const StateReplay> replays) {
   RuinIfThrows([this] {
     if (after_replay) after_replay();
   });
+}
+
+std::vector<std::vector<TokenId>> HashExecutor::Draft(std::span<const DraftEntry> entries) {
+  for (const DraftEntry& entry : entries) {
+    const int end = Count(entry.tokens) + entry.count;
+    CHECK(entry.count > 0 && entry.count <= info_.drafter.value().max_tokens &&
+              end <= info_.max_model_len,
+          "a draft of {} tokens up to position {}", entry.count, end);
+    CHECK(entry.state.has_value() == !states_.empty(), "the entry's state does not suit the model");
+    // A drafter may scribble on the slots of the rows that are yet to be verified.
+    for (int position = Count(entry.tokens) - 1; position < end; ++position) {
+      for (const BlockTable& table : entry.tables) Slot(table, position) = 0xBAD;
+    }
+  }
+  return draft(entries);
 }
 
 std::uint64_t& HashExecutor::Slot(const BlockTable& table, int position) {

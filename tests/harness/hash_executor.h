@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,11 +30,15 @@ class HashExecutor final : public Executor {
   // The token that the model tends to put after `token`.
   static TokenId Successor(TokenId token) { return TokenId{(ToIndex(token) * 5 + 3) % 21 + 1}; }
 
-  HashExecutor(CacheLayout layout, int max_model_len);
+  HashExecutor(CacheLayout layout, int max_model_len, std::optional<DrafterInfo> drafter = {});
 
   const ExecutorInfo& info() const override { return info_; }
   BatchResult Run(const Batch& batch) override;
   void Replay(std::span<const StateReplay> replays) override;
+  std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries) override;
+
+  // What the drafter says, if there is one.
+  std::function<std::vector<std::vector<TokenId>>(std::span<const DraftEntry>)> draft;
 
   // These are called once the work is done. If one throws, all that the work wrote is ruined.
   std::function<void(const Batch&)> after_run;

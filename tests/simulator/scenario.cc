@@ -4,6 +4,7 @@
 #include <string>
 
 #include "harness/hash_executor.h"
+#include "harness/toy_grammar.h"
 
 namespace lockstep::test {
 namespace {
@@ -83,6 +84,10 @@ Scenario RandomScenario(Dice& dice) {
                       .max_prefill_stall = Seconds(dice.Pick({0.0, 0.03, 10.0}))};
   engine.speculation = {.num_speculative_tokens = dice.Pick({0, 1, 2, 5, 15}),
                         .adaptive = dice.OneIn(2)};
+  if (dice.OneIn(3)) engine.speculation.method = DraftMethod::kSuffix;
+  engine.speculation.suffix = {.max_replies = dice.Pick({1, 99}),
+                               .max_tokens = dice.Pick({0, 30, 999})};
+  if (dice.OneIn(2)) scenario.drafter = {"scripted", dice.Pick({1, 4, 15}), dice.OneIn(2)};
   engine.enable_prefix_caching = !dice.OneIn(5);
   engine.logprobs_mode = dice.Pick({LogprobsMode::kRawLogprobs, LogprobsMode::kProcessedLogits});
   engine.eos_tokens = {HashExecutor::kEos};
@@ -99,6 +104,13 @@ Request RandomRequest(Dice& dice, const Scenario& scenario,
   if (!dice.OneIn(5)) request.logprobs = dice.Between(0, 2);
   if (dice.OneIn(6)) request.prompt_logprobs = dice.Between(0, 1);
   if (dice.OneIn(8)) request.num_speculative_tokens = dice.Pick({0, 1, 100});
+  if (dice.OneIn(8) && !texts.empty()) request.prediction = texts.back();
+  if (dice.OneIn(4)) {
+    using enum ToyGrammar::Ending;
+    request.stopping.ignore_eos = false;
+    request.grammar = std::make_shared<ToyGrammar>(
+        dice.Between(0, 20), dice.OneIn(8) ? dice.Pick({kDeadEnd, kThrow}) : kEos);
+  }
   return request;
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cache/cache_layout.h"
 #include "engine/engine_options.h"
 #include "engine/request.h"
+#include "executor/executor.h"
 #include "harness/dice.h"
 
 namespace lockstep::test {
@@ -14,6 +16,7 @@ struct Scenario {
   int max_model_len = 0;
   CacheLayout cache;
   EngineOptions engine;
+  std::optional<DrafterInfo> drafter;
   int fault_odds = 0;  // One step in this many fails for no request's fault. Zero for none.
 };
 

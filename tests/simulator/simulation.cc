@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "base/check.h"
-#include "draft/ngram_drafter.h"
 #include "engine/engine_core.h"
 #include "harness/callback_drafter.h"
 #include "harness/hash_executor.h"
+#include "harness/toy_grammar.h"
 #include "harness/transcript.h"
 #include "simulator/scenario.h"
 
@@ -29,8 +29,8 @@ Transcript RunAlone(const Scenario& scenario, const Request& request) {
   const EngineOptions plain{.enable_prefix_caching = false,
                             .logprobs_mode = scenario.engine.logprobs_mode,
                             .eos_tokens = scenario.engine.eos_tokens};
-  EngineCore core(executor, HashExecutor::vocabulary(), plain, nullptr, {},
-                  [] { return Seconds(); });
+  EngineCore core(executor, HashExecutor::vocabulary(), plain,
+                  {.background = std::make_unique<InlineBackground>()});
 
   Transcript transcript;
   core.Add(RequestId{}, request, [&](const Update& update) { transcript.Add(update); }, {});
@@ -44,17 +44,15 @@ class Simulation {
       : dice_(seed),
         coverage_(&coverage),
         scenario_(RandomScenario(dice_)),
-        executor_(scenario_.cache, scenario_.max_model_len),
-        core_(
-            executor_, HashExecutor::vocabulary(), scenario_.engine,
-            std::make_unique<CallbackDrafter>([this](auto queries) { return Propose(queries); }),
-            [this](const EngineReport& report) { cache_usage_ = report.cache_usage; },
-            [this] { return now_; }) {
-    for (const char* event : {"replays of recurrent state", "listeners that threw",
-                              "steps that failed by chance", "drafters that threw"}) {
+        executor_(scenario_.cache, scenario_.max_model_len, scenario_.drafter),
+        core_(executor_, HashExecutor::vocabulary(), scenario_.engine, MakeServices()) {
+    for (const char* event :
+         {"replays of recurrent state", "listeners that threw", "steps that failed by chance",
+          "drafters that threw", "late masks", "drafts by the executor"}) {
       Note(event, 0);
     }
     executor_.after_run = [this](const Batch& batch) { AfterRun(batch); };
+    executor_.draft = [this](auto entries) { return DraftInExecutor(entries); };
     executor_.after_replay = [this] {
       Note("replays of recurrent state");
       if (IsUnlucky()) throw std::runtime_error("a passing fault");
@@ -86,6 +84,23 @@ class Simulation {
 
   void Note(const char* event, int times = 1) { (*coverage_)[event] += times; }
   bool IsUnlucky() { return scenario_.fault_odds > 0 && dice_.OneIn(scenario_.fault_odds); }
+
+  EngineServices MakeServices() {
+    auto lookups = CreateLookups(scenario_.engine.speculation, scenario_.drafter.has_value());
+    if (!scenario_.drafter) {
+      lookups.push_back(std::make_unique<CallbackDrafter>(
+          [this](const DraftQuery& query) { return Foretell(query.request, query.limit); }));
+    }
+    const auto is_late = [this] {
+      const bool late = dice_.OneIn(5);
+      Note("late masks", late);
+      return late;
+    };
+    return {.lookups = std::move(lookups),
+            .background = std::make_unique<InlineBackground>(is_late),
+            .clock = [this] { return now_; },
+            .observer = [this](const EngineReport& report) { cache_usage_ = report.cache_usage; }};
+  }
 
   void Arrive() {
     // The lowest free id, so that one is often used again straight after a cancel.
@@ -130,7 +145,8 @@ class Simulation {
     CHECK((reason == FinishReason::kAbort) == client.cancelled, "an abort was missed or made up");
     const bool harmful =
         ToIndex(std::ranges::max(client.request.prompt)) >= HashExecutor::kPlainTokens;
-    CHECK(reason != FinishReason::kError || harmful, "a harmless request failed");
+    CHECK(reason != FinishReason::kError || harmful || client.request.grammar,
+          "a harmless request failed");
     CHECK(actual.usage.cached_tokens <= LongestSharedPrefix(client), "a hit crossed salts");
     CHECK(client.request.num_speculative_tokens != 0 ||
               actual.usage.accepted_draft_tokens + actual.usage.rejected_draft_tokens == 0,
@@ -143,6 +159,8 @@ class Simulation {
     Note("replies that filled the context",
          actual.usage.prompt_tokens + actual.usage.completion_tokens == scenario_.max_model_len);
     Note("accepted drafts", actual.usage.accepted_draft_tokens);
+    Note("accepted drafts under a grammar",
+         client.request.grammar ? actual.usage.accepted_draft_tokens : 0);
     Note("rejected drafts", actual.usage.rejected_draft_tokens);
     Note("preemptions", actual.usage.preemptions);
     const bool hit = actual.usage.cached_tokens > 0;
@@ -178,25 +196,27 @@ class Simulation {
     throw std::runtime_error("a passing fault");
   }
 
-  std::vector<Draft> Propose(std::span<const DraftQuery> queries) {
-    if (dice_.OneIn(30)) {
-      Note("drafters that threw");
-      throw std::runtime_error("the drafter is broken");
-    }
-    if (dice_.OneIn(4)) return NgramDrafter(1, 4).Propose(queries);
-    std::vector<Draft> drafts;
-    for (const DraftQuery& query : queries) drafts.push_back(Foretell(query));
+  std::vector<std::vector<TokenId>> DraftInExecutor(std::span<const DraftEntry> entries) {
+    Note("drafts by the executor", Count(entries));
+    now_ += Seconds(0.001);
+    std::vector<std::vector<TokenId>> drafts;
+    for (const DraftEntry& entry : entries)
+      drafts.push_back(Foretell(entry.request, entry.count).tokens);
     if (dice_.OneIn(50)) drafts.resize(dice_.Between(0, Count(drafts) + 1));
     return drafts;
   }
 
   // The reply's own future, past its end and past the limit, often with one token spoilt.
-  Draft Foretell(const DraftQuery& query) {
-    const Client& client = *live_.at(query.request);
+  Draft Foretell(RequestId id, int limit) {
+    if (dice_.OneIn(50)) {
+      Note("drafters that threw");
+      throw std::runtime_error("the drafter is broken");
+    }
+    const Client& client = *live_.at(id);
     const std::vector<TokenId>& future = client.expected.tokens;
     Draft draft{.tokens = {future.begin() + Count(client.actual.tokens), future.end()},
                 .evidence = dice_.Between(-1, 40)};
-    draft.tokens.resize(dice_.Between(0, query.limit + 2), TokenId{1});
+    draft.tokens.resize(dice_.Between(0, limit + 2), TokenId{1});
     if (!draft.tokens.empty() && dice_.OneIn(2)) {
       const int wrong =
           dice_.OneIn(8)

@@ -1,0 +1,40 @@
+#include "draft/track_record.h"
+
+#include <algorithm>
+
+namespace lockstep {
+
+std::vector<float> TrackRecord::Chances(const AcceptanceRates& own, int evidence,
+                                        int length) const {
+  std::vector<float> chances(length);
+  float chance = 1;
+  for (int i = 0; i < length; ++i) {
+    const int level = LevelAt(evidence, i);
+    chance *= own.Estimate(level, Overall(level));
+    chances[i] = chance;
+  }
+  return chances;
+}
+
+void TrackRecord::Learn(AcceptanceRates& own, const Draft& draft,
+                        std::span<const TokenId> committed) {
+  bool right = true;
+  for (int i = 0; right && i < std::min(Count(committed), Count(draft.tokens)); ++i) {
+    const int level = LevelAt(draft.evidence, i);
+    right = committed[i] == draft.tokens[i];
+    own.Record(level, Overall(level), right);
+    overall_.Record(level, Prior(level), right);
+  }
+}
+
+int TrackRecord::LevelAt(int evidence, int index) const {
+  constexpr int kConclusive = 32;
+  return kind_ == Kind::kModel ? std::min(index, 1) : std::clamp(evidence, 0, kConclusive) + index;
+}
+
+float TrackRecord::Prior(int level) const {
+  const auto match = static_cast<float>(std::max(level, 1));
+  return kind_ == Kind::kModel ? 0.7F : match / (match + 2);
+}
+
+}  // namespace lockstep

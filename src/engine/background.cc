@@ -1,0 +1,88 @@
+#include "engine/background.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/ids.h"
+
+namespace lockstep {
+namespace {
+
+class BackgroundThreads final : public Background {
+ public:
+  ~BackgroundThreads() override {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    for (Queue& queue : queues_) {
+      queue.posted.notify_all();
+      for (std::thread& thread : queue.threads) thread.join();
+    }
+  }
+
+  void Post(Lane lane, std::function<void()> task) override {
+    // A task is known to be slow only afterwards, so the quick lane needs threads to spare.
+    const int max_threads = lane == Lane::kQuick ? 8 : 2;
+    Queue& queue = queues_.at(ToIndex(lane));
+    const std::lock_guard lock(mutex_);
+    queue.tasks.push_back(std::move(task));
+    if (Count(queue.tasks) > queue.idle && Count(queue.threads) < max_threads) {
+      queue.threads.emplace_back([this, lane] { Work(lane); });
+    }
+    queue.posted.notify_one();
+  }
+
+  void Wait(const std::function<bool()>& done, Seconds patience) override {
+    std::unique_lock lock(mutex_);
+    finished_.wait_for(lock, patience, done);
+  }
+
+ private:
+  struct Queue {
+    std::deque<std::function<void()>> tasks;
+    std::condition_variable posted;
+    std::vector<std::thread> threads;
+    int idle = 0;
+  };
+
+  void Work(Lane lane) {
+    constexpr int kSlowNiceness = 10;
+    if (lane == Lane::kSlow) setpriority(PRIO_PROCESS, gettid(), kSlowNiceness);
+    Queue& queue = queues_.at(ToIndex(lane));
+    std::unique_lock lock(mutex_);
+    while (true) {
+      ++queue.idle;
+      queue.posted.wait(lock, [&] { return stopping_ || !queue.tasks.empty(); });
+      --queue.idle;
+      if (stopping_) return;
+      std::function<void()> task = std::move(queue.tasks.front());
+      queue.tasks.pop_front();
+      lock.unlock();
+      std::exchange(task, nullptr)();
+      lock.lock();
+      finished_.notify_one();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  std::array<Queue, 2> queues_;
+  bool stopping_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Background> CreateBackgroundThreads() {
+  return std::make_unique<BackgroundThreads>();
+}
+
+}  // namespace lockstep

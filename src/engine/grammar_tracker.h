@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "engine/background.h"
+#include "sampling/grammar_state.h"
+
+namespace lockstep {
+
+// Follows one request's grammar in the background. Engine thread only.
+//
+// The grammar itself sees committed tokens and no others. A draft is explored on a fork, which is
+// thrown away, so there is nothing to roll back and an exploration can be abandoned at any time.
+class GrammarTracker {
+ public:
+  // How long the engine may wait for work on a grammar that has been quick so far.
+  static constexpr Seconds kPatience{0.02};
+
+  // Starts on the first token's mask. `max_forced` bounds forced(). Borrows `background`.
+  GrammarTracker(std::shared_ptr<const GrammarState> start, int max_forced, Background& background);
+
+  // Starts on the mask that follows `output`, if that has grown. It must have been done().
+  void Follow(std::span<const TokenId> output);
+
+  // Whether the mask of the next token is known. It can become true at any moment.
+  bool done() const;
+  // Whether that is worth a wait. Calling it once a step keeps the engine from waiting twice.
+  bool TakePatience();
+  // Its work has been slow of late, so other requests should not wait for it.
+  bool slow() const;
+
+  // These need done(). After an error no token is allowed.
+  const std::optional<std::string>& error() const;
+  std::span<const TokenId> forced() const;
+  bool Allows(TokenId next) const;
+
+  // Starts to work out the mask after each token of `draft`, as far as the grammar allows them.
+  void Explore(std::span<const TokenId> draft);
+  bool explored() const;
+
+  // The next token's mask, and one for each draft token that has been found allowed by now.
+  std::vector<std::shared_ptr<const TokenMask>> TakeMasks();
+
+ private:
+  struct Progress;
+  struct Exploration;
+
+  void Start(std::vector<TokenId> tokens);
+
+  Background* background_;
+  int followed_ = 0;
+  bool patient_ = false;
+  std::shared_ptr<Progress> progress_;
+  std::shared_ptr<Exploration> exploration_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,164 @@
+#include "engine/model_drafter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+
+namespace lockstep {
+namespace {
+
+// A drafter gets this many drafts, whatever they cost, to show whether it works at all.
+constexpr int kDraftsToJudge = 24;
+constexpr int kAlmostNone = 1;
+
+// After that, while it is not in use, it may take this share of the time to prove itself.
+constexpr double kProbeShare = 0.005;
+constexpr int kProbeTokens = 2;
+
+}  // namespace
+
+ModelDrafter::ModelDrafter(Executor& executor, CacheManager& cache, Clock clock)
+    : executor_(&executor),
+      info_(&executor.info().drafter.value()),
+      cache_(&cache),
+      clock_(std::move(clock)) {}
+
+std::vector<int> ModelDrafter::ChooseCounts(std::span<PlannedSpan* const> spans,
+                                            std::span<const DraftOffer> lookups,
+                                            const StepOutlook& step) {
+  std::vector<int> counts = MostProfitable(spans, lookups, step);
+  idle_steps_ = std::ranges::max(counts) > 0 ? 0 : std::min(idle_steps_ + 1, kPausedAfter);
+  probe_credit_ += step.base_time * kProbeShare;
+  AddProbe(spans, counts);
+  return counts;
+}
+
+// Each pass has a fixed cost that all requests share, so the depths are tried in turn.
+std::vector<int> ModelDrafter::MostProfitable(std::span<PlannedSpan* const> spans,
+                                              std::span<const DraftOffer> lookups,
+                                              const StepOutlook& step) const {
+  DraftChoice best = ChooseDraftLengths(lookups, step);
+  const Seconds pass = pass_cost_.Predict({});
+  const Seconds share_of_pass = pass / Count(spans);
+
+  std::vector<DraftOffer> offers(lookups.begin(), lookups.end());
+  std::vector<std::vector<float>> chances(spans.size());  // Empty where the lookup stays.
+  int deepest = 0;
+  for (int i = 0; i < Count(spans); ++i) {
+    StepWork row;
+    row.Add(spans[i]->start, 1, 1);
+    const Seconds price = pass_cost_.Marginal(row);
+    DraftOffer own{lookups[i].position,
+                   Chances(*spans[i]->sequence, std::min(spans[i]->draft_limit, max_tokens())),
+                   info_->one_pass ? price : price + share_of_pass};
+    if (NetGain(own, step, best.rate()) <= NetGain(lookups[i], step, best.rate())) continue;
+    deepest = std::max(deepest, Count(own.chances));
+    chances[i] = std::move(own.chances);
+    offers[i] = {.position = own.position, .price = price};
+  }
+
+  std::vector<int> counts(spans.size());
+  double previous_rate = 0;
+  for (int depth = 1; depth <= deepest; ++depth) {
+    for (int i = 0; i < Count(spans); ++i) {
+      if (depth <= Count(chances[i])) offers[i].chances.push_back(chances[i][depth - 1]);
+    }
+    StepOutlook longer = step;
+    longer.base_time += pass * PassesFor(depth);
+    DraftChoice choice = ChooseDraftLengths(offers, longer);
+    if (choice.rate() <= std::exchange(previous_rate, choice.rate())) break;
+    if (choice.rate() <= best.rate()) continue;
+    for (int i = 0; i < Count(spans); ++i) counts[i] = chances[i].empty() ? 0 : choice.lengths[i];
+    best = std::move(choice);
+  }
+  return counts;
+}
+
+// One request that would not use the drafter tries it anyway, if enough time has been saved up.
+void ModelDrafter::AddProbe(std::span<PlannedSpan* const> spans, std::vector<int>& counts) {
+  const std::size_t turn = next_probe_++ % spans.size();
+  if (counts[turn] > 0) return;
+  const int count = std::min({kProbeTokens, spans[turn]->draft_limit, max_tokens()});
+  const Seconds price =
+      pass_cost_.Predict(WorkOfPass(spans.subspan(turn, 1), {&count, 1})) * PassesFor(count);
+  if (calls_ >= kDraftsToJudge) {
+    if (probe_credit_ < price) return;
+    probe_credit_ = {};
+  }
+  counts[turn] = count;
+}
+
+// The mean pass. A drafter must first read the tokens that it has not seen.
+StepWork ModelDrafter::WorkOfPass(std::span<PlannedSpan* const> spans,
+                                  std::span<const int> counts) const {
+  StepWork work;
+  for (int i = 0; i < Count(spans); ++i) {
+    if (counts[i] == 0) continue;
+    work.Add(spans[i]->start, counts[i], counts[i]);
+    work.other_rows += std::max(0, spans[i]->start - spans[i]->sequence->seen_by_drafter);
+  }
+  const int passes = PassesFor(std::ranges::max(counts));
+  return {work.sampled_rows / passes, work.other_rows / passes, work.keys / passes};
+}
+
+std::vector<Draft> ModelDrafter::Propose(std::span<PlannedSpan* const> spans,
+                                         std::span<const int> counts) {
+  std::vector<int> granted(spans.size());
+  std::vector<DraftEntry> entries;
+  for (int i = 0; i < Count(spans); ++i) {
+    Sequence& sequence = *spans[i]->sequence;
+    const int end = spans[i]->committed_end();
+    granted[i] = cache_->Grow(sequence.cache, end + counts[i]) - end;
+    if (granted[i] == 0) continue;
+    const std::span<const TokenId> tokens = sequence.reply.tokens();
+    entries.push_back({.request = sequence.id,
+                       .tokens = {tokens.begin(), tokens.end()},
+                       .count = granted[i],
+                       .tables = sequence.cache.tables(),
+                       .state = sequence.cache.state(),
+                       .rules = sequence.reply.rules()});
+  }
+  std::vector<Draft> drafts(spans.size());
+  if (entries.empty()) return drafts;
+
+  const Seconds began = clock_();
+  calls_ = std::min(calls_ + 1, kDraftsToJudge);
+  std::vector<std::vector<TokenId>> results = executor_->Draft(entries);
+  const int passes = PassesFor(std::ranges::max(granted));
+  // The first call is slow for reasons that pass.
+  if (calls_ > 1) pass_cost_.Observe(WorkOfPass(spans, granted), (clock_() - began) / passes);
+
+  results.resize(entries.size());
+  auto result = results.begin();
+  for (int i = 0; i < Count(spans); ++i) {
+    if (granted[i] == 0) continue;
+    drafts[i].tokens = std::move(*result++);
+    spans[i]->sequence->seen_by_drafter = spans[i]->committed_end();
+  }
+  return drafts;
+}
+
+std::vector<float> ModelDrafter::Chances(const Sequence& sequence, int length) const {
+  return record_.Chances(sequence.model_acceptance, 0, length);
+}
+
+void ModelDrafter::Learn(Sequence& sequence, const Draft& draft,
+                         std::span<const TokenId> committed) {
+  record_.Learn(sequence.model_acceptance, draft, committed);
+  // A drafter does not see masks, so a grammar can make any look bad.
+  if (draft.tokens.empty() || committed.empty() || sequence.grammar ||
+      first_tokens_ == kDraftsToJudge) {
+    return;
+  }
+  first_tokens_right_ += draft.tokens.front() == committed.front() ? 1 : 0;
+  if (++first_tokens_ < kDraftsToJudge || first_tokens_right_ > kAlmostNone) return;
+  LogWarning(
+      "The {} drafter got the first token right in only {} of {} drafts. Replies are unaffected, "
+      "and unless \"adaptive\" is false it is paused. Likely causes: it was trained for another "
+      "model, fine-tune or thinking mode; the method is not the one it was trained with; or its "
+      "config names the wrong layers of the target. `lockstep check` measures it.",
+      name(), first_tokens_right_, kDraftsToJudge);
+}
+
+}  // namespace lockstep
