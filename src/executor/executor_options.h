@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "ops/cpu/isa.h"
 #include "ops/dtype.h"
@@ -16,19 +17,23 @@ struct ExecutorOptions {
   std::optional<DType> kv_cache_dtype;
   Quantization quantization = Quantization::kNone;
   bool dummy_weights = false;  // Random weights of the config's shapes; no weight file is read.
+  std::string hf_overrides;    // A JSON object that patches config.json, or empty.
 
   std::optional<int> threads;
   std::optional<cpu::Isa> isa;
 
   std::optional<int> max_model_len;
   int max_batch_tokens = 2048;
+  int max_num_seqs = 256;  // Recurrent state is planned for this many requests.
   int block_size = 16;
   // The size of the KV cache: the first of these three that is set.
   std::optional<int> blocks;
-  std::optional<std::int64_t> kv_cache_bytes;
+  std::optional<std::int64_t> kv_cache_bytes;  // Recurrent state included.
   double memory_utilization = 0.9;
 
-  bool poison_stale_slots = false;  // For tests: fill Batch::stale with NaN.
+  // For tests.
+  bool poison_stale_slots = false;  // Fill Batch::stale with NaN.
+  std::optional<int> state_slots;   // If the model has recurrent layers: the most it gets.
 };
 
 }  // namespace lockstep

@@ -16,6 +16,9 @@ namespace {
 constexpr std::int64_t kDefaultPoolBytes = std::int64_t{4} << 30;
 constexpr std::int64_t kDefaultPoolRequests = 4;
 
+// State slots for snapshots when every request runs. Otherwise snapshots get the idle slots too.
+constexpr int kSnapshotSlots = 32;
+
 // A config can describe a cache that no 64-bit number measures.
 std::int64_t PoolBytes(const KvShape& kv, std::int64_t blocks) {
   std::int64_t bytes = 0;
@@ -38,52 +41,102 @@ int WantedLength(const MemoryNeeds& needs, const ExecutorOptions& options) {
   return length;
 }
 
+std::int64_t SmallestPool(const MemoryNeeds& needs) {
+  return needs.kv.BytesPerBlock() + CacheLayout::kMinStateSlots * needs.state_bytes;
+}
+
 [[noreturn]] void RefuseModel(const MemoryNeeds& needs, const ExecutorOptions& options,
                               const HostMemory& memory, std::int64_t budget) {
   std::string remedy = "Use --quantization int4";
   if (options.quantization == Quantization::kNone) remedy = "Add --quantization int8 or int4";
   if (options.quantization == Quantization::kInt4) remedy = "Use a smaller model";
-  if (needs.weight_bytes + needs.kv.BytesPerBlock() < budget) {
+  if (needs.weight_bytes + SmallestPool(needs) < budget) {
     remedy = "Lower --max-num-batched-tokens";
   }
   const bool limited = budget < memory.available;
   throw ConfigError(
-      "The model does not fit: its weights need {} and its activations {}, before any KV cache, "
+      "The model does not fit: its weights need {} and its activations {}, before any KV cache{}, "
       "but {} of memory is available{}. {}, {}or free some memory.",
       FormatBytes(needs.weight_bytes), FormatBytes(needs.scratch_bytes),
-      FormatBytes(memory.available),
+      needs.state_bytes > 0 ? " or recurrent state" : "", FormatBytes(memory.available),
       limited ? fmt::format(", of which {} may be used", FormatBytes(budget)) : "", remedy,
       limited ? "raise --gpu-memory-utilization, " : "");
 }
 
-std::int64_t PoolBlocks(const MemoryNeeds& needs, const ExecutorOptions& options,
-                        const HostMemory& memory, std::int64_t request_blocks) {
+// The bytes that blocks and recurrent state share.
+std::int64_t PoolRoom(const MemoryNeeds& needs, const ExecutorOptions& options,
+                      const HostMemory& memory) {
   const bool given = options.blocks || options.kv_cache_bytes;
   const double share = given ? 1 : options.memory_utilization;
   const auto budget = static_cast<std::int64_t>(share * static_cast<double>(memory.available));
   const std::int64_t room = budget - needs.weight_bytes - needs.scratch_bytes;
-  const std::int64_t block_bytes = needs.kv.BytesPerBlock();
-  if (room < block_bytes) RefuseModel(needs, options, memory, budget);
-  if (!given) {
-    return std::min(room / block_bytes, std::max(kDefaultPoolBytes / block_bytes,
-                                                 kDefaultPoolRequests * request_blocks));
-  }
-
-  const std::int64_t blocks =
-      options.blocks ? *options.blocks : *options.kv_cache_bytes / block_bytes;
-  if (blocks > room / block_bytes) {
+  if (room < SmallestPool(needs)) RefuseModel(needs, options, memory, budget);
+  const auto refuse = [&](std::int64_t asked, std::int64_t left, const std::string& remedy) {
     throw ConfigError(
         "The KV cache is to take {}, but the model leaves {} of the available memory. Lower {}.",
-        FormatBytes(PoolBytes(needs.kv, blocks)), FormatBytes(room),
-        options.blocks ? fmt::format("--num-gpu-blocks-override to {}", room / block_bytes)
-                       : fmt::format("--kv-cache-memory-bytes to {}", room));
+        FormatBytes(asked), FormatBytes(left), remedy);
+  };
+  if (options.blocks) {
+    const std::int64_t left = room - CacheLayout::kMinStateSlots * needs.state_bytes;
+    if (const std::int64_t asked = PoolBytes(needs.kv, *options.blocks); asked > left) {
+      refuse(asked, left,
+             fmt::format("--num-gpu-blocks-override to {}", left / needs.kv.BytesPerBlock()));
+    }
+    return room;
   }
-  return blocks;
+  if (options.kv_cache_bytes > room) {
+    refuse(*options.kv_cache_bytes, room, fmt::format("--kv-cache-memory-bytes to {}", room));
+  }
+  return options.kv_cache_bytes.value_or(room);
 }
 
-std::string HowToEnlargePool(const KvShape& kv, const ExecutorOptions& options, int blocks) {
+// As many slots as are of use and fit in `bytes`, but never too few to run.
+int StateSlots(const MemoryNeeds& needs, const ExecutorOptions& options, std::int64_t bytes) {
+  if (needs.state_bytes == 0) return 0;
+  const int wanted = options.state_slots.value_or(options.max_num_seqs + kSnapshotSlots);
+  const std::int64_t fitting = std::min<std::int64_t>(wanted, bytes / needs.state_bytes);
+  return static_cast<int>(std::max<std::int64_t>(fitting, CacheLayout::kMinStateSlots));
+}
+
+std::int64_t WantedBlocks(const MemoryNeeds& needs, const ExecutorOptions& options,
+                          int request_blocks) {
+  if (options.blocks) return *options.blocks;
+  if (options.kv_cache_bytes) return *options.kv_cache_bytes / needs.kv.BytesPerBlock();
+  return std::max(kDefaultPoolBytes / needs.kv.BytesPerBlock(),
+                  kDefaultPoolRequests * request_blocks);
+}
+
+// If the room is short, blocks and state each get half, and what the other does not want. A number
+// of blocks or a context length that was asked for comes first.
+void DividePool(const MemoryNeeds& needs, const ExecutorOptions& options, std::int64_t room,
+                int request_blocks, CacheLayout& cache) {
+  const std::int64_t block_bytes = needs.kv.BytesPerBlock();
+  const std::int64_t wanted = WantedBlocks(needs, options, request_blocks);
+  const int asked = options.blocks.value_or(options.max_model_len ? request_blocks : 0);
+  const std::int64_t reserved =
+      std::min({wanted, std::max<std::int64_t>(room / 2 / block_bytes, asked), room / block_bytes});
+  cache.state_slots = StateSlots(needs, options, room - reserved * block_bytes);
+
+  const std::int64_t left = std::max<std::int64_t>(room - cache.state_slots * needs.state_bytes, 0);
+  const std::int64_t countable = std::numeric_limits<int>::max() / cache.block_size - 1;
+  cache.blocks = static_cast<int>(std::min({wanted, left / block_bytes, countable}));
+}
+
+int LongestSequence(const CacheLayout& cache) {
+  const auto fits = [&](int blocks) {
+    return cache.BlocksFor(blocks * cache.block_size) <= cache.blocks;
+  };
+  int blocks = 0;  // Of the first group, found bit by bit.
+  for (int step = 1 << 30; step > 0; step /= 2) {
+    if (step <= cache.blocks - blocks && fits(blocks + step)) blocks += step;
+  }
+  return blocks * cache.block_size;
+}
+
+std::string HowToEnlargePool(const MemoryNeeds& needs, const ExecutorOptions& options, int blocks) {
   if (options.blocks) return fmt::format("Raise --num-gpu-blocks-override to {}", blocks);
-  const std::int64_t bytes = PoolBytes(kv, blocks);
+  std::int64_t bytes = std::min(PoolBytes(needs.kv, blocks), std::int64_t{1} << 61);
+  bytes += StateSlots(needs, options, options.max_model_len ? 0 : bytes) * needs.state_bytes;
   if (options.kv_cache_bytes) return fmt::format("Raise --kv-cache-memory-bytes to {}", bytes);
   return fmt::format("Make room for {} by raising --gpu-memory-utilization or freeing memory",
                      FormatBytes(bytes));
@@ -94,16 +147,13 @@ std::string HowToEnlargePool(const KvShape& kv, const ExecutorOptions& options, 
 MemoryPlan PlanMemory(const MemoryNeeds& needs, const ExecutorOptions& options,
                       const HostMemory& memory) {
   const int length = WantedLength(needs, options);
-  const int block_size = needs.kv.block_size;
-  const int request_blocks = CeilDiv(length, block_size);
-  // Slots are counted in an int.
-  const auto blocks =
-      static_cast<int>(std::min<std::int64_t>(PoolBlocks(needs, options, memory, request_blocks),
-                                              std::numeric_limits<int>::max() / block_size));
-  if (blocks >= request_blocks) return {blocks, length};
+  CacheLayout cache{.block_size = needs.kv.block_size, .windows = needs.windows};
+  const int request_blocks = cache.BlocksFor(length);
+  DividePool(needs, options, PoolRoom(needs, options, memory), request_blocks, cache);
+  const int tokens = LongestSequence(cache);
+  if (tokens >= length) return {cache, tokens, length};
 
-  const int tokens = blocks * block_size;
-  const std::string enlarge = HowToEnlargePool(needs.kv, options, request_blocks);
+  const std::string enlarge = HowToEnlargePool(needs, options, request_blocks);
   if (options.max_model_len || tokens == 0) {
     throw ConfigError("The KV cache holds {} tokens, but one request may need {}. {}{}.", tokens,
                       length, enlarge,
@@ -111,7 +161,7 @@ MemoryPlan PlanMemory(const MemoryNeeds& needs, const ExecutorOptions& options,
   }
   LogWarning("The KV cache limits a request to {} of the model's {} tokens. {} to allow them all.",
              tokens, length, enlarge);
-  return {blocks, tokens};
+  return {cache, tokens, tokens};
 }
 
 }  // namespace lockstep

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "base/system.h"
+#include "cache/cache_layout.h"
 #include "executor/executor_options.h"
 #include "ops/kv_cache.h"
 
@@ -13,15 +15,18 @@ struct MemoryNeeds {
   std::int64_t weight_bytes = 0;
   std::int64_t scratch_bytes = 0;
   KvShape kv;
+  std::vector<int> windows{0};   // As in CacheLayout.
+  std::int64_t state_bytes = 0;  // Of one slot; zero without recurrent layers.
   int positions = 0;  // The longest sequence that the model is meant for.
 };
 
 struct MemoryPlan {
-  int blocks = 0;
-  int max_model_len = 0;  // Fits in `blocks`.
+  CacheLayout cache;
+  int cache_tokens = 0;   // The longest sequence that the blocks could hold.
+  int max_model_len = 0;  // At most that.
 };
 
-// Sizes the KV cache, and logs it if the context has to be shortened. The sizes in `options` must
+// Sizes the KV cache and the recurrent state, and logs it if the context has to be shortened. The sizes in `options` must
 // be in range. Throws a ConfigError with the numbers and the remedy if something does not fit.
 MemoryPlan PlanMemory(const MemoryNeeds& needs, const ExecutorOptions& options,
                       const HostMemory& memory);
