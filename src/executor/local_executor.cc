@@ -1,6 +1,7 @@
 #include "executor/local_executor.h"
 
 #include <array>
+#include <limits>
 #include <new>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@
 #include "executor/arithmetic_revision.h"
 #include "executor/memory_plan.h"
 #include "executor/model_runner.h"
+#include "models/model.h"
 #include "models/registry.h"
 #include "ops/cpu/cpu_ops.h"
 
@@ -46,6 +48,7 @@ void CheckOptions(const ExecutorOptions& options) {
   CheckRange("--threads", options.threads, 4096);
   CheckRange("--max-model-len", options.max_model_len, kMaxPositions);
   CheckRange("--max-num-batched-tokens", options.max_batch_tokens, kMaxPositions);
+  CheckRange("--max-num-seqs", options.max_num_seqs, std::numeric_limits<int>::max());
   CheckRange("--block-size", options.block_size, 1 << 16);
   CheckRange("--num-gpu-blocks-override", options.blocks, 1 << 30);
   if (options.kv_cache_bytes && *options.kv_cache_bytes < 1) {
@@ -69,20 +72,29 @@ int ChooseBlockSize(int asked) {
 
 // Builds the model without its contents, so that a wrong tensor or size is found at once rather
 // than after minutes of reading.
-MemoryNeeds Survey(const Architecture& architecture, const Ops& ops, TensorSource& source,
-                   const NumericSettings& numeric, const ExecutorOptions& options) {
-  SizingLoader loader(ops, source, numeric.quantization);
-  const Model outline = architecture.family.load(architecture.config, loader);
-  source.CheckAllClaimed();
-
+MemoryNeeds Survey(const Blueprint& blueprint, SizingLoader& loader, DType kv_dtype,
+                   const ExecutorOptions& options) {
+  const Model outline = LoadModel(blueprint, loader);
   KvShape kv = outline.kv;
   kv.block_size = ChooseBlockSize(options.block_size);
-  kv.dtype = numeric.kv_dtype;
+  kv.dtype = kv_dtype;
   return {.weight_bytes = loader.bytes(),
-          .scratch_bytes = ModelRunner::ScratchFloats(outline, options.max_batch_tokens) *
-                           SizeOf(DType::kFloat32),
+          .scratch_bytes = ModelRunner::WorkingBytes(outline, options.max_batch_tokens),
           .kv = kv,
+          .windows = outline.windows,
+          .state_bytes = outline.state.BytesPerSlot(),
           .positions = outline.rope.positions};
+}
+
+void LogCache(const MemoryNeeds& needs, const MemoryPlan& plan) {
+  const CacheLayout& cache = plan.cache;
+  LogInfo("KV cache: {} tokens of {} in blocks of {}, up to {} as it fills; max_model_len {}.",
+          plan.cache_tokens, NameOf(needs.kv.dtype), cache.block_size,
+          FormatBytes(cache.blocks * needs.kv.BytesPerBlock()), plan.max_model_len);
+  if (cache.state_slots == 0) return;
+  LogInfo("Recurrent state: {} slots of {} for running requests and cached prefixes, up to {}.",
+          cache.state_slots, FormatBytes(needs.state_bytes),
+          FormatBytes(cache.state_slots * needs.state_bytes));
 }
 
 std::string Fingerprint(const NumericSettings& numeric, const Config& config,
@@ -96,10 +108,11 @@ std::string Fingerprint(const NumericSettings& numeric, const Config& config,
 
 std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
                                const ExecutorOptions& options) {
-  const Architecture architecture = ReadArchitecture(folder);
+  const Architecture architecture = ReadArchitecture(folder, options.hf_overrides);
   const std::unique_ptr<TensorSource> source =
-      options.dummy_weights ? CreateRandomTensors(architecture.dtype.value_or(DType::kBFloat16))
-                            : OpenStoredTensors(folder);
+      options.dummy_weights ? CreateRandomTensors(architecture.dtype.value_or(DType::kBFloat16),
+                                                  architecture.quantization)
+                            : OpenStoredTensors(folder, architecture.quantization);
   const DType dtype =
       options.dtype.value_or(architecture.dtype.value_or(source->PrevailingDType()));
   const NumericSettings numeric{.device = "cpu",
@@ -111,22 +124,23 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
                          .isa = options.isa ? *options.isa : cpu::ChooseIsa(),
                          .dtype = dtype});
 
-  const MemoryNeeds needs = Survey(architecture, *ops, *source, numeric, options);
+  SizingLoader sizer(*ops, *source, numeric.quantization);
+  const MemoryNeeds needs = Survey(architecture.blueprint, sizer, numeric.kv_dtype, options);
+  source->CheckAllClaimed();
   const MemoryPlan plan = PlanMemory(needs, options, ops->Memory());
   LogInfo("Loading {}{} on {}: dtype {}, quantization {}, {} of weights, {} of activations.",
-          architecture.family.model_type, options.dummy_weights ? " with random weights" : "",
+          architecture.model_type, options.dummy_weights ? " with random weights" : "",
           ops->Description(), NameOf(dtype), NameOf(numeric.quantization),
           FormatBytes(needs.weight_bytes), FormatBytes(needs.scratch_bytes));
-  LogInfo("KV cache: {} tokens of {} in blocks of {}, up to {} as it fills; max_model_len {}.",
-          plan.blocks * needs.kv.block_size, NameOf(needs.kv.dtype), needs.kv.block_size,
-          FormatBytes(plan.blocks * needs.kv.BytesPerBlock()), plan.max_model_len);
+  LogCache(needs, plan);
 
   DeviceLoader loader(*ops, *source, numeric.quantization);
-  Model model = architecture.family.load(architecture.config, loader);
+  Model model = LoadModel(architecture.blueprint, loader);
   ExecutorInfo info{.vocab_size = model.vocab_size(),
                     .max_model_len = plan.max_model_len,
-                    .cache = {.block_size = needs.kv.block_size, .blocks = plan.blocks},
-                    .fingerprint = Fingerprint(numeric, architecture.config, loader.identity())};
+                    .cache = plan.cache,
+                    .fingerprint = Fingerprint(numeric, architecture.config, loader.identity()),
+                    .weights = {sizer.bytes(), sizer.bytes_per_token()}};
   return std::make_unique<ModelRunner>(std::move(ops), std::move(model), needs.kv, std::move(info),
                                        options);
 }

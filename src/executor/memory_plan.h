@@ -17,7 +17,7 @@ struct MemoryNeeds {
   KvShape kv;
   std::vector<int> windows{0};   // As in CacheLayout.
   std::int64_t state_bytes = 0;  // Of one slot; zero without recurrent layers.
-  int positions = 0;  // The longest sequence that the model is meant for.
+  int positions = 0;             // The longest sequence that the model is meant for.
 };
 
 struct MemoryPlan {
@@ -26,8 +26,9 @@ struct MemoryPlan {
   int max_model_len = 0;  // At most that.
 };
 
-// Sizes the KV cache and the recurrent state, and logs it if the context has to be shortened. The sizes in `options` must
-// be in range. Throws a ConfigError with the numbers and the remedy if something does not fit.
+// Sizes the KV cache and the recurrent state, and logs it if the context has to be shortened. The
+// sizes in `options` must be in range. Throws a ConfigError with the numbers and the remedy if
+// something does not fit.
 MemoryPlan PlanMemory(const MemoryNeeds& needs, const ExecutorOptions& options,
                       const HostMemory& memory);
 

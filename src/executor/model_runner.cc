@@ -14,6 +14,14 @@ namespace {
 // rather than by reading its weights, and 37 MiB for a vocabulary of 150,000.
 constexpr int kLogitRows = 64;
 
+std::int64_t ScratchFloats(const Model& model, int max_batch_tokens) {
+  const std::int64_t features = max_batch_tokens * Scratch::Width(model.hidden());
+  const std::int64_t layers = max_batch_tokens * ScratchWidth(model);
+  const std::int64_t logits =
+      std::min(max_batch_tokens, kLogitRows) * Scratch::Width(model.vocab_size());
+  return features + std::max(layers, logits);
+}
+
 }  // namespace
 
 ModelRunner::ModelRunner(std::unique_ptr<Ops> ops, Model model, const KvShape& kv,
@@ -25,14 +33,16 @@ ModelRunner::ModelRunner(std::unique_ptr<Ops> ops, Model model, const KvShape& k
       poison_stale_slots_(options.poison_stale_slots),
       cache_(ops_->CreateKvCache(kv, info_.cache.blocks)),
       scratch_floats_(ScratchFloats(model_, max_batch_tokens_)),
-      scratch_(ops_->Allocate(scratch_floats_)) {}
+      scratch_(ops_->Allocate(scratch_floats_)) {
+  input_.sequences.resize(info_.cache.groups());
+  if (model_.state.layers > 0) {
+    recurrent_.emplace(*ops_, model_.state, info_.cache.state_slots, max_batch_tokens_);
+  }
+}
 
-std::int64_t ModelRunner::ScratchFloats(const Model& model, int max_batch_tokens) {
-  const std::int64_t features = max_batch_tokens * Scratch::Width(model.hidden());
-  const std::int64_t layers = max_batch_tokens * ScratchWidth(model);
-  const std::int64_t logits =
-      std::min(max_batch_tokens, kLogitRows) * Scratch::Width(model.vocab_size());
-  return features + std::max(layers, logits);
+std::int64_t ModelRunner::WorkingBytes(const Model& model, int max_batch_tokens) {
+  const std::int64_t log = RecurrentState::LogFloats(model.state, max_batch_tokens);
+  return (ScratchFloats(model, max_batch_tokens) + log) * SizeOf(DType::kFloat32);
 }
 
 BatchResult ModelRunner::Run(const Batch& batch) {
@@ -42,9 +52,14 @@ BatchResult ModelRunner::Run(const Batch& batch) {
   if (batch.entries.empty()) return {};
 
   Flatten(batch);
+  ModelMemory memory{.cache = cache_.get()};
+  if (recurrent_) {
+    recurrent_->Describe(batch.entries, input_);
+    recurrent_->Lend(memory);
+  }
   Scratch scratch(scratch_.get(), scratch_floats_);
   const Matrix features = scratch.Take(Count(input_.wanted), model_.hidden());
-  Forward(*ops_, model_, input_, *cache_, scratch, features);
+  Forward(*ops_, model_, input_, memory, scratch, features);
   SampleFeatures(features, scratch);
 
   BatchResult result;
@@ -57,10 +72,14 @@ BatchResult ModelRunner::Run(const Batch& batch) {
   return result;
 }
 
+void ModelRunner::Replay(std::span<const StateReplay> replays) {
+  if (recurrent_ && !replays.empty()) recurrent_->Replay(model_, replays);
+}
+
 void ModelRunner::Flatten(const Batch& batch) {
   input_.tokens.clear();
   input_.positions.clear();
-  input_.sequences.clear();
+  for (std::vector<SequenceSpan>& group : input_.sequences) group.clear();
   input_.wanted.clear();
   specs_.clear();
   for (const BatchEntry& entry : batch.entries) {
@@ -68,10 +87,8 @@ void ModelRunner::Flatten(const Batch& batch) {
     const int sampled = Count(entry.samples);
     CHECK(rows > 0 && entry.start >= 0 && entry.start + rows <= info_.max_model_len,
           "an entry has {} tokens from position {}", rows, entry.start);
-    CHECK(entry.tables.size() == 1, "an entry has {} block tables", entry.tables.size());
-    const BlockTable& blocks = entry.tables.front();
-    CHECK(Count(blocks) >= info_.cache.BlocksFor(entry.start + rows),
-          "{} blocks do not cover {} positions", blocks.size(), entry.start + rows);
+    CHECK(entry.tables.size() == input_.sequences.size(), "an entry has {} block tables",
+          entry.tables.size());
     CHECK(
         sampled == 0 || (entry.first_sampled_row >= 0 && entry.first_sampled_row + sampled <= rows),
         "{} samples from row {} exceed {} rows", sampled, entry.first_sampled_row, rows);
@@ -81,7 +98,12 @@ void ModelRunner::Flatten(const Batch& batch) {
     specs_.insert(specs_.end(), entry.samples.begin(), entry.samples.end());
     input_.tokens.insert(input_.tokens.end(), entry.tokens.begin(), entry.tokens.end());
     for (int i = 0; i < rows; ++i) input_.positions.push_back(entry.start + i);
-    input_.sequences.push_back({.rows = rows, .start = entry.start, .blocks = blocks});
+    for (int group = 0; group < Count(entry.tables); ++group) {
+      const BlockTable& blocks = entry.tables[group];
+      CHECK(Count(blocks) >= CeilDiv(entry.start + rows, info_.cache.block_size),
+            "{} blocks do not cover {} positions", blocks.size(), entry.start + rows);
+      input_.sequences[group].push_back({.rows = rows, .start = entry.start, .blocks = blocks});
+    }
   }
   CHECK(Count(input_.tokens) <= max_batch_tokens_, "a batch has {} tokens, above the limit of {}",
         input_.tokens.size(), max_batch_tokens_);

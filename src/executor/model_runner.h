@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "executor/executor.h"
 #include "executor/executor_options.h"
+#include "executor/recurrent_state.h"
 #include "models/model.h"
 #include "ops/ops.h"
 
@@ -18,11 +21,12 @@ class ModelRunner final : public Executor {
   ModelRunner(std::unique_ptr<Ops> ops, Model model, const KvShape& kv, ExecutorInfo info,
               const ExecutorOptions& options);
 
-  // The memory for activations and logits. Uses only the model's shapes.
-  static std::int64_t ScratchFloats(const Model& model, int max_batch_tokens);
+  // The memory for activations, logits and the log of drafts. Uses only the model's shapes.
+  static std::int64_t WorkingBytes(const Model& model, int max_batch_tokens);
 
   const ExecutorInfo& info() const override { return info_; }
   BatchResult Run(const Batch& batch) override;
+  void Replay(std::span<const StateReplay> replays) override;
 
  private:
   void Flatten(const Batch& batch);
@@ -34,6 +38,7 @@ class ModelRunner final : public Executor {
   int max_batch_tokens_;
   bool poison_stale_slots_;
   std::unique_ptr<KvCache> cache_;
+  std::optional<RecurrentState> recurrent_;
   std::int64_t scratch_floats_;
   Buffer scratch_;
 

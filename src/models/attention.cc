@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <span>
 
 #include <fmt/core.h>
 
@@ -26,39 +27,58 @@ AttentionShape ReadAttentionShape(const Config& config, int hidden,
   return {heads, kv_heads, head_dim};
 }
 
-AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module,
-                               const AttentionOptions& options, int cache_layer) {
-  const int head_dim = options.shape.head_dim;
+AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module, int hidden,
+                               const AttentionOptions& options) {
+  const AttentionShape& shape = options.shape;
+  const int head_dim = shape.head_dim;
   const auto load = [&](const char* name, int heads) {
-    return LoadLinear(loader, module + name, heads * head_dim, options.hidden, options.bias);
+    return LoadLinear(loader, module + name, heads * head_dim, hidden, options.qkv_bias);
   };
   AttentionWeights w;
-  w.query = load(".q_proj", options.shape.heads);
-  w.key = load(".k_proj", options.shape.kv_heads);
-  w.value = load(".v_proj", options.shape.kv_heads);
-  if (options.qk_norm_epsilon) {
-    w.query_norm = LoadNorm(loader, module + ".q_norm", head_dim, *options.qk_norm_epsilon);
-    w.key_norm = LoadNorm(loader, module + ".k_norm", head_dim, *options.qk_norm_epsilon);
+  if (options.gated) {
+    const InterleavedMatrix both{
+        module + ".q_proj", hidden, shape.heads, {head_dim, head_dim}, options.qkv_bias};
+    w.query = both.Load(loader, {0}, WeightRole::kLayer);
+    w.gate = both.Load(loader, {1}, WeightRole::kLayer);
+  } else {
+    w.query = load(".q_proj", shape.heads);
   }
+  w.key = load(".k_proj", shape.kv_heads);
+  w.value = load(".v_proj", shape.kv_heads);
+  if (options.qk_norm) {
+    w.query_norm = LoadNorm(loader, module + ".q_norm", head_dim, *options.qk_norm);
+    w.key_norm = LoadNorm(loader, module + ".k_norm", head_dim, *options.qk_norm);
+  }
+  if (options.sinks) w.sinks = loader.LoadVector(module + ".sinks", shape.heads);
   w.head_dim = head_dim;
-  w.spec = {.layer = cache_layer, .scale = static_cast<float>(1 / std::sqrt(head_dim))};
+  w.group = options.place.group;
+  w.spec = {.layer = options.place.layer,
+            .scale = static_cast<float>(1 / std::sqrt(head_dim)),
+            .window = options.window};
   return w;
 }
 
 std::int64_t ScratchWidth(const AttentionWeights& w) {
-  return Scratch::Width(w.query.outputs()) + 2 * Scratch::Width(w.key.outputs());
+  return (w.gate ? 2 : 1) * Scratch::Width(w.query.outputs()) + 2 * Scratch::Width(w.key.outputs());
 }
 
 void Mix(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch, Matrix out) {
   const Matrix q = scratch.Take(h.rows, w.query.outputs());
   const Matrix k = scratch.Take(h.rows, w.key.outputs());
   const Matrix v = scratch.Take(h.rows, w.value.outputs());
-  pass.ops.Linear(h, std::array{w.query.Into(q), w.key.Into(k), w.value.Into(v)});
+  const Matrix gate = scratch.Take(h.rows, w.gate ? q.cols : 0);
+  std::array<Projection, 4> products{w.query.Into(q), w.key.Into(k), w.value.Into(v)};
+  if (w.gate) products[3] = w.gate->Into(gate);
+  pass.ops.Linear(h, std::span(products).first(w.gate ? 4 : 3));
   if (w.query_norm) Normalize(pass.ops, *w.query_norm, q, q);
   if (w.key_norm) Normalize(pass.ops, *w.key_norm, k, k);
   pass.ops.Rotate(pass.angles, w.head_dim, q);
   pass.ops.Rotate(pass.angles, w.head_dim, k);
-  pass.ops.Attention(q, k, v, pass.sequences, w.spec, pass.cache, out);
+
+  AttentionSpec spec = w.spec;
+  if (w.sinks) spec.sinks = &*w.sinks;
+  pass.ops.Attention(q, k, v, pass.input.sequences[w.group], spec, *pass.memory.cache, out);
+  if (w.gate) pass.ops.SigmoidGate(gate, out, out);
 }
 
 }  // namespace lockstep

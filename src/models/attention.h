@@ -6,6 +6,7 @@
 
 #include "checkpoint/config.h"
 #include "models/layer_parts.h"
+#include "models/pass.h"
 #include "models/scratch.h"
 
 namespace lockstep {
@@ -20,11 +21,21 @@ struct AttentionShape {
 AttentionShape ReadAttentionShape(const Config& config, int hidden,
                                   std::optional<int> default_head_dim);
 
+// Where a layer's keys and values are: in which group's blocks, and at which layer of those.
+struct CachePlace {
+  int group = 0;
+  int layer = 0;
+};
+
 struct AttentionOptions {
-  int hidden = 0;
   AttentionShape shape;
-  bool bias = false;                     // Of the queries, keys and values.
-  std::optional<float> qk_norm_epsilon;  // If set, each query and key head is normalised.
+  bool qkv_bias = false;
+  bool out_bias = false;
+  std::optional<NormOptions> qk_norm;  // If set, each query and key head is normalised.
+  bool gated = false;                  // Each head of q_proj is followed by a gate for its output.
+  bool sinks = false;
+  std::optional<int> window;  // As in AttentionSpec.
+  CachePlace place;
 };
 
 // Grouped-query attention with rotary positions, up to its output projection.
@@ -34,12 +45,15 @@ struct AttentionWeights {
   LinearWeights value;
   std::optional<NormWeights> query_norm;
   std::optional<NormWeights> key_norm;
+  std::optional<LinearWeights> gate;
+  std::optional<Vector> sinks;
   int head_dim = 0;
-  AttentionSpec spec;
+  int group = 0;
+  AttentionSpec spec;  // All but the sinks.
 };
 
-AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module,
-                               const AttentionOptions& options, int cache_layer);
+AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module, int hidden,
+                               const AttentionOptions& options);
 
 // The floats of scratch that Mix takes for each row.
 std::int64_t ScratchWidth(const AttentionWeights& w);

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <initializer_list>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
+#include <vector>
 
 #include "checkpoint/weight_loader.h"
 #include "ops/ops.h"
@@ -13,14 +14,6 @@ namespace lockstep {
 
 // Far above any published model's widths, and low enough that no size derived from them overflows.
 inline constexpr int kMaxWidth = 1 << 20;
-
-// What all layers share while one batch runs.
-struct Pass {
-  Ops& ops;
-  std::span<const SequenceSpan> sequences;
-  KvCache& cache;
-  Matrix angles;  // From Ops::RopeAngles.
-};
 
 struct LinearWeights {
   std::unique_ptr<Weight> weight;
@@ -32,22 +25,34 @@ struct LinearWeights {
   Projection AddTo(Matrix out) const { return {weight.get(), bias ? &*bias : nullptr, out, true}; }
 };
 
-inline LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int outputs,
-                                int inputs, bool has_bias) {
-  LinearWeights linear{loader.LoadMatrix(module, outputs, inputs, WeightRole::kLayer)};
-  if (has_bias) linear.bias = loader.LoadVector(module + ".bias", outputs);
-  return linear;
-}
+LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int outputs, int inputs,
+                         bool has_bias, WeightRole role = WeightRole::kLayer);
+
+// A stored matrix that holds several projections: for each head in turn, its rows of every part.
+// They are sorted out while loading, so that no step has to.
+struct InterleavedMatrix {
+  std::string module;
+  int inputs = 0;
+  int heads = 0;
+  std::vector<int> part_rows;  // Of one head.
+  bool has_bias = false;
+
+  // All heads' rows of the first of `parts`, then those of the next.
+  LinearWeights Load(WeightLoader& loader, std::initializer_list<int> parts, WeightRole role) const;
+};
+
+struct NormOptions {
+  float epsilon = 0;
+  bool zero_centred = false;  // The checkpoint stores the gain less one.
+};
 
 struct NormWeights {
   Vector gain;
   float epsilon = 0;
 };
 
-inline NormWeights LoadNorm(WeightLoader& loader, const std::string& module, int size,
-                            float epsilon) {
-  return {loader.LoadVector(module + ".weight", size), epsilon};
-}
+NormWeights LoadNorm(WeightLoader& loader, const std::string& module, int size,
+                     const NormOptions& options);
 
 inline void Normalize(Ops& ops, const NormWeights& norm, Matrix x, Matrix out) {
   ops.RmsNorm(x, norm.gain, norm.epsilon, out);

@@ -4,8 +4,13 @@
 
 namespace lockstep {
 
-MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden, int width,
-                   bool has_bias) {
+MlpOptions ReadMlpOptions(const Config& config, bool has_bias) {
+  return {config.Int("intermediate_size", 1, kMaxWidth), has_bias};
+}
+
+MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden,
+                   const MlpOptions& options) {
+  const auto [width, has_bias] = options;
   return {.gate = LoadLinear(loader, module + ".gate_proj", width, hidden, has_bias),
           .up = LoadLinear(loader, module + ".up_proj", width, hidden, has_bias),
           .down = LoadLinear(loader, module + ".down_proj", hidden, width, has_bias)};

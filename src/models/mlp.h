@@ -3,10 +3,19 @@
 #include <cstdint>
 #include <string>
 
+#include "checkpoint/config.h"
 #include "models/layer_parts.h"
 #include "models/scratch.h"
 
 namespace lockstep {
+
+struct MlpOptions {
+  int width = 0;
+  bool has_bias = false;
+};
+
+// Throws ConfigError.
+MlpOptions ReadMlpOptions(const Config& config, bool has_bias);
 
 // The dense feed-forward network.
 struct MlpWeights {
@@ -15,8 +24,8 @@ struct MlpWeights {
   LinearWeights down;
 };
 
-MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden, int width,
-                   bool has_bias);
+MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden,
+                   const MlpOptions& options);
 
 // The floats of scratch that AddFeedForward takes for each row.
 std::int64_t ScratchWidth(const MlpWeights& w);

@@ -2,71 +2,109 @@
 
 #include <algorithm>
 #include <array>
+#include <string>
+
+#include <fmt/core.h>
 
 namespace lockstep {
 namespace {
 
+// A block of the cache serves any group, so all groups have room for as many layers as have full
+// attention. Those are the first group, and the last may be partly empty. If no layer has full
+// attention, the first group keeps what its layers no longer read.
+void PlaceAttention(std::vector<LayerOptions>& layers, Model& model) {
+  std::vector<AttentionOptions*> full;
+  std::vector<AttentionOptions*> sliding;
+  for (LayerOptions& layer : layers) {
+    if (auto* attention = std::get_if<AttentionOptions>(&layer.mixer)) {
+      (attention->window ? sliding : full).push_back(attention);
+    }
+  }
+  if (full.empty()) full.swap(sliding);
+  const int size = Count(full);
+  const AttentionShape& shape = full.at(0)->shape;
+  model.kv = {.layers = size, .kv_heads = shape.kv_heads, .head_dim = shape.head_dim};
+  model.windows = {0};
+  for (int i = 0; i < size; ++i) full[i]->place = {.group = 0, .layer = i};
+  for (int i = 0; i < Count(sliding); ++i) {
+    if (i % size == 0) model.windows.push_back(sliding[i]->window.value());
+    sliding[i]->place = {.group = 1 + i / size, .layer = i % size};
+  }
+}
+
+void PlaceRecurrences(std::vector<LayerOptions>& layers, Model& model) {
+  int count = 0;
+  for (LayerOptions& layer : layers) {
+    if (auto* delta_net = std::get_if<DeltaNetOptions>(&layer.mixer)) {
+      model.state = delta_net->shape;
+      delta_net->state_layer = count++;
+    }
+  }
+  model.state.layers = count;
+}
+
+const std::string& FindPrefix(const Blueprint& blueprint, const WeightLoader& loader) {
+  for (const std::string& prefix : blueprint.prefixes) {
+    if (loader.Has(prefix + "embed_tokens.")) return prefix;
+  }
+  return blueprint.prefixes.front();
+}
+
 int AngleCount(const Model& model) { return 2 * Count(model.rope.spec.frequencies); }
-
-// mixed = Mix(Norm(x)). No later step of a layer looks at another row.
-void MixRows(const Pass& pass, const Layer& layer, Matrix x, Scratch scratch, Matrix mixed) {
-  const Matrix h = scratch.Take(x.rows, x.cols);
-  Normalize(pass.ops, layer.mixer_norm, x, h);
-  std::visit([&](const auto& w) { Mix(pass, w, h, scratch, mixed); }, layer.mixer);
-}
-
-// x += Out(mixed), then x += FeedForward(Norm(x)).
-void FinishLayer(Ops& ops, const Layer& layer, Matrix mixed, Scratch scratch, Matrix x) {
-  ops.Linear(mixed, std::array{layer.mixer_out.AddTo(x)});
-  const Matrix h = scratch.Take(x.rows, x.cols);
-  Normalize(ops, layer.feed_forward_norm, x, h);
-  std::visit([&](const auto& w) { AddFeedForward(ops, w, h, scratch, x); }, layer.feed_forward);
-}
-
-// `x` is the residual stream, [rows, hidden], updated in place.
-void RunLayer(const Pass& pass, const Layer& layer, Scratch scratch, Matrix x) {
-  const Matrix mixed = scratch.Take(x.rows, layer.mixer_out.inputs());
-  MixRows(pass, layer, x, scratch, mixed);
-  FinishLayer(pass.ops, layer, mixed, scratch, x);
-}
-
-// No layer follows, so once its keys and values are written, a row that is not wanted is done.
-void RunLastLayer(const Pass& pass, const Layer& layer, Matrix x, std::span<const int> wanted,
-                  Scratch scratch, Matrix out) {
-  const Matrix mixed = scratch.Take(x.rows, layer.mixer_out.inputs());
-  MixRows(pass, layer, x, scratch, mixed);
-  if (wanted.empty()) return;
-  const Matrix kept = scratch.Take(out.rows, mixed.cols);
-  pass.ops.GatherRows(mixed, wanted, kept);
-  pass.ops.GatherRows(x, wanted, out);
-  FinishLayer(pass.ops, layer, kept, scratch, out);
-}
 
 }  // namespace
 
-std::int64_t ScratchWidth(const Model& model) {
-  const auto width_of = [](const auto& w) { return ScratchWidth(w); };
-  std::int64_t widest = 0;
-  for (const Layer& layer : model.layers) {
-    const std::int64_t mixed_and_kept = 2 * Scratch::Width(layer.mixer_out.inputs());
-    widest = std::max({widest, mixed_and_kept + std::visit(width_of, layer.mixer),
-                       mixed_and_kept + std::visit(width_of, layer.feed_forward)});
+Model LoadModel(const Blueprint& blueprint, WeightLoader& loader) {
+  Model model{.rope = blueprint.rope};
+  std::vector<LayerOptions> layers = blueprint.layers;
+  PlaceAttention(layers, model);
+  PlaceRecurrences(layers, model);
+  for (const std::string& skipped : blueprint.skipped) loader.SkipPrefix(skipped);
+
+  // A tensor is in memory twice while it is packed, so the largest go first.
+  const std::string& prefix = FindPrefix(blueprint, loader);
+  const int hidden = blueprint.hidden();
+  model.embedding = loader.LoadMatrix(prefix + "embed_tokens", blueprint.vocab_size, hidden,
+                                      blueprint.tied_head ? WeightRole::kHead : WeightRole::kTable);
+  if (blueprint.tied_head) {
+    loader.SkipMatrix("lm_head");
+  } else {
+    model.untied_head =
+        loader.LoadMatrix("lm_head", blueprint.vocab_size, hidden, WeightRole::kHead);
   }
-  const std::int64_t x_and_h = 2 * Scratch::Width(model.hidden());
-  return Scratch::Width(AngleCount(model)) + x_and_h + widest;
+  for (int i = 0; i < Count(layers); ++i) {
+    model.layers.push_back(LoadLayer(loader, fmt::format("{}layers.{}", prefix, i), layers[i]));
+  }
+  model.final_norm = LoadNorm(loader, prefix + "norm", hidden, layers.back().norm);
+  return model;
 }
 
-void Forward(Ops& ops, const Model& model, const ModelInput& input, KvCache& cache, Scratch scratch,
-             Matrix features) {
+std::int64_t ScratchWidth(const Model& model) {
+  std::int64_t widest = 0;
+  for (const Layer& layer : model.layers) widest = std::max(widest, ScratchWidth(layer));
+  return Scratch::Width(AngleCount(model)) + Scratch::Width(model.hidden()) + widest;
+}
+
+void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelMemory& memory,
+             Scratch scratch, Matrix features) {
   const int rows = Count(input.tokens);
-  const Pass pass{ops, input.sequences, cache, scratch.Take(rows, AngleCount(model))};
+  const Pass pass{ops, input, memory, scratch.Take(rows, AngleCount(model))};
   ops.RopeAngles(model.rope.spec, input.positions, pass.angles);
 
   const Matrix x = scratch.Take(rows, model.hidden());
   ops.Embed(*model.embedding, input.tokens, x);
   for (int i = 0; i + 1 < Count(model.layers); ++i) RunLayer(pass, model.layers[i], scratch, x);
-  RunLastLayer(pass, model.layers.back(), x, input.wanted, scratch, features);
+  RunLastLayer(pass, model.layers.back(), x, scratch, features);
   if (features.rows > 0) Normalize(ops, model.final_norm, features, features);
+}
+
+void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans,
+                  const ModelMemory& memory) {
+  for (const Layer& layer : model.layers) {
+    if (const auto* w = std::get_if<DeltaNetWeights>(&layer.mixer)) {
+      ReplayDrafts(ops, *w, spans, memory);
+    }
+  }
 }
 
 void ComputeLogits(Ops& ops, const Model& model, Matrix features, Matrix logits) {

@@ -3,17 +3,31 @@
 #include <array>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "models/families/families.h"
 
 namespace lockstep {
 namespace {
 
+struct Family {
+  std::string_view model_type;
+  Blueprint (*describe)(const Config& config) = nullptr;
+};
+
 constexpr std::array kFamilies{
-    Family{"llama", LoadLlama},
-    Family{"qwen2", LoadQwen2},
-    Family{"qwen3", LoadQwen3},
+    Family{"llama", DescribeLlama},
+    Family{"qwen2", DescribeQwen2},
+    Family{"qwen3", DescribeQwen3},
+    Family{"qwen3_moe", DescribeQwen3Moe},
+    Family{"qwen3_next", DescribeQwen3Next},
+    Family{"qwen3_5", DescribeQwen35},
+    Family{"qwen3_5_text", DescribeQwen35},
+    Family{"qwen3_5_moe", DescribeQwen35Moe},
+    Family{"qwen3_5_moe_text", DescribeQwen35Moe},
+    Family{"gpt_oss", DescribeGptOss},
 };
 
 Family FindFamily(const Config& config) {
@@ -36,19 +50,17 @@ std::optional<DType> ReadDType(const Config& config) {
   config.Refuse(key, "only bfloat16, float16 and float32 are supported");
 }
 
-void RefuseQuantized(const Config& config) {
-  if (!config.Has("quantization_config")) return;
-  constexpr std::string_view kObjection =
-      "checkpoints that are already quantised are not supported. Use the model's 16-bit "
-      "checkpoint with --quantization int8 or int4";
-  const Config section = config.Within("quantization_config");
-  if (section.Has("quant_method")) section.Refuse("quant_method", kObjection);
-  config.Refuse("quantization_config", kObjection);
+Json ParseOverrides(std::string_view text) {
+  try {
+    return text.empty() ? Json::object() : ParseJson(text);
+  } catch (const Error& error) {
+    throw ConfigError("--hf-overrides is not JSON: {}", error.what());
+  }
 }
 
 }  // namespace
 
-Architecture ReadArchitecture(const std::filesystem::path& folder) {
+Architecture ReadArchitecture(const std::filesystem::path& folder, std::string_view overrides) {
   const std::filesystem::path path = folder / "config.json";
   if (std::error_code error; !std::filesystem::exists(path, error) && !error) {
     throw ConfigError(
@@ -56,11 +68,14 @@ Architecture ReadArchitecture(const std::filesystem::path& folder) {
         "*.safetensors files.",
         path.string());
   }
-  const Config whole = Config::Read(path);
+  const Config whole = Config::Read(path).Overridden(ParseOverrides(overrides));
   const Family family = FindFamily(whole);
   const Config text = whole.Within("text_config");
-  RefuseQuantized(text);
-  return {family, text, ReadDType(text)};
+  Blueprint blueprint = family.describe(text);
+  // The head belongs to the whole model, so the outer config decides where the two disagree.
+  blueprint.tied_head = whole.FindFlag("tie_word_embeddings").value_or(blueprint.tied_head);
+  return {family.model_type, text, std::move(blueprint), QuantizationConfig::Read(text, folder),
+          ReadDType(text)};
 }
 
 }  // namespace lockstep

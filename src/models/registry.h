@@ -5,26 +5,23 @@
 #include <string_view>
 
 #include "checkpoint/config.h"
-#include "checkpoint/weight_loader.h"
-#include "models/model.h"
+#include "checkpoint/quantization_config.h"
+#include "models/blueprint.h"
 #include "ops/dtype.h"
 
 namespace lockstep {
 
-struct Family {
-  std::string_view model_type;
-  // Only stores what the loader returns, so that a SizingLoader can stand in. Throws ConfigError.
-  Model (*load)(const Config& config, WeightLoader& loader) = nullptr;
-};
-
 // What a checkpoint's config.json says that it is.
 struct Architecture {
-  Family family;
+  std::string_view model_type;
   Config config;  // Of the language model, if there are other parts.
+  Blueprint blueprint;
+  QuantizationConfig quantization;
   std::optional<DType> dtype;
 };
 
-// Throws ConfigError if the file is missing, or its family or weight format is not supported.
-Architecture ReadArchitecture(const std::filesystem::path& folder);
+// `overrides` is --hf-overrides, or empty. Throws ConfigError if the file is missing or unsound, or
+// its family or weight format is not supported.
+Architecture ReadArchitecture(const std::filesystem::path& folder, std::string_view overrides = {});
 
 }  // namespace lockstep

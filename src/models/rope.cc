@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include <fmt/core.h>
+
 #include "base/ids.h"
 #include "ops/math.h"
 
@@ -19,11 +21,23 @@ constexpr double kMaxFactor = 1e6;
 constexpr int kMaxInt = std::numeric_limits<int>::max();
 constexpr std::string_view kTrainedLength = "original_max_position_embeddings";
 
+int ReadRotatedWidth(const Config& settings, int head_dim, std::optional<double> default_share) {
+  constexpr std::string_view kKey = "partial_rotary_factor";
+  const double share = settings.FindNumber(kKey, 0, 1).value_or(default_share.value_or(1));
+  if (!default_share && share != 1) settings.Refuse(kKey, "this family supports only 1");
+  const auto width = static_cast<int>(head_dim * share);
+  if (width == 0 || width % 2 != 0) {
+    settings.Refuse(kKey, fmt::format("the rotated width, here {} of {}, must be even and above 0",
+                                      width, head_dim));
+  }
+  return width;
+}
+
 // The positions in which each pair turns by one radian.
-std::vector<float> Periods(double theta, int head_dim) {
-  std::vector<float> periods(head_dim / 2);
+std::vector<float> Periods(double theta, int width) {
+  std::vector<float> periods(width / 2);
   for (int i = 0; i < Count(periods); ++i) {
-    const float exponent = static_cast<float>(2 * i) / static_cast<float>(head_dim);
+    const float exponent = static_cast<float>(2 * i) / static_cast<float>(width);
     periods[i] = static_cast<float>(math::Pow(static_cast<float>(theta), exponent));
   }
   return periods;
@@ -77,24 +91,25 @@ void ScaleAsYarn(const Config& config, double theta, double factor, int trained,
 
 }  // namespace
 
-Rope ReadRope(const Config& config, int head_dim) {
+Rope ReadRope(const Config& config, int head_dim, std::optional<double> default_share) {
   const Config settings = config.Within("rope_parameters").Within("rope_scaling");
   if (settings.Has("full_attention")) {
     settings.Refuse("full_attention", "RoPE settings for each kind of layer are not supported");
-  }
-  if (settings.FindNumber("partial_rotary_factor", 0, 1).value_or(1) != 1) {
-    settings.Refuse("partial_rotary_factor", "only 1 is supported");
   }
   const std::string_view type_key = settings.Spelling({"rope_type", "type"});
   // A factor without a type would have no effect, which cannot be what was meant.
   const std::string type = settings.Has("factor") ? settings.Text(type_key)
                                                   : settings.FindText(type_key).value_or("default");
-  const double theta = settings.FindNumber("rope_theta", 2, 1e18).value_or(10000);
+  // Only old configs leave the base out. In others, an override has replaced it by mistake.
+  const double theta = config.Has("rope_parameters")
+                           ? settings.Number("rope_theta", 2, 1e18)
+                           : settings.FindNumber("rope_theta", 2, 1e18).value_or(10000);
   const int stated = config.Int("max_position_embeddings", 1, kMaxInt);
   const int trained = settings.FindInt(kTrainedLength, 1, kMaxInt).value_or(stated);
   const auto read_factor = [&] { return settings.Number("factor", 1, kMaxFactor); };
 
-  const std::vector<float> periods = Periods(theta, head_dim);
+  const std::vector<float> periods =
+      Periods(theta, ReadRotatedWidth(settings, head_dim, default_share));
   RopeSpec spec{periods};
   for (float& frequency : spec.frequencies) frequency = 1 / frequency;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "checkpoint/config.h"
 #include "ops/ops.h"
 
@@ -15,7 +17,8 @@ struct Rope {
 
 // The rotary embedding of heads of `head_dim`: default, linear, llama3 or YaRN. Frequencies are
 // rounded to float32 at the steps where transformers rounds them, since the model was trained with
-// those and a position multiplies any difference. Throws ConfigError.
-Rope ReadRope(const Config& config, int head_dim);
+// those and a position multiplies any difference. Only a family that has a `default_share` of each
+// head may rotate less than all of it. Throws ConfigError.
+Rope ReadRope(const Config& config, int head_dim, std::optional<double> default_share);
 
 }  // namespace lockstep

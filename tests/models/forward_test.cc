@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <fmt/core.h>
@@ -33,7 +34,10 @@ TEST_P(Reference, AgreesWithTransformers) {
 
 INSTANTIATE_TEST_SUITE_P(Tiny, Reference,
                          testing::Values("llama", "llama_linear", "qwen2", "qwen3", "qwen3_yarn",
-                                         "qwen3_yarn_untruncated"),
+                                         "qwen3_yarn_untruncated", "qwen3_moe",
+                                         "qwen3_moe_unnormalised", "qwen3_next",
+                                         "qwen3_next_interval", "qwen3_5", "qwen3_5_moe", "gpt_oss",
+                                         "gpt_oss_uneven", "gpt_oss_all_sliding"),
                          CaseName);
 
 TEST(Tolerance, IsMissedWithoutLlama3Scaling) {
@@ -53,6 +57,26 @@ TEST(Tolerance, IsMissedWithAWrongHeadMapping) {
   EXPECT_GT(ErrorOf(model, ReadExpected("qwen3")), 100 * kTolerance);
 }
 
+TEST(Tolerance, IsMissedWithAWrongWindowClampOrRouting) {
+  for (const auto& [name, edits] : {std::pair{"gpt_oss", R"({"sliding_window": 25})"},
+                                    {"gpt_oss", R"({"swiglu_limit": 8})"},
+                                    {"qwen3_next", R"({"num_experts_per_tok": 4})"}}) {
+    EXPECT_GT(ErrorOf(ModelCopy(name, edits), ReadExpected(name)), 100 * kTolerance) << edits;
+  }
+}
+
+TEST(Rope, AgreesWithTransformersAtTheEndOfTheContext) {
+  // torch's float32 pow misrounds a few frequencies, and a far position multiplies that last bit.
+  // So the frequencies are compared by themselves, and the angles on equal frequencies.
+  const std::vector<RopeError> errors = RopeErrors();
+  ASSERT_EQ(errors.size(), 5);
+  for (const auto& [frequency, angle] : errors) {
+    fmt::print("RoPE: largest error {:.1e} in a frequency, {:.1e} after it\n", frequency, angle);
+    EXPECT_LT(frequency, 0x1p-22);
+    EXPECT_LT(angle, 1e-6);
+  }
+}
+
 class Family : public testing::TestWithParam<std::string> {
  protected:
   const std::filesystem::path folder = Fixture("models/" + GetParam());
@@ -65,7 +89,21 @@ TEST_P(Family, MissesTheToleranceWithAWrongRopeBase) {
   EXPECT_GT(ErrorOf(model, expected), 100 * kTolerance);
 }
 
-TEST_P(Family, StaysCloseInNarrowTypes) {
+TEST_P(Family, LosesLessInBFloat16ThanTransformersAndMoreWithFewerBits) {
+  const auto exact = Score(*Load(folder, kFloat32), tokens);
+  const auto kl = [&](Quantization quantization) {
+    const ExecutorOptions options{.dtype = DType::kBFloat16, .quantization = quantization};
+    return MedianKl(exact, Score(*Load(folder, options), tokens));
+  };
+  const double int8 = kl(Quantization::kInt8);
+  EXPECT_LT(kl(Quantization::kNone), expected.bfloat16_kl);
+  EXPECT_GT(kl(Quantization::kInt4), 10 * int8);
+}
+
+// Without experts or recurrences, errors are small and simply add up.
+using Dense = Family;
+
+TEST_P(Dense, StaysCloseInNarrowTypes) {
   const auto exact = Score(*Load(folder, kFloat32), tokens);
   const auto kl = [&](const ExecutorOptions& options) {
     return MeanKl(exact, Score(*Load(folder, options), tokens));
@@ -80,6 +118,8 @@ TEST_P(Family, StaysCloseInNarrowTypes) {
   EXPECT_GT(int8, 1e-6);
   EXPECT_GT(int4, 10 * int8);
 }
+
+INSTANTIATE_TEST_SUITE_P(Tiny, Dense, testing::Values("llama", "qwen2", "qwen3"), CaseName);
 
 TEST_P(Family, ChunksAndCompanyChangeNoBit) {
   const int length = Count(tokens);
@@ -130,7 +170,103 @@ TEST_P(Family, RunsOnDummyWeightsFromTheConfigAlone) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Tiny, Family, testing::Values("llama", "qwen2", "qwen3"), CaseName);
+INSTANTIATE_TEST_SUITE_P(Tiny, Family,
+                         testing::Values("llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_next",
+                                         "qwen3_5", "qwen3_5_moe", "gpt_oss"),
+                         CaseName);
+
+class Hybrid : public Family {
+ protected:
+  static constexpr int kOther = 64;  // The blocks and the slot of a second sequence.
+
+  BatchEntry Entry(int start, int end, int first_block = 0) const {
+    return ScoringEntry(*executor, tokens, start, end, 5, first_block);
+  }
+
+  std::vector<Sample> Whole(int start, int end) const {
+    return {whole.begin() + start, whole.begin() + end};
+  }
+
+  // The scores of the tokens from `start` on, in the first sequence's blocks.
+  std::vector<Sample> Resume(StateId snapshot, int start, int end) {
+    BatchEntry entry = Entry(start, end);
+    entry.state = {.slot = StateId{1}, .snapshot = snapshot};
+    return executor->Run({.entries = {entry}}).at(0);
+  }
+
+  const std::unique_ptr<Executor> executor = Load(folder);
+  const std::vector<Sample> whole = executor->Run({.entries = {Entry(0, 120, 30)}}).at(0);
+};
+
+TEST_P(Hybrid, ReplayingAcceptedDraftsChangesNoBit) {
+  for (int start = 0, step = 0; start < 100; ++step) {
+    // Two sequences that draft different numbers of tokens, and accept as many.
+    const int committed = 1 + step % 2 * (step % 7);
+    const int accepted = step % 5;
+    const int end = start + committed + accepted;
+    Batch batch;
+    std::vector<StateReplay> replays;
+    for (const auto& [first_block, rejected] : {std::pair{0, step % 3}, {kOther, step % 4}}) {
+      BatchEntry& entry = batch.entries.emplace_back(Entry(start, end, first_block));
+      entry.tokens.insert(entry.tokens.end(), rejected, TokenId{7});
+      entry.tables = Entry(start, end + rejected, first_block).tables;
+      entry.drafts = accepted + rejected;
+      if (accepted > 0) replays.push_back({.slot = entry.state->slot, .rows = accepted});
+    }
+    ASSERT_TRUE(executor->Run(batch) == BatchResult(2, Whole(start, end))) << "from " << start;
+    executor->Replay(replays);
+    start = end;
+  }
+}
+
+TEST_P(Hybrid, SnapshotsResumeWhereTheyWereTaken) {
+  BatchEntry entry = Entry(0, 60);
+  entry.drafts = 10;
+  entry.state->saves = {{2, StateId{2}}, {32, StateId{3}}, {50, StateId{4}}};
+  executor->Run({.entries = {entry}});
+  executor->Replay(std::vector<StateReplay>{{StateId{0}, 8, {{1, StateId{5}}, {8, StateId{6}}}}});
+
+  // The third is used twice, since starting from a snapshot must leave it as it was.
+  for (const auto& [slot, position] :
+       {std::pair{2, 2}, {3, 32}, {4, 50}, {4, 50}, {5, 51}, {6, 58}, {0, 58}}) {
+    EXPECT_TRUE(Resume(StateId{slot}, position, 80) == Whole(position, 80)) << "slot " << slot;
+  }
+  EXPECT_FALSE(Resume(StateId{4}, 51, 80) == Whole(51, 80));
+}
+
+INSTANTIATE_TEST_SUITE_P(Tiny, Hybrid, testing::Values("qwen3_next", "qwen3_5", "qwen3_5_moe"),
+                         CaseName);
+
+using NanToken = Family;
+
+TEST_P(NanToken, ReachesNoOtherRequestAndNoEarlierRow) {
+  constexpr int kRowBytes = 64 * 2;
+  constexpr TokenId kNan{511};  // No prompt has it.
+  const ModelCopy model(GetParam());
+  model.EditTensor(GetParam() == "qwen3_5_moe" ? "model.language_model.embed_tokens.weight"
+                                               : "model.embed_tokens.weight",
+                   [](std::span<char> bytes) { std::ranges::fill(bytes.last(kRowBytes), '\xFF'); });
+  const auto executor = Load(model.path());
+  const auto entry = [&](int start, int end, int first_block) {
+    return ScoringEntry(*executor, tokens, start, end, 5, first_block);
+  };
+  const auto alone = executor->Run({.entries = {entry(0, 60, 30)}}).at(0);
+
+  Batch batch{.entries = {entry(0, 40, 0), entry(0, 40, 64)}};
+  batch.entries[0].tokens[36] = kNan;
+  batch.entries[0].drafts = 4;
+  const BatchResult result = executor->Run(batch);
+  EXPECT_EQ(result[0][39].status, SampleStatus::kNotFinite);
+  EXPECT_TRUE(std::equal(alone.begin(), alone.begin() + 36, result[0].begin()));
+  EXPECT_TRUE(std::equal(alone.begin(), alone.begin() + 40, result[1].begin()));
+  // As a rejected draft, it leaves no trace.
+  EXPECT_TRUE(executor->Run({.entries = {entry(36, 60, 0)}}).at(0) ==
+              std::vector(alone.begin() + 36, alone.end()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Tiny, NanToken,
+                         testing::Values("qwen3_moe", "qwen3_next", "qwen3_5_moe", "gpt_oss"),
+                         CaseName);
 
 TEST(Executor, FillsABatchToItsLimit) {
   const std::vector<TokenId> tokens = ReadExpected("qwen3").tokens;

@@ -1,11 +1,15 @@
 #include "models/harness.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/check.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "checkpoint/safetensors.h"
+#include "models/rope.h"
+#include "ops/cpu/cpu_ops.h"
 
 namespace lockstep::test {
 namespace {
@@ -14,6 +18,25 @@ std::vector<float> ByToken(const Sample& sample) {
   std::vector<float> row(sample.scores.value().top.size());
   for (const auto& [token, value] : sample.scores->top) row.at(ToIndex(token)) = value;
   return row;
+}
+
+std::vector<double> Divergences(const std::vector<Sample>& reference,
+                                const std::vector<Sample>& other) {
+  std::vector<double> divergences;
+  for (std::size_t i = 0; i < reference.size(); ++i) {
+    if (reference[i].scores.value().top.size() == 1) continue;
+    const std::vector<float> p = ByToken(reference[i]);
+    const std::vector<float> q = ByToken(other.at(i));
+    double& sum = divergences.emplace_back();
+    for (std::size_t token = 0; token < p.size(); ++token) {
+      sum += std::exp(double{p[token]}) * (double{p[token]} - q.at(token));
+    }
+  }
+  return divergences;
+}
+
+void KeepLargest(double error, double& largest) {
+  if (error > largest || std::isnan(error)) largest = error;
 }
 
 }  // namespace
@@ -27,6 +50,7 @@ Expected ReadExpected(const std::string& name) {
                     .tokens = tokens("tokens"),
                     .next_token_logprobs = values("next_token_logprobs"),
                     .best_logprobs = values("best_logprobs"),
+                    .bfloat16_kl = file.value("bfloat16_kl", 0.0),
                     .prompt = tokens("prompt"),
                     .reply = tokens("reply")};
   const Json rows = file.value("rows", Json::object());
@@ -65,10 +89,14 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder, ExecutorOpti
 BatchEntry ScoringEntry(const Executor& executor, std::span<const TokenId> tokens, int start,
                         int end, int top, int first_block) {
   BatchEntry entry{.start = start, .tokens = {tokens.begin() + start, tokens.begin() + end}};
-  BlockTable& table = entry.tables.emplace_back();
-  for (int i = 0; i < executor.info().cache.BlocksFor(end); ++i) {
-    table.push_back(BlockId{first_block + i});
+  const CacheLayout& cache = executor.info().cache;
+  for (int group = 0; group < cache.groups(); ++group) {
+    BlockTable& table = entry.tables.emplace_back(cache.FirstVisibleBlock(group, start), kNoBlock);
+    for (int i = Count(table); i < CeilDiv(end, cache.block_size); ++i) {
+      table.push_back(BlockId{first_block + i * cache.groups() + group});
+    }
   }
+  if (cache.state_slots > 0) entry.state = {.slot = StateId{first_block}};
   for (int next = start + 1; next <= end && next < Count(tokens); ++next) {
     entry.samples.push_back({.given = tokens[next], .top_logprobs = top});
   }
@@ -87,8 +115,7 @@ double LargestError(const std::vector<Sample>& samples, const Expected& expected
   CHECK(samples.size() == expected.next_token_logprobs.size(), "{} samples", samples.size());
   double largest = 0;
   const auto compare = [&](double value, double wanted) {
-    const double error = std::abs(value - wanted);
-    if (error > largest || std::isnan(error)) largest = error;
+    KeepLargest(std::abs(value - wanted), largest);
   };
   for (std::size_t i = 0; i < samples.size(); ++i) {
     const TokenScores& scores = samples[i].scores.value();
@@ -104,19 +131,45 @@ double LargestError(const std::vector<Sample>& samples, const Expected& expected
   return largest;
 }
 
-double MeanKl(const std::vector<Sample>& reference, const std::vector<Sample>& other) {
-  double sum = 0;
-  int rows = 0;
-  for (std::size_t i = 0; i < reference.size(); ++i) {
-    if (reference[i].scores.value().top.size() == 1) continue;
-    const std::vector<float> p = ByToken(reference[i]);
-    const std::vector<float> q = ByToken(other.at(i));
-    for (std::size_t token = 0; token < p.size(); ++token) {
-      sum += std::exp(double{p[token]}) * (double{p[token]} - q.at(token));
+std::vector<RopeError> RopeErrors() {
+  const Json file = ReadJsonFile(Fixture("models/expected/rope_angles.json"));
+  const auto positions = file.at("positions").get<std::vector<int>>();
+  const auto ops = cpu::CreateCpuOps({.threads = 1, .isa = cpu::ChooseIsa()});
+  std::vector<RopeError> errors;
+  for (const Json& item : file.at("cases")) {
+    const Config config(item.at("config"), "a RoPE case");
+    RopeSpec rope = ReadRope(config, config.Int("head_dim", 2, 256), 1).spec;
+    const auto frequencies = item.at("frequencies").get<std::vector<float>>();
+    CHECK(frequencies.size() == rope.frequencies.size(), "{} pairs turn", rope.frequencies.size());
+    RopeError& error = errors.emplace_back();
+    for (int i = 0; i < Count(frequencies); ++i) {
+      KeepLargest(std::abs(double{rope.frequencies[i]} / frequencies[i] - 1), error.frequency);
     }
-    ++rows;
+
+    rope.frequencies = frequencies;
+    const auto wanted = item.at("angles").get<std::vector<float>>();
+    const int width = 2 * Count(frequencies);
+    const Buffer buffer = ops->Allocate(wanted.size());
+    const Matrix on_device{buffer.get(), Count(positions), width, width};
+    std::vector<float> angles(wanted.size());
+    ops->RopeAngles(rope, positions, on_device);
+    ops->Download(on_device, angles);
+    for (int i = 0; i < Count(angles); ++i) {
+      KeepLargest(std::abs(angles[i] - wanted[i]), error.angle);
+    }
   }
-  return sum / rows;
+  return errors;
+}
+
+double MeanKl(const std::vector<Sample>& reference, const std::vector<Sample>& other) {
+  const std::vector<double> divergences = Divergences(reference, other);
+  return std::reduce(divergences.begin(), divergences.end()) / Count(divergences);
+}
+
+double MedianKl(const std::vector<Sample>& reference, const std::vector<Sample>& other) {
+  std::vector<double> divergences = Divergences(reference, other);
+  std::ranges::sort(divergences);
+  return divergences.at(divergences.size() / 2);
 }
 
 }  // namespace lockstep::test

@@ -22,6 +22,7 @@ struct Expected {
   std::vector<float> next_token_logprobs;
   std::vector<float> best_logprobs;
   std::map<int, std::vector<float>> rows;  // By position, then by token.
+  double bfloat16_kl = 0;                  // MedianKl of its own run in bfloat16.
   std::vector<TokenId> prompt;
   std::vector<TokenId> reply;
 };
@@ -46,8 +47,8 @@ class ModelCopy {
 // Loads quietly, by default on two threads and with a small cache.
 std::unique_ptr<Executor> Load(const std::filesystem::path& folder, ExecutorOptions options = {});
 
-// Runs tokens [start, end) of a sequence that has the consecutive blocks from `first_block` on, and
-// scores the token after each, with the `top` best.
+// Runs tokens [start, end) of a sequence that has the consecutive blocks from `first_block` on and
+// the state slot of that number, and scores the token after each, with the `top` best.
 BatchEntry ScoringEntry(const Executor& executor, std::span<const TokenId> tokens, int start,
                         int end, int top, int first_block = 0);
 
@@ -57,7 +58,20 @@ std::vector<Sample> Score(Executor& executor, std::span<const TokenId> tokens, i
 // The largest difference from any log-probability that `expected` has; NaN if there is one.
 double LargestError(const std::vector<Sample>& samples, const Expected& expected);
 
+// The largest differences from transformers.
+struct RopeError {
+  double frequency = 0;  // Relative.
+  double angle = 0;      // In a cosine or sine, given its frequencies.
+};
+
+// One for each RoPE setting that it was run on.
+std::vector<RopeError> RopeErrors();
+
 // KL(reference || other) in nats, averaged over the samples that have the whole vocabulary.
 double MeanKl(const std::vector<Sample>& reference, const std::vector<Sample>& other);
+
+// The median of the same. A few positions at which a near tie between experts falls the other way
+// can decide the mean.
+double MedianKl(const std::vector<Sample>& reference, const std::vector<Sample>& other);
 
 }  // namespace lockstep::test

@@ -1,5 +1,6 @@
 // What happens between naming a checkpoint and having an executor.
 
+#include <array>
 #include <cstdlib>
 #include <string>
 
@@ -14,6 +15,7 @@ namespace lockstep::test {
 namespace {
 
 using testing::AllOf;
+using testing::ElementsAre;
 using testing::HasSubstr;
 
 constexpr std::int64_t kGiB = std::int64_t{1} << 30;
@@ -54,8 +56,8 @@ TEST(Start, NamesWhatIsWrongWithAConfig) {
       {R"({"rope_parameters": {"factor": 2}})", R"("rope_parameters.rope_type" is missing)"},
       {R"({"rope_parameters": {"full_attention": {}}})", "for each kind of layer"},
       {R"({"partial_rotary_factor": 0.5})", R"("partial_rotary_factor" is 0.5)"},
-      {R"({"quantization_config": {"quant_method": "awq"}})", R"(quant_method" is "awq")"},
-      {R"({"quantization_config": {"bits": 4}})", R"("quantization_config" is {"bits":4})"},
+      {R"({"rope_parameters": {"rope_type": "default"}})", R"(rope_theta" is missing)"},
+      {R"({"quantization_config": {"quant_method": "hqq"}})", R"(quant_method" is "hqq")"},
       // The config is sound, but not that of these weights.
       {R"({"num_hidden_layers": 3})", "lacks the tensor model.layers.2.input_layernorm.weight"},
       {R"({"tie_word_embeddings": false})", "lacks the tensor lm_head.weight"},
@@ -67,6 +69,90 @@ TEST(Start, NamesWhatIsWrongWithAConfig) {
     EXPECT_THAT(LoadRefusal(ModelCopy("llama", edits)), HasSubstr(message)) << edits;
   }
   EXPECT_THAT(Refusal([] { Load(TempDir().path()); }), HasSubstr("config.json is missing"));
+}
+
+TEST(Start, NamesWhatIsWrongWithExpertsWindowsOrRecurrences) {
+  const std::vector<std::array<const char*, 3>> cases{
+      {"qwen3_moe", R"({"num_experts_per_tok": 7})", "an integer from 1 to 6"},
+      {"qwen3_moe", R"({"num_experts": 5})", "mlp.gate.weight has the shape [6, 64]"},
+      {"qwen3_moe", R"({"mlp_only_layers": []})", "lacks the tensor model.layers.1.mlp.gate."},
+      {"qwen3_next", R"({"linear_num_key_heads": 3})", "must divide the 4 value heads"},
+      {"qwen3_next", R"({"linear_conv_kernel_dim": 3})", "conv1d.weight has the shape"},
+      {"qwen3_next", R"({"num_hidden_layers": 1})", "must have full attention"},
+      {"qwen3_next", R"({"num_hidden_layers": 4})", "must describe all 4 layers"},
+      {"qwen3_5", R"({"rope_scaling": {"partial_rotary_factor": 0.1}})", "here 3 of 32"},
+      {"qwen3_5", R"({"layer_types": "sliding_attention"})", "sliding_attention layers are not"},
+      {"qwen3_5_moe", R"({"text_config": {"hidden_size": 0}})", R"("text_config.hidden_size" is)"},
+      {"qwen3_5_moe", R"({"num_hidden_layers": 3, "head_dim": 16})", "model.language_model.layers"},
+      {"gpt_oss", R"({"sliding_window": 0})", R"("sliding_window" is 0)"},
+      {"gpt_oss", R"({"num_hidden_layers": 3})", "model.layers.3."},
+      {"gpt_oss", "[1]", "--hf-overrides must be a JSON object"},
+      {"gpt_oss", "{", "--hf-overrides is not JSON"},
+  };
+  for (const auto& [name, overrides, message] : cases) {
+    EXPECT_THAT(LoadRefusal(ModelCopy(name), {.hf_overrides = overrides}), HasSubstr(message))
+        << overrides;
+  }
+}
+
+TEST(Start, FindsTheLanguageModelUnderEitherPrefix) {
+  // A config that is nested, for tensors that have lost "language_model." with their vision tower.
+  const ModelCopy model("qwen3_5", R"({"model_type": "qwen3_5", "text_config": {}})");
+  EXPECT_EQ(LoadRefusal(model), "(accepted)");
+}
+
+TEST(Start, GroupsAttentionLayersByWindow) {
+  const auto windows = [](const char* name) {
+    const ModelCopy model("gpt_oss", ReadExpected(name).config_edits);
+    return Load(model.path())->info().cache.windows;
+  };
+  EXPECT_THAT(windows("gpt_oss"), ElementsAre(0, 24));
+  EXPECT_THAT(windows("gpt_oss_uneven"), ElementsAre(0, 24, 24, 24));
+  EXPECT_THAT(windows("gpt_oss_all_sliding"), ElementsAre(0));
+}
+
+// Runs a prompt and then one token at a time, for a few steps.
+void ExpectToGenerate(Executor& executor) {
+  std::vector<TokenId> tokens{TokenId{1}, TokenId{2}, TokenId{3}};
+  for (int start = 0; Count(tokens) < 6; start = Count(tokens) - 1) {
+    BatchEntry entry = ScoringEntry(executor, tokens, start, Count(tokens), 0);
+    entry.first_sampled_row = Count(entry.tokens) - 1;
+    entry.samples = {{.top_logprobs = 2}};
+    const Sample sample = executor.Run({.entries = {entry}}).at(0).at(0);
+    ASSERT_EQ(sample.status, SampleStatus::kOk);
+    EXPECT_GT(sample.scores.value().top.at(0).value, sample.scores->top.at(1).value);
+    tokens.push_back(sample.token);
+  }
+}
+
+TEST(Start, RunsEveryPublishedConfigOnDummyWeights) {
+  const auto configs = ExternalData("configs");
+  if (!configs) GTEST_SKIP() << "set LOCKSTEP_TEST_DATA to run published configs";
+  // One layer of each kind. A key that a family does not read has no effect.
+  std::string overrides =
+      R"({"num_hidden_layers": 2, "full_attention_interval": 2, "layer_types": null)";
+  if (!FullRun()) {
+    overrides +=
+        R"(, "vocab_size": 512, "num_experts": 4, "num_local_experts": 4, "num_experts_per_tok": 2, "hidden_size": 256)";
+  }
+  overrides += "}";
+
+  int count = 0;
+  for (const auto& file : std::filesystem::directory_iterator(*configs)) {
+    const std::string name = file.path().string();
+    if (name.ends_with("hf_quant_config.json")) continue;
+    SCOPED_TRACE(name);
+    const TempDir folder;
+    std::filesystem::copy(name, folder.path() / "config.json");
+    const std::string side = name.substr(0, name.rfind("config.json")) + "hf_quant_config.json";
+    if (std::filesystem::exists(side)) {
+      std::filesystem::copy(side, folder.path() / "hf_quant_config.json");
+    }
+    ExpectToGenerate(*Load(
+        folder.path(), {.dummy_weights = true, .hf_overrides = overrides, .max_batch_tokens = 16}));
+    ++count;
+  }
+  EXPECT_GT(count, 0);
 }
 
 TEST(Start, NamesAnOptionOutOfRange) {
@@ -128,7 +214,8 @@ TEST(Fingerprint, FollowsAllThatCan) {
        std::vector<ExecutorOptions>{{.dtype = DType::kFloat32, .kv_cache_dtype = DType::kBFloat16},
                                     {.kv_cache_dtype = DType::kFloat16},
                                     {.quantization = Quantization::kInt8},
-                                    {.dummy_weights = true}}) {
+                                    {.dummy_weights = true},
+                                    {.hf_overrides = R"({"rms_norm_eps": 1e-5})"}}) {
     EXPECT_NE(FingerprintOf(model, options), plain);
   }
   EXPECT_NE(FingerprintOf(ModelCopy("qwen3", R"({"rms_norm_eps": 1e-5})")), plain);
@@ -147,10 +234,10 @@ TEST(Start, TakesTheDTypeFromTheConfigOrElseTheWeights) {
 }
 
 // A block takes 1 MiB, and a request of the full length 2 GiB.
-constexpr MemoryNeeds kNeeds{.weight_bytes = 7 * kGiB,
-                             .scratch_bytes = kGiB,
-                             .kv = {.layers = 16, .kv_heads = 8, .head_dim = 128},
-                             .positions = 32768};
+const MemoryNeeds kNeeds{.weight_bytes = 7 * kGiB,
+                         .scratch_bytes = kGiB,
+                         .kv = {.layers = 16, .kv_heads = 8, .head_dim = 128},
+                         .positions = 32768};
 
 MemoryPlan Plan(const ExecutorOptions& options, int available_gib) {
   return PlanMemory(kNeeds, options, {.total = 512 * kGiB, .available = available_gib * kGiB});
@@ -161,14 +248,15 @@ std::string PlanRefusal(const ExecutorOptions& options, int available_gib) {
 }
 
 TEST(MemoryPlan, TakesTheFirstSizeThatIsGiven) {
-  EXPECT_EQ(Plan({.blocks = 3000, .kv_cache_bytes = 20 * kGiB}, 100).blocks, 3000);
-  EXPECT_EQ(Plan({.kv_cache_bytes = 20 * kGiB, .memory_utilization = 0.1}, 100).blocks, 20480);
-  EXPECT_EQ(Plan({.memory_utilization = 0.5}, 22).blocks, 3072);
+  EXPECT_EQ(Plan({.blocks = 3000, .kv_cache_bytes = 20 * kGiB}, 100).cache.blocks, 3000);
+  EXPECT_EQ(Plan({.kv_cache_bytes = 20 * kGiB, .memory_utilization = 0.1}, 100).cache.blocks,
+            20480);
+  EXPECT_EQ(Plan({.memory_utilization = 0.5}, 22).cache.blocks, 3072);
 }
 
 TEST(MemoryPlan, LeavesALargeMachineToOthersByDefault) {
-  EXPECT_EQ(Plan({}, 500).blocks, 4 * 2048);
-  EXPECT_EQ(Plan({.max_model_len = 100}, 500).blocks, 4096);
+  EXPECT_EQ(Plan({}, 500).cache.blocks, 4 * 2048);
+  EXPECT_EQ(Plan({.max_model_len = 100}, 500).cache.blocks, 4096);
 }
 
 TEST(MemoryPlan, ShortensOnlyAContextThatWasNotAskedFor) {
@@ -188,6 +276,45 @@ TEST(MemoryPlan, RefusesWhatDoesNotFit) {
   EXPECT_THAT(PlanRefusal({.memory_utilization = 1}, 8), HasSubstr("--max-num-batched-tokens"));
   EXPECT_THAT(PlanRefusal({.kv_cache_bytes = 3 * kGiB}, 10),
               HasSubstr("Lower --kv-cache-memory-bytes to 2147483648"));
+}
+
+TEST(MemoryPlan, CountsOnlyTheBlocksThatAWindowHolds) {
+  MemoryNeeds needs = kNeeds;
+  needs.windows = {0, 128};
+  const MemoryPlan plan = PlanMemory(needs, {.blocks = 109}, {.available = 100 * kGiB});
+  EXPECT_EQ(plan.max_model_len, 1600);  // The window takes nine.
+}
+
+// A slot takes 64 MiB.
+MemoryPlan PlanHybrid(const ExecutorOptions& options, int available_gib) {
+  MemoryNeeds needs = kNeeds;
+  needs.state_bytes = kGiB / 16;
+  return PlanMemory(needs, options, {.available = available_gib * kGiB});
+}
+
+TEST(MemoryPlan, SharesItsBudgetBetweenBlocksAndRecurrentState) {
+  const auto split = [](const ExecutorOptions& options, int available_gib) {
+    const CacheLayout cache = PlanHybrid(options, available_gib).cache;
+    return std::pair(cache.blocks, cache.state_slots);
+  };
+  EXPECT_EQ(Plan({}, 500).cache.state_slots, 0);
+  EXPECT_EQ(split({}, 500), std::pair(8192, 256 + 32));
+  EXPECT_EQ(split({.memory_utilization = 1}, 28), std::pair(8192, 192));
+  EXPECT_EQ(split({.memory_utilization = 1}, 11), std::pair(1536, 24));
+  EXPECT_EQ(split({.max_model_len = 32768, .memory_utilization = 1}, 11), std::pair(2048, 16));
+  EXPECT_EQ(split({.max_num_seqs = 16, .kv_cache_bytes = 10 * kGiB}, 500), std::pair(7168, 48));
+  EXPECT_EQ(split({.blocks = 2944}, 11), std::pair(2944, 2));
+}
+
+TEST(MemoryPlan, AdvisesASizeThatHasRoomForRecurrentState) {
+  constexpr std::int64_t kEnough = 2 * kGiB + kGiB / 8;
+  const auto refusal = [](const ExecutorOptions& options) {
+    return Refusal([&] { PlanHybrid(options, 11); });
+  };
+  EXPECT_THAT(refusal({.max_model_len = 32768, .kv_cache_bytes = kEnough - 1}),
+              HasSubstr("-bytes to " + std::to_string(kEnough)));
+  EXPECT_EQ(refusal({.max_model_len = 32768, .kv_cache_bytes = kEnough}), "(accepted)");
+  EXPECT_THAT(refusal({.blocks = 2945}), HasSubstr("-override to 2944"));
 }
 
 TEST(MemoryPlan, ExceedsTheModelsContextOnlyWithLeave) {

@@ -58,7 +58,11 @@ def compute(model_type: str, module: Any, head_dim: int, rope: dict[str, Any]) -
     cosines, sines = embedding(torch.zeros(1), positions)
     pairs = len(embedding.inv_freq)
     angles = torch.cat([cosines[0, :, :pairs], sines[0, :, :pairs]], dim=1)
-    return {"config": settings, "angles": [round(value, 7) for value in angles.flatten().tolist()]}
+    return {
+        "config": settings,
+        "frequencies": embedding.inv_freq.tolist(),
+        "angles": [round(value, 7) for value in angles.flatten().tolist()],
+    }
 
 
 def main() -> None:

@@ -332,19 +332,25 @@ def write_checkpoint(name: str, family: Family, tokenizer: Any) -> None:
 
 
 def write_expected(name: str, case: str, edits: dict[str, Any]) -> None:
-    """Runs the saved weights, widened to float32, on a random prompt."""
+    """Runs the saved weights on a random prompt in float32, and measures what bfloat16 loses."""
     saved = json.loads((ROOT / name / "config.json").read_text()) | copy.deepcopy(edits)
-    config = AutoConfig.for_model(**saved)
-    model = auto_class(config).from_pretrained(
-        ROOT / name, config=config, dtype=torch.float32, attn_implementation="eager"
-    )
     tokens = torch.randint(TOKENS, (PROMPT_LENGTH,), generator=torch.Generator().manual_seed(0))
-    logprobs = model(tokens[None]).logits[0].log_softmax(-1)
+
+    def run(dtype: torch.dtype) -> Any:
+        config = AutoConfig.for_model(**copy.deepcopy(saved))
+        model = auto_class(config).from_pretrained(
+            ROOT / name, config=config, dtype=dtype, attn_implementation="eager"
+        )
+        return model(tokens[None]).logits[0].float().log_softmax(-1)
+
+    logprobs = run(torch.float32)
+    divergence = (logprobs.exp() * (logprobs - run(torch.bfloat16))).sum(-1)[:-1].median()
     expected = {
         "model": name,
         "config_edits": edits,
         "tokens": tokens.tolist(),
         "next_token_logprobs": rounded(logprobs[:-1].gather(1, tokens[1:, None])[:, 0]),
+        "bfloat16_kl": round(divergence.item(), 7),
         "rows": {position: rounded(logprobs[position]) for position in WHOLE_ROWS},
     }
     write_json(ROOT / "expected" / f"{case}.json", expected, indent=None)

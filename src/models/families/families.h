@@ -1,14 +1,18 @@
 #pragma once
 
 #include "checkpoint/config.h"
-#include "checkpoint/weight_loader.h"
-#include "models/model.h"
+#include "models/blueprint.h"
 
-// Each has a file in this folder, and an entry in models/registry.cc.
+// Each has a file in this folder and an entry in models/registry.cc, and throws ConfigError.
 namespace lockstep {
 
-Model LoadLlama(const Config& config, WeightLoader& loader);
-Model LoadQwen2(const Config& config, WeightLoader& loader);
-Model LoadQwen3(const Config& config, WeightLoader& loader);
+Blueprint DescribeGptOss(const Config& config);
+Blueprint DescribeLlama(const Config& config);
+Blueprint DescribeQwen2(const Config& config);
+Blueprint DescribeQwen3(const Config& config);
+Blueprint DescribeQwen3Moe(const Config& config);
+Blueprint DescribeQwen3Next(const Config& config);
+Blueprint DescribeQwen35(const Config& config);
+Blueprint DescribeQwen35Moe(const Config& config);
 
 }  // namespace lockstep

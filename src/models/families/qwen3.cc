@@ -1,13 +1,11 @@
-#include "models/dense_model.h"
 #include "models/families/families.h"
 
 namespace lockstep {
 
-Model LoadQwen3(const Config& config, WeightLoader& loader) {
+Blueprint DescribeQwen3(const Config& config) {
   const bool bias = config.FindFlag("attention_bias").value_or(false);
-  return LoadDenseModel(
-      config, {.qkv_bias = bias, .out_bias = bias, .qk_norm = true, .default_head_dim = 128},
-      loader);
+  return ReadDenseDecoder(
+      config, {.qkv_bias = bias, .out_bias = bias, .qk_norm = true, .default_head_dim = 128});
 }
 
 }  // namespace lockstep

@@ -1,0 +1,71 @@
+#include "executor/recurrent_state.h"
+
+#include "base/check.h"
+
+namespace lockstep {
+
+RecurrentState::RecurrentState(Ops& ops, const StateShape& shape, int slots, int max_batch_tokens)
+    : ops_(ops),
+      pool_(ops.CreateStatePool(shape, slots)),
+      log_buffer_(ops.Allocate(LogFloats(shape, max_batch_tokens))),
+      log_(Scratch(log_buffer_.get(), LogFloats(shape, max_batch_tokens))
+               .Take(max_batch_tokens, DraftLogWidth(shape))) {}
+
+std::int64_t RecurrentState::LogFloats(const StateShape& shape, int max_batch_tokens) {
+  return max_batch_tokens * Scratch::Width(DraftLogWidth(shape));
+}
+
+void RecurrentState::Describe(std::span<const BatchEntry> entries, ModelInput& input) {
+  input.states.clear();
+  input.drafts.clear();
+  logged_.clear();
+  snapshots_.clear();
+  int first_row = 0;
+  for (const BatchEntry& entry : entries) {
+    const int rows = Count(entry.tokens);
+    CHECK(entry.state.has_value(), "an entry has no recurrent state");
+    CHECK(entry.drafts >= 0 && entry.drafts < rows, "{} of {} rows are drafts", entry.drafts, rows);
+    const StateUse& use = *entry.state;
+    StateSpan span{.first_row = first_row,
+                   .rows = rows,
+                   .drafts = entry.drafts,
+                   .slot = ToIndex(use.slot),
+                   .snapshots = KeepSnapshots(use.saves)};
+    if (entry.start > 0) span.from = ToIndex(use.snapshot.value_or(use.slot));
+    input.states.push_back(span);
+
+    if (entry.drafts > 0) logged_[use.slot] = {Count(input.drafts), entry.drafts};
+    for (int row = rows - entry.drafts; row < rows; ++row) input.drafts.push_back(first_row + row);
+    first_row += rows;
+  }
+}
+
+void RecurrentState::Lend(ModelMemory& memory) const {
+  memory.states = pool_.get();
+  memory.draft_log = log_;
+}
+
+void RecurrentState::Replay(const Model& model, std::span<const StateReplay> replays) {
+  snapshots_.clear();
+  std::vector<StateSpan> spans;
+  spans.reserve(replays.size());
+  for (const StateReplay& replay : replays) {
+    const LoggedDrafts logged = logged_[replay.slot];
+    CHECK(replay.rows > 0 && replay.rows <= logged.rows, "a replay of {} of {} drafts", replay.rows,
+          logged.rows);
+    spans.push_back({.first_row = logged.first_row,
+                     .rows = replay.rows,
+                     .from = ToIndex(replay.slot),
+                     .slot = ToIndex(replay.slot),
+                     .snapshots = KeepSnapshots(replay.saves)});
+  }
+  ReplayDrafts(ops_, model, spans, {.states = pool_.get(), .draft_log = log_});
+}
+
+std::span<const Snapshot> RecurrentState::KeepSnapshots(std::span<const StateSave> saves) {
+  std::vector<Snapshot>& snapshots = snapshots_.emplace_back();
+  for (const StateSave& save : saves) snapshots.push_back({save.rows, ToIndex(save.to)});
+  return snapshots;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,66 @@
+#include "models/blueprint.h"
+
+#include <fmt/core.h>
+
+namespace lockstep {
+namespace {
+
+constexpr int kMaxLayers = 1024;
+constexpr int kMaxVocabulary = 1 << 22;
+constexpr std::string_view kFullAttention = "full_attention";
+
+void RefuseOtherLayers(const Config& config, std::string_view other_layer_type) {
+  const std::string activation = config.FindText("hidden_act").value_or("silu");
+  if (activation != "silu" && activation != "swish") {
+    config.Refuse("hidden_act", "only silu is supported");
+  }
+  if (config.FindFlag("use_sliding_window").value_or(false)) {
+    config.Refuse("use_sliding_window", "sliding-window attention is not supported in this family");
+  }
+  for (const std::string& type : config.FindTexts("layer_types")) {
+    if (type != kFullAttention && (type.empty() || type != other_layer_type)) {
+      config.Refuse("layer_types",
+                    fmt::format("{:.40} layers are not supported in this family", type));
+    }
+  }
+}
+
+}  // namespace
+
+Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits) {
+  RefuseOtherLayers(config, traits.other_layer_type);
+  const int layers = config.Int("num_hidden_layers", 1, kMaxLayers);
+  const int hidden = config.Int("hidden_size", 1, kMaxWidth);
+  const double epsilon = config.FindNumber("rms_norm_eps", 0, 1).value_or(traits.default_epsilon);
+  const NormOptions norm{static_cast<float>(epsilon), traits.zero_centred_norms};
+  AttentionOptions attention{.shape = ReadAttentionShape(config, hidden, traits.default_head_dim),
+                             .qkv_bias = traits.qkv_bias,
+                             .out_bias = traits.out_bias};
+  if (traits.qk_norm) attention.qk_norm = norm;
+  return {.vocab_size = config.Int("vocab_size", 1, kMaxVocabulary),
+          .tied_head = config.FindFlag("tie_word_embeddings").value_or(false),
+          .rope = ReadRope(config, attention.shape.head_dim, traits.default_rotary_share),
+          .layers = std::vector(layers, LayerOptions{hidden, norm, attention})};
+}
+
+Blueprint ReadDenseDecoder(const Config& config, const DecoderTraits& traits, bool mlp_bias) {
+  Blueprint blueprint = ReadDecoder(config, traits);
+  const MlpOptions mlp = ReadMlpOptions(config, mlp_bias);
+  for (LayerOptions& layer : blueprint.layers) layer.feed_forward = mlp;
+  return blueprint;
+}
+
+std::vector<bool> FindFullAttention(const Config& config, int layers, int interval) {
+  // The list may be longer, so that overriding `num_hidden_layers` alone cuts a model short.
+  const std::vector<std::string> types = config.FindTexts("layer_types");
+  if (config.Has("layer_types") && Count(types) < layers) {
+    config.Refuse("layer_types", fmt::format("it must describe all {} layers", layers));
+  }
+  std::vector<bool> full(layers);
+  for (int i = 0; i < layers; ++i) {
+    full[i] = types.empty() ? (i + 1) % interval == 0 : types[i] == kFullAttention;
+  }
+  return full;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/config.h"
+#include "models/layer.h"
+#include "models/rope.h"
+
+// The functions here throw ConfigError.
+namespace lockstep {
+
+// All that a config says about a pre-norm decoder. A family makes one, and LoadModel follows it.
+struct Blueprint {
+  int vocab_size = 0;
+  bool tied_head = false;
+  Rope rope;
+  // At least one has attention. The layers that have a kind of mixer all have the same shape of it,
+  // and those that have a window the same one.
+  std::vector<LayerOptions> layers;
+  // What the names of all tensors but the head's may begin with, the likeliest first.
+  std::vector<std::string> prefixes{"model."};
+  std::vector<std::string> skipped;  // The prefixes of tensors that the model does not need.
+
+  int hidden() const { return layers.front().hidden; }
+};
+
+// What sets a family's attention and norms apart.
+struct DecoderTraits {
+  bool qkv_bias = false;
+  bool out_bias = false;
+  bool qk_norm = false;
+  bool zero_centred_norms = false;
+  double default_epsilon = 1e-6;
+  std::optional<int> default_head_dim;
+  std::optional<double> default_rotary_share;  // If unset, whole heads must rotate.
+  std::string_view other_layer_type;  // What `layer_types` may name besides full attention.
+};
+
+// A decoder with full attention in every layer, whose feed-forward networks remain to be chosen.
+Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits);
+
+// The same, with a dense MLP in every layer.
+Blueprint ReadDenseDecoder(const Config& config, const DecoderTraits& traits,
+                           bool mlp_bias = false);
+
+// For each of `layers`, whether `layer_types` gives it full attention. Without that key, the last
+// of every `interval` has it.
+std::vector<bool> FindFullAttention(const Config& config, int layers, int interval);
+
+}  // namespace lockstep

@@ -1,0 +1,42 @@
+#include <vector>
+
+#include "models/families/families.h"
+
+namespace lockstep {
+namespace {
+
+MoeOptions ReadExperts(const Config& config, int hidden) {
+  const auto number = [&](const char* key, double fallback) {
+    return static_cast<float>(config.FindNumber(key, 0, 1e6).value_or(fallback));
+  };
+  // The config's "hidden_act" says silu, which is not what the model was trained with.
+  MoeOptions moe{
+      .experts = ReadExpertsSpec(config, hidden, "intermediate_size"),
+      .router = "router",
+      .clamped = ClampedSwiGlu{number("swiglu_alpha", 1.702), number("swiglu_limit", 7)}};
+  moe.experts.fusion = ExpertFusion::kInterleaved;
+  moe.experts.has_bias = true;
+  return moe;
+}
+
+}  // namespace
+
+Blueprint DescribeGptOss(const Config& config) {
+  const bool bias = config.FindFlag("attention_bias").value_or(true);
+  Blueprint blueprint = ReadDecoder(config, {.qkv_bias = bias,
+                                             .out_bias = bias,
+                                             .default_epsilon = 1e-5,
+                                             .default_head_dim = 64,
+                                             .other_layer_type = "sliding_attention"});
+  const MoeOptions moe = ReadExperts(config, blueprint.hidden());
+  const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), 2);
+  for (int i = 0; i < Count(full); ++i) {
+    auto& attention = std::get<AttentionOptions>(blueprint.layers[i].mixer);
+    attention.sinks = true;
+    if (!full[i]) attention.window = config.Int("sliding_window", 1, kMaxPositions);
+    blueprint.layers[i].feed_forward = moe;
+  }
+  return blueprint;
+}
+
+}  // namespace lockstep

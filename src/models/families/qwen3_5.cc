@@ -1,0 +1,36 @@
+// Qwen3.5 and Qwen3.6. Their RoPE has three axes for images, on which text has equal positions, so
+// it is the ordinary one here.
+
+#include <algorithm>
+
+#include "models/families/families.h"
+#include "models/families/qwen_parts.h"
+
+namespace lockstep {
+namespace {
+
+Blueprint ReadLanguageModel(const Config& config) {
+  Blueprint blueprint = ReadQwenHybrid(config, DeltaNetLayout::kSeparate);
+  // Tools that strip the vision tower do not all rename what remains.
+  blueprint.prefixes = {"model.", "model.language_model."};
+  if (config.Has("text_config")) std::ranges::reverse(blueprint.prefixes);
+  blueprint.skipped.emplace_back("model.visual.");
+  return blueprint;
+}
+
+}  // namespace
+
+Blueprint DescribeQwen35(const Config& config) {
+  Blueprint blueprint = ReadLanguageModel(config);
+  const MlpOptions mlp = ReadMlpOptions(config, false);
+  for (LayerOptions& layer : blueprint.layers) layer.feed_forward = mlp;
+  return blueprint;
+}
+
+Blueprint DescribeQwen35Moe(const Config& config) {
+  Blueprint blueprint = ReadLanguageModel(config);
+  AddQwenExperts(config, {.shared_expert = true}, blueprint);
+  return blueprint;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,64 @@
+#include "models/moe.h"
+
+#include <array>
+#include <span>
+#include <utility>
+
+#include "models/mlp.h"
+
+namespace lockstep {
+namespace {
+
+template <typename Matrices>
+Expert ToExpert(Matrices from) {
+  const auto part = [](auto& linear) {
+    return Expert::Part{std::move(linear.weight), std::move(linear.bias)};
+  };
+  return {part(from.gate), part(from.up), part(from.down)};
+}
+
+int LogitCount(const MoeWeights& w) { return w.router.outputs() + (w.shared_gate ? 1 : 0); }
+
+}  // namespace
+
+ExpertsSpec ReadExpertsSpec(const Config& config, int hidden, std::string_view width_key) {
+  constexpr int kMaxExperts = 2048;
+  const int count =
+      config.Int(config.Spelling({"num_experts", "num_local_experts"}), 1, kMaxExperts);
+  return {.count = count,
+          .active = config.Int("num_experts_per_tok", 1, count),
+          .hidden = hidden,
+          .width = config.Int(width_key, 1, kMaxWidth)};
+}
+
+MoeWeights LoadMoe(WeightLoader& loader, const std::string& module, const MoeOptions& options) {
+  const ExpertsSpec& spec = options.experts;
+  MoeWeights w{
+      .router = LoadLinear(loader, module + "." + options.router, spec.count, spec.hidden,
+                           spec.has_bias, WeightRole::kRouter),
+      .experts = {
+          .top_k = spec.active, .normalize = options.normalize, .clamped = options.clamped}};
+  for (auto& expert : loader.LoadExperts(module + ".experts", spec)) {
+    w.experts.routed.push_back(ToExpert(std::move(expert)));
+  }
+  if (options.shared_width) {
+    w.shared_gate = LoadLinear(loader, module + ".shared_expert_gate", 1, spec.hidden, false,
+                               WeightRole::kRouter);
+    w.experts.shared = ToExpert(
+        LoadMlp(loader, module + ".shared_expert", spec.hidden, {.width = *options.shared_width}));
+  }
+  return w;
+}
+
+std::int64_t ScratchWidth(const MoeWeights& w) { return Scratch::Width(LogitCount(w)); }
+
+void AddFeedForward(Ops& ops, const MoeWeights& w, Matrix h, Scratch scratch, Matrix x) {
+  const Matrix logits = scratch.Take(h.rows, LogitCount(w));
+  const int routed = w.router.outputs();
+  std::array<Projection, 2> products{w.router.Into(logits.Cols(0, routed))};
+  if (w.shared_gate) products[1] = w.shared_gate->Into(logits.Cols(routed, 1));
+  ops.Linear(h, std::span(products).first(w.shared_gate ? 2 : 1));
+  ops.AddExperts(h, logits, w.experts, x);
+}
+
+}  // namespace lockstep
