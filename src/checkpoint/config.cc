@@ -47,6 +47,25 @@ Config Config::Within(std::string_view key) const {
   return inner;
 }
 
+std::optional<Config> Config::FindSection(std::string_view key) const {
+  if (!Has(key)) return std::nullopt;
+  Config section = Within(key);
+  section.scopes_.resize(1);
+  return section;
+}
+
+std::vector<std::pair<std::string, Config>> Config::FindSections(std::string_view key) const {
+  const std::optional<Config> outer = FindSection(key);
+  if (!outer) return {};
+  const Scope& scope = outer->scopes_.front();
+  std::vector<std::pair<std::string, Config>> sections;
+  for (const auto& [name, value] : scope.object->get_ref<const Json::object_t&>()) {
+    if (!value.is_object()) Refuse(key, "it must hold objects");
+    sections.emplace_back(name, *outer).second.scopes_ = {{&value, scope.prefix + name + "."}};
+  }
+  return sections;
+}
+
 Config Config::Overridden(const Json& overrides) const {
   constexpr const char* kInner = "text_config";
   const Config checked = Config(overrides, "--hf-overrides").Within(kInner);
@@ -72,6 +91,11 @@ std::string_view Config::Spelling(std::initializer_list<std::string_view> keys) 
 }
 
 bool Config::Has(std::string_view key) const { return Find(key).value != nullptr; }
+
+bool Config::IsText(std::string_view key, std::string_view text) const {
+  const Json* value = Find(key).value;
+  return value && value->is_string() && value->get_ref<const std::string&>() == text;
+}
 
 std::optional<bool> Config::FindFlag(std::string_view key) const {
   const Json* value = Find(key).value;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/json_fwd.h"
@@ -26,6 +27,10 @@ class Config {
   // view if there is no such key.
   Config Within(std::string_view key) const;
 
+  // Views of only the object under `key`, and of each object in it by name.
+  std::optional<Config> FindSection(std::string_view key) const;
+  std::vector<std::pair<std::string, Config>> FindSections(std::string_view key) const;
+
   // The document with the keys of `overrides`, as in --hf-overrides; a null removes one. Each
   // replaces a whole value, at the top and in `text_config` if it is there, except `text_config`
   // itself, whose keys are applied one by one. Throws ConfigError unless given an object.
@@ -35,6 +40,8 @@ class Config {
   std::string_view Spelling(std::initializer_list<std::string_view> keys) const;
 
   bool Has(std::string_view key) const;
+  // False for a value of any other type too.
+  bool IsText(std::string_view key, std::string_view text) const;
 
   std::optional<bool> FindFlag(std::string_view key) const;
   std::optional<int> FindInt(std::string_view key, int min, int max) const;

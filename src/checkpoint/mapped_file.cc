@@ -4,11 +4,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdint>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
+#include "base/ids.h"
 
 namespace lockstep {
 
@@ -32,9 +35,13 @@ MappedFile::~MappedFile() {
 }
 
 void MappedFile::Release(std::span<const std::byte> range) const {
-  const std::ptrdiff_t offset = range.data() - data_;
-  const std::ptrdiff_t into_page = offset % sysconf(_SC_PAGESIZE);
-  madvise(data_ + offset - into_page, range.size() + into_page, MADV_DONTNEED);
+  // A fault also maps the neighbours in its page table, which would add up over many tensors.
+  constexpr std::size_t kPageTableSpan = 2 << 20;
+  const std::size_t skew = reinterpret_cast<std::uintptr_t>(data_) % kPageTableSpan;
+  const std::size_t begin = skew + (range.data() - data_);
+  const std::size_t first = std::max(begin / kPageTableSpan * kPageTableSpan, skew) - skew;
+  const std::size_t end = std::min(RoundUp(begin + range.size(), kPageTableSpan) - skew, size_);
+  madvise(data_ + first, end - first, MADV_DONTNEED);
 }
 
 }  // namespace lockstep

@@ -1,13 +1,23 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+#include <set>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "checkpoint/config.h"
+#include "checkpoint/module_patterns.h"
+#include "checkpoint/stored_matrix.h"
 
 namespace lockstep {
 
-// What a checkpoint says about its own quantisation. Cheap to copy.
+// What a checkpoint says about its own quantisation.
+//
+// Published lists of modules are sometimes wrong, so a stored matrix's format follows from its
+// tensors. The config only narrows down the widths and group sizes that their shapes can stand for,
+// and gives the zero convention.
 class QuantizationConfig {
  public:
   // Of a checkpoint that says nothing.
@@ -20,8 +30,42 @@ class QuantizationConfig {
   // As `quant_method` spells it, or empty.
   const std::string& method() const { return method_; }
 
+  // All that it mentions for any module. Group sizes are powers of two.
+  const std::set<int>& integer_bits() const { return integer_bits_; }
+  const std::set<int>& group_sizes() const { return group_sizes_; }
+
+  // Whether it says of all integer modules that their zero points are in the middle, or that none's
+  // are.
+  bool all_symmetric() const { return some_symmetric_ && !some_asymmetric_; }
+  bool all_asymmetric() const { return some_asymmetric_ && !some_symmetric_; }
+
+  // Whether GPTQ's zero points are stored less one.
+  bool gptq_v1() const { return gptq_v1_; }
+
+  // The encoding, without pointers, that it implies for a linear layer. For random weights.
+  std::optional<Encoding> EncodingOf(std::string_view module) const;
+
  private:
+  struct Rule {
+    ModulePatterns modules;
+    std::optional<Encoding> encoding;
+  };
+
+  void ReadAwq(const Config& section);
+  void ReadCompressedTensors(const Config& section);
+  void ReadFp8(const Config& section);
+  void ReadGptq(const Config& section);
+  void ReadModelOpt(const Config& section);
+  void ReadMxfp4(const Config& section);
+  void AddRule(const std::vector<std::string>& patterns, const std::optional<Encoding>& encoding);
+
   std::string method_;
+  std::vector<Rule> rules_;  // The first that matches holds.
+  std::set<int> integer_bits_;
+  std::set<int> group_sizes_;
+  bool some_symmetric_ = false;
+  bool some_asymmetric_ = false;
+  bool gptq_v1_ = true;
 };
 
 }  // namespace lockstep

@@ -159,13 +159,18 @@ std::vector<fs::path> ReadIndex(const fs::path& path) {
 
 }  // namespace
 
-std::vector<StoredTensor> ListTensors(const MappedFile& file) {
+std::string_view WeightFileText(const MappedFile& file) {
   const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()),
                               file.bytes().size());
   if (text.starts_with("version https://git-lfs")) {
     throw ConfigError("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.",
                       file.path().string());
   }
+  return text;
+}
+
+std::vector<StoredTensor> ListTensors(const MappedFile& file) {
+  const std::string_view text = WeightFileText(file);
   try {
     const std::string_view header = FindHeader(text);
     return ReadHeader(header, file.bytes().subspan(kLengthBytes + header.size()));
@@ -190,9 +195,13 @@ std::vector<fs::path> FindWeightFiles(const fs::path& folder) {
     if (extension == ".bin" || extension == ".pth" || extension == ".gguf") others.insert(file);
   }
   if (!shards.empty()) return {shards.begin(), shards.end()};
+  if (const fs::path whole = folder / "pytorch_model.bin"; others.contains(whole)) return {whole};
+  if (const fs::path index = folder / "pytorch_model.bin.index.json"; fs::exists(index, error)) {
+    return ReadIndex(index);
+  }
   if (!others.empty()) {
     throw ConfigError(
-        "{} has {} but no safetensors file, and only that format is read. Use a safetensors copy "
+        "{} has {} but no safetensors file or pytorch_model.bin. Use a safetensors copy "
         "of the model; transformers' save_pretrained() writes one.",
         folder.string(), others.begin()->filename().string());
   }

@@ -10,6 +10,20 @@
 
 namespace lockstep {
 
+// A group that takes in a whole row or column, however long.
+inline constexpr int kWholeGroup = 1 << 30;
+
+inline constexpr Encoding kNvfp4{CodeType::kE2M1, ScaleType::kE4M3, 16};
+inline constexpr Encoding kMxfp4{CodeType::kE2M1, ScaleType::kE8M0, 32};
+
+constexpr CodeType IntegerCodes(int bits) { return bits == 4 ? CodeType::kInt4 : CodeType::kInt8; }
+
+// For a type of 16 or 32 bits.
+constexpr ScaleType ScaleTypeOf(DType dtype) {
+  if (dtype == DType::kFloat32) return ScaleType::kFloat32;
+  return dtype == DType::kFloat16 ? ScaleType::kFloat16 : ScaleType::kBFloat16;
+}
+
 using MatrixConsumer = std::function<void(const HostMatrix&)>;
 using FloatReader = std::function<std::vector<float>()>;
 

@@ -23,8 +23,12 @@ class StoredTensors final : public TensorSource {
     return ClaimAnyExpert(table_, quantization_, module, spec, index);
   }
 
-  FloatReader ClaimFloats(const std::string& name, const Shape& shape) override {
-    return table_.Claim(name).Expect(shape).Floats();
+  FloatReader ClaimFloats(const std::string& name, const Shape& shape, float offset) override {
+    return [read = table_.Claim(name).Expect(shape).Floats(), offset] {
+      std::vector<float> values = read();
+      for (float& value : values) value += offset;
+      return values;
+    };
   }
 
   std::vector<std::int64_t> ReadIntegers(const std::string& name, const Shape& shape) override {

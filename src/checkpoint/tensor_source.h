@@ -65,7 +65,8 @@ class TensorSource {
                                    WeightRole role) = 0;
   virtual StoredExpert ClaimExpert(const std::string& module, const ExpertsSpec& spec,
                                    int index) = 0;
-  virtual FloatReader ClaimFloats(const std::string& name, const Shape& shape) = 0;
+  // `offset` is added to each stored number.
+  virtual FloatReader ClaimFloats(const std::string& name, const Shape& shape, float offset) = 0;
 
   // Claims and reads a tensor of integers or booleans.
   virtual std::vector<std::int64_t> ReadIntegers(const std::string& name, const Shape& shape) = 0;

@@ -8,12 +8,10 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "checkpoint/torch/torch_file.h"
 
 namespace lockstep {
 namespace {
-
-constexpr std::string_view kMismatchRemedy =
-    "Check that config.json and the weights come from the same model.";
 
 std::optional<DType> FindFloatType(std::string_view type) {
   if (type == "BF16") return DType::kBFloat16;
@@ -85,9 +83,12 @@ FloatReader Tensor::Floats() const {
 
 std::vector<std::int64_t> Tensor::ReadIntegers() const {
   Expect({"I64", "I32", "BOOL"}, shape());
-  if (type() == "I64") return WidenIntegers<std::int64_t>(bytes_);
-  return type() == "I32" ? WidenIntegers<std::int32_t>(bytes_)
-                         : WidenIntegers<std::uint8_t>(bytes_);
+  const auto widen = type() == "I64"   ? WidenIntegers<std::int64_t>
+                     : type() == "I32" ? WidenIntegers<std::int32_t>
+                                       : WidenIntegers<std::uint8_t>;
+  std::vector<std::int64_t> values = widen(bytes_);
+  Release();
+  return values;
 }
 
 void Tensor::Refuse(std::string_view complaint) const {
@@ -97,7 +98,8 @@ void Tensor::Refuse(std::string_view complaint) const {
 TensorTable::TensorTable(std::filesystem::path folder) : folder_(std::move(folder)) {
   for (const std::filesystem::path& path : FindWeightFiles(folder_)) {
     const MappedFile& file = files_.emplace_back(path);
-    for (const StoredTensor& tensor : ListTensors(file)) Add(tensor, file);
+    const auto list = path.extension() == ".bin" ? ListTorchTensors : ListTensors;
+    for (const StoredTensor& tensor : list(file)) Add(tensor, file);
   }
 }
 
@@ -106,17 +108,20 @@ bool TensorTable::ContainsPrefix(const std::string& prefix) const {
   return first != entries_.end() && first->first.starts_with(prefix);
 }
 
-Tensor TensorTable::Claim(const std::string& name) {
-  if (const std::optional<Tensor> tensor = ClaimIfPresent(name)) return *tensor;
-  throw ConfigError("The checkpoint in {} lacks the tensor {}. {}", folder_.string(), name,
-                    kMismatchRemedy);
-}
-
-std::optional<Tensor> TensorTable::ClaimIfPresent(const std::string& name) {
+std::optional<Tensor> TensorTable::Find(const std::string& name) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) return std::nullopt;
-  found->second.claimed = true;
   return Tensor(found->second.tensor, *found->second.file);
+}
+
+Tensor TensorTable::Claim(const std::string& name) {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) {
+    throw ConfigError("The checkpoint in {} lacks the tensor {}. {}", folder_.string(), name,
+                      kMismatchRemedy);
+  }
+  found->second.claimed = true;
+  return {found->second.tensor, *found->second.file};
 }
 
 void TensorTable::Waive(const std::string& prefix) {

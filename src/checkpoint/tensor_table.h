@@ -19,6 +19,10 @@
 
 namespace lockstep {
 
+inline constexpr std::string_view kMismatchRemedy =
+    "Check that config.json and the weights come from the same model.";
+inline constexpr std::string_view kDamageRemedy = "Download or quantise the model again.";
+
 // A tensor of a checkpoint, or one slice of it. Cheap to copy; its table must outlive it.
 class Tensor {
  public:
@@ -54,18 +58,21 @@ class Tensor {
   std::span<const std::byte> bytes_;
 };
 
+inline void Release(std::initializer_list<Tensor> tensors) {
+  for (const Tensor& tensor : tensors) tensor.Release();
+}
+
 // The tensors in a folder's weight files by name, and which of them a model has accounted for.
 class TensorTable {
  public:
   // Throws ConfigError.
   explicit TensorTable(std::filesystem::path folder);
 
-  bool Contains(const std::string& name) const { return entries_.contains(name); }
+  std::optional<Tensor> Find(const std::string& name) const;
   bool ContainsPrefix(const std::string& prefix) const;
 
-  // Both account for the tensor. Claim throws a ConfigError that names it if it is missing.
+  // Accounts for the tensor. Throws a ConfigError that names it if it is missing.
   Tensor Claim(const std::string& name);
-  std::optional<Tensor> ClaimIfPresent(const std::string& name);
 
   // As in TensorSource.
   void Waive(const std::string& prefix);

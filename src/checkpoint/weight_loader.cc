@@ -51,17 +51,11 @@ std::vector<LoadedExpert> WeightLoader::LoadExperts(const std::string& module,
 }
 
 Vector WeightLoader::LoadVector(const std::string& name, int size, float offset) {
-  const FloatReader read = source_.ClaimFloats(name, {size});
-  const auto shifted = [&] {
-    std::vector<float> values = read();
-    for (float& value : values) value += offset;
-    return values;
-  };
-  return PlaceVector(size, shifted, 1);
+  return PlaceVector(size, source_.ClaimFloats(name, {size}, offset), 1);
 }
 
 std::vector<float> WeightLoader::ReadFloats(const std::string& name, const Shape& shape) {
-  std::vector<float> values = source_.ClaimFloats(name, shape)();
+  std::vector<float> values = source_.ClaimFloats(name, shape, 0)();
   Observe(std::as_bytes(std::span(values)));
   return values;
 }

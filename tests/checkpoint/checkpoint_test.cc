@@ -105,7 +105,7 @@ TEST_F(Safetensors, AccountsForEveryTensor) {
   folder.Write("model.safetensors", two);
   const auto source = OpenStoredTensors(folder.path());
   EXPECT_EQ(source->PrevailingDType(), DType::kBFloat16);
-  EXPECT_THAT([&] { source->ClaimFloats("c", {2}); }, IsRefusedWith("lacks the tensor c"));
+  EXPECT_THAT([&] { source->ClaimFloats("c", {2}, 0); }, IsRefusedWith("lacks the tensor c"));
   EXPECT_THAT([&] { ReadBytes(*source, "b", 3, 1); },
               IsRefusedWith("b.weight has the shape [1, 3]"));
   EXPECT_EQ(ReadBytes(*source, "b", 1, 3), "bbbbbb");
@@ -119,7 +119,7 @@ TEST_F(Safetensors, ToleratesStoredFrequenciesButNotIntegers) {
   folder.Write("model.safetensors", File(Entry("x.rotary_emb.inv_freq", "F32", "1", 0, 4), "1234"));
   EXPECT_NO_THROW(OpenStoredTensors(folder.path())->CheckAllClaimed());
   folder.Write("model.safetensors", File(Entry("a", "I32", "1", 0, 4), "1234"));
-  EXPECT_THAT([&] { OpenStoredTensors(folder.path())->ClaimFloats("a", {1}); },
+  EXPECT_THAT([&] { OpenStoredTensors(folder.path())->ClaimFloats("a", {1}, 0); },
               IsRefusedWith("tensor a has the type I32"));
 }
 
@@ -155,8 +155,8 @@ TEST_F(Safetensors, NamesTheDamage) {
 
 TEST_F(Safetensors, NamesWhatIsMissingFromAFolder) {
   EXPECT_THAT(Opening(), IsRefusedWith("has no weights"));
-  folder.Write("pytorch_model.bin", "");
-  EXPECT_THAT(Opening(), IsRefusedWith("has pytorch_model.bin but no safetensors"));
+  folder.Write("model.gguf", "");
+  EXPECT_THAT(Opening(), IsRefusedWith("has model.gguf but no safetensors"));
 
   const auto index = [&](const char* text) { folder.Write("model.safetensors.index.json", text); };
   folder.Write("1.safetensors", two);

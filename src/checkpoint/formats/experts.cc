@@ -18,6 +18,9 @@ Part ClaimSeparate(const Module& module, const ExpertsSpec& spec) {
 
 // Here `module.name` is the name of a tensor, or the stem of several.
 StoredMatrix ClaimSlice(const Module& module, const ExpertsSpec& spec, int index) {
+  if (module.table.Find(module.name + "_blocks") || module.table.Find(module.name + "_scales")) {
+    return ClaimMxfp4Slice(module, spec.count, index);
+  }
   const int outputs = module.outputs;
   const int inputs = module.inputs;
   const Tensor all = module.table.Claim(module.name);

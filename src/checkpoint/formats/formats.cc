@@ -3,8 +3,22 @@
 namespace lockstep {
 
 StoredMatrix ClaimAnyFormat(const Module& module) {
-  return FloatMatrix(module.Claim("weight").Expect({module.outputs, module.inputs}), module.outputs,
-                     module.inputs);
+  if (module.Has("qweight") || module.Has("qzeros")) {
+    // The two have the same names. AWQ has a row for each input, and GPTQ packs several in one.
+    const Shape shape = module.Claim("qweight").shape();
+    const bool awq = shape.size() == 2 && shape[0] == module.inputs;
+    return awq ? ClaimAwq(module) : ClaimGptq(module);
+  }
+  if (module.Has("weight_packed")) {
+    return module.Claim("weight_packed").type() == "U8" ? ClaimPackedFp4(module)
+                                                        : ClaimPackedIntegers(module);
+  }
+  const Tensor weight = module.Claim("weight");
+  weight.Expect({"BF16", "F16", "F32", "F8_E4M3", "I8", "U8"}, weight.shape());
+  if (weight.type() == "F8_E4M3") return ClaimFp8(module);
+  if (weight.type() == "I8") return ClaimInt8(module);
+  if (weight.type() == "U8") return ClaimModelOptNvfp4(module);
+  return FloatMatrix(weight.Expect({module.outputs, module.inputs}), module.outputs, module.inputs);
 }
 
 }  // namespace lockstep

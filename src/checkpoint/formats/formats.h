@@ -19,7 +19,7 @@ struct Module {
   int outputs = 0;
   int inputs = 0;
 
-  bool Has(const char* tensor) const { return table.Contains(name + "." + tensor); }
+  bool Has(const char* tensor) const { return table.Find(name + "." + tensor).has_value(); }
   Tensor Claim(const char* tensor) const { return table.Claim(name + "." + tensor); }
 };
 
@@ -29,6 +29,17 @@ StoredMatrix ClaimAnyFormat(const Module& module);
 // From a module of its own, or from its slice of the layer's fused tensors.
 StoredExpert ClaimAnyExpert(TensorTable& table, const QuantizationConfig& quantization,
                             const std::string& experts, const ExpertsSpec& spec, int index);
+
+StoredMatrix ClaimGptq(const Module& module);
+StoredMatrix ClaimAwq(const Module& module);
+StoredMatrix ClaimFp8(const Module& module);
+StoredMatrix ClaimInt8(const Module& module);
+StoredMatrix ClaimPackedIntegers(const Module& module);
+StoredMatrix ClaimPackedFp4(const Module& module);
+StoredMatrix ClaimModelOptNvfp4(const Module& module);
+
+// One of the matrices that are stacked in the tensors NAME_blocks and NAME_scales.
+StoredMatrix ClaimMxfp4Slice(const Module& module, int slices, int index);
 
 // `weight` holds [outputs, inputs] floating-point numbers, or their transpose.
 StoredMatrix FloatMatrix(const Tensor& weight, int outputs, int inputs);

@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "base/ids.h"
+#include "checkpoint/formats/parts.h"
+#include "checkpoint/formats/transpose.h"
+
+namespace lockstep {
+namespace {
+
+// `qzeros` is [groups, outputs / fields of a word].
+std::vector<std::uint8_t> UnpackZeroPoints(const Tensor& qzeros, int outputs, int bits, bool v1) {
+  // Version 1 is version 2 less this in each word, so a zero point of 0 borrows from the next.
+  const std::uint32_t ones = bits == 4 ? 0x11111111 : 0x01010101;
+  const int fields = 32 / bits;
+  const std::size_t groups = qzeros.shape()[0];
+  const std::size_t words = qzeros.shape()[1];
+  std::vector<std::uint8_t> zero_points(outputs * groups);
+  for (std::size_t group = 0; group < groups; ++group) {
+    for (int output = 0; output < outputs; ++output) {
+      const std::uint32_t word = WordAt(qzeros, group * words + output / fields) + (v1 ? ones : 0);
+      zero_points[output * groups + group] = FieldOf(word, output % fields, bits);
+    }
+  }
+  return zero_points;
+}
+
+// Some writers give every module a bias, of zeros where the model has none.
+void ClaimIdleBias(const Module& module) {
+  const std::optional<Tensor> bias = module.table.Find(module.name + ".bias");
+  if (bias && std::ranges::all_of(bias->Floats()(), [](float value) { return value == 0; })) {
+    module.Claim("bias").Expect({module.outputs});
+  }
+}
+
+}  // namespace
+
+StoredMatrix ClaimGptq(const Module& module) {
+  const Tensor qweight = module.Claim("qweight");
+  const Tensor scales = module.Claim("scales");
+  const int bits = ChooseBits(module, qweight, [&](int width) {
+    return Shape{CeilDiv(module.inputs * width, 32), module.outputs};
+  });
+  RequireWholeWords(module, qweight, bits);
+  HostMatrix outline = TransposedOutline(module, bits, scales);
+  const std::int64_t groups = scales.shape()[0];
+  const Tensor qzeros =
+      module.Claim("qzeros").Expect({"I32"}, {groups, CeilDiv(module.outputs * bits, 32)});
+  const auto order = ClaimInputOrder(module, "g_idx", outline.encoding->group_inputs);
+  ClaimIdleBias(module);
+  const bool v1 = module.quantization.gptq_v1();
+  const bool symmetric = module.quantization.all_symmetric();
+  outline.encoding->has_zero_points = !symmetric;
+  outline.encoding->has_input_order = !order.empty();
+
+  return {outline, [=](const MatrixConsumer& consume) {
+            const auto zero_points = UnpackZeroPoints(qzeros, outline.outputs, bits, v1);
+            const int middle = 1 << (bits - 1);
+            if (symmetric && std::ranges::count(zero_points, middle) != std::ssize(zero_points)) {
+              qzeros.Refuse(fmt::format(
+                  "has zero points other than {}. Check \"sym\" and \"checkpoint_format\" in "
+                  "config.json.",
+                  middle));
+            }
+            const auto codes = Transpose<4>(qweight.bytes(), qweight.shape()[0]);
+            const auto by_output = Transpose(scales.bytes(), groups, SizeOf(scales.FloatType()));
+            Release({qweight, qzeros, scales});
+            consume(Filled(outline, {codes.get(), by_output.get(), zero_points, order}));
+          }};
+}
+
+}  // namespace lockstep

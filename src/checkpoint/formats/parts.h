@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <vector>
+
+#include "checkpoint/formats/formats.h"
+
+// What several formats have in common. A function that takes a tensor throws a ConfigError that
+// names it if it does not fit.
+namespace lockstep {
+
+inline std::uint32_t WordAt(const Tensor& tensor, std::size_t index) {
+  std::uint32_t word = 0;
+  std::memcpy(&word, tensor.bytes().data() + index * sizeof word, sizeof word);
+  return word;
+}
+
+// Fields count from the low end.
+constexpr std::uint8_t FieldOf(std::uint32_t word, int field, int bits) {
+  return static_cast<std::uint8_t>(word >> (field * bits) & ((1U << bits) - 1));
+}
+
+// The width among the config's for which `shape_for(bits)` is the shape of `codes`, which are I32.
+int ChooseBits(const Module& module, const Tensor& codes,
+               const std::function<Shape(int bits)>& shape_for);
+
+void RequireWholeWords(const Module& module, const Tensor& codes, int bits);
+
+// The size among the config's that cuts `extent` into `groups`. If there is none, one that does
+// not, for the caller's check of the shape to report.
+int ChooseGroupSize(const Module& module, int extent, std::int64_t groups);
+
+// The matrix without pointers, given floating-point scales for each tensor, output, group or block.
+HostMatrix ScaledOutline(const Module& module, CodeType code_type, const Tensor& scales);
+
+// The same, given scales of [groups, outputs].
+HostMatrix TransposedOutline(const Module& module, int bits, const Tensor& scales);
+
+// Claims the module's tensor `name`, if it has one, which holds the group of each input. Returns
+// Encoding::input_order, or nothing if the inputs are in order already.
+std::vector<std::int32_t> ClaimInputOrder(const Module& module, const char* name, int group_size);
+
+// What a reader lends for an outline. Zero points and order are empty where it has none.
+struct Contents {
+  const std::byte* codes = nullptr;
+  const std::byte* scales = nullptr;
+  std::span<const std::uint8_t> zero_points;
+  std::span<const std::int32_t> input_order;
+};
+
+HostMatrix Filled(HostMatrix outline, const Contents& contents);
+
+// For tensors that are laid out as an Encoding wants them.
+StoredMatrix InPlace(const HostMatrix& outline, const Tensor& codes, const Tensor& scales);
+
+}  // namespace lockstep
