@@ -128,10 +128,12 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
   const MemoryNeeds needs = Survey(architecture.blueprint, sizer, numeric.kv_dtype, options);
   source->CheckAllClaimed();
   const MemoryPlan plan = PlanMemory(needs, options, ops->Memory());
-  LogInfo("Loading {}{} on {}: dtype {}, quantization {}, {} of weights, {} of activations.",
-          architecture.model_type, options.dummy_weights ? " with random weights" : "",
-          ops->Description(), NameOf(dtype), NameOf(numeric.quantization),
-          FormatBytes(needs.weight_bytes), FormatBytes(needs.scratch_bytes));
+  const std::string& method = architecture.quantization.method();
+  LogInfo("Loading {}{}{} on {}: dtype {}, quantization {}, {} of weights, {} of activations.",
+          architecture.model_type, method.empty() ? "" : fmt::format(" ({})", method),
+          options.dummy_weights ? " with random weights" : "", ops->Description(), NameOf(dtype),
+          NameOf(numeric.quantization), FormatBytes(needs.weight_bytes),
+          FormatBytes(needs.scratch_bytes));
   LogCache(needs, plan);
 
   DeviceLoader loader(*ops, *source, numeric.quantization);

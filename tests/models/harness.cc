@@ -14,6 +14,10 @@
 namespace lockstep::test {
 namespace {
 
+std::string BytesOf(const MappedFile& file) {
+  return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
+}
+
 std::vector<float> ByToken(const Sample& sample) {
   std::vector<float> row(sample.scores.value().top.size());
   for (const auto& [token, value] : sample.scores->top) row.at(ToIndex(token)) = value;
@@ -68,7 +72,7 @@ ModelCopy::ModelCopy(const std::string& name, std::string_view config_edits) {
 void ModelCopy::EditTensor(const std::string& name,
                            const std::function<void(std::span<char>)>& edit) const {
   const MappedFile file(path() / "model.safetensors");
-  std::string bytes(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
+  std::string bytes = BytesOf(file);
   bool found = false;
   for (const StoredTensor& tensor : ListTensors(file)) {
     if (tensor.name != name) continue;
@@ -77,6 +81,13 @@ void ModelCopy::EditTensor(const std::string& name,
   }
   CHECK(found, "there is no tensor {}", name);
   folder_.Write("model.safetensors", bytes);
+}
+
+void ModelCopy::RenameTensor(std::string_view name, std::string_view new_name) const {
+  std::string bytes = BytesOf(MappedFile(path() / "model.safetensors"));
+  const std::size_t at = bytes.find(name);
+  CHECK(at != std::string::npos && name.size() == new_name.size(), "{} cannot be renamed", name);
+  folder_.Write("model.safetensors", bytes.replace(at, name.size(), new_name));
 }
 
 std::unique_ptr<Executor> Load(const std::filesystem::path& folder, ExecutorOptions options) {

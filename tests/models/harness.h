@@ -40,6 +40,9 @@ class ModelCopy {
   // Changes a tensor of model.safetensors in place.
   void EditTensor(const std::string& name, const std::function<void(std::span<char>)>& edit) const;
 
+  // The new name must be as long as the old.
+  void RenameTensor(std::string_view name, std::string_view new_name) const;
+
  private:
   TempDir folder_;
 };

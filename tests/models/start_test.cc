@@ -101,6 +101,25 @@ TEST(Start, FindsTheLanguageModelUnderEitherPrefix) {
   EXPECT_EQ(LoadRefusal(model), "(accepted)");
 }
 
+TEST(Start, SkipsAVisionTowerAndADrafterButNothingElse) {
+  const ModelCopy model("qwen3_5_moe");
+  model.RenameTensor("model.visual.merger.norm.weight", "mtp.layers.0.mlp.up_proj.weight");
+  EXPECT_EQ(LoadRefusal(model), "(accepted)");
+  model.RenameTensor("model.visual.pos_embed", "model.speech.pos_embed");
+  EXPECT_THAT(LoadRefusal(model), HasSubstr("model.speech.pos_embed.weight"));
+}
+
+TEST(Start, CountsOnlyTheChosenExpertsAsReadByAToken) {
+  const auto sizes = [](const char* overrides) {
+    return Load(Fixture("models/qwen3_moe"), {.hf_overrides = overrides})->info().weights;
+  };
+  constexpr int kExpertBytes = 3 * 32 * 64 * 2;
+  const WeightSizes three = sizes("");
+  const WeightSizes six = sizes(R"({"num_experts_per_tok": 6})");
+  EXPECT_EQ(six.resident, three.resident);
+  EXPECT_EQ(six.read_per_token - three.read_per_token, 2 * 3 * kExpertBytes);  // In two layers.
+}
+
 TEST(Start, GroupsAttentionLayersByWindow) {
   const auto windows = [](const char* name) {
     const ModelCopy model("gpt_oss", ReadExpected(name).config_edits);
