@@ -1,0 +1,5 @@
+find_package(CLI11 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(engine_bench ${sources})
+target_link_libraries(engine_bench PRIVATE lockstep_engine_harness CLI11::CLI11)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include "engine/served_model.h"
+
+namespace lockstep::bench {
+
+// Times steps of 1 row and of several on random weights of the shape in `folder`, interleaved with
+// measurements of read bandwidth.
+void BenchmarkSteps(const std::filesystem::path& folder, ExecutorOptions options, int rounds);
+
+// Times the replies to a file of chat prompts with and without speculation, in interleaved pairs.
+// Throws Error if any two differ.
+void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::path& prompts,
+                          int rounds);
+
+}  // namespace lockstep::bench
