@@ -147,14 +147,13 @@ void ExpectToGenerate(Executor& executor) {
 TEST(Start, RunsEveryPublishedConfigOnDummyWeights) {
   const auto configs = ExternalData("configs");
   if (!configs) GTEST_SKIP() << "set LOCKSTEP_TEST_DATA to run published configs";
-  // One layer of each kind. A key that a family does not read has no effect.
+  // One layer of each kind. Even so, all of the largest model's experts would take 24 GiB. A key
+  // that a family does not read has no effect.
   std::string overrides =
-      R"({"num_hidden_layers": 2, "full_attention_interval": 2, "layer_types": null)";
-  if (!FullRun()) {
-    overrides +=
-        R"(, "vocab_size": 512, "num_experts": 4, "num_local_experts": 4, "num_experts_per_tok": 2, "hidden_size": 256)";
-  }
-  overrides += "}";
+      R"({"num_hidden_layers": 2, "full_attention_interval": 2, "layer_types": null, )";
+  overrides += FullRun() ? R"("num_experts": 32})"
+                         : R"("num_experts": 4, "num_experts_per_tok": 2, "vocab_size": 512,
+                              "hidden_size": 256})";
 
   int count = 0;
   for (const auto& file : std::filesystem::directory_iterator(*configs)) {
