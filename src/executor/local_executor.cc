@@ -74,7 +74,7 @@ int ChooseBlockSize(int asked) {
 // than after minutes of reading.
 MemoryNeeds Survey(const Blueprint& blueprint, SizingLoader& loader, DType kv_dtype,
                    const ExecutorOptions& options) {
-  const Model outline = LoadModel(blueprint, loader);
+  const Model outline = BuildModel(blueprint, loader);
   KvShape kv = outline.kv;
   kv.block_size = ChooseBlockSize(options.block_size);
   kv.dtype = kv_dtype;
@@ -137,7 +137,7 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
   LogCache(needs, plan);
 
   DeviceLoader loader(*ops, *source, numeric.quantization);
-  Model model = LoadModel(architecture.blueprint, loader);
+  Model model = BuildModel(architecture.blueprint, loader);
   ExecutorInfo info{.vocab_size = model.vocab_size(),
                     .max_model_len = plan.max_model_len,
                     .cache = plan.cache,

@@ -12,7 +12,7 @@
 // The functions here throw ConfigError.
 namespace lockstep {
 
-// All that a config says about a pre-norm decoder. A family makes one, and LoadModel follows it.
+// All that a config says about a pre-norm decoder. A family makes one, and BuildModel follows it.
 struct Blueprint {
   int vocab_size = 0;
   bool tied_head = false;

@@ -54,7 +54,7 @@ int AngleCount(const Model& model) { return 2 * Count(model.rope.spec.frequencie
 
 }  // namespace
 
-Model LoadModel(const Blueprint& blueprint, WeightLoader& loader) {
+Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
   Model model{.rope = blueprint.rope};
   std::vector<LayerOptions> layers = blueprint.layers;
   PlaceAttention(layers, model);

@@ -32,7 +32,7 @@ struct Model {
 };
 
 // Only stores what the loader returns, so that a SizingLoader can stand in. Throws ConfigError.
-Model LoadModel(const Blueprint& blueprint, WeightLoader& loader);
+Model BuildModel(const Blueprint& blueprint, WeightLoader& loader);
 
 // The floats of scratch that Forward takes for each row, at most.
 std::int64_t ScratchWidth(const Model& model);
