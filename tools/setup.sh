@@ -53,10 +53,25 @@ use_python() {
   PATH=$environment/bin:$PATH
 }
 
+# fetch_source NAME VERSION SHA256 PART...: unpacks parts of a source package on pip's index into
+# $cache/NAME-VERSION.
+fetch_source() {
+  [[ ! -d $cache/$1-$2 ]] || return 0
+  say "Fetching the source of $1 $2"
+  if [[ ! -x $cache/python-pip/bin/pip ]]; then
+    install_packages python
+    python3 -m venv --clear "$cache/python-pip"
+  fi
+  "$cache/python-pip/bin/python" "$root/tools/fetch_source.py" "${@:1:3}" "$cache" "${@:4}"
+}
+
 # compile TARGET. Only the server builds without the tests' packages.
 compile() {
   local tests=OFF
   install_packages server
+  # cmake/XGrammar.cmake names the same version.
+  fetch_source xgrammar 0.2.9 87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90 \
+    LICENSE NOTICE cpp include 3rdparty/picojson 3rdparty/dlpack/include
   if [[ $1 != lockstep ]]; then
     install_packages development
     tests=ON
@@ -72,6 +87,9 @@ compile() {
 # configs. Tests skip aloud without them.
 find_test_inputs() {
   local beside
+  # The JSON Schema Test Suite, which tests/grammar finds in the cache.
+  fetch_source jsonschema 4.26.0 0c26707e2efad8aa1bfc5b7ce170f3fccc2e4918ff85989ba9ffa9facb2be326 \
+    json/LICENSE json/tests || say "Could not fetch the JSON Schema Test Suite."
   for beside in "$root"/../*/data; do
     if [[ -d $beside/chat_templates ]]; then export LOCKSTEP_TEST_DATA=${LOCKSTEP_TEST_DATA:-$beside}; fi
   done

@@ -1,0 +1,208 @@
+#include "sampling/grammar/grammar_compiler.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <exception>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include <xgrammar/compiler.h>
+
+#include "base/error.h"
+#include "sampling/grammar/limits.h"
+#include "sampling/grammar/matcher_state.h"
+#include "sampling/grammar/translation.h"
+
+namespace lockstep {
+namespace {
+
+using grammar::CompiledConstraint;
+
+// The library keeps a third of this, for the masks of rules that grammars have in common.
+constexpr std::int64_t kSharedMaskBytes = 3 * (std::int64_t{64} << 20);
+
+std::string CacheKey(const Constraint& constraint) {
+  std::string key = fmt::format("{} {:d}", ToIndex(constraint.kind), constraint.any_whitespace);
+  std::size_t bytes = 0;
+  const auto append = [&](const std::string& part) {
+    bytes += std::max<std::size_t>(part.size(), 1);
+    if (bytes > grammar::kMaxConstraintBytes) {
+      throw Error("It is over {} bytes long.", grammar::kMaxConstraintBytes);
+    }
+    key.append(fmt::format(" {}:", part.size())).append(part);
+  };
+  append(constraint.whitespace_pattern);
+  append(constraint.text);
+  std::ranges::for_each(constraint.choices, append);
+  return key;
+}
+
+// The library opens a message with the time and a place in its source.
+std::string_view WithoutSourcePlace(std::string_view message) {
+  const std::size_t text = message.find(": ", message.find(".cc:"));
+  if (text != std::string_view::npos) message.remove_prefix(text + 2);
+  return message.substr(0, message.find('\n'));
+}
+
+}  // namespace
+
+// Each compile has a thread of its own, so that a request can stop waiting for it. Requests for the
+// same constraint wait for the same compile.
+class GrammarCompiler::Cache {
+ public:
+  Cache(const Tokenizer& tokenizer, int head_size, GrammarCompilerOptions options)
+      : tokenizer_(tokenizer), head_size_(head_size), options_(options) {}
+
+  ~Cache() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return compiles_ == 0; });
+  }
+
+  std::shared_ptr<const CompiledConstraint> Get(const Constraint& constraint) {
+    std::string key = CacheKey(constraint);
+    const auto deadline = std::chrono::steady_clock::now() + options_.timeout;
+    std::unique_lock lock(mutex_);
+    if (!changed_.wait_until(lock, deadline, [&] {
+          return index_.contains(key) || compiles_ < options_.max_compiles;
+        })) {
+      throw Error("Other constraints have kept the compiler busy for {} s. Try again.",
+                  options_.timeout.count());
+    }
+
+    if (const auto known = index_.find(key); known != index_.end()) {
+      recent_.splice(recent_.begin(), recent_, known->second);
+    } else {
+      auto added = std::make_shared<Entry>(Entry{.key = std::move(key)});
+      std::thread([this, added, constraint] { Fill(*added, constraint); }).detach();
+      ++compiles_;
+      recent_.push_front(added);
+      index_[added->key] = recent_.begin();
+    }
+    const std::shared_ptr<const Entry> entry = recent_.front();
+    if (!changed_.wait_until(lock, deadline, [&] { return entry->done; })) {
+      throw Error("It takes over {} s to compile. Make it smaller.", options_.timeout.count());
+    }
+    if (entry->compiled == nullptr) throw Error("{}", entry->error);
+    return entry->compiled;
+  }
+
+ private:
+  struct Entry {
+    std::string key;
+    bool done = false;
+    std::shared_ptr<const CompiledConstraint> compiled;
+    std::string error;
+  };
+  using Entries = std::list<std::shared_ptr<Entry>>;
+
+  xgrammar::GrammarCompiler& Library() {
+    const std::lock_guard lock(library_mutex_);
+    if (!library_) {
+      const Vocabulary& vocabulary = tokenizer_.vocabulary();
+      std::vector<std::string> bytes(std::min(vocabulary.size(), head_size_));
+      for (int index = 0; index < Count(bytes); ++index) {
+        if (!vocabulary.IsSpecial(TokenId{index})) bytes[index] = vocabulary.Bytes(TokenId{index});
+      }
+      const xgrammar::TokenizerInfo info(bytes, xgrammar::VocabType::RAW, head_size_,
+                                         std::vector<std::int32_t>());
+      // With more threads it aborts when memory runs out, rather than throw.
+      library_.emplace(info, /*max_threads=*/1, /*cache_enabled=*/true, kSharedMaskBytes,
+                       /*enable_dynamic_compilation=*/true);
+    }
+    return *library_;
+  }
+
+  std::shared_ptr<const CompiledConstraint> Compile(const Constraint& constraint) {
+    grammar::Translation translation = grammar::Translate(constraint, tokenizer_.vocabulary());
+    std::erase_if(translation.markers,
+                  [this](TokenId token) { return ToIndex(token) >= head_size_; });
+    try {
+      const xgrammar::CompiledGrammar compiled = Library().CompileGrammar(translation.ebnf);
+      return std::make_shared<const CompiledConstraint>(
+          CompiledConstraint{tokenizer_, head_size_, compiled, xgrammar::GrammarMatcher(compiled),
+                             std::move(translation.markers)});
+    } catch (const std::exception& error) {
+      throw Error("{}", WithoutSourcePlace(error.what()));
+    }
+  }
+
+  void Fill(Entry& entry, const Constraint& constraint) {
+    std::shared_ptr<const CompiledConstraint> compiled;
+    std::string error;
+    try {
+      compiled = Compile(constraint);
+    } catch (const std::exception& failure) {
+      error = failure.what();
+    }
+    std::unique_lock lock(mutex_);
+    entry.compiled = std::move(compiled);
+    entry.error = std::move(error);
+    entry.done = true;
+    if (entry.compiled == nullptr) Forget(entry);
+    changed_.notify_all();
+
+    Evict(lock);
+    --compiles_;
+    changed_.notify_all();
+  }
+
+  // A grammar grows as its masks are computed, so all are measured afresh, outside the lock.
+  void Evict(std::unique_lock<std::mutex>& lock) {
+    std::vector<std::shared_ptr<Entry>> entries(recent_.begin(), recent_.end());
+    std::erase_if(entries, [](const std::shared_ptr<Entry>& entry) { return !entry->done; });
+    lock.unlock();
+    int kept = 0;
+    for (std::size_t bytes = 0; kept < std::min(Count(entries), options_.cache_entries); ++kept) {
+      bytes += entries[kept]->key.size() + entries[kept]->compiled->grammar.MemorySizeBytes();
+      if (bytes > options_.cache_bytes) break;
+    }
+    lock.lock();
+    for (int index = kept; index < Count(entries); ++index) Forget(*entries[index]);
+  }
+
+  // The caller shares ownership of `entry`.
+  void Forget(const Entry& entry) {
+    const auto known = index_.find(entry.key);
+    if (known == index_.end() || known->second->get() != &entry) return;
+    recent_.erase(known->second);
+    index_.erase(known);
+  }
+
+  const Tokenizer& tokenizer_;
+  const int head_size_;
+  const GrammarCompilerOptions options_;
+
+  std::mutex library_mutex_;
+  std::optional<xgrammar::GrammarCompiler> library_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Entries recent_;  // The most recently used first.
+  std::unordered_map<std::string_view, Entries::iterator> index_;
+  int compiles_ = 0;
+};
+
+GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int head_size,
+                                 GrammarCompilerOptions options)
+    : cache_(std::make_unique<Cache>(tokenizer, head_size, options)) {}
+
+GrammarCompiler::~GrammarCompiler() = default;
+
+std::unique_ptr<GrammarState> GrammarCompiler::Start(const Constraint& constraint,
+                                                     std::span<const TokenId> stop_tokens) const {
+  try {
+    return grammar::StartMatcher(cache_->Get(constraint), stop_tokens);
+  } catch (const Error& error) {
+    throw RequestError(constraint.field, "The constraint in '{}' cannot be enforced. {}",
+                       constraint.field, error.what());
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,66 @@
+"""Unpacks folders of a source package from pip's configured index, after checking its SHA-256.
+
+`pip download` would run the package's build back end to learn its metadata, so pip is asked only
+where the archive is.
+"""
+
+import argparse
+import hashlib
+import io
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+import urllib.request
+from pathlib import Path
+
+
+def locate(name: str, version: str) -> str:
+    listing = subprocess.run(
+        [sys.executable, "-m", "pip", "index", "versions", "-vv", "--no-binary=:all:", name],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    archive = re.escape(f"/{name}-{version}.tar.gz")
+    link = re.search(rf"Found link (\S+{archive})", listing.stdout)
+    if link is None:
+        sys.exit(f"pip finds no source package of {name} {version}.\n{listing.stderr}")
+    return link[1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name")
+    parser.add_argument("version")
+    parser.add_argument("sha256")
+    parser.add_argument("cache", type=Path, help="the folder that receives NAME-VERSION")
+    parser.add_argument("parts", nargs="+", help="the files and folders to keep")
+    arguments = parser.parse_args()
+    top = f"{arguments.name}-{arguments.version}"
+
+    with urllib.request.urlopen(locate(arguments.name, arguments.version), timeout=180) as reply:
+        content = reply.read()
+    digest = hashlib.sha256(content).hexdigest()
+    if digest != arguments.sha256:
+        sys.exit(f"{top}.tar.gz has the SHA-256 {digest}, not the pinned {arguments.sha256}.")
+
+    # The folder appears whole or not at all.
+    arguments.cache.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=arguments.cache) as staging,
+        tarfile.open(fileobj=io.BytesIO(content)) as archive,
+    ):
+        wanted = [
+            member
+            for member in archive
+            if member.isfile()
+            and any(Path(member.name).is_relative_to(Path(top, part)) for part in arguments.parts)
+        ]
+        archive.extractall(staging, wanted)
+        Path(staging, top).rename(arguments.cache / top)
+
+
+if __name__ == "__main__":
+    main()
