@@ -166,13 +166,17 @@ TEST_P(EachStorage, ValuesOfEveryMagnitudeFollowTheRecipe) {
 }
 
 TEST(Linear, ExtremeCodesDoNotSaturate) {
-  Grid x(4, 64);
-  for (int col = 0; col < x.cols; ++col) {
-    x(0, col) = 127;
-    x(1, col) = -127;
-    x(2, col) = col % 2 == 0 ? 127 : -127;
-    x(3, col) = -x(2, col);
-  }
+  // For 8-bit weights, the two codes of a pair add up to 128 at most.
+  const auto extremes = [](CodeType type) {
+    Grid x(4, 64);
+    for (int col = 0; col < x.cols; ++col) {
+      x(0, col) = type == CodeType::kInt8 ? 127 * (col % 4 / 2 == col % 2) : 127;
+      x(1, col) = -x(0, col);
+      x(2, col) = col % 2 == 0 ? 127 : -127;
+      x(3, col) = -x(2, col);
+    }
+    return x;
+  };
   struct Pattern {
     CodeType type;
     std::array<std::uint8_t, 2> bytes;
@@ -192,10 +196,12 @@ TEST(Linear, ExtremeCodesDoNotSaturate) {
     source.scales = {127, 127};
     for (int i = 0; i < Count(source.data); ++i) source.data[i] = bytes.at(i % 2);
     for (int i = 0; i < 64; ++i) source.values(0, i) = values.at(i % 2);
+    const Grid x = extremes(type);
     OnEveryBackend([&](LinearOps& ops) {
       EXPECT_EQ(Difference(Multiply(ops, x, *source.Load(ops)), ExactProduct(x, source.values)),
                 "");
     });
+    ExpectTheRecipe(source, extremes(CodeType::kInt4), {4}, 1);  // Pairs of 64 and 64.
   }
 }
 

@@ -51,15 +51,15 @@ struct IntegerMethod {
     float scale;
     float negated_sum;  // Of the codes.
     std::uint32_t start;
-    std::int8_t codes[Dot::kTerms * kBlock];
+    std::int8_t codes[kBlock];
   };
 
   template <int kCount>
   static void PrepareRun(const float* x, Run& run) {
     using Four = typename Lanes<16>::Ints;
     std::int32_t codes[kCount];
-    run.scale = RoundToInt8<kCount>(x, codes);
-    Dot::template Arrange<kCount>(codes, run.codes);
+    run.scale = RoundToInt8 < kCount, kFormat == Format::kInt8 > (x, codes);
+    for (int i = 0; i < kCount; ++i) run.codes[i] = static_cast<std::int8_t>(codes[i]);
     Four lanes{};
     for (int i = 0; i < kCount; i += 4) lanes += Load<Four>(codes + i);
     const std::int32_t sums[] = {lanes[0], lanes[1], lanes[2], lanes[3]};
@@ -102,17 +102,10 @@ struct IntegerMethod {
         w[v] = Codes(step, quad, v);
         Pin(w[v]);
       }
-      const auto add = [&](const std::int8_t* term) {
-        ForEachSum<Cpu, kRows>([&](int r, int v) {
-          dots[r][v] = Dot::Add(dots[r][v], w[v], term + r * kRunBytes);
-          Pin(dots[r][v]);
-        });
-      };
-      add(x + 4 * quad);
-      if constexpr (Dot::kTerms == 2) {
-        LOCKSTEP_UNROLLED for (int v = 0; v < kVectors; ++v) w[v] = Dot::Shift(w[v]);
-        add(x + 4 * quad + kBlock);
-      }
+      ForEachSum<Cpu, kRows>([&](int r, int v) {
+        dots[r][v] = Dot::Add(dots[r][v], w[v], x + 4 * quad + r * kRunBytes);
+        Pin(dots[r][v]);
+      });
     }
   }
 

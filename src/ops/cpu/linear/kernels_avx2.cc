@@ -32,8 +32,19 @@ struct Avx2 : Lanes<32> {
   }
 };
 
+// With the ones in a register, six rows' sums would not fit. GCC puts them there, and shuffles the
+// sums from one register to the next.
+struct Avx2PairDot : PairDot<Avx2> {
+  static Bits Add(Bits sum, Bits w, const std::int8_t* x) {
+    static constexpr Avx2::Words kOnes = Avx2::Words{} + 1;
+    Bits products = Avx2::MaddBytes(w, Four<Avx2>(x));
+    asm("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "+x"(products) : "m"(kOnes));
+    return sum;
+  }
+};
+
 }  // namespace
 
-Kernels Avx2Kernels() { return KernelsOf<Avx2, WordDot<Avx2>, NibbleDot<Avx2>>(); }
+Kernels Avx2Kernels() { return KernelsOf<Avx2, Avx2PairDot, NibbleDot<Avx2>>(); }
 
 }  // namespace lockstep::cpu

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "ops/dtype.h"
 
@@ -15,8 +16,9 @@ namespace {
 using Floats = float __attribute__((vector_size(16)));
 using Ints = std::int32_t __attribute__((vector_size(16)));
 
-constexpr std::uint16_t kNan = 0x7FFF;  // As a float16 and as a bfloat16.
-constexpr float kRounder = 0x1.8p23F;   // Adding it leaves no bits for a fraction.
+constexpr std::uint16_t kNan = 0x7FFF;       // As a float16 and as a bfloat16.
+constexpr std::uint16_t kInfinity = 0x7C00;  // As a float16.
+constexpr float kRounder = 0x1.8p23F;        // Adding it leaves no bits for a fraction.
 constexpr float kNegligible = 0x1p-100F;
 
 Floats Load(const float* values) {
@@ -74,9 +76,27 @@ Ints RoundToE4M3(Floats values) {
 std::uint16_t QuantizeToInt8(std::span<const float, 32> weights, std::uint8_t* codes) {
   const float largest = std::abs(Extreme(weights));
   if (std::isnan(largest)) return kNan;
-  std::uint16_t scale = FloatToFloat16(largest / 127);
+  std::uint16_t finest = FloatToFloat16(largest / 127);
   // A denormal scale may have been rounded down by far.
-  if (Float16ToFloat(scale) * 127.25F < largest) ++scale;
+  if (Float16ToFloat(finest) * 127.25F < largest) ++finest;
+
+  // A scale that is a percent or so larger rounds every weight afresh, and often with better luck.
+  std::uint16_t scale = finest;
+  float least_error = std::numeric_limits<float>::infinity();
+  for (int trial = finest; finest > 0 && trial <= finest + 30 && trial < kInfinity; trial += 10) {
+    const float step = Float16ToFloat(trial);
+    const float per_step = 1 / step;
+    Floats errors{};
+    for (int i = 0; i < 32; i += 4) {
+      const Floats steps = Load(&weights[i]) * per_step;
+      const Floats error = steps - ((steps + kRounder) - kRounder);
+      errors += error * error;
+    }
+    const float error = Sum(errors) * step * step;
+    scale = error < least_error ? trial : scale;
+    least_error = std::min(error, least_error);
+  }
+
   const float inverse = scale == 0 ? 0 : 1 / Float16ToFloat(scale);
   Encode(weights.data(), codes,
          [&](Floats w) { return std::bit_cast<Ints>(w * inverse + kRounder) + 128; });

@@ -19,17 +19,27 @@ inline float RoundToBFloat16(float value) {
   return __builtin_bit_cast(float, (bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC00000 : flushed);
 }
 
+inline std::int32_t MagnitudeBits(float x) {
+  return __builtin_bit_cast(std::int32_t, x) & 0x7FFFFFFF;
+}
+
 // Rounds a run of activations to codes from -127 to 127 and returns their scale, which is not
 // finite if one of them is not. A run that stays below 2^-100 becomes zeros.
-template <int kCount>
+//
+// With `kPairs`, the sum of each pair of codes also stays within 128. Then no two products with
+// 8-bit weights can saturate vpmaddubsw, which is a quarter faster than widening to 16 bits.
+template <int kCount, bool kPairs>
 float RoundToInt8(const float* __restrict x, std::int32_t* __restrict codes) {
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves no bits for a fraction.
-  std::int32_t bits = 0;                 // As integers, NaN is the largest magnitude.
+  constexpr float kRounder = 0x1.8p23F;       // Adding it leaves no bits for a fraction.
+  constexpr float kPairShare = 127 / 127.9F;  // Rounding adds at most 1 to a pair.
+  std::int32_t bits = 0;                      // As integers, NaN is the largest magnitude.
+  const auto cover = [&](float value) {
+    bits = MagnitudeBits(value) > bits ? MagnitudeBits(value) : bits;
+  };
 #pragma GCC unroll 1
-  for (int i = 0; i < kCount; ++i) {
-    const std::int32_t magnitude = __builtin_bit_cast(std::int32_t, x[i]) & 0x7FFFFFFF;
-    bits = magnitude > bits ? magnitude : bits;
-  }
+  for (int i = 0; i < kCount; ++i) cover(x[i]);
+#pragma GCC unroll 1
+  for (int i = 0; kPairs && i < kCount; i += 2) cover((x[i] + x[i + 1]) * kPairShare);
   const auto largest = __builtin_bit_cast(float, bits);
   const std::uint32_t keep = bits >= (127 - 100) << 23 && bits < 0x7F800000 ? ~0U : 0;
   const float inverse = 127 / largest;

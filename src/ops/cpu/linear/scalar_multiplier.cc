@@ -61,6 +61,11 @@ float IntegerRecipe(const Layout& layout, const DecodedRow& w, const std::int32_
   });
 }
 
+template <int kCount>
+auto RoundingFor(Format format) {
+  return format == Format::kInt8 ? RoundToInt8<kCount, true> : RoundToInt8<kCount, false>;
+}
+
 class ScalarMultiplier final : public Multiplier {
  public:
   ScalarMultiplier(ThreadPool& pool, bool narrow)
@@ -91,13 +96,13 @@ class ScalarMultiplier final : public Multiplier {
     const std::ptrdiff_t first = std::ptrdiff_t{row} * layout.inputs;
     weight.Arrange(x.Row(row), &x_[first]);
     if (!narrow_ || layout.format < Format::kBFloat16) return;
+    const auto round = layout.run == kBlock ? RoundingFor<kBlock>(layout.format)
+                                            : RoundingFor<kBlock / 2>(layout.format);
     for (std::ptrdiff_t i = first; i < first + layout.inputs; i += layout.run) {
       if (layout.format < Format::kInt8) {
         std::transform(&x_[i], &x_[i] + layout.run, &x_[i], RoundToBFloat16);
       } else {
-        scales_[i / layout.run] = layout.run == kBlock
-                                      ? RoundToInt8<kBlock>(&x_[i], &codes_[i])
-                                      : RoundToInt8<kBlock / 2>(&x_[i], &codes_[i]);
+        scales_[i / layout.run] = round(&x_[i], &codes_[i]);
       }
     }
   }
