@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <map>
 #include <set>
@@ -36,12 +37,28 @@ std::vector<std::string> Split(std::string text, char separator) {
   return pieces;
 }
 
+constexpr auto kShortNames = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"-O", "--optimization-level"},
+    {"-ac", "--attention-config"},
+    {"-asc", "--api-server-count"},
+    {"-cc", "--compilation-config"},
+    {"-dp", "--data-parallel-size"},
+    {"-ep", "--enable-expert-parallel"},
+    {"-pp", "--pipeline-parallel-size"},
+    {"-q", "--quantization"},
+    {"-sc", "--speculative-config"},
+    {"-tp", "--tensor-parallel-size"},
+});
+
 std::optional<Flag> ReadFlag(const std::string& argument) {
   Flag flag{argument};
   flag.value = SplitOff(flag.name, '=');
   flag.keys = SplitOff(flag.name, '.');
-  if (flag.name == "-q") flag.name = "--quantization";
-  if (flag.name == "-sc") flag.name = "--speculative-config";
+  if (flag.name.size() == 3 && flag.name.starts_with("-O"))
+    flag = {.name = "-O", .value = flag.name.substr(2)};
+  for (const auto& [abbreviation, name] : kShortNames) {
+    if (flag.name == abbreviation) flag.name = name;
+  }
   if (!flag.name.starts_with("--")) return std::nullopt;
   std::ranges::replace(flag.name, '_', '-');
   return flag;

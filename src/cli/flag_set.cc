@@ -1,6 +1,7 @@
 #include "cli/flag_set.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
@@ -32,6 +33,36 @@ std::function<void(const Value&)> Naming(std::string name, std::function<void(co
       throw ConfigError("{}{}", named ? "" : name + ": ", error.what());
     }
   };
+}
+
+// Levenshtein's.
+std::size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+// The name that `typed` misspells or cuts short, or an empty one.
+std::string Nearest(const std::string& typed, const std::vector<std::string>& names) {
+  constexpr std::size_t kMaxEdits = 3;
+  std::string nearest;
+  std::size_t least = std::min(kMaxEdits, typed.size() / 3) + 1;
+  for (const std::string& name : names) {
+    if (typed.size() > name.size() + kMaxEdits) continue;
+    const std::size_t edits = EditDistance(typed, name);
+    if (edits < least || (nearest.empty() && typed.size() > 4 && name.starts_with(typed))) {
+      least = std::min(least, edits);
+      nearest = name;
+    }
+  }
+  return nearest;
 }
 
 }  // namespace
@@ -95,7 +126,20 @@ bool FlagSet::Parse(const std::vector<std::string>& arguments) {
   if (extras.empty()) return true;
   const std::string& extra = extras.front();
   if (!extra.starts_with('-')) throw ConfigError("Unexpected argument \"{}\". {}", extra, advice);
-  throw ConfigError("Unknown flag {}. {}", extra.substr(0, extra.find('=')), advice);
+  RefuseUnknown(extra.substr(0, extra.find('=')), advice);
+}
+
+void FlagSet::RefuseUnknown(const std::string& name, const std::string& advice) const {
+  if (const auto refusal = refusals_.find(name); refusal != refusals_.end()) {
+    throw ConfigError("{} is not supported. {}", name, refusal->second);
+  }
+  std::vector<std::string> names;
+  for (const CLI::Option* option : std::as_const(*app_).get_options()) {
+    for (const std::string& known : option->get_lnames()) names.push_back("--" + known);
+  }
+  const std::string nearest = Nearest(name, names);
+  throw ConfigError("Unknown flag {}. {}", name,
+                    nearest.empty() ? advice : fmt::format("Did you mean {}?", nearest));
 }
 
 }  // namespace lockstep

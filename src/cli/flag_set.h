@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -23,7 +24,7 @@ class FlagSet {
   FlagSet(const std::string& command, const std::string& description);
   ~FlagSet();
 
-  // The heading in the help for the flags that follow.
+  // The heading in the help for the flags that follow. An empty one hides them.
   void Group(std::string heading) { heading_ = std::move(heading); }
 
   // A name without dashes is that of a positional argument. `type` stands for the value in the
@@ -37,12 +38,18 @@ class FlagSet {
   // --name alone.
   void Switch(const std::string& name, const std::string& help, std::function<void()> read);
 
+  // --name stops the start with `advice`, whatever follows it.
+  void Refuse(const std::string& name, std::string advice) { refusals_[name] = std::move(advice); }
+
   // Returns false if it printed the help instead. Throws ConfigError.
   bool Parse(const std::vector<std::string>& arguments);
 
  private:
+  [[noreturn]] void RefuseUnknown(const std::string& name, const std::string& advice) const;
+
   std::unique_ptr<CLI::App> app_;
   std::string heading_;
+  std::map<std::string, std::string> refusals_;
 };
 
 }  // namespace lockstep

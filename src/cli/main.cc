@@ -26,7 +26,8 @@ Usage:
 
 void Run(const std::string& command, const std::vector<std::string>& arguments) {
   if (command == "serve") {
-    if (const auto options = ParseServeFlags(arguments)) Serve(*options);
+    FlagSet flags("lockstep serve", "Serves a model through the OpenAI API.");
+    if (const auto options = ParseServeFlags(flags, arguments)) Serve(*options);
   } else if (command == "--version" || command == "-v") {
     fmt::print("lockstep {}\n", LOCKSTEP_VERSION);
   } else if (command == "--help" || command == "-h") {

@@ -1,9 +1,8 @@
 #include "cli/serve_flags.h"
 
 #include <algorithm>
-#include <charconv>
+#include <array>
 #include <filesystem>
-#include <limits>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -14,29 +13,15 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "cli/arguments.h"
-#include "cli/flag_set.h"
+#include "cli/flag_values.h"
+#include "cli/foreign_flags.h"
 
 namespace lockstep {
 namespace {
 
 constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
-constexpr int kMaxInt = std::numeric_limits<int>::max();
 
 using Text = const std::string&;
-
-template <typename Number>
-std::optional<Number> ParseNumber(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
-int ReadInt(Text text, int least, int most = kMaxInt) {
-  const auto number = ParseNumber<int>(text);
-  if (number && *number >= least && *number <= most) return *number;
-  throw Error("\"{}\" is not a whole number from {} to {}.", text, least, most);
-}
 
 std::int64_t ReadSize(Text text, std::int64_t most) {
   const auto size = ParseSize(text);
@@ -88,6 +73,17 @@ void ReadGenerationConfig(Text text, GenerationConfigOptions& options) {
   options.folder = text;
 }
 
+void ReadQuantization(Text text, ModelOptions& model) {
+  constexpr auto kStoredFormats = std::to_array<std::string_view>(
+      {"awq", "awq_marlin", "compressed-tensors", "fp8", "gptq", "gptq_marlin", "modelopt",
+       "modelopt_fp4", "moe_wna16", "mxfp4"});
+  if (std::ranges::count(kStoredFormats, text) > 0) model.stored_format = text;
+  if (model.stored_format && text != "fp8") return;
+  model.executor.quantization = ReadChoice<Quantization>(
+      text,
+      {{"int8", Quantization::kInt8}, {"int4", Quantization::kInt4}, {"fp8", Quantization::kFp8}});
+}
+
 Seconds ReadStatsInterval() {
   const std::string text = GetEnv("VLLM_LOG_STATS_INTERVAL").value_or("10");
   const auto seconds = ParseNumber<double>(text);
@@ -114,10 +110,10 @@ void AddModelFlags(FlagSet& flags, ModelOptions& model) {
         model.executor.dummy_weights =
             ReadChoice<bool>(text, {{"auto", false}, {"safetensors", false}, {"dummy", true}});
       });
-  flags.Toggle("--trust-remote-code", "No effect: a model's code is never run", [](bool) {});
 }
 
-void AddNumericFlags(FlagSet& flags, ExecutorOptions& executor) {
+void AddNumericFlags(FlagSet& flags, ModelOptions& model) {
+  ExecutorOptions& executor = model.executor;
   flags.Group("Numeric settings, which can change a reply");
   flags.Value("--dtype", "NAME", "auto, bfloat16, float16 or float32", [&](Text text) {
     executor.dtype = ReadChoice<std::optional<DType>>(text, {{"auto", std::nullopt},
@@ -127,16 +123,20 @@ void AddNumericFlags(FlagSet& flags, ExecutorOptions& executor) {
                                                              {"float32", DType::kFloat32},
                                                              {"float", DType::kFloat32}});
   });
-  flags.Value("--quantization", "NAME", "int8 or int4: quantise while loading (also -q)",
+  flags.Value("--quantization", "NAME", "int8, int4 or fp8: quantise while loading (also -q)",
+              [&](Text text) { ReadQuantization(text, model); });
+  flags.Value("--kv-cache-dtype", "NAME", "auto, bfloat16, float16, fp8 (fp8_e4m3) or fp8_e5m2",
               [&](Text text) {
-                executor.quantization = ReadChoice<Quantization>(
-                    text, {{"int8", Quantization::kInt8}, {"int4", Quantization::kInt4}});
+                executor.kv_cache_dtype =
+                    ReadChoice<std::optional<DType>>(text, {{"auto", std::nullopt},
+                                                            {"bfloat16", DType::kBFloat16},
+                                                            {"float16", DType::kFloat16},
+                                                            {"fp8", DType::kFloat8E4M3},
+                                                            {"fp8_e4m3", DType::kFloat8E4M3},
+                                                            {"fp8_e5m2", DType::kFloat8E5M2}});
               });
-  flags.Value("--kv-cache-dtype", "NAME", "auto, bfloat16 or float16", [&](Text text) {
-    executor.kv_cache_dtype = ReadChoice<std::optional<DType>>(
-        text,
-        {{"auto", std::nullopt}, {"bfloat16", DType::kBFloat16}, {"float16", DType::kFloat16}});
-  });
+  flags.Value("--hf-overrides", "JSON", "Values that replace those of config.json",
+              [&](Text text) { executor.hf_overrides = DumpJson(*ReadObject(text)); });
 }
 
 void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine) {
@@ -222,11 +222,19 @@ void AddReplyFlags(FlagSet& flags, ServeOptions& options) {
 void AddServerFlags(FlagSet& flags, ServeOptions& options) {
   flags.Group("Server");
   flags.Value("--host", "HOST", "The address to listen on (default: 0.0.0.0)",
-              [&](Text text) { options.host = ReadNames({text}).front(); });
+              [&](Text text) { options.http.host = ReadNames({text}).front(); });
   flags.Value("--port", "N", "The port (default: 8000; 0 picks a free one)",
-              [&](Text text) { options.port = ReadInt(text, 0, 65535); });
+              [&](Text text) { options.http.port = ReadInt(text, 0, 65535); });
   flags.Values("--api-key", "KEY", "Bearer tokens for /v1 (default: $VLLM_API_KEY)",
                [&](const auto& keys) { options.router.api_keys = ReadNames(keys); });
+  flags.Value("--max-connections", "N", "Beyond these, a client gets a 503 (default: 16384)",
+              [&](Text text) { options.http.max_connections = ReadInt(text, 1); });
+  flags.Value("--max-num-queued-reqs", "N", "Likewise, of unfinished requests (default: 16384)",
+              [&](Text text) { options.backlog.max_requests = ReadInt(text, 1); });
+  flags.Value("--shutdown-timeout", "SECONDS", "For replies to finish after SIGTERM (default: 0)",
+              [&](Text text) { options.http.shutdown_timeout = ReadSeconds(text, 0); });
+  flags.Value("--stall-timeout", "SECONDS", "A longer step fails /health (default: 600)",
+              [&](Text text) { options.backlog.stall_timeout = ReadSeconds(text, 0.001); });
   flags.Switch("--disable-log-stats", "Do not log throughput and acceptance",
                [&] { options.stats_interval.reset(); });
   flags.Toggle("--disable-uvicorn-access-log", "Do not log each request",
@@ -235,19 +243,20 @@ void AddServerFlags(FlagSet& flags, ServeOptions& options) {
 
 }  // namespace
 
-std::optional<ServeOptions> ParseServeFlags(const std::vector<std::string>& arguments) {
+std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
+                                            const std::vector<std::string>& arguments) {
   ServeOptions options{.model = {.model = kDefaultModel},
                        .router = {.version = LOCKSTEP_VERSION},
                        .stats_interval = ReadStatsInterval()};
   if (const auto key = GetEnv("VLLM_API_KEY")) options.router.api_keys = {*key};
 
-  FlagSet flags("lockstep serve", "Serves a model through the OpenAI API.");
   AddModelFlags(flags, options.model);
-  AddNumericFlags(flags, options.model.executor);
+  AddNumericFlags(flags, options.model);
   AddMemoryFlags(flags, options.model.executor, options.engine);
   AddSchedulingFlags(flags, options.model.executor, options.engine);
   AddReplyFlags(flags, options);
   AddServerFlags(flags, options);
+  AddForeignFlags(flags);
   if (!flags.Parse(arguments)) return std::nullopt;
 
   if (options.api.model_names.empty()) options.api.model_names = {options.model.model};

@@ -4,12 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "cli/flag_set.h"
 #include "server/serve.h"
 
 namespace lockstep {
 
-// Reads the arguments of `lockstep serve`, and the environment. Returns nothing if they asked for
-// the help, which it prints. Throws ConfigError.
-std::optional<ServeOptions> ParseServeFlags(const std::vector<std::string>& arguments);
+// Adds the flags of `lockstep serve` to any that a command has of its own, and reads the arguments
+// and the environment; `flags` is spent then. Returns nothing if they asked for the help, which it
+// prints. Throws ConfigError.
+std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
+                                            const std::vector<std::string>& arguments);
 
 }  // namespace lockstep

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/config.h"
 #include "checkpoint/generation_config.h"
+#include "checkpoint/quantization_config.h"
 #include "executor/local_executor.h"
 
 namespace lockstep {
@@ -26,28 +29,61 @@ std::vector<TokenId> CollectEosTokens(const ServedModel& model) {
   return tokens;
 }
 
-}  // namespace
-
-ServedModel LoadModel(const ModelOptions& options) {
-  const HubFiles files = options.executor.dummy_weights ? HubFiles::kMetadata : HubFiles::kAll;
-  ServedModel model{.folder = ResolveModel(options.model, files, options.hub)};
-
-  std::filesystem::path tokenizer_folder = model.folder;
+void LoadTokenizer(const ModelOptions& options, ServedModel& model) {
+  std::filesystem::path folder = model.folder;
   if (options.tokenizer && *options.tokenizer != options.model) {
     const HubOptions latest{.cache = options.hub.cache, .token = options.hub.token};
-    tokenizer_folder = ResolveModel(*options.tokenizer, HubFiles::kMetadata, latest);
+    folder = ResolveModel(*options.tokenizer, HubFiles::kMetadata, latest);
   }
-  const std::filesystem::path tokenizer_json = tokenizer_folder / "tokenizer.json";
-  if (!std::filesystem::exists(tokenizer_json)) {
+  const std::filesystem::path tokenizer_json = folder / "tokenizer.json";
+  if (std::filesystem::exists(tokenizer_json)) {
+    model.tokenizer = std::make_unique<Tokenizer>(tokenizer_json);
+    model.tokenizer_config = ReadTokenizerConfig(folder);
+  } else if (options.executor.dummy_weights && !options.tokenizer) {
+    LogWarning("There is no tokenizer: prompts must be token ids, and replies have no text.");
+  } else {
     throw ConfigError(
         "{} is missing. Name a model's folder or hub id, or one that has its tokenizer with "
         "--tokenizer.",
         tokenizer_json.string());
   }
-  model.tokenizer = std::make_unique<Tokenizer>(tokenizer_json);
-  model.tokenizer_config = ReadTokenizerConfig(tokenizer_folder);
+}
 
-  model.executor = CreateLocalExecutor(model.folder, options.executor);
+// A checkpoint says how it is stored, so naming a format only asserts that it is quantised. The
+// name "fp8" is also that of something that can be done to one that is not.
+ExecutorOptions ApplyStoredFormat(const ModelOptions& options,
+                                  const std::filesystem::path& folder) {
+  ExecutorOptions executor = options.executor;
+  if (!options.stored_format) return executor;
+  const Config config = Config::Read(folder / "config.json").Within("text_config");
+  const std::string method = QuantizationConfig::Read(config, folder).method();
+  if (!method.empty()) {
+    LogInfo("--quantization {} has no effect: the checkpoint runs as it is stored, in {}.",
+            *options.stored_format, method);
+    executor.quantization = Quantization::kNone;
+  } else if (executor.quantization == Quantization::kNone) {
+    throw ConfigError(
+        "--quantization {} names the format of a quantised checkpoint, and {} is not one. Name "
+        "such a checkpoint, or quantise this one while loading with int8, int4 or fp8.",
+        *options.stored_format, options.model);
+  }
+  return executor;
+}
+
+}  // namespace
+
+const Vocabulary& ServedModel::vocabulary() const {
+  static const Vocabulary empty(std::vector<Vocabulary::Entry>{});
+  return tokenizer ? tokenizer->vocabulary() : empty;
+}
+
+ServedModel LoadModel(const ModelOptions& options) {
+  const HubFiles files = options.executor.dummy_weights ? HubFiles::kMetadata : HubFiles::kAll;
+  ServedModel model{.folder = ResolveModel(options.model, files, options.hub)};
+
+  LoadTokenizer(options, model);
+  const ExecutorOptions executor = ApplyStoredFormat(options, model.folder);
+  model.executor = CreateLocalExecutor(model.folder, executor);
   model.eos_tokens = CollectEosTokens(model);
   return model;
 }

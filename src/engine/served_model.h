@@ -17,6 +17,8 @@ namespace lockstep {
 struct ModelOptions {
   std::string model;                     // A folder or a hub id.
   std::optional<std::string> tokenizer;  // Likewise; by default the model's.
+  // --quantization, if it may name the format in which the checkpoint is already stored.
+  std::optional<std::string> stored_format;
   HubOptions hub;
   ExecutorOptions executor;
 };
@@ -24,10 +26,12 @@ struct ModelOptions {
 // A checkpoint, loaded: all that an Engine borrows.
 struct ServedModel {
   std::filesystem::path folder;
-  std::unique_ptr<const Tokenizer> tokenizer;
+  std::unique_ptr<const Tokenizer> tokenizer;  // With random weights, there may be none.
   TokenizerConfig tokenizer_config;
   std::vector<TokenId> eos_tokens;  // For EngineOptions.
   std::unique_ptr<Executor> executor;
+
+  const Vocabulary& vocabulary() const;  // Empty without a tokenizer.
 };
 
 // Downloads what is missing and loads it. Throws ConfigError.

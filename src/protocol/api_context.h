@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "checkpoint/generation_config.h"
 #include "engine/request.h"
 #include "protocol/chat_prompt.h"
@@ -26,8 +27,17 @@ struct ApiContext {
   std::string fingerprint;
   RequestLimits limits;
   GenerationDefaults defaults;
-  const Tokenizer& tokenizer;
+  const Tokenizer* optional_tokenizer = nullptr;
+  const Vocabulary& vocabulary;
   const ChatPrompter& chat;
+
+  // Throws Error if the model has none.
+  const Tokenizer& tokenizer() const {
+    if (optional_tokenizer != nullptr) return *optional_tokenizer;
+    throw Error(
+        "The model has no tokenizer, so it cannot read or write text. Send token ids as the "
+        "`prompt` of /v1/completions, or start the server with --tokenizer.");
+  }
 };
 
 }  // namespace lockstep

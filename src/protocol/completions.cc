@@ -44,7 +44,7 @@ class CompletionFormat final : public OpenAiFormat {
   CompletionFormat(OpenAiReplyOptions options, const GenerationSpec& spec,
                    std::vector<std::string> echoes, const ApiContext& context)
       : OpenAiFormat("text_completion", std::move(options), spec, context),
-        vocabulary_(context.tokenizer.vocabulary()),
+        vocabulary_(context.vocabulary),
         echoes_(std::move(echoes)) {
     for (const std::string& echo : echoes_) {
       const TextCursor cursor(vocabulary_, spec.options.skip_special_tokens, CountCharacters(echo));
@@ -126,7 +126,7 @@ Generation ReadCompletion(const Field& body, std::string_view request_id,
   for (std::size_t i = 0; options.echo && i < prompts.size(); ++i) {
     const bool as_written = prompts[i].is_string() && spec.prompts[i].size() == lengths[i];
     echoes[i] = as_written ? std::string(*prompts[i].String())
-                           : context.tokenizer.Decode(spec.prompts[i], false);
+                           : context.tokenizer().Decode(spec.prompts[i], false);
     echoed_bytes += std::ssize(echoes[i]) * spec.n;
     CheckEchoSize(body, echoed_bytes);
   }

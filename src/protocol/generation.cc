@@ -69,7 +69,7 @@ std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens
   constexpr std::size_t kSuspectBytesPerToken = 16;
   const int max_model_len = context.limits.max_model_len;
   if (!spec.truncation.keep && text.size() > kSuspectBytesPerToken * max_model_len) {
-    const std::int64_t count = CountSomeTokens(text, max_model_len, context.tokenizer);
+    const std::int64_t count = CountSomeTokens(text, max_model_len, context.tokenizer());
     if (count > max_model_len) {
       throw RequestError("input_tokens",
                          "This model's maximum context length is {} tokens. However, your prompt "
@@ -77,7 +77,7 @@ std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens
                          max_model_len, count);
     }
   }
-  return context.tokenizer.Encode(text, add_special_tokens);
+  return context.tokenizer().Encode(text, add_special_tokens);
 }
 
 std::vector<Request> MakeChoices(GenerationSpec& spec, const ApiContext& context) {

@@ -35,7 +35,7 @@ std::string Tokenize(const Field& body, const ApiContext& context) {
   const bool return_spellings = body["return_token_strs"].Bool().value_or(false);
   const std::string text =
       chat ? context.chat.Render(body).text : std::string(*body["prompt"].Required().String());
-  const std::vector<TokenId> tokens = context.tokenizer.Encode(text, add_special_tokens);
+  const std::vector<TokenId> tokens = context.tokenizer().Encode(text, add_special_tokens);
   return WriteObject([&](JsonWriter& json) {
     json.Key("count").Int(Count(tokens));
     json.Key("max_model_len").Int(context.limits.max_model_len);
@@ -43,7 +43,7 @@ std::string Tokenize(const Field& body, const ApiContext& context) {
     json.Key("token_strs");
     if (!return_spellings) return json.Null();
     json.Array([&] {
-      for (const TokenId token : tokens) json.String(context.tokenizer.Spelling(token));
+      for (const TokenId token : tokens) json.String(context.tokenizer().Spelling(token));
     });
   });
 }
@@ -52,7 +52,7 @@ std::string Detokenize(const Field& body, const ApiContext& context) {
   CheckModel(body, context);
   const Field field = body["tokens"].Required();
   const std::vector<TokenId> tokens = field.Tokens();
-  const Vocabulary& vocabulary = context.tokenizer.vocabulary();
+  const Vocabulary& vocabulary = context.vocabulary;
   std::int64_t bytes = 0;
   for (const TokenId token : tokens) {
     ValidateToken(token, std::max(context.limits.vocab_size, vocabulary.size()), "tokens");
@@ -62,7 +62,7 @@ std::string Detokenize(const Field& body, const ApiContext& context) {
     field.Refuse("stand for {} bytes of text; the limit is {}.", bytes, limit::kTextBytes);
   }
   return WriteObject([&](JsonWriter& json) {
-    json.Key("prompt").String(context.tokenizer.Decode(tokens, /*skip_special_tokens=*/false));
+    json.Key("prompt").String(context.tokenizer().Decode(tokens, /*skip_special_tokens=*/false));
   });
 }
 

@@ -57,7 +57,7 @@ OpenAiFormat::OpenAiFormat(const char* object, OpenAiReplyOptions options, Gener
       options_(std::move(options)),
       spec_(std::move(spec)),
       context_(context),
-      logprob_writer_(context.tokenizer.vocabulary(), options_.tokens_as_ids),
+      logprob_writer_(context.vocabulary, options_.tokens_as_ids),
       created_(std::time(nullptr)) {}
 
 std::string OpenAiFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {

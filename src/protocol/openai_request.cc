@@ -57,14 +57,14 @@ std::vector<TokenValue> ReadLogitBias(const Field& field, int vocab_size) {
 }
 
 // A word is banned bare, and after a space if that only changes its first token.
-std::vector<std::vector<TokenId>> ReadBadWords(const Field& field, const Tokenizer& tokenizer) {
+std::vector<std::vector<TokenId>> ReadBadWords(const Field& field, const ApiContext& context) {
   std::vector<std::vector<TokenId>> words;
   for (const Field& item : field.Items(limit::kBadWords)) {
     std::string_view word = item.ShortText();
     word.remove_prefix(std::min(word.find_first_not_of(' '), word.size() - 1));
-    std::vector<TokenId> bare = tokenizer.Encode(word, false);
+    std::vector<TokenId> bare = context.tokenizer().Encode(word, false);
     if (bare.empty()) item.Refuse("has no tokens.");
-    std::vector<TokenId> spaced = tokenizer.Encode(" " + std::string(word), false);
+    std::vector<TokenId> spaced = context.tokenizer().Encode(" " + std::string(word), false);
     if (spaced.size() == bare.size() && spaced[0] != bare[0]) words.push_back(std::move(spaced));
     words.push_back(std::move(bare));
   }
@@ -86,7 +86,7 @@ SamplingOptions ReadSampling(const Field& body, const ApiContext& context) {
   options.top_k = body["top_k"].Int().value_or(defaults.top_k.value_or(options.top_k));
   options.seed = ReadSeed(body["seed"]);
   options.logit_bias = ReadLogitBias(body["logit_bias"], context.limits.vocab_size);
-  options.bad_words = ReadBadWords(body["bad_words"], context.tokenizer);
+  options.bad_words = ReadBadWords(body["bad_words"], context);
   const Field allowed = body["allowed_token_ids"];
   options.allowed_token_ids = allowed.Tokens();
   if (allowed && options.allowed_token_ids.empty()) allowed.Refuse("must not be empty.");
@@ -136,6 +136,9 @@ GenerationSpec ReadGenerationFields(const Field& body, const ApiContext& context
     body["n"].Refuse("must be 1 at temperature 0, where every choice would be the same.");
   }
   options.stopping = ReadStopping(body);
+  if (!options.stopping.stop.empty() && context.optional_tokenizer == nullptr) {
+    body["stop"].Refuse("cannot match, since the model has no tokenizer. Use `stop_token_ids`.");
+  }
   options.skip_special_tokens = body["skip_special_tokens"].Bool().value_or(true);
   options.num_speculative_tokens = ReadAtLeast(body["num_speculative_tokens"], 0);
   if (body["cache_salt"]) options.cache_salt = body["cache_salt"].ShortText();

@@ -27,7 +27,9 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
     for (int i = 0; i < Count(choices); ++i) {
       const auto listener = [self, i](Update update) { self->Receive(i, std::move(update)); };
       try {
-        if (!Track(services_.engine.Submit(std::move(choices[i]), listener))) return;
+        const RequestId id = services_.engine.Submit(std::move(choices[i]), listener);
+        services_.backlog.Add();
+        if (!Track(id)) return;
       } catch (const std::exception& error) {
         return listener({.finish = Finish{.reason = FinishReason::kError, .error = error.what()}});
       }
@@ -161,6 +163,7 @@ void StartGeneration(Generation generation, std::shared_ptr<HttpResponder> respo
 }
 
 HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers) {
+  if (error.status == 503) headers.emplace_back("retry-after", "5");
   return {.status = error.status, .headers = std::move(headers), .body = ErrorBody(error)};
 }
 

@@ -5,6 +5,7 @@
 #include "engine/engine.h"
 #include "protocol/api_error.h"
 #include "protocol/generation.h"
+#include "server/backlog.h"
 #include "server/http.h"
 #include "server/metrics.h"
 #include "server/task_queue.h"
@@ -16,6 +17,7 @@ struct CallServices {
   Engine& engine;
   TaskQueue& writers;  // Where replies are serialised.
   Metrics& metrics;
+  Backlog& backlog;
 };
 
 // Submits the choices and returns; the reply goes to `responder` as it comes, with `headers`. If
@@ -23,6 +25,7 @@ struct CallServices {
 void StartGeneration(Generation generation, std::shared_ptr<HttpResponder> responder,
                      HttpHeaders headers, const CallServices& services);
 
+// A 503 also says when to try again.
 HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers);
 
 }  // namespace lockstep

@@ -72,7 +72,7 @@ class HttpHandler {
 
   virtual void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) = 0;
 
-  // The response to bytes that are not an acceptable request.
+  // The response to bytes that are not an acceptable request, or to one connection too many.
   virtual HttpResponse Refuse(int status, std::string_view message) = 0;
 
   virtual void Record(const HttpAccess& access) = 0;

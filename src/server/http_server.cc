@@ -2,6 +2,8 @@
 
 #include "server/http_server.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -46,23 +48,43 @@ std::string Describe(const tcp::endpoint& endpoint) {
                      endpoint.port());
 }
 
-class Connection;
-using Connections = std::unordered_set<std::shared_ptr<Connection>>;
+// A quarter of the descriptors is kept for files, and for telling clients that there is no room.
+std::size_t ConnectionLimit(int wanted) {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return wanted;
+  return std::min<rlim_t>(wanted, files.rlim_cur / 4 * 3);
+}
 
 // One client, a request at a time. I/O thread only. A read stays pending while a request is being
 // answered, which is how a disconnect is noticed before there is anything to write.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(asio::io_context& io, tcp::socket socket, HttpHandler& handler, Connections& open)
-      : io_(io), socket_(std::move(socket)), timer_(io), handler_(handler), open_(open) {}
+  using OnClose = std::function<void(const std::shared_ptr<Connection>&)>;
 
-  void Start() {
+  Connection(asio::io_context& io, tcp::socket socket, HttpHandler& handler, OnClose on_close)
+      : io_(io),
+        socket_(std::move(socket)),
+        timer_(io),
+        handler_(handler),
+        on_close_(std::move(on_close)) {
     error_code ignored;  // The first read reports a socket that is already dead.
     std::ignore = socket_.set_option(tcp::no_delay(true), ignored);
     std::ignore = socket_.set_option(tcp::socket::keep_alive(true), ignored);
     peer_ = Describe(socket_.remote_endpoint(ignored));
-    open_.insert(shared_from_this());
-    AwaitRequest();
+  }
+
+  // One of these two follows.
+  void Serve() { AwaitRequest(); }
+  void TurnAway(std::string_view why) {
+    phase_ = Phase::kAnswering;
+    Send(handler_.Refuse(503, why));
+  }
+
+  // Makes the request under way, if there is one, the last.
+  void Drain() {
+    if (phase_ == Phase::kReceiving && !parser_->got_some() && input_.empty()) return Drop();
+    draining_ = true;
+    keep_alive_ = false;
   }
 
   void Drop() {
@@ -71,7 +93,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     std::ignore = socket_.close(ignored);
     timer_.cancel();
     if (const auto callback = std::exchange(on_disconnect_, nullptr)) callback();
-    open_.erase(shared_from_this());
+    on_close_(shared_from_this());
   }
 
   bool is_open() const { return socket_.is_open(); }
@@ -155,7 +177,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     method_ = head.method_string();
     target_ = head.target();
     http10_ = head.version() < 11;
-    keep_alive_ = parser_->keep_alive();
+    keep_alive_ = parser_->keep_alive() && !draining_;
     if (!http10_ && boost::beast::iequals(head[http::field::expect], "100-continue")) {
       Enqueue("HTTP/1.1 100 Continue\r\n\r\n", nullptr);
     }
@@ -247,11 +269,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   tcp::socket socket_;
   asio::steady_timer timer_;
   HttpHandler& handler_;
-  Connections& open_;
+  OnClose on_close_;
   std::string peer_;
 
   Phase phase_ = Phase::kReceiving;
   bool reading_ = false;
+  bool draining_ = false;
   std::array<char, 16 << 10> arriving_;
   std::string input_;          // Not parsed yet.
   std::deque<Output> output_;  // The front is being written.
@@ -327,36 +350,79 @@ void Connection::Dispatch() {
 
 class HttpServer::Acceptor {
  public:
-  Acceptor(const std::string& host, int port) {
+  explicit Acceptor(const HttpOptions& options)
+      : max_connections_(ConnectionLimit(options.max_connections)),
+        shutdown_timeout_(options.shutdown_timeout) {
     // A name such as localhost has two addresses, and more clients try the IPv4 one.
-    const auto found = tcp::resolver(io_).resolve(host, std::to_string(port));
+    const auto found = tcp::resolver(io_).resolve(options.host, std::to_string(options.port));
     const auto v4 = std::find_if(found.begin(), found.end(), [](const auto& entry) {
       return entry.endpoint().address().is_v4();
     });
     socket_ = tcp::acceptor(io_, (v4 == found.end() ? found.begin() : v4)->endpoint());
     url_ = "http://" + Describe(socket_.local_endpoint());
+    is_local_ = socket_.local_endpoint().address().is_loopback();
   }
 
   const std::string& url() const { return url_; }
+  bool is_local() const { return is_local_; }
 
   void Run(HttpHandler& handler, const std::function<void()>& ready) {
-    asio::signal_set signals(io_, SIGINT, SIGTERM);
-    signals.async_wait([this](error_code /*error*/, int /*signal*/) {
-      socket_.close();
-      pause_.cancel();
-      for (const auto& connection : Connections(open_)) connection->Drop();
-    });
+    signals_.add(SIGINT);
+    signals_.add(SIGTERM);
+    signals_.async_wait([this](error_code /*error*/, int /*signal*/) { Drain(); });
     Accept(handler);
     ready();
     io_.run();
   }
 
  private:
+  using Connections = std::unordered_set<std::shared_ptr<Connection>>;
+
+  void Drain() {
+    socket_.close();
+    pause_.cancel();
+    if (shutdown_timeout_ == Seconds{0}) return DropAll();
+    for (const auto& connection : Connections(served_)) connection->Drain();
+    if (served_.empty()) return DropAll();
+    LogInfo("Draining: {} connections have up to {} s to finish. A second signal ends them.",
+            served_.size(), shutdown_timeout_.count());
+    signals_.async_wait([this](error_code /*error*/, int /*signal*/) { DropAll(); });
+    deadline_.expires_after(std::chrono::ceil<std::chrono::milliseconds>(shutdown_timeout_));
+    deadline_.async_wait([this](error_code /*error*/) { DropAll(); });
+  }
+
+  // Leaves the I/O thread nothing to wait for.
+  void DropAll() {
+    signals_.cancel();
+    deadline_.cancel();
+    for (const auto& connection : Connections(served_)) connection->Drop();
+    for (const auto& connection : Connections(turned_away_)) connection->Drop();
+  }
+
+  void Forget(const std::shared_ptr<Connection>& connection) {
+    served_.erase(connection);
+    turned_away_.erase(connection);
+    if (!socket_.is_open() && served_.empty()) deadline_.cancel();
+  }
+
+  void Admit(tcp::socket client, HttpHandler& handler) {
+    const auto connection = std::make_shared<Connection>(
+        io_, std::move(client), handler, [this](const auto& closed) { Forget(closed); });
+    if (served_.size() < max_connections_) {
+      served_.insert(connection);
+      return connection->Serve();
+    }
+    turned_away_.insert(connection);
+    connection->TurnAway(
+        fmt::format("The server has its limit of {} connections (--max-connections). Try again.",
+                    max_connections_));
+  }
+
   void Accept(HttpHandler& handler) {
     socket_.async_accept([this, &handler](error_code error, tcp::socket client) {
       if (!socket_.is_open()) return;
       if (!error) {
-        std::make_shared<Connection>(io_, std::move(client), handler, open_)->Start();
+        Admit(std::move(client), handler);
         return Accept(handler);
       }
       // Out of descriptors, most likely: trying again at once would spin.
@@ -366,25 +432,33 @@ class HttpServer::Acceptor {
     });
   }
 
+  const std::size_t max_connections_;
+  const Seconds shutdown_timeout_;
   asio::io_context io_{1};
   tcp::acceptor socket_{io_};
   asio::steady_timer pause_{io_};
-  Connections open_;
+  asio::signal_set signals_{io_};
+  asio::steady_timer deadline_{io_};  // Of draining. Cancelling it also ends that.
+  Connections served_;
+  Connections turned_away_;
   std::string url_;
+  bool is_local_ = false;
 };
 
-HttpServer::HttpServer(const std::string& host, int port) {
+HttpServer::HttpServer(const HttpOptions& options) {
   try {
-    acceptor_ = std::make_unique<Acceptor>(host, port);
+    acceptor_ = std::make_unique<Acceptor>(options);
   } catch (const boost::system::system_error& error) {
-    throw ConfigError("Cannot listen on {}, port {}: {}. Choose another --host or --port.", host,
-                      port, error.code().message());
+    throw ConfigError("Cannot listen on {}, port {}: {}. Choose another --host or --port.",
+                      options.host, options.port, error.code().message());
   }
 }
 
 HttpServer::~HttpServer() = default;
 
 std::string HttpServer::url() const { return acceptor_->url(); }
+
+bool HttpServer::is_local() const { return acceptor_->is_local(); }
 
 void HttpServer::Run(HttpHandler& handler, const std::function<void()>& ready) {
   acceptor_->Run(handler, ready);

@@ -52,6 +52,8 @@ struct Metrics::Series {
   }
 
   void AddSpeculation(int longest_draft);
+  void RecordSpeculation(const EngineReport& report);
+  void RecordMethod(const DraftOutcome& draft);
   void Record(const DraftOutcome& draft);
   void Record(const FinishedRequest& request);
 
@@ -127,6 +129,11 @@ struct Metrics::Series {
   Counter* drafted_tokens = nullptr;
   Counter* accepted_tokens = nullptr;
   std::vector<Counter*> accepted_at;
+  // Not under vllm:spec_decode, since benchmark scripts add up all that has that in its name.
+  Family<Counter>* drafted_by_method = nullptr;
+  Family<Counter>* accepted_by_method = nullptr;
+  Histogram* draft_length = nullptr;
+  Gauge* drafter_paused = nullptr;
 };
 
 void Metrics::Series::AddSpeculation(int longest_draft) {
@@ -138,6 +145,30 @@ void Metrics::Series::AddSpeculation(int longest_draft) {
   for (int i = 0; i < longest_draft; ++i) {
     accepted_at.push_back(&by_position.Add({{"position", std::to_string(i)}}));
   }
+
+  drafted_by_method = &Counters("lockstep:draft_tokens_total", "Tokens drafted, by method.");
+  accepted_by_method = &Counters("lockstep:accepted_tokens_total", "Tokens accepted, by method.");
+  Buckets lengths;
+  for (int length = 0; length <= longest_draft; length += length < 8 ? 1 : length) {
+    lengths.push_back(length);
+  }
+  draft_length = &NewHistogram("lockstep:draft_length",
+                               "Tokens drafted for a request in a step of decoding.", lengths);
+  drafter_paused = &NewGauge("lockstep:drafter_paused",
+                             "1 while the neural drafter is not worth its time.", labels);
+}
+
+void Metrics::Series::RecordSpeculation(const EngineReport& report) {
+  for (const DraftOutcome& draft : report.drafts) Record(draft);
+  // Each request that decoded reports a gap, and those without a draft chose the length zero.
+  for (int i = Count(report.drafts); i < Count(report.token_gaps); ++i) draft_length->Observe(0);
+  drafter_paused->Set(report.drafter_paused ? 1 : 0);
+}
+
+void Metrics::Series::RecordMethod(const DraftOutcome& draft) {
+  const Labels method{{"method", std::string(draft.method)}};
+  drafted_by_method->Add(method).Increment(draft.drafted);
+  accepted_by_method->Add(method).Increment(draft.accepted);
 }
 
 void Metrics::Series::Record(const DraftOutcome& draft) {
@@ -145,6 +176,8 @@ void Metrics::Series::Record(const DraftOutcome& draft) {
   drafted_tokens->Increment(draft.drafted);
   accepted_tokens->Increment(draft.accepted);
   for (int i = 0; i < draft.accepted; ++i) accepted_at.at(i)->Increment();
+  draft_length->Observe(draft.drafted);
+  RecordMethod(draft);
 }
 
 void Metrics::Series::Record(const FinishedRequest& request) {
@@ -178,6 +211,7 @@ Metrics::Metrics(const std::string& model_name, const ExecutorInfo& executor,
   series_->by_source.Add({{"source", "external_kv_transfer"}});
   if (engine.speculation.enabled()) {
     series_->AddSpeculation(engine.speculation.num_speculative_tokens);
+    series_->RecordMethod({.method = executor.drafter ? executor.drafter->method : "ngram"});
   }
   const Labels cache{{"engine", "0"},
                      {"block_size", std::to_string(executor.cache.block_size)},
@@ -199,7 +233,7 @@ void Metrics::Record(const EngineReport& report) {
   if (tokens > 0) series.step_tokens.Observe(tokens);
   for (const Seconds time : report.first_token_times) series.first_token.Observe(time.count());
   for (const Seconds time : report.token_gaps) series.token_gap.Observe(time.count());
-  for (const DraftOutcome& draft : report.drafts) series.Record(draft);
+  if (series.drafts != nullptr) series.RecordSpeculation(report);
   for (const FinishedRequest& request : report.finished) series.Record(request);
   series.cache_usage.Set(report.cache_usage);
   series.waiting.Set(report.waiting);

@@ -10,7 +10,7 @@
 
 namespace lockstep {
 
-// The series of /metrics, under vLLM's names, labels and buckets. Any thread.
+// The series of /metrics, under vLLM's names, labels and buckets where it has them. Any thread.
 class Metrics {
  public:
   Metrics(const std::string& model_name, const ExecutorInfo& executor, const EngineOptions& engine);

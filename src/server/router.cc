@@ -36,24 +36,23 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
                           .headers = call.headers(),
                           .body = services_.metrics.Render()});
   };
+  const auto health = [this](const Call& call) { AnswerHealth(call); };
   routes_ = {
       {"/v1/completions", Generating(ReadCompletion)},
       {"/v1/chat/completions", Generating(ReadChatCompletion)},
-      {"/v1/models", Constant({"GET"}, ListModels(std::time(nullptr), context))},
+      {"/v1/models", Constant(ListModels(std::time(nullptr), context))},
       {"/tokenize", Replying(Tokenize)},
       {"/detokenize", Replying(Detokenize)},
-      {"/health", Constant({"GET"}, "")},
-      {"/ping", Constant({"GET", "POST"}, "")},
-      {"/version", Constant({"GET"}, WriteObject(version))},
+      {"/health", {{"GET"}, nullptr, health}},
+      {"/ping", {{"GET", "POST"}, nullptr, health}},
+      {"/version", Constant(WriteObject(version))},
       {"/metrics", {{"GET"}, &services_.writers, scrape}},
   };
 }
 
-Router::Route Router::Constant(std::vector<std::string_view> methods, std::string body) {
-  return {std::move(methods), nullptr, [body = std::move(body)](const Call& call) {
-            call.responder->Send({.content_type = body.empty() ? "text/plain" : "application/json",
-                                  .headers = call.headers(),
-                                  .body = body});
+Router::Route Router::Constant(std::string body) {
+  return {{"GET"}, nullptr, [body = std::move(body)](const Call& call) {
+            call.responder->Send({.headers = call.headers(), .body = body});
           }};
 }
 
@@ -66,9 +65,27 @@ Router::Route Router::Replying(JsonRoute reply) {
 
 Router::Route Router::Generating(GenerationRoute read) {
   return {{"POST"}, &readers_, [this, read](const Call& call) {
+            if (services_.backlog.full()) {
+              const ApiError error{503, "The queue is full (--max-num-queued-reqs). Try again."};
+              return call.responder->Send(ErrorResponse(error, call.headers()));
+            }
             Generation generation = read(Field(*ParseBody(call.body)), call.id, context_);
             StartGeneration(std::move(generation), call.responder, call.headers(), services_);
           }};
+}
+
+void Router::AnswerHealth(const Call& call) {
+  const std::optional<Seconds> stall = services_.backlog.Stall();
+  const bool was_stalled = std::exchange(stalled_, stall.has_value());
+  if (!stall) {
+    return call.responder->Send({.content_type = "text/plain", .headers = call.headers()});
+  }
+  const ApiError error{
+      503, fmt::format("The engine has work, and has finished no step for {:.0f} s, which is "
+                       "beyond --stall-timeout.",
+                       stall->count())};
+  if (!was_stalled) LogError("{}", error.message);
+  call.responder->Send(ErrorResponse(error, call.headers()));
 }
 
 void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) {

@@ -51,14 +51,16 @@ class Router final : public HttpHandler {
   using JsonRoute = std::string (*)(const Field&, const ApiContext&);
   using GenerationRoute = Generation (*)(const Field&, std::string_view id, const ApiContext&);
 
-  static Route Constant(std::vector<std::string_view> methods, std::string body);
+  static Route Constant(std::string body);
   Route Replying(JsonRoute reply);
   Route Generating(GenerationRoute read);
+  void AnswerHealth(const Call& call);
 
   const ApiContext& context_;
   CallServices services_;
   ApiKeys keys_;
   bool access_log_;
+  bool stalled_ = false;  // At the last probe. I/O thread only.
   std::map<std::string_view, Route> routes_;
   // Parses, templates and tokenises. Last, so that it stops before the rest is destroyed.
   TaskQueue readers_;

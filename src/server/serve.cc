@@ -3,12 +3,14 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <string>
+#include <optional>
 
 #include "base/log.h"
 #include "engine/engine.h"
+#include "server/backlog.h"
 #include "server/http_server.h"
 #include "server/metrics.h"
+#include "server/service.h"
 #include "server/stats_log.h"
 #include "server/task_queue.h"
 
@@ -27,33 +29,6 @@ void PrepareProcess() {
   }
 }
 
-GenerationDefaults ReadDefaults(const GenerationConfigOptions& options, const ServedModel& model) {
-  GenerationDefaults defaults;
-  if (options.read_file) defaults = ReadGenerationDefaults(options.folder.value_or(model.folder));
-  if (options.overrides) defaults.Merge(*options.overrides, "--override-generation-config");
-
-  std::string list;
-  const auto mention = [&](const char* name, const auto& value) {
-    if (value) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name, *value);
-  };
-  mention("temperature", defaults.temperature);
-  mention("top_p", defaults.top_p);
-  mention("top_k", defaults.top_k);
-  mention("min_p", defaults.min_p);
-  mention("repetition_penalty", defaults.repetition_penalty);
-  mention("max_new_tokens", defaults.max_new_tokens);
-  if (!list.empty()) LogInfo("The generation config sets {}.", list);
-  return defaults;
-}
-
-void LogSpeculation(const SpeculativeConfig& config) {
-  if (!config.enabled()) return LogInfo("Speculation is off.");
-  LogInfo(
-      "Speculation is on, as it is by default: {}. It never changes a reply. To turn it off, pass "
-      R"(--speculative-config '{{"num_speculative_tokens": 0}}'.)",
-      Describe(config));
-}
-
 // Stops the writers on the way out. They call the engine, so they must not run once it is gone;
 // and it posts to them as it goes, so they must exist until then.
 struct StopOnExit {
@@ -65,35 +40,32 @@ struct StopOnExit {
 
 void Serve(const ServeOptions& options) {
   PrepareProcess();
-  HttpServer http(options.host, options.port);  // First: a busy port should not cost a download.
-  const ServedModel model = LoadModel(options.model);
-  const ExecutorInfo& info = model.executor->info();
-  const GenerationDefaults defaults = ReadDefaults(options.generation, model);
-  const ChatPrompter chat(model.tokenizer_config, options.chat);
-  LogSpeculation(options.engine.speculation);
+  HttpServer http(options.http);  // First: a busy port should not cost a download.
+  if (!http.is_local() && options.router.api_keys.empty()) {
+    LogWarning(
+        "Anyone who can reach {} can use the model. Pass --api-key, or --host 127.0.0.1 to keep "
+        "the server local.",
+        http.url());
+  }
+  const Service service(options);
+  const ServedModel& model = service.model();
 
-  Metrics metrics(options.api.model_names.front(), info, options.engine);
+  Backlog backlog(options.backlog);
+  Metrics metrics(options.api.model_names.front(), model.executor->info(), options.engine);
   std::optional<StatsLog> stats;
   if (options.stats_interval) {
     stats.emplace(*options.stats_interval, options.engine.speculation.num_speculative_tokens);
   }
   const auto observe = [&](const EngineReport& report) {
+    backlog.Record(report);
     metrics.Record(report);
     if (stats) stats->Record(report);
   };
 
   TaskQueue writers(kWriterThreads);
-  EngineOptions engine_options = options.engine;
-  engine_options.eos_tokens = model.eos_tokens;
-  Engine engine(*model.executor, model.tokenizer->vocabulary(), engine_options, observe);
-  const ApiContext context{.options = options.api,
-                           .model = options.model.model,
-                           .fingerprint = info.fingerprint,
-                           .limits = engine.limits(),
-                           .defaults = defaults,
-                           .tokenizer = *model.tokenizer,
-                           .chat = chat};
-  Router router(options.router, context, {engine, writers, metrics});
+  Engine engine(*model.executor, model.vocabulary(), service.engine_options(), observe);
+  const ApiContext context = service.Context(engine.limits());
+  Router router(options.router, context, {engine, writers, metrics, backlog});
   const StopOnExit stop_writers{writers};
   http.Run(router, [&] {
     LogInfo("Serving {} on {}", options.api.model_names.front(), http.url());

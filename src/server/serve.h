@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "base/clock.h"
 #include "base/json_fwd.h"
@@ -11,6 +10,8 @@
 #include "engine/served_model.h"
 #include "protocol/api_context.h"
 #include "protocol/chat_prompt.h"
+#include "server/backlog.h"
+#include "server/http_server.h"
 #include "server/router.h"
 
 namespace lockstep {
@@ -24,14 +25,14 @@ struct GenerationConfigOptions {
 };
 
 struct ServeOptions {
-  std::string host = "0.0.0.0";
-  int port = 8000;
+  HttpOptions http;
   ModelOptions model;
   EngineOptions engine;  // Its eos_tokens come from the model.
   GenerationConfigOptions generation;
   ChatOptions chat;
   ApiOptions api;
   RouterOptions router;
+  BacklogOptions backlog;
   std::optional<Seconds> stats_interval;  // If set, throughput is logged this often.
 };
 

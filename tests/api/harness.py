@@ -35,6 +35,21 @@ def environment(**extra):
     return {**inherited, "HF_HUB_OFFLINE": "1", **extra}
 
 
+def run(line):
+    return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, env=environment())
+
+
+def failed_start(*arguments):
+    """The one error that a start ends with."""
+    result = run(command(*arguments))
+    assert result.returncode == 1, result.stderr
+    (line,) = (
+        line for line in result.stderr.splitlines() if not re.search(" INFO | WARNING ", line)
+    )
+    assert " ERROR " in line
+    return line
+
+
 def wait_for(condition):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + PATIENCE

@@ -2,25 +2,9 @@
 
 import json
 import re
-import subprocess
 
 import pytest
-from harness import BINARY, COMPLETIONS, PATIENCE, ROOT, TINY, Server, command, environment
-
-
-def run(line):
-    return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, env=environment())
-
-
-def failed_start(*arguments):
-    """The one error that a start ends with."""
-    result = run(command(*arguments))
-    assert result.returncode == 1, result.stderr
-    (line,) = (
-        line for line in result.stderr.splitlines() if not re.search(" INFO | WARNING ", line)
-    )
-    assert " ERROR " in line
-    return line
+from harness import BINARY, COMPLETIONS, ROOT, TINY, Server, failed_start, run
 
 
 def test_version_and_usage():
@@ -80,7 +64,7 @@ def test_the_log_says_that_speculation_is_on_and_how_to_turn_it_off(server):
         ["--port"],
         ["--dtype", "float8"],
         ["--quantization", "awq"],
-        ["--kv-cache-dtype", "fp8"],
+        ["--kv-cache-dtype", "fp4"],
         ["--load-format", "gguf"],
         ["--max-model-len", "1.5K"],
         ["--max-model-len", "0"],

@@ -1,0 +1,28 @@
+#include "server/backlog.h"
+
+namespace lockstep {
+
+void Backlog::Add() {
+  const std::lock_guard lock(mutex_);
+  if (requests_++ == 0) silent_since_ = SteadyNow();
+}
+
+void Backlog::Record(const EngineReport& report) {
+  const std::lock_guard lock(mutex_);
+  requests_ -= Count(report.finished);
+  silent_since_ = SteadyNow();
+}
+
+bool Backlog::full() const {
+  const std::lock_guard lock(mutex_);
+  return requests_ >= options_.max_requests;
+}
+
+std::optional<Seconds> Backlog::Stall() const {
+  const std::lock_guard lock(mutex_);
+  const Seconds silence = SteadyNow() - silent_since_;
+  if (requests_ <= 0 || silence <= options_.stall_timeout) return std::nullopt;
+  return silence;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "base/clock.h"
+#include "engine/observer.h"
+
+namespace lockstep {
+
+struct BacklogOptions {
+  int max_requests = 16384;
+  // A step that prefills a full batch of a large model on a few cores takes minutes.
+  Seconds stall_timeout{600};
+};
+
+// The requests that the engine was given and has not finished. They are counted outside its thread,
+// so the count is right when that thread is stuck. Any thread.
+class Backlog {
+ public:
+  explicit Backlog(const BacklogOptions& options) : options_(options) {}
+
+  // Follows each Engine::Submit that returned.
+  void Add();
+  void Record(const EngineReport& report);
+
+  // Whether new work should be turned away.
+  bool full() const;
+
+  // How long the engine has had work and reported nothing, if that is beyond the timeout.
+  std::optional<Seconds> Stall() const;
+
+ private:
+  const BacklogOptions options_;
+  mutable std::mutex mutex_;
+  int requests_ = 0;  // Below zero for a moment, if one ends before its Add.
+  Seconds silent_since_{};
+};
+
+}  // namespace lockstep

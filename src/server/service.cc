@@ -1,0 +1,59 @@
+#include "server/service.h"
+
+#include <string>
+
+#include "base/log.h"
+
+namespace lockstep {
+namespace {
+
+GenerationDefaults ReadDefaults(const GenerationConfigOptions& options, const ServedModel& model) {
+  GenerationDefaults defaults;
+  if (options.read_file) defaults = ReadGenerationDefaults(options.folder.value_or(model.folder));
+  if (options.overrides) defaults.Merge(*options.overrides, "--override-generation-config");
+
+  std::string list;
+  const auto mention = [&](const char* name, const auto& value) {
+    if (value) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name, *value);
+  };
+  mention("temperature", defaults.temperature);
+  mention("top_p", defaults.top_p);
+  mention("top_k", defaults.top_k);
+  mention("min_p", defaults.min_p);
+  mention("repetition_penalty", defaults.repetition_penalty);
+  mention("max_new_tokens", defaults.max_new_tokens);
+  if (!list.empty()) LogInfo("The generation config sets {}.", list);
+  return defaults;
+}
+
+void LogSpeculation(const SpeculativeConfig& config) {
+  if (!config.enabled()) return LogInfo("Speculation is off.");
+  LogInfo(
+      "Speculation is on, as it is by default: {}. It never changes a reply. To turn it off, pass "
+      R"(--speculative-config '{{"num_speculative_tokens": 0}}'.)",
+      Describe(config));
+}
+
+}  // namespace
+
+Service::Service(const ServeOptions& options)
+    : options_(options),
+      model_(LoadModel(options.model)),
+      defaults_(ReadDefaults(options.generation, model_)),
+      chat_(model_.tokenizer_config, options.chat) {
+  options_.engine.eos_tokens = model_.eos_tokens;
+  LogSpeculation(options_.engine.speculation);
+}
+
+ApiContext Service::Context(const RequestLimits& limits) const {
+  return {.options = options_.api,
+          .model = options_.model.model,
+          .fingerprint = model_.executor->info().fingerprint,
+          .limits = limits,
+          .defaults = defaults_,
+          .optional_tokenizer = model_.tokenizer.get(),
+          .vocabulary = model_.vocabulary(),
+          .chat = chat_};
+}
+
+}  // namespace lockstep
