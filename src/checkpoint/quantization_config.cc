@@ -209,11 +209,8 @@ void QuantizationConfig::AddRule(const std::vector<std::string>& patterns,
   if (!encoding) return;
   group_sizes_.insert(encoding->group_inputs);
   if (encoding->group_outputs > 1) group_sizes_.insert(encoding->group_outputs);
-  for (const int bits : {4, 8}) {
-    if (encoding->code_type != IntegerCodes(bits)) continue;
-    integer_bits_.insert(bits);
-    (encoding->has_zero_points ? some_asymmetric_ : some_symmetric_) = true;
-  }
+  if (encoding->code_type == CodeType::kInt4) integer_bits_.insert(4);
+  if (encoding->code_type == CodeType::kInt8) integer_bits_.insert(8);
 }
 
 }  // namespace lockstep

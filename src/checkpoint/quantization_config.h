@@ -16,8 +16,8 @@ namespace lockstep {
 // What a checkpoint says about its own quantisation.
 //
 // Published lists of modules are sometimes wrong, so a stored matrix's format follows from its
-// tensors. The config only narrows down the widths and group sizes that their shapes can stand for,
-// and gives the zero convention.
+// tensors. The config narrows down the widths and group sizes that their shapes can stand for,
+// gives the zero convention, and tells when an optional tensor has gone missing.
 class QuantizationConfig {
  public:
   // Of a checkpoint that says nothing.
@@ -34,15 +34,10 @@ class QuantizationConfig {
   const std::set<int>& integer_bits() const { return integer_bits_; }
   const std::set<int>& group_sizes() const { return group_sizes_; }
 
-  // Whether it says of all integer modules that their zero points are in the middle, or that none's
-  // are.
-  bool all_symmetric() const { return some_symmetric_ && !some_asymmetric_; }
-  bool all_asymmetric() const { return some_asymmetric_ && !some_symmetric_; }
-
   // Whether GPTQ's zero points are stored less one.
   bool gptq_v1() const { return gptq_v1_; }
 
-  // The encoding, without pointers, that it implies for a linear layer. For random weights.
+  // The encoding, without pointers, that it implies for a linear layer.
   std::optional<Encoding> EncodingOf(std::string_view module) const;
 
  private:
@@ -63,8 +58,6 @@ class QuantizationConfig {
   std::vector<Rule> rules_;  // The first that matches holds.
   std::set<int> integer_bits_;
   std::set<int> group_sizes_;
-  bool some_symmetric_ = false;
-  bool some_asymmetric_ = false;
   bool gptq_v1_ = true;
 };
 

@@ -49,6 +49,91 @@ TEST(Config, RefusesOtherTypes) {
   EXPECT_THAT([] { Config(ParseJson("[]"), "c.json"); }, IsRefusedWith("must be a JSON object"));
 }
 
+TEST(Config, TakesOverrides) {
+  const Config config(ParseJson(R"({"a": {"x": 1}, "b": 2, "text_config": {"c": 3, "d": 4}})"),
+                      "c");
+  const Config merged = config.Overridden(
+      ParseJson(R"({"a": {"y": 5}, "b": null, "c": 6, "text_config": {"e": 7}})"));
+  EXPECT_EQ(merged.Dump(), R"({"a":{"y":5},"b":null,"text_config":{"c":6,"d":4,"e":7},"c":6})");
+  EXPECT_THAT([&] { config.Overridden(ParseJson("[]")); }, IsRefusedWith("--hf-overrides must"));
+  EXPECT_THAT([&] { config.Overridden(ParseJson(R"({"text_config": 1})")); },
+              IsRefusedWith(R"(--hf-overrides: "text_config" is 1)"));
+}
+
+QuantizationConfig Quantized(const std::string& settings) {
+  const Config config(ParseJson(R"({"quantization_config": {)" + settings + "}}"), "c.json");
+  return QuantizationConfig::Read(config, "no-such-folder");
+}
+
+TEST(QuantizationConfig, NamesWhatIsNotSupported) {
+  const std::vector<std::pair<const char*, const char*>> cases{
+      {R"("quant_method": "bitsandbytes")", R"(quant_method" is "bitsandbytes")"},
+      {R"("bits": 4)", "it has no quant_method"},
+      {R"("quant_method": "gptq", "bits": 3)", R"(bits" is 3)"},
+      {R"("quant_method": "gptq", "bits": 4, "group_size": 0)", R"(group_size" is 0)"},
+      {R"("quant_method": "gptq", "bits": 4, "group_size": 48)", R"(group_size" is 48)"},
+      {R"("quant_method": "gptq", "bits": 4, "checkpoint_format": "marlin")", R"(is "marlin")"},
+      {R"("quant_method": "gptq", "bits": 4, "dynamic": {"-:[": {}})", "not a valid regular"},
+      {R"("quant_method": "awq", "bits": 4, "version": "gemv")", R"(version" is "gemv")"},
+      {R"("quant_method": "fp8", "weight_block_size": [128])", R"(weight_block_size" is [128])"},
+      {R"("quant_method": "modelopt", "quant_algo": "W4A8_AWQ")", R"(is "W4A8_AWQ")"},
+      {R"("quant_method": "compressed-tensors", "config_groups": {"g": {"weights": {"num_bits": 6}}})",
+       R"("quantization_config.config_groups.g.weights.num_bits" is 6)"},
+  };
+  for (const auto& [settings, message] : cases) {
+    EXPECT_THAT([&] { Quantized(settings); }, IsRefusedWith(message));
+  }
+}
+
+TEST(QuantizationConfig, FollowsGptqsExceptions) {
+  const QuantizationConfig config = Quantized(R"("quant_method": "gptq", "bits": 4,
+      "dynamic": {"-:.*attn.*": {}, "+:.*down_proj": {"bits": 8}})");
+  EXPECT_FALSE(config.EncodingOf("model.layers.0.self_attn.q_proj"));
+  EXPECT_EQ(config.EncodingOf("model.layers.0.mlp.up_proj").value().code_type, CodeType::kInt4);
+  EXPECT_EQ(config.EncodingOf("model.layers.0.mlp.down_proj").value().code_type, CodeType::kInt8);
+}
+
+TEST(QuantizationConfig, FollowsPublishedConfigs) {
+  const auto configs = test::ExternalData("configs");
+  if (!configs) GTEST_SKIP() << "LOCKSTEP_TEST_DATA is not set.";
+  // The codes of an expert, a shared expert, attention and the head.
+  const auto codes = [&](const std::string& model) {
+    const auto config =
+        QuantizationConfig::Read(Config::Read(*configs / (model + "_config.json")), "");
+    std::vector<std::optional<CodeType>> types;
+    for (const char* module :
+         {"model.layers.3.mlp.experts.7.up_proj", "model.layers.3.mlp.shared_expert.up_proj",
+          "model.layers.3.self_attn.q_proj", "lm_head"}) {
+      const std::optional<Encoding> encoding = config.EncodingOf(module);
+      types.push_back(encoding ? std::optional(encoding->code_type) : std::nullopt);
+    }
+    return types;
+  };
+  constexpr auto kFp4 = CodeType::kE2M1;
+  constexpr auto kFp8 = CodeType::kE4M3;
+  constexpr auto kNone = std::nullopt;
+  EXPECT_THAT(codes("openai--gpt-oss-20b"), ElementsAre(kFp4, kNone, kNone, kNone));
+  EXPECT_THAT(codes("Qwen--Qwen3-30B-A3B-FP8"), ElementsAre(kFp8, kFp8, kFp8, kNone));
+  EXPECT_THAT(codes("nvidia--Qwen3.5-397B-A17B-NVFP4"), ElementsAre(kFp4, kNone, kNone, kNone));
+  EXPECT_THAT(codes("nvidia--Qwen3.6-35B-A3B-NVFP4"), ElementsAre(kFp4, kFp4, kFp8, kFp4));
+}
+
+TEST(ModulePatterns, MatchPartsGlobsAndExpressions) {
+  const auto matches = [](const char* pattern) {
+    ModulePatterns patterns;
+    patterns.Add(pattern);
+    return patterns.Matches("model.language_model.layers.10.mlp.gate_proj");
+  };
+  for (const char* pattern : {"mlp", "model.layers.10.", "model.layers.*.mlp", "*.gate*", "*",
+                              "re:.*gate_proj$", R"(re:model\.layers\.\d+)"}) {
+    EXPECT_TRUE(matches(pattern)) << pattern;
+  }
+  for (const char* pattern : {"mlp.gate", "model.layers.1", "mtp*", "", "re:mlp", "re:.*gate$"}) {
+    EXPECT_FALSE(matches(pattern)) << pattern;
+  }
+  EXPECT_THAT([&] { matches(R"(re:(.*)*(.*)*\d{3})"); }, IsRefusedWith("takes too long"));
+}
+
 TEST(GenerationConfig, MergesOverTheFile) {
   const test::TempDir folder;
   EXPECT_EQ(ReadGenerationDefaults(folder.path()).temperature, std::nullopt);

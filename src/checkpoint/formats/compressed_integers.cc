@@ -38,6 +38,11 @@ std::vector<std::uint8_t> ToUnsigned(const Tensor& tensor) {
   return codes;
 }
 
+bool IsAsymmetric(const Module& module, const HostMatrix& outline) {
+  return module.Has("weight_zero_point") ||
+         Declared(module, outline).value_or(Encoding{}).has_zero_points;
+}
+
 void CheckStatedShape(const Module& module) {
   if (!module.Has("weight_shape")) return;
   const Tensor tensor = module.Claim("weight_shape").Expect({2});
@@ -60,13 +65,13 @@ StoredMatrix ClaimPackedIntegers(const Module& module) {
   CheckStatedShape(module);
   HostMatrix outline = ScaledOutline(module, IntegerCodes(bits), scales);
   std::optional<Tensor> zeros;
-  if (module.Has("weight_zero_point") || module.quantization.all_asymmetric()) {
+  if (IsAsymmetric(module, outline)) {
     const auto groups = static_cast<std::int64_t>(ScaleColumns(outline));
     scales.Expect({module.outputs, groups});
     zeros = module.Claim("weight_zero_point")
                 .Expect({"I32"}, {CeilDiv(module.outputs * bits, 32), groups});
   }
-  const auto order = ClaimInputOrder(module, "weight_g_idx", outline.encoding->group_inputs);
+  const auto order = ClaimInputOrder(module, "weight_g_idx", outline);
   outline.encoding->has_zero_points = zeros.has_value();
   outline.encoding->has_input_order = !order.empty();
 
@@ -84,7 +89,7 @@ StoredMatrix ClaimInt8(const Module& module) {
   const Tensor scales = module.Claim("weight_scale");
   HostMatrix outline = ScaledOutline(module, CodeType::kInt8, scales);
   std::optional<Tensor> zeros;
-  if (module.Has("weight_zero_point") || module.quantization.all_asymmetric()) {
+  if (IsAsymmetric(module, outline)) {
     zeros = module.Claim("weight_zero_point").Expect({"I8"}, scales.shape());
   }
   outline.encoding->has_zero_points = zeros.has_value();

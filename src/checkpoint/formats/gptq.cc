@@ -49,10 +49,11 @@ StoredMatrix ClaimGptq(const Module& module) {
   const std::int64_t groups = scales.shape()[0];
   const Tensor qzeros =
       module.Claim("qzeros").Expect({"I32"}, {groups, CeilDiv(module.outputs * bits, 32)});
-  const auto order = ClaimInputOrder(module, "g_idx", outline.encoding->group_inputs);
+  const auto order = ClaimInputOrder(module, "g_idx", outline);
   ClaimIdleBias(module);
   const bool v1 = module.quantization.gptq_v1();
-  const bool symmetric = module.quantization.all_symmetric();
+  const std::optional<Encoding> declared = Declared(module, outline);
+  const bool symmetric = declared && !declared->has_zero_points;
   outline.encoding->has_zero_points = !symmetric;
   outline.encoding->has_input_order = !order.empty();
 

@@ -73,8 +73,16 @@ HostMatrix TransposedOutline(const Module& module, int bits, const Tensor& scale
                  scales.Expect({CeilDiv(module.inputs, size), module.outputs}));
 }
 
-std::vector<std::int32_t> ClaimInputOrder(const Module& module, const char* name, int group_size) {
-  if (!module.Has(name)) return {};
+std::optional<Encoding> Declared(const Module& module, const HostMatrix& outline) {
+  const std::optional<Encoding> declared = module.quantization.EncodingOf(module.name);
+  return declared && declared->code_type == outline.encoding->code_type ? declared : std::nullopt;
+}
+
+std::vector<std::int32_t> ClaimInputOrder(const Module& module, const char* name,
+                                          const HostMatrix& outline) {
+  if (!module.Has(name) && !Declared(module, outline).value_or(Encoding{}).has_input_order)
+    return {};
+  const int group_size = outline.encoding->group_inputs;
   const Tensor tensor = module.Claim(name).Expect({module.inputs});
   const std::vector<std::int64_t> group_of = tensor.ReadIntegers();
   std::vector<int> members(CeilDiv(module.inputs, group_size));

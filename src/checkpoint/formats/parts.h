@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "checkpoint/formats/formats.h"
@@ -39,9 +41,13 @@ HostMatrix ScaledOutline(const Module& module, CodeType code_type, const Tensor&
 // The same, given scales of [groups, outputs].
 HostMatrix TransposedOutline(const Module& module, int bits, const Tensor& scales);
 
-// Claims the module's tensor `name`, if it has one, which holds the group of each input. Returns
-// Encoding::input_order, or nothing if the inputs are in order already.
-std::vector<std::int32_t> ClaimInputOrder(const Module& module, const char* name, int group_size);
+// What the config says of the module, unless the tensors have shown it to be wrong.
+std::optional<Encoding> Declared(const Module& module, const HostMatrix& outline);
+
+// Claims the module's tensor `name`, if it has or should have one, which holds the group of each
+// input. Returns Encoding::input_order, or nothing if the inputs are in order already.
+std::vector<std::int32_t> ClaimInputOrder(const Module& module, const char* name,
+                                          const HostMatrix& outline);
 
 // What a reader lends for an outline. Zero points and order are empty where it has none.
 struct Contents {
