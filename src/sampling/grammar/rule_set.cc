@@ -85,10 +85,10 @@ void RuleSet::Expect(const Symbol& rule, Symbol next) {
 
 Symbol RuleSet::Class(const CharSet& characters, CountRange count) {
   if (characters.empty()) return count.min == 0 ? Literal("") : Rule();
-  // The library has a fast path for a counted negated class.
+  // The library has a fast path for a counted negated class. It takes surrogates for characters.
   const bool negated = characters.Has(CharSet::kLast) && characters != CharSet::All();
   const CharSet listed = negated ? characters.Complement() : characters;
-  Symbol symbol{.ebnf = negated ? "[^" : "[", .shortest = count.min};
+  Symbol symbol{.ebnf = negated ? R"([^\ud800-\udfff)" : "[", .shortest = count.min};
   for (const CharSet::Range& range : listed.ranges()) {
     symbol.ebnf += Escaped(range.first);
     if (range.last != range.first) symbol.ebnf += "-" + Escaped(range.last);
@@ -109,8 +109,13 @@ Symbol RuleSet::Class(const CharSet& characters, CountRange count) {
 }
 
 Symbol RuleSet::Repeat(const Symbol& part, CountRange count) {
-  if (count.empty()) return Rule();
-  return Counted(IsRule(part) ? part.rule : Rule({{part}}).rule, count);
+  Symbol repeat = Rule({{RepeatChoice(IsRule(part) ? part : Rule({{part}}), count)}});
+  definitions_.back().copies = count.min;
+  return repeat;
+}
+
+Symbol RuleSet::RepeatChoice(const Symbol& rule, CountRange count) {
+  return count.empty() ? Rule() : Counted(rule.rule, count);
 }
 
 // Each count has one derivation, which keeps the parser's sets small.
@@ -121,6 +126,7 @@ Symbol RuleSet::Counted(int rule, CountRange count) {
 
   const auto exactly = [&](std::int64_t times) { return Counted(rule, {times, times}); };
   Symbol result = Rule();
+  definitions_.back().copies = 1;
   if (count.max == 0) {
     Add(result, {});
   } else if (count.min == count.max) {
@@ -169,6 +175,7 @@ Symbol RuleSet::FreeText(const std::vector<std::pair<std::string, Symbol>>& trig
     Grow(bytes * kWeight);
     entry->second = Rule({named});
     definitions_.back().macro = macro;
+    definitions_.back().copies = 0;
   }
   return entry->second;
 }
@@ -202,15 +209,17 @@ std::vector<std::int64_t> RuleSet::ShortestTexts() const {
   while (!offers.empty()) {
     const auto [length, rule] = offers.top();
     offers.pop();
+    if (shortest[rule] != kNever) continue;
     // The library spells out forced text in one go, however long it is.
     if (length > kMaxShortestText) {
       throw Error("A part of it requires over {} characters.", kMaxShortestText);
     }
-    if (shortest[rule] != kNever) continue;
     shortest[rule] = length;
     for (const int user : users[rule]) {
       Waiting& entry = waiting[user];
-      if (definitions_[entry.rule].macro.empty()) entry.length += length;
+      // Lengths come in ascending order, so the last is the longest.
+      const std::optional<std::int64_t> copies = definitions_[entry.rule].copies;
+      entry.length = copies ? *copies * length : entry.length + length;
       if (--entry.missing == 0) offers.emplace(entry.length, entry.rule);
     }
   }

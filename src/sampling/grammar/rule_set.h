@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -37,6 +38,9 @@ class RuleSet {
   Symbol Class(const CharSet& characters, CountRange count = {1, 1});
   // Takes a number of rules that is logarithmic in the count.
   Symbol Repeat(const Symbol& part, CountRange count);
+  // The same for a rule that always leaves a choice. It is never forced text, so kMaxShortestText
+  // does not limit its count.
+  Symbol RepeatChoice(const Symbol& rule, CountRange count);
 
   // Any text without `excludes`, in which a trigger must be followed by its rule; with `loop`, text
   // then resumes.
@@ -55,6 +59,9 @@ class RuleSet {
     std::vector<Sequence> alternatives;
     std::string macro;  // If set, the body; the one alternative then lists the rules that it names.
     Sequence expected;
+    // Towards kMaxShortestText, an alternative counts as the sum of its symbols, or else as this
+    // many times the longest.
+    std::optional<std::int64_t> copies;
   };
 
   Symbol Counted(int rule, CountRange count);

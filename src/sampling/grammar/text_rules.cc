@@ -135,14 +135,14 @@ Symbol TextRules::OfLength(CountRange length) {
   if ((length.bounded() ? length.max : length.min) <= kNearEnd) {
     result = Of(Automaton::OfLength(length, style_.alphabet, effort_));
   } else if (!length.bounded()) {
-    result =
-        rules_.Rule({{rules_.Repeat(DistantCharacter(), {length.min, length.min}), OfLength({})}});
+    result = rules_.Rule(
+        {{rules_.RepeatChoice(DistantCharacter(), {length.min, length.min}), OfLength({})}});
   } else {
     const std::int64_t distant = length.max - kNearEnd;
     const Symbol last = OfLength({std::max<std::int64_t>(length.min - distant, 0), kNearEnd});
-    result = rules_.Rule(
-        {{rules_.Repeat(DistantCharacter(), {length.min, distant - 1}), Literal(style_.closer)},
-         {rules_.Repeat(DistantCharacter(), {distant, distant}), last}});
+    result = rules_.Rule({{rules_.RepeatChoice(DistantCharacter(), {length.min, distant - 1}),
+                           Literal(style_.closer)},
+                          {rules_.RepeatChoice(DistantCharacter(), {distant, distant}), last}});
   }
   return lengths_[length] = result;
 }
