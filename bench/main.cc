@@ -16,6 +16,7 @@ int main(int argc, char** argv) try {
   std::string only;
   std::string shape = "bench/shapes/qwen3-0.6b";
   std::string quantization = "int8";
+  std::string overrides;
   std::string model = "HuggingFaceTB/SmolLM2-135M-Instruct";
   int threads = 2;
   int rounds = 5;
@@ -27,6 +28,7 @@ int main(int argc, char** argv) try {
   app.add_option("--shape", shape, "steps: a folder with a config.json");
   app.add_option("--quantization", quantization, "steps: the weights' format")
       ->check(CLI::IsMember(formats));
+  app.add_option("--hf-overrides", overrides, "steps: JSON that patches the config");
   app.add_option("--model", model, "editing: a chat model, run as it is stored");
   app.add_option("--threads", threads)->check(CLI::PositiveNumber);
   app.add_option("--rounds", rounds, "Of editing; steps run six times as many")
@@ -39,7 +41,9 @@ int main(int argc, char** argv) try {
              NameOf(lockstep::cpu::ChooseIsa()));
   if (only != "editing") {
     lockstep::bench::BenchmarkSteps(
-        shape, {.quantization = formats.at(quantization), .threads = threads}, 6 * rounds);
+        shape,
+        {.quantization = formats.at(quantization), .hf_overrides = overrides, .threads = threads},
+        6 * rounds);
   }
   if (only != "steps") {
     lockstep::bench::BenchmarkSpeculation({.model = model, .executor = {.threads = threads}},

@@ -1,5 +1,6 @@
 // The promise, on real arithmetic: every configuration gives the bits of the plainest one.
 
+#include <array>
 #include <fstream>
 #include <string>
 #include <vector>
@@ -22,17 +23,31 @@ struct Numerics {
   std::string name;
   std::string model;  // Below tests/fixtures/models.
   ExecutorOptions options;
+  int quick_count = 0;  // Requests in the quick run. The full one has 200.
 };
 
 void PrintTo(const Numerics& numerics, std::ostream* out) { *out << numerics.name; }
 
-const std::vector<Numerics> kNumerics{
-    {"llama", "llama", {.dtype = DType::kBFloat16}},
-    {"llama_int4", "llama", {.dtype = DType::kBFloat16, .quantization = Quantization::kInt4}},
-    {"qwen2", "qwen2", {.dtype = DType::kFloat16}},
-    {"qwen3_float32", "qwen3", {.dtype = DType::kFloat32}},
-    {"qwen3_int8", "qwen3", {.dtype = DType::kBFloat16, .quantization = Quantization::kInt8}},
-};
+// Every family in 16 bits and quantised, each with and without an fp8 cache.
+std::vector<Numerics> AllNumerics() {
+  using enum DType;
+  using enum Quantization;
+  constexpr std::array kFormats{kInt8, kInt4, kFp8};
+  std::vector<Numerics> all{{"qwen2_float16", "qwen2", {.dtype = kFloat16}, 60},
+                            {"qwen3_float32", "qwen3", {.dtype = kFloat32}, 60}};
+  int turn = 0;
+  for (const std::string family : {"llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_next", "qwen3_5",
+                                   "qwen3_5_moe", "gpt_oss"}) {
+    const Quantization format = kFormats.at(turn % kFormats.size());
+    const DType narrow = turn % 2 == 0 ? kFloat8E4M3 : kFloat8E5M2;
+    all.push_back({family, family, {kBFloat16}, turn == 0 ? 200 : turn % 2 * 60});
+    all.push_back({family + "_fp8_cache", family, {kBFloat16, narrow}});
+    all.push_back({family + "_quantised", family, {kBFloat16, {}, format}});
+    all.push_back({family + "_both", family, {kBFloat16, narrow, format}, (1 - turn % 2) * 60});
+    ++turn;
+  }
+  return all;
+}
 
 // What it may not. The defaults are the plainest configuration.
 struct Variant {
@@ -61,7 +76,8 @@ class Server {
                  .enable_prefix_caching = variant.prefix_caching,
                  .eos_tokens = model_.eos_tokens}) {}
 
-  const std::string& fingerprint() const { return model_.executor->info().fingerprint; }
+  const ExecutorInfo& info() const { return model_.executor->info(); }
+  const std::string& fingerprint() const { return info().fingerprint; }
 
   std::vector<Transcript> Run(std::span<const Request> requests) {
     return Serve(engine_, requests, at_once_);
@@ -113,8 +129,10 @@ void CheckThePromise(const std::filesystem::path& folder, const ExecutorOptions&
   const Usage warm = compare("the same on a warm cache", crowd, count);
   EXPECT_GT(warm.cached_tokens, cold.cached_tokens);
 
+  // As few blocks as one request of the greatest length needs.
+  const int fewest = plainest.info().cache.BlocksFor(plainest.info().max_model_len);
   Server squeezed(folder, numerics,
-                  {.at_once = 40, .blocks = 16, .batch_tokens = 13, .speculation = kNgram});
+                  {.at_once = 40, .blocks = fewest, .batch_tokens = 13, .speculation = kNgram});
   EXPECT_GT(compare("tiny chunks and a tiny pool", squeezed, count).preemptions, 0);
 
   Server adaptive(
@@ -133,8 +151,11 @@ class TinyModel : public testing::TestWithParam<Numerics> {
   static std::filesystem::path Folder() { return Fixture("models/" + GetParam().model); }
 };
 
-TEST_P(TinyModel, RepliesHaveTheSameBitsInEveryConfiguration) {
-  CheckThePromise(Folder(), GetParam().options, 200, FullRun() ? 200 : 12);
+class TinyModelInThisRun : public TinyModel {};
+
+TEST_P(TinyModelInThisRun, RepliesHaveTheSameBitsInEveryConfiguration) {
+  const int count = FullRun() ? 200 : GetParam().quick_count;
+  CheckThePromise(Folder(), GetParam().options, count, FullRun() ? count : 12);
 }
 
 // The file holds our own output, so it shows only that bits have not moved. A line that is out of
@@ -158,8 +179,43 @@ TEST_P(TinyModel, BitsDoNotMoveWhileTheFingerprintStays) {
   ADD_FAILURE() << "The fingerprint is new. Put this in tests/fixtures/fingerprints.txt:\n" << line;
 }
 
-INSTANTIATE_TEST_SUITE_P(Equality, TinyModel, testing::ValuesIn(kNumerics),
+INSTANTIATE_TEST_SUITE_P(Equality, TinyModel, testing::ValuesIn(AllNumerics()),
                          [](const auto& each) { return each.param.name; });
+
+std::vector<Numerics> NumericsOfThisRun() {
+  std::vector<Numerics> all = AllNumerics();
+  std::erase_if(all, [](const Numerics& each) { return !FullRun() && each.quick_count == 0; });
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Equality, TinyModelInThisRun, testing::ValuesIn(NumericsOfThisRun()),
+                         [](const auto& each) { return each.param.name; });
+
+// vllm#36917
+TEST(HybridModel, RequestsWithAndWithoutRoomForDraftsShareABatchAtTheLengthLimit) {
+  std::vector<Request> requests;
+  for (int length = 236; length < 256; ++length) {
+    requests.push_back({.prompt = std::vector(length, TokenId{10}),
+                        .sampling = {.seed = static_cast<std::uint64_t>(length),
+                                     .logit_bias = {{TokenId{10}, 1}},
+                                     .allowed_token_ids = {TokenId{10}, TokenId{11}}},
+                        .stopping = {.max_tokens = 256 - length},
+                        .logprobs = 1});
+  }
+  const std::filesystem::path folder = Fixture("models/qwen3_5_moe");
+  const auto expected = Server(folder, {}, {}).Run(requests);
+  const auto actual =
+      Server(folder, {}, {.at_once = 20, .batch_tokens = 8192, .speculation = kNgram})
+          .Run(requests);
+  for (int i = 0; i < Count(requests); ++i) {
+    EXPECT_EQ(Difference(actual[i], expected[i]), std::nullopt) << "request " << i;
+    EXPECT_EQ(actual[i].usage.prompt_tokens + actual[i].usage.completion_tokens, 256);
+  }
+  const Usage& no_room = actual[18].usage;
+  EXPECT_EQ(no_room.accepted_draft_tokens + no_room.rejected_draft_tokens, 0);
+  EXPECT_GT(TotalUsage(actual).accepted_draft_tokens, 0);
+  EXPECT_GT(TotalUsage(actual).rejected_draft_tokens, 0);
+}
 
 TEST(RealModel, RepliesHaveTheSameBitsInEveryConfiguration) {
   if (!FullRun()) GTEST_SKIP() << "Takes minutes: ./run test --full";
