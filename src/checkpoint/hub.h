@@ -16,7 +16,7 @@ struct HubOptions {
 
 enum class HubFiles {
   kMetadata,  // Configs, tokenizer and templates.
-  kAll,       // Those and the safetensors weights.
+  kAll,       // Those and the weights: safetensors, or else pytorch_model.bin.
 };
 
 // The folder that holds `model`: itself if it is one, else its snapshot in the Hugging Face cache,

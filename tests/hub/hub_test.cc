@@ -198,6 +198,18 @@ TEST_F(Hub, DownloadsEachShardOnceAndRestoresADeletedOne) {
   EXPECT_THAT(TakeRanges(), SizeIs(1));
 }
 
+TEST_F(Hub, FetchesTorchsFileOnlyIfThereAreNoSafetensors) {
+  files["pytorch_model.bin"] = "pickled";
+  hub.Publish(kFirst, files);
+  EXPECT_FALSE(fs::exists(Resolve() / "pytorch_model.bin"));
+
+  files.erase("model.safetensors");
+  hub.Publish(kSecond, files);
+  ExpectWhole(Resolve());
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  EXPECT_EQ(Resolve(), repo / "snapshots" / kSecond);
+}
+
 TEST_F(Hub, AnAbsentShardIsNamedBeforeAnyIsDownloaded) {
   PublishShards("3.safetensors");
   EXPECT_THAT(Failure(), HasSubstr("does not offer 3.safetensors"));

@@ -74,7 +74,8 @@ class Resolver {
     if (const auto missing = latest.FirstMissing(files_)) {
       throw ConfigError(
           "The hub does not offer {} of {} at revision '{}'. Use a model or revision that has a "
-          "config.json and weights in safetensors form, or a token that may read them.",
+          "config.json and weights in safetensors or pytorch_model.bin, or a token that may read "
+          "them.",
           *missing, repo_, revision_);
     }
     // The revision stays with a commit that has its weights until the next one has them too.

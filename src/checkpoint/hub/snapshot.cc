@@ -15,6 +15,11 @@ using enum RemoteFile::State;
 constexpr const char* kTokenizerFile = "tokenizer.json";
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kIndexFile = "model.safetensors.index.json";
+// Many EAGLE heads come in no other form.
+constexpr const char* kTorchFile = "pytorch_model.bin";
+
+// The best first.
+constexpr std::array kWeightForms = {kWeightsFile, kIndexFile, kTorchFile};
 
 // The files that make a snapshot fit to serve come last, so that an interrupted download is never
 // taken for a model that has no template. A draft model has no tokenizer.
@@ -36,7 +41,7 @@ std::optional<std::string> Snapshot::FirstMissing(HubFiles files) const {
   }
   if (!Has(kConfigFile)) return kConfigFile;
   if (files == HubFiles::kMetadata || Has(kWeightsFile)) return std::nullopt;
-  if (!Has(kIndexFile)) return kWeightsFile;
+  if (!Has(kIndexFile)) return Has(kTorchFile) ? std::nullopt : std::optional(kWeightsFile);
   try {
     for (const std::string& shard : ReadShardNames(folder() / kIndexFile)) {
       if (!Has(shard)) return shard;
@@ -70,13 +75,14 @@ void Snapshot::Settle(const RemoteFile& file, Remote& remote) const {
   }
   // The mark is for good and other tools trust it, so a 403 earns one only for a lesser file.
   const bool vital = file.name == kConfigFile || file.name == kTokenizerFile ||
-                     file.name == kWeightsFile || file.name == kIndexFile;
+                     std::ranges::count(kWeightForms, file.name) > 0;
   if (file.state == kAbsent || !vital) cache_->MarkAbsent(commit_, file.name);
 }
 
 void Snapshot::FillWeights(Remote& remote) const {
-  for (const char* name : {kWeightsFile, kIndexFile}) {
-    if (!Has(kWeightsFile) && !Has(kIndexFile)) Settle(remote.Look(commit_, name), remote);
+  for (const char* name : kWeightForms) {
+    if (std::ranges::any_of(kWeightForms, [this](const char* form) { return Has(form); })) break;
+    Settle(remote.Look(commit_, name), remote);
   }
   if (Has(kWeightsFile) || !Has(kIndexFile)) return;
 
