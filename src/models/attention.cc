@@ -81,4 +81,13 @@ void Mix(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch,
   if (w.gate) pass.ops.SigmoidGate(gate, out, out);
 }
 
+void StoreKeysAndValues(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch) {
+  const Matrix k = scratch.Take(h.rows, w.key.outputs());
+  const Matrix v = scratch.Take(h.rows, w.value.outputs());
+  pass.ops.Linear(h, std::array{w.key.Into(k), w.value.Into(v)});
+  if (w.key_norm) Normalize(pass.ops, *w.key_norm, k, k);
+  pass.ops.Rotate(pass.angles, w.head_dim, k);
+  pass.ops.StoreKv(k, v, pass.input.sequences[w.group], w.spec.layer, *pass.memory.cache);
+}
+
 }  // namespace lockstep

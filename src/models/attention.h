@@ -61,4 +61,7 @@ std::int64_t ScratchWidth(const AttentionWeights& w);
 // `h` is [rows, hidden] and `out` [rows, heads * head_dim]. Writes the rows' keys and values.
 void Mix(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch, Matrix out);
 
+// Only the last of that, for rows whose result nothing needs.
+void StoreKeysAndValues(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch);
+
 }  // namespace lockstep

@@ -14,7 +14,8 @@ void RefuseOtherLayers(const Config& config, std::string_view other_layer_type) 
   if (activation != "silu" && activation != "swish") {
     config.Refuse("hidden_act", "only silu is supported");
   }
-  if (config.FindFlag("use_sliding_window").value_or(false)) {
+  if (other_layer_type != kSlidingAttention &&
+      config.FindFlag("use_sliding_window").value_or(false)) {
     config.Refuse("use_sliding_window", "sliding-window attention is not supported in this family");
   }
   for (const std::string& type : config.FindTexts("layer_types")) {

@@ -27,6 +27,8 @@ struct Blueprint {
   int hidden() const { return layers.front().hidden; }
 };
 
+inline constexpr std::string_view kSlidingAttention = "sliding_attention";
+
 // What sets a family's attention and norms apart.
 struct DecoderTraits {
   bool qkv_bias = false;

@@ -38,14 +38,6 @@ void MixRows(const Pass& pass, const Layer& layer, Matrix x, Scratch scratch, Ma
   std::visit([&](const auto& w) { Mix(pass, w, h, scratch, mixed); }, layer.mixer);
 }
 
-// x += Out(mixed), then x += FeedForward(Norm(x)).
-void FinishLayer(Ops& ops, const Layer& layer, Matrix mixed, Scratch scratch, Matrix x) {
-  ops.Linear(mixed, std::array{layer.mixer_out.AddTo(x)});
-  const Matrix h = scratch.Take(x.rows, x.cols);
-  Normalize(ops, layer.feed_forward_norm, x, h);
-  std::visit([&](const auto& w) { AddFeedForward(ops, w, h, scratch, x); }, layer.feed_forward);
-}
-
 }  // namespace
 
 Layer LoadLayer(WeightLoader& loader, const std::string& module, const LayerOptions& options) {
@@ -68,6 +60,12 @@ std::int64_t ScratchWidth(const Layer& layer) {
          std::max(std::visit(width_of, layer.mixer), std::visit(width_of, layer.feed_forward));
 }
 
+std::int64_t ScratchWidth(std::span<const Layer> layers) {
+  std::int64_t widest = 0;
+  for (const Layer& layer : layers) widest = std::max(widest, ScratchWidth(layer));
+  return widest;
+}
+
 void RunLayer(const Pass& pass, const Layer& layer, Scratch scratch, Matrix x) {
   const Matrix mixed = scratch.Take(x.rows, layer.mixer_out.inputs());
   MixRows(pass, layer, x, scratch, mixed);
@@ -77,7 +75,18 @@ void RunLayer(const Pass& pass, const Layer& layer, Scratch scratch, Matrix x) {
 void RunLastLayer(const Pass& pass, const Layer& layer, Matrix x, Scratch scratch, Matrix out) {
   const Matrix mixed = scratch.Take(x.rows, layer.mixer_out.inputs());
   MixRows(pass, layer, x, scratch, mixed);
-  if (pass.input.wanted.empty()) return;
+  if (!pass.input.wanted.empty()) FinishLastLayer(pass, layer, mixed, x, scratch, out);
+}
+
+void FinishLayer(Ops& ops, const Layer& layer, Matrix mixed, Scratch scratch, Matrix x) {
+  ops.Linear(mixed, std::array{layer.mixer_out.AddTo(x)});
+  const Matrix h = scratch.Take(x.rows, x.cols);
+  Normalize(ops, layer.feed_forward_norm, x, h);
+  std::visit([&](const auto& w) { AddFeedForward(ops, w, h, scratch, x); }, layer.feed_forward);
+}
+
+void FinishLastLayer(const Pass& pass, const Layer& layer, Matrix mixed, Matrix x, Scratch scratch,
+                     Matrix out) {
   const Matrix kept = scratch.Take(out.rows, mixed.cols);
   pass.ops.GatherRows(mixed, pass.input.wanted, kept);
   pass.ops.GatherRows(x, pass.input.wanted, out);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <variant>
 
@@ -42,8 +43,9 @@ struct Layer {
 // `module` is a name like "model.layers.3". Throws ConfigError.
 Layer LoadLayer(WeightLoader& loader, const std::string& module, const LayerOptions& options);
 
-// The floats of scratch that either function below takes for each row, at most.
+// The floats of scratch that any function below takes for each row, at most.
 std::int64_t ScratchWidth(const Layer& layer);
+std::int64_t ScratchWidth(std::span<const Layer> layers);
 
 // `x` is the residual stream, [rows, hidden], updated in place.
 void RunLayer(const Pass& pass, const Layer& layer, Scratch scratch, Matrix x);
@@ -51,5 +53,10 @@ void RunLayer(const Pass& pass, const Layer& layer, Scratch scratch, Matrix x);
 // Writes the input's wanted rows of the same result to `out`. No layer follows, so the other rows
 // are done once the mixer has seen them.
 void RunLastLayer(const Pass& pass, const Layer& layer, Matrix x, Scratch scratch, Matrix out);
+
+// The second halves of those two, for a caller that has run the mixer on an input of its own.
+void FinishLayer(Ops& ops, const Layer& layer, Matrix mixed, Scratch scratch, Matrix x);
+void FinishLastLayer(const Pass& pass, const Layer& layer, Matrix mixed, Matrix x, Scratch scratch,
+                     Matrix out);
 
 }  // namespace lockstep

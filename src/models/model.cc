@@ -9,6 +9,8 @@
 namespace lockstep {
 namespace {
 
+constexpr const char* kHeadModule = "lm_head";
+
 // A block of the cache serves any group, so all groups have room for as many layers as have full
 // attention. Those are the first group, and the last may be partly empty. If no layer has full
 // attention, the first group keeps what its layers no longer read.
@@ -50,52 +52,82 @@ const std::string& FindPrefix(const Blueprint& blueprint, const WeightLoader& lo
   return blueprint.prefixes.front();
 }
 
-int AngleCount(const Model& model) { return 2 * Count(model.rope.spec.frequencies); }
+std::string EmbeddingModule(const Blueprint& blueprint, const WeightLoader& loader) {
+  return FindPrefix(blueprint, loader) + "embed_tokens";
+}
+
+void Tap(Ops& ops, const Taps& taps, int boundary, Matrix x) {
+  for (int i = 0; i < Count(taps.boundaries); ++i) {
+    if (taps.boundaries[i] == boundary) ops.Copy(x, taps.out.Cols(i * x.cols, x.cols));
+  }
+}
 
 }  // namespace
 
 Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
+  for (const std::string& skipped : blueprint.skipped) loader.SkipPrefix(skipped);
+
+  // A tensor is in memory twice while it is packed, so the largest go first.
+  const auto load = [&](const std::string& module, WeightRole role) {
+    return std::shared_ptr(
+        loader.LoadMatrix(module, blueprint.vocab_size, blueprint.hidden(), role));
+  };
+  const auto embedding = load(EmbeddingModule(blueprint, loader),
+                              blueprint.tied_head ? WeightRole::kHead : WeightRole::kTable);
+  const auto head = blueprint.tied_head ? embedding : load(kHeadModule, WeightRole::kHead);
+  if (blueprint.tied_head) loader.SkipMatrix(kHeadModule);
+
+  Model model = BuildBody(blueprint, loader);
+  model.embedding = embedding;
+  model.head = head;
+  return model;
+}
+
+Model BuildBody(const Blueprint& blueprint, WeightLoader& loader) {
   Model model{.rope = blueprint.rope};
   std::vector<LayerOptions> layers = blueprint.layers;
   PlaceAttention(layers, model);
   PlaceRecurrences(layers, model);
-  for (const std::string& skipped : blueprint.skipped) loader.SkipPrefix(skipped);
-
-  // A tensor is in memory twice while it is packed, so the largest go first.
   const std::string& prefix = FindPrefix(blueprint, loader);
-  const int hidden = blueprint.hidden();
-  model.embedding = loader.LoadMatrix(prefix + "embed_tokens", blueprint.vocab_size, hidden,
-                                      blueprint.tied_head ? WeightRole::kHead : WeightRole::kTable);
-  if (blueprint.tied_head) {
-    loader.SkipMatrix("lm_head");
-  } else {
-    model.untied_head =
-        loader.LoadMatrix("lm_head", blueprint.vocab_size, hidden, WeightRole::kHead);
-  }
   for (int i = 0; i < Count(layers); ++i) {
     model.layers.push_back(LoadLayer(loader, fmt::format("{}layers.{}", prefix, i), layers[i]));
   }
-  model.final_norm = LoadNorm(loader, prefix + "norm", hidden, layers.back().norm);
+  model.final_norm = LoadNorm(loader, prefix + "norm", blueprint.hidden(), layers.back().norm);
   return model;
 }
 
+std::string HeadModule(const Blueprint& blueprint, const WeightLoader& loader) {
+  return blueprint.tied_head ? EmbeddingModule(blueprint, loader) : kHeadModule;
+}
+
 std::int64_t ScratchWidth(const Model& model) {
-  std::int64_t widest = 0;
-  for (const Layer& layer : model.layers) widest = std::max(widest, ScratchWidth(layer));
-  return Scratch::Width(AngleCount(model)) + Scratch::Width(model.hidden()) + widest;
+  return Scratch::Width(model.rope.angles()) + Scratch::Width(model.hidden()) +
+         ScratchWidth(model.layers);
 }
 
 void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelMemory& memory,
-             Scratch scratch, Matrix features) {
+             Scratch scratch, Matrix features, const Taps& taps) {
   const int rows = Count(input.tokens);
-  const Pass pass{ops, input, memory, scratch.Take(rows, AngleCount(model))};
+  const Pass pass{ops, input, memory, scratch.Take(rows, model.rope.angles())};
   ops.RopeAngles(model.rope.spec, input.positions, pass.angles);
 
   const Matrix x = scratch.Take(rows, model.hidden());
   ops.Embed(*model.embedding, input.tokens, x);
-  for (int i = 0; i + 1 < Count(model.layers); ++i) RunLayer(pass, model.layers[i], scratch, x);
-  RunLastLayer(pass, model.layers.back(), x, scratch, features);
-  if (features.rows > 0) Normalize(ops, model.final_norm, features, features);
+  const int last = Count(model.layers) - 1;
+  for (int i = 0; i <= last; ++i) {
+    Tap(ops, taps, i, x);
+    if (i < last) RunLayer(pass, model.layers[i], scratch, x);
+  }
+  if (std::ranges::all_of(taps.boundaries, [&](int boundary) { return boundary <= last; })) {
+    RunLastLayer(pass, model.layers.back(), x, scratch, features);
+    if (features.rows > 0) Normalize(ops, model.final_norm, features, features);
+    return;
+  }
+  RunLayer(pass, model.layers.back(), scratch, x);
+  Tap(ops, taps, last + 1, x);
+  Normalize(ops, model.final_norm, x, x);
+  Tap(ops, taps, last + 2, x);
+  if (features.rows > 0) ops.GatherRows(x, input.wanted, features);
 }
 
 void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans,
@@ -108,7 +140,7 @@ void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans
 }
 
 void ComputeLogits(Ops& ops, const Model& model, Matrix features, Matrix logits) {
-  ops.Linear(features, std::array{Projection{.weight = &model.head(), .out = logits}});
+  ops.Linear(features, std::array{Projection{.weight = model.head.get(), .out = logits}});
 }
 
 }  // namespace lockstep

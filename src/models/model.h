@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "models/blueprint.h"
@@ -15,9 +16,10 @@ namespace lockstep {
 
 // A pre-norm decoder. Running it changes nothing in it.
 struct Model {
-  std::unique_ptr<Weight> embedding;
-  std::unique_ptr<Weight> untied_head;  // Null if the embedding is the head too.
-  std::vector<Layer> layers;            // At least one.
+  // These two may be one, and a drafter may share them.
+  std::shared_ptr<const Weight> embedding;
+  std::shared_ptr<const Weight> head;
+  std::vector<Layer> layers;  // At least one.
   NormWeights final_norm;
   Rope rope;
   // Of one group of attention layers. The block size and the type are the executor's to choose.
@@ -28,11 +30,23 @@ struct Model {
 
   int hidden() const { return embedding->inputs(); }
   int vocab_size() const { return embedding->outputs(); }
-  const Weight& head() const { return untied_head ? *untied_head : *embedding; }
+};
+
+// Copies of the residual stream, for a drafter. Of L layers, boundary j < L is the input of layer
+// j, boundary L the output of the last, and boundary L + 1 that after the final norm.
+struct Taps {
+  std::span<const int> boundaries;
+  Matrix out;  // [rows, boundaries * hidden]
 };
 
 // Only stores what the loader returns, so that a SizingLoader can stand in. Throws ConfigError.
 Model BuildModel(const Blueprint& blueprint, WeightLoader& loader);
+
+// The same without the embedding and the head.
+Model BuildBody(const Blueprint& blueprint, WeightLoader& loader);
+
+// The module that holds the head: the embedding's, if they are tied.
+std::string HeadModule(const Blueprint& blueprint, const WeightLoader& loader);
 
 // The floats of scratch that Forward takes for each row, at most.
 std::int64_t ScratchWidth(const Model& model);
@@ -40,7 +54,7 @@ std::int64_t ScratchWidth(const Model& model);
 // Records every row in `memory`, and writes to `features`, [wanted, hidden], the residual stream
 // after the final norm.
 void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelMemory& memory,
-             Scratch scratch, Matrix features);
+             Scratch scratch, Matrix features, const Taps& taps = {});
 
 // Advances recurrent states through drafts of the last Forward. The spans' rows count its drafts.
 void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans,

@@ -13,6 +13,9 @@ inline constexpr int kMaxPositions = 1 << 24;
 struct Rope {
   RopeSpec spec;
   int positions = 0;  // The longest sequence that the model is meant for.
+
+  // The columns that Ops::RopeAngles writes.
+  int angles() const { return 2 * Count(spec.frequencies); }
 };
 
 // The rotary embedding of heads of `head_dim`: default, linear, llama3 or YaRN. Frequencies are

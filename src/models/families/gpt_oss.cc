@@ -27,7 +27,7 @@ Blueprint DescribeGptOss(const Config& config) {
                                              .out_bias = bias,
                                              .default_epsilon = 1e-5,
                                              .default_head_dim = 64,
-                                             .other_layer_type = "sliding_attention"});
+                                             .other_layer_type = kSlidingAttention});
   const MoeOptions moe = ReadExperts(config, blueprint.hidden());
   const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), 2);
   for (int i = 0; i < Count(full); ++i) {
