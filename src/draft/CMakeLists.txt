@@ -1,1 +1,1 @@
-lockstep_library(draft lockstep_base)
+lockstep_library(draft lockstep_models)

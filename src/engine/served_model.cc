@@ -70,6 +70,40 @@ ExecutorOptions ApplyStoredFormat(const ModelOptions& options,
   return executor;
 }
 
+// Models of one family name their reserved tokens differently, and may add some at the end.
+void CheckSameTokens(const Tokenizer& target, const std::filesystem::path& drafter_json) {
+  const Tokenizer drafter(drafter_json);
+  const Vocabulary& ours = target.vocabulary();
+  const Vocabulary& theirs = drafter.vocabulary();
+  for (int id = 0; id < std::min(ours.size(), theirs.size()); ++id) {
+    const TokenId token{id};
+    if (ours.IsSpecial(token) || theirs.IsSpecial(token)) continue;
+    if (ours.Bytes(token) == theirs.Bytes(token)) continue;
+    throw ConfigError(
+        "{}: the drafter has another tokenizer than the model. Its token {} is \"{:.40}\", and the "
+        "model's \"{:.40}\". Use a drafter of the model's family.",
+        drafter_json.string(), id, drafter.Spelling(token), target.Spelling(token));
+  }
+}
+
+std::optional<DrafterOptions> ResolveDrafter(const ModelOptions& options, HubFiles files,
+                                             const Tokenizer* tokenizer) {
+  const SpeculativeConfig& config = options.speculation;
+  if (!config.enabled() || config.method == DraftMethod::kNgram ||
+      config.method == DraftMethod::kSuffix) {
+    return std::nullopt;
+  }
+  if (!config.model) return DrafterOptions{.method = config.method};
+
+  HubOptions hub = options.hub;
+  hub.revision = config.revision.value_or(HubOptions{}.revision);
+  const std::filesystem::path folder = ResolveModel(*config.model, files, hub);
+  if (const auto json = folder / "tokenizer.json"; tokenizer != nullptr && exists(json)) {
+    CheckSameTokens(*tokenizer, json);
+  }
+  return DrafterOptions{config.method, folder};
+}
+
 }  // namespace
 
 const Vocabulary& ServedModel::vocabulary() const {
@@ -82,7 +116,8 @@ ServedModel LoadModel(const ModelOptions& options) {
   ServedModel model{.folder = ResolveModel(options.model, files, options.hub)};
 
   LoadTokenizer(options, model);
-  const ExecutorOptions executor = ApplyStoredFormat(options, model.folder);
+  ExecutorOptions executor = ApplyStoredFormat(options, model.folder);
+  executor.drafter = ResolveDrafter(options, files, model.tokenizer.get());
   model.executor = CreateLocalExecutor(model.folder, executor);
   model.eos_tokens = CollectEosTokens(model);
   return model;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "checkpoint/hub.h"
+#include "draft/speculative_config.h"
 #include "executor/executor.h"
 #include "executor/executor_options.h"
 #include "text/tokenizer.h"
@@ -21,6 +22,8 @@ struct ModelOptions {
   std::optional<std::string> stored_format;
   HubOptions hub;
   ExecutorOptions executor;
+  // Decides `executor.drafter`. An Engine should be given the same.
+  SpeculativeConfig speculation{.num_speculative_tokens = 0};
 };
 
 // A checkpoint, loaded: all that an Engine borrows.

@@ -1,14 +1,26 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 
+#include "draft/speculative_config.h"
 #include "ops/cpu/isa.h"
 #include "ops/dtype.h"
 #include "ops/weight.h"
 
 namespace lockstep {
+
+// A drafter with weights. With neither member set, it is the checkpoint's MTP head if there is one.
+struct DrafterOptions {
+  std::optional<DraftMethod> method;            // If unset, the files in `folder` decide.
+  std::optional<std::filesystem::path> folder;  // For every method but "mtp" and "self".
+};
+
+using LogitsObserver = std::function<void(std::span<const float>)>;
 
 // How a checkpoint is to be run. What is unset is chosen to suit the model and the machine.
 struct ExecutorOptions {
@@ -18,6 +30,8 @@ struct ExecutorOptions {
   Quantization quantization = Quantization::kNone;
   bool dummy_weights = false;  // Random weights of the config's shapes; no weight file is read.
   std::string hf_overrides;    // A JSON object that patches config.json, or empty.
+
+  std::optional<DrafterOptions> drafter;
 
   std::optional<int> threads;
   std::optional<cpu::Isa> isa;
@@ -32,8 +46,9 @@ struct ExecutorOptions {
   double memory_utilization = 0.9;
 
   // For tests.
-  bool poison_stale_slots = false;  // Fill Batch::stale with NaN.
-  std::optional<int> state_slots;   // If the model has recurrent layers: the most it gets.
+  bool poison_stale_slots = false;      // Fill Batch::stale with NaN.
+  std::optional<int> state_slots;       // If the model has recurrent layers: the most it gets.
+  LogitsObserver observe_draft_logits;  // Sees each row that a draft is chosen from.
 };
 
 }  // namespace lockstep

@@ -15,6 +15,7 @@
 #include "checkpoint/digest.h"
 #include "checkpoint/tensor_source.h"
 #include "checkpoint/weight_loader.h"
+#include "draft/neural/drafter_checkpoint.h"
 #include "executor/arithmetic_revision.h"
 #include "executor/memory_plan.h"
 #include "executor/model_runner.h"
@@ -70,11 +71,8 @@ int ChooseBlockSize(int asked) {
   return size;
 }
 
-// Builds the model without its contents, so that a wrong tensor or size is found at once rather
-// than after minutes of reading.
-MemoryNeeds Survey(const Blueprint& blueprint, SizingLoader& loader, DType kv_dtype,
-                   const ExecutorOptions& options) {
-  const Model outline = BuildModel(blueprint, loader);
+MemoryNeeds NeedsOf(const Model& outline, const SizingLoader& loader, DType kv_dtype,
+                    const ExecutorOptions& options) {
   KvShape kv = outline.kv;
   kv.block_size = ChooseBlockSize(options.block_size);
   kv.dtype = kv_dtype;
@@ -86,11 +84,47 @@ MemoryNeeds Survey(const Blueprint& blueprint, SizingLoader& loader, DType kv_dt
           .positions = outline.rope.positions};
 }
 
+// What is to be loaded, and where it will fit.
+struct LoadPlan {
+  MemoryNeeds needs;
+  MemoryPlan memory;
+  std::optional<DrafterCheckpoint> drafter;
+};
+
+LoadPlan PlanWithDrafter(DrafterCheckpoint drafter, const Ops& ops, const Model& outline,
+                         MemoryNeeds needs, const ExecutorOptions& options) {
+  const auto [shapes, weight_bytes] = drafter.Survey(ops, outline);
+  needs.weight_bytes += weight_bytes;
+  DraftRunner::AddNeeds(shapes, outline, options.max_batch_tokens, needs);
+  const MemoryPlan memory = PlanMemory(needs, options, ops.Memory());
+  LogInfo("The {} drafter adds {} of weights, and {} to each token of the KV cache.",
+          NameOf(drafter.method()), FormatBytes(weight_bytes),
+          FormatBytes(needs.drafter_block_bytes / needs.kv.block_size));
+  return {needs, memory, std::move(drafter)};
+}
+
+LoadPlan PlanLoad(const TargetCheckpoint& target, const Ops& ops, const Model& outline,
+                  const MemoryNeeds& needs, const ExecutorOptions& options) {
+  const std::optional<DrafterOptions>& asked = options.drafter;
+  if (asked && (asked->method || asked->folder)) {
+    return PlanWithDrafter({target, asked->method, asked->folder}, ops, outline, needs, options);
+  }
+  // Nobody named this head, so it may not stop the start.
+  if (asked && HasMtpHead(target)) {
+    try {
+      return PlanWithDrafter({target, DraftMethod::kMtp, {}}, ops, outline, needs, options);
+    } catch (const ConfigError& error) {
+      LogWarning("The checkpoint's MTP head is left out. With it: {}", error.what());
+    }
+  }
+  return {needs, PlanMemory(needs, options, ops.Memory())};
+}
+
 void LogCache(const MemoryNeeds& needs, const MemoryPlan& plan) {
   const CacheLayout& cache = plan.cache;
   LogInfo("KV cache: {} tokens of {} in blocks of {}, up to {} as it fills; max_model_len {}.",
           plan.cache_tokens, NameOf(needs.kv.dtype), cache.block_size,
-          FormatBytes(cache.blocks * needs.kv.BytesPerBlock()), plan.max_model_len);
+          FormatBytes(cache.blocks * needs.block_bytes()), plan.max_model_len);
   if (cache.state_slots == 0) return;
   LogInfo("Recurrent state: {} slots of {} for running requests and cached prefixes, up to {}.",
           cache.state_slots, FormatBytes(needs.state_bytes),
@@ -124,10 +158,19 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
                          .isa = options.isa ? *options.isa : cpu::ChooseIsa(),
                          .dtype = dtype});
 
+  // First without contents, so that a wrong tensor or size is found at once rather than after
+  // minutes of reading.
   SizingLoader sizer(*ops, *source, numeric.quantization);
-  const MemoryNeeds needs = Survey(architecture.blueprint, sizer, numeric.kv_dtype, options);
+  const Model outline = BuildModel(architecture.blueprint, sizer);
   source->CheckAllClaimed();
-  const MemoryPlan plan = PlanMemory(needs, options, ops->Memory());
+  const TargetCheckpoint target{.folder = folder,
+                                .architecture = architecture,
+                                .tensors = *source,
+                                .dtype = dtype,
+                                .quantization = numeric.quantization,
+                                .dummy_weights = options.dummy_weights};
+  auto [needs, plan, drafter_files] =
+      PlanLoad(target, *ops, outline, NeedsOf(outline, sizer, numeric.kv_dtype, options), options);
   const std::string& method = architecture.quantization.method();
   LogInfo("Loading {}{}{} on {}: dtype {}, quantization {}, {} of weights, {} of activations.",
           architecture.model_type, method.empty() ? "" : fmt::format(" ({})", method),
@@ -143,8 +186,13 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
                     .cache = plan.cache,
                     .fingerprint = Fingerprint(numeric, architecture.config, loader.identity()),
                     .weights = {sizer.bytes(), sizer.bytes_per_token()}};
-  return std::make_unique<ModelRunner>(std::move(ops), std::move(model), needs.kv, std::move(info),
-                                       options);
+  std::optional<NeuralDrafter> drafter;
+  if (drafter_files) {
+    drafter = drafter_files->Load(*ops, model);
+    info.drafter = DraftRunner::Describe(drafter_files->method(), *drafter);
+  }
+  return std::make_unique<ModelRunner>(std::move(ops), std::move(model), std::move(drafter),
+                                       needs.kv, std::move(info), options);
 }
 
 }  // namespace

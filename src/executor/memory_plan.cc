@@ -20,9 +20,9 @@ constexpr std::int64_t kDefaultPoolRequests = 4;
 constexpr int kSnapshotSlots = 32;
 
 // A config can describe a cache that no 64-bit number measures.
-std::int64_t PoolBytes(const KvShape& kv, std::int64_t blocks) {
+std::int64_t PoolBytes(const MemoryNeeds& needs, std::int64_t blocks) {
   std::int64_t bytes = 0;
-  const bool overflow = __builtin_mul_overflow(blocks, kv.BytesPerBlock(), &bytes);
+  const bool overflow = __builtin_mul_overflow(blocks, needs.block_bytes(), &bytes);
   return overflow ? std::numeric_limits<std::int64_t>::max() : bytes;
 }
 
@@ -42,7 +42,7 @@ int WantedLength(const MemoryNeeds& needs, const ExecutorOptions& options) {
 }
 
 std::int64_t SmallestPool(const MemoryNeeds& needs) {
-  return needs.kv.BytesPerBlock() + CacheLayout::kMinStateSlots * needs.state_bytes;
+  return needs.block_bytes() + CacheLayout::kMinStateSlots * needs.state_bytes;
 }
 
 [[noreturn]] void RefuseModel(const MemoryNeeds& needs, const ExecutorOptions& options,
@@ -78,9 +78,9 @@ std::int64_t PoolRoom(const MemoryNeeds& needs, const ExecutorOptions& options,
   };
   if (options.blocks) {
     const std::int64_t left = room - CacheLayout::kMinStateSlots * needs.state_bytes;
-    if (const std::int64_t asked = PoolBytes(needs.kv, *options.blocks); asked > left) {
+    if (const std::int64_t asked = PoolBytes(needs, *options.blocks); asked > left) {
       refuse(asked, left,
-             fmt::format("--num-gpu-blocks-override to {}", left / needs.kv.BytesPerBlock()));
+             fmt::format("--num-gpu-blocks-override to {}", left / needs.block_bytes()));
     }
     return room;
   }
@@ -102,16 +102,15 @@ int StateSlots(const MemoryNeeds& needs, const ExecutorOptions& options, std::in
 std::int64_t WantedBlocks(const MemoryNeeds& needs, const ExecutorOptions& options,
                           int request_blocks) {
   if (options.blocks) return *options.blocks;
-  if (options.kv_cache_bytes) return *options.kv_cache_bytes / needs.kv.BytesPerBlock();
-  return std::max(kDefaultPoolBytes / needs.kv.BytesPerBlock(),
-                  kDefaultPoolRequests * request_blocks);
+  if (options.kv_cache_bytes) return *options.kv_cache_bytes / needs.block_bytes();
+  return std::max(kDefaultPoolBytes / needs.block_bytes(), kDefaultPoolRequests * request_blocks);
 }
 
 // If the room is short, blocks and state each get half, and what the other does not want. A number
 // of blocks or a context length that was asked for comes first.
 void DividePool(const MemoryNeeds& needs, const ExecutorOptions& options, std::int64_t room,
                 int request_blocks, CacheLayout& cache) {
-  const std::int64_t block_bytes = needs.kv.BytesPerBlock();
+  const std::int64_t block_bytes = needs.block_bytes();
   const std::int64_t wanted = WantedBlocks(needs, options, request_blocks);
   const int asked = options.blocks.value_or(options.max_model_len ? request_blocks : 0);
   const std::int64_t reserved =
@@ -136,7 +135,7 @@ int LongestSequence(const CacheLayout& cache) {
 
 std::string HowToEnlargePool(const MemoryNeeds& needs, const ExecutorOptions& options, int blocks) {
   if (options.blocks) return fmt::format("Raise --num-gpu-blocks-override to {}", blocks);
-  std::int64_t bytes = std::min(PoolBytes(needs.kv, blocks), std::int64_t{1} << 61);
+  std::int64_t bytes = std::min(PoolBytes(needs, blocks), std::int64_t{1} << 61);
   bytes += StateSlots(needs, options, options.max_model_len ? 0 : bytes) * needs.state_bytes;
   if (options.kv_cache_bytes) return fmt::format("Raise --kv-cache-memory-bytes to {}", bytes);
   return fmt::format("Make room for {} by raising --gpu-memory-utilization or freeing memory",

@@ -15,9 +15,12 @@ struct MemoryNeeds {
   std::int64_t weight_bytes = 0;
   std::int64_t scratch_bytes = 0;
   KvShape kv;
-  std::vector<int> windows{0};   // As in CacheLayout.
-  std::int64_t state_bytes = 0;  // Of one slot; zero without recurrent layers.
-  int positions = 0;             // The longest sequence that the model is meant for.
+  std::vector<int> windows{0};           // As in CacheLayout.
+  std::int64_t state_bytes = 0;          // Of one slot; zero without recurrent layers.
+  int positions = 0;                     // The longest sequence that the model is meant for.
+  std::int64_t drafter_block_bytes = 0;  // What a drafter keeps beside each block.
+
+  std::int64_t block_bytes() const { return kv.BytesPerBlock() + drafter_block_bytes; }
 };
 
 struct MemoryPlan {

@@ -24,8 +24,9 @@ std::int64_t ScratchFloats(const Model& model, int max_batch_tokens) {
 
 }  // namespace
 
-ModelRunner::ModelRunner(std::unique_ptr<Ops> ops, Model model, const KvShape& kv,
-                         ExecutorInfo info, const ExecutorOptions& options)
+ModelRunner::ModelRunner(std::unique_ptr<Ops> ops, Model model,
+                         std::optional<NeuralDrafter> drafter, const KvShape& kv, ExecutorInfo info,
+                         const ExecutorOptions& options)
     : ops_(std::move(ops)),
       model_(std::move(model)),
       info_(std::move(info)),
@@ -35,8 +36,10 @@ ModelRunner::ModelRunner(std::unique_ptr<Ops> ops, Model model, const KvShape& k
       scratch_floats_(ScratchFloats(model_, max_batch_tokens_)),
       scratch_(ops_->Allocate(scratch_floats_)) {
   input_.sequences.resize(info_.cache.groups());
+  if (drafter) drafter_.emplace(*ops_, std::move(*drafter), model_, kv, info_.cache, options);
   if (model_.state.layers > 0) {
-    recurrent_.emplace(*ops_, model_.state, info_.cache.state_slots, max_batch_tokens_);
+    const int slots = info_.cache.state_slots + (drafter_ ? drafter_->borrowed_states() : 0);
+    recurrent_.emplace(*ops_, model_.state, slots, max_batch_tokens_);
   }
 }
 
@@ -47,19 +50,20 @@ std::int64_t ModelRunner::WorkingBytes(const Model& model, int max_batch_tokens)
 
 BatchResult ModelRunner::Run(const Batch& batch) {
   if (poison_stale_slots_) {
-    for (const BlockTail& tail : batch.stale) cache_->Poison(tail.block, tail.first_slot);
+    for (const BlockTail& tail : batch.stale) {
+      cache_->Poison(tail.block, tail.first_slot);
+      if (drafter_) drafter_->Poison(tail);
+    }
   }
   if (batch.entries.empty()) return {};
 
   Flatten(batch);
-  ModelMemory memory{.cache = cache_.get()};
-  if (recurrent_) {
-    recurrent_->Describe(batch.entries, input_);
-    recurrent_->Lend(memory);
-  }
+  if (recurrent_) recurrent_->Describe(batch.entries, input_);
   Scratch scratch(scratch_.get(), scratch_floats_);
   const Matrix features = scratch.Take(Count(input_.wanted), model_.hidden());
-  Forward(*ops_, model_, input_, memory, scratch, features);
+  const Taps taps = drafter_ ? drafter_->TapsFor(Count(input_.tokens)) : Taps{};
+  Forward(*ops_, model_, input_, Memory(), scratch, features, taps);
+  if (drafter_) drafter_->Observe(input_, taps);
   SampleFeatures(features, scratch);
 
   BatchResult result;
@@ -74,6 +78,17 @@ BatchResult ModelRunner::Run(const Batch& batch) {
 
 void ModelRunner::Replay(std::span<const StateReplay> replays) {
   if (recurrent_ && !replays.empty()) recurrent_->Replay(model_, replays);
+}
+
+std::vector<std::vector<TokenId>> ModelRunner::Draft(std::span<const DraftEntry> entries) {
+  if (!drafter_) return {};
+  return drafter_->Draft(entries, Memory());
+}
+
+ModelMemory ModelRunner::Memory() const {
+  ModelMemory memory{.cache = cache_.get()};
+  if (recurrent_) recurrent_->Lend(memory);
+  return memory;
 }
 
 void ModelRunner::Flatten(const Batch& batch) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "executor/draft_runner.h"
 #include "executor/executor.h"
 #include "executor/executor_options.h"
 #include "executor/recurrent_state.h"
@@ -17,9 +18,10 @@ namespace lockstep {
 // Runs batches through a loaded model. It allocates all device memory when it is made.
 class ModelRunner final : public Executor {
  public:
-  // `model` lives on `ops`. No batch may have more than options.max_batch_tokens tokens.
-  ModelRunner(std::unique_ptr<Ops> ops, Model model, const KvShape& kv, ExecutorInfo info,
-              const ExecutorOptions& options);
+  // `model` and `drafter` live on `ops`. No batch may have more than options.max_batch_tokens
+  // tokens.
+  ModelRunner(std::unique_ptr<Ops> ops, Model model, std::optional<NeuralDrafter> drafter,
+              const KvShape& kv, ExecutorInfo info, const ExecutorOptions& options);
 
   // The memory for activations, logits and the log of drafts. Uses only the model's shapes.
   static std::int64_t WorkingBytes(const Model& model, int max_batch_tokens);
@@ -27,8 +29,10 @@ class ModelRunner final : public Executor {
   const ExecutorInfo& info() const override { return info_; }
   BatchResult Run(const Batch& batch) override;
   void Replay(std::span<const StateReplay> replays) override;
+  std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries) override;
 
  private:
+  ModelMemory Memory() const;
   void Flatten(const Batch& batch);
   void SampleFeatures(Matrix features, Scratch scratch);
 
@@ -39,6 +43,7 @@ class ModelRunner final : public Executor {
   bool poison_stale_slots_;
   std::unique_ptr<KvCache> cache_;
   std::optional<RecurrentState> recurrent_;
+  std::optional<DraftRunner> drafter_;
   std::int64_t scratch_floats_;
   Buffer scratch_;
 

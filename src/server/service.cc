@@ -26,23 +26,29 @@ GenerationDefaults ReadDefaults(const GenerationConfigOptions& options, const Se
   return defaults;
 }
 
-void LogSpeculation(const SpeculativeConfig& config) {
+ServedModel LoadWithDrafter(const ServeOptions& options) {
+  ModelOptions model = options.model;
+  model.speculation = options.engine.speculation;
+  return LoadModel(model);
+}
+
+void LogSpeculation(const SpeculativeConfig& config, const ExecutorInfo& info) {
   if (!config.enabled()) return LogInfo("Speculation is off.");
   LogInfo(
       "Speculation is on, as it is by default: {}. It never changes a reply. To turn it off, pass "
       R"(--speculative-config '{{"num_speculative_tokens": 0}}'.)",
-      Describe(config));
+      Describe(config, info.drafter ? info.drafter->method : ""));
 }
 
 }  // namespace
 
 Service::Service(const ServeOptions& options)
     : options_(options),
-      model_(LoadModel(options.model)),
+      model_(LoadWithDrafter(options)),
       defaults_(ReadDefaults(options.generation, model_)),
       chat_(model_.tokenizer_config, options.chat) {
   options_.engine.eos_tokens = model_.eos_tokens;
-  LogSpeculation(options_.engine.speculation);
+  LogSpeculation(options_.engine.speculation, model_.executor->info());
 }
 
 ApiContext Service::Context(const RequestLimits& limits) const {

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "draft/neural/neural_drafter.h"
+#include "models/blueprint.h"
+#include "models/layer.h"
+
+namespace lockstep {
+
+// How a token and the features before it become the input of a chain's first layer.
+class ChainEntrance {
+ public:
+  virtual ~ChainEntrance() = default;
+
+  // `joined`, [rows, 2 * width], has the embeddings and then the features, and may be overwritten.
+  // Writes the residual stream to `x`, and returns the input of the attention of `first`.
+  virtual Matrix Enter(Ops& ops, const Layer& first, Matrix joined, Matrix x) const = 0;
+};
+
+// EAGLE, EAGLE-3 and MTP: attention layers that predict the features of the next position.
+struct ChainWeights {
+  std::shared_ptr<const Weight> embedding;
+  std::unique_ptr<const ChainEntrance> entrance;
+  std::vector<Layer> layers;
+  std::optional<NormWeights> final_norm;  // Of what is fed back.
+  Rope rope;
+};
+
+NeuralDrafter MakeChainDrafter(ChainWeights weights, FeatureWeights features, DraftHead head);
+
+// The layers of `blueprint`. The first is `first_module`: its attention takes `inputs` columns, and
+// it has no mixer_norm. Throws ConfigError.
+std::vector<Layer> LoadChainLayers(WeightLoader& loader, const Blueprint& blueprint,
+                                   const std::string& first_module, int inputs);
+
+}  // namespace lockstep

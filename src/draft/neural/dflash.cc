@@ -1,0 +1,129 @@
+// DFlash (arXiv 2602.06036). Every layer takes its keys and values of the context straight from
+// Norm(fc(taps)). A block of the last token and k masks goes through the layers once, and attends
+// to those and to itself. Each mask yields the token at its own position.
+
+#include <cmath>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "draft/neural/parts.h"
+
+namespace lockstep {
+namespace {
+
+class DflashNetwork final : public DraftNetwork {
+ public:
+  DflashNetwork(std::shared_ptr<const Weight> embedding, std::vector<Layer> layers, Rope rope)
+      : embedding_(std::move(embedding)), layers_(std::move(layers)), rope_(std::move(rope)) {}
+
+  std::int64_t ScratchWidth() const override {
+    return Scratch::Width(rope_.angles()) + Scratch::Width(embedding_->inputs()) +
+           lockstep::ScratchWidth(layers_);
+  }
+
+  void Run(Ops& ops, const ModelInput& input, const ModelMemory& memory, Matrix features,
+           Scratch scratch, Matrix out) const override {
+    const int rows = Count(input.tokens);
+    const Pass pass{ops, input, memory, scratch.Take(rows, rope_.angles())};
+    ops.RopeAngles(rope_.spec, input.positions, pass.angles);
+    if (input.wanted.empty()) {
+      for (const Layer& layer : layers_) {
+        StoreKeysAndValues(pass, std::get<AttentionWeights>(layer.mixer), features, scratch);
+      }
+      return;
+    }
+    const Matrix x = scratch.Take(rows, out.cols);
+    ops.Embed(*embedding_, input.tokens, x);
+    for (int i = 0; i + 1 < Count(layers_); ++i) RunLayer(pass, layers_[i], scratch, x);
+    RunLastLayer(pass, layers_.back(), x, scratch, out);
+  }
+
+ private:
+  std::shared_ptr<const Weight> embedding_;
+  std::vector<Layer> layers_;
+  Rope rope_;
+};
+
+std::vector<int> ChooseBoundaries(const DrafterSource& source, const Config& settings,
+                                  int drafter_layers) {
+  std::vector<int> boundaries = ReadBoundaries(source, settings, "aux_hidden_state_layer_ids", 0);
+  if (boundaries.empty()) boundaries = ReadBoundaries(source, settings, "target_layer_ids", 1);
+  if (!boundaries.empty()) return boundaries;
+
+  // For each of its layers, the output of one of the target's, evenly from 1 to the third last.
+  const int layers = Count(source.target.layers);
+  if (drafter_layers == 1) return {layers / 2 + 1};
+  if (layers < 4 || drafter_layers > kMaxTaps) {
+    settings.Refuse(
+        "num_hidden_layers",
+        fmt::format("without \"target_layer_ids\" that does not fit the target's {}. Use "
+                    "a drafter that was trained for this model",
+                    layers));
+  }
+  for (int i = 0; i < drafter_layers; ++i) {
+    const double id = 1 + static_cast<double>(i * (layers - 4)) / (drafter_layers - 1);
+    boundaries.push_back(static_cast<int>(std::nearbyint(id)) + 1);
+  }
+  return boundaries;
+}
+
+// Within the block, full layers see both ways and sliding ones backwards, unless the config
+// differs.
+std::vector<Layer> LoadLayers(WeightLoader& loader, const Config& settings, Blueprint blueprint) {
+  const auto flag = [&](const char* key) { return settings.FindFlag(key).value_or(false); };
+  const std::optional<bool> causal =
+      settings.FindFlag(settings.Has("is_causal") ? "is_causal" : "causal");
+  std::vector<Layer> layers;
+  for (LayerOptions& options : blueprint.layers) {
+    std::optional<int>& window = std::get<AttentionOptions>(options.mixer).window;
+    if (flag("use_swa")) {
+      window =
+          settings.Int(settings.Spelling({"swa_window_size", "sliding_window"}), 1, kMaxPositions);
+    }
+    layers.push_back(LoadLayer(loader, fmt::format("layers.{}", layers.size()), options));
+    std::get<AttentionWeights>(layers.back().mixer).spec.causal =
+        causal.value_or(window && !flag("sliding_window_non_causal"));
+  }
+  return layers;
+}
+
+}  // namespace
+
+NeuralDrafter LoadDflash(const DrafterSource& source) {
+  const Config settings = source.config.Within("dflash_config");
+  CheckTargetWidth(source,
+                   settings.Has("target_hidden_size") ? "target_hidden_size" : "hidden_size");
+  const Blueprint blueprint = ReadHeadLayers(source, "layers.0.self_attn", /*qk_norm=*/true);
+  const int width = blueprint.hidden();
+  const NormOptions& norm = blueprint.layers.front().norm;
+  WeightLoader& loader = LayerLoader(source);
+
+  FeatureWeights features{.boundaries =
+                              ChooseBoundaries(source, settings, Count(blueprint.layers))};
+  features.fc =
+      LoadLinear(loader, "fc", width, Count(features.boundaries) * source.target.hidden(), false);
+  features.output_norm = LoadNorm(loader, "hidden_norm", width, norm);
+  std::shared_ptr<const Weight> embedding = LoadOrBorrowEmbedding(source, blueprint);
+  const DraftBlock block{
+      .size = settings.Int("block_size", 2, kMaxPositions),
+      .mask = TokenId{settings.Int("mask_token_id", 0, embedding->outputs() - 1)},
+      .first_draft = settings.FindFlag("sample_from_anchor").value_or(false) ? 0 : 1};
+  std::vector<Layer> layers = LoadLayers(loader, settings, blueprint);
+
+  NeuralDrafter drafter{.head = LoadOrBorrowHead(source, blueprint),
+                        .width = width,
+                        .known_tokens = embedding->outputs(),
+                        .kv = PlaceInOneGroup(layers, 0),
+                        .features = std::move(features),
+                        .block = block};
+  drafter.head.norm = LoadNorm(loader, "norm", width, norm);
+  drafter.network =
+      std::make_unique<DflashNetwork>(std::move(embedding), std::move(layers), blueprint.rope);
+  return drafter;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,70 @@
+// Whole models as drafters: another checkpoint, or the target itself in 4 bits.
+
+#include <memory>
+#include <utility>
+
+#include "base/error.h"
+#include "draft/neural/parts.h"
+
+namespace lockstep {
+namespace {
+
+class ModelNetwork final : public DraftNetwork {
+ public:
+  explicit ModelNetwork(Model model) : model_(std::move(model)) {}
+
+  std::int64_t ScratchWidth() const override { return lockstep::ScratchWidth(model_); }
+
+  void Run(Ops& ops, const ModelInput& input, const ModelMemory& memory, Matrix /*features*/,
+           Scratch scratch, Matrix out) const override {
+    Forward(ops, model_, input, memory, scratch, out);
+  }
+
+ private:
+  Model model_;
+};
+
+NeuralDrafter MakeModelDrafter(Model model) {
+  NeuralDrafter drafter{.head = {.weight = model.head},
+                        .width = model.hidden(),
+                        .known_tokens = model.vocab_size(),
+                        .state = model.state};
+  drafter.network = std::make_unique<ModelNetwork>(std::move(model));
+  return drafter;
+}
+
+}  // namespace
+
+// It has the server's numeric settings, so a model that drafts for itself is always right.
+NeuralDrafter LoadDraftModel(const DrafterSource& source) {
+  const Architecture architecture = ReadArchitecture(source.folder);
+  CheckVocabulary(source, architecture.config, architecture.blueprint.vocab_size);
+  Model model = BuildModel(architecture.blueprint,
+                           source.loader_for(source.tensors, source.checkpoint.quantization));
+  const KvShape kv = PlaceInOneGroup(model.layers, 0);
+  NeuralDrafter drafter = MakeModelDrafter(std::move(model));
+  drafter.kv = kv;
+  drafter.positions = architecture.blueprint.rope.positions;
+  return drafter;
+}
+
+NeuralDrafter LoadSelf(const DrafterSource& source) {
+  const Blueprint& blueprint = source.checkpoint.architecture.blueprint;
+  const auto load = [&](WeightLoader& loader) { return BuildBody(blueprint, loader); };
+  if (4 * BytesOf(source, Quantization::kInt4, load) >
+      3 * BytesOf(source, source.checkpoint.quantization, load)) {
+    throw ConfigError(
+        "--speculative-config: \"self\" drafts with a 4-bit copy of the model, which would be no "
+        "faster here: {}. Choose another method.",
+        source.checkpoint.quantization == Quantization::kInt4
+            ? "--quantization int4 makes the model 4-bit already"
+            : "the checkpoint is quantised already, and such weights are not narrowed further");
+  }
+  std::shared_ptr<const Weight> head = BorrowHead(source);
+  Model model = load(source.loader_for(source.checkpoint.tensors, Quantization::kInt4));
+  model.embedding = source.target.embedding;
+  model.head = std::move(head);
+  return MakeModelDrafter(std::move(model));
+}
+
+}  // namespace lockstep

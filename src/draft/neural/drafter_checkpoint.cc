@@ -1,0 +1,152 @@
+#include "draft/neural/drafter_checkpoint.h"
+
+#include <algorithm>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "base/check.h"
+#include "base/error.h"
+#include "base/log.h"
+
+namespace lockstep {
+namespace {
+
+using enum DraftMethod;
+
+// The speculators library nests a head's shapes, and a multimodal model its language model's.
+Config ReadConfig(const std::filesystem::path& folder) {
+  return Config::Read(folder / "config.json")
+      .Within("transformer_layer_config")
+      .Within("text_config");
+}
+
+std::unique_ptr<TensorSource> OpenTensors(const TargetCheckpoint& target,
+                                          const std::filesystem::path& folder,
+                                          const Config& config) {
+  QuantizationConfig quantization = QuantizationConfig::Read(config, folder);
+  return target.dummy_weights
+             ? CreateRandomTensors(target.tensors.PrevailingDType(), std::move(quantization))
+             : OpenStoredTensors(folder, std::move(quantization));
+}
+
+bool HasArchitecture(const Config& config, std::string_view part) {
+  return std::ranges::any_of(config.FindTexts("architectures"), [&](const std::string& name) {
+    return name.find(part) != std::string::npos;
+  });
+}
+
+// Their configs resemble DFlash's.
+void RefuseOtherNetworks(const std::filesystem::path& folder, const Config& config) {
+  const Config settings = config.Within("dflash_config");
+  const auto refuse = [&](std::string_view kind) {
+    throw ConfigError(
+        "{} holds a {:.40} drafter, which is not supported. Use an EAGLE, EAGLE-3 or DFlash head, "
+        "or a smaller model of the target's family.",
+        folder.string(), kind);
+  };
+  if (HasArchitecture(config, "DSpark") || settings.Has("markov_rank")) refuse("DSpark");
+  if (HasArchitecture(config, "DFlash2") || settings.Has("selector_rank") ||
+      settings.Has("conv_kernel_size")) {
+    refuse("DFlash2");
+  }
+  const std::string type = config.FindText("speculators_model_type").value_or("eagle3");
+  if (type != "eagle3" && type != "dflash") refuse("speculators " + type);
+}
+
+// What the files show themselves to be. Random weights leave a plain Llama config open.
+std::optional<DraftMethod> Recognise(const Config& config, const TensorSource& tensors) {
+  if (HasArchitecture(config, "DFlash") || config.Has("dflash_config") ||
+      config.IsText("speculators_model_type", "dflash")) {
+    return kDflash;
+  }
+  if (HasArchitecture(config, "Eagle3") || config.Has("speculators_model_type") ||
+      config.Has("draft_vocab_size") || tensors.Has("midlayer.")) {
+    return kEagle3;
+  }
+  if (HasArchitecture(config, "Eagle") || tensors.Has("fc.")) return kEagle;
+  if (tensors.Has("model.")) return kDraftModel;
+  return std::nullopt;
+}
+
+DraftMethod ChooseMethod(std::optional<DraftMethod> named, const std::filesystem::path& folder,
+                         const Config& config, const TensorSource& tensors) {
+  RefuseOtherNetworks(folder, config);
+  const std::optional<DraftMethod> found = Recognise(config, tensors);
+  if (named && found && named != found) {
+    throw ConfigError(
+        R"(--speculative-config: the method is {0}, but {1} holds a drafter for {2}. Set "method": "{2}".)",
+        NameOf(*named), folder.string(), NameOf(*found));
+  }
+  return named.value_or(found.value_or(kDraftModel));
+}
+
+bool FamilyHasMtp(const TargetCheckpoint& target) {
+  return std::ranges::count(target.architecture.blueprint.skipped, "mtp.") > 0;
+}
+
+NeuralDrafter LoadMethod(DraftMethod method, const DrafterSource& source) {
+  if (method == kEagle) return LoadEagle(source);
+  if (method == kEagle3) return LoadEagle3(source);
+  if (method == kMtp) return LoadMtp(source);
+  if (method == kDflash) return LoadDflash(source);
+  if (method == kDraftModel) return LoadDraftModel(source);
+  CHECK(method == kSelf, "{} has no weights", NameOf(method));
+  return LoadSelf(source);
+}
+
+}  // namespace
+
+bool HasMtpHead(const TargetCheckpoint& target) {
+  return FamilyHasMtp(target) && target.tensors.Has("mtp.fc.");
+}
+
+DrafterCheckpoint::DrafterCheckpoint(const TargetCheckpoint& target,
+                                     std::optional<DraftMethod> method,
+                                     const std::optional<std::filesystem::path>& folder)
+    : target_(target),
+      folder_(folder.value_or(target.folder)),
+      config_(folder ? ReadConfig(*folder) : target.architecture.config),
+      tensors_(OpenTensors(target, folder_, config_)),
+      method_(folder ? ChooseMethod(method, folder_, config_, *tensors_) : method.value()) {
+  if (method_ == kMtp && !(target.dummy_weights ? FamilyHasMtp(target) : HasMtpHead(target))) {
+    throw ConfigError(
+        "--speculative-config: the method is mtp, but the checkpoint in {} has no MTP head{}. "
+        "Choose another method.",
+        folder_.string(),
+        FamilyHasMtp(target) ? " (mtp.fc.weight), which quantised copies often leave out" : "");
+  }
+}
+
+template <typename Loaders, typename Device>
+NeuralDrafter DrafterCheckpoint::Build(Device& ops, const Model& model, Loaders& loaders) {
+  const auto loader_for = [&](TensorSource& tensors, Quantization quantization) -> WeightLoader& {
+    return loaders.emplace_back(ops, tensors, quantization);
+  };
+  return LoadMethod(method_, {ops, target_, model, folder_, config_, *tensors_, loader_for});
+}
+
+DrafterCheckpoint::Outline DrafterCheckpoint::Survey(const Ops& ops, const Model& model) {
+  std::deque<SizingLoader> sizers;
+  Outline outline{Build(ops, model, sizers)};
+  for (const SizingLoader& sizer : sizers) outline.weight_bytes += sizer.bytes();
+  if (method_ != kSelf) tensors_->CheckAllClaimed();
+  return outline;
+}
+
+NeuralDrafter DrafterCheckpoint::Load(Ops& ops, const Model& model) {
+  std::deque<DeviceLoader> loaders;
+  NeuralDrafter drafter = Build(ops, model, loaders);
+  if (drafter.features && drafter.features->fc) {
+    LogInfo("The {} drafter reads the residual stream after {} of the target's {} layers.",
+            NameOf(method_), fmt::join(drafter.features->boundaries, ", "), model.layers.size());
+  } else if (drafter.features) {
+    LogInfo("The {} drafter reads the target's final state.", NameOf(method_));
+  }
+  return drafter;
+}
+
+}  // namespace lockstep

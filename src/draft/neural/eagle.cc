@@ -1,0 +1,47 @@
+// EAGLE (Li, Wei, Zhang and Zhang, arXiv 2401.15077). f is the target's final state, or the last r:
+//
+//   u = fc [Embed(token); f]     u += Attention(u)     r = u + MLP(Norm(u))     logits = Head(r)
+
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "draft/neural/chain_network.h"
+#include "draft/neural/parts.h"
+
+namespace lockstep {
+namespace {
+
+struct EagleEntrance final : ChainEntrance {
+  Matrix Enter(Ops& ops, const Layer& /*first*/, Matrix joined, Matrix x) const override {
+    ops.Linear(joined, std::array{fc.Into(x)});
+    return x;
+  }
+
+  LinearWeights fc;
+};
+
+}  // namespace
+
+NeuralDrafter LoadEagle(const DrafterSource& source) {
+  CheckTargetWidth(source, "hidden_size");
+  const Blueprint blueprint = ReadHeadLayers(source, "layers.0.self_attn", /*qk_norm=*/false);
+  const int width = blueprint.hidden();
+  WeightLoader& loader = LayerLoader(source);
+  // Training leaves both as they are in the target.
+  loader.SkipMatrix("embed_tokens");
+  loader.SkipMatrix("lm_head");
+
+  // Published configs do not always say whether there is a bias.
+  const bool bias = loader.Has("fc.bias") || source.config.FindFlag("bias").value_or(false);
+  auto entrance = std::make_unique<EagleEntrance>();
+  entrance->fc = LoadLinear(loader, "fc", width, 2 * width, bias);
+  ChainWeights weights{.embedding = source.target.embedding,
+                       .entrance = std::move(entrance),
+                       .layers = LoadChainLayers(loader, blueprint, "layers.0", width),
+                       .rope = blueprint.rope};
+  return MakeChainDrafter(std::move(weights), {.boundaries = {source.final_boundary()}},
+                          {.weight = BorrowHead(source)});
+}
+
+}  // namespace lockstep

@@ -1,0 +1,60 @@
+// The multi-token prediction head of Qwen3-Next, Qwen3.5 and Qwen3.6. f is the target's final
+// state, or the last y:
+//
+//   y = Norm(Layer(fc [Norm(Embed(token)); Norm(f)]))     logits = Head(y)
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "draft/neural/chain_network.h"
+#include "draft/neural/parts.h"
+
+namespace lockstep {
+namespace {
+
+struct MtpEntrance final : ChainEntrance {
+  Matrix Enter(Ops& ops, const Layer& first, Matrix joined, Matrix x) const override {
+    const Matrix left = joined.Cols(0, x.cols);
+    const Matrix right = joined.Cols(x.cols, x.cols);
+    Normalize(ops, embedding_norm, left, left);
+    Normalize(ops, feature_norm, right, right);
+    ops.Linear(joined, std::array{fc.Into(x)});
+    Normalize(ops, first.mixer_norm, x, left);
+    return left;
+  }
+
+  NormWeights embedding_norm;
+  NormWeights feature_norm;
+  LinearWeights fc;
+};
+
+}  // namespace
+
+NeuralDrafter LoadMtp(const DrafterSource& source) {
+  const Blueprint& blueprint = source.checkpoint.architecture.blueprint;
+  const LayerOptions& layer = *std::find_if(
+      blueprint.layers.rbegin(), blueprint.layers.rend(),
+      [](const auto& each) { return std::holds_alternative<AttentionOptions>(each.mixer); });
+  WeightLoader& loader = LayerLoader(source);
+  loader.SkipPrefix("model.");
+  loader.SkipMatrix("lm_head");
+  const auto load_norm = [&](const char* module) {
+    return LoadNorm(loader, module, layer.hidden, layer.norm);
+  };
+
+  auto entrance = std::make_unique<MtpEntrance>();
+  entrance->embedding_norm = load_norm("mtp.pre_fc_norm_embedding");
+  entrance->feature_norm = load_norm("mtp.pre_fc_norm_hidden");
+  entrance->fc = LoadLinear(loader, "mtp.fc", layer.hidden, 2 * layer.hidden, false);
+  ChainWeights weights{.embedding = source.target.embedding,
+                       .entrance = std::move(entrance),
+                       .final_norm = load_norm("mtp.norm"),
+                       .rope = blueprint.rope};
+  weights.layers.push_back(LoadLayer(loader, "mtp.layers.0", layer));
+  return MakeChainDrafter(std::move(weights), {.boundaries = {source.final_boundary()}},
+                          {.weight = BorrowHead(source)});
+}
+
+}  // namespace lockstep

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/ids.h"
+#include "draft/neural/features.h"
+#include "models/layer_parts.h"
+#include "models/pass.h"
+#include "models/rope.h"
+#include "models/scratch.h"
+
+// A drafter with weights. Like a Model it keeps nothing between passes: the executor owns its
+// memory, and decides which rows it runs.
+namespace lockstep {
+
+class DraftNetwork {
+ public:
+  virtual ~DraftNetwork() = default;
+
+  // The floats of scratch that Run takes for each row, at most.
+  virtual std::int64_t ScratchWidth() const = 0;
+
+  // Records every row in `memory`, and writes the wanted rows' results to `out`, [wanted, width].
+  // `features`, [rows, width], matters only to a drafter that reads the target's. It may be `out`.
+  virtual void Run(Ops& ops, const ModelInput& input, const ModelMemory& memory, Matrix features,
+                   Scratch scratch, Matrix out) const = 0;
+};
+
+// Turns a network's results into logits.
+struct DraftHead {
+  std::optional<NormWeights> norm;
+  std::shared_ptr<const Weight> weight;
+  std::vector<int> target_ids;  // Of each output, all different. If empty, output i is token i.
+};
+
+// A network that drafts all tokens at once, from the last token and a row of masks. It is given
+// either such blocks, or rows of the context: those have features, and none of them is wanted.
+struct DraftBlock {
+  int size = 0;  // The most rows.
+  TokenId mask{};
+  int first_draft = 1;  // The row that yields the first draft.
+};
+
+struct NeuralDrafter {
+  std::unique_ptr<const DraftNetwork> network;
+  DraftHead head;
+  int width = 0;
+  int known_tokens = 0;           // It has no embedding for ids from here on.
+  int positions = kMaxPositions;  // It drafts no further.
+
+  // Its own caches, in one group. Without `kv` it reads the target's.
+  std::optional<KvShape> kv;
+  StateShape state;
+
+  std::optional<FeatureWeights> features;
+  // If 1, the row of a token takes the features of the position before it, so position 0 has no
+  // row; and the row of a draft takes the result that yielded that draft.
+  int shift = 0;
+  std::optional<DraftBlock> block;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,162 @@
+#include "draft/neural/parts.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include <fmt/core.h>
+
+#include "base/error.h"
+
+namespace lockstep {
+namespace {
+
+// Checkpoints round the tokenizer's size up to a multiple of 64 to 1024.
+constexpr int kMaxPadding = 1024;
+
+bool IsExact(const DrafterSource& source) { return source.checkpoint.dtype == DType::kFloat32; }
+
+// `d2t` holds the distance from each output to its token.
+std::vector<int> ReadTargetIds(const DrafterSource& source, int outputs) {
+  const std::vector<std::int64_t> offsets = source.tensors.ReadIntegers("d2t", {outputs});
+  const int tokens = source.target.vocab_size();
+  std::vector<int> ids(outputs);
+  std::vector<bool> taken(tokens);
+  for (int i = 0; i < outputs; ++i) {
+    if (offsets[i] < -i || offsets[i] >= tokens - i || taken[i + offsets[i]]) {
+      throw ConfigError(
+          "{}: d2t[{}] is {}, but i + d2t[i] must be a different one of the target's {} tokens for "
+          "each i. Use a drafter that was trained for this model.",
+          source.folder.string(), i, offsets[i], tokens);
+    }
+    ids[i] = static_cast<int>(i + offsets[i]);
+    taken[ids[i]] = true;
+  }
+  return ids;
+}
+
+}  // namespace
+
+WeightLoader& LayerLoader(const DrafterSource& source) {
+  const Quantization asked = source.checkpoint.quantization;
+  const bool narrow = asked == Quantization::kNone && !IsExact(source);
+  return source.loader_for(source.tensors, narrow ? Quantization::kInt8 : asked);
+}
+
+std::shared_ptr<const Weight> BorrowHead(const DrafterSource& source) {
+  const Model& target = source.target;
+  const auto load = [&](WeightLoader& loader, WeightRole role) {
+    return loader.LoadMatrix(HeadModule(source.checkpoint.architecture.blueprint, loader),
+                             target.vocab_size(), target.hidden(), role);
+  };
+  const std::int64_t own = BytesOf(source, source.checkpoint.quantization,
+                                   [&](WeightLoader& loader) { load(loader, WeightRole::kHead); });
+  const std::int64_t copy = BytesOf(
+      source, Quantization::kInt4, [&](WeightLoader& loader) { load(loader, WeightRole::kLayer); });
+  if (IsExact(source) || 4 * copy > 3 * own) return target.head;
+  return load(source.loader_for(source.checkpoint.tensors, Quantization::kInt4),
+              WeightRole::kLayer);
+}
+
+std::int64_t BytesOf(const DrafterSource& source, Quantization quantization,
+                     const std::function<void(WeightLoader&)>& load) {
+  SizingLoader sizer(source.ops, source.checkpoint.tensors, quantization);
+  load(sizer);
+  return sizer.bytes();
+}
+
+void CheckVocabulary(const DrafterSource& source, const Config& config, int vocab_size) {
+  if (std::abs(vocab_size - source.target.vocab_size()) <= kMaxPadding) return;
+  config.Refuse("vocab_size",
+                fmt::format("the target's is {}, so the two have different tokenizers. Use a "
+                            "drafter that shares the target's",
+                            source.target.vocab_size()));
+}
+
+Blueprint ReadHeadLayers(const DrafterSource& source, const std::string& attention, bool qk_norm) {
+  const Config& config = source.config;
+  const auto flag = [&](const char* key) { return config.FindFlag(key).value_or(false); };
+  const auto stores = [&](const char* name) { return source.tensors.Has(attention + name); };
+  Blueprint blueprint = ReadDenseDecoder(
+      config,
+      {.qkv_bias = flag("attention_bias") || flag("qkv_bias") || stores(".q_proj.bias"),
+       .out_bias = flag("attention_bias") || stores(".o_proj.bias"),
+       .qk_norm = qk_norm || stores(".q_norm."),
+       .other_layer_type = kSlidingAttention},
+      flag("mlp_bias"));
+  CheckVocabulary(source, config, blueprint.vocab_size);
+
+  const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), 1);
+  for (int i = 0; i < Count(full); ++i) {
+    if (full[i]) continue;
+    std::get<AttentionOptions>(blueprint.layers[i].mixer).window =
+        config.Int(config.Spelling({"sliding_window", "swa_window_size"}), 1, kMaxPositions);
+  }
+  return blueprint;
+}
+
+void CheckTargetWidth(const DrafterSource& source, std::string_view key) {
+  if (source.config.Int(key, 1, kMaxWidth) == source.target.hidden()) return;
+  source.config.Refuse(
+      key, fmt::format("the target is {} wide. Use a drafter that was trained for this model",
+                       source.target.hidden()));
+}
+
+std::vector<int> ReadBoundaries(const DrafterSource& source, const Config& config,
+                                std::string_view key, int offset) {
+  std::vector<int> boundaries = config.FindInts(key, -offset, kMaxWidth);
+  if (Count(boundaries) > kMaxTaps) {
+    config.Refuse(key, fmt::format("it may name at most {} layers", kMaxTaps));
+  }
+  for (int& boundary : boundaries) {
+    boundary += offset;
+    if (boundary < source.final_boundary()) continue;
+    config.Refuse(key, fmt::format("the target has {} layers. Use a drafter that was trained for "
+                                   "this model",
+                                   source.target.layers.size()));
+  }
+  return boundaries;
+}
+
+std::shared_ptr<const Weight> LoadOrBorrowEmbedding(const DrafterSource& source,
+                                                    const Blueprint& blueprint) {
+  if (!source.tensors.Has("embed_tokens.") && blueprint.hidden() == source.target.hidden()) {
+    return source.target.embedding;
+  }
+  return LayerLoader(source).LoadMatrix("embed_tokens", blueprint.vocab_size, blueprint.hidden(),
+                                        WeightRole::kTable);
+}
+
+DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& blueprint) {
+  const int outputs = source.config.FindInt("draft_vocab_size", 1, blueprint.vocab_size)
+                          .value_or(blueprint.vocab_size);
+  const bool reduced = outputs < blueprint.vocab_size;
+  DraftHead head;
+  if (reduced || source.tensors.Has("lm_head.") || blueprint.hidden() != source.target.hidden()) {
+    WeightLoader& loader = IsExact(source) ? LayerLoader(source)
+                                           : source.loader_for(source.tensors, Quantization::kInt4);
+    head.weight = loader.LoadMatrix("lm_head", outputs, blueprint.hidden(), WeightRole::kLayer);
+  } else {
+    head.weight = BorrowHead(source);
+  }
+  // A whole vocabulary can only map to itself, and `t2d` is for training.
+  if (reduced) head.target_ids = ReadTargetIds(source, outputs);
+  source.tensors.Waive("d2t");
+  source.tensors.Waive("t2d");
+  return head;
+}
+
+KvShape PlaceInOneGroup(std::vector<Layer>& layers, int first_position) {
+  KvShape kv;
+  for (Layer& layer : layers) {
+    auto* attention = std::get_if<AttentionWeights>(&layer.mixer);
+    if (attention == nullptr) continue;
+    attention->group = 0;
+    attention->spec.layer = kv.layers++;
+    attention->spec.first_position = first_position;
+    kv.head_dim = attention->head_dim;
+    kv.kv_heads = attention->key.outputs() / kv.head_dim;
+  }
+  return kv;
+}
+
+}  // namespace lockstep
