@@ -1,0 +1,1 @@
+lockstep_test(drafters lockstep_engine_harness)

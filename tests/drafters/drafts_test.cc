@@ -1,0 +1,382 @@
+// Verification hides a drafter's faults, so these tests look at the drafts themselves.
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "fixtures.h"
+#include "harness.h"
+
+namespace lockstep::test {
+namespace {
+
+using enum DraftMethod;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::SizeIs;
+
+const SamplingOptions kGreedy{.temperature = 0};
+const std::filesystem::path kDense = DrafterFixture("dense");
+const std::filesystem::path kHybrid = DrafterFixture("hybrid");
+
+// With no method named, so that it has to be inferred. The hybrid's drafter is its own MTP head.
+SpeculativeConfig Inferred(const std::filesystem::path& drafter, int k = 5) {
+  SpeculativeConfig config{.num_speculative_tokens = k, .adaptive = false};
+  if (drafter != kHybrid) config.model = drafter;
+  return config;
+}
+
+// Keeps each row of logits that a draft was chosen from.
+struct Recorded {
+  Recorded(const std::filesystem::path& target, const SpeculativeConfig& config)
+      : model(LoadTiny(
+            target, config,
+            {.dtype = DType::kFloat32, .observe_draft_logits = [this](std::span<const float> row) {
+               rows.emplace_back(row.begin(), row.end());
+             }})) {}
+
+  std::vector<std::vector<float>> rows;
+  ServedModel model;
+};
+
+void ExpectReferenceLogits(const std::filesystem::path& drafter, const Reference& reference,
+                           int draft_every) {
+  constexpr float kTolerance = 2e-4F;  // Logits reach 25.
+  Recorded recorded(DrafterFixture(reference.target), Inferred(drafter));
+  Stepper request(*recorded.model.executor, reference.tokens, kGreedy);
+  for (int i = 0; i < Count(reference.rounds); ++i) {
+    const Reference::Round& round = reference.rounds[i];
+    if (i % draft_every == draft_every - 1) {
+      recorded.rows.clear();
+      ASSERT_EQ(request.Draft(reference.k), round.drafts) << "round " << i;
+      for (int depth = 0; depth < reference.k; ++depth) {
+        SCOPED_TRACE(testing::Message() << "round " << i << ", draft " << depth);
+        const std::vector<float>& row = recorded.rows.at(depth);
+        ASSERT_NEAR(std::ranges::max(row), round.max_logits[depth], kTolerance);
+        for (int at = 0; at < Count(reference.sample_ids); ++at) {
+          ASSERT_NEAR(row.at(reference.sample_ids[at]), round.sample_logits[depth][at], kTolerance);
+        }
+      }
+    }
+    request.Commit(round.drafts, round.committed);
+  }
+}
+
+class EveryLayout : public testing::TestWithParam<std::string> {};
+
+TEST_P(EveryLayout, HasTheReferencesLogitsAtEveryDraftPosition) {
+  const Reference reference = ReadReference(GetParam());
+  ASSERT_TRUE(std::ranges::any_of(reference.rounds, [&](const Reference::Round& round) {
+    return round.accepted > 0 && round.accepted < reference.k;
+  }));
+  ExpectReferenceLogits(DrafterFixture(GetParam()), reference, 1);
+}
+
+TEST_P(EveryLayout, HasThemAfterStepsInWhichItDidNotDraft) {
+  ExpectReferenceLogits(DrafterFixture(GetParam()), ReadReference(GetParam()), 3);
+}
+
+TEST_P(EveryLayout, RunsOnRandomWeights) {
+  const std::string& name = GetParam();
+  SpeculativeConfig config = Inferred(DrafterFixture(name));
+  if (name == "eagle" || name == "hybrid") config.method = name == "eagle" ? kEagle : kMtp;
+  const Reference reference = ReadReference(name);
+  const ServedModel model =
+      LoadTiny(DrafterFixture(reference.target), config, {.dummy_weights = true});
+  EXPECT_THAT(Stepper(*model.executor, reference.tokens, kGreedy).Draft(5), SizeIs(5));
+}
+
+INSTANTIATE_TEST_SUITE_P(Drafts, EveryLayout,
+                         testing::Values("eagle", "eagle3", "eagle3_safeailab", "eagle3_modelopt",
+                                         "eagle3_final_state", "eagle3_speculators",
+                                         "eagle3_fc_norm", "eagle3_wide", "hybrid", "dflash",
+                                         "dflash_speculators"),
+                         [](const auto& each) { return each.param; });
+
+TEST(Drafts, OtherSpellingsOfAConfigGiveTheSameLogits) {
+  const auto expect_same = [](const char* name, const char* patch) {
+    SCOPED_TRACE(patch);
+    ExpectReferenceLogits(EditedFixture(name, patch).path(), ReadReference(name), 1);
+  };
+  expect_same("eagle3_modelopt",
+              R"({"eagle_config": {"eagle_aux_hidden_state_layer_ids": [2, 4, 6]}})");
+  expect_same("eagle3_modelopt", R"({"eagle_aux_hidden_state_layer_ids": [2, 4, 6],
+              "eagle_config": {"eagle_aux_hidden_state_layer_ids": [0, 1, 2]}})");
+  expect_same("eagle3_speculators", R"({"eagle_aux_hidden_state_layer_ids": null,
+              "eagle_config": {"eagle_aux_hidden_state_layer_ids": [1, 4, 7]}})");
+  expect_same("dflash", R"({"block_size": null, "dflash_config": {"block_size": 16}})");
+  expect_same("dflash_speculators", R"({"sliding_window_non_causal": null, "is_causal": false})");
+}
+
+TEST(Drafts, DflashMayAlsoDraftFromTheAnchor) {
+  const Reference reference = ReadReference("dflash_speculators");
+  const EditedFixture drafter("dflash_speculators", R"({"sample_from_anchor": true})");
+  const Recorded recorded(kDense, Inferred(drafter.path()));
+  EXPECT_EQ(recorded.model.executor->info().drafter->max_tokens, 8);
+  const std::vector<TokenId> drafts =
+      Stepper(*recorded.model.executor, reference.tokens, kGreedy).Draft(reference.k + 1);
+  ASSERT_THAT(drafts, SizeIs(reference.k + 1));
+  EXPECT_EQ(std::vector(drafts.begin() + 1, drafts.end()), reference.rounds[0].drafts);
+}
+
+struct Pairing {
+  std::string drafter;
+  std::string target;
+};
+
+class TrainedDrafter : public testing::TestWithParam<Pairing> {
+ protected:
+  TrainedDrafter() {
+    for (int i = 0; i < Count(expected.prompts); ++i) {
+      requests.push_back(Continue(expected.prompts[i], Count(expected.outputs[i])));
+    }
+  }
+
+  static TinyServer Start(const ExecutorOptions& options) {
+    return {DrafterFixture(GetParam().target), Inferred(DrafterFixture(GetParam().drafter)),
+            options};
+  }
+
+  void ExpectAcceptance(const Outcome& outcome) const {
+    EXPECT_GT(outcome.mean_length(), 2);
+    EXPECT_NEAR(outcome.mean_length(), expected.mean_length, 0.05 * expected.mean_length);
+    // Steps without a draft are not rounds, so it must have missed hardly any.
+    const Usage& usage = outcome.usage;
+    EXPECT_GE(outcome.rounds + usage.accepted_draft_tokens + usage.preemptions,
+              usage.completion_tokens - 2 * Count(requests));
+  }
+
+  Reference::Acceptance expected =
+      ReadReference(GetParam().drafter).acceptance.at(GetParam().target);
+  std::vector<Request> requests;
+};
+
+TEST_P(TrainedDrafter, ReachesTheReferencesAcceptanceColdAndAfterAPrefixHit) {
+  TinyServer server = Start({.dtype = DType::kFloat32});
+  const Outcome cold = server.Run(requests);
+  ExpectAcceptance(cold);
+  for (int i = 0; i < Count(requests); ++i) EXPECT_EQ(cold.replies[i].tokens, expected.outputs[i]);
+
+  const Outcome warm = server.Run(requests, 16);
+  for (const Transcript& reply : warm.replies) EXPECT_GE(reply.usage.cached_tokens, 32);
+  ExpectAcceptance(warm);
+  EXPECT_EQ(warm.usage.accepted_draft_tokens, cold.usage.accepted_draft_tokens);
+}
+
+TEST_P(TrainedDrafter, ReachesItOnAPrefixThatWasCachedWithoutDrafts) {
+  std::vector<Request> undrafted = requests;
+  for (Request& request : undrafted) request.num_speculative_tokens = 0;
+  TinyServer server = Start({.dtype = DType::kFloat32});
+  ASSERT_EQ(server.Run(undrafted, 16).rounds, 0);
+  const Outcome warm = server.Run(requests, 16);
+  ExpectAcceptance(warm);
+
+  TinyServer plain(DrafterFixture(GetParam().target), kPlain, {.dtype = DType::kFloat32});
+  plain.Run(requests, 16);
+  EXPECT_GT(warm.usage.cached_tokens, 0);
+  EXPECT_EQ(warm.usage.cached_tokens, plain.Run(requests, 16).usage.cached_tokens);
+}
+
+// Few enough at once that the step's budget cuts no draft short.
+TEST_P(TrainedDrafter, ReachesItAcrossChunksAndPreemption) {
+  const Outcome squeezed =
+      Start({.dtype = DType::kFloat32, .max_batch_tokens = 37, .blocks = 24}).Run(requests, 4);
+  EXPECT_GT(squeezed.usage.preemptions, 0);
+  ExpectAcceptance(squeezed);
+}
+
+// Acceptance would hardly notice one wrong row of the cache.
+TEST_P(TrainedDrafter, ItsLogitsDependOnTheTextAlone) {
+  requests.resize(4);
+  const SpeculativeConfig config = Inferred(DrafterFixture(GetParam().drafter), 1);
+  Recorded each_position(DrafterFixture(GetParam().target), config);
+  for (int i = 0; i < Count(requests); ++i) {
+    Stepper request(*each_position.model.executor, expected.prompts[i], kGreedy);
+    for (const TokenId& token : expected.outputs[i]) {
+      request.Draft(1);
+      request.Commit({}, {&token, 1});
+    }
+  }
+  const std::set<std::vector<float>> known(each_position.rows.begin(), each_position.rows.end());
+
+  // Twins share blocks as they go, whether or not they draft.
+  std::vector<Request> triplets;
+  for (const Request& request : requests) {
+    triplets.insert(triplets.end(), 3, request);
+    triplets[triplets.size() - 3].num_speculative_tokens = 0;
+  }
+  int strangers = 0;
+  const auto check = [&](std::span<const float> row) {
+    strangers += known.contains({row.begin(), row.end()}) ? 0 : 1;
+  };
+  const Outcome crowd = TinyServer(DrafterFixture(GetParam().target), config,
+                                   {.dtype = DType::kFloat32,
+                                    .threads = 2,
+                                    .max_batch_tokens = 37,
+                                    .blocks = 20,
+                                    .observe_draft_logits = check})
+                            .Run(triplets, 12);
+  EXPECT_GT(crowd.usage.preemptions, 0);
+  EXPECT_GT(crowd.usage.cached_tokens, 0);
+  EXPECT_GT(crowd.rounds, 200);
+  EXPECT_EQ(strangers, 0);
+}
+
+// The target writes other text in this type, which may be easier to draft.
+TEST_P(TrainedDrafter, LosesLittleToQuantisedWeights) {
+  EXPECT_GT(Start({.dtype = DType::kBFloat16}).Run(requests, 16).mean_length(),
+            0.95 * expected.mean_length);
+}
+
+INSTANTIATE_TEST_SUITE_P(Drafts, TrainedDrafter,
+                         testing::Values(Pairing{"eagle", "dense"}, Pairing{"eagle", "hybrid"},
+                                         Pairing{"eagle3", "dense"}, Pairing{"eagle3", "hybrid"},
+                                         Pairing{"dflash", "dense"}, Pairing{"dflash", "hybrid"},
+                                         Pairing{"hybrid", "hybrid"}),
+                         [](const auto& each) {
+                           return each.param.drafter + "_on_" + each.param.target;
+                         });
+
+std::vector<TokenId> Text(int length) {
+  const std::vector<TokenId> sample = ReadReference("eagle3").tokens;
+  std::vector<TokenId> text(length);
+  for (int i = 0; i < length; ++i) text[i] = sample[i % sample.size()];
+  return text;
+}
+
+TEST(Drafts, ALongPromptIsReadOverSeveralCalls) {
+  for (const std::filesystem::path& folder : {kDense, kHybrid}) {
+    const ServedModel model =
+        LoadTiny(folder, Pinned(kDraftModel, 3, folder), {.max_model_len = 1024});
+    Stepper request(*model.executor, Text(700), kGreedy);
+    EXPECT_THAT(request.Draft(3), IsEmpty());
+    EXPECT_THAT(request.Draft(3), IsEmpty());
+    const Outcome plain = TinyServer(folder, kPlain, {.max_model_len = 1024})
+                              .Run(std::vector{Continue(Text(700), 3)});
+    EXPECT_EQ(request.Draft(3), plain.replies[0].tokens);
+  }
+}
+
+TEST(Drafts, TheirOwnLimitsOnlyShortenThem) {
+  const EditedFixture small("dense", R"({"max_position_embeddings": 40})");
+  const ServedModel model = LoadTiny(kDense, Pinned(kDraftModel, 5, small.path()));
+  EXPECT_EQ(model.executor->info().max_model_len, 256);
+  EXPECT_THAT(Stepper(*model.executor, Text(39), kGreedy).Draft(5), SizeIs(2));
+  EXPECT_THAT(Stepper(*model.executor, Text(60), kGreedy).Draft(5), IsEmpty());
+
+  const ServedModel block = LoadTiny(kDense, Inferred(DrafterFixture("dflash_speculators"), 15));
+  EXPECT_THAT(Stepper(*block.executor, Text(20), kGreedy).Draft(15), SizeIs(7));
+}
+
+TEST(Drafts, FollowTheRequestsOptionsAndEndWhereThoseLeaveNoToken) {
+  const TokenId only{7};
+  const SamplingOptions sampling{.allowed_token_ids = {only}, .bad_words = {{only, only, only}}};
+  for (const char* name : {"eagle3", "dflash"}) {
+    const ServedModel model = LoadTiny(kDense, Inferred(DrafterFixture(name)));
+    EXPECT_EQ(Stepper(*model.executor, Text(20), sampling).Draft(5), std::vector(2, only));
+  }
+}
+
+TEST(Start, InfersTheMethodAndLoadsOnlyWhatIsAskedFor) {
+  const auto method = [](const std::filesystem::path& target, const SpeculativeConfig& config) {
+    return LoadTiny(target, config).executor->info().drafter.value_or(DrafterInfo{"none"}).method;
+  };
+  EXPECT_EQ(method(kHybrid, {}), "mtp");
+  EXPECT_EQ(method(kDense, {}), "none");
+  EXPECT_EQ(method(kHybrid, kPlain), "none");
+  EXPECT_EQ(method(kHybrid, Pinned(kNgram, 5)), "none");
+  EXPECT_EQ(method(kHybrid, {.num_speculative_tokens = 0, .model = "./absent"}), "none");
+  EXPECT_EQ(method(kHybrid, Inferred(kDense)), "draft_model");
+  for (const char* name : {"eagle", "eagle3", "dflash"}) {
+    EXPECT_EQ(method(kHybrid, Inferred(DrafterFixture(name))), name);
+  }
+}
+
+TEST(Start, ADamagedMtpHeadStopsItOnlyIfItWasNamed) {
+  const EditedFixture target("hybrid", "{}", [](Tensors& all) { all.erase("mtp.norm.weight"); });
+  EXPECT_FALSE(LoadTiny(target.path(), {}).executor->info().drafter);
+  EXPECT_THAT(Refusal(target.path(), Pinned(kMtp, 3)), HasSubstr("mtp.norm.weight"));
+
+  const EditedFixture stripped("hybrid", "{}", [](Tensors& all) {
+    std::erase_if(all, [](const auto& named) { return named.first.starts_with("mtp."); });
+  });
+  EXPECT_THAT(Refusal(stripped.path(), Pinned(kMtp, 3)), HasSubstr("no MTP head (mtp.fc.weight)"));
+  EXPECT_THAT(Refusal(kDense, Pinned(kMtp, 3)), HasSubstr("has no MTP head"));
+  EXPECT_THAT(Refusal(kDense, Pinned(kMtp, 3), {.dummy_weights = true}), HasSubstr("no MTP head"));
+}
+
+TEST(Start, ADraftersCacheCountsInTheMemoryPlan) {
+  const auto blocks = [](const SpeculativeConfig& config) {
+    return LoadTiny(kDense, config, {.kv_cache_bytes = 100 * 14336}).executor->info().cache.blocks;
+  };
+  EXPECT_EQ(blocks(kPlain), 100);
+  EXPECT_EQ(blocks(Pinned(kSelf, 3)), 100);
+  EXPECT_EQ(blocks(Pinned(kDraftModel, 3, kDense)), 50);
+  // 16 rows of 64 floats, and as many bytes of keys and values.
+  EXPECT_EQ(blocks(Inferred(DrafterFixture("eagle3"))), 100 * 14336 / (14336 + 2 * 4096));
+}
+
+std::string RefusalOf(const char* name, const char* patch,
+                      const std::function<void(Tensors&)>& edit = {}) {
+  return Refusal(kDense, Inferred(EditedFixture(name, patch, edit).path()));
+}
+
+TEST(Start, RefusesADrafterForAnotherModel) {
+  for (const char* name : {"eagle", "eagle3", "dflash"}) {
+    EXPECT_THAT(RefusalOf(name, R"({"hidden_size": 128})"), HasSubstr("the target is 64 wide"));
+  }
+  EXPECT_THAT(RefusalOf("eagle3_wide", R"({"target_hidden_size": 96})"), HasSubstr("is 64 wide"));
+  for (const char* name : {"eagle", "eagle3", "dflash", "dense"}) {
+    EXPECT_THAT(RefusalOf(name, R"({"vocab_size": 32000})"), HasSubstr("different tokenizers"));
+  }
+  const EditedFixture other("dense");
+  other.SwapTokens(100, 101);
+  EXPECT_THAT(Refusal(kDense, Inferred(other.path())),
+              AllOf(HasSubstr("another tokenizer"), HasSubstr("token 100")));
+  EXPECT_THAT(Refusal(kHybrid, Inferred(DrafterFixture("eagle3_modelopt"))),
+              HasSubstr("the target has 4 layers"));
+  EXPECT_THAT(RefusalOf("dflash", R"({"dflash_config": {"mask_token_id": 512}})"),
+              HasSubstr("mask_token_id"));
+}
+
+TEST(Start, RefusesADrafterOfAnotherKind) {
+  EXPECT_THAT(RefusalOf("dflash", R"({"architectures": ["DFlash2DraftModel"]})"),
+              HasSubstr("DFlash2 drafter"));
+  EXPECT_THAT(RefusalOf("dflash", R"({"dflash_config": {"selector_rank": 8}})"),
+              HasSubstr("DFlash2 drafter"));
+  EXPECT_THAT(RefusalOf("dflash", R"({"markov_rank": 8})"), HasSubstr("DSpark drafter"));
+  EXPECT_THAT(Refusal(kDense, Pinned(kEagle, 3, DrafterFixture("eagle3"))),
+              HasSubstr(R"(Set "method": "eagle3")"));
+  EXPECT_THAT(Refusal(kDense, Pinned(kDraftModel, 3, DrafterFixture("eagle"))),
+              HasSubstr(R"(Set "method": "eagle")"));
+  EXPECT_THAT(Refusal(kDense, Pinned(kDflash, 3, kDense)),
+              HasSubstr(R"(Set "method": "draft_model")"));
+  EXPECT_THAT(Refusal(kDense, Pinned(kSelf, 3), {.quantization = Quantization::kInt4}),
+              HasSubstr("4-bit already"));
+  EXPECT_EQ(Refusal(kDense, Pinned(kSelf, 3), {.quantization = Quantization::kInt8}), "");
+}
+
+TEST(Start, AccountsForEveryTensor) {
+  for (const char* name : {"fc.weight", "d2t", "midlayer.hidden_norm.weight", "norm.weight"}) {
+    EXPECT_THAT(RefusalOf("eagle3", "{}", [&](Tensors& all) { all.erase(name); }),
+                HasSubstr(std::string("lacks the tensor ") + name));
+  }
+  const auto add = [](Tensors& all) { all["mtp.extra.weight"] = all.begin()->second; };
+  for (const char* name : {"eagle3", "dflash", "dense"}) {
+    EXPECT_THAT(RefusalOf(name, "{}", add), HasSubstr("no use for the tensor mtp.extra.weight"));
+  }
+  EXPECT_THAT(Refusal(EditedFixture("hybrid", "{}", add).path(), Pinned(kMtp, 3)),
+              HasSubstr("no use for the tensor mtp.extra.weight"));
+  EXPECT_THAT(RefusalOf("eagle3_speculators", R"({"norm_before_fc": false})"),
+              HasSubstr("no use for the tensor input_norm.weight"));
+  EXPECT_THAT(RefusalOf("eagle3", "{}", [](Tensors& all) { all.at("d2t").bytes[10] = 1; }),
+              HasSubstr("d2t[1]"));
+}
+
+}  // namespace
+}  // namespace lockstep::test
