@@ -3,12 +3,14 @@
 #include <exception>
 #include <new>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <fmt/core.h>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/check_command.h"
 #include "cli/serve_flags.h"
 #include "server/serve.h"
 
@@ -20,11 +22,13 @@ constexpr const char* kUsage =
 
 Usage:
   lockstep serve [MODEL] [FLAGS]    Serve a model through the OpenAI API
-  lockstep serve --help             List the flags
+  lockstep check [MODEL] [FLAGS]    Test a launch line: equality, acceptance and speed-up
+  lockstep COMMAND --help           List a command's flags
   lockstep --version
 )";
 
-void Run(const std::string& command, const std::vector<std::string>& arguments) {
+int Run(const std::string& command, const std::vector<std::string>& arguments) {
+  if (command == "check") return RunCheck(arguments);
   if (command == "serve") {
     FlagSet flags("lockstep serve", "Serves a model through the OpenAI API.");
     if (const auto options = ParseServeFlags(flags, arguments)) Serve(*options);
@@ -35,6 +39,7 @@ void Run(const std::string& command, const std::vector<std::string>& arguments) 
   } else {
     throw ConfigError("Unknown command \"{}\". See `lockstep --help`.", command);
   }
+  return EXIT_SUCCESS;
 }
 
 }  // namespace
@@ -46,8 +51,7 @@ int main(int argc, char** argv) {
     return EXIT_FAILURE;
   }
   try {
-    lockstep::Run(argv[1], {argv + 2, argv + argc});
-    return EXIT_SUCCESS;
+    return lockstep::Run(argv[1], {argv + 2, argv + argc});
   } catch (const std::bad_alloc&) {
     lockstep::Log(lockstep::LogLevel::kError,
                   "Out of memory. Lower --max-model-len or --max-num-batched-tokens, or use "
@@ -55,5 +59,5 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     lockstep::Log(lockstep::LogLevel::kError, error.what());
   }
-  return EXIT_FAILURE;
+  return std::string_view(argv[1]) == "check" ? lockstep::kCannotCheck : EXIT_FAILURE;
 }

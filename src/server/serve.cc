@@ -64,7 +64,7 @@ void Serve(const ServeOptions& options) {
 
   TaskQueue writers(kWriterThreads);
   Engine engine(*model.executor, model.vocabulary(), service.engine_options(), observe);
-  const ApiContext context = service.Context(engine.limits());
+  const ApiContext context = service.context();
   Router router(options.router, context, {engine, writers, metrics, backlog});
   const StopOnExit stop_writers{writers};
   http.Run(router, [&] {

@@ -51,11 +51,12 @@ Service::Service(const ServeOptions& options)
   LogSpeculation(options_.engine.speculation, model_.executor->info());
 }
 
-ApiContext Service::Context(const RequestLimits& limits) const {
+ApiContext Service::context() const {
+  const ExecutorInfo& info = model_.executor->info();
   return {.options = options_.api,
           .model = options_.model.model,
-          .fingerprint = model_.executor->info().fingerprint,
-          .limits = limits,
+          .fingerprint = info.fingerprint,
+          .limits = {info.vocab_size, info.max_model_len, model_.eos_tokens},
           .defaults = defaults_,
           .optional_tokenizer = model_.tokenizer.get(),
           .vocabulary = model_.vocabulary(),

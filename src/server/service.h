@@ -19,8 +19,8 @@ class Service {
   const ServedModel& model() const { return model_; }
   const EngineOptions& engine_options() const { return options_.engine; }
 
-  // For an engine with these limits. It borrows from the service.
-  ApiContext Context(const RequestLimits& limits) const;
+  // It borrows from the service.
+  ApiContext context() const;
 
  private:
   ServeOptions options_;

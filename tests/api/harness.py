@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 import time
@@ -57,6 +58,19 @@ def wait_for(condition):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
     return value
+
+
+def poison_embedding(folder, token):
+    """Writes a NaN into one token's embedding."""
+    name = "model.embed_tokens.weight"
+    shard = json.loads((folder / "model.safetensors.index.json").read_text())["weight_map"][name]
+    data = bytearray((folder / shard).read_bytes())
+    (size,) = struct.unpack_from("<Q", data)
+    tensor = json.loads(data[8 : 8 + size])[name]
+    start, end = tensor["data_offsets"]
+    row = 8 + size + start + (end - start) // tensor["shape"][0] * token
+    data[row : row + 4] = b"\xff" * 4  # A NaN in every float format.
+    (folder / shard).write_bytes(data)
 
 
 def unique_keys(pairs):

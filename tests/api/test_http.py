@@ -4,10 +4,18 @@ import json
 import re
 import shutil
 import signal
-import struct
 
 import pytest
-from harness import COMPLETIONS, MODELS, PATIENCE, TINY, Server, parse_events, wait_for
+from harness import (
+    COMPLETIONS,
+    MODELS,
+    PATIENCE,
+    TINY,
+    Server,
+    parse_events,
+    poison_embedding,
+    wait_for,
+)
 
 # With one request in a step, these take far longer than any test.
 LONG_DECODING = {"prompt": [5], "n": 1024, "max_tokens": 2000, "ignore_eos": True}
@@ -142,19 +150,6 @@ def test_a_client_that_stops_reading_holds_up_nobody_and_loses_nothing(server):
         assert server.complete("b")["finish_reason"]
         events = parse_events(client.makefile("rb").read().decode().split("\r\n\r\n")[1])
     assert sum(len(event["choices"][0]["logprobs"]["tokens"]) for event in events) == 8 * 1200
-
-
-def poison_embedding(folder, token):
-    """Writes a NaN into one token's embedding."""
-    name = "model.embed_tokens.weight"
-    shard = json.loads((folder / "model.safetensors.index.json").read_text())["weight_map"][name]
-    data = bytearray((folder / shard).read_bytes())
-    (size,) = struct.unpack_from("<Q", data)
-    tensor = json.loads(data[8 : 8 + size])[name]
-    start, end = tensor["data_offsets"]
-    row = 8 + size + start + (end - start) // tensor["shape"][0] * token
-    data[row : row + 4] = b"\xff" * 4  # A NaN in every float format.
-    (folder / shard).write_bytes(data)
 
 
 def test_a_fault_in_the_engine_ends_only_its_request(tmp_path):

@@ -1,0 +1,1 @@
+lockstep_library(check lockstep_server)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/check/findings.h"
+#include "cli/check/prompts.h"
+#include "engine/engine_options.h"
+#include "executor/executor.h"
+#include "text/vocabulary.h"
+
+namespace lockstep::check {
+
+// Runs the cases plainly, and then as `options` say: alone, `concurrency` at a time, and with the
+// length of drafts pinned. Logs its progress. No other engine may be using the executor.
+Findings RunTrial(Executor& executor, const Vocabulary& vocabulary, const EngineOptions& options,
+                  const std::vector<Case>& cases, int concurrency);
+
+}  // namespace lockstep::check

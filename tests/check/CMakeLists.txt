@@ -1,0 +1,1 @@
+lockstep_test(check lockstep_check lockstep_engine_harness)
