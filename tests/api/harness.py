@@ -17,6 +17,7 @@ import openai
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("LOCKSTEP_BINARY") or str(ROOT / "build" / "lockstep")
 MODELS = ROOT / "tests" / "fixtures" / "models"
+DRAFTERS = ROOT / "tests" / "fixtures" / "drafters"
 TINY = MODELS / "llama"  # 512 logits, 500 tokens and a context of 2048. Ids 2 and 0 end a reply.
 
 COMPLETIONS = "/v1/completions"

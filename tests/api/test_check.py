@@ -8,6 +8,7 @@ import pytest
 from harness import (
     BINARY,
     COMPLETIONS,
+    DRAFTERS,
     HELLO,
     MODELS,
     PLAIN,
@@ -17,8 +18,6 @@ from harness import (
     poison_embedding,
     run,
 )
-
-DRAFTERS = ROOT / "tests" / "fixtures" / "drafters"
 
 
 def check(*arguments):
@@ -67,6 +66,43 @@ def test_lookups_are_counted_by_position_and_only_where_they_may_draft(tmp_path)
 
     plain = findings(TINY, "--prompts", file, *PLAIN)
     assert (plain["rating"], plain["pinned"]["replies"]) == ("off", 0)
+
+
+def reference_runs(folder, drafter, target):
+    """Flags for the prompts on which the reference measured a drafter, and what it found."""
+    expected = json.loads((DRAFTERS / drafter / "expected.json").read_text())
+    runs = expected["acceptance"][target]
+    greedy = {"temperature": 0, "ignore_eos": True}
+    bodies = [
+        {"prompt": case["prompt"], "max_tokens": len(case["output"]), **greedy}
+        for case in runs["cases"]
+    ]
+    file = write_lines(folder / "prompts.jsonl", *bodies)
+    return ("--prompts", file, "-sc.num_speculative_tokens", expected["k"]), runs
+
+
+@pytest.mark.parametrize(
+    ("target", "drafter", "flag"),
+    [
+        ("dense", "eagle3", f"-sc.model={DRAFTERS / 'eagle3'}"),
+        ("hybrid", "hybrid", "-sc.method=mtp"),
+    ],
+    ids=["eagle3", "mtp"],
+)
+def test_a_trained_drafter_measures_as_in_the_reference(tmp_path, target, drafter, flag):
+    flags, reference = reference_runs(tmp_path, drafter, target)
+    found = findings(DRAFTERS / target, *flags, flag, "--dtype", "float32")
+    assert found["rating"] == "good"
+    accepted = [position["accepted"] for position in found["pinned"]["by_position"]]
+    assert accepted == reference["accepted_by_position"]
+    assert found["pinned"]["by_position"][0]["drafted"] == reference["rounds"]
+
+
+def test_a_random_drafter_is_called_broken_and_changes_no_reply(tmp_path):
+    flags, _ = reference_runs(tmp_path, "eagle3", "dense")
+    found = findings(DRAFTERS / "dense", *flags, "-sc.model", DRAFTERS / "eagle3_modelopt")
+    assert found["rating"] == "broken"
+    assert "trained for this very model" in found["verdict"]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])

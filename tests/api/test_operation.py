@@ -5,7 +5,17 @@ import signal
 
 import httpx
 import pytest
-from harness import COMPLETIONS, PATIENCE, TINY, Server, command, parse_events, run, wait_for
+from harness import (
+    COMPLETIONS,
+    DRAFTERS,
+    PATIENCE,
+    TINY,
+    Server,
+    command,
+    parse_events,
+    run,
+    wait_for,
+)
 
 ONE_AT_A_TIME = ("--max-num-seqs", 1, "--threads", 1)
 ENDLESS = {"prompt": [5], "n": 1024, "max_tokens": 2000, "ignore_eos": True, "stream": True}
@@ -128,3 +138,15 @@ def test_drafts_are_counted_by_method_and_by_length():
         buckets = [server.metric("lockstep:draft_length_bucket", le=le) for le in "0123"]
         assert buckets == [9, 11, 11, 13]
         assert server.metric("lockstep:drafter_paused") == 0
+
+
+def test_a_useless_drafter_shows_as_paused():
+    with Server(DRAFTERS / "dense", "-sc.model", DRAFTERS / "eagle3_modelopt") as server:
+        assert server.metric("lockstep:drafter_paused") == 0
+        assert server.metric("lockstep:draft_tokens_total", method="eagle3") == 0
+
+        def paused():
+            server.complete("a", max_tokens=200, ignore_eos=True)
+            return server.metric("lockstep:drafter_paused") == 1
+
+        wait_for(paused)
