@@ -59,7 +59,10 @@ std::shared_ptr<const ChatTemplate> ReadChatTemplate(Text text) {
   std::error_code not_a_path;
   const bool is_source =
       text.find_first_of("{\n") != std::string::npos && !std::filesystem::exists(text, not_a_path);
-  return std::make_shared<const ChatTemplate>(is_source ? text : ReadTextFile(text));
+  const std::string source = is_source ? text : ReadTextFile(text);
+  if (source.find_first_not_of(" \t\r\n") == std::string::npos)
+    throw Error("the template is empty.");
+  return std::make_shared<const ChatTemplate>(source);
 }
 
 void ReadGenerationConfig(Text text, GenerationConfigOptions& options) {

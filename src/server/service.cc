@@ -35,7 +35,7 @@ ServedModel LoadWithDrafter(const ServeOptions& options) {
 void LogSpeculation(const SpeculativeConfig& config, const ExecutorInfo& info) {
   if (!config.enabled()) return LogInfo("Speculation is off.");
   LogInfo(
-      "Speculation is on, as it is by default: {}. It never changes a reply. To turn it off, pass "
+      "Speculation is on: {}. It never changes a reply. To turn it off, pass "
       R"(--speculative-config '{{"num_speculative_tokens": 0}}'.)",
       Describe(config, info.drafter ? info.drafter->method : ""));
 }

@@ -83,6 +83,8 @@ def test_the_log_says_that_speculation_is_on_and_how_to_turn_it_off(server):
         ["--generation-config", "no/such/folder"],
         ["--chat-template", "no/such/file.jinja"],
         ["--chat-template", "{% for %}"],
+        ["--chat-template", "/dev/null"],
+        ["--shutdown-timeout", "-1"],
         ["--api-key", ""],
         ["--no-disable-log-stats"],
         ["surplus"],

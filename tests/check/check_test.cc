@@ -44,6 +44,7 @@ class FaultyExecutor final : public Executor {
 
   std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries) override {
     std::vector<std::vector<TokenId>> drafts;
+    drafts.reserve(entries.size());
     for (const DraftEntry& entry : entries) drafts.emplace_back(entry.count, HashExecutor::kEos);
     return drafts;
   }

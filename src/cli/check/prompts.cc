@@ -82,8 +82,9 @@ std::vector<Prompt> ReadPrompts(const std::filesystem::path& path) {
     if (line.empty()) continue;
     const std::string name = fmt::format("line {}", number);
     try {
-      if (!IsUtf8(line) || line.find('\0') != std::string_view::npos) {
-        throw Error("this is not UTF-8 text. Save the file as UTF-8.");
+      if (!IsUtf8(line)) throw Error("this is not UTF-8 text. Save the file as UTF-8.");
+      if (line.find('\0') != std::string_view::npos) {
+        throw Error("there is a NUL byte. Remove it, or if the file is UTF-16, save it as UTF-8.");
       }
       prompts.push_back(json ? Prompt{name, ReadBody(line)} : Prompt{name, std::string(line)});
     } catch (const Error& error) {

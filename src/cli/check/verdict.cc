@@ -55,7 +55,7 @@ Verdict JudgeDrafter(const Findings& findings) {
 std::string JudgeSpeed(const Findings& findings) {
   const double alone = findings.alone.timing.speed_up();
   const double loaded = findings.loaded.timing.speed_up();
-  const std::string figures = fmt::format(
+  std::string figures = fmt::format(
       " As configured, decoding ran at {:.2f} times the plain speed alone, and {:.2f} "
       "times under load.",
       alone, loaded);
