@@ -8,10 +8,10 @@ namespace lockstep {
 
 namespace {
 
-Seconds PriceOfToken(const DraftOffer& offer, const StepCost& cost) {
+Seconds PriceOfToken(const DraftOffer& offer, const StepCost& cost, int rows_before) {
   StepWork row;
   row.Add(offer.position, 1, 1);
-  return cost.Marginal(row) + offer.price;
+  return cost.Marginal(row, rows_before) + offer.price;
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOut
   };
   std::vector<Row> rows;
   for (int i = 0; i < Count(offers); ++i) {
-    const Seconds price = PriceOfToken(offers[i], *step.cost);
+    const Seconds price = PriceOfToken(offers[i], *step.cost, StepCost::kHiddenRows);
     for (const float chance : offers[i].chances) rows.push_back({i, chance, price});
   }
   std::ranges::sort(rows, std::greater(), &Row::rate);
@@ -38,13 +38,15 @@ DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOut
   // A row raises the step's rate exactly if its own rate is higher.
   DraftChoice choice{std::vector<int>(offers.size()), static_cast<double>(step.requests),
                      step.base_time};
-  int max_rows = step.max_rows;
-  for (const Row& row : rows) {
-    if (max_rows == 0) break;
-    const bool drafted = offers[row.offer].price == Seconds::zero();
+  int added = 0;
+  for (Row row : rows) {
+    if (added == step.max_rows) break;
+    const DraftOffer& offer = offers[row.offer];
+    row.time = PriceOfToken(offer, *step.cost, step.requests + added);
+    const bool drafted = offer.price == Seconds::zero();
     if (row.rate() <= choice.rate() && !(drafted && row.tokens >= kNearCertain)) continue;
     ++choice.lengths[row.offer];
-    --max_rows;
+    ++added;
     choice.tokens += row.tokens;
     choice.time += row.time;
   }
@@ -52,9 +54,11 @@ DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOut
 }
 
 double NetGain(const DraftOffer& offer, const StepOutlook& step, double rate) {
-  const double forgone = PriceOfToken(offer, *step.cost).count() * rate;
   double gain = 0;
-  for (const float chance : offer.chances) gain += std::max(0.0, chance - forgone);
+  for (int i = 0; i < Count(offer.chances); ++i) {
+    const double forgone = PriceOfToken(offer, *step.cost, step.requests + i).count() * rate;
+    gain += std::max(0.0, offer.chances[i] - forgone);
+  }
   return gain;
 }
 

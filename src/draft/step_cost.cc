@@ -6,17 +6,18 @@
 namespace lockstep {
 namespace {
 
-using Terms = std::array<double, 4>;
-constexpr int kTerms = 4;
+using Terms = std::array<double, 5>;
+constexpr int kTerms = 5;
 
 // Prices on a typical CPU, relative to the fixed time, and how far each may drift in one step.
-constexpr Terms kTypical{1, 0.1, 0.07, 0.03};
-constexpr Terms kDrift{0.02, 0.01, 0.01, 0.01};
+constexpr Terms kTypical{1, 0.05, 0.02, 0.03, 0.08};
+constexpr Terms kDrift{0.02, 0.01, 0.01, 0.01, 0.01};
 constexpr double kNoise = 0.1;   // Of one measurement, relative.
 constexpr double kFloor = 0.02;  // No price falls below this share of its typical value.
 
 Terms AmountsOf(const StepWork& work) {
-  return {1, work.sampled_rows, work.other_rows, work.keys / 1024};
+  const double exposed = work.sampled_rows + work.other_rows - StepCost::kHiddenRows;
+  return {1, work.sampled_rows, work.other_rows, work.keys / 1024, std::max(exposed, 0.0)};
 }
 
 double Dot(const Terms& a, const Terms& b) {
@@ -39,6 +40,12 @@ void StepCost::Reset(double scale) {
 
 Seconds StepCost::Predict(const StepWork& work) const {
   return Seconds(Dot(prices_, AmountsOf(work)));
+}
+
+Seconds StepCost::Marginal(const StepWork& work, int rows) const {
+  StepWork both = work;
+  both.other_rows += rows;
+  return Predict(both) - Predict({.other_rows = static_cast<double>(rows)});
 }
 
 void StepCost::Observe(const StepWork& work, Seconds took) {

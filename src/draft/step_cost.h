@@ -27,6 +27,10 @@ struct StepWork {
 // knows about the price of a row through a long run of steps that all have the same size.
 class StepCost {
  public:
+  // The arithmetic of about this many rows hides behind the streaming, so they have their own
+  // price.
+  static constexpr int kHiddenRows = 4;
+
   // `first_guess` is the fixed time until a step has been observed.
   explicit StepCost(Seconds first_guess = Seconds(0.02));
 
@@ -34,17 +38,17 @@ class StepCost {
 
   Seconds Predict(const StepWork& work) const;
 
-  // What `work` adds to a step that runs anyway.
-  Seconds Marginal(const StepWork& work) const { return Predict(work) - Predict({}); }
+  // What `work` adds to a step that already has `rows`.
+  Seconds Marginal(const StepWork& work, int rows = kHiddenRows) const;
 
  private:
-  using Terms = std::array<double, 4>;
+  using Terms = std::array<double, 5>;
 
   void Reset(double scale);
 
   bool observed_ = false;
   Terms prices_{};
-  std::array<Terms, 4> covariance_{};
+  std::array<Terms, 5> covariance_{};
 };
 
 }  // namespace lockstep

@@ -48,7 +48,7 @@ std::vector<int> ModelDrafter::MostProfitable(std::span<PlannedSpan* const> span
   for (int i = 0; i < Count(spans); ++i) {
     StepWork row;
     row.Add(spans[i]->start, 1, 1);
-    const Seconds price = pass_cost_.Marginal(row);
+    const Seconds price = pass_cost_.Marginal(row, Count(spans) - 1);
     DraftOffer own{lookups[i].position,
                    Chances(*spans[i]->sequence, std::min(spans[i]->draft_limit, max_tokens())),
                    info_->one_pass ? price : price + share_of_pass};

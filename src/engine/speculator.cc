@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "draft/edit_drafter.h"
 #include "draft/grammar_drafter.h"
 #include "draft/ngram_drafter.h"
 #include "draft/prediction_drafter.h"
@@ -41,6 +42,7 @@ std::vector<std::unique_ptr<Drafter>> CreateLookups(const SpeculativeConfig& con
     lookups.push_back(std::make_unique<SuffixDrafter>(config.suffix));
   }
   if (config.adaptive) {
+    lookups.push_back(std::make_unique<EditDrafter>());
     lookups.push_back(std::make_unique<PredictionDrafter>());
     lookups.push_back(std::make_unique<GrammarDrafter>());
   }

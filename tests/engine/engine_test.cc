@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <future>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -62,7 +63,12 @@ class Rig {
              {.lookups = OneLookup([this](const DraftQuery& query) { return lookup(query); }),
               .background = std::make_unique<InlineBackground>([this] { return masks_are_late; }),
               .clock = [this] { return now; },
-              .observer = [this](const EngineReport& latest) { report = latest; }}) {
+              .observer =
+                  [this](const EngineReport& latest) {
+                    report = latest;
+                    for (const DraftOutcome& draft : report.drafts)
+                      drafted_by[draft.method] += draft.drafted;
+                  }}) {
     executor.draft = [this](std::span<const DraftEntry> entries) {
       now += drafting_time * std::ranges::max(entries, {}, &DraftEntry::count).count;
       return std::vector(entries.size(), std::vector(15, kConstant));
@@ -100,6 +106,7 @@ class Rig {
   Seconds drafting_time{0.002};  // For each token of the executor's drafter.
   Seconds now{};
   EngineReport report;
+  std::map<std::string_view, int> drafted_by;
   HashExecutor executor;
   EngineCore core;
   std::vector<Batch> batches;
@@ -181,7 +188,7 @@ TEST(Speculation, AUselessModelDrafterIsPausedAndResumesWhenItIsRightAgain) {
 TEST(Speculation, AModelDrafterIsNotAskedWhereALookupIsAsGoodOrWhereItIsTooSlow) {
   Rig rig(kRoomy, {}, kMaxLength, kHead);
   rig.Run(Repeat(Text(9, 1), 1000));
-  EXPECT_EQ(rig.report.drafts.at(0).method, "scripted");
+  EXPECT_GT(rig.drafted_by["scripted"], 10 * rig.drafted_by["mtp"]);
 
   Rig slow(kRoomy, {}, kMaxLength, kHead);
   slow.lookup = NoLookup;

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "draft/draft_length.h"
+#include "draft/edit_drafter.h"
 #include "draft/ngram_drafter.h"
 #include "draft/prediction_drafter.h"
 #include "draft/speculative_config.h"
@@ -186,6 +187,20 @@ TEST(NgramDrafter, CopiesWhatFollowedTheLongestMatchAndOfEqualsTheLatest) {
   EXPECT_THAT(Lookup({1, 2, 3, 4, 5, 2, 6, 1, 2}, 3, 4).tokens, IsEmpty());
   EXPECT_EQ(Lookup({9, 7, 8, 7}, 1, 4).tokens, Ids({8, 7, 8}));
   EXPECT_THAT(Lookup({7}, 1, 4).tokens, IsEmpty());
+}
+
+TEST(EditDrafter, ResumesACopyAfterATokenWasInsertedReplacedOrDropped) {
+  const auto after = [](std::initializer_list<int> copy) {
+    std::vector<TokenId> tokens = Ids({20, 1, 2, 3, 4, 5, 6, 7, 8, 21});
+    for (const TokenId token : Ids(copy)) tokens.push_back(token);
+    return EditDrafter().Propose({.tokens = tokens, .limit = 2}).tokens;
+  };
+  EXPECT_EQ(after({1, 2, 3, 20}), Ids({4, 5}));
+  EXPECT_EQ(after({1, 2, 3, 99}), Ids({5, 6}));
+  EXPECT_EQ(after({1, 2, 3, 99, 4}), Ids({5, 6}));
+  EXPECT_EQ(after({1, 2, 3, 5}), Ids({6, 7}));
+  EXPECT_THAT(after({1, 2, 3, 4}), IsEmpty());
+  EXPECT_THAT(after({2, 3, 99}), IsEmpty());
 }
 
 TEST(PredictionDrafter, FollowsThePredictionAndFindsItsPlaceAfterAnEdit) {
