@@ -59,7 +59,7 @@ class Case:
 PROJECTIONS = r"_proj\.weight"
 
 
-def gptq(idle_bias: bool = False, **settings: Any) -> Case:
+def gptq(settings: dict[str, Any], idle_bias: bool = False) -> Case:
     pattern = PROJECTIONS + ("|lm_head" if settings.get("lm_head") else "")
     return Case({"quant_method": "gptq"} | settings, {pattern: packers.gptq(settings, idle_bias)})
 
@@ -88,10 +88,10 @@ GPTQ4 = {"bits": 4, "group_size": 32, "sym": False, "desc_act": False}
 V2 = {"checkpoint_format": "gptq_v2"}
 
 CASES = {
-    "gptq4": gptq(idle_bias=True, **GPTQ4),
-    "gptq4_v2_act_order": gptq(**GPTQ4 | V2 | {"group_size": 128, "desc_act": True}),
-    "gptq8": gptq(bits=8, group_size=128, sym=True, desc_act=False),
-    "gptq8_v2_rows": gptq(**GPTQ4 | V2 | {"bits": 8, "group_size": -1, "lm_head": True}),
+    "gptq4": gptq(GPTQ4, idle_bias=True),
+    "gptq4_v2_act_order": gptq(GPTQ4 | V2 | {"group_size": 128, "desc_act": True}),
+    "gptq8": gptq({"bits": 8, "group_size": 128, "sym": True, "desc_act": False}),
+    "gptq8_v2_rows": gptq(GPTQ4 | V2 | {"bits": 8, "group_size": -1, "lm_head": True}),
     "awq": Case(
         {"quant_method": "awq", "bits": 4, "group_size": 32, "version": "gemm", "zero_point": True}
         | {"modules_to_not_convert": ["o_pro"]},

@@ -1,6 +1,6 @@
 // The integer formats of compressed-tensors: pack-quantized and int-quantized.
 
-#include <algorithm>
+#include <cstring>
 #include <optional>
 #include <vector>
 
@@ -27,13 +27,17 @@ std::vector<std::uint8_t> UnpackZeroPoints(const Tensor& packed, int outputs, in
   return zero_points;
 }
 
-// Adds 128 to bytes in two's complement.
+// Adds 128 to bytes in two's complement, eight at a time. The result is padded to match.
 std::vector<std::uint8_t> ToUnsigned(const Tensor& tensor) {
   const std::span<const std::byte> bytes = tensor.bytes();
-  std::vector<std::uint8_t> codes(bytes.size());
-  std::ranges::transform(bytes, codes.begin(), [](std::byte byte) {
-    return std::to_integer<std::uint8_t>(byte ^ std::byte{0x80});
-  });
+  std::vector<std::uint8_t> codes(RoundUp(bytes.size(), sizeof(std::uint64_t)));
+  std::memcpy(codes.data(), bytes.data(), bytes.size());
+  for (std::uint8_t *at = codes.data(), *end = at + codes.size(); at != end; at += 8) {
+    std::uint64_t eight = 0;
+    std::memcpy(&eight, at, sizeof eight);
+    eight ^= 0x8080808080808080;
+    std::memcpy(at, &eight, sizeof eight);
+  }
   tensor.Release();
   return codes;
 }
