@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "engine/served_model.h"
+#include "support/environment.h"
 
 namespace lockstep::bench {
 
@@ -13,6 +14,12 @@ void BenchmarkSteps(const std::filesystem::path& folder, ExecutorOptions options
 // Times the replies to a file of chat prompts with and without speculation, in interleaved pairs.
 // Throws Error if any two differ.
 void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::path& prompts,
-                          int rounds);
+                          int streams, int rounds);
+
+// Times what a JSON schema costs, and what speculation gains from it.
+void BenchmarkConstraints(const ModelOptions& options, int rounds);
+
+// Writes an EAGLE-3 head with random weights that fits the Llama-like model in `target`.
+void WriteRandomEagle3(const std::filesystem::path& target, const test::TempDir& folder);
 
 }  // namespace lockstep::bench

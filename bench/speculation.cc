@@ -1,92 +1,91 @@
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "base/log.h"
 #include "benchmarks.h"
-#include "engine/engine.h"
 #include "harness/transcript.h"
 #include "statistics.h"
-#include "text/chat_template.h"
+#include "workload.h"
 
 namespace lockstep::bench {
 namespace {
 
-// The file is a list of {"instruction", "text"}.
-std::vector<Request> ReadRequests(const std::filesystem::path& path, const ServedModel& model) {
-  const auto source = model.tokenizer_config.chat_templates.find("default");
-  if (source == model.tokenizer_config.chat_templates.end()) {
-    throw Error("The model has no chat template. Name a chat model.");
-  }
-  const ChatTemplate chat(source->second);
+// Requests that run at once, and are timed together.
+struct Group {
   std::vector<Request> requests;
-  for (const Json& task : ReadJsonFile(path)) {
-    const auto text = task.at("text").get<std::string>();
-    const std::string content =
-        fmt::format("{}\n\n\"{}\"", task.at("instruction").get<std::string>(), text);
-    Json variables = model.tokenizer_config.special_tokens;
-    variables["messages"] = {{{"role", "user"}, {"content", content}}};
-    variables["add_generation_prompt"] = true;
-    variables["enable_thinking"] = false;
-    // The limit leaves room for the edit, and none for a loop, which would be easy to draft.
-    const int length = Count(model.tokenizer->Encode(text, false));
-    requests.push_back({.prompt = model.tokenizer->Encode(chat.Render(variables), false),
-                        .sampling = {.temperature = 0},
-                        .stopping = {.max_tokens = length + length / 4}});
+  std::vector<const Task*> tasks;
+  std::vector<test::Transcript> replies;
+  Series speedup;
+};
+
+// Every task at least once. A task that comes again gets another seed.
+std::vector<Group> MakeGroups(const std::vector<Task>& tasks, int streams) {
+  std::vector<Group> groups(CeilDiv(Count(tasks), streams));
+  for (int i = 0; i < Count(groups) * streams; ++i) {
+    Group& group = groups[i / streams];
+    group.tasks.push_back(&tasks[i % tasks.size()]);
+    group.requests.push_back(group.tasks.back()->request);
+    group.requests.back().sampling.seed = i;
   }
-  return requests;
+  return groups;
 }
 
-// Whether the reply holds the quoted text unchanged, which is no edit.
-bool IsVerbatim(const test::Transcript& reply, const Json& task) {
-  return reply.text.find(task.at("text").get<std::string>()) != std::string::npos;
+// Replies that hold their quoted text unchanged, which is no edit.
+int CountVerbatim(const Group& group) {
+  int verbatim = 0;
+  for (int i = 0; i < Count(group.tasks); ++i) {
+    const std::string& quoted = group.tasks[i]->quoted;
+    verbatim += !quoted.empty() && group.replies[i].text.find(quoted) != std::string::npos ? 1 : 0;
+    LogDebug("{}", group.replies[i].text);
+  }
+  return verbatim;
 }
 
 }  // namespace
 
 void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::path& prompts,
-                          int rounds) {
-  const ServedModel model = LoadModel(options);
-  const std::vector<Request> requests = ReadRequests(prompts, model);
-  const Json tasks = ReadJsonFile(prompts);
-  // Every run pays for its prompt.
-  Engine engine(*model.executor, model.tokenizer->vocabulary(),
-                {.enable_prefix_caching = false, .eos_tokens = model.eos_tokens});
+                          int streams, int rounds) {
+  Server drafting(options);
+  Server plain({.model = options.model, .executor = options.executor});
+  const std::vector<Task> tasks = ReadTasks(prompts, plain.model);
+  std::vector<Group> groups = MakeGroups(tasks, streams);
 
-  std::vector<Series> speedups(requests.size());
-  std::vector<test::Transcript> replies(requests.size());
   Series plain_rate;
   Series overall;
   for (int round = 0; round < rounds; ++round) {
     double plain_total = 0;
     double drafting_total = 0;
-    for (int i = 0; i < Count(requests); ++i) {
-      Request request = requests[i];
-      const double drafting =
-          SecondsFor([&] { replies[i] = test::Serve(engine, {&request, 1}, 1)[0]; });
-      request.num_speculative_tokens = 0;
-      test::Transcript expected;
-      const double plain = SecondsFor([&] { expected = test::Serve(engine, {&request, 1}, 1)[0]; });
-      if (const auto difference = test::Difference(replies[i], expected)) {
-        throw Error("Speculation changed reply {}: {}.", i + 1, *difference);
+    int tokens = 0;
+    for (Group& group : groups) {
+      std::vector<test::Transcript> expected;
+      const auto [without, with] = TimePair(
+          round, [&] { expected = test::Serve(plain.engine, group.requests, streams); },
+          [&] { group.replies = test::Serve(drafting.engine, group.requests, streams); });
+      for (int i = 0; i < streams; ++i) {
+        const auto difference = test::Difference(group.replies[i], expected[i]);
+        if (difference) throw Error("Speculation changed a reply: {}.", *difference);
       }
-      speedups[i].Add(plain / drafting);
-      plain_total += plain;
-      drafting_total += drafting;
+      group.speedup.Add(without / with);
+      plain_total += without;
+      drafting_total += with;
+      tokens += test::TotalUsage(expected).completion_tokens;
     }
-    plain_rate.Add(test::TotalUsage(replies).completion_tokens / plain_total);
+    plain_rate.Add(tokens / plain_total);
     overall.Add(plain_total / drafting_total);
   }
 
-  fmt::print("\n{} on {}, whole requests, {} rounds\n", prompts.string(), options.model, rounds);
-  fmt::print("  prompt  tokens  accepted  rejected  verbatim  speed-up\n");
-  for (int i = 0; i < Count(requests); ++i) {
-    const Usage& usage = replies[i].usage;
-    fmt::print("  {:6}  {:6}  {:8}  {:8}  {:>8}  {}\n", i + 1, usage.completion_tokens,
-               usage.accepted_draft_tokens, usage.rejected_draft_tokens,
-               IsVerbatim(replies[i], tasks[i]) ? "yes" : "no", speedups[i].Summary(2));
-    LogDebug("{}", replies[i].text);
+  const auto& loaded = drafting.model.executor->info().drafter;
+  fmt::print("\n{} on {}, whole requests, {} at once, {} rounds\n  {}\n", prompts.string(),
+             options.model, streams, rounds,
+             Describe(options.speculation, loaded ? loaded->method : ""));
+  fmt::print("  tokens  accepted  rejected  verbatim  speed-up\n");
+  for (const Group& group : groups) {
+    const Usage usage = test::TotalUsage(group.replies);
+    fmt::print("  {:6}  {:8}  {:8}  {:8}  {}\n", usage.completion_tokens,
+               usage.accepted_draft_tokens, usage.rejected_draft_tokens, CountVerbatim(group),
+               group.speedup.Summary(2));
   }
   fmt::print("  without speculation, tokens/s     {}\n", plain_rate.Summary(1));
   fmt::print("  speed-up with it, over all        {}\n", overall.Summary(2));

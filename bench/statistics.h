@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <fmt/core.h>
@@ -15,6 +16,14 @@ double SecondsFor(const Work& work) {
   const Seconds began = SteadyNow();
   work();
   return (SteadyNow() - began).count();
+}
+
+// Times both, taking them in the other order on odd turns.
+template <typename First, typename Second>
+std::pair<double, double> TimePair(int turn, const First& first, const Second& second) {
+  if (turn % 2 == 0) return {SecondsFor(first), SecondsFor(second)};
+  const double later = SecondsFor(second);
+  return {SecondsFor(first), later};
 }
 
 // Repeated measurements of one quantity.
