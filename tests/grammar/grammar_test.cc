@@ -185,6 +185,18 @@ TEST(Grammar, LargeCountsCostLittle) {
                      R"(["a", "b"])"));
 }
 
+TEST(Grammar, ALongListOfChoicesIsExact) {
+  Constraint list{.kind = Kind::kChoice, .choices = {std::string(999, 'a'), std::string(998, 'a')}};
+  for (int number = 0; number < 3000; number += 3)
+    list.choices.push_back(fmt::format("n{}{}", number % 2 == 0 ? "ä" : "ö", number));
+  for (const char* text : {"nä0", "nä12", "nä120", "nö2997"})
+    EXPECT_TRUE(Admits(list, text)) << text;
+  for (const char* text : {"n", "nä1", "nö12", "nä3000"}) EXPECT_FALSE(Admits(list, text)) << text;
+  for (int length = 997; length <= 1000; ++length) {
+    EXPECT_EQ(Admits(list, std::string(length, 'a')), length == 998 || length == 999);
+  }
+}
+
 TEST(Grammar, ChoicesAndGrammarsAdmitExactlyTheirTexts) {
   const Constraint choice{.kind = Kind::kChoice, .choices = {"yes", "yes\n\"é\\", ""}};
   for (const std::string& text : choice.choices) EXPECT_TRUE(Admits(choice, text));
@@ -341,6 +353,14 @@ TEST(GrammarCompiler, AnAbandonedCompileServesALaterRequest) {
     }
   }
   EXPECT_GT(refusals, 0);
+}
+
+TEST(GrammarCompiler, AnAmbiguousGrammarIsInterrupted) {
+  const GrammarCompiler compiler(Tiny(), kHead, {.token_timeout = Seconds(0)});
+  const auto state =
+      compiler.Start({Kind::kEbnf, R"(root ::= (("a"{0,999}){0,999}){0,999})"}, kStop);
+  EXPECT_THAT([&] { Feed(*state, Tiny(), std::string(999, 'a')); },
+              testing::ThrowsMessage<Error>(HasSubstr("less ambiguous")));
 }
 
 // vllm#36138

@@ -1,4 +1,4 @@
-"""Random walks through the masks, judged by jsonschema, Pydantic and Python's regular expressions."""
+"""Random walks through the masks, judged by jsonschema, Pydantic and Python's re."""
 
 import datetime
 import decimal

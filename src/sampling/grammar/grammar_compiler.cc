@@ -126,8 +126,8 @@ class GrammarCompiler::Cache {
     try {
       const xgrammar::CompiledGrammar compiled = Library().CompileGrammar(translation.ebnf);
       return std::make_shared<const CompiledConstraint>(
-          CompiledConstraint{tokenizer_, head_size_, compiled, xgrammar::GrammarMatcher(compiled),
-                             std::move(translation.markers)});
+          CompiledConstraint{tokenizer_, head_size_, options_.token_timeout, compiled,
+                             xgrammar::GrammarMatcher(compiled), std::move(translation.markers)});
     } catch (const std::exception& error) {
       throw Error("{}", WithoutSourcePlace(error.what()));
     }

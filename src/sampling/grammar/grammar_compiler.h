@@ -20,6 +20,8 @@ struct GrammarCompilerOptions {
   // longer runs on, and keeps its place among the `max_compiles` that may run at once.
   Seconds timeout{10};
   int max_compiles = 4;
+  // A method of a state throws Error when it has run this long.
+  Seconds token_timeout{10};
 };
 
 // Turns constraints into grammar states for one model. Any number of threads may use it at once.

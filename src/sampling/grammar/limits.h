@@ -18,6 +18,8 @@ inline constexpr int kMaxStates = 10'000;
 // Of the grammar that the library receives.
 inline constexpr int kMaxRules = 30'000;
 inline constexpr std::int64_t kMaxGrammarBytes = 4 << 20;
+// An estimate of the work of compiling it. This many take a few seconds.
+inline constexpr double kMaxLibrarySteps = 30e6;
 // Of the shortest text that any part of a constraint admits.
 inline constexpr std::int64_t kMaxShortestText = 100'000;
 // Triggers and excluded strings, over all stretches of free text. Each takes a pass over the

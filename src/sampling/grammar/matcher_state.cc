@@ -4,16 +4,14 @@
 #include <string>
 #include <utility>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "sampling/grammar/json_layout.h"
+#include "sampling/grammar/time_limit.h"
 #include "text/utf8.h"
 
 namespace lockstep::grammar {
 namespace {
 
-// An ambiguous grammar makes each mask slower than the last, and would keep a thread for itself.
-constexpr Seconds kMaxMaskTime{10};
 // Forced text is followed for this many bytes to a token.
 constexpr std::size_t kBytesPerToken = 12;
 
@@ -78,6 +76,7 @@ class MatcherState final : public GrammarState {
   void Accept(TokenId token) override {
     stopped_ = stopped_ || IsStop(token);
     if (stopped_) return;
+    const TimeLimit time_limit(constraint_->token_timeout);
     const std::string bytes(vocabulary().Bytes(token));
     if (bytes.empty() || !matcher_.AcceptString(bytes)) {
       throw Error("Token {} does not continue the constrained output.", ToIndex(token));
@@ -88,6 +87,7 @@ class MatcherState final : public GrammarState {
 
   std::vector<TokenId> Forced(int limit) override {
     if (stopped_ || limit <= 0) return {};
+    const TimeLimit time_limit(constraint_->token_timeout);
     Trial trial(matcher_);
     std::string text = FollowForcedText(trial, kBytesPerToken * (limit + 1));
     const std::size_t certain = text.size();
@@ -116,12 +116,8 @@ class MatcherState final : public GrammarState {
                     .ndim = 1,
                     .dtype = xgrammar::GetBitmaskDLType(),
                     .shape = &words};
-    const Seconds start = SteadyNow();
+    const TimeLimit time_limit(constraint_->token_timeout);
     matcher_.FillNextTokenBitmask(&tensor);
-    if (SteadyNow() - start > kMaxMaskTime) {
-      throw Error("The constraint took over {} s for one token. Make it less ambiguous.",
-                  kMaxMaskTime.count());
-    }
     if (size % 32 != 0) mask.back() &= (1U << size % 32) - 1;
 
     for (const TokenId token : stop_tokens_) Set(mask, token, matcher_.IsCompleted());

@@ -6,6 +6,7 @@
 
 #include <xgrammar/matcher.h>
 
+#include "base/clock.h"
 #include "base/ids.h"
 #include "sampling/grammar_state.h"
 #include "text/tokenizer.h"
@@ -16,6 +17,7 @@ namespace lockstep::grammar {
 struct CompiledConstraint {
   const Tokenizer& tokenizer;
   int head_size;
+  Seconds token_timeout;
   // Over a vocabulary in which special tokens have no bytes, and that has no stop tokens.
   xgrammar::CompiledGrammar grammar;
   xgrammar::GrammarMatcher start;

@@ -6,6 +6,7 @@
 #include <queue>
 
 #include "base/ids.h"
+#include "text/utf8.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -30,6 +31,27 @@ std::int64_t Bytes(const Sequence& sequence) {
 }
 
 bool IsRule(const Symbol& symbol) { return symbol.rule != Symbol::kTerminal; }
+
+// The alternatives of a rule, measured roughly in the states that the library makes of them.
+struct Extent {
+  double count = 0;
+  double size = 0;
+  double longest = 0;
+  double second_longest = 0;
+
+  // Adds `alternative` once after each of `starts`, if there are any.
+  void Add(const Sequence& alternative, const Extent& starts) {
+    const double copies = std::max(starts.count, 1.0);
+    double length = 0;
+    for (const Symbol& symbol : alternative)
+      length += symbol.ebnf.starts_with('"') ? Count(symbol.ebnf) - 2 : 1;
+    count += copies;
+    size += starts.size + copies * std::max(length, static_cast<double>(Bytes(alternative)) / 8);
+    second_longest = std::max(second_longest, std::min(longest, starts.longest + length));
+    if (copies > 1) second_longest = std::max(second_longest, starts.second_longest + length);
+    longest = std::max(longest, starts.longest + length);
+  }
+};
 
 std::string Body(const std::vector<Sequence>& alternatives) {
   std::string body;
@@ -83,6 +105,43 @@ void RuleSet::Expect(const Symbol& rule, Symbol next) {
   Grow(Bytes(definitions_[rule.rule].expected));
 }
 
+Symbol RuleSet::OneOf(std::vector<std::string> texts) {
+  std::ranges::sort(texts);
+  texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
+  return Suffixes(texts, 0);
+}
+
+Symbol RuleSet::Suffixes(std::span<const std::string> texts, std::size_t from) {
+  constexpr std::size_t kFewBytes = 256;
+  const auto rest = [from](const std::string& text) { return std::string_view(text).substr(from); };
+  std::size_t bytes = 0;
+  for (const std::string& text : texts) bytes += rest(text).size();
+
+  Symbol rule = Rule();
+  const bool flat = texts.size() == 1 || bytes <= kFewBytes;
+  for (auto first = texts.begin(); first != texts.end();) {
+    const std::string_view text = rest(*first);
+    if (flat || text.empty()) {
+      Add(rule, {Literal(rest(*first++))});
+      continue;
+    }
+    const std::string_view initial = text.substr(0, ScanUtf8(text).size);
+    const auto last = std::find_if(first, texts.end(), [&](const std::string& other) {
+      return !rest(other).starts_with(initial);
+    });
+    std::size_t shared =
+        std::ranges::mismatch(text.substr(0, kFewBytes), rest(last[-1])).in1 - text.begin();
+    while (shared > initial.size() && shared < text.size() && IsContinuationByte(text[shared]))
+      --shared;
+    Sequence alternative = {Literal(text.substr(0, shared))};
+    if (shared < rest(last[-1]).size())
+      alternative.push_back(Suffixes({first, last}, from + shared));
+    Add(rule, std::move(alternative));
+    first = last;
+  }
+  return rule;
+}
+
 Symbol RuleSet::Class(const CharSet& characters, CountRange count) {
   if (characters.empty()) return count.min == 0 ? Literal("") : Rule();
   // The library has a fast path for a counted negated class. It takes surrogates for characters.
@@ -102,8 +161,11 @@ Symbol RuleSet::Class(const CharSet& characters, CountRange count) {
   Grow(copies * std::ssize(symbol.ebnf));
   if (count.bounded()) {
     symbol.ebnf += fmt::format("{{{},{}}}", count.min, count.max);
-  } else {
+  } else if (count.min > 1) {
     symbol.ebnf = fmt::format("{0}{{{1}}} {0}*", symbol.ebnf, count.min);
+  } else {
+    // The library gives a count a rule of its own, which most tokens would run past.
+    symbol.ebnf = fmt::format("{} {}*", count.min == 1 ? symbol.ebnf : "", symbol.ebnf);
   }
   return symbol;
 }
@@ -226,27 +288,35 @@ std::vector<std::int64_t> RuleSet::ShortestTexts() const {
   return shortest;
 }
 
-// The library copies a rule of terminals into each alternative that starts with it.
-void RuleSet::ChargeForInlining(const std::vector<int>& rules) {
-  std::vector<std::int64_t> inlined_bytes(definitions_.size());
+// The library copies a rule of terminals into each alternative that starts with it. It then merges
+// the common starts and ends of a rule's alternatives, one character in each pass over the rule,
+// comparing the alternatives in pairs.
+void RuleSet::CheckLibraryWork(const std::vector<int>& rules) const {
+  std::vector<Extent> inlined(definitions_.size());
   for (const int rule : rules) {
     const std::vector<Sequence>& alternatives = definitions_[rule].alternatives;
     const auto refers = [](const Sequence& sequence) {
       return std::ranges::any_of(sequence, IsRule);
     };
     if (std::ranges::any_of(alternatives, refers)) continue;
-    for (const Sequence& alternative : alternatives) inlined_bytes[rule] += Bytes(alternative);
+    for (const Sequence& alternative : alternatives) inlined[rule].Add(alternative, {});
   }
+
+  constexpr double kComparisonsPerStep = 50;
+  double steps = 0;
   for (const int rule : rules) {
+    Extent extent;
     for (const Sequence& alternative : definitions_[rule].alternatives) {
       const auto first = std::ranges::find_if(
           alternative, [](const Symbol& symbol) { return symbol.ebnf != "\"\""; });
-      if (first == alternative.end() || !IsRule(*first) || inlined_bytes[first->rule] == 0)
-        continue;
-      const int copies = Count(definitions_[first->rule].alternatives);
-      Grow(inlined_bytes[first->rule] + (copies - 1) * Bytes(alternative));
+      extent.Add(alternative,
+                 first != alternative.end() && IsRule(*first) ? inlined[first->rule] : Extent{});
     }
+    steps += (1 + extent.second_longest) *
+             (extent.size + extent.count * extent.count / kComparisonsPerStep);
   }
+  if (steps > kMaxLibrarySteps)
+    throw Error("It is too large: its rules have too many long alternatives.");
 }
 
 std::string RuleSet::Print(const Symbol& root) {
@@ -280,7 +350,7 @@ std::string RuleSet::Print(const Symbol& root) {
     if (!definition.expected.empty()) ebnf += fmt::format(" (={})", Body({definition.expected}));
     ebnf += '\n';
   }
-  ChargeForInlining(used);
+  CheckLibraryWork(used);
   return ebnf;
 }
 

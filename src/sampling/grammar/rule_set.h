@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,6 +36,9 @@ class RuleSet {
   Symbol Rule(std::vector<Sequence> alternatives = {});
   void Add(const Symbol& rule, Sequence alternative);
 
+  // Many texts become a tree of rules: the library takes quadratic time over the alternatives of
+  // one.
+  Symbol OneOf(std::vector<std::string> texts);
   Symbol Class(const CharSet& characters, CountRange count = {1, 1});
   // Takes a number of rules that is logarithmic in the count.
   Symbol Repeat(const Symbol& part, CountRange count);
@@ -64,11 +68,13 @@ class RuleSet {
     std::optional<std::int64_t> copies;
   };
 
+  // `texts` are sorted and distinct, and agree in their first `from` bytes, which are left out.
+  Symbol Suffixes(std::span<const std::string> texts, std::size_t from);
   Symbol Counted(int rule, CountRange count);
   void Grow(std::int64_t bytes);
   void CountRules(std::int64_t rules);
   std::vector<std::int64_t> ShortestTexts() const;
-  void ChargeForInlining(const std::vector<int>& rules);
+  void CheckLibraryWork(const std::vector<int>& rules) const;
 
   std::vector<Definition> definitions_;
   std::map<std::pair<int, CountRange>, Symbol> repeats_;

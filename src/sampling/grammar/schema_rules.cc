@@ -88,7 +88,9 @@ void SchemaRules::DefineQueued() {
     const auto& [schemas, rule] = queue_.front();
     for (const Conjunction& each : logic_.Cases(schemas)) {
       if (const auto values = logic_.Values(each)) {
-        for (const Json* value : *values) rules_.Add(rule, {Literal(DumpJson(*value))});
+        std::vector<std::string> texts;
+        for (const Json* value : *values) texts.push_back(DumpJson(*value));
+        rules_.Add(rule, {rules_.OneOf(std::move(texts))});
       } else {
         AddCase(rule, each, IntendedTypes(each));
       }
@@ -239,10 +241,12 @@ Symbol SchemaRules::XmlValue(const Conjunction& schemas) {
   Symbol rule = rules_.Rule({{json, Literal(kXmlClose)}});
   for (const Conjunction& each : logic_.Cases(schemas)) {
     if (const auto values = logic_.Values(each)) {
+      std::vector<std::string> texts;
       for (const Json* value : *values) {
-        const std::string text = value->is_string() ? value->get<std::string>() : DumpJson(*value);
-        if (!xml_markup_->Matches(text)) rules_.Add(json, {Literal(text)});
+        std::string text = value->is_string() ? value->get<std::string>() : DumpJson(*value);
+        if (!xml_markup_->Matches(text)) texts.push_back(std::move(text));
       }
+      rules_.Add(json, {rules_.OneOf(std::move(texts))});
       continue;
     }
     const unsigned types = IntendedTypes(each);

@@ -113,7 +113,7 @@ class Translator {
       case Constraint::Kind::kRegex:
         return Regex(constraint_.text);
       case Constraint::Kind::kChoice:
-        return OneOf(constraint_.choices);
+        return rules_.OneOf(constraint_.choices);
       case Constraint::Kind::kEbnf:
         return AddEbnf(constraint_.text, rules_);
       case Constraint::Kind::kStructuralTag:
@@ -124,13 +124,6 @@ class Translator {
 
   Symbol Regex(std::string_view pattern) {
     return TextRules({}, rules_, effort_).Of(RegexAutomaton(pattern, Match::kWhole, effort_));
-  }
-
-  Symbol OneOf(const Strings& texts) {
-    Symbol rule = rules_.Rule();
-    for (const std::string& text : std::set(texts.begin(), texts.end()))
-      rules_.Add(rule, {Literal(text)});
-    return rule;
   }
 
   Symbol StructuralTag(const Fields& top) {
@@ -215,7 +208,7 @@ class Translator {
     const Strings ends = fields.Texts("end");
     if (ends.empty()) throw Error("A tag lacks 'end'.");
     return {fields.Text("begin"),
-            rules_.Rule({{Format(fields.Get("content"), ends), OneOf(ends)}})};
+            rules_.Rule({{Format(fields.Get("content"), ends), rules_.OneOf(ends)}})};
   }
 
   std::vector<Tag> ReadTags(const Fields& fields) {
