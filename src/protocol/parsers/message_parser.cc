@@ -1,0 +1,86 @@
+#include "protocol/parsers/message_parser.h"
+
+#include <utility>
+
+#include "protocol/parsers/markers.h"
+#include "protocol/parsers/parsers.h"
+
+namespace lockstep {
+
+MessageParser::MessageParser(OutputSyntax syntax) : syntax_(std::move(syntax)) {
+  const auto prepend = [&](auto make) { stages_.push_back(make(syntax_, first_stage())); };
+  if (syntax_.Reads(CallFormat::kArguments)) prepend(MakeArgumentsParser);
+  if (syntax_.ReadsTaggedCalls()) prepend(MakeTaggedCallParser);
+  if (syntax_.Reads(CallFormat::kLlama) || syntax_.Reads(CallFormat::kJsonList)) {
+    prepend(MakeBareCallParser);
+  }
+  if (syntax_.reasoning == ReasoningFormat::kHarmony) {
+    prepend(MakeHarmonyParser);
+  } else if (syntax_.reasoning != ReasoningFormat::kNone && !syntax_.starts_in_answer) {
+    prepend(MakeThinkParser);
+  }
+}
+
+PartSink& MessageParser::first_stage() {
+  if (stages_.empty()) return *this;
+  return *stages_.back();
+}
+
+void MessageParser::Append(std::string_view text) { first_stage().Put(Part::kContent, text); }
+
+void MessageParser::Finish() {
+  for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) (*stage)->Flush();
+  if (calls_ == 0) Keep(Part::kContent, std::exchange(blanks_, {}));
+}
+
+std::vector<MessagePiece> MessageParser::TakePieces() { return std::exchange(pieces_, {}); }
+
+std::vector<std::string_view> MessageParser::Markers() const {
+  using namespace marker;
+  std::vector<std::string_view> markers;
+  if (syntax_.reasoning == ReasoningFormat::kHarmony) {
+    markers = {kStart, kChannel, kConstrain, kMessage, kEnd, kCall, kReturn};
+  } else if (syntax_.reasoning != ReasoningFormat::kNone && !syntax_.starts_in_answer) {
+    markers = {kThink, kThinkEnd};
+  }
+  if (syntax_.ReadsTaggedCalls()) {
+    markers.insert(markers.end(),
+                   {kToolCall, kToolCallEnd, kFunction, kFunctionEnd, kParameter, kParameterEnd});
+  }
+  return markers;
+}
+
+void MessageParser::Put(Part part, std::string_view text) {
+  switch (part) {
+    case Part::kReasoning:
+      if (syntax_.include_reasoning) Keep(part, text);
+      return;
+    case Part::kContent:
+      blanks_ += text;
+      in_prose_ = in_prose_ || !IsBlank(text) || syntax_.calls == CallFormat::kNone;
+      if (in_prose_) Keep(part, std::exchange(blanks_, {}));
+      return;
+    case Part::kCallName:
+      blanks_.clear();
+      in_prose_ = false;
+      dropping_calls_ = calls_ > 0 && !syntax_.parallel_calls;
+      if (!dropping_calls_) pieces_.push_back({part, std::string(text), calls_++});
+      return;
+    case Part::kArguments:
+      if (!dropping_calls_) Keep(part, text);
+      return;
+    case Part::kCallEnd:
+      if (!dropping_calls_) ++calls_ended_;
+      return;
+  }
+}
+
+void MessageParser::Keep(Part part, std::string_view text) {
+  if (text.empty()) return;
+  if (pieces_.empty() || pieces_.back().part != part) {
+    pieces_.push_back({.part = part, .call = part == Part::kArguments ? calls_ - 1 : 0});
+  }
+  pieces_.back().text += text;
+}
+
+}  // namespace lockstep

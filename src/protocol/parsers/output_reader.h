@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/request.h"
+#include "protocol/parsers/message_parser.h"
+#include "text/detokenizer.h"
+
+namespace lockstep {
+
+// Feeds one choice's updates to its parser, a token at a time.
+//
+// The engine's text says where the output ends, but lacks special tokens. So this works out which
+// part of that text each token made, and puts back those special tokens that the parser reads.
+class OutputReader {
+ public:
+  // `skip_special_tokens` is the request's. Borrows the vocabulary.
+  OutputReader(OutputSyntax syntax, const Vocabulary& vocabulary, bool skip_special_tokens);
+
+  // Returns the pieces that `update` makes certain.
+  std::vector<MessagePiece> Read(const Update& update);
+
+  // Tokens that left the output inside reasoning, as they found it. Its end is not one of them.
+  int reasoning_tokens() const { return reasoning_tokens_; }
+  bool calls_complete() const { return parser_.calls_complete(); }
+
+ private:
+  struct Share {
+    std::size_t bytes = 0;    // Of the engine's text.
+    std::string_view marker;  // If the token is one that the engine left out.
+  };
+
+  Share ShareOf(TokenId token);
+
+  MessageParser parser_;
+  const Vocabulary& vocabulary_;
+  Detokenizer detokenizer_;
+  std::vector<std::string_view> skipped_markers_;
+
+  std::deque<Share> waiting_;  // Tokens whose text the engine still holds back.
+  std::string text_;           // What it has released of the first of them.
+  int reasoning_tokens_ = 0;
+};
+
+}  // namespace lockstep

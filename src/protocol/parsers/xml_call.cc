@@ -1,0 +1,100 @@
+#include "protocol/parsers/xml_call.h"
+
+#include "protocol/parsers/json_text.h"
+
+namespace lockstep {
+
+CallStep XmlCallReader::Take(char byte) {
+  if (state_ == State::kName) return TakeName(byte);
+  if (state_ == State::kKey) {
+    TakeKey(byte);
+    return CallStep::kMore;
+  }
+  const auto [text, found] = scanner_.Take(byte, {marker::kParameter, marker::kParameterEnd,
+                                                  marker::kFunctionEnd, marker::kToolCallEnd});
+  if (!found.empty()) return TakeMarker(found);
+  TakeText(text);
+  return CallStep::kMore;
+}
+
+bool XmlCallReader::Finish() {
+  if (state_ == State::kName) {
+    out_.Put(Part::kContent, opening_ + name_);
+    return false;
+  }
+  if (state_ == State::kAfterValue) EndValue();
+  return true;
+}
+
+CallStep XmlCallReader::TakeName(char byte) {
+  if (byte == '<' || byte == '\n' || (byte == '>' && name_.empty())) return CallStep::kForeign;
+  if (byte != '>') {
+    name_ += byte;
+    return CallStep::kMore;
+  }
+  out_.Put(Part::kCallName, name_);
+  Write("{");
+  state_ = State::kBetween;
+  return CallStep::kMore;
+}
+
+void XmlCallReader::TakeKey(char byte) {
+  if (byte != '>') {
+    key_ += byte;
+    return;
+  }
+  type_ = types_.Find(name_, key_);
+  Write(std::exchange(first_parameter_, false) ? "\"" : ", \"");
+  Write(EscapeJson(std::exchange(key_, {})));
+  Write(type_.only_string() ? "\": \"" : "\": ");
+  state_ = State::kValue;
+  value_begun_ = newline_held_ = false;
+}
+
+void XmlCallReader::TakeText(std::string_view text) {
+  if (state_ == State::kAfterValue && IsBlank(text)) {
+    closing_ += text;
+  } else if (state_ != State::kBetween) {
+    AddToValue(std::exchange(closing_, {}).append(text));
+    state_ = State::kValue;
+  }
+}
+
+CallStep XmlCallReader::TakeMarker(std::string_view found) {
+  if (found == marker::kParameterEnd) {
+    if (state_ == State::kBetween) return CallStep::kMore;
+    AddToValue(std::exchange(closing_, found));
+    state_ = State::kAfterValue;
+    return CallStep::kMore;
+  }
+  const bool left_open = lenient_ && newline_held_ && found != marker::kToolCallEnd;
+  if (state_ == State::kValue && !left_open) {
+    AddToValue(found);
+    return CallStep::kMore;
+  }
+  if (state_ != State::kBetween) EndValue();
+  if (found == marker::kParameter) {
+    state_ = State::kKey;
+    return CallStep::kMore;
+  }
+  Write("}");
+  out_.Put(Part::kCallEnd, "");
+  return CallStep::kLast;
+}
+
+void XmlCallReader::AddToValue(std::string_view text) {
+  for (const char byte : text) {
+    if (!std::exchange(value_begun_, true) && byte == '\n') continue;
+    if (std::exchange(newline_held_, byte == '\n')) value_ += '\n';
+    if (byte != '\n') value_ += byte;
+  }
+  if (type_.only_string()) Write(EscapeJson(std::exchange(value_, {})));
+}
+
+void XmlCallReader::EndValue() {
+  Write(type_.only_string() ? "\"" : type_.ToJson(std::exchange(value_, {})));
+  closing_.clear();
+  state_ = State::kBetween;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_test(parsers lockstep_protocol)

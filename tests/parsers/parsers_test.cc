@@ -1,0 +1,355 @@
+#include <array>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "../harness/dice.h"
+#include "base/json.h"
+#include "protocol/parsers/json_text.h"
+#include "protocol/parsers/message_parser.h"
+#include "protocol/parsers/output_reader.h"
+#include "text/utf8.h"
+
+namespace lockstep {
+namespace {
+
+using Chunks = std::vector<std::string_view>;
+
+std::shared_ptr<const ParameterTypes> Types() {
+  auto types = std::make_shared<ParameterTypes>();
+  types->Add("f", ParseJson(R"({
+    "$defs": {"Count": {"type": "integer"}, "Loop": {"anyOf": [{"$ref": "#/$defs/Loop"}]}},
+    "properties": {
+      "s": {"type": "string"}, "n": {"$ref": "#/$defs/Count"}, "x": {"type": "number"},
+      "b": {"type": "boolean"}, "list": {"type": "array"}, "map": {"type": "object"},
+      "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "digit": {"enum": ["1", "2"]},
+      "any": {}, "loop": {"$ref": "#/$defs/Loop"}}})"));
+  return types;
+}
+
+const OutputSyntax kHermes{.calls = CallFormat::kHermes};
+const OutputSyntax kXml{.calls = CallFormat::kQwenXml, .types = Types()};
+const OutputSyntax kBoundXml{
+    .calls = CallFormat::kQwenXml, .calls_are_bound = true, .types = Types()};
+const OutputSyntax kLlama{.calls = CallFormat::kLlama};
+const OutputSyntax kList{.calls = CallFormat::kJsonList};
+const OutputSyntax kNamed{
+    .reasoning = ReasoningFormat::kQwen3, .calls = CallFormat::kArguments, .function = "f"};
+const OutputSyntax kDeepSeek{.reasoning = ReasoningFormat::kDeepSeekR1};
+const OutputSyntax kHarmony{.reasoning = ReasoningFormat::kHarmony, .calls = CallFormat::kHarmony};
+const OutputSyntax kBoth{.reasoning = ReasoningFormat::kQwen3,
+                         .calls = CallFormat::kQwenXml,
+                         .other_calls = CallFormat::kHermes,
+                         .types = Types()};
+
+// Writes reasoning as ~TEXT~, content as 'TEXT' and a call as NAME(ARGUMENTS).
+std::string Show(const std::vector<MessagePiece>& pieces) {
+  std::string shown;
+  std::string_view closer;
+  Part last = Part::kCallEnd;
+  int calls = 0;
+  for (const auto& [part, text, call] : pieces) {
+    if (part == Part::kCallName) {
+      EXPECT_EQ(call, calls++);
+      shown.append(std::exchange(closer, ")")).append(text).append("(");
+    } else if (part == Part::kArguments) {
+      EXPECT_EQ(call, calls - 1);
+      EXPECT_EQ(closer, ")");
+      shown += text;
+    } else {
+      if (part != last) {
+        shown += std::exchange(closer, part == Part::kReasoning ? "~" : "'");
+        shown += closer;
+      }
+      shown += text;
+    }
+    last = part;
+  }
+  return shown.append(closer);
+}
+
+// Ends with "!" if there are calls and all are complete.
+std::string Parse(const OutputSyntax& syntax, const Chunks& chunks) {
+  MessageParser parser(syntax);
+  std::vector<MessagePiece> pieces;
+  bool whole_characters = true;
+  const auto collect = [&] {
+    for (MessagePiece& piece : parser.TakePieces()) {
+      EXPECT_TRUE(!whole_characters || IsUtf8(piece.text)) << piece.text;
+      pieces.push_back(std::move(piece));
+    }
+  };
+  for (const std::string_view chunk : chunks) {
+    whole_characters = whole_characters && IsUtf8(chunk);
+    parser.Append(chunk);
+    collect();
+  }
+  parser.Finish();
+  collect();
+  return Show(pieces) + (parser.calls_complete() ? "!" : "");
+}
+
+Chunks CutAtRandom(std::string_view text, test::Dice& dice) {
+  Chunks chunks;
+  for (; !text.empty(); text.remove_prefix(chunks.back().size())) {
+    chunks.push_back(text.substr(0, dice.Between(0, dice.Pick({1, 4, 30}))));
+  }
+  return chunks;
+}
+
+// Whole, in two at every byte, and at random.
+void Check(const OutputSyntax& syntax, std::string_view text, std::string_view expected) {
+  ASSERT_EQ(Parse(syntax, {text}), expected) << text;
+  for (std::size_t at = 0; at <= text.size(); ++at) {
+    ASSERT_EQ(Parse(syntax, {text.substr(0, at), text.substr(at)}), expected) << "cut at " << at;
+  }
+  for (int seed = 0; seed < 20; ++seed) {
+    test::Dice dice(seed);
+    ASSERT_EQ(Parse(syntax, CutAtRandom(text, dice)), expected) << "seed " << seed;
+  }
+}
+
+std::string Xml(std::string_view key, std::string_view value) {
+  return fmt::format(
+      "<tool_call>\n<function=f>\n<parameter={}>\n{}\n</parameter>\n</function>\n</tool_call>", key,
+      value);
+}
+
+TEST(Hermes, FindsCallsAmongText) {
+  Check(kHermes, " a < b <tool> é\n", "' a < b <tool> é\n'");
+  Check(kHermes, " \n", "' \n'");
+  Check(kHermes,
+        "Wait.\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"é\": [1]}}\n</tool_call>\nOK",
+        "'Wait.\n'f({\"é\": [1]})'\n\nOK'!");
+  Check(
+      kHermes,
+      R"( <tool_call>{"name":"add","arguments":{"n":1}}</tool_call> <tool_call>{"name":"add","arguments":{"n":2}})",
+      R"(add({"n":1})add({"n":2})!)");
+}
+
+TEST(Hermes, ReadsMembersInAnyOrderAndForm) {
+  Check(
+      kHermes,
+      R"(<tool_call>{"id": 7, "arguments": {"name": "x"}, "name": "\u0066", "z": [{}]}</tool_call>)",
+      R"(f({"name": "x"})!)");
+  Check(kHermes, R"(<tool_call>{"name": "f"}</tool_call>)", "f({})!");
+  Check(kHermes, R"(<tool_call>{"name": "f", "arguments": null}</tool_call>)", "f({})!");
+  Check(kHermes, R"(<tool_call>{"name": "f", "arguments": "{\"a\": 1}"}</tool_call>)",
+        R"(f({"a": 1})!)");
+}
+
+TEST(Hermes, WhatBreaksBeforeTheArgumentsIsContent) {
+  for (const std::string text :
+       {"<tool_call>", "<tool_call> no </tool_call>", "<tool_call>{oops}",
+        R"(<tool_call>{"name": "f)", R"(<tool_call>{"name": 5, "arguments": {}})",
+        "<tool_call><function=f></function></tool_call>", "<tool_ca"}) {
+    Check(kHermes, text, "'" + text + "'");
+  }
+  Check(kHermes, R"(<tool_call>{<tool_call>{"name": "f"})", "'<tool_call>{'f({})!");
+}
+
+TEST(Hermes, WhatBreaksInsideTheArgumentsIsAnIncompleteCall) {
+  Check(kHermes, R"(<tool_call>{"name": "f", "arguments": {"a": "b)", R"(f({"a": "b))");
+  Check(kHermes,
+        R"(<tool_call>{"name": "f", "arguments": {"a": 1</tool_call><tool_call>{"name": "g"})",
+        R"(f({"a": 1)g({}))");
+  Check(kHermes, R"(<tool_call>{"name": "f", "arguments": {}}</tool_)", "f({})!");
+}
+
+TEST(Hermes, KeepsOneCallIfParallelCallsAreOff) {
+  Check({.calls = CallFormat::kHermes, .parallel_calls = false},
+        R"(<tool_call>{"name": "f"}</tool_call><tool_call>{"name": "g", "arguments": {)", "f({})!");
+}
+
+TEST(QwenXml, TypesValuesByTheSchema) {
+  const std::vector<std::array<std::string_view, 3>> cases{
+      {"s", "12", R"("12")"},    {"s", "\n \"é\"\\\x01\n", R"("\n \"é\"\\\u0001\n")"},
+      {"s", "", R"("")"},        {"n", " -12 ", "-12"},
+      {"n", "1.5", R"("1.5")"},  {"n", "007", R"("007")"},
+      {"x", "1e-3", "1e-3"},     {"b", "True", "true"},
+      {"b", "yes", R"("yes")"},  {"list", "[1, \"<\"]", "[1, \"<\"]"},
+      {"list", "[1", R"("[1")"}, {"map", "{}", "{}"},
+      {"maybe", "None", "null"}, {"maybe", "3", R"("3")"},
+      {"digit", "1", R"("1")"},  {"any", "false", "false"},
+      {"any", "so", R"("so")"},  {"loop", "1", R"("1")"},
+      {"unknown", "1", R"("1")"}};
+  for (const auto& [key, value, json] : cases) {
+    Check(kXml, Xml(key, value), fmt::format("f({{\"{}\": {}}})!", key, json));
+  }
+}
+
+TEST(QwenXml, ForgivesMissingTags) {
+  Check(kXml, "So <function=f>\n<parameter=s>\na\n<parameter=n>\n1\n</function>",
+        R"('So 'f({"s": "a", "n": 1})!)");
+  Check(kXml, "<tool_call><function=g></tool_call>\n<function=f></function></tool_call>",
+        "g({})f({})!");
+  Check(kBoundXml, Xml("s", "a\n<parameter=n>\n1\n</function>"),
+        R"(f({"s": "a\n<parameter=n>\n1\n</function>"})!)");
+}
+
+TEST(QwenXml, ACutCallIsIncomplete) {
+  Check(kXml, "<tool_call>\n<function=f", "'<tool_call>\n<function=f'");
+  Check(kXml, "<function=a\nb>", "'<function=a\nb>'");
+  Check(kXml, "<function=f>\n<parameter=s>\nab", R"(f({"s": "ab))");
+  Check(kXml, "<function=f>\n<parameter=n>\n1\n</parameter>\n</fun", R"(f({"n": 1))");
+}
+
+TEST(Llama, ReadsCallsOnlyAtTheStart) {
+  Check(kLlama,
+        R"(<|python_tag|>{"name": "f", "parameters": {"a": ";"}}; {"name": "g", "arguments": {}})",
+        R"(f({"a": ";"})g({})!)");
+  Check(kLlama, "<|python_tag|>print(1)", "'print(1)'");
+  for (const std::string text :
+       {R"( {"name": "Ann", "age": 3}; x)", "[1]; {", R"(Say {"name": "f", "parameters": {}})"}) {
+    Check(kLlama, text, "'" + text + "'");
+  }
+}
+
+TEST(JsonForms, ServeModelsWithoutAParser) {
+  Check(kList, R"([{"name": "f", "parameters": {}}, {"name": "g", "parameters": {"a": []}}])",
+        R"(f({})g({"a": []})!)");
+  Check(kNamed, "hm</think>\n{\"a\": \"}\"} ", R"(~hm~f({"a": "}"})!)");
+  Check(kNamed, "hm", "~hm~");
+}
+
+TEST(Think, SplitsAtTheEndTag) {
+  Check(kDeepSeek, "<think>add them</think>It is 4.", "~add them~'It is 4.'");  // vllm#56262
+  Check(kDeepSeek, "a <think> é</think>\n</think><<b </think>", "~a <think> é~'\n<<b </think>'");
+  Check(kDeepSeek, "<think>cut </thi", "~cut </thi~");
+  Check({.reasoning = ReasoningFormat::kQwen3, .starts_in_answer = true}, "a</think>",
+        "'a</think>'");
+  Check({.reasoning = ReasoningFormat::kQwen3, .include_reasoning = false}, "a</think>b", "'b'");
+}
+
+TEST(Think, ACallEndsQwensReasoningInEitherFormat) {
+  Check(kBoth, "hm" + Xml("n", "1") + R"(<tool_call>{"name": "g"}</tool_call>)",
+        R"(~hm~f({"n": 1})g({})!)");
+  Check({.reasoning = ReasoningFormat::kQwen3}, "a<tool_call>b", "~a<tool_call>b~");
+  Check({.reasoning = ReasoningFormat::kDeepSeekR1, .calls = CallFormat::kHermes},
+        R"(<tool_call>{"name": "g"}</think>)", R"(~<tool_call>{"name": "g"}~)");
+}
+
+TEST(Harmony, SortsMessagesByChannelAndRecipient) {
+  const std::string think = "<|channel|>analysis<|message|>hm<|end|><|start|>assistant";
+  Check(kHarmony,
+        think + think + "<|channel|>commentary<|message|>So<|end|><|start|>assistant" +
+            "<|channel|>final <|constrain|>json<|message|>é < 4<|return|>",
+        "~hm\nhm~'So\né < 4'");
+  for (const char* header : {"<|channel|>commentary to=functions.f <|constrain|>json",
+                             " to=functions.f<|channel|>commentary json"}) {
+    Check(kHarmony, think + header + "<|message|> {\"a\": 1}<|call|>", "~hm~f({\"a\": 1})!");
+    Check(kHarmony, header + std::string("<|message|>{\"a\"<|call|>"), "f({\"a\")");
+    Check({.reasoning = ReasoningFormat::kHarmony}, header + std::string("<|message|>{}"), "'{}'");
+  }
+  Check(kHarmony, "<|channel|>commentary to=python<|message|>1<|call|>", "~1~");
+  Check(kHarmony, think + "<|channel|>fin", "~hm~");
+  Check(kHarmony, " today", "' today'");
+}
+
+TEST(Parsers, MarkersInsideStringArgumentsAreText) {
+  for (const char* inner :
+       {"</tool_call>", "<tool_call>{\"name\": \"g\"}", "</think>", "<think>", "</parameter>",
+        "</parameter></parameter> x", "<parameter=n>1", "</function>", "<function=g>",
+        "<|python_tag|>", "<|end|><|call|>", "\"}}", "\\"}) {
+    const std::string value = fmt::format("a{}", inner);
+    const std::string json = fmt::format(R"({{"s": "{}"}})", EscapeJson(value));
+    const std::string call = fmt::format(R"({{"name": "f", "arguments": {}}})", json);
+    const std::string expected = "f(" + json + ")!";
+    Check(kBoth, "</think><tool_call>" + call + "</tool_call>", expected);
+    Check(kBoth, Xml("s", value), expected);
+    Check(kLlama, call, expected);
+    Check(kHarmony, " to=functions.f<|message|>" + json + "<|call|>", expected);
+  }
+}
+
+TEST(Parsers, ArgumentsStreamBeforeTheCallEnds) {
+  for (const auto& [syntax, text] :
+       {std::pair{kHermes, R"(<tool_call>{"name": "f", "arguments": {"s": "ab)"},
+        {kXml, "<function=f><parameter=s>\nab"},
+        {kLlama, R"({"name": "f", "parameters": {"s": "ab)"},
+        {kHarmony, R"( to=functions.f<|message|>{"s": "ab)"}}) {
+    MessageParser parser(syntax);
+    parser.Append(text);
+    EXPECT_EQ(Show(parser.TakePieces()), R"(f({"s": "ab))");
+  }
+}
+
+TEST(Parsers, AnyJumbleOfMarkupGivesOneResult) {
+  int with_calls = 0;
+  for (int seed = 0; seed < 1000; ++seed) {
+    test::Dice dice(seed);
+    std::string text;
+    for (int left = dice.Between(1, 16); left > 0; --left) {
+      text += dice.Pick({"<tool_call>",
+                         "</tool_call>",
+                         R"({"name": "f", "arguments": )",
+                         "{",
+                         "}",
+                         "{}",
+                         "\"",
+                         "\\",
+                         "<",
+                         "\n",
+                         "é",
+                         ";",
+                         "<function=f>",
+                         "</function>",
+                         "<parameter=s>",
+                         "<parameter=n>",
+                         "</parameter>",
+                         "</think>",
+                         "<think>",
+                         "<|message|>",
+                         "<|end|>",
+                         " to=functions.f",
+                         "<|channel|>analysis"});
+    }
+    OutputSyntax harmony_and_hermes = kHarmony;
+    harmony_and_hermes.other_calls = CallFormat::kHermes;
+    for (const auto& syntax : {kHermes, kXml, kLlama, kList, kNamed, kBoth, harmony_and_hermes}) {
+      const std::string whole = Parse(syntax, {text});
+      ASSERT_EQ(Parse(syntax, CutAtRandom(text, dice)), whole) << "seed " << seed;
+      with_calls += whole.ends_with('!');
+    }
+  }
+  EXPECT_GT(with_calls, 30);
+}
+
+// A parser that went back over what it holds would need hours for these.
+TEST(Parsers, LongDoubtfulTextIsReadOnce) {
+  for (const auto& [opening, filler] : {std::pair{"</think><tool_call>", " "},
+                                        {"</think>", "<tool_call>{\"a\": \""},
+                                        {"</think><tool_call>{\"arguments\": ", "["},
+                                        {"</think><function=f><parameter=s></parameter>", " "},
+                                        {"</think><function=f><parameter=list>", "["}}) {
+    std::string text = opening;
+    while (text.size() < 500'000) text += filler;
+    EXPECT_GT(Parse(kBoth, {text + "x</parameter>"}).size(), 499'000);
+  }
+}
+
+TEST(OutputReader, RestoresOnlyTheSpecialTokensThatTheParserReads) {
+  const Vocabulary vocabulary(
+      {{"<think>", true}, {"</think>", true}, {"<pad>", true}, {"a"}, {"b"}});
+  const auto update = [](std::initializer_list<int> ids, std::string text) {
+    Update made{.text = std::move(text)};
+    for (const int id : ids) made.tokens.push_back({TokenId{id}});
+    return made;
+  };
+  OutputReader reader(kDeepSeek, vocabulary, /*skip_special_tokens=*/true);
+  // The engine holds back each "a", as it would for the stop string "aa".
+  EXPECT_EQ(Show(reader.Read(update({0, 4, 2, 3, 1}, "b"))), "~b~");
+  EXPECT_EQ(Show(reader.Read(update({4, 2, 3}, "ab"))), "~a~'b'");
+  Update last = update({3}, "");
+  last.finish = Finish{.stop_reason = "aa"};
+  EXPECT_EQ(Show(reader.Read(last)), "");
+  EXPECT_EQ(reader.reasoning_tokens(), 4);
+}
+
+}  // namespace
+}  // namespace lockstep
