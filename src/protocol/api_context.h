@@ -7,6 +7,8 @@
 #include "checkpoint/generation_config.h"
 #include "engine/request.h"
 #include "protocol/chat_prompt.h"
+#include "protocol/dialect.h"
+#include "sampling/grammar/grammar_compiler.h"
 #include "text/tokenizer.h"
 
 namespace lockstep {
@@ -17,6 +19,7 @@ struct ApiOptions {
   int max_logprobs = 20;                 // -1 allows the whole vocabulary.
   bool enable_prompt_tokens_details = false;
   bool return_tokens_as_token_ids = false;
+  DialectOptions dialect;
 };
 
 // What the routes know of the served model. Immutable, so any thread may use it; it outlives
@@ -30,6 +33,8 @@ struct ApiContext {
   const Tokenizer* optional_tokenizer = nullptr;
   const Vocabulary& vocabulary;
   const ChatPrompter& chat;
+  Dialect dialect;
+  const GrammarCompiler* grammars = nullptr;  // Null without a tokenizer.
 
   // Throws Error if the model has none.
   const Tokenizer& tokenizer() const {

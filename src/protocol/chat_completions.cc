@@ -5,9 +5,11 @@
 #include <utility>
 #include <vector>
 
+#include "protocol/chat_message.h"
+#include "protocol/constraint_fields.h"
 #include "protocol/openai_format.h"
 #include "protocol/openai_request.h"
-#include "protocol/request_limits.h"
+#include "protocol/output_rules.h"
 
 namespace lockstep {
 namespace {
@@ -15,11 +17,12 @@ namespace {
 class ChatFormat final : public OpenAiFormat {
  public:
   ChatFormat(const OpenAiReplyOptions& options, const GenerationSpec& spec,
-             const ChatPrompt& prompt, const ApiContext& context)
+             const ChatPrompt& prompt, bool named_tool, const ApiContext& context)
       : OpenAiFormat(options.stream ? "chat.completion.chunk" : "chat.completion", options, spec,
                      context),
         role_(prompt.reply_role),
-        echo_(options.echo ? prompt.opening : "") {}
+        echo_(options.echo ? prompt.opening : ""),
+        named_tool_(named_tool) {}
 
   // Each choice opens with an event that gives its role and no text.
   std::string StreamDelta(const ChoiceDelta& delta) override {
@@ -30,8 +33,9 @@ class ChatFormat final : public OpenAiFormat {
         {.index = delta.index,
          .first = true,
          .update = {.prompt_scores = delta.update.prompt_scores, .usage = usage}});
-    ChoiceDelta rest{.index = delta.index, .update = delta.update};
-    rest.update.text.insert(0, echo_);
+    ChoiceDelta rest = delta;
+    rest.first = false;
+    rest.pieces.insert(rest.pieces.begin(), {Part::kContent, echo_});
     return opening + OpenAiFormat::StreamDelta(rest);
   }
 
@@ -40,14 +44,18 @@ class ChatFormat final : public OpenAiFormat {
     const bool stream = options().stream;
     json.Key(stream ? "delta" : "message").Object([&] {
       if (delta.first) json.Key("role").String(role_);
-      json.Key("content").String(stream ? delta.update.text : echo_ + delta.update.text);
-      if (stream) return;
-      json.Key("reasoning").Null();
-      json.Key("reasoning_content").Null();
+      stream ? WriteMessageDelta(delta.pieces, json) : WriteMessage(echo_, delta.pieces, json);
     });
     json.Key("logprobs");
     if (!options().logprobs || delta.update.tokens.empty()) return json.Null();
     logprob_writer().WriteChat(delta.update.tokens, *options().logprobs, json);
+  }
+
+  // A call that the client named is no news to it, and OpenAI ends that reply with "stop".
+  const char* FinishName(const ChoiceDelta& delta) const override {
+    const FinishReason reason = delta.update.finish->reason;
+    const bool called = reason == FinishReason::kStop && delta.calls_complete && !named_tool_;
+    return called ? "tool_calls" : NameOf(reason);
   }
 
   void WriteOpening(const ChoiceDelta& first, JsonWriter& json) const override {
@@ -56,18 +64,15 @@ class ChatFormat final : public OpenAiFormat {
 
   std::string role_;
   std::string echo_;
+  bool named_tool_;
 };
 
-// Tools can be shown to the model, but nothing here finds calls in its output.
-void CheckToolChoice(const Field& body) {
-  const Field choice = body["tool_choice"];
-  if (choice.is_string() && choice.String() == "none") return;
-  if (!body["tools"].Items(limit::kListItems).empty()) {
-    choice.Refuse(
-        "must be \"none\" when there are `tools`: this server does not parse tool calls, and has "
-        "no --enable-auto-tool-choice or --tool-call-parser.");
-  }
-  if (choice) choice.Refuse("needs `tools`.");
+MessageDemands ReadDemands(const Field& body, const ApiContext& context) {
+  const std::optional<int> budget = ReadAtLeast(body["thinking_token_budget"], -1);
+  return {.constraint = ReadConstraint(body, context.options.dialect),
+          .tool_use = ReadToolUse(body, context.dialect),
+          .include_reasoning = body["include_reasoning"].Bool().value_or(true),
+          .thinking_token_budget = budget == -1 ? std::nullopt : budget};
 }
 
 std::optional<int> ReadChatLogprobs(const Field& body, const ApiContext& context) {
@@ -82,7 +87,8 @@ std::optional<int> ReadChatLogprobs(const Field& body, const ApiContext& context
 Generation ReadChatCompletion(const Field& body, std::string_view request_id,
                               const ApiContext& context) {
   GenerationSpec spec = ReadGenerationFields(body, context);
-  CheckToolChoice(body);
+  MessageDemands demands = ReadDemands(body, context);
+  const bool named_tool = demands.tool_use.choice == ToolUse::Choice::kNamed;
   OpenAiReplyOptions options = ReadReplyOptions(body, "chatcmpl-", request_id, context);
   options.logprobs = ReadChatLogprobs(body, context);
   spec.options.logprobs = options.logprobs;
@@ -93,11 +99,13 @@ Generation ReadChatCompletion(const Field& body, std::string_view request_id,
   const ChatPrompt prompt = context.chat.Render(body);
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(false);
   spec.prompts.push_back(EncodePrompt(prompt.text, add_special_tokens, spec, context));
+  MessageRules rules = ChooseMessageRules(std::move(demands), prompt, spec, context);
   std::vector<Request> choices = MakeChoices(spec, context);
   if (options.echo) CheckEchoSize(body, std::ssize(prompt.opening) * spec.n);
-  Reply reply(std::make_unique<ChatFormat>(options, spec, prompt, context), spec.n, spec.n,
-              options.stream);
-  return {std::move(choices), std::move(reply)};
+  Reply reply(std::make_unique<ChatFormat>(options, spec, prompt, named_tool, context), spec.n,
+              spec.n, options.stream);
+  reply.Parse(rules.syntax, context.vocabulary, spec.options.skip_special_tokens);
+  return {std::move(choices), std::move(reply), std::move(rules.start_grammar)};
 }
 
 }  // namespace lockstep

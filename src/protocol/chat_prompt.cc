@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "protocol/harmony_messages.h"
 #include "protocol/request_limits.h"
 
 namespace lockstep {
@@ -125,8 +126,13 @@ void CutAtEndMark(std::string& text) {
 ChatPrompter::ChatPrompter(const TokenizerConfig& config, ChatOptions options)
     : special_tokens_(config.special_tokens),
       default_kwargs_(std::move(options.default_kwargs)),
-      template_(std::move(options.chat_template)) {
-  if (template_) return;
+      template_(std::move(options.chat_template)),
+      exclude_unusable_tools_(options.exclude_tools_when_tool_choice_none) {
+  if (!template_) CompileOwnTemplates(config);
+  call_format_ = FindCallFormat();
+}
+
+void ChatPrompter::CompileOwnTemplates(const TokenizerConfig& config) {
   const auto compile = [&](const char* name) -> std::shared_ptr<const ChatTemplate> {
     const auto found = config.chat_templates.find(name);
     if (found == config.chat_templates.end()) return nullptr;
@@ -144,11 +150,41 @@ ChatPrompter::ChatPrompter(const TokenizerConfig& config, ChatOptions options)
   LogWarning("{}", why_no_template_);
 }
 
+// Renders a call to a function that is not among the tools, so that only the call can name it.
+CallFormat ChatPrompter::FindCallFormat() const {
+  const auto body = ParseBody(R"({
+    "tools": [{"type": "function", "function": {"name": "f", "description": "F.", "parameters":
+      {"type": "object", "properties": {"a": {"type": "string", "description": "A."}}}}}],
+    "messages": [
+      {"role": "user", "content": "Hi"},
+      {"role": "assistant", "tool_calls": [{"id": "call00001", "type": "function",
+        "function": {"name": "probe", "arguments": {"a": "b"}}}]},
+      {"role": "tool", "tool_call_id": "call00001", "content": "c"}]})");
+  std::string text;
+  try {
+    text = Render(Field(*body)).text;
+  } catch (const Error&) {
+    return CallFormat::kNone;
+  }
+  std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
+  for (const auto& [sign, format] : {std::pair{"to=functions.probe", CallFormat::kHarmony},
+                                     {"<function=probe><parameter=a>", CallFormat::kQwenXml},
+                                     {R"(<tool_call>{"name":"probe")", CallFormat::kHermes},
+                                     {R"({"name":"probe","parameters")", CallFormat::kLlama}}) {
+    if (text.find(sign) != std::string::npos) return format;
+  }
+  return CallFormat::kNone;
+}
+
 // All but the messages. Later sources override earlier ones.
 Json ChatPrompter::Variables(const Field& body) const {
   Json variables = Json::object();
   for (const auto& [role, spelling] : special_tokens_) variables[role] = spelling;
   variables["tools"] = ReadTools(body["tools"]);
+  const Field choice = body["tool_choice"];
+  if (exclude_unusable_tools_ && choice.is_string() && choice.String() == "none") {
+    variables["tools"] = nullptr;
+  }
   Json& documents = variables["documents"];
   for (const Field& document : body["documents"].Items(limit::kListItems)) {
     documents.push_back(document.Required().json());
@@ -185,7 +221,11 @@ ChatPrompt ChatPrompter::Render(const Field& body) const {
     turns.push_back(ReadMessage(message, as_parts, marked ? kEndMark : ""));
   }
 
-  ChatPrompt prompt;
+  if (call_format_ == CallFormat::kHarmony) AdaptToHarmony(variables);
+
+  const auto thinking = variables.find("enable_thinking");
+  ChatPrompt prompt{.continues = continues,
+                    .thinking = thinking == variables.end() || *thinking != false};
   try {
     prompt.text = chosen->Render(variables);
   } catch (const Error& error) {

@@ -6,8 +6,10 @@
 #include <utility>
 #include <vector>
 
+#include "protocol/constraint_fields.h"
 #include "protocol/openai_format.h"
 #include "protocol/openai_request.h"
+#include "protocol/output_rules.h"
 #include "protocol/request_limits.h"
 #include "text/detokenizer.h"
 
@@ -109,6 +111,11 @@ Generation ReadCompletion(const Field& body, std::string_view request_id,
       std::max(options.prompt_logprobs, options.echo ? options.logprobs : std::nullopt);
   spec.max_tokens = ReadAtLeast(body["max_tokens"], options.echo ? 0 : 1);
   spec.fallback_max_tokens = kDefaultMaxTokens;
+  if (const Field budget = body["thinking_token_budget"]) budget.Refuse("is for chat requests.");
+  GrammarStarter start_grammar;
+  if (auto constraint = ReadConstraint(body, context.options.dialect)) {
+    start_grammar = BindText(std::move(*constraint), spec, context);
+  }
 
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(true);
   const std::vector<Field> prompts = ListPrompts(body["prompt"]);
@@ -134,7 +141,7 @@ Generation ReadCompletion(const Field& body, std::string_view request_id,
   Reply reply(
       std::make_unique<CompletionFormat>(std::move(options), spec, std::move(echoes), context),
       Count(choices), spec.n, stream);
-  return {std::move(choices), std::move(reply)};
+  return {std::move(choices), std::move(reply), std::move(start_grammar)};
 }
 
 }  // namespace lockstep

@@ -33,6 +33,8 @@ Field::Field(const Json* value, std::string path)
 bool Field::is_string() const { return *this && value_->is_string(); }
 bool Field::is_list() const { return *this && value_->is_array(); }
 
+std::string Field::Dump() const { return DumpJson(*value_); }
+
 bool Field::HoldsNumbers() const {
   return is_list() && !value_->empty() && value_->front().is_number();
 }

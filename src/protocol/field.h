@@ -24,6 +24,7 @@ class Field {
   bool is_string() const;
   bool is_list() const;
   const Json& json() const { return *value_; }  // Only if present.
+  std::string Dump() const;                     // Likewise: as compact JSON text.
 
   // A member of this object. Absent if the object is.
   Field operator[](std::string_view key) const;

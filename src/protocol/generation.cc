@@ -46,7 +46,8 @@ int MaxTokens(int prompt_tokens, const GenerationSpec& spec, const ApiContext& c
 std::int64_t CountInputItems(const Request& request) {
   const SamplingOptions& sampling = request.sampling;
   std::size_t items = request.prompt.size() + request.stopping.stop_token_ids.size() +
-                      sampling.logit_bias.size() + sampling.allowed_token_ids.size();
+                      sampling.logit_bias.size() + sampling.allowed_token_ids.size() +
+                      request.prediction.size();
   for (const auto& word : sampling.bad_words) items += word.size();
   for (const auto& stop : request.stopping.stop) items += stop.size();
   return static_cast<std::int64_t>(items);

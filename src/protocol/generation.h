@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -10,10 +12,14 @@
 
 namespace lockstep {
 
+// Compiles a grammar, which can take seconds, and returns its first state. Throws RequestError.
+using GrammarStarter = std::function<std::unique_ptr<GrammarState>()>;
+
 // What every route that generates makes of its request. The engine accepts each of the choices.
 struct Generation {
   std::vector<Request> choices;
   Reply reply;
+  GrammarStarter start_grammar;  // If set, every choice needs its result before it is submitted.
 };
 
 // Which tokens of an overlong prompt are kept.

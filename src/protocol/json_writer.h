@@ -35,6 +35,8 @@ class JsonWriter {
   void Float(float value);
   // Bytes that are not UTF-8 become U+FFFD.
   void String(std::string_view value);
+  // `json` is the text of one value.
+  void Raw(std::string_view json) { Next() += json; }
   void Tokens(std::span<const TokenId> tokens);
 
  private:

@@ -12,9 +12,7 @@ namespace {
 
 std::string Event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
 
-void WriteFinish(const std::optional<Finish>& finish, JsonWriter& json) {
-  json.Key("finish_reason");
-  finish ? json.String(NameOf(finish->reason)) : json.Null();
+void WriteStopReason(const std::optional<Finish>& finish, JsonWriter& json) {
   json.Key("stop_reason");
   const auto* cause = finish ? &finish->stop_reason : nullptr;
   if (const auto* text = std::get_if<std::string>(cause)) {
@@ -66,7 +64,7 @@ std::string OpenAiFormat::Whole(std::span<const ChoiceDelta> choices, const Repl
 
 std::string OpenAiFormat::StreamDelta(const ChoiceDelta& delta) {
   ReplyUsage usage;
-  usage.Add(delta.update.usage, /*with_prompt=*/true);
+  usage.Add(delta, /*with_prompt=*/true);
   return Event(Envelope({&delta, 1}, options_.continuous_usage ? &usage : nullptr));
 }
 
@@ -99,7 +97,9 @@ std::string OpenAiFormat::Envelope(std::span<const ChoiceDelta> choices, const R
 void OpenAiFormat::WriteChoice(const ChoiceDelta& delta, JsonWriter& json) {
   json.Key("index").Int(delta.index);
   WriteContent(delta, json);
-  WriteFinish(delta.update.finish, json);
+  json.Key("finish_reason");
+  delta.update.finish ? json.String(FinishName(delta)) : json.Null();
+  WriteStopReason(delta.update.finish, json);
   json.Key("token_ids");
   if (!options_.return_token_ids) return json.Null();
   json.Array([&] {
@@ -128,6 +128,9 @@ void OpenAiFormat::WriteUsage(const ReplyUsage& usage, JsonWriter& json) const {
   json.Key("completion_tokens_details").Object([&] {
     json.Key("accepted_prediction_tokens").Int(usage.accepted_draft_tokens);
     json.Key("rejected_prediction_tokens").Int(usage.rejected_draft_tokens);
+    if (context_.dialect.reasoning != ReasoningFormat::kNone) {
+      json.Key("reasoning_tokens").Int(usage.reasoning_tokens);
+    }
   });
 }
 

@@ -49,6 +49,11 @@ class OpenAiFormat : public ReplyFormat {
   // Writes a choice's text and log-probabilities. Called once for each delta, in order.
   virtual void WriteContent(const ChoiceDelta& delta, JsonWriter& json) = 0;
 
+  // The `finish_reason` of a choice that has ended.
+  virtual const char* FinishName(const ChoiceDelta& delta) const {
+    return NameOf(delta.update.finish->reason);
+  }
+
   // Writes the top-level members that only a whole reply or a first event has.
   virtual void WriteOpening(const ChoiceDelta& /*first*/, JsonWriter& /*json*/) const {}
 

@@ -9,6 +9,7 @@
 
 #include "protocol/api_error.h"
 #include "protocol/request_limits.h"
+#include "text/utf8.h"
 
 namespace lockstep {
 namespace {
@@ -18,9 +19,8 @@ void RefuseUnsupported(const Field& body, int n) {
   const auto refuse_if = [&](const char* name, bool asked) {
     if (asked) body[name].Refuse("is not supported by this server. Leave it out.");
   };
-  for (const char* name : {"structured_outputs", "structural_tag", "guided_json", "guided_regex",
-                           "guided_choice", "guided_grammar", "functions", "thinking_token_budget",
-                           "repetition_detection", "logits_processors", "prompt_embeds", "audio"}) {
+  for (const char* name :
+       {"functions", "repetition_detection", "logits_processors", "prompt_embeds", "audio"}) {
     refuse_if(name, static_cast<bool>(body[name]));
   }
   refuse_if("use_beam_search", body["use_beam_search"].Bool().value_or(false));
@@ -28,10 +28,6 @@ void RefuseUnsupported(const Field& body, int n) {
   refuse_if("suffix", !body["suffix"].String().value_or("").empty());
   refuse_if("priority", body["priority"].Int64().value_or(0) != 0);
   refuse_if("best_of", body["best_of"].Int().value_or(n) > n);
-  if (const Field format = body["response_format"]) {
-    const std::string_view type = *format["type"].Required().String();
-    if (type != "text") format.Refuse("has the type {}; only \"text\" is supported.", Quote(type));
-  }
 }
 
 std::uint64_t ReadSeed(const Field& field) {
@@ -106,6 +102,25 @@ StopOptions ReadStopping(const Field& body) {
   return options;
 }
 
+// It is only a source of drafts, so what could not fit in the context is left out.
+std::vector<TokenId> ReadPrediction(const Field& field, const ApiContext& context) {
+  if (!field) return {};
+  if (field["type"].Required().String() != "content") field["type"].Refuse("must be \"content\".");
+  const Field content = field["content"].Required();
+  std::string text(content.is_string() ? *content.String() : "");
+  if (!content.is_string()) {
+    for (const Field& part : content.Items(limit::kListItems))
+      text += *part["text"].Required().String();
+  }
+  constexpr std::size_t kAmpleBytesPerToken = 16;
+  std::size_t size = std::min(text.size(), kAmpleBytesPerToken * context.limits.max_model_len);
+  while (size < text.size() && IsContinuationByte(text[size])) ++size;
+  text.resize(size);
+  std::vector<TokenId> tokens = context.tokenizer().Encode(text, false);
+  std::erase_if(tokens, [&](TokenId token) { return ToIndex(token) >= context.limits.vocab_size; });
+  return tokens;
+}
+
 Truncation ReadTruncation(const Field& body) {
   const Field keep = body["truncate_prompt_tokens"];
   if (ReadAtLeast(keep, -1) == 0) keep.Refuse("must be positive, or -1 for as many as fit.");
@@ -141,6 +156,7 @@ GenerationSpec ReadGenerationFields(const Field& body, const ApiContext& context
   }
   options.skip_special_tokens = body["skip_special_tokens"].Bool().value_or(true);
   options.num_speculative_tokens = ReadAtLeast(body["num_speculative_tokens"], 0);
+  options.prediction = ReadPrediction(body["prediction"], context);
   if (body["cache_salt"]) options.cache_salt = body["cache_salt"].ShortText();
   return spec;
 }

@@ -23,12 +23,14 @@ const char* NameOf(FinishReason reason) {
   return kNames.at(ToIndex(reason));
 }
 
-void ReplyUsage::Add(const Usage& usage, bool with_prompt) {
+void ReplyUsage::Add(const ChoiceDelta& choice, bool with_prompt) {
+  const Usage& usage = choice.update.usage;
   if (with_prompt) {
     prompt_tokens += usage.prompt_tokens;
     cached_tokens += usage.cached_tokens;
   }
   completion_tokens += usage.completion_tokens;
+  reasoning_tokens += choice.reasoning_tokens;
   accepted_draft_tokens += usage.accepted_draft_tokens;
   rejected_draft_tokens += usage.rejected_draft_tokens;
 }
@@ -38,14 +40,28 @@ Reply::Reply(std::unique_ptr<ReplyFormat> format, int choices, int n, bool strea
   for (int i = 0; i < choices; ++i) unsent_.push_back({.index = i, .first = true});
 }
 
-std::string Reply::Add(int choice, Update update) {
-  if (update.finish) {
-    --unfinished_;
-    usage_.Add(update.usage, choice % n_ == 0);
-    longest_choice_ = std::max(longest_choice_, update.usage.completion_tokens);
+void Reply::Parse(const OutputSyntax& syntax, const Vocabulary& vocabulary,
+                  bool skip_special_tokens) {
+  readers_.resize(unsent_.size());
+  for (auto& reader : readers_) {
+    reader = std::make_unique<OutputReader>(syntax, vocabulary, skip_special_tokens);
   }
+}
+
+std::string Reply::Add(int choice, Update update) {
   ChoiceDelta& delta = unsent_[choice];
   Append(std::move(update), delta.update);
+  if (!readers_.empty() && (streamed_ || delta.update.finish)) {
+    OutputReader& reader = *readers_[choice];
+    delta.pieces = reader.Read(delta.update);
+    delta.reasoning_tokens = reader.reasoning_tokens();
+    delta.calls_complete = reader.calls_complete();
+  }
+  if (delta.update.finish) {
+    --unfinished_;
+    usage_.Add(delta, choice % n_ == 0);
+    longest_choice_ = std::max(longest_choice_, delta.update.usage.completion_tokens);
+  }
   if (!streamed_) return complete() ? format_->Whole(unsent_, usage_) : "";
 
   std::string events = format_->StreamDelta(delta);

@@ -8,6 +8,7 @@
 
 #include "engine/request.h"
 #include "protocol/api_error.h"
+#include "protocol/parsers/output_reader.h"
 
 namespace lockstep {
 
@@ -19,6 +20,10 @@ struct ChoiceDelta {
   int index = 0;
   bool first = false;  // Nothing of this choice came before.
   Update update;
+  // If the reply is parsed: the text, and two facts about all of the choice so far.
+  std::vector<MessagePiece> pieces;
+  int reasoning_tokens = 0;
+  bool calls_complete = false;
 };
 
 // Totals over choices. A prompt counts once, however many choices continue it.
@@ -26,10 +31,11 @@ struct ReplyUsage {
   std::int64_t prompt_tokens = 0;
   std::int64_t cached_tokens = 0;
   std::int64_t completion_tokens = 0;
+  std::int64_t reasoning_tokens = 0;
   std::int64_t accepted_draft_tokens = 0;
   std::int64_t rejected_draft_tokens = 0;
 
-  void Add(const Usage& usage, bool with_prompt);
+  void Add(const ChoiceDelta& choice, bool with_prompt);
 };
 
 // How a route spells its reply: all that differs between one API and another.
@@ -51,6 +57,9 @@ class Reply {
   // Each `n` consecutive choices share a prompt.
   Reply(std::unique_ptr<ReplyFormat> format, int choices, int n, bool streamed);
 
+  // Has each choice's text parsed into pieces. Call it before Add. Borrows the vocabulary.
+  void Parse(const OutputSyntax& syntax, const Vocabulary& vocabulary, bool skip_special_tokens);
+
   // Returns the text that can be sent: events, or with the last update the whole body. `update`
   // must not report an error.
   std::string Add(int choice, Update update);
@@ -69,7 +78,8 @@ class Reply {
   bool streamed_;
   int unfinished_;
   int longest_choice_ = 0;
-  std::vector<ChoiceDelta> unsent_;  // By choice.
+  std::vector<ChoiceDelta> unsent_;                     // By choice.
+  std::vector<std::unique_ptr<OutputReader>> readers_;  // Likewise, or none.
   ReplyUsage usage_;
 };
 

@@ -21,6 +21,9 @@ namespace {
 // Several even on a small machine, so that one huge prompt does not hold up the requests after it.
 int ReaderThreads() { return std::clamp(UsableCores() / 2, 4, 16); }
 
+// They mostly sleep. With many, a cached grammar does not queue behind slow ones.
+constexpr int kCompilerThreads = 32;
+
 }  // namespace
 
 Router::Router(const RouterOptions& options, const ApiContext& context,
@@ -29,6 +32,7 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       services_(services),
       keys_(options.api_keys),
       access_log_(options.access_log),
+      compilers_(kCompilerThreads),
       readers_(ReaderThreads()) {
   const auto version = [&](JsonWriter& json) { json.Key("version").String(options.version); };
   const auto scrape = [this](const Call& call) {
@@ -70,6 +74,7 @@ Router::Route Router::Generating(GenerationRoute read) {
               return call.responder->Send(ErrorResponse(error, call.headers()));
             }
             Generation generation = read(Field(*ParseBody(call.body)), call.id, context_);
+            if (generation.start_grammar) return Constrain(std::move(generation), call);
             StartGeneration(std::move(generation), call.responder, call.headers(), services_);
           }};
 }
@@ -86,6 +91,19 @@ void Router::AnswerHealth(const Call& call) {
                        stall->count())};
   if (!was_stalled) LogError("{}", error.message);
   call.responder->Send(ErrorResponse(error, call.headers()));
+}
+
+void Router::Constrain(Generation generation, const Call& call) {
+  compilers_.Post([this, waiting = std::make_shared<Generation>(std::move(generation)),
+                   responder = call.responder, headers = call.headers()] {
+    try {
+      const std::shared_ptr<const GrammarState> grammar = waiting->start_grammar();
+      for (Request& choice : waiting->choices) choice.grammar = grammar;
+      StartGeneration(std::move(*waiting), responder, headers, services_);
+    } catch (const std::exception& error) {
+      responder->Send(ErrorResponse(ToApiError(error), headers));
+    }
+  });
 }
 
 void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) {

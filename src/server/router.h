@@ -55,6 +55,7 @@ class Router final : public HttpHandler {
   Route Replying(JsonRoute reply);
   Route Generating(GenerationRoute read);
   void AnswerHealth(const Call& call);
+  void Constrain(Generation generation, const Call& call);
 
   const ApiContext& context_;
   CallServices services_;
@@ -62,6 +63,7 @@ class Router final : public HttpHandler {
   bool access_log_;
   bool stalled_ = false;  // At the last probe. I/O thread only.
   std::map<std::string_view, Route> routes_;
+  TaskQueue compilers_;  // Where requests wait for their grammars, so that no reader does.
   // Parses, templates and tokenises. Last, so that it stops before the rest is destroyed.
   TaskQueue readers_;
 };

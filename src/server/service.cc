@@ -46,7 +46,9 @@ Service::Service(const ServeOptions& options)
     : options_(options),
       model_(LoadWithDrafter(options)),
       defaults_(ReadDefaults(options.generation, model_)),
-      chat_(model_.tokenizer_config, options.chat) {
+      chat_(model_.tokenizer_config, options.chat),
+ dialect_(ChooseDialect(options.api.dialect, chat_.call_format())) {
+  if (model_.tokenizer) grammars_.emplace(*model_.tokenizer, model_.executor->info().vocab_size);
   options_.engine.eos_tokens = model_.eos_tokens;
   LogSpeculation(options_.engine.speculation, model_.executor->info());
 }
@@ -60,7 +62,9 @@ ApiContext Service::context() const {
           .defaults = defaults_,
           .optional_tokenizer = model_.tokenizer.get(),
           .vocabulary = model_.vocabulary(),
-          .chat = chat_};
+          .chat = chat_,
+.dialect = dialect_,
+.grammars = grammars_ ? &*grammars_ : nullptr};
 }
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "checkpoint/generation_config.h"
 #include "engine/engine_options.h"
 #include "engine/served_model.h"
@@ -27,6 +29,8 @@ class Service {
   ServedModel model_;
   GenerationDefaults defaults_;
   ChatPrompter chat_;
+  Dialect dialect_;
+  std::optional<GrammarCompiler> grammars_;
 };
 
 }  // namespace lockstep

@@ -8,8 +8,8 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "../harness/dice.h"
 #include "base/json.h"
+#include "harness/dice.h"
 #include "protocol/parsers/json_text.h"
 #include "protocol/parsers/message_parser.h"
 #include "protocol/parsers/output_reader.h"

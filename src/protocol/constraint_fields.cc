@@ -1,0 +1,85 @@
+#include "protocol/constraint_fields.h"
+
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "protocol/request_limits.h"
+
+namespace lockstep {
+namespace {
+
+using Kind = Constraint::Kind;
+
+struct Spelling {
+  Kind kind;
+  const char* member;  // Of `structured_outputs`.
+  const char* older;   // At the top level.
+};
+
+constexpr std::array<Spelling, 5> kSpellings{{
+    {Kind::kJsonSchema, "json", "guided_json"},
+    {Kind::kRegex, "regex", "guided_regex"},
+    {Kind::kChoice, "choice", "guided_choice"},
+    {Kind::kEbnf, "grammar", "guided_grammar"},
+    {Kind::kStructuralTag, "structural_tag", "structural_tag"},
+}};
+
+Constraint Read(Kind kind, const Field& value, const char* field) {
+  Constraint constraint{.kind = kind, .field = field};
+  if (kind == Kind::kChoice) {
+    for (const Field& item : value.Items(limit::kListItems)) {
+      constraint.choices.emplace_back(*item.Required().String());
+    }
+    if (constraint.choices.empty()) value.Refuse("must not be empty.");
+  } else if (value.is_string() || kind == Kind::kRegex || kind == Kind::kEbnf) {
+    constraint.text = *value.String();
+  } else {
+    constraint.text = value.Dump();
+  }
+  return constraint;
+}
+
+std::optional<Constraint> ReadResponseFormat(const Field& format) {
+  constexpr const char* kField = "response_format";
+  const std::string_view type = format ? *format["type"].Required().String() : "text";
+  if (type == "text") return std::nullopt;
+  if (type == "structural_tag") return Read(Kind::kStructuralTag, format, kField);
+  if (type == "json_object") return Constraint{.kind = Kind::kJsonObject, .field = kField};
+  if (type == "json_schema") {
+    return Read(Kind::kJsonSchema, format["json_schema"]["schema"].Required(), kField);
+  }
+  format["type"].Refuse("must be text, json_object, json_schema or structural_tag, not {}.",
+                        Quote(type));
+}
+
+}  // namespace
+
+std::optional<Constraint> ReadConstraint(const Field& body, const DialectOptions& options) {
+  std::optional<Constraint> found = ReadResponseFormat(body["response_format"]);
+  const auto add = [&](const Field& value, Constraint constraint) {
+    if (found) value.Refuse("is a second constraint, after one in `{}`. Give one.", found->field);
+    found = std::move(constraint);
+  };
+  const Field structured = body["structured_outputs"];
+  for (const auto& [kind, member, older] : kSpellings) {
+    if (const Field value = structured[member]) add(value, Read(kind, value, "structured_outputs"));
+    if (const Field value = body[older]) add(value, Read(kind, value, older));
+  }
+  if (const Field value = structured["json_object"]; value.Bool().value_or(false)) {
+    add(value, {.kind = Kind::kJsonObject, .field = "structured_outputs"});
+  }
+  if (!found && structured) {
+    structured.Refuse("needs one of json, regex, choice, grammar, json_object or structural_tag.");
+  }
+  if (!found) return std::nullopt;
+
+  found->any_whitespace = !options.disable_any_whitespace &&
+                          !structured["disable_any_whitespace"].Bool().value_or(false);
+  found->whitespace_pattern = structured["whitespace_pattern"].String().value_or(
+      body["guided_whitespace_pattern"].String().value_or(""));
+  return found;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "protocol/dialect.h"
+#include "protocol/field.h"
+#include "sampling/grammar/constraint.h"
+
+namespace lockstep {
+
+// Reads `response_format`, `structured_outputs` and the `guided_*` fields, of which one may
+// constrain the output. Throws RequestError; what is inside a schema is left to the compiler.
+std::optional<Constraint> ReadConstraint(const Field& body, const DialectOptions& options);
+
+}  // namespace lockstep
