@@ -1,5 +1,6 @@
 #include "protocol/call_grammar.h"
 
+#include <chrono>
 #include <string>
 #include <utility>
 #include <vector>
@@ -53,7 +54,7 @@ std::string Call(CallFormat format, const Tool& tool) {
                  "}\n</tool_call>");
     case CallFormat::kQwenXml:
       return Tag(fmt::format("<tool_call>\n<function={}>\n", tool.name),
-                 Arguments(tool, "qwen_xml"), "\n</function>\n</tool_call>");
+                 Arguments(tool, "qwen_xml"), "</function>\n</tool_call>");
     case CallFormat::kHarmony:
       // The model writes the first header, and its template the second.
       return Sequence(
@@ -116,11 +117,14 @@ Constraint Describe(const CallGrammar& grammar, std::span<const Tool> tools) {
 
 std::unique_ptr<GrammarState> StartCallGrammar(CallGrammar grammar, const GrammarCompiler& compiler,
                                                std::span<const TokenId> stop_tokens) {
+  const auto deadline = std::chrono::steady_clock::now() + GrammarCompilerOptions().timeout;
   std::string refusal;
   const auto attempt = [&](std::span<const Tool> tools) -> std::unique_ptr<GrammarState> {
     try {
       return compiler.Start(Describe(grammar, tools), stop_tokens);
     } catch (const RequestError& error) {
+      // A timeout says nothing about a schema, and a reply must not depend on the clock.
+      if (std::chrono::steady_clock::now() >= deadline) throw;
       refusal = error.what();
       return nullptr;
     }

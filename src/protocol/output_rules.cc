@@ -78,6 +78,11 @@ Start ChooseStart(const MessageDemands& demands, const ApiContext& context) {
   return spells_marker ? Start::kAtReasoning : Start::kAtAnswer;
 }
 
+bool BindsCalls(const MessageDemands& demands) {
+  const ToolUse& use = demands.tool_use;
+  return !demands.constraint && (use.forced() || std::ranges::any_of(use.tools, &Tool::strict));
+}
+
 OutputSyntax ChooseSyntax(const MessageDemands& demands, const Dialect& dialect) {
   const ToolUse& use = demands.tool_use;
   OutputSyntax syntax{.reasoning = dialect.reasoning,
@@ -96,9 +101,7 @@ OutputSyntax ChooseSyntax(const MessageDemands& demands, const Dialect& dialect)
     syntax.calls = use.choice == Choice::kNamed ? CallFormat::kArguments : CallFormat::kJsonList;
     syntax.function = use.tools.front().name;
   }
-  syntax.calls_are_bound =
-      !demands.constraint && (use.forced() || std::ranges::any_of(use.tools, &Tool::strict));
-  if (!syntax.calls_are_bound) syntax.other_calls = dialect.other_calls;
+  if (!BindsCalls(demands)) syntax.other_calls = dialect.other_calls;
   return syntax;
 }
 
@@ -142,7 +145,7 @@ MessageRules ChooseMessageRules(MessageDemands demands, const ChatPrompt& prompt
   OutputSyntax syntax = ChooseSyntax(demands, context.dialect);
   const bool harmony = syntax.reasoning == ReasoningFormat::kHarmony;
   const bool has_constraint = demands.constraint.has_value();
-  const bool bound = has_constraint || syntax.calls_are_bound;
+  const bool bound = has_constraint || BindsCalls(demands);
   const Start start = ChooseStart(demands, context);
   syntax.starts_in_answer =
       PromptEndsReasoning(prompt, syntax.reasoning) || (start == Start::kAtAnswer && !harmony);
@@ -154,7 +157,7 @@ MessageRules ChooseMessageRules(MessageDemands demands, const ChatPrompt& prompt
         "`thinking_token_budget` needs a server started with --reasoning-parser, and "
         "reasoning that no constraint binds.");
   }
-  if (harmony && prompt.continues && syntax.calls_are_bound) {
+  if (harmony && prompt.continues && BindsCalls(demands)) {
     throw RequestError("continue_final_message",
                        "This model's calls are messages of their own, so a message cannot be "
                        "continued with forced or strict tools.");
@@ -165,6 +168,8 @@ MessageRules ChooseMessageRules(MessageDemands demands, const ChatPrompt& prompt
 
   std::vector<ReasoningGate> gates =
       GatesBeforeAnswer(syntax, start, has_constraint, budget.value_or(-1), context.tokenizer());
+  syntax.reasoning_ends_by_token =
+      std::ranges::any_of(gates, [](const ReasoningGate& gate) { return gate.end.size() == 1; });
   GrammarStarter answer;
   if (has_constraint) {
     answer = BindText(std::move(*demands.constraint), spec, context);

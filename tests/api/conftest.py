@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from agents import write_marked_tokenizer
 from harness import BINARY, TINY, Server
 
 
@@ -14,6 +15,14 @@ def built():
 def server():
     with Server(TINY, "--served-model-name", "tiny", "alias", "--threads", 1) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def marked(tmp_path_factory):
+    """The start of a launch line: the tiny model, with tokens for reasoning and calls."""
+    folder = tmp_path_factory.mktemp("tokenizer")
+    write_marked_tokenizer(folder)
+    return (TINY, "--tokenizer", folder, "--threads", 1)
 
 
 @pytest.fixture(scope="session")

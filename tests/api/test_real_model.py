@@ -7,16 +7,13 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from agents import NGRAM
 from harness import CHAT, COMPLETIONS, PLAIN, Server, join_choices, parse_events
 
-NGRAM = (
-    "--speculative-config",
-    '{"method": "ngram", "num_speculative_tokens": 5, "prompt_lookup_min": 2,'
-    ' "prompt_lookup_max": 4, "adaptive": false}',
-)
 LINE = " one two three four five six seven eight"
 WORDS = LINE.split()
-COPY = {"prompt": LINE * 4, "max_tokens": 24}
+FREE = {"prompt": LINE * 4, "max_tokens": 24}
+COPY = {"prompt": LINE * 4, "max_tokens": 64, "structured_outputs": {"regex": LINE * 3}}
 EOS = 2
 
 
@@ -78,7 +75,7 @@ def test_the_openai_client_streams_a_sensible_answer(real_model):
 
 
 def test_the_model_copies_the_line_in_long_accepted_runs(pair):
-    assert pair.choice(**COPY)["text"] == LINE * 3
+    assert pair.choice(**FREE)["text"] == LINE * 3
     assert pair.accepted >= 18
 
 
@@ -97,8 +94,8 @@ def test_sglang_31599_max_tokens_does_not_hide_an_earlier_stop(pair):
     # This model ends the line with its EOS because the prompt does.
     with_eos = pair.plain.tokenize(" one two three") + [EOS]
     for limit in range(1, 13):
-        for body in ({"prompt": LINE * 4, "stop": ["four"]}, {"prompt": with_eos * 9}):
-            choice = pair.choice(**body, max_tokens=limit)
+        for body in ({**COPY, "stop": ["four"]}, {"prompt": with_eos * 9}):
+            choice = pair.choice(**{**body, "max_tokens": limit})
             assert choice["finish_reason"] == ("stop" if limit >= 4 else "length")
             assert len(choice["token_ids"]) == min(limit, 4)
     assert pair.accepted > 0
@@ -178,7 +175,7 @@ def test_vllm_51795_token_ids_outside_the_vocabulary(pair):
 
 
 def test_llama_cpp_27972_drafted_tokens_have_the_models_logprobs(pair):
-    logprobs = pair.choice(**COPY, logprobs=3)["logprobs"]
+    logprobs = pair.choice(**FREE, logprobs=3)["logprobs"]
     assert [len(top) for top in logprobs["top_logprobs"]] == [3] * 24
     assert all(value < 0 for value in logprobs["token_logprobs"])
     assert pair.accepted > 0
@@ -186,7 +183,7 @@ def test_llama_cpp_27972_drafted_tokens_have_the_models_logprobs(pair):
 
 def test_vllm_27482_the_ids_of_a_chunk_without_text_are_not_lost(pair):
     # Text is held back for as long as it may be the start of this stop string.
-    body = {**COPY, "stop": [LINE * 2 + "!"]}
+    body = {**FREE, "stop": [LINE * 2 + "!"]}
     events = pair.streamed(**body)
     assert any(e["choices"][0]["token_ids"] and not e["choices"][0]["text"] for e in events)
     assert join_choices(events) == [pair.choice(**body)]
@@ -204,19 +201,19 @@ def test_sglang_33643_penalties_and_min_tokens_count_tokens(pair):
 
     pair.accepted = 0
     word = pair.token(" one")
-    choice = pair.choice(**COPY, min_tokens=10, logit_bias={EOS: 100, word: 50})
+    choice = pair.choice(**FREE, min_tokens=10, logit_bias={EOS: 100, word: 50})
     assert choice["token_ids"] == [word] * 10 + [EOS]
     assert pair.accepted > 0
 
 
 def test_vllm_42744_min_p_and_logit_bias_reach_every_position(pair):
     five = pair.token(" five")
-    assert five not in pair.choice(**COPY, logit_bias={five: -100})["token_ids"]
+    assert five not in pair.choice(**FREE, logit_bias={five: -100})["token_ids"]
     assert pair.accepted > 0
     assert pair.rejected > 0
 
     pair.accepted = 0
-    pair.choice(**COPY, temperature=1, min_p=0.4, seed=3)
+    pair.choice(**FREE, temperature=1, min_p=0.4, seed=3)
     assert pair.accepted > 0
 
 
@@ -237,7 +234,7 @@ def test_vllm_41758_greedy_output_does_not_change(pair):
 
 
 def test_vllm_6038_the_seed_holds_under_speculation(pair):
-    replies = [pair.choice(**COPY, temperature=1.3, seed=11) for _ in range(3)]
+    replies = [pair.choice(**FREE, temperature=1.3, seed=11) for _ in range(3)]
     assert replies == [replies[0]] * 3
-    assert pair.choice(**COPY, temperature=1.3, seed=12) != replies[0]
+    assert pair.choice(**FREE, temperature=1.3, seed=12) != replies[0]
     assert pair.accepted > 0

@@ -34,8 +34,6 @@ std::shared_ptr<const ParameterTypes> Types() {
 
 const OutputSyntax kHermes{.calls = CallFormat::kHermes};
 const OutputSyntax kXml{.calls = CallFormat::kQwenXml, .types = Types()};
-const OutputSyntax kBoundXml{
-    .calls = CallFormat::kQwenXml, .calls_are_bound = true, .types = Types()};
 const OutputSyntax kLlama{.calls = CallFormat::kLlama};
 const OutputSyntax kList{.calls = CallFormat::kJsonList};
 const OutputSyntax kNamed{
@@ -188,8 +186,6 @@ TEST(QwenXml, ForgivesMissingTags) {
         R"('So 'f({"s": "a", "n": 1})!)");
   Check(kXml, "<tool_call><function=g></tool_call>\n<function=f></function></tool_call>",
         "g({})f({})!");
-  Check(kBoundXml, Xml("s", "a\n<parameter=n>\n1\n</function>"),
-        R"(f({"s": "a\n<parameter=n>\n1\n</function>"})!)");
 }
 
 TEST(QwenXml, ACutCallIsIncomplete) {
@@ -333,19 +329,27 @@ TEST(Parsers, LongDoubtfulTextIsReadOnce) {
   }
 }
 
+Update MakeUpdate(std::initializer_list<int> ids, std::string text) {
+  Update update{.text = std::move(text)};
+  for (const int id : ids) update.tokens.push_back({TokenId{id}});
+  return update;
+}
+
+TEST(OutputReader, EndsReasoningWhereAWaitingGrammarDoes) {
+  const Vocabulary vocabulary({{"</think>"}, {"</"}, {"think>"}, {"a"}});
+  OutputReader reader({.reasoning = ReasoningFormat::kQwen3, .reasoning_ends_by_token = true},
+                      vocabulary, true);
+  EXPECT_EQ(Show(reader.Read(MakeUpdate({1, 2, 3, 0, 3}, "</think>a</think>a"))), "~</think>a~'a'");
+}
+
 TEST(OutputReader, RestoresOnlyTheSpecialTokensThatTheParserReads) {
   const Vocabulary vocabulary(
       {{"<think>", true}, {"</think>", true}, {"<pad>", true}, {"a"}, {"b"}});
-  const auto update = [](std::initializer_list<int> ids, std::string text) {
-    Update made{.text = std::move(text)};
-    for (const int id : ids) made.tokens.push_back({TokenId{id}});
-    return made;
-  };
   OutputReader reader(kDeepSeek, vocabulary, /*skip_special_tokens=*/true);
   // The engine holds back each "a", as it would for the stop string "aa".
-  EXPECT_EQ(Show(reader.Read(update({0, 4, 2, 3, 1}, "b"))), "~b~");
-  EXPECT_EQ(Show(reader.Read(update({4, 2, 3}, "ab"))), "~a~'b'");
-  Update last = update({3}, "");
+  EXPECT_EQ(Show(reader.Read(MakeUpdate({0, 4, 2, 3, 1}, "b"))), "~b~");
+  EXPECT_EQ(Show(reader.Read(MakeUpdate({4, 2, 3}, "ab"))), "~a~'b'");
+  Update last = MakeUpdate({3}, "");
   last.finish = Finish{.stop_reason = "aa"};
   EXPECT_EQ(Show(reader.Read(last)), "");
   EXPECT_EQ(reader.reasoning_tokens(), 4);

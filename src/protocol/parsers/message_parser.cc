@@ -28,6 +28,10 @@ PartSink& MessageParser::first_stage() {
 
 void MessageParser::Append(std::string_view text) { first_stage().Put(Part::kContent, text); }
 
+void MessageParser::AppendReasoning(std::string_view text) {
+  first_stage().Put(Part::kReasoning, text);
+}
+
 void MessageParser::Finish() {
   for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) (*stage)->Flush();
   if (calls_ == 0) Keep(Part::kContent, std::exchange(blanks_, {}));
@@ -47,6 +51,7 @@ std::vector<std::string_view> MessageParser::Markers() const {
     markers.insert(markers.end(),
                    {kToolCall, kToolCallEnd, kFunction, kFunctionEnd, kParameter, kParameterEnd});
   }
+  if (syntax_.Reads(CallFormat::kLlama)) markers.push_back(kPythonTag);
   return markers;
 }
 

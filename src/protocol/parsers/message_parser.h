@@ -29,6 +29,7 @@ class MessageParser final : private PartSink {
   MessageParser& operator=(const MessageParser&) = delete;
 
   void Append(std::string_view text);
+  void AppendReasoning(std::string_view text);  // Taken as it is.
   void Finish();
 
   // What has become certain since the last call, in order. Neighbours of one kind are joined.

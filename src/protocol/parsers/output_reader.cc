@@ -16,33 +16,41 @@ bool EndsWithStopToken(const Update& update) {
 
 OutputReader::OutputReader(OutputSyntax syntax, const Vocabulary& vocabulary,
                            bool skip_special_tokens)
-    : parser_(std::move(syntax)),
-      vocabulary_(vocabulary),
-      detokenizer_(vocabulary, skip_special_tokens) {
-  if (skip_special_tokens) skipped_markers_ = parser_.Markers();
-}
+    : vocabulary_(vocabulary),
+      skip_special_tokens_(skip_special_tokens),
+      reasoning_ends_by_token_(syntax.reasoning_ends_by_token),
+      detokenizer_(vocabulary, skip_special_tokens),
+      parser_(std::move(syntax)),
+      markers_(parser_.Markers()) {}
 
-OutputReader::Share OutputReader::ShareOf(TokenId token) {
-  std::string text;
-  detokenizer_.Append(token, text);
-  const std::string_view bytes = vocabulary_.Bytes(token);
-  const bool skipped =
-      vocabulary_.IsSpecial(token) && std::ranges::count(skipped_markers_, bytes) > 0;
-  return {text.size(), skipped ? bytes : ""};
+void OutputReader::Feed(TokenId token, std::string_view text) {
+  const std::string_view spelling = vocabulary_.Bytes(token);
+  const bool is_marker = std::ranges::count(markers_, spelling) > 0;
+  const bool was_reasoning = parser_.reasoning();
+  if (is_marker && skip_special_tokens_ && vocabulary_.IsSpecial(token)) {
+    parser_.Append(spelling);
+  } else if (!is_marker && was_reasoning && reasoning_ends_by_token_) {
+    parser_.AppendReasoning(text);
+  } else {
+    parser_.Append(text);
+  }
+  if (was_reasoning && parser_.reasoning()) ++reasoning_tokens_;
 }
 
 std::vector<MessagePiece> OutputReader::Read(const Update& update) {
-  for (const TokenRecord& record : update.tokens) waiting_.push_back(ShareOf(record.token));
+  for (const TokenRecord& record : update.tokens) {
+    std::string share;
+    detokenizer_.Append(record.token, share);
+    waiting_.push_back({record.token, share.size()});
+  }
   if (EndsWithStopToken(update) && !waiting_.empty()) waiting_.pop_back();
 
   text_ += update.text;
   std::string_view text = text_;
   for (; !waiting_.empty() && waiting_.front().bytes <= text.size(); waiting_.pop_front()) {
-    const auto [bytes, marker] = waiting_.front();
-    const bool was_reasoning = parser_.reasoning();
-    parser_.Append(marker.empty() ? text.substr(0, bytes) : marker);
+    const auto [token, bytes] = waiting_.front();
+    Feed(token, text.substr(0, bytes));
     text.remove_prefix(bytes);
-    if (was_reasoning && parser_.reasoning()) ++reasoning_tokens_;
   }
   text_ = std::string(text);
 

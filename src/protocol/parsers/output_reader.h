@@ -30,16 +30,18 @@ class OutputReader {
 
  private:
   struct Share {
-    std::size_t bytes = 0;    // Of the engine's text.
-    std::string_view marker;  // If the token is one that the engine left out.
+    TokenId token{};
+    std::size_t bytes = 0;  // Of the engine's text.
   };
 
-  Share ShareOf(TokenId token);
+  void Feed(TokenId token, std::string_view text);
 
-  MessageParser parser_;
   const Vocabulary& vocabulary_;
+  bool skip_special_tokens_;
+  bool reasoning_ends_by_token_;
   Detokenizer detokenizer_;
-  std::vector<std::string_view> skipped_markers_;
+  MessageParser parser_;
+  std::vector<std::string_view> markers_;
 
   std::deque<Share> waiting_;  // Tokens whose text the engine still holds back.
   std::string text_;           // What it has released of the first of them.

@@ -29,11 +29,12 @@ enum class CallFormat {
 struct OutputSyntax {
   ReasoningFormat reasoning = ReasoningFormat::kNone;
   bool starts_in_answer = false;  // The prompt, or a grammar, has left no room for reasoning.
+  // A grammar waits for the token that ends reasoning, so the same letters in other tokens do not.
+  bool reasoning_ends_by_token = false;
   bool include_reasoning = true;
 
   CallFormat calls = CallFormat::kNone;
   CallFormat other_calls = CallFormat::kNone;   // Read as well.
-  bool calls_are_bound = false;                 // A grammar guarantees their markup.
   bool parallel_calls = true;                   // Otherwise calls after the first are dropped.
   std::string function;                         // For kArguments.
   std::shared_ptr<const ParameterTypes> types;  // For kQwenXml.

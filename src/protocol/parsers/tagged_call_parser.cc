@@ -48,8 +48,7 @@ class TaggedCallParser final : public OutputParser {
   void TakeMarker(std::string_view found) {
     closing_due_ = false;
     if (found == marker::kFunction) {
-      xml_.emplace(std::exchange(opening_, {}).append(found), *syntax_.types,
-                   /*lenient=*/!syntax_.calls_are_bound, next());
+      xml_.emplace(std::exchange(opening_, {}).append(found), *syntax_.types, next());
     } else if (found == marker::kToolCall) {
       Emit(Part::kContent, std::exchange(opening_, found));
     }

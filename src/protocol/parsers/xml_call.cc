@@ -67,7 +67,7 @@ CallStep XmlCallReader::TakeMarker(std::string_view found) {
     state_ = State::kAfterValue;
     return CallStep::kMore;
   }
-  const bool left_open = lenient_ && newline_held_ && found != marker::kToolCallEnd;
+  const bool left_open = newline_held_ && found != marker::kToolCallEnd;
   if (state_ == State::kValue && !left_open) {
     AddToValue(found);
     return CallStep::kMore;

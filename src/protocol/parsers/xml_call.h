@@ -16,13 +16,12 @@ namespace lockstep {
 //
 // The call is announced with its name. A value that can only be a string streams; another waits for
 // its end. Nothing is escaped in this format, so </parameter> ends a value only where another tag
-// of the call follows it.
+// of the call follows it, and another tag does so only at the start of a line.
 class XmlCallReader {
  public:
-  // `opening` is the text so far. With `lenient`, a tag at the start of a line also ends a value
-  // that the model forgot to close. Borrows `types`.
-  XmlCallReader(std::string opening, const ParameterTypes& types, bool lenient, PartSink& out)
-      : out_(out), types_(types), lenient_(lenient), opening_(std::move(opening)) {}
+  // `opening` is the text so far. Borrows `types`.
+  XmlCallReader(std::string opening, const ParameterTypes& types, PartSink& out)
+      : out_(out), types_(types), opening_(std::move(opening)) {}
 
   CallStep Take(char byte);
 
@@ -42,7 +41,6 @@ class XmlCallReader {
 
   PartSink& out_;
   const ParameterTypes& types_;
-  bool lenient_;
   std::string opening_;
 
   State state_ = State::kName;
