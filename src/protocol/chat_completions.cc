@@ -102,8 +102,8 @@ Generation ReadChatCompletion(const Field& body, std::string_view request_id,
   MessageRules rules = ChooseMessageRules(std::move(demands), prompt, spec, context);
   std::vector<Request> choices = MakeChoices(spec, context);
   if (options.echo) CheckEchoSize(body, std::ssize(prompt.opening) * spec.n);
-  Reply reply(std::make_unique<ChatFormat>(options, spec, prompt, named_tool, context), spec.n,
-              spec.n, options.stream);
+  ReplyBuilder reply(std::make_unique<ChatFormat>(options, spec, prompt, named_tool, context),
+                     spec.n, spec.n, options.stream);
   reply.Parse(rules.syntax, context.vocabulary, spec.options.skip_special_tokens);
   return {std::move(choices), std::move(reply), std::move(rules.start_grammar)};
 }

@@ -138,7 +138,7 @@ Generation ReadCompletion(const Field& body, std::string_view request_id,
     CheckEchoSize(body, echoed_bytes);
   }
   const bool stream = options.stream;
-  Reply reply(
+  ReplyBuilder reply(
       std::make_unique<CompletionFormat>(std::move(options), spec, std::move(echoes), context),
       Count(choices), spec.n, stream);
   return {std::move(choices), std::move(reply), std::move(start_grammar)};

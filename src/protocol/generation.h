@@ -18,7 +18,7 @@ using GrammarStarter = std::function<std::unique_ptr<GrammarState>()>;
 // What every route that generates makes of its request. The engine accepts each of the choices.
 struct Generation {
   std::vector<Request> choices;
-  Reply reply;
+  ReplyBuilder reply;
   GrammarStarter start_grammar;  // If set, every choice needs its result before it is submitted.
 };
 

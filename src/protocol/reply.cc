@@ -35,20 +35,20 @@ void ReplyUsage::Add(const ChoiceDelta& choice, bool with_prompt) {
   rejected_draft_tokens += usage.rejected_draft_tokens;
 }
 
-Reply::Reply(std::unique_ptr<ReplyFormat> format, int choices, int n, bool streamed)
+ReplyBuilder::ReplyBuilder(std::unique_ptr<ReplyFormat> format, int choices, int n, bool streamed)
     : format_(std::move(format)), n_(n), streamed_(streamed), unfinished_(choices) {
   for (int i = 0; i < choices; ++i) unsent_.push_back({.index = i, .first = true});
 }
 
-void Reply::Parse(const OutputSyntax& syntax, const Vocabulary& vocabulary,
-                  bool skip_special_tokens) {
+void ReplyBuilder::Parse(const OutputSyntax& syntax, const Vocabulary& vocabulary,
+                         bool skip_special_tokens) {
   readers_.resize(unsent_.size());
   for (auto& reader : readers_) {
     reader = std::make_unique<OutputReader>(syntax, vocabulary, skip_special_tokens);
   }
 }
 
-std::string Reply::Add(int choice, Update update) {
+std::string ReplyBuilder::Add(int choice, Update update) {
   ChoiceDelta& delta = unsent_[choice];
   Append(std::move(update), delta.update);
   if (!readers_.empty() && (streamed_ || delta.update.finish)) {

@@ -52,10 +52,10 @@ class ReplyFormat {
 };
 
 // Builds one reply from the engine's updates. One thread at a time.
-class Reply {
+class ReplyBuilder {
  public:
   // Each `n` consecutive choices share a prompt.
-  Reply(std::unique_ptr<ReplyFormat> format, int choices, int n, bool streamed);
+  ReplyBuilder(std::unique_ptr<ReplyFormat> format, int choices, int n, bool streamed);
 
   // Has each choice's text parsed into pieces. Call it before Add. Borrows the vocabulary.
   void Parse(const OutputSyntax& syntax, const Vocabulary& vocabulary, bool skip_special_tokens);

@@ -13,7 +13,7 @@ namespace {
 // its tokens pile up as records, which max_tokens bounds, and not as text.
 class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
  public:
-  GenerationCall(Reply reply, std::shared_ptr<HttpResponder> responder, HttpHeaders headers,
+  GenerationCall(ReplyBuilder reply, std::shared_ptr<HttpResponder> responder, HttpHeaders headers,
                  const CallServices& services)
       : services_(services),
         responder_(std::move(responder)),
@@ -148,7 +148,7 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
   bool writing_ = false;  // A writer is posted, running, or waiting for the socket.
 
   // For that one writer.
-  Reply reply_;
+  ReplyBuilder reply_;
   HttpHeaders headers_;
   bool opened_ = false;
 };

@@ -47,7 +47,7 @@ Service::Service(const ServeOptions& options)
       model_(LoadWithDrafter(options)),
       defaults_(ReadDefaults(options.generation, model_)),
       chat_(model_.tokenizer_config, options.chat),
- dialect_(ChooseDialect(options.api.dialect, chat_.call_format())) {
+      dialect_(ChooseDialect(options.api.dialect, chat_.call_format())) {
   if (model_.tokenizer) grammars_.emplace(*model_.tokenizer, model_.executor->info().vocab_size);
   options_.engine.eos_tokens = model_.eos_tokens;
   LogSpeculation(options_.engine.speculation, model_.executor->info());
@@ -63,8 +63,8 @@ ApiContext Service::context() const {
           .optional_tokenizer = model_.tokenizer.get(),
           .vocabulary = model_.vocabulary(),
           .chat = chat_,
-.dialect = dialect_,
-.grammars = grammars_ ? &*grammars_ : nullptr};
+          .dialect = dialect_,
+          .grammars = grammars_ ? &*grammars_ : nullptr};
 }
 
 }  // namespace lockstep
