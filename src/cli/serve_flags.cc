@@ -231,7 +231,7 @@ ReasoningFormat ReadReasoningParser(Text text) {
 
 void ReadStructuredOutputsConfig(Text text, DialectOptions& dialect) {
   const auto config = ReadObject(text);
-  for (const auto& [key, value] : Field(*config).Members(kMaxInt)) {
+  for (const auto& [key, value] : Field(*config).Members(Count(*config))) {
     if (key == "enable_in_reasoning") {
       dialect.enable_in_reasoning = *value.Bool();
     } else if (key == "disable_any_whitespace") {
@@ -258,11 +258,7 @@ void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
                                                   {"openai", CallFormat::kHarmony}});
               });
   flags.Toggle("--enable-auto-tool-choice", "Let the model decide whether to call a tool",
-               [&](bool on) {
-                 if (on && dialect.tool_call_parser == CallFormat::kNone)
-                   throw Error("it needs --tool-call-parser.");
-                 dialect.enable_auto_tool_choice = on;
-               });
+               [&](bool on) { dialect.enable_auto_tool_choice = on; });
   flags.Toggle("--exclude-tools-when-tool-choice-none", "Keep unusable tools out of the prompt",
                [&](bool on) { chat.exclude_tools_when_tool_choice_none = on; });
   flags.Value("--structured-outputs-config", "JSON", "enable_in_reasoning, disable_any_whitespace",
@@ -313,6 +309,10 @@ std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
   AddForeignFlags(flags);
   if (!flags.Parse(arguments)) return std::nullopt;
 
+  const DialectOptions& dialect = options.api.dialect;
+  if (dialect.enable_auto_tool_choice && dialect.tool_call_parser == CallFormat::kNone) {
+    throw ConfigError("--enable-auto-tool-choice needs --tool-call-parser.");
+  }
   if (options.api.model_names.empty()) options.api.model_names = {options.model.model};
   return options;
 }
