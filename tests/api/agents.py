@@ -14,7 +14,20 @@ NGRAM = (
     ' "prompt_lookup_max": 4, "adaptive": false}',
 )
 # Flags for each drafter that can serve the tiny model, at k = 5.
-DRAFTERS = {"ngram": NGRAM}
+DRAFTERS = {
+    "ngram": NGRAM,
+    "own draft model": (
+        "--speculative-config",
+        json.dumps(
+            {
+                "method": "draft_model",
+                "model": str(TINY),
+                "num_speculative_tokens": 5,
+                "adaptive": False,
+            }
+        ),
+    ),
+}
 
 # The tiny model has twelve logits to spare. As in the real families, Qwen's markers are ordinary
 # tokens and the others are special.

@@ -5,7 +5,7 @@ import re
 
 import jsonschema
 import pytest
-from agents import NGRAM, WEATHER, chat, schema_format
+from agents import WEATHER, chat, schema_format
 from harness import CHAT, COMPLETIONS, HELLO, TINY, Server
 
 TAG = {"type": "tag", "begin": "<a>", "content": {"type": "regex", "pattern": "x+"}, "end": "</a>"}
@@ -69,17 +69,26 @@ def test_white_space_follows_the_pattern_or_the_flag(server):
 
 
 def test_a_prediction_supplies_drafts_and_changes_nothing():
-    with Server(TINY, *NGRAM, "--threads", 1) as server:
+    # This lookup needs so long a match that it drafts nothing.
+    config = json.dumps(
+        {
+            "method": "ngram",
+            "prompt_lookup_min": 30,
+            "prompt_lookup_max": 30,
+            "num_speculative_tokens": 5,
+        }
+    )
+    with Server(TINY, "--speculative-config", config, "--threads", 1) as server:
         # These letters are a token each, and do not merge.
         letters = [server.tokenize(letter)[0] for letter in "QXZJKVWY"]
-        fields = {"allowed_token_ids": letters, "max_tokens": 40}
+        fields = {"allowed_token_ids": letters, "max_tokens": 28}
         first = chat(server, **fields)
         text = first["content"]
         parts = [{"type": "text", "text": part} for part in (text[:9], text[9:])]
         for content in (text, parts):
             again = chat(server, **fields, prediction={"type": "content", "content": content})
             assert again["token_ids"] == first["token_ids"]
-            assert again["accepted_prediction_tokens"] >= first["accepted_prediction_tokens"] + 15
+            assert again["accepted_prediction_tokens"] > first["accepted_prediction_tokens"] == 0
 
 
 def test_llama_cpp_19051_a_pattern_that_does_not_compile_is_refused(server):

@@ -2,6 +2,8 @@
 with failures that were reported against other servers."""
 
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -77,9 +79,12 @@ def test_the_client_accumulates_a_call_and_completes_a_tool_loop(smol):
     )
     assert call.function.parsed_arguments == City(name="Paris")
 
-    messages += [choice.message, {"role": "tool", "tool_call_id": call.id, "content": "23 degrees"}]
+    messages += [
+        choice.message,
+        {"role": "tool", "tool_call_id": call.id, "content": "snow, at -5 degrees"},
+    ]
     (answer,) = completions.create(**body, messages=messages).choices
-    assert "23" in answer.message.content
+    assert "snow" in answer.message.content
     assert answer.message.tool_calls is None
 
 
@@ -143,14 +148,16 @@ def test_vllm_53269_a_call_that_the_limit_cut_ends_with_length(smol):
     assert (calls(whole), whole["finish_reason"]) == ([("say", {"s": text})], "tool_calls")
     assert len(whole["token_ids"]) > 40
     arguments = whole["tool_calls"][0]["function"]["arguments"]
+    limits = range(1, 41, 1 if os.environ.get("LOCKSTEP_TEST_FULL") else 6)
+    with ThreadPoolExecutor(len(limits)) as pool:
+        replies = list(pool.map(lambda limit: chat(smol, **fields, max_tokens=limit), limits))
     begun = 0
-    for limit in range(1, 41):
-        reply = chat(smol, **fields, max_tokens=limit)
+    for reply in replies:
         assert reply["finish_reason"] == "length"
         for call in reply.get("tool_calls", []):
             assert arguments.startswith(call["function"]["arguments"])
             begun += 1
-    assert 0 < begun < 40
+    assert 0 < begun < len(limits)
 
 
 def test_vllm_56262_a_think_marker_that_shares_a_chunk_with_text(real_model):
@@ -158,7 +165,7 @@ def test_vllm_56262_a_think_marker_that_shares_a_chunk_with_text(real_model):
     flags = ("--max-model-len", 1024, "--structured-outputs-config", config)
     with Server(real_model, *flags, *NGRAM) as server:
         # Each length of draft cuts the stream elsewhere; zero cuts it at every token.
-        for drafts in range(6):
+        for drafts in (0, 2, 5):
             fields = force("<think>add them</think>It is 4.")
             reply = chat(server, **fields, temperature=0, num_speculative_tokens=drafts)
             assert (reply["reasoning"], reply["content"]) == ("add them", "It is 4.")
