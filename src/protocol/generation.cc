@@ -63,6 +63,12 @@ std::int64_t CountLogprobs(const Request& request) {
 
 }  // namespace
 
+void Generation::Constrain() {
+  if (!start_grammar) return;
+  const std::shared_ptr<const GrammarState> grammar = start_grammar();
+  for (Request& choice : choices) choice.grammar = grammar;
+}
+
 std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens,
                                   const GenerationSpec& spec, const ApiContext& context) {
   // Ordinary text has about four bytes to a token, so a prompt that fits is rarely read twice, and

@@ -19,7 +19,10 @@ using GrammarStarter = std::function<std::unique_ptr<GrammarState>()>;
 struct Generation {
   std::vector<Request> choices;
   ReplyBuilder reply;
-  GrammarStarter start_grammar;  // If set, every choice needs its result before it is submitted.
+  GrammarStarter start_grammar;  // May be empty.
+
+  // Gives the choices their grammar, if there is one. Call it before they are submitted.
+  void Constrain();
 };
 
 // Which tokens of an overlong prompt are kept.

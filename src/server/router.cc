@@ -97,8 +97,7 @@ void Router::Constrain(Generation generation, const Call& call) {
   compilers_.Post([this, waiting = std::make_shared<Generation>(std::move(generation)),
                    responder = call.responder, headers = call.headers()] {
     try {
-      const std::shared_ptr<const GrammarState> grammar = waiting->start_grammar();
-      for (Request& choice : waiting->choices) choice.grammar = grammar;
+      waiting->Constrain();
       StartGeneration(std::move(*waiting), responder, headers, services_);
     } catch (const std::exception& error) {
       responder->Send(ErrorResponse(ToApiError(error), headers));

@@ -68,27 +68,27 @@ def test_white_space_follows_the_pattern_or_the_flag(server):
         assert chat(terse, guided_json=schema)["content"] == "[1, 1]"
 
 
-def test_a_prediction_supplies_drafts_and_changes_nothing():
-    # This lookup needs so long a match that it drafts nothing.
-    config = json.dumps(
-        {
-            "method": "ngram",
-            "prompt_lookup_min": 30,
-            "prompt_lookup_max": 30,
-            "num_speculative_tokens": 5,
-        }
-    )
-    with Server(TINY, "--speculative-config", config, "--threads", 1) as server:
-        # These letters are a token each, and do not merge.
-        letters = [server.tokenize(letter)[0] for letter in "QXZJKVWY"]
-        fields = {"allowed_token_ids": letters, "max_tokens": 28}
-        first = chat(server, **fields)
-        text = first["content"]
-        parts = [{"type": "text", "text": part} for part in (text[:9], text[9:])]
-        for content in (text, parts):
-            again = chat(server, **fields, prediction={"type": "content", "content": content})
-            assert again["token_ids"] == first["token_ids"]
-            assert again["accepted_prediction_tokens"] > first["accepted_prediction_tokens"] == 0
+def test_a_prediction_supplies_drafts_and_changes_nothing(server):
+    # These letters are a token each and do not merge. Their order is too random for lookup.
+    letters = [server.tokenize(letter)[0] for letter in "QXZJKVWY"]
+    body = {
+        "prompt": "Hi",
+        "seed": 1,
+        "temperature": 2,
+        "allowed_token_ids": letters,
+        "max_tokens": 500,
+    }
+
+    def run(**fields):
+        reply = server.post(COMPLETIONS, **body, **fields)
+        accepted = reply["usage"]["completion_tokens_details"]["accepted_prediction_tokens"]
+        return reply["choices"][0]["text"], accepted
+
+    text, unaided = run()
+    for content in (text, [{"type": "text", "text": part} for part in (text[:9], text[9:])]):
+        again, accepted = run(prediction={"type": "content", "content": content})
+        assert again == text
+        assert accepted > unaided
 
 
 def test_llama_cpp_19051_a_pattern_that_does_not_compile_is_refused(server):

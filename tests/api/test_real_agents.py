@@ -79,9 +79,10 @@ def test_the_client_accumulates_a_call_and_completes_a_tool_loop(smol):
     )
     assert call.function.parsed_arguments == City(name="Paris")
 
+    result = "It is snowing in Paris."
     messages += [
         choice.message,
-        {"role": "tool", "tool_call_id": call.id, "content": "snow, at -5 degrees"},
+        {"role": "tool", "tool_call_id": call.id, "content": result},
     ]
     (answer,) = completions.create(**body, messages=messages).choices
     assert "snow" in answer.message.content

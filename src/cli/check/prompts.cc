@@ -67,7 +67,9 @@ std::vector<Request> ReadChoices(Json body, int seed, int max_tokens, const ApiC
   if (body["seed"].is_null() || body["seed"] == -1) body["seed"] = seed;
   if (body["max_tokens"].is_null()) body["max_tokens"] = max_tokens;
   const auto read = body["messages"].is_null() ? ReadCompletion : ReadChatCompletion;
-  return read(Field(body), "check", context).choices;
+  Generation generation = read(Field(body), "check", context);
+  generation.Constrain();
+  return std::move(generation.choices);
 }
 
 }  // namespace
