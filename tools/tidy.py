@@ -2,6 +2,9 @@
 
 A pass is remembered under a hash of the checks, the compiler flags and the content of the source
 and of every header of ours that it includes, so it holds across branches and checkouts.
+
+Nearly all of clang-tidy's time goes to other projects' headers. So sources with the same flags are
+checked as one file, and a batch that fails is halved: a finding counts only for a source alone.
 """
 
 import argparse
@@ -9,14 +12,25 @@ import functools
 import hashlib
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = "clang-tidy-19"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "tidy"
+LARGEST_BATCH = 16
+
+
+class Source(NamedTuple):
+    path: Path
+    flags: tuple[str, ...]
+    key: str
 
 
 @functools.cache
@@ -35,20 +49,66 @@ def read_dependencies(build: Path) -> dict[str, list[Path]]:
     return dependencies
 
 
-def check(build: Path, source: str, key: str) -> bool:
-    if (PASSES / key).exists():
-        return True
-    result = subprocess.run(
-        [CLANG_TIDY, "-p", build, "--quiet", "--extra-arg=-Wno-unknown-warning-option", source],
-        capture_output=True,
-        text=True,
-        check=False,
+def read_sources(build: Path, roots: list[Path]) -> list[Source]:
+    dependencies = read_dependencies(build)
+    settings = content_hash(ROOT / ".clang-tidy") + CLANG_TIDY.encode()
+    sources = []
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        path = Path(entry["file"])
+        if not any(path.is_relative_to(root.resolve()) for root in roots):
+            continue
+        words = shlex.split(entry["command"])
+        output = words.index("-o")
+        files = dependencies.get(words[output + 1])
+        if not files:
+            sys.exit(f"{path} has not been compiled. Build it first.")
+        flags = tuple(words[1:output])
+        digest = hashlib.sha256(settings + " ".join(flags).replace(str(ROOT), "").encode())
+        digest.update(b"".join(map(content_hash, files)))
+        sources.append(Source(path, flags, digest.hexdigest()))
+    return sources
+
+
+def private_names(path: Path) -> set[str]:
+    """Most names in a source's unnamed namespaces. No two sources of a batch may share one."""
+    text = "".join(
+        re.findall(r"^namespace \{$(.*?)^\}  // namespace$", path.read_text(), re.M | re.S)
     )
-    if result.returncode != 0:
+    declaration = r"^(?:class|struct|enum class|using) (\w+)|^\w[^=({\n]*\b(\w+)(?:\(| =|\{|\[)"
+    return {name for names in re.findall(declaration, text, re.M) for name in names if name}
+
+
+def make_batches(sources: list[Source]) -> list[list[Source]]:
+    batches: list[tuple[list[Source], set[str]]] = []
+    for source in sources:
+        names = private_names(source.path)
+        for batch, taken in batches:
+            if batch[0].flags == source.flags and len(batch) < LARGEST_BATCH and not names & taken:
+                batch.append(source)
+                taken |= names
+                break
+        else:
+            batches.append(([source], names))
+    return sorted((batch for batch, _ in batches), key=len, reverse=True)
+
+
+def count_failures(batch: list[Source]) -> int:
+    with tempfile.NamedTemporaryFile("w", suffix=".cc") as joined:
+        joined.writelines(f'#include "{source.path}"  // NOLINT\n' for source in batch)
+        joined.flush()
+        file = joined.name if len(batch) > 1 else batch[0].path
+        command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(file), "--"]
+        command += [*batch[0].flags, "-Wno-unknown-warning-option"]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        for source in batch:
+            (PASSES / source.key).touch()
+        return 0
+    if len(batch) == 1:
         print(result.stdout or result.stderr, flush=True)
-        return False
-    (PASSES / key).touch()
-    return True
+        return 1
+    middle = len(batch) // 2
+    return count_failures(batch[:middle]) + count_failures(batch[middle:])
 
 
 def main() -> int:
@@ -57,27 +117,14 @@ def main() -> int:
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
-    build = arguments.build.resolve()
 
     PASSES.mkdir(parents=True, exist_ok=True)
-    dependencies = read_dependencies(build)
-    settings = content_hash(ROOT / ".clang-tidy") + CLANG_TIDY.encode()
-    keys = {}
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        if not any(Path(entry["file"]).is_relative_to(p.resolve()) for p in arguments.paths):
-            continue
-        words = entry["command"].split()
-        files = dependencies.get(words[words.index("-o") + 1])
-        if not files:
-            sys.exit(f"{entry['file']} has not been compiled. Build it first.")
-        digest = hashlib.sha256(settings + entry["command"].replace(str(ROOT), "").encode())
-        digest.update(b"".join(map(content_hash, files)))
-        keys[entry["file"]] = digest.hexdigest()
-
+    sources = read_sources(arguments.build.resolve(), arguments.paths)
+    changed = [source for source in sources if not (PASSES / source.key).exists()]
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        passed = list(pool.map(functools.partial(check, build), keys, keys.values()))
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} sources are clean")
-    return 0 if all(passed) else 1
+        failures = sum(pool.map(count_failures, make_batches(changed)))
+    print(f"clang-tidy: {len(sources) - failures} of {len(sources)} sources are clean")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":
