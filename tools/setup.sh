@@ -41,13 +41,17 @@ install_packages() {
 # use_python NAME: puts an environment with tools/requirements/NAME.txt on the path.
 use_python() {
   local requirements=$root/tools/requirements/$1.txt
+  local unchecked=$root/tools/requirements/$1-no-deps.txt
   local environment
-  environment=$cache/python-$1-$(sha256sum <"$requirements" | cut -c1-12)
+  environment=$cache/python-$1-$(cat "$root/tools/requirements/$1"*.txt | sha256sum | cut -c1-12)
   if [[ ! -e $environment/complete ]]; then
     install_packages python
     say "Installing Python's $1 packages"
     python3 -m venv --clear "$environment"
     "$environment/bin/pip" install --quiet --requirement "$requirements" >&2
+    if [[ -e $unchecked ]]; then
+      "$environment/bin/pip" install --quiet --no-deps --requirement "$unchecked" >&2
+    fi
     touch "$environment/complete"
   fi
   PATH=$environment/bin:$PATH
