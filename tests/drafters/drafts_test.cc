@@ -8,6 +8,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "base/error.h"
+#include "executor/local_executor.h"
 #include "fixtures.h"
 #include "harness.h"
 
@@ -204,7 +206,7 @@ TEST_P(TrainedDrafter, ItsLogitsDependOnTheTextAlone) {
   }
   const std::set<std::vector<float>> known(each_position.rows.begin(), each_position.rows.end());
 
-  // Twins share blocks as they go, whether or not they draft.
+  // Equal requests share blocks as they go, whether or not they draft.
   std::vector<Request> triplets;
   for (const Request& request : requests) {
     triplets.insert(triplets.end(), 3, request);
@@ -359,6 +361,14 @@ TEST(Start, RefusesADrafterOfAnotherKind) {
   EXPECT_THAT(Refusal(kDense, Pinned(kSelf, 3), {.quantization = Quantization::kInt4}),
               HasSubstr("4-bit already"));
   EXPECT_EQ(Refusal(kDense, Pinned(kSelf, 3), {.quantization = Quantization::kInt8}), "");
+}
+
+TEST(Start, RefusesToCopyACheckpointThatIsStoredQuantised) {
+  const ExecutorOptions options{.drafter = DrafterOptions{kSelf}, .max_model_len = 64};
+  for (const char* name : {"formats/awq", "formats/fp8_blocks", "formats/compressed_fp4"}) {
+    EXPECT_THAT([&] { CreateLocalExecutor(Fixture(name), options); },
+                testing::ThrowsMessage<ConfigError>(HasSubstr("quantised already")));
+  }
 }
 
 TEST(Start, AccountsForEveryTensor) {

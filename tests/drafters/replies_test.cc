@@ -155,6 +155,34 @@ TEST(Replies, TheFourBitCopyIsMostlyRight) {
   }
 }
 
+TEST(Replies, AnMtpHeadWithExpertsChangesNothing) {
+  const std::vector<Request> requests = Workload(12);
+  for (const char* name : {"models/qwen3_next", "models/qwen3_5_moe"}) {
+    const ExecutorOptions random{.dummy_weights = true};
+    ExpectSameWithDrafts(TinyServer(Fixture(name), Pinned(kMtp, 3), random).Run(requests, 12),
+                         TinyServer(Fixture(name), kPlain, random).Run(requests));
+  }
+}
+
+TEST(RealModel, DraftsForItself) {
+  if (!FullRun()) GTEST_SKIP() << "Takes a while: ./run test --full";
+  const auto folder = RealModel();
+  if (!folder) GTEST_SKIP() << "LOCKSTEP_TEST_MODEL is not set";
+  const ServedModel model = LoadTiny(*folder, kPlain);
+  std::vector<Request> requests(2, Continue(model.tokenizer->Encode("Bread is made by", true), 32));
+  requests[1].sampling = {.temperature = 1, .seed = 1};
+  const Outcome plain = TinyServer(*folder, kPlain).Run(requests, 2);
+
+  const Outcome copy = TinyServer(*folder, Pinned(kSelf, 3)).Run(requests, 2);
+  EXPECT_EQ(Differences(copy, plain), "");
+  EXPECT_GT(copy.mean_length(), 2);
+
+  const Outcome twin = TinyServer(*folder, Pinned(kDraftModel, 3, *folder)).Run(requests, 2);
+  EXPECT_EQ(Differences(twin, plain), "");
+  EXPECT_GT(twin.usage.accepted_draft_tokens, 40);
+  EXPECT_EQ(twin.usage.rejected_draft_tokens, 0);
+}
+
 TEST(KnownFailures, Vllm39273NgramOnAHybridModel) {
   std::vector<Request> requests{Continue(std::vector(30, TokenId{10}), 200)};
   requests[0].sampling = {.seed = 1, .allowed_token_ids = {TokenId{10}, TokenId{11}, TokenId{12}}};
