@@ -1,9 +1,11 @@
 #include "base/thread_pool.h"
 
 #include <chrono>
+#include <system_error>
 #include <utility>
 
 #include "base/check.h"
+#include "base/error.h"
 #include "base/float_mode.h"
 
 namespace lockstep {
@@ -27,21 +29,32 @@ bool SpinFor(const Ready& ready) {
   return ready();
 }
 
+void Dismiss(std::vector<std::thread>& workers, std::atomic<bool>& stopping,
+             std::atomic<std::uint32_t>& wakeups) {
+  stopping = true;
+  ++wakeups;
+  wakeups.notify_all();
+  for (std::thread& worker : workers) worker.join();
+}
+
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) {
   CHECK(threads >= 1, "a pool of {} threads", threads);
-  for (int thread = 1; thread < threads; ++thread) {
-    workers_.emplace_back([this, thread] { Work(thread); });
+  try {
+    for (int thread = 1; thread < threads; ++thread) {
+      workers_.emplace_back([this, thread] { Work(thread); });
+    }
+  } catch (const std::system_error& error) {
+    Dismiss(workers_, stopping_, wakeups_);
+    throw ConfigError(
+        "The system allowed only {} of {} compute threads: {}. Lower --threads, or raise this "
+        "process's limits on threads and memory.",
+        size(), threads, error.what());
   }
 }
 
-ThreadPool::~ThreadPool() {
-  stopping_ = true;
-  ++wakeups_;
-  wakeups_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
-}
+ThreadPool::~ThreadPool() { Dismiss(workers_, stopping_, wakeups_); }
 
 void ThreadPool::Run(int tasks, const void* body, Call call) {
   const StandardFloatMode float_mode;

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -34,10 +35,14 @@ class BackgroundThreads final : public Background {
     const int max_threads = lane == Lane::kQuick ? 8 : 2;
     Queue& queue = queues_.at(ToIndex(lane));
     const std::lock_guard lock(mutex_);
-    queue.tasks.push_back(std::move(task));
-    if (Count(queue.tasks) > queue.idle && Count(queue.threads) < max_threads) {
-      queue.threads.emplace_back([this, lane] { Work(lane); });
+    try {
+      if (Count(queue.tasks) >= queue.idle && Count(queue.threads) < max_threads) {
+        queue.threads.emplace_back([this, lane] { Work(lane); });
+      }
+    } catch (const std::system_error&) {
+      if (queue.threads.empty()) return task();
     }
+    queue.tasks.push_back(std::move(task));
     queue.posted.notify_one();
   }
 

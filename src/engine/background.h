@@ -23,7 +23,7 @@ class Background {
   virtual void Wait(const std::function<bool()>& done, Seconds patience) = 0;
 };
 
-// Starts its threads as they are needed.
+// Starts its threads as they are needed. While the system allows it none, Post runs the task.
 std::unique_ptr<Background> CreateBackgroundThreads();
 
 }  // namespace lockstep

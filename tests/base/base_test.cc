@@ -15,6 +15,7 @@
 #include "base/system.h"
 #include "base/thread_pool.h"
 #include "support/environment.h"
+#include "support/thread_shortage.h"
 
 namespace lockstep {
 namespace {
@@ -42,6 +43,11 @@ TEST(ThreadPool, RethrowsAFailureAndStaysUsable) {
   std::atomic<int> runs = 0;
   pool.ParallelFor(9, [&](int /*task*/, int /*thread*/) { ++runs; });
   EXPECT_EQ(runs, 9);
+}
+
+TEST(ThreadPool, NamesTheRemedyWhenTheSystemRefusesThreads) {
+  const test::ThreadShortage shortage;
+  EXPECT_THAT([] { ThreadPool pool(3); }, ThrowsMessage<ConfigError>(HasSubstr("Lower --threads")));
 }
 
 TEST(ThreadPool, RoundsToNearestWhateverItsCallerDoes) {

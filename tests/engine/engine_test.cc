@@ -19,6 +19,7 @@
 #include "harness/hash_executor.h"
 #include "harness/toy_grammar.h"
 #include "harness/transcript.h"
+#include "support/thread_shortage.h"
 
 namespace lockstep::test {
 namespace {
@@ -241,6 +242,14 @@ TEST(Grammar, ALateMaskOrADeadEndAffectsOnlyItsRequest) {
   rig.Drain();
   EXPECT_EQ(constrained.finish->reason, FinishReason::kStop);
   EXPECT_EQ(doomed.finish->reason, FinishReason::kError);
+}
+
+TEST(Grammar, IsFollowedWhenTheSystemRefusesThreads) {
+  HashExecutor executor(kRoomy, kMaxLength);
+  Engine engine(executor, HashExecutor::vocabulary(), {});
+  const ThreadShortage shortage;
+  const Transcript reply = Serve(engine, std::vector{Constrained(10)}, 1).front();
+  EXPECT_EQ(Difference(reply, Rig(kRoomy).Run(Constrained(10))), std::nullopt);
 }
 
 TEST(PrefixCache, TheNextTurnReusesTheReplyToItsLastBlockWhateverTheLayers) {
