@@ -117,13 +117,23 @@ void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget) {
   int promised_blocks = 0;
   for (const Sequence* sequence : running_) promised_blocks += shortfall(*sequence);
 
-  while (Count(running_) < options_.max_num_seqs && !budget.exhausted()) {
-    const auto next = std::ranges::find_if(waiting_, [this](const Sequence* sequence) {
+  int seats = options_.max_num_seqs - Count(running_);
+  for (auto next = waiting_.begin(); seats > 0 && !budget.exhausted(); --seats) {
+    next = std::find_if(next, waiting_.end(), [this](const Sequence* sequence) {
       return !sequence->sits_out && isolator_->MayStart(*sequence);
     });
-    if (next == waiting_.end() || !TryStart(**next, promised_blocks)) return;
+    if (next == waiting_.end()) return;
     Sequence& sequence = **next;
-    waiting_.erase(next);
+
+    // The cache holds no logits, so the rows whose logits are wanted are always computed.
+    const auto prefix = sequence.reply.tokens().first(sequence.reply.first_wanted_row());
+    const PrefixHit hit = cache_->Lookup(sequence.cache_salt, prefix);
+    if (IsAboutToBeCached(sequence, prefix, hit.length)) {
+      ++next;  // It keeps its seat, and lets others pass.
+      continue;
+    }
+    if (!TryStart(sequence, hit, promised_blocks)) return;
+    next = waiting_.erase(next);
     running_.push_back(&sequence);
     plan.push_back({.sequence = &sequence, .start = sequence.cache.length()});
     Extend(plan.back(), budget);
@@ -132,13 +142,9 @@ void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget) {
   }
 }
 
-bool Scheduler::TryStart(Sequence& sequence, int spare_blocks) {
-  // The cache holds no logits, so the rows whose logits are wanted are always computed.
+bool Scheduler::TryStart(Sequence& sequence, const PrefixHit& hit, int spare_blocks) {
   const Reply& reply = sequence.reply;
-  const auto prefix = reply.tokens().first(reply.first_wanted_row());
-  const PrefixHit hit = cache_->Lookup(sequence.cache_salt, prefix);
-  if (IsAboutToBeCached(sequence, prefix, hit.length) ||
-      !cache_->TryOpen(sequence.cache, sequence.cache_salt, hit, reply.prompt_length(),
+  if (!cache_->TryOpen(sequence.cache, sequence.cache_salt, hit, reply.prompt_length(),
                        Count(reply.tokens()), spare_blocks)) {
     return false;
   }

@@ -48,7 +48,7 @@ class Scheduler {
   int AddDrafts(StepPlan& plan, int max_rows);
   void Extend(PlannedSpan& span, PrefillBudget& budget);
   void Admit(StepPlan& plan, PrefillBudget& budget);
-  bool TryStart(Sequence& sequence, int spare_blocks);
+  bool TryStart(Sequence& sequence, const PrefixHit& hit, int spare_blocks);
   bool IsAboutToBeCached(const Sequence& sequence, std::span<const TokenId> prefix, int hit) const;
   void StopYoungest();
 

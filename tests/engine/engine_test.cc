@@ -143,6 +143,19 @@ TEST(Scheduler, RequestsThatArriveTogetherComputeTheirCommonPrefixOnce) {
   EXPECT_EQ(third.usage.cached_tokens, 160);
 }
 
+TEST(Scheduler, ARequestThatWaitsForASharedPrefixKeepsItsSeatAndHoldsUpNoOther) {
+  for (const int seats : {2, 3}) {
+    Rig rig(kRoomy, {.scheduler = {.max_num_seqs = seats, .long_prefill_token_threshold = 32}});
+    rig.Add(Continue(Text(900, 1), 1));
+    const Transcript& twin = rig.Add(Continue(Text(900, 1), 1));
+    const Transcript& brief = rig.Add(Continue(Text(9, 2), 1));
+    rig.core.Step();
+    EXPECT_EQ(brief.finish.has_value(), seats == 3);
+    rig.Drain();
+    EXPECT_GE(twin.usage.cached_tokens, 864);
+  }
+}
+
 // vllm#36917
 TEST(Scheduler, OthersStillDraftWhenOneRequestHasNoRoomForADraft) {
   Rig rig({.blocks = 64, .state_slots = 8}, kPinned, 128);
