@@ -7,13 +7,16 @@ namespace lockstep {
 
 Draft PredictionDrafter::Propose(const DraftQuery& query) {
   constexpr int kLongestMatch = 32;
+  // No context length bounds a prediction, and every request waits while it is searched.
+  constexpr int kReach = 4096;
   const std::span<const TokenId> output = query.tokens.subspan(query.prompt_length);
   const auto distance = [&](int end) { return std::abs(end - Count(output)); };
 
   // The longest match, and of equals the one nearest to where the output has got.
   int best = 0;
   int source = 0;
-  for (int end = 1; end < Count(query.prediction); ++end) {
+  const int limit = std::min(Count(query.prediction), Count(output) + kReach);
+  for (int end = std::max(1, Count(output) - kReach); end < limit; ++end) {
     int match = CommonSuffix(query.prediction.first(end), output, kLongestMatch);
     if (match == end && end == Count(output)) match = kLongestMatch;  // No edit so far.
     if (match > best || (match == best && distance(end) < distance(source))) {

@@ -217,6 +217,20 @@ TEST(PredictionDrafter, FollowsThePredictionAndFindsItsPlaceAfterAnEdit) {
   EXPECT_EQ(after({5, 9, 5, 1}), Ids({6}));
 }
 
+TEST(PredictionDrafter, SearchesOnlyNearThePlaceThatTheOutputHasReached) {
+  std::vector<TokenId> prediction(10'000, TokenId{1});
+  prediction[5000] = TokenId{2};
+  const auto finds_it = [&](int output_length) {
+    const std::vector<TokenId> tokens(output_length, TokenId{2});
+    const DraftQuery query{.tokens = tokens, .limit = 1, .prediction = prediction};
+    return !PredictionDrafter().Propose(query).tokens.empty();
+  };
+  EXPECT_FALSE(finds_it(500));
+  EXPECT_TRUE(finds_it(1000));
+  EXPECT_TRUE(finds_it(9000));
+  EXPECT_FALSE(finds_it(9500));
+}
+
 TEST(SuffixDrafter, FollowsMostEarlierRepliesWithinItsSaltAndItsBounds) {
   SuffixDrafter drafter({.max_replies = 3, .max_tokens = 100});
   const auto remember = [&](const std::vector<TokenId>& tokens) {
