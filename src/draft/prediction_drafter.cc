@@ -7,7 +7,7 @@ namespace lockstep {
 
 Draft PredictionDrafter::Propose(const DraftQuery& query) {
   constexpr int kLongestMatch = 32;
-  // No context length bounds a prediction, and every request waits while it is searched.
+  // A prediction can be far longer than the context, and every request waits for the search.
   constexpr int kReach = 4096;
   const std::span<const TokenId> output = query.tokens.subspan(query.prompt_length);
   const auto distance = [&](int end) { return std::abs(end - Count(output)); };
