@@ -1,6 +1,7 @@
 #include "checkpoint/config.h"
 
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
@@ -21,6 +22,15 @@ bool IsNumberIn(const Json& value, double min, double max) {
 // Some tools write 8192 as 8192.0.
 bool IsIntIn(const Json& value, int min, int max) {
   return IsNumberIn(value, min, max) && std::floor(value.get<double>()) == value.get<double>();
+}
+
+Json SortKeys(const Json& value) {
+  if (!value.is_object()) return value;
+  std::map<std::string, const Json*> members;
+  for (const auto& [key, member] : value.get_ref<const Json::object_t&>()) members[key] = &member;
+  Json::object_t sorted;
+  for (const auto& [key, member] : members) sorted.emplace_back(key, SortKeys(*member));
+  return sorted;
 }
 
 }  // namespace
@@ -172,7 +182,7 @@ void Config::Refuse(std::string_view key, std::string_view objection) const {
                     value.size() > kMaxQuoted ? "..." : "", objection);
 }
 
-std::string Config::Dump() const { return DumpJson(*document_); }
+std::string Config::Dump() const { return DumpJson(SortKeys(*document_)); }
 
 Config::Entry Config::Find(std::string_view key) const {
   for (const Scope& scope : scopes_) {

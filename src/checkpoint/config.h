@@ -58,7 +58,7 @@ class Config {
   // Throws the ConfigError `ORIGIN: "KEY" is VALUE, but OBJECTION.`
   [[noreturn]] void Refuse(std::string_view key, std::string_view objection) const;
 
-  // The whole document as compact text.
+  // The whole document as compact text, whatever the order of its keys.
   std::string Dump() const;
 
  private:

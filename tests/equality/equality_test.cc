@@ -21,7 +21,7 @@ namespace {
 // What a reply may depend on.
 struct Numerics {
   std::string name;
-  std::string model;  // Below tests/fixtures/models.
+  std::string model;  // Below tests/fixtures.
   ExecutorOptions options;
   int quick_count = 0;  // Requests in the quick run. The full one has 200.
 };
@@ -33,18 +33,24 @@ std::vector<Numerics> AllNumerics() {
   using enum DType;
   using enum Quantization;
   constexpr std::array kFormats{kInt8, kInt4, kFp8};
-  std::vector<Numerics> all{{"qwen2_float16", "qwen2", {.dtype = kFloat16}, 60},
-                            {"qwen3_float32", "qwen3", {.dtype = kFloat32}, 60}};
+  std::vector<Numerics> all{{"qwen2_float16", "models/qwen2", {.dtype = kFloat16}, 60},
+                            {"qwen3_float32", "models/qwen3", {.dtype = kFloat32}, 60}};
   int turn = 0;
   for (const std::string family : {"llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_next", "qwen3_5",
                                    "qwen3_5_moe", "gpt_oss"}) {
+    const std::string folder = "models/" + family;
     const Quantization format = kFormats.at(turn % kFormats.size());
     const DType narrow = turn % 2 == 0 ? kFloat8E4M3 : kFloat8E5M2;
-    all.push_back({family, family, {kBFloat16}, turn == 0 ? 200 : turn % 2 * 60});
-    all.push_back({family + "_fp8_cache", family, {kBFloat16, narrow}});
-    all.push_back({family + "_quantised", family, {kBFloat16, {}, format}});
-    all.push_back({family + "_both", family, {kBFloat16, narrow, format}, (1 - turn % 2) * 60});
+    all.push_back({family, folder, {kBFloat16}, turn == 0 ? 200 : turn % 2 * 60});
+    all.push_back({family + "_fp8_cache", folder, {kBFloat16, narrow}});
+    all.push_back({family + "_quantised", folder, {kBFloat16, {}, format}});
+    all.push_back({family + "_both", folder, {kBFloat16, narrow, format}, (1 - turn % 2) * 60});
     ++turn;
+  }
+  for (const std::string stored :
+       {"gpt_oss_mxfp4", "qwen3_5_moe_modelopt", "qwen3_moe_mixed", "qwen3_next_compressed"}) {
+    all.push_back({stored, "formats/" + stored, {kBFloat16}, 60});
+    all.push_back({stored + "_fp8_cache", "formats/" + stored, {kBFloat16, kFloat8E4M3}});
   }
   return all;
 }
@@ -94,7 +100,9 @@ class Server {
     options.block_size = variant.block_size;
     options.blocks = variant.blocks;
     options.poison_stale_slots = true;
-    return LoadModel({.model = folder, .executor = options});
+    ModelOptions model{.model = folder, .executor = options};
+    if (!exists(folder / "tokenizer.json")) model.tokenizer = Fixture("models/qwen3");
+    return LoadModel(model);
   }
 
   int at_once_;
@@ -148,7 +156,7 @@ void CheckThePromise(const std::filesystem::path& folder, const ExecutorOptions&
 
 class TinyModel : public testing::TestWithParam<Numerics> {
  protected:
-  static std::filesystem::path Folder() { return Fixture("models/" + GetParam().model); }
+  static std::filesystem::path Folder() { return Fixture(GetParam().model); }
 };
 
 class TinyModelInThisRun : public TinyModel {};
