@@ -109,6 +109,7 @@ bool GrammarTracker::slow() const { return progress_->slow_for > 0; }
 bool GrammarTracker::TakePatience() { return std::exchange(patient_, false) && !slow(); }
 const std::optional<std::string>& GrammarTracker::error() const { return progress_->error; }
 std::span<const TokenId> GrammarTracker::forced() const { return progress_->forced; }
+const MaskPointer& GrammarTracker::mask() const { return progress_->mask; }
 bool GrammarTracker::Allows(TokenId next) const { return IsAllowed(progress_->mask, next); }
 
 void GrammarTracker::Explore(std::span<const TokenId> draft) {

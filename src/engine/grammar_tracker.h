@@ -38,6 +38,7 @@ class GrammarTracker {
   // These need done(). After an error no token is allowed.
   const std::optional<std::string>& error() const;
   std::span<const TokenId> forced() const;
+  const std::shared_ptr<const TokenMask>& mask() const;
   bool Allows(TokenId next) const;
 
   // Starts to work out the mask after each token of `draft`, as far as the grammar allows them.

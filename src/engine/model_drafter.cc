@@ -117,7 +117,8 @@ std::vector<Draft> ModelDrafter::Propose(std::span<PlannedSpan* const> spans,
                        .count = granted[i],
                        .tables = sequence.cache.tables(),
                        .state = sequence.cache.state(),
-                       .rules = sequence.reply.rules()});
+                       .rules = sequence.reply.rules(),
+                       .mask = sequence.grammar ? sequence.grammar->mask() : nullptr});
   }
   std::vector<Draft> drafts(spans.size());
   if (entries.empty()) return drafts;
@@ -125,16 +126,19 @@ std::vector<Draft> ModelDrafter::Propose(std::span<PlannedSpan* const> spans,
   const Seconds began = clock_();
   calls_ = std::min(calls_ + 1, kDraftsToJudge);
   std::vector<std::vector<TokenId>> results = executor_->Draft(entries);
-  const int passes = PassesFor(std::ranges::max(granted));
-  // The first call is slow for reasons that pass.
-  if (calls_ > 1) pass_cost_.Observe(WorkOfPass(spans, granted), (clock_() - began) / passes);
-
   results.resize(entries.size());
+  // The first call is slow for reasons that pass, and one that is still reading a long prompt has
+  // done an unknown share of the work.
+  if (calls_ > 1 && std::ranges::none_of(results, &std::vector<TokenId>::empty)) {
+    const int passes = PassesFor(std::ranges::max(granted));
+    pass_cost_.Observe(WorkOfPass(spans, granted), (clock_() - began) / passes);
+  }
+
   auto result = results.begin();
   for (int i = 0; i < Count(spans); ++i) {
     if (granted[i] == 0) continue;
     drafts[i].tokens = std::move(*result++);
-    spans[i]->sequence->seen_by_drafter = spans[i]->committed_end();
+    if (!drafts[i].tokens.empty()) spans[i]->sequence->seen_by_drafter = spans[i]->committed_end();
   }
   return drafts;
 }
@@ -146,7 +150,7 @@ std::vector<float> ModelDrafter::Chances(const Sequence& sequence, int length) c
 void ModelDrafter::Learn(Sequence& sequence, const Draft& draft,
                          std::span<const TokenId> committed) {
   record_.Learn(sequence.model_acceptance, draft, committed);
-  // A drafter does not see masks, so a grammar can make any look bad.
+  // A grammar's mask can make any drafter look good.
   if (draft.tokens.empty() || committed.empty() || sequence.grammar ||
       first_tokens_ == kDraftsToJudge) {
     return;

@@ -55,7 +55,10 @@ Matrix DraftSampler::Logits(Matrix results, Scratch scratch) {
 void DraftSampler::Extend(Matrix logits, std::span<DraftJob> jobs) {
   if (observer_) Observe(logits);
   specs_.clear();
-  for (const DraftJob& job : jobs) specs_.push_back(std::move(job.rules.Specs({}).front()));
+  for (const DraftJob& job : jobs) {
+    const std::array masks{job.drafts.empty() ? job.entry->mask : nullptr};
+    specs_.push_back(std::move(job.rules.Specs({}, masks).front()));
+  }
   samples_.assign(jobs.size(), Sample{});
   ops_.SampleRows(logits, specs_, samples_);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -46,6 +47,7 @@ struct DraftEntry {
   std::vector<BlockTable> tables;  // These cover `count` positions after the last token.
   std::optional<StateId> state;    // The target's, before the last token. It must not change.
   SamplingRules rules;  // With the target's options and noise, a draft agrees more often.
+  std::shared_ptr<const TokenMask> mask;  // If set, what a grammar allows as the first token.
 };
 
 // A drafter that runs on the device.

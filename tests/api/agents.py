@@ -6,27 +6,32 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import CHAT, HELLO, TINY, join_choices
+from harness import CHAT, HELLO, MODELS, TINY, join_choices
 
 NGRAM = (
     "--speculative-config",
     '{"method": "ngram", "num_speculative_tokens": 5, "prompt_lookup_min": 2,'
     ' "prompt_lookup_max": 4, "adaptive": false}',
 )
-# Flags for each drafter that can serve the tiny model, at k = 5.
+TRAINED = MODELS.parent / "drafters"
+
+
+def pinned(method, model=None):
+    config = {"method": method, "num_speculative_tokens": 5, "adaptive": False}
+    return ("--speculative-config", json.dumps({**config, "model": model and str(model)}))
+
+
+# For each drafter at k = 5: the flags of its target, and its own. Qwen3-Coder is a qwen3_moe.
+CODER = (MODELS / "qwen3_moe", "--quantization", "fp8")
 DRAFTERS = {
-    "ngram": NGRAM,
-    "own draft model": (
-        "--speculative-config",
-        json.dumps(
-            {
-                "method": "draft_model",
-                "model": str(TINY),
-                "num_speculative_tokens": 5,
-                "adaptive": False,
-            }
-        ),
-    ),
+    "ngram": ((TINY,), NGRAM),
+    "own draft model": ((TINY,), pinned("draft_model", TINY)),
+    "suffix": ((TINY,), pinned("suffix")),
+    "self": ((TINY,), pinned("self")),
+    "eagle": (CODER, pinned("eagle", TRAINED / "eagle")),
+    "eagle3": (CODER, pinned("eagle3", TRAINED / "eagle3")),
+    "dflash": ((TRAINED / "dense",), pinned("dflash", TRAINED / "dflash")),
+    "mtp": ((TRAINED / "hybrid",), pinned("mtp")),
 }
 
 # The tiny model has twelve logits to spare. As in the real families, Qwen's markers are ordinary

@@ -332,10 +332,10 @@ def test_harmony_keeps_the_history_that_its_template_would_lose(gpt_oss):
 # Under speculation.
 
 
-@pytest.mark.parametrize("drafter", DRAFTERS)
+@pytest.mark.parametrize("drafter", ["ngram", "own draft model"])
 def test_vllm_36138_drafts_past_the_end_of_reasoning_obey_the_schema(marked, drafter):
     with (
-        Server(*marked, *QWEN3, *DRAFTERS[drafter]) as drafting,
+        Server(*marked, *QWEN3, *DRAFTERS[drafter][1]) as drafting,
         Server(*marked, *QWEN3, *PLAIN) as plain,
     ):
         (letter,) = plain.tokenize("Q")
@@ -382,18 +382,23 @@ def agent_request(seed):
     return {"messages": messages, "seed": seed, **fields, **kinds[seed % 5]}
 
 
-@pytest.mark.parametrize("parser", ["qwen3_coder", "hermes"])
-@pytest.mark.parametrize("drafter", DRAFTERS)
+@pytest.mark.parametrize(
+    ("drafter", "parser"), [("ngram", "hermes"), *((name, "qwen3_coder") for name in DRAFTERS)]
+)
 def test_vllm_27210_concurrent_calls_are_valid_and_have_the_bits_of_no_speculation(
     marked, drafter, parser
 ):
     bodies = [agent_request(seed) for seed in range(40)]
+    target, speculation = DRAFTERS[drafter]
+    flags = (*target, *marked[1:], *auto_tools(parser))
     with (
-        Server(*marked, *auto_tools(parser), *DRAFTERS[drafter]) as drafting,
-        Server(*marked, *auto_tools(parser), *PLAIN) as plain,
+        Server(*flags, *speculation) as drafting,
+        Server(*flags, *PLAIN) as plain,
         ThreadPoolExecutor(len(bodies)) as pool,
     ):
         replies = list(pool.map(lambda body: drafting.post(CHAT, **body), bodies))
+        assert drafting.metric("vllm:kv_cache_usage_perc") == 0
+        assert drafting.complete("Still there?", max_tokens=1)["finish_reason"]
         expected = [plain.post(CHAT, **body)["choices"][0] for body in bodies]
     for body, reply, plain_choice in zip(bodies, replies, expected, strict=True):
         (choice,) = reply["choices"]
