@@ -7,7 +7,7 @@
 #include "engine/step_plan.h"
 
 // Where a step waits for grammars. Each wait is short: a request whose mask is late sits the step
-// out, and a draft whose masks are late is cut, so that a slow grammar slows only its own request.
+// out, and a draft whose masks are late is cut, so that a slow grammar does not hold up the batch.
 namespace lockstep {
 
 // Sets `sits_out` of each of `constrained`, which all have a grammar.

@@ -27,7 +27,10 @@ DraftQuery QueryFor(const Sequence& sequence, int limit) {
 // so this keeps to both.
 int DraftLimit(const Sequence& sequence) {
   const int room = sequence.reply.max_tokens() - sequence.reply.output_length() - 1;
-  return std::min(sequence.max_drafts, room);
+  // Each row has a copy of the request's lists, which may name the whole vocabulary.
+  constexpr int kListedTokensPerDraft = 1 << 18;
+  const int affordable = kListedTokensPerDraft / (sequence.reply.rules().ListedTokens() + 1);
+  return std::min({sequence.max_drafts, room, affordable});
 }
 
 }  // namespace

@@ -80,6 +80,11 @@ std::vector<SampleSpec> SamplingRules::Specs(
   return specs;
 }
 
+int SamplingRules::ListedTokens() const {
+  return Count(fixed_.allowed) + Count(fixed_.bias) + Count(ban_.tokens) + Count(bad_words_) +
+         Count(history_.seen) + Count(history_.counts);
+}
+
 void SamplingRules::Record(TokenId token, History& history) const {
   ++history.output_length;
   if (fixed_.repetition_penalty != 1) {

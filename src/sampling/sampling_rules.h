@@ -33,6 +33,9 @@ class SamplingRules {
   std::vector<SampleSpec> Specs(std::span<const TokenId> drafts,
                                 std::span<const std::shared_ptr<const TokenMask>> masks = {}) const;
 
+  // About how many tokens the lists of one spec hold, at most.
+  int ListedTokens() const;
+
  private:
   // As much of the past as the options look at.
   struct History {

@@ -178,6 +178,14 @@ TEST(Speculation, DraftsLongWhenRightAndHardlyAtAllWhenWrong) {
   EXPECT_LT(usage.rejected_draft_tokens, 60);
 }
 
+TEST(Speculation, LongListsOfTokensShortenDraftsSinceEachRowCopiesThem) {
+  Rig rig(kRoomy, kPinned);
+  Request request = Repeat(Text(9, 1), 7);
+  request.sampling.bad_words.assign(100'000, {TokenId{1}, TokenId{2}});
+  rig.Run(request);
+  EXPECT_EQ(rig.batches.at(1).entries.at(0).drafts, 2);
+}
+
 const DrafterInfo kHead{.method = "mtp", .max_tokens = 15};
 Draft NoLookup(const DraftQuery& /*query*/) { return {}; }
 
