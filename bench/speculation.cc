@@ -54,9 +54,11 @@ void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::pa
 
   Series plain_rate;
   Series overall;
+  Series after_prompts;
   for (int round = 0; round < rounds; ++round) {
     double plain_total = 0;
     double drafting_total = 0;
+    double prompts_total = 0;
     int tokens = 0;
     for (Group& group : groups) {
       std::vector<test::Transcript> expected;
@@ -68,12 +70,16 @@ void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::pa
         if (difference) throw Error("Speculation changed a reply: {}.", *difference);
       }
       group.speedup.Add(without / with);
+      std::vector<Request> first_tokens = group.requests;
+      for (Request& request : first_tokens) request.stopping.max_tokens = 1;
+      prompts_total += SecondsFor([&] { test::Serve(plain.engine, first_tokens, streams); });
       plain_total += without;
       drafting_total += with;
       tokens += test::TotalUsage(expected).completion_tokens;
     }
     plain_rate.Add(tokens / plain_total);
     overall.Add(plain_total / drafting_total);
+    after_prompts.Add((plain_total - prompts_total) / (drafting_total - prompts_total));
   }
 
   const auto& loaded = drafting.model.executor->info().drafter;
@@ -89,6 +95,7 @@ void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::pa
   }
   fmt::print("  without speculation, tokens/s     {}\n", plain_rate.Summary(1));
   fmt::print("  speed-up with it, over all        {}\n", overall.Summary(2));
+  fmt::print("  the same, less the prompts' time  {}\n", after_prompts.Summary(2));
 }
 
 }  // namespace lockstep::bench
