@@ -10,7 +10,7 @@ namespace lockstep::cpu {
 namespace {
 
 constexpr std::ptrdiff_t kCacheLine = 64;
-constexpr std::ptrdiff_t kPrefetchDistance = 4096;
+constexpr std::ptrdiff_t kPrefetchDistance = 2560;
 // Prepared rows that meet every tile before the next ones do: half of a small L2 cache.
 constexpr std::ptrdiff_t kResidentBytes = 256 << 10;
 // Below these, another task costs more than it saves.
