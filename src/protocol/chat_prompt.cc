@@ -23,7 +23,8 @@ std::string_view RequiredText(const Field& field) { return *field.Required().Str
 
 std::string_view PartText(const Field& part) {
   if (part.is_string()) return *part.String();
-  const std::string_view type = part["type"].String().value_or("text");
+  const std::string_view type =
+      part["type"].String().value_or(part["image_url"] ? "image_url" : "text");
   if (type == "text" || type == "input_text" || type == "output_text") {
     return RequiredText(part["text"]);
   }

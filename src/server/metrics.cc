@@ -211,7 +211,8 @@ Metrics::Metrics(const std::string& model_name, const ExecutorInfo& executor,
   series_->by_source.Add({{"source", "external_kv_transfer"}});
   if (engine.speculation.enabled()) {
     series_->AddSpeculation(engine.speculation.num_speculative_tokens);
-    series_->RecordMethod({.method = executor.drafter ? executor.drafter->method : "ngram"});
+    const char* lookup = engine.speculation.method == DraftMethod::kSuffix ? "suffix" : "ngram";
+    series_->RecordMethod({.method = executor.drafter ? executor.drafter->method.c_str() : lookup});
   }
   const Labels cache{{"engine", "0"},
                      {"block_size", std::to_string(executor.cache.block_size)},
