@@ -22,9 +22,9 @@ constexpr auto kMethodNames = std::to_array<std::string_view>(
     {"ngram", "suffix", "eagle", "eagle3", "mtp", "dflash", "draft_model", "self"});
 
 constexpr auto kKeys = std::to_array<std::string_view>(
-    {"method", "model", "revision", "quantization", "num_speculative_tokens", "adaptive",
-     "prompt_lookup_min", "prompt_lookup_max", "suffix_decoding_max_tree_depth",
-     "suffix_decoding_max_cached_requests", "suffix_decoding_corpus_tokens"});
+    {"method", "model", "revision", "num_speculative_tokens", "adaptive", "prompt_lookup_min",
+     "prompt_lookup_max", "suffix_decoding_max_tree_depth", "suffix_decoding_max_cached_requests",
+     "suffix_decoding_corpus_tokens"});
 
 // vLLM's keys that tune its own machinery. None could change a reply here.
 constexpr auto kIdleKeys = std::to_array<std::string_view>({"acceptance_method",
@@ -42,6 +42,7 @@ constexpr auto kIdleKeys = std::to_array<std::string_view>({"acceptance_method",
                                                             "moe_backend",
                                                             "num_speculative_tokens_per_batch_size",
                                                             "parallel_drafting",
+                                                            "quantization",
                                                             "rejection_sample_method",
                                                             "speculative_token_schedule",
                                                             "speculative_token_tree",
@@ -129,19 +130,6 @@ void ReadMethod(const Json& object, SpeculativeConfig& config) {
   }
 }
 
-void ReadQuantization(const Json& object, SpeculativeConfig& config) {
-  const auto name = ReadString(object, "quantization");
-  if (!name) return;
-  if (config.method != DraftMethod::kSelf) {
-    LogInfo("--speculative-config: \"quantization\" has an effect only with self.");
-  } else if (*name == "int8") {
-    config.copy = Quantization::kInt8;
-  } else if (*name != "int4") {
-    throw ConfigError("--speculative-config: the quantization of self is int4 or int8, not \"{}\".",
-                      *name);
-  }
-}
-
 SuffixOptions ReadSuffixOptions(const Json& object) {
   SuffixOptions options;
   options.longest_match = ReadInteger(object, "suffix_decoding_max_tree_depth", 1, kMaxLookup)
@@ -169,7 +157,6 @@ SpeculativeConfig ParseSpeculativeConfig(const Json& object) {
   if (!config.enabled()) return config;  // Whatever drafter the rest names is not loaded.
   CheckKeys(object);
   ReadMethod(object, config);
-  ReadQuantization(object, config);
   config.suffix = ReadSuffixOptions(object);
 
   if (const Json* adaptive = Find(object, "adaptive")) {

@@ -6,7 +6,6 @@
 
 #include "base/json_fwd.h"
 #include "draft/suffix_drafter.h"
-#include "ops/weight.h"
 
 namespace lockstep {
 
@@ -29,7 +28,6 @@ struct SpeculativeConfig {
   std::optional<DraftMethod> method;
   std::optional<std::string> model;  // A folder or a hub id, if the method needs one.
   std::optional<std::string> revision;
-  Quantization copy = Quantization::kInt4;  // The format of kSelf's copy of the model.
 
   bool enabled() const { return num_speculative_tokens > 0; }
 };

@@ -93,7 +93,7 @@ std::optional<DrafterOptions> ResolveDrafter(const ModelOptions& options, HubFil
       config.method == DraftMethod::kSuffix) {
     return std::nullopt;
   }
-  if (!config.model) return DrafterOptions{.method = config.method, .copy = config.copy};
+  if (!config.model) return DrafterOptions{.method = config.method};
 
   HubOptions hub = options.hub;
   hub.revision = config.revision.value_or(HubOptions{}.revision);

@@ -18,7 +18,6 @@ namespace lockstep {
 struct DrafterOptions {
   std::optional<DraftMethod> method;            // If unset, the files in `folder` decide.
   std::optional<std::filesystem::path> folder;  // For every method but "mtp" and "self".
-  Quantization copy = Quantization::kInt4;      // For "self".
 };
 
 using LogitsObserver = std::function<void(std::span<const float>)>;

@@ -168,8 +168,7 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
                                 .tensors = *source,
                                 .dtype = dtype,
                                 .quantization = numeric.quantization,
-                                .dummy_weights = options.dummy_weights,
-                                .copy = options.drafter.value_or(DrafterOptions()).copy};
+                                .dummy_weights = options.dummy_weights};
   auto [needs, plan, drafter_files] =
       PlanLoad(target, *ops, outline, NeedsOf(outline, sizer, numeric.kv_dtype, options), options);
   const std::string& method = architecture.quantization.method();

@@ -144,18 +144,14 @@ INSTANTIATE_TEST_SUITE_P(Replies, EveryFamily,
                          testing::Values("llama", "qwen3_moe", "qwen3_next", "qwen3_5", "gpt_oss"),
                          [](const auto& each) { return each.param; });
 
-TEST(Replies, TheFourBitCopyIsMostlyRightAndTheEightBitOneMoreOften) {
+TEST(Replies, TheFourBitCopyIsMostlyRight) {
   std::vector<Request> requests;
   for (const auto& prompt : Prompts()) {
     requests.push_back(Continue(prompt, 48));
     requests.back().sampling = {.temperature = 1, .seed = requests.size()};
   }
   for (const std::filesystem::path& target : {kDense, kHybrid}) {
-    SpeculativeConfig config = Pinned(kSelf, 5);
-    const double narrow = TinyServer(target, config).Run(requests, 16).mean_length();
-    EXPECT_GT(narrow, 4);
-    config.copy = Quantization::kInt8;
-    EXPECT_GT(TinyServer(target, config).Run(requests, 16).mean_length(), narrow);
+    EXPECT_GT(TinyServer(target, Pinned(kSelf, 5)).Run(requests, 16).mean_length(), 4);
   }
 }
 

@@ -323,7 +323,6 @@ TEST(SpeculativeConfig, NamesWhatItRefuses) {
     EXPECT_THAT([&] { Parse(text); }, ThrowsMessage<ConfigError>(HasSubstr(cause)));
   };
   refused(R"({"method": "eagle3"})", "needs \"model\"");
-  refused(R"({"method": "self", "quantization": "awq"})", "int4 or int8");
   refused("[]", "JSON object");
   refused(R"({"method": "medusa"})", "medusa");
   refused(R"({"num_speculative_tokens": 129})", "0 to 128");

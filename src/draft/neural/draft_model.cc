@@ -1,4 +1,4 @@
-// Whole models as drafters: another checkpoint, or the target itself in fewer bits.
+// Whole models as drafters: another checkpoint, or the target itself in 4 bits.
 
 #include <memory>
 #include <utility>
@@ -23,8 +23,6 @@ class ModelNetwork final : public DraftNetwork {
  private:
   Model model_;
 };
-
-int BitsOf(Quantization format) { return format == Quantization::kInt4 ? 4 : 8; }
 
 NeuralDrafter MakeModelDrafter(Model model) {
   NeuralDrafter drafter{.head = {.weight = model.head},
@@ -53,20 +51,17 @@ NeuralDrafter LoadDraftModel(const DrafterSource& source) {
 NeuralDrafter LoadSelf(const DrafterSource& source) {
   const Blueprint& blueprint = source.checkpoint.architecture.blueprint;
   const auto load = [&](WeightLoader& loader) { return BuildBody(blueprint, loader); };
-  const Quantization format = source.checkpoint.copy;
-  if (4 * BytesOf(source, format, load) >
+  if (4 * BytesOf(source, Quantization::kInt4, load) >
       3 * BytesOf(source, source.checkpoint.quantization, load)) {
     throw ConfigError(
-        "--speculative-config: \"self\" drafts with a {}-bit copy of the model, which would be no "
+        "--speculative-config: \"self\" drafts with a 4-bit copy of the model, which would be no "
         "faster here: {}. Choose another method.",
-        BitsOf(format),
-        source.checkpoint.quantization != Quantization::kNone
-            ? fmt::format("--quantization makes the model {}-bit already",
-                          BitsOf(source.checkpoint.quantization))
+        source.checkpoint.quantization == Quantization::kInt4
+            ? "--quantization int4 makes the model 4-bit already"
             : "the checkpoint is quantised already, and such weights are not narrowed further");
   }
   std::shared_ptr<const Weight> head = BorrowHead(source);
-  Model model = load(source.loader_for(source.checkpoint.tensors, format));
+  Model model = load(source.loader_for(source.checkpoint.tensors, Quantization::kInt4));
   model.embedding = source.target.embedding;
   model.head = std::move(head);
   return MakeModelDrafter(std::move(model));

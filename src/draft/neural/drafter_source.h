@@ -20,7 +20,6 @@ struct TargetCheckpoint {
   DType dtype{};
   Quantization quantization{};
   bool dummy_weights = false;
-  Quantization copy = Quantization::kInt4;  // The format in which it drafts for itself.
 };
 
 // All that a drafter is made from.
