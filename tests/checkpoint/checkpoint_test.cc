@@ -54,7 +54,7 @@ TEST(Config, TakesOverrides) {
                       "c");
   const Config merged = config.Overridden(
       ParseJson(R"({"a": {"y": 5}, "b": null, "c": 6, "text_config": {"e": 7}})"));
-  EXPECT_EQ(merged.Dump(), R"({"a":{"y":5},"b":null,"text_config":{"c":6,"d":4,"e":7},"c":6})");
+  EXPECT_EQ(merged.Dump(), R"({"a":{"y":5},"b":null,"c":6,"text_config":{"c":6,"d":4,"e":7}})");
   EXPECT_THAT([&] { config.Overridden(ParseJson("[]")); }, IsRefusedWith("--hf-overrides must"));
   EXPECT_THAT([&] { config.Overridden(ParseJson(R"({"text_config": 1})")); },
               IsRefusedWith(R"(--hf-overrides: "text_config" is 1)"));
