@@ -75,7 +75,8 @@ def private_names(path: Path) -> set[str]:
         re.findall(r"^namespace \{$(.*?)^\}  // namespace$", path.read_text(), re.M | re.S)
     )
     declaration = r"^(?:class|struct|enum class|using) (\w+)|^\w[^=({\n]*\b(\w+)(?:\(| =|\{|\[)"
-    return {name for names in re.findall(declaration, text, re.M) for name in names if name}
+    names = {name for pair in re.findall(declaration, text, re.M) for name in pair if name}
+    return names | {"main"} if path.name == "main.cc" else names
 
 
 def make_batches(sources: list[Source]) -> list[list[Source]]:
