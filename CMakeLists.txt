@@ -8,7 +8,8 @@ include(cmake/Targets.cmake)
 
 # From the bottom up: a folder may include only those before it. tools/layers.py reads this list.
 set(LOCKSTEP_LAYERS
-    base ops checkpoint text cache models sampling draft executor engine protocol server cli)
+    base ops parallel checkpoint text cache models sampling draft executor engine protocol server
+    cli)
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})

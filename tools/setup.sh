@@ -3,7 +3,8 @@
 # Debian 12's packages, by purpose.
 declare -A packages=(
   [server]="ca-certificates ccache cmake g++ libboost1.81-dev libcli11-dev libcurl4-openssl-dev
-    libfmt-dev libpcre2-dev librandom123-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev
+    libfmt-dev libgloo-dev libpcre2-dev librandom123-dev libspdlog-dev libssl-dev libutf8proc-dev
+    libxxhash-dev libyaml-cpp-dev
     mold ninja-build nlohmann-json3-dev pkgconf prometheus-cpp-dev zlib1g-dev"
   [python]="python3 python3-venv"
   [development]="clang-format-19 clang-tidy-19 git libgmock-dev libgtest-dev libsimde-dev"

@@ -1,1 +1,1 @@
-lockstep_library(executor lockstep_cache lockstep_draft lockstep_models lockstep_sampling)
+lockstep_library(executor lockstep_cache lockstep_draft lockstep_models lockstep_sampling lockstep_parallel)

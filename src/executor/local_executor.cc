@@ -198,7 +198,9 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
 }  // namespace
 
 std::unique_ptr<Executor> CreateLocalExecutor(const std::filesystem::path& folder,
-                                              const ExecutorOptions& options) {
+                                              const ExecutorOptions& options,
+                                              const RankGroup& ranks) {
+  if (ranks.size != 1) throw ConfigError("This build runs a model on one rank.");
   CheckOptions(options);
   const StandardFloatMode float_mode;  // Loading computes constants that reach the logits.
   try {

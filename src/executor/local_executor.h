@@ -5,12 +5,17 @@
 
 #include "executor/executor.h"
 #include "executor/executor_options.h"
+#include "parallel/rank_group.h"
 
 namespace lockstep {
 
 // Loads the checkpoint in `folder` to run in this process, and logs the memory plan. Throws
 // ConfigError if it is missing, damaged, unsupported or too large.
+//
+// With several ranks it loads this one's share. All must then get the same calls, and give the same
+// results; a call throws RankFault if another rank fails.
 std::unique_ptr<Executor> CreateLocalExecutor(const std::filesystem::path& folder,
-                                              const ExecutorOptions& options);
+                                              const ExecutorOptions& options,
+                                              const RankGroup& ranks = {});
 
 }  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_library(parallel lockstep_ops)
