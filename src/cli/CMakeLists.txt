@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 add_subdirectory(check)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc *.h)
+file(GLOB sources CONFIGURE_DEPENDS *.cc *.h flags/*.cc flags/*.h)
 add_executable(lockstep ${sources})
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(lockstep PRIVATE lockstep_check CLI11::CLI11)

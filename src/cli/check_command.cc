@@ -22,7 +22,6 @@ struct CheckOptions {
 };
 
 void AddCheckFlags(FlagSet& flags, CheckOptions& options) {
-  using Text = const std::string&;
   flags.Group("Check");
   flags.Value("--prompts", "FILE", "One prompt a line, or JSON Lines (default: a built-in dozen)",
               [&](Text text) { options.prompts = check::ReadPrompts(text); });

@@ -1,15 +1,24 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
+#include <initializer_list>
 #include <limits>
+#include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/json_fwd.h"
 
-// The numbers that flags take. The Read functions throw Error.
+// The values that flags take. The Read functions throw Error.
 namespace lockstep {
+
+using Text = const std::string&;
 
 template <typename Number>
 std::optional<Number> ParseNumber(std::string_view text) {
@@ -30,5 +39,25 @@ inline Seconds ReadSeconds(std::string_view text, double least) {
   if (seconds && *seconds >= least && *seconds <= 1e6) return Seconds(*seconds);
   throw Error("\"{}\" is not a number of seconds from {} to 1000000.", text, least);
 }
+
+template <typename Value>
+Value ReadChoice(Text text, std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (name == text) return value;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", name);
+  }
+  throw Error("\"{}\" is not supported. Choose from {}.", text, names);
+}
+
+// With a suffix, if any: see ParseSize.
+std::int64_t ReadSize(Text text, std::int64_t most);
+int ReadTokenCount(Text text);
+
+std::shared_ptr<const Json> ReadObject(Text text);
+
+// Refuses an empty one: that is most likely an unset variable, and an empty key must not leave the
+// server open.
+std::vector<std::string> ReadNames(const std::vector<std::string>& values);
 
 }  // namespace lockstep

@@ -1,11 +1,10 @@
-#include "cli/foreign_flags.h"
-
 #include <initializer_list>
 #include <string>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/flag_values.h"
+#include "cli/flags/groups.h"
 
 namespace lockstep {
 namespace {

@@ -1,0 +1,30 @@
+#include "cli/flag_values.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "cli/arguments.h"
+
+namespace lockstep {
+
+std::int64_t ReadSize(Text text, std::int64_t most) {
+  const auto size = ParseSize(text);
+  if (size > 0 && size <= most) return *size;
+  throw Error("\"{}\" is not a size from 1 to {}, such as 4096, 32k (32000) or 32K (32768).", text,
+              most);
+}
+
+int ReadTokenCount(Text text) { return static_cast<int>(ReadSize(text, 1 << 30)); }
+
+std::shared_ptr<const Json> ReadObject(Text text) {
+  auto object = std::make_shared<const Json>(ParseJson(text));
+  if (!object->is_object()) throw Error("the value must be a JSON object.");
+  return object;
+}
+
+std::vector<std::string> ReadNames(const std::vector<std::string>& values) {
+  if (values.empty() || std::ranges::count(values, "") > 0) throw Error("a value is empty.");
+  return values;
+}
+
+}  // namespace lockstep

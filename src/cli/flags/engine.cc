@@ -1,0 +1,55 @@
+#include "base/log.h"
+#include "cli/flag_values.h"
+#include "cli/flags/groups.h"
+
+namespace lockstep {
+
+void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine) {
+  flags.Group("Memory");
+  flags.Value("--max-model-len", "SIZE", "Tokens of prompt and reply (default: auto)",
+              [&](Text text) {
+                if (text != "auto" && text != "-1") executor.max_model_len = ReadTokenCount(text);
+              });
+  flags.Value("--gpu-memory-utilization", "SHARE", "Of the memory, RAM on a CPU (default: 0.9)",
+              [&](Text text) {
+                const auto share = ParseNumber<double>(text);
+                if (!(share > 0.0 && share <= 1.0)) {
+                  throw Error("\"{}\" is not a number above 0 and at most 1.", text);
+                }
+                executor.memory_utilization = *share;
+              });
+  flags.Value("--kv-cache-memory-bytes", "SIZE", "The KV cache in bytes; overrides the share",
+              [&](Text text) { executor.kv_cache_bytes = ReadSize(text, std::int64_t{1} << 50); });
+  flags.Value("--num-gpu-blocks-override", "N", "The KV cache in blocks; overrides both",
+              [&](Text text) { executor.blocks = ReadInt(text, 1); });
+  flags.Value("--block-size", "N", "Tokens in a block (default: 16)",
+              [&](Text text) { executor.block_size = ReadInt(text, 1, 1 << 16); });
+  flags.Toggle("--enable-prefix-caching", "Share the KV of common prefixes (default: on)",
+               [&](bool on) { engine.enable_prefix_caching = on; });
+}
+
+void AddSchedulingFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine) {
+  flags.Group("Speed");
+  flags.Value("--speculative-config", "JSON",
+              R"('{"num_speculative_tokens": 0}' turns speculation off (also -sc))",
+              [&](Text text) { engine.speculation = ParseSpeculativeConfig(*ReadObject(text)); });
+  flags.Value("--threads", "N", "Compute threads (default: the usable cores)",
+              [&](Text text) { executor.threads = ReadInt(text, 1, 4096); });
+  flags.Value("--max-num-seqs", "N", "Requests in one step (default: 256)",
+              [&](Text text) { engine.scheduler.max_num_seqs = ReadInt(text, 1); });
+  flags.Value("--max-num-batched-tokens", "SIZE", "Tokens in one step (default: 2048)",
+              [&](Text text) {
+                executor.max_batch_tokens = ReadTokenCount(text);
+                engine.scheduler.max_num_batched_tokens = executor.max_batch_tokens;
+              });
+  flags.Value("--long-prefill-token-threshold", "N",
+              "Tokens of one prompt in one step (default: 0, no limit)",
+              [&](Text text) { engine.scheduler.long_prefill_token_threshold = ReadInt(text, 0); });
+  for (const char* name : {"--enable-chunked-prefill", "--async-scheduling"}) {
+    flags.Toggle(name, "Always on", [name](bool on) {
+      if (!on) LogWarning("{} stays on. It does not change any reply.", name);
+    });
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "cli/flag_set.h"
+#include "server/serve.h"
+
+// The flags of `lockstep serve`, a group to a function. ParseServeFlags calls each. The options
+// must outlive the parse.
+namespace lockstep {
+
+inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+void AddModelFlags(FlagSet& flags, ModelOptions& model);
+void AddNumericFlags(FlagSet& flags, ModelOptions& model);
+void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
+void AddSchedulingFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
+void AddReplyFlags(FlagSet& flags, ServeOptions& options);
+void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat);
+void AddServerFlags(FlagSet& flags, ServeOptions& options);
+
+// The flags of `vllm serve` that stand for nothing here, out of sight of the help. One that could
+// change no reply is accepted with a notice. Any other is refused, since ignoring it could drop
+// encryption or authentication, or change the output.
+void AddForeignFlags(FlagSet& flags);
+
+}  // namespace lockstep

@@ -1,0 +1,72 @@
+#include <algorithm>
+#include <array>
+
+#include "base/json.h"
+#include "cli/flag_values.h"
+#include "cli/flags/groups.h"
+
+namespace lockstep {
+namespace {
+
+void ReadQuantization(Text text, ModelOptions& model) {
+  constexpr auto kStoredFormats = std::to_array<std::string_view>(
+      {"awq", "awq_marlin", "compressed-tensors", "fp8", "gptq", "gptq_marlin", "modelopt",
+       "modelopt_fp4", "moe_wna16", "mxfp4"});
+  if (std::ranges::count(kStoredFormats, text) > 0) model.stored_format = text;
+  if (model.stored_format && text != "fp8") return;
+  model.executor.quantization = ReadChoice<Quantization>(
+      text,
+      {{"int8", Quantization::kInt8}, {"int4", Quantization::kInt4}, {"fp8", Quantization::kFp8}});
+}
+
+}  // namespace
+
+void AddModelFlags(FlagSet& flags, ModelOptions& model) {
+  flags.Group("Model");
+  flags.Value("--model", "MODEL", "The same as the positional argument",
+              [&](Text text) { model.model = text; });
+  flags.Value("MODEL", "", fmt::format("A folder or a hub id (default: {})", kDefaultModel),
+              [&](Text text) { model.model = text; });
+  flags.Value("--tokenizer", "MODEL", "Where the tokenizer is, if not with the model",
+              [&](Text text) { model.tokenizer = text; });
+  flags.Value("--revision", "NAME", "A branch, tag or commit of the hub model (default: main)",
+              [&](Text text) { model.hub.revision = text; });
+  flags.Value("--download-dir", "FOLDER", "The hub cache (default: Hugging Face's)",
+              [&](Text text) { model.hub.cache = text; });
+  flags.Value("--hf-token", "TOKEN", "For gated models (default: $HF_TOKEN)",
+              [&](Text text) { model.hub.token = text; });
+  flags.Value(
+      "--load-format", "NAME", "auto, safetensors, or dummy for random weights", [&](Text text) {
+        model.executor.dummy_weights =
+            ReadChoice<bool>(text, {{"auto", false}, {"safetensors", false}, {"dummy", true}});
+      });
+}
+
+void AddNumericFlags(FlagSet& flags, ModelOptions& model) {
+  ExecutorOptions& executor = model.executor;
+  flags.Group("Numeric settings, which can change a reply");
+  flags.Value("--dtype", "NAME", "auto, bfloat16, float16 or float32", [&](Text text) {
+    executor.dtype = ReadChoice<std::optional<DType>>(text, {{"auto", std::nullopt},
+                                                             {"bfloat16", DType::kBFloat16},
+                                                             {"float16", DType::kFloat16},
+                                                             {"half", DType::kFloat16},
+                                                             {"float32", DType::kFloat32},
+                                                             {"float", DType::kFloat32}});
+  });
+  flags.Value("--quantization", "NAME", "int8, int4 or fp8: quantise while loading (also -q)",
+              [&](Text text) { ReadQuantization(text, model); });
+  flags.Value("--kv-cache-dtype", "NAME", "auto, bfloat16, float16, fp8 (fp8_e4m3) or fp8_e5m2",
+              [&](Text text) {
+                executor.kv_cache_dtype =
+                    ReadChoice<std::optional<DType>>(text, {{"auto", std::nullopt},
+                                                            {"bfloat16", DType::kBFloat16},
+                                                            {"float16", DType::kFloat16},
+                                                            {"fp8", DType::kFloat8E4M3},
+                                                            {"fp8_e4m3", DType::kFloat8E4M3},
+                                                            {"fp8_e5m2", DType::kFloat8E5M2}});
+              });
+  flags.Value("--hf-overrides", "JSON", "Values that replace those of config.json",
+              [&](Text text) { executor.hf_overrides = DumpJson(*ReadObject(text)); });
+}
+
+}  // namespace lockstep

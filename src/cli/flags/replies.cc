@@ -1,0 +1,66 @@
+#include <filesystem>
+
+#include "base/file.h"
+#include "cli/flag_values.h"
+#include "cli/flags/groups.h"
+
+namespace lockstep {
+namespace {
+
+// Text with none of Jinja's marks was meant as a path.
+std::shared_ptr<const ChatTemplate> ReadChatTemplate(Text text) {
+  std::error_code not_a_path;
+  const bool is_source =
+      text.find_first_of("{\n") != std::string::npos && !std::filesystem::exists(text, not_a_path);
+  const std::string source = is_source ? text : ReadTextFile(text);
+  if (source.find_first_not_of(" \t\r\n") == std::string::npos)
+    throw Error("the template is empty.");
+  return std::make_shared<const ChatTemplate>(source);
+}
+
+void ReadGenerationConfig(Text text, GenerationConfigOptions& options) {
+  options.read_file = text != "vllm";
+  if (text == "auto" || text == "vllm") return;
+  std::error_code unreadable;
+  if (!std::filesystem::exists(std::filesystem::path(text) / "generation_config.json",
+                               unreadable)) {
+    throw Error("\"{}\" is not auto, vllm, or a folder with a generation_config.json.", text);
+  }
+  options.folder = text;
+}
+
+}  // namespace
+
+void AddReplyFlags(FlagSet& flags, ServeOptions& options) {
+  flags.Group("Requests and replies");
+  flags.Values("--served-model-name", "NAME", "What requests call the model (default: MODEL)",
+               [&](const auto& names) { options.api.model_names = ReadNames(names); });
+  flags.Value("--generation-config", "FOLDER", "Sampling defaults: auto (the model's), vllm (none)",
+              [&](Text text) { ReadGenerationConfig(text, options.generation); });
+  flags.Value("--override-generation-config", "JSON", "Values that replace those", [&](Text text) {
+    options.generation.overrides = ReadObject(text);
+    // A bad value should stop the start before the model is loaded.
+    GenerationDefaults().Merge(*options.generation.overrides, "--override-generation-config");
+  });
+  flags.Value("--chat-template", "FILE", "A Jinja file, or the template itself",
+              [&](Text text) { options.chat.chat_template = ReadChatTemplate(text); });
+  flags.Value("--default-chat-template-kwargs", "JSON", "Variables for the template",
+              [&](Text text) { options.chat.default_kwargs = ReadObject(text); });
+  flags.Value("--max-logprobs", "N", "Alternatives for a token (default: 20; -1 allows all)",
+              [&](Text text) { options.api.max_logprobs = ReadInt(text, -1); });
+  flags.Value("--logprobs-mode", "NAME",
+              "raw_logprobs (default), raw_logits, processed_logprobs or processed_logits",
+              [&](Text text) {
+                options.engine.logprobs_mode = ReadChoice<LogprobsMode>(
+                    text, {{"raw_logprobs", LogprobsMode::kRawLogprobs},
+                           {"raw_logits", LogprobsMode::kRawLogits},
+                           {"processed_logprobs", LogprobsMode::kProcessedLogprobs},
+                           {"processed_logits", LogprobsMode::kProcessedLogits}});
+              });
+  flags.Toggle("--enable-prompt-tokens-details", "Report cached tokens in usage",
+               [&](bool on) { options.api.enable_prompt_tokens_details = on; });
+  flags.Toggle("--return-tokens-as-token-ids", "Write token_id:N in log-probabilities",
+               [&](bool on) { options.api.return_tokens_as_token_ids = on; });
+}
+
+}  // namespace lockstep

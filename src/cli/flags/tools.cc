@@ -1,0 +1,56 @@
+#include "base/json.h"
+#include "cli/flag_values.h"
+#include "cli/flags/groups.h"
+
+namespace lockstep {
+namespace {
+
+ReasoningFormat ReadReasoningParser(Text text) {
+  if (text.empty()) return ReasoningFormat::kNone;
+  return ReadChoice<ReasoningFormat>(text, {{"qwen3", ReasoningFormat::kQwen3},
+                                            {"deepseek_r1", ReasoningFormat::kDeepSeekR1},
+                                            {"openai_gptoss", ReasoningFormat::kHarmony}});
+}
+
+void ReadStructuredOutputsConfig(Text text, DialectOptions& dialect) {
+  const auto config = ReadObject(text);
+  for (const auto& [key, value] : Field(*config).Members(Count(*config))) {
+    if (key == "enable_in_reasoning") {
+      dialect.enable_in_reasoning = *value.Bool();
+    } else if (key == "disable_any_whitespace") {
+      dialect.disable_any_whitespace = *value.Bool();
+    } else if (key == "reasoning_parser") {
+      dialect.reasoning_parser = ReadReasoningParser(std::string(*value.String()));
+    } else if (key != "backend" && key != "disable_fallback") {
+      value.Refuse(
+          "is not enable_in_reasoning, disable_any_whitespace, reasoning_parser or backend.");
+    }
+  }
+}
+
+}  // namespace
+
+void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
+  flags.Group("Tools, reasoning and structured output");
+  flags.Value("--tool-call-parser", "NAME", "hermes, qwen3_coder, qwen3_xml, llama3_json or openai",
+              [&](Text text) {
+                dialect.tool_call_parser =
+                    ReadChoice<CallFormat>(text, {{"hermes", CallFormat::kHermes},
+                                                  {"qwen3_coder", CallFormat::kQwenXml},
+                                                  {"qwen3_xml", CallFormat::kQwenXml},
+                                                  {"llama3_json", CallFormat::kLlama},
+                                                  {"llama4_json", CallFormat::kLlama},
+                                                  {"openai", CallFormat::kHarmony}});
+              });
+  flags.Toggle("--enable-auto-tool-choice", "Let the model decide whether to call a tool",
+               [&](bool on) { dialect.enable_auto_tool_choice = on; });
+  flags.Toggle("--exclude-tools-when-tool-choice-none", "Keep unusable tools out of the prompt",
+               [&](bool on) { chat.exclude_tools_when_tool_choice_none = on; });
+  flags.Value("--structured-outputs-config", "JSON", "enable_in_reasoning, disable_any_whitespace",
+              [&](Text text) { ReadStructuredOutputsConfig(text, dialect); });
+  flags.Value("--reasoning-parser", "NAME", "qwen3, deepseek_r1 or openai_gptoss",
+              [&](Text text) { dialect.reasoning_parser = ReadReasoningParser(text); });
+  flags.Value("--guided-decoding-backend", "NAME", "No effect: there is one", [](Text) {});
+}
+
+}  // namespace lockstep
