@@ -14,6 +14,7 @@
 #include "protocol/json_writer.h"
 #include "protocol/model_routes.h"
 #include "protocol/request_id.h"
+#include "server/route_pattern.h"
 
 namespace lockstep {
 namespace {
@@ -52,6 +53,11 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       {"/version", Constant(WriteObject(version))},
       {"/metrics", {{"GET"}, &services_.writers, scrape}},
   };
+}
+
+Router::Routes::const_iterator Router::Find(std::string_view path) const {
+  return std::ranges::find_if(
+      routes_, [&](const auto& entry) { return MatchRoute(entry.first, path).has_value(); });
 }
 
 Router::Route Router::Constant(std::string body) {
@@ -114,7 +120,7 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responde
     return call.responder->Send(
         {.status = 401, .headers = std::move(headers), .body = R"({"error":"Unauthorized"})"});
   }
-  const auto found = routes_.find(request.path);
+  const auto found = Find(request.path);
   if (found == routes_.end()) {
     const ApiError error{404, fmt::format("There is no route {}.", Quote(request.path))};
     return call.responder->Send(ErrorResponse(error, std::move(headers)));
@@ -126,6 +132,7 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responde
     const ApiError error{405, fmt::format("{} takes only {}.", request.path, allowed)};
     return call.responder->Send(ErrorResponse(error, std::move(headers)));
   }
+  call.parameter = *MatchRoute(found->first, request.path);
   auto task = [&route, call = std::move(call)] {
     try {
       route.answer(call);
@@ -143,7 +150,8 @@ HttpResponse Router::Refuse(int status, std::string_view message) {
 void Router::Record(const HttpAccess& access) {
   const std::string_view path = access.target.substr(0, access.target.find('?'));
   const bool usual = access.method == "GET" || access.method == "POST";
-  services_.metrics.RecordHttp(routes_.contains(path) ? path : "none",
+  const auto found = Find(path);
+  services_.metrics.RecordHttp(found == routes_.end() ? "none" : found->first,
                                usual ? access.method : "other", access.status);
   if (!access_log_) return;
   // Not through Log: parsers of access logs expect uvicorn's line, with nothing in front.

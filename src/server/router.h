@@ -1,10 +1,10 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "protocol/api_context.h"
@@ -35,6 +35,7 @@ class Router final : public HttpHandler {
     std::string id;
     std::string body;
     std::shared_ptr<HttpResponder> responder;
+    std::string parameter;  // What the path has in place of the route's {parameter}.
 
     HttpHeaders headers() const { return {{"x-request-id", id}}; }
   };
@@ -48,9 +49,13 @@ class Router final : public HttpHandler {
     Answer answer;
   };
 
+  // By pattern: see MatchRoute. The first that fits a path takes it.
+  using Routes = std::vector<std::pair<std::string_view, Route>>;
+
   using JsonRoute = std::string (*)(const Field&, const ApiContext&);
   using GenerationRoute = Generation (*)(const Field&, std::string_view id, const ApiContext&);
 
+  Routes::const_iterator Find(std::string_view path) const;
   static Route Constant(std::string body);
   Route Replying(JsonRoute reply);
   Route Generating(GenerationRoute read);
@@ -62,7 +67,7 @@ class Router final : public HttpHandler {
   ApiKeys keys_;
   bool access_log_;
   bool stalled_ = false;  // At the last probe. I/O thread only.
-  std::map<std::string_view, Route> routes_;
+  Routes routes_;
   TaskQueue compilers_;  // Where requests wait for their grammars, so that no reader does.
   // Parses, templates and tokenises. Last, so that it stops before the rest is destroyed.
   TaskQueue readers_;
