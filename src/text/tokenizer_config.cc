@@ -70,6 +70,9 @@ TokenizerConfig ReadTokenizerConfig(const fs::path& folder) {
     JsonField::Read(file, [&](const JsonField& root) {
       ReadSpecialTokens(root, config.special_tokens);
       config.chat_templates = ReadTemplates(root["chat_template"]);
+      if (const JsonField name = root["tokenizer_class"]; !name.IsNull()) {
+        config.tokenizer_class = name.String();
+      }
       supersedes_map = !root["added_tokens_decoder"].IsNull();
     });
   }
