@@ -54,11 +54,12 @@ std::vector<SampleSpec> Reply::Specs(
 void Reply::Commit(Sample sample, bool drafted) {
   CHECK(!finish_, "a token was committed after the end");
   if (sample.status != SampleStatus::kOk) {
-    const char* cause = sample.status == SampleStatus::kNotFinite
-                            ? "The model gave a NaN or an infinity"
-                            : "The constraint and the sampling options left no token";
+    const bool dead_end = sample.status != SampleStatus::kNotFinite;
+    const char* cause = dead_end ? "The constraint and the sampling options left no token"
+                                 : "The model gave a NaN or an infinity";
     End({.reason = FinishReason::kError,
-         .error = fmt::format("{} at position {}.", cause, first_wanted_row())});
+         .error = fmt::format("{} at position {}.", cause, first_wanted_row()),
+         .dead_end = dead_end});
     return;
   }
   if (first_wanted_row() < Count(tokens_) - 1) {

@@ -55,6 +55,8 @@ struct Finish {
   // The stop string or stop token that matched. Nothing for the tokenizer's own EOS.
   std::variant<std::monostate, std::string, TokenId> stop_reason;
   std::string error;  // For kError. Holds none of the user's text.
+  // The error is that the request's own rules left no token, so sending it again would not help.
+  bool dead_end = false;
 };
 
 // Totals so far.

@@ -8,6 +8,7 @@ namespace {
 
 const char* TypeOf(int status) {
   if (status == 404) return "NotFoundError";
+  if (status == 503) return "ServiceUnavailableError";
   return status < 500 ? "BadRequestError" : "InternalServerError";
 }
 
@@ -21,6 +22,12 @@ ApiError ToApiError(const std::exception& exception) {
   if (dynamic_cast<const Error*>(&exception) != nullptr) return {400, exception.what()};
   LogError("A request failed: {}", exception.what());
   return {500, "The server failed on this request; its log has the cause."};
+}
+
+ApiError ToApiError(const Finish& finish) {
+  if (!finish.dead_end) return {500, finish.error};
+  return {400, finish.error +
+                   " Loosen the constraint, `allowed_token_ids`, `bad_words` or `min_tokens`."};
 }
 
 std::string ErrorBody(const ApiError& error) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "engine/request.h"
 
 namespace lockstep {
 
@@ -22,6 +23,8 @@ struct ApiError {
 
 // An Error is the client's mistake. Any other exception is ours, and is logged.
 ApiError ToApiError(const std::exception& exception);
+// For a reply that ended with FinishReason::kError.
+ApiError ToApiError(const Finish& finish);
 
 // {"error": {"message", "type", "param", "code"}}.
 std::string ErrorBody(const ApiError& error);

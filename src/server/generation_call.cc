@@ -96,7 +96,7 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
     std::string text;
     for (auto& [choice, update] : arrivals) {
       if (update.finish && update.finish->reason == FinishReason::kError) {
-        return Fail({.status = 500, .message = update.finish->error}, text);
+        return Fail(ToApiError(*update.finish), text);
       }
       text += reply_.Add(choice, std::move(update));
     }

@@ -127,7 +127,7 @@ def test_a_dead_end_fails_its_request_alone(server, beside_a_stream):
     # After three tokens the pattern needs a letter that the request has ruled out.
     fields = {"guided_regex": "QQQZ", "allowed_token_ids": server.tokenize("Q")}
     with beside_a_stream():
-        error = server.refusal(COMPLETIONS, 500, prompt="Hi", **fields)
+        error = server.refusal(COMPLETIONS, 400, prompt="Hi", **fields)
         *events, last = server.stream(COMPLETIONS, prompt="Hi", **fields)
         assert server.complete("Hi", guided_regex="QQQZ")["text"] == "QQQZ"
     assert "left no token" in error["message"]
