@@ -22,6 +22,8 @@ constexpr std::array<Level, 5> kLevels{{{spdlog::level::debug, "DEBUG"},
                                         {spdlog::level::err, "ERROR"},
                                         {spdlog::level::off, ""}}};
 
+LogSink log_sink = nullptr;
+
 spdlog::logger& Logger() {
   static spdlog::logger logger = [] {
     spdlog::logger made("lockstep", std::make_shared<spdlog::sinks::stderr_sink_mt>());
@@ -35,7 +37,10 @@ spdlog::logger& Logger() {
 
 void SetLogLevel(LogLevel level) { Logger().set_level(kLevels.at(ToIndex(level)).severity); }
 
+void SetLogSink(LogSink sink) { log_sink = sink; }
+
 void Log(LogLevel level, std::string_view message) {
+  if (log_sink != nullptr) return log_sink(level, message);
   const auto& [severity, name] = kLevels.at(ToIndex(level));
   if (!Logger().should_log(severity)) return;
   const std::string line = fmt::format("{} {}", name, EscapeControls(message));

@@ -16,6 +16,10 @@ void SetLogLevel(LogLevel level);
 // file cannot forge a line or drive the terminal. Any thread.
 void Log(LogLevel level, std::string_view message);
 
+// Hands every line to `sink` instead, whatever its level. Call it before any other thread starts.
+using LogSink = void (*)(LogLevel level, std::string_view message);
+void SetLogSink(LogSink sink);
+
 // `text` with its control characters written as \xNN.
 std::string EscapeControls(std::string_view text);
 

@@ -28,6 +28,10 @@ std::string ShapeOf(const StepPlan& plan) {
   return shape;
 }
 
+bool IsInterruption(const std::exception& error) {
+  return dynamic_cast<const Interrupted*>(&error) != nullptr;
+}
+
 void Account(Sequence& sequence, const Update& update, Seconds now, EngineReport& report) {
   if (!update.tokens.empty()) {
     if (sequence.first_token) {
@@ -106,6 +110,7 @@ void EngineCore::CancelAll() {
 }
 
 void EngineCore::Step() {
+  if (executor_->lost()) return AwaitExecutor();
   const StandardFloatMode float_mode;  // Penalties are worked out on this thread.
   AwaitMasks(constrained_, *background_);
   const StepPlan plan = scheduler_.Schedule();
@@ -204,6 +209,7 @@ void EngineCore::Trim(const StepPlan& plan) {
     if (!replays.empty()) executor_->Replay(replays);
   } catch (const std::exception& error) {
     LogWarning("Recurrent state was lost, and will be recomputed: {}", error.what());
+    if (executor_->lost() && !IsInterruption(error)) ShortenDrafts(plan);
     scheduler_.StopAll();
     return;
   }
@@ -213,7 +219,26 @@ void EngineCore::Trim(const StepPlan& plan) {
   isolator_.OnSuccess();
 }
 
+// Returns soon even if the executor is not back, so that arrivals and cancels go on applying.
+void EngineCore::AwaitExecutor() {
+  constexpr Seconds kPatience{0.05};
+  scheduler_.StopAll();
+  try {
+    if (executor_->Resume(kPatience)) {
+      cache_ = CacheManager(cache_.layout(), cache_.shares_prefixes());
+    }
+  } catch (const Error& error) {
+    for (auto& [id, sequence] : sequences_) {
+      sequence.reply.End({.reason = FinishReason::kError, .error = error.what()});
+      Collect(sequence);
+    }
+  }
+  Publish();
+}
+
 void EngineCore::Recover(const StepPlan& plan, const std::exception& error) {
+  if (IsInterruption(error)) return scheduler_.StopAll();
+  if (executor_->lost()) ShortenDrafts(plan);
   LogError("A step failed, and its requests will be recomputed: {}. Its start+rows+drafts:{}",
            error.what(), ShapeOf(plan));
   Sequence* at_fault = isolator_.OnFailure(plan);

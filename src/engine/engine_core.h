@@ -60,6 +60,7 @@ class EngineCore {
   Batch MakeBatch(const StepPlan& plan);
   void Commit(const PlannedSpan& span, std::span<Sample> samples);
   void Trim(const StepPlan& plan);
+  void AwaitExecutor();
   void Recover(const StepPlan& plan, const std::exception& error);
   void Collect(Sequence& sequence);
   void Publish();

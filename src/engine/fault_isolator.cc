@@ -51,4 +51,10 @@ bool FaultIsolator::MayStart(const Sequence& sequence) const {
   return groups_.empty() || std::ranges::count(groups_.front(), &sequence, &Suspect::sequence) > 0;
 }
 
+void ShortenDrafts(const StepPlan& plan) {
+  for (const PlannedSpan& span : plan) {
+    if (span.draft_rows > 0) span.sequence->max_drafts /= 2;
+  }
+}
+
 }  // namespace lockstep

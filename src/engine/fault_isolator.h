@@ -41,4 +41,8 @@ class FaultIsolator {
   std::deque<Group> groups_;  // The first is on trial. None is empty.
 };
 
+// For a step that crashed the executor. A fault in a draft's row condemns no request, so it would
+// crash it again and again if the drafts stayed as they are. Each time halves their limit.
+void ShortenDrafts(const StepPlan& plan);
+
 }  // namespace lockstep

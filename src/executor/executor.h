@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
+#include "base/error.h"
 #include "base/ids.h"
 #include "cache/cache_layout.h"
 #include "cache/slots.h"
@@ -72,6 +74,20 @@ struct ExecutorInfo {
   std::optional<DrafterInfo> drafter;
 };
 
+// A call was cut short, or never began, for a reason that has nothing to do with what it asked.
+class Interrupted : public Error {
+ public:
+  using Error::Error;
+};
+
+struct ExecutorHealth {
+  enum class State { kReady, kRecovering, kFailed };  // The last is final.
+
+  State state = State::kReady;
+  int restarts = 0;    // Those that succeeded.
+  std::string reason;  // Unless it is ready.
+};
+
 // The engine's only way to the model: plain values in, tokens and scores out. One thread at a time.
 class Executor {
  public:
@@ -92,6 +108,17 @@ class Executor {
   virtual std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> /*entries*/) {
     return {};
   }
+
+  // Whether it has lost every slot, whatever the calls above promise. That can happen during one
+  // of them, which then throws, or between two. Until Resume succeeds they throw Interrupted.
+  virtual bool lost() const { return false; }
+
+  // Waits that long at most for it to work again, with every slot undefined. Throws Error if it
+  // never will.
+  virtual bool Resume(Seconds /*patience*/) { return true; }
+
+  // Any thread, at any time.
+  virtual ExecutorHealth health() const { return {}; }
 };
 
 }  // namespace lockstep

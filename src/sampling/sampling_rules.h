@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct EarlyStopBan {
 // committed tokens, and so has nothing to roll back.
 class SamplingRules {
  public:
+  SamplingRules() = default;
   // `options` are valid.
   SamplingRules(const SamplingOptions& options, std::span<const TokenId> prompt,
                 const EarlyStopBan& ban);
@@ -36,6 +38,13 @@ class SamplingRules {
   // About how many tokens the lists of one spec hold, at most.
   int ListedTokens() const;
 
+  // Every member of `rules`, to carry it to another process. With one left out it does not compile.
+  template <typename Self>
+  static auto Members(Self& rules) {
+    auto& [fixed, frequency, presence, bad_words, longest, ban, history] = rules;
+    return std::tie(fixed, frequency, presence, bad_words, longest, ban, history);
+  }
+
  private:
   // As much of the past as the options look at.
   struct History {
@@ -49,8 +58,8 @@ class SamplingRules {
   SampleSpec SpecAfter(const History& history, std::shared_ptr<const TokenMask> mask) const;
 
   SampleSpec fixed_;  // What is the same for every row; its position is the prompt's length.
-  float frequency_penalty_;
-  float presence_penalty_;
+  float frequency_penalty_ = 0;
+  float presence_penalty_ = 0;
   std::vector<std::vector<TokenId>> bad_words_;
   int longest_bad_word_ = 0;
   EarlyStopBan ban_;
