@@ -33,15 +33,14 @@ std::unique_ptr<Weight> WeightLoader::LoadRows(const std::string& module, int ou
                role);
 }
 
-std::vector<LoadedExpert> WeightLoader::LoadExperts(const std::string& module,
-                                                    const ExpertsSpec& spec) {
+std::vector<Expert> WeightLoader::LoadExperts(const std::string& module, const ExpertsSpec& spec) {
   const double share = static_cast<double>(spec.active) / spec.count;
   const auto place = [&](const StoredExpert::Part& stored) {
-    LoadedExpert::Part part{PlaceMatrix(stored.matrix, quantization_, share)};
+    Expert::Part part{PlaceMatrix(stored.matrix, quantization_, share)};
     if (stored.bias) part.bias = PlaceVector(stored.matrix.outline.outputs, stored.bias, share);
     return part;
   };
-  std::vector<LoadedExpert> experts;
+  std::vector<Expert> experts;
   experts.reserve(spec.count);
   for (int i = 0; i < spec.count; ++i) {
     const StoredExpert stored = source_.ClaimExpert(module, spec, i);

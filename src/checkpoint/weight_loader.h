@@ -13,16 +13,6 @@
 
 namespace lockstep {
 
-struct LoadedExpert {
-  struct Part {
-    std::unique_ptr<Weight> weight;
-    std::optional<Vector> bias;
-  };
-  Part gate;
-  Part up;
-  Part down;
-};
-
 // A model's only way to its weights, by name and shape, whatever format they are stored in. Every
 // method throws ConfigError if the checkpoint disagrees. The source must outlive it.
 class WeightLoader {
@@ -43,7 +33,7 @@ class WeightLoader {
                                    std::vector<int> rows, WeightRole role);
 
   // `module` ends in "mlp.experts". The experts may be stored one by one or fused.
-  std::vector<LoadedExpert> LoadExperts(const std::string& module, const ExpertsSpec& spec);
+  std::vector<Expert> LoadExperts(const std::string& module, const ExpertsSpec& spec);
 
   // `offset` is added to each number in float32: 1 for a gain that is stored around zero.
   Vector LoadVector(const std::string& name, int size, float offset = 0);

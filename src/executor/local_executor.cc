@@ -17,22 +17,15 @@
 #include "checkpoint/weight_loader.h"
 #include "draft/neural/drafter_checkpoint.h"
 #include "executor/arithmetic_revision.h"
+#include "executor/device.h"
+#include "executor/load_plan.h"
 #include "executor/memory_plan.h"
 #include "executor/model_runner.h"
 #include "models/model.h"
 #include "models/registry.h"
-#include "ops/cpu/cpu_ops.h"
 
 namespace lockstep {
 namespace {
-
-// The options that can change a reply, with their defaults filled in.
-struct NumericSettings {
-  std::string_view device;
-  DType dtype{};
-  DType kv_dtype{};
-  Quantization quantization{};
-};
 
 std::string_view NameOf(Quantization quantization) {
   constexpr std::array kNames{"none", "int8", "int4", "fp8"};
@@ -85,14 +78,14 @@ MemoryNeeds NeedsOf(const Model& outline, const SizingLoader& loader, DType kv_d
 }
 
 // What is to be loaded, and where it will fit.
-struct LoadPlan {
+struct Planned {
   MemoryNeeds needs;
   MemoryPlan memory;
   std::optional<DrafterCheckpoint> drafter;
 };
 
-LoadPlan PlanWithDrafter(DrafterCheckpoint drafter, const Ops& ops, const Model& outline,
-                         MemoryNeeds needs, const ExecutorOptions& options) {
+Planned PlanWithDrafter(DrafterCheckpoint drafter, const Ops& ops, const Model& outline,
+                        MemoryNeeds needs, const ExecutorOptions& options) {
   const auto [shapes, weight_bytes] = drafter.Survey(ops, outline);
   needs.weight_bytes += weight_bytes;
   DraftRunner::AddNeeds(shapes, outline, options.max_batch_tokens, needs);
@@ -103,8 +96,8 @@ LoadPlan PlanWithDrafter(DrafterCheckpoint drafter, const Ops& ops, const Model&
   return {needs, memory, std::move(drafter)};
 }
 
-LoadPlan PlanLoad(const TargetCheckpoint& target, const Ops& ops, const Model& outline,
-                  const MemoryNeeds& needs, const ExecutorOptions& options) {
+Planned PlanLoad(const TargetCheckpoint& target, const Ops& ops, const Model& outline,
+                 const MemoryNeeds& needs, const ExecutorOptions& options) {
   const std::optional<DrafterOptions>& asked = options.drafter;
   if (asked && (asked->method || asked->folder)) {
     return PlanWithDrafter({target, asked->method, asked->folder}, ops, outline, needs, options);
@@ -140,8 +133,8 @@ std::string Fingerprint(const NumericSettings& numeric, const Config& config,
   return fmt::format("fp_{:012x}", digest.value() >> 16);
 }
 
-std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
-                               const ExecutorOptions& options) {
+std::unique_ptr<Executor> Load(const std::filesystem::path& folder, const ExecutorOptions& options,
+                               LoadPlan* only_plan = nullptr) {
   const Architecture architecture = ReadArchitecture(folder, options.hf_overrides);
   const std::unique_ptr<TensorSource> source =
       options.dummy_weights ? CreateRandomTensors(architecture.dtype.value_or(DType::kBFloat16),
@@ -149,14 +142,12 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
                             : OpenStoredTensors(folder, architecture.quantization);
   const DType dtype =
       options.dtype.value_or(architecture.dtype.value_or(source->PrevailingDType()));
-  const NumericSettings numeric{.device = "cpu",
+  Device device = OpenDevice(options, dtype, {});
+  std::unique_ptr<Ops>& ops = device.ops;
+  const NumericSettings numeric{.device = device.name,
                                 .dtype = dtype,
                                 .kv_dtype = options.kv_cache_dtype.value_or(dtype),
                                 .quantization = options.quantization};
-  std::unique_ptr<Ops> ops =
-      cpu::CreateCpuOps({.threads = options.threads ? *options.threads : UsableCores(),
-                         .isa = options.isa ? *options.isa : cpu::ChooseIsa(),
-                         .dtype = dtype});
 
   // First without contents, so that a wrong tensor or size is found at once rather than after
   // minutes of reading.
@@ -172,6 +163,12 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
   auto [needs, plan, drafter_files] =
       PlanLoad(target, *ops, outline, NeedsOf(outline, sizer, numeric.kv_dtype, options), options);
   const std::string& method = architecture.quantization.method();
+  if (only_plan != nullptr) {
+    *only_plan = {
+        std::string(architecture.model_type), method, numeric, {}, needs, ops->Memory(), plan};
+    if (drafter_files) only_plan->drafter = drafter_files->method();
+    return nullptr;
+  }
   LogInfo("Loading {}{}{} on {}: dtype {}, quantization {}, {} of weights, {} of activations.",
           architecture.model_type, method.empty() ? "" : fmt::format(" ({})", method),
           options.dummy_weights ? " with random weights" : "", ops->Description(), NameOf(dtype),
@@ -196,6 +193,15 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder,
 }
 
 }  // namespace
+
+LoadPlan PlanFromConfig(const std::filesystem::path& folder, ExecutorOptions options, int ranks) {
+  if (ranks != 1) throw ConfigError("This build runs a model on one rank.");
+  CheckOptions(options);
+  options.dummy_weights = true;
+  LoadPlan plan;
+  Load(folder, options, &plan);
+  return plan;
+}
 
 std::unique_ptr<Executor> CreateLocalExecutor(const std::filesystem::path& folder,
                                               const ExecutorOptions& options,

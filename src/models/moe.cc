@@ -9,9 +9,8 @@
 namespace lockstep {
 namespace {
 
-template <typename Matrices>
-Expert ToExpert(Matrices from) {
-  const auto part = [](auto& linear) {
+Expert ToExpert(MlpWeights from) {
+  const auto part = [](LinearWeights& linear) {
     return Expert::Part{std::move(linear.weight), std::move(linear.bias)};
   };
   return {part(from.gate), part(from.up), part(from.down)};
@@ -38,9 +37,7 @@ MoeWeights LoadMoe(WeightLoader& loader, const std::string& module, const MoeOpt
                            spec.has_bias, WeightRole::kRouter),
       .experts = {
           .top_k = spec.active, .normalize = options.normalize, .clamped = options.clamped}};
-  for (auto& expert : loader.LoadExperts(module + ".experts", spec)) {
-    w.experts.routed.push_back(ToExpert(std::move(expert)));
-  }
+  w.experts.routed = loader.LoadExperts(module + ".experts", spec);
   if (options.shared_width) {
     w.shared_gate = LoadLinear(loader, module + ".shared_expert_gate", 1, spec.hidden, false,
                                WeightRole::kRouter);

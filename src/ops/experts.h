@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "ops/tensor.h"
@@ -19,6 +21,9 @@ struct Expert {
   Part gate;
   Part up;
   Part down;
+  // With Experts::gather, `gate` and `up` give only down's inputs from this one on, and perhaps not
+  // all of those.
+  int first_activation = 0;
 };
 
 // gpt-oss's activation: (u + 1) g sigmoid(alpha g), where g = min(gate, limit) and
@@ -39,6 +44,12 @@ struct Experts {
   // Every row goes to this one too, weighted by the sigmoid of its logit.
   std::optional<Expert> shared;
   std::optional<ClampedSwiGlu> clamped;  // If unset, the activation is SiLU(gate) * up.
+  // Set if other ranks hold the other outputs of every matrix. It gets activations, [any rows, an
+  // expert's down.inputs()], in which this rank's columns are written, and fills in the rest before
+  // Down reads them. Its calls, their shapes and the order of their rows may depend only on what
+  // all ranks have in common: `x`, `logits` and the experts' whole widths. Each call is an
+  // exchange.
+  std::function<void(std::span<const Matrix>)> gather;
 };
 
 }  // namespace lockstep

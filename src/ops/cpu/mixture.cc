@@ -99,6 +99,7 @@ void Mixture::Enqueue(int experts, int visits_per_row) {
 void Mixture::PlanWave(Matrix x, const Experts& experts, int outputs, int begin) {
   groups_.clear();
   members_.clear();
+  activations_.clear();
   std::ptrdiff_t used = 0;
   const auto take = [&](int rows, int cols) {
     const Matrix taken{reinterpret_cast<float*>(scratch_.data()) + used, rows, cols,
@@ -111,7 +112,7 @@ void Mixture::PlanWave(Matrix x, const Experts& experts, int outputs, int begin)
     const auto end = std::ranges::upper_bound(ends_, place);
     const auto index = end - ends_.begin();
     const Expert& expert = index < Count(experts.routed) ? experts.routed[index] : *experts.shared;
-    const int width = expert.gate.weight->outputs();
+    const int width = expert.down.weight->inputs();
     const int wide = std::max(x.cols, outputs);
     const auto room = static_cast<int>((kScratchFloats - used) /
                                        (RoundUp(wide, kLanes) + 2 * RoundUp(width, kLanes)));
@@ -123,12 +124,15 @@ void Mixture::PlanWave(Matrix x, const Experts& experts, int outputs, int begin)
     const int rows = std::min(*end - place, room);
     const bool gathered = queue_[place + rows - 1] - queue_[place] >= rows;
     const Matrix either = take(rows, wide);
+    const Matrix activations = take(rows, width);
+    const int held = expert.gate.weight->outputs();
+    activations_.push_back(activations);
     for (int row = 0; row < rows; ++row) members_.push_back({Count(groups_), row});
     groups_.push_back({.expert = &expert,
                        .x = gathered ? either.Cols(0, x.cols) : x.Rows(queue_[place], rows),
                        .gathered = gathered,
-                       .gate = take(rows, width),
-                       .up = take(rows, width),
+                       .gate = activations.Cols(expert.first_activation, held),
+                       .up = take(rows, width).Cols(0, held),
                        .result = either.Cols(0, outputs)});
   }
 }
@@ -161,9 +165,11 @@ void Mixture::RunWave(Matrix x, const Experts& experts, int begin) {
     }
   });
 
+  if (experts.gather) experts.gather(activations_);
+
   products_.clear();
-  for (const Group& group : groups_) {
-    products_.push_back(Multiply(group.gate, group.expert->down, group.result));
+  for (int i = 0; i < Count(groups_); ++i) {
+    products_.push_back(Multiply(activations_[i], groups_[i].expert->down, groups_[i].result));
   }
   linear_.LinearGrouped(products_);
 }

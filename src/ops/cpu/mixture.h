@@ -60,6 +60,7 @@ class Mixture {
   std::vector<int> queue_;     // Rows: by expert, then in order.
   std::vector<int> ends_;      // For each expert, where its part of the queue ends.
   std::vector<Group> groups_;
+  std::vector<Matrix> activations_;  // For each group, what its `gate` is all or part of.
   std::vector<Member> members_;
   std::vector<Product> products_;
 };

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "base/system.h"
+#include "draft/speculative_config.h"
+#include "executor/executor_options.h"
+#include "executor/memory_plan.h"
+
+namespace lockstep {
+
+// The options that can change a reply, with their defaults filled in.
+struct NumericSettings {
+  std::string device;
+  DType dtype{};
+  DType kv_dtype{};
+  Quantization quantization{};
+};
+
+// What is to be loaded, and where it will fit.
+struct LoadPlan {
+  std::string model_type;
+  std::string stored_format;  // The checkpoint's own quantisation, or empty.
+  NumericSettings numeric;
+  std::optional<DraftMethod> drafter;
+  MemoryNeeds needs;     // Of one rank: the most that any needs. The drafter is included.
+  HostMemory available;  // To one rank: the least that any has.
+  MemoryPlan memory;
+};
+
+// What CreateLocalExecutor would plan for so many ranks, all on this host. It needs no weight file,
+// and so cannot know of an MTP head that `options` do not name. Throws ConfigError.
+LoadPlan PlanFromConfig(const std::filesystem::path& folder, ExecutorOptions options,
+                        int ranks = 1);
+
+}  // namespace lockstep
