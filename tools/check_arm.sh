@@ -46,7 +46,7 @@ rule link
   command = aarch64-linux-gnu-g++ -pthread \$in -o \$out
   description = \$out
 EOF
-  compile src/ops/**/*.cc src/base/{check,float_mode,system,thread_pool}.cc tests/support/environment.cc \
+  compile src/ops/*.cc src/ops/cpu/**/*.cc src/base/{check,float_mode,system,thread_pool}.cc tests/support/environment.cc \
     $gtest/googletest/src/gtest-all.cc $gtest/googlemock/src/{gmock-all,gmock_main}.cc
   shared=("${objects[@]}")
   for suite in "${suites[@]}"; do

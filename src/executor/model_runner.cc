@@ -65,6 +65,7 @@ BatchResult ModelRunner::Run(const Batch& batch) {
   Forward(*ops_, model_, input_, Memory(), scratch, features, taps);
   if (drafter_) drafter_->Observe(input_, taps);
   SampleFeatures(features, scratch);
+  ops_->Finish();
 
   BatchResult result;
   result.reserve(batch.entries.size());
@@ -82,7 +83,9 @@ void ModelRunner::Replay(std::span<const StateReplay> replays) {
 
 std::vector<std::vector<TokenId>> ModelRunner::Draft(std::span<const DraftEntry> entries) {
   if (!drafter_) return {};
-  return drafter_->Draft(entries, Memory());
+  auto drafts = drafter_->Draft(entries, Memory());
+  ops_->Finish();
+  return drafts;
 }
 
 ModelMemory ModelRunner::Memory() const {

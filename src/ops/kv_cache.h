@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -22,6 +24,28 @@ struct KvShape {
     return std::int64_t{2} * layers * kv_heads * head_dim * block_size * SizeOf(dtype);
   }
 };
+
+// Keeps infinities and NaNs. Compares integers, which the compiler can vectorise.
+constexpr float SaturateFinite(float x, float most) {
+  const auto bits = std::bit_cast<std::int32_t>(x);
+  const std::int32_t magnitude = bits & 0x7FFFFFFF;
+  const std::int32_t excess = std::max(magnitude - std::bit_cast<std::int32_t>(most), 0);
+  return std::bit_cast<float>(bits - (magnitude < 0x7F800000 ? excess : 0));
+}
+
+// What a cache of that type holds for `x`.
+template <DType kType>
+constexpr auto NarrowForCache(float x) {
+  if constexpr (kType == DType::kFloat32) {
+    return x;
+  } else if constexpr (kType == DType::kFloat16) {
+    return FloatToFloat16(SaturateFinite(x, 65504));
+  } else if constexpr (kType == DType::kBFloat16) {
+    return FloatToBFloat16(SaturateFinite(x, 0x1.FEp127F));
+  } else {
+    return FloatToFloat8<kType>(x);
+  }
+}
 
 // Keys and values on the device, in blocks. It does not know which blocks are in use.
 class KvCache {

@@ -5,6 +5,8 @@
 #include <limits>
 #include <numbers>
 
+#include "ops/host_device.h"
+
 // The elementary functions on the way to a logit or a sample. C libraries differ in their last
 // bits; these use only operations that IEEE 754 defines exactly, so all machines agree.
 namespace lockstep::math {
@@ -17,15 +19,15 @@ inline constexpr double kLn2 = std::numbers::ln2;
 inline constexpr double kLn2Rest = 0x1.abc9e3b39803fp-56;
 
 // To the nearest integer, for |x| < 2^51: the sum has no bits left for a fraction.
-inline double Round(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
+LOCKSTEP_HOST_DEVICE inline double Round(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
 
-inline double PowerOfTwo(int exponent) {
+LOCKSTEP_HOST_DEVICE inline double PowerOfTwo(int exponent) {
   return __builtin_bit_cast(double, static_cast<std::uint64_t>(exponent + 1023) << 52);
 }
 
 // The sum of x^i / (first + i * step)! for i below kTerms.
 template <int kFirst, int kStep, int kTerms>
-double Taylor(double x) {
+LOCKSTEP_HOST_DEVICE double Taylor(double x) {
   constexpr double kCoefficient = [] {
     double factorial = 1;
     for (int i = 2; i <= kFirst; ++i) factorial *= i;
@@ -45,13 +47,13 @@ struct ScalarArithmetic {
   using Float = float;
   using Bits = std::uint32_t;
 
-  static Float Splat(float x) { return x; }
-  static Float Fma(Float a, Float b, Float c) { return std::fma(a, b, c); }
+  LOCKSTEP_HOST_DEVICE static Float Splat(float x) { return x; }
+  LOCKSTEP_HOST_DEVICE static Float Fma(Float a, Float b, Float c) { return std::fma(a, b, c); }
 };
 
 // e^x in float32, within 1 ulp. It is 0 below -87, so never denormal, and infinite above 88.
 template <typename A>
-typename A::Float ExpWith(typename A::Float x) {
+LOCKSTEP_HOST_DEVICE typename A::Float ExpWith(typename A::Float x) {
   using Float = typename A::Float;
   // x = n ln 2 + r. Adding kShift rounds n and leaves the exponent field of 2^n in the low bits.
   constexpr float kShift = 0x1.8p23F + 127;
@@ -73,12 +75,12 @@ typename A::Float ExpWith(typename A::Float x) {
   return x < -87.0F ? A::Splat(0) : result;
 }
 
-inline float Exp(float x) { return ExpWith<ScalarArithmetic>(x); }
+LOCKSTEP_HOST_DEVICE inline float Exp(float x) { return ExpWith<ScalarArithmetic>(x); }
 
-inline float Sigmoid(float x) { return 1 / (1 + Exp(-x)); }
+LOCKSTEP_HOST_DEVICE inline float Sigmoid(float x) { return 1 / (1 + Exp(-x)); }
 
 // Within 2 ulp.
-inline double Exp(double x) {
+LOCKSTEP_HOST_DEVICE inline double Exp(double x) {
   if (std::isnan(x)) return x;
   if (x < -746) return 0;
   if (x > 710) return kInfinity;
@@ -91,7 +93,7 @@ inline double Exp(double x) {
 }
 
 // The natural logarithm, within 2 ulp.
-inline double Log(double x) {
+LOCKSTEP_HOST_DEVICE inline double Log(double x) {
   if (x == 0) return -kInfinity;
   if (x < 0) return std::numeric_limits<double>::quiet_NaN();
   if (!std::isfinite(x)) return x;
@@ -113,7 +115,7 @@ inline double Log(double x) {
 }
 
 // log(1 + x), within 2 ulp however small x is.
-inline double Log1p(double x) {
+LOCKSTEP_HOST_DEVICE inline double Log1p(double x) {
   const double sum = 1 + x;
   if (sum == 0 || !std::isfinite(sum)) return Log(sum);
   return Log(sum) + (x - (sum - 1)) / sum;
@@ -121,7 +123,18 @@ inline double Log1p(double x) {
 
 // For a finite base above zero. The error grows with the result's logarithm, by about 3 ulp for
 // each unit: far below the precision of a float32.
-inline double Pow(double base, double exponent) { return Exp(exponent * Log(base)); }
+LOCKSTEP_HOST_DEVICE inline double Pow(double base, double exponent) {
+  return Exp(exponent * Log(base));
+}
+
+LOCKSTEP_HOST_DEVICE inline double Softplus(double x) {
+  return (x < 0 ? 0 : x) + Log1p(Exp(-std::abs(x)));
+}
+
+// -log(-log1p(-u)) for u = (bits + 1/2) / 2^32.
+LOCKSTEP_HOST_DEVICE inline double GumbelNoise(std::uint32_t bits) {
+  return -Log(-Log1p(-((bits + 0.5) * 0x1p-32)));
+}
 
 struct SineCosine {
   double sin;
@@ -129,7 +142,7 @@ struct SineCosine {
 };
 
 // Within 2^-52 of the true values, for |x| up to 2^40.
-inline SineCosine SinCos(double x) {
+LOCKSTEP_HOST_DEVICE inline SineCosine SinCos(double x) {
   const double quarters = internal::Round(x * (2 * std::numbers::inv_pi));
   const double r =
       std::fma(-quarters, 0x1.1a62633145c07p-54, std::fma(-quarters, std::numbers::pi / 2, x));

@@ -54,7 +54,7 @@ struct AttentionSpec {
 // Each output number follows one recipe (docs/arithmetic.md), so a row's bits depend on nothing
 // else in the batch, nor on threads or the instruction set. Spans are in host memory and are read
 // before the call returns. Shapes that do not fit are a broken invariant. A failed allocation
-// throws std::bad_alloc.
+// throws std::bad_alloc, and a failed device RankFault.
 class Ops {
  public:
   virtual ~Ops() = default;
@@ -134,6 +134,9 @@ class Ops {
   // Chooses a token for each row of `logits`, which it may overwrite.
   virtual void SampleRows(Matrix logits, std::span<const SampleSpec> specs,
                           std::span<Sample> out) = 0;
+
+  // A device may put work off until a result is asked for. This waits until all of it is done.
+  virtual void Finish() {}
 };
 
 }  // namespace lockstep

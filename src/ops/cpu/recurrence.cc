@@ -30,8 +30,6 @@ struct Call {
   std::optional<Matrix> out;
 };
 
-double Softplus(double x) { return std::max(x, 0.0) + math::Log1p(math::Exp(-std::abs(x))); }
-
 // One value head of one span. Its part of a slot holds S as the kernels keep it, and then the
 // history: the past rows' query, key and value before the convolution.
 class HeadTask {
@@ -107,7 +105,7 @@ class HeadTask {
     Convolve(value_, row, prepared.value);
 
     const float step = call_.input.a.Row(at)[head_] + call_.spec.dt_bias.data.get()[head_];
-    prepared.alpha = math::Exp(static_cast<float>(-decay_rate_ * Softplus(step)));
+    prepared.alpha = math::Exp(static_cast<float>(-decay_rate_ * math::Softplus(step)));
     prepared.beta = math::Sigmoid(call_.input.b.Row(at)[head_]);
   }
 

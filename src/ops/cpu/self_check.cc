@@ -1,196 +1,36 @@
 #include "ops/cpu/self_check.h"
 
-#include <array>
-#include <cstdint>
-#include <cstring>
-#include <random>
-#include <string>
-#include <utility>
-#include <vector>
-
 #include "base/error.h"
+#include "ops/trial.h"
 
 namespace lockstep::cpu {
 namespace {
 
-struct Outcome {
-  std::string operation;
-  std::vector<float> values;
-};
-
-// The work. Its shapes are ragged, and just large enough to cross a span.
-class Trial {
- public:
-  explicit Trial(Ops& ops) : ops_(ops) {}
-
-  std::vector<Outcome> Run() && {
-    using enum DType;
-    RowOperations();
-    for (const DType dtype : {kFloat32, kFloat16, kBFloat16}) {
-      Products(dtype, Quantization::kNone, NameOf(dtype));
-    }
-    Products(kBFloat16, Quantization::kInt8, "int8");
-    Products(kBFloat16, Quantization::kInt4, "int4");
-    for (const DType dtype : {kFloat32, kFloat16, kBFloat16, kFloat8E4M3, kFloat8E5M2}) {
-      Attention(dtype);
-    }
-    DeltaNet();
-    Mixture();
-    Sampling();
-    return std::move(outcomes_);
+void TryEverything(Trial& trial) {
+  using enum DType;
+  trial.RowOperations();
+  for (const DType dtype : {kFloat32, kFloat16, kBFloat16}) {
+    trial.Products(dtype, Quantization::kNone, NameOf(dtype));
   }
-
- private:
-  void RowOperations() {
-    const Matrix x = Random(2, 72);
-    ops_.RmsNorm(x, RandomVector(36), 1e-6F, x);
-    Record("RMS normalisation", x);
-    ops_.SwiGlu(x, Random(2, 72), x);
-    Record("SwiGLU", x);
-    ops_.SigmoidGate(Random(2, 72), x, x);
-    Record("the sigmoid gate", x);
-    ops_.Rotate(Random(2, 36), 36, x);
-    Record("the rotary embedding", x);
+  trial.Products(kBFloat16, Quantization::kInt8, "int8");
+  trial.Products(kBFloat16, Quantization::kInt4, "int4");
+  for (const DType dtype : {kFloat32, kFloat16, kBFloat16, kFloat8E4M3, kFloat8E5M2}) {
+    trial.Attention(dtype);
   }
-
-  void Products(DType dtype, Quantization quantization, const char* format) {
-    constexpr int kOutputs = 20;
-    constexpr int kInputs = 576;
-    const std::vector<float> wide = RandomValues(kOutputs * kInputs);
-    std::vector<std::uint16_t> narrow;
-    narrow.reserve(wide.size());
-    for (const float value : wide) {
-      narrow.push_back(dtype == DType::kFloat16 ? FloatToFloat16(value) : FloatToBFloat16(value));
-    }
-    const auto bytes = dtype == DType::kFloat32 ? std::as_bytes(std::span(wide))
-                                                : std::as_bytes(std::span(narrow));
-    const auto weight = ops_.CreateWeight({bytes.data(), dtype, kOutputs, kInputs}, quantization);
-    const Vector bias = RandomVector(kOutputs);
-    for (const int rows : {1, 7}) {
-      const Projection projection{weight.get(), &bias, Random(rows, kOutputs), rows > 1};
-      ops_.Linear(Random(rows, kInputs), {&projection, 1});
-      Record(fmt::format("a matrix product with {} weights", format), projection.out);
-    }
-  }
-
-  void Attention(DType dtype) {
-    constexpr int kHeadDim = 24;
-    const auto cache =
-        ops_.CreateKvCache({.layers = 1, .kv_heads = 1, .head_dim = kHeadDim, .dtype = dtype}, 2);
-    // The first call fills both blocks, which then stand for a longer sequence.
-    std::array<BlockId, 9> blocks{};
-    for (int i = 0; i < Count(blocks); ++i) blocks[i] = BlockId{i % 2};
-    for (const auto& [start, rows] : {std::pair{0, 32}, {126, 5}, {131, 1}}) {
-      const SequenceSpan sequence{rows, start, blocks};
-      const Matrix out = Random(rows, kHeadDim);
-      const Matrix qkv = Random(rows, 3 * kHeadDim);
-      ops_.Attention(qkv.Cols(0, kHeadDim), qkv.Cols(kHeadDim, kHeadDim),
-                     qkv.Cols(2 * kHeadDim, kHeadDim), {&sequence, 1}, {}, *cache, out);
-      Record(fmt::format("attention over a {} cache", NameOf(dtype)), out);
-    }
-  }
-
-  void DeltaNet() {
-    constexpr StateShape kShape{.layers = 1,
-                                .key_heads = 1,
-                                .value_heads = 1,
-                                .key_dim = 20,
-                                .value_dim = 40,
-                                .conv_width = 4};
-    constexpr int kRows = 4;
-    const auto states = ops_.CreateStatePool(kShape, 1);
-    const DeltaNetSpec spec{.conv = RandomVector(kShape.conv_width * kShape.channels()),
-                            .a_log = RandomVector(1),
-                            .dt_bias = RandomVector(1)};
-    const DeltaNetInput input{Random(kRows, kShape.channels()), Random(kRows, 1), Random(kRows, 1)};
-    const Matrix out = Random(kRows, kShape.value_dim);
-    StateSpan sequence{.rows = kRows};
-    ops_.DeltaNet(input, {&sequence, 1}, spec, *states, std::nullopt);
-    sequence.from = sequence.slot;
-    ops_.DeltaNet(input, {&sequence, 1}, spec, *states, out);
-    Record("Gated DeltaNet", out);
-  }
-
-  void Mixture() {
-    constexpr int kWidth = 20;
-    const auto part = [&] {
-      const std::vector<float> values = RandomValues(kWidth * kWidth);
-      const std::byte* bytes = std::as_bytes(std::span(values)).data();
-      return Expert::Part{
-          ops_.CreateWeight({bytes, DType::kFloat32, kWidth, kWidth}, Quantization::kNone)};
-    };
-    Experts experts{.top_k = 2, .normalize = false, .clamped = ClampedSwiGlu{1.702F, 1}};
-    for (int i = 0; i < 3; ++i) experts.routed.push_back({part(), part(), part()});
-    const Matrix x = Random(3, kWidth);
-    const Matrix out = Random(x.rows, kWidth);
-    ops_.AddExperts(x, Random(x.rows, Count(experts.routed)), experts, out);
-    Record("a mixture of experts", out);
-  }
-
-  void Sampling() {
-    std::array<SampleSpec, 6> specs;
-    for (int row = 0; row < Count(specs); ++row) {
-      specs[row] = {.temperature = 0.25F * static_cast<float>(row),
-                    .top_k = row % 2 * 50,
-                    .top_p = row < 3 ? 1 : 0.8F,
-                    .seed = random_() * std::uint64_t{0x9E3779B97F4A7C15},
-                    .position = row,
-                    .top_logprobs = 2,
-                    .logprobs_mode = LogprobsMode::kProcessedLogprobs};
-    }
-    std::array<Sample, specs.size()> samples;
-    ops_.SampleRows(Random(Count(specs), 150), specs, samples);
-    Outcome outcome{"sampling"};
-    for (const Sample& sample : samples) {
-      const TokenScores scores = sample.scores.value_or(TokenScores{});
-      outcome.values.insert(outcome.values.end(),
-                            {static_cast<float>(ToIndex(sample.token)),
-                             static_cast<float>(scores.rank), scores.logprob});
-    }
-    outcomes_.push_back(std::move(outcome));
-  }
-
-  std::vector<float> RandomValues(int count) {
-    std::vector<float> values(count);
-    for (float& value : values) value = static_cast<float>(random_()) * 0x1p-30F - 1;
-    return values;
-  }
-
-  Vector RandomVector(int size) {
-    Vector vector{ops_.Allocate(size), size};
-    ops_.Upload(RandomValues(size), {vector.data.get(), 1, size, size});
-    return vector;
-  }
-
-  Matrix Random(int rows, int cols) {
-    buffers_.push_back(RandomVector(rows * cols).data);
-    return {buffers_.back().get(), rows, cols, cols};
-  }
-
-  void Record(std::string operation, Matrix x) {
-    outcomes_.push_back({std::move(operation), std::vector<float>(x.rows * x.cols)});
-    ops_.Download(x, outcomes_.back().values);
-  }
-
-  Ops& ops_;
-  std::minstd_rand random_;
-  std::vector<Buffer> buffers_;
-  std::vector<Outcome> outcomes_;
-};
+  trial.DeltaNet();
+  trial.Mixture();
+  trial.Sampling();
+}
 
 }  // namespace
 
 void RequireSameBits(Ops& tested, Ops& scalar) {
-  const std::vector<Outcome> expected = Trial(scalar).Run();
-  const std::vector<Outcome> actual = Trial(tested).Run();
-  for (int i = 0; i < Count(expected); ++i) {
-    const auto bytes = std::as_bytes(std::span(expected[i].values));
-    if (std::memcmp(bytes.data(), actual[i].values.data(), bytes.size()) == 0) continue;
+  if (const auto operation = FirstDifference(tested, scalar, TryEverything)) {
     throw ConfigError(
         "The kernels of {} failed their self-check: {} differs from the scalar recipe. Set "
         "LOCKSTEP_ISA to a plainer instruction set (avx2 or scalar), and report this with the "
         "model of the CPU.",
-        tested.Description(), expected[i].operation);
+        tested.Description(), *operation);
   }
 }
 

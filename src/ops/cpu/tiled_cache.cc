@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstdint>
 #include <cstring>
 #include <limits>
 
@@ -16,37 +14,18 @@ namespace {
 
 static_assert(KvShape::kBlockMultiple % kLanes == 0);
 
-// Keeps infinities and NaNs. Compares integers, which the compiler can vectorise.
-float Saturate(float x, float most) {
-  const auto bits = std::bit_cast<std::int32_t>(x);
-  const std::int32_t magnitude = bits & 0x7FFFFFFF;
-  const std::int32_t excess = std::max(magnitude - std::bit_cast<std::int32_t>(most), 0);
-  return std::bit_cast<float>(bits - (magnitude < 0x7F800000 ? excess : 0));
-}
-
-template <DType kType>
-auto Narrow(float x) {
-  if constexpr (kType == DType::kFloat32) {
-    return x;
-  } else if constexpr (kType == DType::kFloat16) {
-    return FloatToFloat16(Saturate(x, 65504));
-  } else if constexpr (kType == DType::kBFloat16) {
-    return FloatToBFloat16(Saturate(x, 0x1.FEp127F));
-  } else {
-    return FloatToFloat8<kType>(x);
-  }
-}
-
 template <DType kType>
 [[gnu::flatten]] void StoreAs(const float* key, const float* value, int head_dim, int slot,
                               std::byte* tile) {
   constexpr std::size_t kBytes = SizeOf(kType);
-  std::array<decltype(Narrow<kType>(0)), KvShape::kMaxHeadDim> narrow;
-  std::transform(key, key + head_dim, narrow.begin(), [](float x) { return Narrow<kType>(x); });
+  std::array<decltype(NarrowForCache<kType>(0)), KvShape::kMaxHeadDim> narrow;
+  std::transform(key, key + head_dim, narrow.begin(),
+                 [](float x) { return NarrowForCache<kType>(x); });
   for (int i = 0; i < head_dim; ++i) {
     std::memcpy(tile + (i * kLanes + slot) * kBytes, &narrow[i], kBytes);
   }
-  std::transform(value, value + head_dim, narrow.begin(), [](float x) { return Narrow<kType>(x); });
+  std::transform(value, value + head_dim, narrow.begin(),
+                 [](float x) { return NarrowForCache<kType>(x); });
   std::memcpy(tile + (kLanes + slot) * head_dim * kBytes, narrow.data(), head_dim * kBytes);
 }
 

@@ -4,10 +4,7 @@
 
 namespace lockstep::cpu {
 
-double GumbelNoise(std::uint32_t bits) {
-  const double u = (bits + 0.5) * 0x1p-32;
-  return -math::Log(-math::Log1p(-u));
-}
+double GumbelNoise(std::uint32_t bits) { return math::GumbelNoise(bits); }
 
 const VectorKernels& VectorKernelsFor(Isa isa) {
   if (isa == Isa::kScalar) return kScalarVectorKernels;

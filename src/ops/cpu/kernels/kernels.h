@@ -23,7 +23,7 @@ struct RowSummary {
   bool finite;
 };
 
-// -log(-log1p(-u)) for u = (bits + 1/2) / 2^32.
+// math::GumbelNoise, which a kernel may not inline.
 double GumbelNoise(std::uint32_t bits);
 
 struct SamplingKernels {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/cpu/linear/lanes.h"
-#include "ops/cpu/linear/rounding.h"
+#include "ops/rounding.h"
 
 namespace lockstep::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "ops/cpu/linear/integer_dots.h"
 #include "ops/cpu/linear/lanes.h"
-#include "ops/cpu/linear/rounding.h"
+#include "ops/rounding.h"
 
 namespace lockstep::cpu {
 namespace {

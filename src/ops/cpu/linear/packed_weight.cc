@@ -1,12 +1,10 @@
 #include "ops/cpu/linear/packed_weight.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
-#include <limits>
 #include <utility>
 
-#include "base/check.h"
+#include "ops/row_reader.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -50,19 +48,10 @@ void ForEachPart(const Layout& layout, std::byte* tiles, int output, Row& row, C
   }
 }
 
-// The value of an E4M3 code other than NaN, divided by 256.
-float ShiftedE4M3(std::uint8_t code) {
-  return Float16ToFloat(static_cast<std::uint16_t>((code & 0x80) << 8 | (code & 0x7F) << 7));
-}
-
 float ScaleAt(ScaleType type, const std::vector<std::uint8_t>& scales, int group) {
-  if (type == ScaleType::kFloat32) return Element<float>(scales, group);
-  if (type == ScaleType::kFloat16) return Float16ToFloat(Element<std::uint16_t>(scales, group));
-  if (type == ScaleType::kBFloat16) return BFloat16ToFloat(Element<std::uint16_t>(scales, group));
-  const std::uint8_t code = scales[group];
-  // E8M0's NaN reads as infinity, which is as conspicuous.
-  if (type == ScaleType::kE8M0) return code == 0 ? 0x1p-127F : std::bit_cast<float>(code << 23);
-  return (code & 0x7F) == 0x7F ? std::numeric_limits<float>::quiet_NaN() : ShiftedE4M3(code) * 256;
+  if (SizeOf(type) == 1) return recipe::ScaleValue(type, scales[group]);
+  return recipe::ScaleValue(type, SizeOf(type) == 2 ? Element<std::uint16_t>(scales, group)
+                                                    : Element<std::uint32_t>(scales, group));
 }
 
 void DecodeValues(const Layout& layout, const StoredRow& row, std::vector<float>& values) {
@@ -82,7 +71,7 @@ void DecodeValues(const Layout& layout, const StoredRow& row, std::vector<float>
     case Format::kBFloat16:
       return fill([&](int i) { return BFloat16ToFloat(word(i)); });
     case Format::kFp8:
-      return fill([&](int i) { return ShiftedE4M3(row.cells[i]); });
+      return fill([&](int i) { return recipe::ShiftedE4M3(row.cells[i]); });
     case Format::kInt8:
       return fill([&](int i) {
         const auto flip = static_cast<std::uint8_t>(layout.tiling.int8_flip >> i % 4 * 8);
@@ -109,14 +98,8 @@ PackedWeight::PackedWeight(const HostMatrix& source, const Layout& layout,
     : Weight(source.outputs, source.inputs),
       layout_(layout),
       bytes_(Bytes(source, layout)),
-      memory_(std::move(memory)) {
-  if (!source.encoding || !source.encoding->has_input_order) return;
-  input_order_.resize(inputs());
-  std::memcpy(input_order_.data(), source.encoding->input_order, inputs() * sizeof(std::int32_t));
-  for (const int input : input_order_) {
-    CHECK(input >= 0 && input < inputs(), "input {} of {} in an order", input, inputs());
-  }
-}
+      memory_(std::move(memory)),
+      input_order_(recipe::ReadInputOrder(source)) {}
 
 std::int64_t PackedWeight::TileBytes(int outputs, const Layout& layout) {
   return CeilDiv(outputs, layout.tiling.outputs) * layout.tile_bytes;

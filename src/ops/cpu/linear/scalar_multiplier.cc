@@ -6,7 +6,7 @@
 
 #include "ops/cpu/linear/multiplier.h"
 #include "ops/cpu/linear/packed_weight.h"
-#include "ops/cpu/linear/rounding.h"
+#include "ops/rounding.h"
 
 namespace lockstep::cpu {
 namespace {

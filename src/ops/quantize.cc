@@ -1,4 +1,4 @@
-#include "ops/cpu/linear/quantize.h"
+#include "ops/quantize.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 
 #include "ops/dtype.h"
 
-namespace lockstep::cpu {
+namespace lockstep::recipe {
 namespace {
 
 // Four lanes, which every supported CPU has.
@@ -144,4 +144,4 @@ std::uint16_t QuantizeToFp8(std::span<const float> weights, std::uint8_t* codes)
   return scale;
 }
 
-}  // namespace lockstep::cpu
+}  // namespace lockstep::recipe
