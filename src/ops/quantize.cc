@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "ops/dtype.h"
+#include "ops/hadamard.h"
 
 namespace lockstep::recipe {
 namespace {
@@ -59,6 +60,23 @@ void Encode(const float* weights, std::uint8_t* codes, CodeOf code_of) {
   for (int i = 0; i < 32; ++i) codes[i] = static_cast<std::uint8_t>(wide[i]);
 }
 
+std::array<float, 32> Transformed(std::span<const float, 32> weights) {
+  std::array<Floats, 8> fours;
+  for (int i = 0; i < 8; ++i) {
+    const Floats w = Load(&weights[4 * i]);
+    const Floats pairs = __builtin_shufflevector(w, w, 1, 0, 3, 2) + w * Floats{1, -1, 1, -1};
+    fours[i] = __builtin_shufflevector(pairs, pairs, 2, 3, 0, 1) + pairs * Floats{1, 1, -1, -1};
+  }
+  Hadamard<8>(fours.data());
+  return std::bit_cast<std::array<float, 32>>(fours);
+}
+
+float LongerHalf(std::span<const float, 32> weights) {
+  Floats squares{};
+  for (int i = 0; i < 32; i += 4) squares += Load(&weights[i]) * Load(&weights[i]);
+  return std::sqrt(std::max(squares[0] + squares[1], squares[2] + squares[3]));
+}
+
 Floats ClampToInt4(Floats steps) { return Min(Max(steps, Floats{} - 8), Floats{} + 7); }
 
 Ints RoundToE4M3(Floats values) {
@@ -73,12 +91,14 @@ Ints RoundToE4M3(Floats values) {
 
 }  // namespace
 
-std::uint16_t QuantizeToInt8(std::span<const float, 32> weights, std::uint8_t* codes) {
+[[gnu::flatten]] std::uint16_t QuantizeToInt8(std::span<const float, 32> original,
+                                              std::uint8_t* codes) {
+  const std::array<float, 32> weights = Transformed(original);
   const float largest = std::abs(Extreme(weights));
   if (std::isnan(largest)) return kNan;
-  std::uint16_t finest = FloatToFloat16(largest / 127);
-  // A denormal scale may have been rounded down by far.
-  if (Float16ToFloat(finest) * 127.25F < largest) ++finest;
+  const float least = std::max(largest * (1.0F / 127), LongerHalf(weights) * (1 / kLongestHalf));
+  std::uint16_t finest = FloatToFloat16(least);
+  finest += Float16ToFloat(finest) < least ? 1 : 0;
 
   // A scale that is a percent or so larger rounds every weight afresh, and often with better luck.
   std::uint16_t scale = finest;

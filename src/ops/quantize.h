@@ -8,8 +8,9 @@
 // same arithmetic here, so all get the same codes.
 namespace lockstep::recipe {
 
-// Codes are biased by 128. The scale is a float16.
-std::uint16_t QuantizeToInt8(std::span<const float, 32> weights, std::uint8_t* codes);
+// Codes are those of the weights' Hadamard transform (hadamard.h), biased by 128. The scale is a
+// float16.
+std::uint16_t QuantizeToInt8(std::span<const float, 32> original, std::uint8_t* codes);
 
 // Codes are biased by 8. The scale is a float16 of either sign, chosen to keep the squared error
 // small.

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
+#include "ops/hadamard.h"
 #include "ops/host_device.h"
 
 // How activations are narrowed: a part of the recipes. Each instruction set compiles a copy of its
@@ -21,53 +23,103 @@ LOCKSTEP_HOST_DEVICE inline float RoundToBFloat16(float value) {
   return __builtin_bit_cast(float, (bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC00000 : flushed);
 }
 
-LOCKSTEP_HOST_DEVICE inline std::int32_t MagnitudeBits(float x) {
-  return __builtin_bit_cast(std::int32_t, x) & 0x7FFFFFFF;
+// From here on `F` is a float, for one run of activations, or a vector with a run in each lane.
+template <typename F>
+using IntsOf = std::conditional_t<sizeof(F) == sizeof(float), std::int32_t, decltype(F{} < F{})>;
+
+// As integers, NaN is the largest magnitude.
+template <typename F>
+LOCKSTEP_HOST_DEVICE IntsOf<F> MagnitudeBits(F x) {
+  return __builtin_bit_cast(IntsOf<F>, x) & 0x7FFFFFFF;
 }
 
 // What a run's largest magnitude must cover for two codes to add up to 128 at most.
-LOCKSTEP_HOST_DEVICE inline float PairShare(float first, float second) {
+template <typename F>
+LOCKSTEP_HOST_DEVICE F PairShare(F first, F second) {
   return (first + second) * (127 / 127.9F);  // Rounding adds at most 1 to a pair.
 }
 
-// The codes of a run whose largest magnitude has the given bits.
-struct Int8Rounder {
-  LOCKSTEP_HOST_DEVICE explicit Int8Rounder(std::int32_t bits)
-      : largest(__builtin_bit_cast(float, bits)),
-        inverse(127 / largest),
-        keep(bits >= (127 - 100) << 23 && bits < 0x7F800000 ? ~0U : 0) {}
-
-  LOCKSTEP_HOST_DEVICE std::int32_t Code(float x) const {
-    constexpr float kRounder = 0x1.8p23F;  // Adding it leaves no bits for a fraction.
-    constexpr std::uint32_t kRounderBits = 0x4B400000;
-    const auto rounded = __builtin_bit_cast(std::uint32_t, x* inverse + kRounder);
-    return static_cast<std::int32_t>((rounded - kRounderBits) & keep);
+template <typename F>
+LOCKSTEP_HOST_DEVICE F SquareRoot(F x) {
+  if constexpr (sizeof x == sizeof(float)) {
+    return __builtin_sqrtf(x);
+  } else {
+    F roots{};
+    for (unsigned i = 0; i < sizeof x / sizeof(float); ++i) roots[i] = __builtin_sqrtf(x[i]);
+    return roots;
   }
-  LOCKSTEP_HOST_DEVICE float Scale() const { return largest / 127; }
+}
 
-  float largest;
-  float inverse;
-  std::uint32_t keep;
+// The codes of a run whose largest magnitude has the given bits.
+template <typename F = float>
+struct Int8Rounder {
+  using Ints = IntsOf<F>;
+
+  LOCKSTEP_HOST_DEVICE explicit Int8Rounder(IntsOf<F> bits)
+      : largest(__builtin_bit_cast(F, bits)),
+        inverse(127 / largest),
+        keep(((bits - 0x7F800000) & ~(bits - ((127 - 100) << 23))) >> 31) {}
+
+  LOCKSTEP_HOST_DEVICE Ints Code(F x) const {
+    constexpr float kRounder = 0x1.8p23F;  // Adding it leaves no bits for a fraction.
+    constexpr std::int32_t kRounderBits = 0x4B400000;
+    const F rounded = x * inverse + kRounder;
+    return (__builtin_bit_cast(Ints, rounded) & keep) - (kRounderBits & keep);
+  }
+  LOCKSTEP_HOST_DEVICE F Scale() const { return largest / 127; }
+
+  // A code before rounding, squared.
+  LOCKSTEP_HOST_DEVICE F Square(F x) const { return (x * inverse) * (x * inverse); }
+
+  // The rounder that keeps two halves with these sums of Square() within kLongestHalf.
+  LOCKSTEP_HOST_DEVICE Int8Rounder Shortened(F first, F second) const {
+    const F excess = SquareRoot(first > second ? first : second) * (1 / kLongestHalf);
+    const F wider = excess > 1 ? largest * excess : largest;
+    return Int8Rounder(MagnitudeBits(keep != 0 ? wider : largest));
+  }
+
+  F largest;
+  F inverse;
+  Ints keep;  // All ones, unless `largest` is below 2^-100 or not finite.
 };
+
+// With `kPairs`, the sum of each pair of codes also stays within 128. Then no two products with
+// 8-bit weights can saturate vpmaddubsw.
+template <int kCount, bool kPairs, typename F>
+LOCKSTEP_HOST_DEVICE Int8Rounder<F> RounderFor(const F* x) {
+  IntsOf<F> bits{};
+  const auto cover = [&](F value) {
+    const IntsOf<F> magnitude = MagnitudeBits(value);
+    bits = magnitude > bits ? magnitude : bits;
+  };
+  for (int i = 0; i < kCount; i += 2) {
+    cover(x[i]);
+    cover(x[i + 1]);
+    if constexpr (kPairs) cover(PairShare(x[i], x[i + 1]));
+  }
+  return Int8Rounder<F>(bits);
+}
 
 // Rounds a run of activations to codes from -127 to 127 and returns their scale, which is not
 // finite if one of them is not. A run that stays below 2^-100 becomes zeros.
-//
-// With `kPairs`, the sum of each pair of codes also stays within 128. Then no two products with
-// 8-bit weights can saturate vpmaddubsw, which is a quarter faster than widening to 16 bits.
-template <int kCount, bool kPairs>
-float RoundToInt8(const float* __restrict x, std::int32_t* __restrict codes) {
-  std::int32_t bits = 0;  // As integers, NaN is the largest magnitude.
-  const auto cover = [&](float value) {
-    bits = MagnitudeBits(value) > bits ? MagnitudeBits(value) : bits;
-  };
-#pragma GCC unroll 1
-  for (int i = 0; i < kCount; ++i) cover(x[i]);
-#pragma GCC unroll 1
-  for (int i = 0; kPairs && i < kCount; i += 2) cover(PairShare(x[i], x[i + 1]));
-  const Int8Rounder rounder(bits);
+template <int kCount, bool kPairs, typename F>
+LOCKSTEP_HOST_DEVICE F RoundToInt8(const F* x, IntsOf<F>* codes) {
+  const Int8Rounder<F> rounder = RounderFor<kCount, kPairs>(x);
   for (int i = 0; i < kCount; ++i) codes[i] = rounder.Code(x[i]);
   return rounder.Scale();
+}
+
+// The same for the Hadamard transform of 32 activations, which replaces them.
+template <typename F>
+LOCKSTEP_HOST_DEVICE F RoundToHadamard8(F* x, IntsOf<F>* codes) {
+  Hadamard(x);
+  const Int8Rounder<F> finest = RounderFor<32, true>(x);
+  const auto two = [&](int i) { return finest.Square(x[i]) + finest.Square(x[i + 16]); };
+  const auto four = [&](int i) { return two(i) + two(i + 8); };
+  const auto eight = [&](int i) { return four(i) + four(i + 4); };
+  const Int8Rounder<F> rounder = finest.Shortened(eight(0) + eight(1), eight(2) + eight(3));
+  for (int i = 0; i < 32; ++i) codes[i] = rounder.Code(x[i]);
+  return rounder.Scale() * kHadamardShare;
 }
 
 }  // namespace

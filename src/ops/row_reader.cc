@@ -94,7 +94,7 @@ void RowReader::Quantize() {
     const auto weights =
         std::span(floats_).subspan(first, std::min(format_.group, format_.inputs - first));
     std::uint16_t scale = 0;
-    if (format_.format == Format::kInt8) {
+    if (format_.format == Format::kHadamard8) {
       scale = QuantizeToInt8(weights.first<kBlock>(), &values_[first]);
     } else if (format_.format == Format::kInt4) {
       scale = QuantizeToInt4(weights.first<kBlock>(), &values_[first]);

@@ -20,7 +20,7 @@ WeightFormat EncodedFormat(const Encoding& encoding, int inputs) {
 }
 
 WeightFormat LoadedFormat(DType dtype, Quantization quantization) {
-  if (quantization == Quantization::kInt8) return {.format = Format::kInt8, .group = kBlock};
+  if (quantization == Quantization::kInt8) return {.format = Format::kHadamard8, .group = kBlock};
   if (quantization == Quantization::kInt4) return {.format = Format::kInt4, .group = kBlock};
   if (quantization == Quantization::kFp8) {
     return {.format = Format::kFp8, .group = 128, .scale_type = ScaleType::kBFloat16};

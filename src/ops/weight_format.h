@@ -13,9 +13,10 @@ inline constexpr int kSpan = 512;  // Inputs that are summed from zero before th
 inline constexpr int kBlock = 32;  // Inputs are padded with zeros to a multiple of this.
 
 // What a packed weight is made of. From kFp8 on, groups of inputs have scales. From kInt8 on, the
-// values are integers: E2M1 codes count in halves.
-enum class Format { kFloat32, kFloat16, kBFloat16, kFp8, kInt8, kInt4, kFp4 };
-inline constexpr int kFormats = 7;
+// values are integers: E2M1 codes count in halves, and kHadamard8 has 8-bit codes for the Hadamard
+// transform of each group (hadamard.h).
+enum class Format { kFloat32, kFloat16, kBFloat16, kFp8, kInt8, kHadamard8, kInt4, kFp4 };
+inline constexpr int kFormats = 8;
 
 constexpr int BitsOf(Format format) {
   if (format == Format::kFloat32) return 32;

@@ -74,6 +74,7 @@ TEST_P(EachStorage, ARowHasTheSameBitsInABatchOfAnySize) {
 TEST_P(EachStorage, RaggedShapesFollowTheRecipe) {
   ExpectTheRecipe(Source(storage(), 1, 1), Grid::Random(2, 1, 2), {1, 2}, 1);
   ExpectTheRecipe(Source(storage(), 32, 512), Grid::Random(3, 512, 2), {3}, 3);
+  ExpectTheRecipe(Source(storage(), 290, 70), Grid::Random(2, 70, 2), {2}, 1);  // Uneven streams.
   ExpectTheRecipe(Source(storage(), 45, 1101), Grid::Random(9, 1101, 2), {1, 9}, 3);
 }
 
@@ -103,10 +104,11 @@ TEST_P(EachStorage, TheRecipeIsCloseToTheExactProduct) {
     const auto weight = source.Load(ops);
     const Grid exact =
         ExactProduct(x, storage().weight_error > 0 ? EmbedAll(ops, *weight) : source.values);
-    // Activations err by 0.0055 in 8 bits, and by 0.0017 in bfloat16.
+    // Normal activations err by 0.0055 in 8 bits, and by 0.0017 in bfloat16. A transformed run
+    // has no outliers to lose, and its codes have a deviation of 37 in place of 53.
     const bool narrowed = dtype != DType::kFloat32 && !GetParam().starts_with("float");
-    const double tolerance =
-        GetParam().starts_with("int") || GetParam().ends_with("fp4") ? 0.007 : 0.002;
+    const bool integers = GetParam().starts_with("int") || GetParam().ends_with("fp4");
+    const double tolerance = GetParam() == "int8" ? 0.008 : integers ? 0.007 : 0.002;
     EXPECT_LT(RelativeRms(Multiply(ops, x, *weight), exact), narrowed ? tolerance : 1e-6);
   }
 }
@@ -203,6 +205,34 @@ TEST(Linear, ExtremeCodesDoNotSaturate) {
     });
     ExpectTheRecipe(source, extremes(CodeType::kInt4), {4}, 1);  // Pairs of 64 and 64.
   }
+}
+
+TEST(Linear, Int8DoesNotOverflowWhenActivationsLineUpWithWeights) {
+  // A row times itself has the largest sums that its lengths allow. A lone weight transforms to 32
+  // codes of one size, and equal ones to a single code.
+  Grid values = Grid::Random(200, 32, 1);
+  for (int row = 0; row < 40; ++row) {
+    for (int col = 0; col < values.cols; ++col) values(row, col) = row >= 32 || col == row ? 1 : 0;
+  }
+  const Source source(StorageNamed("int8"), values);
+  Grid x = source.values;
+  for (int row = 1; row < x.rows; row += 2) {
+    for (int col = 0; col < x.cols; ++col) x(row, col) = -x(row, col);
+  }
+  ExpectTheRecipe(source, x, {x.rows}, 1);
+}
+
+TEST(Linear, Int8IsCloserThanQ80WhenActivationsHaveOutliers) {
+  const Source source(StorageNamed("int8"), 64, 512);
+  Grid x = Grid::Random(16, 512, 2);
+  for (int row = 0; row < x.rows; ++row) {
+    for (int col = 5; col < x.cols; col += 100) x(row, col) *= 20;
+  }
+  const Grid exact = ExactProduct(x, source.values);
+  const Grid peer = ExactProduct(RoundLikeQ80(x), RoundLikeQ80(source.values));
+  ThreadPool pool(1);
+  LinearOps ops(pool, cpu::Isa::kScalar, DType::kBFloat16);
+  EXPECT_LT(RelativeRms(Multiply(ops, x, *source.Load(ops)), exact), RelativeRms(peer, exact));
 }
 
 TEST(Linear, SpansAreSummedApartAndOddInputsFirst) {

@@ -101,6 +101,22 @@ void FillFloats(Source& source) {
   }
 }
 
+// In each 32, the value of largest magnitude gets the code `extreme`. No code is above `highest`.
+Grid RoundGroups(const Grid& w, float extreme, float highest) {
+  Grid out = w;
+  for (int row = 0; row < w.rows; ++row) {
+    for (int first = 0; first < w.cols; first += 32) {
+      const std::span group(&out(row, first), 32);
+      const float step = std::ranges::max(group, {}, [](float v) { return std::abs(v); }) / extreme;
+      for (float& value : group) {
+        value = std::min(std::floor(value / step + 0.5F), highest) *
+                Float16ToFloat(FloatToFloat16(step));
+      }
+    }
+  }
+  return out;
+}
+
 }  // namespace
 
 const std::vector<Storage>& Storages() {
@@ -115,7 +131,7 @@ const std::vector<Storage>& Storages() {
       {"float32", DType::kFloat32},
       {"float16", DType::kFloat16},
       {"bfloat16", DType::kBFloat16},
-      {"int8", DType::kBFloat16, Quantization::kInt8, {}, 0.006},
+      {"int8", DType::kBFloat16, Quantization::kInt8, {}, 0.007},
       {"int4", DType::kFloat32, Quantization::kInt4, {}, 0.087},
       {"fp8", DType::kFloat16, Quantization::kFp8, {}, 0.028},
       encoded("int4_16", {C::kInt4, S::kBFloat16, 16}),
@@ -234,20 +250,9 @@ Grid ExactProduct(const Grid& x, const Grid& w) {
   return out;
 }
 
-Grid RoundLikeQ40(const Grid& w) {
-  Grid out = w;
-  for (int row = 0; row < w.rows; ++row) {
-    for (int first = 0; first < w.cols; first += 32) {
-      const std::span group(&out(row, first), 32);
-      const float step = std::ranges::max(group, {}, [](float v) { return std::abs(v); }) / -8;
-      for (float& value : group) {
-        value =
-            std::min(std::floor(value / step + 0.5F), 7.0F) * Float16ToFloat(FloatToFloat16(step));
-      }
-    }
-  }
-  return out;
-}
+Grid RoundLikeQ40(const Grid& w) { return RoundGroups(w, -8, 7); }
+
+Grid RoundLikeQ80(const Grid& w) { return RoundGroups(w, 127, 127); }
 
 double RelativeRms(const Grid& actual, const Grid& expected) {
   double error = 0;

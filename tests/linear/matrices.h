@@ -77,6 +77,9 @@ Grid ExactProduct(const Grid& x, const Grid& w);
 // The weights after llama.cpp's Q4_0: in each 32, the largest in magnitude becomes -8.
 Grid RoundLikeQ40(const Grid& w);
 
+// The same for Q8_0, which its activations share: the largest becomes 127.
+Grid RoundLikeQ80(const Grid& w);
+
 double RelativeRms(const Grid& actual, const Grid& expected);
 
 // Empty if the bits are the same, gaps included. Any NaN equals any other.

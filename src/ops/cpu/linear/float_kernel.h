@@ -30,6 +30,8 @@ struct FloatMethod {
   using Floats = typename Cpu::Floats;
   using Bits = typename Cpu::Bits;
   static constexpr int kVectors = Cpu::kVectors;
+  static constexpr int kTurn =
+      16;  // Inputs. So few that the next tile's overlap their chain of sums.
   static constexpr int kMaxRows = Cpu::kFloatRows;
   static constexpr int kRunBytes = kBlock * (kPairs ? 2 : 4);
   static constexpr auto kPrepare = PrepareFloats < kPairs         ? Activations::kBFloat16
@@ -86,50 +88,60 @@ struct FloatMethod {
     }
   }
 
-  // Adds `inputs` inputs, and moves `w` and `x` past them.
+  // Adds `inputs` inputs from `first` on, whose cells are at `w`. Both are multiples of kTurn.
   template <int kRows>
-  [[gnu::always_inline]] static void AddInputs(int inputs, const std::byte*& w, const std::byte*& x,
-                                               Prefetcher<2 * kPairBytes>& prefetcher,
+  [[gnu::always_inline]] static void AddInputs(const Pass& pass, int first, int inputs,
+                                               const std::byte* w, const std::byte* ahead,
                                                Floats (&sums)[kRows][kVectors]) {
-    constexpr int kPair = 2 * kRunBytes / kBlock;
-    for (int done = 0; done < inputs; done += kBlock, x += (kRows - 1) * kRunBytes) {
+    constexpr int kInput = kRunBytes / kBlock;
+    const std::ptrdiff_t step = 2 * kPairBytes * pass.pace / std::size_t{kFullPace};
+    for (unsigned input = first; input != static_cast<unsigned>(first + inputs); input += kTurn) {
+      const std::byte* x =
+          pass.panel + input / kBlock * kRows * kRunBytes + input % kBlock * kInput;
 #pragma GCC unroll 1
-      for (const std::byte* end = x + kRunBytes; x != end; x += 2 * kPair, w += 2 * kPairBytes) {
-        prefetcher.Step();
+      for (const std::byte* end = x + kTurn * kInput; x != end; x += 4 * kInput) {
+        Prefetch<2 * kPairBytes>(ahead);
         AddPair(w, x, sums);
-        AddPair(w + kPairBytes, x + kPair, sums);
+        AddPair(w + kPairBytes, x + 2 * kInput, sums);
+        w += 2 * kPairBytes;
+        ahead += step;
       }
     }
   }
 
   template <int kRows>
-  LOCKSTEP_KERNEL static void Multiply(const Pass& pass) {
+  LOCKSTEP_KERNEL static void Multiply(const Pass& given) {
+    const Pass pass = given;
     const Layout& layout = *pass.layout;
-    const std::byte* w = pass.tile;
-    const std::byte* x = pass.panel;
-    Prefetcher<2 * kPairBytes> prefetcher(pass);
+    // The inputs that one tile takes before the next does.
+    const int turn = kFormat == Format::kFp8 ? layout.group : pass.tiles == 1 ? kSpan : kTurn;
+    // An expanded tile has no headers, whatever its layout says.
+    const int header_bytes = kFormat == Format::kFp8 ? layout.header_bytes : 0;
+    std::ptrdiff_t offset = 0;
     for (int first = 0; first < layout.inputs; first += kSpan) {
       const int end = Smaller(first + kSpan, layout.inputs);
-      Floats span[kRows][kVectors];
-      ForEachSum<Cpu, kRows>([&](int r, int v) { span[r][v] = Floats{}; });
-      if constexpr (kFormat == Format::kFp8) {
-        for (int input = first; input < end; input += layout.group) {
-          const std::byte* header = w;
-          w += layout.header_bytes;
-          prefetcher.StepOverHeader();
+      SpanSums<Cpu, kRows> spans(pass);
+      for (int input = first; input < end; input += turn) {
+        const int inputs = Smaller(turn, end - input);
+        spans.ForEachTile(offset, [&](const std::byte* tile, const std::byte* ahead, auto& span) {
           Floats sums[kRows][kVectors];
-          ForEachSum<Cpu, kRows>([&](int r, int v) { sums[r][v] = Floats{}; });
-          AddInputs(Smaller(layout.group, end - input), w, x, prefetcher, sums);
-          Floats scales[kVectors];
-          LoadScales<Cpu>(layout.scale_type, header, scales);
-          ForEachSum<Cpu, kRows>([&](int r, int v) {
-            span[r][v] = Cpu::Fma(sums[r][v], scales[v] * layout.scale_factor, span[r][v]);
-          });
-        }
-      } else {
-        AddInputs(end - first, w, x, prefetcher, span);
+          if constexpr (kFormat == Format::kFp8) {
+            ForEachSum<Cpu, kRows>([&](int r, int v) { sums[r][v] = Floats{}; });
+            AddInputs(pass, input, inputs, tile + offset + header_bytes, ahead, sums);
+            Floats scales[kVectors];
+            LoadScales<Cpu>(layout.scale_type, tile + offset, scales);
+            ForEachSum<Cpu, kRows>([&](int r, int v) {
+              span[r][v] = Cpu::Fma(sums[r][v], scales[v] * layout.scale_factor, span[r][v]);
+            });
+          } else {
+            ForEachSum<Cpu, kRows>([&](int r, int v) { sums[r][v] = span[r][v]; });
+            AddInputs(pass, input, inputs, tile + offset, ahead, sums);
+            ForEachSum<Cpu, kRows>([&](int r, int v) { span[r][v] = sums[r][v]; });
+          }
+        });
+        offset += header_bytes + inputs / 2 * kPairBytes;
       }
-      AddSpan<Cpu>(span, first, pass.sums);
+      spans.AddToTotals(first);
     }
   }
 };

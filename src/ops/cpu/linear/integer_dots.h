@@ -7,7 +7,7 @@
 //
 //   kFlip              see Tiling::int8_flip
 //   Start(bias, sums)  a lane's first value, which cancels the bias of unsigned codes; sums[i] adds
-//                      the activations in place i of each four
+//                      the activations in place i of each four, for a run in each lane
 //   Add, Finish        a step, and the lanes as 32-bit sums
 namespace lockstep::cpu {
 namespace {
@@ -24,8 +24,8 @@ struct ByteDot {
   static constexpr bool kSigned = Cpu::kSignedCodes;
   static constexpr std::uint32_t kFlip = kSigned ? 0x80808080 : 0;
 
-  static std::uint32_t Start(int bias, const std::int32_t* sums) {
-    return kSigned ? 0 : -bias * (sums[0] + sums[1] + sums[2] + sums[3]);
+  static Bits Start(std::uint32_t bias, const Bits* sums) {
+    return kSigned ? Bits{} : -bias * (sums[0] + sums[1] + sums[2] + sums[3]);
   }
   static Bits Add(Bits sum, Bits w, const std::int8_t* x) {
     return Cpu::DotBytes(w, Four<Cpu>(x), sum);
@@ -33,16 +33,17 @@ struct ByteDot {
   static Bits Finish(Bits sum) { return sum; }
 };
 
-// For 4-bit codes, with vpmaddubsw. Each half of a lane adds up to 16 products of at most 12 * 127,
-// which fits; the bias may wrap around on the way.
+// With vpmaddubsw, in 16 bits. Each half of a lane adds up to 16 products, which fit: those of
+// 4-bit codes are at most 12 * 127, and hadamard.h bounds the others. The bias may wrap around on
+// the way.
 template <typename Cpu>
-struct NibbleDot {
+struct WordDot {
   using Bits = typename Cpu::Bits;
   static constexpr bool kSigned = false;
 
-  static std::uint32_t Start(int bias, const std::int32_t* sums) {
-    const std::uint32_t low = -bias * (sums[0] + sums[1]);
-    const std::uint32_t high = -bias * (sums[2] + sums[3]);
+  static Bits Start(std::uint32_t bias, const Bits* sums) {
+    const Bits low = -bias * (sums[0] + sums[1]);
+    const Bits high = -bias * (sums[2] + sums[3]);
     return (low & 0xFFFF) | high << 16;
   }
   static Bits Add(Bits sum, Bits w, const std::int8_t* x) {
@@ -52,13 +53,13 @@ struct NibbleDot {
   static Bits Finish(Bits sum) { return Cpu::MaddWords(sum, Splat<Bits>(0x00010001U)); }
 };
 
-// For 8-bit codes, with vpmaddubsw, which the rounding of activations keeps from saturating.
+// For any 8-bit codes, with vpmaddubsw, which the rounding of activations keeps from saturating.
 template <typename Cpu>
 struct PairDot {
   using Bits = typename Cpu::Bits;
   static constexpr std::uint32_t kFlip = 0;
 
-  static std::uint32_t Start(int bias, const std::int32_t* sums) {
+  static Bits Start(std::uint32_t bias, const Bits* sums) {
     return -bias * (sums[0] + sums[1] + sums[2] + sums[3]);
   }
   static Bits Add(Bits sum, Bits w, const std::int8_t* x) {

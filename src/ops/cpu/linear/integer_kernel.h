@@ -1,8 +1,9 @@
 #pragma once
 
 #include "ops/cpu/linear/integer_dots.h"
+#include "ops/cpu/linear/integer_runs.h"
 #include "ops/cpu/linear/lanes.h"
-#include "ops/rounding.h"
+#include "ops/hadamard.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -43,44 +44,12 @@ struct IntegerMethod {
   using Floats = typename Cpu::Floats;
   using Bits = typename Cpu::Bits;
   static constexpr int kVectors = Cpu::kVectors;
-  static constexpr int kBias = kFormat == Format::kInt8 ? 128 : kFormat == Format::kInt4 ? 8 : 12;
   static constexpr int kStep = 16;  // Inputs in a turn of the inner loop: the shortest run.
   static constexpr int kStepBytes = kVectors * Cpu::kBytes * (kFormat == Format::kInt8 ? 4 : 2);
 
-  struct Run {
-    float scale;
-    float negated_sum;  // Of the codes.
-    std::uint32_t start;
-    std::int8_t codes[kBlock];
-  };
-
-  template <int kCount>
-  static void PrepareRun(const float* x, Run& run) {
-    using Four = typename Lanes<16>::Ints;
-    std::int32_t codes[kCount];
-    run.scale = RoundToInt8 < kCount, kFormat == Format::kInt8 > (x, codes);
-    for (int i = 0; i < kCount; ++i) run.codes[i] = static_cast<std::int8_t>(codes[i]);
-    Four lanes{};
-    for (int i = 0; i < kCount; i += 4) lanes += Load<Four>(codes + i);
-    const std::int32_t sums[] = {lanes[0], lanes[1], lanes[2], lanes[3]};
-    run.negated_sum = static_cast<float>(-(sums[0] + sums[1] + sums[2] + sums[3]));
-    run.start = Dot::Start(kBias, sums);
-  }
-
-  [[gnu::flatten]] static void Prepare(const float* x, const Layout& layout, std::byte* out,
-                                       std::ptrdiff_t stride) {
-    for (const float* end = x + layout.inputs; x != end; x += layout.run, out += stride) {
-      if (layout.run == kBlock) {
-        PrepareRun<kBlock>(x, *reinterpret_cast<Run*>(out));
-      } else {
-        PrepareRun<kStep>(x, *reinterpret_cast<Run*>(out));
-      }
-    }
-  }
-
   static constexpr int kMaxRows = Cpu::kIntegerRows;
   static constexpr int kRunBytes = sizeof(Run);
-  static constexpr auto kPrepare = Prepare;
+  static constexpr auto kPrepare = PrepareRuns<Cpu, kFormat, Dot>;
 
   // Inputs 4 * quad to 4 * quad + 3 of a step.
   static Bits Codes(const std::byte* step, int quad, int v) {
@@ -88,7 +57,7 @@ struct IntegerMethod {
       return Load<Bits>(step + (quad * kVectors + v) * sizeof(Bits));
     } else {
       const auto cells = Load<Bits>(step + (quad / 2 * kVectors + v) * sizeof(Bits));
-      return Nibbles<Cpu, kFormat, Dot::kSigned ? 0 : kBias>(cells, quad % 2);
+      return Nibbles<Cpu, kFormat, Dot::kSigned ? 0 : kBiasOf<kFormat>>(cells, quad % 2);
     }
   }
 
@@ -114,7 +83,9 @@ struct IntegerMethod {
                    const Bits (&dots)[kRows][kVectors], Floats (&span)[kRows][kVectors]) {
     Floats scales[kVectors];
     LoadScales<Cpu>(layout.scale_type, header, scales);
+    float x_scale = 0;
     ForEachSum<Cpu, kRows>([&](int r, int v) {
+      if (v == 0) x_scale = x[r].scale;
       Floats dot = __builtin_convertvector(As<typename Cpu::Ints>(Dot::Finish(dots[r][v])), Floats);
       if constexpr (kZeroPoints) {
         // Exact: these are integers below 2^24.
@@ -122,45 +93,50 @@ struct IntegerMethod {
             Cpu::Fma(LoadZeroPoints<Cpu>(layout, header, v), Splat<Floats>(x[r].negated_sum), dot);
       }
       const Floats scale = kFormat == Format::kFp4 ? scales[v] * layout.scale_factor : scales[v];
-      span[r][v] = Cpu::Fma(dot, scale * x[r].scale, span[r][v]);
+      span[r][v] = Cpu::Fma(dot, scale * x_scale, span[r][v]);
     });
   }
 
   template <int kRows>
-  LOCKSTEP_KERNEL static void Multiply(const Pass& pass) {
-    const Layout& layout = *pass.layout;
-    const std::byte* w = pass.tile;
-    const std::byte* header = w;
+  static void AddRun(const Layout& layout, const std::byte* header, const std::byte* cells,
+                     const std::byte* ahead, const Run* x, Floats (&span)[kRows][kVectors]) {
+    Bits dots[kRows][kVectors];
+    ForEachSum<Cpu, kRows>([&](int r, int v) { dots[r][v] = Splat<Bits>(x[r].start); });
+    const auto* codes = reinterpret_cast<const std::int8_t*>(x) + offsetof(Run, codes);
+    Prefetch<kStepBytes + 64>(ahead);  // With a line for the header.
+    AddStep(cells, codes, dots);
+    if (layout.run > kStep) {
+      Prefetch<kStepBytes>(ahead + kStepBytes + 64);
+      AddStep(cells + kStepBytes, codes + kStep, dots);
+    }
+    if (kFormat != Format::kFp4 && layout.has_zero_points) {
+      Fold<kRows, true>(layout, header, x, dots, span);
+    } else {
+      Fold<kRows, false>(layout, header, x, dots, span);
+    }
+  }
+
+  template <int kRows>
+  LOCKSTEP_KERNEL static void Multiply(const Pass& given) {
+    const Pass pass = given;
+    const Layout layout = *pass.layout;
+    const int run_bytes = layout.run / kStep * kStepBytes;
     const auto* x = reinterpret_cast<const Run*>(pass.panel);
-    Prefetcher<kStepBytes> prefetcher(pass);
+    std::ptrdiff_t header = 0;
+    std::ptrdiff_t cells = 0;
     for (int first = 0; first < layout.inputs; first += kSpan) {
       const int end = Smaller(first + kSpan, layout.inputs);
-      Floats span[kRows][kVectors];
-      ForEachSum<Cpu, kRows>([&](int r, int v) { span[r][v] = Floats{}; });
-      for (int input = first; input < end; input += layout.run, x += kRows) {
+      SpanSums<Cpu, kRows> spans(pass);
+      for (int input = first; input < end; input += layout.run, x += kRows, cells += run_bytes) {
         if ((input & (layout.group - 1)) == 0) {
-          header = w;
-          w += layout.header_bytes;
-          prefetcher.StepOverHeader();
+          header = cells;
+          cells += layout.header_bytes;
         }
-        Bits dots[kRows][kVectors];
-        ForEachSum<Cpu, kRows>([&](int r, int v) { dots[r][v] = Splat<Bits>(x[r].start); });
-        const auto* codes = reinterpret_cast<const std::int8_t*>(x) + offsetof(Run, codes);
-        const std::int8_t* const last = codes + layout.run;
-#pragma GCC unroll 1
-        do {
-          prefetcher.Step();
-          AddStep(w, codes, dots);
-          w += kStepBytes;
-          codes += kStep;
-        } while (codes != last);
-        if (kFormat != Format::kFp4 && layout.has_zero_points) {
-          Fold<kRows, true>(layout, header, x, dots, span);
-        } else {
-          Fold<kRows, false>(layout, header, x, dots, span);
-        }
+        spans.ForEachTile(cells, [&](const std::byte* tile, const std::byte* ahead, auto& span) {
+          AddRun(layout, tile + header, tile + cells, ahead, x, span);
+        });
       }
-      AddSpan<Cpu>(span, first, pass.sums);
+      spans.AddToTotals(first);
     }
   }
 };
@@ -173,28 +149,36 @@ void Expand(const Layout& layout, const std::byte* tile, float* out) {
   constexpr int kVectors = Cpu::kVectors;
   Floats scales[kVectors]{};
   Floats zeros[kVectors]{};
-  for (int input = 0; input < layout.inputs; input += 4) {
-    if ((input & (layout.group - 1)) == 0) {
+  const bool bytes = layout.format == Format::kInt8 || layout.format == Format::kHadamard8;
+  for (int first = 0; first < layout.inputs; first += layout.run) {
+    if ((first & (layout.group - 1)) == 0) {
       LoadScales<Cpu>(layout.scale_type, tile, scales);
       for (int v = 0; v < kVectors; ++v) {
-        scales[v] *= layout.scale_factor;
+        scales[v] *= layout.format == Format::kHadamard8 ? kHadamardShare : layout.scale_factor;
         if (layout.has_zero_points) zeros[v] = LoadZeroPoints<Cpu>(layout, tile, v);
       }
       tile += layout.header_bytes;
     }
-    const int high = input & 4;
+#pragma GCC unroll 1
     for (int v = 0; v < kVectors; ++v) {
-      Bits codes = Load<Bits>(tile + v * sizeof(Bits));
-      if (layout.format == Format::kInt8) codes ^= layout.tiling.int8_flip ^ 0x80808080;
-      if (layout.format == Format::kInt4) codes = Nibbles<Cpu, Format::kInt4, 0>(codes, high);
-      if (layout.format == Format::kFp4) codes = Nibbles<Cpu, Format::kFp4, 0>(codes, high);
-      for (int i = 0; i < 4; ++i) {
-        const auto code = As<typename Cpu::Ints>(codes << (24 - 8 * i)) >> 24;
-        Store((__builtin_convertvector(code, Floats) - zeros[v]) * scales[v],
-              out + ((input + i) * kVectors + v) * Cpu::kLanes);
+      Floats values[kBlock];
+      for (int input = 0; input < layout.run; input += 4) {
+        Bits codes = Load<Bits>(tile + (input / (bytes ? 4 : 8) * kVectors + v) * sizeof(Bits));
+        if (bytes) codes ^= layout.tiling.int8_flip ^ 0x80808080;
+        if (layout.format == Format::kInt4)
+          codes = Nibbles<Cpu, Format::kInt4, 0>(codes, input & 4);
+        if (layout.format == Format::kFp4) codes = Nibbles<Cpu, Format::kFp4, 0>(codes, input & 4);
+        for (int i = 0; i < 4; ++i) {
+          const auto code = As<typename Cpu::Ints>(codes << (24 - 8 * i)) >> 24;
+          values[input + i] = __builtin_convertvector(code, Floats) - zeros[v];
+        }
+      }
+      if (layout.format == Format::kHadamard8) Hadamard(values);
+      for (int i = 0; i < layout.run; ++i) {
+        Store(values[i] * scales[v], out + ((first + i) * kVectors + v) * Cpu::kLanes);
       }
     }
-    if (layout.format == Format::kInt8 || high != 0) tile += kVectors * sizeof(Bits);
+    tile += layout.run / (bytes ? 4 : 8) * kVectors * sizeof(Bits);
   }
 }
 

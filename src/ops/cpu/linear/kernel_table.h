@@ -35,17 +35,21 @@ void UseFloats(Kernels& kernels) {
   }
 }
 
-template <typename Cpu, typename Dot8, typename Dot4>
+// `ShortDot` serves the formats whose sums fit in 16 bits.
+template <typename Cpu, typename LongDot, typename ShortDot>
 void UseIntegers(Kernels& kernels) {
   Kernel* const table = kernels.narrowing;
-  table[static_cast<int>(Format::kInt8)] = KernelOf<IntegerMethod<Cpu, Format::kInt8, Dot8>>();
-  table[static_cast<int>(Format::kInt4)] = KernelOf<IntegerMethod<Cpu, Format::kInt4, Dot4>>();
-  table[static_cast<int>(Format::kFp4)] = KernelOf<IntegerMethod<Cpu, Format::kFp4, Dot4>>();
-  kernels.tiling.int8_flip = Dot8::kFlip;
+  table[static_cast<int>(Format::kInt8)] = KernelOf<IntegerMethod<Cpu, Format::kInt8, LongDot>>();
+  table[static_cast<int>(Format::kInt4)] = KernelOf<IntegerMethod<Cpu, Format::kInt4, ShortDot>>();
+  table[static_cast<int>(Format::kFp4)] = KernelOf<IntegerMethod<Cpu, Format::kFp4, ShortDot>>();
+  Kernel& hadamard = table[static_cast<int>(Format::kHadamard8)];
+  hadamard = KernelOf<IntegerMethod<Cpu, Format::kInt8, ShortDot>>();
+  hadamard.prepare = PrepareRuns<Cpu, Format::kHadamard8, ShortDot>;
+  kernels.tiling.int8_flip = LongDot::kFlip;
 }
 
 // A whole set. An extension of an instruction set replaces parts of it.
-template <typename Cpu, typename Dot8, typename Dot4>
+template <typename Cpu, typename LongDot, typename ShortDot>
 Kernels KernelsOf() {
   static_assert(Cpu::kVectors * Cpu::kLanes <= kMaxTileOutputs);
   Kernels kernels{.tiling = {.outputs = Cpu::kVectors * Cpu::kLanes},
@@ -55,7 +59,7 @@ Kernels KernelsOf() {
   UseFloats<Cpu, Format::kFloat16>(kernels);
   UseFloats<Cpu, Format::kBFloat16>(kernels);
   UseFloats<Cpu, Format::kFp8>(kernels);
-  UseIntegers<Cpu, Dot8, Dot4>(kernels);
+  UseIntegers<Cpu, LongDot, ShortDot>(kernels);
   for (int format = static_cast<int>(Format::kInt8); format < kFormats; ++format) {
     kernels.exact[format] = kernels.exact[static_cast<int>(Format::kFloat32)];
   }

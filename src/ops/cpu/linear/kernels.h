@@ -10,16 +10,24 @@ namespace lockstep::cpu {
 
 inline constexpr int kMaxPanelRows = 8;
 inline constexpr int kMaxTileOutputs = 32;
+inline constexpr int kMaxPassTiles = 4;
+inline constexpr int kFullPace = 1024;
 
-// One tile times one panel: a few rows of activations, prepared, and interleaved run by run.
+using TileSums = float[kMaxPanelRows * kMaxTileOutputs];  // [rows, outputs of a tile].
+
+// A few tiles times one panel: some rows of activations, prepared, and interleaved run by run. The
+// kernel reads the tiles side by side, since a core draws more from memory in several streams.
 struct Pass {
   const Layout* layout;
-  const std::byte* tile;
+  const std::byte* tile;  // The first.
+  int tiles;
+  std::ptrdiff_t stride;  // From one tile to the next.
   const std::byte* panel;
-  // On the way, the kernel prefetches from here on: one byte for every `slowdown` that it reads.
-  const std::byte* ahead;
-  int slowdown;
-  float* sums;  // The result: [rows, outputs of a tile].
+  // On the way, the kernel prefetches from `lead` bytes after the start of each tile: `pace` bytes
+  // for every kFullPace that it reads.
+  std::ptrdiff_t lead;
+  std::ptrdiff_t pace;
+  TileSums* sums;  // The result, for each tile.
 };
 
 struct Kernel {

@@ -45,6 +45,6 @@ struct Avx2PairDot : PairDot<Avx2> {
 
 }  // namespace
 
-Kernels Avx2Kernels() { return KernelsOf<Avx2, Avx2PairDot, NibbleDot<Avx2>>(); }
+Kernels Avx2Kernels() { return KernelsOf<Avx2, Avx2PairDot, WordDot<Avx2>>(); }
 
 }  // namespace lockstep::cpu

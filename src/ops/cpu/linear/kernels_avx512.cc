@@ -3,6 +3,6 @@
 
 namespace lockstep::cpu {
 
-Kernels Avx512Kernels() { return KernelsOf<Avx512, PairDot<Avx512>, NibbleDot<Avx512>>(); }
+Kernels Avx512Kernels() { return KernelsOf<Avx512, PairDot<Avx512>, WordDot<Avx512>>(); }
 
 }  // namespace lockstep::cpu

@@ -81,32 +81,10 @@ void Pin([[maybe_unused]] Vector vector) {
 
 inline int Smaller(int a, int b) { return a < b ? a : b; }
 
-// Walks ahead of a kernel that reads `kStep` bytes of cells at a time, and a header between groups.
-template <int kStep>
-class Prefetcher {
- public:
-  explicit Prefetcher(const Pass& pass)
-      : ahead_(pass.ahead),
-        step_((kStep + pass.slowdown - 1) / pass.slowdown),
-        header_step_(pass.layout->header_bytes / pass.slowdown) {}
-
-  void Step() {
-    LOCKSTEP_UNROLLED for (int line = 0; line < kStep; line += 64) {
-      __builtin_prefetch(ahead_ + line);
-    }
-    ahead_ += step_;
-  }
-
-  void StepOverHeader() {
-    __builtin_prefetch(ahead_);
-    ahead_ += header_step_;
-  }
-
- private:
-  const std::byte* ahead_;
-  std::ptrdiff_t step_;
-  std::ptrdiff_t header_step_;
-};
+template <int kBytes>
+void Prefetch(const std::byte* from) {
+  LOCKSTEP_UNROLLED for (int line = 0; line < kBytes; line += 64) __builtin_prefetch(from + line);
+}
 
 // A group's scales for the outputs of a tile, before Layout::scale_factor.
 template <typename Cpu>
@@ -148,16 +126,49 @@ template <typename Cpu, int kRows, typename Body>
   }
 }
 
-// Adds the sums of the span that starts at input `first` to the pass's.
+// The sums of one span, for all the tiles of a pass.
 template <typename Cpu, int kRows>
-[[gnu::always_inline]] inline void AddSpan(const typename Cpu::Floats (&span)[kRows][Cpu::kVectors],
-                                           int first, float* sums) {
+class SpanSums {
   using Floats = typename Cpu::Floats;
-  ForEachSum<Cpu, kRows>([&](int r, int v) {
-    float* total = sums + (r * Cpu::kVectors + v) * Cpu::kLanes;
-    Store((first == 0 ? Floats{} : Load<Floats>(total)) + span[r][v], total);
-  });
-}
+
+ public:
+  explicit SpanSums(const Pass& pass) : pass_(pass), end_(sums_ + pass.tiles) {
+    for (int tile = 0; tile < pass.tiles; ++tile) {
+      ForEachSum<Cpu, kRows>([&](int r, int v) {
+        sums_[tile][r][v] = Floats{};
+        asm volatile("" : "+m"(sums_[tile][r][v]));  // Or GCC calls memset, which takes longer.
+      });
+    }
+  }
+
+  // Calls `body(tile, what to prefetch, its sums)` for a kernel that is `offset` bytes into each.
+  template <typename Body>
+  void ForEachTile(std::ptrdiff_t offset, const Body& body) {
+    const std::byte* tile = pass_.tile;
+    const std::ptrdiff_t lead = pass_.lead + offset * pass_.pace / std::size_t{kFullPace};
+    for (auto* sums = sums_; sums != end_; ++sums, tile += pass_.stride) {
+      asm("" : "+r"(sums));  // Or GCC unrolls this loop.
+      body(tile, tile + lead, *sums);
+    }
+  }
+
+  // `first` is the span's first input.
+  void AddToTotals(int first) const {
+#pragma GCC unroll 1
+    for (int tile = 0; tile < pass_.tiles; ++tile) {
+      float* const totals = pass_.sums[tile];
+      ForEachSum<Cpu, kRows>([&](int r, int v) {
+        float* total = totals + (r * Cpu::kVectors + v) * Cpu::kLanes;
+        Store((first == 0 ? Floats{} : Load<Floats>(total)) + sums_[tile][r][v], total);
+      });
+    }
+  }
+
+ private:
+  const Pass& pass_;
+  Floats sums_[kMaxPassTiles][kRows][Cpu::kVectors];
+  const Floats (*end_)[kRows][Cpu::kVectors];
+};
 
 // The entry for `Method`, which has kMaxRows, kRunBytes, kPrepare and Multiply<rows>.
 template <typename Method, int kRows = Method::kMaxRows>

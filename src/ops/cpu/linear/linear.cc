@@ -27,16 +27,6 @@ Kernels KernelsFor(Isa isa) {
 #endif
 }
 
-void Dequantize(const PackedWeight& weight, const DecodedRow& row, float* out) {
-  const auto order = weight.input_order();
-  const int size = weight.layout().group;
-  for (int first = 0; first < weight.inputs(); first += size) {
-    const float scale = row.scales[first / size];
-    const int end = std::min(first + size, weight.inputs());
-    for (int i = first; i < end; ++i) out[order.empty() ? i : order[i]] = row.values[i] * scale;
-  }
-}
-
 }  // namespace
 
 struct LinearOps::State {
@@ -84,8 +74,10 @@ void LinearOps::Embed(const Weight& table, std::span<const TokenId> tokens, Matr
   state_->pool.ParallelFor(out.rows, [&](int row, int thread) {
     const int token = ToIndex(tokens[row]);
     CHECK(token >= 0 && token < table.outputs(), "token {} of {}", token, table.outputs());
-    weight.Read(token, state_->rows[thread]);
-    Dequantize(weight, state_->rows[thread], out.Row(row));
+    weight.Dequantize(token, state_->rows[thread]);
+    const std::vector<float>& values = state_->rows[thread].values;
+    const auto order = weight.input_order();
+    for (int i = 0; i < out.cols; ++i) out.Row(row)[order.empty() ? i : order[i]] = values[i];
   });
 }
 

@@ -13,7 +13,7 @@ constexpr int kWeightsPerTask = 1 << 17;
 void FillCells(const Layout& layout, const std::uint8_t* codes, std::uint8_t* cells) {
   const bool nibbles = BitsOf(layout.format) == 4;
   const std::uint64_t flip =
-      layout.format == Format::kInt8 ? layout.tiling.int8_flip * 0x100000001U : 0;
+      layout.format >= Format::kInt8 ? layout.tiling.int8_flip * 0x100000001U : 0;
   for (int i = 0, inputs = layout.inputs; i < inputs; i += 8) {
     std::uint64_t eight = 0;
     std::memcpy(&eight, codes + i, 8);

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "ops/hadamard.h"
 #include "ops/row_reader.h"
 
 namespace lockstep::cpu {
@@ -73,6 +74,7 @@ void DecodeValues(const Layout& layout, const StoredRow& row, std::vector<float>
     case Format::kFp8:
       return fill([&](int i) { return recipe::ShiftedE4M3(row.cells[i]); });
     case Format::kInt8:
+    case Format::kHadamard8:
       return fill([&](int i) {
         const auto flip = static_cast<std::uint8_t>(layout.tiling.int8_flip >> i % 4 * 8);
         return (row.cells[i] ^ flip) - 128 - zero(i);
@@ -126,6 +128,20 @@ void PackedWeight::Read(int output, DecodedRow& row) const {
   for (int group = 0; group < Count(row.scales); ++group) {
     row.scales[group] =
         ScaleAt(layout_.scale_type, row.stored.scales, group) * layout_.scale_factor;
+  }
+}
+
+void PackedWeight::Dequantize(int output, DecodedRow& row) const {
+  Read(output, row);
+  for (int first = 0; first < layout_.inputs; first += layout_.group) {
+    float& scale = row.scales[first / layout_.group];
+    if (layout_.format == Format::kHadamard8) {
+      Hadamard(&row.values[first]);
+      scale *= kHadamardShare;
+    }
+    const int end = std::min(first + layout_.group, layout_.inputs);
+    for (int i = first; i < end; ++i) row.values[i] *= scale;
+    scale = 1;
   }
 }
 

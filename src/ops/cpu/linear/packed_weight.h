@@ -22,7 +22,7 @@ struct StoredRow {
   std::vector<std::int8_t> zero_points;
 };
 
-// The same as numbers: weight i is values[i] * scales[i / layout.group].
+// The same as numbers: entry i is values[i] * scales[i / layout.group].
 struct DecodedRow {
   std::vector<float> values;
   std::vector<float> scales;  // Ones, if the format has none.
@@ -47,6 +47,8 @@ class PackedWeight final : public Weight {
 
   void Write(int output, const StoredRow& row);
   void Read(int output, DecodedRow& row) const;
+  // Like Read, but the values are the weights themselves, and the scales are ones.
+  void Dequantize(int output, DecodedRow& row) const;
 
   // Puts a row of activations in the packed order, and pads it to layout().inputs.
   void Arrange(const float* x, float* out) const;

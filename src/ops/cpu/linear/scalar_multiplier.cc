@@ -62,8 +62,10 @@ float IntegerRecipe(const Layout& layout, const DecodedRow& w, const std::int32_
 }
 
 template <int kCount>
-auto RoundingFor(Format format) {
-  return format == Format::kInt8 ? RoundToInt8<kCount, true> : RoundToInt8<kCount, false>;
+float RoundRun(Format format, float* x, std::int32_t* codes) {
+  if (format == Format::kHadamard8) return RoundToHadamard8(x, codes);
+  return format == Format::kInt8 ? RoundToInt8<kCount, true>(x, codes)
+                                 : RoundToInt8<kCount, false>(x, codes);
 }
 
 class ScalarMultiplier final : public Multiplier {
@@ -96,13 +98,12 @@ class ScalarMultiplier final : public Multiplier {
     const std::ptrdiff_t first = std::ptrdiff_t{row} * layout.inputs;
     weight.Arrange(x.Row(row), &x_[first]);
     if (!narrow_ || layout.format < Format::kBFloat16) return;
-    const auto round = layout.run == kBlock ? RoundingFor<kBlock>(layout.format)
-                                            : RoundingFor<kBlock / 2>(layout.format);
+    const auto round = layout.run == kBlock ? RoundRun<kBlock> : RoundRun<kBlock / 2>;
     for (std::ptrdiff_t i = first; i < first + layout.inputs; i += layout.run) {
       if (layout.format < Format::kInt8) {
         std::transform(&x_[i], &x_[i] + layout.run, &x_[i], RoundToBFloat16);
       } else {
-        scales_[i / layout.run] = round(&x_[i], &codes_[i]);
+        scales_[i / layout.run] = round(layout.format, &x_[i], &codes_[i]);
       }
     }
   }
@@ -111,9 +112,10 @@ class ScalarMultiplier final : public Multiplier {
                       DecodedRow& w) const {
     const Layout& layout = weight.layout();
     const bool integers = layout.format >= Format::kInt8;
-    weight.Read(output, w);
     if (integers && !narrow_) {
-      for (int i = 0; i < layout.inputs; ++i) w.values[i] *= w.scales[i / layout.group];
+      weight.Dequantize(output, w);
+    } else {
+      weight.Read(output, w);
     }
     for (int row = 0; row < projection.out.rows; ++row) {
       const std::ptrdiff_t first = std::ptrdiff_t{row} * layout.inputs;

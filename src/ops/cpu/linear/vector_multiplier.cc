@@ -10,7 +10,7 @@ namespace lockstep::cpu {
 namespace {
 
 constexpr std::ptrdiff_t kCacheLine = 64;
-constexpr std::ptrdiff_t kPrefetchDistance = 2560;
+constexpr std::ptrdiff_t kPrefetchDistance = 768;  // In each of a pass's streams.
 // Prepared rows that meet every tile before the next ones do: half of a small L2 cache.
 constexpr std::ptrdiff_t kResidentBytes = 256 << 10;
 // Below these, another task costs more than it saves.
@@ -45,6 +45,13 @@ struct Piece {
   int panels;
   std::int64_t start;
   std::int64_t tile_cost;
+};
+
+// Those of one pass.
+struct Tiles {
+  int first;
+  int count;
+  int apart;
 };
 
 class VectorMultiplier final : public Multiplier {
@@ -180,50 +187,63 @@ class VectorMultiplier final : public Multiplier {
       };
       const int first = tile_at(from);
       const int end = tile_at(to);
-      for (int tile = first; tile < end; ++tile) RunTile(*piece, tile, tile == first, thread);
+      // Each stream runs through a part of these tiles.
+      const int streams = Expands(WeightOf(*piece->projection).layout()) ? 1 : kMaxPassTiles;
+      const int apart = CeilDiv(end - first, streams);
+      for (int i = 0; i < apart; ++i) {
+        RunTiles(*piece, {first + i, CeilDiv(end - first - i, apart), apart}, i == 0, thread);
+      }
     }
   }
 
-  void RunTile(const Piece& piece, int tile, bool cold, int thread) const {
+  void RunTiles(const Piece& piece, Tiles tiles, bool cold, int thread) const {
     const Projection& projection = *piece.projection;
     const PackedWeight& weight = WeightOf(projection);
     const Layout& layout = weight.layout();
-    const std::byte* const packed = weight.Tile(tile);
+    alignas(kCacheLine) TileSums sums[kMaxPassTiles];
+    Pass pass{.layout = &layout,
+              .tile = weight.Tile(tiles.first),
+              .tiles = tiles.count,
+              .stride = tiles.apart * layout.tile_bytes,
+              .sums = sums};
     for (std::ptrdiff_t i = 0; cold && i < kPrefetchDistance; i += kCacheLine) {
-      __builtin_prefetch(packed + i);
+      for (int t = 0; t < tiles.count; ++t) __builtin_prefetch(pass.tile + t * pass.stride + i);
     }
-
-    alignas(kCacheLine) std::array<float, kMaxPanelRows * kMaxTileOutputs> sums;
-    Pass pass{.layout = &layout, .tile = packed, .sums = sums.data()};
     if (Expands(layout)) {
-      kernels_.expand(layout, packed, Scratch(thread));
+      kernels_.expand(layout, pass.tile, Scratch(thread));
       pass.tile = scratch_[thread].data();
     }
 
-    const int col = tile * layout.tiling.outputs;
+    const int width = layout.tiling.outputs;
     const std::ptrdiff_t share = layout.tile_bytes / piece.panels;
+    const int pace = CeilDiv(kFullPace, piece.panels);
     for (int index = 0; index < piece.panels; ++index) {
-      // The passes share the fetching of the next tile, so that memory never idles. The first one
-      // ends just ahead of its own tile; if that is cold, it has all of it to fetch.
+      // The passes share the fetching of the next tiles, so that memory never idles. The first one
+      // ends just ahead of its own tiles; if those are cold, it has all of them to fetch.
       const bool catch_up = cold && index == 0;
-      pass.ahead =
-          packed + kPrefetchDistance + (catch_up ? 0 : layout.tile_bytes + (index - 1) * share);
-      pass.slowdown = catch_up ? 1 : piece.panels;
+      pass.lead = kPrefetchDistance + (catch_up ? 0 : layout.tile_bytes + (index - 1) * share);
+      pass.pace = catch_up ? kFullPace : pace;
 
       const Panel& panel = panels_[piece.first_panel + index];
-      const Destination destination{
-          .out = projection.out.Row(panel.first_row) + col,
-          .stride = projection.out.stride,
-          .rows = panel.rows,
-          .cols = std::min(layout.tiling.outputs, weight.outputs() - col),
-          .bias = projection.bias != nullptr ? projection.bias->data.get() + col : nullptr,
-          .accumulate = projection.accumulate};
-      for (int row = 0; row < panel.rows; ++row) {
-        __builtin_prefetch(destination.out + row * destination.stride + destination.cols - 1, 1);
+      const auto destination_of = [&](int t) {
+        const int col = (tiles.first + t * tiles.apart) * width;
+        return Destination{
+            .out = projection.out.Row(panel.first_row) + col,
+            .stride = projection.out.stride,
+            .rows = panel.rows,
+            .cols = std::min(width, weight.outputs() - col),
+            .bias = projection.bias != nullptr ? projection.bias->data.get() + col : nullptr,
+            .accumulate = projection.accumulate};
+      };
+      for (int t = 0; t < tiles.count; ++t) {
+        const Destination to = destination_of(t);
+        for (int row = 0; row < to.rows; ++row) {
+          __builtin_prefetch(to.out + row * to.stride + to.cols - 1, 1);
+        }
       }
       pass.panel = prepared_.data() + panel.offset;
       piece.kernel->multiply[panel.rows - 1](pass);
-      kernels_.store(sums.data(), destination);
+      for (int t = 0; t < tiles.count; ++t) kernels_.store(sums[t], destination_of(t));
     }
   }
 
