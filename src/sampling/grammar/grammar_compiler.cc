@@ -1,6 +1,7 @@
 #include "sampling/grammar/grammar_compiler.h"
 
 #include <algorithm>
+#include <cctype>
 #include <condition_variable>
 #include <exception>
 #include <list>
@@ -27,6 +28,12 @@ using grammar::CompiledConstraint;
 
 // The library keeps a third of this, for the masks of rules that grammars have in common.
 constexpr std::int64_t kSharedMaskBytes = 3 * (std::int64_t{64} << 20);
+
+// The JSON parser's errors are clauses.
+std::string AsSentence(std::string text) {
+  text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
+  return text.ends_with('.') ? text : text + '.';
+}
 
 std::string CacheKey(const Constraint& constraint) {
   std::string key = fmt::format("{} {:d}", ToIndex(constraint.kind), constraint.any_whitespace);
@@ -200,8 +207,8 @@ std::unique_ptr<GrammarState> GrammarCompiler::Start(const Constraint& constrain
   try {
     return grammar::StartMatcher(cache_->Get(constraint), stop_tokens);
   } catch (const Error& error) {
-    throw RequestError(constraint.field, "The constraint in '{}' cannot be enforced. {}",
-                       constraint.field, error.what());
+    throw RequestError(constraint.field, "The constraint in `{}` cannot be enforced. {}",
+                       constraint.field, AsSentence(error.what()));
   }
 }
 
