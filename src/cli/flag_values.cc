@@ -1,6 +1,7 @@
 #include "cli/flag_values.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/json.h"
 #include "cli/arguments.h"
@@ -20,6 +21,15 @@ std::shared_ptr<const Json> ReadObject(Text text) {
   auto object = std::make_shared<const Json>(ParseJson(text));
   if (!object->is_object()) throw Error("the value must be a JSON object.");
   return object;
+}
+
+bool ReadSwitchVariable(const char* name, bool unset) {
+  const char* given = std::getenv(name);
+  const std::string_view value = given == nullptr ? "" : given;
+  if (value.empty()) return unset;
+  if (value == "1" || value == "true" || value == "True") return true;
+  if (value == "0" || value == "false" || value == "False") return false;
+  throw ConfigError("{} is \"{}\". Set it to 0 or 1.", name, value);
 }
 
 std::vector<std::string> ReadNames(const std::vector<std::string>& values) {

@@ -19,6 +19,11 @@ struct ApiOptions {
   int max_logprobs = 20;                 // -1 allows the whole vocabulary.
   bool enable_prompt_tokens_details = false;
   bool return_tokens_as_token_ids = false;
+  bool force_include_usage = false;
+  bool tokenizer_info = false;   // Whether GET /tokenizer_info answers.
+  bool store_responses = false;  // Whether /v1/responses honours `store`.
+  bool development = false;      // Whether POST /reset_prefix_cache answers.
+  int stream_interval = 1;
   DialectOptions dialect;
 };
 

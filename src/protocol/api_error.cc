@@ -12,6 +12,26 @@ const char* TypeOf(int status) {
   return status < 500 ? "BadRequestError" : "InternalServerError";
 }
 
+const char* AnthropicTypeOf(int status) {
+  if (status == 401) return "authentication_error";
+  if (status == 404) return "not_found_error";
+  if (status == 413) return "request_too_large";
+  if (status == 503) return "overloaded_error";
+  return status < 500 ? "invalid_request_error" : "api_error";
+}
+
+std::string AnthropicErrorBody(const ApiError& error) {
+  // Anthropic's words for an overflow, beside vLLM's.
+  const char* opening = error.param == "input_tokens" ? "The prompt is too long. " : "";
+  return WriteObject([&](JsonWriter& json) {
+    json.Key("type").String("error");
+    json.Key("error").Object([&] {
+      json.Key("type").String(AnthropicTypeOf(error.status));
+      json.Key("message").String(opening + error.message);
+    });
+  });
+}
+
 }  // namespace
 
 ApiError ToApiError(const std::exception& exception) {
@@ -30,7 +50,9 @@ ApiError ToApiError(const Finish& finish) {
                    " Loosen the constraint, `allowed_token_ids`, `bad_words` or `min_tokens`."};
 }
 
-std::string ErrorBody(const ApiError& error) {
+std::string ErrorBody(const ApiError& error, ErrorStyle style) {
+  if (style == ErrorStyle::kAnthropic) return AnthropicErrorBody(error);
+  if (error.status == 401) return R"({"error":"Unauthorized"})";  // As in vLLM.
   return WriteObject([&](JsonWriter& json) {
     json.Key("error").Object([&] {
       json.Key("message").String(error.message);

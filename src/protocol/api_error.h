@@ -26,7 +26,11 @@ ApiError ToApiError(const std::exception& exception);
 // For a reply that ended with FinishReason::kError.
 ApiError ToApiError(const Finish& finish);
 
-// {"error": {"message", "type", "param", "code"}}.
-std::string ErrorBody(const ApiError& error);
+enum class ErrorStyle {
+  kOpenAi,     // {"error": {"message", "type", "param", "code"}}
+  kAnthropic,  // {"type": "error", "error": {"type", "message"}}
+};
+
+std::string ErrorBody(const ApiError& error, ErrorStyle style = ErrorStyle::kOpenAi);
 
 }  // namespace lockstep

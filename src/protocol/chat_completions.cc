@@ -3,26 +3,24 @@
 #include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "protocol/chat_message.h"
-#include "protocol/constraint_fields.h"
+#include "protocol/chat_request.h"
 #include "protocol/openai_format.h"
 #include "protocol/openai_request.h"
-#include "protocol/output_rules.h"
 
 namespace lockstep {
 namespace {
 
 class ChatFormat final : public OpenAiFormat {
  public:
-  ChatFormat(const OpenAiReplyOptions& options, const GenerationSpec& spec,
-             const ChatPrompt& prompt, bool named_tool, const ApiContext& context)
-      : OpenAiFormat(options.stream ? "chat.completion.chunk" : "chat.completion", options, spec,
-                     context),
-        role_(prompt.reply_role),
-        echo_(options.echo ? prompt.opening : ""),
-        named_tool_(named_tool) {}
+  ChatFormat(const OpenAiReplyOptions& options, const ChatRequest& request,
+             const ApiContext& context)
+      : OpenAiFormat(options.stream ? "chat.completion.chunk" : "chat.completion", options,
+                     request.spec, context),
+        role_(request.prompt.reply_role),
+        echo_(options.echo ? request.prompt.opening : ""),
+        named_tool_(request.named_tool) {}
 
   // Each choice opens with an event that gives its role and no text.
   std::string StreamDelta(const ChoiceDelta& delta) override {
@@ -48,7 +46,9 @@ class ChatFormat final : public OpenAiFormat {
     });
     json.Key("logprobs");
     if (!options().logprobs || delta.update.tokens.empty()) return json.Null();
-    logprob_writer().WriteChat(delta.update.tokens, *options().logprobs, json);
+    json.Object([&] {
+      logprob_writer().WriteChat(delta.update.tokens, *options().logprobs, json.Key("content"));
+    });
   }
 
   // A call that the client named is no news to it, and OpenAI ends that reply with "stop".
@@ -67,45 +67,16 @@ class ChatFormat final : public OpenAiFormat {
   bool named_tool_;
 };
 
-MessageDemands ReadDemands(const Field& body, const ApiContext& context) {
-  const std::optional<int> budget = ReadAtLeast(body["thinking_token_budget"], -1);
-  return {.constraint = ReadConstraint(body, context.options.dialect),
-          .tool_use = ReadToolUse(body, context.dialect),
-          .include_reasoning = body["include_reasoning"].Bool().value_or(true),
-          .thinking_token_budget = budget == -1 ? std::nullopt : budget};
-}
-
-std::optional<int> ReadChatLogprobs(const Field& body, const ApiContext& context) {
-  const int top = ReadLogprobCount(body["top_logprobs"], context).value_or(0);
-  if (body["logprobs"].Bool().value_or(false)) return top;
-  if (top > 0) body["top_logprobs"].Refuse("needs `logprobs` to be true.");
-  return std::nullopt;
-}
-
 }  // namespace
 
 Generation ReadChatCompletion(const Field& body, std::string_view request_id,
                               const ApiContext& context) {
-  GenerationSpec spec = ReadGenerationFields(body, context);
-  MessageDemands demands = ReadDemands(body, context);
-  const bool named_tool = demands.tool_use.choice == ToolUse::Choice::kNamed;
   OpenAiReplyOptions options = ReadReplyOptions(body, "chatcmpl-", request_id, context);
-  options.logprobs = ReadChatLogprobs(body, context);
-  spec.options.logprobs = options.logprobs;
-  spec.options.prompt_logprobs = options.prompt_logprobs;
-  const Field newer_name = body["max_completion_tokens"];
-  spec.max_tokens = ReadAtLeast(newer_name ? newer_name : body["max_tokens"], 1);
-
-  const ChatPrompt prompt = context.chat.Render(body);
-  const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(false);
-  spec.prompts.push_back(EncodePrompt(prompt.text, add_special_tokens, spec, context));
-  MessageRules rules = ChooseMessageRules(std::move(demands), prompt, spec, context);
-  std::vector<Request> choices = MakeChoices(spec, context);
-  if (options.echo) CheckEchoSize(body, std::ssize(prompt.opening) * spec.n);
-  ReplyBuilder reply(std::make_unique<ChatFormat>(options, spec, prompt, named_tool, context),
-                     spec.n, spec.n, options.stream);
-  reply.Parse(rules.syntax, context.vocabulary, spec.options.skip_special_tokens);
-  return {std::move(choices), std::move(reply), std::move(rules.start_grammar)};
+  ChatRequest request = ReadChatRequest(body, options.prompt_logprobs, context);
+  options.logprobs = request.spec.options.logprobs;
+  if (options.echo) CheckEchoSize(body, std::ssize(request.prompt.opening) * request.spec.n);
+  auto format = std::make_unique<ChatFormat>(options, request, context);
+  return MakeGeneration(std::move(request), std::move(format), options.stream, context);
 }
 
 }  // namespace lockstep

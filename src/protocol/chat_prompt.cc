@@ -21,17 +21,6 @@ constexpr std::string_view kEndMark = "LOCKSTEP_CONTINUES_HERE ";
 
 std::string_view RequiredText(const Field& field) { return *field.Required().String(); }
 
-std::string_view PartText(const Field& part) {
-  if (part.is_string()) return *part.String();
-  const std::string_view type =
-      part["type"].String().value_or(part["image_url"] ? "image_url" : "text");
-  if (type == "text" || type == "input_text" || type == "output_text") {
-    return RequiredText(part["text"]);
-  }
-  if (type == "refusal" || type == "thinking") return RequiredText(part[type]);
-  part.Refuse("has the type {}, but only text is supported.", Quote(type));
-}
-
 std::vector<std::string> ContentTexts(const Field& content) {
   if (content.is_string()) return {std::string(*content.String())};
   if (content && !content.is_list()) content.Refuse("must be a string or a list of parts.");
@@ -40,20 +29,8 @@ std::vector<std::string> ContentTexts(const Field& content) {
   return texts;
 }
 
-std::string Join(const std::vector<std::string>& texts) {
-  return fmt::format("{}", fmt::join(texts, "\n"));
-}
-
-// The API carries arguments as text, and templates expect the object.
-Json ReadArguments(const Field& arguments) {
-  if (!arguments) return Json::object();
-  if (!arguments.is_string()) return arguments.json();
-  if (arguments.String()->empty()) return Json::object();
-  try {
-    return ParseJson(*arguments.String());
-  } catch (const Error& error) {
-    arguments.Refuse("must hold JSON text: {}.", error.what());
-  }
+std::string Join(const std::vector<std::string>& texts, std::string_view separator = "\n") {
+  return fmt::format("{}", fmt::join(texts, separator));
 }
 
 Json ReadToolCall(const Field& call) {
@@ -63,12 +40,7 @@ Json ReadToolCall(const Field& call) {
   return copy;
 }
 
-// A message as templates expect it, with `suffix` after its text.
-Json ReadMessage(const Field& message, bool as_parts, std::string_view suffix) {
-  const std::string_view role = message["role"].ShortText();
-  std::vector<std::string> texts = ContentTexts(message["content"]);
-  if (!suffix.empty()) (texts.empty() ? texts.emplace_back() : texts.back()) += suffix;
-
+Json MakeMessage(std::string_view role, std::vector<std::string> texts, bool as_parts) {
   Json out = Json::object();
   out["role"] = role;
   if (as_parts && role != "tool") {
@@ -77,6 +49,16 @@ Json ReadMessage(const Field& message, bool as_parts, std::string_view suffix) {
   } else {
     out["content"] = Join(texts);
   }
+  return out;
+}
+
+// A message as templates expect it, with `suffix` after its text.
+Json ReadMessage(const Field& message, std::string_view role, bool as_parts,
+                 std::string_view suffix) {
+  std::vector<std::string> texts = ContentTexts(message["content"]);
+  if (!suffix.empty()) (texts.empty() ? texts.emplace_back() : texts.back()) += suffix;
+
+  Json out = MakeMessage(role, std::move(texts), as_parts);
   for (const char* key : {"name", "tool_call_id"}) {
     if (const auto text = message[key].String()) out[key] = *text;
   }
@@ -124,19 +106,51 @@ void CutAtEndMark(std::string& text) {
 
 }  // namespace
 
-ChatPrompter::ChatPrompter(const TokenizerConfig& config, ChatOptions options)
-    : special_tokens_(config.special_tokens),
-      default_kwargs_(std::move(options.default_kwargs)),
-      template_(std::move(options.chat_template)),
-      exclude_unusable_tools_(options.exclude_tools_when_tool_choice_none) {
-  if (!template_) CompileOwnTemplates(config);
-  call_format_ = FindCallFormat();
+std::string_view PartText(const Field& part) {
+  if (part.is_string()) return *part.String();
+  const std::string_view type =
+      part["type"].String().value_or(part["image_url"] ? "image_url" : "text");
+  if (type == "text" || type == "input_text" || type == "output_text") {
+    return RequiredText(part["text"]);
+  }
+  if (type == "refusal" || type == "thinking") return RequiredText(part[type]);
+  part.Refuse("has the type {}, but only text is supported.", Quote(type));
 }
 
-void ChatPrompter::CompileOwnTemplates(const TokenizerConfig& config) {
+Json ReadArguments(const Field& arguments) {
+  if (!arguments) return Json::object();
+  if (!arguments.is_string()) return arguments.json();
+  if (arguments.String()->empty()) return Json::object();
+  try {
+    return ParseJson(*arguments.String());
+  } catch (const Error& error) {
+    arguments.Refuse("must hold JSON text: {}.", error.what());
+  }
+}
+
+ChatPrompter::ChatPrompter(const TokenizerConfig& config, ChatOptions options)
+    : config_(config), options_(std::move(options)), template_(options_.chat_template) {
+  if (template_) {
+    config_.chat_templates = {{"default", options_.chat_template_source}};
+  } else {
+    CompileOwnTemplates();
+  }
+  call_format_ = FindCallFormat();
+  const auto prints_late = [&](const char* role) {
+    constexpr const char* kBody = R"({{"messages": [
+      {{"role": "system", "content": "a"}}, {{"role": "user", "content": "b"}},
+      {{"role": "assistant", "content": "c"}}, {{"role": "{}", "content": "probe"}},
+      {{"role": "user", "content": "d"}}]}})";
+    return Probe(fmt::format(kBody, role)).find("probe") != std::string::npos;
+  };
+  prints_developer_ = prints_late("developer");
+  prints_late_system_ = prints_late("system");
+}
+
+void ChatPrompter::CompileOwnTemplates() {
   const auto compile = [&](const char* name) -> std::shared_ptr<const ChatTemplate> {
-    const auto found = config.chat_templates.find(name);
-    if (found == config.chat_templates.end()) return nullptr;
+    const auto found = config_.chat_templates.find(name);
+    if (found == config_.chat_templates.end()) return nullptr;
     return std::make_shared<const ChatTemplate>(found->second);
   };
   try {
@@ -151,9 +165,18 @@ void ChatPrompter::CompileOwnTemplates(const TokenizerConfig& config) {
   LogWarning("{}", why_no_template_);
 }
 
+// Empty if the template refuses the request.
+std::string ChatPrompter::Probe(std::string_view body) const {
+  try {
+    return Render(Field(*ParseBody(body))).text;
+  } catch (const Error&) {
+    return "";
+  }
+}
+
 // Renders a call to a function that is not among the tools, so that only the call can name it.
 CallFormat ChatPrompter::FindCallFormat() const {
-  const auto body = ParseBody(R"({
+  std::string text = Probe(R"({
     "tools": [{"type": "function", "function": {"name": "f", "description": "F.", "parameters":
       {"type": "object", "properties": {"a": {"type": "string", "description": "A."}}}}}],
     "messages": [
@@ -161,12 +184,6 @@ CallFormat ChatPrompter::FindCallFormat() const {
       {"role": "assistant", "tool_calls": [{"id": "call00001", "type": "function",
         "function": {"name": "probe", "arguments": {"a": "b"}}}]},
       {"role": "tool", "tool_call_id": "call00001", "content": "c"}]})");
-  std::string text;
-  try {
-    text = Render(Field(*body)).text;
-  } catch (const Error&) {
-    return CallFormat::kNone;
-  }
   std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
   for (const auto& [sign, format] : {std::pair{"to=functions.probe", CallFormat::kHarmony},
                                      {"<function=probe><parameter=a>", CallFormat::kQwenXml},
@@ -180,17 +197,18 @@ CallFormat ChatPrompter::FindCallFormat() const {
 // All but the messages. Later sources override earlier ones.
 Json ChatPrompter::Variables(const Field& body) const {
   Json variables = Json::object();
-  for (const auto& [role, spelling] : special_tokens_) variables[role] = spelling;
+  for (const auto& [role, spelling] : config_.special_tokens) variables[role] = spelling;
   variables["tools"] = ReadTools(body["tools"]);
   const Field choice = body["tool_choice"];
-  if (exclude_unusable_tools_ && choice.is_string() && choice.String() == "none") {
+  if (options_.exclude_tools_when_tool_choice_none && choice.is_string() &&
+      choice.String() == "none") {
     variables["tools"] = nullptr;
   }
   Json& documents = variables["documents"];
   for (const Field& document : body["documents"].Items(limit::kListItems)) {
     documents.push_back(document.Required().json());
   }
-  if (default_kwargs_) variables.update(*default_kwargs_);
+  if (options_.default_kwargs) variables.update(*options_.default_kwargs);
   ReadReasoningEffort(body["reasoning_effort"], variables);
   for (const auto& [name, value] : body["chat_template_kwargs"].Members(limit::kTemplateKwargs)) {
     variables[std::string(name)] = value.json();
@@ -198,10 +216,57 @@ Json ChatPrompter::Variables(const Field& body) const {
   return variables;
 }
 
-ChatPrompt ChatPrompter::Render(const Field& body) const {
-  if (body["chat_template"]) {
-    body["chat_template"].Refuse("is not accepted in a request. Use the flag --chat-template.");
+std::shared_ptr<const ChatTemplate> ChatPrompter::ChooseTemplate(const Field& body,
+                                                                 bool has_tools) const {
+  const Field given = body["chat_template"];
+  if (!given) {
+    const auto& chosen = has_tools && tool_template_ ? tool_template_ : template_;
+    if (!chosen) throw RequestError(body["messages"].name(), "{}", why_no_template_);
+    return chosen;
   }
+  if (!options_.trust_request_template) {
+    given.Refuse("needs a server started with --trust-request-chat-template.");
+  }
+  const std::string_view source = *given.String();
+  if (Count(source) > limit::kTemplateBytes) {
+    given.Refuse("has {} bytes; the limit is {}.", source.size(), limit::kTemplateBytes);
+  }
+  try {
+    return std::make_shared<const ChatTemplate>(source);
+  } catch (const Error& error) {
+    given.Refuse("cannot be used: {}.", error.what());
+  }
+}
+
+// With `adapt`, instructions that the server's template would not print join its system message.
+Json ChatPrompter::Turns(const std::vector<Field>& messages, bool as_parts, bool continues,
+                         bool adapt) const {
+  const auto role_of = [&](const Field& message) -> std::string_view {
+    const std::string_view role = message["role"].ShortText();
+    return adapt && !prints_developer_ && role == "developer" ? "system" : role;
+  };
+  const bool gathers = adapt && !prints_late_system_ &&
+                       std::any_of(messages.begin() + 1, messages.end(), [&](const Field& message) {
+                         return role_of(message) == "system";
+                       });
+  Json turns = Json::array();
+  std::vector<std::string> gathered;
+  for (const Field& message : messages) {
+    const std::string_view role = role_of(message);
+    const bool marked = continues && &message == &messages.back();
+    if (gathers && role == "system" && !marked) {
+      gathered.push_back(Join(ContentTexts(message["content"])));
+    } else {
+      turns.push_back(ReadMessage(message, role, as_parts, marked ? kEndMark : ""));
+    }
+  }
+  if (!gathered.empty()) {
+    turns.insert(turns.begin(), MakeMessage("system", {Join(gathered, "\n\n")}, as_parts));
+  }
+  return turns;
+}
+
+ChatPrompt ChatPrompter::Render(const Field& body) const {
   const std::vector<Field> messages = body["messages"].Required().Items(limit::kListItems);
   if (messages.empty()) body["messages"].Refuse("must hold at least one message.");
   const bool continues = body["continue_final_message"].Bool().value_or(false);
@@ -211,17 +276,10 @@ ChatPrompt ChatPrompter::Render(const Field& body) const {
   }
 
   Json variables = Variables(body);
-  const bool has_tools = !variables["tools"].is_null();
-  const ChatTemplate* chosen = (has_tools && tool_template_ ? tool_template_ : template_).get();
-  if (chosen == nullptr) throw RequestError("messages", "{}", why_no_template_);
+  const auto chosen = ChooseTemplate(body, /*has_tools=*/!variables["tools"].is_null());
+  const bool as_parts = options_.content_as_parts.value_or(chosen->ExpectsContentParts());
   variables["add_generation_prompt"] = opens_turn;
-  Json& turns = variables["messages"] = Json::array();
-  const bool as_parts = chosen->ExpectsContentParts();
-  for (const Field& message : messages) {
-    const bool marked = continues && &message == &messages.back();
-    turns.push_back(ReadMessage(message, as_parts, marked ? kEndMark : ""));
-  }
-
+  variables["messages"] = Turns(messages, as_parts, continues, /*adapt=*/!body["chat_template"]);
   if (call_format_ == CallFormat::kHarmony) AdaptToHarmony(variables);
 
   const auto thinking = variables.find("enable_thinking");
@@ -230,11 +288,12 @@ ChatPrompt ChatPrompter::Render(const Field& body) const {
   try {
     prompt.text = chosen->Render(variables);
   } catch (const Error& error) {
-    throw RequestError("messages", "The chat template refused the messages: {}", error.what());
+    throw RequestError(body["messages"].name(), "The chat template refused the messages: {}",
+                       error.what());
   }
   if (continues) CutAtEndMark(prompt.text);
   const std::string_view last_role = RequiredText(messages.back()["role"]);
-  prompt.reply_role = opens_turn ? "assistant" : last_role;
+  prompt.reply_role = opens_turn ? options_.response_role : last_role;
   if (last_role == prompt.reply_role) {
     prompt.opening = Join(ContentTexts(messages.back()["content"]));
   }

@@ -1,8 +1,10 @@
 #pragma once
 
-#include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/json_fwd.h"
 #include "protocol/field.h"
@@ -14,8 +16,12 @@ namespace lockstep {
 
 struct ChatOptions {
   std::shared_ptr<const ChatTemplate> chat_template;  // If set, it replaces the model's.
-  std::shared_ptr<const Json> default_kwargs;         // If set, an object of template variables.
+  std::string chat_template_source;
+  std::shared_ptr<const Json> default_kwargs;  // If set, an object of template variables.
   bool exclude_tools_when_tool_choice_none = false;
+  bool trust_request_template = false;
+  std::optional<bool> content_as_parts;  // By default, as the template seems to expect.
+  std::string response_role = "assistant";
 };
 
 struct ChatPrompt {
@@ -25,6 +31,12 @@ struct ChatPrompt {
   bool continues = false;  // It ends inside that message.
   bool thinking = true;    // The template was not told otherwise by `enable_thinking`.
 };
+
+// The text of one part of a message's content. Throws RequestError for an image or the like.
+std::string_view PartText(const Field& part);
+
+// A past call's arguments as templates expect them: parsed, if they are text. Throws RequestError.
+Json ReadArguments(const Field& arguments);
 
 // Turns a conversation into a prompt. Immutable, so any thread may use it.
 class ChatPrompter {
@@ -39,18 +51,26 @@ class ChatPrompter {
   // How the template writes a call; kNone if it does not, or in no format that is known here.
   CallFormat call_format() const { return call_format_; }
 
+  // The model's, with the template that is in use.
+  const TokenizerConfig& config() const { return config_; }
+
  private:
-  void CompileOwnTemplates(const TokenizerConfig& config);
+  void CompileOwnTemplates();
+  std::string Probe(std::string_view body) const;
   CallFormat FindCallFormat() const;
   Json Variables(const Field& body) const;
+  std::shared_ptr<const ChatTemplate> ChooseTemplate(const Field& body, bool has_tools) const;
+  Json Turns(const std::vector<Field>& messages, bool as_parts, bool continues, bool adapt) const;
 
-  std::map<std::string, std::string> special_tokens_;
-  std::shared_ptr<const Json> default_kwargs_;
+  TokenizerConfig config_;
+  ChatOptions options_;
   std::shared_ptr<const ChatTemplate> template_;
   std::shared_ptr<const ChatTemplate> tool_template_;  // Some models have a second, for tools.
   std::string why_no_template_;
-  bool exclude_unusable_tools_;
   CallFormat call_format_ = CallFormat::kNone;
+  // Agents send both. Many templates refuse them, or drop them without a word.
+  bool prints_developer_ = true;
+  bool prints_late_system_ = true;
 };
 
 }  // namespace lockstep

@@ -141,6 +141,7 @@ Generation ReadCompletion(const Field& body, std::string_view request_id,
   ReplyBuilder reply(
       std::make_unique<CompletionFormat>(std::move(options), spec, std::move(echoes), context),
       Count(choices), spec.n, stream);
+  reply.set_stream_interval(spec.stream_interval);
   return {std::move(choices), std::move(reply), std::move(start_grammar)};
 }
 

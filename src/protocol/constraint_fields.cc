@@ -26,8 +26,8 @@ constexpr std::array<Spelling, 5> kSpellings{{
     {Kind::kStructuralTag, "structural_tag", "structural_tag"},
 }};
 
-Constraint Read(Kind kind, const Field& value, const char* field) {
-  Constraint constraint{.kind = kind, .field = field};
+Constraint Read(Kind kind, const Field& value) {
+  Constraint constraint{.kind = kind, .field = value.name()};
   if (kind == Kind::kChoice) {
     for (const Field& item : value.Items(limit::kListItems)) {
       constraint.choices.emplace_back(*item.Required().String());
@@ -42,13 +42,12 @@ Constraint Read(Kind kind, const Field& value, const char* field) {
 }
 
 std::optional<Constraint> ReadResponseFormat(const Field& format) {
-  constexpr const char* kField = "response_format";
   const std::string_view type = format ? *format["type"].Required().String() : "text";
   if (type == "text") return std::nullopt;
-  if (type == "structural_tag") return Read(Kind::kStructuralTag, format, kField);
-  if (type == "json_object") return Constraint{.kind = Kind::kJsonObject, .field = kField};
+  if (type == "structural_tag") return Read(Kind::kStructuralTag, format);
+  if (type == "json_object") return Constraint{.kind = Kind::kJsonObject, .field = format.name()};
   if (type == "json_schema") {
-    return Read(Kind::kJsonSchema, format["json_schema"]["schema"].Required(), kField);
+    return Read(Kind::kJsonSchema, format["json_schema"]["schema"].Required());
   }
   format["type"].Refuse("must be text, json_object, json_schema or structural_tag, not {}.",
                         Quote(type));
@@ -64,8 +63,8 @@ std::optional<Constraint> ReadConstraint(const Field& body, const DialectOptions
   };
   const Field structured = body["structured_outputs"];
   for (const auto& [kind, member, older] : kSpellings) {
-    if (const Field value = structured[member]) add(value, Read(kind, value, "structured_outputs"));
-    if (const Field value = body[older]) add(value, Read(kind, value, older));
+    if (const Field value = structured[member]) add(value, Read(kind, value));
+    if (const Field value = body[older]) add(value, Read(kind, value));
   }
   if (const Field value = structured["json_object"]; value.Bool().value_or(false)) {
     add(value, {.kind = Kind::kJsonObject, .field = "structured_outputs"});
@@ -73,12 +72,12 @@ std::optional<Constraint> ReadConstraint(const Field& body, const DialectOptions
   if (!found && structured) {
     structured.Refuse("needs one of json, regex, choice, grammar, json_object or structural_tag.");
   }
+  const std::string_view older_pattern = body["guided_whitespace_pattern"].String().value_or("");
   if (!found) return std::nullopt;
 
   found->any_whitespace = !options.disable_any_whitespace &&
                           !structured["disable_any_whitespace"].Bool().value_or(false);
-  found->whitespace_pattern = structured["whitespace_pattern"].String().value_or(
-      body["guided_whitespace_pattern"].String().value_or(""));
+  found->whitespace_pattern = structured["whitespace_pattern"].String().value_or(older_pattern);
   return found;
 }
 

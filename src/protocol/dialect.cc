@@ -17,7 +17,8 @@ Dialect ChooseDialect(const DialectOptions& options, CallFormat templated) {
   const CallFormat named = options.tool_call_parser;
   Dialect dialect{.reasoning = options.reasoning_parser,
                   .calls = named,
-                  .auto_tool_choice = options.enable_auto_tool_choice};
+                  .auto_tool_choice = options.enable_auto_tool_choice,
+                  .strictness = options.strictness};
   if (named != CallFormat::kNone && templated != CallFormat::kNone && named != templated) {
     LogWarning(
         "--tool-call-parser is {0}, but the chat template writes calls as {1} reads them. Both "

@@ -1,5 +1,6 @@
 #include "protocol/field.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -30,10 +31,18 @@ std::optional<Integer> AsInteger(const Json& value) {
 Field::Field(const Json* value, std::string path)
     : value_(value != nullptr && !value->is_null() ? value : nullptr), path_(std::move(path)) {}
 
+Field Field::With(const Named& members) const {
+  Field field = *this;
+  field.stand_ins_ = &members;
+  return field;
+}
+
 bool Field::is_string() const { return *this && value_->is_string(); }
 bool Field::is_list() const { return *this && value_->is_array(); }
 
 std::string Field::Dump() const { return DumpJson(*value_); }
+
+std::string Field::name() const { return path_.substr(0, path_.find_first_of(".[")); }
 
 bool Field::HoldsNumbers() const {
   return is_list() && !value_->empty() && value_->front().is_number();
@@ -48,6 +57,10 @@ Field Field::Item(std::size_t index) const {
 }
 
 Field Field::operator[](std::string_view key) const {
+  if (stand_ins_ != nullptr) {
+    const auto found = std::ranges::find(*stand_ins_, key, &Named::value_type::first);
+    if (found != stand_ins_->end()) return found->second;
+  }
   if (!*this) return Member(key, nullptr);
   Expect(value_->is_object(), "an object");
   const auto found = value_->find(std::string(key));
@@ -68,8 +81,8 @@ std::vector<Field> Field::Items(int limit) const {
   return items;
 }
 
-std::vector<std::pair<std::string_view, Field>> Field::Members(int limit) const {
-  std::vector<std::pair<std::string_view, Field>> members;
+Field::Named Field::Members(int limit) const {
+  Named members;
   if (!*this) return members;
   Expect(value_->is_object(), "an object");
   if (Count(*value_) > limit) Refuse("has {} keys; the limit is {}.", value_->size(), limit);
@@ -140,7 +153,7 @@ void Field::Expect(bool has_type, const char* type) const {
 }
 
 void Field::Throw(const std::string& complaint) const {
-  throw RequestError(path_.substr(0, path_.find_first_of(".[")), "`{}` {}", path_, complaint);
+  throw RequestError(name(), "`{}` {}", path_, complaint);
 }
 
 std::shared_ptr<const Json> ParseBody(std::string_view text) {

@@ -18,13 +18,21 @@ namespace lockstep {
 // value of the wrong type throws a RequestError for the top-level field that holds it.
 class Field {
  public:
+  using Named = std::vector<std::pair<std::string_view, Field>>;
+
   explicit Field(const Json& body) : value_(&body) {}
+  // A value that was made from what the client wrote at `path`. May be null.
+  Field(const Json* value, std::string path);
+
+  // This object, with `members` standing in for its own of those names. Borrows them.
+  Field With(const Named& members) const;
 
   explicit operator bool() const { return value_ != nullptr; }
   bool is_string() const;
   bool is_list() const;
   const Json& json() const { return *value_; }  // Only if present.
   std::string Dump() const;                     // Likewise: as compact JSON text.
+  std::string name() const;                     // Of the top-level field that holds it.
 
   // A member of this object. Absent if the object is.
   Field operator[](std::string_view key) const;
@@ -35,7 +43,7 @@ class Field {
   // The items of a list, of which there may be `limit`, or the members of an object. None if
   // absent.
   std::vector<Field> Items(int limit) const;
-  std::vector<std::pair<std::string_view, Field>> Members(int limit) const;
+  Named Members(int limit) const;
   std::vector<TokenId> Tokens() const;
 
   // Whether it is a list whose first item is a number.
@@ -56,8 +64,6 @@ class Field {
   }
 
  private:
-  Field(const Json* value, std::string path);
-
   Field Member(std::string_view key, const Json* value) const;
   Field Item(std::size_t index) const;
   void Expect(bool has_type, const char* type) const;
@@ -65,6 +71,7 @@ class Field {
 
   const Json* value_;
   std::string path_;
+  const Named* stand_ins_ = nullptr;
 };
 
 // Parses a request's body. Throws Error unless it is a JSON object.

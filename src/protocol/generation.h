@@ -39,6 +39,7 @@ struct GenerationSpec {
   // A limit that the client gave must fit in the context; the fallback is cut to fit.
   std::optional<int> max_tokens;
   std::optional<int> fallback_max_tokens;
+  int stream_interval = 1;
   Request options;  // All else.
 };
 

@@ -51,10 +51,8 @@ void LogprobWriter::WriteChat(std::span<const TokenRecord> tokens, int top,
       }
     });
   };
-  json.Object([&] {
-    json.Key("content").Array([&] {
-      for (const TokenRecord& record : tokens) json.Object([&] { write_position(record); });
-    });
+  json.Array([&] {
+    for (const TokenRecord& record : tokens) json.Object([&] { write_position(record); });
   });
 }
 

@@ -24,7 +24,7 @@ class LogprobWriter {
   LogprobWriter(const Vocabulary& vocabulary, bool tokens_as_ids)
       : vocabulary_(vocabulary), tokens_as_ids_(tokens_as_ids) {}
 
-  // {"content": [{token, logprob, bytes, top_logprobs}]}.
+  // [{token, logprob, bytes, top_logprobs}].
   void WriteChat(std::span<const TokenRecord> tokens, int top, JsonWriter& json) const;
 
   // {"tokens", "token_logprobs", "top_logprobs", "text_offset"}.

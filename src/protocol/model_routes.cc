@@ -8,23 +8,60 @@
 #include "protocol/request_limits.h"
 
 namespace lockstep {
+namespace {
+
+void WritePermission(std::int64_t created, JsonWriter& json) {
+  json.Key("id").String("modelperm-0");
+  json.Key("object").String("model_permission");
+  json.Key("created").Int(created);
+  for (const char* name : {"allow_sampling", "allow_logprobs", "allow_view"}) {
+    json.Key(name).Bool(true);
+  }
+  for (const char* name :
+       {"allow_create_engine", "allow_search_indices", "allow_fine_tuning", "is_blocking"}) {
+    json.Key(name).Bool(false);
+  }
+  json.Key("organization").String("*");
+  json.Key("group").Null();
+}
+
+}  // namespace
+
+std::string DescribeModel(std::string_view name, std::int64_t created, const ApiContext& context) {
+  CheckModelName(name, context);
+  return WriteObject([&](JsonWriter& json) {
+    json.Key("id").String(name);
+    json.Key("object").String("model");
+    json.Key("created").Int(created);
+    json.Key("owned_by").String("vllm");  // Clients read this to tell which dialect is spoken.
+    json.Key("root").String(context.model);
+    json.Key("parent").Null();
+    json.Key("max_model_len").Int(context.limits.max_model_len);
+    json.Key("permission").Array([&] { json.Object([&] { WritePermission(created, json); }); });
+  });
+}
 
 std::string ListModels(std::int64_t created, const ApiContext& context) {
   return WriteObject([&](JsonWriter& json) {
-    const auto describe = [&](const std::string& name) {
-      json.Key("id").String(name);
-      json.Key("object").String("model");
-      json.Key("created").Int(created);
-      json.Key("owned_by").String("vllm");  // Clients read this to tell which dialect is spoken.
-      json.Key("root").String(context.model);
-      json.Key("parent").Null();
-      json.Key("max_model_len").Int(context.limits.max_model_len);
-      json.Key("permission").Array([] {});
-    };
     json.Key("object").String("list");
     json.Key("data").Array([&] {
-      for (const auto& name : context.options.model_names) json.Object([&] { describe(name); });
+      for (const auto& name : context.options.model_names) {
+        json.Raw(DescribeModel(name, created, context));
+      }
     });
+  });
+}
+
+std::string DescribeTokenizer(const ApiContext& context) {
+  if (!context.options.tokenizer_info) {
+    throw NotFoundError("", "/tokenizer_info needs --enable-tokenizer-info-endpoint.");
+  }
+  const TokenizerConfig& config = context.chat.config();
+  return WriteObject([&](JsonWriter& json) {
+    json.Key("tokenizer_class").String(config.tokenizer_class);
+    for (const auto& [role, spelling] : config.special_tokens) json.Key(role).String(spelling);
+    const auto found = config.chat_templates.find("default");
+    if (found != config.chat_templates.end()) json.Key("chat_template").String(found->second);
   });
 }
 

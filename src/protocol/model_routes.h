@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "protocol/api_context.h"
 #include "protocol/field.h"
@@ -9,8 +10,12 @@
 // The routes that describe the model and its tokenizer. Each returns a JSON body, or throws Error.
 namespace lockstep {
 
-// GET /v1/models. `created` is a Unix time.
+// GET /v1/models and GET /v1/models/{id}. `created` is a Unix time.
 std::string ListModels(std::int64_t created, const ApiContext& context);
+std::string DescribeModel(std::string_view name, std::int64_t created, const ApiContext& context);
+
+// GET /tokenizer_info.
+std::string DescribeTokenizer(const ApiContext& context);
 
 // POST /tokenize and POST /detokenize.
 std::string Tokenize(const Field& body, const ApiContext& context);

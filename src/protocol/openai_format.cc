@@ -30,7 +30,8 @@ OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefi
                                     std::string_view request_id, const ApiContext& context) {
   const auto flag = [](const Field& field) { return field.Bool().value_or(false); };
   const Field stream_options = body["stream_options"];
-  const bool include_usage = flag(stream_options["include_usage"]);
+  const bool include_usage =
+      flag(stream_options["include_usage"]) || context.options.force_include_usage;
   OpenAiReplyOptions options{
       .id =
           std::string(id_prefix) + MakeRequestId(body["request_id"].String().value_or(request_id)),

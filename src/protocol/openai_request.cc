@@ -19,8 +19,8 @@ void RefuseUnsupported(const Field& body, int n) {
   const auto refuse_if = [&](const char* name, bool asked) {
     if (asked) body[name].Refuse("is not supported by this server. Leave it out.");
   };
-  for (const char* name :
-       {"functions", "repetition_detection", "logits_processors", "prompt_embeds", "audio"}) {
+  for (const char* name : {"functions", "repetition_detection", "logits_processors",
+                           "prompt_embeds", "audio", "logprob_token_ids"}) {
     refuse_if(name, static_cast<bool>(body[name]));
   }
   refuse_if("use_beam_search", body["use_beam_search"].Bool().value_or(false));
@@ -133,7 +133,10 @@ Truncation ReadTruncation(const Field& body) {
 }  // namespace
 
 void CheckModel(const Field& body, const ApiContext& context) {
-  const std::string_view model = body["model"].String().value_or("");
+  CheckModelName(body["model"].String().value_or(""), context);
+}
+
+void CheckModelName(std::string_view model, const ApiContext& context) {
   const std::vector<std::string>& names = context.options.model_names;
   if (model.empty() || std::ranges::find(names, model) != names.end()) return;
   throw NotFoundError("model", "The model {} does not exist. This server has {}.", Quote(model),
@@ -158,6 +161,8 @@ GenerationSpec ReadGenerationFields(const Field& body, const ApiContext& context
   options.num_speculative_tokens = ReadAtLeast(body["num_speculative_tokens"], 0);
   options.prediction = ReadPrediction(body["prediction"], context);
   if (body["cache_salt"]) options.cache_salt = body["cache_salt"].ShortText();
+  spec.stream_interval = std::max(ReadAtLeast(body["stream_interval"], 1).value_or(1),
+                                  context.options.stream_interval);
   return spec;
 }
 

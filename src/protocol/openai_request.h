@@ -12,6 +12,7 @@ namespace lockstep {
 
 // `model`, if given, must be served.
 void CheckModel(const Field& body, const ApiContext& context);
+void CheckModelName(std::string_view model, const ApiContext& context);
 
 // Reads how to sample and where to stop: all but the prompts, `max_tokens` and log-probabilities.
 // Refuses fields that ask for what this server cannot do.

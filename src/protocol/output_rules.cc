@@ -79,8 +79,7 @@ Start ChooseStart(const MessageDemands& demands, const ApiContext& context) {
 }
 
 bool BindsCalls(const MessageDemands& demands) {
-  const ToolUse& use = demands.tool_use;
-  return !demands.constraint && (use.forced() || std::ranges::any_of(use.tools, &Tool::strict));
+  return !demands.constraint && demands.tool_use.bound;
 }
 
 OutputSyntax ChooseSyntax(const MessageDemands& demands, const Dialect& dialect) {

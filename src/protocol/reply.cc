@@ -51,7 +51,9 @@ void ReplyBuilder::Parse(const OutputSyntax& syntax, const Vocabulary& vocabular
 std::string ReplyBuilder::Add(int choice, Update update) {
   ChoiceDelta& delta = unsent_[choice];
   Append(std::move(update), delta.update);
-  if (!readers_.empty() && (streamed_ || delta.update.finish)) {
+  const bool due = streamed_ && (delta.first || Count(delta.update.tokens) >= stream_interval_);
+  if (!due && !delta.update.finish) return "";
+  if (!readers_.empty()) {
     OutputReader& reader = *readers_[choice];
     delta.pieces = reader.Read(delta.update);
     delta.reasoning_tokens = reader.reasoning_tokens();

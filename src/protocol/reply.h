@@ -49,6 +49,9 @@ class ReplyFormat {
   virtual std::string StreamDelta(const ChoiceDelta& delta) = 0;
   virtual std::string StreamEnd(const ReplyUsage& usage) = 0;
   virtual std::string StreamError(const ApiError& error) = 0;
+
+  // For a failure before any of the reply is sent.
+  virtual ErrorStyle error_style() const { return ErrorStyle::kOpenAi; }
 };
 
 // Builds one reply from the engine's updates. One thread at a time.
@@ -60,6 +63,9 @@ class ReplyBuilder {
   // Has each choice's text parsed into pieces. Call it before Add. Borrows the vocabulary.
   void Parse(const OutputSyntax& syntax, const Vocabulary& vocabulary, bool skip_special_tokens);
 
+  // Between a choice's first event and its last, each waits for this many tokens.
+  void set_stream_interval(int tokens) { stream_interval_ = tokens; }
+
   // Returns the text that can be sent: events, or with the last update the whole body. `update`
   // must not report an error.
   std::string Add(int choice, Update update);
@@ -67,6 +73,7 @@ class ReplyBuilder {
   // The events that end a stream early.
   std::string Fail(const ApiError& error) { return format_->StreamError(error); }
 
+  ErrorStyle error_style() const { return format_->error_style(); }
   bool streamed() const { return streamed_; }
   bool complete() const { return unfinished_ == 0; }
   int n() const { return n_; }
@@ -76,6 +83,7 @@ class ReplyBuilder {
   std::unique_ptr<ReplyFormat> format_;
   int n_;
   bool streamed_;
+  int stream_interval_ = 1;
   int unfinished_;
   int longest_choice_ = 0;
   std::vector<ChoiceDelta> unsent_;                     // By choice.

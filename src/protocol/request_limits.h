@@ -11,6 +11,7 @@ inline constexpr int kBadWords = 1024;
 inline constexpr int kShortTextBytes = 1024;  // A stop string, bad word, role or salt.
 inline constexpr int kListItems = 16384;      // Messages, parts, calls, tools or documents.
 inline constexpr int kTemplateKwargs = 256;
+inline constexpr int kTemplateBytes = 1 << 20;
 
 // Token ids and bytes of stop strings, over all choices, since each has its own copy.
 inline constexpr std::int64_t kInputItems = 1 << 24;
@@ -18,5 +19,8 @@ inline constexpr std::int64_t kInputItems = 1 << 24;
 inline constexpr std::int64_t kLogprobs = 1 << 25;
 // Text that is decoded from the request's ids or echoed, which can be far longer than the request.
 inline constexpr std::int64_t kTextBytes = 1 << 26;
+
+// All the responses that are stored, together.
+inline constexpr std::int64_t kStoredBytes = 1 << 28;
 
 }  // namespace lockstep::limit

@@ -21,14 +21,6 @@ Choice ReadChoice(const Field& field, bool has_tools) {
   field.Refuse("must be none, auto, required or a function, not {}.", Quote(*field.String()));
 }
 
-// No format could carry these characters in a name.
-std::string_view ReadName(const Field& field) {
-  const std::string_view name = field.ShortText();
-  const auto breaks = [](unsigned char c) { return c <= ' ' || c == '<' || c == '>'; };
-  if (std::ranges::any_of(name, breaks)) field.Refuse("must have no blanks or angle brackets.");
-  return name;
-}
-
 // Arguments are an object, whether or not the schema says so.
 std::string ReadSchema(const Field& parameters, bool strict) {
   if (!parameters) return R"({"type":"object","properties":{},"additionalProperties":false})";
@@ -46,6 +38,14 @@ std::string ReadSchema(const Field& parameters, bool strict) {
 }
 
 }  // namespace
+
+// No format could carry these characters in a name.
+std::string_view ReadToolName(const Field& field) {
+  const std::string_view name = field.ShortText();
+  const auto breaks = [](unsigned char c) { return c <= ' ' || c == '<' || c == '>'; };
+  if (std::ranges::any_of(name, breaks)) field.Refuse("must have no blanks or angle brackets.");
+  return name;
+}
 
 ToolUse ReadToolUse(const Field& body, const Dialect& dialect) {
   const std::vector<Field> tools = body["tools"].Items(limit::kListItems);
@@ -67,16 +67,20 @@ ToolUse ReadToolUse(const Field& body, const Dialect& dialect) {
   std::set<std::string_view> names;
   for (const Field& tool : tools) {
     const Field function = tool["function"];
-    const std::string_view name = ReadName(function["name"]);
+    const std::string_view name = ReadToolName(function["name"]);
     if (!names.insert(name).second) function["name"].Refuse("repeats {}.", Quote(name));
     if (named && name != chosen) continue;
-    const bool strict = function["strict"].Bool().value_or(false);
+    const bool strict = function["strict"].Bool().value_or(false) ||
+                        dialect.strictness == ToolStrictness::kParameter;
     const Field parameters = function["parameters"];
     use.tools.push_back({std::string(name), ReadSchema(parameters, strict), strict});
     if (parameters) types->Add(name, parameters.json());
   }
   if (use.tools.empty()) choice.Refuse("names {}, which is not in `tools`.", Quote(chosen));
   use.parallel = use.parallel && !named;
+  use.bound = use.forced() || dialect.strictness == ToolStrictness::kFunction ||
+              (dialect.strictness != ToolStrictness::kNever &&
+               std::ranges::any_of(use.tools, &Tool::strict));
   use.types = std::move(types);
   return use;
 }

@@ -26,10 +26,14 @@ struct ToolUse {
   Choice choice = Choice::kNone;
   std::vector<Tool> tools;  // Those that the choice leaves.
   bool parallel = true;
+  bool bound = false;  // A grammar is to hold calls to their markup and schemas.
   std::shared_ptr<const ParameterTypes> types;
 
   bool forced() const { return choice == Choice::kRequired || choice == Choice::kNamed; }
 };
+
+// A function's name. Throws RequestError.
+std::string_view ReadToolName(const Field& field);
 
 // Reads a chat request's `tools`, `tool_choice` and `parallel_tool_calls`. Throws RequestError.
 ToolUse ReadToolUse(const Field& body, const Dialect& dialect);

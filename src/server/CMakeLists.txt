@@ -4,3 +4,4 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 lockstep_library(server lockstep_protocol)
 target_link_libraries(lockstep_server PRIVATE Boost::headers OpenSSL::Crypto PkgConfig::prometheus)
+lockstep_embed(lockstep_server OpenApiDocument openapi.json)

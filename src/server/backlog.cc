@@ -1,5 +1,7 @@
 #include "server/backlog.h"
 
+#include <algorithm>
+
 namespace lockstep {
 
 void Backlog::Add() {
@@ -11,6 +13,11 @@ void Backlog::Record(const EngineReport& report) {
   const std::lock_guard lock(mutex_);
   requests_ -= Count(report.finished);
   silent_since_ = SteadyNow();
+}
+
+int Backlog::size() const {
+  const std::lock_guard lock(mutex_);
+  return std::max(requests_, 0);
 }
 
 bool Backlog::full() const {

@@ -24,6 +24,7 @@ class Backlog {
   void Add();
   void Record(const EngineReport& report);
 
+  int size() const;
   // Whether new work should be turned away.
   bool full() const;
 

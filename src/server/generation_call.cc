@@ -134,7 +134,7 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
   void Fail(const ApiError& error, const std::string& events) {
     Cancel();
     if (opened_) return Stream(events + reply_.Fail(error), /*last=*/true);
-    responder_->Send(ErrorResponse(error, std::move(headers_)));
+    responder_->Send(ErrorResponse(error, std::move(headers_), reply_.error_style()));
   }
 
   const CallServices services_;
@@ -162,9 +162,9 @@ void StartGeneration(Generation generation, std::shared_ptr<HttpResponder> respo
       ->Start(std::move(generation.choices));
 }
 
-HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers) {
+HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers, ErrorStyle style) {
   if (error.status == 503) headers.emplace_back("retry-after", "5");
-  return {.status = error.status, .headers = std::move(headers), .body = ErrorBody(error)};
+  return {.status = error.status, .headers = std::move(headers), .body = ErrorBody(error, style)};
 }
 
 }  // namespace lockstep

@@ -26,6 +26,7 @@ void StartGeneration(Generation generation, std::shared_ptr<HttpResponder> respo
                      HttpHeaders headers, const CallServices& services);
 
 // A 503 also says when to try again.
-HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers);
+HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers,
+                           ErrorStyle style = ErrorStyle::kOpenAi);
 
 }  // namespace lockstep

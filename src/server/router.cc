@@ -12,8 +12,12 @@
 #include "protocol/chat_completions.h"
 #include "protocol/completions.h"
 #include "protocol/json_writer.h"
+#include "protocol/messages/messages.h"
 #include "protocol/model_routes.h"
 #include "protocol/request_id.h"
+#include "protocol/request_limits.h"
+#include "protocol/responses/responses.h"
+#include "server/openapi.h"
 #include "server/route_pattern.h"
 
 namespace lockstep {
@@ -25,7 +29,32 @@ int ReaderThreads() { return std::clamp(UsableCores() / 2, 4, 16); }
 // They mostly sleep. With many, a cached grammar does not queue behind slow ones.
 constexpr int kCompilerThreads = 32;
 
+// SageMaker's one route for all requests.
+Generation ReadInvocation(const Field& body, std::string_view id, const ApiContext& context) {
+  return (body["messages"] ? ReadChatCompletion : ReadCompletion)(body, id, context);
+}
+
+ErrorStyle ErrorStyleOf(std::string_view path) {
+  return path.starts_with("/v1/messages") ? ErrorStyle::kAnthropic : ErrorStyle::kOpenAi;
+}
+
 }  // namespace
+
+HttpHeaders Router::Call::headers() const {
+  HttpHeaders all{{"x-request-id", id}};
+  if (style == ErrorStyle::kAnthropic) all.emplace_back("request-id", id);
+  return all;
+}
+
+void Router::Call::Reply(std::string json) const {
+  responder->Send({.headers = headers(), .body = std::move(json)});
+}
+
+void Router::Call::Fail(const ApiError& error, const HttpHeaders& more) const {
+  HttpResponse response = ErrorResponse(error, headers(), style);
+  response.headers.insert(response.headers.end(), more.begin(), more.end());
+  responder->Send(std::move(response));
+}
 
 Router::Router(const RouterOptions& options, const ApiContext& context,
                const CallServices& services)
@@ -33,6 +62,8 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       services_(services),
       keys_(options.api_keys),
       access_log_(options.access_log),
+      responses_(std::make_shared<ResponseStore>(
+          context.options.store_responses ? limit::kStoredBytes : 0)),
       compilers_(kCompilerThreads),
       readers_(ReaderThreads()) {
   const auto version = [&](JsonWriter& json) { json.Key("version").String(options.version); };
@@ -42,12 +73,36 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
                           .body = services_.metrics.Render()});
   };
   const auto health = [this](const Call& call) { AnswerHealth(call); };
+  const auto respond = [this](const Field& body, std::string_view id, const ApiContext& served) {
+    return ReadResponses(body, id, served, responses_);
+  };
+  const auto stored = [this](const Call& call) { AnswerStoredResponse(call); };
+  const std::int64_t created = std::time(nullptr);
+  const auto model = [this, created](const Call& call) {
+    call.Reply(DescribeModel(call.parameter, created, context_));
+  };
+  const auto tokenizer = [this](const Call& call) { call.Reply(DescribeTokenizer(context_)); };
+  const auto load = [this](const Call& call) {
+    call.Reply(fmt::format(R"({{"server_load":{}}})", services_.backlog.size()));
+  };
+  const auto reset = [this](const Call& call) { ResetPrefixCache(call); };
+  // openapi.json describes each of these.
   routes_ = {
       {"/v1/completions", Generating(ReadCompletion)},
       {"/v1/chat/completions", Generating(ReadChatCompletion)},
-      {"/v1/models", Constant(ListModels(std::time(nullptr), context))},
+      {"/v1/responses", Generating(respond)},
+      {"/v1/responses/{id}", {{"GET", "DELETE"}, &readers_, stored}},
+      {"/v1/messages", Generating(ReadMessages)},
+      {"/v1/messages/count_tokens", Replying(CountMessageTokens)},
+      {"/invocations", Generating(ReadInvocation)},
+      {"/v1/models", Constant(ListModels(created, context))},
+      {"/v1/models/{id}", {{"GET"}, nullptr, model}},
       {"/tokenize", Replying(Tokenize)},
       {"/detokenize", Replying(Detokenize)},
+      {"/tokenizer_info", {{"GET"}, &readers_, tokenizer}},
+      {"/reset_prefix_cache", {{"POST"}, nullptr, reset}},
+      {"/load", {{"GET"}, nullptr, load}},
+      {"/openapi.json", Constant(std::string(OpenApiDocument()))},
       {"/health", {{"GET"}, nullptr, health}},
       {"/ping", {{"GET", "POST"}, nullptr, health}},
       {"/version", Constant(WriteObject(version))},
@@ -61,28 +116,43 @@ Router::Routes::const_iterator Router::Find(std::string_view path) const {
 }
 
 Router::Route Router::Constant(std::string body) {
-  return {{"GET"}, nullptr, [body = std::move(body)](const Call& call) {
-            call.responder->Send({.headers = call.headers(), .body = body});
-          }};
+  return {{"GET"}, nullptr, [body = std::move(body)](const Call& call) { call.Reply(body); }};
 }
 
 Router::Route Router::Replying(JsonRoute reply) {
   return {{"POST"}, &readers_, [this, reply](const Call& call) {
-            call.responder->Send(
-                {.headers = call.headers(), .body = reply(Field(*ParseBody(call.body)), context_)});
+            call.Reply(reply(Field(*ParseBody(call.body)), context_));
           }};
 }
 
 Router::Route Router::Generating(GenerationRoute read) {
-  return {{"POST"}, &readers_, [this, read](const Call& call) {
+  return {{"POST"}, &readers_, [this, read = std::move(read)](const Call& call) {
             if (services_.backlog.full()) {
-              const ApiError error{503, "The queue is full (--max-num-queued-reqs). Try again."};
-              return call.responder->Send(ErrorResponse(error, call.headers()));
+              return call.Fail({503, "The queue is full (--max-num-queued-reqs). Try again."});
             }
             Generation generation = read(Field(*ParseBody(call.body)), call.id, context_);
+            if (const int resets = cache_resets_; resets > 0) {
+              for (Request& choice : generation.choices) {
+                choice.cache_salt.insert(0, fmt::format("{}:", resets));
+              }
+            }
             if (generation.start_grammar) return Constrain(std::move(generation), call);
             StartGeneration(std::move(generation), call.responder, call.headers(), services_);
           }};
+}
+
+void Router::AnswerStoredResponse(const Call& call) {
+  call.Reply(call.method == "DELETE" ? DeleteResponse(call.parameter, *responses_)
+                                     : responses_->Get(call.parameter, "response_id")->body);
+}
+
+// Later requests get another salt, so they miss all that is cached, which then ages out.
+void Router::ResetPrefixCache(const Call& call) {
+  if (!context_.options.development) {
+    throw NotFoundError("", "/reset_prefix_cache needs VLLM_SERVER_DEV_MODE=1.");
+  }
+  ++cache_resets_;
+  call.responder->Send({.content_type = "text/plain", .headers = call.headers()});
 }
 
 void Router::AnswerHealth(const Call& call) {
@@ -96,48 +166,53 @@ void Router::AnswerHealth(const Call& call) {
                        "beyond --stall-timeout.",
                        stall->count())};
   if (!was_stalled) LogError("{}", error.message);
-  call.responder->Send(ErrorResponse(error, call.headers()));
+  call.Fail(error);
 }
 
 void Router::Constrain(Generation generation, const Call& call) {
   compilers_.Post([this, waiting = std::make_shared<Generation>(std::move(generation)),
-                   responder = call.responder, headers = call.headers()] {
+                   responder = call.responder, headers = call.headers(), style = call.style] {
     try {
       waiting->Constrain();
       StartGeneration(std::move(*waiting), responder, headers, services_);
     } catch (const std::exception& error) {
-      responder->Send(ErrorResponse(ToApiError(error), headers));
+      responder->Send(ErrorResponse(ToApiError(error), headers, style));
     }
   });
 }
 
+// vLLM leaves /invocations open, and with it the model. Anthropic's clients send x-api-key.
+bool Router::Admit(const HttpRequest& request) const {
+  if (!request.path.starts_with("/v1") && request.path != "/invocations") return true;
+  return keys_.Admit(request.Header("authorization")) ||
+         keys_.Admit(fmt::format("Bearer {}", request.Header("x-api-key")));
+}
+
 void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) {
-  Call call{MakeRequestId(request.Header("x-request-id")), std::move(request.body),
-            std::move(responder)};
-  HttpHeaders headers = call.headers();
-  if (request.path.starts_with("/v1") && !keys_.Admit(request.Header("authorization"))) {
-    headers.emplace_back("www-authenticate", "Bearer");
-    return call.responder->Send(
-        {.status = 401, .headers = std::move(headers), .body = R"({"error":"Unauthorized"})"});
+  Call call{.id = MakeRequestId(request.Header("x-request-id")),
+            .body = std::move(request.body),
+            .responder = std::move(responder),
+            .method = request.method,
+            .style = ErrorStyleOf(request.path)};
+  if (!Admit(request)) {
+    return call.Fail({401, "The API key is missing or wrong."}, {{"www-authenticate", "Bearer"}});
   }
   const auto found = Find(request.path);
   if (found == routes_.end()) {
-    const ApiError error{404, fmt::format("There is no route {}.", Quote(request.path))};
-    return call.responder->Send(ErrorResponse(error, std::move(headers)));
+    return call.Fail({404, fmt::format("There is no route {}.", Quote(request.path))});
   }
   const Route& route = found->second;
   if (std::ranges::count(route.methods, request.method) == 0) {
     const std::string allowed = fmt::format("{}", fmt::join(route.methods, ", "));
-    headers.emplace_back("allow", allowed);
-    const ApiError error{405, fmt::format("{} takes only {}.", request.path, allowed)};
-    return call.responder->Send(ErrorResponse(error, std::move(headers)));
+    return call.Fail({405, fmt::format("{} takes only {}.", found->first, allowed)},
+                     {{"allow", allowed}});
   }
   call.parameter = *MatchRoute(found->first, request.path);
   auto task = [&route, call = std::move(call)] {
     try {
       route.answer(call);
     } catch (const std::exception& error) {
-      call.responder->Send(ErrorResponse(ToApiError(error), call.headers()));
+      call.Fail(ToApiError(error));
     }
   };
   route.queue == nullptr ? task() : route.queue->Post(std::move(task));
@@ -149,7 +224,7 @@ HttpResponse Router::Refuse(int status, std::string_view message) {
 
 void Router::Record(const HttpAccess& access) {
   const std::string_view path = access.target.substr(0, access.target.find('?'));
-  const bool usual = access.method == "GET" || access.method == "POST";
+  const bool usual = access.method == "GET" || access.method == "POST" || access.method == "DELETE";
   const auto found = Find(path);
   services_.metrics.RecordHttp(found == routes_.end() ? "none" : found->first,
                                usual ? access.method : "other", access.status);

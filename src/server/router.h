@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "protocol/api_context.h"
+#include "protocol/responses/response_store.h"
 #include "server/api_keys.h"
 #include "server/generation_call.h"
 #include "server/http.h"
@@ -36,8 +38,12 @@ class Router final : public HttpHandler {
     std::string body;
     std::shared_ptr<HttpResponder> responder;
     std::string parameter;  // What the path has in place of the route's {parameter}.
+    std::string method;
+    ErrorStyle style = ErrorStyle::kOpenAi;
 
-    HttpHeaders headers() const { return {{"x-request-id", id}}; }
+    HttpHeaders headers() const;
+    void Reply(std::string json) const;
+    void Fail(const ApiError& error, const HttpHeaders& more = {}) const;
   };
 
   // Either answers the call, or throws before it has used the responder.
@@ -53,12 +59,16 @@ class Router final : public HttpHandler {
   using Routes = std::vector<std::pair<std::string_view, Route>>;
 
   using JsonRoute = std::string (*)(const Field&, const ApiContext&);
-  using GenerationRoute = Generation (*)(const Field&, std::string_view id, const ApiContext&);
+  using GenerationRoute =
+      std::function<Generation(const Field&, std::string_view id, const ApiContext&)>;
 
   Routes::const_iterator Find(std::string_view path) const;
   static Route Constant(std::string body);
   Route Replying(JsonRoute reply);
   Route Generating(GenerationRoute read);
+  bool Admit(const HttpRequest& request) const;
+  void AnswerStoredResponse(const Call& call);
+  void ResetPrefixCache(const Call& call);
   void AnswerHealth(const Call& call);
   void Constrain(Generation generation, const Call& call);
 
@@ -67,6 +77,8 @@ class Router final : public HttpHandler {
   ApiKeys keys_;
   bool access_log_;
   bool stalled_ = false;  // At the last probe. I/O thread only.
+  std::shared_ptr<ResponseStore> responses_;
+  std::atomic<int> cache_resets_ = 0;
   Routes routes_;
   TaskQueue compilers_;  // Where requests wait for their grammars, so that no reader does.
   // Parses, templates and tokenises. Last, so that it stops before the rest is destroyed.

@@ -2,7 +2,8 @@ import os
 from pathlib import Path
 
 import pytest
-from agents import write_marked_tokenizer
+from agents import NGRAM, auto_tools, write_marked_tokenizer
+from dialects import VERBATIM
 from harness import BINARY, TINY, Server
 
 
@@ -31,3 +32,14 @@ def real_model():
     if not folder:
         pytest.skip("set LOCKSTEP_TEST_MODEL to the folder of HuggingFaceTB/SmolLM2-135M-Instruct")
     return folder
+
+
+@pytest.fixture(scope="session")
+def agent(marked):
+    """Reasons and calls tools, and can be told what to say."""
+    flags = (
+        *("--served-model-name", "tiny", "--reasoning-parser", "qwen3", *auto_tools("hermes")),
+        *("--structured-outputs-config", '{"enable_in_reasoning": true}', *NGRAM, *VERBATIM),
+    )
+    with Server(*marked, *flags, VLLM_ENABLE_RESPONSES_API_STORE="1") as started:
+        yield started

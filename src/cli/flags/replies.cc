@@ -8,14 +8,15 @@ namespace lockstep {
 namespace {
 
 // Text with none of Jinja's marks was meant as a path.
-std::shared_ptr<const ChatTemplate> ReadChatTemplate(Text text) {
+void ReadChatTemplate(Text text, ChatOptions& chat) {
   std::error_code not_a_path;
   const bool is_source =
       text.find_first_of("{\n") != std::string::npos && !std::filesystem::exists(text, not_a_path);
   const std::string source = is_source ? text : ReadTextFile(text);
   if (source.find_first_not_of(" \t\r\n") == std::string::npos)
     throw Error("the template is empty.");
-  return std::make_shared<const ChatTemplate>(source);
+  chat.chat_template = std::make_shared<const ChatTemplate>(source);
+  chat.chat_template_source = source;
 }
 
 void ReadGenerationConfig(Text text, GenerationConfigOptions& options) {
@@ -43,7 +44,17 @@ void AddReplyFlags(FlagSet& flags, ServeOptions& options) {
     GenerationDefaults().Merge(*options.generation.overrides, "--override-generation-config");
   });
   flags.Value("--chat-template", "FILE", "A Jinja file, or the template itself",
-              [&](Text text) { options.chat.chat_template = ReadChatTemplate(text); });
+              [&](Text text) { ReadChatTemplate(text, options.chat); });
+  flags.Value("--chat-template-content-format", "NAME",
+              "How the template gets content: auto (default), string, or openai for parts",
+              [&](Text text) {
+                options.chat.content_as_parts = ReadChoice<std::optional<bool>>(
+                    text, {{"auto", std::nullopt}, {"string", false}, {"openai", true}});
+              });
+  flags.Toggle("--trust-request-chat-template", "Let a request bring its own template",
+               [&](bool on) { options.chat.trust_request_template = on; });
+  flags.Value("--response-role", "NAME", "The role of a chat reply (default: assistant)",
+              [&](Text text) { options.chat.response_role = text; });
   flags.Value("--default-chat-template-kwargs", "JSON", "Variables for the template",
               [&](Text text) { options.chat.default_kwargs = ReadObject(text); });
   flags.Value("--max-logprobs", "N", "Alternatives for a token (default: 20; -1 allows all)",
@@ -61,6 +72,16 @@ void AddReplyFlags(FlagSet& flags, ServeOptions& options) {
                [&](bool on) { options.api.enable_prompt_tokens_details = on; });
   flags.Toggle("--return-tokens-as-token-ids", "Write token_id:N in log-probabilities",
                [&](bool on) { options.api.return_tokens_as_token_ids = on; });
+  flags.Toggle("--enable-force-include-usage", "End every stream with its usage",
+               [&](bool on) { options.api.force_include_usage = on; });
+  flags.Value("--stream-interval", "N", "Tokens that a streamed event waits for (default: 1)",
+              [&](Text text) { options.api.stream_interval = ReadInt(text, 1); });
+  flags.Toggle("--enable-request-id-headers", "Always on: responses carry x-request-id",
+               [](bool) {});
+  flags.Toggle("--enable-tokenizer-info-endpoint", "Serve GET /tokenizer_info",
+               [&](bool on) { options.api.tokenizer_info = on; });
+  options.api.store_responses = ReadSwitchVariable("VLLM_ENABLE_RESPONSES_API_STORE", false);
+  options.api.development = ReadSwitchVariable("VLLM_SERVER_DEV_MODE", false);
 }
 
 }  // namespace lockstep

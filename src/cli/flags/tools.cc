@@ -44,6 +44,18 @@ void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
               });
   flags.Toggle("--enable-auto-tool-choice", "Let the model decide whether to call a tool",
                [&](bool on) { dialect.enable_auto_tool_choice = on; });
+  flags.Value("--tool-strict-level", "NAME",
+              "When a grammar binds calls: auto (if a tool is strict), function or parameter",
+              [&](Text text) {
+                const auto level =
+                    ReadChoice<ToolStrictness>(text, {{"auto", ToolStrictness::kAuto},
+                                                      {"function", ToolStrictness::kFunction},
+                                                      {"parameter", ToolStrictness::kParameter}});
+                if (dialect.strictness != ToolStrictness::kNever) dialect.strictness = level;
+              });
+  if (!ReadSwitchVariable("VLLM_ENFORCE_STRICT_TOOL_CALLING", true)) {
+    dialect.strictness = ToolStrictness::kNever;
+  }
   flags.Toggle("--exclude-tools-when-tool-choice-none", "Keep unusable tools out of the prompt",
                [&](bool on) { chat.exclude_tools_when_tool_choice_none = on; });
   flags.Value("--structured-outputs-config", "JSON", "enable_in_reasoning, disable_any_whitespace",

@@ -1,0 +1,275 @@
+#include "protocol/responses/responses_format.h"
+
+#include <algorithm>
+#include <ctime>
+#include <optional>
+
+#include "protocol/block_format.h"
+#include "protocol/logprobs.h"
+
+namespace lockstep {
+namespace {
+
+// How each kind of output item is spelt.
+struct ItemSpelling {
+  const char* type;
+  const char* id_prefix;
+  const char* events;  // The stem of the names of its `delta` and `done` events.
+  const char* key;     // Of its text.
+  const char* part;    // The type of its one part. A call has none.
+};
+
+constexpr ItemSpelling kMessage{"message", "msg_", "output_text", "text", "output_text"};
+constexpr ItemSpelling kReasoning{"reasoning", "rs_", "reasoning_text", "text", "reasoning_text"};
+constexpr ItemSpelling kCall{"function_call", "fc_", "function_call_arguments", "arguments"};
+constexpr ItemSpelling kCustomCall{"custom_tool_call", "ctc_", "custom_tool_call_input", "input"};
+
+const char* StatusOf(const Block& block) {
+  if (block.state == Block::State::kOpen) return "in_progress";
+  return block.state == Block::State::kComplete ? "completed" : "incomplete";
+}
+
+// Arguments that do not hold the one string are passed on as they are, for the tool to judge.
+std::string CustomInput(const std::string& arguments) {
+  try {
+    return std::string(*Field(*ParseBody(arguments))[kCustomInput].Required().String());
+  } catch (const Error&) {
+    return arguments;
+  }
+}
+
+class ResponsesFormat final : public BlockFormat {
+ public:
+  ResponsesFormat(const Field& body, ResponseSettings settings, const ChatRequest& request,
+                  const ApiContext& context)
+      : BlockFormat(body, request, context),
+        settings_(std::move(settings)),
+        temperature_(request.spec.options.sampling.temperature),
+        top_p_(request.spec.options.sampling.top_p),
+        top_logprobs_(request.spec.options.logprobs),
+        logprob_writer_(context.vocabulary, context.options.return_tokens_as_token_ids),
+        created_(std::time(nullptr)) {}
+
+  // OpenAI's client raises on the first event, and Codex reads the second.
+  std::string StreamError(const ApiError& error) override {
+    failure_ = error;
+    const std::string event = Numbered("error", [&](JsonWriter& json) {
+      WriteFailure(json);
+      json.Key("param").Null();
+      json.Key("error").Object([&] { WriteFailure(json); });
+    });
+    return event + Snapshot("response.failed");
+  }
+
+ private:
+  std::string Started() override {
+    const std::string created = Snapshot("response.created");
+    return created + Snapshot("response.in_progress");
+  }
+
+  std::string Opened() override {
+    const std::string added = ItemEvent("response.output_item.added");
+    return added + PartEvent("added");
+  }
+
+  // A custom tool's text is inside the arguments, so it comes whole when they have ended.
+  std::string Grew(std::string_view text) override {
+    return &SpellingOf(blocks().back()) == &kCustomCall ? "" : TextEvent(text, /*done=*/false);
+  }
+
+  std::string Closed() override {
+    const Block& block = blocks().back();
+    const std::string text = TextOf(block);
+    std::string events = &SpellingOf(block) == &kCustomCall ? TextEvent(text, /*done=*/false) : "";
+    events += TextEvent(text, /*done=*/true);
+    events += PartEvent("done");
+    return events + ItemEvent("response.output_item.done");
+  }
+
+  // As in vLLM, an incomplete response ends so too: OpenAI's client has no result without it.
+  std::string Ended() override { return Snapshot("response.completed"); }
+
+  // A response is stored before its client can know that it has ended.
+  std::string Body() override {
+    std::string body = WriteObject([&](JsonWriter& json) { WriteResponse(json); });
+    if (finish() && settings_.store) {
+      std::exchange(settings_.store, nullptr)
+          ->Put({settings_.id, std::move(settings_.messages), body});
+    }
+    return body;
+  }
+
+  std::string Numbered(std::string_view type, const Members& members) {
+    return Event(type, [&](JsonWriter& json) {
+      json.Key("sequence_number").Int(sequence_number_++);
+      members(json);
+    });
+  }
+
+  std::string Snapshot(const char* type) {
+    return Numbered(type, [&](JsonWriter& json) { json.Key("response").Raw(Body()); });
+  }
+
+  std::string ItemEvent(const char* type) {
+    return Numbered(type, [&](JsonWriter& json) {
+      json.Key("output_index").Int(Count(blocks()) - 1);
+      json.Key("item").Object([&] { WriteItem(blocks().back(), json); });
+    });
+  }
+
+  // An event about what is inside the last item.
+  std::string InnerEvent(const char* stem, const char* stage, const Members& members) {
+    const Block& block = blocks().back();
+    const ItemSpelling& spelling = SpellingOf(block);
+    return Numbered(fmt::format("response.{}.{}", stem, stage), [&](JsonWriter& json) {
+      json.Key("item_id").String(spelling.id_prefix + block.id);
+      json.Key("output_index").Int(Count(blocks()) - 1);
+      if (spelling.part != nullptr) json.Key("content_index").Int(0);
+      members(json);
+    });
+  }
+
+  std::string PartEvent(const char* stage) {
+    if (SpellingOf(blocks().back()).part == nullptr) return "";
+    return InnerEvent("content_part", stage, [&](JsonWriter& json) {
+      json.Key("part").Object([&] { WritePart(blocks().back(), json); });
+    });
+  }
+
+  std::string TextEvent(std::string_view text, bool done) {
+    const Block& block = blocks().back();
+    const ItemSpelling& spelling = SpellingOf(block);
+    return InnerEvent(spelling.events, done ? "done" : "delta", [&](JsonWriter& json) {
+      json.Key(done ? spelling.key : "delta").String(text);
+      if (&spelling == &kCall && done) json.Key("name").String(ToolOf(block).name);
+      if (&spelling != &kMessage) return;
+      WriteLogprobs(
+          done ? ScoresOf(block) : tokens().subspan(std::exchange(scored_, tokens().size())), json);
+    });
+  }
+
+  // A model can name a function that it was not given.
+  ClientTool ToolOf(const Block& call) const {
+    const auto found = settings_.tools.find(call.name);
+    return found == settings_.tools.end() ? ClientTool{.name = call.name} : found->second;
+  }
+
+  const ItemSpelling& SpellingOf(const Block& block) const {
+    if (block.kind == Part::kContent) return kMessage;
+    if (block.kind == Part::kReasoning) return kReasoning;
+    return ToolOf(block).custom ? kCustomCall : kCall;
+  }
+
+  std::string TextOf(const Block& block) const {
+    return &SpellingOf(block) == &kCustomCall ? CustomInput(block.text) : block.text;
+  }
+
+  // As in chat, the scores are those of all tokens. The first message has them, once it is closed.
+  std::span<const TokenRecord> ScoresOf(const Block& message) const {
+    if (!top_logprobs_ || message.state == Block::State::kOpen) return {};
+    const bool first = &message == &*std::ranges::find(blocks(), Part::kContent, &Block::kind);
+    return first ? tokens() : std::span<const TokenRecord>();
+  }
+
+  void WriteLogprobs(std::span<const TokenRecord> scored, JsonWriter& json) const {
+    json.Key("logprobs");
+    top_logprobs_ ? logprob_writer_.WriteChat(scored, *top_logprobs_, json) : json.Raw("[]");
+  }
+
+  void WritePart(const Block& block, JsonWriter& json) const {
+    json.Key("type").String(SpellingOf(block).part);
+    json.Key("text").String(block.text);
+    if (block.kind != Part::kContent) return;
+    json.Key("annotations").Raw("[]");
+    WriteLogprobs(ScoresOf(block), json);
+  }
+
+  void WriteItem(const Block& block, JsonWriter& json) const {
+    const ItemSpelling& spelling = SpellingOf(block);
+    json.Key("id").String(spelling.id_prefix + block.id);
+    json.Key("type").String(spelling.type);
+    json.Key("status").String(StatusOf(block));
+    if (spelling.part == nullptr) {
+      const ClientTool tool = ToolOf(block);
+      json.Key("call_id").String("call_" + block.id);
+      json.Key("name").String(tool.name);
+      if (!tool.space.empty()) json.Key("namespace").String(tool.space);
+      return json.Key(spelling.key).String(TextOf(block));
+    }
+    &spelling == &kMessage ? json.Key("role").String("assistant") : json.Key("summary").Raw("[]");
+    json.Key("content").Array([&] {
+      if (!block.text.empty()) json.Object([&] { WritePart(block, json); });
+    });
+  }
+
+  void WriteFailure(JsonWriter& json) const {
+    json.Key("code").String(failure_->status < 500 ? "invalid_prompt" : "server_error");
+    json.Key("message").String(failure_->message);
+  }
+
+  std::string_view Status() const {
+    if (failure_) return "failed";
+    if (!finish()) return "in_progress";
+    if (finish()->reason == FinishReason::kAbort) return "cancelled";
+    return finish()->reason == FinishReason::kLength ? "incomplete" : "completed";
+  }
+
+  void WriteUsage(JsonWriter& json) const {
+    json.Key("input_tokens").Int(usage().prompt_tokens);
+    json.Key("input_tokens_details").Object([&] {
+      json.Key("cached_tokens").Int(usage().cached_tokens);
+      json.Key("cache_write_tokens").Int(0);
+    });
+    json.Key("output_tokens").Int(usage().completion_tokens);
+    json.Key("output_tokens_details").Object([&] {
+      json.Key("reasoning_tokens").Int(usage().reasoning_tokens);
+      json.Key("accepted_prediction_tokens").Int(usage().accepted_draft_tokens);
+      json.Key("rejected_prediction_tokens").Int(usage().rejected_draft_tokens);
+    });
+    json.Key("total_tokens").Int(usage().prompt_tokens + usage().completion_tokens);
+  }
+
+  void WriteResponse(JsonWriter& json) const {
+    json.Key("id").String(settings_.id);
+    json.Key("object").String("response");
+    json.Key("created_at").Int(created_);
+    json.Key("model").String(context().options.model_names.front());
+    json.Key("status").String(Status());
+    json.Key("error");
+    failure_ ? json.Object([&] { WriteFailure(json); }) : json.Null();
+    json.Key("incomplete_details");
+    Status() == "incomplete" ? json.Raw(R"({"reason":"max_output_tokens"})") : json.Null();
+    json.Key("output").Array([&] {
+      for (const Block& block : blocks()) json.Object([&] { WriteItem(block, json); });
+    });
+    json.Key("usage");
+    finish() ? json.Object([&] { WriteUsage(json); }) : json.Null();
+    for (const auto& [name, value] : settings_.echoed) json.Key(name).Raw(value);
+    json.Key("temperature").Raw(fmt::format("{}", temperature_));
+    json.Key("top_p").Raw(fmt::format("{}", top_p_));
+    json.Key("store").Bool(settings_.store != nullptr);
+    WriteProvenance(json);
+    if (finish()) WriteTokenIds(json);
+  }
+
+  ResponseSettings settings_;
+  float temperature_;
+  float top_p_;
+  std::optional<int> top_logprobs_;
+  LogprobWriter logprob_writer_;
+  std::int64_t created_;
+
+  std::int64_t sequence_number_ = 0;
+  std::size_t scored_ = 0;  // Tokens whose scores have been in a delta.
+  std::optional<ApiError> failure_;
+};
+
+}  // namespace
+
+std::unique_ptr<ReplyFormat> MakeResponsesFormat(const Field& body, ResponseSettings settings,
+                                                 const ChatRequest& request,
+                                                 const ApiContext& context) {
+  return std::make_unique<ResponsesFormat>(body, std::move(settings), request, context);
+}
+
+}  // namespace lockstep
