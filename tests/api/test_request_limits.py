@@ -1,0 +1,160 @@
+"""Each limit on a request, at its value and one above, on a server short of memory and time."""
+
+import json
+import os
+import re
+import resource
+from pathlib import Path
+
+import pytest
+from agents import auto_tools
+from dialects import MESSAGES, RESPONSES, TOOL_TEMPLATE
+from harness import CHAT, COMPLETIONS, HELLO, TINY, Server
+
+SPARE_BYTES = 2 << 30
+CPU_SECONDS = 120
+LIST = 16384
+
+# Long prompts are read in full, and then cut to fit.
+SHORT = {"truncate_prompt_tokens": 4, "logit_bias": {"2": 100}}
+BASE = {
+    COMPLETIONS: {"prompt": [5] * 4, "max_tokens": 1},
+    CHAT: {"messages": HELLO, "max_tokens": 1},
+    RESPONSES: {"input": HELLO, "max_output_tokens": 1},
+    MESSAGES: {"messages": HELLO, "max_tokens": 1},
+}
+ALL = tuple(BASE)
+CHATS = ALL[1:]
+
+
+def stops(path, strings):
+    return {"stop_sequences" if path == MESSAGES else "stop": strings}
+
+
+def talk(path, messages):
+    return {"input" if path == RESPONSES else "messages": messages}
+
+
+def nested(depth):
+    return json.loads("[" * depth + "]" * depth)
+
+
+def tools(path, count):
+    def one(name):
+        if path == MESSAGES:
+            return {"name": name, "input_schema": {}}
+        return {
+            "type": "function",
+            **({"function": {"name": name}} if path == CHAT else {"name": name}),
+        }
+
+    return {"tools": [one(f"f{i}") for i in range(count)]}
+
+
+def calls(path, count):
+    if path == RESPONSES:
+        return {"input": [{"type": "function_call", "call_id": "a", "name": "f"}] * count}
+    if path == MESSAGES:
+        return talk(
+            path,
+            [
+                {
+                    "role": "assistant",
+                    "content": [{"type": "tool_use", "id": "a", "name": "f"}] * count,
+                }
+            ],
+        )
+    return talk(path, [{"role": "assistant", "tool_calls": [{"function": {"name": "f"}}] * count}])
+
+
+def parts(path, count):
+    return talk(path, [{"role": "user", "content": [{"type": "text", "text": "a"}] * count}])
+
+
+def echoed(path, size):
+    last = {"role": "assistant", "content": "a" * size}
+    return {"messages": [last], "continue_final_message": True, "echo": True, "n": 1024}
+
+
+# The limit, the routes that have it, and the fields that have a size of n.
+LIMITS = {
+    "depth": (128, ALL, lambda _, n: {"unknown": nested(n - 1)}),
+    "choices": (1024, ALL[:2], lambda _, n: {"n": n}),
+    "prompts": (1024, ALL[:1], lambda _, n: {"prompt": [[5]] * n}),
+    "stop strings": (256, ALL, lambda path, n: stops(path, [f"s{i}" for i in range(n)])),
+    "stop bytes": (1024, ALL, lambda path, n: stops(path, ["s" * n])),
+    "bad words": (1024, ALL, lambda _, n: {"bad_words": ["zq"] * n}),
+    "salt": (1024, ALL, lambda _, n: {"cache_salt": "s" * n}),
+    "biases": (512, ALL, lambda _, n: {"logit_bias": dict.fromkeys(range(n), 1)}),
+    "messages": (LIST, CHATS, lambda path, n: talk(path, HELLO * n)),
+    "tools": (LIST, CHATS, tools),
+    "kwargs": (256, CHATS, lambda _, n: {"chat_template_kwargs": {f"k{i}": i for i in range(n)}}),
+    "template": (1 << 20, CHATS, lambda _, n: {"chat_template": "{#" + " " * (n - 5) + "#}a"}),
+}
+LONG_LIMITS = {
+    "parts": (LIST, CHATS, parts),
+    "calls": (LIST, CHATS, calls),
+    "documents": (LIST, CHATS, lambda _, n: {"documents": [{"text": "a"}] * n}),
+    # With the prompt's four tokens and the bias, each of 1,024 choices holds n items.
+    "items": (1 << 14, ALL[:2], lambda _, n: {"n": 1024, "allowed_token_ids": [2] * (n - 5)}),
+    "logprobs": (1560, ALL[:1], lambda _, n: {"n": 1024, "logprobs": 20, "max_tokens": n}),
+    "echo": (1 << 16, (CHAT,), echoed),
+    # Token 0 has 13 bytes.
+    "text": ((1 << 26) // 13, ("/detokenize",), lambda _, n: {"tokens": [0] * n}),
+}
+full = pytest.mark.skipif(
+    not os.environ.get("LOCKSTEP_TEST_FULL"), reason="needs ./run test --full"
+)
+
+
+@pytest.fixture(scope="module")
+def capped():
+    flags = (*TOOL_TEMPLATE, *auto_tools("hermes"), "--trust-request-chat-template")
+    with Server(TINY, "--threads", 1, *flags, VLLM_ENABLE_RESPONSES_API_STORE="1") as server:
+        pid = server.process.pid
+        used = int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+        resource.prlimit(pid, resource.RLIMIT_DATA, (used + SPARE_BYTES,) * 2)
+        resource.prlimit(pid, resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
+        yield server
+
+
+def send(server, path, fields):
+    body = json.dumps({**BASE.get(path, {}), **SHORT, **fields}, separators=(",", ":"))
+    return server.http.post(path, content=body)
+
+
+@pytest.mark.parametrize("name", [*LIMITS, *(pytest.param(n, marks=full) for n in LONG_LIMITS)])
+def test_a_limit_is_served_and_one_more_is_refused(capped, name):
+    limit, paths, fields = (LIMITS | LONG_LIMITS)[name]
+    for path in paths:
+        served = send(capped, path, fields(path, limit))
+        assert served.status_code == 200, (path, served.text[:300])
+        refused = send(capped, path, fields(path, limit + 1))
+        assert refused.status_code == 400, path
+        assert re.search(r"the limit is \d|more than \d|1 to \d", refused.text), refused.text
+
+
+@full
+@pytest.mark.parametrize("filler", [0, {}, "a"], ids=str)
+def test_a_whole_body_of_tiny_values_in_a_tool_fits_in_memory(capped, filler):
+    schema = {"enum": [filler] * (16_000_000 // (len(json.dumps(filler)) + 1))}
+    for path, tool in (
+        (CHAT, {"function": {"name": "f", "parameters": schema}}),
+        (RESPONSES, {"type": "function", "name": "f", "parameters": schema}),
+        (MESSAGES, {"name": "f", "input_schema": schema}),
+    ):
+        assert send(capped, path, {"tools": [tool]}).status_code == 400
+
+
+@full
+def test_the_store_drops_the_response_that_was_used_longest_ago(capped):
+    def keep():
+        return send(capped, RESPONSES, {"metadata": {"a": "b" * 15_000_000}}).json()["id"]
+
+    def status(name):
+        return capped.http.get(f"{RESPONSES}/{name}").status_code
+
+    ids = [keep() for _ in range((1 << 28) // 15_000_000)]
+    assert status(ids[0]) == 200
+    keep()
+    assert [status(name) for name in ids[:3]] == [200, 404, 200]
