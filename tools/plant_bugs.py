@@ -54,6 +54,18 @@ BUGS = [
         "    Record(draft, imagined);",
         "    Record(draft, imagined);\n    imagined.counts = history_.counts;",
     ),
+    Bug(
+        "a segment's last token stays in the kept context",
+        "src/engine/resumable_requests.cc",
+        "request.context.pop_back();",
+        "",
+    ),
+    Bug(
+        "a parked cache outlives its request",
+        "src/engine/engine_core.cc",
+        "cache_.Unpark(id);",
+        "",
+    ),
 ]
 
 

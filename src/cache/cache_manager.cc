@@ -57,8 +57,7 @@ bool CacheManager::TryOpen(SequenceCache& sequence, std::string_view salt, const
   }
 
   const bool recurrent = layout_.state_slots > 0;
-  if (Shortfall(sequence, length) + spare_blocks > blocks_.available() ||
-      (recurrent && states_.available() == 0)) {
+  if (!MakeRoom(Shortfall(sequence, length) + spare_blocks, recurrent ? 1 : 0)) {
     Close(sequence);
     return false;
   }
@@ -81,7 +80,7 @@ int CacheManager::Shortfall(const SequenceCache& sequence, int length) const {
 
 int CacheManager::Grow(SequenceCache& sequence, int length) {
   const auto room = [&] { return Count(sequence.tables_.front()) * layout_.block_size; };
-  while (room() < length && blocks_.available() >= layout_.groups()) {
+  while (room() < length && MakeRoom(layout_.groups())) {
     for (BlockTable& table : sequence.tables_) table.push_back(AcquireBlock());
   }
   return std::min(room(), length);
@@ -206,6 +205,45 @@ void CacheManager::Close(SequenceCache& sequence) {
   sequence = {};
 }
 
+void CacheManager::Park(RequestId request, SequenceCache& sequence) {
+  parked_.push_back({request, std::exchange(sequence, {})});
+}
+
+bool CacheManager::IsParked(RequestId request) const {
+  return std::ranges::find(parked_, request, &Parked::request) != parked_.end();
+}
+
+bool CacheManager::TryResume(SequenceCache& sequence, RequestId request, int prompt_length,
+                             int spare_blocks) {
+  const auto found = std::ranges::find(parked_, request, &Parked::request);
+  CHECK(found != parked_.end() && !sequence.is_open(), "request {} cannot resume",
+        ToIndex(request));
+  sequence = std::move(found->cache);
+  parked_.erase(found);
+  if (!MakeRoom(Shortfall(sequence, prompt_length) + spare_blocks)) {
+    Park(request, sequence);
+    return false;
+  }
+  sequence.policy_ = {layout_.block_size, prompt_length, /*branch=*/0};
+  return true;
+}
+
+void CacheManager::Unpark(RequestId request) {
+  const auto found = std::ranges::find(parked_, request, &Parked::request);
+  if (found == parked_.end()) return;
+  Close(found->cache);
+  parked_.erase(found);
+}
+
+bool CacheManager::MakeRoom(int blocks, int states) {
+  while (blocks_.available() < blocks || states_.available() < states) {
+    if (parked_.empty()) return false;
+    Unpark(parked_.front().request);
+    ++evictions_;
+  }
+  return true;
+}
+
 BlockId CacheManager::AcquireBlock() {
   const BlockId block = blocks_.Acquire();
   if (blocks_.IsCached(block)) {
@@ -242,7 +280,8 @@ void CacheManager::Uncache(SlotPool<Id>& pool, Id slot) {
   pool.SetCached(slot, false);
 }
 
-void CacheManager::Audit(std::span<const SequenceCache* const> sequences) const {
+void CacheManager::Audit(std::vector<const SequenceCache*> sequences) const {
+  for (const Parked& parked : parked_) sequences.push_back(&parked.cache);
   std::vector<BlockId> blocks;
   std::vector<StateId> states;
   std::vector<const Node*> pins;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -55,6 +56,9 @@ struct PrefixHit {
 //
 // Between steps a sequence holds committed tokens and nothing else, and only those are shared. A
 // step goes: Grow, UseState, the model runs, ReplayState, Trim.
+//
+// A sequence that will go on later can be parked whole. It stands in nobody's way: when blocks or
+// state run out, those parked for longest are closed.
 class CacheManager {
  public:
   CacheManager(CacheLayout layout, bool prefix_caching);
@@ -92,13 +96,35 @@ class CacheManager {
   // Releases all that `sequence` holds, at any point of a step. Shared prefixes stay cached.
   void Close(SequenceCache& sequence);
 
+  // Takes over all that `sequence` holds, between steps. Nothing else is parked for `request`.
+  void Park(RequestId request, SequenceCache& sequence);
+  bool IsParked(RequestId request) const;
+
+  // As TryOpen, from what is parked for `request`, for a prompt that continues it.
+  [[nodiscard]] bool TryResume(SequenceCache& sequence, RequestId request, int prompt_length,
+                               int spare_blocks);
+
+  // Closes what is parked for `request`, if anything is.
+  void Unpark(RequestId request);
+
+  // How many parked sequences were evicted since the last call.
+  int TakeEvictions() { return std::exchange(evictions_, 0); }
+
   // The slots whose content has lost its meaning since the last call.
   std::vector<BlockTail> TakeStale() { return std::exchange(stale_, {}); }
 
-  // Checks every invariant between steps, given all open sequences.
-  void Audit(std::span<const SequenceCache* const> sequences) const;
+  // Checks every invariant between steps, given all open sequences but the parked.
+  void Audit(std::vector<const SequenceCache*> sequences) const;
 
  private:
+  struct Parked {
+    RequestId request{};
+    SequenceCache cache;
+  };
+
+  // Whether that many are available, after evicting parked sequences if need be.
+  bool MakeRoom(int blocks, int states = 0);
+
   BlockId AcquireBlock();
   StateId AcquireState();
   void ReleaseBlock(BlockId block);
@@ -116,6 +142,8 @@ class CacheManager {
   SlotPool<StateId> states_;
   PrefixIndex index_;
   std::vector<BlockTail> stale_;
+  std::list<Parked> parked_;  // The oldest first.
+  int evictions_ = 0;
 };
 
 }  // namespace lockstep

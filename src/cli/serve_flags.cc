@@ -28,6 +28,7 @@ std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
   AddNumericFlags(flags, options.model);
   AddMemoryFlags(flags, options.model.executor, options.engine);
   AddSchedulingFlags(flags, options.model.executor, options.engine);
+  AddQueueFlags(flags, options.engine);
   AddReplyFlags(flags, options);
   AddToolFlags(flags, options.api.dialect, options.chat);
   AddServerFlags(flags, options);

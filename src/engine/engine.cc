@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <mutex>
 #include <thread>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "engine/engine_core.h"
+#include "engine/resumable_requests.h"
 
 namespace lockstep {
 
@@ -16,10 +18,11 @@ class Engine::Thread {
  public:
   Thread(Executor& executor, const Vocabulary& vocabulary, const EngineOptions& options,
          Observer observer)
-      : limits_{executor.info().vocab_size, executor.info().max_model_len, options.eos_tokens},
+      : limits_(LimitsOf(executor.info(), options)),
         core_(executor, vocabulary, options,
               {.lookups = CreateLookups(options.speculation, executor.info().drafter.has_value()),
                .observer = std::move(observer)}),
+        resumables_(core_, limits_.max_model_len, options.input_timeout),
         thread_([this] { Run(); }) {}
 
   ~Thread() {
@@ -38,6 +41,32 @@ class Engine::Thread {
     return id;
   }
 
+  RequestId Open(Request first, Listener listener, CloseListener on_close) {
+    const auto input =
+        std::make_shared<InputQueue>(InputQueue::Chunk{std::move(first), SteadyNow()});
+    RequestId id{};
+    Post([&] {
+      id = RequestId{++last_id_};
+      inputs_.emplace(id, input);
+      inbox_.arrivals.push_back({.id = id,
+                                 .listener = std::move(listener),
+                                 .input = input,
+                                 .on_close = std::move(on_close)});
+    });
+    return id;
+  }
+
+  // Calls `change` on the request's input, if it is open.
+  template <typename Change>
+  void ChangeInput(RequestId id, const Change& change) {
+    Post([&] {
+      const auto found = inputs_.find(id);
+      if (found == inputs_.end()) return;
+      change(*found->second);
+      inbox_.wakes.push_back(id);
+    });
+  }
+
   void Cancel(RequestId id) {
     Post([&] { inbox_.cancels.push_back(id); });
   }
@@ -48,12 +77,18 @@ class Engine::Thread {
     Request request;
     Listener listener;
     Seconds time;
+    // For a resumable request, in the place of `request` and `time`.
+    std::shared_ptr<InputQueue> input;
+    CloseListener on_close;
   };
 
   // Ids are never reused, so cancels can apply after arrivals.
   struct Inbox {
     std::vector<Arrival> arrivals;
+    std::vector<RequestId> wakes;
     std::vector<RequestId> cancels;
+
+    bool empty() const { return arrivals.empty() && wakes.empty() && cancels.empty(); }
   };
 
   template <typename Change>
@@ -64,32 +99,60 @@ class Engine::Thread {
   }
 
   void Run() {
-    for (bool stopping = false; !stopping;) {
+    while (true) {
       Inbox inbox;
+      bool stopping = false;
       {
         std::unique_lock lock(mutex_);
-        posted_.wait(lock, [this] {
-          return stopping_ || !core_.idle() || !inbox_.arrivals.empty() || !inbox_.cancels.empty();
-        });
+        const auto has_work = [this] { return stopping_ || !core_.idle() || !inbox_.empty(); };
+        if (const auto deadline = resumables_.deadline()) {
+          posted_.wait_for(lock, *deadline - SteadyNow(), has_work);
+        } else {
+          posted_.wait(lock, has_work);
+        }
         inbox = std::exchange(inbox_, {});
         stopping = stopping_;
       }
-      for (Arrival& arrival : inbox.arrivals) {
-        core_.Add(arrival.id, std::move(arrival.request), std::move(arrival.listener),
-                  arrival.time);
-      }
-      for (const RequestId id : inbox.cancels) core_.Cancel(id);
-      if (!stopping) core_.Step();
+      Apply(std::move(inbox));
+      if (stopping) break;
+      core_.Step();
+      resumables_.Advance(SteadyNow());
     }
+    resumables_.CancelAll();
     core_.CancelAll();
+  }
+
+  void Apply(Inbox inbox) {
+    for (Arrival& arrival : inbox.arrivals) Admit(std::move(arrival));
+    for (const RequestId id : inbox.cancels) {
+      resumables_.Cancel(id);
+      core_.Cancel(id);
+    }
+    for (const RequestId id : inbox.wakes) resumables_.Wake(id);
+    resumables_.Advance(SteadyNow());
+  }
+
+  void Admit(Arrival arrival) {
+    const RequestId id = arrival.id;
+    if (!arrival.input) {
+      return core_.Add(id, std::move(arrival.request), std::move(arrival.listener), arrival.time);
+    }
+    auto on_close = [this, id, tell = std::move(arrival.on_close)](Closure closure) {
+      Post([&] { inputs_.erase(id); });
+      tell(closure);
+    };
+    resumables_.Open(id, std::move(arrival.input), std::move(arrival.listener), std::move(on_close),
+                     SteadyNow());
   }
 
   const RequestLimits limits_;
   EngineCore core_;
+  ResumableRequests resumables_;
 
   std::mutex mutex_;
   std::condition_variable posted_;
   Inbox inbox_;
+  std::unordered_map<RequestId, std::shared_ptr<InputQueue>> inputs_;
   std::int64_t last_id_ = 0;
   bool stopping_ = false;
 
@@ -109,6 +172,29 @@ RequestId Engine::Submit(Request request, Listener listener) {
   return thread_->Submit(std::move(request), std::move(listener));
 }
 
+RequestId Engine::Open(Request first, Listener listener, CloseListener on_close) {
+  Validate(first, thread_->limits());
+  ValidateChunk(first, thread_->limits());
+  return thread_->Open(std::move(first), std::move(listener), std::move(on_close));
+}
+
+AppendResult Engine::Append(RequestId id, Request chunk) {
+  ValidateChunk(chunk, thread_->limits());
+  AppendResult result = AppendResult::kEnded;
+  thread_->ChangeInput(
+      id, [&](InputQueue& input) { result = input.Push({std::move(chunk), SteadyNow()}); });
+  return result;
+}
+
+void Engine::EndInput(RequestId id) {
+  thread_->ChangeInput(id, [](InputQueue& input) { input.End(); });
+}
+
 void Engine::Cancel(RequestId id) { thread_->Cancel(id); }
+
+RequestLimits LimitsOf(const ExecutorInfo& info, const EngineOptions& options) {
+  return {info.vocab_size, info.max_model_len, options.eos_tokens,
+          options.scheduler.policy == SchedulingPolicy::kPriority};
+}
 
 }  // namespace lockstep

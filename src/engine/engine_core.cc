@@ -84,6 +84,8 @@ void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds a
                     .reply = Reply(request, *vocabulary_, options_),
                     .listener = std::move(listener),
                     .cache_salt = std::move(request.cache_salt),
+                    .resumable = request.resumable,
+                    .priority = request.priority,
                     .max_drafts = max_drafts,
                     .prediction = std::move(request.prediction),
                     .arrived = arrived};
@@ -93,6 +95,7 @@ void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds a
   }
   const auto [entry, added] = sequences_.emplace(id, std::move(sequence));
   CHECK(added, "request {} is already live", ToIndex(id));
+  parked_.erase(id);
   scheduler_.Add(entry->second);
   if (entry->second.grammar) constrained_.push_back(&entry->second);
 }
@@ -107,6 +110,13 @@ void EngineCore::Cancel(RequestId id) {
 
 void EngineCore::CancelAll() {
   while (!idle()) Cancel(sequences_.begin()->first);
+}
+
+void EngineCore::Release(RequestId id, std::span<const FinishReason> unrun) {
+  parked_.erase(id);
+  cache_.Unpark(id);
+  for (const FinishReason reason : unrun) report_.finished.push_back({.reason = reason});
+  Publish();
 }
 
 void EngineCore::Step() {
@@ -263,6 +273,7 @@ void EngineCore::Collect(Sequence& sequence) {
       LogError("Request {} failed: {}", ToIndex(sequence.id), update->finish->error);
     }
     if (sequence.grammar) std::erase(constrained_, &sequence);
+    if (sequence.parks()) parked_.insert(sequence.id);
     isolator_.Forget(sequence);
     scheduler_.Remove(sequence);
   }
@@ -273,6 +284,8 @@ void EngineCore::Collect(Sequence& sequence) {
 void EngineCore::Publish() {
   report_.running = Count(scheduler_.running());
   report_.waiting = scheduler_.waiting();
+  report_.parked = Count(parked_);
+  report_.preemptions += cache_.TakeEvictions();
   report_.cache_usage = 1 - static_cast<double>(cache_.available_blocks()) / cache_.layout().blocks;
   report_.drafter_paused = speculator_.model_paused();
   if (observer_) observer_(report_);
@@ -304,7 +317,8 @@ void EngineCore::Audit() const {
   CHECK(Count(sequences_) == Count(scheduler_.running()) + scheduler_.waiting(),
         "a request is not scheduled");
   CHECK(!idle() || isolator_.idle(), "a request that has ended is still a suspect");
-  cache_.Audit(caches);
+  scheduler_.Audit();
+  cache_.Audit(std::move(caches));
 }
 
 }  // namespace lockstep

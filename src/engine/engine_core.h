@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -43,12 +44,17 @@ class EngineCore {
 
   bool idle() const { return sequences_.empty(); }
 
-  // `request` is valid, and no live request has `id`.
+  // `request` is valid, and no live request has `id`. If it is resumable its cache is parked when
+  // it ends, and the next request with `id` must be resumable and continue it, until Release.
   void Add(RequestId id, Request request, Listener listener, Seconds arrived);
 
   // Ends the request, if it is live.
   void Cancel(RequestId id);
   void CancelAll();
+
+  // For a resumable request that is over, and has no live segment. Frees its parked cache, and
+  // reports the chunks that never ran as finished, for these reasons.
+  void Release(RequestId id, std::span<const FinishReason> unrun);
 
   // Schedules, runs, commits and trims. A step that fails commits nothing.
   void Step();
@@ -79,7 +85,8 @@ class EngineCore {
   FaultIsolator isolator_;
   Scheduler scheduler_;
   std::unordered_map<RequestId, Sequence> sequences_;
-  std::vector<Sequence*> constrained_;  // Those with a grammar.
+  std::unordered_set<RequestId> parked_;  // Between segments, whether or not evicted.
+  std::vector<Sequence*> constrained_;    // Those with a grammar.
   std::vector<std::pair<Sequence*, Update>> outbox_;
 };
 

@@ -9,7 +9,11 @@
 
 namespace lockstep {
 
+// With kFcfs, a request may not have a priority.
+enum class SchedulingPolicy { kFcfs, kPriority };
+
 struct SchedulerOptions {
+  SchedulingPolicy policy = SchedulingPolicy::kFcfs;
   int max_num_seqs = 256;
   int max_num_batched_tokens = 2048;
   int long_prefill_token_threshold = 0;  // The longest chunk of one prompt; zero sets no limit.
@@ -23,6 +27,7 @@ struct EngineOptions {
   bool enable_prefix_caching = true;
   LogprobsMode logprobs_mode = LogprobsMode::kRawLogprobs;
   std::vector<TokenId> eos_tokens;  // The first is the tokenizer's own.
+  Seconds input_timeout{300};       // How long a resumable request may stay parked.
 };
 
 }  // namespace lockstep

@@ -16,6 +16,15 @@ constexpr int kAlmostNone = 1;
 constexpr double kProbeShare = 0.005;
 constexpr int kProbeTokens = 2;
 
+// A probe begins with reading what the drafter has missed, and that can grow dearer by more than
+// its share of a step. So only this much of the reply is charged for, or it would never be due. An
+// executor reads at least as many tokens in one call.
+constexpr int kBacklogTokens = 256;
+
+StepWork PerPass(const StepWork& work, int passes) {
+  return {work.sampled_rows / passes, work.other_rows / passes, work.keys / passes};
+}
+
 }  // namespace
 
 ModelDrafter::ModelDrafter(Executor& executor, CacheManager& cache, Clock clock)
@@ -75,18 +84,36 @@ std::vector<int> ModelDrafter::MostProfitable(std::span<PlannedSpan* const> span
   return counts;
 }
 
-// One request that would not use the drafter tries it anyway, if enough time has been saved up.
+// One request that would not use the drafter tries it anyway, if enough time has been saved up. It
+// goes on asking, a call a step, until the drafter has read enough to answer.
 void ModelDrafter::AddProbe(std::span<PlannedSpan* const> spans, std::vector<int>& counts) {
-  const std::size_t turn = next_probe_++ % spans.size();
-  if (counts[turn] > 0) return;
-  const int count = std::min({kProbeTokens, spans[turn]->draft_limit, max_tokens()});
-  const Seconds price =
-      pass_cost_.Predict(WorkOfPass(spans.subspan(turn, 1), {&count, 1})) * PassesFor(count);
-  if (calls_ >= kDraftsToJudge) {
-    if (probe_credit_ < price) return;
-    probe_credit_ = {};
+  const auto unfinished = std::ranges::find_if(
+      spans, [](const PlannedSpan* span) { return span->sequence->probe_calls > 0; });
+  const std::size_t turn =
+      unfinished != spans.end() ? unfinished - spans.begin() : next_probe_++ % spans.size();
+  const PlannedSpan& span = *spans[turn];
+  Sequence& sequence = *span.sequence;
+  const int count = std::min({kProbeTokens, span.draft_limit, max_tokens()});
+  if (sequence.probe_calls == 0) {
+    if (counts[turn] > 0) return;
+    if (calls_ >= kDraftsToJudge) {
+      if (probe_credit_ < PriceOfProbe(span, count)) return;
+      probe_credit_ = {};
+    }
+    sequence.probe_calls = 1 + std::max(0, span.start - sequence.seen_by_drafter) / kBacklogTokens;
   }
-  counts[turn] = count;
+  --sequence.probe_calls;
+  if (counts[turn] == 0) counts[turn] = count;
+}
+
+Seconds ModelDrafter::PriceOfProbe(const PlannedSpan& span, int count) const {
+  const int seen = span.sequence->seen_by_drafter;
+  const int charged_end =
+      std::min(span.start, std::max(seen, span.sequence->reply.prompt_length()) + kBacklogTokens);
+  StepWork work{.other_rows = std::max(0.0, static_cast<double>(charged_end - seen))};
+  work.Add(span.start, count, count);
+  const int passes = PassesFor(count);
+  return pass_cost_.Predict(PerPass(work, passes)) * passes;
 }
 
 // The mean pass. A drafter must first read the tokens that it has not seen.
@@ -98,8 +125,7 @@ StepWork ModelDrafter::WorkOfPass(std::span<PlannedSpan* const> spans,
     work.Add(spans[i]->start, counts[i], counts[i]);
     work.other_rows += std::max(0, spans[i]->start - spans[i]->sequence->seen_by_drafter);
   }
-  const int passes = PassesFor(std::ranges::max(counts));
-  return {work.sampled_rows / passes, work.other_rows / passes, work.keys / passes};
+  return PerPass(work, PassesFor(std::ranges::max(counts)));
 }
 
 std::vector<Draft> ModelDrafter::Propose(std::span<PlannedSpan* const> spans,
@@ -138,7 +164,9 @@ std::vector<Draft> ModelDrafter::Propose(std::span<PlannedSpan* const> spans,
   for (int i = 0; i < Count(spans); ++i) {
     if (granted[i] == 0) continue;
     drafts[i].tokens = std::move(*result++);
-    if (!drafts[i].tokens.empty()) spans[i]->sequence->seen_by_drafter = spans[i]->committed_end();
+    if (drafts[i].tokens.empty()) continue;
+    spans[i]->sequence->seen_by_drafter = spans[i]->committed_end();
+    spans[i]->sequence->probe_calls = 0;
   }
   return drafts;
 }

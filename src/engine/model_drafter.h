@@ -46,6 +46,7 @@ class ModelDrafter {
                                   std::span<const DraftOffer> lookups,
                                   const StepOutlook& step) const;
   void AddProbe(std::span<PlannedSpan* const> spans, std::vector<int>& counts);
+  Seconds PriceOfProbe(const PlannedSpan& span, int count) const;
 
   Executor* executor_;
   const DrafterInfo* info_;

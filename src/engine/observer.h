@@ -34,10 +34,11 @@ struct EngineReport {
   std::vector<DraftOutcome> drafts;        // One for each request that had a draft.
   std::vector<Seconds> first_token_times;  // From arrival.
   std::vector<Seconds> token_gaps;         // Between a request's steps.
-  std::vector<FinishedRequest> finished;
+  std::vector<FinishedRequest> finished;   // Each chunk of a resumable request counts as one.
 
   int running = 0;
   int waiting = 0;
+  int parked = 0;               // Resumable requests between two segments.
   double cache_usage = 0;       // The share of blocks that live requests hold.
   bool drafter_paused = false;  // The executor's drafter is not worth its time at present.
 };

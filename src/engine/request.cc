@@ -64,13 +64,10 @@ void ValidateChoice(const Request& request, const RequestLimits& limits) {
                      "stop token that min_tokens forbids. Allow another token.");
 }
 
-}  // namespace
-
-void Validate(const Request& request, const RequestLimits& limits) {
+void ValidateAllButLength(const Request& request, const RequestLimits& limits) {
   if (request.prompt.empty()) {
     throw RequestError("prompt", "The prompt is empty. It needs at least one token.");
   }
-  ValidateLength(request, limits.max_model_len);
   for (const TokenId token : request.prompt) ValidateToken(token, limits.vocab_size, "prompt");
   for (const TokenId token : request.prediction)
     ValidateToken(token, limits.vocab_size, "prediction");
@@ -84,6 +81,41 @@ void Validate(const Request& request, const RequestLimits& limits) {
                        "num_speculative_tokens must not be negative, got {}.",
                        *request.num_speculative_tokens);
   }
+  if (request.priority != 0 && !limits.takes_priorities) {
+    throw RequestError("priority",
+                       "priority is {}, but requests are served in order of arrival. Leave it out, "
+                       "or start with --scheduling-policy priority.",
+                       request.priority);
+  }
+}
+
+}  // namespace
+
+void Validate(const Request& request, const RequestLimits& limits) {
+  if (!request.prompt.empty()) ValidateLength(request, limits.max_model_len);
+  ValidateAllButLength(request, limits);
+}
+
+void ValidateChunk(const Request& chunk, const RequestLimits& limits) {
+  ValidateAllButLength(chunk, limits);
+  if (chunk.stopping.max_tokens == 0) {
+    throw RequestError("max_tokens", "max_tokens must be at least 1 in a resumable request.");
+  }
+  if (chunk.prompt_logprobs) {
+    throw RequestError("prompt_logprobs",
+                       "prompt_logprobs would compute the whole context again for each chunk of a "
+                       "resumable request. Leave it out.");
+  }
+}
+
+std::int64_t CountItems(const Request& request) {
+  const SamplingOptions& sampling = request.sampling;
+  std::size_t items = request.prompt.size() + request.stopping.stop_token_ids.size() +
+                      sampling.logit_bias.size() + sampling.allowed_token_ids.size() +
+                      request.prediction.size();
+  for (const auto& word : sampling.bad_words) items += word.size();
+  for (const auto& stop : request.stopping.stop) items += stop.size();
+  return static_cast<std::int64_t>(items);
 }
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -38,7 +39,9 @@ struct Request {
   bool skip_special_tokens = true;
   std::optional<int> num_speculative_tokens;  // Lowers the server's limit; zero drafts nothing.
   std::vector<TokenId> prediction;            // What the client expects the output to be like.
-  std::string cache_salt;  // Only requests with the same salt share cached prefixes.
+  std::string cache_salt;     // Only requests with the same salt share cached prefixes.
+  std::int64_t priority = 0;  // Lower values start sooner and are preempted later.
+  bool resumable = false;     // The engine sets it for a segment, whose cache is to be parked.
 };
 
 // A committed token. Text, ids, log-probabilities and usage are all views of these.
@@ -85,13 +88,33 @@ struct Update {
 // gets a last one, after a cancel too. If it throws, its request is cancelled.
 using Listener = std::function<void(Update)>;
 
+// Why a resumable request is over.
+enum class Closure {
+  kComplete,  // Its input was ended, and every chunk has run.
+  kLength,    // Its context is full.
+  kExpired,   // It was parked for too long.
+  kAbort,
+  kError,  // Its last segment failed.
+};
+
+// Called once, on the engine's thread, after a resumable request's last update. It must not throw.
+using CloseListener = std::function<void(Closure)>;
+
 struct RequestLimits {
   int vocab_size = 0;
   int max_model_len = 0;
   std::vector<TokenId> eos_tokens;
+  bool takes_priorities = false;
 };
 
 // Throws a RequestError for the first thing that the engine could not serve. Any thread.
 void Validate(const Request& request, const RequestLimits& limits);
+
+// Likewise for a chunk of a resumable request. It may be of any length: what does not fit ends the
+// request with kLength.
+void ValidateChunk(const Request& chunk, const RequestLimits& limits);
+
+// Its token ids and bytes of stop strings, as a measure of its memory.
+std::int64_t CountItems(const Request& request);
 
 }  // namespace lockstep

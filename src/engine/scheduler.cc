@@ -1,11 +1,22 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/check.h"
 #include "engine/grammar_stage.h"
 
 namespace lockstep {
+namespace {
+
+auto RankOf(const Sequence* sequence) { return std::pair(sequence->priority, sequence->ticket); }
+
+template <typename Queue>
+void InsertInOrder(Sequence& sequence, Queue& queue) {
+  queue.insert(std::ranges::upper_bound(queue, RankOf(&sequence), {}, RankOf), &sequence);
+}
+
+}  // namespace
 
 Scheduler::Scheduler(const SchedulerOptions& options, CacheManager& cache, Speculator& speculator,
                      Background& background, const StepCost& cost, const FaultIsolator& isolator,
@@ -20,22 +31,27 @@ Scheduler::Scheduler(const SchedulerOptions& options, CacheManager& cache, Specu
   CHECK(options.max_num_seqs > 0 && options.max_num_batched_tokens > 0, "a step has no room");
 }
 
+void Scheduler::Add(Sequence& sequence) {
+  sequence.ticket = ++tickets_;
+  InsertInOrder(sequence, waiting_);
+}
+
 void Scheduler::Remove(Sequence& sequence) {
   if (sequence.cache.is_open()) {
     std::erase(running_, &sequence);
-    cache_->Close(sequence.cache);
+    sequence.parks() ? cache_->Park(sequence.id, sequence.cache) : cache_->Close(sequence.cache);
   } else {
     waiting_.erase(std::ranges::find(waiting_, &sequence));
   }
 }
 
 void Scheduler::StopAll() {
-  while (!running_.empty()) StopYoungest();
+  while (!running_.empty()) StopLast();
 }
 
-void Scheduler::StopYoungest() {
+void Scheduler::StopLast() {
   cache_->Close(running_.back()->cache);
-  waiting_.push_front(running_.back());
+  InsertInOrder(*running_.back(), waiting_);
   running_.pop_back();
 }
 
@@ -68,6 +84,12 @@ StepPlan Scheduler::Schedule() {
   return plan;
 }
 
+void Scheduler::Audit() const {
+  CHECK(
+      std::ranges::is_sorted(running_, {}, RankOf) && std::ranges::is_sorted(waiting_, {}, RankOf),
+      "a request has left its place in the order");
+}
+
 StepPlan Scheduler::PlanOneRowEach() {
   StepPlan plan;
   for (int next = 0; next < Count(running_);) {
@@ -80,7 +102,7 @@ StepPlan Scheduler::PlanOneRowEach() {
     } else {
       ++running_.back()->usage.preemptions;
       ++report_->preemptions;
-      StopYoungest();
+      StopLast();
     }
   }
   return plan;
@@ -125,16 +147,21 @@ void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget) {
     if (next == waiting_.end()) return;
     Sequence& sequence = **next;
 
-    // The cache holds no logits, so the rows whose logits are wanted are always computed.
-    const auto prefix = sequence.reply.tokens().first(sequence.reply.first_wanted_row());
-    const PrefixHit hit = cache_->Lookup(sequence.cache_salt, prefix);
-    if (IsAboutToBeCached(sequence, prefix, hit.length)) {
-      ++next;  // It keeps its seat, and lets others pass.
-      continue;
+    if (sequence.resumable && cache_->IsParked(sequence.id)) {
+      if (!TryResume(sequence, promised_blocks)) return;
+    } else {
+      // The cache holds no logits, so the rows whose logits are wanted are always computed.
+      const auto prefix = sequence.reply.tokens().first(sequence.reply.first_wanted_row());
+      const PrefixHit hit = cache_->Lookup(sequence.cache_salt, prefix);
+      if (IsAboutToBeCached(sequence, prefix, hit.length)) {
+        ++next;  // It keeps its seat, and lets others pass.
+        continue;
+      }
+      if (!TryStart(sequence, hit, promised_blocks)) return;
     }
-    if (!TryStart(sequence, hit, promised_blocks)) return;
+    if (!sequence.first_scheduled) CountHit(sequence);
     next = waiting_.erase(next);
-    running_.push_back(&sequence);
+    InsertInOrder(sequence, running_);
     plan.push_back({.sequence = &sequence, .start = sequence.cache.length()});
     Extend(plan.back(), budget);
     CHECK(plan.back().committed_rows > 0, "a request was admitted without room");
@@ -144,16 +171,22 @@ void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget) {
 
 bool Scheduler::TryStart(Sequence& sequence, const PrefixHit& hit, int spare_blocks) {
   const Reply& reply = sequence.reply;
-  if (!cache_->TryOpen(sequence.cache, sequence.cache_salt, hit, reply.prompt_length(),
-                       Count(reply.tokens()), spare_blocks)) {
-    return false;
-  }
-  if (!sequence.first_scheduled && cache_->shares_prefixes()) {
-    sequence.usage.cached_tokens = hit.length;
-    report_->prefix_queries += reply.prompt_length();
-    report_->prefix_hits += hit.length;
-  }
+  return cache_->TryOpen(sequence.cache, sequence.cache_salt, hit, reply.prompt_length(),
+                         Count(reply.tokens()), spare_blocks);
+}
+
+bool Scheduler::TryResume(Sequence& sequence, int spare_blocks) {
+  const int length = sequence.reply.prompt_length();
+  if (!cache_->TryResume(sequence.cache, sequence.id, length, spare_blocks)) return false;
+  sequence.seen_by_drafter = sequence.cache.length();  // Its rows were parked with the model's.
   return true;
+}
+
+void Scheduler::CountHit(Sequence& sequence) {
+  sequence.usage.cached_tokens = sequence.cache.length();
+  if (!cache_->shares_prefixes()) return;
+  report_->prefix_queries += sequence.reply.prompt_length();
+  report_->prefix_hits += sequence.cache.length();
 }
 
 // The choices of one request, or a burst with one system prompt, wait for the first to compute what

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <span>
 #include <vector>
@@ -17,12 +18,12 @@
 
 namespace lockstep {
 
-// Decides what each step computes, first come first served. Borrows all that it is given. Engine
-// thread only.
+// Decides what each step computes, in order of priority and then of arrival. Borrows all that it is
+// given. Engine thread only.
 //
-// Every running sequence is in every step, unless it sits one out. The oldest is never preempted
-// and fits the cache alone, so whatever is admitted finishes. Drafts get only the room that is
-// left: they preempt nothing.
+// Every running sequence is in every step, unless it sits one out. The first in order is never
+// preempted and fits the cache alone, so some request always gets on. Neither a draft nor a waiting
+// request preempts a running one.
 class Scheduler {
  public:
   Scheduler(const SchedulerOptions& options, CacheManager& cache, Speculator& speculator,
@@ -32,9 +33,9 @@ class Scheduler {
   std::span<Sequence* const> running() const { return running_; }
   int waiting() const { return Count(waiting_); }
 
-  void Add(Sequence& sequence) { waiting_.push_back(&sequence); }
+  void Add(Sequence& sequence);
 
-  // Forgets `sequence` and releases its cache.
+  // Forgets `sequence`, which has ended, and releases or parks its cache.
   void Remove(Sequence& sequence);
 
   // Releases the cache of every running sequence, to be recomputed from its committed tokens.
@@ -43,6 +44,9 @@ class Scheduler {
   // Not empty, unless every sequence that could run sits out.
   StepPlan Schedule();
 
+  // Checks that both queues are in order.
+  void Audit() const;
+
  private:
   StepPlan PlanOneRowEach();
   int AddDrafts(StepPlan& plan, int max_rows);
@@ -50,7 +54,9 @@ class Scheduler {
   void Admit(StepPlan& plan, PrefillBudget& budget);
   bool TryStart(Sequence& sequence, const PrefixHit& hit, int spare_blocks);
   bool IsAboutToBeCached(const Sequence& sequence, std::span<const TokenId> prefix, int hit) const;
-  void StopYoungest();
+  bool TryResume(Sequence& sequence, int spare_blocks);
+  void CountHit(Sequence& sequence);
+  void StopLast();
 
   SchedulerOptions options_;
   CacheManager* cache_;
@@ -60,8 +66,10 @@ class Scheduler {
   const FaultIsolator* isolator_;
   EngineReport* report_;
 
-  std::vector<Sequence*> running_;  // The oldest first.
+  // Both in order.
+  std::vector<Sequence*> running_;
   std::deque<Sequence*> waiting_;
+  std::int64_t tickets_ = 0;
 };
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,11 @@ struct Sequence {
   Listener listener;
   std::string cache_salt;
   SequenceCache cache;
+  bool resumable = false;  // It is a segment: it may find a parked cache, and leaves one.
+
+  // The scheduler's order: by priority, then by arrival.
+  std::int64_t priority = 0;
+  std::int64_t ticket = 0;
 
   std::optional<GrammarTracker> grammar;
   bool sits_out = false;  // Of this step, since its mask is late.
@@ -32,6 +38,7 @@ struct Sequence {
   std::vector<AcceptanceRates> lookup_acceptance;
   AcceptanceRates model_acceptance = TrackRecord::ForNewRequest();
   int seen_by_drafter = 0;
+  int probe_calls = 0;  // What is left of a probe that has been paid for.
 
   Usage usage;
   Seconds arrived{};
@@ -42,6 +49,12 @@ struct Sequence {
   // Committed tokens that the model has yet to see. At least one.
   int uncomputed() const { return Count(reply.tokens()) - cache.length(); }
   bool decoding() const { return uncomputed() == 1 && reply.output_length() > 0; }
+
+  // For one that has ended: whether another segment may follow.
+  bool parks() const {
+    const FinishReason reason = reply.finish()->reason;
+    return resumable && (reason == FinishReason::kStop || reason == FinishReason::kLength);
+  }
 };
 
 }  // namespace lockstep

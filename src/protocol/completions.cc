@@ -101,8 +101,15 @@ std::vector<Field> ListPrompts(const Field& field) {
 
 }  // namespace
 
-Generation ReadCompletion(const Field& body, std::string_view request_id,
-                          const ApiContext& context) {
+std::unique_ptr<ReplyFormat> CreateCompletionFormat(OpenAiReplyOptions options,
+                                                    const GenerationSpec& spec,
+                                                    const ApiContext& context) {
+  return std::make_unique<CompletionFormat>(std::move(options), spec,
+                                            std::vector<std::string>(spec.prompts.size()), context);
+}
+
+CompletionFields ReadCompletionFields(const Field& body, std::string_view request_id,
+                                      const ApiContext& context) {
   GenerationSpec spec = ReadGenerationFields(body, context);
   OpenAiReplyOptions options = ReadReplyOptions(body, "cmpl-", request_id, context);
   options.logprobs = ReadLogprobCount(body["logprobs"], context);
@@ -116,7 +123,12 @@ Generation ReadCompletion(const Field& body, std::string_view request_id,
   if (auto constraint = ReadConstraint(body, context.options.dialect)) {
     start_grammar = BindText(std::move(*constraint), spec, context);
   }
+  return {std::move(spec), std::move(options), std::move(start_grammar)};
+}
 
+Generation ReadCompletion(const Field& body, std::string_view request_id,
+                          const ApiContext& context) {
+  auto [spec, options, start_grammar] = ReadCompletionFields(body, request_id, context);
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(true);
   const std::vector<Field> prompts = ListPrompts(body["prompt"]);
   std::vector<std::size_t> lengths;

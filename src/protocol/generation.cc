@@ -43,16 +43,6 @@ int MaxTokens(int prompt_tokens, const GenerationSpec& spec, const ApiContext& c
   return std::min({wanted, room, context.defaults.max_new_tokens.value_or(room)});
 }
 
-std::int64_t CountInputItems(const Request& request) {
-  const SamplingOptions& sampling = request.sampling;
-  std::size_t items = request.prompt.size() + request.stopping.stop_token_ids.size() +
-                      sampling.logit_bias.size() + sampling.allowed_token_ids.size() +
-                      request.prediction.size();
-  for (const auto& word : sampling.bad_words) items += word.size();
-  for (const auto& stop : request.stopping.stop) items += stop.size();
-  return static_cast<std::int64_t>(items);
-}
-
 std::int64_t CountLogprobs(const Request& request) {
   const auto per_position = [](std::optional<int> top) -> std::int64_t {
     return top.value_or(-1) + 1;
@@ -102,7 +92,7 @@ std::vector<Request> MakeChoices(GenerationSpec& spec, const ApiContext& context
     request.stopping.max_tokens = MaxTokens(Count(prompt), spec, context);
     Validate(request, context.limits);
 
-    items += CountInputItems(request) * spec.n;
+    items += CountItems(request) * spec.n;
     if (items > limit::kInputItems) {
       throw RequestError("n",
                          "The prompts, lists of ids and bytes of stop strings, counted for every "

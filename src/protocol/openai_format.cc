@@ -35,6 +35,7 @@ OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefi
   OpenAiReplyOptions options{
       .id =
           std::string(id_prefix) + MakeRequestId(body["request_id"].String().value_or(request_id)),
+      .created = std::time(nullptr),
       .stream = flag(body["stream"]),
       .include_usage = include_usage,
       .continuous_usage = flag(stream_options["continuous_usage_stats"]) && include_usage,
@@ -56,8 +57,7 @@ OpenAiFormat::OpenAiFormat(const char* object, OpenAiReplyOptions options, Gener
       options_(std::move(options)),
       spec_(std::move(spec)),
       context_(context),
-      logprob_writer_(context.vocabulary, options_.tokens_as_ids),
-      created_(std::time(nullptr)) {}
+      logprob_writer_(context.vocabulary, options_.tokens_as_ids) {}
 
 std::string OpenAiFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
   return Envelope(choices, &usage);
@@ -81,7 +81,7 @@ std::string OpenAiFormat::Envelope(std::span<const ChoiceDelta> choices, const R
   return WriteObject([&](JsonWriter& json) {
     json.Key("id").String(options_.id);
     json.Key("object").String(object_);
-    json.Key("created").Int(created_);
+    json.Key("created").Int(options_.created);
     json.Key("model").String(context_.options.model_names.front());
     json.Key("system_fingerprint").String(context_.fingerprint);
     json.Key("choices").Array([&] {
@@ -97,6 +97,7 @@ std::string OpenAiFormat::Envelope(std::span<const ChoiceDelta> choices, const R
 
 void OpenAiFormat::WriteChoice(const ChoiceDelta& delta, JsonWriter& json) {
   json.Key("index").Int(delta.index);
+  if (options_.segment) json.Key("segment").Int(*options_.segment);
   WriteContent(delta, json);
   json.Key("finish_reason");
   delta.update.finish ? json.String(FinishName(delta)) : json.Null();

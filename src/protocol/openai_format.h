@@ -18,6 +18,7 @@ namespace lockstep {
 // What a request says about its reply.
 struct OpenAiReplyOptions {
   std::string id;
+  std::int64_t created = 0;
   bool stream = false;
   bool include_usage = false;
   bool continuous_usage = false;
@@ -26,6 +27,7 @@ struct OpenAiReplyOptions {
   bool tokens_as_ids = false;
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
+  std::optional<int> segment;  // Of a resumable request.
 };
 
 // Reads all but `logprobs`, which each route spells in its own way. Throws RequestError.
@@ -75,7 +77,6 @@ class OpenAiFormat : public ReplyFormat {
   GenerationSpec spec_;
   const ApiContext& context_;
   LogprobWriter logprob_writer_;
-  std::int64_t created_;
   bool opened_ = false;
 };
 

@@ -24,9 +24,10 @@ void RefuseUnsupported(const Field& body, int n) {
     refuse_if(name, static_cast<bool>(body[name]));
   }
   refuse_if("use_beam_search", body["use_beam_search"].Bool().value_or(false));
-  refuse_if("resumable", body["resumable"].Bool().value_or(false));
+  if (body["resumable"].Bool().value_or(false)) {
+    body["resumable"].Refuse("is for a streamed /v1/completions. Leave it out.");
+  }
   refuse_if("suffix", !body["suffix"].String().value_or("").empty());
-  refuse_if("priority", body["priority"].Int64().value_or(0) != 0);
   refuse_if("best_of", body["best_of"].Int().value_or(n) > n);
 }
 
@@ -163,6 +164,7 @@ GenerationSpec ReadGenerationFields(const Field& body, const ApiContext& context
   if (body["cache_salt"]) options.cache_salt = body["cache_salt"].ShortText();
   spec.stream_interval = std::max(ReadAtLeast(body["stream_interval"], 1).value_or(1),
                                   context.options.stream_interval);
+  options.priority = body["priority"].Int64().value_or(0);
   return spec;
 }
 

@@ -76,6 +76,9 @@ class HttpHandler {
   virtual HttpResponse Refuse(int status, std::string_view message) = 0;
 
   virtual void Record(const HttpAccess& access) = 0;
+
+  // The server has stopped taking requests, and waits for the responses that are under way.
+  virtual void Drain() {}
 };
 
 }  // namespace lockstep

@@ -369,7 +369,10 @@ class HttpServer::Acceptor {
   void Run(HttpHandler& handler, const std::function<void()>& ready) {
     signals_.add(SIGINT);
     signals_.add(SIGTERM);
-    signals_.async_wait([this](error_code /*error*/, int /*signal*/) { Drain(); });
+    signals_.async_wait([this, &handler](error_code /*error*/, int /*signal*/) {
+      handler.Drain();
+      Drain();
+    });
     Accept(handler);
     ready();
     io_.run();

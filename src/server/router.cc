@@ -64,6 +64,7 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       access_log_(options.access_log),
       responses_(std::make_shared<ResponseStore>(
           context.options.store_responses ? limit::kStoredBytes : 0)),
+      resumables_(context, services, compilers_),
       compilers_(kCompilerThreads),
       readers_(ReaderThreads()) {
   const auto version = [&](JsonWriter& json) { json.Key("version").String(options.version); };
@@ -86,9 +87,14 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
     call.Reply(fmt::format(R"({{"server_load":{}}})", services_.backlog.size()));
   };
   const auto reset = [this](const Call& call) { ResetPrefixCache(call); };
+  const auto append = [this](const Call& call) {
+    resumables_.Append(call.parameter, Field(*ParseBody(call.body)), call.responder,
+                       call.headers());
+  };
   // openapi.json describes each of these.
   routes_ = {
-      {"/v1/completions", Generating(ReadCompletion)},
+      {"/v1/completions", Generating(ReadCompletion, /*may_resume=*/true)},
+      {"/v1/completions/{id}/input", {{"POST"}, &readers_, append}},
       {"/v1/chat/completions", Generating(ReadChatCompletion)},
       {"/v1/responses", Generating(respond)},
       {"/v1/responses/{id}", {{"GET", "DELETE"}, &readers_, stored}},
@@ -125,17 +131,20 @@ Router::Route Router::Replying(JsonRoute reply) {
           }};
 }
 
-Router::Route Router::Generating(GenerationRoute read) {
-  return {{"POST"}, &readers_, [this, read = std::move(read)](const Call& call) {
+Router::Route Router::Generating(GenerationRoute read, bool may_resume) {
+  return {{"POST"}, &readers_, [this, read = std::move(read), may_resume](const Call& call) {
             if (services_.backlog.full()) {
               return call.Fail({503, "The queue is full (--max-num-queued-reqs). Try again."});
             }
-            Generation generation = read(Field(*ParseBody(call.body)), call.id, context_);
-            if (const int resets = cache_resets_; resets > 0) {
-              for (Request& choice : generation.choices) {
-                choice.cache_salt.insert(0, fmt::format("{}:", resets));
-              }
+            const int resets = cache_resets_;
+            const std::string epoch = resets > 0 ? fmt::format("{}:", resets) : "";
+            const auto parsed = ParseBody(call.body);
+            const Field body(*parsed);
+            if (may_resume && IsResumable(body)) {
+              return resumables_.Open(body, call.id, epoch, call.responder, call.headers());
             }
+            Generation generation = read(body, call.id, context_);
+            for (Request& choice : generation.choices) choice.cache_salt.insert(0, epoch);
             if (generation.start_grammar) return Constrain(std::move(generation), call);
             StartGeneration(std::move(generation), call.responder, call.headers(), services_);
           }};

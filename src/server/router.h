@@ -13,6 +13,7 @@
 #include "server/api_keys.h"
 #include "server/generation_call.h"
 #include "server/http.h"
+#include "server/resumable_calls.h"
 #include "server/task_queue.h"
 
 namespace lockstep {
@@ -31,6 +32,7 @@ class Router final : public HttpHandler {
   void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) override;
   HttpResponse Refuse(int status, std::string_view message) override;
   void Record(const HttpAccess& access) override;
+  void Drain() override { resumables_.Drain(); }
 
  private:
   struct Call {
@@ -65,7 +67,7 @@ class Router final : public HttpHandler {
   Routes::const_iterator Find(std::string_view path) const;
   static Route Constant(std::string body);
   Route Replying(JsonRoute reply);
-  Route Generating(GenerationRoute read);
+  Route Generating(GenerationRoute read, bool may_resume = false);
   bool Admit(const HttpRequest& request) const;
   void AnswerStoredResponse(const Call& call);
   void ResetPrefixCache(const Call& call);
@@ -80,6 +82,7 @@ class Router final : public HttpHandler {
   std::shared_ptr<ResponseStore> responses_;
   std::atomic<int> cache_resets_ = 0;
   Routes routes_;
+  ResumableCalls resumables_;
   TaskQueue compilers_;  // Where requests wait for their grammars, so that no reader does.
   // Parses, templates and tokenises. Last, so that it stops before the rest is destroyed.
   TaskQueue readers_;

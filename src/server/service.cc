@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/log.h"
+#include "engine/engine.h"
 
 namespace lockstep {
 namespace {
@@ -58,7 +59,7 @@ ApiContext Service::context() const {
   return {.options = options_.api,
           .model = options_.model.model,
           .fingerprint = info.fingerprint,
-          .limits = {info.vocab_size, info.max_model_len, model_.eos_tokens},
+          .limits = LimitsOf(info, options_.engine),
           .defaults = defaults_,
           .optional_tokenizer = model_.tokenizer.get(),
           .vocabulary = model_.vocabulary(),

@@ -8,6 +8,7 @@
 #include <future>
 #include <map>
 #include <memory>
+#include <semaphore>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -167,6 +168,35 @@ TEST(Scheduler, OthersStillDraftWhenOneRequestHasNoRoomForADraft) {
   EXPECT_EQ(full.finish->reason, FinishReason::kLength);
 }
 
+Request WithPriority(int priority, Request request) {
+  request.priority = priority;
+  return request;
+}
+
+TEST(Priorities, LowerValuesStartFirstAndEqualOnesInOrderOfArrival) {
+  Rig rig(kRoomy, {.scheduler = {.max_num_seqs = 1}});
+  rig.Add(WithPriority(9, Continue(Text(9, 0), 3)));
+  rig.core.Step();
+  for (const int priority : {5, -1, 5, 0}) rig.Add(WithPriority(priority, Continue(Text(9, 1), 1)));
+  rig.Drain();
+  std::vector<std::int64_t> order;
+  order.reserve(rig.batches.size());
+  for (const Batch& batch : rig.batches) order.push_back(ToIndex(batch.entries.at(0).request));
+  order.erase(std::ranges::unique(order).begin(), order.end());
+  EXPECT_EQ(order, (std::vector<std::int64_t>{1, 3, 5, 2, 4}));
+}
+
+TEST(Priorities, TheHighestValueIsPreemptedEvenIfItIsTheOldest) {
+  for (const int priority : {0, 1}) {
+    Rig rig({.blocks = 8}, {}, 128);
+    const Transcript& older = rig.Add(WithPriority(priority, Continue(Text(9, 1), 100)));
+    rig.core.Step();
+    const Transcript& younger = rig.Run(Continue(Text(9, 2), 100));
+    EXPECT_EQ(older.usage.preemptions > 0, priority == 1);
+    EXPECT_EQ(younger.usage.preemptions > 0, priority == 0);
+  }
+}
+
 TEST(Speculation, DraftsLongWhenRightAndHardlyAtAllWhenWrong) {
   Rig rig(kRoomy);
   const Usage right = rig.Run(Repeat(Text(9, 1), 300)).usage;
@@ -205,6 +235,30 @@ TEST(Speculation, AUselessModelDrafterIsPausedAndResumesWhenItIsRightAgain) {
 
   EXPECT_GT(rig.Run(Repeat(Text(9, 1), 1000)).usage.accepted_draft_tokens, 300);
   EXPECT_FALSE(rig.report.drafter_paused);
+}
+
+// Like a draft model, it must first read what it has not seen, at 2% of a step for each token, and
+// gives no draft from a call that cannot read it all.
+TEST(Speculation, APausedDraftModelResumesWithinOneLongReply) {
+  constexpr int kLength = 6000;
+  Rig rig({.blocks = 512, .windows = {4}}, {}, 8192, DrafterInfo{"draft_model", 15});
+  rig.lookup = NoLookup;
+  TokenId guess{1};
+  int read = 0;
+  rig.executor.draft = [&](std::span<const DraftEntry> entries) {
+    const int rows = std::min(256, Count(entries[0].tokens) - read);
+    read += rows;
+    rig.now += Seconds(0.0002) * rows + rig.drafting_time * entries[0].count;
+    return std::vector(1, std::vector(read == Count(entries[0].tokens) ? 15 : 0, guess));
+  };
+  const Transcript& reply = rig.Add(Repeat(Text(9, 1), kLength));
+  while (Count(reply.tokens) < 1000) rig.core.Step();
+  ASSERT_TRUE(rig.report.drafter_paused);
+  ASSERT_EQ(reply.usage.accepted_draft_tokens, 0);
+
+  guess = kConstant;
+  rig.Drain();
+  EXPECT_GT(reply.usage.accepted_draft_tokens, 1000);
 }
 
 TEST(Speculation, AModelDrafterIsNotAskedWhereALookupIsAsGoodOrWhereItIsTooSlow) {
@@ -340,6 +394,79 @@ TEST(Engine, EveryRequestHearsOfItsEndOnCancelAndOnShutdown) {
   }
   EXPECT_EQ(cancelled.finish.value().reason, FinishReason::kAbort);
   EXPECT_TRUE(abandoned.finish.has_value());
+}
+
+// The engine's side of one resumable request, which a test can wait for.
+struct Caller {
+  Caller(Engine& engine, Request first)
+      : id(engine.Open(
+            std::move(first),
+            [this](const Update& update) {
+              if (segments.empty() || segments.back().finish) segments.emplace_back();
+              segments.back().Add(update);
+              if (update.finish) segment_ended.release();
+            },
+            [this](Closure closure) { closed.set_value(closure); })) {}
+
+  Closure AwaitClosure() { return closed.get_future().get(); }
+
+  std::deque<Transcript> segments;
+  std::counting_semaphore<> segment_ended{0};
+  std::promise<Closure> closed;
+  RequestId id;
+};
+
+TEST(StreamingInput, AParkedRequestTakesNoSeatAndGivesUpItsCacheOnlyToOneThatNeedsIt) {
+  const CacheLayout plain{.blocks = 8};
+  const CacheLayout recurrent{.blocks = 8, .state_slots = 2};
+  for (const CacheLayout& layout : {plain, recurrent}) {
+    for (const int other_length : {9, 120}) {
+      HashExecutor executor(layout, 128);
+      Engine engine(executor, HashExecutor::vocabulary(),
+                    {.scheduler = {.max_num_seqs = 1}, .enable_prefix_caching = false});
+      Caller caller(engine, Continue(Text(30, 1), 5));
+      caller.segment_ended.acquire();
+      Serve(engine, std::vector{Continue(Text(other_length, 2), 2)}, 1);
+      EXPECT_EQ(engine.Append(caller.id, Continue(Text(3, 3), 5)), AppendResult::kQueued);
+      engine.EndInput(caller.id);
+      EXPECT_EQ(engine.Append(caller.id, Continue(Text(3, 3), 5)), AppendResult::kEnded);
+      EXPECT_EQ(caller.AwaitClosure(), Closure::kComplete);
+      EXPECT_EQ(caller.segments.at(1).usage.cached_tokens, other_length == 9 ? 34 : 0);
+    }
+  }
+}
+
+TEST(StreamingInput, AnIdleEngineWakesToExpireARequestAndAbortsTheRestWhenItEnds) {
+  HashExecutor executor(kRoomy, kMaxLength);
+  std::optional<Engine> engine;
+  engine.emplace(executor, HashExecutor::vocabulary(),
+                 EngineOptions{.input_timeout = Seconds(0.01)});
+  Caller forgotten(*engine, Continue(Text(9, 1), 2));
+  EXPECT_EQ(forgotten.AwaitClosure(), Closure::kExpired);
+  EXPECT_EQ(engine->Append(forgotten.id, Continue(Text(3, 3), 5)), AppendResult::kEnded);
+
+  engine.emplace(executor, HashExecutor::vocabulary(), EngineOptions{});
+  Caller parked(*engine, Continue(Text(9, 1), 2));
+  parked.segment_ended.acquire();
+  engine.reset();
+  EXPECT_EQ(parked.AwaitClosure(), Closure::kAbort);
+}
+
+TEST(StreamingInput, TheQueueIsBoundedInChunksAndInItems) {
+  const InputQueue::Chunk small{Continue(Text(1, 1), 1)};
+  InputQueue queue(small);
+  for (int i = 1; i < InputQueue::kMaxChunks; ++i) {
+    ASSERT_EQ(queue.Push(small), AppendResult::kQueued);
+  }
+  EXPECT_EQ(queue.Push(small), AppendResult::kFull);
+  queue.Pop();
+  EXPECT_EQ(queue.Push(small), AppendResult::kQueued);
+
+  InputQueue heavy({Continue(std::vector<TokenId>(InputQueue::kMaxItems - 1), 1)});
+  EXPECT_EQ(heavy.Push(small), AppendResult::kQueued);
+  EXPECT_EQ(heavy.Push(small), AppendResult::kFull);
+  heavy.Pop();
+  EXPECT_EQ(heavy.Push(small), AppendResult::kQueued);
 }
 
 }  // namespace

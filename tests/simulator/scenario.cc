@@ -78,7 +78,8 @@ Scenario RandomScenario(Dice& dice) {
   cache.blocks = dice.Pick({least, least + 1, least * 2, least * 5});
 
   EngineOptions& engine = scenario.engine;
-  engine.scheduler = {.max_num_seqs = dice.Pick({1, 3, 8, 256}),
+  engine.scheduler = {.policy = dice.Pick({SchedulingPolicy::kFcfs, SchedulingPolicy::kPriority}),
+                      .max_num_seqs = dice.Pick({1, 3, 8, 256}),
                       .max_num_batched_tokens = dice.Pick({1, 3, 7, 16, 64, 2048}),
                       .long_prefill_token_threshold = dice.Pick({0, 0, 0, 1, 5}),
                       .max_prefill_stall = Seconds(dice.Pick({0.0, 0.03, 10.0}))};
@@ -91,6 +92,7 @@ Scenario RandomScenario(Dice& dice) {
   engine.enable_prefix_caching = !dice.OneIn(5);
   engine.logprobs_mode = dice.Pick({LogprobsMode::kRawLogprobs, LogprobsMode::kProcessedLogits});
   engine.eos_tokens = {HashExecutor::kEos};
+  engine.input_timeout = Seconds(dice.Pick({0.1, 5.0, 5.0}));
   return scenario;
 }
 
@@ -111,7 +113,25 @@ Request RandomRequest(Dice& dice, const Scenario& scenario,
     request.grammar = std::make_shared<ToyGrammar>(
         dice.Between(0, 20), dice.OneIn(8) ? dice.Pick({kDeadEnd, kThrow}) : kEos);
   }
+  if (scenario.engine.scheduler.policy == SchedulingPolicy::kPriority) {
+    request.priority = dice.Between(-2, 2);
+  }
   return request;
+}
+
+Request RandomChunk(Dice& dice, const Scenario& scenario,
+                    const std::vector<std::vector<TokenId>>& texts) {
+  Request chunk = RandomRequest(dice, scenario, texts);
+  chunk.prompt_logprobs.reset();
+  StopOptions& stopping = chunk.stopping;
+  if (!dice.OneIn(8)) {
+    const int most = CeilDiv(scenario.max_model_len, 6);
+    chunk.prompt.resize(std::min(Count(chunk.prompt), dice.Between(1, most)));
+    stopping.max_tokens = std::min(stopping.max_tokens, dice.Between(1, most));
+  }
+  stopping.max_tokens = std::max(stopping.max_tokens, 1);
+  stopping.min_tokens = std::min(stopping.min_tokens, stopping.max_tokens);
+  return chunk;
 }
 
 }  // namespace lockstep::test

@@ -27,4 +27,8 @@ Scenario RandomScenario(Dice& dice);
 Request RandomRequest(Dice& dice, const Scenario& scenario,
                       const std::vector<std::vector<TokenId>>& texts);
 
+// Likewise, a chunk of a resumable request. It is mostly short, so that several fit.
+Request RandomChunk(Dice& dice, const Scenario& scenario,
+                    const std::vector<std::vector<TokenId>>& texts);
+
 }  // namespace lockstep::test

@@ -11,10 +11,12 @@
 
 #include "base/check.h"
 #include "engine/engine_core.h"
+#include "engine/resumable_requests.h"
 #include "harness/callback_drafter.h"
 #include "harness/hash_executor.h"
 #include "harness/toy_grammar.h"
 #include "harness/transcript.h"
+#include "simulator/conversation.h"
 #include "simulator/scenario.h"
 
 namespace lockstep::test {
@@ -45,17 +47,23 @@ class Simulation {
         coverage_(&coverage),
         scenario_(RandomScenario(dice_)),
         executor_(scenario_.cache, scenario_.max_model_len, scenario_.drafter),
-        core_(executor_, HashExecutor::vocabulary(), scenario_.engine, MakeServices()) {
+        core_(executor_, HashExecutor::vocabulary(), scenario_.engine, MakeServices()),
+        resumables_(core_, scenario_.max_model_len, scenario_.engine.input_timeout) {
     for (const char* event :
          {"replays of recurrent state", "listeners that threw", "steps that failed by chance",
-          "drafters that threw", "late masks", "drafts by the executor"}) {
+          "drafters that threw", "late masks", "drafts by the executor",
+          "appends to a running request", "appends behind another chunk",
+          "appends to a parked request", "resumable requests that expired",
+          "resumable requests that outgrew the context"}) {
       Note(event, 0);
     }
     executor_.after_run = [this](const Batch& batch) { AfterRun(batch); };
     executor_.draft = [this](auto entries) { return DraftInExecutor(entries); };
     executor_.after_replay = [this] {
       Note("replays of recurrent state");
-      if (IsUnlucky()) throw std::runtime_error("a passing fault");
+      if (!IsUnlucky()) return;
+      caches_were_lost_ = true;
+      throw std::runtime_error("a passing fault");
     };
   }
 
@@ -63,14 +71,20 @@ class Simulation {
     constexpr int kPatience = 100'000;
     const int requests = dice_.Between(2, 12);
     const int arrival_odds = dice_.Pick({2, 2, 6, 20});
-    for (int step = 0; Count(clients_) < requests || !core_.idle(); ++step) {
+    for (int step = 0; arrivals_ < requests || !live_.empty(); ++step) {
       CHECK(step < kPatience, "the engine makes no progress");
-      while (Count(clients_) < requests && (core_.idle() || dice_.OneIn(arrival_odds))) Arrive();
+      while (arrivals_ < requests && (live_.empty() || dice_.OneIn(arrival_odds))) Arrive();
       if (dice_.OneIn(30)) Cancel(RequestId{dice_.Between(0, 4)});
+      for (auto& [id, conversation] : conversations_) Converse(id, conversation);
+      resumables_.Advance(now_);
+      if (core_.idle()) now_ += Seconds(0.3);
       core_.Step();
       core_.Audit();
+      resumables_.Advance(now_);
+      core_.Audit();
     }
-    CHECK(live_.empty(), "{} requests were lost", live_.size());
+    CHECK(core_.idle() && !resumables_.deadline(), "a request outlived its last update");
+    CHECK(unreported_ == 0, "{} requests or chunks were not reported as finished", unreported_);
     CHECK(cache_usage_ == 0, "an idle engine holds blocks");
   }
 
@@ -80,6 +94,7 @@ class Simulation {
     Transcript expected;
     Transcript actual;
     bool cancelled = false;
+    int kept = 0;  // If it is a later segment, how much of its prompt the earlier ones left.
   };
 
   void Note(const char* event, int times = 1) { (*coverage_)[event] += times; }
@@ -99,7 +114,13 @@ class Simulation {
     return {.lookups = std::move(lookups),
             .background = std::make_unique<InlineBackground>(is_late),
             .clock = [this] { return now_; },
-            .observer = [this](const EngineReport& report) { cache_usage_ = report.cache_usage; }};
+            .observer = [this](const EngineReport& report) { Observe(report); }};
+  }
+
+  void Observe(const EngineReport& report) {
+    cache_usage_ = report.cache_usage;
+    caches_were_lost_ |= report.preemptions > 0;
+    unreported_ -= Count(report.finished);
   }
 
   void Arrive() {
@@ -107,32 +128,108 @@ class Simulation {
     RequestId id{};
     while (live_.contains(id)) id = RequestId{ToIndex(id) + 1};
 
-    Client& client = clients_.emplace_back(Client{RandomRequest(dice_, scenario_, texts_)});
-    Validate(client.request,
-             {HashExecutor::kVocabSize, scenario_.max_model_len, scenario_.engine.eos_tokens});
-    client.expected = RunAlone(scenario_, client.request);
-    texts_.push_back(client.request.prompt);
-    std::ranges::copy(client.expected.tokens, std::back_inserter(texts_.back()));
-    live_[id] = &client;
-    core_.Add(id, client.request, [this, id](const Update& update) { Hear(id, update); }, now_);
+    ++arrivals_;
+    ++unreported_;
+    const auto hear = [this, id](const Update& update) { Hear(id, update); };
+    if (!dice_.OneIn(3)) {
+      const Request request = RandomRequest(dice_, scenario_, texts_);
+      Validate(request, LimitsOf(executor_.info(), scenario_.engine));
+      Expect(id, request, RunAlone(scenario_, request));
+      return core_.Add(id, request, hear, now_);
+    }
+    const Request first = RandomChunk(dice_, scenario_, texts_);
+    Conversation& conversation =
+        conversations_[id] = {.input = std::make_shared<InputQueue>(InputQueue::Chunk{first, now_}),
+                              .cache_salt = first.cache_salt,
+                              .chunks_left = dice_.Between(0, 5)};
+    ExpectSegment(id, conversation, first);
+    resumables_.Open(
+        id, conversation.input, hear, [this, id](Closure closure) { Close(id, closure); }, now_);
+  }
+
+  Client& Expect(RequestId id, const Request& request, Transcript expected) {
+    texts_.push_back(request.prompt);
+    std::ranges::copy(expected.tokens, std::back_inserter(texts_.back()));
+    live_[id].push_back(&clients_.emplace_back(Client{request, std::move(expected)}));
+    return clients_.back();
+  }
+
+  void ExpectSegment(RequestId id, Conversation& conversation, const Request& chunk) {
+    ValidateChunk(chunk, LimitsOf(executor_.info(), scenario_.engine));
+    if (conversation.closure) return;  // It must not run.
+    const Request fresh = conversation.Fresh(chunk, scenario_.max_model_len);
+    const bool fits = fresh.stopping.max_tokens > 0;
+    Client& client = Expect(
+        id, fresh,
+        fits ? RunAlone(scenario_, fresh) : Transcript{.finish = Finish{FinishReason::kLength}});
+    if (fits) client.kept = Count(conversation.kept);
+    conversation.Follow(fresh, client.expected, scenario_.max_model_len);
+  }
+
+  void Converse(RequestId id, Conversation& conversation) {
+    for (int odds = 6; !conversation.ended && dice_.OneIn(odds); odds = 2) {
+      resumables_.Wake(id);
+      if (conversation.chunks_left-- == 0) {
+        conversation.input->End();
+        conversation.ended = true;
+        return;
+      }
+      const int ahead = Count(live_.at(id));
+      Note("appends to a parked request", ahead == 0);
+      Note("appends to a running request", ahead == 1);
+      Note("appends behind another chunk", ahead > 1);
+      const Request chunk = RandomChunk(dice_, scenario_, texts_);
+      ExpectSegment(id, conversation, chunk);
+      CHECK(conversation.input->Push({chunk, now_}) == AppendResult::kQueued,
+            "a chunk was refused");
+      ++unreported_;
+    }
+  }
+
+  void Close(RequestId id, Closure closure) {
+    const Conversation& conversation = conversations_.at(id);
+    const Closure due =
+        conversation.closure.value_or(conversation.ended ? Closure::kComplete : Closure::kExpired);
+    CHECK(closure == (conversation.cancelled ? Closure::kAbort : due), "it closed for reason {}",
+          ToIndex(closure));
+    CHECK(conversation.cancelled || live_.at(id).empty(), "a chunk was lost");
+    CHECK(closure != Closure::kExpired ||
+              now_ >= conversation.last_heard + scenario_.engine.input_timeout,
+          "a request expired early");
+    Note("resumable requests that expired", closure == Closure::kExpired);
+    Note("resumable requests that outgrew the context", closure == Closure::kLength);
+    conversations_.erase(id);
+    live_.erase(id);
+  }
+
+  void MarkCancelled(RequestId id) {
+    if (live_.contains(id) && !live_[id].empty()) live_[id].front()->cancelled = true;
+    if (conversations_.contains(id)) conversations_[id].cancelled = true;
   }
 
   void Cancel(RequestId id) {
-    if (live_.contains(id)) live_[id]->cancelled = true;
+    MarkCancelled(id);
+    resumables_.Cancel(id);
     core_.Cancel(id);
     CHECK(!live_.contains(id), "a request outlived its cancel");
     core_.Audit();
   }
 
   void Hear(RequestId id, const Update& update) {
-    Client& client = *live_.at(id);
+    CHECK(!live_.at(id).empty(), "an update belongs to no chunk");
+    Client& client = *live_.at(id).front();
     client.actual.Add(update);
     if (update.finish) {
-      live_.erase(id);
+      if (conversations_.contains(id)) {
+        conversations_[id].last_heard = now_;
+        live_[id].pop_front();
+      } else {
+        live_.erase(id);
+      }
       Judge(client);
     } else if (dice_.OneIn(500)) {
       Note("listeners that threw");
-      client.cancelled = true;
+      MarkCancelled(id);
       throw std::runtime_error("the listener is gone");
     }
   }
@@ -152,7 +249,17 @@ class Simulation {
               actual.usage.accepted_draft_tokens + actual.usage.rejected_draft_tokens == 0,
           "a request drafted against its wish");
 
+    const bool resumed = client.kept > 0 && !actual.tokens.empty();
+    const bool whole = resumed && actual.usage.cached_tokens == client.kept;
+    CHECK(!resumed || whole || caches_were_lost_, "a parked context was computed again");
+
     Note("replies");
+    Note("segments after an eviction", resumed && !whole);
+    Note("segments from a parked window", whole && scenario_.cache.groups() > 1);
+    Note("segments from parked recurrent state", whole && scenario_.cache.state_slots > 0);
+    Note("accepted drafts in later segments", resumed ? actual.usage.accepted_draft_tokens : 0);
+    Note("preemptions with a priority",
+         client.request.priority != 0 ? actual.usage.preemptions : 0);
     Note("cancels", reason == FinishReason::kAbort);
     Note("requests that failed alone", reason == FinishReason::kError);
     Note("stop strings", std::holds_alternative<std::string>(actual.finish->stop_reason));
@@ -212,7 +319,7 @@ class Simulation {
       Note("drafters that threw");
       throw std::runtime_error("the drafter is broken");
     }
-    const Client& client = *live_.at(id);
+    const Client& client = *live_.at(id).front();
     const std::vector<TokenId>& future = client.expected.tokens;
     Draft draft{.tokens = {future.begin() + Count(client.actual.tokens), future.end()},
                 .evidence = dice_.Between(-1, 40)};
@@ -232,13 +339,18 @@ class Simulation {
   Coverage* coverage_;
   Scenario scenario_;
   Seconds now_{};
+  int arrivals_ = 0;
+  int unreported_ = 0;
   double cache_usage_ = 0;
+  bool caches_were_lost_ = false;
   std::deque<Client> clients_;
-  std::vector<std::vector<TokenId>> texts_;  // Each client's prompt and expected output.
-  std::map<RequestId, Client*> live_;
+  std::vector<std::vector<TokenId>> texts_;        // Each client's prompt and expected output.
+  std::map<RequestId, std::deque<Client*>> live_;  // Those with a reply to come, in order.
+  std::map<RequestId, Conversation> conversations_;
   std::set<RequestId> failed_alone_;
   HashExecutor executor_;
   EngineCore core_;
+  ResumableRequests resumables_;
 };
 
 }  // namespace

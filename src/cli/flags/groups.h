@@ -13,6 +13,7 @@ void AddModelFlags(FlagSet& flags, ModelOptions& model);
 void AddNumericFlags(FlagSet& flags, ModelOptions& model);
 void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
 void AddSchedulingFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
+void AddQueueFlags(FlagSet& flags, EngineOptions& engine);
 void AddReplyFlags(FlagSet& flags, ServeOptions& options);
 void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat);
 void AddServerFlags(FlagSet& flags, ServeOptions& options);

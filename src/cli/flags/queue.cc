@@ -1,0 +1,19 @@
+#include "cli/flag_values.h"
+#include "cli/flags/groups.h"
+
+namespace lockstep {
+
+void AddQueueFlags(FlagSet& flags, EngineOptions& engine) {
+  flags.Group("Priorities and streaming input");
+  flags.Value("--scheduling-policy", "NAME", "fcfs (default), or priority: lower values go first",
+              [&](Text text) {
+                engine.scheduler.policy = ReadChoice<SchedulingPolicy>(
+                    text,
+                    {{"fcfs", SchedulingPolicy::kFcfs}, {"priority", SchedulingPolicy::kPriority}});
+              });
+  flags.Value("--streaming-input-timeout", "SECONDS",
+              "How long a resumable request waits for input (default: 300)",
+              [&](Text text) { engine.input_timeout = ReadSeconds(text, 0.001); });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,148 @@
+#include "engine/resumable_requests.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "base/check.h"
+#include "base/log.h"
+
+namespace lockstep {
+namespace {
+
+std::optional<Closure> ClosureAfter(FinishReason reason, bool context_is_full) {
+  if (reason == FinishReason::kAbort) return Closure::kAbort;
+  if (reason == FinishReason::kError) return Closure::kError;
+  if (reason == FinishReason::kLength && context_is_full) return Closure::kLength;
+  return std::nullopt;
+}
+
+}  // namespace
+
+ResumableRequests::ResumableRequests(EngineCore& core, int max_model_len, Seconds timeout)
+    : core_(&core), max_model_len_(max_model_len), timeout_(timeout) {}
+
+void ResumableRequests::Open(RequestId id, std::shared_ptr<InputQueue> input, Listener listener,
+                             CloseListener on_close, Seconds now) {
+  const bool added =
+      open_.emplace(id, OpenRequest{std::move(input), std::move(listener), std::move(on_close)})
+          .second;
+  CHECK(added, "request {} is already open", ToIndex(id));
+  Settle(id, now);
+}
+
+void ResumableRequests::Cancel(RequestId id) {
+  const auto found = open_.find(id);
+  if (found == open_.end()) return;
+  if (!found->second.closure) found->second.closure = Closure::kAbort;
+  Close(id);
+}
+
+void ResumableRequests::CancelAll() {
+  while (!open_.empty()) Cancel(open_.begin()->first);
+}
+
+std::optional<Seconds> ResumableRequests::deadline() const {
+  if (parked_.empty()) return std::nullopt;
+  return parked_.begin()->first + timeout_;
+}
+
+void ResumableRequests::Advance(Seconds now) {
+  for (const RequestId id : std::exchange(due_, {})) Settle(id, now);
+  while (!parked_.empty() && now >= *deadline()) {
+    // A chunk that got in at the last moment was accepted, so it still runs.
+    const RequestId id = parked_.begin()->second;
+    OpenRequest& request = open_.at(id);
+    request.expired = true;
+    request.input->End();
+    Settle(id, now);
+  }
+}
+
+// Does whatever comes next for a request, if anything does.
+void ResumableRequests::Settle(RequestId id, Seconds now) {
+  const auto found = open_.find(id);
+  if (found == open_.end()) return;
+  OpenRequest& request = found->second;
+  if (request.closure) return Close(id);
+  if (request.running) return;
+
+  const bool ended = request.input->ended();  // First: a chunk and the end can come in between.
+  if (auto chunk = request.input->Pop()) return Start(id, request, std::move(*chunk), now);
+  if (ended) {
+    request.closure = request.expired ? Closure::kExpired : Closure::kComplete;
+    Close(id);
+  } else if (!request.parked_since) {
+    request.parked_since = now;
+    parked_.emplace(now, id);
+  }
+}
+
+void ResumableRequests::Start(RequestId id, OpenRequest& request, InputQueue::Chunk chunk,
+                              Seconds now) {
+  // A chunk that had to wait for the segment before it was not kept waiting by the engine.
+  const Seconds arrived = request.parked_since || request.context.empty() ? chunk.arrived : now;
+  Unpark(id, request);
+  Request& segment = chunk.request;
+  if (request.context.empty()) request.cache_salt = segment.cache_salt;
+
+  const int room = max_model_len_ - Count(request.context) - Count(segment.prompt);
+  if (room <= 0) {
+    request.closure = Closure::kLength;
+    Hear(id, request, {.finish = Finish{.reason = FinishReason::kLength}});
+    return Close(id, {FinishReason::kLength});
+  }
+  request.context.insert(request.context.end(), segment.prompt.begin(), segment.prompt.end());
+  request.running = true;
+  segment.prompt = request.context;
+  segment.stopping.max_tokens = std::min(segment.stopping.max_tokens, room);
+  segment.cache_salt = request.cache_salt;
+  segment.resumable = true;
+  const auto hear = [this, id, &request](Update update) { Hear(id, request, std::move(update)); };
+  core_->Add(id, std::move(segment), hear, arrived);
+}
+
+// Called from within the core, so it leaves the core alone until Advance.
+void ResumableRequests::Hear(RequestId id, OpenRequest& request, Update update) {
+  for (const TokenRecord& record : update.tokens) request.context.push_back(record.token);
+  if (update.finish) {
+    if (!request.closure) {
+      request.closure =
+          ClosureAfter(update.finish->reason, Count(request.context) == max_model_len_);
+    }
+    if (request.closure) {
+      request.input->End();
+    } else {
+      request.context.pop_back();  // It was sampled, and never computed.
+    }
+    request.running = false;
+    due_.push_back(id);
+  }
+  try {
+    request.listener(std::move(update));
+  } catch (const std::exception& error) {
+    LogError("Request {} is cancelled, since its listener threw: {}", ToIndex(id), error.what());
+    if (!request.closure) request.closure = Closure::kAbort;
+    due_.push_back(id);
+  }
+}
+
+void ResumableRequests::Unpark(RequestId id, OpenRequest& request) {
+  if (const auto since = std::exchange(request.parked_since, std::nullopt)) {
+    parked_.erase({*since, id});
+  }
+}
+
+// `unrun` has an entry for each chunk that left the queue and did not reach the core.
+void ResumableRequests::Close(RequestId id, std::vector<FinishReason> unrun) {
+  OpenRequest& request = open_.at(id);
+  request.input->End();
+  core_->Cancel(id);
+  Unpark(id, request);
+  while (request.input->Pop()) unrun.push_back(FinishReason::kAbort);
+  core_->Release(id, unrun);
+
+  const OpenRequest closed = std::move(open_.extract(id).mapped());
+  closed.on_close(closed.closure.value());
+}
+
+}  // namespace lockstep

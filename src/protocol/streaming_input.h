@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/request.h"
+#include "protocol/api_context.h"
+#include "protocol/field.h"
+#include "protocol/generation.h"
+#include "protocol/openai_format.h"
+#include "protocol/reply.h"
+
+// A resumable /v1/completions: its chunks of input, and the one stream of its segments.
+namespace lockstep {
+
+// What a chunk says about the events of its segment.
+struct SegmentStyle {
+  OpenAiReplyOptions options;
+  GenerationSpec spec;  // Only what a reply shows.
+};
+
+struct InputChunk {
+  Request request;
+  GrammarStarter start_grammar;  // May be empty. Its state goes into the request.
+  SegmentStyle style;
+};
+
+struct InputMessage {
+  std::optional<InputChunk> chunk;
+  bool final = false;  // No input follows.
+};
+
+bool IsResumable(const Field& body);
+
+// A later chunk with the options of `spec`. Its length is not judged: the engine alone knows the
+// room that the context leaves. Throws RequestError.
+Request MakeChunk(GenerationSpec spec, std::vector<TokenId> tokens, const ApiContext& context);
+
+// Reads the chunks of one request. A chunk has the fields of the opening call, except those that it
+// gives itself. Immutable, so any thread may use it. All of it throws RequestError.
+class InputReader {
+ public:
+  // Reads the opening call into `first`. Borrows the context.
+  InputReader(const Field& body, std::string_view request_id, const ApiContext& context,
+              InputChunk& first);
+
+  // POST {Location}/input.
+  InputMessage Read(const Field& body) const;
+
+ private:
+  const ApiContext& context_;
+  std::string id_;
+  std::int64_t created_ = 0;
+  std::shared_ptr<const Json> inherited_;
+};
+
+// Builds the events of a resumable request. One thread at a time.
+class SegmentedReply {
+ public:
+  explicit SegmentedReply(const ApiContext& context) : context_(context) {}
+
+  // Whether the next update begins a segment, so that Begin must come first.
+  bool between_segments() const { return !segment_ || segment_->complete(); }
+  void Begin(SegmentStyle style);
+
+  // Each returns server-sent events, and needs a segment to have begun. `update` must not report an
+  // error. The usage at the end is the sum of the segments'.
+  std::string Add(Update update);
+  std::string End() { return format_->StreamEnd(usage_); }
+  std::string Fail(const ApiError& error) { return format_->StreamError(error); }
+
+ private:
+  const ApiContext& context_;
+  // Of the latest segment.
+  std::unique_ptr<ReplyFormat> format_;
+  std::optional<ReplyBuilder> segment_;
+  int begun_ = 0;
+  ReplyUsage usage_;
+};
+
+}  // namespace lockstep
