@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/bench_command.h"
 #include "cli/check_command.h"
 #include "cli/serve_flags.h"
 #include "server/serve.h"
@@ -23,12 +24,14 @@ constexpr const char* kUsage =
 Usage:
   lockstep serve [MODEL] [FLAGS]    Serve a model through the OpenAI API
   lockstep check [MODEL] [FLAGS]    Test a launch line: equality, acceptance and speed-up
+  lockstep bench --url URL [FLAGS]  Load any OpenAI-compatible server, and time its replies
   lockstep COMMAND --help           List a command's flags
   lockstep --version
 )";
 
 int Run(const std::string& command, const std::vector<std::string>& arguments) {
   if (command == "check") return RunCheck(arguments);
+  if (command == "bench") return RunBench(arguments);
   if (command == "serve") {
     FlagSet flags("lockstep serve", "Serves a model through the OpenAI API.");
     if (const auto options = ParseServeFlags(flags, arguments)) Serve(*options);

@@ -1,0 +1,1 @@
+lockstep_library(bench lockstep_check)
