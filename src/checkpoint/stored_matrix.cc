@@ -11,15 +11,19 @@
 namespace lockstep {
 namespace {
 
-// Row i of the result is row rows[i] / sharing of `from`.
+// Row i of the result is row rows[i] / sharing of `from`. It is in `copy` if it has to be.
 template <typename Byte>
-std::unique_ptr<Byte[]> Gather(const Byte* from, std::size_t row_bytes, std::span<const int> rows,
-                               int sharing) {
-  auto gathered = std::make_unique_for_overwrite<Byte[]>(rows.size() * row_bytes);
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    std::memcpy(&gathered[i * row_bytes], from + rows[i] / sharing * row_bytes, row_bytes);
+const Byte* Gather(const Byte* from, std::size_t row_bytes, std::span<const int> rows, int sharing,
+                   std::unique_ptr<Byte[]>& copy) {
+  const auto apart = [](int row, int next) { return next != row + 1; };
+  if (sharing == 1 && std::ranges::adjacent_find(rows, apart) == rows.end()) {
+    return from + rows.front() * row_bytes;
   }
-  return gathered;
+  copy = std::make_unique_for_overwrite<Byte[]>(rows.size() * row_bytes);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    std::memcpy(&copy[i * row_bytes], from + rows[i] / sharing * row_bytes, row_bytes);
+  }
+  return copy.get();
 }
 
 HostMatrix WithOutputs(HostMatrix matrix, int outputs) {
@@ -28,35 +32,35 @@ HostMatrix WithOutputs(HostMatrix matrix, int outputs) {
   return matrix;
 }
 
-void LendRows(const HostMatrix& whole, std::span<const int> rows, const MatrixConsumer& consume) {
-  HostMatrix part = WithOutputs(whole, Count(rows));
-  const auto data = Gather(whole.data, RowBytes(whole), rows, 1);
-  part.data = data.get();
-  if (!whole.encoding) return consume(part);
-
-  const Encoding& encoding = *whole.encoding;
-  const std::size_t groups = ScaleColumns(whole);
-  const auto scales =
-      Gather(encoding.scales, groups * SizeOf(encoding.scale_type), rows, encoding.group_outputs);
-  const auto zero_points = encoding.has_zero_points
-                               ? Gather(encoding.zero_points, groups, rows, encoding.group_outputs)
-                               : nullptr;
-  part.encoding->scales = scales.get();
-  part.encoding->zero_points = zero_points.get();
-  consume(part);
-}
-
 }  // namespace
 
 StoredMatrix SelectRows(StoredMatrix whole, std::vector<int> rows) {
-  for (const int row : rows) {
+  for (int& row : rows) {
     CHECK(row >= 0 && row < whole.outline.outputs, "row {} of {}", row, whole.outline.outputs);
+    if (!whole.rows.empty()) row = whole.rows[row];
   }
-  const HostMatrix outline = WithOutputs(whole.outline, Count(rows));
-  return {outline,
-          [read = std::move(whole.read), rows = std::move(rows)](const MatrixConsumer& consume) {
-            read([&](const HostMatrix& matrix) { LendRows(matrix, rows, consume); });
-          }};
+  return {WithOutputs(whole.outline, Count(rows)), std::move(whole.read), std::move(rows)};
+}
+
+void LendRows(const HostMatrix& stored, std::span<const int> rows, const MatrixConsumer& consume) {
+  if (rows.empty()) return consume(stored);
+  HostMatrix part = WithOutputs(stored, Count(rows));
+  std::unique_ptr<std::byte[]> data;
+  part.data = Gather(stored.data, RowBytes(stored), rows, 1, data);
+  if (!stored.encoding) return consume(part);
+
+  // Each row gets scales of its own, so a block may straddle the selection.
+  const Encoding& encoding = *stored.encoding;
+  const std::size_t groups = ScaleColumns(stored);
+  std::unique_ptr<std::byte[]> scales;
+  part.encoding->scales = Gather(encoding.scales, groups * SizeOf(encoding.scale_type), rows,
+                                 encoding.group_outputs, scales);
+  std::unique_ptr<std::uint8_t[]> zero_points;
+  if (encoding.has_zero_points) {
+    part.encoding->zero_points =
+        Gather(encoding.zero_points, groups, rows, encoding.group_outputs, zero_points);
+  }
+  consume(part);
 }
 
 std::size_t RowBytes(const HostMatrix& matrix) {

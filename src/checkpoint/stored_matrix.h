@@ -32,10 +32,16 @@ struct StoredMatrix {
   HostMatrix outline;  // All but the pointers.
   // Lends the contents, which take up memory only during the call. Throws ConfigError.
   std::function<void(const MatrixConsumer&)> read;
+  // Unless empty, the matrix is only these rows of what `read` lends. Selections thus add up before
+  // anything is read, and the other rows of a mapped file need not be.
+  std::vector<int> rows;
 };
 
 // The matrix whose row i is row rows[i] of `whole`.
 StoredMatrix SelectRows(StoredMatrix whole, std::vector<int> rows);
+
+// Lends the matrix whose row i is row rows[i] of `stored`, or all of that if `rows` is empty.
+void LendRows(const HostMatrix& stored, std::span<const int> rows, const MatrixConsumer& consume);
 
 // The bytes of one row of `matrix.data`.
 std::size_t RowBytes(const HostMatrix& matrix);

@@ -10,8 +10,12 @@
 #include "checkpoint/digest.h"
 #include "checkpoint/tensor_source.h"
 #include "ops/ops.h"
+#include "parallel/shard.h"
 
 namespace lockstep {
+
+// The rows of a matrix, or numbers of a vector, that a rank keeps. If empty, all.
+using Held = std::vector<Share>;
 
 // A model's only way to its weights, by name and shape, whatever format they are stored in. Every
 // method throws ConfigError if the checkpoint disagrees. The source must outlive it.
@@ -19,31 +23,35 @@ class WeightLoader {
  public:
   virtual ~WeightLoader() = default;
 
+  // The rank that it loads for. The caller says what that holds of each tensor, except of experts.
+  const Shard& shard() const { return shard_; }
+
   // Whether the name of any tensor begins with `prefix`, which may be a whole name. Never true of
   // random weights, which come under whatever name is asked for.
   bool Has(const std::string& prefix) const { return source_.Has(prefix); }
 
   // `module` is the tensor's name without ".weight".
   std::unique_ptr<Weight> LoadMatrix(const std::string& module, int outputs, int inputs,
-                                     WeightRole role);
+                                     WeightRole role, const Held& held = {});
 
   // The matrix whose row i is row rows[i] of a stored one of [outputs, inputs]. A module may be
   // asked for several times.
   std::unique_ptr<Weight> LoadRows(const std::string& module, int outputs, int inputs,
-                                   std::vector<int> rows, WeightRole role);
+                                   std::vector<int> rows, WeightRole role, const Held& held = {});
 
-  // `module` ends in "mlp.experts". The experts may be stored one by one or fused.
+  // `module` ends in "mlp.experts". The experts may be stored one by one or fused. Each matrix
+  // is divided as by SplitOutputs.
   std::vector<Expert> LoadExperts(const std::string& module, const ExpertsSpec& spec);
 
   // `offset` is added to each number in float32: 1 for a gain that is stored around zero.
-  Vector LoadVector(const std::string& name, int size, float offset = 0);
+  Vector LoadVector(const std::string& name, int size, float offset = 0, const Held& held = {});
 
   // A small tensor on the host, row-major. Integers may be stored as I64, I32 or BOOL.
   std::vector<float> ReadFloats(const std::string& name, const Shape& shape);
   std::vector<std::int64_t> ReadIntegers(const std::string& name, const Shape& shape);
 
   // Puts on the device what a model has derived from ReadFloats.
-  Vector MakeVector(std::span<const float> values);
+  Vector MakeVector(std::span<const float> values, const Held& held = {});
 
   // Tolerate tensors that the model does not need: one matrix, or all whose names begin with
   // `prefix`, such as "model.visual.".
@@ -51,30 +59,32 @@ class WeightLoader {
   void SkipPrefix(const std::string& prefix) { source_.Waive(prefix); }
 
  protected:
-  WeightLoader(TensorSource& source, Quantization quantization)
-      : source_(source), quantization_(quantization) {}
+  WeightLoader(TensorSource& source, Quantization quantization, const Shard& shard)
+      : source_(source), quantization_(quantization), shard_(shard) {}
 
   // `share` is the part of it that an average token reads.
-  virtual std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, Quantization quantization,
-                                              double share) = 0;
-  virtual Vector PlaceVector(int size, const FloatReader& read, double share) = 0;
+  virtual std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const Held& held,
+                                              Quantization quantization, double share) = 0;
+  virtual Vector PlaceVector(int size, const FloatReader& read, const Held& held, double share) = 0;
 
   // Sees what a model reads on the host.
   virtual void Observe(std::span<const std::byte> /*bytes*/) {}
 
  private:
-  std::unique_ptr<Weight> Place(const StoredMatrix& matrix, WeightRole role);
+  std::unique_ptr<Weight> Place(const StoredMatrix& matrix, const Held& held, WeightRole role);
 
   TensorSource& source_;
   Quantization quantization_;
+  Shard shard_;
 };
 
 // Checks names and shapes, adds up sizes, and returns placeholders that have a shape and no
 // contents. Only ReadFloats and ReadIntegers read anything. `ops` must outlive it.
 class SizingLoader final : public WeightLoader {
  public:
-  SizingLoader(const Ops& ops, TensorSource& source, Quantization quantization)
-      : WeightLoader(source, quantization), ops_(ops) {}
+  SizingLoader(const Ops& ops, TensorSource& source, Quantization quantization,
+               const Shard& shard = {})
+      : WeightLoader(source, quantization, shard), ops_(ops) {}
 
   // What DeviceLoader would allocate for the same calls.
   std::int64_t bytes() const { return bytes_; }
@@ -83,9 +93,9 @@ class SizingLoader final : public WeightLoader {
   std::int64_t bytes_per_token() const;
 
  private:
-  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, Quantization quantization,
-                                      double share) override;
-  Vector PlaceVector(int size, const FloatReader& read, double share) override;
+  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const Held& held,
+                                      Quantization quantization, double share) override;
+  Vector PlaceVector(int size, const FloatReader& read, const Held& held, double share) override;
   void Add(std::int64_t bytes, double share);
 
   const Ops& ops_;
@@ -96,18 +106,19 @@ class SizingLoader final : public WeightLoader {
 // Puts weights on the device, holding one matrix of the source at a time. `ops` must outlive it.
 class DeviceLoader final : public WeightLoader {
  public:
-  DeviceLoader(Ops& ops, TensorSource& source, Quantization quantization)
-      : WeightLoader(source, quantization), ops_(ops) {}
+  DeviceLoader(Ops& ops, TensorSource& source, Quantization quantization, const Shard& shard = {})
+      : WeightLoader(source, quantization, shard), ops_(ops) {}
 
-  // A hash of the format, shape and a sample of the bytes of all that was loaded, in order.
+  // A hash of the format, shape and a sample of the bytes of all that was asked for, in order.
+  // It covers whole tensors, so it does not depend on what this rank holds of them.
   std::uint64_t identity() const { return identity_.value(); }
 
  private:
-  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, Quantization quantization,
-                                      double share) override;
-  Vector PlaceVector(int size, const FloatReader& read, double share) override;
+  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const Held& held,
+                                      Quantization quantization, double share) override;
+  Vector PlaceVector(int size, const FloatReader& read, const Held& held, double share) override;
   void Observe(std::span<const std::byte> bytes) override;
-  void Identify(const HostMatrix& matrix);
+  void Identify(const HostMatrix& stored, std::span<const int> rows);
 
   Ops& ops_;
   Digest identity_;

@@ -14,22 +14,26 @@ KvShape KvOf(const NeuralDrafter& drafter, const KvShape& target) {
 
 }  // namespace
 
-DraftCache::DraftCache(Ops& ops, const NeuralDrafter& drafter, const KvShape& target, int blocks)
+DraftCache::DraftCache(Ops& ops, const NeuralDrafter& drafter, const Shard& shard,
+                       const KvShape& target, int blocks)
     : ops_(ops),
       block_size_(target.block_size),
       shift_(drafter.shift),
       kv_(ops.CreateKvCache(KvOf(drafter, target), blocks)),
+      feature_columns_(SplitOutputs(shard, drafter.width)),
       filled_(blocks) {
   if (!drafter.features) return;
+  const int columns = feature_columns_.held().count;
   const int slots = blocks * block_size_;
-  const std::int64_t floats = slots * Scratch::Width(drafter.width);
+  const std::int64_t floats = slots * Scratch::Width(columns);
   feature_buffer_ = ops.Allocate(floats);
-  features_ = Scratch(feature_buffer_.get(), floats).Take(slots, drafter.width);
+  features_ = Scratch(feature_buffer_.get(), floats).Take(slots, columns);
 }
 
-std::int64_t DraftCache::BytesPerBlock(const NeuralDrafter& drafter, const KvShape& target) {
-  const std::int64_t floats =
-      drafter.features ? target.block_size * Scratch::Width(drafter.width) : 0;
+std::int64_t DraftCache::BytesPerBlock(const NeuralDrafter& drafter, const Shard& shard,
+                                       const KvShape& target) {
+  const int columns = SplitOutputs(shard, drafter.width).held().count;
+  const std::int64_t floats = drafter.features ? target.block_size * Scratch::Width(columns) : 0;
   return KvOf(drafter, target).BytesPerBlock() + floats * SizeOf(DType::kFloat32);
 }
 
@@ -65,11 +69,12 @@ void DraftCache::MarkFilled(const BlockTable& table, PositionRange range) {
 }
 
 void DraftCache::StoreFeatures(std::span<const SequenceSpan> sequences, Matrix features) {
-  ops_.ScatterRows(features, SlotsOf(sequences, 0), features_);
+  ops_.ScatterRows(feature_columns_.Held(features), SlotsOf(sequences, 0), features_);
 }
 
 void DraftCache::LoadFeatures(std::span<const SequenceSpan> sequences, Matrix out) {
-  ops_.GatherRows(features_, SlotsOf(sequences, shift_), out);
+  ops_.GatherRows(features_, SlotsOf(sequences, shift_), feature_columns_.Held(out));
+  feature_columns_.Gather(out);
 }
 
 std::span<const int> DraftCache::SlotsOf(std::span<const SequenceSpan> sequences, int shift) {

@@ -27,9 +27,11 @@ class DraftCache {
  public:
   // The drafter must have a `kv`. It takes the block size and type of `target`. `ops` must outlive
   // this.
-  DraftCache(Ops& ops, const NeuralDrafter& drafter, const KvShape& target, int blocks);
+  DraftCache(Ops& ops, const NeuralDrafter& drafter, const Shard& shard, const KvShape& target,
+             int blocks);
 
-  static std::int64_t BytesPerBlock(const NeuralDrafter& drafter, const KvShape& target);
+  static std::int64_t BytesPerBlock(const NeuralDrafter& drafter, const Shard& shard,
+                                    const KvShape& target);
 
   KvCache& kv() const { return *kv_; }
 
@@ -54,8 +56,9 @@ class DraftCache {
   int block_size_;
   int shift_;
   std::unique_ptr<KvCache> kv_;
+  Split feature_columns_;
   Buffer feature_buffer_;
-  Matrix features_;          // A row for each slot.
+  Matrix features_;          // A row for each slot, with this rank's columns.
   std::vector<int> filled_;  // For each block, how many of its first slots are up to date.
   std::vector<int> slots_;
 };

@@ -63,7 +63,7 @@ DraftRunner::DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target, c
       scratch_(ops.Allocate(scratch_floats_)) {
   input_.sequences.resize(drafter_.kv ? 1 : cache.groups());
   if (!drafter_.kv) return;
-  cache_.emplace(ops, drafter_, kv, cache.blocks);
+  cache_.emplace(ops, drafter_, target.shard, kv, cache.blocks);
   if (!IsRecurrent(drafter_)) return;
   states_.emplace(kKeptStates);
   state_pool_ = ops.CreateStatePool(drafter_.state, kKeptStates + kSpareStates);
@@ -74,7 +74,8 @@ void DraftRunner::AddNeeds(const NeuralDrafter& drafter, const Model& target, in
   needs.scratch_bytes +=
       ScratchFloats(drafter, target, max_batch_tokens) * SizeOf(DType::kFloat32) +
       (kSpareStates + (drafter.kv ? kKeptStates : 0)) * drafter.state.BytesPerSlot();
-  if (drafter.kv) needs.drafter_block_bytes = DraftCache::BytesPerBlock(drafter, needs.kv);
+  if (drafter.kv)
+    needs.drafter_block_bytes = DraftCache::BytesPerBlock(drafter, target.shard, needs.kv);
 }
 
 DrafterInfo DraftRunner::Describe(DraftMethod method, const NeuralDrafter& drafter) {

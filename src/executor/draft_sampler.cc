@@ -40,7 +40,7 @@ Matrix DraftSampler::Logits(Matrix results, Scratch scratch) {
   const bool mapped = !head_.target_ids.empty();
   const Matrix logits = scratch.Take(rows, std::max(outputs, vocab_size_));
   const Matrix own = mapped ? scratch.Take(rows, outputs) : logits.Cols(0, outputs);
-  ops_.Linear(results, std::array{Projection{.weight = head_.weight.get(), .out = own}});
+  Project(ops_, *head_.weight, results, own);
 
   const int written = mapped ? 0 : outputs;
   if (const int rest = vocab_size_ - written; rest > 0) {

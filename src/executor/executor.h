@@ -59,6 +59,7 @@ struct DrafterInfo {
   bool one_pass = false;  // It drafts all tokens at once, not one after another.
 };
 
+// Of all ranks together.
 struct WeightSizes {
   std::int64_t resident = 0;
   std::int64_t read_per_token = 0;  // Without embedding tables and the experts not chosen.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -25,6 +26,7 @@ struct LoadPlan {
   std::string stored_format;  // The checkpoint's own quantisation, or empty.
   NumericSettings numeric;
   std::optional<DraftMethod> drafter;
+  std::int64_t drafter_weight_bytes = 0;
   MemoryNeeds needs;     // Of one rank: the most that any needs. The drafter is included.
   HostMemory available;  // To one rank: the least that any has.
   MemoryPlan memory;

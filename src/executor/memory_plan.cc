@@ -12,7 +12,7 @@ namespace lockstep {
 namespace {
 
 // Cached prefixes fill a pool in time, however light the load. So unless its size is given, it
-// takes only the larger of these, and leaves the rest of the machine to others.
+// takes only the larger of these on all ranks together, and leaves the rest to others.
 constexpr std::int64_t kDefaultPoolBytes = std::int64_t{4} << 30;
 constexpr std::int64_t kDefaultPoolRequests = 4;
 
@@ -103,7 +103,8 @@ std::int64_t WantedBlocks(const MemoryNeeds& needs, const ExecutorOptions& optio
                           int request_blocks) {
   if (options.blocks) return *options.blocks;
   if (options.kv_cache_bytes) return *options.kv_cache_bytes / needs.block_bytes();
-  return std::max(kDefaultPoolBytes / needs.block_bytes(), kDefaultPoolRequests * request_blocks);
+  return std::max(kDefaultPoolBytes / needs.ranks / needs.block_bytes(),
+                  kDefaultPoolRequests * request_blocks);
 }
 
 // If the room is short, blocks and state each get half, and what the other does not want. A number

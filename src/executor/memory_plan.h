@@ -10,7 +10,7 @@
 
 namespace lockstep {
 
-// What a model asks for, known before any weight is read.
+// What a model asks of one rank, known before any weight is read.
 struct MemoryNeeds {
   std::int64_t weight_bytes = 0;
   std::int64_t scratch_bytes = 0;
@@ -19,6 +19,7 @@ struct MemoryNeeds {
   std::int64_t state_bytes = 0;          // Of one slot; zero without recurrent layers.
   int positions = 0;                     // The longest sequence that the model is meant for.
   std::int64_t drafter_block_bytes = 0;  // What a drafter keeps beside each block.
+  int ranks = 1;
 
   std::int64_t block_bytes() const { return kv.BytesPerBlock() + drafter_block_bytes; }
 };

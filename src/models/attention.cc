@@ -31,25 +31,27 @@ AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module, 
                                const AttentionOptions& options) {
   const AttentionShape& shape = options.shape;
   const int head_dim = shape.head_dim;
-  const auto load = [&](const char* name, int heads) {
-    return LoadLinear(loader, module + name, heads * head_dim, hidden, options.qkv_bias);
+  const HeadSplit split = SplitHeads(loader.shard(), shape.heads, shape.kv_heads, head_dim);
+  const auto load = [&](const char* name, int heads, Share held) {
+    return LoadLinear(loader, module + name, heads * head_dim, hidden, options.qkv_bias,
+                      WeightRole::kLayer, {held.Times(head_dim)});
   };
-  AttentionWeights w;
+  AttentionWeights w{.results = split.columns};
   if (options.gated) {
     const InterleavedMatrix both{
         module + ".q_proj", hidden, shape.heads, {head_dim, head_dim}, options.qkv_bias};
-    w.query = both.Load(loader, {0}, WeightRole::kLayer);
-    w.gate = both.Load(loader, {1}, WeightRole::kLayer);
+    w.query = both.Load(loader, {0}, WeightRole::kLayer, {split.columns.held()});
+    w.gate = both.Load(loader, {1}, WeightRole::kLayer, {split.columns.held()});
   } else {
-    w.query = load(".q_proj", shape.heads);
+    w.query = load(".q_proj", shape.heads, split.heads);
   }
-  w.key = load(".k_proj", shape.kv_heads);
-  w.value = load(".v_proj", shape.kv_heads);
+  w.key = load(".k_proj", shape.kv_heads, split.groups);
+  w.value = load(".v_proj", shape.kv_heads, split.groups);
   if (options.qk_norm) {
     w.query_norm = LoadNorm(loader, module + ".q_norm", head_dim, *options.qk_norm);
     w.key_norm = LoadNorm(loader, module + ".k_norm", head_dim, *options.qk_norm);
   }
-  if (options.sinks) w.sinks = loader.LoadVector(module + ".sinks", shape.heads);
+  if (options.sinks) w.sinks = loader.LoadVector(module + ".sinks", shape.heads, 0, {split.heads});
   w.head_dim = head_dim;
   w.group = options.place.group;
   w.spec = {.layer = options.place.layer,

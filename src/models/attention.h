@@ -38,7 +38,8 @@ struct AttentionOptions {
   CachePlace place;
 };
 
-// Grouped-query attention with rotary positions, up to its output projection.
+// Grouped-query attention with rotary positions, up to its output projection. It has this rank's
+// heads.
 struct AttentionWeights {
   LinearWeights query;
   LinearWeights key;
@@ -47,6 +48,7 @@ struct AttentionWeights {
   std::optional<NormWeights> key_norm;
   std::optional<LinearWeights> gate;
   std::optional<Vector> sinks;
+  Split results;
   int head_dim = 0;
   int group = 0;
   AttentionSpec spec;  // All but the sinks.
@@ -58,7 +60,7 @@ AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module, 
 // The floats of scratch that Mix takes for each row.
 std::int64_t ScratchWidth(const AttentionWeights& w);
 
-// `h` is [rows, hidden] and `out` [rows, heads * head_dim]. Writes the rows' keys and values.
+// `h` is [rows, hidden] and `out` [rows, w.results.held().count]. Writes the rows' keys and values.
 void Mix(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch, Matrix out);
 
 // Only the last of that, for rows whose result nothing needs.

@@ -8,45 +8,64 @@
 namespace lockstep {
 namespace {
 
+HeadSplit SplitValueHeads(const Shard& shard, const StateShape& shape) {
+  return SplitHeads(shard, shape.value_heads, shape.key_heads, shape.value_dim);
+}
+
+// The queries, keys and values of some heads.
+Held ChannelsOf(const HeadSplit& split, const StateShape& shape) {
+  const int all_keys = shape.key_heads * shape.key_dim;
+  const Share keys = split.groups.Times(shape.key_dim);
+  const Share values = split.columns.held();
+  return {keys, {all_keys + keys.first, keys.count}, {2 * all_keys + values.first, values.count}};
+}
+
 void LoadSeparate(WeightLoader& loader, const std::string& module, int hidden,
-                  const StateShape& shape, DeltaNetWeights& w) {
-  const int heads = shape.value_heads;
-  w.qkv = LoadLinear(loader, module + ".in_proj_qkv", shape.channels(), hidden, false);
-  w.gate = LoadLinear(loader, module + ".in_proj_z", heads * shape.value_dim, hidden, false);
-  w.a.weight = loader.LoadMatrix(module + ".in_proj_a", heads, hidden, WeightRole::kRouter);
-  w.b.weight = loader.LoadMatrix(module + ".in_proj_b", heads, hidden, WeightRole::kRouter);
+                  const StateShape& shape, const HeadSplit& split, DeltaNetWeights& w) {
+  const auto load = [&](const char* name, int outputs, WeightRole role, const Held& held) {
+    return LoadLinear(loader, module + name, outputs, hidden, false, role, held);
+  };
+  w.qkv = load(".in_proj_qkv", shape.channels(), WeightRole::kLayer, ChannelsOf(split, shape));
+  w.gate = load(".in_proj_z", split.columns.total(), WeightRole::kLayer, {split.columns.held()});
+  w.a = load(".in_proj_a", shape.value_heads, WeightRole::kRouter, {split.heads});
+  w.b = load(".in_proj_b", shape.value_heads, WeightRole::kRouter, {split.heads});
 }
 
 void LoadByKeyHead(WeightLoader& loader, const std::string& module, int hidden,
-                   const StateShape& shape, DeltaNetWeights& w) {
+                   const StateShape& shape, const HeadSplit& split, DeltaNetWeights& w) {
   const int sharers = shape.value_heads / shape.key_heads;
   const int values = sharers * shape.value_dim;
   const InterleavedMatrix qkvz{module + ".in_proj_qkvz",
                                hidden,
                                shape.key_heads,
                                {shape.key_dim, shape.key_dim, values, values}};
-  w.qkv = qkvz.Load(loader, {0, 1, 2}, WeightRole::kLayer);
-  w.gate = qkvz.Load(loader, {3}, WeightRole::kLayer);
+  w.qkv = qkvz.Load(loader, {0, 1, 2}, WeightRole::kLayer, ChannelsOf(split, shape));
+  w.gate = qkvz.Load(loader, {3}, WeightRole::kLayer, {split.columns.held()});
   const InterleavedMatrix ba{module + ".in_proj_ba", hidden, shape.key_heads, {sharers, sharers}};
-  w.a = ba.Load(loader, {1}, WeightRole::kRouter);
-  w.b = ba.Load(loader, {0}, WeightRole::kRouter);
+  w.a = ba.Load(loader, {1}, WeightRole::kRouter, {split.heads});
+  w.b = ba.Load(loader, {0}, WeightRole::kRouter, {split.heads});
 }
 
-Vector LoadTaps(WeightLoader& loader, const std::string& name, int channels, int width) {
+Vector LoadTaps(WeightLoader& loader, const std::string& name, const StateShape& shape,
+                const Held& held_channels) {
+  const int channels = shape.channels();
+  const int width = shape.conv_width;
   const std::vector<float> stored = loader.ReadFloats(name, {channels, 1, width});
   std::vector<float> taps(stored.size());
-  for (int channel = 0; channel < channels; ++channel) {
-    for (int tap = 0; tap < width; ++tap) {
+  Held held;
+  for (int tap = 0; tap < width; ++tap) {
+    for (int channel = 0; channel < channels; ++channel) {
       taps[tap * channels + channel] = stored[channel * width + tap];
     }
+    for (const auto [first, count] : held_channels) held.push_back({tap * channels + first, count});
   }
-  return loader.MakeVector(taps);
+  return loader.MakeVector(taps, held);
 }
 
 // The recurrence's inputs lie side by side, so that one copy logs them.
 int InputWidth(const DeltaNetWeights& w) { return w.qkv.outputs() + 2 * w.a.outputs(); }
 
-DeltaNetInput Split(const DeltaNetWeights& w, Matrix inputs) {
+DeltaNetInput Unpack(const DeltaNetWeights& w, Matrix inputs) {
   const int channels = w.qkv.outputs();
   const int heads = w.a.outputs();
   return {inputs.Cols(0, channels), inputs.Cols(channels, heads),
@@ -74,18 +93,26 @@ DeltaNetOptions ReadDeltaNetOptions(const Config& config, DeltaNetLayout layout)
   return {shape, layout};
 }
 
+StateShape HeldState(const Shard& shard, StateShape shape) {
+  const HeadSplit split = SplitValueHeads(shard, shape);
+  shape.key_heads = split.groups.count;
+  shape.value_heads = split.heads.count;
+  return shape;
+}
+
 DeltaNetWeights LoadDeltaNet(WeightLoader& loader, const std::string& module, int hidden,
                              float epsilon, const DeltaNetOptions& options) {
   const StateShape& shape = options.shape;
-  DeltaNetWeights w;
+  const HeadSplit split = SplitValueHeads(loader.shard(), shape);
+  DeltaNetWeights w{.results = split.columns};
   const auto load = options.layout == DeltaNetLayout::kSeparate ? LoadSeparate : LoadByKeyHead;
-  load(loader, module, hidden, shape, w);
+  load(loader, module, hidden, shape, split, w);
   // This gain is stored as it is, even where all others are stored around zero.
   w.norm = LoadNorm(loader, module + ".norm", shape.value_dim, {.epsilon = epsilon});
   w.spec = {.layer = options.state_layer,
-            .conv = LoadTaps(loader, module + ".conv1d.weight", shape.channels(), shape.conv_width),
-            .a_log = loader.LoadVector(module + ".A_log", shape.value_heads),
-            .dt_bias = loader.LoadVector(module + ".dt_bias", shape.value_heads)};
+            .conv = LoadTaps(loader, module + ".conv1d.weight", shape, ChannelsOf(split, shape)),
+            .a_log = loader.LoadVector(module + ".A_log", shape.value_heads, 0, {split.heads}),
+            .dt_bias = loader.LoadVector(module + ".dt_bias", shape.value_heads, 0, {split.heads})};
   return w;
 }
 
@@ -100,7 +127,7 @@ std::int64_t ScratchWidth(const DeltaNetWeights& w) {
 void Mix(const Pass& pass, const DeltaNetWeights& w, Matrix h, Scratch scratch, Matrix out) {
   const Matrix inputs = scratch.Take(h.rows, InputWidth(w));
   const Matrix gate = scratch.Take(h.rows, w.gate.outputs());
-  const DeltaNetInput input = Split(w, inputs);
+  const DeltaNetInput input = Unpack(w, inputs);
   pass.ops.Linear(h, std::array{w.qkv.Into(input.qkv), w.a.Into(input.a), w.b.Into(input.b),
                                 w.gate.Into(gate)});
   if (const std::vector<int>& drafts = pass.input.drafts; !drafts.empty()) {
@@ -113,7 +140,7 @@ void Mix(const Pass& pass, const DeltaNetWeights& w, Matrix h, Scratch scratch, 
 
 void ReplayDrafts(Ops& ops, const DeltaNetWeights& w, std::span<const StateSpan> spans,
                   const ModelMemory& memory) {
-  ops.DeltaNet(Split(w, LogOf(w, memory)), spans, w.spec, *memory.states, std::nullopt);
+  ops.DeltaNet(Unpack(w, LogOf(w, memory)), spans, w.spec, *memory.states, std::nullopt);
 }
 
 }  // namespace lockstep

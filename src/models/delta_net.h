@@ -26,7 +26,7 @@ struct DeltaNetOptions {
 // Throws ConfigError.
 DeltaNetOptions ReadDeltaNetOptions(const Config& config, DeltaNetLayout layout);
 
-// Gated DeltaNet (ops/delta_net.h), up to its output projection.
+// Gated DeltaNet (ops/delta_net.h), up to its output projection. It has this rank's heads.
 struct DeltaNetWeights {
   LinearWeights qkv;
   LinearWeights a;
@@ -34,7 +34,11 @@ struct DeltaNetWeights {
   LinearWeights gate;
   NormWeights norm;  // Of each value head.
   DeltaNetSpec spec;
+  Split results;
 };
+
+// The part of a state that one rank keeps.
+StateShape HeldState(const Shard& shard, StateShape shape);
 
 DeltaNetWeights LoadDeltaNet(WeightLoader& loader, const std::string& module, int hidden,
                              float epsilon, const DeltaNetOptions& options);
@@ -45,7 +49,7 @@ int DraftLogWidth(const StateShape& shape);
 // The floats of scratch that Mix takes for each row.
 std::int64_t ScratchWidth(const DeltaNetWeights& w);
 
-// `h` is [rows, hidden] and `out` [rows, value_heads * value_dim]. Advances each sequence's state
+// `h` is [rows, hidden] and `out` [rows, w.results.held().count]. Advances each sequence's state
 // up to its first draft, and logs the drafts.
 void Mix(const Pass& pass, const DeltaNetWeights& w, Matrix h, Scratch scratch, Matrix out);
 

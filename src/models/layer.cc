@@ -1,7 +1,6 @@
 #include "models/layer.h"
 
 #include <algorithm>
-#include <array>
 
 namespace lockstep {
 namespace {
@@ -13,14 +12,14 @@ void LoadMixer(WeightLoader& loader, const std::string& module, const LayerOptio
     const int width = attention->shape.heads * attention->shape.head_dim;
     layer.mixer = LoadAttention(loader, module + ".self_attn", hidden, *attention);
     layer.mixer_out =
-        LoadLinear(loader, module + ".self_attn.o_proj", hidden, width, attention->out_bias);
+        LoadSplitLinear(loader, module + ".self_attn.o_proj", hidden, width, attention->out_bias);
     return;
   }
   const auto& delta_net = std::get<DeltaNetOptions>(options.mixer);
   const int width = delta_net.shape.value_heads * delta_net.shape.value_dim;
   layer.mixer =
       LoadDeltaNet(loader, module + ".linear_attn", hidden, options.norm.epsilon, delta_net);
-  layer.mixer_out = LoadLinear(loader, module + ".linear_attn.out_proj", hidden, width, false);
+  layer.mixer_out = LoadSplitLinear(loader, module + ".linear_attn.out_proj", hidden, width, false);
 }
 
 FeedForward LoadFeedForward(WeightLoader& loader, const std::string& module,
@@ -35,7 +34,7 @@ FeedForward LoadFeedForward(WeightLoader& loader, const std::string& module,
 void MixRows(const Pass& pass, const Layer& layer, Matrix x, Scratch scratch, Matrix mixed) {
   const Matrix h = scratch.Take(x.rows, x.cols);
   Normalize(pass.ops, layer.mixer_norm, x, h);
-  std::visit([&](const auto& w) { Mix(pass, w, h, scratch, mixed); }, layer.mixer);
+  StartLayer(pass, layer, h, scratch, mixed);
 }
 
 }  // namespace
@@ -78,8 +77,13 @@ void RunLastLayer(const Pass& pass, const Layer& layer, Matrix x, Scratch scratc
   if (!pass.input.wanted.empty()) FinishLastLayer(pass, layer, mixed, x, scratch, out);
 }
 
+void StartLayer(const Pass& pass, const Layer& layer, Matrix h, Scratch scratch, Matrix mixed) {
+  std::visit([&](const auto& w) { Mix(pass, w, h, scratch, w.results.Held(mixed)); }, layer.mixer);
+}
+
 void FinishLayer(Ops& ops, const Layer& layer, Matrix mixed, Scratch scratch, Matrix x) {
-  ops.Linear(mixed, std::array{layer.mixer_out.AddTo(x)});
+  std::visit([&](const auto& w) { w.results.Gather(mixed); }, layer.mixer);
+  AddProjection(ops, layer.mixer_out, mixed, x);
   const Matrix h = scratch.Take(x.rows, x.cols);
   Normalize(ops, layer.feed_forward_norm, x, h);
   std::visit([&](const auto& w) { AddFeedForward(ops, w, h, scratch, x); }, layer.feed_forward);

@@ -12,6 +12,7 @@
 #include "models/moe.h"
 #include "models/pass.h"
 #include "models/scratch.h"
+#include "models/split_linear.h"
 
 namespace lockstep {
 
@@ -24,18 +25,19 @@ struct LayerOptions {
 };
 
 // The part of a layer that carries information between positions, and so keeps state. Each kind
-// has a Mix() and a ScratchWidth().
+// has a Mix() and a ScratchWidth(), and `results` says which columns this rank's heads give.
 using Mixer = std::variant<AttentionWeights, DeltaNetWeights>;
 
 // The part that works on each row by itself. Each kind has an AddFeedForward() and a
 // ScratchWidth().
 using FeedForward = std::variant<MlpWeights, MoeWeights>;
 
-// x += Out(Mix(Norm(x))), then x += FeedForward(Norm(x)).
+// x += Out(Mix(Norm(x))), then x += FeedForward(Norm(x)). Several ranks exchange four times: the
+// heads' results, x, the feed-forward's activations, and x again.
 struct Layer {
   NormWeights mixer_norm;
   Mixer mixer;
-  LinearWeights mixer_out;
+  SplitLinear mixer_out;
   NormWeights feed_forward_norm;
   FeedForward feed_forward;
 };
@@ -54,7 +56,9 @@ void RunLayer(const Pass& pass, const Layer& layer, Scratch scratch, Matrix x);
 // are done once the mixer has seen them.
 void RunLastLayer(const Pass& pass, const Layer& layer, Matrix x, Scratch scratch, Matrix out);
 
-// The second halves of those two, for a caller that has run the mixer on an input of its own.
+// The halves of those two, for a caller that has an input `h` of its own for the mixer. `mixed` is
+// [rows, mixer_out.inputs()], and until the second half has only this rank's columns.
+void StartLayer(const Pass& pass, const Layer& layer, Matrix h, Scratch scratch, Matrix mixed);
 void FinishLayer(Ops& ops, const Layer& layer, Matrix mixed, Scratch scratch, Matrix x);
 void FinishLastLayer(const Pass& pass, const Layer& layer, Matrix mixed, Matrix x, Scratch scratch,
                      Matrix out);

@@ -5,14 +5,14 @@
 namespace lockstep {
 
 LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int outputs, int inputs,
-                         bool has_bias, WeightRole role) {
-  LinearWeights linear{loader.LoadMatrix(module, outputs, inputs, role)};
-  if (has_bias) linear.bias = loader.LoadVector(module + ".bias", outputs);
+                         bool has_bias, WeightRole role, const Held& held) {
+  LinearWeights linear{loader.LoadMatrix(module, outputs, inputs, role, held)};
+  if (has_bias) linear.bias = loader.LoadVector(module + ".bias", outputs, 0, held);
   return linear;
 }
 
 LinearWeights InterleavedMatrix::Load(WeightLoader& loader, std::initializer_list<int> parts,
-                                      WeightRole role) const {
+                                      WeightRole role, const Held& held) const {
   const int period = std::reduce(part_rows.begin(), part_rows.end());
   std::vector<int> rows;
   for (const int part : parts) {
@@ -21,12 +21,12 @@ LinearWeights InterleavedMatrix::Load(WeightLoader& loader, std::initializer_lis
       for (int i = 0; i < part_rows[part]; ++i) rows.push_back(head * period + first + i);
     }
   }
-  LinearWeights linear{loader.LoadRows(module, heads * period, inputs, rows, role)};
+  LinearWeights linear{loader.LoadRows(module, heads * period, inputs, rows, role, held)};
   if (has_bias) {
     const std::vector<float> stored = loader.ReadFloats(module + ".bias", {heads * period});
     std::vector<float> bias(rows.size());
     for (int i = 0; i < Count(rows); ++i) bias[i] = stored[rows[i]];
-    linear.bias = loader.MakeVector(bias);
+    linear.bias = loader.MakeVector(bias, held);
   }
   return linear;
 }

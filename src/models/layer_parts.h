@@ -26,7 +26,8 @@ struct LinearWeights {
 };
 
 LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int outputs, int inputs,
-                         bool has_bias, WeightRole role = WeightRole::kLayer);
+                         bool has_bias, WeightRole role = WeightRole::kLayer,
+                         const Held& held = {});
 
 // A stored matrix that holds several projections: for each head in turn, its rows of every part.
 // They are sorted out while loading, so that no step has to.
@@ -37,8 +38,9 @@ struct InterleavedMatrix {
   std::vector<int> part_rows;  // Of one head.
   bool has_bias = false;
 
-  // All heads' rows of the first of `parts`, then those of the next.
-  LinearWeights Load(WeightLoader& loader, std::initializer_list<int> parts, WeightRole role) const;
+  // All heads' rows of the first of `parts`, then those of the next. `held` counts these.
+  LinearWeights Load(WeightLoader& loader, std::initializer_list<int> parts, WeightRole role,
+                     const Held& held) const;
 };
 
 struct NormOptions {

@@ -1,6 +1,7 @@
 #include "models/mlp.h"
 
 #include <array>
+#include <utility>
 
 namespace lockstep {
 
@@ -10,20 +11,31 @@ MlpOptions ReadMlpOptions(const Config& config, bool has_bias) {
 
 MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden,
                    const MlpOptions& options) {
-  const auto [width, has_bias] = options;
-  return {.gate = LoadLinear(loader, module + ".gate_proj", width, hidden, has_bias),
-          .up = LoadLinear(loader, module + ".up_proj", width, hidden, has_bias),
-          .down = LoadLinear(loader, module + ".down_proj", hidden, width, has_bias)};
+  Split activations = SplitOutputs(loader.shard(), options.width);
+  const Held held{activations.held()};
+  const auto load = [&](const char* name) {
+    return LoadLinear(loader, module + name, options.width, hidden, options.has_bias,
+                      WeightRole::kLayer, held);
+  };
+  return {.activations = std::move(activations),
+          .gate = load(".gate_proj"),
+          .up = load(".up_proj"),
+          .down = LoadSplitLinear(loader, module + ".down_proj", hidden, options.width,
+                                  options.has_bias)};
 }
 
-std::int64_t ScratchWidth(const MlpWeights& w) { return 2 * Scratch::Width(w.gate.outputs()); }
+std::int64_t ScratchWidth(const MlpWeights& w) {
+  return Scratch::Width(w.down.inputs()) + Scratch::Width(w.up.outputs());
+}
 
 void AddFeedForward(Ops& ops, const MlpWeights& w, Matrix h, Scratch scratch, Matrix x) {
-  const Matrix gate = scratch.Take(h.rows, w.gate.outputs());
+  const Matrix activations = scratch.Take(h.rows, w.down.inputs());
+  const Matrix gate = w.activations.Held(activations);
   const Matrix up = scratch.Take(h.rows, w.up.outputs());
   ops.Linear(h, std::array{w.gate.Into(gate), w.up.Into(up)});
   ops.SwiGlu(gate, up, gate);
-  ops.Linear(gate, std::array{w.down.AddTo(x)});
+  w.activations.Gather(activations);
+  AddProjection(ops, w.down, activations, x);
 }
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include "checkpoint/config.h"
 #include "models/layer_parts.h"
 #include "models/scratch.h"
+#include "models/split_linear.h"
 
 namespace lockstep {
 
@@ -19,9 +20,10 @@ MlpOptions ReadMlpOptions(const Config& config, bool has_bias);
 
 // The dense feed-forward network.
 struct MlpWeights {
+  Split activations;  // The outputs of the next two.
   LinearWeights gate;
   LinearWeights up;
-  LinearWeights down;
+  SplitLinear down;
 };
 
 MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden,

@@ -1,7 +1,6 @@
 #include "models/model.h"
 
 #include <algorithm>
-#include <array>
 #include <string>
 
 #include <fmt/core.h>
@@ -25,7 +24,8 @@ void PlaceAttention(std::vector<LayerOptions>& layers, Model& model) {
   if (full.empty()) full.swap(sliding);
   const int size = Count(full);
   const AttentionShape& shape = full.at(0)->shape;
-  model.kv = {.layers = size, .kv_heads = shape.kv_heads, .head_dim = shape.head_dim};
+  const HeadSplit split = SplitHeads(model.shard, shape.heads, shape.kv_heads, shape.head_dim);
+  model.kv = {.layers = size, .kv_heads = split.groups.count, .head_dim = shape.head_dim};
   model.windows = {0};
   for (int i = 0; i < size; ++i) full[i]->place = {.group = 0, .layer = i};
   for (int i = 0; i < Count(sliding); ++i) {
@@ -38,7 +38,7 @@ void PlaceRecurrences(std::vector<LayerOptions>& layers, Model& model) {
   int count = 0;
   for (LayerOptions& layer : layers) {
     if (auto* delta_net = std::get_if<DeltaNetOptions>(&layer.mixer)) {
-      model.state = delta_net->shape;
+      model.state = HeldState(model.shard, delta_net->shape);
       delta_net->state_layer = count++;
     }
   }
@@ -64,13 +64,21 @@ void Tap(Ops& ops, const Taps& taps, int boundary, Matrix x) {
 
 }  // namespace
 
+int MaxRanks(const Blueprint& blueprint) {
+  int heads = 1;
+  for (const LayerOptions& layer : blueprint.layers) {
+    if (const auto* attention = std::get_if<AttentionOptions>(&layer.mixer))
+      heads = attention->shape.heads;
+  }
+  return heads;
+}
+
 Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
   for (const std::string& skipped : blueprint.skipped) loader.SkipPrefix(skipped);
 
   // A tensor is in memory twice while it is packed, so the largest go first.
   const auto load = [&](const std::string& module, WeightRole role) {
-    return std::shared_ptr(
-        loader.LoadMatrix(module, blueprint.vocab_size, blueprint.hidden(), role));
+    return LoadTokenMatrix(loader, module, blueprint.vocab_size, blueprint.hidden(), role);
   };
   const auto embedding = load(EmbeddingModule(blueprint, loader),
                               blueprint.tied_head ? WeightRole::kHead : WeightRole::kTable);
@@ -84,7 +92,7 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
 }
 
 Model BuildBody(const Blueprint& blueprint, WeightLoader& loader) {
-  Model model{.rope = blueprint.rope};
+  Model model{.shard = loader.shard(), .rope = blueprint.rope};
   std::vector<LayerOptions> layers = blueprint.layers;
   PlaceAttention(layers, model);
   PlaceRecurrences(layers, model);
@@ -112,7 +120,7 @@ void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelM
   ops.RopeAngles(model.rope.spec, input.positions, pass.angles);
 
   const Matrix x = scratch.Take(rows, model.hidden());
-  ops.Embed(*model.embedding, input.tokens, x);
+  Embed(ops, *model.embedding, input.tokens, scratch, x);
   const int last = Count(model.layers) - 1;
   for (int i = 0; i <= last; ++i) {
     Tap(ops, taps, i, x);
@@ -137,10 +145,6 @@ void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans
       ReplayDrafts(ops, *w, spans, memory);
     }
   }
-}
-
-void ComputeLogits(Ops& ops, const Model& model, Matrix features, Matrix logits) {
-  ops.Linear(features, std::array{Projection{.weight = model.head.get(), .out = logits}});
 }
 
 }  // namespace lockstep

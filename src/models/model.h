@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,14 +10,16 @@
 #include "models/pass.h"
 #include "models/rope.h"
 #include "models/scratch.h"
+#include "models/split_linear.h"
 
 namespace lockstep {
 
-// A pre-norm decoder. Running it changes nothing in it.
+// One rank's share of a pre-norm decoder. Running it changes nothing in it.
 struct Model {
+  Shard shard;
   // These two may be one, and a drafter may share them.
-  std::shared_ptr<const Weight> embedding;
-  std::shared_ptr<const Weight> head;
+  TokenMatrix embedding;
+  TokenMatrix head;
   std::vector<Layer> layers;  // At least one.
   NormWeights final_norm;
   Rope rope;
@@ -38,6 +39,9 @@ struct Taps {
   std::span<const int> boundaries;
   Matrix out;  // [rows, boundaries * hidden]
 };
+
+// The most ranks that can each have a query head of their own.
+int MaxRanks(const Blueprint& blueprint);
 
 // Only stores what the loader returns, so that a SizingLoader can stand in. Throws ConfigError.
 Model BuildModel(const Blueprint& blueprint, WeightLoader& loader);
@@ -59,8 +63,5 @@ void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelM
 // Advances recurrent states through drafts of the last Forward. The spans' rows count its drafts.
 void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans,
                   const ModelMemory& memory);
-
-// `logits` is [rows, vocabulary].
-void ComputeLogits(Ops& ops, const Model& model, Matrix features, Matrix logits);
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <array>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "models/mlp.h"
 
@@ -13,8 +14,28 @@ Expert ToExpert(MlpWeights from) {
   const auto part = [](LinearWeights& linear) {
     return Expert::Part{std::move(linear.weight), std::move(linear.bias)};
   };
-  return {part(from.gate), part(from.up), part(from.down)};
+  return {part(from.gate), part(from.up), part(from.down.held), from.activations.held().first};
 }
+
+// Experts::gather.
+class ActivationGatherer {
+ public:
+  ActivationGatherer(const Shard& shard, int routed_width, int shared_width)
+      : routed_(SplitOutputs(shard, routed_width)), shared_(SplitOutputs(shard, shared_width)) {}
+
+  void operator()(std::span<const Matrix> activations) {
+    matrices_.clear();
+    for (const Matrix& matrix : activations) {
+      matrices_.push_back({matrix, (matrix.cols == routed_.total() ? routed_ : shared_).bounds()});
+    }
+    routed_.shard().communicator->AllGather(matrices_);
+  }
+
+ private:
+  Split routed_;
+  Split shared_;
+  std::vector<SplitMatrix> matrices_;
+};
 
 int LogitCount(const MoeWeights& w) { return w.router.outputs() + (w.shared_gate ? 1 : 0); }
 
@@ -44,6 +65,12 @@ MoeWeights LoadMoe(WeightLoader& loader, const std::string& module, const MoeOpt
     w.experts.shared = ToExpert(
         LoadMlp(loader, module + ".shared_expert", spec.hidden, {.width = *options.shared_width}));
   }
+  const Shard& shard = loader.shard();
+  w.results = SplitOutputs(shard, spec.hidden);
+  if (shard.size > 1) {
+    w.experts.gather =
+        ActivationGatherer(shard, spec.width, options.shared_width.value_or(spec.width));
+  }
   return w;
 }
 
@@ -55,7 +82,8 @@ void AddFeedForward(Ops& ops, const MoeWeights& w, Matrix h, Scratch scratch, Ma
   std::array<Projection, 2> products{w.router.Into(logits.Cols(0, routed))};
   if (w.shared_gate) products[1] = w.shared_gate->Into(logits.Cols(routed, 1));
   ops.Linear(h, std::span(products).first(w.shared_gate ? 2 : 1));
-  ops.AddExperts(h, logits, w.experts, x);
+  ops.AddExperts(h, logits, w.experts, w.results.Held(x));
+  w.results.Gather(x);
 }
 
 }  // namespace lockstep

@@ -22,11 +22,13 @@ struct MoeOptions {
 // The number of experts, how many a token uses, and their shape. Throws ConfigError.
 ExpertsSpec ReadExpertsSpec(const Config& config, int hidden, std::string_view width_key);
 
-// A mixture of experts with its router.
+// A mixture of experts with its router. Every rank has the whole router, which is small and would
+// cost an exchange, and its share of each expert, so that all have equal work whichever are chosen.
 struct MoeWeights {
   LinearWeights router;
   std::optional<LinearWeights> shared_gate;
   Experts experts;
+  Split results;
 };
 
 MoeWeights LoadMoe(WeightLoader& loader, const std::string& module, const MoeOptions& options);

@@ -26,7 +26,7 @@ class ChainNetwork final : public DraftNetwork {
     ops.RopeAngles(w_.rope.spec, input.positions, pass.angles);
 
     const Matrix joined = scratch.Take(rows, 2 * width);
-    ops.Embed(*w_.embedding, input.tokens, joined.Cols(0, width));
+    Embed(ops, *w_.embedding, input.tokens, scratch, joined.Cols(0, width));
     ops.Copy(features, joined.Cols(width, width));
     const Matrix x = scratch.Take(rows, width);
     Matrix h = w_.entrance->Enter(ops, w_.layers.front(), joined, x);
@@ -34,22 +34,21 @@ class ChainNetwork final : public DraftNetwork {
     const Matrix mixed = scratch.Take(rows, w_.layers.front().mixer_out.inputs());
     const int last = Count(w_.layers) - 1;
     for (int i = 0; i < last; ++i) {
-      Mix(pass, AttentionOf(i), h, scratch, mixed);
+      StartLayer(pass, w_.layers[i], h, scratch, mixed);
       FinishLayer(ops, w_.layers[i], mixed, scratch, x);
       h = joined.Cols(0, width);
       Normalize(ops, w_.layers[i + 1].mixer_norm, x, h);
     }
-    if (input.wanted.empty()) return StoreKeysAndValues(pass, AttentionOf(last), h, scratch);
-    Mix(pass, AttentionOf(last), h, scratch, mixed);
+    if (input.wanted.empty()) {
+      return StoreKeysAndValues(pass, std::get<AttentionWeights>(w_.layers[last].mixer), h,
+                                scratch);
+    }
+    StartLayer(pass, w_.layers[last], h, scratch, mixed);
     FinishLastLayer(pass, w_.layers[last], mixed, x, scratch, out);
     if (w_.final_norm) Normalize(ops, *w_.final_norm, out, out);
   }
 
  private:
-  const AttentionWeights& AttentionOf(int layer) const {
-    return std::get<AttentionWeights>(w_.layers[layer].mixer);
-  }
-
   ChainWeights w_;
 };
 
@@ -61,7 +60,7 @@ Layer LoadFirstLayer(WeightLoader& loader, const std::string& module, const Laye
   Layer layer;
   layer.mixer = LoadAttention(loader, module + ".self_attn", inputs, attention);
   layer.mixer_out =
-      LoadLinear(loader, module + ".self_attn.o_proj", width, mixed, attention.out_bias);
+      LoadSplitLinear(loader, module + ".self_attn.o_proj", width, mixed, attention.out_bias);
   layer.feed_forward_norm =
       LoadNorm(loader, module + ".post_attention_layernorm", width, options.norm);
   layer.feed_forward =

@@ -24,7 +24,7 @@ class ChainEntrance {
 
 // EAGLE, EAGLE-3 and MTP: attention layers that predict the features of the next position.
 struct ChainWeights {
-  std::shared_ptr<const Weight> embedding;
+  TokenMatrix embedding;
   std::unique_ptr<const ChainEntrance> entrance;
   std::vector<Layer> layers;
   std::optional<NormWeights> final_norm;  // Of what is fed back.

@@ -17,7 +17,7 @@ namespace {
 
 class DflashNetwork final : public DraftNetwork {
  public:
-  DflashNetwork(std::shared_ptr<const Weight> embedding, std::vector<Layer> layers, Rope rope)
+  DflashNetwork(TokenMatrix embedding, std::vector<Layer> layers, Rope rope)
       : embedding_(std::move(embedding)), layers_(std::move(layers)), rope_(std::move(rope)) {}
 
   std::int64_t ScratchWidth() const override {
@@ -37,13 +37,13 @@ class DflashNetwork final : public DraftNetwork {
       return;
     }
     const Matrix x = scratch.Take(rows, out.cols);
-    ops.Embed(*embedding_, input.tokens, x);
+    Embed(ops, *embedding_, input.tokens, scratch, x);
     for (int i = 0; i + 1 < Count(layers_); ++i) RunLayer(pass, layers_[i], scratch, x);
     RunLastLayer(pass, layers_.back(), x, scratch, out);
   }
 
  private:
-  std::shared_ptr<const Weight> embedding_;
+  TokenMatrix embedding_;
   std::vector<Layer> layers_;
   Rope rope_;
 };
@@ -104,10 +104,10 @@ NeuralDrafter LoadDflash(const DrafterSource& source) {
 
   FeatureWeights features{.boundaries =
                               ChooseBoundaries(source, settings, Count(blueprint.layers))};
-  features.fc =
-      LoadLinear(loader, "fc", width, Count(features.boundaries) * source.target.hidden(), false);
+  features.fc = LoadSplitLinear(loader, "fc", width,
+                                Count(features.boundaries) * source.target.hidden(), false);
   features.output_norm = LoadNorm(loader, "hidden_norm", width, norm);
-  std::shared_ptr<const Weight> embedding = LoadOrBorrowEmbedding(source, blueprint);
+  TokenMatrix embedding = LoadOrBorrowEmbedding(source, blueprint);
   const DraftBlock block{
       .size = settings.Int("block_size", 2, kMaxPositions),
       .mask = TokenId{settings.Int("mask_token_id", 0, embedding->outputs() - 1)},

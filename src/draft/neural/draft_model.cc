@@ -60,7 +60,7 @@ NeuralDrafter LoadSelf(const DrafterSource& source) {
             ? "--quantization int4 makes the model 4-bit already"
             : "the checkpoint is quantised already, and such weights are not narrowed further");
   }
-  std::shared_ptr<const Weight> head = BorrowHead(source);
+  TokenMatrix head = BorrowHead(source);
   Model model = load(source.loader_for(source.checkpoint.tensors, Quantization::kInt4));
   model.embedding = source.target.embedding;
   model.head = std::move(head);

@@ -124,7 +124,7 @@ DrafterCheckpoint::DrafterCheckpoint(const TargetCheckpoint& target,
 template <typename Loaders, typename Device>
 NeuralDrafter DrafterCheckpoint::Build(Device& ops, const Model& model, Loaders& loaders) {
   const auto loader_for = [&](TensorSource& tensors, Quantization quantization) -> WeightLoader& {
-    return loaders.emplace_back(ops, tensors, quantization);
+    return loaders.emplace_back(ops, tensors, quantization, model.shard);
   };
   return LoadMethod(method_, {ops, target_, model, folder_, config_, *tensors_, loader_for});
 }
@@ -140,6 +140,7 @@ DrafterCheckpoint::Outline DrafterCheckpoint::Survey(const Ops& ops, const Model
 NeuralDrafter DrafterCheckpoint::Load(Ops& ops, const Model& model) {
   std::deque<DeviceLoader> loaders;
   NeuralDrafter drafter = Build(ops, model, loaders);
+  if (model.shard.rank > 0) return drafter;
   if (drafter.features && drafter.features->fc) {
     LogInfo("The {} drafter reads the residual stream after {} of the target's {} layers.",
             NameOf(method_), fmt::join(drafter.features->boundaries, ", "), model.layers.size());

@@ -2,7 +2,6 @@
 //
 //   u = fc [Embed(token); f]     u += Attention(u)     r = u + MLP(Norm(u))     logits = Head(r)
 
-#include <array>
 #include <memory>
 #include <utility>
 
@@ -14,11 +13,11 @@ namespace {
 
 struct EagleEntrance final : ChainEntrance {
   Matrix Enter(Ops& ops, const Layer& /*first*/, Matrix joined, Matrix x) const override {
-    ops.Linear(joined, std::array{fc.Into(x)});
+    Project(ops, fc, joined, x);
     return x;
   }
 
-  LinearWeights fc;
+  SplitLinear fc;
 };
 
 }  // namespace
@@ -35,7 +34,7 @@ NeuralDrafter LoadEagle(const DrafterSource& source) {
   // Published configs do not always say whether there is a bias.
   const bool bias = loader.Has("fc.bias") || source.config.FindFlag("bias").value_or(false);
   auto entrance = std::make_unique<EagleEntrance>();
-  entrance->fc = LoadLinear(loader, "fc", width, 2 * width, bias);
+  entrance->fc = LoadSplitLinear(loader, "fc", width, 2 * width, bias);
   ChainWeights weights{.embedding = source.target.embedding,
                        .entrance = std::move(entrance),
                        .layers = LoadChainLayers(loader, blueprint, "layers.0", width),

@@ -80,7 +80,7 @@ FeatureWeights LoadFeatures(const DrafterSource& source, const LayerOptions& lay
       w.tap_norms.push_back(LoadNorm(loader, fmt::format("fc_norm.{}", i), hidden, layer.norm));
     }
   }
-  w.fc = LoadLinear(loader, "fc", layer.hidden, taps * hidden, loader.Has("fc.bias"));
+  w.fc = LoadSplitLinear(loader, "fc", layer.hidden, taps * hidden, loader.Has("fc.bias"));
   return w;
 }
 

@@ -1,7 +1,5 @@
 #include "draft/neural/features.h"
 
-#include <array>
-
 namespace lockstep {
 
 Matrix ComputeFeatures(Ops& ops, const FeatureWeights& w, Matrix taps, Matrix room) {
@@ -12,7 +10,7 @@ Matrix ComputeFeatures(Ops& ops, const FeatureWeights& w, Matrix taps, Matrix ro
     Normalize(ops, w.tap_norms[i], tap, tap);
   }
   if (!w.fc) return taps;
-  ops.Linear(taps, std::array{w.fc->Into(room)});
+  Project(ops, *w.fc, taps, room);
   if (w.output_norm) Normalize(ops, *w.output_norm, room, room);
   return room;
 }

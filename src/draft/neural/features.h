@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "models/layer_parts.h"
+#include "models/split_linear.h"
 
 namespace lockstep {
 
@@ -13,7 +14,7 @@ struct FeatureWeights {
   std::vector<int> boundaries;            // As in Taps.
   std::optional<NormWeights> joint_norm;  // Of all taps as one.
   std::vector<NormWeights> tap_norms;     // Of each by itself.
-  std::optional<LinearWeights> fc;
+  std::optional<SplitLinear> fc;
   std::optional<NormWeights> output_norm;
 };
 

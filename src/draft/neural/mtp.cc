@@ -4,7 +4,6 @@
 //   y = Norm(Layer(fc [Norm(Embed(token)); Norm(f)]))     logits = Head(y)
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <utility>
 
@@ -20,14 +19,14 @@ struct MtpEntrance final : ChainEntrance {
     const Matrix right = joined.Cols(x.cols, x.cols);
     Normalize(ops, embedding_norm, left, left);
     Normalize(ops, feature_norm, right, right);
-    ops.Linear(joined, std::array{fc.Into(x)});
+    Project(ops, fc, joined, x);
     Normalize(ops, first.mixer_norm, x, left);
     return left;
   }
 
   NormWeights embedding_norm;
   NormWeights feature_norm;
-  LinearWeights fc;
+  SplitLinear fc;
 };
 
 }  // namespace
@@ -47,7 +46,7 @@ NeuralDrafter LoadMtp(const DrafterSource& source) {
   auto entrance = std::make_unique<MtpEntrance>();
   entrance->embedding_norm = load_norm("mtp.pre_fc_norm_embedding");
   entrance->feature_norm = load_norm("mtp.pre_fc_norm_hidden");
-  entrance->fc = LoadLinear(loader, "mtp.fc", layer.hidden, 2 * layer.hidden, false);
+  entrance->fc = LoadSplitLinear(loader, "mtp.fc", layer.hidden, 2 * layer.hidden, false);
   ChainWeights weights{.embedding = source.target.embedding,
                        .entrance = std::move(entrance),
                        .final_norm = load_norm("mtp.norm"),

@@ -11,6 +11,7 @@
 #include "models/pass.h"
 #include "models/rope.h"
 #include "models/scratch.h"
+#include "models/split_linear.h"
 
 // A drafter with weights. Like a Model it keeps nothing between passes: the executor owns its
 // memory, and decides which rows it runs.
@@ -32,7 +33,7 @@ class DraftNetwork {
 // Turns a network's results into logits.
 struct DraftHead {
   std::optional<NormWeights> norm;
-  std::shared_ptr<const Weight> weight;
+  TokenMatrix weight;
   std::vector<int> target_ids;  // Of each output, all different. If empty, output i is token i.
 };
 

@@ -42,11 +42,11 @@ WeightLoader& LayerLoader(const DrafterSource& source) {
   return source.loader_for(source.tensors, narrow ? Quantization::kInt8 : asked);
 }
 
-std::shared_ptr<const Weight> BorrowHead(const DrafterSource& source) {
+TokenMatrix BorrowHead(const DrafterSource& source) {
   const Model& target = source.target;
   const auto load = [&](WeightLoader& loader, WeightRole role) {
-    return loader.LoadMatrix(HeadModule(source.checkpoint.architecture.blueprint, loader),
-                             target.vocab_size(), target.hidden(), role);
+    return LoadTokenMatrix(loader, HeadModule(source.checkpoint.architecture.blueprint, loader),
+                           target.vocab_size(), target.hidden(), role);
   };
   const std::int64_t own = BytesOf(source, source.checkpoint.quantization,
                                    [&](WeightLoader& loader) { load(loader, WeightRole::kHead); });
@@ -117,13 +117,12 @@ std::vector<int> ReadBoundaries(const DrafterSource& source, const Config& confi
   return boundaries;
 }
 
-std::shared_ptr<const Weight> LoadOrBorrowEmbedding(const DrafterSource& source,
-                                                    const Blueprint& blueprint) {
+TokenMatrix LoadOrBorrowEmbedding(const DrafterSource& source, const Blueprint& blueprint) {
   if (!source.tensors.Has("embed_tokens.") && blueprint.hidden() == source.target.hidden()) {
     return source.target.embedding;
   }
-  return LayerLoader(source).LoadMatrix("embed_tokens", blueprint.vocab_size, blueprint.hidden(),
-                                        WeightRole::kTable);
+  return LoadTokenMatrix(LayerLoader(source), "embed_tokens", blueprint.vocab_size,
+                         blueprint.hidden(), WeightRole::kTable);
 }
 
 DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& blueprint) {
@@ -134,7 +133,8 @@ DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& bluepri
   if (reduced || source.tensors.Has("lm_head.") || blueprint.hidden() != source.target.hidden()) {
     WeightLoader& loader = IsExact(source) ? LayerLoader(source)
                                            : source.loader_for(source.tensors, Quantization::kInt4);
-    head.weight = loader.LoadMatrix("lm_head", outputs, blueprint.hidden(), WeightRole::kLayer);
+    head.weight =
+        LoadTokenMatrix(loader, "lm_head", outputs, blueprint.hidden(), WeightRole::kLayer);
   } else {
     head.weight = BorrowHead(source);
   }

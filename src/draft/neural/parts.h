@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,9 +21,9 @@ inline constexpr int kMaxTaps = 64;
 WeightLoader& LayerLoader(const DrafterSource& source);
 
 // The target's output matrix, or a copy of it in 4 bits if that is much smaller.
-std::shared_ptr<const Weight> BorrowHead(const DrafterSource& source);
+TokenMatrix BorrowHead(const DrafterSource& source);
 
-// The bytes of the weights that `load` asks for.
+// The bytes of the weights that `load` asks for, undivided, so that all ranks decide alike.
 std::int64_t BytesOf(const DrafterSource& source, Quantization quantization,
                      const std::function<void(WeightLoader&)>& load);
 
@@ -43,8 +42,7 @@ std::vector<int> ReadBoundaries(const DrafterSource& source, const Config& confi
                                 std::string_view key, int offset);
 
 // The stored embedding and output matrix of a head, or the target's where it needs none.
-std::shared_ptr<const Weight> LoadOrBorrowEmbedding(const DrafterSource& source,
-                                                    const Blueprint& blueprint);
+TokenMatrix LoadOrBorrowEmbedding(const DrafterSource& source, const Blueprint& blueprint);
 DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& blueprint);
 
 // Gives each attention layer a layer of one cache, in which nothing comes before `first_position`.

@@ -1,0 +1,64 @@
+#include "models/split_linear.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+namespace lockstep {
+
+SplitLinear LoadSplitLinear(WeightLoader& loader, const std::string& module, int outputs,
+                            int inputs, bool has_bias, WeightRole role) {
+  Split split = SplitOutputs(loader.shard(), outputs);
+  return {LoadLinear(loader, module, outputs, inputs, has_bias, role, {split.held()}),
+          std::move(split)};
+}
+
+TokenMatrix LoadTokenMatrix(WeightLoader& loader, const std::string& module, int tokens, int hidden,
+                            WeightRole role) {
+  return std::make_shared<SplitLinear>(
+      LoadSplitLinear(loader, module, tokens, hidden, false, role));
+}
+
+void Project(Ops& ops, const SplitLinear& w, Matrix x, Matrix out) {
+  ops.Linear(x, std::array{w.held.Into(w.split.Held(out))});
+  w.split.Gather(out);
+}
+
+void AddProjection(Ops& ops, const SplitLinear& w, Matrix x, Matrix out) {
+  ops.Linear(x, std::array{w.held.AddTo(w.split.Held(out))});
+  w.split.Gather(out);
+}
+
+// The rows are sorted by the rank that holds their token, which then contributes all their columns.
+void Embed(Ops& ops, const SplitLinear& table, std::span<const TokenId> tokens, Scratch scratch,
+           Matrix out) {
+  const Shard& shard = table.split.shard();
+  if (shard.size == 1) return ops.Embed(*table.held.weight, tokens, out);
+
+  // The bounds that give one rank all columns are a window of these.
+  std::vector<int> steps(2 * shard.size, out.cols);
+  std::fill_n(steps.begin(), shard.size, 0);
+
+  const Matrix sorted = scratch.Take(out.rows, out.cols);
+  const std::span<const int> bounds = table.split.bounds();
+  std::vector<int> rows;
+  std::vector<SplitMatrix> parts;
+  for (int rank = 0; rank < shard.size; ++rank) {
+    std::vector<TokenId> held;
+    for (int row = 0; row < out.rows; ++row) {
+      const int token = ToIndex(tokens[row]);
+      if (token < bounds[rank] || token >= bounds[rank + 1]) continue;
+      held.push_back(TokenId{token - bounds[rank]});
+      rows.push_back(row);
+    }
+    if (held.empty()) continue;
+    const Matrix part = sorted.Rows(Count(rows) - Count(held), Count(held));
+    if (rank == shard.rank) ops.Embed(*table.held.weight, held, part);
+    parts.push_back({part, std::span(steps).subspan(shard.size - 1 - rank, shard.size + 1)});
+  }
+  shard.communicator->AllGather(parts);
+  ops.ScatterRows(sorted, rows, out);
+}
+
+}  // namespace lockstep
