@@ -5,7 +5,8 @@ import json
 import jsonschema
 from harness import ROOT
 
-DOCUMENT = json.loads((ROOT / "src" / "server" / "openapi.json").read_text())
+DOCUMENT_FILE = ROOT / "src" / "server" / "openapi.json"
+DOCUMENT = json.loads(DOCUMENT_FILE.read_text())
 
 
 def resolve(node):
