@@ -20,6 +20,9 @@ struct DrafterOptions {
   std::optional<std::filesystem::path> folder;  // For every method but "mtp" and "self".
 };
 
+// kAuto takes a GPU if the machine has one, and the CPU only if it has none.
+enum class DeviceChoice { kAuto, kCpu, kCuda };
+
 using LogitsObserver = std::function<void(std::span<const float>)>;
 
 // How a checkpoint is to be run. What is unset is chosen to suit the model and the machine.
@@ -33,6 +36,8 @@ struct ExecutorOptions {
 
   std::optional<DrafterOptions> drafter;
 
+  DeviceChoice device = DeviceChoice::kCpu;  // The command line's default is kAuto.
+  bool cuda_graphs = true;
   std::optional<int> threads;
   std::optional<cpu::Isa> isa;
 
