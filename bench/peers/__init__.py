@@ -1,0 +1,1 @@
+"""Measures Lockstep beside other servers, on the same weights, threads and prompts."""
