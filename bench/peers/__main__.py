@@ -78,7 +78,10 @@ def describe_machine(threads: int) -> str:
 def measure(name: str, session: Session) -> Section:
     print(f"Measuring {name}", file=sys.stderr)
     began = time.monotonic()
-    rows = list(SECTIONS[name](session))
+    rows = []
+    for row in SECTIONS[name](session):
+        print(f"{time.monotonic() - began:5.0f} s: {row.what}, {row.format}", file=sys.stderr)
+        rows.append(row)
     section = Section(
         machine=describe_machine(session.threads),
         revisions={server.name: server.revision() for server in session.servers},
