@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <limits>
 #include <string>
-#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -15,11 +14,6 @@ namespace {
 
 constexpr int kNone = -1;
 constexpr TokenId kAbsorbed{-1};
-
-// The order of the heap: the earliest merge first, and of its occurrences the leftmost.
-constexpr auto kLater = [](const auto& a, const auto& b) {
-  return std::tie(a.rank, a.position) > std::tie(b.rank, b.position);
-};
 
 std::uint64_t PairKey(TokenId left, TokenId right) {
   return static_cast<std::uint64_t>(left) << 32 | static_cast<std::uint32_t>(right);
@@ -121,8 +115,7 @@ void Model::Propose(int position, Scratch& scratch) const {
   const TokenId right = scratch.symbols_[scratch.symbols_[position].next].token;
   const auto merge = merges_.find(PairKey(left, right));
   if (merge == merges_.end()) return;
-  scratch.heap_.push_back({merge->second.rank, position, left, right, merge->second.merged});
-  std::ranges::push_heap(scratch.heap_, kLater);
+  scratch.queue_.Push({merge->second.rank, position, left, right, merge->second.merged});
 }
 
 void Model::Encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids) const {
@@ -135,12 +128,11 @@ void Model::Encode(std::string_view word, Scratch& scratch, std::vector<TokenId>
   }
   SplitIntoCharacters(word, scratch);
   auto& symbols = scratch.symbols_;
+  scratch.queue_.Start(Count(symbols));
   for (int position = 0; position < Count(symbols); ++position) Propose(position, scratch);
 
-  while (!scratch.heap_.empty()) {
-    std::ranges::pop_heap(scratch.heap_, kLater);
-    const Scratch::Candidate best = scratch.heap_.back();
-    scratch.heap_.pop_back();
+  while (const std::optional<Candidate> next = scratch.queue_.Pop()) {
+    const Candidate& best = *next;
     // A candidate stays queued when another merge takes one of its symbols.
     Scratch::Symbol& left = symbols[best.position];
     if (left.token != best.left || left.next == kNone) continue;

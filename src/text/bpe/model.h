@@ -9,6 +9,7 @@
 
 #include "base/ids.h"
 #include "text/bpe/json_field.h"
+#include "text/bpe/merge_queue.h"
 #include "text/bpe/spellings.h"
 
 namespace lockstep::bpe {
@@ -26,16 +27,9 @@ class Model {
       int previous;
       int next;
     };
-    struct Candidate {
-      int rank;
-      int position;  // Of the left symbol.
-      TokenId left;
-      TokenId right;
-      TokenId merged;
-    };
 
     std::vector<Symbol> symbols_;  // A linked list, in the order of the word.
-    std::vector<Candidate> heap_;
+    MergeQueue queue_;
   };
 
   Model(const JsonField& model, const Spellings& spellings);
