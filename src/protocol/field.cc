@@ -26,6 +26,28 @@ std::optional<Integer> AsInteger(const Json& value) {
   return narrow(static_cast<std::int64_t>(number));
 }
 
+std::int64_t CountValues(const Json& value) {
+  std::int64_t count = 1;
+  if (!value.is_structured()) return count;
+  for (const Json& item : value) count += CountValues(item);
+  return count;
+}
+
+// Tools, documents and the like are copied several times on their way to the template, at many
+// times the size of their text. Lists of token ids are not.
+void CheckValueCount(const Json& body) {
+  std::int64_t count = 0;
+  for (const auto& [name, value] : body.get_ref<const Json::object_t&>()) {
+    if (name == "prompt" || name == "tokens" || name.ends_with("token_ids")) continue;
+    count += CountValues(value);
+    if (count <= limit::kJsonValues) continue;
+    throw RequestError(
+        name.substr(0, kMaxQuoted),
+        "The body has more than {} JSON values, prompts and token ids aside. Send fewer.",
+        limit::kJsonValues);
+  }
+}
+
 }  // namespace
 
 Field::Field(const Json* value, std::string path)
@@ -159,6 +181,7 @@ void Field::Throw(const std::string& complaint) const {
 std::shared_ptr<const Json> ParseBody(std::string_view text) {
   auto body = std::make_shared<const Json>(ParseJson(text));
   if (!body->is_object()) throw Error("The body must be a JSON object.");
+  CheckValueCount(*body);
   return body;
 }
 

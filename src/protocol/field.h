@@ -74,7 +74,7 @@ class Field {
   const Named* stand_ins_ = nullptr;
 };
 
-// Parses a request's body. Throws Error unless it is a JSON object.
+// Parses a request's body. Throws Error unless it is a JSON object within limit::kJsonValues.
 std::shared_ptr<const Json> ParseBody(std::string_view text);
 
 // A client's text, in quotes and cut short, for a message.

@@ -10,6 +10,7 @@ inline constexpr int kStopStrings = 256;
 inline constexpr int kBadWords = 1024;
 inline constexpr int kShortTextBytes = 1024;  // A stop string, bad word, role or salt.
 inline constexpr int kListItems = 16384;      // Messages, parts, calls, tools or documents.
+inline constexpr int kJsonValues = 1 << 20;   // Outside `prompt` and lists of token ids.
 inline constexpr int kTemplateKwargs = 256;
 inline constexpr int kTemplateBytes = 1 << 20;
 

@@ -134,16 +134,19 @@ def test_a_limit_is_served_and_one_more_is_refused(capped, name):
         assert re.search(r"the limit is \d|more than \d|1 to \d", refused.text), refused.text
 
 
-@full
-@pytest.mark.parametrize("filler", [0, {}, "a"], ids=str)
-def test_a_whole_body_of_tiny_values_in_a_tool_fits_in_memory(capped, filler):
-    schema = {"enum": [filler] * (16_000_000 // (len(json.dumps(filler)) + 1))}
-    for path, tool in (
-        (CHAT, {"function": {"name": "f", "parameters": schema}}),
-        (RESPONSES, {"type": "function", "name": "f", "parameters": schema}),
-        (MESSAGES, {"name": "f", "input_schema": schema}),
-    ):
-        assert send(capped, path, {"tools": [tool]}).status_code == 400
+@pytest.mark.parametrize("path", [pytest.param(path, marks=full) for path in CHATS])
+def test_as_many_values_as_are_allowed_can_all_be_in_a_tool(capped, path):
+    def count(value):
+        items = value.values() if isinstance(value, dict) else value
+        return 1 + (sum(map(count, items)) if isinstance(value, dict | list) else 0)
+
+    fields, values = tools(path, 1), []
+    tool = fields["tools"][0].get("function", fields["tools"][0])
+    tool["input_schema" if path == MESSAGES else "parameters"] = {"enum": values}
+    values += [0] * ((1 << 20) - (count({**BASE[path], **SHORT, **fields}) - 1))
+    assert send(capped, path, fields).status_code == 200
+    values.append(0)
+    assert "more than 1048576 JSON values" in send(capped, path, fields).text
 
 
 @full
