@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "engine/served_model.h"
 #include "support/environment.h"
@@ -18,6 +19,11 @@ void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::pa
 
 // Times what a JSON schema costs, and what speculation gains from it.
 void BenchmarkConstraints(const ModelOptions& options, int rounds);
+
+// Times the reading of requests of a usual size and of ten times that, through each API, with the
+// tokenizer in `folder`. Unless empty, `chat_template` is a file that replaces its template.
+void BenchmarkRequests(const std::filesystem::path& folder, const std::string& chat_template,
+                       int rounds);
 
 // Writes an EAGLE-3 head with random weights that fits the Llama-like model in `target`.
 void WriteRandomEagle3(const std::filesystem::path& target, const test::TempDir& folder);

@@ -23,6 +23,7 @@ int Main(int argc, char** argv) {
   std::string overrides;
   ModelOptions served{.model = "HuggingFaceTB/SmolLM2-135M-Instruct"};
   std::string speculation = "{}";
+  std::string chat_template;
   bool useless = false;
   int streams = 1;
   int threads = 2;
@@ -32,7 +33,7 @@ int Main(int argc, char** argv) {
   CLI::App app("Times the engine. Each figure is a median, with its quartiles.");
   app.option_defaults()->always_capture_default();
   app.add_option("benchmarks", names)
-      ->check(CLI::IsMember({"steps", "editing", "chat", "constraints"}));
+      ->check(CLI::IsMember({"steps", "editing", "chat", "constraints", "requests"}));
   app.add_option("--threads", threads)->check(CLI::PositiveNumber);
   app.add_option("--rounds", rounds, "steps and constraints run several times as many")
       ->check(CLI::PositiveNumber);
@@ -45,6 +46,7 @@ int Main(int argc, char** argv) {
   app.add_flag("--useless-drafter", useless, "Add an EAGLE-3 head with random weights");
   app.add_option("--streams", streams, "editing and chat: requests at once")
       ->check(CLI::PositiveNumber);
+  app.add_option("--chat-template", chat_template, "requests: a file, in place of the model's");
   app.add_flag("--verbose", verbose, "Log the replies");
   CLI11_PARSE(app, argc, argv);
 
@@ -65,6 +67,9 @@ int Main(int argc, char** argv) {
           shape,
           {.quantization = formats.at(quantization), .hf_overrides = overrides, .threads = threads},
           6 * rounds);
+    } else if (name == "requests") {
+      BenchmarkRequests(ResolveModel(served.model, HubFiles::kMetadata, {}), chat_template,
+                        3 * rounds);
     } else if (name == "constraints") {
       BenchmarkConstraints(served, 3 * rounds);
     } else {
