@@ -13,6 +13,8 @@
 #include "cli/bench_command.h"
 #include "cli/check_command.h"
 #include "cli/serve_flags.h"
+#include "cli/worker_command.h"
+#include "executor/workers/rank_main.h"
 #include "server/serve.h"
 
 namespace lockstep {
@@ -25,6 +27,7 @@ Usage:
   lockstep serve [MODEL] [FLAGS]    Serve a model through the OpenAI API
   lockstep check [MODEL] [FLAGS]    Test a launch line: equality, acceptance and speed-up
   lockstep bench --url URL [FLAGS]  Load any OpenAI-compatible server, and time its replies
+  lockstep worker --join HOST:PORT  Run ranks for a server on another host
   lockstep COMMAND --help           List a command's flags
   lockstep --version
 )";
@@ -34,7 +37,11 @@ int Run(const std::string& command, const std::vector<std::string>& arguments) {
   if (command == "bench") return RunBench(arguments);
   if (command == "serve") {
     FlagSet flags("lockstep serve", "Serves a model through the OpenAI API.");
-    if (const auto options = ParseServeFlags(flags, arguments)) Serve(*options);
+    if (const auto options = ParseServeFlags(flags, arguments)) {
+      options->model.workers->node > 0 ? RunHeadless(*options) : Serve(*options);
+    }
+  } else if (command == "worker") {
+    RunWorker(arguments);
   } else if (command == "--version" || command == "-v") {
     fmt::print("lockstep {}\n", LOCKSTEP_VERSION);
   } else if (command == "--help" || command == "-h") {
@@ -49,6 +56,7 @@ int Run(const std::string& command, const std::vector<std::string>& arguments) {
 }  // namespace lockstep
 
 int main(int argc, char** argv) {
+  if (lockstep::IsRank({argv, argv + argc})) lockstep::RunRank();
   if (argc < 2) {
     std::fputs(lockstep::kUsage, stderr);
     return EXIT_FAILURE;

@@ -29,6 +29,7 @@ std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
   AddMemoryFlags(flags, options.model.executor, options.engine);
   AddSchedulingFlags(flags, options.model.executor, options.engine);
   AddQueueFlags(flags, options.engine);
+  AddParallelFlags(flags, options.model.workers.emplace());
   AddReplyFlags(flags, options);
   AddToolFlags(flags, options.api.dialect, options.chat);
   AddServerFlags(flags, options);

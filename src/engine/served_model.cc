@@ -8,6 +8,7 @@
 #include "checkpoint/generation_config.h"
 #include "checkpoint/quantization_config.h"
 #include "executor/local_executor.h"
+#include "executor/workers/worker_executor.h"
 
 namespace lockstep {
 namespace {
@@ -86,13 +87,22 @@ void CheckSameTokens(const Tokenizer& target, const std::filesystem::path& draft
   }
 }
 
+bool MayHaveWeights(const SpeculativeConfig& config) {
+  return config.enabled() && config.method != DraftMethod::kNgram &&
+         config.method != DraftMethod::kSuffix;
+}
+
+// Another host starts in another folder.
+workers::ModelName NameForOthers(const std::string& name, const std::string& revision) {
+  std::error_code no_folder;
+  const bool is_folder = std::filesystem::is_directory(name, no_folder);
+  return {is_folder ? std::filesystem::absolute(name).string() : name, revision};
+}
+
 std::optional<DrafterOptions> ResolveDrafter(const ModelOptions& options, HubFiles files,
                                              const Tokenizer* tokenizer) {
   const SpeculativeConfig& config = options.speculation;
-  if (!config.enabled() || config.method == DraftMethod::kNgram ||
-      config.method == DraftMethod::kSuffix) {
-    return std::nullopt;
-  }
+  if (!MayHaveWeights(config)) return std::nullopt;
   if (!config.model) return DrafterOptions{.method = config.method};
 
   HubOptions hub = options.hub;
@@ -106,6 +116,16 @@ std::optional<DrafterOptions> ResolveDrafter(const ModelOptions& options, HubFil
 
 }  // namespace
 
+workers::Launch LaunchOf(const ModelOptions& options, const SpeculativeConfig& speculation) {
+  workers::Launch launch{.model = NameForOthers(options.model, options.hub.revision),
+                         .numeric = workers::NumericFlagsOf(options.executor)};
+  if (MayHaveWeights(speculation) && speculation.model) {
+    launch.drafter =
+        NameForOthers(*speculation.model, speculation.revision.value_or(HubOptions{}.revision));
+  }
+  return launch;
+}
+
 const Vocabulary& ServedModel::vocabulary() const {
   static const Vocabulary empty(std::vector<Vocabulary::Entry>{});
   return tokenizer ? tokenizer->vocabulary() : empty;
@@ -118,7 +138,9 @@ ServedModel LoadModel(const ModelOptions& options) {
   LoadTokenizer(options, model);
   ExecutorOptions executor = ApplyStoredFormat(options, model.folder);
   executor.drafter = ResolveDrafter(options, files, model.tokenizer.get());
-  model.executor = CreateLocalExecutor(model.folder, executor);
+  model.executor = options.workers ? CreateWorkerExecutor(model.folder, executor, *options.workers,
+                                                          LaunchOf(options, options.speculation))
+                                   : CreateLocalExecutor(model.folder, executor);
   model.eos_tokens = CollectEosTokens(model);
   return model;
 }

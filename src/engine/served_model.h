@@ -10,10 +10,14 @@
 #include "draft/speculative_config.h"
 #include "executor/executor.h"
 #include "executor/executor_options.h"
+#include "executor/workers/worker_options.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
 
 namespace lockstep {
+namespace workers {
+struct Launch;
+}
 
 struct ModelOptions {
   std::string model;                     // A folder or a hub id.
@@ -24,7 +28,11 @@ struct ModelOptions {
   ExecutorOptions executor;
   // Decides `executor.drafter`. An Engine should be given the same.
   SpeculativeConfig speculation{.num_speculative_tokens = 0};
+  std::optional<WorkerOptions> workers;  // Without them, the model runs in this process.
 };
+
+// What other hosts must know of these options, or agree with.
+workers::Launch LaunchOf(const ModelOptions& options, const SpeculativeConfig& speculation);
 
 // A checkpoint, loaded: all that an Engine borrows.
 struct ServedModel {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "draft/speculative_config.h"
 #include "ops/cpu/isa.h"
@@ -22,6 +23,8 @@ struct DrafterOptions {
 
 // kAuto takes a GPU if the machine has one, and the CPU only if it has none.
 enum class DeviceChoice { kAuto, kCpu, kCuda };
+
+std::string_view NameOf(Quantization quantization);  // As in --quantization.
 
 using LogitsObserver = std::function<void(std::span<const float>)>;
 

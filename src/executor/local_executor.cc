@@ -25,11 +25,6 @@
 namespace lockstep {
 namespace {
 
-std::string_view NameOf(Quantization quantization) {
-  constexpr std::array kNames{"none", "int8", "int4", "fp8"};
-  return kNames.at(ToIndex(quantization));
-}
-
 void LogCache(const MemoryNeeds& needs, const MemoryPlan& plan) {
   const CacheLayout& cache = plan.cache;
   LogInfo("KV cache: {} tokens of {} in blocks of {}, up to {} as it fills; max_model_len {}.",

@@ -96,7 +96,9 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
     std::string text;
     for (auto& [choice, update] : arrivals) {
       if (update.finish && update.finish->reason == FinishReason::kError) {
-        return Fail(ToApiError(*update.finish), text);
+        ApiError error = ToApiError(*update.finish);
+        if (services_.executor.health().state == ExecutorHealth::State::kFailed) error.status = 503;
+        return Fail(error, text);
       }
       text += reply_.Add(choice, std::move(update));
     }

@@ -18,6 +18,7 @@ struct CallServices {
   TaskQueue& writers;  // Where replies are serialised.
   Metrics& metrics;
   Backlog& backlog;
+  const Executor& executor;  // Only for its health.
 };
 
 // Submits the choices and returns; the reply goes to `responder` as it comes, with `headers`. If

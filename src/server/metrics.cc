@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -118,6 +119,10 @@ struct Metrics::Series {
   Histogram& step_tokens =
       NewHistogram("vllm:iteration_tokens_total", "Prompt and generated tokens in a step.",
                    {1, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384});
+
+  Gauge& recovering = NewGauge("lockstep:workers_recovering", "1 while workers restart.", labels);
+  Counter& restarts = NewCounter("lockstep:worker_restarts_total", "Recoveries of the workers.");
+  std::mutex counting_restarts{};
 
   Family<Counter>& http = prometheus::BuildCounter()
                               .Name("http_requests_total")
@@ -239,6 +244,12 @@ void Metrics::Record(const EngineReport& report) {
   series.cache_usage.Set(report.cache_usage);
   series.waiting.Set(report.waiting);
   series.running.Set(report.running);
+}
+
+void Metrics::Record(const ExecutorHealth& health) {
+  const std::lock_guard lock(series_->counting_restarts);
+  series_->restarts.Increment(std::max(0.0, health.restarts - series_->restarts.Value()));
+  series_->recovering.Set(health.state == ExecutorHealth::State::kRecovering ? 1 : 0);
 }
 
 void Metrics::RecordReply(int n, int longest_choice) {

@@ -17,6 +17,7 @@ class Metrics {
   ~Metrics();
 
   void Record(const EngineReport& report);
+  void Record(const ExecutorHealth& health);
 
   // A complete reply with `n` choices for each prompt, of which the longest has so many tokens.
   void RecordReply(int n, int longest_choice);

@@ -69,6 +69,7 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       readers_(ReaderThreads()) {
   const auto version = [&](JsonWriter& json) { json.Key("version").String(options.version); };
   const auto scrape = [this](const Call& call) {
+    services_.metrics.Record(services_.executor.health());
     call.responder->Send({.content_type = "text/plain; version=0.0.4; charset=utf-8",
                           .headers = call.headers(),
                           .body = services_.metrics.Render()});
@@ -165,6 +166,12 @@ void Router::ResetPrefixCache(const Call& call) {
 }
 
 void Router::AnswerHealth(const Call& call) {
+  if (const auto health = services_.executor.health();
+      health.state != ExecutorHealth::State::kReady) {
+    const bool recovering = health.state == ExecutorHealth::State::kRecovering;
+    const ApiError error{503, (recovering ? "The workers are restarting. " : "") + health.reason};
+    return call.responder->Send(ErrorResponse(error, call.headers()));
+  }
   const std::optional<Seconds> stall = services_.backlog.Stall();
   const bool was_stalled = std::exchange(stalled_, stall.has_value());
   if (!stall) {

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <optional>
+#include <thread>
 
 #include "base/log.h"
 #include "engine/engine.h"
@@ -29,6 +30,15 @@ void PrepareProcess() {
   }
 }
 
+ServeOptions StoppingOnFailure(ServeOptions options) {
+  if (!options.model.workers) return options;
+  options.model.workers->on_failure = [] {
+    std::this_thread::sleep_for(Seconds(1));  // For open requests to get their 503.
+    std::raise(SIGTERM);
+  };
+  return options;
+}
+
 // Stops the writers on the way out. They call the engine, so they must not run once it is gone;
 // and it posts to them as it goes, so they must exist until then.
 struct StopOnExit {
@@ -47,7 +57,7 @@ void Serve(const ServeOptions& options) {
         "the server local.",
         http.url());
   }
-  const Service service(options);
+  const Service service(StoppingOnFailure(options));
   const ServedModel& model = service.model();
 
   Backlog backlog(options.backlog);
@@ -65,12 +75,14 @@ void Serve(const ServeOptions& options) {
   TaskQueue writers(kWriterThreads);
   Engine engine(*model.executor, model.vocabulary(), service.engine_options(), observe);
   const ApiContext context = service.context();
-  Router router(options.router, context, {engine, writers, metrics, backlog});
+  Router router(options.router, context, {engine, writers, metrics, backlog, *model.executor});
   const StopOnExit stop_writers{writers};
   http.Run(router, [&] {
     LogInfo("Serving {} on {}", options.api.model_names.front(), http.url());
     LogInfo("Application startup complete.");
   });
+  const ExecutorHealth health = model.executor->health();
+  if (health.state == ExecutorHealth::State::kFailed) throw Error("{}", health.reason);
   LogInfo("Shutting down.");
 }
 

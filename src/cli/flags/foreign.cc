@@ -29,25 +29,14 @@ void AddIdleFlags(FlagSet& flags) {
         "--mamba-backend", "--mamba-cache-mode", "--model-impl", "--tokenizer-mode",
         "--prefix-caching-hash-algo"},
        {});
-  idle("the server is one process", {"--distributed-executor-backend", "--api-server-count"},
+  idle("ranks are always worker processes, and each has a share of every matrix",
+       {"--distributed-executor-backend", "--api-server-count"},
        {"--disable-custom-all-reduce", "--enable-expert-parallel"});
   idle("nothing is swapped or offloaded", {"--swap-space", "--cpu-offload-gb"}, {});
   idle("only text is served", {"--limit-mm-per-prompt"}, {"--language-model-only"});
   idle("a model's code is never run", {}, {"--trust-remote-code"});
   idle("there are no documentation pages", {}, {"--disable-fastapi-docs"});
   idle("prompts are never logged", {"--max-log-len"}, {"--disable-log-requests"});
-}
-
-void AddParallelFlags(FlagSet& flags) {
-  for (const char* name :
-       {"--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size"}) {
-    flags.Value(name, "", "", [](const std::string& text) {
-      if (ReadInt(text, 1) == 1) return;
-      throw Error(
-          "only 1 is supported. One process uses every core (see --threads), so leave the flag "
-          "out; for replicas, start several servers behind a load balancer.");
-    });
-  }
 }
 
 void AddRefusals(FlagSet& flags) {
@@ -74,7 +63,6 @@ void AddRefusals(FlagSet& flags) {
 void AddForeignFlags(FlagSet& flags) {
   flags.Group("");
   AddIdleFlags(flags);
-  AddParallelFlags(flags);
   AddRefusals(flags);
 }
 

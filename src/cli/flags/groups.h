@@ -14,6 +14,7 @@ void AddNumericFlags(FlagSet& flags, ModelOptions& model);
 void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
 void AddSchedulingFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
 void AddQueueFlags(FlagSet& flags, EngineOptions& engine);
+void AddParallelFlags(FlagSet& flags, WorkerOptions& workers);
 void AddReplyFlags(FlagSet& flags, ServeOptions& options);
 void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat);
 void AddServerFlags(FlagSet& flags, ServeOptions& options);

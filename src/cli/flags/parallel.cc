@@ -1,0 +1,59 @@
+#include "base/system.h"
+#include "cli/flag_values.h"
+#include "cli/flags/groups.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int kMaxRanks = 1024;
+
+void AddHostFlags(FlagSet& flags, WorkerOptions& workers) {
+  flags.Value("--nnodes", "N", "Hosts, among which the ranks are divided (default: 1)",
+              [&](Text text) {
+                workers.nodes = ReadInt(text, 1, kMaxRanks);
+                if (workers.ranks % workers.nodes == 0) return;
+                throw Error(
+                    "{} nodes cannot have equal shares of --tensor-parallel-size {}. Make that a "
+                    "multiple of {}.",
+                    workers.nodes, workers.ranks, workers.nodes);
+              });
+  flags.Value("--node-rank", "N", "This host's number. The first, 0, serves; others join it",
+              [&](Text text) { workers.node = ReadInt(text, 0, kMaxRanks - 1); });
+  flags.Value("--master-addr", "HOST", "Where the first host listens for them (default: 127.0.0.1)",
+              [&](Text text) { workers.join.host = ReadNames({text}).front(); });
+  flags.Value("--master-port", "N", "And on which port (default: 29501)",
+              [&](Text text) { workers.join.port = ReadInt(text, 0, 65535); });
+  flags.Switch("--headless", "Serve no API, as any --node-rank above 0 implies", [&] {
+    if (workers.node > 0) return;
+    throw Error("the first node serves the API. Leave the flag out, or give --node-rank above 0.");
+  });
+  workers.join.secret = GetEnv("LOCKSTEP_JOIN_SECRET").value_or("");
+}
+
+void AddOnlyOne(FlagSet& flags, const char* name, const char* advice) {
+  flags.Value(name, "", "", [advice](Text text) {
+    if (ReadInt(text, 1) > 1) throw Error("only 1 is supported. {}", advice);
+  });
+}
+
+}  // namespace
+
+void AddParallelFlags(FlagSet& flags, WorkerOptions& workers) {
+  flags.Group("Ranks and hosts");
+  flags.Value("--tensor-parallel-size", "N", "Worker processes that share the model (also -tp)",
+              [&](Text text) { workers.ranks = ReadInt(text, 1, kMaxRanks); });
+  AddHostFlags(flags, workers);
+  flags.Value("--worker-timeout", "SECONDS", "A worker silent for so long is dead (default: 30)",
+              [&](Text text) { workers.timeout = ReadSeconds(text, 0.1); });
+  flags.Value("--max-failed-restarts", "N", "Of the workers, in a row; then it exits (default: 5)",
+              [&](Text text) { workers.max_failed_restarts = ReadInt(text, 0); });
+
+  flags.Group("");
+  AddOnlyOne(flags, "--pipeline-parallel-size",
+             "To spread a model over devices or hosts, multiply --tensor-parallel-size by it "
+             "instead, and see --nnodes.");
+  AddOnlyOne(flags, "--data-parallel-size",
+             "For replicas, start several servers behind a load balancer.");
+}
+
+}  // namespace lockstep

@@ -1,0 +1,80 @@
+#include "cli/worker_command.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <optional>
+
+#include "cli/flag_values.h"
+#include "cli/flags/groups.h"
+#include "cli/serve_flags.h"
+#include "executor/workers/node.h"
+
+namespace lockstep {
+namespace {
+
+JoinAddress ReadAddress(Text text) {
+  const std::size_t colon = text.rfind(':');
+  if (colon == 0 || colon == std::string::npos) {
+    throw Error("\"{}\" is not HOST:PORT, such as 10.0.0.1:29501.", text);
+  }
+  std::string host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  return {host, ReadInt(text.substr(colon + 1), 1, 65535)};
+}
+
+NodeOptions NodeOptionsOf(const ServeOptions& options) {
+  const ModelOptions& model = options.model;
+  const workers::Launch launch = LaunchOf(model, options.engine.speculation);
+  const int node = model.workers->node;
+  return {.server = model.workers->join,
+          .node = node > 0 ? std::optional(node) : std::nullopt,
+          .model = launch.model,
+          .drafter = launch.drafter,
+          .numeric = launch.numeric,
+          .hub = model.hub,
+          .threads = model.executor.threads};
+}
+
+// Its ranks end with it. A container's first process gets no signal that it does not handle.
+void RunUntilSignal(const NodeOptions& options) {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    std::signal(signal, [](int) { std::_Exit(EXIT_SUCCESS); });
+  }
+  RunNode(options);
+}
+
+}  // namespace
+
+void RunWorker(const std::vector<std::string>& arguments) {
+  FlagSet flags("lockstep worker",
+                "Runs ranks for a server on another host. It takes that server's model and flags; "
+                "give MODEL only if it is elsewhere on this host.");
+  std::optional<JoinAddress> server;
+  flags.Group("Worker");
+  flags.Value("--join", "HOST:PORT", "The server's --master-addr and --master-port",
+              [&](Text text) { server = ReadAddress(text); });
+  const std::optional<ServeOptions> options = ParseServeFlags(flags, arguments);
+  if (!options) return;
+  if (!server) throw ConfigError("Say which server to work for, with --join HOST:PORT.");
+
+  NodeOptions node = NodeOptionsOf(*options);
+  node.server.host = server->host;
+  node.server.port = server->port;
+  const auto names_it = [&](Text argument) { return argument.ends_with(node.model->name); };
+  if (node.model->name == kDefaultModel && std::ranges::none_of(arguments, names_it)) {
+    node.model.reset();
+  }
+  RunUntilSignal(node);
+}
+
+void RunHeadless(const ServeOptions& options) {
+  const WorkerOptions& workers = *options.model.workers;
+  if (workers.node >= workers.nodes) {
+    throw ConfigError("--node-rank is {}, but it must be below --nnodes, which is {}.",
+                      workers.node, workers.nodes);
+  }
+  RunUntilSignal(NodeOptionsOf(options));
+}
+
+}  // namespace lockstep

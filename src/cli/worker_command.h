@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/serve.h"
+
+namespace lockstep {
+
+// `lockstep worker`: this host's ranks, for a server on another. Throws Error.
+void RunWorker(const std::vector<std::string>& arguments);
+
+// The same for a launch line of `lockstep serve` whose --node-rank is above 0.
+void RunHeadless(const ServeOptions& options);
+
+}  // namespace lockstep
