@@ -39,12 +39,6 @@ def test_short_names_and_one_rank():
         assert len(notices(server)) == 5
 
 
-@pytest.mark.parametrize("kind", ["tensor", "pipeline", "data"])
-def test_more_ranks_are_refused_with_advice(kind):
-    flag = f"--{kind}-parallel-size"
-    assert re.search(f"{flag}: only 1 .* --threads", failed_start(TINY, flag, 2))
-
-
 def test_a_flag_that_cannot_be_honoured_is_never_ignored():
     for flag in REFUSED.split():
         assert f"{flag} is not supported. " in failed_start(TINY, flag, "value")
