@@ -96,9 +96,7 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
     std::string text;
     for (auto& [choice, update] : arrivals) {
       if (update.finish && update.finish->reason == FinishReason::kError) {
-        ApiError error = ToApiError(*update.finish);
-        if (services_.executor.health().state == ExecutorHealth::State::kFailed) error.status = 503;
-        return Fail(error, text);
+        return Fail(ToApiError(*update.finish, services_.executor.health()), text);
       }
       text += reply_.Add(choice, std::move(update));
     }
@@ -162,6 +160,12 @@ void StartGeneration(Generation generation, std::shared_ptr<HttpResponder> respo
   std::make_shared<GenerationCall>(std::move(generation.reply), std::move(responder),
                                    std::move(headers), services)
       ->Start(std::move(generation.choices));
+}
+
+ApiError ToApiError(const Finish& finish, const ExecutorHealth& health) {
+  ApiError error = ToApiError(finish);
+  if (health.state == ExecutorHealth::State::kFailed) error.status = 503;
+  return error;
 }
 
 HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers, ErrorStyle style) {

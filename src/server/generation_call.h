@@ -26,6 +26,9 @@ struct CallServices {
 void StartGeneration(Generation generation, std::shared_ptr<HttpResponder> responder,
                      HttpHeaders headers, const CallServices& services);
 
+// A 503 if the executor has given up, since another server may do better.
+ApiError ToApiError(const Finish& finish, const ExecutorHealth& health);
+
 // A 503 also says when to try again.
 HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers,
                            ErrorStyle style = ErrorStyle::kOpenAi);

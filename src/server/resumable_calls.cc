@@ -121,7 +121,8 @@ class ResumableCalls::Call : public std::enable_shared_from_this<Call> {
     for (Update& update : updates) {
       if (reply_.between_segments()) reply_.Begin(NextStyle());
       if (update.finish && update.finish->reason == FinishReason::kError) {
-        return EndStream(events + reply_.Fail(ToApiError(*update.finish)));
+        const ApiError error = ToApiError(*update.finish, services_.executor.health());
+        return EndStream(events + reply_.Fail(error));
       }
       if (update.finish) services_.metrics.RecordReply(1, update.usage.completion_tokens);
       events += reply_.Add(std::move(update));

@@ -59,7 +59,7 @@ def test_the_log_says_that_speculation_is_on_and_how_to_turn_it_off(server):
     "arguments",
     [
         ["--enable-lora"],
-        ["--tensor-parallel-size", "2"],
+        ["--tensor-parallel-size", "0"],
         ["--port", "65536"],
         ["--port"],
         ["--dtype", "float8"],
