@@ -10,7 +10,7 @@ include(cmake/Embed.cmake)
 # From the bottom up: a folder may include only those before it. tools/layers.py reads this list.
 set(LOCKSTEP_LAYERS
     base ops parallel checkpoint text cache models sampling draft executor engine protocol server
-    cli)
+    library cli)
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
@@ -19,6 +19,7 @@ endforeach()
 
 if(LOCKSTEP_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
   if(EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
     add_subdirectory(bench)

@@ -1,4 +1,7 @@
-"""Checks that each folder of src/ includes only the folders that CMakeLists.txt lists before it."""
+"""Checks that each folder of src/ includes only the folders that CMakeLists.txt lists before it.
+
+The public header and the examples may include nothing of src/.
+"""
 
 import re
 import sys
@@ -31,16 +34,24 @@ def violations(root: Path) -> Iterator[str]:
             if include is None:
                 continue
             quote, header = include.groups()
-            folder = header.split("/")[0]
-            if (quote == '"' or folder in layers) and folder not in layers[
-                : layers.index(layer) + 1
-            ]:
+            folder = "library" if header.startswith("lockstep/") else header.split("/")[0]
+            below = layers[: layers.index(layer) + 1]
+            if (quote == '"' or folder in layers) and folder not in below:
                 yield f"{name}:{number}: {layer}/ may not include {header}"
             for owner, pattern, reason in FORBIDDEN:
                 if owner == layer and re.fullmatch(pattern, header):
                     yield f"{name}:{number}: {reason}"
 
 
+def public_violations(root: Path) -> Iterator[str]:
+    """Yields a message for each include that a user of the library would not have."""
+    for path in sorted([*(root / "include").rglob("*.h"), *(root / "examples").glob("*.cc")]):
+        for header in re.findall(r'^\s*#\s*include\s*["<]([^">]+)', path.read_text(), re.M):
+            if not re.fullmatch(r"\w+|lockstep/.*", header):
+                yield f"{path.relative_to(root)}: {header} is neither standard nor public"
+
+
 if __name__ == "__main__":
-    found = list(violations(Path(__file__).resolve().parents[1]))
+    tree = Path(__file__).resolve().parents[1]
+    found = [*violations(tree), *public_violations(tree)]
     sys.exit("\n".join(found) or None)

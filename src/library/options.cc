@@ -1,0 +1,136 @@
+#include "library/options.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "protocol/completions.h"
+#include "protocol/streaming_input.h"
+#include "text/utf8.h"
+
+namespace lockstep {
+namespace {
+
+Json ParseObject(const char* name, const std::string& text) {
+  Json object;
+  try {
+    object = ParseJson(text);
+  } catch (const Error& error) {
+    throw Error("{} is not JSON: {}.", name, error.what());
+  }
+  if (!object.is_object()) throw Error("{} must be a JSON object.", name);
+  return object;
+}
+
+std::optional<DType> ReadDType(const std::string& name) {
+  if (name.empty() || name == "auto") return std::nullopt;
+  for (const DType dtype : {DType::kBFloat16, DType::kFloat16, DType::kFloat32}) {
+    if (name == NameOf(dtype)) return dtype;
+  }
+  throw Error("dtype is \"{}\". Choose from bfloat16, float16 and float32.", name);
+}
+
+Quantization ReadQuantization(const std::string& name) {
+  if (name.empty()) return Quantization::kNone;
+  if (name == "int8") return Quantization::kInt8;
+  if (name == "int4") return Quantization::kInt4;
+  if (name == "fp8") return Quantization::kFp8;
+  throw Error(
+      "quantization is \"{}\". Choose from int8, int4 and fp8; a quantised checkpoint needs none.",
+      name);
+}
+
+CompletionFields ReadOptions(const GenerateOptions& options, std::optional<std::int64_t> seed,
+                             const ApiContext& context) {
+  Json body =
+      ParseObject("extra_fields", options.extra_fields.empty() ? "{}" : options.extra_fields);
+  for (const char* name : {"prompt", "n", "echo", "logprobs", "prompt_logprobs", "stream",
+                           "resumable", "truncate_prompt_tokens"}) {
+    if (body.contains(name)) throw Error("extra_fields cannot hold `{}`. Leave it out.", name);
+  }
+  const auto set = [&](const char* name, const auto& value) {
+    if (value) body[name] = *value;
+  };
+  if (!body.contains("seed")) set("seed", seed);
+  set("seed", options.seed);
+  set("max_tokens", options.max_tokens);
+  set("temperature", options.temperature);
+  set("top_p", options.top_p);
+  if (!options.stop.empty()) body["stop"] = options.stop;
+  if (options.logprobs) body["logprobs"] = 0;
+  if (options.priority != 0) body["priority"] = options.priority;
+
+  CompletionFields fields = ReadCompletionFields(Field(body), "library", context);
+  fields.spec.fallback_max_tokens.reset();
+  if (fields.start_grammar) fields.spec.options.grammar = fields.start_grammar();
+  return fields;
+}
+
+}  // namespace
+
+ServeOptions ToServeOptions(const std::string& model, const LlmOptions& options) {
+  ServeOptions serve;
+  serve.model.model = model;
+  serve.api.model_names = {model};
+  if (!options.tokenizer.empty()) serve.model.tokenizer = options.tokenizer;
+
+  ExecutorOptions& executor = serve.model.executor;
+  executor.dtype = ReadDType(options.dtype);
+  executor.quantization = ReadQuantization(options.quantization);
+  executor.threads = options.threads;
+  executor.max_model_len = options.max_model_len;
+  executor.kv_cache_bytes = options.kv_cache_memory_bytes;
+
+  EngineOptions& engine = serve.engine;
+  engine.scheduler.policy = SchedulingPolicy::kPriority;  // With none given, that is fcfs.
+  if (!options.speculative_config.empty()) {
+    engine.speculation =
+        ParseSpeculativeConfig(ParseObject("speculative_config", options.speculative_config));
+  }
+  if (options.streaming_input_timeout) engine.input_timeout = *options.streaming_input_timeout;
+  if (engine.input_timeout <= Seconds(0) || engine.input_timeout > Seconds(1e6)) {
+    throw Error("streaming_input_timeout is {} s, but it must be above 0 and at most 1000000.",
+                engine.input_timeout.count());
+  }
+  return serve;
+}
+
+std::vector<TokenId> ToTokens(std::span<const std::int32_t> ids) {
+  std::vector<TokenId> tokens(ids.size());
+  std::ranges::transform(ids, tokens.begin(), [](std::int32_t id) { return TokenId{id}; });
+  return tokens;
+}
+
+TokenIds ToIds(std::span<const TokenId> tokens) {
+  TokenIds ids(tokens.size());
+  std::ranges::transform(tokens, ids.begin(), [](TokenId token) { return ToIndex(token); });
+  return ids;
+}
+
+Request ToRequest(std::span<const std::int32_t> prompt, const GenerateOptions& options,
+                  const ApiContext& context) {
+  GenerationSpec spec = ReadOptions(options, std::nullopt, context).spec;
+  spec.prompts = {ToTokens(prompt)};
+  return std::move(MakeChoices(spec, context).front());
+}
+
+Request ToChunk(std::span<const std::int32_t> chunk, const GenerateOptions& options,
+                std::int64_t seed, const ApiContext& context) {
+  return MakeChunk(ReadOptions(options, seed, context).spec, ToTokens(chunk), context);
+}
+
+std::string RenderChat(std::span<const ChatTurn> turns, const ApiContext& context) {
+  Json body = Json::object();
+  Json& messages = body["messages"] = Json::array();
+  for (const ChatTurn& turn : turns) {
+    if (!IsUtf8(turn.role) || !IsUtf8(turn.content)) {
+      throw Error("Turn {} is not valid UTF-8. Convert it to UTF-8.", messages.size());
+    }
+    messages.push_back({{"role", turn.role}, {"content", turn.content}});
+  }
+  return context.chat.Render(Field(body)).text;
+}
+
+}  // namespace lockstep
