@@ -1,4 +1,4 @@
-"""Plants bugs, one at a time, in a copy of the tree, and requires the simulator to find each."""
+"""Plants bugs, one at a time, in a copy of the tree, and requires a test to find each."""
 
 import shutil
 import subprocess
@@ -10,11 +10,26 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 
 
+class Finder(NamedTuple):
+    target: str
+    command: list[str]
+    verdict: str  # What it prints when it has found a difference, as opposed to crashing.
+
+
+SIMULATOR = Finder("simulate", ["build/tests/simulator/simulate", "2000"], "To repeat it")
+RANKS = Finder(
+    "parallel_test",
+    ["build/tests/parallel/parallel_test", "--gtest_brief=1", "--gtest_filter=*EveryDrafter*"],
+    "differs on rank",
+)
+
+
 class Bug(NamedTuple):
     description: str
     file: str
     right: str
     wrong: str
+    finder: Finder = SIMULATOR
 
 
 BUGS = [
@@ -55,6 +70,20 @@ BUGS = [
         "    Record(draft, imagined);\n    imagined.counts = history_.counts;",
     ),
     Bug(
+        "every rank takes the first heads' attention sinks",
+        "src/models/attention.cc",
+        "shape.heads, 0, {split.heads})",
+        "shape.heads, 0, {{0, split.heads.count}})",
+        RANKS,
+    ),
+    Bug(
+        "a drafter reads only its own rank's features, which changes no reply",
+        "src/executor/draft_cache.cc",
+        "  feature_columns_.Gather(out);",
+        "",
+        RANKS,
+    ),
+    Bug(
         "a segment's last token stays in the kept context",
         "src/engine/resumable_requests.cc",
         "request.context.pop_back();",
@@ -69,10 +98,16 @@ BUGS = [
 ]
 
 
-def simulate(tree: Path) -> subprocess.CompletedProcess[str]:
-    subprocess.run(["ninja", "--quiet", "-C", tree / "build", "simulate"], check=True)
-    program = tree / "build/tests/simulator/simulate"
-    return subprocess.run([program, "2000"], capture_output=True, text=True, check=False)
+def search(tree: Path, finder: Finder) -> subprocess.CompletedProcess[str]:
+    subprocess.run(["ninja", "--quiet", "-C", tree / "build", finder.target], check=True)
+    return subprocess.run(
+        finder.command,
+        cwd=tree,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
 
 
 def main() -> int:
@@ -82,20 +117,21 @@ def main() -> int:
         shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns("build", ".*"))
         configure = ["cmake", "-B", "build", "-G", "Ninja", "-DLOCKSTEP_TESTS=ON"]
         subprocess.run(configure, cwd=tree, stdout=subprocess.DEVNULL, check=True)
-        if simulate(tree).returncode != 0:
-            sys.exit("The simulator fails without any planted bug.")
+        for finder in (SIMULATOR, RANKS):
+            if search(tree, finder).returncode != 0:
+                sys.exit(f"{finder.target} fails without any planted bug.")
 
         for bug in BUGS:
             source = (tree / bug.file).read_text()
             if source.count(bug.right) != 1:
                 sys.exit(f"{bug.file} must hold {bug.right!r} once. Update this script.")
             (tree / bug.file).write_text(source.replace(bug.right, bug.wrong))
-            result = simulate(tree)
+            result = search(tree, bug.finder)
             (tree / bug.file).write_text(source)
-            caught = result.returncode != 0 and "To repeat it" in result.stderr
+            caught = result.returncode != 0 and bug.finder.verdict in result.stdout
             missed += not caught
             print(f"{'caught' if caught else 'MISSED'}: {bug.description}", flush=True)
-            print("".join(f"    {line}\n" for line in result.stderr.splitlines()), end="")
+            print("".join(f"    {line}\n" for line in result.stdout.splitlines()), end="")
     return 1 if missed else 0
 
 

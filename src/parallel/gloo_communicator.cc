@@ -3,12 +3,14 @@
 #include <netdb.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <ctime>
 #include <exception>
+#include <fstream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +21,7 @@
 #include "base/check.h"
 #include "base/ids.h"
 #include "base/rank_fault.h"
+#include "parallel/exchange.h"
 
 namespace lockstep {
 namespace {
@@ -26,36 +29,40 @@ namespace {
 namespace transport = gloo::transport;
 using namespace std::chrono_literals;
 
-// Every rank sends before it receives, so a piece must fit in the kernel's buffers, or all would
-// wait for ever. One of this size also stays in the cache between its copies.
-constexpr std::int64_t kPieceFloats = 32768;
+// Larger pieces would leave the cache between their copies.
+constexpr std::int64_t kMaxPieceFloats = 131072;
+
+// Every rank sends before it receives, so a piece must fit in a socket's buffer on every host, or
+// all would wait for each other.
+std::int64_t AgreeOnPieceFloats(const RankGroup& ranks) {
+  std::int64_t bytes = 0;
+  if (!(std::ifstream("/proc/sys/net/core/wmem_max") >> bytes)) bytes = 128 << 10;
+  for (const auto& [theirs] : Exchange(ranks, std::array{bytes})) bytes = std::min(bytes, theirs);
+  return std::min<std::int64_t>(bytes / sizeof(float), kMaxPieceFloats);
+}
 
 // Gloo either sleeps until a message comes, which costs several times an exchange, or polls and
-// never yields, which starves the awaited rank if that needs the core. So we poll until a wait
-// shows that the core is wanted, and then sleep through a number of waits that grows while it stays
-// so.
+// never yields, which starves the awaited rank if that needs the core. So we poll as long as the
+// kernel seldom takes the core away in a wait, and make up for each time it does by sleeping in
+// the waits that follow.
 class Waiter {
  public:
   void Receive(transport::Pair& pair, transport::Buffer& buffer) {
-    pair.setSync(/*enable=*/true, /*busyPoll=*/sleeps_left_ == 0);
-    if (sleeps_left_ > 0) {
-      --sleeps_left_;
-      return buffer.waitRecv();
-    }
+    const auto now = std::chrono::steady_clock::now();
+    const bool poll = now >= poll_from_;
+    pair.setSync(/*enable=*/true, /*busyPoll=*/poll);
+    if (!poll) return buffer.waitRecv();
     const std::chrono::nanoseconds before = TimeOffCore();
     buffer.waitRecv();
-    if (TimeOffCore() - before < kTurnOfAnother) {
-      sleeps_ = std::max(sleeps_ - 1, kFewestSleeps);
-    } else {
-      sleeps_left_ = sleeps_;
-      sleeps_ = std::min(4 * sleeps_, kMostSleeps);
-    }
+    const auto lost = std::min<std::chrono::nanoseconds>(TimeOffCore() - before, kLongestTurn);
+    poll_from_ = std::max(poll_from_, now - kCredit) + kPenalty * lost;
   }
 
  private:
-  static constexpr auto kTurnOfAnother = 500us;
-  static constexpr int kFewestSleeps = 16;
-  static constexpr int kMostSleeps = 4096;
+  // Polling thus loses a twentieth of the time at most, and a burst of 15 ms does not end it.
+  static constexpr int kPenalty = 20;
+  static constexpr auto kCredit = 300ms;
+  static constexpr auto kLongestTurn = 50ms;  // A longer absence was a stop, not another's turn.
 
   // Grows only while this thread does not run.
   static std::chrono::nanoseconds TimeOffCore() {
@@ -65,8 +72,7 @@ class Waiter {
            std::chrono::nanoseconds(used.tv_nsec);
   }
 
-  int sleeps_ = kFewestSleeps;
-  int sleeps_left_ = 0;
+  std::chrono::steady_clock::time_point poll_from_;
 };
 
 // Walks through one rank's columns of some matrices, row by row.
@@ -84,8 +90,8 @@ class ShareCursor {
 
   // Calls `copy(floats, their place in the piece, count)` for the next piece, and returns its size.
   template <typename Copy>
-  std::int64_t NextPiece(Copy copy) {
-    const std::int64_t size = std::min(left_, kPieceFloats);
+  std::int64_t NextPiece(std::int64_t most, Copy copy) {
+    const std::int64_t size = std::min(left_, most);
     for (std::int64_t at = 0; at < size;) {
       const Matrix share = ShareOf(matrices_.front());
       if (share.cols == 0 || row_ == share.rows) {
@@ -117,7 +123,7 @@ class ShareCursor {
 
 struct Message {
   std::uint64_t shapes;  // A hash, by which a rank that is out of step is found, not believed.
-  float piece[kPieceFloats];
+  float piece[kMaxPieceFloats];
 };
 
 std::uint64_t HashShapes(std::span<const SplitMatrix> matrices) {
@@ -151,6 +157,7 @@ class GlooCommunicator final : public Communicator {
  public:
   explicit GlooCommunicator(const RankGroup& ranks) : rank_(ranks.rank), size_(ranks.size) {
     const std::vector<std::string> addresses = ranks.exchange(Listen(ranks));
+    piece_floats_ = AgreeOnPieceFloats(ranks);
     for (int rank = 0; rank < size_; ++rank) {
       if (rank != rank_) Talk(rank, [&] { Connect(rank, addresses[rank]); });
     }
@@ -158,7 +165,7 @@ class GlooCommunicator final : public Communicator {
     std::rotate(peers_.begin(), peers_.begin() + rank_, peers_.end());
     // Gloo shrinks a socket's buffer to fit its first message, and then each send would wait for
     // the last to be acknowledged. So the first is as long as any.
-    Send(kPieceFloats);
+    Send(piece_floats_);
     for (Peer& peer : peers_) Talk(peer.rank, [&] { peer.in->waitRecv(); });
   }
 
@@ -222,9 +229,10 @@ class GlooCommunicator final : public Communicator {
   }
 
   void SendPiece(ShareCursor& own) {
-    const std::int64_t floats = own.NextPiece([&](const float* from, std::int64_t at, int count) {
-      std::copy_n(from, count, out_->piece + at);
-    });
+    const std::int64_t floats =
+        own.NextPiece(piece_floats_, [&](const float* from, std::int64_t at, int count) {
+          std::copy_n(from, count, out_->piece + at);
+        });
     Send(floats);
   }
 
@@ -240,8 +248,9 @@ class GlooCommunicator final : public Communicator {
   void ReceivePiece(Peer& peer) {
     waiter_.Receive(*context_->getPair(peer.rank), *peer.in);
     if (in_->shapes != out_->shapes) throw Error("it is at another point of the model");
-    peer.share.NextPiece(
-        [&](float* to, std::int64_t at, int count) { std::copy_n(in_->piece + at, count, to); });
+    peer.share.NextPiece(piece_floats_, [&](float* to, std::int64_t at, int count) {
+      std::copy_n(in_->piece + at, count, to);
+    });
   }
 
   // After a failure it hangs up on all, so that none has to wait for its timeout.
@@ -258,6 +267,7 @@ class GlooCommunicator final : public Communicator {
 
   int rank_;
   int size_;
+  std::int64_t piece_floats_ = 0;
   // In Gloo's synchronous mode only waitRecv writes, so all peers can share these.
   std::unique_ptr<Message> out_ = std::make_unique<Message>();
   std::unique_ptr<Message> in_ = std::make_unique<Message>();

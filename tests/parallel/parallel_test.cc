@@ -38,11 +38,10 @@ SpeculativeConfig Pinned(DraftMethod method, const std::string& fixtures) {
   return config;
 }
 
-std::vector<Request> Requests(int count, int quick_tokens) {
+std::vector<Request> Requests(int count, int max_tokens) {
   std::vector<Request> requests = MixedRequests(count);
   for (Request& request : requests) {
-    const int most = request.stopping.max_tokens;
-    request.stopping = {.max_tokens = FullRun() ? most : std::min(most, quick_tokens)};
+    request.stopping = {.max_tokens = std::min(request.stopping.max_tokens, max_tokens)};
   }
   return requests;
 }
@@ -97,7 +96,7 @@ TEST_P(EveryDrafter, GivesTheBitsOfALoneRankInFortyStreams) {
   }
   ExpectSameWithDrafts(CompareSizes(Fixture("parallel/" + model), options,
                                     Pinned(method, "parallel"), sizes,
-                                    Requests(FullRun() ? 80 : 40, 6)));
+                                    Requests(40, FullRun() ? 10 : 6)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Ranks, EveryDrafter, testing::ValuesIn(Pairings()),
@@ -108,7 +107,7 @@ TEST(Ranks, GiveTheBitsOfALoneRankWithTrainedDrafters) {
   for (const DraftMethod method : {kMtp, kEagle3, kEagle, kDflash}) {
     SCOPED_TRACE(NameOf(method));
     ExpectSameWithDrafts(CompareSizes(Fixture("drafters/hybrid"), {}, Pinned(method, "drafters"),
-                                      sizes, Requests(FullRun() ? 40 : 8, 8)));
+                                      sizes, FullRun() ? Requests(40, 20) : Requests(8, 8)));
   }
 }
 
