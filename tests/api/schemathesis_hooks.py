@@ -19,6 +19,7 @@ def before_call(context, case, kwargs):
         ]:
             if name != "stream":
                 body.pop(name, None)
+        body.pop("chat_template", None)
         for name in ("max_tokens", "max_output_tokens"):
             if isinstance(body.get(name), int):
                 body[name] = min(body[name], 8)
