@@ -51,14 +51,19 @@ struct ScalarArithmetic {
   LOCKSTEP_HOST_DEVICE static Float Fma(Float a, Float b, Float c) { return std::fma(a, b, c); }
 };
 
-// e^x in float32, within 1 ulp. It is 0 below -87, so never denormal, and infinite above 88.
+// The parts of e^x = 2^n e^r, where x = n ln 2 + r.
+template <typename Float>
+struct ExpParts {
+  Float shifted;  // Its low bits are the exponent field of 2^n.
+  Float series;   // e^r.
+};
+
 template <typename A>
-LOCKSTEP_HOST_DEVICE typename A::Float ExpWith(typename A::Float x) {
+LOCKSTEP_HOST_DEVICE ExpParts<typename A::Float> SplitExp(typename A::Float x) {
   using Float = typename A::Float;
-  // x = n ln 2 + r. Adding kShift rounds n and leaves the exponent field of 2^n in the low bits.
-  constexpr float kShift = 0x1.8p23F + 127;
+  constexpr float kShift = 0x1.8p23F + 127;  // Adding it rounds n.
   const Float shifted = A::Fma(x, A::Splat(std::numbers::log2e_v<float>), A::Splat(kShift));
-  const Float n = shifted - kShift;
+  const Float n = shifted - A::Splat(kShift);
   const Float r = A::Fma(n, A::Splat(0x1.05c61p-29F), A::Fma(n, A::Splat(-0x1.62e43p-1F), x));
 
   Float series = A::Fma(r, A::Splat(1.0F / 5040), A::Splat(1.0F / 720));
@@ -67,12 +72,23 @@ LOCKSTEP_HOST_DEVICE typename A::Float ExpWith(typename A::Float x) {
   series = A::Fma(r, series, A::Splat(1.0F / 6));
   series = A::Fma(r, series, A::Splat(0.5F));
   series = A::Fma(r, series, A::Splat(1));
-  series = A::Fma(r, series, A::Splat(1));
+  return {shifted, A::Fma(r, series, A::Splat(1))};
+}
 
+template <typename A>
+LOCKSTEP_HOST_DEVICE typename A::Float JoinExp(typename A::Float x,
+                                               ExpParts<typename A::Float> parts) {
+  using Float = typename A::Float;
   const Float power =
-      __builtin_bit_cast(Float, __builtin_bit_cast(typename A::Bits, shifted) << 23);
-  const Float result = x > 88.0F ? A::Splat(kInfinity) : series * power;
+      __builtin_bit_cast(Float, __builtin_bit_cast(typename A::Bits, parts.shifted) << 23);
+  const Float result = x > 88.0F ? A::Splat(kInfinity) : parts.series * power;
   return x < -87.0F ? A::Splat(0) : result;
+}
+
+// e^x in float32, within 1 ulp. It is 0 below -87, so never denormal, and infinite above 88.
+template <typename A>
+LOCKSTEP_HOST_DEVICE typename A::Float ExpWith(typename A::Float x) {
+  return JoinExp<A>(x, SplitExp<A>(x));
 }
 
 LOCKSTEP_HOST_DEVICE inline float Exp(float x) { return ExpWith<ScalarArithmetic>(x); }

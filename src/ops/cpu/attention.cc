@@ -152,6 +152,7 @@ void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratc
   Pass& pass = passes_[task.pass];
   for (int i = 0; i < pass.queries; ++i) {
     std::copy_n(call.Locate(call.q, pass, i), call.head_dim, scratch.queries[i].values);
+    scratch.keys[i] = call.KeysOf(pass, i);
   }
 
   const bool split = pass.partials >= 0;
@@ -161,7 +162,7 @@ void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratc
   };
   if (split) {
     for (int span = task.first_span; span < task.end_span; ++span) {
-      Attend(call, pass, span, scratch.queries, results_of(span));
+      Attend(call, pass, span, ViewersOf(pass, scratch, span), scratch, results_of(span));
     }
     if (std::atomic_ref(pass.unfinished).fetch_sub(1, std::memory_order_acq_rel) > 1) return;
   }
@@ -175,8 +176,8 @@ void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratc
   }
   for (int span = pass.FirstSpan(); span < pass.EndSpan(); ++span) {
     HeadVector* results = results_of(span);
-    if (!split) Attend(call, pass, span, scratch.queries, results);
-    const Viewers viewers = ViewersOf(call, pass, span);
+    const Viewers viewers = ViewersOf(pass, scratch, span);
+    if (!split) Attend(call, pass, span, viewers, scratch, results);
     for (int i = viewers.first; i < viewers.first + viewers.count; ++i) {
       kernels_.merge(results[i], call.head_dim, scratch.totals[i]);
     }
@@ -186,8 +187,8 @@ void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratc
   }
 }
 
-void PagedAttention::Attend(const Call& call, const Pass& pass, int span, const HeadVector* queries,
-                            HeadVector* out) const {
+void PagedAttention::Attend(const Call& call, const Pass& pass, int span, const Viewers& viewers,
+                            const Scratch& scratch, HeadVector* out) const {
   const auto tile_at = [&](int position) -> const std::byte* {
     if (position + kLanes <= pass.keys.begin || position >= pass.keys.end) return nullptr;
     return call.cache.Tile(pass.sequence->blocks, position, call.spec.layer, pass.kv_head);
@@ -196,19 +197,20 @@ void PagedAttention::Attend(const Call& call, const Pass& pass, int span, const 
       .dtype = call.cache.shape().dtype, .head_dim = call.head_dim, .scale = call.spec.scale};
   for (int tile = 0; tile < kSpanTiles; ++tile) {
     const int position = span * kKeySpan + tile * kLanes;
-    const std::byte* upcoming = tile_at(position + kKeySpan);
     keys.tiles[tile] = tile_at(position);
-    keys.upcoming[tile] = upcoming != nullptr ? upcoming : keys.tiles[tile];
+    if (const std::byte* upcoming = tile_at(position + kKeySpan)) {
+      keys.upcoming[keys.upcoming_tiles++] = upcoming;
+    }
   }
-  const Viewers viewers = ViewersOf(call, pass, span);
-  kernels_.attend(keys, queries + viewers.first, viewers.ranges, viewers.count,
+  kernels_.attend(keys, scratch.queries + viewers.first, viewers.ranges, viewers.count,
                   out + viewers.first);
 }
 
-PagedAttention::Viewers PagedAttention::ViewersOf(const Call& call, const Pass& pass, int span) {
+PagedAttention::Viewers PagedAttention::ViewersOf(const Pass& pass, const Scratch& scratch,
+                                                  int span) {
   Viewers viewers;
   for (int i = 0; i < pass.queries; ++i) {
-    const KeyRange keys = call.KeysOf(pass, i);
+    const KeyRange keys = scratch.keys[i];
     const KeyRange range{std::max(keys.begin - span * kKeySpan, 0),
                          std::min(keys.end - span * kKeySpan, kKeySpan)};
     if (range.begin >= range.end) continue;

@@ -55,6 +55,7 @@ class PagedAttention {
     HeadVector queries[kPassQueries];
     HeadVector spans[kPassQueries];
     HeadVector totals[kPassQueries];
+    KeyRange keys[kPassQueries];  // The positions that each query sees.
   };
 
   // The queries of a pass that see a span, which are always consecutive.
@@ -69,10 +70,10 @@ class PagedAttention {
   bool PlanTasks(int head_dim);
   void RunTask(const Call& call, const Task& task, Scratch& scratch);
 
-  // These take and give vectors for all the queries of `pass`.
-  void Attend(const Call& call, const Pass& pass, int span, const HeadVector* queries,
-              HeadVector* out) const;
-  static Viewers ViewersOf(const Call& call, const Pass& pass, int span);
+  // `out` has room for all the queries of `pass`.
+  void Attend(const Call& call, const Pass& pass, int span, const Viewers& viewers,
+              const Scratch& scratch, HeadVector* out) const;
+  static Viewers ViewersOf(const Pass& pass, const Scratch& scratch, int span);
 
   ThreadPool& pool_;
   const AttentionKernels& kernels_;

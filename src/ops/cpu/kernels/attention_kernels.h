@@ -23,13 +23,12 @@ class AttentionRecipes {
     // Groups of even size: a small last one would wait for its own results.
     for (int groups = (count + kGroup - 1) / kGroup, first = 0; groups > 0; --groups) {
       const int size = (count - first) / groups;
+      // The first group does the fetching for all.
+      const Group group{span, ranges + first, size, out + first, first == 0};
       HeadVector weights[kGroup];
-      Score(span, queries + first, {ranges[first].begin, ranges[first + size - 1].end}, size,
-            weights);
-      for (int i = 0; i < size; ++i) {
-        Softmax(span, ranges[first + i], weights[i].values, out[first + i]);
-      }
-      WeighValues(span, weights, ranges + first, size, out + first);
+      MultipliersFor(span.dtype, size).score(group, queries + first, weights);
+      Softmax(group, weights);
+      WeighValues(group, weights);
       first += size;
     }
   }
@@ -58,170 +57,211 @@ class AttentionRecipes {
   static constexpr int kMaxVectors = 4;
   static_assert(kMaxVectors * kLanes * sizeof(float) <= kTileOverrun);
 
-  // out[q].values[column + 16 v + lane] += in[q].values[row + i] * vectors[v][i][lane], for each i
-  // below `steps` in turn.
-  struct Product {
-    const HeadVector* in;
-    int row;
-    const std::byte* vectors[kMaxVectors];
-    std::ptrdiff_t stride;    // Bytes from one i to the next.
-    std::uintptr_t prefetch;  // Bytes from each load to one that a later product will make.
-    int steps;
-    bool from_zero;
+  // Four registers, or one vector if that is more.
+  static constexpr int kWideVectors = (4 + V::kRegisters - 1) / V::kRegisters;
+
+  // Prefetches the same bytes of several tiles side by side, since a core draws more from memory in
+  // several streams than in one.
+  class Fetcher {
+   public:
+    Fetcher(const std::byte* const* tiles, int count, std::ptrdiff_t first, std::ptrdiff_t bytes)
+        : tiles_(tiles), count_(count), offset_(first), end_(count > 0 ? first + bytes : first) {}
+
+    void Fetch(int bytes) {
+      if (offset_ >= end_) return;
+#pragma GCC unroll 1
+      for (owed_ += bytes; owed_ > 0; owed_ -= count_ * kLine, offset_ += kLine) {
+        for (int i = 0; i < count_; ++i) __builtin_prefetch(tiles_[i] + offset_, 0, 2);
+      }
+    }
+
+   private:
+    static constexpr int kLine = 64;
+
+    const std::byte* const* tiles_;
+    int count_;
+    int owed_ = 0;
+    std::ptrdiff_t offset_;
+    std::ptrdiff_t end_;
+  };
+
+  // Queries that share each load.
+  struct Group {
+    const KeySpan& span;
+    const KeyRange* ranges;
+    int count;
     HeadVector* out;
-    int column;
+    bool prefetch;
   };
 
-  struct Multiplier {
-    void (*run)(const Product&);
-    int vectors;
-    int element_bytes;
+  struct Multipliers {
+    void (*score)(const Group& group, const HeadVector* queries, HeadVector* scores);
+    void (*add_values)(const Group& group, const HeadVector* weights, KeyRange keys);
   };
 
-  template <DType kType, int kQueries, int kVectors>
-  LOCKSTEP_KERNEL void Multiply(const Product& p) {
-    V sums[kQueries][kVectors];
+  // Products for so many queries, on a cache of that type.
+  template <DType kType, int kQueries>
+  struct Products {
+    static constexpr int kRoom = Unit::kAccumulators / kQueries;
+    static constexpr int kVectors = kRoom >= kMaxVectors ? kMaxVectors : kRoom >= 2 ? 2 : 1;
+    static constexpr int kBytes = SizeOf(kType);
+    static constexpr int kVectorBytes = kLanes * kBytes;
+    static constexpr int kTurnBytes = kLanes * kVectors * kVectorBytes;  // Read between prefetches.
+
+    template <typename Body>
+    static void ForEachSum(const Body& body) {
 #pragma GCC unroll 24
-    for (int i = 0; i < kQueries * kVectors; ++i) {
-      const int q = i / kVectors;
-      const int v = i % kVectors;
-      sums[q][v] = p.from_zero ? V::Splat(0) : V::Load(p.out[q].values + p.column + v * kLanes);
+      for (int i = 0; i < kQueries * kVectors; ++i) body(i / kVectors, i % kVectors);
     }
-    if (p.steps <= 0) __builtin_unreachable();
-    std::ptrdiff_t offset = 0;
-    for (std::ptrdiff_t i = p.row; i < std::ptrdiff_t{p.row} + p.steps; ++i, offset += p.stride) {
-      V loaded[kVectors];
+
+    // sums[q][v] += in[q].values[i] * the vector at place(v) + (i - first) * stride, for each i
+    // from `first` to `end` in turn.
+    template <typename Place>
+    static void Steps(const HeadVector* in, std::ptrdiff_t first, std::ptrdiff_t end,
+                      const Place& place, std::ptrdiff_t stride, V (&sums)[kQueries][kVectors]) {
+      std::ptrdiff_t offset = 0;
+      const auto step = [&](std::ptrdiff_t i) {
+        V loaded[kVectors];
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        loaded[v] = V::template Widen<kType>(p.vectors[v] + offset);
-        const auto ahead = reinterpret_cast<std::uintptr_t>(p.vectors[v]) + (offset + p.prefetch);
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): it need not point into any object.
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-      }
-#pragma GCC unroll 6
-      for (int q = 0; q < kQueries; ++q) {
-        const V factor = V::Splat(p.in[q].values[i]);
+        for (int v = 0; v < kVectors; ++v) loaded[v] = V::template Widen<kType>(place(v) + offset);
+        V factor{};
+        ForEachSum([&](int q, int v) {
+          if (v == 0) factor = V::Splat(in[q].values[i]);
+          Accumulate(factor, loaded[v], sums[q][v]);
+        });
+        offset += stride;
+      };
+      std::ptrdiff_t i = first;
+      // Prompts spend their time in whole groups, which alone are worth the longer code.
+      if constexpr (kQueries == kGroup && kGroup > 1) {
+#pragma GCC unroll 1
+        for (; i + 4 <= end; i += 4) {
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[q][v] = Fma(factor, loaded[v], sums[q][v]);
+          for (int j = 0; j < 4; ++j) step(i + j);
+        }
+      }
+#pragma GCC unroll 1
+      for (; i < end; ++i) step(i);
+    }
+
+    // Scaled dot products with every key in the tiles that the group sees. Prefetches their values.
+    LOCKSTEP_KERNEL void Score(const Group& group, const HeadVector* queries, HeadVector* scores) {
+      const KeySpan& span = group.span;
+      const std::ptrdiff_t head_dim = span.head_dim;
+      const int first = group.ranges[0].begin / kLanes;
+      const int last = (group.ranges[kQueries - 1].end - 1) / kLanes;
+      Fetcher values(span.tiles + first, group.prefetch ? last + 1 - first : 0,
+                     head_dim * kVectorBytes, head_dim * kVectorBytes);
+      const std::ptrdiff_t turn = group.prefetch ? kLanes : head_dim;
+      for (int tile = first; tile <= last; tile += kVectors) {
+        const std::byte* keys[kVectors];
+        for (int v = 0; v < kVectors; ++v) keys[v] = span.tiles[tile + v < last ? tile + v : last];
+        V sums[kQueries][kVectors];
+        ForEachSum([&](int q, int v) { sums[q][v] = V::Splat(0); });
+        for (std::ptrdiff_t i = 0; i < head_dim; i += turn) {
+          values.Fetch(kTurnBytes);
+          const auto place = [&](int v) { return keys[v] + i * kVectorBytes; };
+          Steps(queries, i, i + turn < head_dim ? i + turn : head_dim, place, kVectorBytes, sums);
+        }
+        const float scale = span.scale;
+        ForEachSum([&](int q, int v) {
+          (sums[q][v] * V::Splat(scale)).Store(scores[q].values + (tile + v) * kLanes);
+        });
       }
     }
-    HeadVector* const out = p.out;
-    const int column = p.column;
-#pragma GCC unroll 24
-    for (int i = 0; i < kQueries * kVectors; ++i) {
-      sums[i / kVectors][i % kVectors].Store(out[i / kVectors].values + column +
-                                             i % kVectors * kLanes);
+
+    // Adds the weighted values of `keys` to the group's results. Prefetches the next span's keys.
+    LOCKSTEP_KERNEL void AddValues(const Group& group, const HeadVector* weights, KeyRange keys) {
+      const KeySpan& span = group.span;
+      HeadVector* const out = group.out;
+      const std::ptrdiff_t stride = span.head_dim * kBytes;
+      Fetcher upcoming(span.upcoming, group.prefetch ? span.upcoming_tiles : 0, 0, kLanes * stride);
+      for (int column = 0; column < span.head_dim; column += kVectors * kLanes) {
+        V sums[kQueries][kVectors];
+        ForEachSum(
+            [&](int q, int v) { sums[q][v] = V::Load(out[q].values + column + v * kLanes); });
+        for (std::ptrdiff_t key = keys.begin; key < keys.end; key = (key | (kLanes - 1)) + 1) {
+          upcoming.Fetch(kTurnBytes);
+          const std::ptrdiff_t slot = key % std::size_t{kLanes};
+          const std::byte* values =
+              span.tiles[key / std::size_t{kLanes}] + (kLanes + slot) * stride + column * kBytes;
+          const std::ptrdiff_t end = key - slot + kLanes;
+          const auto place = [&](int v) { return values + v * kVectorBytes; };
+          Steps(weights, key, end < keys.end ? end : keys.end, place, stride, sums);
+        }
+        ForEachSum([&](int q, int v) { sums[q][v].Store(out[q].values + column + v * kLanes); });
+      }
     }
-  }
+  };
 
   template <DType kType, int kQueries = kGroup>
-  static Multiplier MultiplierFor(int queries) {
+  static Multipliers MultipliersFor(int queries) {
     if constexpr (kQueries > 1) {
-      if (queries < kQueries) return MultiplierFor<kType, kQueries - 1>(queries);
+      if (queries < kQueries) return MultipliersFor<kType, kQueries - 1>(queries);
     }
-    constexpr int kRoom = Unit::kAccumulators / kQueries;
-    constexpr int kVectors = kRoom >= kMaxVectors ? kMaxVectors : kRoom >= 2 ? 2 : 1;
-    constexpr int kBytes = SizeOf(kType);
-    return {Multiply<kType, kQueries, kVectors>, kVectors, kBytes};
+    return {Products<kType, kQueries>::Score, Products<kType, kQueries>::AddValues};
   }
 
-  static Multiplier MultiplierFor(DType dtype, int queries) {
-    if (dtype == DType::kBFloat16) return MultiplierFor<DType::kBFloat16>(queries);
-    if (dtype == DType::kFloat16) return MultiplierFor<DType::kFloat16>(queries);
-    if (dtype == DType::kFloat8E4M3) return MultiplierFor<DType::kFloat8E4M3>(queries);
-    if (dtype == DType::kFloat8E5M2) return MultiplierFor<DType::kFloat8E5M2>(queries);
-    return MultiplierFor<DType::kFloat32>(queries);
+  static Multipliers MultipliersFor(DType dtype, int queries) {
+    if (dtype == DType::kBFloat16) return MultipliersFor<DType::kBFloat16>(queries);
+    if (dtype == DType::kFloat16) return MultipliersFor<DType::kFloat16>(queries);
+    if (dtype == DType::kFloat8E4M3) return MultipliersFor<DType::kFloat8E4M3>(queries);
+    if (dtype == DType::kFloat8E5M2) return MultipliersFor<DType::kFloat8E5M2>(queries);
+    return MultipliersFor<DType::kFloat32>(queries);
   }
 
-  // Dot products with every key in the tiles that `keys` touches. Prefetches their values.
-  static void Score(const KeySpan& span, const HeadVector* queries, KeyRange keys, int count,
-                    HeadVector* scores) {
-    const Multiplier multiplier = MultiplierFor(span.dtype, count);
-    const std::ptrdiff_t stride = kLanes * multiplier.element_bytes;
-    Product product{.in = queries,
-                    .stride = stride,
-                    .prefetch = static_cast<std::uintptr_t>(span.head_dim * stride),
-                    .steps = span.head_dim,
-                    .from_zero = true,
-                    .out = scores};
-    const int last = (keys.end - 1) / kLanes;
-    for (int tile = keys.begin / kLanes; tile <= last; tile += multiplier.vectors) {
-      for (int v = 0; v < kMaxVectors; ++v) {
-        product.vectors[v] = span.tiles[tile + v < last ? tile + v : last];
+  // Turns scores into weights, and starts the group's results from them. Each loop takes all the
+  // queries, so that one's reductions overlap the next one's work.
+  LOCKSTEP_KERNEL void Softmax(const Group& group, HeadVector* weights) {
+    using Wide = Floats<Unit, kWideVectors>;
+    constexpr int kWide = kWideVectors * kLanes;
+    const int begin = group.ranges[0].begin / kWide * kWide;
+    const int end = (group.ranges[group.count - 1].end + kWide - 1) / kWide * kWide;
+    for (int q = 0; q < group.count; ++q) {
+      float* const scores = weights[q].values;
+      for (int at = begin; at < group.ranges[q].begin; ++at) scores[at] = -math::kInfinity;
+      for (int at = group.ranges[q].end; at < end; ++at) scores[at] = -math::kInfinity;
+      V max = V::Splat(-math::kInfinity);
+      for (int at = begin; at < end; at += kLanes) max = Max(V::Load(scores + at), max);
+      group.out[q].max = max.Largest();
+    }
+    for (int q = 0; q < group.count; ++q) {
+      float* const scores = weights[q].values;
+      const float max = group.out[q].max;
+      for (int at = begin; at < end; at += kWide) {
+        Exp(Wide::Load(scores + at) - Wide::Splat(max)).Store(scores + at);
       }
-      product.column = tile * kLanes;
-      multiplier.run(product);
     }
-  }
-
-  // Turns the dot products with `keys` into weights, and starts `out` from them.
-  LOCKSTEP_KERNEL void Softmax(const KeySpan& span, KeyRange keys, float* scores, HeadVector& out) {
-    const int begin = keys.begin / kLanes * kLanes;
-    const int end = (keys.end + kLanes - 1) / kLanes * kLanes;
-    for (int at = begin; at < end; at += kLanes) {
-      (V::Load(scores + at) * V::Splat(span.scale)).Store(scores + at);
-    }
-    for (int at = begin; at < keys.begin; ++at) scores[at] = -math::kInfinity;
-    for (int at = keys.end; at < end; ++at) scores[at] = -math::kInfinity;
-
-    V max = V::Splat(-math::kInfinity);
-    for (int at = begin; at < end; at += kLanes) max = Max(V::Load(scores + at), max);
-    out.max = max.Largest();
-    max = V::Splat(out.max);
-
-    V sum = V::Splat(0);
-    for (int at = begin; at < end; at += kLanes) {
-      const V weight = Exp(V::Load(scores + at) - max);
-      weight.Store(scores + at);
-      sum = sum + weight;
-    }
-    out.sum = sum.Sum();
-    // As far as any product reaches.
-    for (int at = 0; at < span.head_dim; at += kMaxVectors * kLanes) {
-      for (int v = 0; v < kMaxVectors; ++v) V::Splat(0).Store(out.values + at + v * kLanes);
+    for (int q = 0; q < group.count; ++q) {
+      HeadVector& out = group.out[q];
+      V sum = V::Splat(0);
+      for (int at = begin; at < end; at += kLanes) sum = sum + V::Load(weights[q].values + at);
+      out.sum = sum.Sum();
+      // As far as any product reaches.
+      for (int at = 0; at < group.span.head_dim; at += kMaxVectors * kLanes) {
+        Floats<Unit, kMaxVectors>::Splat(0).Store(out.values + at);
+      }
     }
   }
 
   // The queries go together through the keys that all of them see, and alone through the rest: a
   // weight of zero would not hide a NaN.
-  static void WeighValues(const KeySpan& span, const HeadVector* weights, const KeyRange* ranges,
-                          int count, HeadVector* out) {
-    const KeyRange shared{ranges[count - 1].begin, ranges[0].end};
+  static void WeighValues(const Group& group, const HeadVector* weights) {
+    const KeyRange* const ranges = group.ranges;
+    const auto add = [&](int first, int count, KeyRange keys) {
+      if (keys.begin == keys.end) return;
+      MultipliersFor(group.span.dtype, count)
+          .add_values({group.span, ranges + first, count, group.out + first, group.prefetch},
+                      weights + first, keys);
+    };
+    const KeyRange shared{ranges[group.count - 1].begin, ranges[0].end};
     if (shared.begin >= shared.end) {
-      for (int i = 0; i < count; ++i) AddValues(span, weights + i, ranges[i], 1, out + i);
+      for (int q = 0; q < group.count; ++q) add(q, 1, ranges[q]);
       return;
     }
-    for (int i = 0; i < count; ++i) {
-      AddValues(span, weights + i, {ranges[i].begin, shared.begin}, 1, out + i);
-    }
-    AddValues(span, weights, shared, count, out);
-    for (int i = 0; i < count; ++i) {
-      AddValues(span, weights + i, {shared.end, ranges[i].end}, 1, out + i);
-    }
-  }
-
-  // Prefetches the keys of the next span.
-  static void AddValues(const KeySpan& span, const HeadVector* weights, KeyRange keys, int count,
-                        HeadVector* out) {
-    if (keys.begin == keys.end) return;
-    const Multiplier multiplier = MultiplierFor(span.dtype, count);
-    const int bytes = multiplier.element_bytes;
-    Product product{.in = weights, .stride = span.head_dim * bytes, .out = out};
-    for (int key = keys.begin; key < keys.end; key += product.steps) {
-      const int slot = key % kLanes;
-      const std::byte* values = span.tiles[key / kLanes] + kLanes * product.stride;
-      product.row = key;
-      product.steps = keys.end - key < kLanes - slot ? keys.end - key : kLanes - slot;
-      product.prefetch = reinterpret_cast<std::uintptr_t>(span.upcoming[key / kLanes]) -
-                         reinterpret_cast<std::uintptr_t>(values);
-      for (int column = 0; column < span.head_dim; column += multiplier.vectors * kLanes) {
-        for (int v = 0; v < multiplier.vectors; ++v) {
-          product.vectors[v] = values + slot * product.stride + (column + v * kLanes) * bytes;
-        }
-        product.column = column;
-        multiplier.run(product);
-      }
-    }
+    for (int q = 0; q < group.count; ++q) add(q, 1, {ranges[q].begin, shared.begin});
+    add(0, group.count, shared);
+    for (int q = 0; q < group.count; ++q) add(q, 1, {shared.end, ranges[q].end});
   }
 
   static V ExpOfOne(float x) {

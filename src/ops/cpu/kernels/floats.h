@@ -19,12 +19,14 @@ namespace lockstep::cpu {
 // A kernel becomes one function, so that its vectors stay in registers.
 #define LOCKSTEP_KERNEL [[gnu::flatten]] static
 
-template <typename Unit>
+// kLanes floats. Or `kVectors` times as many, for whole loads and stores and what works lane by
+// lane.
+template <typename Unit, int kVectors = 1>
 struct Floats {
   using Float = typename Unit::Float;
   using Halves = typename Unit::Halves;
   static constexpr int kWidth = sizeof(Float) / SizeOf(DType::kFloat32);
-  static constexpr int kRegisters = kLanes / kWidth;
+  static constexpr int kRegisters = kVectors * kLanes / kWidth;
 
   Float regs[kRegisters];
 
@@ -86,7 +88,15 @@ struct Floats {
     return From([&](int i) { return a.regs[i] / b.regs[i]; });
   }
   friend Floats Fma(const Floats& a, const Floats& b, const Floats& c) {
-    return From([&](int i) { return Unit::Fma(a.regs[i], b.regs[i], c.regs[i]); });
+    return Arithmetic::Fma(a, b, c);
+  }
+  // sum = Fma(a, b, sum), for loops that fill the registers with sums.
+  friend void Accumulate(const Floats& a, const Floats& b, Floats& sum) {
+    if constexpr (requires { Unit::Accumulate; }) {
+      for (int i = 0; i < kRegisters; ++i) Unit::Accumulate(a.regs[i], b.regs[i], sum.regs[i]);
+    } else {
+      sum = Fma(a, b, sum);
+    }
   }
   // Both give `b` if either is a NaN.
   friend Floats Max(const Floats& a, const Floats& b) {
@@ -96,7 +106,11 @@ struct Floats {
     return From([&](int i) { return a.regs[i] < b.regs[i] ? a.regs[i] : b.regs[i]; });
   }
   friend Floats Exp(const Floats& a) {
-    return From([&](int i) { return math::ExpWith<Unit>(a.regs[i]); });
+    // The registers take each step of the series together, since one alone would wait for itself.
+    const math::ExpParts<Floats> parts = math::SplitExp<Arithmetic>(a);
+    return From([&](int i) {
+      return math::JoinExp<Unit>(a.regs[i], {parts.shifted.regs[i], parts.series.regs[i]});
+    });
   }
 
   // Bit i is set if lane i is at least `floor`.
@@ -123,6 +137,14 @@ struct Floats {
   }
 
  private:
+  struct Arithmetic {
+    using Float = Floats;
+    static Floats Splat(float x) { return Floats::Splat(x); }
+    static Floats Fma(const Floats& a, const Floats& b, const Floats& c) {
+      return From([&](int i) { return Unit::Fma(a.regs[i], b.regs[i], c.regs[i]); });
+    }
+  };
+
   // Combines lane i with lane i + 8, then with i + 4, i + 2 and i + 1.
   template <typename Combine>
   float Fold(const Combine& combine) const {

@@ -82,7 +82,8 @@ struct KeySpan {
   int head_dim;
   float scale;
   const std::byte* tiles[kSpanTiles];     // Those that no query sees are never read.
-  const std::byte* upcoming[kSpanTiles];  // The tiles to prefetch; any address will do.
+  const std::byte* upcoming[kSpanTiles];  // Tiles whose keys are worth prefetching.
+  int upcoming_tiles;
 };
 
 struct AttentionKernels {

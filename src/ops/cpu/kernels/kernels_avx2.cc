@@ -15,6 +15,10 @@ struct Avx2 {
   static void Store(Float x, float* to) { _mm256_storeu_ps(to, x); }
   static Float Splat(float x) { return _mm256_set1_ps(x); }
   static Float Fma(Float a, Float b, Float c) { return _mm256_fmadd_ps(a, b, c); }
+  // Given the intrinsic, GCC picks forms that overwrite a factor, and ends up spilling sums.
+  static void Accumulate(Float a, Float b, Float& sum) {
+    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  }
   static unsigned AtLeast(Float a, Float b) {
     return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ));
   }
@@ -34,11 +38,12 @@ struct Avx2 {
   }
   static Float FromBFloat16(Halves x) {
     // The broadcast is part of the load, which leaves one operation beside the multiplications.
-    constexpr int kZeros = 0x8080;
-    const Bits order = Bits{0x0100, 0x0302, 0x0504, 0x0706, 0x0908, 0x0B0A, 0x0D0C, 0x0F0E} << 16;
-    const __m256i twice = _mm256_broadcastsi128_si256(reinterpret_cast<__m128i>(x));
-    return _mm256_castsi256_ps(
-        _mm256_shuffle_epi8(twice, reinterpret_cast<__m256i>(order | kZeros)));
+    // The order stays in memory, since six queries' sums leave no register for it.
+    static constexpr Bits kOrder{0x01008080, 0x03028080, 0x05048080, 0x07068080,
+                                 0x09088080, 0x0B0A8080, 0x0D0C8080, 0x0F0E8080};
+    Float wide = _mm256_castsi256_ps(_mm256_broadcastsi128_si256(reinterpret_cast<__m128i>(x)));
+    asm("vpshufb %1, %0, %0" : "+x"(wide) : "m"(kOrder));
+    return wide;
   }
   static Float FromFloat16(Halves x) { return _mm256_cvtph_ps(reinterpret_cast<__m128i>(x)); }
 };
