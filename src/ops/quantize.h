@@ -3,20 +3,26 @@
 #include <cstdint>
 #include <span>
 
-// Quantisation at load, a group at a time. Each function writes a byte for each weight and returns
-// the bits of the group's scale, which is not finite if a weight is not. Every machine runs the
-// same arithmetic here, so all get the same codes.
+// Quantisation at load. Each function writes a byte for each weight and a scale for each group,
+// which is not finite if a weight is not. Every machine runs the same arithmetic here, so all get
+// the same codes.
 namespace lockstep::recipe {
 
-// Codes are those of the weights' Hadamard transform (hadamard.h), biased by 128. The scale is a
-// float16.
-std::uint16_t QuantizeToInt8(std::span<const float, 32> original, std::uint8_t* codes);
+// Both take `groups` groups of 32 weights, and write float16 scales.
+struct Quantizers {
+  using Function = void (*)(const float* weights, int groups, std::uint8_t* codes,
+                            std::uint8_t* scales);
 
-// Codes are biased by 8. The scale is a float16 of either sign, chosen to keep the squared error
-// small.
-std::uint16_t QuantizeToInt4(std::span<const float, 32> weights, std::uint8_t* codes);
+  // Codes are those of the weights' Hadamard transform (hadamard.h), biased by 128.
+  Function to_int8;
+  // Codes are biased by 8. A scale has either sign, and is chosen to keep the squared error small.
+  Function to_int4;
+};
 
-// Codes are E4M3. The scale is a bfloat16. Takes a multiple of 32 weights.
+extern const Quantizers kPortableQuantizers;
+extern const Quantizers kAvx2Quantizers;  // Only on x86-64.
+
+// One group, of a multiple of 32 weights. Codes are E4M3. Returns the scale, a bfloat16.
 std::uint16_t QuantizeToFp8(std::span<const float> weights, std::uint8_t* codes);
 
 }  // namespace lockstep::recipe

@@ -6,7 +6,6 @@
 
 #include "base/check.h"
 #include "base/ids.h"
-#include "ops/quantize.h"
 #include "ops/rounding.h"
 
 namespace lockstep::recipe {
@@ -40,10 +39,11 @@ std::vector<std::int32_t> ReadInputOrder(const HostMatrix& source) {
 }
 
 RowReader::RowReader(const HostMatrix& source, const WeightFormat& format,
-                     std::span<const std::int32_t> input_order)
+                     std::span<const std::int32_t> input_order, const Quantizers& quantizers)
     : source_(source),
       format_(format),
       input_order_(input_order),
+      quantizers_(quantizers),
       values_(static_cast<std::size_t>(format.inputs) * CeilDiv(BitsOf(format.format), 8)) {
   if (format.format < Format::kFp8) return;
   zero_points_.resize(CeilDiv(format.inputs, format.group));
@@ -90,17 +90,15 @@ void RowReader::Widen(int output) {
 }
 
 void RowReader::Quantize() {
+  if (format_.format != Format::kFp8) {
+    const auto quantize =
+        format_.format == Format::kInt4 ? quantizers_.to_int4 : quantizers_.to_int8;
+    return quantize(floats_.data(), format_.inputs / kBlock, values_.data(), scales_.data());
+  }
   for (int first = 0, group = 0; first < format_.inputs; first += format_.group, ++group) {
     const auto weights =
         std::span(floats_).subspan(first, std::min(format_.group, format_.inputs - first));
-    std::uint16_t scale = 0;
-    if (format_.format == Format::kHadamard8) {
-      scale = QuantizeToInt8(weights.first<kBlock>(), &values_[first]);
-    } else if (format_.format == Format::kInt4) {
-      scale = QuantizeToInt4(weights.first<kBlock>(), &values_[first]);
-    } else {
-      scale = QuantizeToFp8(weights, &values_[first]);
-    }
+    const std::uint16_t scale = QuantizeToFp8(weights, &values_[first]);
     std::memcpy(&scales_[group * sizeof scale], &scale, sizeof scale);
   }
 }

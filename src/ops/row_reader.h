@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "ops/quantize.h"
 #include "ops/weight.h"
 #include "ops/weight_format.h"
 
@@ -17,7 +18,8 @@ std::vector<std::int32_t> ReadInputOrder(const HostMatrix& source);
 class RowReader {
  public:
   RowReader(const HostMatrix& source, const WeightFormat& format,
-            std::span<const std::int32_t> input_order);
+            std::span<const std::int32_t> input_order,
+            const Quantizers& quantizers = kPortableQuantizers);
 
   void Read(int output);
 
@@ -40,6 +42,7 @@ class RowReader {
   const HostMatrix& source_;
   const WeightFormat& format_;
   std::span<const std::int32_t> input_order_;
+  const Quantizers& quantizers_;
   std::vector<std::uint16_t> words_;
   std::vector<float> floats_;
   std::vector<std::uint8_t> values_;

@@ -81,6 +81,10 @@ TEST_P(EachStorage, RaggedShapesFollowTheRecipe) {
 TEST(Linear, LongBatchesOnSeveralThreadsFollowTheRecipe) {
   // These rows outgrow the cache that a pass may count on, and are prepared in parallel.
   ExpectTheRecipe(Source(StorageNamed("int8"), 20, 2240), Grid::Random(101, 2240, 2), {101}, 3);
+  // These have their codes unpacked, for several tiles at once.
+  for (const char* name : {"int4_128_zeros", "nvfp4"}) {
+    ExpectTheRecipe(Source(StorageNamed(name), 150, 200), Grid::Random(33, 200, 2), {33}, 2);
+  }
   ExpectTheRecipe(Source(StorageNamed("bfloat16"), 700, 576), Grid::Random(3, 576, 2), {3}, 3);
 }
 

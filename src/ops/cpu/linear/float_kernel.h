@@ -8,17 +8,24 @@ namespace {
 
 enum class Activations { kFloat32, kRounded, kBFloat16 };  // kRounded: a bfloat16 in a float.
 
+inline constexpr int kQuad = 4;  // Inputs in a piece of a panel, and in a turn of the inner loop.
+
 template <Activations kForm>
 void PrepareFloats(const float* __restrict x, const Layout& layout, std::byte* __restrict out,
                    std::ptrdiff_t stride) {
-  for (const float* end = x + layout.inputs; x != end; x += kBlock, out += stride) {
+  constexpr int kBytes = kForm == Activations::kBFloat16 ? 2 : 4;
+  for (const float* end = x + layout.inputs; x != end; x += kBlock) {
+    std::byte block[kBlock * kBytes];
     for (int i = 0; i < kBlock; ++i) {
       const float value = kForm == Activations::kFloat32 ? x[i] : RoundToBFloat16(x[i]);
       if constexpr (kForm == Activations::kBFloat16) {
-        Store(static_cast<std::uint16_t>(As<std::uint32_t>(value) >> 16), out + 2 * i);
+        Store(static_cast<std::uint16_t>(As<std::uint32_t>(value) >> 16), block + 2 * i);
       } else {
-        Store(value, out + 4 * i);
+        Store(value, block + 4 * i);
       }
+    }
+    for (int i = 0; i < kBlock; i += kQuad, out += stride) {
+      __builtin_memcpy(out, block + i * kBytes, kQuad * kBytes);
     }
   }
 }
@@ -30,10 +37,9 @@ struct FloatMethod {
   using Floats = typename Cpu::Floats;
   using Bits = typename Cpu::Bits;
   static constexpr int kVectors = Cpu::kVectors;
-  static constexpr int kTurn =
-      16;  // Inputs. So few that the next tile's overlap their chain of sums.
   static constexpr int kMaxRows = Cpu::kFloatRows;
   static constexpr int kRunBytes = kBlock * (kPairs ? 2 : 4);
+  static constexpr int kPieceBytes = kRunBytes / kBlock * kQuad;
   static constexpr auto kPrepare = PrepareFloats < kPairs         ? Activations::kBFloat16
                                    : kFormat >= Format::kBFloat16 ? Activations::kRounded
                                                                   : Activations::kFloat32 > ;
@@ -51,7 +57,7 @@ struct FloatMethod {
       return Cpu::FromFloat16(Load<Halves>(pair + (odd * kVectors + v) * sizeof(Halves)));
     } else if constexpr (kFormat == Format::kBFloat16) {
       const auto both = Load<Bits>(pair + v * sizeof(Bits));
-      return As<Floats>(odd != 0 ? both & 0xFFFF0000 : both << 16);
+      return As<Floats>(odd != 0 ? Cpu::UpperHalves(both) : both << 16);
     } else {
       const auto both = Load<Halves>(pair + v * sizeof(Halves));
       return Cpu::FromFloat16((odd != 0 ? both : both << 8) >> 1 & ~0x407F);
@@ -69,7 +75,7 @@ struct FloatMethod {
                    : As<Bits>(Weights(pair, v, 1)) | As<Bits>(Weights(pair, v, 0)) >> 16;
       }
       ForEachSum<Cpu, kRows>([&](int r, int v) {
-        const auto both = Splat<Bits>(Load<std::uint32_t>(x + r * kRunBytes));
+        const auto both = Splat<Bits>(Load<std::uint32_t>(x + r * kPieceBytes));
         sums[r][v] = Cpu::DotPairs(w[v], both, sums[r][v]);
       });
     } else {
@@ -79,7 +85,7 @@ struct FloatMethod {
         Floats w[kVectors];
         LOCKSTEP_UNROLLED for (int v = 0; v < kVectors; ++v) w[v] = Weights(pair, v, odd);
         LOCKSTEP_UNROLLED for (int r = 0; r < kRows; ++r) {
-          const auto value = Splat<Floats>(Load<float>(x + r * kRunBytes + 4 * odd));
+          const auto value = Splat<Floats>(Load<float>(x + r * kPieceBytes + 4 * odd));
           LOCKSTEP_UNROLLED for (int v = 0; v < kVectors; ++v) {
             sums[r][v] = Cpu::Fma(w[v], value, sums[r][v]);
           }
@@ -88,24 +94,26 @@ struct FloatMethod {
     }
   }
 
-  // Adds `inputs` inputs from `first` on, whose cells are at `w`. Both are multiples of kTurn.
+  // The inputs that one tile takes before the next does. A row or two have so few chains of
+  // sums that they need the next tile's to overlap them.
   template <int kRows>
-  [[gnu::always_inline]] static void AddInputs(const Pass& pass, int first, int inputs,
+  static constexpr int kTurn = kRows <= 2 ? kBlock / 2 : kBlock;
+
+  // Adds `inputs` inputs from `first` on, whose cells are at `w`.
+  template <int kRows>
+  [[gnu::always_inline]] static void AddInputs(const Pass& pass, unsigned first, unsigned inputs,
                                                const std::byte* w, const std::byte* ahead,
                                                Floats (&sums)[kRows][kVectors]) {
-    constexpr int kInput = kRunBytes / kBlock;
-    const std::ptrdiff_t step = 2 * kPairBytes * pass.pace / std::size_t{kFullPace};
-    for (unsigned input = first; input != static_cast<unsigned>(first + inputs); input += kTurn) {
-      const std::byte* x =
-          pass.panel + input / kBlock * kRows * kRunBytes + input % kBlock * kInput;
+    constexpr int kStep = kRows * kPieceBytes;
+    const std::ptrdiff_t pace = 2 * kPairBytes * pass.pace / std::size_t{kFullPace};
+    const std::byte* x = pass.panel + first / kQuad * kStep;
+    const std::byte* const end = x + inputs / kQuad * kStep;
+    if (x == end) __builtin_unreachable();
 #pragma GCC unroll 1
-      for (const std::byte* end = x + kTurn * kInput; x != end; x += 4 * kInput) {
-        Prefetch<2 * kPairBytes>(ahead);
-        AddPair(w, x, sums);
-        AddPair(w + kPairBytes, x + 2 * kInput, sums);
-        w += 2 * kPairBytes;
-        ahead += step;
-      }
+    for (; x != end; x += kStep, w += 2 * kPairBytes, ahead += pace) {
+      Prefetch<2 * kPairBytes>(ahead);
+      AddPair(w, x, sums);
+      AddPair(w + kPairBytes, x + kPieceBytes / 2, sums);
     }
   }
 
@@ -113,10 +121,9 @@ struct FloatMethod {
   LOCKSTEP_KERNEL static void Multiply(const Pass& given) {
     const Pass pass = given;
     const Layout& layout = *pass.layout;
-    // The inputs that one tile takes before the next does.
-    const int turn = kFormat == Format::kFp8 ? layout.group : pass.tiles == 1 ? kSpan : kTurn;
-    // An expanded tile has no headers, whatever its layout says.
-    const int header_bytes = kFormat == Format::kFp8 ? layout.header_bytes : 0;
+    // Short turns pay only while memory is the limit.
+    const bool streaming = pass.tiles > 1 && pass.pace == kFullPace;
+    const int turn = kFormat == Format::kFp8 ? layout.group : streaming ? kTurn<kRows> : kSpan;
     std::ptrdiff_t offset = 0;
     for (int first = 0; first < layout.inputs; first += kSpan) {
       const int end = Smaller(first + kSpan, layout.inputs);
@@ -127,7 +134,7 @@ struct FloatMethod {
           Floats sums[kRows][kVectors];
           if constexpr (kFormat == Format::kFp8) {
             ForEachSum<Cpu, kRows>([&](int r, int v) { sums[r][v] = Floats{}; });
-            AddInputs(pass, input, inputs, tile + offset + header_bytes, ahead, sums);
+            AddInputs(pass, input, inputs, tile + offset + layout.header_bytes, ahead, sums);
             Floats scales[kVectors];
             LoadScales<Cpu>(layout.scale_type, tile + offset, scales);
             ForEachSum<Cpu, kRows>([&](int r, int v) {
@@ -139,7 +146,7 @@ struct FloatMethod {
             ForEachSum<Cpu, kRows>([&](int r, int v) { span[r][v] = sums[r][v]; });
           }
         });
-        offset += header_bytes + inputs / 2 * kPairBytes;
+        offset += layout.header_bytes + inputs / 2 * kPairBytes;
       }
       spans.AddToTotals(first);
     }

@@ -3,7 +3,6 @@
 #include "ops/cpu/linear/integer_dots.h"
 #include "ops/cpu/linear/integer_runs.h"
 #include "ops/cpu/linear/lanes.h"
-#include "ops/hadamard.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -49,6 +48,7 @@ struct IntegerMethod {
 
   static constexpr int kMaxRows = Cpu::kIntegerRows;
   static constexpr int kRunBytes = sizeof(Run);
+  static constexpr int kPieceBytes = kRunBytes;
   static constexpr auto kPrepare = PrepareRuns<Cpu, kFormat, Dot>;
 
   // Inputs 4 * quad to 4 * quad + 3 of a step.
@@ -99,16 +99,12 @@ struct IntegerMethod {
 
   template <int kRows>
   static void AddRun(const Layout& layout, const std::byte* header, const std::byte* cells,
-                     const std::byte* ahead, const Run* x, Floats (&span)[kRows][kVectors]) {
+                     const Run* x, Floats (&span)[kRows][kVectors]) {
     Bits dots[kRows][kVectors];
     ForEachSum<Cpu, kRows>([&](int r, int v) { dots[r][v] = Splat<Bits>(x[r].start); });
     const auto* codes = reinterpret_cast<const std::int8_t*>(x) + offsetof(Run, codes);
-    Prefetch<kStepBytes + 64>(ahead);  // With a line for the header.
     AddStep(cells, codes, dots);
-    if (layout.run > kStep) {
-      Prefetch<kStepBytes>(ahead + kStepBytes + 64);
-      AddStep(cells + kStepBytes, codes + kStep, dots);
-    }
+    if (layout.run > kStep) AddStep(cells + kStepBytes, codes + kStep, dots);
     if (kFormat != Format::kFp4 && layout.has_zero_points) {
       Fold<kRows, true>(layout, header, x, dots, span);
     } else {
@@ -121,6 +117,8 @@ struct IntegerMethod {
     const Pass pass = given;
     const Layout layout = *pass.layout;
     const int run_bytes = layout.run / kStep * kStepBytes;
+    // Whether the prefetching moves on by more than a line in a run.
+    const bool hurried = (run_bytes + layout.header_bytes) * pass.pace > kLine * kFullPace;
     const auto* x = reinterpret_cast<const Run*>(pass.panel);
     std::ptrdiff_t header = 0;
     std::ptrdiff_t cells = 0;
@@ -133,54 +131,15 @@ struct IntegerMethod {
           cells += layout.header_bytes;
         }
         spans.ForEachTile(cells, [&](const std::byte* tile, const std::byte* ahead, auto& span) {
-          AddRun(layout, tile + header, tile + cells, ahead, x, span);
+          Prefetch<kLine>(ahead);
+          if (hurried) Prefetch<kBlock / kStep * kStepBytes>(ahead + kLine);
+          AddRun(layout, tile + header, tile + cells, x, span);
         });
       }
       spans.AddToTotals(first);
     }
   }
 };
-
-// Writes an integer tile as a float32 tile.
-template <typename Cpu>
-void Expand(const Layout& layout, const std::byte* tile, float* out) {
-  using Floats = typename Cpu::Floats;
-  using Bits = typename Cpu::Bits;
-  constexpr int kVectors = Cpu::kVectors;
-  Floats scales[kVectors]{};
-  Floats zeros[kVectors]{};
-  const bool bytes = layout.format == Format::kInt8 || layout.format == Format::kHadamard8;
-  for (int first = 0; first < layout.inputs; first += layout.run) {
-    if ((first & (layout.group - 1)) == 0) {
-      LoadScales<Cpu>(layout.scale_type, tile, scales);
-      for (int v = 0; v < kVectors; ++v) {
-        scales[v] *= layout.format == Format::kHadamard8 ? kHadamardShare : layout.scale_factor;
-        if (layout.has_zero_points) zeros[v] = LoadZeroPoints<Cpu>(layout, tile, v);
-      }
-      tile += layout.header_bytes;
-    }
-#pragma GCC unroll 1
-    for (int v = 0; v < kVectors; ++v) {
-      Floats values[kBlock];
-      for (int input = 0; input < layout.run; input += 4) {
-        Bits codes = Load<Bits>(tile + (input / (bytes ? 4 : 8) * kVectors + v) * sizeof(Bits));
-        if (bytes) codes ^= layout.tiling.int8_flip ^ 0x80808080;
-        if (layout.format == Format::kInt4)
-          codes = Nibbles<Cpu, Format::kInt4, 0>(codes, input & 4);
-        if (layout.format == Format::kFp4) codes = Nibbles<Cpu, Format::kFp4, 0>(codes, input & 4);
-        for (int i = 0; i < 4; ++i) {
-          const auto code = As<typename Cpu::Ints>(codes << (24 - 8 * i)) >> 24;
-          values[input + i] = __builtin_convertvector(code, Floats) - zeros[v];
-        }
-      }
-      if (layout.format == Format::kHadamard8) Hadamard(values);
-      for (int i = 0; i < layout.run; ++i) {
-        Store(values[i] * scales[v], out + ((first + i) * kVectors + v) * Cpu::kLanes);
-      }
-    }
-    tile += layout.run / (bytes ? 4 : 8) * kVectors * sizeof(Bits);
-  }
-}
 
 }  // namespace
 }  // namespace lockstep::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/cpu/linear/conversions.h"
 #include "ops/cpu/linear/float_kernel.h"
 #include "ops/cpu/linear/integer_kernel.h"
 #include "ops/cpu/linear/kernels.h"
@@ -45,6 +46,7 @@ void UseIntegers(Kernels& kernels) {
   Kernel& hadamard = table[static_cast<int>(Format::kHadamard8)];
   hadamard = KernelOf<IntegerMethod<Cpu, Format::kInt8, ShortDot>>();
   hadamard.prepare = PrepareRuns<Cpu, Format::kHadamard8, ShortDot>;
+  kernels.unpack = Unpack<Cpu, ShortDot>;
   kernels.tiling.int8_flip = LongDot::kFlip;
 }
 

@@ -15,7 +15,7 @@ inline constexpr int kFullPace = 1024;
 
 using TileSums = float[kMaxPanelRows * kMaxTileOutputs];  // [rows, outputs of a tile].
 
-// A few tiles times one panel: some rows of activations, prepared, and interleaved run by run. The
+// A few tiles times one panel: some rows of activations, prepared, and interleaved. The
 // kernel reads the tiles side by side, since a core draws more from memory in several streams.
 struct Pass {
   const Layout* layout;
@@ -23,17 +23,19 @@ struct Pass {
   int tiles;
   std::ptrdiff_t stride;  // From one tile to the next.
   const std::byte* panel;
-  // On the way, the kernel prefetches from `lead` bytes after the start of each tile: `pace` bytes
+  // On the way, the kernel prefetches a stream for each tile, `ahead_stride` apart: `pace` bytes
   // for every kFullPace that it reads.
-  std::ptrdiff_t lead;
+  const std::byte* ahead;
+  std::ptrdiff_t ahead_stride;
   std::ptrdiff_t pace;
   TileSums* sums;  // The result, for each tile.
 };
 
 struct Kernel {
-  int max_rows;   // Of a panel.
-  int run_bytes;  // What `prepare` makes of Layout::run activations.
-  // Narrows one padded row, and writes its runs `stride` bytes apart.
+  int max_rows;     // Of a panel.
+  int run_bytes;    // What `prepare` makes of Layout::run activations.
+  int piece_bytes;  // A panel takes this much of each row in turn.
+  // Narrows one padded row, and writes its pieces `stride` bytes apart.
   void (*prepare)(const float* x, const Layout& layout, std::byte* out, std::ptrdiff_t stride);
   void (*multiply[kMaxPanelRows])(const Pass& pass);  // For 1, 2, ... rows.
 };
@@ -54,7 +56,10 @@ struct Kernels {
   // kernel, on a tile that has been through `expand`.
   Kernel narrowing[kFormats];
   Kernel exact[kFormats];
-  void (*expand)(const Layout& layout, const std::byte* tile, float* out);
+  // Each writes a tile in the layout of that name. kHadamard8's kernel multiplies unpacked tiles.
+  void (*expand)(const Layout& layout, const std::byte* tile, std::byte* out);
+  void (*unpack)(const Layout& layout, const Layout& unpacked, const std::byte* tile,
+                 std::byte* out);
   void (*store)(const float* sums, const Destination& destination);
 };
 

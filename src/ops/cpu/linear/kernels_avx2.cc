@@ -12,8 +12,14 @@ struct Avx2 : Lanes<32> {
 
   // Given the intrinsic, GCC picks forms that overwrite a factor, and ends up spilling sums.
   static Floats Fma(Floats a, Floats b, Floats c) {
-    asm("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
     return c;
+  }
+  // With the mask in a register, GCC no longer finds room for six rows' sums.
+  static Bits UpperHalves(Bits x) {
+    static constexpr Bits kMask = Bits{} + 0xFFFF0000;
+    asm("vpand %1, %0, %0" : "+x"(x) : "m"(kMask));
+    return x;
   }
   static Floats FromFloat16(Halves halves) { return _mm256_cvtph_ps(As<__m128i>(halves)); }
   static Ints LoadInt8(const void* p) { return As<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(p))); }

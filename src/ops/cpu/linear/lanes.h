@@ -43,6 +43,8 @@ struct Lanes {
   typedef std::uint16_t WordBits __attribute__((vector_size(kSize)));
   typedef std::int16_t Halves __attribute__((vector_size(kSize / 2)));
   // NOLINTEND(modernize-use-using)
+
+  static Bits UpperHalves(Bits x) { return x & 0xFFFF0000; }
 };
 
 template <typename To, typename From>
@@ -81,9 +83,12 @@ void Pin([[maybe_unused]] Vector vector) {
 
 inline int Smaller(int a, int b) { return a < b ? a : b; }
 
+inline constexpr int kLine = 64;  // Of the cache.
+
 template <int kBytes>
 void Prefetch(const std::byte* from) {
-  LOCKSTEP_UNROLLED for (int line = 0; line < kBytes; line += 64) __builtin_prefetch(from + line);
+  LOCKSTEP_UNROLLED for (int line = 0; line < kBytes; line += kLine)
+      __builtin_prefetch(from + line);
 }
 
 // A group's scales for the outputs of a tile, before Layout::scale_factor.
@@ -99,6 +104,8 @@ template <typename Cpu>
   };
   if (type == ScaleType::kFloat16) [[likely]] {
     fill(2, [](const std::byte* p) { return Cpu::FromFloat16(Load<typename Cpu::Halves>(p)); });
+  } else if (type == ScaleType::kFloat32) {
+    fill(4, [](const std::byte* p) { return Load<Floats>(p); });
   } else if (type == ScaleType::kE8M0) {
     fill(1, [](const std::byte* p) {
       const Ints power = (Cpu::LoadInt8(p) & 0xFF) << 23;
@@ -111,10 +118,8 @@ template <typename Cpu>
       const Floats value = As<Floats>(As<typename Cpu::Bits>(code) << 20 & 0x87F00000) * 0x1p120F;
       return As<Ints>(value) | ((code & 0x7F) == 0x7F);
     });
-  } else if (type == ScaleType::kBFloat16) {
-    fill(2, [](const std::byte* p) { return Cpu::LoadUint16(p) << 16; });
   } else {
-    fill(4, [](const std::byte* p) { return Load<Floats>(p); });
+    fill(2, [](const std::byte* p) { return Cpu::LoadUint16(p) << 16; });
   }
 }
 
@@ -145,10 +150,12 @@ class SpanSums {
   template <typename Body>
   void ForEachTile(std::ptrdiff_t offset, const Body& body) {
     const std::byte* tile = pass_.tile;
-    const std::ptrdiff_t lead = pass_.lead + offset * pass_.pace / std::size_t{kFullPace};
-    for (auto* sums = sums_; sums != end_; ++sums, tile += pass_.stride) {
+    const std::byte* ahead = pass_.ahead + offset * pass_.pace / std::size_t{kFullPace};
+    for (auto* sums = sums_; sums != end_; ++sums) {
       asm("" : "+r"(sums));  // Or GCC unrolls this loop.
-      body(tile, tile + lead, *sums);
+      body(tile, ahead, *sums);
+      tile += pass_.stride;
+      ahead += pass_.ahead_stride;
     }
   }
 
@@ -170,12 +177,12 @@ class SpanSums {
   const Floats (*end_)[kRows][Cpu::kVectors];
 };
 
-// The entry for `Method`, which has kMaxRows, kRunBytes, kPrepare and Multiply<rows>.
+// The entry for `Method`, which has kMaxRows, kRunBytes, kPieceBytes, kPrepare and Multiply<rows>.
 template <typename Method, int kRows = Method::kMaxRows>
 Kernel KernelOf() {
   static_assert(kRows <= kMaxPanelRows);
   if constexpr (kRows == 0) {
-    return {Method::kMaxRows, Method::kRunBytes, Method::kPrepare, {}};
+    return {Method::kMaxRows, Method::kRunBytes, Method::kPieceBytes, Method::kPrepare, {}};
   } else {
     Kernel kernel = KernelOf<Method, kRows - 1>();
     kernel.multiply[kRows - 1] = Method::template Multiply<kRows>;

@@ -38,6 +38,13 @@ struct Layout : recipe::WeightFormat {
 
 Layout LayoutFor(const HostMatrix& source, Quantization quantization, Tiling tiling);
 
+// What a tile of integers becomes for activations that stay float32: plain float32.
+Layout Expanded(const Layout& layout);
+
+// What a tile of 4-bit codes becomes for a long batch: a byte for each code, and float32 scales
+// that include the factor.
+Layout Unpacked(const Layout& layout);
+
 int CellBytesOf(Format format);
 
 }  // namespace lockstep::cpu

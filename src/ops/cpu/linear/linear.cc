@@ -35,11 +35,16 @@ struct LinearOps::State {
   State(ThreadPool& threads, const Kernels& kernels, DType dtype)
       : pool(threads),
         multiplier(CreateVectorMultiplier(pool, kernels, dtype != DType::kFloat32)),
-        tiling(kernels.tiling) {}
+        tiling(kernels.tiling) {
+#if defined(__x86_64__)
+    quantizers = &recipe::kAvx2Quantizers;
+#endif
+  }
 
   ThreadPool& pool;
   std::unique_ptr<Multiplier> multiplier;
   Tiling tiling;
+  const recipe::Quantizers* quantizers = &recipe::kPortableQuantizers;
   Arena arena;
   std::vector<Product> products;
   std::vector<DecodedRow> rows = std::vector<DecodedRow>(pool.size());  // For each thread.
@@ -59,7 +64,7 @@ std::unique_ptr<Weight> LinearOps::CreateWeight(const HostMatrix& source,
   const Layout layout = LayoutFor(source, quantization, state_->tiling);
   auto weight = std::make_unique<PackedWeight>(
       source, layout, state_->arena.Allocate(PackedWeight::TileBytes(source.outputs, layout)));
-  Pack(state_->pool, source, *weight);
+  Pack(state_->pool, source, *state_->quantizers, *weight);
   return weight;
 }
 

@@ -30,11 +30,12 @@ void FillCells(const Layout& layout, const std::uint8_t* codes, std::uint8_t* ce
 
 }  // namespace
 
-void Pack(ThreadPool& pool, const HostMatrix& source, PackedWeight& weight) {
+void Pack(ThreadPool& pool, const HostMatrix& source, const recipe::Quantizers& quantizers,
+          PackedWeight& weight) {
   const Layout& layout = weight.layout();
   const int rows = RoundUp(CeilDiv(kWeightsPerTask, source.inputs), layout.tiling.outputs);
   pool.ParallelFor(CeilDiv(source.outputs, rows), [&](int task, int /*thread*/) {
-    recipe::RowReader reader(source, layout, weight.input_order());
+    recipe::RowReader reader(source, layout, weight.input_order(), quantizers);
     StoredRow row;
     row.Reset(layout);
     const int end = std::min(source.outputs, (task + 1) * rows);

@@ -13,6 +13,12 @@ constexpr std::ptrdiff_t kCacheLine = 64;
 constexpr std::ptrdiff_t kPrefetchDistance = 768;  // In each of a pass's streams.
 // Prepared rows that meet every tile before the next ones do: half of a small L2 cache.
 constexpr std::ptrdiff_t kResidentBytes = 256 << 10;
+// Up to so many panels, a piece waits for memory, and takes as many tiles in a pass as it can. With
+// more, the tiles of a pass must fit in the cache beside the panels.
+constexpr int kStreamingPanels = 3;
+constexpr std::ptrdiff_t kResidentTileBytes = 128 << 10;
+// From so many panels on, taking 4-bit codes apart once is less work than in each pass.
+constexpr int kUnpackingPanels = 5;
 // Below these, another task costs more than it saves.
 constexpr std::int64_t kSmallestTask = 128 << 10;  // In the units of Piece::tile_cost.
 constexpr std::int64_t kSerialActivations = 8 << 10;
@@ -36,11 +42,16 @@ struct Panel {
   std::ptrdiff_t offset;  // In the prepared memory.
 };
 
+enum class Conversion { kNone, kExpand, kUnpack };
+
 // A product, or as many of its panels as stay in the cache. Tasks are cut from the line of all
 // pieces' tiles, by cost.
 struct Piece {
   const Projection* projection;
+  Conversion conversion;
+  Layout layout;  // Of the tiles after that.
   const Kernel* kernel;
+  int streams;  // Tiles in a pass.
   int first_panel;
   int panels;
   std::int64_t start;
@@ -81,7 +92,25 @@ class VectorMultiplier final : public Multiplier {
     if (pages.size() < bytes) pages = Pages(std::max(bytes, 2 * pages.size()));
   }
 
-  bool Expands(const Layout& layout) const { return !narrow_ && layout.format >= Format::kInt8; }
+  // Chooses how the piece's tiles reach a kernel.
+  void ChooseMethod(Piece& piece) {
+    if (!narrow_ && piece.layout.format >= Format::kInt8) {
+      piece.conversion = Conversion::kExpand;
+      piece.layout = Expanded(piece.layout);
+    } else if (BitsOf(piece.layout.format) == 4 && piece.panels >= kUnpackingPanels) {
+      piece.conversion = Conversion::kUnpack;
+      piece.layout = Unpacked(piece.layout);
+      piece.kernel = &kernels_.narrowing[ToIndex(Format::kHadamard8)];
+    }
+    const bool converts = piece.conversion != Conversion::kNone;
+    const std::ptrdiff_t tile_bytes = piece.layout.tile_bytes;
+    if (converts || piece.panels > kStreamingPanels) {
+      piece.streams = static_cast<int>(
+          std::clamp<std::ptrdiff_t>(kResidentTileBytes / tile_bytes, 1, kMaxPassTiles));
+    }
+    if (converts)
+      scratch_bytes_ = std::max<std::size_t>(scratch_bytes_, piece.streams * tile_bytes);
+  }
 
   void Plan(std::span<const Product> products) {
     inputs_.clear();
@@ -103,13 +132,18 @@ class VectorMultiplier final : public Multiplier {
         // Fetching a byte takes about as long as four multiplications.
         const std::int64_t tile_cost =
             layout.tile_bytes + std::int64_t{layout.inputs} * layout.tiling.outputs * rows / 4;
-        pieces_.push_back(
-            {&projection, &kernel, input.first_panel + first, panels, cost_, tile_cost});
+        ChooseMethod(pieces_.emplace_back(Piece{.projection = &projection,
+                                                .layout = layout,
+                                                .kernel = &kernel,
+                                                .streams = kMaxPassTiles,
+                                                .first_panel = input.first_panel + first,
+                                                .panels = panels,
+                                                .start = cost_,
+                                                .tile_cost = tile_cost}));
         cost_ += tile_cost * weight.tiles();
         first += panels;
       }
-      const std::size_t rows = Expands(layout) ? layout.tiling.outputs : 1;
-      scratch_bytes_ = std::max(scratch_bytes_, rows * layout.inputs * sizeof(float));
+      scratch_bytes_ = std::max(scratch_bytes_, layout.inputs * sizeof(float));
     }
     Reserve(prepared_, prepared_bytes_);
     for (Pages& pages : scratch_) Reserve(pages, scratch_bytes_);
@@ -164,15 +198,15 @@ class VectorMultiplier final : public Multiplier {
   void Prepare(const Panel& panel, int thread) const {
     const Input& input = inputs_[panel.input];
     const Layout& layout = input.weight->layout();
-    const std::ptrdiff_t run_bytes = input.kernel->run_bytes;
+    const std::ptrdiff_t piece_bytes = input.kernel->piece_bytes;
     for (int row = 0; row < panel.rows; ++row) {
       const float* x = input.x.Row(panel.first_row + row);
       if (input.x.cols != layout.inputs || !input.weight->input_order().empty()) {
         input.weight->Arrange(x, Scratch(thread));
         x = Scratch(thread);
       }
-      input.kernel->prepare(x, layout, prepared_.data() + panel.offset + row * run_bytes,
-                            panel.rows * run_bytes);
+      input.kernel->prepare(x, layout, prepared_.data() + panel.offset + row * piece_bytes,
+                            panel.rows * piece_bytes);
     }
   }
 
@@ -188,8 +222,7 @@ class VectorMultiplier final : public Multiplier {
       const int first = tile_at(from);
       const int end = tile_at(to);
       // Each stream runs through a part of these tiles.
-      const int streams = Expands(WeightOf(*piece->projection).layout()) ? 1 : kMaxPassTiles;
-      const int apart = CeilDiv(end - first, streams);
+      const int apart = CeilDiv(end - first, piece->streams);
       for (int i = 0; i < apart; ++i) {
         RunTiles(*piece, {first + i, CeilDiv(end - first - i, apart), apart}, i == 0, thread);
       }
@@ -201,27 +234,31 @@ class VectorMultiplier final : public Multiplier {
     const PackedWeight& weight = WeightOf(projection);
     const Layout& layout = weight.layout();
     alignas(kCacheLine) TileSums sums[kMaxPassTiles];
-    Pass pass{.layout = &layout,
-              .tile = weight.Tile(tiles.first),
+    const std::byte* const packed = weight.Tile(tiles.first);
+    const std::ptrdiff_t stride = tiles.apart * layout.tile_bytes;
+    Pass pass{.layout = &piece.layout,
+              .tile = packed,
               .tiles = tiles.count,
-              .stride = tiles.apart * layout.tile_bytes,
+              .stride = stride,
+              .ahead_stride = stride,
               .sums = sums};
     for (std::ptrdiff_t i = 0; cold && i < kPrefetchDistance; i += kCacheLine) {
-      for (int t = 0; t < tiles.count; ++t) __builtin_prefetch(pass.tile + t * pass.stride + i);
+      for (int t = 0; t < tiles.count; ++t) __builtin_prefetch(packed + t * stride + i);
     }
-    if (Expands(layout)) {
-      kernels_.expand(layout, pass.tile, Scratch(thread));
-      pass.tile = scratch_[thread].data();
-    }
+    if (piece.conversion != Conversion::kNone) Convert(piece, scratch_[thread].data(), pass);
 
     const int width = layout.tiling.outputs;
     const std::ptrdiff_t share = layout.tile_bytes / piece.panels;
-    const int pace = CeilDiv(kFullPace, piece.panels);
+    const std::ptrdiff_t pace =
+        CeilDiv(kFullPace * layout.tile_bytes, piece.panels * piece.layout.tile_bytes);
     for (int index = 0; index < piece.panels; ++index) {
-      // The passes share the fetching of the next tiles, so that memory never idles. The first one
-      // ends just ahead of its own tiles; if those are cold, it has all of them to fetch.
-      const bool catch_up = cold && index == 0;
-      pass.lead = kPrefetchDistance + (catch_up ? 0 : layout.tile_bytes + (index - 1) * share);
+      // The passes share the fetching of the next tiles, so that memory never idles. If they read
+      // their own tiles in place, the first one ends just ahead of those; if those are cold, it has
+      // all of them to fetch.
+      const bool in_place = piece.conversion == Conversion::kNone;
+      const bool catch_up = in_place && cold && index == 0;
+      const std::ptrdiff_t lead = layout.tile_bytes + (index - (in_place ? 1 : 0)) * share;
+      pass.ahead = packed + (in_place ? kPrefetchDistance : 0) + (catch_up ? 0 : lead);
       pass.pace = catch_up ? kFullPace : pace;
 
       const Panel& panel = panels_[piece.first_panel + index];
@@ -247,6 +284,22 @@ class VectorMultiplier final : public Multiplier {
     }
   }
 
+  // Rewrites the pass's tiles into `out`, and points it at those.
+  void Convert(const Piece& piece, std::byte* out, Pass& pass) const {
+    const Layout& layout = WeightOf(*piece.projection).layout();
+    for (int t = 0; t < pass.tiles; ++t) {
+      const std::byte* const from = pass.tile + t * pass.stride;
+      std::byte* const to = out + t * piece.layout.tile_bytes;
+      if (piece.conversion == Conversion::kExpand) {
+        kernels_.expand(layout, from, to);
+      } else {
+        kernels_.unpack(layout, piece.layout, from, to);
+      }
+    }
+    pass.tile = out;
+    pass.stride = piece.layout.tile_bytes;
+  }
+
   float* Scratch(int thread) const { return reinterpret_cast<float*>(scratch_[thread].data()); }
 
   ThreadPool& pool_;
@@ -263,7 +316,7 @@ class VectorMultiplier final : public Multiplier {
   std::int64_t cost_ = 0;
 
   Pages prepared_;
-  std::vector<Pages> scratch_;  // For each thread: an arranged row, or an expanded tile.
+  std::vector<Pages> scratch_;  // For each thread: an arranged row, or converted tiles.
   std::size_t scratch_bytes_ = 0;
 };
 
