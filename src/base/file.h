@@ -5,8 +5,8 @@
 
 namespace lockstep {
 
-// The whole file, less a UTF-8 byte-order mark. Throws a ConfigError that names the file if it
-// cannot be read or was saved as UTF-16.
+// The whole file, less a byte-order mark. One that the mark shows to be UTF-16 or UTF-32 is
+// converted to UTF-8. Throws a ConfigError that names the file if it cannot be read.
 std::string ReadTextFile(const std::filesystem::path& path);
 
 }  // namespace lockstep

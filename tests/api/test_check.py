@@ -148,8 +148,9 @@ def test_json_lines_are_read_as_the_server_reads_requests(server, tmp_path):
         (b'{"text": "a"}', "line 1: give exactly one of `prompt` and `messages`"),
         (b'{"prompt": "a", "messages": []}', "line 1: give exactly one"),
         (b"a\nna\xefve", "line 2: this is not UTF-8"),
-        ("a".encode("utf-16-le"), "line 1: there is a NUL byte"),
-        ("a".encode("utf-16"), "UTF-16"),
+        (b"ab\0", "line 1: there is a NUL byte"),
+        ("a".encode("utf-16-le"), "like UTF-16 without a byte-order mark"),
+        ("ab".encode("utf-16")[:-1], "is marked as UTF-16LE, but"),
         (b" \r\n", "holds no prompts"),
     ],
 )

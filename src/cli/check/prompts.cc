@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/lines.h"
 #include "protocol/chat_completions.h"
 #include "protocol/completions.h"
 #include "text/utf8.h"
@@ -16,15 +17,6 @@ namespace {
 
 constexpr double kSeededTemperature = 0.8;
 constexpr int kAlternatives = 5;
-
-// Takes the first line off `text`, whichever way it ends, and returns it trimmed.
-std::string_view TakeLine(std::string_view& text) {
-  std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-  text.remove_prefix(line.size());
-  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, text.size()));
-  line = line.substr(0, line.find_last_not_of(" \t") + 1);
-  return line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
-}
 
 std::shared_ptr<const Json> ReadBody(std::string_view line) {
   constexpr const char* kForm = R"(each line must be one JSON object, such as {"prompt": "Hi"})";
@@ -80,7 +72,7 @@ std::vector<Prompt> ReadPrompts(const std::filesystem::path& path) {
   std::vector<Prompt> prompts;
   std::string_view rest = text;
   for (int number = 1; !rest.empty(); ++number) {
-    const std::string_view line = TakeLine(rest);
+    const std::string_view line = Trimmed(TakeLine(rest));
     if (line.empty()) continue;
     const std::string name = fmt::format("line {}", number);
     try {
