@@ -86,7 +86,7 @@ Config Config::Overridden(const Json& overrides) const {
     merged[key] = value;
     if (inner.contains(key)) inner[key] = value;
   }
-  if (checked.Has(kInner)) inner.update(overrides[kInner]);
+  if (checked.Has(kInner)) inner.update(overrides[kInner], /*merge_objects=*/true);
   if (!inner.empty()) merged[kInner] = std::move(inner);
   return {merged, origin_ + " with --hf-overrides"};
 }

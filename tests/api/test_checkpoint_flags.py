@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import CHAT, COMPLETIONS, HELLO, TINY, Server, failed_start
+from harness import CHAT, COMPLETIONS, HELLO, MODELS, TINY, Server, failed_start
 
 
 def outcome(*arguments):
@@ -46,6 +46,14 @@ def test_overrides_act_as_an_edited_config_would(tmp_path):
     assert outcome(TINY, "--hf-overrides.rms_norm_eps", 0.5) == edited
     assert outcome(TINY)[1] != edited[1]
     assert "--hf-overrides" in failed_start(TINY, "--hf-overrides", "[1]")
+
+
+def test_overrides_within_a_text_config_merge_at_any_depth():
+    model = MODELS / "qwen3_5_moe"
+    rope = json.loads((model / "config.json").read_text())["text_config"]["rope_parameters"]
+    whole = json.dumps({"rope_parameters": {**rope, "rope_theta": 77}})
+    merged = outcome(model, "--hf-overrides.text_config.rope_parameters.rope_theta", 77)
+    assert merged[1] == outcome(model, "--hf-overrides", whole)[1] != outcome(model)[1]
 
 
 def test_dummy_weights_need_only_a_config(tmp_path):
