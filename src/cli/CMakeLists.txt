@@ -1,12 +1,20 @@
 find_package(CLI11 REQUIRED)
+find_package(yaml-cpp REQUIRED)
 
 add_subdirectory(check)
 add_subdirectory(bench)
 
+set(build_info ${CMAKE_CURRENT_BINARY_DIR}/build_info.cc)
+set(toolchain "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}, ${CMAKE_SYSTEM_PROCESSOR}")
+add_custom_target(describe_build BYPRODUCTS ${build_info} COMMENT "Describing the build" VERBATIM
+                  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${build_info}
+                          "-DTOOLCHAIN=${toolchain}, ${CMAKE_BUILD_TYPE}"
+                          -P ${PROJECT_SOURCE_DIR}/cmake/BuildInfo.cmake)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cc *.h flags/*.cc flags/*.h)
-add_executable(lockstep ${sources})
+add_executable(lockstep ${sources} ${build_info})
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(lockstep PRIVATE lockstep_bench lockstep_check CLI11::CLI11)
+target_link_libraries(lockstep PRIVATE lockstep_bench lockstep_check CLI11::CLI11 yaml-cpp)
 target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 # This code runs once, and CLI11 compiles in a third of the time unoptimised.
 target_compile_options(lockstep PRIVATE -O0)

@@ -42,13 +42,30 @@ constexpr auto kShortNames = std::to_array<std::pair<std::string_view, std::stri
     {"-ac", "--attention-config"},
     {"-asc", "--api-server-count"},
     {"-cc", "--compilation-config"},
+    {"-dcp", "--decode-context-parallel-size"},
     {"-dp", "--data-parallel-size"},
     {"-ep", "--enable-expert-parallel"},
+    {"-n", "--nnodes"},
+    {"-pcp", "--prefill-context-parallel-size"},
     {"-pp", "--pipeline-parallel-size"},
     {"-q", "--quantization"},
+    {"-r", "--node-rank"},
     {"-sc", "--speculative-config"},
     {"-tp", "--tensor-parallel-size"},
 });
+
+// A script that was saved with CRLF ends each line's last argument with a CR.
+std::vector<std::string> WithoutCarriageReturns(std::vector<std::string> arguments) {
+  for (std::string& argument : arguments) {
+    if (argument == "\r") {
+      throw ConfigError(
+          "An argument is a carriage return: the script has Windows line ends, at which a shell "
+          "does not continue a line. Save it with LF line ends.");
+    }
+    if (argument.ends_with('\r')) argument.pop_back();
+  }
+  return arguments;
+}
 
 std::optional<Flag> ReadFlag(const std::string& argument) {
   Flag flag{argument};
@@ -59,7 +76,9 @@ std::optional<Flag> ReadFlag(const std::string& argument) {
   for (const auto& [abbreviation, name] : kShortNames) {
     if (flag.name == abbreviation) flag.name = name;
   }
-  if (!flag.name.starts_with("--")) return std::nullopt;
+  // With a space it is a value, such as a template that begins with a rule.
+  const bool spaced = flag.name.find_first_of(" \n") != std::string::npos;
+  if (!flag.name.starts_with("--") || flag.name.size() == 2 || spaced) return std::nullopt;
   std::ranges::replace(flag.name, '_', '-');
   return flag;
 }
@@ -94,7 +113,9 @@ void SetDotted(const Flag& flag, Json& root) {
 
 }  // namespace
 
-std::vector<std::string> NormalizeArguments(const std::vector<std::string>& arguments) {
+std::vector<std::string> NormalizeArguments(const std::vector<std::string>& given,
+                                            const ResolveName& resolve) {
+  const std::vector<std::string> arguments = WithoutCarriageReturns(given);
   std::vector<std::string> normal;
   std::map<std::string, Json> dotted;
   std::set<std::string> seen;
@@ -106,6 +127,7 @@ std::vector<std::string> NormalizeArguments(const std::vector<std::string>& argu
   };
   for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
     std::optional<Flag> flag = ReadFlag(*argument);
+    if (flag) flag->name = resolve(flag->name);
     if (!flag) {
       normal.push_back(*argument);
     } else if (!flag->keys) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,10 +9,14 @@
 
 namespace lockstep {
 
+// Returns the name of the flag that was meant, or throws ConfigError.
+using ResolveName = std::function<std::string(const std::string& typed)>;
+
 // Rewrites vLLM's spellings of flags into one: long names, with dashes for underscores, and with
 // dotted keys (`--flag.key value`) gathered into one JSON value, which goes last and so replaces
 // any other. Warns of a repeated flag. Throws ConfigError.
-std::vector<std::string> NormalizeArguments(const std::vector<std::string>& arguments);
+std::vector<std::string> NormalizeArguments(const std::vector<std::string>& given,
+                                            const ResolveName& resolve);
 
 // A whole number with an optional suffix: k, m, g or t for powers of 1000, which allow decimals,
 // and K, M, G or T for powers of 1024. Nothing if `text` is not one, or is too large.

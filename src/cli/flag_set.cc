@@ -2,38 +2,29 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
+#include <string_view>
 
-#include <fmt/core.h>
-#include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
+#include "base/check.h"
 #include "base/error.h"
+#include "base/log.h"
+#include "base/system.h"
 #include "cli/arguments.h"
+#include "cli/config_file.h"
+#include "cli/flag_help.h"
+#include "cli/match_arguments.h"
 
 namespace lockstep {
 namespace {
 
-// Shows a toggle as --[no-]name.
-class HelpFormatter final : public CLI::Formatter {
- public:
-  HelpFormatter() { column_width(40); }
+using Kind = FlagSet::Kind;
 
-  std::string make_option_name(const CLI::Option* option, bool positional) const override {
-    if (option->get_fnames().empty()) return Formatter::make_option_name(option, positional);
-    return "--[no-]" + option->get_lnames().front();
-  }
-};
+constexpr const char* kConfig = "--config";
+constexpr std::string_view kNegation = "--no-";
 
-template <typename Value>
-std::function<void(const Value&)> Naming(std::string name, std::function<void(const Value&)> read) {
-  return [name = std::move(name), read = std::move(read)](const Value& value) {
-    try {
-      read(value);
-    } catch (const Error& error) {
-      const bool named = std::string_view(error.what()).find(name) != std::string_view::npos;
-      throw ConfigError("{}{}", named ? "" : name + ": ", error.what());
-    }
-  };
-}
+std::string Negated(const std::string& name) { return std::string(kNegation) + name.substr(2); }
 
 // Levenshtein's.
 std::size_t EditDistance(std::string_view a, std::string_view b) {
@@ -49,7 +40,7 @@ std::size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// The name that `typed` misspells or cuts short, or an empty one.
+// The name that `typed` misspells, or an empty one.
 std::string Nearest(const std::string& typed, const std::vector<std::string>& names) {
   constexpr std::size_t kMaxEdits = 3;
   std::string nearest;
@@ -57,89 +48,190 @@ std::string Nearest(const std::string& typed, const std::vector<std::string>& na
   for (const std::string& name : names) {
     if (typed.size() > name.size() + kMaxEdits) continue;
     const std::size_t edits = EditDistance(typed, name);
-    if (edits < least || (nearest.empty() && typed.size() > 4 && name.starts_with(typed))) {
-      least = std::min(least, edits);
+    if (edits < least) {
+      least = edits;
       nearest = name;
     }
   }
   return nearest;
 }
 
-}  // namespace
-
-FlagSet::FlagSet(const std::string& command, const std::string& description)
-    : app_(std::make_unique<CLI::App>(description, command)) {
-  app_->option_defaults()->take_last();
-  app_->allow_extras();
-  app_->formatter(std::make_shared<HelpFormatter>());
+// What follows --help=, which is empty for the plain help.
+std::optional<std::string> FindHelpTopic(const std::vector<std::string>& arguments) {
+  constexpr std::string_view kWithTopic = "--help=";
+  for (const std::string& argument : arguments) {
+    if (argument == "--help" || argument == "-h") return "";
+    if (argument.starts_with(kWithTopic)) return argument.substr(kWithTopic.size());
+  }
+  return std::nullopt;
 }
 
-FlagSet::~FlagSet() = default;
+// Nothing if the entry leaves the flag unset.
+std::vector<std::string> ValuesOf(const ConfigEntry& entry, const FlagSet::Flag& flag) {
+  if (entry.unset || (flag.kind == Kind::kValues && entry.text == "[]")) {
+    if (flag.secret) throw Error("{} has no value. Give one, or remove the line.", flag.name);
+    return {};
+  }
+  if (flag.kind == Kind::kToggle || flag.kind == Kind::kSwitch) {
+    if (!entry.truth) throw Error("{} takes true or false, without quotes.", flag.name);
+    return {*entry.truth ? "true" : "false"};
+  }
+  if (entry.truth) {
+    throw Error("{0} takes a value, and YAML reads {1} as true or false. For text, write \"{1}\".",
+                flag.name, entry.text);
+  }
+  return flag.kind == Kind::kValues && entry.items ? *entry.items : std::vector{entry.text};
+}
+
+void Read(const FlagSet::Flag& flag) {
+  try {
+    flag.read(flag.values);
+  } catch (const Error& error) {
+    const bool named = std::string_view(error.what()).find(flag.name) != std::string_view::npos;
+    throw ConfigError("{}{}{}", flag.origin.empty() ? "" : flag.origin + ": ",
+                      named ? "" : flag.name + ": ", error.what());
+  }
+}
+
+}  // namespace
 
 void FlagSet::Value(const std::string& name, const std::string& type, const std::string& help,
                     ReadValue read) {
-  const auto callback = [read = Naming(name, std::move(read))](const CLI::results_t& values) {
-    read(values.back());
-    return true;
-  };
-  app_->add_option(name, callback, help)->type_name(type)->group(heading_);
+  Add({name, Kind::kValue, type, help, heading_,
+       [read = std::move(read)](const auto& values) { read(values.front()); }});
 }
 
 void FlagSet::Values(const std::string& name, const std::string& type, const std::string& help,
                      ReadValues read) {
-  using Repeats = std::vector<std::vector<std::string>>;
-  const auto callback = [read = Naming(name, std::move(read))](const Repeats& repeats) {
-    read(repeats.back());
-  };
-  app_->add_option_function<Repeats>(name, callback, help)
-      ->take_all()
-      ->type_name(type)
-      ->group(heading_);
+  Add({name, Kind::kValues, type, help, heading_, std::move(read)});
 }
 
 void FlagSet::Toggle(const std::string& name, const std::string& help,
                      std::function<void(bool)> read) {
-  const auto callback = [read = std::move(read)](std::int64_t value) { read(value > 0); };
-  app_->add_flag_function(fmt::format("{},!--no-{}", name, name.substr(2)), callback, help)
-      ->take_last()
-      ->disable_flag_override()
-      ->group(heading_);
+  Add({name, Kind::kToggle, "", help, heading_,
+       [read = std::move(read)](const auto& values) { read(values.front() == "true"); }});
 }
 
 void FlagSet::Switch(const std::string& name, const std::string& help, std::function<void()> read) {
-  app_->add_flag_callback(name, std::move(read), help)->disable_flag_override()->group(heading_);
+  Add({name, Kind::kSwitch, "", help, heading_, [read = std::move(read)](const auto& values) {
+         if (values.front() == "true") read();
+       }});
+}
+
+void FlagSet::ConfigFile(const std::string& help) {
+  Value(kConfig, "FILE", help, [](const std::string& /*path*/) {});
+}
+
+void FlagSet::Ignore(const std::string& name, Kind kind, const std::string& reason) {
+  const auto notice = [=](const auto& /*values*/) {
+    LogInfo("{} has no effect: {}.", name, reason);
+  };
+  Add({.name = name, .kind = kind, .help = reason, .read = notice, .ignored = true});
+}
+
+void FlagSet::Refuse(const std::string& name, std::string advice) {
+  if (Find(name) == nullptr) refusals_.emplace(name, std::move(advice));
+}
+
+void FlagSet::SetVariable(const std::string& name, const char* variable) {
+  CHECK(Find(name) != nullptr, "{} is not declared", name);
+  Find(name)->variable = variable;
+}
+
+void FlagSet::SetSecret(const std::string& name) {
+  CHECK(Find(name) != nullptr, "{} is not declared", name);
+  Find(name)->secret = true;
 }
 
 bool FlagSet::Parse(const std::vector<std::string>& arguments) {
-  std::vector<std::string> reversed = NormalizeArguments(arguments);
-  std::ranges::reverse(reversed);
-  const std::string advice = fmt::format("See `{} --help`.", app_->get_name());
-  try {
-    app_->parse(reversed);
-  } catch (const CLI::CallForHelp&) {
-    fmt::print("{}", app_->help());
+  if (const auto topic = FindHelpTopic(arguments)) {
+    fmt::print("{}", FormatHelp({command_, description_, flags_, refusals_}, *topic));
     return false;
-  } catch (const CLI::ParseError& error) {
-    throw ConfigError("{}. {}", error.what(), advice);
   }
-  const std::vector<std::string> extras = app_->remaining();
-  if (extras.empty()) return true;
-  const std::string& extra = extras.front();
-  if (!extra.starts_with('-')) throw ConfigError("Unexpected argument \"{}\". {}", extra, advice);
-  RefuseUnknown(extra.substr(0, extra.find('=')), advice);
+  ReadCommandLine(NormalizeArguments(arguments, [&](const auto& name) { return Resolve(name); }));
+  if (const Flag* config = Find(kConfig); config != nullptr && !config->values.empty()) {
+    ReadConfig(config->values.front());
+  }
+  auto step = steps_.begin();
+  for (std::size_t i = 0; i < flags_.size(); ++i) {
+    Flag& flag = flags_[i];
+    if (flag.values.empty() && flag.variable != nullptr && GetEnv(flag.variable)) {
+      flag.values = {*GetEnv(flag.variable)};
+      flag.origin = flag.variable;
+    }
+    if (!flag.values.empty()) Read(flag);
+    for (; step != steps_.end() && step->first <= i + 1; ++step) step->second();
+  }
+  return true;
 }
 
-void FlagSet::RefuseUnknown(const std::string& name, const std::string& advice) const {
-  if (const auto refusal = refusals_.find(name); refusal != refusals_.end()) {
-    throw ConfigError("{} is not supported. {}", name, refusal->second);
-  }
+void FlagSet::Add(Flag flag) {
+  if (Find(flag.name) == nullptr) flags_.push_back(std::move(flag));
+}
+
+FlagSet::Flag* FlagSet::Find(const std::string& name) {
+  const auto found = std::ranges::find(flags_, name, &Flag::name);
+  return found == flags_.end() ? nullptr : &*found;
+}
+
+// Like Python's argparse, it takes the start of a name for the whole, if only one starts so.
+std::string FlagSet::Resolve(const std::string& typed) const {
   std::vector<std::string> names;
-  for (const CLI::Option* option : std::as_const(*app_).get_options()) {
-    for (const std::string& known : option->get_lnames()) names.push_back("--" + known);
+  for (const Flag& flag : flags_) {
+    names.push_back(flag.name);
+    if (flag.kind == Kind::kToggle) names.push_back(Negated(flag.name));
   }
-  const std::string nearest = Nearest(name, names);
-  throw ConfigError("Unknown flag {}. {}", name,
-                    nearest.empty() ? advice : fmt::format("Did you mean {}?", nearest));
+  for (const auto& [name, advice] : refusals_) names.insert(names.end(), {name, Negated(name)});
+
+  std::vector<std::string> fitting{typed};
+  if (std::ranges::count(names, typed) == 0) {
+    fitting = names;
+    std::erase_if(fitting, [&](const std::string& name) { return !name.starts_with(typed); });
+  }
+  if (fitting.size() > 1) {
+    throw ConfigError("{} is ambiguous: it begins {:.300}.", typed,
+                      fmt::to_string(fmt::join(fitting, ", ")));
+  }
+  if (fitting.empty()) {
+    const std::string nearest = Nearest(typed, names);
+    if (nearest.empty()) throw ConfigError("Unknown flag {}. See `{} --help`.", typed, command_);
+    throw ConfigError("Unknown flag {}. Did you mean {}?", typed, nearest);
+  }
+  if (fitting.front() != typed) LogInfo("{} is read as {}.", typed, fitting.front());
+  return fitting.front();
+}
+
+void FlagSet::ReadCommandLine(std::vector<std::string> arguments) {
+  for (const auto& [name, advice] : refusals_) {
+    std::erase(arguments, Negated(name));
+    for (const std::string& argument : arguments) {
+      if (argument.substr(0, argument.find('=')) != name) continue;
+      throw ConfigError("{} is not supported. {}", name, advice);
+    }
+  }
+  MatchArguments(command_, std::move(arguments), flags_);
+}
+
+void FlagSet::ReadConfig(const std::string& path) {
+  for (const ConfigEntry& entry : ReadConfigFile(path)) {
+    try {
+      const std::string name = Resolve(entry.name);
+      if (name == kConfig) throw Error("one file cannot name another.");
+      if (const auto refusal = refusals_.find(name); refusal != refusals_.end()) {
+        if (entry.unset || entry.truth == false || entry.text == "[]") continue;
+        throw Error("{} is not supported. {}", name, refusal->second);
+      }
+      Flag* flag = Find(name);
+      const bool negated = flag == nullptr;
+      if (negated) flag = Find("--" + name.substr(kNegation.size()));
+      if (flag == nullptr || (!flag->values.empty() && flag->origin.empty())) continue;
+      flag->values = ValuesOf(entry, *flag);
+      flag->origin = entry.origin;
+      if (negated && entry.truth) flag->values = {*entry.truth ? "false" : "true"};
+    } catch (const Error& error) {
+      throw ConfigError("{}: {}", entry.origin, error.what());
+    }
+  }
 }
 
 }  // namespace lockstep

@@ -2,29 +2,43 @@
 
 #include <functional>
 #include <map>
-#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-namespace CLI {  // NOLINT(readability-identifier-naming)
-class App;
-}
-
 namespace lockstep {
 
-// The flags of one command, in vLLM's spellings. Each has a function that takes its value; of a
-// repeated flag it gets only the last. Those run in the order in which the flags were declared. An
-// Error that one throws is reported under the flag's name.
+// The flags of one command, in vLLM's spellings. Each has a function that takes its value: the
+// last on the command line, or else that of the --config file or of its variable. Those run in the
+// order in which the flags were declared. An Error that one throws is reported under the flag's
+// name. Of two declarations of a name, the first holds.
 class FlagSet {
  public:
   using ReadValue = std::function<void(const std::string&)>;
   using ReadValues = std::function<void(const std::vector<std::string>&)>;
 
-  FlagSet(const std::string& command, const std::string& description);
-  ~FlagSet();
+  enum class Kind { kValue, kValues, kToggle, kSwitch };
 
-  // The heading in the help for the flags that follow. An empty one hides them.
+  struct Flag {
+    std::string name;
+    Kind kind{};
+    std::string type;
+    std::string help;
+    std::string group;
+    ReadValues read;
+    bool ignored = false;  // Then `help` says why.
+    bool secret = false;
+    const char* variable = nullptr;
+
+    // What Parse found. A toggle or a switch has "true" or "false".
+    std::vector<std::string> values;
+    std::string origin;  // "serve.yaml, line 3" or "VLLM_API_KEY"; empty for the command line.
+  };
+
+  FlagSet(std::string command, std::string description)
+      : command_(std::move(command)), description_(std::move(description)) {}
+
+  // The heading in the help for the flags that follow. An empty one leaves them to --help=all.
   void Group(std::string heading) { heading_ = std::move(heading); }
 
   // A name without dashes is that of a positional argument. `type` stands for the value in the
@@ -37,19 +51,39 @@ class FlagSet {
   void Toggle(const std::string& name, const std::string& help, std::function<void(bool)> read);
   // --name alone.
   void Switch(const std::string& name, const std::string& help, std::function<void()> read);
+  // --config FILE, with values for the other flags.
+  void ConfigFile(const std::string& help);
 
-  // --name stops the start with `advice`, whatever follows it.
-  void Refuse(const std::string& name, std::string advice) { refusals_[name] = std::move(advice); }
+  // The flag is accepted, with a notice that it has no effect.
+  void Ignore(const std::string& name, Kind kind, const std::string& reason);
+  // --name stops the start with `advice`, whatever follows it. --no-name is accepted.
+  void Refuse(const std::string& name, std::string advice);
+
+  // These two take a flag that has been declared.
+  void SetVariable(const std::string& name, const char* variable);
+  void SetSecret(const std::string& name);
+
+  // Runs after the flags so far have been read, whether or not any was given.
+  void Then(std::function<void()> step) { steps_.emplace(flags_.size(), std::move(step)); }
 
   // Returns false if it printed the help instead. Throws ConfigError.
   bool Parse(const std::vector<std::string>& arguments);
 
- private:
-  [[noreturn]] void RefuseUnknown(const std::string& name, const std::string& advice) const;
+  const std::vector<Flag>& flags() const { return flags_; }
 
-  std::unique_ptr<CLI::App> app_;
+ private:
+  void Add(Flag flag);
+  Flag* Find(const std::string& name);
+  std::string Resolve(const std::string& typed) const;
+  void ReadCommandLine(std::vector<std::string> arguments);
+  void ReadConfig(const std::string& path);
+
+  const std::string command_;
+  const std::string description_;
   std::string heading_;
+  std::vector<Flag> flags_;
   std::map<std::string, std::string> refusals_;
+  std::multimap<std::size_t, std::function<void()>> steps_;  // By the number of flags before.
 };
 
 }  // namespace lockstep

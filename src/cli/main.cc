@@ -11,11 +11,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/bench_command.h"
+#include "cli/build_info.h"
 #include "cli/check_command.h"
-#include "cli/serve_flags.h"
+#include "cli/serve_command.h"
 #include "cli/worker_command.h"
 #include "executor/workers/rank_main.h"
-#include "server/serve.h"
 
 namespace lockstep {
 namespace {
@@ -36,14 +36,11 @@ int Run(const std::string& command, const std::vector<std::string>& arguments) {
   if (command == "check") return RunCheck(arguments);
   if (command == "bench") return RunBench(arguments);
   if (command == "serve") {
-    FlagSet flags("lockstep serve", "Serves a model through the OpenAI API.");
-    if (const auto options = ParseServeFlags(flags, arguments)) {
-      options->model.workers->node > 0 ? RunHeadless(*options) : Serve(*options);
-    }
+    RunServe(arguments);
   } else if (command == "worker") {
     RunWorker(arguments);
   } else if (command == "--version" || command == "-v") {
-    fmt::print("lockstep {}\n", LOCKSTEP_VERSION);
+    fmt::print("lockstep {}\n{}\n", LOCKSTEP_VERSION, DescribeBuild());
   } else if (command == "--help" || command == "-h") {
     fmt::print("{}", kUsage);
   } else {

@@ -145,4 +145,11 @@ ServedModel LoadModel(const ModelOptions& options) {
   return model;
 }
 
+LoadPlan PlanModel(const ModelOptions& options) {
+  const auto folder = ResolveModel(options.model, HubFiles::kMetadata, options.hub);
+  ExecutorOptions executor = ApplyStoredFormat(options, folder);
+  executor.drafter = ResolveDrafter(options, HubFiles::kMetadata, nullptr);
+  return PlanFromConfig(folder, executor, options.workers ? options.workers->ranks : 1);
+}
+
 }  // namespace lockstep

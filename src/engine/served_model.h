@@ -10,6 +10,7 @@
 #include "draft/speculative_config.h"
 #include "executor/executor.h"
 #include "executor/executor_options.h"
+#include "executor/load_plan.h"
 #include "executor/workers/worker_options.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
@@ -47,5 +48,8 @@ struct ServedModel {
 
 // Downloads what is missing and loads it. Throws ConfigError.
 ServedModel LoadModel(const ModelOptions& options);
+
+// What LoadModel would plan, from the configs alone: it downloads no weights. Throws ConfigError.
+LoadPlan PlanModel(const ModelOptions& options);
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -24,6 +26,8 @@ struct ApiOptions {
   bool store_responses = false;  // Whether /v1/responses honours `store`.
   bool development = false;      // Whether POST /reset_prefix_cache answers.
   int stream_interval = 1;
+  // If set, the source of seeds for requests that give none: 64 random bits. Any thread.
+  std::function<std::uint64_t()> draw_seed;
   DialectOptions dialect;
 };
 

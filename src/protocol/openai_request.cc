@@ -31,11 +31,12 @@ void RefuseUnsupported(const Field& body, int n) {
   refuse_if("best_of", body["best_of"].Int().value_or(n) > n);
 }
 
-std::uint64_t ReadSeed(const Field& field) {
+std::uint64_t ReadSeed(const Field& field, const ApiOptions& options) {
   const std::int64_t seed = field.Int64().value_or(-1);
   if (seed != -1) return static_cast<std::uint64_t>(seed);
   // JavaScript can read this exactly, and the seed of any choice too.
   constexpr std::uint64_t kLargest = (std::uint64_t{1} << 53) - limit::kChoices;
+  if (options.draw_seed) return options.draw_seed() % kLargest;
   thread_local std::random_device entropy;
   return std::uniform_int_distribution<std::uint64_t>(0, kLargest)(entropy);
 }
@@ -81,7 +82,7 @@ SamplingOptions ReadSampling(const Field& body, const ApiContext& context) {
   read("presence_penalty", options.presence_penalty);
   read("frequency_penalty", options.frequency_penalty);
   options.top_k = body["top_k"].Int().value_or(defaults.top_k.value_or(options.top_k));
-  options.seed = ReadSeed(body["seed"]);
+  options.seed = ReadSeed(body["seed"], context.options);
   options.logit_bias = ReadLogitBias(body["logit_bias"], context.limits.vocab_size);
   options.bad_words = ReadBadWords(body["bad_words"], context);
   const Field allowed = body["allowed_token_ids"];

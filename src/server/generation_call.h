@@ -8,6 +8,7 @@
 #include "server/backlog.h"
 #include "server/http.h"
 #include "server/metrics.h"
+#include "server/request_log.h"
 #include "server/task_queue.h"
 
 namespace lockstep {
@@ -19,6 +20,7 @@ struct CallServices {
   Metrics& metrics;
   Backlog& backlog;
   const Executor& executor;  // Only for its health.
+  const RequestLog& request_log;
 };
 
 // Submits the choices and returns; the reply goes to `responder` as it comes, with `headers`. If

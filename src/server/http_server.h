@@ -1,22 +1,31 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/clock.h"
 #include "server/http.h"
+#include "server/tls.h"
 
 namespace lockstep {
 
 struct HttpOptions {
   std::string host = "0.0.0.0";
   int port = 8000;
+  std::optional<std::filesystem::path> unix_socket;  // Takes the place of those two.
+  TlsOptions tls;
   int max_connections = 16384;  // Fewer, if the process may not open enough files.
+  // How long a client may send or read nothing when it should. Longer than the 60 s for which load
+  // balancers keep an idle connection, so that they close first.
+  Seconds idle_timeout{75};
+  std::optional<Seconds> keep_alive_timeout;  // Between two requests; by default the same.
   Seconds shutdown_timeout{0};
 };
 
-// An HTTP/1.0 and HTTP/1.1 server on one thread. It must outlive every use of its responders.
+// An HTTP/1.0 and HTTP/1.1 server on one thread. It must outlive its responders.
 class HttpServer {
  public:
   // Takes the port, or any free one for port zero. Clients that connect before Run wait for it.
@@ -24,7 +33,7 @@ class HttpServer {
   explicit HttpServer(const HttpOptions& options);
   ~HttpServer();
 
-  // "http://127.0.0.1:8000".
+  // "http://127.0.0.1:8000", or "https+unix:/run/lockstep.sock".
   std::string url() const;
   // Whether only this machine can connect.
   bool is_local() const;

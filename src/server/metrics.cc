@@ -1,6 +1,7 @@
 #include "server/metrics.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -26,6 +27,14 @@ using prometheus::Histogram;
 using Buckets = Histogram::BucketBoundaries;
 using Labels = std::map<std::string, std::string>;
 
+// Dashboards made for earlier releases of vLLM ask for these.
+constexpr auto kOlderNames = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"},
+    {"vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total"},
+    {"vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total"},
+    {"vllm:inter_token_latency_seconds", "vllm:time_per_output_token_seconds"},
+});
+
 // 1, 2, 5, 10, 20, 50 and so on.
 Buckets RoundNumbersUpTo(int most) {
   Buckets buckets;
@@ -44,6 +53,9 @@ struct Metrics::Series {
     return prometheus::BuildCounter().Name(name).Help(help).Labels(labels).Register(registry);
   }
   Counter& NewCounter(const char* name, const char* help) { return Counters(name, help).Add({}); }
+  Family<Gauge>& Gauges(const char* name, const char* help) {
+    return prometheus::BuildGauge().Name(name).Help(help).Labels(labels).Register(registry);
+  }
   Gauge& NewGauge(const char* name, const char* help, const Labels& own) {
     return prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add(own);
   }
@@ -69,7 +81,11 @@ struct Metrics::Series {
   prometheus::Registry registry{};
 
   Gauge& running = NewGauge("vllm:num_requests_running", "Requests being computed.", labels);
-  Gauge& waiting = NewGauge("vllm:num_requests_waiting", "Requests waiting for room.", labels);
+  Gauge& waiting = NewGauge("vllm:num_requests_waiting", "Requests that are not running.", labels);
+  Family<Gauge>& by_reason =
+      Gauges("vllm:num_requests_waiting_by_reason", "Requests waiting for room, or for input.");
+  Gauge& waiting_for_room = by_reason.Add({{"reason", "capacity"}});
+  Gauge& waiting_for_input = by_reason.Add({{"reason", "deferred"}});
   Gauge& cache_usage =
       NewGauge("vllm:kv_cache_usage_perc", "Share of the KV cache in use, from 0 to 1.", labels);
 
@@ -214,6 +230,10 @@ Metrics::Metrics(const std::string& model_name, const ExecutorInfo& executor,
     series_->finished.Add({{"finished_reason", reason}});
   }
   series_->by_source.Add({{"source", "external_kv_transfer"}});
+  Family<Gauge>& sleep = series_->Gauges("vllm:engine_sleep_state", "The engine is always awake.");
+  sleep.Add({{"sleep_state", "awake"}}).Set(1);
+  for (const char* state : {"weights_offloaded", "discard_all"})
+    sleep.Add({{"sleep_state", state}});
   if (engine.speculation.enabled()) {
     series_->AddSpeculation(engine.speculation.num_speculative_tokens);
     const char* lookup = engine.speculation.method == DraftMethod::kSuffix ? "suffix" : "ngram";
@@ -242,7 +262,9 @@ void Metrics::Record(const EngineReport& report) {
   if (series.drafts != nullptr) series.RecordSpeculation(report);
   for (const FinishedRequest& request : report.finished) series.Record(request);
   series.cache_usage.Set(report.cache_usage);
-  series.waiting.Set(report.waiting);
+  series.waiting.Set(report.waiting + report.parked);
+  series.waiting_for_room.Set(report.waiting);
+  series.waiting_for_input.Set(report.parked);
   series.running.Set(report.running);
 }
 
@@ -265,7 +287,14 @@ void Metrics::RecordHttp(std::string_view handler, std::string_view method, int 
 }
 
 std::string Metrics::Render() const {
-  return prometheus::TextSerializer().Serialize(series_->registry.Collect());
+  std::vector<prometheus::MetricFamily> families = series_->registry.Collect();
+  for (const auto& [name, older] : kOlderNames) {
+    prometheus::MetricFamily copy =
+        *std::ranges::find(families, name, &prometheus::MetricFamily::name);
+    copy.name = older;
+    families.push_back(std::move(copy));
+  }
+  return prometheus::TextSerializer().Serialize(families);
 }
 
 }  // namespace lockstep

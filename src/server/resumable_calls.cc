@@ -199,6 +199,7 @@ void ResumableCalls::Open(const Field& body, std::string_view request_id, std::s
   InputChunk first;
   InputReader reader(body, request_id, context_, first);
   first.request.cache_salt.insert(0, epoch);
+  services_.request_log.Record(request_id, {&first.request, 1});
   const auto call = std::make_shared<Call>(*this, std::move(reader), responder);
   Prepare({.chunk = std::move(first)}, responder, headers,
           [call, headers](InputMessage ready) { call->Start(std::move(*ready.chunk), headers); });

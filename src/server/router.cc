@@ -1,7 +1,6 @@
 #include "server/router.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <ctime>
 #include <utility>
 
@@ -61,7 +60,6 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
     : context_(context),
       services_(services),
       keys_(options.api_keys),
-      access_log_(options.access_log),
       responses_(std::make_shared<ResponseStore>(
           context.options.store_responses ? limit::kStoredBytes : 0)),
       resumables_(context, services, compilers_),
@@ -146,6 +144,7 @@ Router::Route Router::Generating(GenerationRoute read, bool may_resume) {
             }
             Generation generation = read(body, call.id, context_);
             for (Request& choice : generation.choices) choice.cache_salt.insert(0, epoch);
+            services_.request_log.Record(call.id, generation.choices);
             if (generation.start_grammar) return Constrain(std::move(generation), call);
             StartGeneration(std::move(generation), call.responder, call.headers(), services_);
           }};
@@ -234,8 +233,8 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responde
   route.queue == nullptr ? task() : route.queue->Post(std::move(task));
 }
 
-HttpResponse Router::Refuse(int status, std::string_view message) {
-  return ErrorResponse({status, std::string(message)}, {});
+HttpResponse Router::Refuse(std::string_view path, int status, std::string_view message) {
+  return ErrorResponse({status, std::string(message)}, {}, ErrorStyleOf(path));
 }
 
 void Router::Record(const HttpAccess& access) {
@@ -244,14 +243,6 @@ void Router::Record(const HttpAccess& access) {
   const auto found = Find(path);
   services_.metrics.RecordHttp(found == routes_.end() ? "none" : found->first,
                                usual ? access.method : "other", access.status);
-  if (!access_log_) return;
-  // Not through Log: parsers of access logs expect uvicorn's line, with nothing in front.
-  constexpr std::size_t kMaxTarget = 512;
-  const std::string line = fmt::format("INFO:     {} - \"{} {} {}\" {} {}\n", access.peer,
-                                       access.method.substr(0, kMaxTarget),
-                                       EscapeControls(access.target.substr(0, kMaxTarget)),
-                                       access.protocol, access.status, access.reason);
-  std::fputs(line.c_str(), stderr);
 }
 
 }  // namespace lockstep

@@ -21,7 +21,6 @@ namespace lockstep {
 struct RouterOptions {
   std::string version;
   std::vector<std::string> api_keys;
-  bool access_log = true;
 };
 
 // Sends each request to its route. Borrows the context and what `services` refers to.
@@ -30,7 +29,7 @@ class Router final : public HttpHandler {
   Router(const RouterOptions& options, const ApiContext& context, const CallServices& services);
 
   void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) override;
-  HttpResponse Refuse(int status, std::string_view message) override;
+  HttpResponse Refuse(std::string_view path, int status, std::string_view message) override;
   void Record(const HttpAccess& access) override;
   void Drain() override { resumables_.Drain(); }
 
@@ -77,7 +76,6 @@ class Router final : public HttpHandler {
   const ApiContext& context_;
   CallServices services_;
   ApiKeys keys_;
-  bool access_log_;
   bool stalled_ = false;  // At the last probe. I/O thread only.
   std::shared_ptr<ResponseStore> responses_;
   std::atomic<int> cache_resets_ = 0;

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <cstdio>
 #include <optional>
 #include <thread>
 
@@ -51,7 +52,9 @@ struct StopOnExit {
 void Serve(const ServeOptions& options) {
   PrepareProcess();
   HttpServer http(options.http);  // First: a busy port should not cost a download.
-  if (!http.is_local() && options.router.api_keys.empty()) {
+  const bool guarded = !options.router.api_keys.empty() ||
+                       options.http.tls.client_certificate == ClientCertificate::kRequired;
+  if (!http.is_local() && !guarded) {
     LogWarning(
         "Anyone who can reach {} can use the model. Pass --api-key, or --host 127.0.0.1 to keep "
         "the server local.",
@@ -75,11 +78,15 @@ void Serve(const ServeOptions& options) {
   TaskQueue writers(kWriterThreads);
   Engine engine(*model.executor, model.vocabulary(), service.engine_options(), observe);
   const ApiContext context = service.context();
-  Router router(options.router, context, {engine, writers, metrics, backlog, *model.executor});
+  const RequestLog request_log{options.request_log, model.vocabulary()};
+  Router router(options.router, context,
+                {engine, writers, metrics, backlog, *model.executor, request_log});
+  Gateway gateway(options.gateway, router);
   const StopOnExit stop_writers{writers};
-  http.Run(router, [&] {
+  http.Run(gateway, [&] {
     LogInfo("Serving {} on {}", options.api.model_names.front(), http.url());
-    LogInfo("Application startup complete.");
+    // Scripts wait for uvicorn's line, whatever the level of the log.
+    std::fputs("INFO:     Application startup complete.\n", stderr);
   });
   const ExecutorHealth health = model.executor->health();
   if (health.state == ExecutorHealth::State::kFailed) throw Error("{}", health.reason);

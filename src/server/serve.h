@@ -11,7 +11,9 @@
 #include "protocol/api_context.h"
 #include "protocol/chat_prompt.h"
 #include "server/backlog.h"
+#include "server/gateway.h"
 #include "server/http_server.h"
+#include "server/request_log.h"
 #include "server/router.h"
 
 namespace lockstep {
@@ -31,7 +33,9 @@ struct ServeOptions {
   GenerationConfigOptions generation;
   ChatOptions chat;
   ApiOptions api;
+  GatewayOptions gateway;
   RouterOptions router;
+  RequestLogOptions request_log;
   BacklogOptions backlog;
   std::optional<Seconds> stats_interval;  // If set, throughput is logged this often.
 };

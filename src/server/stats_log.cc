@@ -10,6 +10,9 @@
 namespace lockstep {
 namespace {
 
+// So that the hit rate follows the traffic, however long the server has run.
+constexpr std::size_t kRecentLookups = 1000;
+
 double Ratio(std::int64_t part, std::int64_t whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
@@ -30,11 +33,18 @@ void StatsLog::Record(const EngineReport& report) {
     interval_.drafted_tokens += drafted;
     for (int i = 0; i < accepted; ++i) ++interval_.accepted_at.at(i);
   }
-  state_ = {.running = report.running,
-            .waiting = report.waiting,
-            .cache_usage = report.cache_usage,
-            .prefix_queries = state_.prefix_queries + report.prefix_queries,
-            .prefix_hits = state_.prefix_hits + report.prefix_hits};
+  state_.running = report.running;
+  state_.waiting = report.waiting;
+  state_.parked = report.parked;
+  state_.cache_usage = report.cache_usage;
+  if (report.prefix_queries == 0) return;
+  lookups_.emplace_back(report.prefix_queries, report.prefix_hits);
+  state_.prefix_queries += report.prefix_queries;
+  state_.prefix_hits += report.prefix_hits;
+  if (lookups_.size() <= kRecentLookups) return;
+  state_.prefix_queries -= lookups_.front().first;
+  state_.prefix_hits -= lookups_.front().second;
+  lookups_.pop_front();
 }
 
 void StatsLog::Run(Seconds interval, const std::stop_token& stop) {
@@ -52,20 +62,23 @@ void StatsLog::Run(Seconds interval, const std::stop_token& stop) {
     const Seconds now = SteadyNow();
     const double seconds = (now - std::exchange(start, now)).count();
     const bool busy = ended.prompt_tokens + ended.generated_tokens + state.running > 0;
-    if (std::exchange(was_busy, busy) || busy) LogThroughput(ended, state, seconds);
+    const bool news = std::exchange(was_busy, busy) || busy;
+    LogThroughput(news ? LogLevel::kInfo : LogLevel::kDebug, ended, state, seconds);
     if (ended.drafts > 0) LogSpeculation(ended, seconds);
   }
 }
 
-void StatsLog::LogThroughput(const Interval& interval, const State& state, double seconds) {
-  LogInfo(
+void StatsLog::LogThroughput(LogLevel level, const Interval& interval, const State& state,
+                             double seconds) {
+  const std::string line = fmt::format(
       "Engine 000: Avg prompt throughput: {:.1f} tokens/s, Avg generation throughput: {:.1f} "
-      "tokens/s, Running: {} reqs, Waiting: {} reqs, {}GPU KV cache usage: {:.1f}%, Prefix cache "
+      "tokens/s, Running: {} reqs, Waiting: {} reqs, {}{}GPU KV cache usage: {:.1f}%, Prefix cache "
       "hit rate: {:.1f}%",
       interval.prompt_tokens / seconds, interval.generated_tokens / seconds, state.running,
-      state.waiting,
+      state.waiting, state.parked > 0 ? fmt::format("Deferred: {} reqs, ", state.parked) : "",
       interval.preemptions > 0 ? fmt::format("Preemptions: {}, ", interval.preemptions) : "",
       100 * state.cache_usage, 100 * Ratio(state.prefix_hits, state.prefix_queries));
+  Log(level, line);
 }
 
 void StatsLog::LogSpeculation(const Interval& interval, double seconds) {

@@ -1,18 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <mutex>
 #include <stop_token>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "engine/observer.h"
 
 namespace lockstep {
 
 // Logs vLLM's two lines of throughput and acceptance once an interval, from a thread of its own.
-// An idle server says so once and then keeps quiet.
+// An idle server says so once, and then only at the debug level.
 class StatsLog {
  public:
   StatsLog(Seconds interval, int longest_draft);
@@ -33,19 +36,22 @@ class StatsLog {
   struct State {
     int running = 0;
     int waiting = 0;
+    int parked = 0;
     double cache_usage = 0;
-    std::int64_t prefix_queries = 0;  // Since the start.
+    std::int64_t prefix_queries = 0;  // The sums of `lookups_`.
     std::int64_t prefix_hits = 0;
   };
 
   void Run(Seconds interval, const std::stop_token& stop);
-  static void LogThroughput(const Interval& interval, const State& state, double seconds);
+  static void LogThroughput(LogLevel level, const Interval& interval, const State& state,
+                            double seconds);
   static void LogSpeculation(const Interval& interval, double seconds);
 
   const Interval empty_;
   std::mutex mutex_;
   Interval interval_ = empty_;
   State state_;
+  std::deque<std::pair<int, int>> lookups_;  // Tokens looked up and found, at recent admissions.
   std::jthread thread_;
 };
 

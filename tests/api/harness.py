@@ -37,19 +37,33 @@ def environment(**extra):
     return {**inherited, "HF_HUB_OFFLINE": "1", **extra}
 
 
-def run(line):
-    return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, env=environment())
+def run(line, cwd=None, **variables):
+    env = environment(**variables)
+    return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, env=env, cwd=cwd)
 
 
-def failed_start(*arguments):
+def failed_start(*arguments, **variables):
     """The one error that a start ends with."""
-    result = run(command(*arguments))
+    result = run(command(*arguments), **variables)
     assert result.returncode == 1, result.stderr
     (line,) = (
         line for line in result.stderr.splitlines() if not re.search(" INFO | WARNING ", line)
     )
     assert " ERROR " in line
     return line
+
+
+def dry_run(*arguments, **variables):
+    """The rows that --dry-run prints, by their names."""
+    result = run([BINARY, "serve", *map(str, arguments), "--dry-run"], **variables)
+    assert result.returncode == 0, result.stderr
+    return rows(result.stdout)
+
+
+def rows(text):
+    """The two columns of the help or of a dry run, unwrapped."""
+    found = re.findall(r"^  (\S.*?)\s{2,}(.*(?:\n {42}.*)*)", text, re.M)
+    return {name: re.sub(r"\n +", " ", value) for name, value in found}
 
 
 def wait_for(condition):
@@ -126,8 +140,8 @@ class Server:
         except BaseException:
             self.process.kill()
             raise
-        self.port = int(re.search(r"http://127\.0\.0\.1:(\d+)", self.log)[1])
-        self.url = f"http://127.0.0.1:{self.port}"
+        address = re.search(r"Serving .* on (https?://127\.0\.0\.1:(\d+))", self.log)
+        self.url, self.port = (address[1], int(address[2])) if address else ("", None)  # --uds
         self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
 
     def __enter__(self):

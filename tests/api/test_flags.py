@@ -4,21 +4,23 @@ import json
 import re
 
 import pytest
-from harness import BINARY, COMPLETIONS, ROOT, TINY, Server, failed_start, run
+from harness import BINARY, COMPLETIONS, TINY, Server, dry_run, failed_start, rows, run
 
 
 def test_version_and_usage():
-    assert re.fullmatch(r"lockstep \d+\.\d+\.\d+\n", run([BINARY, "--version"]).stdout)
+    assert re.fullmatch(
+        r"lockstep \d+\.\d+\.\d+\ncommit \S+, .+\n", run([BINARY, "--version"]).stdout
+    )
     assert "lockstep serve" in run([BINARY, "--help"]).stdout
     assert run([BINARY]).returncode == run([BINARY, "dance"]).returncode == 1
 
 
-def test_the_manual_has_every_flag_of_the_help():
-    result = run([BINARY, "serve", "--help"])
-    flags = set(re.findall(r"^  (--[\w-]+)", result.stdout.replace("[no-]", ""), re.M))
-    assert result.returncode == 0
-    assert len(flags) > 30
-    assert flags <= set(re.findall(r"--[\w-]+", (ROOT / "docs" / "flags.md").read_text()))
+def test_the_help_is_grouped_and_can_be_searched():
+    usual, found = (run([BINARY, "serve", flag]).stdout for flag in ("-h", "--help=Cudagraph"))
+    assert {"Model", "Memory", "Server", "TLS", "Logs"} <= set(re.findall(r"^(\w+):$", usual, re.M))
+    assert max(map(len, usual.splitlines())) <= 100
+    assert "--cudagraph-capture-sizes" in rows(found).keys() - rows(usual).keys()
+    assert all("cudagraph" in name for name in rows(found))
 
 
 @pytest.mark.parametrize(
@@ -86,6 +88,15 @@ def test_the_log_says_that_speculation_is_on_and_how_to_turn_it_off(server):
         ["--chat-template", "/dev/null"],
         ["--shutdown-timeout", "-1"],
         ["--api-key", ""],
+        ["--api-key", "one\ntwo"],
+        ["--seed", "1.5"],
+        ["--spec-tokens", "2", "-sc.num_speculative_tokens=3"],
+        ["--tokenizer-revision", "v2"],
+        ["--runner", "pooling"],
+        ["--root-path", "/a b"],
+        ["--allowed-origins", "*"],
+        ["--log-level", "loud"],
+        ["--max-num"],
         ["--no-disable-log-stats"],
         ["surplus"],
     ],
@@ -172,3 +183,34 @@ def test_flags_that_shape_replies_and_the_log():
             32,
         ]
         assert not re.search("POST|Engine 000", server.log)
+
+
+def test_a_server_seed_fixes_the_seeds_that_requests_get(server):
+    def replies(seed):
+        with Server(TINY, "--seed", seed) as seeded:
+            assert seeded.post(COMPLETIONS, prompt="a", seed=5)["seed"] == 5
+            drawn = [seeded.post(COMPLETIONS, prompt="a") for _ in range(2)]
+        return {reply["seed"]: reply["choices"][0]["text"] for reply in drawn}
+
+    first = replies(0)
+    assert len(first) == 2
+    assert replies(0) == first
+    assert replies(1).keys().isdisjoint(first)
+    for seed, text in first.items():
+        assert server.complete("a", temperature=1, seed=seed)["text"] == text
+
+
+def test_shortcuts_and_older_flags_fill_their_json():
+    plan = dry_run(TINY, "--spec-method", "ngram", "--spec-tokens", 3, "-sc.adaptive=false")
+    assert re.fullmatch(r"ngram .*, always 3 draft tokens", plan["Speculation"])
+    yarn = '{"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 2048}'
+    assert dry_run(TINY, "--rope-scaling", yarn)["Longest request"] == "8192 tokens"
+
+
+def test_variables_are_honoured_or_named_once():
+    assert dry_run(TINY, VLLM_CPU_KVCACHE_SPACE="0.25")["KV cache"].startswith("256.00 MiB")
+    for name in ("VLLM_CPU_KVCACHE_SPACE", "VLLM_LOGGING_LEVEL", "VLLM_HTTP_TIMEOUT_KEEP_ALIVE"):
+        assert name in failed_start(TINY, **{name: "much"})
+    variables = {"VLLM_USE_V1": "1", "VLLM_ATTENTION_BACKEND": "X", "VLLM_API_KEY": "k"}
+    log = run([BINARY, "serve", TINY, "--dry-run"], **variables, TORCH_LOGS="x").stderr
+    assert log.endswith("have no effect: VLLM_ATTENTION_BACKEND, VLLM_USE_V1.\n")

@@ -11,6 +11,7 @@ SERIES = """
 num_requests_running num_requests_waiting kv_cache_usage_perc prompt_tokens_total
 generation_tokens_total num_preemptions_total prompt_tokens_cached_total
 prompt_tokens_by_source_total prefix_cache_queries_total prefix_cache_hits_total
+num_requests_waiting_by_reason gpu_cache_usage_perc gpu_prefix_cache_queries_total
 request_success_total spec_decode_num_drafts_total spec_decode_num_draft_tokens_total
 spec_decode_num_accepted_tokens_total spec_decode_num_accepted_tokens_per_pos_total
 """
@@ -20,12 +21,15 @@ e2e_request_latency_seconds request_queue_time_seconds request_inference_time_se
 request_prefill_time_seconds request_decode_time_seconds request_prompt_tokens
 request_generation_tokens request_max_num_generation_tokens request_params_max_tokens
 request_prefill_kv_computed_tokens request_params_n iteration_tokens_total
+time_per_output_token_seconds
 """
 
 
 def test_every_series_exists_from_the_start(server):
     for name in SERIES.split() + [f"{name}_count" for name in HISTOGRAMS.split()]:
         assert server.metric(f"vllm:{name}", model_name="tiny", engine="0") == 0
+    assert server.metric("vllm:engine_sleep_state") == 1
+    assert server.metric("vllm:engine_sleep_state", sleep_state="awake") == 1
     assert server.metric("vllm:cache_config_info", block_size="16") == 1
     bounds = [ls["le"] for n, ls, _ in server.metrics() if n == "vllm:request_prompt_tokens_bucket"]
     assert bounds == ["1", "2", "5", "10", "20", "50", "100", "200", "500", "1000", "2000", "+Inf"]
@@ -42,6 +46,7 @@ def test_the_series_agree_with_the_replies():
             "generation_tokens_total": 18,
             "prefix_cache_queries_total": 80,
             "prefix_cache_hits_total": 32,
+            "gpu_prefix_cache_hits_total": 32,
             "prompt_tokens_cached_total": 32,
             "request_prefill_kv_computed_tokens_sum": 48,
             "request_max_num_generation_tokens_sum": 18,

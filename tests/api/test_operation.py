@@ -49,6 +49,7 @@ def test_a_full_queue_turns_requests_away_until_it_has_room():
         with server.connect() as client:
             send(client, ENDLESS)
             wait_for(lambda: server.metric("vllm:num_requests_waiting") > 600)
+            assert server.metric("vllm:num_requests_waiting_by_reason", reason="capacity") > 500
             assert_overloaded(attempt(), "--max-num-queued-reqs")
             assert server.http.get("/health").status_code == 200
         wait_for(lambda: attempt().status_code == 200)

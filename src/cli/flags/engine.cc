@@ -1,8 +1,33 @@
+#include <memory>
+
+#include "base/json.h"
 #include "base/log.h"
 #include "cli/flag_values.h"
 #include "cli/flags/groups.h"
 
 namespace lockstep {
+namespace {
+
+void AddSpeculationFlags(FlagSet& flags, SpeculativeConfig& speculation) {
+  const auto config = std::make_shared<Json>();
+  flags.Value("--speculative-config", "JSON",
+              R"('{"num_speculative_tokens": 0}' turns speculation off (also -sc))",
+              [config](Text text) { *config = *ReadObject(text); });
+  const auto shortcut = [&](const char* name, const char* type, const char* key, auto read) {
+    flags.Value(name, type, fmt::format("Its key \"{}\"", key), [=](Text text) {
+      if (config->contains(key)) throw Error("--speculative-config gives \"{}\" too.", key);
+      (*config)[key] = read(text);
+    });
+  };
+  shortcut("--spec-method", "NAME", "method", std::identity());
+  shortcut("--spec-model", "MODEL", "model", std::identity());
+  shortcut("--spec-tokens", "N", "num_speculative_tokens", [](Text n) { return ReadInt(n, 0); });
+  flags.Then([config, &speculation] {
+    if (!config->is_null()) speculation = ParseSpeculativeConfig(*config);
+  });
+}
+
+}  // namespace
 
 void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine) {
   flags.Group("Memory");
@@ -30,13 +55,13 @@ void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& en
 
 void AddSchedulingFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine) {
   flags.Group("Speed");
-  flags.Value("--speculative-config", "JSON",
-              R"('{"num_speculative_tokens": 0}' turns speculation off (also -sc))",
-              [&](Text text) { engine.speculation = ParseSpeculativeConfig(*ReadObject(text)); });
+  AddSpeculationFlags(flags, engine.speculation);
   flags.Value("--threads", "N", "Compute threads (default: the usable cores)",
               [&](Text text) { executor.threads = ReadInt(text, 1, 4096); });
-  flags.Value("--max-num-seqs", "N", "Requests in one step (default: 256)",
-              [&](Text text) { engine.scheduler.max_num_seqs = ReadInt(text, 1); });
+  flags.Value("--max-num-seqs", "N", "Requests in one step (default: 256)", [&](Text text) {
+    executor.max_num_seqs = ReadInt(text, 1);
+    engine.scheduler.max_num_seqs = executor.max_num_seqs;
+  });
   flags.Value("--max-num-batched-tokens", "SIZE", "Tokens in one step (default: 2048)",
               [&](Text text) {
                 executor.max_batch_tokens = ReadTokenCount(text);

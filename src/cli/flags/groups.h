@@ -16,12 +16,19 @@ void AddSchedulingFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions
 void AddQueueFlags(FlagSet& flags, EngineOptions& engine);
 void AddParallelFlags(FlagSet& flags, WorkerOptions& workers);
 void AddReplyFlags(FlagSet& flags, ServeOptions& options);
+void AddSeedFlag(FlagSet& flags, ApiOptions& api);
 void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat);
 void AddServerFlags(FlagSet& flags, ServeOptions& options);
+void AddLoggingFlags(FlagSet& flags, ServeOptions& options);
 
 // The flags of `vllm serve` that stand for nothing here, out of sight of the help. One that could
 // change no reply is accepted with a notice. Any other is refused, since ignoring it could drop
 // encryption or authentication, or change the output.
 void AddForeignFlags(FlagSet& flags);
+
+// Reads those of vLLM's variables that stand for no flag. Throws ConfigError.
+void ReadEnvironment(ServeOptions& options);
+// Logs which of vLLM's variables are set and mean nothing here.
+void NoteIdleVariables();
 
 }  // namespace lockstep

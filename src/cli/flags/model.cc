@@ -19,6 +19,33 @@ void ReadQuantization(Text text, ModelOptions& model) {
       {{"int8", Quantization::kInt8}, {"int4", Quantization::kInt4}, {"fp8", Quantization::kFp8}});
 }
 
+// Whether the weights are random. vLLM's other names choose among readers of the same files.
+bool ReadLoadFormat(Text text) {
+  return ReadChoice<bool>(text, {{"auto", false},
+                                 {"dummy", true},
+                                 {"safetensors", false},
+                                 {"fastsafetensors", false},
+                                 {"runai_streamer", false},
+                                 {"hf", false},
+                                 {"pt", false}});
+}
+
+void AddOverrideFlags(FlagSet& flags, std::string& overrides) {
+  flags.Value("--hf-overrides", "JSON", "Values that replace those of config.json",
+              [&](Text text) { overrides = DumpJson(*ReadObject(text)); });
+  flags.Group("");
+  const auto older = [&](const char* name, const char* type, const char* key) {
+    flags.Value(name, type, fmt::format("The older way to override \"{}\"", key),
+                [&overrides, key](Text text) {
+                  Json all = overrides.empty() ? Json::object() : ParseJson(overrides);
+                  all[key] = ParseJson(text);
+                  overrides = DumpJson(all);
+                });
+  };
+  older("--rope-scaling", "JSON", "rope_scaling");
+  older("--rope-theta", "NUMBER", "rope_theta");
+}
+
 }  // namespace
 
 void AddModelFlags(FlagSet& flags, ModelOptions& model) {
@@ -33,13 +60,19 @@ void AddModelFlags(FlagSet& flags, ModelOptions& model) {
               [&](Text text) { model.hub.revision = text; });
   flags.Value("--download-dir", "FOLDER", "The hub cache (default: Hugging Face's)",
               [&](Text text) { model.hub.cache = text; });
-  flags.Value("--hf-token", "TOKEN", "For gated models (default: $HF_TOKEN)",
-              [&](Text text) { model.hub.token = text; });
-  flags.Value(
-      "--load-format", "NAME", "auto, safetensors, or dummy for random weights", [&](Text text) {
-        model.executor.dummy_weights =
-            ReadChoice<bool>(text, {{"auto", false}, {"safetensors", false}, {"dummy", true}});
-      });
+  flags.Value("--hf-token", "TOKEN", "For gated models (default: $HF_TOKEN)", [&](Text text) {
+    if (text != "True") model.hub.token = text;  // That means the saved one.
+  });
+  flags.SetSecret("--hf-token");
+  flags.Value("--load-format", "NAME", "auto, or dummy for random weights",
+              [&](Text text) { model.executor.dummy_weights = ReadLoadFormat(text); });
+  flags.Group("");
+  flags.Value("--tokenizer-revision", "NAME", "Only the one that applies anyway", [&](Text text) {
+    const bool apart = model.tokenizer && *model.tokenizer != model.model;
+    const std::string used = apart ? HubOptions{}.revision : model.hub.revision;
+    if (text == used) return;
+    throw Error("only \"{}\" is supported here. Give another as a folder, with --tokenizer.", used);
+  });
 }
 
 void AddNumericFlags(FlagSet& flags, ModelOptions& model) {
@@ -65,8 +98,7 @@ void AddNumericFlags(FlagSet& flags, ModelOptions& model) {
                                                             {"fp8_e4m3", DType::kFloat8E4M3},
                                                             {"fp8_e5m2", DType::kFloat8E5M2}});
               });
-  flags.Value("--hf-overrides", "JSON", "Values that replace those of config.json",
-              [&](Text text) { executor.hf_overrides = DumpJson(*ReadObject(text)); });
+  AddOverrideFlags(flags, executor.hf_overrides);
 }
 
 }  // namespace lockstep

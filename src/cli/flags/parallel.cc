@@ -31,7 +31,7 @@ void AddHostFlags(FlagSet& flags, WorkerOptions& workers) {
 }
 
 void AddOnlyOne(FlagSet& flags, const char* name, const char* advice) {
-  flags.Value(name, "", "", [advice](Text text) {
+  flags.Value(name, "N", "Only 1", [advice](Text text) {
     if (ReadInt(text, 1) > 1) throw Error("only 1 is supported. {}", advice);
   });
 }

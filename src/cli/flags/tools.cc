@@ -62,7 +62,6 @@ void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
               [&](Text text) { ReadStructuredOutputsConfig(text, dialect); });
   flags.Value("--reasoning-parser", "NAME", "qwen3, deepseek_r1 or openai_gptoss",
               [&](Text text) { dialect.reasoning_parser = ReadReasoningParser(text); });
-  flags.Value("--guided-decoding-backend", "NAME", "No effect: there is one", [](Text) {});
 }
 
 }  // namespace lockstep

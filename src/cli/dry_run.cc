@@ -1,0 +1,82 @@
+#include "cli/dry_run.h"
+
+#include <cstdio>
+#include <string>
+
+#include <fmt/format.h>
+
+#include "base/log.h"
+#include "base/system.h"
+#include "cli/arguments.h"
+#include "cli/flag_help.h"
+#include "engine/served_model.h"
+#include "executor/load_plan.h"
+
+namespace lockstep {
+namespace {
+
+std::string Outcome(const FlagSet::Flag& flag) {
+  if (flag.ignored) return "no effect: " + flag.help;
+  if (flag.secret) return "(hidden)";
+  const auto size = flag.type == "SIZE" ? ParseSize(flag.values.front()) : std::nullopt;
+  return size ? std::to_string(*size) : fmt::to_string(fmt::join(flag.values, " "));
+}
+
+void PrintRow(const std::string& name, const std::string& text) {
+  fmt::print("{}", FormatRow(name, EscapeControls(text)));
+}
+
+void PrintFlags(const FlagSet& flags) {
+  fmt::print("Flags:\n");
+  for (const FlagSet::Flag& flag : flags.flags()) {
+    if (flag.values.empty() || flag.name == "--dry-run") continue;
+    PrintRow(flag.name, Outcome(flag) + (flag.origin.empty() ? "" : " (" + flag.origin + ")"));
+  }
+  std::fflush(stdout);  // Before any error of the plan.
+}
+
+void PrintModel(const LoadPlan& plan, const ServeOptions& options) {
+  fmt::print("\nModel:\n");
+  PrintRow("Source", options.model.model);
+  PrintRow("Architecture", plan.model_type);
+  PrintRow("Stored format", plan.stored_format.empty() ? "not quantised" : plan.stored_format);
+  PrintRow("Device", plan.numeric.device);
+  PrintRow("Activations, KV cache",
+           fmt::format("{}, {}", NameOf(plan.numeric.dtype), NameOf(plan.numeric.kv_dtype)));
+  PrintRow("Speculation",
+           Describe(options.engine.speculation, plan.drafter ? NameOf(*plan.drafter) : ""));
+  PrintRow("Longest request", fmt::format("{} tokens", plan.memory.max_model_len));
+}
+
+void PrintMemory(const LoadPlan& plan) {
+  const MemoryNeeds& needs = plan.needs;
+  const CacheLayout& cache = plan.memory.cache;
+  const std::int64_t cache_bytes = cache.blocks * needs.block_bytes();
+  const std::int64_t state_bytes = cache.state_slots * needs.state_bytes;
+  fmt::print("\nMemory of a rank:\n");
+  PrintRow("Weights", FormatBytes(needs.weight_bytes));
+  PrintRow("Activations", FormatBytes(needs.scratch_bytes));
+  PrintRow("KV cache", fmt::format("{}: {} tokens in {} blocks", FormatBytes(cache_bytes),
+                                   plan.memory.cache_tokens, cache.blocks));
+  if (cache.state_slots > 0) {
+    PrintRow("Recurrent state",
+             fmt::format("{}: {} slots", FormatBytes(state_bytes), cache.state_slots));
+  }
+  const std::int64_t total = needs.weight_bytes + needs.scratch_bytes + cache_bytes + state_bytes;
+  PrintRow("Total", fmt::format("{} of {} available", FormatBytes(total),
+                                FormatBytes(plan.available.available)));
+}
+
+}  // namespace
+
+void DryRun(const FlagSet& flags, const ServeOptions& options) {
+  PrintFlags(flags);
+  if (options.http.tls.certificate) const TlsContext loads(options.http.tls);
+  ModelOptions model = options.model;
+  model.speculation = options.engine.speculation;
+  const LoadPlan plan = PlanModel(model);
+  PrintModel(plan, options);
+  PrintMemory(plan);
+}
+
+}  // namespace lockstep

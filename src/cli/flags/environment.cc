@@ -1,0 +1,62 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+#include <string_view>
+
+#include <fmt/format.h>
+
+#include "base/lines.h"
+#include "base/log.h"
+#include "base/system.h"
+#include "cli/flag_values.h"
+#include "cli/flags/groups.h"
+
+namespace lockstep {
+namespace {
+
+// Each is read here, by a flag, or where it applies.
+constexpr auto kHonoured = std::to_array<std::string_view>(
+    {"VLLM_ALLOW_LONG_MAX_MODEL_LEN", "VLLM_API_KEY", "VLLM_BATCH_INVARIANT",
+     "VLLM_CPU_KVCACHE_SPACE", "VLLM_ENABLE_RESPONSES_API_STORE",
+     "VLLM_ENFORCE_STRICT_TOOL_CALLING", "VLLM_HTTP_TIMEOUT_KEEP_ALIVE", "VLLM_LOGGING_LEVEL",
+     "VLLM_LOG_STATS_INTERVAL", "VLLM_SERVER_DEV_MODE", "VLLM_SYSTEM_START_DATE"});
+
+std::optional<double> ReadAmount(const char* name, const char* unit, double least) {
+  const auto text = GetEnv(name);
+  if (!text) return std::nullopt;
+  const auto amount = ParseNumber<double>(Trimmed(*text));
+  if (amount >= least && amount <= 1e6) return amount;
+  throw ConfigError("{} is \"{}\"; give {} from {} to 1000000.", name, *text, unit, least);
+}
+
+}  // namespace
+
+void ReadEnvironment(ServeOptions& options) {
+  options.stats_interval =
+      Seconds(ReadAmount("VLLM_LOG_STATS_INTERVAL", "seconds", 0.01).value_or(10));
+  if (const auto seconds = ReadAmount("VLLM_HTTP_TIMEOUT_KEEP_ALIVE", "seconds", 0)) {
+    options.http.keep_alive_timeout = Seconds(*seconds);
+  }
+  // Zero leaves the size to the server.
+  if (const auto gibibytes = ReadAmount("VLLM_CPU_KVCACHE_SPACE", "GiB", 0); gibibytes > 0) {
+    options.model.executor.kv_cache_bytes = std::llround(*gibibytes * (1 << 30));
+  }
+}
+
+void NoteIdleVariables() {
+  if (GetEnv("VLLM_BATCH_INVARIANT")) {
+    LogInfo("Whatever VLLM_BATCH_INVARIANT says, no reply depends on its batch.");
+  }
+  std::set<std::string_view> idle;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    std::string_view name = *entry;
+    name = name.substr(0, name.find('='));
+    if (name.starts_with("VLLM_") && std::ranges::count(kHonoured, name) == 0) idle.insert(name);
+  }
+  if (!idle.empty()) LogInfo("These variables have no effect: {}.", fmt::join(idle, ", "));
+}
+
+}  // namespace lockstep

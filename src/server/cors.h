@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/http.h"
+
+namespace lockstep {
+
+// Which web pages may call the server from a browser. In each list, "*" allows anything.
+struct CorsPolicy {
+  std::vector<std::string> origins{"*"};
+  std::vector<std::string> methods{"*"};
+  std::vector<std::string> headers{"*"};
+  bool credentials = false;
+
+  // The whole response, if the request is a browser's question before the real one.
+  std::optional<HttpResponse> AnswerPreflight(const HttpRequest& request) const;
+
+  // What to add to any other response, so that the page may read it.
+  HttpHeaders HeadersFor(const HttpRequest& request) const;
+};
+
+}  // namespace lockstep

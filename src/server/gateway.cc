@@ -1,0 +1,84 @@
+#include "server/gateway.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include <fmt/core.h>
+
+#include "base/log.h"
+
+namespace lockstep {
+namespace {
+
+// Adds headers to a response, and the root path to its Location.
+class AmendingResponder final : public HttpResponder {
+ public:
+  AmendingResponder(std::shared_ptr<HttpResponder> inner, HttpHeaders added, std::string root_path)
+      : inner_(std::move(inner)), added_(std::move(added)), root_path_(std::move(root_path)) {}
+
+  void Send(HttpResponse response) override { inner_->Send(Amended(std::move(response))); }
+  void Open(HttpResponse head) override { inner_->Open(Amended(std::move(head))); }
+  void Write(std::string data, std::function<void()> written) override {
+    inner_->Write(std::move(data), std::move(written));
+  }
+  void Close() override { inner_->Close(); }
+  void OnDisconnect(std::function<void()> callback) override {
+    inner_->OnDisconnect(std::move(callback));
+  }
+
+ private:
+  HttpResponse Amended(HttpResponse response) const {
+    for (auto& [name, value] : response.headers) {
+      if (name == "location" && value.starts_with('/')) value.insert(0, root_path_);
+    }
+    response.headers.insert(response.headers.end(), added_.begin(), added_.end());
+    return response;
+  }
+
+  const std::shared_ptr<HttpResponder> inner_;
+  const HttpHeaders added_;
+  const std::string root_path_;
+};
+
+// Not through Log: parsers of access logs expect uvicorn's line, with nothing in front.
+void LogAccess(const HttpAccess& access) {
+  constexpr std::size_t kMaxTarget = 512;
+  const std::string line = fmt::format("INFO:     {} - \"{} {} {}\" {} {}\n", access.peer,
+                                       access.method.substr(0, kMaxTarget),
+                                       EscapeControls(access.target.substr(0, kMaxTarget)),
+                                       access.protocol, access.status, access.reason);
+  std::fputs(line.c_str(), stderr);
+}
+
+}  // namespace
+
+void Gateway::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) {
+  // A preflight carries no API key, so it cannot wait for the routes.
+  if (auto response = options_.cors.AnswerPreflight(request)) {
+    return responder->Send(std::move(*response));
+  }
+  request.path = std::string(WithoutRoot(request.path));
+  responder = std::make_shared<AmendingResponder>(
+      std::move(responder), options_.cors.HeadersFor(request), options_.root_path);
+  routes_.Handle(std::move(request), std::move(responder));
+}
+
+void Gateway::Record(const HttpAccess& access) {
+  HttpAccess routed = access;
+  routed.target = WithoutRoot(access.target);
+  routes_.Record(routed);
+  const std::string_view path = routed.target.substr(0, routed.target.find('?'));
+  if (options_.access_log && std::ranges::count(options_.unlogged_paths, path) == 0) {
+    LogAccess(access);
+  }
+}
+
+// Some proxies take the root path off, and some leave it.
+std::string_view Gateway::WithoutRoot(std::string_view target) const {
+  if (!target.starts_with(options_.root_path)) return target;
+  const std::string_view rest = target.substr(options_.root_path.size());
+  if (rest.empty()) return "/";
+  return rest.starts_with('/') ? rest : target;
+}
+
+}  // namespace lockstep

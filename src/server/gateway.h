@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "server/cors.h"
+#include "server/http.h"
+
+namespace lockstep {
+
+struct GatewayOptions {
+  std::string root_path;  // Under which a proxy shows the routes: empty, or like "/models/a".
+  CorsPolicy cors;
+  bool access_log = true;
+  std::vector<std::string> unlogged_paths;
+};
+
+// Stands before the routes, and does what is the same for all of them: the root path, CORS and the
+// access log. Borrows `routes`.
+class Gateway final : public HttpHandler {
+ public:
+  Gateway(GatewayOptions options, HttpHandler& routes)
+      : options_(std::move(options)), routes_(routes) {}
+
+  void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) override;
+  HttpResponse Refuse(std::string_view path, int status, std::string_view message) override {
+    return routes_.Refuse(WithoutRoot(path), status, message);
+  }
+  void Record(const HttpAccess& access) override;
+  void Drain() override { routes_.Drain(); }
+
+ private:
+  std::string_view WithoutRoot(std::string_view target) const;
+
+  const GatewayOptions options_;
+  HttpHandler& routes_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,266 @@
+#include "server/http_connection.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+namespace lockstep {
+namespace {
+
+// For a client that has had its last response, or is only to hear that there is no room.
+constexpr Seconds kLingerTimeout{5};
+// A body earns a second for so many bytes. A dial-up modem is about as fast.
+constexpr double kSlowestBytesPerSecond = 8 << 10;
+
+}  // namespace
+
+// Carries each call over to the I/O thread. It lives as long as the request is worked on, client
+// or no client, so it holds the body's share.
+class HttpConnection::Responder final : public HttpResponder {
+ public:
+  explicit Responder(HttpConnection& connection)
+      : context_(connection.context_),
+        connection_(connection.weak_from_this()),
+        body_share_(std::move(*connection.body_share_)) {}
+
+  void Send(HttpResponse response) override {
+    Post([response = std::move(response)](HttpConnection& connection) mutable {
+      connection.Send(std::move(response));
+    });
+  }
+
+  void Open(HttpResponse head) override {
+    Post([head = std::move(head)](HttpConnection& connection) { connection.Open(head); });
+  }
+
+  void Write(std::string data, std::function<void()> written) override {
+    Post([data = std::move(data), written = std::move(written)](HttpConnection& to) mutable {
+      to.Write(std::move(data), std::move(written));
+    });
+  }
+
+  void Close() override {
+    Post([](HttpConnection& connection) { connection.Close(); });
+  }
+
+  void OnDisconnect(std::function<void()> callback) override {
+    Post([callback](HttpConnection& connection) { connection.on_disconnect_ = callback; },
+         callback);
+  }
+
+ private:
+  void Post(std::function<void(HttpConnection&)> call, std::function<void()> if_gone = nullptr) {
+    context_.post([weak = connection_, call = std::move(call), if_gone = std::move(if_gone)] {
+      if (const auto connection = weak.lock(); connection && connection->phase_ != Phase::kClosed) {
+        call(*connection);
+      } else if (if_gone) {
+        if_gone();
+      }
+    });
+  }
+
+  const ConnectionContext& context_;
+  std::weak_ptr<HttpConnection> connection_;
+  BodyBudget::Share body_share_;
+};
+
+HttpConnection::HttpConnection(std::unique_ptr<Stream> stream, ConnectionContext& context)
+    : stream_(std::move(stream)), context_(context), peer_(stream_->peer()) {}
+
+void HttpConnection::Serve() {
+  DropAfter(context_.idle_timeout);
+  AfterHandshake([this] { AwaitRequest(context_.idle_timeout); });
+}
+
+void HttpConnection::TurnAway(std::string why) {
+  DropAfter(kLingerTimeout);
+  AfterHandshake([this, why = std::move(why)] {
+    phase_ = Phase::kAnswering;
+    Send(context_.handler->Refuse("", 503, why));
+  });
+}
+
+void HttpConnection::Drain() {
+  if (phase_ == Phase::kIdle) return Drop();
+  draining_ = true;
+  keep_alive_ = false;
+}
+
+void HttpConnection::Drop() {
+  if (std::exchange(phase_, Phase::kClosed) == Phase::kClosed) return;
+  stream_->Close();
+  if (const auto callback = std::exchange(on_disconnect_, nullptr)) callback();
+  context_.on_close(shared_from_this());
+}
+
+void HttpConnection::AfterHandshake(std::function<void()> next) {
+  stream_->Handshake(
+      [self = shared_from_this(), next = std::move(next)](bool ok, std::size_t /*bytes*/) {
+        if (!ok || self->phase_ == Phase::kClosed) return self->Drop();
+        next();
+      });
+}
+
+void HttpConnection::AwaitRequest(Seconds patience) {
+  phase_ = Phase::kIdle;
+  DropAfter(patience);
+  if (!input_.empty()) Parse();
+  Read();
+}
+
+void HttpConnection::Read() {
+  // Requests sent ahead of their turn wait in the socket once there are enough of them here.
+  if (reading_ || phase_ == Phase::kClosed || input_.size() > kMaxHeadBytes) return;
+  reading_ = true;
+  stream_->Read(arriving_,
+                [self = shared_from_this()](bool ok, std::size_t size) { self->OnRead(ok, size); });
+}
+
+void HttpConnection::OnRead(bool ok, std::size_t size) {
+  reading_ = false;
+  if (!ok || phase_ == Phase::kClosed) return Drop();
+  if (phase_ != Phase::kLingering) input_.append(arriving_.data(), size);
+  if (phase_ == Phase::kIdle || phase_ == Phase::kReceiving) Parse();
+  Read();
+}
+
+void HttpConnection::Parse() {
+  if (std::exchange(phase_, Phase::kReceiving) == Phase::kIdle) {
+    parser_.emplace();
+    body_share_.emplace(context_.bodies);
+    first_byte_ = SteadyNow();
+  }
+  if (const auto fault = parser_->Consume(input_)) return Refuse(fault->status, fault->message);
+  ParsedRequest& parsed = parser_->parsed();
+  if (!body_share_->GrowTo(parsed.request.body.size())) {
+    return Refuse(503, fmt::format("The server holds its limit of {} bytes of requests. Try again.",
+                                   BodyBudget::kBytes));
+  }
+  if (parser_->done()) return Dispatch();
+  if (parser_->has_head() && std::exchange(parsed.expects_continue, false)) {
+    Enqueue("HTTP/1.1 100 Continue\r\n\r\n", nullptr);
+  }
+  AwaitRest();
+}
+
+// Counted from the first byte, so that a trickle cannot hold the connection for ever.
+void HttpConnection::AwaitRest() {
+  const Seconds earned(parser_->parsed().request.body.size() / kSlowestBytesPerSecond);
+  const Seconds behind = std::max(Seconds(0), SteadyNow() - first_byte_ - earned);
+  stream_->SetAlarm(context_.idle_timeout - behind, [self = shared_from_this()] {
+    self->Refuse(408, fmt::format("The request arrived too slowly: it paused, or fell behind {} "
+                                  "bytes a second, for {} s (--idle-timeout).",
+                                  kSlowestBytesPerSecond, self->context_.idle_timeout.count()));
+  });
+}
+
+void HttpConnection::Refuse(int status, std::string_view message) {
+  BeginAnswer();
+  HttpResponse response = context_.handler->Refuse(parser_->parsed().request.path, status, message);
+  parser_.reset();
+  body_share_.reset();
+  keep_alive_ = false;
+  Send(std::move(response));
+}
+
+void HttpConnection::BeginAnswer() {
+  const ParsedRequest& parsed = parser_->parsed();
+  phase_ = Phase::kAnswering;
+  method_ = parsed.request.method;
+  target_ = parsed.target;
+  http10_ = parsed.http10;
+  keep_alive_ = parsed.keep_alive && !draining_;
+  if (output_.empty()) {
+    stream_->CancelAlarm();  // The client is waiting for us, and a reply may take any time.
+  } else {
+    DropAfter(context_.idle_timeout);
+  }
+}
+
+void HttpConnection::Dispatch() {
+  BeginAnswer();
+  HttpRequest request = std::move(parser_->parsed().request);
+  parser_.reset();
+  context_.handler->Handle(std::move(request), std::make_shared<Responder>(*this));
+}
+
+void HttpConnection::Send(HttpResponse response) {
+  std::string head = Head(response, fmt::format("content-length: {}\r\n", response.body.size()));
+  if (method_ == "HEAD") response.body.clear();
+  Enqueue(head + response.body, [this] { EndResponse(); });
+}
+
+void HttpConnection::Open(const HttpResponse& head) {
+  keep_alive_ = keep_alive_ && !http10_;  // There, only a close can end the body.
+  Enqueue(Head(head, http10_ ? "" : "transfer-encoding: chunked\r\n"), nullptr);
+}
+
+void HttpConnection::Write(std::string data, std::function<void()> written) {
+  if (!http10_ && !data.empty()) data = fmt::format("{:x}\r\n{}\r\n", data.size(), data);
+  Enqueue(std::move(data), std::move(written));
+}
+
+void HttpConnection::Close() {
+  Enqueue(http10_ ? "" : "0\r\n\r\n", [this] { EndResponse(); });
+}
+
+std::string HttpConnection::Head(const HttpResponse& response, std::string_view framing) {
+  const std::string_view reason = ReasonPhrase(response.status);
+  context_.handler->Record({.peer = peer_,
+                            .method = method_,
+                            .target = target_,
+                            .protocol = http10_ ? "HTTP/1.0" : "HTTP/1.1",
+                            .status = response.status,
+                            .reason = reason});
+  std::string head =
+      fmt::format("HTTP/1.1 {} {}\r\nconnection: {}\r\ncontent-type: {}\r\n{}", response.status,
+                  reason, keep_alive_ ? "keep-alive" : "close", response.content_type, framing);
+  for (const auto& [name, value] : response.headers) head += fmt::format("{}: {}\r\n", name, value);
+  return head + "\r\n";
+}
+
+void HttpConnection::Enqueue(std::string data, std::function<void()> written) {
+  output_.push_back({std::move(data), std::move(written)});
+  if (output_.size() == 1) Flush();
+}
+
+void HttpConnection::Flush() {
+  if (phase_ == Phase::kAnswering) DropAfter(context_.idle_timeout);
+  const Output& front = output_.front();
+  stream_->Write(
+      std::string_view(front.data).substr(front.sent),
+      [self = shared_from_this()](bool ok, std::size_t size) { self->OnWritten(ok, size); });
+}
+
+void HttpConnection::OnWritten(bool ok, std::size_t size) {
+  if (!ok || phase_ == Phase::kClosed) return Drop();
+  Output& front = output_.front();
+  front.sent += size;
+  if (front.sent < front.data.size()) return Flush();
+  const auto written = std::move(front.written);
+  output_.pop_front();
+  if (!output_.empty()) {
+    Flush();
+  } else if (phase_ == Phase::kAnswering) {
+    stream_->CancelAlarm();
+  }
+  if (written) written();
+}
+
+void HttpConnection::EndResponse() {
+  on_disconnect_ = nullptr;
+  if (keep_alive_) return AwaitRequest(context_.keep_alive_timeout);
+  // Closing with input unread sends a reset, which can overtake the response.
+  phase_ = Phase::kLingering;
+  stream_->FinishSending([self = shared_from_this()](bool /*ok*/, std::size_t /*bytes*/) {});
+  input_.clear();
+  DropAfter(kLingerTimeout);
+  Read();
+}
+
+void HttpConnection::DropAfter(Seconds timeout) {
+  stream_->SetAlarm(timeout, [self = shared_from_this()] { self->Drop(); });
+}
+
+}  // namespace lockstep
