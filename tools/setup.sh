@@ -39,6 +39,24 @@ install_packages() {
     fail "Could not install ${missing[*]}. These are Debian 12's names for them."
 }
 
+# unpack_programs PACKAGE: puts a Debian package's programs on the path. Installing it would start
+# its service.
+unpack_programs() {
+  local folder=$cache/debian-$1 as_root=()
+  if [[ ! -e $folder/complete ]]; then
+    say "Unpacking $1"
+    ((EUID == 0)) || as_root=(sudo)
+    mkdir -p "$folder"
+    (
+      cd "$folder"
+      rm -f ./*.deb
+      apt-get download -qq "$1" || { "${as_root[@]}" apt-get update -qq; apt-get download -qq "$1"; }
+      dpkg-deb --extract ./*.deb . && rm ./*.deb && touch complete
+    ) >&2 || fail "Could not fetch Debian 12's $1."
+  fi
+  PATH=$PATH:$folder/usr/bin
+}
+
 # use_python NAME: puts an environment with tools/requirements/NAME.txt on the path.
 use_python() {
   local requirements=$root/tools/requirements/$1.txt
