@@ -62,10 +62,14 @@ struct IntegerMethod {
   }
 
   template <int kRows>
-  static void AddStep(const std::byte* step, const std::int8_t* x, Bits (&dots)[kRows][kVectors]) {
+  static void AddStep(const std::byte* step, const std::byte* ahead, const std::int8_t* x,
+                      Bits (&dots)[kRows][kVectors]) {
     LOCKSTEP_UNROLLED for (int quad = 0; quad < kStep / 4; ++quad) {
       // Loads the cells afresh: there is no register to keep them in.
       asm volatile("" : "+r"(step));
+      // Prefetches hold the multiplications up when they come in a burst.
+      constexpr int kQuadBytes = kStepBytes / 4;
+      if (quad * kQuadBytes % kLine == 0) Prefetch<kQuadBytes>(ahead + quad * kQuadBytes);
       Bits w[kVectors];
       LOCKSTEP_UNROLLED for (int v = 0; v < kVectors; ++v) {
         w[v] = Codes(step, quad, v);
@@ -99,12 +103,16 @@ struct IntegerMethod {
 
   template <int kRows>
   static void AddRun(const Layout& layout, const std::byte* header, const std::byte* cells,
-                     const Run* x, Floats (&span)[kRows][kVectors]) {
+                     const std::byte* ahead, const Run* x, Floats (&span)[kRows][kVectors]) {
     Bits dots[kRows][kVectors];
     ForEachSum<Cpu, kRows>([&](int r, int v) { dots[r][v] = Splat<Bits>(x[r].start); });
     const auto* codes = reinterpret_cast<const std::int8_t*>(x) + offsetof(Run, codes);
-    AddStep(cells, codes, dots);
-    if (layout.run > kStep) AddStep(cells + kStepBytes, codes + kStep, dots);
+    Prefetch<kLine>(ahead);  // For the header.
+    ahead += kLine;
+    AddStep(cells, ahead, codes, dots);
+    if (layout.run > kStep) [[likely]] {
+      AddStep(cells + kStepBytes, ahead + kStepBytes, codes + kStep, dots);
+    }
     if (kFormat != Format::kFp4 && layout.has_zero_points) {
       Fold<kRows, true>(layout, header, x, dots, span);
     } else {
@@ -117,8 +125,6 @@ struct IntegerMethod {
     const Pass pass = given;
     const Layout layout = *pass.layout;
     const int run_bytes = layout.run / kStep * kStepBytes;
-    // Whether the prefetching moves on by more than a line in a run.
-    const bool hurried = (run_bytes + layout.header_bytes) * pass.pace > kLine * kFullPace;
     const auto* x = reinterpret_cast<const Run*>(pass.panel);
     std::ptrdiff_t header = 0;
     std::ptrdiff_t cells = 0;
@@ -131,9 +137,7 @@ struct IntegerMethod {
           cells += layout.header_bytes;
         }
         spans.ForEachTile(cells, [&](const std::byte* tile, const std::byte* ahead, auto& span) {
-          Prefetch<kLine>(ahead);
-          if (hurried) Prefetch<kBlock / kStep * kStepBytes>(ahead + kLine);
-          AddRun(layout, tile + header, tile + cells, x, span);
+          AddRun(layout, tile + header, tile + cells, ahead, x, span);
         });
       }
       spans.AddToTotals(first);
