@@ -21,7 +21,7 @@ void CheckRange(std::string_view flag, std::optional<int> value, int max) {
   }
 }
 
-const ExecutorOptions& Checked(const ExecutorOptions& options) {
+void CheckOptions(const ExecutorOptions& options) {
   CheckRange("--threads", options.threads, 4096);
   CheckRange("--max-model-len", options.max_model_len, kMaxPositions);
   CheckRange("--max-num-batched-tokens", options.max_batch_tokens, kMaxPositions);
@@ -36,7 +36,6 @@ const ExecutorOptions& Checked(const ExecutorOptions& options) {
     throw ConfigError("--gpu-memory-utilization is {}, but it must be above 0 and at most 1.",
                       options.memory_utilization);
   }
-  return options;
 }
 
 int ChooseBlockSize(int asked) {
@@ -48,8 +47,9 @@ int ChooseBlockSize(int asked) {
   return size;
 }
 
-Architecture ReadDivisible(const std::filesystem::path& folder, const ExecutorOptions& options,
-                           int ranks) {
+Architecture ReadChecked(const std::filesystem::path& folder, const ExecutorOptions& options,
+                         int ranks) {
+  CheckOptions(options);
   Architecture architecture = ReadArchitecture(folder, options.hf_overrides);
   if (const int most = MaxRanks(architecture.blueprint); ranks < 1 || ranks > most) {
     throw ConfigError(
@@ -106,8 +106,8 @@ MemoryNeeds GreatestNeeds(std::span<const MemoryNeeds> surveyed, const RankGroup
 
 ModelFiles::ModelFiles(const std::filesystem::path& folder, const ExecutorOptions& options,
                        int ranks)
-    : options_(Checked(options)),
-      architecture_(ReadDivisible(folder, options, ranks)),
+    : options_(options),
+      architecture_(ReadChecked(folder, options, ranks)),
       tensors_(OpenTensors(folder, architecture_, options.dummy_weights)),
       target_{.folder = folder,
               .architecture = architecture_,
