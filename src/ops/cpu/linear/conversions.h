@@ -57,7 +57,7 @@ void UnpackCells(const std::byte* cells, int inputs, std::byte* out) {
     LOCKSTEP_UNROLLED for (std::ptrdiff_t at = 0; at < kRow; at += sizeof(Bits)) {
       const auto both = Load<Bits>(cells + at);
       LOCKSTEP_UNROLLED for (int high = 0; high < 2; ++high) {
-        Store(Nibbles<Cpu, kFormat, (Dot::kSigned ? 0 : kBiasOf<kFormat>)>(both, high),
+        Store(Nibbles<Cpu, kFormat, (Dot::kSigned ? 0 : BiasOf(kFormat))>(both, high),
               out + high * kRow + at);
       }
     }

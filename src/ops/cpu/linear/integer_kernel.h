@@ -57,7 +57,7 @@ struct IntegerMethod {
       return Load<Bits>(step + (quad * kVectors + v) * sizeof(Bits));
     } else {
       const auto cells = Load<Bits>(step + (quad / 2 * kVectors + v) * sizeof(Bits));
-      return Nibbles<Cpu, kFormat, Dot::kSigned ? 0 : kBiasOf<kFormat>>(cells, quad % 2);
+      return Nibbles<Cpu, kFormat, Dot::kSigned ? 0 : BiasOf(kFormat)>(cells, quad % 2);
     }
   }
 

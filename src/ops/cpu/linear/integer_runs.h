@@ -19,11 +19,11 @@ struct Run {
   std::int8_t codes[kBlock];
 };
 
-// What makes the codes of `kFormat` unsigned.
-template <Format kFormat>
-constexpr int kBiasOf = kFormat == Format::kInt4  ? 8
-                        : kFormat == Format::kFp4 ? 12
-                                                  : 128;
+// What makes the codes of `format` unsigned.
+consteval int BiasOf(Format format) {
+  if (format == Format::kInt4) return 8;
+  return format == Format::kFp4 ? 12 : 128;
+}
 
 // Prepares up to a vector's worth of runs.
 template <typename Cpu, Format kFormat, typename Dot, int kCount>
@@ -37,7 +37,8 @@ void PrepareLanes(const float* x, int runs, std::byte* out, std::ptrdiff_t strid
   if constexpr (kFormat == Format::kHadamard8) {
     scale = RoundToHadamard8(values, codes);
   } else {
-    scale = RoundToInt8 < kCount, kFormat == Format::kInt8 > (values, codes);
+    constexpr bool kPairs = kFormat == Format::kInt8;
+    scale = RoundToInt8<kCount, kPairs>(values, codes);
   }
 
   StoreCodes(codes, runs, out + offsetof(Run, codes), stride);
@@ -47,7 +48,7 @@ void PrepareLanes(const float* x, int runs, std::byte* out, std::ptrdiff_t strid
   }
   const auto sum = As<typename Cpu::Ints>(sums[0] + sums[1] + sums[2] + sums[3]);
   Bits header[4] = {As<Bits>(scale), As<Bits>(__builtin_convertvector(-sum, Floats)),
-                    Dot::Start(kBiasOf<kFormat>, sums)};
+                    Dot::Start(BiasOf(kFormat), sums)};
   StoreWords(header, runs, out, stride);
 }
 
