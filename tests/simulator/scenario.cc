@@ -67,7 +67,8 @@ StopOptions RandomStopping(Dice& dice, int room) {
 
 Scenario RandomScenario(Dice& dice) {
   Scenario scenario{.max_model_len = dice.Pick({8, 24, 40, 64}),
-                    .fault_odds = dice.Pick({0, 0, 8, 40})};
+                    .fault_odds = dice.Pick({0, 0, 8, 40}),
+                    .death_odds = dice.Pick({0, 0, 0, 10, 80})};
 
   CacheLayout& cache = scenario.cache;
   cache.block_size = dice.Pick({1, 2, 3, 4, 8, 16});

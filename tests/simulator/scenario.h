@@ -18,6 +18,7 @@ struct Scenario {
   EngineOptions engine;
   std::optional<DrafterInfo> drafter;
   int fault_odds = 0;  // One step in this many fails for no request's fault. Zero for none.
+  int death_odds = 0;  // Likewise, of the executor losing all its memory.
 };
 
 Scenario RandomScenario(Dice& dice);

@@ -17,6 +17,7 @@
 #include "harness/toy_grammar.h"
 #include "harness/transcript.h"
 #include "simulator/conversation.h"
+#include "simulator/mortal_executor.h"
 #include "simulator/scenario.h"
 
 namespace lockstep::test {
@@ -46,25 +47,24 @@ class Simulation {
       : dice_(seed),
         coverage_(&coverage),
         scenario_(RandomScenario(dice_)),
-        executor_(scenario_.cache, scenario_.max_model_len, scenario_.drafter),
+        executor_([this] { return StartExecutor(); }),
         core_(executor_, HashExecutor::vocabulary(), scenario_.engine, MakeServices()),
         resumables_(core_, scenario_.max_model_len, scenario_.engine.input_timeout) {
     for (const char* event :
          {"replays of recurrent state", "listeners that threw", "steps that failed by chance",
-          "drafters that threw", "late masks", "drafts by the executor",
+          "drafters that threw", "late masks", "drafts by the executor", "workers that crashed",
           "appends to a running request", "appends behind another chunk",
           "appends to a parked request", "resumable requests that expired",
           "resumable requests that outgrew the context"}) {
       Note(event, 0);
     }
-    executor_.after_run = [this](const Batch& batch) { AfterRun(batch); };
-    executor_.draft = [this](auto entries) { return DraftInExecutor(entries); };
-    executor_.after_replay = [this] {
-      Note("replays of recurrent state");
-      if (!IsUnlucky()) return;
-      caches_were_lost_ = true;
-      throw std::runtime_error("a passing fault");
+    executor_.is_killed = [this] { return Dies("workers killed during a call"); };
+    executor_.crashes = [this] {
+      const bool crashes = scenario_.death_odds > 0 && dice_.OneIn(2);
+      Note("workers that crashed", crashes);
+      return crashes;
     };
+    executor_.is_back = [this] { return dice_.OneIn(2); };
   }
 
   void Run() {
@@ -78,6 +78,8 @@ class Simulation {
       for (auto& [id, conversation] : conversations_) Converse(id, conversation);
       resumables_.Advance(now_);
       if (core_.idle()) now_ += Seconds(0.3);
+      if (Dies("workers killed between steps")) executor_.Kill();
+      caches_were_lost_ |= executor_.lost();
       core_.Step();
       core_.Audit();
       resumables_.Advance(now_);
@@ -99,6 +101,31 @@ class Simulation {
 
   void Note(const char* event, int times = 1) { (*coverage_)[event] += times; }
   bool IsUnlucky() { return scenario_.fault_odds > 0 && dice_.OneIn(scenario_.fault_odds); }
+
+  // Kills come in runs, with no step between them that could clear a suspect. There are only so
+  // many, since a request may need a hundred steps to get back to where it was.
+  bool Dies(const char* event) {
+    constexpr int kMaxKills = 30;
+    const bool dies = scenario_.death_odds > 0 && kills_ < kMaxKills &&
+                      dice_.OneIn(kills_ % 5 == 0 ? scenario_.death_odds : 2);
+    Note(event, dies);
+    kills_ += dies ? 1 : 0;
+    return dies;
+  }
+
+  std::unique_ptr<Executor> StartExecutor() {
+    auto executor =
+        std::make_unique<HashExecutor>(scenario_.cache, scenario_.max_model_len, scenario_.drafter);
+    executor->after_run = [this](const Batch& batch) { AfterRun(batch); };
+    executor->draft = [this](auto entries) { return DraftInExecutor(entries); };
+    executor->after_replay = [this] {
+      Note("replays of recurrent state");
+      if (!IsUnlucky()) return;
+      caches_were_lost_ = true;
+      throw std::runtime_error("a passing fault");
+    };
+    return executor;
+  }
 
   EngineServices MakeServices() {
     auto lookups = CreateLookups(scenario_.engine.speculation, scenario_.drafter.has_value());
@@ -343,12 +370,13 @@ class Simulation {
   int unreported_ = 0;
   double cache_usage_ = 0;
   bool caches_were_lost_ = false;
+  int kills_ = 0;
   std::deque<Client> clients_;
   std::vector<std::vector<TokenId>> texts_;        // Each client's prompt and expected output.
   std::map<RequestId, std::deque<Client*>> live_;  // Those with a reply to come, in order.
   std::map<RequestId, Conversation> conversations_;
   std::set<RequestId> failed_alone_;
-  HashExecutor executor_;
+  MortalExecutor executor_;
   EngineCore core_;
   ResumableRequests resumables_;
 };

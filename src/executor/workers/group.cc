@@ -42,6 +42,7 @@ ExecutorInfo Group::Start(const ExecutorOptions& options, int ranks_per_node) {
   while (true) {
     std::vector<Frame> frames = Gather();
     if (std::ranges::count(frames, Kind::kExchange, &Frame::kind) < Count(frames)) {
+      least_logged_ = LogLevel::kDebug;
       return Decode<ExecutorInfo>(Agreed(std::move(frames)).body);
     }
     std::vector<std::string> values;
@@ -156,8 +157,8 @@ void Group::Read(Rank& rank) try {
 
 // The first rank speaks for all. Another is heard only if it warns of something new.
 void Group::Relay(const Rank& rank, const LogLine& line) {
-  const LogLevel least = &rank == &ranks_.front() ? least_logged_ : LogLevel::kWarning;
-  if (line.level < least || line.level > LogLevel::kError) return;
+  if (&rank != &ranks_.front() && line.level < LogLevel::kWarning) return;
+  if (line.level < least_logged_ || line.level > LogLevel::kError) return;
   if (relayed_.insert(line.text).second) Log(line.level, line.text);
 }
 

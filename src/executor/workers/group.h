@@ -39,7 +39,8 @@ class GroupLost : public Error {
 // at a time.
 class Group {
  public:
-  // Logs no line of a rank below `least_logged`. Once `stopping` is set, it waits for nothing.
+  // While they start, logs no line below `least_logged`. Once `stopping` is set, it waits for
+  // nothing.
   Group(std::vector<Recruit> recruits, Seconds timeout, LogLevel least_logged,
         const std::atomic<bool>& stopping);
 
@@ -78,7 +79,7 @@ class Group {
 
   std::vector<Rank> ranks_;
   const Seconds timeout_;
-  const LogLevel least_logged_;
+  LogLevel least_logged_;
   const std::atomic<bool>& stopping_;
   ListHistory history_;
   Seconds last_listened_ = SteadyNow();

@@ -37,6 +37,7 @@ class Node {
       try {
         if (!terms_) terms_ = Decode<Terms>(Ask({}).verdict.text);
         Supervise(Join());
+        LogInfo("The group has ended. The server's log says why.");
         last_contact = SteadyNow();
         continue;
       } catch (const std::system_error& error) {
@@ -45,6 +46,8 @@ class Node {
         obstacle = error.code().message() + ".";
       } catch (const Disconnected& error) {
         obstacle = fmt::format("The connection broke. {}.", error.what());
+      } catch (const UnknownHost& error) {
+        obstacle = error.what();  // Its name may be yet to appear, or the resolver cut off too.
       } catch (const NotNow& error) {
         obstacle = error.what();
         last_contact = SteadyNow();
@@ -145,7 +148,7 @@ class Node {
   }
 
   // Only a rank's parent can tell the server how it died, or kill it when it is frozen.
-  static void Supervise(std::list<Rank> ranks) {
+  static void Supervise(std::list<Rank> ranks) try {
     while (!ranks.empty()) {
       std::vector<pollfd> watched;
       for (const Rank& rank : ranks) {
@@ -158,7 +161,8 @@ class Node {
         return ending.has_value();
       });
     }
-    LogInfo("The group has ended. The server's log says why.");
+  } catch (const Disconnected& error) {
+    LogDebug("The server did not hear how a rank ended. {}.", error.what());
   }
 
   const NodeOptions& options_;

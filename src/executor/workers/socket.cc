@@ -12,8 +12,6 @@
 #include <cmath>
 #include <memory>
 
-#include "base/error.h"
-
 namespace lockstep::workers {
 namespace {
 
@@ -47,7 +45,7 @@ Socket OpenFor(const std::string& host, int port, const Use& use) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &first)) {
-    throw ConfigError("The host \"{}\" has no address: {}.", host, gai_strerror(error));
+    throw UnknownHost("The host \"{}\" has no address: {}.", host, gai_strerror(error));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
   const addrinfo* chosen = first;

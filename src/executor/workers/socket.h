@@ -9,8 +9,14 @@
 #include <utility>
 
 #include "base/clock.h"
+#include "base/error.h"
 
 namespace lockstep::workers {
+
+class UnknownHost : public ConfigError {
+ public:
+  using ConfigError::ConfigError;
+};
 
 // Owns a stream socket that never blocks, and that no other program inherits.
 class Socket {
@@ -24,7 +30,7 @@ class Socket {
   }
   ~Socket();
 
-  // These throw std::system_error, or a ConfigError for a name that has no address.
+  // These throw std::system_error or UnknownHost.
   static std::pair<Socket, Socket> Pair();
   static Socket Listen(const std::string& host, int port);
   // Here and in Accept, the connection breaks once the other host has been out of reach for
