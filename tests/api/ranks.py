@@ -1,0 +1,135 @@
+"""What the tests of worker processes share: finding them, loading them, and comparing replies."""
+
+import contextlib
+import itertools
+import os
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness import COMPLETIONS, PATIENCE, PLAIN, Server, join_choices, wait_for
+
+FULL = "LOCKSTEP_TEST_FULL" in os.environ
+RESTARTS = "lockstep:worker_restarts_total"
+
+
+def state_and_parent(pid):
+    try:
+        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[:2]
+    except OSError:
+        return None, None
+    return state, int(parent)
+
+
+def is_alive(pid):
+    return state_and_parent(pid)[0] not in (None, "Z")
+
+
+def children(process):
+    pids = (int(path.name) for path in Path("/proc").glob("[0-9]*"))
+    return [pid for pid in pids if state_and_parent(pid)[1] == process.pid and is_alive(pid)]
+
+
+def local_ranks(server):
+    """The processes that the log named last, in order of rank."""
+    line = re.findall(r"rank 0 is process .*", server.log)[-1]
+    return [int(pid) for pid in re.findall(r"process (\d+)", line)]
+
+
+def signal_ranks(server, pids, signal):
+    """The server may have ended some already, for the loss of the first."""
+    for pid in pids:
+        if state_and_parent(pid)[1] == server.process.pid:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal)
+
+
+@contextlib.contextmanager
+def recovery(server):
+    """What the body does must cause a restart. Waits until that is over."""
+    wait_for(lambda: server.http.get("/health").status_code == 200)
+    before = server.metric(RESTARTS)
+    yield
+    wait_for(lambda: server.metric(RESTARTS) > before)
+
+
+def bits(server, body, path=COMPLETIONS):
+    """All of a streamed reply that the promise covers."""
+    events = server.stream(path, **body, return_token_ids=True)
+    assert not any("error" in event for event in events), events[-1]
+    return join_choices(events)
+
+
+def all_at_once(server, bodies, path=COMPLETIONS):
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        return list(pool.map(lambda body: bits(server, body, path), bodies))
+
+
+def plain_replies(flags, bodies, path=COMPLETIONS, patience=PATIENCE):
+    """Each alone, on one rank, with nothing drafted or cached."""
+    plainest = ("-tp", 1, "--threads", 1, *PLAIN, "--no-enable-prefix-caching")
+    with Server(*flags, *plainest) as server:
+        server.http.timeout = patience
+        return [bits(server, body, path) for body in bodies]
+
+
+def drafts(server):
+    """How many tokens were accepted, and how many rejected."""
+    accepted = server.metric("vllm:spec_decode_num_accepted_tokens_total")
+    return accepted, server.metric("vllm:spec_decode_num_draft_tokens_total") - accepted
+
+
+def assert_unharmed(server):
+    assert server.complete("a", max_tokens=2, ignore_eos=True)["finish_reason"] == "length"
+    assert server.metric("vllm:kv_cache_usage_perc") == 0
+    assert server.http.get("/health").status_code == 200
+
+
+def mixed_bodies(count):
+    """Greedy and sampled, with shared prefixes, penalties and a grammar."""
+    options = [
+        {"temperature": 0},
+        {"temperature": 0.8, "top_p": 0.9, "repetition_penalty": 1.1},
+        {"temperature": 0.5, "frequency_penalty": 0.2},
+        {"temperature": 1, "structured_outputs": {"regex": "[a-z ]{60}"}, "ignore_eos": False},
+    ]
+    return [
+        {
+            "prompt": [3 + (7 * t + i * (t > 32)) % 490 for t in range(34 + 3 * i)],
+            "max_tokens": 24 + 5 * i,
+            "seed": i,
+            "logprobs": 2,
+            "ignore_eos": True,
+            **options[i % len(options)],
+        }
+        for i in range(count)
+    ]
+
+
+@contextlib.contextmanager
+def load(server, bodies, expected):
+    """While the body runs, each request is repeated by a client that checks every reply."""
+    stop = threading.Event()
+
+    def client(body, reply):
+        for turn in itertools.count():
+            if turn > 0 and stop.is_set():
+                return
+            assert bits(server, body) == reply
+
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        clients = [pool.submit(client, *pair) for pair in zip(bodies, expected, strict=True)]
+        try:
+            yield
+        finally:
+            stop.set()
+        for each in clients:
+            each.result()
+
+
+def await_tokens(server, count):
+    """Returns once so many more are generated, and while requests are running."""
+    name = "vllm:generation_tokens_total"
+    goal = server.metric(name) + count
+    wait_for(lambda: server.metric(name) >= goal and server.metric("vllm:num_requests_running"))
