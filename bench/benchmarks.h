@@ -12,6 +12,9 @@ namespace lockstep::bench {
 // measurements of read bandwidth.
 void BenchmarkSteps(const std::filesystem::path& folder, ExecutorOptions options, int rounds);
 
+// Times the same shape in this process, in one worker, and in two workers of half as many threads.
+void BenchmarkRanks(const std::filesystem::path& folder, ExecutorOptions options, int rounds);
+
 // Times the replies to a file of chat prompts with and without speculation, in interleaved pairs.
 // Throws Error if any two differ.
 void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::path& prompts,

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "benchmarks.h"
+#include "executor/workers/rank_main.h"
 #include "machine.h"
 
 namespace lockstep::bench {
@@ -33,14 +34,14 @@ int Main(int argc, char** argv) {
   CLI::App app("Times the engine. Each figure is a median, with its quartiles.");
   app.option_defaults()->always_capture_default();
   app.add_option("benchmarks", names)
-      ->check(CLI::IsMember({"steps", "editing", "chat", "constraints", "requests"}));
+      ->check(CLI::IsMember({"steps", "ranks", "editing", "chat", "constraints", "requests"}));
   app.add_option("--threads", threads)->check(CLI::PositiveNumber);
-  app.add_option("--rounds", rounds, "steps and constraints run several times as many")
+  app.add_option("--rounds", rounds, "steps, ranks and constraints run several times as many")
       ->check(CLI::PositiveNumber);
-  app.add_option("--shape", shape, "steps: a folder with a config.json");
-  app.add_option("--quantization", quantization, "steps: the weights' format")
+  app.add_option("--shape", shape, "steps and ranks: a folder with a config.json");
+  app.add_option("--quantization", quantization, "steps and ranks: the weights' format")
       ->check(CLI::IsMember(formats));
-  app.add_option("--hf-overrides", overrides, "steps: JSON that patches the config");
+  app.add_option("--hf-overrides", overrides, "steps and ranks: JSON that patches the config");
   app.add_option("--model", served.model, "The others: a chat model, run as it is stored");
   app.add_option("--speculative-config", speculation, "As for lockstep serve");
   app.add_flag("--useless-drafter", useless, "Add an EAGLE-3 head with random weights");
@@ -60,13 +61,14 @@ int Main(int argc, char** argv) {
     served.speculation.model = head.path();
   }
 
+  const ExecutorOptions shaped{
+      .quantization = formats.at(quantization), .hf_overrides = overrides, .threads = threads};
   fmt::print("{}, {} threads, {}\n", CpuName(), threads, NameOf(cpu::ChooseIsa()));
   for (const std::string& name : names) {
     if (name == "steps") {
-      BenchmarkSteps(
-          shape,
-          {.quantization = formats.at(quantization), .hf_overrides = overrides, .threads = threads},
-          6 * rounds);
+      BenchmarkSteps(shape, shaped, 6 * rounds);
+    } else if (name == "ranks") {
+      BenchmarkRanks(shape, shaped, 16 * rounds);
     } else if (name == "requests") {
       BenchmarkRequests(ResolveModel(served.model, HubFiles::kMetadata, {}), chat_template,
                         3 * rounds);
@@ -83,6 +85,7 @@ int Main(int argc, char** argv) {
 }  // namespace lockstep::bench
 
 int main(int argc, char** argv) try {
+  if (lockstep::IsRank({argv, argv + argc})) lockstep::RunRank();
   return lockstep::bench::Main(argc, argv);
 } catch (const std::exception& error) {
   lockstep::Log(lockstep::LogLevel::kError, error.what());

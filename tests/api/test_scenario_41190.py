@@ -22,7 +22,9 @@ FIRST = {
     "logprobs": True,
     "ignore_eos": True,
 }
-LENGTHS = pytest.mark.parametrize("length", [{}, {"adaptive": False}], ids=["as launched", "pinned"])
+LENGTHS = pytest.mark.parametrize(
+    "length", [{}, {"adaptive": False}], ids=["as launched", "pinned"]
+)
 
 
 def mtp(k):
@@ -50,7 +52,14 @@ def dflash(folder, layer_types):
 @LENGTHS
 @pytest.mark.parametrize(
     ("drafter", "graphs"),
-    [(1, "full"), (2, "full"), (2, "piecewise"), (2, "none"), ("full", "full"), ("sliding", "full")],
+    [
+        (1, "full"),
+        (2, "full"),
+        (2, "piecewise"),
+        (2, "none"),
+        ("full", "full"),
+        ("sliding", "full"),
+    ],
 )
 def test_vllm_41190_the_first_request(awq, folder, drafter, graphs, length):
     if graphs != "full" and not length and not FULL:

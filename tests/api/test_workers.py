@@ -113,7 +113,9 @@ def test_a_changed_checkpoint_fails_every_restart_and_then_the_server(tmp_path):
     server = Server(folder, "--max-failed-restarts", 4, "--max-num-seqs", 1)
     try:
         with (
-            server.http.stream("POST", COMPLETIONS, json={**LONG, "n": 64, "stream": True}) as stream,
+            server.http.stream(
+                "POST", COMPLETIONS, json={**LONG, "n": 64, "stream": True}
+            ) as stream,
             ThreadPoolExecutor() as pool,
         ):
             waiting = pool.submit(server.refusal, COMPLETIONS, 503, **LONG)

@@ -1,0 +1,254 @@
+#include <filesystem>
+
+#include <gtest/gtest.h>
+
+#include "engine/served_model.h"
+#include "executor/workers/channel.h"
+#include "executor/workers/cores.h"
+#include "executor/workers/join.h"
+#include "executor/workers/wire.h"
+#include "harness/dice.h"
+#include "harness/transcript.h"
+#include "harness/workload.h"
+#include "support/environment.h"
+#include "workers/faults.h"
+
+namespace lockstep::test {
+namespace {
+
+using namespace workers;
+
+template <typename Id>
+std::vector<Id> Ids(int count) {
+  std::vector<Id> ids;
+  ids.reserve(count);
+  for (int i = 0; i < count; ++i) ids.push_back(Id{3 * i});
+  return ids;
+}
+
+// A step of decoding after a long prompt, with a penalty and a grammar.
+Batch LongBatch(int requests) {
+  const auto mask = std::make_shared<TokenMask>(5000, 0x12345678);
+  const SampleSpec spec{.grammar_mask = mask, .repeated = Ids<TokenId>(20'000), .top_logprobs = 2};
+  Batch batch{.stale = {{BlockId{4}, 3}}};
+  for (int i = 0; i < requests; ++i) {
+    batch.entries.push_back({.request = RequestId{i},
+                             .tokens = Ids<TokenId>(4),
+                             .tables = {Ids<BlockId>(10'000 + i), Ids<BlockId>(7)},
+                             .state = StateUse{.slot = StateId{2}, .saves = {{1, StateId{5}}}},
+                             .samples = std::vector(4, spec)});
+  }
+  return batch;
+}
+
+TEST(Wire, AStepCostsItsChangesWhateverTheLengthOfItsRequests) {
+  ListHistory sent;
+  ListHistory received;
+  Batch batch = LongBatch(3);
+  Dice dice(1);
+  for (int step = 0; step < 140; ++step) {
+    std::ranges::rotate(batch.entries, batch.entries.begin() + 1);
+    for (BatchEntry& entry : batch.entries) {
+      entry.tables.front().push_back(BlockId{step});
+      const int place = dice.Between(0, 20'000);
+      for (SampleSpec& spec : entry.samples) {
+        spec.repeated.insert(spec.repeated.begin() + place, TokenId{step});
+        spec.grammar_mask = std::make_shared<TokenMask>(5000, dice.Between(0, 1));
+      }
+    }
+    const std::string bytes = Encode(batch, &sent);
+    ASSERT_EQ(Encode(Decode<Batch>(bytes, &received)), Encode(batch));
+    ASSERT_LT(bytes.size(), step > 0 ? 1500 : Encode(batch).size() / 3);
+  }
+}
+
+TEST(Wire, ListsSurviveAnyEditAndAnyAbsence) {
+  ListHistory sent;
+  ListHistory received;
+  Dice dice(2);
+  std::vector<DraftEntry> all(200);
+  for (int message = 0; message < 3000; ++message) {
+    const int id = dice.Between(0, dice.OneIn(4) ? 199 : 2);
+    DraftEntry& entry = all[id];
+    entry.request = RequestId{id};
+    entry.tokens.resize(dice.OneIn(9) ? dice.Between(1, 3000) : Count(entry.tokens) + 1);
+    entry.tokens[dice.Between(0, Count(entry.tokens) - 1)] = TokenId{dice.Between(0, 1)};
+    const std::string bytes = Encode(std::span<const DraftEntry>(&entry, 1), &sent);
+    ASSERT_EQ(Decode<std::vector<DraftEntry>>(bytes, &received).at(0).tokens, entry.tokens);
+  }
+}
+
+TEST(Wire, DamagedMessagesAreRefusedOrReadWithinBounds) {
+  Batch batch = LongBatch(1);
+  batch.entries[0].tables = {Ids<BlockId>(20)};
+  batch.entries[0].samples = {{.grammar_mask = std::make_shared<TokenMask>(3, 1)}};
+  ListHistory sent;
+  const std::string bytes = Encode(batch, &sent);
+  const auto reads = [](std::string_view message) {
+    ListHistory history;
+    try {
+      Decode<Batch>(message, &history);
+    } catch (const MalformedMessage&) {
+      return false;
+    }
+    return true;
+  };
+  EXPECT_TRUE(reads(bytes));
+  EXPECT_FALSE(reads(bytes + "x"));
+  int refused = 0;
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    EXPECT_FALSE(reads(bytes.substr(0, at)));
+    refused += reads(std::string(bytes).replace(at, 1, 1, '\xFF')) ? 0 : 1;
+  }
+  EXPECT_GT(refused, 10);
+}
+
+TEST(Frames, OneThatWasCutShortIsNotCompletedByTheNext) {
+  const std::string frame = MakeFrame(Kind::kAnswer, "some tokens");
+  std::string bytes = frame + frame.substr(0, frame.size() - 2);
+  EXPECT_EQ(TakeFrame(bytes, 99)->body, "some tokens");
+  EXPECT_EQ(TakeFrame(bytes, 99), std::nullopt);
+  EXPECT_THROW(TakeFrame(bytes, 5), MalformedMessage);
+  bytes += MakeFrame(Kind::kEnd, "");
+  EXPECT_THROW(TakeFrame(bytes, 99), MalformedMessage);
+}
+
+TEST(Join, ARequestHoldsForOneSecretOneNonceAndOneDirection) {
+  const std::string nonce = MakeNonce();
+  const std::string message = Encode(JoinRequest{"theirs", 7, "more"});
+  const std::string body = Seal(Kind::kJoin, message, nonce, "the secret");
+  EXPECT_EQ(body.find("the secret"), std::string::npos);
+  EXPECT_EQ(ParseJoinRequest(body, nonce, "the secret").build, 7);
+  EXPECT_THROW(ParseJoinRequest(body, nonce, ""), WrongSecret);
+  EXPECT_THROW(ParseJoinRequest(body, MakeNonce(), "the secret"), WrongSecret);
+  EXPECT_THROW(ParseJoinRequest(Seal(Kind::kVerdict, message, nonce, ""), nonce, ""), WrongSecret);
+  EXPECT_THROW(ParseJoinRequest(Seal(Kind::kJoin, "\xFF", nonce, ""), nonce, ""), MalformedMessage);
+  for (std::size_t at = 0; at < body.size(); ++at) {
+    std::string changed = body;
+    changed[at] ^= 1;
+    EXPECT_THROW(ParseJoinRequest(changed, nonce, "the secret"), WrongSecret);
+    EXPECT_THROW(ParseJoinRequest(body.substr(0, at), nonce, "the secret"), WrongSecret);
+  }
+}
+
+// Each rank's CPUs and threads, such as "01:2 23:2".
+std::string Shares(const Topology& nodes, int usable, int ranks, std::optional<int> threads = {}) {
+  std::string text;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const CoreShare share = DivideCores(nodes, usable, rank, ranks, threads);
+    for (const int cpu : share.cpus) text += std::to_string(cpu);
+    text += fmt::format(":{}{}", share.threads, rank + 1 < ranks ? " " : "");
+  }
+  return text;
+}
+
+TEST(Cores, RanksGetTheirOwnAndStayOnANode) {
+  const Topology two{{0, 1, 2, 3}, {4, 5, 6, 7}};
+  EXPECT_EQ(Shares(two, 8, 1), "01234567:8");
+  EXPECT_EQ(Shares(two, 8, 2), "0123:4 4567:4");
+  EXPECT_EQ(Shares(two, 8, 3), "01:2 23:2 4567:2");
+  EXPECT_EQ(Shares(two, 8, 4), "01:2 23:2 45:2 67:2");
+  EXPECT_EQ(Shares(two, 3, 2), "0123:1 4567:1");  // Under a quota.
+  EXPECT_EQ(Shares(two, 8, 4, 3), "0123:3 0123:3 4567:3 4567:3");
+  EXPECT_EQ(Shares(two, 8, 2, 5), ":5 :5");
+  EXPECT_EQ(Shares({{0}, {1}, {2}, {3}}, 4, 2), "01:2 23:2");
+  EXPECT_EQ(Shares({{0, 1}}, 2, 3), "01:1 01:1 01:1");
+  EXPECT_EQ(Shares({}, 6, 2), ":3 :3");
+}
+
+// Serves some sound requests, and among them one that meets a fault.
+class FaultyRanks : public testing::TestWithParam<int> {
+ protected:
+  static constexpr int kRequests = 4;
+  static constexpr int kFaulty = 2;
+
+  void Run(Fault fault, Seconds timeout = Seconds(60)) {
+    std::vector<Request> requests = MixedRequests(kRequests);
+    requests[kFaulty] = {
+        .prompt = Ids<TokenId>(20),
+        .sampling = {.temperature = 0.5, .seed = ToIndex(fault)},
+        .stopping = {.max_tokens = fault == Fault::kLongStep ? 1 : 30, .ignore_eos = true},
+        .logprobs = 1};
+    ModelOptions options{.model = Fixture("drafters/hybrid"), .executor = {.threads = 1}};
+    const std::vector<Transcript> expected = Replies(options, requests, 1);
+
+    options.speculation = {.num_speculative_tokens = 3, .adaptive = false};
+    const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+    options.workers = {
+        .ranks = GetParam(), .timeout = timeout, .program = folder / "bin/faulty_rank"};
+    const std::vector<Transcript> actual = Replies(options, requests, kRequests);
+    error_ = actual[kFaulty].finish->error;
+    for (int i = 0; i < kRequests; ++i) {
+      if (i == kFaulty && !error_.empty()) continue;
+      EXPECT_EQ(Difference(actual[i], expected[i]), std::nullopt) << "request " << i;
+    }
+  }
+
+  bool FailedWith(std::string_view text) const { return error_.find(text) != std::string::npos; }
+
+  const std::string& error() const { return error_; }
+  int restarts() const { return restarts_; }
+
+ private:
+  std::vector<Transcript> Replies(const ModelOptions& options, std::span<const Request> requests,
+                                  int at_once) {
+    const ServedModel model = LoadModel(options);
+    Engine engine(*model.executor, model.vocabulary(), {.speculation = options.speculation});
+    std::vector<Transcript> replies = Serve(engine, requests, at_once);
+    restarts_ = model.executor->health().restarts;
+    return replies;
+  }
+
+  std::string error_;
+  int restarts_ = 0;
+};
+
+TEST_P(FaultyRanks, ARequestThatCrashesOneEveryTimeFailsAlone) {
+  Run(Fault::kSegfault);
+  EXPECT_TRUE(FailedWith(fmt::format("Rank {} crashed (SIGSEGV)", GetParam() - 1))) << error();
+  EXPECT_GE(restarts(), 2);
+}
+
+TEST_P(FaultyRanks, ARequestThatRuinsADeviceEveryTimeFailsAlone) {
+  Run(Fault::kDeviceError);
+  EXPECT_TRUE(FailedWith("an illegal address on the device")) << error();
+  EXPECT_GE(restarts(), 2);
+}
+
+TEST_P(FaultyRanks, AnExceptionRestartsRanksOnlyIfThereAreSeveral) {
+  Run(Fault::kException);
+  EXPECT_TRUE(FailedWith("a passing fault")) << error();
+  EXPECT_EQ(restarts() > 0, GetParam() > 1);
+}
+
+TEST_P(FaultyRanks, DraftRowsThatCrashOneFailNoRequest) {
+  Run(Fault::kSegfaultOnDraftRows);
+  EXPECT_EQ(error(), "");
+  EXPECT_EQ(restarts(), 2);  // With 3 drafts, and with 1.
+}
+
+TEST_P(FaultyRanks, ADrafterThatCrashesOneFailsNoRequest) {
+  Run(Fault::kSegfaultInDrafter);
+  EXPECT_EQ(error(), "");
+  EXPECT_EQ(restarts(), 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Workers, FaultyRanks, testing::Values(1, 2));
+
+class FaultyPair : public FaultyRanks {};
+
+TEST_P(FaultyPair, RanksThatDisagreeAreNotBelieved) {
+  Run(Fault::kOtherResult);
+  EXPECT_TRUE(FailedWith("Rank 1 gave another result")) << error();
+}
+
+TEST_P(FaultyPair, ALongStepIsNoDeath) {
+  Run(Fault::kLongStep, kLongStepTime / 1.5);
+  EXPECT_EQ(error(), "");
+  EXPECT_EQ(restarts(), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Workers, FaultyPair, testing::Values(2));
+
+}  // namespace
+}  // namespace lockstep::test
