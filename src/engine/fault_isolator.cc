@@ -4,6 +4,12 @@
 #include <utility>
 
 namespace lockstep {
+namespace {
+
+// A suspect catches up by prefill, so only the step after that shows whether it can decode.
+int ClearAt(const PlannedSpan& span) { return span.committed_end() + 1; }
+
+}  // namespace
 
 Sequence* FaultIsolator::OnFailure(const StepPlan& plan) {
   // If suspects took part, the blame stays with them. The others are only innocent until they fail
@@ -15,12 +21,13 @@ Sequence* FaultIsolator::OnFailure(const StepPlan& plan) {
       const auto found = std::ranges::find(on_trial, span.sequence, &Suspect::sequence);
       if (found == on_trial.end()) continue;
       present.push_back(*found);
+      present.back().clear_at = std::max(found->clear_at, ClearAt(span));
       on_trial.erase(found);
     }
     if (groups_.front().empty()) groups_.pop_front();
   }
   if (present.empty()) {
-    for (const PlannedSpan& span : plan) present.push_back({span.sequence, span.committed_end()});
+    for (const PlannedSpan& span : plan) present.push_back({span.sequence, ClearAt(span)});
   }
 
   if (plan.size() == 1 && ++present.front().failures_alone == kAttemptsAlone) {

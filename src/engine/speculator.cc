@@ -152,6 +152,7 @@ Draft Speculator::Sanitize(Draft draft, int limit) const {
 }
 
 void Speculator::Report(std::string_view drafter, const std::exception& error) {
+  if (dynamic_cast<const Interrupted*>(&error) != nullptr) return;
   Log(std::exchange(warned_, true) ? LogLevel::kDebug : LogLevel::kWarning,
       fmt::format("The {} drafter failed, which costs speed and changes no reply: {}", drafter,
                   error.what()));

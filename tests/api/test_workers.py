@@ -59,13 +59,13 @@ def open_requests(server):
     [(1, {"the only": [0]}), (3, {"the first": [0], "another": [2], "all": [0, 1, 2]})],
 )
 def test_no_request_is_lost_and_no_reply_changes_when_ranks_die(expected, size, victims):
-    cases = [(ranks, how) for ranks in victims.values() for how in (signal.SIGKILL, signal.SIGSTOP)]
-    moments = 50 if FULL else min(len(cases), 3)
+    moments = 50 if FULL else max(2, len(victims))
     dice = random.Random(size)
     with Server(*HYBRID, *pinned("mtp"), "-tp", size, "--worker-timeout", 0.5) as server:
         with load(server, BODIES, expected):
             for moment in range(moments):
-                ranks, how = cases[moment * 5 % len(cases)]
+                ranks = list(victims.values())[moment % len(victims)]
+                how = (signal.SIGKILL, signal.SIGSTOP)[moment % 2]
                 with recovery(server):
                     await_tokens(server, dice.randrange(100))
                     time.sleep(dice.random() / 200)

@@ -9,6 +9,7 @@ namespace lockstep::test {
 // What the last rank of the program in faulty_rank/ does on meeting a request with this seed.
 enum class Fault : std::uint64_t {
   kSegfault = 1'000'000,
+  kSegfaultWhileDecoding,
   kDeviceError,
   kException,
   kOtherResult,

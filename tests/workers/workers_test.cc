@@ -209,6 +209,13 @@ TEST_P(FaultyRanks, ARequestThatCrashesOneEveryTimeFailsAlone) {
   EXPECT_GE(restarts(), 2);
 }
 
+// After a restart its tokens are a prompt, which it gets through.
+TEST_P(FaultyRanks, ARequestThatCrashesOneOnlyWhileDecodingFailsAlone) {
+  Run(Fault::kSegfaultWhileDecoding);
+  EXPECT_TRUE(FailedWith("crashed (SIGSEGV)")) << error();
+  EXPECT_LE(restarts(), 5);
+}
+
 TEST_P(FaultyRanks, ARequestThatRuinsADeviceEveryTimeFailsAlone) {
   Run(Fault::kDeviceError);
   EXPECT_TRUE(FailedWith("an illegal address on the device")) << error();

@@ -43,10 +43,15 @@ JoinPort::JoinPort(const JoinAddress& address, Terms terms, const HostSettings& 
                CheckpointDigest(host.drafter_folder, terms_.dummy_weights)},
       seats_(terms_.ranks - terms_.ranks / terms_.nodes),
       thread_([this] { Run(); }) {
-  const bool is_v6 = address.host.find(':') != std::string::npos;
+  const Socket::Address bound = listener_.local();
+  const bool is_v6 = bound.host.find(':') != std::string::npos;
   LogInfo("Waiting for {} more of {} nodes. On each, run: lockstep worker --join {}:{}",
-          terms_.nodes - 1, terms_.nodes, is_v6 ? "[" + address.host + "]" : address.host,
-          listener_.local().port);
+          terms_.nodes - 1, terms_.nodes, is_v6 ? "[" + bound.host + "]" : bound.host, bound.port);
+  // Many systems give their own name a loopback address.
+  if (bound.is_loopback() && address.host != bound.host && address.host != "localhost") {
+    LogWarning("--master-addr {} is {} here, which no other host can reach. Give it in numbers.",
+               address.host, bound.host);
+  }
 }
 
 JoinPort::~JoinPort() {
@@ -158,9 +163,14 @@ std::optional<int> JoinPort::FreeNode(const Credentials& credentials) {
   return std::nullopt;
 }
 
+// A node joins as a whole, so its other ranks are sent away too, for it to ask again.
 void JoinPort::FreeAbandonedSeats() {
-  for (auto& seat : seats_) {
-    if (seat && HasHungUp(seat->channel.socket())) seat.reset();
+  const auto abandoned = [](const auto& seat) { return seat && HasHungUp(seat->channel.socket()); };
+  const int each = terms_.ranks / terms_.nodes;
+  for (int first = 0; first < Count(seats_); first += each) {
+    const auto node = std::span(seats_).subspan(first, each);
+    if (std::ranges::none_of(node, abandoned)) continue;
+    for (auto& seat : node) seat.reset();
   }
 }
 

@@ -35,7 +35,7 @@ class Node {
     while (true) {
       std::string obstacle;
       try {
-        if (!terms_) terms_ = Decode<Terms>(Ask({}).verdict.text);
+        Prepare();
         Supervise(Join());
         LogInfo("The group has ended. The server's log says why.");
         last_contact = SteadyNow();
@@ -131,6 +131,17 @@ class Node {
                   CheckpointDigest(host_->drafter_folder, terms_->dummy_weights)};
     }
     return {digests_, options_.numeric, *host_, options_.node};
+  }
+
+  // Another server may have taken the place of the last, even while its model was being fetched.
+  void Prepare() {
+    while (true) {
+      const std::string offered = Ask({}).verdict.text;
+      if (terms_ && offered == Encode(*terms_)) return;
+      terms_ = Decode<Terms>(offered);
+      host_.reset();
+      Identify();
+    }
   }
 
   std::list<Rank> Join() {

@@ -1,11 +1,14 @@
 #include "executor/workers/rank_main.h"
 
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <thread>
 
@@ -56,10 +59,17 @@ class Server {
   std::_Exit(EXIT_FAILURE);
 }
 
+// For each of kCrashSignals, a frame that reports it. A handler could not make one.
+std::array<std::string, kCrashSignals.size()> crash_reports;
+
 // `kill -SEGV` comes from outside like any other kill, and must not look like a request's doing.
+// A real crash is reported at once: dumping core can take so long that it would pass for a freeze.
 void OnCrashSignal(int signal, siginfo_t* info, void* /*context*/) {
-  const bool sent_by_another = info->si_code <= 0 && info->si_pid != getpid();
-  std::raise(sent_by_another ? SIGKILL : signal);
+  if (info->si_code <= 0 && info->si_pid != getpid()) std::raise(SIGKILL);
+  const std::string& report =
+      crash_reports[std::ranges::find(kCrashSignals, signal) - kCrashSignals.begin()];
+  send(kRankDescriptor, report.data(), report.size(), MSG_NOSIGNAL);
+  std::raise(signal);
 }
 
 void PrepareProcess() {
@@ -70,7 +80,11 @@ void PrepareProcess() {
   struct sigaction action{};
   action.sa_sigaction = OnCrashSignal;
   action.sa_flags = SA_SIGINFO | SA_RESETHAND;
-  for (const int signal : kCrashSignals) sigaction(signal, &action, nullptr);
+  for (int i = 0; i < Count(kCrashSignals); ++i) {
+    const std::string text = fmt::format("crashed (SIG{})", sigabbrev_np(kCrashSignals[i]));
+    crash_reports[i] = MakeFrame(Kind::kEnd, Encode(Ending{Cause::kCrash, text}));
+    sigaction(kCrashSignals[i], &action, nullptr);
+  }
   SetLogSink([](LogLevel level, std::string_view text) {
     Server::Send(Kind::kLog, Encode(LogLine{level, std::string(text)}));
   });

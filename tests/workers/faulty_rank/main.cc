@@ -31,6 +31,11 @@ class FaultyExecutor final : public Executor {
     if (Holds(batch, Fault::kSegfault) || Holds(batch, Fault::kSegfaultOnDraftRows, 1)) {
       std::raise(SIGSEGV);
     }
+    for (const BatchEntry& entry : batch.entries) {
+      const bool decodes = Count(entry.tokens) - entry.drafts == 1 && entry.start > 0;
+      if (decodes && Holds({.entries = {entry}}, Fault::kSegfaultWhileDecoding))
+        std::raise(SIGSEGV);
+    }
     if (Holds(batch, Fault::kDeviceError)) throw RankFault("an illegal address on the device");
     if (Holds(batch, Fault::kException)) throw std::runtime_error("a passing fault");
     if (Holds(batch, Fault::kLongStep)) std::this_thread::sleep_for(kLongStepTime);
