@@ -5,7 +5,7 @@ import json
 import pytest
 from derived import Checkpoint, Tensor, awq_hybrid, nvfp4_hybrid
 from harness import CHAT, DRAFTERS, Server
-from ranks import FULL, RESTARTS, assert_unharmed, bits, drafts, plain_replies
+from ranks import RESTARTS, assert_unharmed, bits, drafts, plain_replies
 
 # Less its --port.
 LAUNCH = """--tensor-parallel-size 2 --max-model-len 65536 --gpu-memory-utilization 0.85
@@ -62,8 +62,6 @@ def dflash(folder, layer_types):
     ],
 )
 def test_vllm_41190_the_first_request(awq, folder, drafter, graphs, length):
-    if graphs != "full" and not length and not FULL:
-        pytest.skip("the mode of graphs changes nothing: ./run test --full")
     flags, expected = awq
     if isinstance(drafter, int):
         config = mtp(drafter)

@@ -166,14 +166,22 @@ bool Group::AnyEnded() const {
   return std::ranges::any_of(ranks_, [](const Rank& rank) { return rank.ending.has_value(); });
 }
 
+// Of ranks that report a fault, the one whose device failed cannot be told from those that lost it.
 void Group::ThrowLoss() const {
-  const auto rank = std::ranges::max_element(
-      ranks_, {}, [](const Rank& each) { return each.ending ? ToIndex(each.ending->cause) : -1; });
-  const auto& [cause, text] = *rank->ending;
-  const std::string name =
-      fmt::format("Rank {}{}", rank - ranks_.begin(), rank->process ? "" : " at " + rank->address);
-  if (cause != Cause::kRefusal) throw GroupLost(cause, name + " " + text);
-  throw GroupLost(cause, rank->process ? text : name + ": " + text);
+  Cause cause = Cause::kRankFault;
+  for (const Rank& rank : ranks_) cause = rank.ending ? std::max(cause, rank.ending->cause) : cause;
+  std::string text;
+  for (int i = 0; i < Count(ranks_); ++i) {
+    const Rank& rank = ranks_[i];
+    if (!rank.ending || rank.ending->cause != cause) continue;
+    const std::string name = fmt::format("Rank {}{}", i, rank.process ? "" : " at " + rank.address);
+    const std::string& own = rank.ending->text;
+    if (cause == Cause::kRefusal) {
+      throw GroupLost(cause, rank.process ? own : fmt::format("{}: {}", name, own));
+    }
+    text += fmt::format("{}{} {}", text.empty() ? "" : ". ", name, own);
+  }
+  throw GroupLost(cause, text);
 }
 
 }  // namespace lockstep::workers
