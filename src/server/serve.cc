@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <optional>
 #include <thread>
 
@@ -91,6 +92,10 @@ void Serve(const ServeOptions& options) {
   const ExecutorHealth health = model.executor->health();
   if (health.state == ExecutorHealth::State::kFailed) throw Error("{}", health.reason);
   LogInfo("Shutting down.");
+  // That waits for the step under way, which a stuck worker may never finish.
+  for (const int signal : {SIGINT, SIGTERM}) {
+    std::signal(signal, [](int) { std::_Exit(EXIT_SUCCESS); });
+  }
 }
 
 }  // namespace lockstep
