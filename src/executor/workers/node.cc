@@ -162,6 +162,7 @@ class Node {
   static void Supervise(std::list<Rank> ranks) try {
     while (!ranks.empty()) {
       std::vector<pollfd> watched;
+      watched.reserve(ranks.size());
       for (const Rank& rank : ranks) {
         watched.push_back({rank.channel.socket().descriptor(), POLLRDHUP});
       }

@@ -22,7 +22,7 @@ constexpr Seconds kFirstDrafterRest{60};
 
 using State = ExecutorHealth::State;
 
-std::string AsSentence(std::string text) { return text.ends_with('.') ? text : text + "."; }
+std::string AsSentence(const std::string& text) { return text.ends_with('.') ? text : text + "."; }
 
 // The engine's thread talks to the ranks itself, so that a call wakes no third thread. The
 // supervisor starts them, watches them between calls, and starts them again.
