@@ -1,6 +1,7 @@
 #include "cli/config_file.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <map>
@@ -43,6 +44,20 @@ std::string ReadLines(const std::filesystem::path& path) {
     lines.append(line) += '\n';
   }
   return lines;
+}
+
+// The parser says only what it expected, and these are hard to see.
+std::string_view LikelyCause(std::string_view text, const YAML::Mark& mark) {
+  std::array<std::string_view, 2> lines;  // The fault often shows a line late.
+  for (int i = 0; i <= mark.line; ++i) lines[i % 2] = TakeLine(text);
+  for (const std::string_view line : lines) {
+    if (line.starts_with("```")) return " Remove the lines of backticks.";
+    if (line.find('\t') < line.find_first_not_of(" \t")) return " Indent with spaces, not tabs.";
+    if (line.find("\xC2\xA0") != std::string_view::npos) {
+      return " A no-break space is here or on the line before; type a plain one.";
+    }
+  }
+  return "";
 }
 
 // Notes where a document's first value is, if it has one.
@@ -172,9 +187,13 @@ std::vector<ConfigEntry> ReadConfigFile(const std::filesystem::path& path) {
   const auto place = [&](const YAML::Mark& mark) {
     return fmt::format("{}, line {}", path.string(), std::max(mark.line, 0) + 1);
   };
+  std::string text;
   try {
-    const YAML::Node root = LoadOnlyDocument(ReadLines(path));
-    if (!root.IsMap() && !root.IsNull()) {
+    text = ReadLines(path);
+    const YAML::Node root = LoadOnlyDocument(text);
+    // A file that was cut to nothing would otherwise start a server without its key.
+    if (root.IsNull()) throw ConfigError("{} holds no settings.", path.string());
+    if (!root.IsMap()) {
       Refuse(root.Mark(), "each line must be a flag's name, a colon, a space and the value");
     }
     std::vector<ConfigEntry> entries;
@@ -190,7 +209,7 @@ std::vector<ConfigEntry> ReadConfigFile(const std::filesystem::path& path) {
     GatherDotted(entries);
     return entries;
   } catch (const YAML::Exception& error) {
-    throw ConfigError("{}: {}.", place(error.mark), error.msg);
+    throw ConfigError("{}: {}.{}", place(error.mark), error.msg, LikelyCause(text, error.mark));
   }
 }
 

@@ -38,7 +38,7 @@ def test_the_manual_and_the_parser_agree_on_every_flag(parser):
 
 def test_each_flag_without_meaning_gets_one_notice(parser, server):
     def notices(log):
-        return sorted(re.findall(r"INFO (--[\w-]+) has no effect: \w", log))
+        return sorted(re.findall(r"INFO (--[\w-]+) has no effect: \S", log))
 
     # Those that take no value are the ones with a negative form.
     text = run([BINARY, "serve", "--help=all"]).stdout

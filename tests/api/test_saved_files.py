@@ -84,7 +84,10 @@ def test_the_command_line_beats_the_file_and_the_file_a_variable(tmp_path):
         (b"port=1", "line 1: each line must be a flag's name, a colon"),
         (b"  seed: 1\napi-key: k", "line 2: a second document"),
         (b"seed: 1\n---\napi-key: k", "line 3: a second document"),
-        (b"hf-overrides:\n\ta: 1", "line 2: "),
+        (b"hf-overrides:\n\ta: 1", "Indent with spaces"),
+        ("seed:\u00a01\nport: 1".encode(), "no-break space"),
+        (b"```yaml\nseed: 1\n```", "backticks"),
+        (b"# Nothing yet.\n", "holds no settings"),
         (b"seed: 1\n# caf\xe9", "line 2: this is not UTF-8"),
         ("seed: 1".encode("utf-16-le"), "like UTF-16 without a byte-order mark"),
         (b"hf-overrides: &a {b: *a}", "too deep"),
@@ -111,6 +114,12 @@ def test_templates_generation_configs_and_keys_from_windows(tmp_path, saver):
         assert server.render(HELLO) == "é\nHello"
         reply = server.post(COMPLETIONS, prompt="a", ignore_eos=True)
         assert reply["usage"]["completion_tokens"] == 3
+
+
+def test_a_blank_line_that_a_template_would_print_is_pointed_out(tmp_path):
+    for text, warned in ((b"{{ 1 }}\r\n", False), (b"{{ 1 }}\r\n\r\n", True)):
+        flags = ("--chat-template", save(tmp_path / "chat.jinja", text), "--dry-run")
+        assert ("ends in a blank line" in run([BINARY, "serve", TINY, *flags]).stderr) == warned
 
 
 def test_prompts_from_powershell(server, tmp_path):

@@ -74,6 +74,9 @@ def test_the_head_may_be_32_kib_however_it_is_made_up(usual, extra, status):
 def test_a_body_may_be_16_mib_and_more_is_refused_before_it_is_sent(usual):
     assert status_of(usual, head(16 * MIB), b'{"prompt": "a"}'.ljust(16 * MIB)) == 200
     assert status_of(usual, head(16 * MIB + 1)) == 413
+    with usual.connect() as client:
+        client.sendall(head(16 * MIB + 1, "/v1/messages"))
+        assert json.loads(rest(client).partition(b"\r\n\r\n")[2])["type"] == "error"  # Anthropic's.
 
 
 def test_announcing_a_body_costs_no_memory(usual):

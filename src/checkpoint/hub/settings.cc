@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/lines.h"
 #include "base/system.h"
 
 namespace lockstep::hub {
@@ -96,10 +97,6 @@ Settings ReadSettings(const HubOptions& options) {
           .stall_timeout = ReadTimeout("HF_HUB_DOWNLOAD_TIMEOUT", 30)};
 }
 
-std::string Trim(std::string_view text) {
-  constexpr std::string_view kSpaces = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return std::string(text.substr(0, text.find_last_not_of(kSpaces) + 1));
-}
+std::string Trim(std::string_view text) { return std::string(Trimmed(text)); }
 
 }  // namespace lockstep::hub

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "cli/flag_values.h"
 #include "cli/flags/groups.h"
 
@@ -15,6 +17,10 @@ void ReadChatTemplate(Text text, ChatOptions& chat) {
   const std::string source = is_source ? text : ReadTextFile(text);
   if (source.find_first_not_of(" \t\r\n") == std::string::npos)
     throw Error("the template is empty.");
+  const std::string_view tail = std::string_view(source).substr(source.find_last_not_of(" \t\r\n"));
+  if (!is_source && std::ranges::count(tail, '\n') > 1) {
+    LogWarning("{} ends in a blank line. As in vLLM, that can end up in every prompt.", text);
+  }
   chat.chat_template = std::make_shared<const ChatTemplate>(source);
   chat.chat_template_source = source;
 }
