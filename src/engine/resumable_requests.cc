@@ -49,8 +49,12 @@ std::optional<Seconds> ResumableRequests::deadline() const {
 void ResumableRequests::Advance(Seconds now) {
   for (const RequestId id : std::exchange(due_, {})) Settle(id, now);
   while (!parked_.empty() && now >= *deadline()) {
-    // A chunk that got in at the last moment was accepted, so it still runs.
-    const RequestId id = parked_.begin()->second;
+    const auto oldest = *parked_.begin();
+    const RequestId id = oldest.second;
+    Settle(id, now);  // Input that came during the last step has yet to wake it.
+    if (!parked_.contains(oldest)) continue;
+
+    // A chunk that gets in at the last moment is accepted, so it still runs.
     OpenRequest& request = open_.at(id);
     request.expired = true;
     request.input->End();

@@ -15,6 +15,7 @@
 
 #include "base/error.h"
 #include "engine/engine_core.h"
+#include "engine/resumable_requests.h"
 #include "harness/callback_drafter.h"
 #include "harness/dice.h"
 #include "harness/hash_executor.h"
@@ -450,6 +451,34 @@ TEST(StreamingInput, AnIdleEngineWakesToExpireARequestAndAbortsTheRestWhenItEnds
   parked.segment_ended.acquire();
   engine.reset();
   EXPECT_EQ(parked.AwaitClosure(), Closure::kAbort);
+}
+
+// The engine's thread hears of input only before a step, and looks at the clock after it too.
+TEST(StreamingInput, InputThatComesDuringAStepThatOutlastsTheTimeoutKeepsTheRequestOpen) {
+  constexpr Seconds kTimeout{1};
+  Rig rig(kRoomy);
+  ResumableRequests requests(rig.core, kMaxLength, kTimeout);
+  const InputQueue::Chunk chunk{Continue(Text(9, 1), 2)};
+  const auto input = std::make_shared<InputQueue>(chunk);
+  std::optional<Closure> closure;
+  requests.Open(
+      RequestId{1}, input, [](const Update& /*update*/) {}, [&](Closure why) { closure = why; },
+      rig.now);
+  const auto park = [&] {
+    rig.Drain();
+    requests.Advance(rig.now);
+    ASSERT_EQ(requests.deadline(), rig.now + kTimeout);
+  };
+
+  park();
+  ASSERT_EQ(input->Push(chunk), AppendResult::kQueued);
+  requests.Advance(rig.now += 2 * kTimeout);
+  EXPECT_FALSE(input->ended());
+
+  park();
+  input->End();
+  requests.Advance(rig.now += 2 * kTimeout);
+  EXPECT_EQ(closure, Closure::kComplete);
 }
 
 TEST(StreamingInput, TheQueueIsBoundedInChunksAndInItems) {
