@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <utility>
 
@@ -60,11 +61,13 @@ class EngineLink {
  public:
   EngineLink(Engine& engine, const ApiContext& context) : engine_(&engine), context_(&context) {}
 
-  // Does nothing after Cut.
+  // After Cut it does nothing, and returns false.
   template <typename Work>
-  void Use(const Work& work) {
+  bool Use(const Work& work) {
     const std::shared_lock lock(mutex_);
-    if (engine_ != nullptr) work(*engine_, *context_);
+    if (engine_ == nullptr) return false;
+    work(*engine_, *context_);
+    return true;
   }
 
   void Cut() {
@@ -93,13 +96,14 @@ class Stream::State : public std::enable_shared_from_this<State> {
     const auto hear = [self](Update update) { self->Hear(std::move(update)); };
     const auto close = [self](Closure closure) { self->End(ToEnding(closure)); };
     resumable_ = resumable;
-    link_->Use([&](Engine& engine, const ApiContext& context) {
+    const bool started = link_->Use([&](Engine& engine, const ApiContext& context) {
       Request request = ToRequest(prompt, options_, context);
       seed_ = static_cast<std::int64_t>(request.sampling.seed);
       const std::lock_guard lock(callback_mutex_);  // The callback may need the id at once.
       id_ = resumable ? engine.Open(std::move(request), hear, close)
                       : engine.Submit(std::move(request), hear);
     });
+    if (!started) End(Ending::kCancelled);
   }
 
   InputStatus Append(std::span<const std::int32_t> chunk, const GenerateOptions& options) {
@@ -221,10 +225,15 @@ class Llm::Parts {
   explicit Parts(const ServeOptions& options)
       : service_(options),
         context_(service_.context()),
-        engine_(*service_.model().executor, context_.vocabulary, service_.engine_options()),
-        link_(std::make_shared<EngineLink>(engine_, context_)) {}
+        engine_(std::in_place, *service_.model().executor, context_.vocabulary,
+                service_.engine_options()),
+        link_(std::make_shared<EngineLink>(*engine_, context_)) {}
 
-  ~Parts() { link_->Cut(); }
+  // The callbacks of the requests that this cancels may use the Llm, so it must still be whole.
+  void Stop() {
+    link_->Cut();
+    engine_.reset();
+  }
 
   const ApiContext& context() const { return context_; }
 
@@ -238,7 +247,7 @@ class Llm::Parts {
  private:
   const Service service_;
   const ApiContext context_;
-  Engine engine_;
+  std::optional<Engine> engine_;
   const std::shared_ptr<EngineLink> link_;
 };
 
@@ -247,8 +256,17 @@ Llm::Llm(const std::string& model, const LlmOptions& options)
           [&] { return std::make_unique<Parts>(ToServeOptions(model, options)); })) {}
 
 Llm::Llm(Llm&& other) noexcept = default;
-Llm& Llm::operator=(Llm&& other) noexcept = default;
-Llm::~Llm() = default;
+
+Llm& Llm::operator=(Llm&& other) noexcept {
+  std::unique_ptr<Parts> taken = std::move(other.parts_);
+  if (parts_) parts_->Stop();
+  parts_ = std::move(taken);
+  return *this;
+}
+
+Llm::~Llm() {
+  if (parts_) parts_->Stop();
+}
 
 TokenIds Llm::Tokenize(std::string_view text, bool add_special_tokens) const {
   return WithPublicErrors(

@@ -2,9 +2,11 @@
 #include <cmath>
 #include <functional>
 #include <future>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -160,6 +162,31 @@ TEST(Library, AStreamAndItsModelMayBeDestroyedInEitherOrder) {
   EXPECT_EQ(calls, 1);
   EXPECT_EQ(orphan.Wait(), Ending::kCancelled);
   EXPECT_EQ(orphan.Append(prompt), InputStatus::kClosed);
+}
+
+TEST(Library, WhatACallbackSubmitsWhileItsModelIsDestroyedIsCancelled) {
+  auto owner = std::make_unique<Llm>(Tiny());
+  const Llm& llm = *owner;
+  const TokenIds prompt{5};
+  std::optional<Stream> next;
+  std::promise<void> parked;
+  // Append says kClosed, and no longer throws, from the moment that the model is going.
+  const auto submit_late = [&](const Stream& stream, const Output& /*output*/) {
+    parked.set_value();
+    for (bool going = false; !going; std::this_thread::yield()) {
+      try {
+        going = stream.Append({}) == InputStatus::kClosed;
+      } catch (const LlmError&) {
+        going = false;
+      }
+    }
+    next = llm.Submit(prompt, kEndless, nullptr);
+  };
+  const Stream first = llm.Open(prompt, {.max_tokens = 1}, submit_late);
+  parked.get_future().wait();
+  owner.reset();
+  EXPECT_EQ(first.Wait(), Ending::kCancelled);
+  EXPECT_EQ(next.value().Wait(), Ending::kCancelled);
 }
 
 // vllm#42490: two requests run and share a prefix; a third hits it, and gets two appends.
