@@ -173,6 +173,30 @@ def test_log_probabilities_are_those_of_chat(server):
     assert reply["output"][0]["content"][0]["logprobs"] == chat["choices"][0]["logprobs"]["content"]
 
 
+@pytest.mark.parametrize("call", ["", call_markup("weather", OSLO)], ids=["text", "call"])
+def test_streamed_log_probabilities_do_not_depend_on_drafts(agent, call):
+    def streamed(drafts):
+        # The drafter finds the output in the prompt, but for a word.
+        output = "</think>I will look there." + call
+        fields = {"input": output.replace("will", "may"), "seed": 0, "top_logprobs": 1}
+        fields |= {"tools": [WEATHER_TOOL]} if call else {}
+        events = named_events(
+            agent, RESPONSES, **fields, **saying(output), num_speculative_tokens=drafts
+        )
+        final = events[-1]["response"]
+        counts = final["usage"]["output_tokens_details"]
+        for kind in ("accepted", "rejected"):
+            assert (counts[f"{kind}_prediction_tokens"] > 0) == (drafts > 0)
+        everything = final["output"][0]["content"][0]["logprobs"]
+        assert len(everything) == final["usage"]["output_tokens"]
+        for stage in ("delta", "done"):
+            own = [e for e in events if e["type"] == f"response.output_text.{stage}"]
+            assert [score for e in own for score in e["logprobs"]] == ([] if call else everything)
+        return everything
+
+    assert streamed(0) == streamed(5)
+
+
 def test_truncation_keeps_the_end_of_the_prompt(server):
     body = {"input": "word " * 3000, "max_output_tokens": 2000, "stop_token_ids": list(range(512))}
     assert server.refusal(RESPONSES, **body)["param"] == "input_tokens"

@@ -81,6 +81,9 @@ class ResponsesFormat final : public BlockFormat {
     const Block& block = blocks().back();
     const std::string text = TextOf(block);
     std::string events = &SpellingOf(block) == &kCustomCall ? TextEvent(text, /*done=*/false) : "";
+    if (block.kind == Part::kContent && finish() && !UnsentScores().empty()) {
+      events += TextEvent("", /*done=*/false);  // The last tokens, such as the EOS, had no text.
+    }
     events += TextEvent(text, /*done=*/true);
     events += PartEvent("done");
     return events + ItemEvent("response.output_item.done");
@@ -143,8 +146,8 @@ class ResponsesFormat final : public BlockFormat {
       json.Key(done ? spelling.key : "delta").String(text);
       if (&spelling == &kCall && done) json.Key("name").String(ToolOf(block).name);
       if (&spelling != &kMessage) return;
-      WriteLogprobs(
-          done ? ScoresOf(block) : tokens().subspan(std::exchange(scored_, tokens().size())), json);
+      WriteLogprobs(done ? ScoresOf(block) : UnsentScores(), json);
+      if (!done) scored_ = tokens().size();
     });
   }
 
@@ -164,9 +167,16 @@ class ResponsesFormat final : public BlockFormat {
     return &SpellingOf(block) == &kCustomCall ? CustomInput(block.text) : block.text;
   }
 
-  // As in chat, the scores are those of all tokens. The first message has them, once it is closed.
+  // A call can close a message within a step, and which tokens had come by then depends on the
+  // drafts. So deltas have scores only where no call can follow.
+  std::span<const TokenRecord> UnsentScores() const {
+    if (!top_logprobs_ || !settings_.tools.empty()) return {};
+    return tokens().subspan(scored_);
+  }
+
+  // As in chat, the scores are those of all tokens. The first message has them, once all are known.
   std::span<const TokenRecord> ScoresOf(const Block& message) const {
-    if (!top_logprobs_ || message.state == Block::State::kOpen) return {};
+    if (!top_logprobs_ || !finish()) return {};
     const bool first = &message == &*std::ranges::find(blocks(), Part::kContent, &Block::kind);
     return first ? tokens() : std::span<const TokenRecord>();
   }
