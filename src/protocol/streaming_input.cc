@@ -13,7 +13,12 @@ namespace {
 // These belong to the stream, and a chunk may only repeat them.
 constexpr std::array kFixedFields{"stream", "stream_options", "cache_salt", "request_id"};
 
-bool IsConstraint(std::string_view name) {
+// These only adjust a constraint that another field gives.
+bool IsConstraintOption(std::string_view name) {
+  return name == "guided_whitespace_pattern" || name == "guided_decoding_backend";
+}
+
+bool IsAboutConstraint(std::string_view name) {
   return name == "response_format" || name == "structured_outputs" || name == "structural_tag" ||
          name.starts_with("guided_");
 }
@@ -23,9 +28,11 @@ Json Overlay(Json fields, const Json& chunk) {
   constexpr int kMaxFields = 256;  // Each takes a search.
   if (Count(chunk) > kMaxFields) throw Error("A chunk may have at most {} fields.", kMaxFields);
   bool constrains = false;
-  for (const auto& member : chunk.items()) constrains |= IsConstraint(member.key());
+  for (const auto& member : chunk.items()) {
+    constrains |= IsAboutConstraint(member.key()) && !IsConstraintOption(member.key());
+  }
   for (const auto& member : fields.items()) {
-    if (constrains && IsConstraint(member.key())) member.value() = nullptr;
+    if (constrains && IsAboutConstraint(member.key())) member.value() = nullptr;
   }
   for (const auto& [name, value] : chunk.items()) {
     if (name != "resumable" && std::ranges::count(kFixedFields, name) == 0) fields[name] = value;

@@ -70,7 +70,7 @@ def test_each_segment_equals_a_fresh_request_with_the_fields_that_its_chunk_give
 
 def test_a_constraint_starts_again_in_each_segment_until_a_chunk_replaces_it(server):
     with Resumable(server, prompt="a", guided_choice=["one"]) as live:
-        live.send(prompt="b")
+        live.send(prompt="b", guided_decoding_backend="auto", guided_whitespace_pattern=" ?")
         live.send(prompt="c", structured_outputs={"choice": ["two"]})
         live.send(prompt="d", final=True)
         assert [segment["text"] for segment in live.read().segments()] == [
