@@ -26,10 +26,27 @@ std::optional<Integer> AsInteger(const Json& value) {
   return narrow(static_cast<std::int64_t>(number));
 }
 
+// About how many values lie inside the outermost of a JSON text, without building them.
+std::int64_t CountValuesInText(std::string_view text) {
+  std::int64_t count = 0;
+  bool quoted = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') quoted = !quoted;
+    if (quoted && c == '\\') ++at;
+    if (!quoted && (c == ',' || c == '[' || c == '{')) ++count;
+  }
+  return count;
+}
+
 std::int64_t CountValues(const Json& value) {
   std::int64_t count = 1;
   if (!value.is_structured()) return count;
   for (const Json& item : value) count += CountValues(item);
+  // A past call's arguments come as text, and are parsed for the template.
+  if (const auto text = value.find("arguments"); text != value.end() && text->is_string()) {
+    count += CountValuesInText(text->get_ref<const std::string&>());
+  }
   return count;
 }
 

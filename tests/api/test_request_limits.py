@@ -149,6 +149,28 @@ def test_as_many_values_as_are_allowed_can_all_be_in_a_tool(capped, path):
     assert "more than 1048576 JSON values" in send(capped, path, fields).text
 
 
+@pytest.mark.parametrize("path", CHATS)
+def test_the_values_in_the_text_of_arguments_count_but_not_what_its_strings_hold(capped, path):
+    def two_calls(arguments):
+        text = json.dumps({"a": arguments}, separators=(",", ":"))
+        if path == CHAT:
+            call = {"function": {"name": "f", "arguments": text}}
+            return talk(path, [{"role": "assistant", "tool_calls": [call] * 2}])
+        if path == RESPONSES:
+            call = {"type": "function_call", "call_id": "a", "name": "f", "arguments": text}
+            return talk(path, [call] * 2)
+        call = {"type": "tool_use", "id": "a", "name": "f", "input": text}
+        return talk(path, [{"role": "assistant", "content": [call] * 2}])
+
+    half = 1 << 19
+    refused = send(capped, path, two_calls([0] * half))
+    cause = "must be an object" if path == MESSAGES else "more than 1048576 JSON values"
+    assert refused.status_code == 400 and cause in refused.text
+    if path != MESSAGES:
+        fields = {**two_calls('"' + "," * half), "chat_template": "a"}
+        assert send(capped, path, fields).status_code == 200
+
+
 @full
 def test_the_store_drops_the_response_that_was_used_longest_ago(capped):
     def keep():

@@ -67,8 +67,10 @@ void AddAssistantBlocks(const Field& content, Conversation& conversation) {
     if (type == "thinking") {
       conversation.AddReasoning(*block["thinking"].Required().String());
     } else if (type == "tool_use") {
+      const Field input = block["input"];
+      if (input && !input.json().is_object()) input.Refuse("must be an object.");
       conversation.AddCall(block["id"].ShortText(), block["name"].ShortText(),
-                           ReadArguments(block["input"]));
+                           ReadArguments(input));
     } else if (type != "redacted_thinking") {
       conversation.AddMessage("assistant", BlockText(block));
     }
