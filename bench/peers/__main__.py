@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import signal
 import sys
 import time
@@ -10,15 +9,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from peers import quality, results, speed, table
+from peers.machine import CACHE, ROOT, describe_machine
 from peers.plot import plot
 from peers.results import Comparison, OwnFigure, Section
 from peers.servers import Failure, IkLlamaCpp, LlamaCpp, Lockstep, Server
 from peers.session import Session
 
-ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "performance.md"
 PLOT = PAGE.with_name("peers.svg")
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "lockstep", "peers")
 SECTIONS: dict[str, Callable[[Session], Iterable[Comparison | OwnFigure]]] = {
     "plain": speed.plain,
     "rows": speed.rows,
@@ -66,13 +64,6 @@ def parse_arguments() -> argparse.Namespace:
     elif set(arguments.sections) - {"rows"} or not (arguments.sections or arguments.write_docs):
         parser.error("name a peer with --ik-llama or --llama")
     return arguments
-
-
-def describe_machine(threads: int) -> str:
-    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.M))
-    family = facts.get("cpu family", facts.get("CPU implementer"))
-    model = facts.get("model", facts.get("CPU part"))
-    return f"{facts.get('model name', 'CPU')} (family {family}, model {model}), {threads} threads"
 
 
 def measure(name: str, session: Session) -> Section:

@@ -68,10 +68,12 @@ class Process:
         self._process.wait()
         self._folder.cleanup()
 
+    def children(self) -> list[psutil.Process]:
+        return list(psutil.Process(self._process.pid).children(recursive=True))
+
     def _signal(self, number: int) -> None:
         if self._process.poll() is None:
-            server = psutil.Process(self._process.pid)
-            for member in [server, *server.children(recursive=True)]:
+            for member in [psutil.Process(self._process.pid), *self.children()]:
                 with suppress(psutil.NoSuchProcess):
                     member.send_signal(number)
 
@@ -87,7 +89,7 @@ class Process:
         finally:
             self._signal(signal.SIGSTOP)
 
-    def _request(self, route: str, body: object = None) -> tuple[int, bytes]:
+    def request(self, route: str, body: object = None) -> tuple[int, bytes]:
         with closing(http.client.HTTPConnection(HOST, self.port, timeout=PATIENCE)) as connection:
             if body is None:
                 connection.request("GET", route)
@@ -99,7 +101,7 @@ class Process:
 
     def post(self, route: str, **body: object) -> Any:
         try:
-            status, answer = self._request(route, body)
+            status, answer = self.request(route, body)
         except (OSError, http.client.HTTPException) as error:
             raise self.failure(f"{route} failed: {error}.") from error
         if status != 200:
@@ -110,7 +112,7 @@ class Process:
         """Waits for the start, asks for a token, and returns the seconds since the launch."""
         while self._process.poll() is None and time.monotonic() < self.started + PATIENCE:
             with suppress(OSError, http.client.HTTPException):
-                if self._request("/health")[0] == 200:
+                if self.request("/health")[0] == 200:
                     self.post("/v1/completions", prompt=[*range(300, 308)], max_tokens=1)
                     return time.monotonic() - self.started
             time.sleep(0.01)
