@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+import psutil
 from peers.machine import CACHE, ROOT, describe_machine
 from peers.models import real_model
 from peers.results import Spread
@@ -24,6 +25,8 @@ from peers.session import Report
 
 TINY = ROOT / "tests" / "fixtures" / "models" / "llama"
 THREADS = len(os.sched_getaffinity(0))
+# The share of the streams that must be seen running. A few are always between two requests.
+FULL = 0.9
 
 CROWD = 256
 CROWD_REQUESTS = 4 * CROWD
@@ -99,19 +102,21 @@ def health(program: Path) -> bool:
         while load.running():
             refused += server.request("/health")[0] != 200
             delays.append(time.monotonic() - due)
-            if len(delays) % 100 == 0:
+            if len(delays) % 20 == 0:
                 most_running = max(most_running, metric(server, "vllm:num_requests_running"))
             due += PROBE_SECONDS
             time.sleep(max(0, due - time.monotonic()))
         report = load.report()
 
     requests, tokens = report["completed"], report["output_tokens"]
+    most_open = report["peak_concurrency"]
     asked = CROWD_REQUESTS * CROWD_TOKENS
     percentiles = statistics.quantiles(delays, n=100, method="inclusive")
     p50, p99 = percentiles[49], percentiles[98]
     results = [
         show("Tokens a second", f"{report['output_tokens_per_second']:,.0f}"),
-        show("Most requests running", f"{most_running:.0f}", most_running == CROWD),
+        show("Most streams open", str(most_open), most_open == CROWD),
+        show("Most requests running", f"{most_running:.0f}", most_running >= FULL * CROWD),
         show(f"Requests completed, of {CROWD_REQUESTS:,}", f"{requests:,}", not report["failed"]),
         show(f"Tokens received, of {asked:,}", f"{tokens:,}", tokens == asked),
         show(f"Probes of /health that failed, of {len(delays):,}", str(refused), not refused),
@@ -125,29 +130,43 @@ def health(program: Path) -> bool:
     return all(results)
 
 
+def thread_times(process: int) -> dict[int, tuple[float, float]]:
+    """For each thread, the seconds that it has run, and that it was ready but had no core."""
+    times = {}
+    for thread in Path(f"/proc/{process}/task").iterdir():
+        ran, queued, _ = map(int, (thread / "schedstat").read_text().split())
+        times[int(thread.name)] = (ran / 1e9, queued / 1e9)
+    if not any(times[process]):
+        raise Failure("This kernel does not account for the time of threads in /proc.")
+    return times
+
+
 @dataclass(frozen=True)
 class Clocks:
-    """The kernel's account of a worker, in seconds.
-
-    Its first thread computes with the others and spins when it waits for them, so it sleeps only
-    between calls, while the engine has its turn.
-    """
+    """Running totals, in seconds."""
 
     wall: float
-    first_awake: float
-    queued: float  # Ready to run but without a core, summed over all threads.
+    # The worker's first thread computes with the others and spins when it waits for them, so it
+    # sleeps only between calls, while the engine has its turn.
+    between_steps: float
+    serving: float  # What all threads of the serving process have run.
+    queued: float  # What a compute thread, on average, has waited for a core.
+    foreign: float  # What a core, on average, has given to other programs.
 
     @staticmethod
-    def of(worker: int) -> "Clocks":
-        def read(thread: Path) -> tuple[float, float]:
-            running, queued, _ = map(int, (thread / "schedstat").read_text().split())
-            return running / 1e9, queued / 1e9
-
-        threads = {int(path.name): read(path) for path in Path(f"/proc/{worker}/task").iterdir()}
-        if not any(threads[worker]):
-            raise Failure("This kernel does not account for the time of threads in /proc.")
+    def of(server: Process) -> "Clocks":
+        (worker,) = server.children()
+        computing = thread_times(worker.pid)
+        wall = time.monotonic()
+        serving = sum(ran for ran, _ in thread_times(worker.ppid()).values())
+        ours = serving + sum(ran for ran, _ in computing.values())
+        machine = psutil.cpu_times()
         return Clocks(
-            time.monotonic(), sum(threads[worker]), sum(queued for _, queued in threads.values())
+            wall=wall,
+            between_steps=wall - sum(computing[worker.pid]),
+            serving=serving,
+            queued=sum(queued for _, queued in computing.values()) / THREADS,
+            foreign=(machine.user + machine.nice + machine.system - ours) / THREADS,
         )
 
 
@@ -163,33 +182,31 @@ def host_wait(program: Path) -> bool:
         serving(program, model.folder) as server,
         closing(Load(program, server, concurrency=STREAMS, requests=100_000)) as load,
     ):
-        (worker,) = server.children()
         time.sleep(WARM_UP_SECONDS)
-        clocks = [Clocks.of(worker.pid)]
+        clocks = [Clocks.of(server)]
         running = []
         for _ in range(WINDOWS):
             time.sleep(WINDOW_SECONDS)
-            clocks.append(Clocks.of(worker.pid))
+            clocks.append(Clocks.of(server))
             running.append(metric(server, "vllm:num_requests_running"))
         report = load.report()
 
-    asleep, queued = [], []
-    for before, after in pairwise(clocks):
-        seconds = after.wall - before.wall
-        asleep.append(1 - (after.first_awake - before.first_awake) / seconds)
-        queued.append((after.queued - before.queued) / seconds / THREADS)
-    waits = [a + b for a, b in zip(asleep, queued, strict=True)]
+    def shares(clock: Callable[[Clocks], float]) -> list[float]:
+        return [(clock(b) - clock(a)) / (b.wall - a.wall) for a, b in pairwise(clocks)]
+
+    # At worst, every compute thread stands still whenever a thread of the server runs.
+    waits = shares(lambda clock: clock.between_steps + clock.serving)
     mean, busy = statistics.mean(waits), statistics.mean(running)
     results = [
-        show("Requests running, mean", f"{busy:.1f}", busy >= 0.9 * STREAMS),
+        show("Requests running, mean", f"{busy:.1f}", busy >= FULL * STREAMS),
         show("Requests completed", str(report["completed"])),
         show("Requests failed", str(report["failed"]), not report["failed"]),
-        show("Compute threads wait between steps", percent(asleep)),
-        show("Compute threads wait for a core", percent(queued)),
-        show("Both", percent(waits)),
-        show(
-            f"Both, over all windows, within {WAIT_TARGET:.0%}", f"{mean:.2%}", mean <= WAIT_TARGET
-        ),
+        show("Compute threads wait between steps", percent(shares(lambda c: c.between_steps))),
+        show("The serving process runs", percent(shares(lambda c: c.serving))),
+        show("Their sum, which bounds the wait on host work", percent(waits)),
+        show(f"Its mean, within {WAIT_TARGET:.0%}", f"{mean:.2%}", mean <= WAIT_TARGET),
+        show("Compute threads wait for a core, for any cause", percent(shares(lambda c: c.queued))),
+        show("Other programs take, of all cores", percent(shares(lambda c: c.foreign))),
     ]
     return all(results)
 
