@@ -133,6 +133,7 @@ Matrix Trial::Random(int rows, int cols) {
 void Trial::Record(std::string operation, Matrix x) {
   outcomes_.push_back({std::move(operation), std::vector<float>(x.rows * x.cols)});
   ops_.Download(x, outcomes_.back().values);
+  if (observer_) observer_(outcomes_.back().operation);
 }
 
 void Trial::Record(std::string operation, std::span<const Sample> samples) {
@@ -147,6 +148,7 @@ void Trial::Record(std::string operation, std::span<const Sample> samples) {
     for (const TokenValue& entry : sample.scores->top) add(ToIndex(entry.token), entry.value);
   }
   outcomes_.push_back({std::move(operation), std::move(values)});
+  if (observer_) observer_(outcomes_.back().operation);
 }
 
 std::optional<std::string> FirstDifference(Ops& tested, Ops& scalar,

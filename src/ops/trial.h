@@ -40,11 +40,17 @@ class Trial {
   void Record(std::string operation, Matrix x);
   void Record(std::string operation, std::span<const Sample> samples);
 
+  // `observer` is called after each Record, with the name of the operation.
+  void OnRecord(std::function<void(const std::string&)> observer) {
+    observer_ = std::move(observer);
+  }
+
  private:
   Ops& ops_;
   std::minstd_rand random_;
   std::vector<Buffer> buffers_;
   std::vector<Outcome> outcomes_;
+  std::function<void(const std::string&)> observer_;
 };
 
 // Gives both devices `work`, and names the first outcome in which a bit differs. Any NaN equals any

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <cstdint>
 
-#include "base/check.h"
 #include "ops/cpu/parallel.h"
 #include "ops/math.h"
+#include "ops/shapes.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -51,12 +51,7 @@ void PagedAttention::Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceS
                          const AttentionSpec& spec, TiledCache& cache, Matrix out) {
   const KvShape& shape = cache.shape();
   const int width = shape.kv_heads * shape.head_dim;
-  CHECK(q.cols > 0 && q.cols % width == 0 && out.cols == q.cols,
-        "widths {} and {} for a cache of {}", q.cols, out.cols, width);
-  CHECK(k.rows == q.rows && out.rows == q.rows, "{}, {} and {} rows", q.rows, k.rows, out.rows);
-  CHECK(spec.window.value_or(1) > 0, "an empty window");
-  CHECK(spec.sinks == nullptr || spec.sinks->size * shape.head_dim == q.cols, "{} sinks",
-        spec.sinks->size);
+  CheckAttention(q, k, sequences, spec, shape, out);
 
   const Call call{q, out, spec, cache, shape.head_dim, q.cols / width};
   Store(k, v, sequences, spec.layer, cache);
@@ -74,11 +69,7 @@ void PagedAttention::Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceS
 void PagedAttention::Store(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
                            TiledCache& cache) {
   const KvShape& shape = cache.shape();
-  const int width = shape.kv_heads * shape.head_dim;
-  CHECK(k.cols == width && v.cols == width && v.rows == k.rows,
-        "keys of [{}, {}] and values of [{}, {}] for a cache of {}", k.rows, k.cols, v.rows, v.cols,
-        width);
-  CHECK(layer >= 0 && layer < shape.layers, "layer {} of {}", layer, shape.layers);
+  CheckStore(k, v, sequences, layer, shape);
 
   rows_.clear();
   for (const SequenceSpan& sequence : sequences) {
@@ -86,7 +77,6 @@ void PagedAttention::Store(Matrix k, Matrix v, std::span<const SequenceSpan> seq
       rows_.push_back({.rows = 1, .start = sequence.start + row, .blocks = sequence.blocks});
     }
   }
-  CHECK(Count(rows_) == k.rows, "sequences of {} rows in a batch of {}", rows_.size(), k.rows);
 
   // By head first, since neighbouring rows share the cache lines of their keys.
   ForEachItem(pool_, shape.kv_heads * k.rows, 16 * shape.head_dim, [&](int item, int) {
@@ -102,8 +92,6 @@ void PagedAttention::PlanPasses(const Call& call, std::span<const SequenceSpan> 
   passes_.clear();
   int first_row = 0;
   for (const SequenceSpan& sequence : sequences) {
-    CHECK(sequence.start >= call.spec.first_position, "a row at position {}, before {}",
-          sequence.start, call.spec.first_position);
     for (int kv_head = 0; kv_head < call.cache.shape().kv_heads; ++kv_head) {
       // Late rows see more keys. Starting with them leaves short tasks for the end.
       for (int end = sequence.rows * call.group; end > 0; end -= kPassQueries) {

@@ -21,19 +21,10 @@
 #include "ops/cpu/state_slots.h"
 #include "ops/cpu/tiled_cache.h"
 #include "ops/math.h"
+#include "ops/shapes.h"
 
 namespace lockstep::cpu {
 namespace {
-
-void CheckShape(Matrix x, int rows, int cols) {
-  CHECK(x.rows == rows && x.cols == cols, "a matrix of [{}, {}] in place of [{}, {}]", x.rows,
-        x.cols, rows, cols);
-}
-
-void CheckSize(Matrix x, std::size_t size) {
-  CHECK(static_cast<std::size_t>(x.rows) * x.cols == size, "{} values for a matrix of [{}, {}]",
-        size, x.rows, x.cols);
-}
 
 class CpuOps final : public Ops {
  public:
@@ -144,8 +135,7 @@ class CpuOps final : public Ops {
   }
 
   void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override {
-    CheckShape(out, x.rows, x.cols);
-    CHECK(gain.size > 0 && x.cols % gain.size == 0, "{} gains for {} columns", gain.size, x.cols);
+    CheckNorm(x, gain, out);
     ForEachItem(pool_, x.rows, x.cols, [&](int row, int) {
       for (int at = 0; at < x.cols; at += gain.size) {
         rows_.rms_norm(x.Row(row) + at, gain.data.get(), gain.size, epsilon, out.Row(row) + at);
@@ -183,10 +173,7 @@ class CpuOps final : public Ops {
   }
 
   void Rotate(Matrix angles, int head_dim, Matrix x) override {
-    CHECK(angles.rows == x.rows && angles.cols % 2 == 0 && angles.cols <= head_dim &&
-              head_dim > 0 && x.cols % head_dim == 0,
-          "angles of [{}, {}] for heads of {} in [{}, {}]", angles.rows, angles.cols, head_dim,
-          x.rows, x.cols);
+    CheckRotation(angles, head_dim, x);
     ForEachItem(pool_, x.rows, x.cols / 2, [&](int row, int) {
       for (int at = 0; at < x.cols; at += head_dim) {
         rows_.rotate(angles.Row(row), angles.cols / 2, x.Row(row) + at);

@@ -8,6 +8,7 @@
 #include "base/check.h"
 #include "ops/cpu/parallel.h"
 #include "ops/math.h"
+#include "ops/shapes.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -26,10 +27,7 @@ Mixture::Mixture(ThreadPool& pool, LinearOps& linear, const VectorKernels& kerne
 void Mixture::Run(Matrix x, Matrix logits, const Experts& experts, Matrix out) {
   const int routed = Count(experts.routed);
   const int shared = experts.shared ? 1 : 0;
-  CHECK(experts.top_k > 0 && experts.top_k <= routed, "{} of {} experts", experts.top_k, routed);
-  CHECK(logits.rows == x.rows && out.rows == x.rows && logits.cols == routed + shared,
-        "logits of [{}, {}] for {} experts, {} rows and {} results", logits.rows, logits.cols,
-        routed + shared, x.rows, out.rows);
+  CheckMixture(x, logits, experts, out);
 
   const int per_row = experts.top_k + shared;
   visits_.resize(static_cast<std::size_t>(x.rows) * per_row);

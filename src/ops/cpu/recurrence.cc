@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <functional>
 
-#include "base/check.h"
 #include "ops/math.h"
+#include "ops/shapes.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -147,36 +147,6 @@ class HeadTask {
   const float* state_ = nullptr;  // S after them.
 };
 
-void CheckShapes(const Call& call) {
-  const StateShape& shape = call.states.shape();
-  const auto& [qkv, a, b] = call.input;
-  const int heads = shape.value_heads;
-  CHECK(qkv.cols == shape.channels() && a.cols == heads && b.cols == heads,
-        "widths {}, {} and {} for {} channels and {} heads", qkv.cols, a.cols, b.cols,
-        shape.channels(), heads);
-  CHECK(a.rows == qkv.rows && b.rows == qkv.rows, "{}, {} and {} rows", qkv.rows, a.rows, b.rows);
-  CHECK(!call.out || (call.out->rows == qkv.rows && call.out->cols == heads * shape.value_dim),
-        "an output of [{}, {}]", call.out->rows, call.out->cols);
-  const DeltaNetSpec& spec = call.spec;
-  CHECK(spec.layer >= 0 && spec.layer < shape.layers, "layer {} of {}", spec.layer, shape.layers);
-  CHECK(spec.conv.size == shape.conv_width * qkv.cols && spec.a_log.size == heads &&
-            spec.dt_bias.size == heads,
-        "parameters of {}, {} and {}", spec.conv.size, spec.a_log.size, spec.dt_bias.size);
-}
-
-void CheckSpan(const StateSpan& span, int rows) {
-  CHECK(span.first_row >= 0 && span.drafts >= 0 && span.drafts <= span.rows &&
-            span.first_row + span.rows <= rows,
-        "rows {}+{} of {}, with {} drafts", span.first_row, span.rows, rows, span.drafts);
-  int least = 1;
-  for (const Snapshot& snapshot : span.snapshots) {
-    CHECK(snapshot.rows >= least && snapshot.rows <= span.rows - span.drafts &&
-              snapshot.slot != span.slot,
-          "a snapshot to slot {} after {} rows", snapshot.slot, snapshot.rows);
-    least = snapshot.rows;
-  }
-}
-
 }  // namespace
 
 Recurrence::Recurrence(ThreadPool& pool, const DeltaKernels& kernels)
@@ -185,12 +155,11 @@ Recurrence::Recurrence(ThreadPool& pool, const DeltaKernels& kernels)
 void Recurrence::Run(const DeltaNetInput& input, std::span<const StateSpan> sequences,
                      const DeltaNetSpec& spec, StateSlots& states, std::optional<Matrix> out) {
   const Call call{kernels_, input, spec, states, out};
-  CheckShapes(call);
+  CheckDeltaNet(input, sequences, spec, states.shape(), out);
   const int heads = states.shape().value_heads;
   std::int64_t work = 0;
   longest_first_.clear();
   for (const StateSpan& span : sequences) {
-    CheckSpan(span, input.qkv.rows);
     work += std::int64_t{span.rows} * heads * states.shape().FloatsPerHead();
     longest_first_.push_back(&span);
   }

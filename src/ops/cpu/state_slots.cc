@@ -5,18 +5,13 @@
 #include <limits>
 
 #include "base/check.h"
+#include "ops/shapes.h"
 
 namespace lockstep::cpu {
 
 StateSlots::StateSlots(const StateShape& shape, int slots)
     : shape_(shape), slots_(slots), pages_(slots * shape.BytesPerSlot()) {
-  CHECK(shape.key_heads > 0 && shape.value_heads > 0 && shape.value_heads % shape.key_heads == 0,
-        "{} value heads for {} key heads", shape.value_heads, shape.key_heads);
-  CHECK(std::min(shape.key_dim, shape.value_dim) > 0 &&
-            std::max(shape.key_dim, shape.value_dim) <= StateShape::kMaxHeadDim,
-        "a state of {} by {}", shape.key_dim, shape.value_dim);
-  CHECK(shape.conv_width > 0 && shape.conv_width <= StateShape::kMaxConvWidth,
-        "a convolution over {} rows", shape.conv_width);
+  CheckStates(shape);
 }
 
 float* StateSlots::Head(int slot, int layer, int head) const {

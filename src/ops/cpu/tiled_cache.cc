@@ -8,6 +8,7 @@
 #include "base/check.h"
 #include "ops/cpu/kernels/kernels.h"
 #include "ops/dtype.h"
+#include "ops/shapes.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -36,10 +37,7 @@ TiledCache::TiledCache(const KvShape& shape, int blocks)
       blocks_(blocks),
       tile_bytes_(2 * kLanes * shape.head_dim * SizeOf(shape.dtype)),
       pages_(blocks * shape.BytesPerBlock() + kTileOverrun) {
-  CHECK(shape.head_dim > 0 && shape.head_dim <= KvShape::kMaxHeadDim && shape.kv_heads > 0,
-        "{} heads of {}", shape.kv_heads, shape.head_dim);
-  CHECK(shape.block_size > 0 && shape.block_size % KvShape::kBlockMultiple == 0,
-        "blocks of {} positions", shape.block_size);
+  CheckCache(shape);
 }
 
 std::byte* TiledCache::Tile(std::span<const BlockId> blocks, int position, int layer,

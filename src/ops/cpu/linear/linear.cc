@@ -9,6 +9,7 @@
 #include "ops/cpu/linear/multiplier.h"
 #include "ops/cpu/linear/pack.h"
 #include "ops/cpu/linear/packed_weight.h"
+#include "ops/shapes.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -73,12 +74,10 @@ std::int64_t LinearOps::WeightBytes(const HostMatrix& source, Quantization quant
 }
 
 void LinearOps::Embed(const Weight& table, std::span<const TokenId> tokens, Matrix out) {
-  CHECK(out.rows == Count(tokens) && out.cols == table.inputs(),
-        "{} embeddings of {} into {} by {}", tokens.size(), table.inputs(), out.rows, out.cols);
+  CheckEmbedding(table, tokens, out);
   const auto& weight = static_cast<const PackedWeight&>(table);
   state_->pool.ParallelFor(out.rows, [&](int row, int thread) {
     const int token = ToIndex(tokens[row]);
-    CHECK(token >= 0 && token < table.outputs(), "token {} of {}", token, table.outputs());
     weight.Dequantize(token, state_->rows[thread]);
     const std::vector<float>& values = state_->rows[thread].values;
     const auto order = weight.input_order();
@@ -93,15 +92,7 @@ void LinearOps::Linear(Matrix x, std::span<const Projection> projections) {
 }
 
 void LinearOps::LinearGrouped(std::span<const Product> products) {
-  for (const auto& [x, projection] : products) {
-    const Weight& weight = *projection.weight;
-    const Matrix& out = projection.out;
-    CHECK(x.cols == weight.inputs() && out.cols == weight.outputs() && out.rows == x.rows,
-          "{} by {} times a weight of {} by {} into {} by {}", x.rows, x.cols, weight.outputs(),
-          weight.inputs(), out.rows, out.cols);
-    CHECK(projection.bias == nullptr || projection.bias->size == out.cols,
-          "a bias of {} for {} outputs", projection.bias->size, out.cols);
-  }
+  for (const auto& [x, projection] : products) CheckProduct(x, projection);
   state_->multiplier->Multiply(products);
 }
 

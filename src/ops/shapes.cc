@@ -1,0 +1,134 @@
+#include "ops/shapes.h"
+
+#include <algorithm>
+
+namespace lockstep {
+namespace {
+
+void CheckSpan(const StateSpan& span, int rows) {
+  CHECK(span.first_row >= 0 && span.drafts >= 0 && span.drafts <= span.rows &&
+            span.first_row + span.rows <= rows,
+        "rows {}+{} of {}, with {} drafts", span.first_row, span.rows, rows, span.drafts);
+  int least = 1;
+  for (const Snapshot& snapshot : span.snapshots) {
+    CHECK(snapshot.rows >= least && snapshot.rows <= span.rows - span.drafts &&
+              snapshot.slot != span.slot,
+          "a snapshot to slot {} after {} rows", snapshot.slot, snapshot.rows);
+    least = snapshot.rows;
+  }
+}
+
+}  // namespace
+
+void CheckShape(Matrix x, int rows, int cols) {
+  CHECK(x.rows == rows && x.cols == cols, "a matrix of [{}, {}] in place of [{}, {}]", x.rows,
+        x.cols, rows, cols);
+}
+
+void CheckSize(Matrix x, std::size_t size) {
+  CHECK(static_cast<std::size_t>(x.rows) * x.cols == size, "{} values for a matrix of [{}, {}]",
+        size, x.rows, x.cols);
+}
+
+void CheckNorm(Matrix x, const Vector& gain, Matrix out) {
+  CheckShape(out, x.rows, x.cols);
+  CHECK(gain.size > 0 && x.cols % gain.size == 0, "{} gains for {} columns", gain.size, x.cols);
+}
+
+void CheckRotation(Matrix angles, int head_dim, Matrix x) {
+  CHECK(angles.rows == x.rows && angles.cols % 2 == 0 && angles.cols <= head_dim && head_dim > 0 &&
+            x.cols % head_dim == 0,
+        "angles of [{}, {}] for heads of {} in [{}, {}]", angles.rows, angles.cols, head_dim,
+        x.rows, x.cols);
+}
+
+void CheckEmbedding(const Weight& table, std::span<const TokenId> tokens, Matrix out) {
+  CHECK(out.rows == Count(tokens) && out.cols == table.inputs(),
+        "{} embeddings of {} into {} by {}", tokens.size(), table.inputs(), out.rows, out.cols);
+  for (const TokenId token : tokens) {
+    CHECK(ToIndex(token) >= 0 && ToIndex(token) < table.outputs(), "token {} of {}", ToIndex(token),
+          table.outputs());
+  }
+}
+
+void CheckProduct(Matrix x, const Projection& projection) {
+  const Weight& weight = *projection.weight;
+  const Matrix& out = projection.out;
+  CHECK(x.cols == weight.inputs() && out.cols == weight.outputs() && out.rows == x.rows,
+        "{} by {} times a weight of {} by {} into {} by {}", x.rows, x.cols, weight.outputs(),
+        weight.inputs(), out.rows, out.cols);
+  CHECK(projection.bias == nullptr || projection.bias->size == out.cols,
+        "a bias of {} for {} outputs", projection.bias->size, out.cols);
+}
+
+void CheckMixture(Matrix x, Matrix logits, const Experts& experts, Matrix out) {
+  const int routed = Count(experts.routed);
+  const int shared = experts.shared ? 1 : 0;
+  CHECK(experts.top_k > 0 && experts.top_k <= routed, "{} of {} experts", experts.top_k, routed);
+  CHECK(logits.rows == x.rows && out.rows == x.rows && logits.cols == routed + shared,
+        "logits of [{}, {}] for {} experts, {} rows and {} results", logits.rows, logits.cols,
+        routed + shared, x.rows, out.rows);
+}
+
+void CheckCache(const KvShape& shape) {
+  CHECK(shape.head_dim > 0 && shape.head_dim <= KvShape::kMaxHeadDim && shape.kv_heads > 0,
+        "{} heads of {}", shape.kv_heads, shape.head_dim);
+  CHECK(shape.block_size > 0 && shape.block_size % KvShape::kBlockMultiple == 0,
+        "blocks of {} positions", shape.block_size);
+}
+
+void CheckStore(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
+                const KvShape& shape) {
+  const int width = shape.kv_heads * shape.head_dim;
+  CHECK(k.cols == width && v.cols == width && v.rows == k.rows,
+        "keys of [{}, {}] and values of [{}, {}] for a cache of {}", k.rows, k.cols, v.rows, v.cols,
+        width);
+  CHECK(layer >= 0 && layer < shape.layers, "layer {} of {}", layer, shape.layers);
+  int rows = 0;
+  for (const SequenceSpan& sequence : sequences) rows += sequence.rows;
+  CHECK(rows == k.rows, "sequences of {} rows in a batch of {}", rows, k.rows);
+}
+
+void CheckAttention(Matrix q, Matrix k, std::span<const SequenceSpan> sequences,
+                    const AttentionSpec& spec, const KvShape& shape, Matrix out) {
+  const int width = shape.kv_heads * shape.head_dim;
+  CHECK(q.cols > 0 && q.cols % width == 0 && out.cols == q.cols,
+        "widths {} and {} for a cache of {}", q.cols, out.cols, width);
+  CHECK(k.rows == q.rows && out.rows == q.rows, "{}, {} and {} rows", q.rows, k.rows, out.rows);
+  CHECK(spec.window.value_or(1) > 0, "an empty window");
+  CHECK(spec.sinks == nullptr || spec.sinks->size * shape.head_dim == q.cols, "{} sinks",
+        spec.sinks->size);
+  for (const SequenceSpan& sequence : sequences) {
+    CHECK(sequence.start >= spec.first_position, "a row at position {}, before {}", sequence.start,
+          spec.first_position);
+  }
+}
+
+void CheckStates(const StateShape& shape) {
+  CHECK(shape.key_heads > 0 && shape.value_heads > 0 && shape.value_heads % shape.key_heads == 0,
+        "{} value heads for {} key heads", shape.value_heads, shape.key_heads);
+  CHECK(std::min(shape.key_dim, shape.value_dim) > 0 &&
+            std::max(shape.key_dim, shape.value_dim) <= StateShape::kMaxHeadDim,
+        "a state of {} by {}", shape.key_dim, shape.value_dim);
+  CHECK(shape.conv_width > 0 && shape.conv_width <= StateShape::kMaxConvWidth,
+        "a convolution over {} rows", shape.conv_width);
+}
+
+void CheckDeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
+                   const DeltaNetSpec& spec, const StateShape& shape, std::optional<Matrix> out) {
+  const auto& [qkv, a, b] = input;
+  const int heads = shape.value_heads;
+  CHECK(qkv.cols == shape.channels() && a.cols == heads && b.cols == heads,
+        "widths {}, {} and {} for {} channels and {} heads", qkv.cols, a.cols, b.cols,
+        shape.channels(), heads);
+  CHECK(a.rows == qkv.rows && b.rows == qkv.rows, "{}, {} and {} rows", qkv.rows, a.rows, b.rows);
+  CHECK(!out || (out->rows == qkv.rows && out->cols == heads * shape.value_dim),
+        "an output of [{}, {}]", out->rows, out->cols);
+  CHECK(spec.layer >= 0 && spec.layer < shape.layers, "layer {} of {}", spec.layer, shape.layers);
+  CHECK(spec.conv.size == shape.conv_width * qkv.cols && spec.a_log.size == heads &&
+            spec.dt_bias.size == heads,
+        "parameters of {}, {} and {}", spec.conv.size, spec.a_log.size, spec.dt_bias.size);
+  for (const StateSpan& span : sequences) CheckSpan(span, qkv.rows);
+}
+
+}  // namespace lockstep

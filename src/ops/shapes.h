@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "base/check.h"
+#include "ops/ops.h"
+
+// What Ops asks of its arguments on every device. Each stops the process if they do not fit.
+namespace lockstep {
+
+void CheckShape(Matrix x, int rows, int cols);
+void CheckSize(Matrix x, std::size_t size);
+void CheckNorm(Matrix x, const Vector& gain, Matrix out);
+void CheckRotation(Matrix angles, int head_dim, Matrix x);
+void CheckEmbedding(const Weight& table, std::span<const TokenId> tokens, Matrix out);
+void CheckProduct(Matrix x, const Projection& projection);
+void CheckMixture(Matrix x, Matrix logits, const Experts& experts, Matrix out);
+
+void CheckCache(const KvShape& shape);
+void CheckStore(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
+                const KvShape& shape);
+void CheckAttention(Matrix q, Matrix k, std::span<const SequenceSpan> sequences,
+                    const AttentionSpec& spec, const KvShape& shape, Matrix out);
+
+void CheckStates(const StateShape& shape);
+void CheckDeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
+                   const DeltaNetSpec& spec, const StateShape& shape, std::optional<Matrix> out);
+
+}  // namespace lockstep
