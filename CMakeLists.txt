@@ -5,6 +5,7 @@ option(LOCKSTEP_TESTS "Build the tests and benchmarks" OFF)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Embed.cmake)
 
 # From the bottom up: a folder may include only those before it. tools/layers.py reads this list.

@@ -7,7 +7,8 @@ declare -A packages=(
     libxxhash-dev libyaml-cpp-dev
     mold ninja-build nlohmann-json3-dev pkgconf prometheus-cpp-dev zlib1g-dev"
   [python]="python3 python3-venv"
-  [development]="clang-format-19 clang-tidy-19 git libgmock-dev libgtest-dev libsimde-dev"
+  [development]="clang-format-19 clang-tidy-19 git libboost-context1.81-dev libgmock-dev
+    libgtest-dev libsimde-dev"
   [hosts]="iproute2"
   [arm]="g++-aarch64-linux-gnu googletest qemu-user"
 )

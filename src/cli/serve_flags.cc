@@ -15,6 +15,7 @@ std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
   AddModelFlags(flags, options.model);
   AddNumericFlags(flags, options.model);
   AddMemoryFlags(flags, options.model.executor, options.engine);
+  AddDeviceFlags(flags, options.model.executor);
   AddSchedulingFlags(flags, options.model.executor, options.engine);
   AddQueueFlags(flags, options.engine);
   AddParallelFlags(flags, options.model.workers.emplace());

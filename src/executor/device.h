@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -12,11 +13,11 @@ namespace lockstep {
 
 // What one rank computes on.
 struct Device {
-  std::string
-      name;  // Its kind. It enters the fingerprint, so devices of one name give the same bits.
+  std::string name;  // "cpu" or "cuda".
   std::unique_ptr<Ops> ops;
   std::unique_ptr<Communicator> communicator;  // Unset for a lone rank.
   bool shares_memory = false;                  // Whether the ranks of a host divide Ops::Memory().
+  std::int64_t working_bytes = 0;              // What `ops` will take of that for itself.
 };
 
 // `dtype` is that of the activations. All ranks call this together. Throws ConfigError, or

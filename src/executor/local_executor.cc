@@ -59,7 +59,8 @@ void LogPlan(const LoadPlan& plan, const Ops& ops, bool dummy_weights) {
 std::uint64_t Fingerprint(const NumericSettings& numeric, const Config& config,
                           std::uint64_t weights) {
   Digest digest;
-  digest.Add(kArithmeticRevision).Add(numeric.device);
+  // Every device gives the CPU's bits, and so has its fingerprint.
+  digest.Add(kArithmeticRevision).Add(std::string_view("cpu"));
   digest.Add(NameOf(numeric.dtype)).Add(NameOf(numeric.kv_dtype)).Add(NameOf(numeric.quantization));
   digest.Add(config.Dump()).Add(weights);
   return digest.value() >> 16;

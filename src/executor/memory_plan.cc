@@ -68,7 +68,8 @@ std::int64_t PoolRoom(const MemoryNeeds& needs, const ExecutorOptions& options,
                       const HostMemory& memory) {
   const bool given = options.blocks || options.kv_cache_bytes;
   const double share = given ? 1 : options.memory_utilization;
-  const auto budget = static_cast<std::int64_t>(share * static_cast<double>(memory.available));
+  const auto whole = static_cast<double>(needs.owns_memory ? memory.total : memory.available);
+  const std::int64_t budget = std::min(static_cast<std::int64_t>(share * whole), memory.available);
   const std::int64_t room = budget - needs.weight_bytes - needs.scratch_bytes;
   if (room < SmallestPool(needs)) RefuseModel(needs, options, memory, budget);
   const auto refuse = [&](std::int64_t asked, std::int64_t left, const std::string& remedy) {
@@ -103,6 +104,7 @@ std::int64_t WantedBlocks(const MemoryNeeds& needs, const ExecutorOptions& optio
                           int request_blocks) {
   if (options.blocks) return *options.blocks;
   if (options.kv_cache_bytes) return *options.kv_cache_bytes / needs.block_bytes();
+  if (needs.owns_memory) return std::numeric_limits<int>::max();
   return std::max(kDefaultPoolBytes / needs.ranks / needs.block_bytes(),
                   kDefaultPoolRequests * request_blocks);
 }

@@ -20,6 +20,9 @@ struct MemoryNeeds {
   int positions = 0;                     // The longest sequence that the model is meant for.
   std::int64_t drafter_block_bytes = 0;  // What a drafter keeps beside each block.
   int ranks = 1;
+  // On a GPU, as in vLLM, --gpu-memory-utilization is a share of all its memory, and the cache
+  // takes what is left of that.
+  bool owns_memory = false;
 
   std::int64_t block_bytes() const { return kv.BytesPerBlock() + drafter_block_bytes; }
 };

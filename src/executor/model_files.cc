@@ -131,7 +131,10 @@ LoadPlan ModelFiles::Plan(const Device& device, std::span<const Shard> shards,
   std::vector<MemoryNeeds> needs;
   for (const Shard& shard : shards) {
     outlines.push_back(Survey(*device.ops, shard, plan.numeric.kv_dtype, block_size));
-    needs.push_back(outlines.back().needs);
+    MemoryNeeds& own = outlines.back().needs;
+    own.scratch_bytes += device.working_bytes;
+    own.owns_memory = !device.shares_memory;
+    needs.push_back(own);
   }
   tensors_->CheckAllClaimed();
   plan.needs = GreatestNeeds(needs, ranks);

@@ -1,5 +1,11 @@
 lockstep_library(ops lockstep_base)
 
+# The CUDA back end is a library of its own.
+get_target_property(sources lockstep_ops SOURCES)
+list(FILTER sources EXCLUDE REGEX /src/ops/cuda/)
+set_property(TARGET lockstep_ops PROPERTY SOURCES ${sources})
+add_subdirectory(cuda)
+
 # Narrowing keys and values is left to the vectoriser.
 set_property(SOURCE cpu/tiled_cache.cc APPEND PROPERTY COMPILE_OPTIONS -O3)
 

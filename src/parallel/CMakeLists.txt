@@ -1,3 +1,3 @@
 find_library(GLOO_LIBRARY gloo REQUIRED)
 
-lockstep_library(parallel lockstep_ops ${GLOO_LIBRARY})
+lockstep_library(parallel lockstep_cuda ${GLOO_LIBRARY})

@@ -16,6 +16,8 @@ import openai
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("LOCKSTEP_BINARY") or str(ROOT / "build" / "lockstep")
+# Servers run on the CPU unless this says how many GPUs they may use. None leaves it to them.
+GPUS = int(os.environ.get("LOCKSTEP_TEST_GPUS", "0"))
 MODELS = ROOT / "tests" / "fixtures" / "models"
 DRAFTERS = ROOT / "tests" / "fixtures" / "drafters"
 TINY = MODELS / "llama"  # 512 logits, 500 tokens and a context of 2048. Ids 2 and 0 end a reply.
@@ -27,13 +29,26 @@ PLAIN = ("--speculative-config", '{"num_speculative_tokens": 0}')
 PATIENCE = 120  # Seconds after which a wait counts as a hang.
 
 
+def on_device(arguments):
+    words = list(map(str, arguments))
+    if not GPUS:
+        return words
+    for i, word in enumerate(words):
+        if word in ("-tp", "--tensor-parallel-size"):
+            words[i + 1] = str(min(int(words[i + 1]), GPUS))
+    # Several servers may share a GPU, so none may fill it.
+    return ["--device", "cuda", "--kv-cache-memory-bytes", "1G", *words]
+
+
 def command(*arguments):
     """A launch line on a free local port. Later flags override these."""
-    return [BINARY, "serve", "--host", "127.0.0.1", "--port", "0", *map(str, arguments)]
+    return [BINARY, "serve", "--host", "127.0.0.1", "--port", "0", *on_device(arguments)]
 
 
 def environment(**extra):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("VLLM_")}
+    if GPUS == 0:
+        inherited["CUDA_VISIBLE_DEVICES"] = ""
     return {**inherited, "HF_HUB_OFFLINE": "1", **extra}
 
 

@@ -27,10 +27,10 @@ void Ignore(FlagSet& flags, const IdleFlags& idle) {
 }
 
 void AddIdleComputeFlags(FlagSet& flags) {
-  Ignore(flags, {"nothing is compiled or captured at run time",
-                 {"--compilation-config", "--optimization-level", "--max-cudagraph-capture-size",
+  Ignore(flags, {"nothing is compiled at run time, and graphs size themselves",
+                 {"--optimization-level", "--max-cudagraph-capture-size",
                   "--max-seq-len-to-capture", "--performance-mode"},
-                 {"--enforce-eager", "--cudagraph-metrics"},
+                 {"--cudagraph-metrics"},
                  {"--cudagraph-capture-sizes", "--cuda-graph-sizes"}});
   Ignore(flags, {"each operation has one implementation",
                  {"--attention-backend", "--attention-config", "--gdn-prefill-backend",

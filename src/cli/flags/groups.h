@@ -12,6 +12,7 @@ inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruc
 void AddModelFlags(FlagSet& flags, ModelOptions& model);
 void AddNumericFlags(FlagSet& flags, ModelOptions& model);
 void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
+void AddDeviceFlags(FlagSet& flags, ExecutorOptions& executor);
 void AddSchedulingFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
 void AddQueueFlags(FlagSet& flags, EngineOptions& engine);
 void AddParallelFlags(FlagSet& flags, WorkerOptions& workers);

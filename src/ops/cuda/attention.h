@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ops/cuda/kernels/attention.h"
+#include "ops/cuda/launcher.h"
+#include "ops/ops.h"
+
+namespace lockstep::cuda {
+
+// The KV cache on the device, laid out as CacheView says, and the attention that goes through it.
+// The methods keep the contracts of their namesakes in Ops.
+class DeviceCache final : public KvCache {
+ public:
+  DeviceCache(Launcher& launcher, const KvShape& shape, int blocks);
+
+  void Poison(BlockId block, int first_slot) override;
+
+  void Store(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer);
+  void Attention(const Context& context, Matrix q, Matrix k, Matrix v,
+                 std::span<const SequenceSpan> sequences, const AttentionSpec& spec, Matrix out);
+
+ private:
+  CacheView Layer(int layer) const;
+  int BlockAt(std::span<const BlockId> blocks, int index) const;
+  void StoreSlots(View k, View v, int layer);
+  void PlanPasses(const AttentionArgs& args, std::span<const SequenceSpan> sequences);
+  void AttendFew(const Context& context, AttentionArgs args);
+  void Attend(AttentionArgs& args, std::span<const QueryPass> passes, int shares);
+
+  Launcher& launcher_;  // Which `memory_` keeps alive.
+  KvShape shape_;
+  int blocks_;
+  CacheView view_;
+  DeviceMemory memory_;
+
+  // Of the last call, kept for their capacity.
+  std::vector<CacheSlot> slots_;
+  std::vector<int> tables_;
+  std::vector<QueryPass> few_;  // Of sequences with few rows, which blocks may share by span.
+  std::vector<QueryPass> many_;
+};
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,219 @@
+#include "ops/cuda/cuda_ops.h"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "base/rank_fault.h"
+#include "ops/cuda/attention.h"
+#include "ops/cuda/launcher.h"
+#include "ops/cuda/mixture.h"
+#include "ops/cuda/products.h"
+#include "ops/cuda/recurrence.h"
+#include "ops/cuda/rows.h"
+#include "ops/cuda/sampler.h"
+#include "ops/cuda/self_check.h"
+#include "ops/cuda/weights.h"
+#include "ops/shapes.h"
+
+namespace lockstep::cuda {
+namespace {
+
+class GpuOps final : public CudaOps {
+ public:
+  explicit GpuOps(const CudaOptions& options)
+      : launcher_(std::make_shared<Launcher>(options)),
+        context_{*launcher_, workspace_, options.wave_bytes},
+        packer_(*launcher_, options),
+        check_(*this, *launcher_, options) {
+    check_.CheckCommon();
+  }
+
+  std::string Description() const override { return launcher_->gpu().description(); }
+
+  HostMemory Memory() const override { return launcher_->gpu().Memory(); }
+
+  Buffer Allocate(std::size_t floats) override {
+    DeviceMemory memory = launcher_->Allocate(floats * sizeof(float));
+    auto* const data = reinterpret_cast<float*>(memory.get());
+    return {data, [memory = std::move(memory)](float*) mutable { memory.reset(); }};
+  }
+
+  std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) override {
+    check_.CheckCache(shape);
+    return std::make_unique<DeviceCache>(*launcher_, shape, blocks);
+  }
+
+  std::unique_ptr<StatePool> CreateStatePool(const StateShape& shape, int slots) override {
+    check_.CheckStates(shape);
+    return std::make_unique<DeviceStates>(*launcher_, shape, slots);
+  }
+
+  void Upload(std::span<const float> values, Matrix out) override {
+    CheckSize(out, values.size());
+    if (IsDense(out)) return launcher_->Upload(std::as_bytes(values), out.data);
+    const Matrix dense = DenseRoom(out);
+    launcher_->Upload(std::as_bytes(values), dense.data);
+    Copy(dense, out);
+    Finish();
+  }
+
+  void Download(Matrix x, std::span<float> values) override {
+    CheckSize(x, values.size());
+    const Matrix dense = IsDense(x) ? x : DenseRoom(x);
+    if (!IsDense(x)) Copy(x, dense);
+    launcher_->Download(dense.data, std::as_writable_bytes(values));
+  }
+
+  std::unique_ptr<Weight> CreateWeight(const HostMatrix& source,
+                                       Quantization quantization) override {
+    check_.CheckWeight(source, quantization, packer_.Describe(source, quantization));
+    return packer_.Create(source, quantization);
+  }
+
+  std::int64_t WeightBytes(const HostMatrix& source, Quantization quantization) const override {
+    return packer_.Bytes(source, quantization);
+  }
+
+  void Embed(const Weight& table, std::span<const TokenId> tokens, Matrix out) override {
+    cuda::Embed(*launcher_, table, tokens, out);
+  }
+
+  void GatherRows(Matrix x, std::span<const int> rows, Matrix out) override {
+    CheckShape(out, Count(rows), x.cols);
+    CopyRows(*launcher_, x, rows, out, {});
+  }
+
+  void ScatterRows(Matrix x, std::span<const int> rows, Matrix out) override {
+    CheckShape(x, Count(rows), out.cols);
+    if (!rows.empty()) CopyRows(*launcher_, x, {}, out, rows);
+  }
+
+  void Copy(Matrix x, Matrix out) override {
+    CheckShape(out, x.rows, x.cols);
+    CopyRows(*launcher_, x, {}, out, {});
+  }
+
+  void Add(Matrix x, Matrix out) override { MapPairs(*launcher_, kAdd, x, out, out); }
+
+  void Linear(Matrix x, std::span<const Projection> projections) override {
+    cuda::Linear(context_, x, projections);
+  }
+
+  void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override {
+    cuda::RmsNorm(*launcher_, x, gain, epsilon, out);
+  }
+
+  void SwiGlu(Matrix gate, Matrix up, Matrix out) override {
+    MapPairs(*launcher_, kSwiGlu, gate, up, out);
+  }
+
+  void SigmoidGate(Matrix gate, Matrix x, Matrix out) override {
+    MapPairs(*launcher_, kSigmoidGate, gate, x, out);
+  }
+
+  void AddExperts(Matrix x, Matrix logits, const Experts& experts, Matrix out) override {
+    cuda::AddExperts(context_, x, logits, experts, out);
+  }
+
+  void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) override {
+    cuda::RopeAngles(*launcher_, rope, positions, angles);
+  }
+
+  void Rotate(Matrix angles, int head_dim, Matrix x) override {
+    cuda::Rotate(*launcher_, angles, head_dim, x);
+  }
+
+  void Attention(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
+                 const AttentionSpec& spec, KvCache& cache, Matrix out) override {
+    dynamic_cast<DeviceCache&>(cache).Attention(context_, q, k, v, sequences, spec, out);
+  }
+
+  void StoreKv(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
+               KvCache& cache) override {
+    dynamic_cast<DeviceCache&>(cache).Store(k, v, sequences, layer);
+  }
+
+  void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
+                const DeltaNetSpec& spec, StatePool& states, std::optional<Matrix> out) override {
+    dynamic_cast<DeviceStates&>(states).DeltaNet(context_, input, sequences, spec, out);
+  }
+
+  void SampleRows(Matrix logits, std::span<const SampleSpec> specs,
+                  std::span<Sample> out) override {
+    cuda::SampleRows(context_, logits, specs, out);
+  }
+
+  void Finish() override { launcher_->Finish(); }
+
+  LaunchCounts counts() const override { return launcher_->counts(); }
+
+  void Select() override { launcher_->gpu().Select(); }
+
+  // Each rank's parts lie end to end, in a share as long as the longest rank's.
+  void Exchange(std::span<const std::vector<Matrix>> parts, int rank, AllGather gather) override {
+    std::int64_t share = 0;
+    for (const std::vector<Matrix>& matrices : parts) {
+      std::int64_t floats = 0;
+      for (const Matrix& part : matrices) floats += std::int64_t{part.rows} * part.cols;
+      share = std::max(share, RoundUp<std::int64_t>(floats, 4));
+    }
+    if (share == 0) return;
+    float* buffer = nullptr;
+    exchanged_.Divide([&](Workspace& space) { buffer = space.Take<float>(share * Count(parts)); });
+
+    std::vector<CopyArgs> sent;
+    std::vector<CopyArgs> received;
+    for (int owner = 0; owner < Count(parts); ++owner) {
+      float* next = buffer + owner * share;
+      for (const Matrix& part : parts[owner]) {
+        const View packed{next, part.cols};
+        if (owner == rank) sent.push_back({ViewOf(part), packed, part.rows, part.cols});
+        if (owner != rank) received.push_back({packed, ViewOf(part), part.rows, part.cols});
+        next += std::int64_t{part.rows} * part.cols;
+      }
+    }
+    CopyAll(*launcher_, sent);
+    launcher_->AddExchange([gather = std::move(gather), buffer, share,
+                            stream = launcher_->gpu().stream()] { gather(buffer, share, stream); });
+    CopyAll(*launcher_, received);
+  }
+
+  void Watch(std::function<void(Seconds)> watch) override { launcher_->Watch(std::move(watch)); }
+
+ private:
+  static bool IsDense(Matrix x) { return x.rows <= 1 || x.stride == x.cols; }
+
+  Matrix DenseRoom(Matrix like) {
+    Matrix dense{nullptr, like.rows, like.cols, like.cols};
+    workspace_.Divide([&](Workspace& space) {
+      dense.data = space.Take<float>(std::int64_t{like.rows} * like.cols);
+    });
+    return dense;
+  }
+
+  std::shared_ptr<Launcher> launcher_;
+  Workspace workspace_{*launcher_};
+  Workspace exchanged_{*launcher_};  // A mixture exchanges what it keeps in the other.
+  Context context_;
+  WeightPacker packer_;
+  SelfCheck check_;
+};
+
+}  // namespace
+
+int CountGpus(std::string& cause) { return Gpu::CountVisible(cause); }
+
+std::unique_ptr<CudaOps> CreateCudaOps(const CudaOptions& options) {
+  constexpr const char* kRemedy =
+      "Choose another GPU with CUDA_VISIBLE_DEVICES, or use --device cpu.";
+  try {
+    return std::make_unique<GpuOps>(options);
+  } catch (const RankFault& fault) {
+    throw ConfigError("{} {}", fault.what(), kRemedy);
+  } catch (const std::bad_alloc&) {
+    throw ConfigError("cuda:{} has no memory left. {}", options.index, kRemedy);
+  }
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/cuda/kernels/kernel.h"
+#include "ops/dtype.h"
+
+namespace lockstep::cuda {
+
+// Softmax is taken over each aligned span of this many key positions, and spans are then merged.
+inline constexpr int kKeySpan = 128;
+inline constexpr int kTilePositions = 16;
+inline constexpr int kPassQueries = 16;
+inline constexpr int kVectorBytes = 16;
+
+// One layer of the cache, which is [block, layer, head, tile]. A tile has one head's keys for 16
+// positions, as [vector, position], then its values, as [position, vector]. A vector is 16 bytes,
+// and zeros fill a head's last one.
+struct CacheView {
+  std::byte* data;
+  std::int64_t block_bytes;
+  int block_size;
+  int kv_heads;
+  int head_dim;
+  int vectors;  // Of a head.
+  int dims;     // The numbers in them.
+
+  constexpr int tile_bytes() const { return 2 * kTilePositions * vectors * kVectorBytes; }
+  constexpr std::byte* Tile(int block, int head, int slot) const {
+    const std::int64_t tile = (head * block_size + slot) / kTilePositions;
+    return data + block * block_bytes + tile * tile_bytes();
+  }
+};
+
+struct CacheSlot {
+  int block;
+  int slot;
+};
+
+// Blocks are rows in x. A thread takes one vector of a key or a value.
+struct StoreArgs {
+  CacheView cache;
+  View k;
+  View v;
+  const CacheSlot* slots;
+  int rows;
+};
+
+// Queries that go through the cache together. Those of one sequence and KV head are numbered by
+// row, then by head.
+struct QueryPass {
+  int first_row;  // The sequence's, in the batch.
+  int start;      // Its position.
+  int rows;
+  int table;  // The block of position p is tables[table + p / block_size].
+  int first_query;
+  int queries;
+  int partials;  // If blocks share the pass: where its [span, query] results wait. Otherwise -1.
+};
+
+struct KeyRange {
+  int begin;
+  int end;
+};
+
+// Attend has kKeySpan threads. Its blocks are passes in x, KV heads in y, and in z the shares of a
+// pass's spans. Its launch adds shared memory for a pass's queries and a tile's values, as floats.
+// MergeSpans has the same x and y, and its warps take the queries in turn.
+inline constexpr int kMergeWarps = 4;
+struct AttentionArgs {
+  CacheView cache;
+  View q;
+  View out;
+  const QueryPass* passes;
+  int pass_count;
+  const int* tables;
+  int group;   // Query heads for each KV head.
+  int window;  // Or the largest int.
+  int first_position;
+  bool causal;
+  float scale;
+  const float* sinks;  // Optional.
+  float* partials;
+
+  // Of one query's result for one span: its values, then its maximum and its sum.
+  constexpr int partial_floats() const { return cache.dims + 4; }
+
+  constexpr KeyRange KeysOf(const QueryPass& pass, int query) const {
+    const int next = pass.start + (pass.first_query + query) / group + 1;
+    return {next - first_position > window ? next - window : first_position,
+            causal ? next : pass.start + pass.rows};
+  }
+  // Those that any query of the pass sees.
+  constexpr KeyRange KeysOf(const QueryPass& pass) const {
+    return {KeysOf(pass, 0).begin, KeysOf(pass, pass.queries - 1).end};
+  }
+};
+
+struct CacheKernels {
+  Kernel<StoreArgs> store;
+  Kernel<AttentionArgs> attend;
+};
+
+const CacheKernels& CacheKernelsFor(DType dtype);
+extern const Kernel<AttentionArgs> kMergeSpans;
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,139 @@
+#include "ops/cuda/kernels/rows.h"
+
+#include "ops/cuda/kernels/device.cuh"
+
+namespace lockstep::cuda {
+namespace {
+
+template <typename Body>
+__device__ void ForEachElement(int rows, int cols, const Body& body) {
+  const int first_col = Block().x * Threads().x + Thread().x;
+  for (int row = Block().y * Threads().y + Thread().y; row < rows;
+       row += Blocks().y * Threads().y) {
+    for (int col = first_col; col < cols; col += Blocks().x * Threads().x) body(row, col);
+  }
+}
+
+__global__ void CopyRows(const CopyArgs* args) {
+  const CopyArgs a = args[Block().z];
+  ForEachElement(a.rows, a.cols, [&](int row, int col) {
+    a.out.Row(a.to_rows != nullptr ? a.to_rows[row] : row)[col] =
+        a.x.Row(a.from_rows != nullptr ? a.from_rows[row] : row)[col];
+  });
+}
+
+template <typename Rule>
+__device__ void MapPairs(const PairArgs& a, const Rule& rule) {
+  ForEachElement(a.rows, a.cols, [&](int row, int col) {
+    a.out.Row(row)[col] = rule(a.first.Row(row)[col], a.second.Row(row)[col]);
+  });
+}
+
+__global__ void Add(const PairArgs* args) {
+  MapPairs(PairArgs(*args), [](float x, float y) { return x + y; });
+}
+
+__global__ void SwiGlu(const PairArgs* args) {
+  MapPairs(PairArgs(*args),
+           [](float gate, float up) { return gate / (1 + math::Exp(-gate)) * up; });
+}
+
+__global__ void ClampedSwiGlu(const PairArgs* args) {
+  const PairArgs a = *args;
+  // Not fminf, which would drop a NaN.
+  const auto cap = [&](float x) { return a.limit < x ? a.limit : x; };
+  MapPairs(a, [&](float gate, float up) {
+    const float g = cap(gate);
+    const float u = -a.limit > up ? -a.limit : cap(up);
+    return g / (1 + math::Exp(g * -a.alpha)) * (u + 1);
+  });
+}
+
+__global__ void SigmoidGate(const PairArgs* args) {
+  MapPairs(PairArgs(*args), [](float gate, float x) { return x / (1 + math::Exp(-gate)); });
+}
+
+__global__ void RopeAngles(const AnglesArgs* args) {
+  const AnglesArgs a = *args;
+  ForEachElement(a.rows, a.pairs, [&](int row, int pair) {
+    const math::SineCosine turn =
+        math::SinCos(static_cast<float>(a.positions[row]) * a.frequencies[pair]);
+    a.angles.Row(row)[pair] = static_cast<float>(turn.cos) * a.magnitude;
+    a.angles.Row(row)[a.pairs + pair] = static_cast<float>(turn.sin) * a.magnitude;
+  });
+}
+
+__global__ void Rotate(const RotateArgs* args) {
+  const RotateArgs a = *args;
+  ForEachElement(a.rows, a.heads * a.pairs, [&](int row, int col) {
+    const int pair = col % a.pairs;
+    float* const head = a.x.Row(row) + col / a.pairs * a.head_dim;
+    const float cos = a.angles.Row(row)[pair];
+    const float sin = a.angles.Row(row)[a.pairs + pair];
+    const float x = head[pair];
+    const float y = head[a.pairs + pair];
+    head[pair] = x * cos - y * sin;
+    head[a.pairs + pair] = y * cos + x * sin;
+  });
+}
+
+struct NormShared {
+  static constexpr int kPerThread = 16;
+  float values[kRowThreads * kPerThread];
+  float inverses[kRowThreads / kLanes];
+};
+
+// The recipe leaves a run only 16 chains of additions. So all its threads fetch, and 16 of them
+// add.
+__global__ void RmsNorm(const NormArgs* args) {
+  const NormArgs a = *args;
+  const std::int64_t first = std::int64_t{Block().x} * Threads().y;
+  const std::int64_t runs = std::int64_t{a.rows} * a.runs;
+  if (first >= runs) return;
+  const std::int64_t run = first + Thread().y;
+  const int size = run < runs ? a.size : 0;
+  const int row = run < runs ? static_cast<int>(run / a.runs) : 0;
+  const int column = static_cast<int>(run % a.runs) * a.size;
+  const float* const x = a.x.Row(row) + column;
+
+  auto& shared = Shared<NormShared>();
+  const int chunk = Threads().x * NormShared::kPerThread;
+  float* const staged = shared.values + Thread().y * chunk;
+  float squares = 0;
+  for (int begin = 0; begin < a.size; begin += chunk) {
+    const int count = min(size - begin, chunk);
+    if (begin > 0) __syncthreads();
+#pragma unroll 8
+    for (int i = Thread().x; i < count; i += Threads().x) staged[i] = x[begin + i];
+    __syncthreads();
+    if (Thread().x >= kLanes) continue;
+#pragma unroll 8
+    for (int i = Thread().x; i < count; i += kLanes) squares = fmaf(staged[i], staged[i], squares);
+  }
+  if (Thread().x < kWarp) squares = FoldLanes(squares);
+  if (Thread().x == 0) {
+    shared.inverses[Thread().y] = 1 / sqrtf(squares / static_cast<float>(a.size) + a.epsilon);
+  }
+  __syncthreads();
+
+  const float inverse = shared.inverses[Thread().y];
+  const float* const source = a.size <= chunk ? staged : x;
+  float* const out = a.out.Row(row) + column;
+#pragma unroll 4
+  for (int i = Thread().x; i < size; i += Threads().x) {
+    out[i] = source[i] * inverse * __ldg(a.gain + i);
+  }
+}
+
+}  // namespace
+
+const Kernel<CopyArgs> kCopyRows{"CopyRows", CopyRows};
+const Kernel<PairArgs> kAdd{"Add", Add};
+const Kernel<PairArgs> kSwiGlu{"SwiGlu", SwiGlu};
+const Kernel<PairArgs> kClampedSwiGlu{"ClampedSwiGlu", ClampedSwiGlu};
+const Kernel<PairArgs> kSigmoidGate{"SigmoidGate", SigmoidGate};
+const Kernel<AnglesArgs> kRopeAngles{"RopeAngles", RopeAngles};
+const Kernel<RotateArgs> kRotate{"Rotate", Rotate};
+const Kernel<NormArgs> kRmsNorm{"RmsNorm", RmsNorm, sizeof(NormShared)};
+
+}  // namespace lockstep::cuda

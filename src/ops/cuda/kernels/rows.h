@@ -1,0 +1,71 @@
+#pragma once
+
+#include "ops/cuda/kernels/kernel.h"
+
+// Kernels that treat each row by itself.
+namespace lockstep::cuda {
+
+// Elementwise kernels take columns in x and rows in y, of threads and of blocks, and stride over
+// what the grid does not cover.
+inline constexpr int kRowThreads = 256;
+
+// A launch may have several, one for each block in z.
+struct CopyArgs {
+  View x;
+  View out;
+  int rows;
+  int cols;
+  const int* from_rows;  // Optional, like the next.
+  const int* to_rows;
+};
+
+struct PairArgs {
+  View first;
+  View second;
+  View out;
+  int rows;
+  int cols;
+  float alpha;  // These two are for kClampedSwiGlu.
+  float limit;
+};
+
+struct AnglesArgs {
+  View angles;
+  int rows;
+  int pairs;
+  const int* positions;
+  const float* frequencies;
+  float magnitude;
+};
+
+// The columns of the grid are the pairs of all heads.
+struct RotateArgs {
+  View angles;
+  View x;
+  int rows;
+  int pairs;
+  int heads;
+  int head_dim;
+};
+
+// A block is kRowThreads threads: 16 or more in x for each run of `size` columns, and runs in y.
+struct NormArgs {
+  View x;
+  View out;
+  int rows;
+  int runs;  // In a row.
+  int size;
+  const float* gain;
+  float epsilon;
+};
+
+extern const Kernel<CopyArgs> kCopyRows;
+extern const Kernel<PairArgs> kAdd;
+extern const Kernel<PairArgs> kSwiGlu;
+extern const Kernel<PairArgs> kClampedSwiGlu;
+extern const Kernel<PairArgs> kSigmoidGate;
+extern const Kernel<AnglesArgs> kRopeAngles;
+extern const Kernel<RotateArgs> kRotate;
+extern const Kernel<NormArgs> kRmsNorm;
+
+}  // namespace lockstep::cuda

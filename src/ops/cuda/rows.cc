@@ -1,0 +1,75 @@
+#include "ops/cuda/rows.h"
+
+#include <algorithm>
+
+#include "ops/shapes.h"
+
+namespace lockstep::cuda {
+namespace {
+
+Grid ElementGrid(const Launcher& launcher, int rows, int cols) {
+  const int most = 16 * launcher.gpu().multiprocessors();
+  const int width = std::min(Padded(cols), kRowThreads);
+  const int height = std::min(Padded(rows), kRowThreads / width);
+  const int across = std::clamp(CeilDiv(cols, width), 1, most);
+  return {{across, std::min(Padded(rows) / height, most / across)}, {width, height}};
+}
+
+}  // namespace
+
+void CopyRows(Launcher& launcher, Matrix x, std::span<const int> from_rows, Matrix out,
+              std::span<const int> to_rows) {
+  const int rows = to_rows.empty() ? out.rows : x.rows;
+  for (const int row : from_rows) CHECK(row >= 0 && row < x.rows, "row {} of {}", row, x.rows);
+  for (const int row : to_rows) CHECK(row >= 0 && row < out.rows, "row {} of {}", row, out.rows);
+  if (rows == 0) return;
+  launcher.Add(kCopyRows, ElementGrid(launcher, rows, x.cols),
+               CopyArgs{ViewOf(x), ViewOf(out), rows, x.cols, launcher.Stage(from_rows),
+                        launcher.Stage(to_rows)});
+}
+
+void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies) {
+  if (copies.empty()) return;
+  Grid grid = ElementGrid(launcher, std::ranges::max(copies, {}, &CopyArgs::rows).rows,
+                          std::ranges::max(copies, {}, &CopyArgs::cols).cols);
+  grid.blocks.z = Count(copies);
+  launcher.Add(kCopyRows, grid, copies);
+}
+
+void MapPairs(Launcher& launcher, const Kernel<PairArgs>& kernel, Matrix first, Matrix second,
+              Matrix out, ClampedSwiGlu clamped) {
+  CheckShape(first, out.rows, out.cols);
+  CheckShape(second, out.rows, out.cols);
+  launcher.Add(kernel, ElementGrid(launcher, out.rows, out.cols),
+               PairArgs{ViewOf(first), ViewOf(second), ViewOf(out), out.rows, out.cols,
+                        clamped.alpha, clamped.limit});
+}
+
+void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Matrix out) {
+  CheckNorm(x, gain, out);
+  const int runs = x.cols / gain.size;
+  const int width = std::clamp(Padded(gain.size / 8), 16, kRowThreads);
+  const int wanted = Padded(x.rows) * runs;
+  const int height = std::min(RoundUp(std::max(wanted, 1), 2), kRowThreads / width);
+  launcher.Add(kRmsNorm, {{std::max(CeilDiv(wanted, height), 1)}, {width, height}},
+               NormArgs{ViewOf(x), ViewOf(out), x.rows, runs, gain.size, gain.data.get(), epsilon});
+}
+
+void RopeAngles(Launcher& launcher, const RopeSpec& rope, std::span<const int> positions,
+                Matrix angles) {
+  const int pairs = Count(rope.frequencies);
+  CheckShape(angles, Count(positions), 2 * pairs);
+  launcher.Add(kRopeAngles, ElementGrid(launcher, angles.rows, pairs),
+               AnglesArgs{ViewOf(angles), angles.rows, pairs, launcher.Stage(positions),
+                          launcher.Stage(rope.frequencies), rope.magnitude});
+}
+
+void Rotate(Launcher& launcher, Matrix angles, int head_dim, Matrix x) {
+  CheckRotation(angles, head_dim, x);
+  const int pairs = angles.cols / 2;
+  const int heads = x.cols / head_dim;
+  launcher.Add(kRotate, ElementGrid(launcher, x.rows, heads * pairs),
+               RotateArgs{ViewOf(angles), ViewOf(x), x.rows, pairs, heads, head_dim});
+}
+
+}  // namespace lockstep::cuda

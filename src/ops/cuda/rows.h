@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+
+#include "ops/cuda/kernels/rows.h"
+#include "ops/cuda/launcher.h"
+#include "ops/ops.h"
+
+// The launches of kernels/rows.h. They keep the contracts of their namesakes in Ops.
+namespace lockstep::cuda {
+
+// out[to_rows[r]] = x[from_rows[r]] for each r, where an empty list stands for r itself.
+void CopyRows(Launcher& launcher, Matrix x, std::span<const int> from_rows, Matrix out,
+              std::span<const int> to_rows);
+// Several copies of whole matrices, in one launch.
+void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies);
+
+// One of the kernels that take two matrices. `out` may be either.
+void MapPairs(Launcher& launcher, const Kernel<PairArgs>& kernel, Matrix first, Matrix second,
+              Matrix out, ClampedSwiGlu clamped = {});
+
+void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Matrix out);
+void RopeAngles(Launcher& launcher, const RopeSpec& rope, std::span<const int> positions,
+                Matrix angles);
+void Rotate(Launcher& launcher, Matrix angles, int head_dim, Matrix x);
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,117 @@
+#include "ops/cuda/self_check.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/rank_fault.h"
+#include "ops/cpu/cpu_ops.h"
+#include "ops/cuda/trials.h"
+
+namespace lockstep::cuda {
+namespace {
+
+constexpr const char* kRemedy = "Use --device cpu, and report this with the driver's version.";
+
+// The third step is a replay, with fewer rows than were captured.
+void TryReplay(Trial& trial) {
+  for (const int rows : {4, 4, 3}) {
+    const Matrix x = trial.Random(rows, 40);
+    const Matrix out = trial.Random(4, 40);
+    trial.ops().Add(x, out.Rows(0, rows));
+    trial.ops().SwiGlu(x, out.Rows(0, rows), out.Rows(0, rows));
+    trial.Record("a step that recurs", out);
+  }
+}
+
+}  // namespace
+
+SelfCheck::SelfCheck(Ops& gpu, Launcher& launcher, const CudaOptions& options)
+    : gpu_(gpu),
+      launcher_(launcher),
+      scalar_(options.self_check ? cpu::CreateCpuOps({.dtype = options.dtype}) : nullptr) {}
+
+void SelfCheck::CheckCommon() {
+  CheckOnce("the common operations", [](Trial& trial) {
+    trial.RowOperations();
+    TryRows(trial, 2, 600);
+    TryReplay(trial);
+    trial.Mixture();
+    TryMixture(trial, {.storages = std::array{Storage{DType::kFloat32}}}, std::array{2});
+    trial.Sampling();
+    TrySampling(trial, 12, 1100);
+  });
+}
+
+void SelfCheck::CheckWeight(const HostMatrix& source, Quantization quantization,
+                            const WeightView& view) {
+  // Three spans, of which the last ends within a step.
+  constexpr int kInputs = 1060;
+  Storage storage{source.dtype, quantization, source.encoding};
+  if (storage.encoding) storage.encoding->group_inputs = view.format.group;
+  const std::string kind =
+      fmt::format("weights of format {} with scales of type {} for {} inputs{}{}",
+                  ToIndex(view.format.format), ToIndex(view.format.scale_type), view.format.group,
+                  view.format.has_zero_points ? ", zero points" : "",
+                  source.encoding && source.encoding->has_input_order ? ", an order" : "");
+  CheckOnce(kind,
+            [&](Trial& trial) { TryProducts(trial, storage, 35, kInputs, std::array{3, 35}); });
+}
+
+void SelfCheck::CheckCache(const KvShape& shape) {
+  const KvShape small{.layers = 1, .kv_heads = 1, .head_dim = shape.head_dim, .dtype = shape.dtype};
+  CheckOnce(fmt::format("{} heads of {}", NameOf(shape.dtype), shape.head_dim), [&](Trial& trial) {
+    TryAttention(trial, small, 3, 110, {.scale = 0.25F, .window = 130}, /*sinks=*/true);
+  });
+}
+
+void SelfCheck::CheckStates(const StateShape& shape) {
+  StateShape small = shape;
+  small.layers = small.key_heads = 1;
+  small.value_heads = 2;
+  CheckOnce(
+      fmt::format("states of {} by {} by {}", shape.key_dim, shape.value_dim, shape.conv_width),
+      [&](Trial& trial) { TryDeltaNet(trial, small, 6); });
+}
+
+void SelfCheck::CheckOnce(const std::string& kind, const std::function<void(Trial&)>& work) {
+  if (!scalar_ || checking_ || passed_.contains(kind)) return;
+  launcher_.Finish();
+  std::vector<std::string_view> launched;
+  std::map<std::string, std::set<std::string_view>> kernels;  // Behind each outcome.
+  checking_ = true;
+  launcher_.Trace(&launched);
+  const std::shared_ptr<void> restore(nullptr, [this](void*) {
+    checking_ = false;
+    launcher_.Trace(nullptr);
+  });
+
+  std::optional<std::string> operation;
+  try {
+    operation = FirstDifference(gpu_, *scalar_, [&](Trial& trial) {
+      trial.OnRecord([&](const std::string& name) {
+        kernels[name].insert(launched.begin(), launched.end());
+        launched.clear();
+      });
+      work(trial);
+    });
+  } catch (const RankFault& fault) {
+    throw ConfigError("The GPU failed its self-check, in the kernels {}. {} {}",
+                      fmt::join(std::set(launched.begin(), launched.end()), ", "), fault.what(),
+                      kRemedy);
+  }
+  if (operation) {
+    throw ConfigError(
+        "{} failed its self-check: {} differs from the scalar recipe, in the kernel{} {}. {}",
+        gpu_.Description(), *operation, kernels[*operation].size() == 1 ? "" : "s",
+        fmt::join(kernels[*operation], " and "), kRemedy);
+  }
+  passed_.insert(kind);
+}
+
+}  // namespace lockstep::cuda

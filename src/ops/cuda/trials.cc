@@ -1,0 +1,280 @@
+#include "ops/cuda/trials.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <vector>
+
+#include <fmt/core.h>
+
+namespace lockstep::cuda {
+namespace {
+
+// From 0 up to `count`, for a value from -1 to 1.
+int Below(int count, float value) {
+  return std::min(static_cast<int>((value + 1) / 2 * static_cast<float>(count)), count - 1);
+}
+
+std::vector<int> Shuffled(Trial& trial, int count) {
+  const std::vector<float> keys = trial.RandomValues(count);
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int i) { return keys[i]; });
+  return order;
+}
+
+// `bits_of` gives each element in its low `size` bytes.
+template <typename BitsOf>
+std::vector<std::byte> RandomElements(Trial& trial, int count, int size, const BitsOf& bits_of) {
+  std::vector<std::byte> bytes(static_cast<std::size_t>(count) * size);
+  std::byte* next = bytes.data();
+  for (const float value : trial.RandomValues(count)) {
+    const std::uint32_t bits = bits_of(value);
+    std::memcpy(next, &bits, size);
+    next += size;
+  }
+  return bytes;
+}
+
+std::uint32_t FloatBits(DType dtype, float value) {
+  if (dtype == DType::kFloat32) return std::bit_cast<std::uint32_t>(value);
+  return dtype == DType::kFloat16 ? FloatToFloat16(value) : FloatToBFloat16(value);
+}
+
+std::uint32_t ScaleBits(ScaleType type, float value) {
+  if (type == ScaleType::kE8M0) return 120 + Below(6, value);
+  const float scale = (value + 1.5F) / 32;
+  if (type == ScaleType::kE4M3) return FloatToFloat8<DType::kFloat8E4M3>(scale);
+  return FloatBits(static_cast<DType>(type), scale);
+}
+
+// Rows that start at odd addresses, with gaps between them.
+Matrix RandomView(Trial& trial, int rows, int cols) {
+  return trial.Random(rows, cols + 3).Cols(1, cols);
+}
+
+// With the gaps, which nothing may write.
+Matrix Whole(Matrix view) { return {view.data - 1, view.rows, view.cols + 3, view.stride}; }
+
+SampleSpec RandomSpec(Trial& trial, int row, int tokens) {
+  const std::vector<float> dice = trial.RandomValues(16);
+  const auto tokens_from = [&](int first, int step) {
+    std::vector<TokenId> list;
+    for (int token = first; token < tokens; token += step) list.push_back(TokenId{token});
+    return list;
+  };
+  SampleSpec spec{.temperature = std::array{0.0F, 0.05F, 0.7F, 3.0F}[Below(4, dice[0])],
+                  .min_p = dice[1] > 0.5F ? 0.2F : 0,
+                  .top_k = dice[2] > 0 ? 1 + Below(60, dice[3]) : 0,
+                  .top_p = std::min(dice[4] + 1.01F, 1.0F),
+                  .seed = std::bit_cast<std::uint32_t>(dice[5]) * std::uint64_t{0x9E3779B97F4A7C15},
+                  .position = 1000 * row,
+                  .logprobs_mode = static_cast<LogprobsMode>(row % 4)};
+  if (dice[6] > -0.6F) spec.top_logprobs = Below(24, dice[7]);
+  if (dice[8] > 0.8F) spec.given = TokenId{Below(tokens, dice[9])};
+  if (dice[10] > 0.4F) {
+    spec.grammar_mask = std::make_shared<TokenMask>(std::max(tokens / 40, 1), 0xF0F0A5A5);
+  }
+  if (dice[11] > 0.6F) spec.allowed = tokens_from(0, 1 + tokens / 12);
+  if (dice[12] > 0) spec.banned = tokens_from(2, 7);
+  if (dice[13] > 0) {
+    spec.repeated = tokens_from(0, 3);
+    spec.repetition_penalty = 1.3F;
+    for (const TokenId token : tokens_from(0, 5)) spec.bias.push_back({token, dice[14]});
+    for (const TokenId token : tokens_from(0, 2)) spec.penalties.push_back({token, dice[15]});
+  }
+  return spec;
+}
+
+}  // namespace
+
+std::unique_ptr<Weight> RandomWeight(Trial& trial, const Storage& storage, int outputs,
+                                     int inputs) {
+  if (!storage.encoding) {
+    const auto bytes = RandomElements(trial, outputs * inputs, SizeOf(storage.dtype),
+                                      [&](float value) { return FloatBits(storage.dtype, value); });
+    return trial.ops().CreateWeight({bytes.data(), storage.dtype, outputs, inputs},
+                                    storage.quantization);
+  }
+  Encoding encoding = *storage.encoding;
+  const CodeType type = encoding.code_type;
+  const bool nibbles = type == CodeType::kInt4 || type == CodeType::kE2M1;
+  const int groups = CeilDiv(outputs, encoding.group_outputs) *
+                     CeilDiv(inputs, std::min(encoding.group_inputs, inputs));
+  const auto codes =
+      RandomElements(trial, outputs * (nibbles ? CeilDiv(inputs, 2) : inputs), 1, [&](float value) {
+        const int code = Below(256, value);
+        return type == CodeType::kE4M3 && code % 128 == 127 ? 0 : code;
+      });
+  const auto scales = RandomElements(trial, groups, SizeOf(encoding.scale_type), [&](float value) {
+    return ScaleBits(encoding.scale_type, value);
+  });
+  const auto zero_points = RandomElements(
+      trial, groups, 1, [&](float value) { return Below(nibbles ? 16 : 256, value); });
+  const std::vector<int> order = Shuffled(trial, inputs);
+  encoding.scales = scales.data();
+  encoding.zero_points = reinterpret_cast<const std::uint8_t*>(zero_points.data());
+  encoding.input_order = order.data();
+  return trial.ops().CreateWeight({codes.data(), storage.dtype, outputs, inputs, encoding},
+                                  Quantization::kNone);
+}
+
+void TryRows(Trial& trial, int rows, int size) {
+  Ops& ops = trial.ops();
+  const Matrix x = RandomView(trial, rows, 3 * size);
+  const Matrix out = RandomView(trial, rows, x.cols);
+  const std::vector<int> order = Shuffled(trial, rows);
+  ops.RmsNorm(x, trial.RandomVector(size), 1e-5F, out);
+  trial.Record("RMS normalisation", Whole(out));
+  ops.Add(x, out);
+  trial.Record("an addition", Whole(out));
+  ops.GatherRows(out, order, x);
+  ops.Copy(x.Cols(0, size), out.Cols(size, size));
+  ops.ScatterRows(out, order, x);
+  trial.Record("copying rows", Whole(x));
+
+  std::vector<int> positions = order;
+  for (int& position : positions) position = position * 4099 + 7;
+  const Matrix angles = RandomView(trial, rows, 2 * size);
+  ops.RopeAngles({trial.RandomValues(size), 1.25F}, positions, angles);
+  trial.Record("the rotary angles", Whole(angles));
+}
+
+void TryProducts(Trial& trial, const Storage& storage, int outputs, int inputs,
+                 std::span<const int> rows) {
+  Ops& ops = trial.ops();
+  const auto first = RandomWeight(trial, storage, outputs, inputs);
+  const auto second = RandomWeight(trial, storage, 3, inputs);
+  const Vector bias = trial.RandomVector(outputs);
+  for (const int count : rows) {
+    const Matrix out = RandomView(trial, count, outputs + 3);
+    ops.Linear(RandomView(trial, count, inputs),
+               std::array{Projection{first.get(), &bias, out.Cols(0, outputs), true},
+                          Projection{second.get(), nullptr, out.Cols(outputs, 3)}});
+    trial.Record(fmt::format("a matrix product of {} rows", count), Whole(out));
+  }
+  const std::array tokens{TokenId{outputs - 1}, TokenId{0}, TokenId{outputs * 5 / 8}};
+  const Matrix out = RandomView(trial, Count(tokens), inputs);
+  ops.Embed(*first, tokens, out);
+  trial.Record("an embedding", Whole(out));
+}
+
+void TryMixture(Trial& trial, const MixtureTrial& mixture, std::span<const int> rows) {
+  int made = 0;
+  const auto part = [&](int outputs, int inputs) {
+    Expert::Part result{
+        RandomWeight(trial, mixture.storages[made++ % mixture.storages.size()], outputs, inputs)};
+    if (mixture.clamped) result.bias = trial.RandomVector(outputs);
+    return result;
+  };
+  const auto expert = [&](int width) {
+    return Expert{part(width, mixture.hidden), part(width, mixture.hidden),
+                  part(mixture.hidden, width)};
+  };
+  Experts experts{.top_k = mixture.top_k, .normalize = mixture.normalize};
+  for (int i = 0; i < mixture.experts; ++i) {
+    experts.routed.push_back(expert(mixture.width + i * mixture.width_step));
+  }
+  if (mixture.shared) experts.shared = expert(mixture.width + 9);
+  if (mixture.clamped) experts.clamped = ClampedSwiGlu{1.702F, 1.5F};
+
+  for (const int count : rows) {
+    const Matrix logits = RandomView(trial, count, mixture.experts + (mixture.shared ? 1 : 0));
+    // So coarse that some tie.
+    std::vector<float> coarse = trial.RandomValues(logits.rows * logits.cols);
+    for (float& logit : coarse) logit = std::round(8 * logit) / 3;
+    trial.ops().Upload(coarse, logits);
+    const Matrix out = RandomView(trial, count, mixture.hidden);
+    trial.ops().AddExperts(RandomView(trial, count, mixture.hidden), logits, experts, out);
+    trial.Record(fmt::format("a mixture of experts for {} rows", count), Whole(out));
+  }
+}
+
+void TryAttention(Trial& trial, const KvShape& shape, int group, int length, AttentionSpec spec,
+                  bool sinks) {
+  constexpr int kChunk = 35;
+  constexpr int kDrafts = 6;
+  Ops& ops = trial.ops();
+  const int each = CeilDiv(length + kChunk + kDrafts + 1, shape.block_size);
+  const auto cache = ops.CreateKvCache(shape, 2 * each);
+  std::vector<BlockId> blocks;
+  for (const int block : Shuffled(trial, 2 * each)) {
+    cache->Poison(blocks.emplace_back(BlockId{block}), 0);
+  }
+  const auto longer = std::span(blocks).first(each);
+  const auto shorter = std::span(blocks).last(each);
+  const int width = shape.kv_heads * shape.head_dim;
+  const Vector sink_scores = trial.RandomVector(group * shape.kv_heads);
+  if (sinks) spec.sinks = &sink_scores;
+
+  const Matrix prompt = RandomView(trial, length, 2 * width);
+  ops.StoreKv(prompt.Cols(0, width), prompt.Cols(width, width),
+              std::array{SequenceSpan{length, 0, longer}}, spec.layer, *cache);
+  const auto attend = [&](const char* what, SequenceSpan first, SequenceSpan second) {
+    const int rows = first.rows + second.rows;
+    const Matrix qkv = RandomView(trial, rows, (group + 2) * width);
+    const Matrix out = RandomView(trial, rows, group * width);
+    ops.Attention(qkv.Cols(2 * width, out.cols), qkv.Cols(0, width), qkv.Cols(width, width),
+                  std::array{first, second}, spec, *cache, out);
+    trial.Record(what, Whole(out));
+  };
+  const int start = spec.first_position;
+  attend("attention for prompts", {kChunk, length, longer}, {3, start, shorter});
+  attend("attention for decoding", {1, start + 3, shorter}, {kDrafts, length + kChunk, longer});
+}
+
+void TryDeltaNet(Trial& trial, const StateShape& shape, int rows) {
+  Ops& ops = trial.ops();
+  const auto states = ops.CreateStatePool(shape, 4);
+  for (int slot = 0; slot < 4; ++slot) states->Poison(slot);
+  const DeltaNetSpec spec{.layer = shape.layers - 1,
+                          .conv = trial.RandomVector(shape.conv_width * shape.channels()),
+                          .a_log = trial.RandomVector(shape.value_heads),
+                          .dt_bias = trial.RandomVector(shape.value_heads)};
+  const int total = rows + 5;
+  const DeltaNetInput input{RandomView(trial, total, shape.channels()),
+                            RandomView(trial, total, shape.value_heads),
+                            RandomView(trial, total, shape.value_heads)};
+  const Matrix out = RandomView(trial, total, shape.value_heads * shape.value_dim);
+
+  const std::array snapshots{Snapshot{1, 2}, Snapshot{rows - 1, 3}};
+  ops.DeltaNet(input,
+               std::array{StateSpan{.rows = rows, .slot = 0, .snapshots = snapshots},
+                          StateSpan{.first_row = rows + 1, .rows = 4, .drafts = 3, .slot = 1}},
+               spec, *states, out);
+  trial.Record("Gated DeltaNet", Whole(out));
+  ops.DeltaNet(input, std::array{StateSpan{.first_row = rows + 2, .rows = 2, .from = 1, .slot = 1}},
+               spec, *states, std::nullopt);
+  const std::array back{Snapshot{1, 3}};
+  ops.DeltaNet(
+      input,
+      std::array{StateSpan{.rows = 2, .drafts = 1, .from = 1, .slot = 1},
+                 StateSpan{.first_row = 2, .rows = 2, .from = 3, .slot = 0, .snapshots = back},
+                 StateSpan{.first_row = 4, .rows = 1, .from = 2, .slot = 2}},
+      spec, *states, out);
+  ops.DeltaNet(input, std::array{StateSpan{.first_row = 5, .rows = 1, .from = 3, .slot = 3}}, spec,
+               *states, out);
+  trial.Record("Gated DeltaNet from saved states", Whole(out));
+}
+
+void TrySampling(Trial& trial, int rows, int tokens) {
+  std::vector<SampleSpec> specs;
+  std::vector<float> values = trial.RandomValues(rows * tokens);
+  for (int row = 0; row < rows; ++row) {
+    specs.push_back(RandomSpec(trial, row, tokens));
+    // Every third row is so coarse that many tie.
+    for (float& z : std::span(values).subspan(row * tokens, tokens)) {
+      z = row % 3 == 0 ? std::round(4 * z) : 6 * z * z * z;
+    }
+  }
+  const Matrix logits = RandomView(trial, rows, tokens);
+  trial.ops().Upload(values, logits);
+  std::vector<Sample> samples(rows);
+  trial.ops().SampleRows(logits, specs, samples);
+  trial.Record("sampling", samples);
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,24 @@
+add_subdirectory(emulation)
+
+# What holds on any GPU. It runs on the emulation, and from the bundle on a real one.
+add_library(cuda_checks OBJECT kernels_test.cc replies_test.cc ../parallel/ranks.cc)
+target_link_libraries(cuda_checks PUBLIC lockstep_test_support lockstep_engine_harness
+                                         GTest::gmock_main)
+target_compile_options(cuda_checks PRIVATE -O0)
+
+add_executable(cuda_test machine_test.cc faulty_kernels.cu)
+set_source_files_properties(machine_test.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(faulty_kernels.cu PROPERTIES LANGUAGE CXX
+                            COMPILE_OPTIONS "${EMULATED_KERNEL_OPTIONS}")
+target_include_directories(cuda_test BEFORE PRIVATE emulation/include)
+target_link_libraries(cuda_test PRIVATE cuda_checks cuda_emulation)
+add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+add_executable(gpu_test EXCLUDE_FROM_ALL)
+target_link_libraries(gpu_test PRIVATE cuda_checks)
+
+# The server once more, for tests/api/test_gpu.py.
+get_target_property(libraries lockstep LINK_LIBRARIES)
+list(FILTER libraries INCLUDE REGEX ^lockstep_)
+add_executable(lockstep_emulated $<TARGET_OBJECTS:lockstep>)
+target_link_libraries(lockstep_emulated PRIVATE cuda_emulation ${libraries})

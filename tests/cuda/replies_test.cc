@@ -1,0 +1,166 @@
+// Whole models on a GPU, through the engine, against the CPU.
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "base/log.h"
+#include "checkpoint/digest.h"
+#include "engine/engine.h"
+#include "executor/local_executor.h"
+#include "harness/workload.h"
+#include "ops/cuda/cuda_ops.h"
+#include "parallel/ranks.h"
+#include "support/environment.h"
+#include "text/vocabulary.h"
+
+namespace lockstep::test {
+namespace {
+
+using enum DraftMethod;
+
+struct Pairing {
+  std::string name;
+  std::string model;  // Below tests/fixtures, with the drafters beside it.
+  DraftMethod method{};
+  ExecutorOptions options;
+};
+
+void PrintTo(const Pairing& pairing, std::ostream* out) { *out << pairing.name; }
+
+std::vector<Pairing> Pairings() {
+  const ExecutorOptions mxfp4{.kv_cache_dtype = DType::kFloat8E4M3,
+                              .dummy_weights = true,
+                              .hf_overrides = R"({"quantization_config": {"quant_method": "mxfp4",
+                          "modules_to_not_convert": ["model.layers.*.self_attn"]}})"};
+  const ExecutorOptions int8{.quantization = Quantization::kInt8};
+  std::vector<Pairing> all{{"dense_eagle3", "drafters/dense", kEagle3, int8},
+                           {"hybrid_mtp", "drafters/hybrid", kMtp},
+                           {"gpt_oss_dflash", "parallel/gpt_oss", kDflash, mxfp4}};
+  if (!FullRun()) return all;
+  for (const std::string model : {"dense", "hybrid", "gpt_oss"}) {
+    for (const DraftMethod method : {kEagle, kEagle3, kDflash, kDraftModel, kSelf}) {
+      all.push_back({"random_" + model + "_" + std::string(NameOf(method)),
+                     "parallel/" + model,
+                     method,
+                     {.dummy_weights = true}});
+    }
+  }
+  return all;
+}
+
+std::vector<Transcript> ServeOn(Executor& executor, const SpeculativeConfig& speculation,
+                                std::span<const Request> requests, int at_once) {
+  const Vocabulary none(std::vector<Vocabulary::Entry>{});
+  Engine engine(executor, none, {.speculation = speculation});
+  return Serve(engine, requests, at_once);
+}
+
+ExecutorOptions Small(ExecutorOptions options, DeviceChoice device) {
+  SetLogLevel(LogLevel::kError);
+  options.device = device;
+  options.threads = 1;
+  options.max_model_len = 128;
+  options.max_batch_tokens = 256;
+  options.max_num_seqs = 16;
+  options.blocks = 256;
+  options.poison_stale_slots = FullRun();
+  return options;
+}
+
+class Replies : public testing::TestWithParam<Pairing> {
+ protected:
+  Replies() {
+    const DraftMethod method = GetParam().method;
+    if (method != kMtp && method != kSelf) {
+      speculation_.model = folder_.parent_path() / NameOf(method);
+    }
+    // Few tokens are allowed, so that even random weights accept drafts.
+    for (Request& request : requests_) {
+      request.prompt.resize(std::min(Count(request.prompt), FullRun() ? 100 : 12));
+      request.stopping = {.max_tokens = FullRun() ? 24 : 7};
+    }
+    requests_[0].sampling = {.allowed_token_ids = {TokenId{10}, TokenId{11}}};
+    requests_[0].logprobs = 2;
+  }
+
+  ExecutorOptions Options(DeviceChoice device) const {
+    ExecutorOptions options = Small(GetParam().options, device);
+    options.drafter = DrafterOptions{GetParam().method};
+    if (speculation_.model) options.drafter->folder = *speculation_.model;
+    return options;
+  }
+
+  void ExpectTheCpusPlainReplies(Executor& gpu, int at_once) const {
+    const auto cpu = CreateLocalExecutor(folder_, Small(GetParam().options, DeviceChoice::kCpu));
+    const auto expected = ServeOn(*cpu, {.num_speculative_tokens = 0}, requests_, 1);
+    const auto actual = ServeOn(gpu, speculation_, requests_, at_once);
+    EXPECT_EQ(gpu.info().fingerprint, cpu->info().fingerprint);
+    for (int i = 0; i < Count(requests_); ++i) {
+      EXPECT_NE(expected[i].finish->reason, FinishReason::kError);
+      EXPECT_EQ(Difference(actual[i], expected[i]), std::nullopt) << "request " << i;
+    }
+    EXPECT_GT(TotalUsage(actual).accepted_draft_tokens, 0);
+    EXPECT_GT(TotalUsage(actual).rejected_draft_tokens, 0);
+  }
+
+  std::filesystem::path folder_ = Fixture(GetParam().model);
+  SpeculativeConfig speculation_{
+      .num_speculative_tokens = 3, .adaptive = false, .method = GetParam().method};
+  std::vector<Request> requests_ = MixedRequests(FullRun() ? 8 : 2);
+};
+
+// Verification hides a drafter's faults, so its logits are compared too.
+TEST_P(Replies, AndTheDraftersLogitsHaveTheCpusBitsOnOneRank) {
+  const auto load = [&](DeviceChoice device, Digest& digest) {
+    ExecutorOptions options = Options(device);
+    options.observe_draft_logits = [&](std::span<const float> row) {
+      digest.Add(std::as_bytes(row));
+    };
+    return CreateLocalExecutor(folder_, options);
+  };
+  Digest actual;
+  Digest expected;
+  ExpectTheCpusPlainReplies(*load(DeviceChoice::kCuda, actual), 1);
+  ServeOn(*load(DeviceChoice::kCpu, expected), speculation_, requests_, 1);
+  EXPECT_EQ(actual.value(), expected.value());
+}
+
+TEST_P(Replies, HaveTheCpusBitsInOneBatchOnTwoRanks) {
+  if (std::string cause; cuda::CountGpus(cause) < 2) GTEST_SKIP() << "There is no second GPU";
+  Ensemble gpus(folder_, Options(DeviceChoice::kCuda), std::array{2});
+  ExpectTheCpusPlainReplies(gpus, Count(requests_));
+  EXPECT_EQ(gpus.difference(), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(Engine, Replies, testing::ValuesIn(Pairings()),
+                         [](const auto& each) { return each.param.name; });
+
+TEST(Engine, EveryStoredFamilyAndFormatHasTheCpusBits) {
+  if (!FullRun()) GTEST_SKIP() << "Takes a minute under emulation: ./run test --full";
+  // Some of these know only 96 tokens.
+  std::array requests{Request{.stopping = {.max_tokens = 4}, .logprobs = 2, .prompt_logprobs = 1}};
+  for (int i = 0; i < 30; ++i) requests[0].prompt.push_back(TokenId{i * 7 % 96});
+  int compared = 0;
+  for (const char* kind : {"models", "formats"}) {
+    for (const auto& entry : std::filesystem::directory_iterator(Fixture(kind))) {
+      if (!exists(entry.path() / "config.json")) continue;
+      const auto reply = [&](DeviceChoice device) {
+        ExecutorOptions options = Small({}, device);
+        options.max_model_len = 48;
+        const auto executor = CreateLocalExecutor(entry.path(), options);
+        return ServeOn(*executor, {.num_speculative_tokens = 0}, requests, 1).front();
+      };
+      EXPECT_EQ(Difference(reply(DeviceChoice::kCuda), reply(DeviceChoice::kCpu)), std::nullopt)
+          << entry.path();
+      ++compared;
+    }
+  }
+  EXPECT_GE(compared, 25);
+}
+
+}  // namespace
+}  // namespace lockstep::test

@@ -1,0 +1,71 @@
+"""Packs a finished build with all that `check_gpu` needs on a machine without a network.
+
+That is the programs, their libraries but for the C library, the fixtures, and this very Python with
+the packages that the scenarios import. The machine needs a driver, and a glibc as new as this one.
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+LIMIT = 64 << 20
+PROGRAMS = ["lockstep", "tests/cuda/gpu_test", "bench/gpu/gpu_bench"]
+SOURCES = ["tests/api", "tests/fixtures", "bench/shapes", "bench/prompts", "docs"]
+GLIBC = re.compile(r"lib(c|m|dl|rt|pthread|resolv|util)\.so")
+UNUSED = shutil.ignore_patterns(
+    *("__pycache__", "site-packages", "dist-packages", "config-3*", "test", "idlelib", "tkinter"),
+    *("_tkinter*", "ensurepip", "lib2to3", "pip", "setuptools", "mypy*", "*__mypyc*", "ruff*"),
+)
+
+
+def libraries_of(files: list[Path]) -> set[Path]:
+    listing = subprocess.run(["ldd", *files], capture_output=True, text=True, check=False).stdout
+    found = map(Path, re.findall(r"=> (/\S+)", listing))
+    return {library for library in found if not GLIBC.match(library.name)}
+
+
+def gather(build: Path, bundle: Path) -> None:
+    for folder in ("bin", "lib"):
+        (bundle / folder).mkdir(parents=True)
+    for program in PROGRAMS:
+        shutil.copy(build / program, bundle / "bin")
+    shutil.copy(sys.executable, bundle / "bin" / "python")
+    stdlib = bundle / "python" / "lib" / Path(sysconfig.get_path("stdlib")).name
+    shutil.copytree(sysconfig.get_path("stdlib"), stdlib, ignore=UNUSED)
+    # Debian's Python looks for packages in a folder of another name, but all look here.
+    shutil.copytree(sysconfig.get_path("purelib"), stdlib, ignore=UNUSED, dirs_exist_ok=True)
+
+    programs = list((bundle / "bin").iterdir())
+    for library in libraries_of([*programs, *stdlib.glob("lib-dynload/*.so")]):
+        shutil.copy(library, bundle / "lib")
+    own = [*programs, *(bundle / "lib").glob("libpython*"), *stdlib.glob("lib-dynload/*.so")]
+    subprocess.run(["strip", *own], check=True)
+
+    for source in SOURCES:
+        shutil.copytree(ROOT / source, bundle / source, ignore=UNUSED)
+    for file in (ROOT / "pyproject.toml", ROOT / "LICENSE", Path(__file__).parent / "check_gpu"):
+        shutil.copy(file, bundle)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("archive", type=Path, help="a .tar.gz to write")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        gather(arguments.build, Path(folder) / "lockstep-gpu")
+        subprocess.run(["tar", "-czf", arguments.archive, "-C", folder, "lockstep-gpu"], check=True)
+    size = arguments.archive.stat().st_size
+    print(f"{arguments.archive}: {size / 2**20:.1f} MiB. Unpack it and run lockstep-gpu/check_gpu.")
+    if size >= LIMIT:
+        sys.exit(f"That is not under {LIMIT >> 20} MiB.")
+
+
+if __name__ == "__main__":
+    main()
