@@ -18,7 +18,8 @@ add_executable(gpu_test EXCLUDE_FROM_ALL)
 target_link_libraries(gpu_test PRIVATE cuda_checks)
 
 # The server once more, for tests/api/test_gpu.py.
+find_package(yaml-cpp REQUIRED)
 get_target_property(libraries lockstep LINK_LIBRARIES)
-list(FILTER libraries INCLUDE REGEX ^lockstep_)
+list(REMOVE_ITEM libraries CLI11::CLI11)  # Only headers.
 add_executable(lockstep_emulated $<TARGET_OBJECTS:lockstep>)
 target_link_libraries(lockstep_emulated PRIVATE cuda_emulation ${libraries})
