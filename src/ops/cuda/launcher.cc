@@ -4,6 +4,8 @@
 #include <new>
 #include <utility>
 
+#include "base/rank_fault.h"
+
 namespace lockstep::cuda {
 namespace {
 
@@ -89,7 +91,12 @@ void Launcher::Start() {
     if (piece > 0) {
       // A long step is timed piece by piece, so that its length does not look like a silent rank.
       if (eager_) WatchUntilIdle(gpu_, watch_);
-      exchanges_[piece - 1]();
+      try {
+        exchanges_[piece - 1]();
+      } catch (const RankFault&) {
+        gpu_.IsIdle();  // If the device has failed, its own error says more than NCCL's.
+        throw;
+      }
     }
     if (graphs.empty()) {
       for (const Launch& launch : recording_.Piece(piece)) gpu_.Run(launch);
