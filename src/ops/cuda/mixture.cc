@@ -78,7 +78,8 @@ struct ExpertTable {
     std::size_t next = 0;
     bool same = true;
     ForEachSource(experts, [&](const void* source) {
-      same &= next < sources.size() && sources[next++] == source;
+      same &= next < sources.size() && sources[next] == source;
+      ++next;
     });
     return same && next == sources.size();
   }

@@ -14,7 +14,7 @@ class FloatRecipe {
   static constexpr int kRows = kWarpRows;
   static constexpr int kOutputs = kTiles * kWarp;
   static constexpr int kResidentBlocks =
-      kTiles == 1 && kFormat > Format::kFloat32&& kFormat <= Format::kFp8 ? 2 : 1;
+      kTiles == 1 && kFormat > Format::kFloat32&& kFormat < Format::kFp8 ? 2 : 1;
   static constexpr int kQuads = kBlock / 4;
 
   // A step's activations, which every lane reads.
