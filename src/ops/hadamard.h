@@ -10,10 +10,10 @@ namespace {
 
 inline constexpr float kHadamardShare = 1.0F / 32;
 
-// Of a group's 32 codes, those whose index has bit 1 clear form one half and the rest the other. No
-// half is longer than this before rounding, which adds at most 2. So the dot product of two halves
-// is at most 181^2, and fits in 16 bits.
-inline constexpr float kLongestHalf = 179;
+// Bits 1 and 4 of their indices sort a group's 32 codes into quarters. No quarter is longer than
+// this before rounding, which adds less than 2. So the dot product of two quarters is at most
+// 181^2, and fits in 16 bits.
+inline constexpr float kLongestQuarter = 179;
 
 // Transforms `kCount` numbers in place, or as many vectors, lane by lane.
 template <int kCount = 32, typename T>

@@ -54,11 +54,14 @@ class IntegerQuantizer {
   static Ints ToInt8(Weights& weights, Codes& codes) {
     Hadamard(weights);
     const Floats largest = RounderFor<32, false>(weights).largest;
-    Sum squares;
-    ForEach(weights, [&](int place, Floats w) { squares.Add(place, w * w); });
-    const Floats half =
-        SquareRoot(Max(squares.parts[0] + squares.parts[1], squares.parts[2] + squares.parts[3]));
-    const Floats least = Max(largest * (1.0F / 127), half * (1 / kLongestHalf));
+    Floats longest{};  // Of the quarters, squared.
+    for (int first = 0; first < 32; first += 16) {
+      Sum squares;
+      for (int i = 0; i < 16; ++i) squares.Add(i % 4, weights[first + i] * weights[first + i]);
+      const Floats* parts = squares.parts;
+      longest = Max(longest, Max(parts[0] + parts[1], parts[2] + parts[3]));
+    }
+    const Floats least = Max(largest * (1.0F / 127), SquareRoot(longest) * (1 / kLongestQuarter));
     Ints finest = Unit::ToFloat16(least);
     finest -= Unit::FromFloat16(finest) < least;  // Rounds up.
 

@@ -71,9 +71,9 @@ struct Int8Rounder {
   // A code before rounding, squared.
   LOCKSTEP_HOST_DEVICE F Square(F x) const { return (x * inverse) * (x * inverse); }
 
-  // The rounder that keeps two halves with these sums of Square() within kLongestHalf.
-  LOCKSTEP_HOST_DEVICE Int8Rounder Shortened(F first, F second) const {
-    const F excess = SquareRoot(first > second ? first : second) * (1 / kLongestHalf);
+  // The rounder that keeps a quarter with this sum of Square() within kLongestQuarter.
+  LOCKSTEP_HOST_DEVICE Int8Rounder Shortened(F squares) const {
+    const F excess = SquareRoot(squares) * (1 / kLongestQuarter);
     const F wider = excess > 1 ? largest * excess : largest;
     return Int8Rounder(MagnitudeBits(keep != 0 ? wider : largest));
   }
@@ -114,10 +114,12 @@ template <typename F>
 LOCKSTEP_HOST_DEVICE F RoundToHadamard8(F* x, IntsOf<F>* codes) {
   Hadamard(x);
   const Int8Rounder<F> finest = RounderFor<32, true>(x);
-  const auto two = [&](int i) { return finest.Square(x[i]) + finest.Square(x[i + 16]); };
-  const auto four = [&](int i) { return two(i) + two(i + 8); };
-  const auto eight = [&](int i) { return four(i) + four(i + 4); };
-  const Int8Rounder<F> rounder = finest.Shortened(eight(0) + eight(1), eight(2) + eight(3));
+  const auto two = [&](int i) { return finest.Square(x[i]) + finest.Square(x[i + 8]); };
+  const auto four = [&](int i) { return two(i) + two(i + 4); };
+  const auto quarter = [&](int i) { return four(i) + four(i + 1); };
+  const auto larger = [](F a, F b) { return a > b ? a : b; };
+  const Int8Rounder<F> rounder =
+      finest.Shortened(larger(larger(quarter(0), quarter(2)), larger(quarter(16), quarter(18))));
   for (int i = 0; i < 32; ++i) codes[i] = rounder.Code(x[i]);
   return rounder.Scale() * kHadamardShare;
 }

@@ -108,11 +108,10 @@ TEST_P(EachStorage, TheRecipeIsCloseToTheExactProduct) {
     const auto weight = source.Load(ops);
     const Grid exact =
         ExactProduct(x, storage().weight_error > 0 ? EmbedAll(ops, *weight) : source.values);
-    // Normal activations err by 0.0055 in 8 bits, and by 0.0017 in bfloat16. A transformed run
-    // has no outliers to lose, and its codes have a deviation of 37 in place of 53.
+    // Activations err by 0.0055 in 8 bits, and by 0.0017 in bfloat16.
     const bool narrowed = dtype != DType::kFloat32 && !GetParam().starts_with("float");
-    const bool integers = GetParam().starts_with("int") || GetParam().ends_with("fp4");
-    const double tolerance = GetParam() == "int8" ? 0.008 : integers ? 0.007 : 0.002;
+    const double tolerance =
+        GetParam().starts_with("int") || GetParam().ends_with("fp4") ? 0.007 : 0.002;
     EXPECT_LT(RelativeRms(Multiply(ops, x, *weight), exact), narrowed ? tolerance : 1e-6);
   }
 }

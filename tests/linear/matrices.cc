@@ -131,7 +131,7 @@ const std::vector<Storage>& Storages() {
       {"float32", DType::kFloat32},
       {"float16", DType::kFloat16},
       {"bfloat16", DType::kBFloat16},
-      {"int8", DType::kBFloat16, Quantization::kInt8, {}, 0.007},
+      {"int8", DType::kBFloat16, Quantization::kInt8, {}, 0.006},
       {"int4", DType::kFloat32, Quantization::kInt4, {}, 0.087},
       {"fp8", DType::kFloat16, Quantization::kFp8, {}, 0.028},
       encoded("int4_16", {C::kInt4, S::kBFloat16, 16}),

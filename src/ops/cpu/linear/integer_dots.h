@@ -9,6 +9,7 @@
 //   Start(bias, sums)  a lane's first value, which cancels the bias of unsigned codes; sums[i] adds
 //                      the activations in place i of each four, for a run in each lane
 //   Add, Finish        a step, and the lanes as 32-bit sums
+//   kNarrow            whether its lanes are too narrow for a whole run of 8-bit codes
 namespace lockstep::cpu {
 namespace {
 
@@ -23,6 +24,7 @@ struct ByteDot {
   using Bits = typename Cpu::Bits;
   static constexpr bool kSigned = Cpu::kSignedCodes;
   static constexpr std::uint32_t kFlip = kSigned ? 0x80808080 : 0;
+  static constexpr bool kNarrow = false;
 
   static Bits Start(std::uint32_t bias, const Bits* sums) {
     return kSigned ? Bits{} : -bias * (sums[0] + sums[1] + sums[2] + sums[3]);
@@ -33,13 +35,13 @@ struct ByteDot {
   static Bits Finish(Bits sum) { return sum; }
 };
 
-// With vpmaddubsw, in 16 bits. Each half of a lane adds up to 16 products, which fit: those of
-// 4-bit codes are at most 12 * 127, and hadamard.h bounds the others. The bias may wrap around on
-// the way.
+// With vpmaddubsw, in 16 bits. Each half of a lane holds 16 products of 4-bit codes, which are at
+// most 12 * 127, or the 8 of a quarter that hadamard.h bounds. The bias may wrap around on the way.
 template <typename Cpu>
 struct WordDot {
   using Bits = typename Cpu::Bits;
   static constexpr bool kSigned = false;
+  static constexpr bool kNarrow = true;
 
   static Bits Start(std::uint32_t bias, const Bits* sums) {
     const Bits low = -bias * (sums[0] + sums[1]);
@@ -58,6 +60,7 @@ template <typename Cpu>
 struct PairDot {
   using Bits = typename Cpu::Bits;
   static constexpr std::uint32_t kFlip = 0;
+  static constexpr bool kNarrow = false;
 
   static Bits Start(std::uint32_t bias, const Bits* sums) {
     return -bias * (sums[0] + sums[1] + sums[2] + sums[3]);

@@ -44,7 +44,8 @@ struct IntegerMethod {
   using Bits = typename Cpu::Bits;
   static constexpr int kVectors = Cpu::kVectors;
   static constexpr int kStep = 16;  // Inputs in a turn of the inner loop: the shortest run.
-  static constexpr int kStepBytes = kVectors * Cpu::kBytes * (kFormat == Format::kInt8 ? 4 : 2);
+  static constexpr bool kBytes = kFormat == Format::kInt8 || kFormat == Format::kHadamard8;
+  static constexpr int kStepBytes = kVectors * Cpu::kBytes * (kBytes ? 4 : 2);
 
   static constexpr int kMaxRows = Cpu::kIntegerRows;
   static constexpr int kRunBytes = sizeof(Run);
@@ -53,7 +54,7 @@ struct IntegerMethod {
 
   // Inputs 4 * quad to 4 * quad + 3 of a step.
   static Bits Codes(const std::byte* step, int quad, int v) {
-    if constexpr (kFormat == Format::kInt8) {
+    if constexpr (kBytes) {
       return Load<Bits>(step + (quad * kVectors + v) * sizeof(Bits));
     } else {
       const auto cells = Load<Bits>(step + (quad / 2 * kVectors + v) * sizeof(Bits));
@@ -82,15 +83,16 @@ struct IntegerMethod {
     }
   }
 
-  template <int kRows, bool kZeroPoints>
-  static void Fold(const Layout& layout, const std::byte* header, const Run* x,
-                   const Bits (&dots)[kRows][kVectors], Floats (&span)[kRows][kVectors]) {
+  // `dot_of(r, v)` gives the run's 32-bit sums.
+  template <int kRows, bool kZeroPoints, typename DotOf>
+  static void Fold(const Layout& layout, const std::byte* header, const Run* x, const DotOf& dot_of,
+                   Floats (&span)[kRows][kVectors]) {
     Floats scales[kVectors];
     LoadScales<Cpu>(layout.scale_type, header, scales);
     float x_scale = 0;
     ForEachSum<Cpu, kRows>([&](int r, int v) {
       if (v == 0) x_scale = x[r].scale;
-      Floats dot = __builtin_convertvector(As<typename Cpu::Ints>(Dot::Finish(dots[r][v])), Floats);
+      Floats dot = __builtin_convertvector(As<typename Cpu::Ints>(dot_of(r, v)), Floats);
       if constexpr (kZeroPoints) {
         // Exact: these are integers below 2^24.
         dot =
@@ -110,13 +112,27 @@ struct IntegerMethod {
     Prefetch<kLine>(ahead);  // For the header.
     ahead += kLine;
     AddStep(cells, ahead, codes, dots);
-    if (layout.run > kStep) [[likely]] {
+    const auto finish = [&](int r, int v) { return Dot::Finish(dots[r][v]); };
+    if constexpr (kSumsInTwo<kFormat, Dot>) {
+      Bits first[kRows][kVectors];
+      ForEachSum<Cpu, kRows>([&](int r, int v) {
+        first[r][v] = finish(r, v);
+        // Six rows leave no register for these.
+        if constexpr (kRows > 3) asm volatile("" : "+m"(first[r][v]));
+        dots[r][v] = Splat<Bits>(x[r].second_start);
+      });
       AddStep(cells + kStepBytes, ahead + kStepBytes, codes + kStep, dots);
-    }
-    if (kFormat != Format::kFp4 && layout.has_zero_points) {
-      Fold<kRows, true>(layout, header, x, dots, span);
+      const auto both = [&](int r, int v) { return finish(r, v) + first[r][v]; };
+      Fold<kRows, false>(layout, header, x, both, span);
     } else {
-      Fold<kRows, false>(layout, header, x, dots, span);
+      if (layout.run > kStep) [[likely]] {
+        AddStep(cells + kStepBytes, ahead + kStepBytes, codes + kStep, dots);
+      }
+      if (kFormat != Format::kFp4 && layout.has_zero_points) {
+        Fold<kRows, true>(layout, header, x, finish, span);
+      } else {
+        Fold<kRows, false>(layout, header, x, finish, span);
+      }
     }
   }
 

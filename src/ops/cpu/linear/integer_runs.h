@@ -13,11 +13,14 @@ namespace {
 
 struct Run {
   float scale;
-  float negated_sum;    // Of the codes.
-  std::uint32_t start;  // Of a lane's sum.
-  std::uint32_t unused;
+  float negated_sum;           // Of the codes.
+  std::uint32_t start;         // Of a lane's sum.
+  std::uint32_t second_start;  // If each 16 codes are summed apart.
   std::int8_t codes[kBlock];
 };
+
+template <Format kFormat, typename Dot>
+inline constexpr bool kSumsInTwo = kFormat == Format::kHadamard8 && Dot::kNarrow;
 
 // What makes the codes of `format` unsigned.
 consteval int BiasOf(Format format) {
@@ -42,13 +45,16 @@ void PrepareLanes(const float* x, int runs, std::byte* out, std::ptrdiff_t strid
   }
 
   StoreCodes(codes, runs, out + offsetof(Run, codes), stride);
-  Bits sums[4]{};
+  Bits sums[2][4]{};
+  Bits sum{};
   LOCKSTEP_UNROLLED for (int i = 0; i < kCount; i += 4) {
-    LOCKSTEP_UNROLLED for (int j = 0; j < 4; ++j) sums[j] += As<Bits>(codes[i + j]);
+    Bits* const part = sums[kSumsInTwo<kFormat, Dot> ? i / 16 : 0];
+    LOCKSTEP_UNROLLED for (int j = 0; j < 4; ++j) part[j] += As<Bits>(codes[i + j]);
   }
-  const auto sum = As<typename Cpu::Ints>(sums[0] + sums[1] + sums[2] + sums[3]);
-  Bits header[4] = {As<Bits>(scale), As<Bits>(__builtin_convertvector(-sum, Floats)),
-                    Dot::Start(BiasOf(kFormat), sums)};
+  LOCKSTEP_UNROLLED for (int j = 0; j < 4; ++j) sum += sums[0][j] + sums[1][j];
+  const auto negated_sum = __builtin_convertvector(-As<typename Cpu::Ints>(sum), Floats);
+  Bits header[4] = {As<Bits>(scale), As<Bits>(negated_sum), Dot::Start(BiasOf(kFormat), sums[0]),
+                    Dot::Start(BiasOf(kFormat), sums[1])};
   StoreWords(header, runs, out, stride);
 }
 

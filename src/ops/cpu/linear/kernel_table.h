@@ -43,9 +43,9 @@ void UseIntegers(Kernels& kernels) {
   table[static_cast<int>(Format::kInt8)] = KernelOf<IntegerMethod<Cpu, Format::kInt8, LongDot>>();
   table[static_cast<int>(Format::kInt4)] = KernelOf<IntegerMethod<Cpu, Format::kInt4, ShortDot>>();
   table[static_cast<int>(Format::kFp4)] = KernelOf<IntegerMethod<Cpu, Format::kFp4, ShortDot>>();
-  Kernel& hadamard = table[static_cast<int>(Format::kHadamard8)];
-  hadamard = KernelOf<IntegerMethod<Cpu, Format::kInt8, ShortDot>>();
-  hadamard.prepare = PrepareRuns<Cpu, Format::kHadamard8, ShortDot>;
+  table[static_cast<int>(Format::kHadamard8)] =
+      KernelOf<IntegerMethod<Cpu, Format::kHadamard8, ShortDot>>();
+  kernels.unpacked = KernelOf<IntegerMethod<Cpu, Format::kInt8, ShortDot>>();
   kernels.unpack = Unpack<Cpu, ShortDot>;
   kernels.tiling.int8_flip = LongDot::kFlip;
 }

@@ -56,7 +56,8 @@ struct Kernels {
   // kernel, on a tile that has been through `expand`.
   Kernel narrowing[kFormats];
   Kernel exact[kFormats];
-  // Each writes a tile in the layout of that name. kHadamard8's kernel multiplies unpacked tiles.
+  Kernel unpacked;  // For a 4-bit tile that has been through `unpack`.
+  // Each writes a tile in the layout of that name.
   void (*expand)(const Layout& layout, const std::byte* tile, std::byte* out);
   void (*unpack)(const Layout& layout, const Layout& unpacked, const std::byte* tile,
                  std::byte* out);

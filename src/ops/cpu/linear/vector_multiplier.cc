@@ -100,7 +100,7 @@ class VectorMultiplier final : public Multiplier {
     } else if (BitsOf(piece.layout.format) == 4 && piece.panels >= kUnpackingPanels) {
       piece.conversion = Conversion::kUnpack;
       piece.layout = Unpacked(piece.layout);
-      piece.kernel = &kernels_.narrowing[ToIndex(Format::kHadamard8)];
+      piece.kernel = &kernels_.unpacked;
     }
     const bool converts = piece.conversion != Conversion::kNone;
     const std::ptrdiff_t tile_bytes = piece.layout.tile_bytes;
