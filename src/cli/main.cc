@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "cli/bench_command.h"
 #include "cli/build_info.h"
+#include "cli/chat_command.h"
 #include "cli/check_command.h"
 #include "cli/serve_command.h"
 #include "cli/worker_command.h"
@@ -25,6 +26,7 @@ constexpr const char* kUsage =
 
 Usage:
   lockstep serve [MODEL] [FLAGS]    Serve a model through the OpenAI API
+  lockstep chat [FLAGS]             Chat with a running server in the terminal
   lockstep check [MODEL] [FLAGS]    Test a launch line: equality, acceptance and speed-up
   lockstep bench --url URL [FLAGS]  Load any OpenAI-compatible server, and time its replies
   lockstep worker --join HOST:PORT  Run ranks for a server on another host
@@ -33,6 +35,7 @@ Usage:
 )";
 
 int Run(const std::string& command, const std::vector<std::string>& arguments) {
+  if (command == "chat") return RunChat(arguments);
   if (command == "check") return RunCheck(arguments);
   if (command == "bench") return RunBench(arguments);
   if (command == "serve") {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <csignal>
 #include <cstdio>
 #include <ctime>
 #include <deque>
@@ -15,6 +14,7 @@
 #include "base/error.h"
 #include "base/ids.h"
 #include "base/log.h"
+#include "cli/bench/interruption.h"
 
 namespace lockstep::bench {
 namespace {
@@ -22,24 +22,6 @@ namespace {
 constexpr Seconds kTick{0.25};
 constexpr Seconds kLogInterval{10};
 constexpr int kSpareFiles = 32;
-
-volatile std::sig_atomic_t interrupted = 0;
-
-// While one lives, the first SIGINT or SIGTERM only sets `interrupted`.
-class Interruption {
- public:
-  Interruption() {
-    interrupted = 0;
-    Handle([](int /*signal*/) { interrupted = 1; });
-  }
-  ~Interruption() { Handle(SIG_DFL); }
-
- private:
-  static void Handle(void (*handler)(int)) {
-    std::signal(SIGINT, handler);
-    std::signal(SIGTERM, handler);
-  }
-};
 
 // One line that is redrawn on a terminal, and elsewhere a log line now and then.
 class StatusLine {
@@ -118,7 +100,7 @@ Run Send(const Target& target, const Workload& workload, const Load& load) {
   const Seconds cpu_before = CpuTime();
   const Seconds began = SteadyNow();
   Seconds next = began;
-  while (interrupted == 0 && (Count(meters) < load.requests || client.running() > 0)) {
+  while (Interruption::signal() == 0 && (Count(meters) < load.requests || client.running() > 0)) {
     while (has_room() && next <= SteadyNow()) {
       send(load.rate ? next : SteadyNow());
       if (load.rate) next += DrawGap(*load.rate, random);
@@ -134,7 +116,7 @@ Run Send(const Target& target, const Workload& workload, const Load& load) {
   }
   run.duration = SteadyNow() - began;
   run.client_cpu = CpuTime() - cpu_before;
-  run.interrupted = interrupted != 0;
+  run.interrupted = Interruption::signal() != 0;
   for (const ReplyMeter& meter : meters) run.requests.push_back(meter.Result());
   return run;
 }
