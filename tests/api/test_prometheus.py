@@ -1,13 +1,16 @@
 """Prometheus itself reads the metrics."""
 
+import json
+import math
 import os
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 
 import httpx
 import pytest
-from harness import COMPLETIONS, PATIENCE, TINY, Server, wait_for
+from harness import COMPLETIONS, PATIENCE, ROOT, TINY, Server, wait_for
 
 pytestmark = pytest.mark.skipif(
     "LOCKSTEP_TEST_FULL" not in os.environ, reason="`./run test --full` fetches Prometheus"
@@ -39,16 +42,18 @@ def test_promtool_objects_only_to_the_names_that_vllm_chose(used):
     ]
 
 
-def test_prometheus_scrapes_the_server_and_answers_a_dashboard(used, tmp_path):
-    (tmp_path / "prometheus.yml").write_text(
-        "scrape_configs: [{job_name: lockstep, scrape_interval: 5s,"
-        f" static_configs: [{{targets: ['127.0.0.1:{used.port}']}}]}}]"
+@contextmanager
+def prometheus(server, folder):
+    """Scrapes `server`. Yields a function that answers a query with (labels, value) pairs."""
+    (folder / "prometheus.yml").write_text(
+        "scrape_configs: [{job_name: lockstep, scrape_interval: 2s,"
+        f" static_configs: [{{targets: ['127.0.0.1:{server.port}']}}]}}]"
     )
     line = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
-    log = tmp_path / "log"
+    log = folder / "log"
     with log.open("w") as file:
         process = subprocess.Popen(
-            [*line, "--web.listen-address=127.0.0.1:0"], cwd=tmp_path, stderr=file
+            [*line, "--web.listen-address=127.0.0.1:0"], cwd=folder, stderr=file
         )
     try:
         wait_for(lambda: process.poll() is not None or "Server is ready" in log.read_text())
@@ -60,6 +65,14 @@ def test_prometheus_scrapes_the_server_and_answers_a_dashboard(used, tmp_path):
             return [(r["metric"], float(r["value"][1])) for r in reply["data"]["result"]]
 
         assert wait_for(lambda: query("sum(up)")) == [({}, 1)]
+        yield query
+    finally:
+        process.terminate()
+        process.wait(PATIENCE)
+
+
+def test_prometheus_scrapes_the_right_values(used, tmp_path):
+    with prometheus(used, tmp_path) as query:
         assert query("sum by (model_name) (vllm:generation_tokens_total)") == [
             ({"model_name": NAME}, 18)
         ]
@@ -70,6 +83,18 @@ def test_prometheus_scrapes_the_server_and_answers_a_dashboard(used, tmp_path):
             ('vllm:engine_sleep_state{sleep_state="awake"}', 1),
         ):
             assert query(f"sum({text})") == [({}, value)]
-    finally:
-        process.terminate()
-        process.wait(PATIENCE)
+
+
+def test_every_query_of_the_dashboard_returns_data(tmp_path):
+    dashboard = json.loads((ROOT / "packaging" / "grafana-dashboard.json").read_text())
+    queries = [t["expr"] for panel in dashboard["panels"] for t in panel.get("targets", [])]
+    assert len(queries) > 15
+    with Server(TINY, "-sc", PINNED) as server, prometheus(server, tmp_path) as query:
+        for _ in range(2):  # A rate needs two readings.
+            scrapes = query("count_over_time(up[5m])")[0][1]
+            server.post(COMPLETIONS, prompt=[40] * 40, allowed_token_ids=[40], max_tokens=9)
+            wait_for(lambda n=scrapes: query("count_over_time(up[5m])")[0][1] > n + 1)
+        for text in queries:
+            answer = query(text.replace("$model", ".*").replace("$__rate_interval", "5m"))
+            assert answer, text
+            assert all(math.isfinite(value) for _, value in answer), text
