@@ -4,12 +4,13 @@
 declare -A packages=(
   [server]="ca-certificates ccache cmake g++ libboost1.81-dev libcli11-dev libcurl4-openssl-dev
     libfmt-dev libgloo-dev libpcre2-dev librandom123-dev libspdlog-dev libssl-dev libutf8proc-dev
-    libxxhash-dev libyaml-cpp-dev
-    mold ninja-build nlohmann-json3-dev pkgconf prometheus-cpp-dev zlib1g-dev"
+    libxxhash-dev libyaml-cpp-dev mold ninja-build nlohmann-json3-dev pkgconf prometheus-cpp-dev
+    zlib1g-dev"
   [python]="python3 python3-venv"
   [development]="clang-format-19 clang-tidy-19 git libboost-context1.81-dev libgmock-dev
     libgtest-dev libsimde-dev"
   [hosts]="iproute2"
+  [browser]="chromium fonts-dejavu-core"
   [arm]="g++-aarch64-linux-gnu googletest qemu-user"
 )
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <ctime>
+#include <iterator>
+#include <optional>
 #include <utility>
 
 #include <fmt/format.h>
@@ -18,6 +20,7 @@
 #include "protocol/responses/responses.h"
 #include "server/openapi.h"
 #include "server/route_pattern.h"
+#include "server/web_page.h"
 
 namespace lockstep {
 namespace {
@@ -112,6 +115,8 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       {"/ping", {{"GET", "POST"}, nullptr, health}},
       {"/version", Constant(WriteObject(version))},
       {"/metrics", {{"GET"}, &services_.writers, scrape}},
+      {"/", {{"GET"}, nullptr, AnswerPage}},
+      {"/page/{name}", {{"GET"}, nullptr, AnswerPage}},
   };
 }
 
@@ -148,6 +153,14 @@ Router::Route Router::Generating(GenerationRoute read, bool may_resume) {
             if (generation.start_grammar) return Constrain(std::move(generation), call);
             StartGeneration(std::move(generation), call.responder, call.headers(), services_);
           }};
+}
+
+void Router::AnswerPage(const Call& call) {
+  std::optional<HttpResponse> file =
+      PageFile(call.parameter.empty() ? "index.html" : call.parameter);
+  if (!file) throw NotFoundError("", "The page has no file {}.", Quote(call.parameter));
+  std::ranges::copy(call.headers(), std::back_inserter(file->headers));
+  call.responder->Send(std::move(*file));
 }
 
 void Router::AnswerStoredResponse(const Call& call) {

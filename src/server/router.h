@@ -68,6 +68,7 @@ class Router final : public HttpHandler {
   Route Replying(JsonRoute reply);
   Route Generating(GenerationRoute read, bool may_resume = false);
   bool Admit(const HttpRequest& request) const;
+  static void AnswerPage(const Call& call);
   void AnswerStoredResponse(const Call& call);
   void ResetPrefixCache(const Call& call);
   void AnswerHealth(const Call& call);
