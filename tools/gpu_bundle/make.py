@@ -11,17 +11,36 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[2]
 LIMIT = 64 << 20
 PROGRAMS = ["lockstep", "tests/cuda/gpu_test", "bench/gpu/gpu_bench"]
 SOURCES = ["tests/api", "tests/fixtures", "bench/shapes", "bench/prompts", "docs"]
 GLIBC = re.compile(r"lib(c|m|dl|rt|pthread|resolv|util)\.so")
+PACKAGES = ["pytest", "httpx", "openai", "anthropic", "jsonschema"]
 UNUSED = shutil.ignore_patterns(
     *("__pycache__", "site-packages", "dist-packages", "config-3*", "test", "idlelib", "tkinter"),
-    *("_tkinter*", "ensurepip", "lib2to3", "pip", "setuptools", "mypy*", "*__mypyc*", "ruff*"),
+    *("_tkinter*", "ensurepip", "lib2to3", "distutils"),
 )
+
+
+def copy_package(name: str, folder: Path, copied: set[str]) -> None:
+    """With all that it requires."""
+    package = metadata.distribution(name)
+    if package.name in copied:
+        return
+    copied.add(package.name)
+    for file in package.files or []:
+        if not {"..", "__pycache__"} & set(file.parts):
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file.locate(), folder / file)
+    for needed in map(Requirement, package.requires or []):
+        if needed.marker is None or needed.marker.evaluate({"extra": ""}):
+            copy_package(needed.name, folder, copied)
 
 
 def libraries_of(files: list[Path]) -> set[Path]:
@@ -39,7 +58,9 @@ def gather(build: Path, bundle: Path) -> None:
     stdlib = bundle / "python" / "lib" / Path(sysconfig.get_path("stdlib")).name
     shutil.copytree(sysconfig.get_path("stdlib"), stdlib, ignore=UNUSED)
     # Debian's Python looks for packages in a folder of another name, but all look here.
-    shutil.copytree(sysconfig.get_path("purelib"), stdlib, ignore=UNUSED, dirs_exist_ok=True)
+    copied: set[str] = set()
+    for package in PACKAGES:
+        copy_package(package, stdlib, copied)
 
     programs = list((bundle / "bin").iterdir())
     for library in libraries_of([*programs, *stdlib.glob("lib-dynload/*.so")]):

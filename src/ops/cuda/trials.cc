@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include <fmt/core.h>
@@ -22,7 +23,7 @@ std::vector<int> Shuffled(Trial& trial, int count) {
   const std::vector<float> keys = trial.RandomValues(count);
   std::vector<int> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int i) { return keys[i]; });
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(keys[i], i); });
   return order;
 }
 

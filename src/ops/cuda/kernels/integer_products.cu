@@ -60,9 +60,13 @@ class IntegerRecipe {
       Publish(work.weight, terms, stage);
       __syncwarp();
       const Codes codes = next;
-      if (step + 1 < end) Load(work, rows, step + 1, next, terms);
 #pragma unroll
-      for (int run = 0; run < kStepRuns; ++run) AddRun(codes, x, stage, run, work.rows);
+      for (int run = 0; run < kStepRuns; ++run) {
+        // With many rows, the first runs must free their registers before that.
+        const bool fetches = run == (kPanels > 1 ? kStepRuns / 2 : 0);
+        if (fetches && step + 1 < end) Load(work, rows, step + 1, next, terms);
+        AddRun(codes, x, stage, run, work.rows);
+      }
     }
   }
 
