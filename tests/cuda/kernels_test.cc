@@ -84,15 +84,15 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Products, testing::Range(0, Count(AllStorages(
 TEST(Kernels, ProductsOfAllFormatsShareACallInWaves) {
   ExpectTheCpusBits(
       [](Trial& trial) {
-        std::vector<std::unique_ptr<Weight>> weights;
-        for (int i = 0; i < 5; ++i) weights.push_back(cuda::RandomWeight(trial, {}, 6, 70));
+        std::vector<std::unique_ptr<Weight>> weights(5);
+        for (auto& weight : weights) weight = cuda::RandomWeight(trial, {}, 6, 70);
         for (const auto& [name, storage] : AllStorages()) {
           weights.push_back(cuda::RandomWeight(trial, storage, 6, 70));
         }
         const Matrix out = trial.Random(7, 6 * Count(weights));
-        std::vector<Projection> projections;
+        std::vector<Projection> projections(weights.size());
         for (int i = 0; i < Count(weights); ++i) {
-          projections.push_back({.weight = weights[i].get(), .out = out.Cols(6 * i, 6)});
+          projections[i] = {.weight = weights[i].get(), .out = out.Cols(6 * i, 6)};
         }
         trial.ops().Linear(trial.Random(7, 70), projections);
         trial.Record("products", out);
