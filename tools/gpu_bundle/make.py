@@ -70,8 +70,10 @@ def gather(build: Path, bundle: Path) -> None:
 
     for source in SOURCES:
         shutil.copytree(ROOT / source, bundle / source, ignore=UNUSED)
-    for file in (ROOT / "pyproject.toml", ROOT / "LICENSE", Path(__file__).parent / "check_gpu"):
-        shutil.copy(file, bundle)
+    for file in ("pyproject.toml", "LICENSE", "src/server/openapi.json"):
+        (bundle / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / file, bundle / file)
+    shutil.copy(Path(__file__).parent / "check_gpu", bundle)
 
 
 def main() -> None:
