@@ -23,7 +23,9 @@ def violations(root: Path) -> Iterator[str]:
         yield "CMakeLists.txt does not set LOCKSTEP_LAYERS"
         return
     layers = listed[1].split()
-    for path in sorted(p for p in (root / "src").rglob("*") if p.suffix in (".cc", ".h", ".cu", ".cuh")):
+    for path in sorted(
+        p for p in (root / "src").rglob("*") if p.suffix in (".cc", ".h", ".cu", ".cuh")
+    ):
         name = path.relative_to(root)
         layer = name.parts[1]
         if layer not in layers:
