@@ -4,7 +4,8 @@ A pass is remembered under a hash of the checks, the compiler flags and the cont
 and of every header of ours that it includes, so it holds across branches and checkouts.
 
 Nearly all of clang-tidy's time goes to other projects' headers. So sources with the same flags are
-checked as one file, and a batch that fails is halved: a finding counts only for a source alone.
+checked as one file. A finding fails the sources that include its file, and a batch that does not
+compile as one is halved.
 """
 
 import argparse
@@ -24,13 +25,17 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = "clang-tidy-19"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "tidy"
-LARGEST_BATCH = 16
+LARGEST_BATCH = 32
+# Flags that change no finding, and would keep sources out of each other's batches.
+IRRELEVANT = r"-O\d|-DUTF8PROC_EXPORTS|-DGTEST_HAS_PTHREAD=1"
+FINDING = r"^(/[^:\n]+):\d+:\d+: error: "
 
 
 class Source(NamedTuple):
     path: Path
     flags: tuple[str, ...]
     key: str
+    files: frozenset[Path]  # Itself, and our headers that it includes.
 
 
 @functools.cache
@@ -62,10 +67,10 @@ def read_sources(build: Path, roots: list[Path]) -> list[Source]:
         files = dependencies.get(words[output + 1])
         if not files:
             sys.exit(f"{path} has not been compiled. Build it first.")
-        flags = tuple(words[1:output])
+        flags = tuple(word for word in words[1:output] if not re.fullmatch(IRRELEVANT, word))
         digest = hashlib.sha256(settings + " ".join(flags).replace(str(ROOT), "").encode())
         digest.update(b"".join(map(content_hash, files)))
-        sources.append(Source(path, flags, digest.hexdigest()))
+        sources.append(Source(path, flags, digest.hexdigest(), frozenset(files)))
     return sources
 
 
@@ -101,10 +106,16 @@ def count_failures(batch: list[Source]) -> int:
         command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(file), "--"]
         command += [*batch[0].flags, "-Wno-unknown-warning-option"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode == 0:
-        for source in batch:
+    # An error of the compiler's ends the checks early, and may come from the joining itself.
+    checked = result.returncode in (0, 1) and "clang-diagnostic-error" not in result.stdout
+    faulty = {Path(name).resolve() for name in re.findall(FINDING, result.stdout, re.M)}
+    if result.returncode == 0 or (checked and faulty):
+        passed = [source for source in batch if not faulty & source.files]
+        for source in passed:
             (PASSES / source.key).touch()
-        return 0
+        if result.returncode == 0 or len(passed) < len(batch):
+            print(result.stdout, end="", flush=True)
+            return len(batch) - len(passed)
     if len(batch) == 1:
         print(result.stdout or result.stderr, flush=True)
         return 1
