@@ -113,6 +113,9 @@ def count_failures(batch: list[Source]) -> int:
         passed = [source for source in batch if not faulty & source.files]
         for source in passed:
             (PASSES / source.key).touch()
+        if len(batch) > 1 and "clang-diagnostic-shadow" in result.stdout:
+            # What is shadowed may belong to another source.
+            return sum(count_failures([source]) for source in batch if source not in passed)
         if result.returncode == 0 or len(passed) < len(batch):
             print(result.stdout, end="", flush=True)
             return len(batch) - len(passed)

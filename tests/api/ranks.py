@@ -80,6 +80,15 @@ def drafts(server):
     return accepted, server.metric("vllm:spec_decode_num_draft_tokens_total") - accepted
 
 
+def until_it_arises(attempt, pinned):
+    """Runs a scenario, which returns whether the drafts that it is about were made.
+
+    An adaptive length follows the clock, and may rightly find a tiny model's drafter not worth its
+    time. Then the scenario starts afresh; its other assertions hold every time.
+    """
+    assert any(attempt() for _ in range(1 if pinned else 40)), "the drafts were never made"
+
+
 def assert_unharmed(server):
     assert server.complete("a", max_tokens=2, ignore_eos=True)["finish_reason"] == "length"
     assert server.metric("vllm:kv_cache_usage_perc") == 0

@@ -17,6 +17,7 @@ from ranks import (
     local_ranks,
     plain_replies,
     signal_ranks,
+    until_it_arises,
 )
 
 LAUNCH = """--tensor-parallel-size 8 --dtype bfloat16 --enable-chunked-prefill
@@ -69,6 +70,7 @@ def flags(tmp_path_factory):
 
 
 def check_the_step(flags, limit, k, length):
+    """Returns whether the others drafted, and drafts were then accepted and rejected."""
     with Server(*flags, *mtp(k, **length)) as server:
         server.http.timeout = limit * PATIENCE
         # After prefill the long one needs one row. Only then have the others room for k drafts.
@@ -76,19 +78,21 @@ def check_the_step(flags, limit, k, length):
         bodies = [long, *(chat(f"Question {i}", k + 2) for i in range(4))]
         few = {"logit_bias": {"40": 100, "41": 100}, "temperature": 2}  # Guessed now and then.
         longer = [chat(f"Tell me about {i}", 12) | few | {"seed": i} for i in range(4)]
+        longer.append(chat("Repeat yourself", 40) | {"logit_bias": {"40": 100}})  # And always.
         expected = plain_replies(flags, bodies + longer, CHAT, limit * PATIENCE)
 
         replies = in_one_batch(server, bodies)
         assert replies == expected[:5]
         assert (replies[0][0]["finish_reason"], len(replies[0][0]["token_ids"])) == ("length", 2)
-        assert count_drafts(server, k) == 4 if length else sum(drafts(server)) > 0
+        drafted = count_drafts(server, k) == 4 if length else sum(drafts(server)) > 0
         # One step for the request that held them up, and one for their prompts.
         assert server.metric("vllm:iteration_tokens_total_count") <= 2 + k + 1
 
         assert all_at_once(server, longer, CHAT) == expected[5:]
-        assert min(drafts(server)) > 0
+        made = drafts(server)
         assert server.metric(RESTARTS) == 0
         assert_unharmed(server)
+    return drafted and min(made) > 0
 
 
 @pytest.mark.parametrize(
@@ -97,7 +101,7 @@ def check_the_step(flags, limit, k, length):
     ids=["as launched", "pinned", "rows of 1 and 7"],
 )
 def test_vllm_36917_the_others_still_draft_in_that_step(flags, k, length):
-    check_the_step(flags, LIMIT, k, length)
+    until_it_arises(lambda: check_the_step(flags, LIMIT, k, length), pinned=length)
 
 
 @pytest.mark.skipif(not FULL, reason="takes minutes: ./run test --full")
@@ -108,7 +112,7 @@ def test_vllm_36917_at_the_real_limit(flags):
     narrow |= {"num_hidden_layers": 2, "layer_types": ["linear_attention", "full_attention"]}
     flags += ("-tp", 1, "--max-model-len", limit, "--max-num-batched-tokens", limit + 1000)
     flags += ("--load-format", "dummy", "--hf-overrides", json.dumps({"text_config": narrow}))
-    check_the_step(flags, limit, 1, PINNED)
+    assert check_the_step(flags, limit, 1, PINNED)
 
 
 def test_vllm_36917_the_reporters_workaround_starts_and_serves(flags):

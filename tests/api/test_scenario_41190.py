@@ -5,7 +5,7 @@ import json
 import pytest
 from derived import Checkpoint, Tensor, awq_hybrid, nvfp4_hybrid
 from harness import CHAT, DRAFTERS, Server
-from ranks import RESTARTS, assert_unharmed, bits, drafts, plain_replies
+from ranks import RESTARTS, assert_unharmed, bits, drafts, plain_replies, until_it_arises
 
 # Less its --port.
 LAUNCH = """--tensor-parallel-size 2 --max-model-len 65536 --gpu-memory-utilization 0.85
@@ -69,11 +69,16 @@ def test_vllm_41190_the_first_request(awq, folder, drafter, graphs, length):
         config = dflash(folder, [f"{drafter}_attention", "full_attention"])
     flags += ("--speculative-config", json.dumps(config | length))
     flags += ("--compilation-config", json.dumps({"cudagraph_mode": graphs}))
-    with Server(*flags, **NCCL) as server:
-        assert bits(server, FIRST, CHAT) == expected
-        assert min(drafts(server)) > 0
-        assert server.metric(RESTARTS) == 0
-        assert_unharmed(server)
+
+    def attempt():
+        with Server(*flags, **NCCL) as server:
+            assert bits(server, FIRST, CHAT) == expected
+            made = drafts(server)
+            assert server.metric(RESTARTS) == 0
+            assert_unharmed(server)
+        return min(made) > 0
+
+    until_it_arises(attempt, pinned=length)
 
 
 @pytest.fixture(scope="module")
@@ -92,10 +97,15 @@ def nvfp4(folder):
 @pytest.mark.parametrize("head", ["trained", "wrong"])
 def test_vllm_41190_a_head_in_an_nvfp4_checkpoint(nvfp4, head, length):
     models, flags, expected = nvfp4
-    with Server(models[head], *flags, "-sc", json.dumps(mtp(2) | length), **NCCL) as server:
-        assert bits(server, FIRST, CHAT) == expected
-        accepted = server.metric("lockstep:accepted_tokens_total", method="mtp")
-        assert server.metric("lockstep:draft_tokens_total", method="mtp") > accepted
-        assert (accepted == 0) == (head == "wrong")
-        assert ("got the first token right in only 0 of" in server.log) == (head == "wrong")
-        assert_unharmed(server)
+
+    def attempt():
+        with Server(models[head], *flags, "-sc", json.dumps(mtp(2) | length), **NCCL) as server:
+            assert bits(server, FIRST, CHAT) == expected
+            accepted = server.metric("lockstep:accepted_tokens_total", method="mtp")
+            rejected = server.metric("lockstep:draft_tokens_total", method="mtp") - accepted
+            assert accepted == 0 or head == "trained"
+            assert ("got the first token right in only 0 of" in server.log) == (head == "wrong")
+            assert_unharmed(server)
+        return rejected > 0 and (accepted > 0 or head == "wrong")
+
+    until_it_arises(attempt, pinned=length)
