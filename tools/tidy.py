@@ -60,7 +60,7 @@ def read_sources(build: Path, roots: list[Path]) -> list[Source]:
     sources = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["file"])
-        if not any(path.is_relative_to(root.resolve()) for root in roots):
+        if path.is_relative_to(build) or not any(path.is_relative_to(r.resolve()) for r in roots):
             continue
         words = shlex.split(entry["command"])
         output = words.index("-o")
@@ -105,6 +105,8 @@ def count_failures(batch: list[Source]) -> int:
         file = joined.name if len(batch) > 1 else batch[0].path
         command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(file), "--"]
         command += [*batch[0].flags, "-Wno-unknown-warning-option"]
+        # Skips the templates that nothing instantiates, which are most of the libraries' headers.
+        command += ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     # An error of the compiler's ends the checks early, and may come from the joining itself.
     checked = result.returncode in (0, 1) and "clang-diagnostic-error" not in result.stdout

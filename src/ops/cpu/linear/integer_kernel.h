@@ -113,7 +113,7 @@ struct IntegerMethod {
     ahead += kLine;
     AddStep(cells, ahead, codes, dots);
     const auto finish = [&](int r, int v) { return Dot::Finish(dots[r][v]); };
-    if constexpr (kSumsInTwo<kFormat, Dot>) {
+    if constexpr (SumsInTwo<Dot>(kFormat)) {
       Bits first[kRows][kVectors];
       ForEachSum<Cpu, kRows>([&](int r, int v) {
         first[r][v] = finish(r, v);

@@ -19,8 +19,10 @@ struct Run {
   std::int8_t codes[kBlock];
 };
 
-template <Format kFormat, typename Dot>
-inline constexpr bool kSumsInTwo = kFormat == Format::kHadamard8 && Dot::kNarrow;
+template <typename Dot>
+consteval bool SumsInTwo(Format format) {
+  return format == Format::kHadamard8 && Dot::kNarrow;
+}
 
 // What makes the codes of `format` unsigned.
 consteval int BiasOf(Format format) {
@@ -48,7 +50,7 @@ void PrepareLanes(const float* x, int runs, std::byte* out, std::ptrdiff_t strid
   Bits sums[2][4]{};
   Bits sum{};
   LOCKSTEP_UNROLLED for (int i = 0; i < kCount; i += 4) {
-    Bits* const part = sums[kSumsInTwo<kFormat, Dot> ? i / 16 : 0];
+    Bits* const part = sums[SumsInTwo<Dot>(kFormat) ? i / 16 : 0];
     LOCKSTEP_UNROLLED for (int j = 0; j < 4; ++j) part[j] += As<Bits>(codes[i + j]);
   }
   LOCKSTEP_UNROLLED for (int j = 0; j < 4; ++j) sum += sums[0][j] + sums[1][j];
