@@ -77,8 +77,7 @@ WeightSizes AwaitOthers(const RankGroup& ranks, std::uint64_t fingerprint, const
     if (theirs != ours) {
       throw ConfigError(
           "Ranks {} and {} differ in their checkpoint, numeric settings or kind of device. Give "
-          "all "
-          "ranks the same files and flags.",
+          "all ranks the same files and flags.",
           ranks.rank, rank);
     }
     sum.resident += resident;

@@ -181,8 +181,7 @@ void Router::AnswerHealth(const Call& call) {
   if (const auto health = services_.executor.health();
       health.state != ExecutorHealth::State::kReady) {
     const bool recovering = health.state == ExecutorHealth::State::kRecovering;
-    const ApiError error{503, (recovering ? "The workers are restarting. " : "") + health.reason};
-    return call.responder->Send(ErrorResponse(error, call.headers()));
+    return call.Fail({503, (recovering ? "The workers are restarting. " : "") + health.reason});
   }
   const std::optional<Seconds> stall = services_.backlog.Stall();
   const bool was_stalled = std::exchange(stalled_, stall.has_value());
