@@ -13,9 +13,10 @@ inline std::string_view TakeLine(std::string_view& text) {
   return line;
 }
 
-// Without the spaces, tabs and line ends around it.
+inline constexpr std::string_view kBlanks = " \t\r\n";
+
+// Without the blanks around it.
 inline std::string_view Trimmed(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
   text = text.substr(0, text.find_last_not_of(kBlanks) + 1);
   return text.substr(std::min(text.find_first_not_of(kBlanks), text.size()));
 }

@@ -1,5 +1,6 @@
 #include "checkpoint/generation_config.h"
 
+#include <climits>
 #include <limits>
 #include <set>
 #include <system_error>
@@ -11,7 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMaxInt = std::numeric_limits<int>::max();
 constexpr double kMinFloat = std::numeric_limits<float>::min();
 constexpr double kMaxFloat = std::numeric_limits<float>::max();
 
@@ -29,10 +29,10 @@ void Replace(const std::optional<Value>& value, std::optional<Field>& field) {
 void MergeConfig(const Config& config, GenerationDefaults& out) {
   Replace(config.FindNumber("temperature", 0, kMaxFloat), out.temperature);
   Replace(config.FindNumber("top_p", kMinFloat, 1), out.top_p);
-  Replace(config.FindInt("top_k", -1, kMaxInt), out.top_k);
+  Replace(config.FindInt("top_k", -1, INT_MAX), out.top_k);
   Replace(config.FindNumber("min_p", 0, 1), out.min_p);
   Replace(config.FindNumber("repetition_penalty", kMinFloat, kMaxFloat), out.repetition_penalty);
-  Replace(config.FindInt("max_new_tokens", 1, kMaxInt), out.max_new_tokens);
+  Replace(config.FindInt("max_new_tokens", 1, INT_MAX), out.max_new_tokens);
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ std::vector<TokenId> ReadEosTokens(const fs::path& folder) {
     if (!file) continue;
     for (const Config& config : {*file, file->Within("text_config")}) {
       // Some converters write -1 for "none".
-      for (const int id : config.FindInts("eos_token_id", -1, kMaxInt)) {
+      for (const int id : config.FindInts("eos_token_id", -1, INT_MAX)) {
         if (id >= 0) tokens.insert(TokenId{id});
       }
     }

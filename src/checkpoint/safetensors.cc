@@ -24,7 +24,7 @@ constexpr std::size_t kLengthBytes = 8;
 constexpr std::int64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 
 // A tensor and where it lies, counted from the end of the header.
-struct Extent {
+struct PlacedTensor {
   StoredTensor tensor;
   std::int64_t begin = 0;
   std::int64_t end = 0;
@@ -65,7 +65,7 @@ std::vector<std::int64_t> ReadSizes(const std::string& name, const Json& entry, 
   return list->get<std::vector<std::int64_t>>();
 }
 
-Extent ReadExtent(const std::string& name, const Json& entry) {
+PlacedTensor ReadExtent(const std::string& name, const Json& entry) {
   const auto type = entry.find("dtype");
   if (type == entry.end() || !type->is_string()) {
     throw Error("tensor {:.200} has no valid \"dtype\"", name);
@@ -102,11 +102,11 @@ std::string_view FindHeader(std::string_view file) {
 std::vector<StoredTensor> ReadHeader(std::string_view text, std::span<const std::byte> data) {
   const Json header = ParseJson(text);
   if (!header.is_object()) throw Error("its header is not a JSON object");
-  std::vector<Extent> extents;
+  std::vector<PlacedTensor> extents;
   for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
     if (name != "__metadata__") extents.push_back(ReadExtent(name, entry));
   }
-  std::ranges::sort(extents, {}, [](const Extent& e) { return std::pair(e.begin, e.end); });
+  std::ranges::sort(extents, {}, [](const PlacedTensor& e) { return std::pair(e.begin, e.end); });
 
   std::int64_t covered = 0;
   for (const auto& [tensor, begin, end] : extents) {

@@ -10,6 +10,7 @@ add_custom_target(describe_build BYPRODUCTS ${build_info} COMMENT "Describing th
                   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${build_info}
                           "-DTOOLCHAIN=${toolchain}, ${CMAKE_BUILD_TYPE}"
                           -P ${PROJECT_SOURCE_DIR}/cmake/BuildInfo.cmake)
+set_property(SOURCE ${build_info} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc *.h flags/*.cc flags/*.h)
 add_executable(lockstep ${sources} ${build_info})

@@ -9,11 +9,11 @@ namespace lockstep {
 namespace {
 
 // Logits exist for this many rows at a time.
-constexpr int kLogitRows = 64;
+constexpr int kDraftLogitRows = 64;
 
 // Up to this many unread rows, what the last step committed, go along with a draft's first pass.
 constexpr int kTailRows = 16;
-constexpr int kPassRows = kLogitRows * (kTailRows + 1);
+constexpr int kPassRows = kDraftLogitRows * (kTailRows + 1);
 
 // One call reads no more of longer backlogs, so that a long prompt never stalls other streams. A
 // head needs only keys and values of them, and a model runs every layer.
@@ -28,17 +28,17 @@ bool IsRecurrent(const NeuralDrafter& drafter) { return drafter.state.layers > 0
 
 int MaxTokens(const NeuralDrafter& drafter) {
   if (!drafter.block) return SpeculativeConfig::kMaxDraftTokens;
-  return std::min(drafter.block->size - drafter.block->first_draft, kLogitRows);
+  return std::min(drafter.block->size - drafter.block->first_draft, kDraftLogitRows);
 }
 
 // The target's taps and the drafter's passes take turns.
-std::int64_t ScratchFloats(const NeuralDrafter& drafter, const Model& target,
-                           int max_batch_tokens) {
+std::int64_t DraftScratchFloats(const NeuralDrafter& drafter, const Model& target,
+                                int max_batch_tokens) {
   const std::int64_t row = Scratch::Width(drafter.width);
   const std::int64_t pass = kPassRows * (row + drafter.network->ScratchWidth());
   const std::int64_t logits =
-      kLogitRows * DraftSampler::ScratchWidth(drafter.head, target.vocab_size());
-  const std::int64_t drafting = kLogitRows * row + std::max(pass, logits);
+      kDraftLogitRows * DraftSampler::ScratchWidth(drafter.head, target.vocab_size());
+  const std::int64_t drafting = kDraftLogitRows * row + std::max(pass, logits);
   if (!drafter.features) return drafting;
   const int taps = Count(drafter.features->boundaries) * target.hidden();
   return std::max(drafting, max_batch_tokens * (row + Scratch::Width(taps)));
@@ -59,7 +59,7 @@ DraftRunner::DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target, c
       target_hidden_(target.hidden()),
       sampler_(ops, drafter_.head, target.vocab_size(), options.observe_draft_logits),
       first_spare_state_(drafter_.kv ? kKeptStates : cache.state_slots),
-      scratch_floats_(ScratchFloats(drafter_, target, options.max_batch_tokens)),
+      scratch_floats_(DraftScratchFloats(drafter_, target, options.max_batch_tokens)),
       scratch_(ops.Allocate(scratch_floats_)) {
   input_.sequences.resize(drafter_.kv ? 1 : cache.groups());
   if (!drafter_.kv) return;
@@ -72,7 +72,7 @@ DraftRunner::DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target, c
 void DraftRunner::AddNeeds(const NeuralDrafter& drafter, const Model& target, int max_batch_tokens,
                            MemoryNeeds& needs) {
   needs.scratch_bytes +=
-      ScratchFloats(drafter, target, max_batch_tokens) * SizeOf(DType::kFloat32) +
+      DraftScratchFloats(drafter, target, max_batch_tokens) * SizeOf(DType::kFloat32) +
       (kSpareStates + (drafter.kv ? kKeptStates : 0)) * drafter.state.BytesPerSlot();
   if (drafter.kv)
     needs.drafter_block_bytes = DraftCache::BytesPerBlock(drafter, target.shard, needs.kv);
@@ -179,7 +179,7 @@ PositionRange DraftRunner::Unread(const DraftJob& job) const {
 
 // How many of the first jobs can share their passes.
 int DraftRunner::GroupSize(std::span<const DraftJob> jobs) const {
-  int room = IsRecurrent(drafter_) ? kSpareStates : kLogitRows;
+  int room = IsRecurrent(drafter_) ? kSpareStates : kDraftLogitRows;
   for (int i = 0; i < Count(jobs); ++i) {
     room -= drafter_.block ? jobs[i].count : 1;
     if (room < 0) return i;

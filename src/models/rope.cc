@@ -1,8 +1,8 @@
 #include "models/rope.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
-#include <limits>
 #include <numbers>
 #include <string>
 #include <vector>
@@ -18,7 +18,6 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr double kMinFactor = 1e-6;
 constexpr double kMaxFactor = 1e6;
-constexpr int kMaxInt = std::numeric_limits<int>::max();
 constexpr std::string_view kTrainedLength = "original_max_position_embeddings";
 
 int ReadRotatedWidth(const Config& settings, int head_dim, std::optional<double> default_share) {
@@ -104,8 +103,8 @@ Rope ReadRope(const Config& config, int head_dim, std::optional<double> default_
   const double theta = config.Has("rope_parameters")
                            ? settings.Number("rope_theta", 2, 1e18)
                            : settings.FindNumber("rope_theta", 2, 1e18).value_or(10000);
-  const int stated = config.Int("max_position_embeddings", 1, kMaxInt);
-  const int trained = settings.FindInt(kTrainedLength, 1, kMaxInt).value_or(stated);
+  const int stated = config.Int("max_position_embeddings", 1, INT_MAX);
+  const int trained = settings.FindInt(kTrainedLength, 1, INT_MAX).value_or(stated);
   const auto read_factor = [&] { return settings.Number("factor", 1, kMaxFactor); };
 
   const std::vector<float> periods =

@@ -6,7 +6,7 @@
 namespace lockstep {
 namespace {
 
-const char* TypeOf(int status) {
+const char* ErrorType(int status) {
   if (status == 404) return "NotFoundError";
   if (status == 503) return "ServiceUnavailableError";
   return status < 500 ? "BadRequestError" : "InternalServerError";
@@ -56,7 +56,7 @@ std::string ErrorBody(const ApiError& error, ErrorStyle style) {
   return WriteObject([&](JsonWriter& json) {
     json.Key("error").Object([&] {
       json.Key("message").String(error.message);
-      json.Key("type").String(TypeOf(error.status));
+      json.Key("type").String(ErrorType(error.status));
       json.Key("param");
       error.param.empty() ? json.Null() : json.String(error.param);
       json.Key("code").Int(error.status);

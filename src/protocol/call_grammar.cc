@@ -46,7 +46,7 @@ std::string Arguments(const Tool& tool, const char* style = "json") {
 
 constexpr const char* kAnyText = R"({"type":"any_text"})";
 
-std::string Call(CallFormat format, const Tool& tool) {
+std::string CallTag(CallFormat format, const Tool& tool) {
   const std::string name = Quoted(tool.name);
   switch (format) {
     case CallFormat::kHermes:
@@ -71,7 +71,7 @@ std::string Call(CallFormat format, const Tool& tool) {
 
 std::string Calls(const CallGrammar& grammar, std::span<const Tool> tools) {
   std::vector<std::string> calls;
-  for (const Tool& tool : tools) calls.push_back(Call(grammar.format, tool));
+  for (const Tool& tool : tools) calls.push_back(CallTag(grammar.format, tool));
   const bool forced = grammar.use.forced();
   const auto tags = [&] {
     return fmt::format(R"("tags":[{}],"at_least_one":{},"stop_after_first":{})",

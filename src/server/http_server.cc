@@ -37,11 +37,11 @@ using boost::system::error_code;
 
 // One type of socket for TCP and Unix ones.
 using Protocol = asio::generic::stream_protocol;
-using Executor = asio::io_context::executor_type;
-using Socket = asio::basic_stream_socket<Protocol, Executor>;
-using Listening = asio::basic_socket_acceptor<Protocol, Executor>;
+using IoExecutor = asio::io_context::executor_type;
+using Socket = asio::basic_stream_socket<Protocol, IoExecutor>;
+using Listening = asio::basic_socket_acceptor<Protocol, IoExecutor>;
 using SteadyClock = std::chrono::steady_clock;
-using Timer = asio::basic_waitable_timer<SteadyClock, asio::wait_traits<SteadyClock>, Executor>;
+using Timer = asio::basic_waitable_timer<SteadyClock, asio::wait_traits<SteadyClock>, IoExecutor>;
 
 constexpr std::chrono::milliseconds kAcceptPause{250};
 
@@ -286,7 +286,7 @@ class HttpServer::Acceptor {
   asio::io_context io_{1};
   Listening socket_{io_.get_executor()};
   Timer pause_{io_.get_executor()};
-  asio::basic_signal_set<Executor> signals_{io_.get_executor()};
+  asio::basic_signal_set<IoExecutor> signals_{io_.get_executor()};
   Timer deadline_{io_.get_executor()};  // Of draining. Cancelling it also ends that.
   Connections served_;
   Connections turned_away_;

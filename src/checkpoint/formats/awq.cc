@@ -47,7 +47,7 @@ std::unique_ptr<std::byte[]> Repack(const Tensor& qweight) {
 }
 
 // `qzeros` is [groups, outputs / 8].
-std::vector<std::uint8_t> UnpackZeroPoints(const Tensor& qzeros) {
+std::vector<std::uint8_t> UnpackAwqZeroPoints(const Tensor& qzeros) {
   const std::size_t groups = qzeros.shape()[0];
   const std::size_t outputs = qzeros.shape()[1] * 8;
   std::vector<std::uint8_t> zero_points(outputs * groups);
@@ -77,7 +77,7 @@ StoredMatrix ClaimAwq(const Module& module) {
   return {outline, [=](const MatrixConsumer& consume) {
             const auto codes = Repack(qweight);
             const auto by_output = Transpose(scales.bytes(), groups, SizeOf(scales.FloatType()));
-            const std::vector<std::uint8_t> zero_points = UnpackZeroPoints(qzeros);
+            const std::vector<std::uint8_t> zero_points = UnpackAwqZeroPoints(qzeros);
             Release({qweight, qzeros, scales});
             consume(Filled(outline, {codes.get(), by_output.get(), zero_points}));
           }};

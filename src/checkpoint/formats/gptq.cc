@@ -12,7 +12,8 @@ namespace lockstep {
 namespace {
 
 // `qzeros` is [groups, outputs / fields of a word].
-std::vector<std::uint8_t> UnpackZeroPoints(const Tensor& qzeros, int outputs, int bits, bool v1) {
+std::vector<std::uint8_t> UnpackGptqZeroPoints(const Tensor& qzeros, int outputs, int bits,
+                                               bool v1) {
   // Version 1 is version 2 less this in each word, so a zero point of 0 borrows from the next.
   const std::uint32_t ones = bits == 4 ? 0x11111111 : 0x01010101;
   const int fields = 32 / bits;
@@ -58,7 +59,7 @@ StoredMatrix ClaimGptq(const Module& module) {
   outline.encoding->has_input_order = !order.empty();
 
   return {outline, [=](const MatrixConsumer& consume) {
-            const auto zero_points = UnpackZeroPoints(qzeros, outline.outputs, bits, v1);
+            const auto zero_points = UnpackGptqZeroPoints(qzeros, outline.outputs, bits, v1);
             const int middle = 1 << (bits - 1);
             if (symmetric && std::ranges::count(zero_points, middle) != std::ssize(zero_points)) {
               qzeros.Refuse(fmt::format(

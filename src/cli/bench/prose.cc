@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kBytesPerToken = 4.9;
 
-constexpr std::array kNames{"Anna", "Boris", "Chen", "Dara", "Emil", "Farah", "Gita", "Hugo"};
+constexpr std::array kFirstNames{"Anna", "Boris", "Chen", "Dara", "Emil", "Farah", "Gita", "Hugo"};
 constexpr std::array kPeople{"the caretaker", "our neighbour",  "a young engineer",
                              "the librarian", "my cousin",      "the night nurse",
                              "an old sailor", "the baker",      "a new student",
@@ -56,7 +56,7 @@ const char* Prose::OneOf(const Choices& choices) {
 
 // Draws stand in braces, where their order is defined.
 std::string Prose::Question() {
-  const std::array drawn{OneOf(kTasks), OneOf(kTopics), OneOf(kNames), OneOf(kReaders)};
+  const std::array drawn{OneOf(kTasks), OneOf(kTopics), OneOf(kFirstNames), OneOf(kReaders)};
   return fmt::format("{} {}. It is for {}, {}.", drawn[0], drawn[1], drawn[2], drawn[3]);
 }
 
@@ -85,7 +85,7 @@ std::string Prose::EditingTask(int tokens) {
 }
 
 std::string Prose::Order() {
-  const std::array drawn{OneOf(kNames), OneOf(kKinds), OneOf(kThings), OneOf(kPlaces)};
+  const std::array drawn{OneOf(kFirstNames), OneOf(kKinds), OneOf(kThings), OneOf(kPlaces)};
   const std::array numbers{Between(1000, 9999), Between(2, 12), Between(5, 400)};
   return fmt::format("Order {}: {} wants {} of the {} {} at {} euros each, to be left {}.",
                      numbers[0], drawn[0], numbers[1], drawn[1], drawn[2], numbers[2], drawn[3]);

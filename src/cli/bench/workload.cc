@@ -12,8 +12,8 @@
 namespace lockstep::bench {
 namespace {
 
-constexpr std::array<std::string_view, 6> kNames{"chat",          "editing", "json",
-                                                 "shared-prefix", "random",  "file"};
+constexpr std::array<std::string_view, 6> kWorkloadNames{"chat",          "editing", "json",
+                                                         "shared-prefix", "random",  "file"};
 constexpr double kChatTemperature = 0.7;
 constexpr std::uint64_t kSharedStream = std::numeric_limits<std::uint32_t>::max();
 // Every vocabulary has these, and they lie beyond the tokens for single bytes.
@@ -78,12 +78,15 @@ Json BodyAt(const Workload& workload, int index) {
 }  // namespace
 
 WorkloadKind ParseWorkloadKind(std::string_view name) {
-  const auto kind = static_cast<WorkloadKind>(std::ranges::find(kNames, name) - kNames.begin());
+  const auto kind =
+      static_cast<WorkloadKind>(std::ranges::find(kWorkloadNames, name) - kWorkloadNames.begin());
   if (kind < WorkloadKind::kFile) return kind;
   throw Error("\"{}\" is not chat, editing, json, shared-prefix or random.", name);
 }
 
-std::string_view NameOf(WorkloadKind kind) { return kNames.at(static_cast<std::size_t>(kind)); }
+std::string_view NameOf(WorkloadKind kind) {
+  return kWorkloadNames.at(static_cast<std::size_t>(kind));
+}
 
 std::shared_ptr<const Json> ParseExtraBody(std::string_view text) {
   auto fields = std::make_shared<const Json>(ParseJson(text));

@@ -48,7 +48,7 @@ class DflashNetwork final : public DraftNetwork {
   Rope rope_;
 };
 
-std::vector<int> ChooseBoundaries(const DrafterSource& source, const Config& settings,
+std::vector<int> DFlashBoundaries(const DrafterSource& source, const Config& settings,
                                   int drafter_layers) {
   std::vector<int> boundaries = ReadBoundaries(source, settings, "aux_hidden_state_layer_ids", 0);
   if (boundaries.empty()) boundaries = ReadBoundaries(source, settings, "target_layer_ids", 1);
@@ -103,7 +103,7 @@ NeuralDrafter LoadDflash(const DrafterSource& source) {
   WeightLoader& loader = LayerLoader(source);
 
   FeatureWeights features{.boundaries =
-                              ChooseBoundaries(source, settings, Count(blueprint.layers))};
+                              DFlashBoundaries(source, settings, Count(blueprint.layers))};
   features.fc = LoadSplitLinear(loader, "fc", width,
                                 Count(features.boundaries) * source.target.hidden(), false);
   features.output_norm = LoadNorm(loader, "hidden_norm", width, norm);

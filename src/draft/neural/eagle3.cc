@@ -40,7 +40,7 @@ bool IsSet(const DrafterSource& source, const char* key, bool fallback = false) 
   return source.config.Within("eagle_config").FindFlag(key).value_or(fallback);
 }
 
-std::vector<int> ChooseBoundaries(const DrafterSource& source) {
+std::vector<int> Eagle3Boundaries(const DrafterSource& source) {
   constexpr const char* kKey = "eagle_aux_hidden_state_layer_ids";
   const int layers = Count(source.target.layers);
   if (auto stated = ReadBoundaries(source, source.config, kKey, 0); !stated.empty()) return stated;
@@ -69,7 +69,7 @@ FeatureWeights LoadFeatures(const DrafterSource& source, const LayerOptions& lay
     return {.boundaries = {source.final_boundary()}};
   }
   WeightLoader& loader = LayerLoader(source);
-  FeatureWeights w{.boundaries = ChooseBoundaries(source)};
+  FeatureWeights w{.boundaries = Eagle3Boundaries(source)};
   const int hidden = source.target.hidden();
   const int taps = Count(w.boundaries);
   if (IsSet(source, "norm_before_fc")) {

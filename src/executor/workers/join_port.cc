@@ -10,7 +10,7 @@
 namespace lockstep::workers {
 namespace {
 
-constexpr Seconds kTick{0.1};
+constexpr Seconds kAcceptTick{0.1};
 constexpr std::size_t kMaxCallers = 128;
 constexpr std::size_t kMaxWarnings = 1000;
 constexpr std::size_t kShortestSecret = 16;
@@ -84,7 +84,7 @@ void JoinPort::Run() {
     for (const Caller& caller : callers_) {
       watched.push_back({caller.channel.socket().descriptor(), POLLIN});
     }
-    Poll(watched, kTick);
+    Poll(watched, kAcceptTick);
     for (auto caller = callers_.begin(); caller != callers_.end();) {
       caller = Hear(*caller) ? callers_.erase(caller) : caller + 1;
     }
@@ -95,7 +95,7 @@ void JoinPort::Run() {
 void JoinPort::Greet() try {
   std::optional<Socket> socket = listener_.Accept(terms_.timeout);
   // Out of descriptors, most likely: trying again at once would spin.
-  if (!socket) return std::this_thread::sleep_for(kTick);
+  if (!socket) return std::this_thread::sleep_for(kAcceptTick);
   Caller caller{Channel(std::move(*socket)), MakeNonce(), SteadyNow() + kJoinPatience};
   caller.channel.Send(MakeFrame(Kind::kChallenge, caller.nonce), {});
   if (callers_.size() == kMaxCallers) callers_.pop_front();
@@ -124,7 +124,7 @@ bool JoinPort::Hear(Caller& caller) try {
   const Verdict verdict = Judge(request, credentials);
   if (verdict.outcome == Verdict::Outcome::kRefused) WarnOnce(caller, verdict.text);
   const std::string sealed = Seal(Kind::kVerdict, Encode(verdict), request.nonce, secret_);
-  caller.channel.Send(MakeFrame(Kind::kVerdict, sealed), kTick);
+  caller.channel.Send(MakeFrame(Kind::kVerdict, sealed), kAcceptTick);
   if (verdict.outcome != Verdict::Outcome::kAdmitted) return true;
 
   const std::string peer = caller.channel.socket().peer().host;

@@ -16,7 +16,7 @@ namespace workers {
 namespace {
 
 constexpr Seconds kRetryPause{0.2};
-constexpr Seconds kTick{0.05};
+constexpr Seconds kNodeTick{0.05};
 
 // The server cannot take this host now, and may later.
 class NotNow : public Error {
@@ -166,10 +166,10 @@ class Node {
       for (const Rank& rank : ranks) {
         watched.push_back({rank.channel.socket().descriptor(), POLLRDHUP});
       }
-      if (Poll(watched, kTick)) break;
+      if (Poll(watched, kNodeTick)) break;
       ranks.remove_if([](Rank& rank) {
         const std::optional<Ending> ending = rank.process.ending();
-        if (ending) rank.channel.Send(MakeFrame(Kind::kEnd, Encode(*ending)), kTick);
+        if (ending) rank.channel.Send(MakeFrame(Kind::kEnd, Encode(*ending)), kNodeTick);
         return ending.has_value();
       });
     }

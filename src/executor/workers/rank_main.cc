@@ -100,7 +100,7 @@ void StartHeartbeat(Seconds timeout) {
   }).detach();
 }
 
-std::unique_ptr<Executor> Load(Assignment assignment, const ExecutorFactory& create) {
+std::unique_ptr<Executor> LoadAssigned(Assignment assignment, const ExecutorFactory& create) {
   RankGroup ranks{.rank = assignment.rank,
                   .size = assignment.size,
                   .local_rank = assignment.rank % assignment.local_size,
@@ -179,7 +179,7 @@ void RunRank(const ExecutorFactory& create) {
   try {
     const auto assignment = Decode<Assignment>(Server::Receive().body);
     StartHeartbeat(assignment.timeout);
-    executor = Load(assignment, create);
+    executor = LoadAssigned(assignment, create);
     Serve(*executor, assignment.size == 1);
   } catch (const RankFault& fault) {
     End(Cause::kRankFault, fmt::format("failed ({})", fault.what()));

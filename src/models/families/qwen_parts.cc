@@ -1,15 +1,11 @@
 #include "models/families/qwen_parts.h"
 
 #include <algorithm>
-#include <limits>
+#include <climits>
 #include <vector>
 
 namespace lockstep {
-namespace {
-
-constexpr int kMaxInt = std::numeric_limits<int>::max();
-
-}  // namespace
+namespace {}  // namespace
 
 Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
   const bool bias = config.FindFlag("attention_bias").value_or(false);
@@ -20,7 +16,7 @@ Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
                                              .default_head_dim = 256,
                                              .default_rotary_share = 0.25,
                                              .other_layer_type = "linear_attention"});
-  const int interval = config.FindInt("full_attention_interval", 1, kMaxInt).value_or(4);
+  const int interval = config.FindInt("full_attention_interval", 1, INT_MAX).value_or(4);
   const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), interval);
   if (std::count(full.begin(), full.end(), true) == 0) {
     config.Refuse("num_hidden_layers", "at least one of those layers must have full attention");
@@ -42,8 +38,8 @@ void AddQwenExperts(const Config& config, const QwenExpertTraits& traits, Bluepr
   if (traits.shared_expert) {
     moe.shared_width = config.Int("shared_expert_intermediate_size", 1, kMaxWidth);
   }
-  const int step = config.FindInt("decoder_sparse_step", 1, kMaxInt).value_or(1);
-  const std::vector<int> dense = config.FindInts("mlp_only_layers", 0, kMaxInt);
+  const int step = config.FindInt("decoder_sparse_step", 1, INT_MAX).value_or(1);
+  const std::vector<int> dense = config.FindInts("mlp_only_layers", 0, INT_MAX);
   for (int i = 0; i < Count(blueprint.layers); ++i) {
     if ((i + 1) % step == 0 && std::ranges::find(dense, i) == dense.end()) {
       blueprint.layers[i].feed_forward = moe;

@@ -108,7 +108,7 @@ Json TranslateChoice(const Field& choice) {
   choice["type"].Refuse("must be auto, any, tool or none, not {}.", Quote(type));
 }
 
-void TranslateTools(const Field& body, ChatTranslation& chat) {
+void TranslateMessagesTools(const Field& body, ChatTranslation& chat) {
   Json tools = Json::array();
   for (const Field& tool : body["tools"].Items(limit::kListItems)) {
     if (const auto type = tool["type"].String(); type && type != "custom") {
@@ -141,7 +141,7 @@ void TranslateThinking(const Field& body, const Dialect& dialect, ChatTranslatio
 void Translate(const Field& body, const ApiContext& context, ChatTranslation& chat) {
   CheckModel(body, context);
   TranslateMessages(body, chat);
-  TranslateTools(body, chat);
+  TranslateMessagesTools(body, chat);
   TranslateThinking(body, context.dialect, chat);
   chat.Alias("reasoning_effort", body["output_config"]["effort"]);
 }

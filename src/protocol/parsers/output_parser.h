@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "base/lines.h"
+
 namespace lockstep {
 
 // What a stretch of a model's output is. A call is its name, any stretches of arguments, and its
@@ -58,8 +60,6 @@ enum class CallStep {
   kLast,     // It ends the call.
   kForeign,  // It cannot belong to the call, which ends before it.
 };
-
-inline constexpr std::string_view kBlanks = " \t\r\n";
 
 constexpr bool IsBlank(char byte) { return kBlanks.find(byte) != std::string_view::npos; }
 constexpr bool IsBlank(std::string_view text) {

@@ -159,7 +159,7 @@ class ToolTranslator {
   std::optional<std::set<std::string>> allowed_;
 };
 
-void TranslateTools(const Field& body, ChatTranslation& chat, ResponseSettings& settings) {
+void TranslateResponsesTools(const Field& body, ChatTranslation& chat, ResponseSettings& settings) {
   ToolTranslator translator(body["tool_choice"], settings);
   JsonWriter offered(settings.echoed.emplace_back("tools", "").second);
   offered.Array([&] {
@@ -219,7 +219,7 @@ Generation ReadResponses(const Field& body, std::string_view request_id, const A
   ChatTranslation chat(body);
   ResponseSettings settings;
   TranslateOptions(body, chat);
-  TranslateTools(body, chat, settings);
+  TranslateResponsesTools(body, chat, settings);
   Json messages = ReadInput(body, *store, chat);
   const std::string_view given_id = body["request_id"].String().value_or(request_id);
   if (body["store"].Bool().value_or(true) && store->enabled()) {

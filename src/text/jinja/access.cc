@@ -13,12 +13,12 @@
 namespace lockstep::jinja {
 namespace {
 
-std::optional<Value> Copy(const Value* value) {
+std::optional<Value> IfPresent(const Value* value) {
   return value != nullptr ? std::optional(*value) : std::nullopt;
 }
 
 std::optional<Value> FindAttribute(const Value& object, const Value& name, Budget& budget) {
-  if (object.Is(Kind::kNamespace)) return Copy(object.object<Dict>().Find(name));
+  if (object.Is(Kind::kNamespace)) return IfPresent(object.object<Dict>().Find(name));
   if (std::optional<Value> method = BindMethod(object, name.string(), budget)) return method;
   if (object.Is(Kind::kLoop)) return object.object<Loop>().Attribute(name.string());
   return {};
@@ -35,14 +35,14 @@ std::optional<Value> FindCharacter(const Value& text, Int index, Budget& budget)
 
 std::optional<Value> FindItem(const Value& object, const Value& key, Budget& budget) {
   if (object.Is(Kind::kDict)) {
-    return key.kind() <= Kind::kString ? Copy(object.object<Dict>().Find(key)) : std::nullopt;
+    return key.kind() <= Kind::kString ? IfPresent(object.object<Dict>().Find(key)) : std::nullopt;
   }
   if (!key.IsInteger()) return {};
   if (object.Is(Kind::kString)) return FindCharacter(object, key.integer(), budget);
   if (!object.IsIndexable()) return {};
   const Int size = object.items().size();
   const Int index = key.integer() < 0 ? key.integer() + size : key.integer();
-  return Copy(index >= 0 && index < size ? &object.items()[index] : nullptr);
+  return IfPresent(index >= 0 && index < size ? &object.items()[index] : nullptr);
 }
 
 // Undefined values keep only a view of their name, so a computed one is left out.

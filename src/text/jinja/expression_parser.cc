@@ -11,9 +11,7 @@
 namespace lockstep::jinja {
 namespace {
 
-using Type = Expression::Type;
-
-constexpr int kMaxNesting = 48;  // A level takes a dozen frames of the stack.
+constexpr int kMaxExpressionNesting = 48;  // A level takes a dozen frames of the stack.
 constexpr int kMaxHeight = 256;
 
 struct Spelling {
@@ -61,7 +59,7 @@ std::vector<std::string> ExpressionParser::Names() const {
   return names;
 }
 
-Expression ExpressionParser::Make(Type type, std::vector<Expression> operands) const {
+Expression ExpressionParser::Make(Expression::Type type, std::vector<Expression> operands) const {
   int height = 1;
   for (const Expression& operand : operands) height = std::max(height, operand.height + 1);
   if (height > kMaxHeight) throw Error("an expression chains more than {} operations", kMaxHeight);
@@ -69,7 +67,7 @@ Expression ExpressionParser::Make(Type type, std::vector<Expression> operands) c
 }
 
 template <typename... Operands>
-Expression ExpressionParser::Combine(Type type, Operands... operands) const {
+Expression ExpressionParser::Combine(Expression::Type type, Operands... operands) const {
   std::vector<Expression> list;
   (list.push_back(std::move(operands)), ...);
   return Make(type, std::move(list));
@@ -88,7 +86,7 @@ Expression ExpressionParser::ParseCommaSeparated(ParseItem parse_item) {
   while (tokens_.Accept(",") && !tokens_.Sees(Token::Type::kTagEnd) && !tokens_.Sees(")")) {
     items.push_back(parse_item());
   }
-  return Make(Type::kTuple, std::move(items));
+  return Make(Expression::Type::kTuple, std::move(items));
 }
 
 Expression ExpressionParser::ParseTuple(bool allow_conditional) {
@@ -98,11 +96,14 @@ Expression ExpressionParser::ParseTuple(bool allow_conditional) {
 Expression ExpressionParser::ParseVariable() {
   if (NamedConstant(tokens_.Peek().text)) tokens_.Fail("the name of a variable");
   const std::string& name = tokens_.Expect(Token::Type::kName, "the name of a variable").text;
-  return {.type = Type::kVariable, .line = tokens_.line(), .text = name, .symbol = Intern(name)};
+  return {.type = Expression::Type::kVariable,
+          .line = tokens_.line(),
+          .text = name,
+          .symbol = Intern(name)};
 }
 
 Expression ExpressionParser::ParseTarget() {
-  const Nesting nesting(depth_, kMaxNesting);
+  const Nesting nesting(depth_, kMaxExpressionNesting);
   return ParseCommaSeparated([&] {
     if (tokens_.Accept("(")) {
       Expression inner = ParseTarget();
@@ -111,40 +112,40 @@ Expression ExpressionParser::ParseTarget() {
     }
     Expression target = ParseVariable();
     if (!tokens_.Accept(".")) return target;
-    target = Combine(Type::kAttribute, std::move(target));
+    target = Combine(Expression::Type::kAttribute, std::move(target));
     target.text = tokens_.Expect(Token::Type::kName, "an attribute").text;
     return target;
   });
 }
 
 Expression ExpressionParser::Parse() {
-  const Nesting nesting(depth_, kMaxNesting);
+  const Nesting nesting(depth_, kMaxExpressionNesting);
   Expression value = ParseOr();
   while (tokens_.Accept("if")) {
     Expression condition = ParseOr();
     Expression otherwise = tokens_.Accept("else") ? Parse() : Constant(Value());
-    value =
-        Combine(Type::kConditional, std::move(value), std::move(condition), std::move(otherwise));
+    value = Combine(Expression::Type::kConditional, std::move(value), std::move(condition),
+                    std::move(otherwise));
   }
   return value;
 }
 
 Expression ExpressionParser::ParseOr() {
   Expression left = ParseAnd();
-  while (tokens_.Accept("or")) left = Combine(Type::kOr, std::move(left), ParseAnd());
+  while (tokens_.Accept("or")) left = Combine(Expression::Type::kOr, std::move(left), ParseAnd());
   return left;
 }
 
 Expression ExpressionParser::ParseAnd() {
   Expression left = ParseNot();
-  while (tokens_.Accept("and")) left = Combine(Type::kAnd, std::move(left), ParseNot());
+  while (tokens_.Accept("and")) left = Combine(Expression::Type::kAnd, std::move(left), ParseNot());
   return left;
 }
 
 Expression ExpressionParser::ParseNot() {
   if (!tokens_.Accept("not")) return ParseComparison();
-  const Nesting nesting(depth_, kMaxNesting);
-  return Combine(Type::kNot, ParseNot());
+  const Nesting nesting(depth_, kMaxExpressionNesting);
+  return Combine(Expression::Type::kNot, ParseNot());
 }
 
 std::optional<Operator> ExpressionParser::AcceptOperator(int level) {
@@ -167,7 +168,7 @@ Expression ExpressionParser::ParseComparison() {
     operands.push_back(ParseBinary(kComparisonLevel + 1));
   }
   if (operators.empty()) return std::move(operands[0]);
-  Expression comparison = Make(Type::kComparison, std::move(operands));
+  Expression comparison = Make(Expression::Type::kComparison, std::move(operands));
   comparison.operators = std::move(operators);
   return comparison;
 }
@@ -177,7 +178,7 @@ Expression ExpressionParser::ParseBinary(int level) {
   if (level > kPowerLevel) return ParseUnary();
   Expression left = ParseBinary(level + 1);
   while (const std::optional<Operator> op = AcceptOperator(level)) {
-    left = Combine(Type::kBinary, std::move(left), ParseBinary(level + 1));
+    left = Combine(Expression::Type::kBinary, std::move(left), ParseBinary(level + 1));
     left.operators.push_back(*op);
   }
   return left;
@@ -194,11 +195,11 @@ Expression ExpressionParser::ParseUnary() {
 
 Expression ExpressionParser::ParseSigned() {
   if (!tokens_.Sees("-") && !tokens_.Sees("+")) return ParsePostfix(ParsePrimary());
-  const Nesting nesting(depth_, kMaxNesting);
+  const Nesting nesting(depth_, kMaxExpressionNesting);
   const bool minus = tokens_.Next().text == "-";
-  Expression negated = Combine(Type::kNegate, ParseSigned());
+  Expression negated = Combine(Expression::Type::kNegate, ParseSigned());
   if (minus) return negated;
-  return Combine(Type::kNegate, std::move(negated));
+  return Combine(Expression::Type::kNegate, std::move(negated));
 }
 
 Expression ExpressionParser::ParsePrimary() {
@@ -209,7 +210,7 @@ Expression ExpressionParser::ParsePrimary() {
     return Constant(*constant);
   }
   if (tokens_.Sees(Token::Type::kString)) {
-    Expression string = Make(Type::kString);
+    Expression string = Make(Expression::Type::kString);
     while (tokens_.Sees(Token::Type::kString)) string.text += tokens_.Next().text;
     return string;
   }
@@ -219,10 +220,10 @@ Expression ExpressionParser::ParsePrimary() {
   if (tokens_.Accept("[")) {
     std::vector<Expression> items;
     while (tokens_.NextItem(items.size(), "]")) items.push_back(Parse());
-    return Make(Type::kList, std::move(items));
+    return Make(Expression::Type::kList, std::move(items));
   }
   if (!tokens_.Accept("(")) tokens_.Fail("an expression");
-  Expression inner = tokens_.Sees(")") ? Make(Type::kTuple) : ParseTuple();
+  Expression inner = tokens_.Sees(")") ? Make(Expression::Type::kTuple) : ParseTuple();
   tokens_.Expect(")");
   return inner;
 }
@@ -244,22 +245,22 @@ Expression ExpressionParser::ParseDict() {
     tokens_.Expect(":");
     operands.push_back(Parse());
   }
-  return Make(Type::kDict, std::move(operands));
+  return Make(Expression::Type::kDict, std::move(operands));
 }
 
 Expression ExpressionParser::ParsePostfix(Expression value) {
   while (true) {
     if (tokens_.Sees("(")) {
-      value = ParseCall(Type::kCall, std::move(value));
+      value = ParseCall(Expression::Type::kCall, std::move(value));
     } else if (tokens_.Accept("[")) {
       value = ParseSubscript(std::move(value));
       tokens_.Expect("]");
     } else if (!tokens_.Accept(".")) {
       return value;
     } else if (tokens_.Sees(Token::Type::kInteger)) {
-      value = Combine(Type::kItem, std::move(value), ParseNumber());
+      value = Combine(Expression::Type::kItem, std::move(value), ParseNumber());
     } else {
-      value = Combine(Type::kAttribute, std::move(value));
+      value = Combine(Expression::Type::kAttribute, std::move(value));
       value.text = tokens_.Expect(Token::Type::kName, "an attribute").text;
     }
   }
@@ -270,14 +271,16 @@ Expression ExpressionParser::ParseSubscript(Expression object) {
     return tokens_.Sees(":") || tokens_.Sees("]") ? Constant(Value::None()) : Parse();
   };
   Expression start = parse_bound();
-  if (!tokens_.Accept(":")) return Combine(Type::kItem, std::move(object), std::move(start));
+  if (!tokens_.Accept(":"))
+    return Combine(Expression::Type::kItem, std::move(object), std::move(start));
   Expression stop = parse_bound();
   tokens_.Accept(":");
-  return Combine(Type::kSlice, std::move(object), std::move(start), std::move(stop), parse_bound());
+  return Combine(Expression::Type::kSlice, std::move(object), std::move(start), std::move(stop),
+                 parse_bound());
 }
 
 // A filter or a test may leave out the parentheses.
-Expression ExpressionParser::ParseCall(Type type, Expression first) {
+Expression ExpressionParser::ParseCall(Expression::Type type, Expression first) {
   std::vector<Expression> operands;
   std::vector<std::string> keywords;
   operands.push_back(std::move(first));
@@ -301,7 +304,7 @@ Expression ExpressionParser::ParseCall(Type type, Expression first) {
 Expression ExpressionParser::ParseFilters(Expression input) {
   do {
     const std::string& name = tokens_.Expect(Token::Type::kName, "a filter").text;
-    input = ParseCall(Type::kBuiltin, std::move(input));
+    input = ParseCall(Expression::Type::kBuiltin, std::move(input));
     input.text = name;
     input.builtin = FindFilter(name);
   } while (tokens_.Accept("|"));
@@ -315,13 +318,13 @@ Expression ExpressionParser::ParseTest(Expression input) {
                                  ? tokens_.Sees("[") || tokens_.Sees("{")
                                  : !(tokens_.Sees(Token::Type::kTagEnd) || tokens_.Sees("else") ||
                                      tokens_.Sees("or") || tokens_.Sees("and"));
-  Expression test = bare_argument
-                        ? Combine(Type::kBuiltin, std::move(input), ParsePostfix(ParsePrimary()))
-                        : ParseCall(Type::kBuiltin, std::move(input));
+  Expression test = bare_argument ? Combine(Expression::Type::kBuiltin, std::move(input),
+                                            ParsePostfix(ParsePrimary()))
+                                  : ParseCall(Expression::Type::kBuiltin, std::move(input));
   test.text = name;
   test.builtin = FindTest(name);
   if (!negated) return test;
-  return Combine(Type::kNot, std::move(test));
+  return Combine(Expression::Type::kNot, std::move(test));
 }
 
 }  // namespace lockstep::jinja

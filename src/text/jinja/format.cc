@@ -11,11 +11,10 @@
 #include "text/jinja/dict.h"
 #include "text/jinja/numbers.h"
 #include "text/jinja/print.h"
+#include "text/jinja/strings.h"
 
 namespace lockstep::jinja {
 namespace {
-
-constexpr std::size_t kNowhere = std::string_view::npos;
 
 // Copies `rest` up to the first of `stops`. Returns whether there is one.
 bool CopyUntil(std::string_view& rest, std::string_view stops, StringBuilder& out) {

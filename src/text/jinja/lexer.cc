@@ -6,19 +6,17 @@
 #include <utility>
 
 #include "base/error.h"
+#include "text/jinja/strings.h"
 #include "text/jinja/unicode.h"
 
 namespace lockstep::jinja {
 namespace {
 
-using Type = Token::Type;
-
-constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::size_t kMaxWordBytes = 255;  // So that comparing names counts as one step.
 
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
+bool IsAsciiDigit(char c) { return c >= '0' && c <= '9'; }
 bool IsWordByte(char c) {
-  return IsDigit(c) || c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+  return IsAsciiDigit(c) || c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
 }
 
 std::string NormalizeNewlines(std::string_view source) {
@@ -69,7 +67,7 @@ class Lexer {
       Skip(OpeningSize(rest_));
       kind == '#' ? SkipComment() : ReadTag(kind == '%');
     }
-    Emit(Type::kEnd, "");
+    Emit(Token::Type::kEnd, "");
     return std::move(tokens_);
   }
 
@@ -93,7 +91,7 @@ class Lexer {
   }
 
   char At(std::size_t i) const { return i < rest_.size() ? rest_[i] : '\0'; }
-  void Emit(Type type, std::string_view text) {
+  void Emit(Token::Type type, std::string_view text) {
     tokens_.push_back({type, std::string(text), line_});
   }
 
@@ -104,7 +102,7 @@ class Lexer {
 
   void SkipSpace() { Skip(rest_.size() - StripLeft(rest_).size()); }
 
-  void Take(Type type, std::size_t size) {
+  void Take(Token::Type type, std::size_t size) {
     if (size > kMaxWordBytes) throw Error("a name or number is over {} bytes long", kMaxWordBytes);
     Emit(type, rest_.substr(0, size));
     Skip(size);
@@ -130,7 +128,7 @@ class Lexer {
       const bool starts_line = offset == 0 || source_[offset - 1] == '\n';
       if (starts_line && StripLeft(text.substr(indent)).empty()) text = text.substr(0, indent);
     }
-    if (!text.empty()) Emit(Type::kText, text);
+    if (!text.empty()) Emit(Token::Type::kText, text);
     Skip(size);
     return tag != kNowhere;
   }
@@ -166,28 +164,28 @@ class Lexer {
   }
 
   void ReadTag(bool block) {
-    Emit(block ? Type::kBlockBegin : Type::kOutputBegin, block ? "{%" : "{{");
+    Emit(block ? Token::Type::kBlockBegin : Token::Type::kOutputBegin, block ? "{%" : "{{");
     int open_braces = 0;  // The end of a dict must not be taken for the end of the tag.
     for (SkipSpace(); open_braces > 0 || !Closes(rest_, block); SkipSpace()) {
       if (rest_.empty()) throw Error("a tag is not closed");
       open_braces += At(0) == '{' ? 1 : (At(0) == '}' ? -1 : 0);
       ReadToken();
     }
-    Emit(Type::kTagEnd, block ? "%}" : "}}");
+    Emit(Token::Type::kTagEnd, block ? "%}" : "}}");
     SkipClosing(block);
   }
 
   void ReadToken() {
     if (At(0) == '"' || At(0) == '\'') return ReadString();
-    if (IsDigit(At(0))) return ReadNumber();
-    if (IsWordByte(At(0))) return Take(Type::kName, SkipWhile(0, IsWordByte));
+    if (IsAsciiDigit(At(0))) return ReadNumber();
+    if (IsWordByte(At(0))) return Take(Token::Type::kName, SkipWhile(0, IsWordByte));
     for (const std::string_view symbol : {"//", "**", "==", "!=", "<=", ">="}) {
-      if (rest_.starts_with(symbol)) return Take(Type::kSymbol, 2);
+      if (rest_.starts_with(symbol)) return Take(Token::Type::kSymbol, 2);
     }
     if (std::string_view("+-*/%~[](){}<>=.:|,").find(At(0)) == kNowhere) {
       throw Error("unexpected character '{}'", PopFront(rest_));
     }
-    Take(Type::kSymbol, 1);
+    Take(Token::Type::kSymbol, 1);
   }
 
   std::size_t SkipWhile(std::size_t i, bool (*matches)(char)) const {
@@ -196,22 +194,23 @@ class Lexer {
   }
 
   std::size_t SkipDigits(std::size_t i) const {
-    while (IsDigit(At(i)) || (At(i) == '_' && IsDigit(At(i + 1)))) ++i;
+    while (IsAsciiDigit(At(i)) || (At(i) == '_' && IsAsciiDigit(At(i + 1)))) ++i;
     return i;
   }
 
   void ReadNumber() {
     if (At(0) == '0' && std::string_view("xXoObB").find(At(1)) != kNowhere) {
-      return Take(Type::kInteger, SkipWhile(0, IsWordByte));
+      return Take(Token::Type::kInteger, SkipWhile(0, IsWordByte));
     }
     const std::size_t whole = SkipDigits(0);
-    if (rest_.data()[-1] == '.') return Take(Type::kInteger, whole);  // As in `rows.0.1`.
-    std::size_t end = At(whole) == '.' && IsDigit(At(whole + 1)) ? SkipDigits(whole + 1) : whole;
+    if (rest_.data()[-1] == '.') return Take(Token::Type::kInteger, whole);  // As in `rows.0.1`.
+    std::size_t end =
+        At(whole) == '.' && IsAsciiDigit(At(whole + 1)) ? SkipDigits(whole + 1) : whole;
     if (At(end) == 'e' || At(end) == 'E') {
       const std::size_t exponent = end + (At(end + 1) == '-' || At(end + 1) == '+' ? 2 : 1);
-      if (IsDigit(At(exponent))) end = SkipDigits(exponent);
+      if (IsAsciiDigit(At(exponent))) end = SkipDigits(exponent);
     }
-    Take(end == whole ? Type::kInteger : Type::kFloat, end);
+    Take(end == whole ? Token::Type::kInteger : Token::Type::kFloat, end);
   }
 
   void ReadString() {
@@ -222,7 +221,7 @@ class Lexer {
       const std::string_view character = PopFront(rest);
       value += character == "\\" ? Unescape(rest) : character;
     }
-    Emit(Type::kString, value);
+    Emit(Token::Type::kString, value);
     Skip(rest_.size() - rest.size() + 1);
   }
 

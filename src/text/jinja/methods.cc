@@ -36,7 +36,7 @@ Value View(const Value& self, const Call& call) {
   return self.object<Dict>().View(kKind);
 }
 
-Value Count(const Value& self, const Call& call) {
+Value CountItems(const Value& self, const Call& call) {
   const Value& wanted = call.Only("value");
   return Value::Integer(
       std::count_if(self.items().begin(), self.items().end(),
@@ -64,8 +64,8 @@ constexpr NamedBuiltin kDictMethods[] = {
     {"copy", Copy},
     {"fromkeys", nullptr},
 };
-constexpr NamedBuiltin kListMethods[] = {{"count", Count}, {"index", Index}, {"copy", Copy}};
-constexpr NamedBuiltin kTupleMethods[] = {{"count", Count}, {"index", Index}};
+constexpr NamedBuiltin kListMethods[] = {{"count", CountItems}, {"index", Index}, {"copy", Copy}};
+constexpr NamedBuiltin kTupleMethods[] = {{"count", CountItems}, {"index", Index}};
 constexpr NamedBuiltin kLoopMethods[] = {{"cycle", Cycle}, {"changed", nullptr}};
 
 std::span<const NamedBuiltin> MethodsOf(const Value& self) {

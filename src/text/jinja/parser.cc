@@ -12,10 +12,8 @@
 namespace lockstep::jinja {
 namespace {
 
-using Type = Statement::Type;
-
 constexpr std::size_t kMaxSourceBytes = 1 << 20;
-constexpr int kMaxNesting = 64;
+constexpr int kMaxBlockNesting = 64;
 
 class Parser {
  public:
@@ -31,18 +29,18 @@ class Parser {
 
   // Stops before the name in a tag that is one of `ends`, or at the end if there are none.
   Block ParseUntil(std::initializer_list<std::string_view> ends) {
-    const Nesting nesting(depth_, kMaxNesting);
+    const Nesting nesting(depth_, kMaxBlockNesting);
     Block block;
     while (!tokens_.Sees(Token::Type::kEnd)) {
       const Token& token = tokens_.Next();
       if (token.type == Token::Type::kText) {
-        block.push_back({.type = Type::kOutput});
+        block.push_back({.type = Statement::Type::kOutput});
         block.back().expressions.push_back(
             {.type = Expression::Type::kString, .line = token.line, .text = token.text});
         continue;
       }
       if (token.type == Token::Type::kOutputBegin) {
-        block.push_back({.type = Type::kOutput});
+        block.push_back({.type = Statement::Type::kOutput});
         block.back().expressions.push_back(expressions_.ParseTuple());
       } else if (std::any_of(ends.begin(), ends.end(),
                              [&](auto end) { return tokens_.Sees(end); })) {
@@ -86,11 +84,11 @@ class Parser {
       throw Error("the tag '{}' is out of place or not supported", Excerpt(name));
     }
     if (!in_loop_) throw Error("'{}' is outside a loop", name);
-    return {.type = name == "break" ? Type::kBreak : Type::kContinue};
+    return {.type = name == "break" ? Statement::Type::kBreak : Statement::Type::kContinue};
   }
 
   Statement ParseIf() {
-    Statement statement{.type = Type::kIf};
+    Statement statement{.type = Statement::Type::kIf};
     do {
       statement.expressions.push_back(expressions_.ParseTuple(false));
       statement.blocks.push_back(ParseBody({"endif", "elif", "else"}));
@@ -100,7 +98,7 @@ class Parser {
   }
 
   Statement ParseFor() {
-    Statement statement{.type = Type::kFor};
+    Statement statement{.type = Statement::Type::kFor};
     statement.expressions.push_back(expressions_.ParseTarget());
     tokens_.Expect("in");
     statement.expressions.push_back(expressions_.ParseTuple(false));
@@ -114,13 +112,13 @@ class Parser {
   }
 
   Statement ParseSet() {
-    Statement statement{.type = Type::kSet};
+    Statement statement{.type = Statement::Type::kSet};
     statement.expressions.push_back(expressions_.ParseTarget());
     if (tokens_.Accept("=")) {
       statement.expressions.push_back(expressions_.ParseTuple());
       return statement;
     }
-    statement.type = Type::kSetBlock;
+    statement.type = Statement::Type::kSetBlock;
     Expression value = expressions_.Make(Expression::Type::kCapture);
     if (tokens_.Accept("|")) value = expressions_.ParseFilters(std::move(value));
     statement.expressions.push_back(std::move(value));
@@ -129,7 +127,7 @@ class Parser {
   }
 
   Statement ParseFilterBlock() {
-    Statement statement{.type = Type::kFilterBlock};
+    Statement statement{.type = Statement::Type::kFilterBlock};
     statement.expressions.push_back(
         expressions_.ParseFilters(expressions_.Make(Expression::Type::kCapture)));
     AddLastBody(statement, "endfilter");
@@ -137,7 +135,7 @@ class Parser {
   }
 
   Statement ParseWith() {
-    Statement statement{.type = Type::kWith};
+    Statement statement{.type = Statement::Type::kWith};
     while (!tokens_.Sees(Token::Type::kTagEnd)) {
       if (statement.expressions.size() == 2 * kMaxArguments) tokens_.Fail("fewer assignments");
       if (!statement.expressions.empty()) tokens_.Expect(",");
@@ -151,7 +149,7 @@ class Parser {
 
   // It marks the assistant's text for training. To a renderer it is only a scope.
   Statement ParseGeneration() {
-    Statement statement{.type = Type::kWith};
+    Statement statement{.type = Statement::Type::kWith};
     const bool outer = std::exchange(in_loop_, false);
     AddLastBody(statement, "endgeneration");
     in_loop_ = outer;
@@ -159,7 +157,7 @@ class Parser {
   }
 
   Statement ParseMacro() {
-    Statement macro{.type = Type::kMacro};
+    Statement macro{.type = Statement::Type::kMacro};
     macro.expressions.push_back(expressions_.ParseVariable());
     tokens_.Expect("(");
     for (std::size_t count = 0; tokens_.NextItem(count, ")"); ++count) {
@@ -199,7 +197,7 @@ void RejectUnknownBuiltins(const Expression& expression, int& line) {
 
 void RejectUnknownBuiltins(const Block& block, int& line) {
   for (const Statement& statement : block) {
-    if (statement.type == Type::kIf) continue;
+    if (statement.type == Statement::Type::kIf) continue;
     for (const Expression& value : statement.expressions) RejectUnknownBuiltins(value, line);
     for (const Block& inner : statement.blocks) RejectUnknownBuiltins(inner, line);
   }

@@ -231,7 +231,7 @@ Value Sum(const Value& self, const Call& call) {
   return sum;
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kSequenceFilters[] = {
     {"map", Map},
     {"select", Select<true, false>},
     {"reject", Select<false, false>},
@@ -255,6 +255,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-std::span<const NamedBuiltin> SequenceFilters() { return kFilters; }
+std::span<const NamedBuiltin> SequenceFilters() { return kSequenceFilters; }
 
 }  // namespace lockstep::jinja

@@ -11,8 +11,6 @@
 namespace lockstep::jinja {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
-
 // The part of `self` that a method's `start` and `end` select; nothing if it starts past its end.
 std::optional<std::string_view> Window(const Value& self, const Argument& start,
                                        const Argument& end, Budget& budget) {
@@ -99,7 +97,7 @@ Value IndexMethod(const Value& self, const Call& call) {
   return index;
 }
 
-Value Count(const Value& self, const Call& call) {
+Value CountSubstrings(const Value& self, const Call& call) {
   const auto [needle, start, end] = call.Bind("sub", "start", "end");
   const auto window = Window(self, start, end, call.budget);
   if (!window) return Value::Integer(0);
@@ -115,7 +113,7 @@ Value ReplaceMethod(const Value& self, const Call& call) {
                  limit.IntegerOr(-1), call.budget);
 }
 
-Value Join(const Value& self, const Call& call) {
+Value JoinStrings(const Value& self, const Call& call) {
   const Value list = Iterate(call.Only("iterable"), call.budget);
   StringBuilder out(call.budget);
   for (std::string_view separator; const Value& item : list.items()) {
@@ -186,9 +184,9 @@ constexpr NamedBuiltin kMethods[] = {
     {"rfind", FindMethod<Side::kRight>},
     {"index", IndexMethod<Side::kLeft>},
     {"rindex", IndexMethod<Side::kRight>},
-    {"count", Count},
+    {"count", CountSubstrings},
     {"replace", ReplaceMethod},
-    {"join", Join},
+    {"join", JoinStrings},
     {"format", FormatBraces},
     {"lower", CaseMethod<Case::kLower>},
     {"upper", CaseMethod<Case::kUpper>},

@@ -11,8 +11,6 @@
 namespace lockstep::jinja {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
-
 std::string Reversed(std::string_view text) { return {text.rbegin(), text.rend()}; }
 
 Value SplitAtSpace(const Value& text, Int limit, Side from, Budget& budget) {

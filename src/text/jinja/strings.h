@@ -10,7 +10,9 @@
 // negative `limit` means none.
 namespace lockstep::jinja {
 
-// Byte offsets, or npos.
+inline constexpr std::size_t kNowhere = std::string_view::npos;
+
+// Byte offsets, or kNowhere.
 std::size_t Find(std::string_view text, std::string_view needle, Budget& budget);
 std::size_t FindLast(std::string_view text, std::string_view needle, Budget& budget);
 
