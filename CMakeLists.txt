@@ -13,16 +13,15 @@ set(LOCKSTEP_LAYERS
     base ops parallel checkpoint text cache models sampling draft executor engine protocol server
     library cli)
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
+# The kernels are compiled as they are measured.
+set_target_properties(lockstep_ops lockstep_cuda_host lockstep_cuda PROPERTIES UNITY_BUILD OFF)
 
 if(LOCKSTEP_TESTS)
+  set(CMAKE_UNITY_BUILD OFF)  # These programs have few sources each.
   enable_testing()
   add_subdirectory(examples)
   add_subdirectory(tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
-    add_subdirectory(bench)
-  endif()
+  add_subdirectory(bench)
 endif()

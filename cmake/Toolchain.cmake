@@ -12,12 +12,25 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # The compiler may not fuse a multiply with an add: a recipe says where it rounds.
 add_compile_options(-ffp-contract=off -fno-math-errno)
-add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Werror)
+add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor)
+# A newer compiler's warning is no reason to refuse a user a server.
+if(LOCKSTEP_TESTS)
+  add_compile_options(-Werror)
+endif()
 # Options are structs with designated initialisers, which leave fields out on purpose.
 add_compile_options(-Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 reports overlapping copies inside std::string's operator+ (GCC bug 105329).
   add_compile_options(-Wno-restrict)
+endif()
+
+# With -DCMAKE_UNITY_BUILD=ON each library is one translation unit, which suits a build that is made
+# once. A unit names its sources by absolute paths; without them, checkouts share ccache's entries.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+if(CMAKE_UNITY_BUILD)
+  add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+  # GCC takes a source that is included for a header.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endif()
 
 find_program(CCACHE ccache)

@@ -52,7 +52,7 @@ xgrammar_mend(hot earley_parser.cc
 # The first mask of each state searches the whole grammar for counted classes, which takes seconds
 # over a thousand optional properties. The result concerns only a rule that is one class.
 set(search "const auto counted_repetition_bodies = FindCountedRepetitionBodies(grammar);")
-xgrammar_mend(cold compiled_grammar.cc "${search}" "
+xgrammar_mend(mended_cold compiled_grammar.cc "${search}" "
   if (ByteSet bytes; cache->size() == 1 && cache->begin()->first.rule_id >= 0 &&
       !IsPlainCharacterClassRule(grammar, cache->begin()->first.rule_id, &bytes)) return;
   ${search}")
@@ -60,9 +60,16 @@ xgrammar_mend(cold compiled_grammar.cc "${search}" "
 # The library is given only EBNF, so its other front ends, a third of its source, are left out.
 set(omissions ${CMAKE_CURRENT_LIST_DIR}/xgrammar_omissions.cc)
 set_source_files_properties(${omissions} PROPERTIES INCLUDE_DIRECTORIES ${xgrammar}/cpp)
-set_source_files_properties(${cold} ${omissions} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${mended_cold} ${omissions} PROPERTIES COMPILE_OPTIONS -O1)
 
-add_library(xgrammar STATIC ${hot} ${cold} ${omissions})
+# Nobody edits these, so they are always one translation unit.
+list(TRANSFORM cold REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" cold ${cold})
+set(joined ${CMAKE_CURRENT_BINARY_DIR}/xgrammar/cold.cc)
+file(CONFIGURE OUTPUT ${joined} CONTENT "@cold@" @ONLY)
+set_source_files_properties(${joined} PROPERTIES COMPILE_OPTIONS -O1)
+
+add_library(xgrammar STATIC ${hot} ${joined} ${mended_cold} ${omissions})
 set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 COMPILE_OPTIONS -w
                                           EXPORT_COMPILE_COMMANDS OFF)
 target_compile_definitions(xgrammar PUBLIC XGRAMMAR_ENABLE_CPPTRACE=0

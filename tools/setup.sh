@@ -91,20 +91,22 @@ fetch_source() {
   "$cache/python-pip/bin/python" "$root/tools/fetch_source.py" "${@:1:3}" "$cache" "${@:4}"
 }
 
-# compile TARGET. Only the server builds without the tests' packages.
+# compile TARGET. Only the server builds without the tests' packages. Until those are first built,
+# each library is one translation unit: quicker to compile once, and slower to work on.
 compile() {
-  local tests=OFF
+  local tests=OFF unity=ON
   install_packages server
   # cmake/XGrammar.cmake names the same version.
   fetch_source xgrammar 0.2.9 87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90 \
     LICENSE NOTICE cpp include 3rdparty/picojson 3rdparty/dlpack/include
   if [[ $1 != lockstep ]]; then
     install_packages development
-    tests=ON
+    tests=ON unity=OFF
   fi
   if [[ ! -e $build/build.ninja ]] ||
     ! grep -qxE "LOCKSTEP_TESTS:BOOL=(ON|$tests)" "$build/CMakeCache.txt"; then
-    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DLOCKSTEP_TESTS=$tests >&2
+    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DLOCKSTEP_TESTS=$tests \
+      -DCMAKE_UNITY_BUILD=$unity >&2
   fi
   ninja -C "$build" -j "$(nproc)" "$1" >&2
 }
