@@ -1,0 +1,1 @@
+"""Mixed traffic and abuse against one server. docs/guarantees.md has the method."""
