@@ -7,6 +7,13 @@ include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Embed.cmake)
+include(cmake/Dependencies.cmake)
+
+lockstep_find_dependencies(missing)
+if(missing)
+  message(FATAL_ERROR "${missing}")
+endif()
+include(cmake/XGrammarSource.cmake)
 
 # From the bottom up: a folder may include only those before it. tools/layers.py reads this list.
 set(LOCKSTEP_LAYERS
@@ -17,6 +24,15 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
 endforeach()
 # The kernels are compiled as they are measured.
 set_target_properties(lockstep_ops lockstep_cuda_host lockstep_cuda PROPERTIES UNITY_BUILD OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Install.cmake)
+  if(SKBUILD)
+    include(packaging/Wheel.cmake)
+  else()
+    include(packaging/Debian.cmake)
+  endif()
+endif()
 
 if(LOCKSTEP_TESTS)
   set(CMAKE_UNITY_BUILD OFF)  # These programs have few sources each.

@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(engine_bench ${sources})
 target_link_libraries(engine_bench PRIVATE lockstep_engine_harness lockstep_protocol CLI11::CLI11)

@@ -43,5 +43,3 @@ find_program(MOLD mold)
 if(MOLD AND NOT CMAKE_CROSSCOMPILING AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12.1)
   add_link_options(-fuse-ld=mold)
 endif()
-
-find_package(PkgConfig REQUIRED)

@@ -1,15 +1,6 @@
-# The target `xgrammar`, from the source package that tools/setup.sh unpacks. Its path is the same
-# for every checkout, so ccache compiles it once.
+# The target `xgrammar`.
 
-if(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
-  set(cache $ENV{XDG_CACHE_HOME}/lockstep)
-else()
-  set(cache $ENV{HOME}/.cache/lockstep)
-endif()
-set(xgrammar ${cache}/xgrammar-0.2.9)
-if(NOT EXISTS ${xgrammar}/include/xgrammar/xgrammar.h)
-  message(FATAL_ERROR "XGrammar's source is not in ${xgrammar}. Run `./run build` to fetch it.")
-endif()
+set(xgrammar ${LOCKSTEP_XGRAMMAR_SOURCE})
 
 # xgrammar_mend(LIST SOURCE OLD NEW...): appends to LIST a copy of SOURCE with each OLD replaced.
 function(xgrammar_mend list source)
@@ -74,5 +65,6 @@ set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 COMPILE_OPTIONS -w
                                           EXPORT_COMPILE_COMMANDS OFF)
 target_compile_definitions(xgrammar PUBLIC XGRAMMAR_ENABLE_CPPTRACE=0
                                            XGRAMMAR_ENABLE_INTERNAL_CHECK=0)
-target_include_directories(xgrammar SYSTEM PUBLIC
-    ${xgrammar}/include ${xgrammar}/3rdparty/picojson ${xgrammar}/3rdparty/dlpack/include)
+foreach(folder include 3rdparty/picojson 3rdparty/dlpack/include)
+  target_include_directories(xgrammar SYSTEM PUBLIC $<BUILD_INTERFACE:${xgrammar}/${folder}>)
+endforeach()

@@ -6,6 +6,7 @@ where the archive is.
 
 import argparse
 import hashlib
+import importlib.util
 import io
 import re
 import subprocess
@@ -13,16 +14,22 @@ import sys
 import tarfile
 import tempfile
 import urllib.request
+import venv
 from pathlib import Path
 
 
+def run_pip(*arguments: str) -> subprocess.CompletedProcess[str]:
+    with tempfile.TemporaryDirectory() as environment:
+        python = sys.executable
+        if importlib.util.find_spec("pip") is None:
+            venv.create(environment, symlinks=True, with_pip=True)
+            python = f"{environment}/bin/python"
+        command = [python, "-m", "pip", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
 def locate(name: str, version: str) -> str:
-    listing = subprocess.run(
-        [sys.executable, "-m", "pip", "index", "versions", "-vv", "--no-binary=:all:", name],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    listing = run_pip("index", "versions", "-vv", "--no-binary=:all:", name)
     archive = re.escape(f"/{name}-{version}.tar.gz")
     link = re.search(rf"Found link (\S+{archive})", listing.stdout)
     if link is None:
@@ -39,6 +46,8 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", help="the files and folders to keep")
     arguments = parser.parse_args()
     top = f"{arguments.name}-{arguments.version}"
+    if (arguments.cache / top).is_dir():
+        return
 
     with urllib.request.urlopen(locate(arguments.name, arguments.version), timeout=180) as reply:
         content = reply.read()

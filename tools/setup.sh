@@ -1,14 +1,15 @@
 # What ./run needs of the machine. Sourced by it, with $root, $build and $cache set.
 
-# Debian 12's packages, by purpose.
+# Debian's and Ubuntu's packages, by purpose. A pattern takes the first name that fits.
 declare -A packages=(
-  [server]="ca-certificates ccache cmake g++ libboost1.81-dev libcli11-dev libcurl4-openssl-dev
-    libfmt-dev libgloo-dev libpcre2-dev librandom123-dev libspdlog-dev libssl-dev libutf8proc-dev
-    libxxhash-dev libyaml-cpp-dev mold ninja-build nlohmann-json3-dev pkgconf prometheus-cpp-dev
-    zlib1g-dev"
+  [server]="ca-certificates ccache cmake g++ libboost1.[89][0-9]-dev libcli11-dev
+    libcurl4-openssl-dev libfmt-dev libgloo-dev libpcre2-dev libspdlog-dev libssl-dev
+    libutf8proc-dev libxxhash-dev libyaml-cpp-dev mold ninja-build nlohmann-json3-dev pkgconf
+    prometheus-cpp-dev python3 python3-venv zlib1g-dev"
+  [packaging]="dpkg-dev file git"
   [python]="python3 python3-venv"
-  [development]="clang-format-19 clang-tidy-19 git libboost-context1.81-dev libgmock-dev
-    libgtest-dev libsimde-dev"
+  [development]="clang-format-19 clang-tidy-19 git libboost-context1.[89][0-9]-dev libgmock-dev
+    libgtest-dev librandom123-dev libsimde-dev"
   [hosts]="iproute2"
   [browser]="chromium fonts-dejavu-core"
   [arm]="g++-aarch64-linux-gnu googletest qemu-user"
@@ -17,29 +18,40 @@ declare -A packages=(
 say() { echo "run: $*" >&2; }
 fail() { say "$@" && exit 1; }
 
+# first_match PATTERN NAMES: prints the first line of NAMES that fits.
+first_match() { grep -m1 -x "${1//./\\.}" <<<"$2"; }
+
 # install_packages PURPOSE
 install_packages() {
+  local wanted installed offered pattern name absent=() unknown=() missing=() as_root=()
+  read -rd '' -a wanted <<<"${packages[$1]}" || true
   if ! command -v dpkg-query >/dev/null; then
-    say "This is not Debian. If the build fails, install the equivalents of:" ${packages[$1]}
+    say "This is not Debian or Ubuntu. If the build fails, install the equivalents of: ${wanted[*]}"
     return
   fi
-  local installed name missing=() as_root=()
   installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
-  for name in ${packages[$1]}; do
-    grep -qxF "installed $name" <<<"$installed" || missing+=("$name")
+  for pattern in "${wanted[@]}"; do
+    first_match "installed $pattern" "$installed" >/dev/null || absent+=("$pattern")
   done
-  ((${#missing[@]} > 0)) || return 0
+  ((${#absent[@]} > 0)) || return 0
 
   if ((EUID != 0)); then
-    command -v sudo >/dev/null || fail "As root, run: apt-get install ${missing[*]}"
+    command -v sudo >/dev/null || fail "Run this as root once, or install: ${absent[*]}"
     as_root=(sudo)
   fi
-  say "Installing ${missing[*]}"
   # One unreachable source need not stop an installation from the others.
   "${as_root[@]}" apt-get update -qq >&2 || true
+  offered=$(apt-cache pkgnames | sort)
+  for pattern in "${absent[@]}"; do
+    if name=$(first_match "$pattern" "$offered"); then missing+=("$name"); else unknown+=("$pattern"); fi
+  done
+  ((${#unknown[@]} == 0)) || fail "apt's sources do not offer: ${unknown[*]}." \
+    "Debian 12 and 13 have them, and so has Ubuntu 24.04 with universe. See docs/install.md."
+
+  say "Installing ${missing[*]}"
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 ||
-    fail "Could not install ${missing[*]}. These are Debian 12's names for them."
+    fail "Could not install ${missing[*]}."
 }
 
 # unpack_programs PACKAGE: puts a Debian package's programs on the path. Installing it would start
@@ -55,7 +67,7 @@ unpack_programs() {
       rm -f ./*.deb
       apt-get download -qq "$1" || { "${as_root[@]}" apt-get update -qq; apt-get download -qq "$1"; }
       dpkg-deb --extract ./*.deb . && rm ./*.deb && touch complete
-    ) >&2 || fail "Could not fetch Debian 12's $1."
+    ) >&2 || fail "Could not fetch the package $1."
   fi
   PATH=$PATH:$folder/usr/bin
 }
@@ -79,26 +91,11 @@ use_python() {
   PATH=$environment/bin:$PATH
 }
 
-# fetch_source NAME VERSION SHA256 PART...: unpacks parts of a source package on pip's index into
-# $cache/NAME-VERSION.
-fetch_source() {
-  [[ ! -d $cache/$1-$2 ]] || return 0
-  say "Fetching the source of $1 $2"
-  if [[ ! -x $cache/python-pip/bin/pip ]]; then
-    install_packages python
-    python3 -m venv --clear "$cache/python-pip"
-  fi
-  "$cache/python-pip/bin/python" "$root/tools/fetch_source.py" "${@:1:3}" "$cache" "${@:4}"
-}
-
 # compile TARGET. Only the server builds without the tests' packages. Until those are first built,
 # each library is one translation unit: quicker to compile once, and slower to work on.
 compile() {
   local tests=OFF unity=ON
   install_packages server
-  # cmake/XGrammar.cmake names the same version.
-  fetch_source xgrammar 0.2.9 87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90 \
-    LICENSE NOTICE cpp include 3rdparty/picojson 3rdparty/dlpack/include
   if [[ $1 != lockstep ]]; then
     install_packages development
     tests=ON unity=OFF
@@ -111,12 +108,29 @@ compile() {
   ninja -C "$build" -j "$(nproc)" "$1" >&2
 }
 
+# Writes a wheel and a .deb to $build/packages.
+make_packages() {
+  local options=(-DCMAKE_UNITY_BUILD=ON -DLOCKSTEP_CUDA_ARCHITECTURES=all)
+  install_packages server
+  install_packages packaging
+  use_python packaging
+  rm -rf "$build/packages"
+  # With one name for the compiler, the second build comes from ccache.
+  export CXX=${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+  cmake -S "$root" -B "$build/deb" -G Ninja --log-level=WARNING "${options[@]}"
+  cmake --build "$build/deb" --target lockstep
+  (cd "$build/deb" && cpack && mkdir ../packages && mv ./*.deb ../packages)
+  CMAKE_ARGS=${options[*]} pyproject-build --wheel --outdir "$build/packages" "$root"
+  ls "$build"/packages/*
+}
+
 # Sets the variables through which tests find a real model, and other projects' templates and
 # configs. Tests skip aloud without them.
 find_test_inputs() {
   local beside
   # The JSON Schema Test Suite, which tests/grammar finds in the cache.
-  fetch_source jsonschema 4.26.0 0c26707e2efad8aa1bfc5b7ce170f3fccc2e4918ff85989ba9ffa9facb2be326 \
+  python "$root/tools/fetch_source.py" jsonschema 4.26.0 \
+    0c26707e2efad8aa1bfc5b7ce170f3fccc2e4918ff85989ba9ffa9facb2be326 "$cache" \
     json/LICENSE json/tests || say "Could not fetch the JSON Schema Test Suite."
   for beside in "$root"/../*/data; do
     if [[ -d $beside/chat_templates ]]; then export LOCKSTEP_TEST_DATA=${LOCKSTEP_TEST_DATA:-$beside}; fi

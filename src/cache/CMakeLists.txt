@@ -1,3 +1,1 @@
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-
-lockstep_library(cache lockstep_base PkgConfig::xxhash)
+lockstep_library(cache lockstep_base PkgConfig::lockstep_xxhash)

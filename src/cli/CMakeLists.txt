@@ -1,6 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(yaml-cpp REQUIRED)
-
 add_subdirectory(check)
 add_subdirectory(bench)
 

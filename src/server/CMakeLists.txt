@@ -1,9 +1,5 @@
-find_package(Boost 1.81 REQUIRED)
-find_package(OpenSSL REQUIRED)
-pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-
 lockstep_library(server lockstep_protocol)
-target_link_libraries(lockstep_server PRIVATE Boost::headers OpenSSL::SSL PkgConfig::prometheus)
+target_link_libraries(lockstep_server PRIVATE Boost::headers OpenSSL::SSL PkgConfig::lockstep_prometheus)
 lockstep_embed(lockstep_server OpenApiDocument openapi.json)
 lockstep_embed(lockstep_server PageClient page/client.js)
 lockstep_embed(lockstep_server PageGauges page/gauges.js)

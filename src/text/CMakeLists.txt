@@ -1,4 +1,1 @@
-pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
-
-lockstep_library(text lockstep_base PkgConfig::pcre2 PkgConfig::utf8proc)
+lockstep_library(text lockstep_base PkgConfig::lockstep_pcre2 PkgConfig::lockstep_utf8proc)

@@ -18,7 +18,6 @@ add_executable(gpu_test EXCLUDE_FROM_ALL)
 target_link_libraries(gpu_test PRIVATE cuda_checks)
 
 # The server once more, for tests/api/test_gpu.py.
-find_package(yaml-cpp REQUIRED)
 get_target_property(libraries lockstep LINK_LIBRARIES)
 list(REMOVE_ITEM libraries CLI11::CLI11)  # Only headers.
 add_executable(lockstep_emulated $<TARGET_OBJECTS:lockstep>)
