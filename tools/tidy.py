@@ -1,16 +1,18 @@
 """Runs clang-tidy on the sources of a finished build, skipping those that have passed unchanged.
 
-A pass is remembered under a hash of the checks, the compiler flags and the content of the source
-and of every header of ours that it includes, so it holds across branches and checkouts.
+A pass is remembered under a hash of the checks, the flags and the content of the source and of
+every header of ours that it includes, so it holds across branches and checkouts.
 
-Nearly all of clang-tidy's time goes to other projects' headers. So sources with the same flags are
-checked as one file. A finding fails the sources that include its file, and a batch that does not
-compile as one is halved.
+Nearly all of clang-tidy's time goes to other projects' headers, so sources are checked in batches,
+each pasted into one file: some checks ignore what is only included. A library is one batch, and
+must compile as one, as it does in a unity build. Other sources are batched where they seem to fit.
 """
 
 import argparse
+import bisect
 import functools
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -23,19 +25,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-CLANG_TIDY = "clang-tidy-19"
+CLANG_TIDY = [
+    "clang-tidy-19",
+    "--quiet",
+    "--extra-arg=-Wno-unknown-warning-option",
+    # Skips the templates that nothing instantiates, which saves a quarter of the time.
+    "--extra-arg=-fdelayed-template-parsing",
+    "--extra-arg=-Wno-delayed-template-parsing-in-cxx20",
+]
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "tidy"
 LARGEST_BATCH = 32
 # Flags that change no finding, and would keep sources out of each other's batches.
 IRRELEVANT = r"-O\d|-DUTF8PROC_EXPORTS|-DGTEST_HAS_PTHREAD=1"
-FINDING = r"^(/[^:\n]+):\d+:\d+: error: "
+# The objects of a target that a unity build joins. The first group tells it from the others.
+JOINED_OBJECT = r"(src/(?!ops/).*?\.dir)/"
 
 
 class Source(NamedTuple):
     path: Path
     flags: tuple[str, ...]
     key: str
-    files: frozenset[Path]  # Itself, and our headers that it includes.
+    library: str | None
 
 
 @functools.cache
@@ -56,7 +66,7 @@ def read_dependencies(build: Path) -> dict[str, list[Path]]:
 
 def read_sources(build: Path, roots: list[Path]) -> list[Source]:
     dependencies = read_dependencies(build)
-    settings = content_hash(ROOT / ".clang-tidy") + CLANG_TIDY.encode()
+    settings = content_hash(ROOT / ".clang-tidy") + shlex.join(CLANG_TIDY).encode()
     sources = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["file"])
@@ -67,15 +77,17 @@ def read_sources(build: Path, roots: list[Path]) -> list[Source]:
         files = dependencies.get(words[output + 1])
         if not files:
             sys.exit(f"{path} has not been compiled. Build it first.")
-        flags = tuple(word for word in words[1:output] if not re.fullmatch(IRRELEVANT, word))
+        flags = words[1:output]
         digest = hashlib.sha256(settings + " ".join(flags).replace(str(ROOT), "").encode())
         digest.update(b"".join(map(content_hash, files)))
-        sources.append(Source(path, flags, digest.hexdigest(), frozenset(files)))
+        relevant = tuple(flag for flag in flags if not re.fullmatch(IRRELEVANT, flag))
+        joined = re.match(JOINED_OBJECT, words[output + 1])
+        sources.append(Source(path, relevant, digest.hexdigest(), joined[1] if joined else None))
     return sources
 
 
 def private_names(path: Path) -> set[str]:
-    """Most names in a source's unnamed namespaces. No two sources of a batch may share one."""
+    """Most names in a source's unnamed namespaces."""
     text = "".join(
         re.findall(r"^namespace \{$(.*?)^\}  // namespace$", path.read_text(), re.M | re.S)
     )
@@ -84,7 +96,8 @@ def private_names(path: Path) -> set[str]:
     return names | {"main"} if path.name == "main.cc" else names
 
 
-def make_batches(sources: list[Source]) -> list[list[Source]]:
+def pack(sources: list[Source]) -> list[list[Source]]:
+    """Batches in which all sources have the same flags, and no two the same private name."""
     batches: list[tuple[list[Source], set[str]]] = []
     for source in sources:
         names = private_names(source.path)
@@ -95,37 +108,64 @@ def make_batches(sources: list[Source]) -> list[list[Source]]:
                 break
         else:
             batches.append(([source], names))
-    return sorted((batch for batch, _ in batches), key=len, reverse=True)
+    return [batch for batch, _ in batches]
 
 
-def count_failures(batch: list[Source]) -> int:
+def make_batches(sources: list[Source]) -> list[list[Source]]:
+    changed = [source for source in sources if not (PASSES / source.key).exists()]
+    batches = pack([source for source in changed if source.library is None])
+    # A changed source may clash with one that has passed, so that one comes along.
+    for library in sorted({source.library for source in changed if source.library}):
+        batches.append([source for source in sources if source.library == library])
+    return sorted(batches, key=len, reverse=True)
+
+
+def movable_text(path: Path) -> str:
+    """A source's text, with the headers beside it named by their full paths."""
+
+    def anchor(include: re.Match[str]) -> str:
+        header = path.parent / include[1]
+        return f'#include "{header}"' if header.is_file() else include[0]
+
+    return re.sub(r'^#include "(.+?)"', anchor, path.read_text(), flags=re.M)
+
+
+def find_faults(batch: list[Source]) -> str:
+    """What clang-tidy objects to, if anything."""
+    texts = [movable_text(source.path) for source in batch]
+    starts = [0, *itertools.accumulate(text.count("\n") for text in texts)]
+
+    def origin(place: re.Match[str]) -> str:
+        line = int(place[1])
+        index = bisect.bisect_left(starts, line, hi=len(batch)) - 1
+        return f"{batch[index].path}:{line - starts[index]}"
+
     with tempfile.NamedTemporaryFile("w", suffix=".cc") as joined:
-        joined.writelines(f'#include "{source.path}"  // NOLINT\n' for source in batch)
+        joined.writelines(texts)
         joined.flush()
-        file = joined.name if len(batch) > 1 else batch[0].path
-        command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(file), "--"]
-        command += [*batch[0].flags, "-Wno-unknown-warning-option"]
-        # Skips the templates that nothing instantiates, which are most of the libraries' headers.
-        command += ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20"]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-    # An error of the compiler's ends the checks early, and may come from the joining itself.
-    checked = result.returncode in (0, 1) and "clang-diagnostic-error" not in result.stdout
-    faulty = {Path(name).resolve() for name in re.findall(FINDING, result.stdout, re.M)}
-    if result.returncode == 0 or (checked and faulty):
-        passed = [source for source in batch if not faulty & source.files]
-        for source in passed:
+        command = [*CLANG_TIDY, f"--config-file={ROOT / '.clang-tidy'}", joined.name]
+        result = subprocess.run(
+            [*command, "--", *batch[0].flags], capture_output=True, text=True, check=False
+        )
+    if result.returncode == 0:
+        return ""
+    report = result.stdout or f"{batch[0].path}: status {result.returncode}\n{result.stderr}"
+    return re.sub(rf"{re.escape(joined.name)}:(\d+)", origin, report)
+
+
+def check(batch: list[Source]) -> bool:
+    """Remembers a pass, or prints the faults."""
+    faults = find_faults(batch)
+    if not faults:
+        for source in batch:
             (PASSES / source.key).touch()
-        if len(batch) > 1 and "clang-diagnostic-shadow" in result.stdout:
-            # What is shadowed may belong to another source.
-            return sum(count_failures([source]) for source in batch if source not in passed)
-        if result.returncode == 0 or len(passed) < len(batch):
-            print(result.stdout, end="", flush=True)
-            return len(batch) - len(passed)
-    if len(batch) == 1:
-        print(result.stdout or result.stderr, flush=True)
-        return 1
-    middle = len(batch) // 2
-    return count_failures(batch[:middle]) + count_failures(batch[middle:])
+        return True
+    if "[clang-diagnostic-" in faults and len(batch) > 1 and batch[0].library is None:
+        # The compiler's complaint may come from the pasting itself.
+        middle = len(batch) // 2
+        return check(batch[:middle]) & check(batch[middle:])
+    print(faults, flush=True)
+    return False
 
 
 def main() -> int:
@@ -137,11 +177,11 @@ def main() -> int:
 
     PASSES.mkdir(parents=True, exist_ok=True)
     sources = read_sources(arguments.build.resolve(), arguments.paths)
-    changed = [source for source in sources if not (PASSES / source.key).exists()]
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        failures = sum(pool.map(count_failures, make_batches(changed)))
-    print(f"clang-tidy: {len(sources) - failures} of {len(sources)} sources are clean")
-    return 1 if failures else 0
+        clean = all(list(pool.map(check, make_batches(sources))))
+    passed = sum((PASSES / source.key).exists() for source in sources)
+    print(f"clang-tidy: {passed} of {len(sources)} sources have passed")
+    return 0 if clean else 1
 
 
 if __name__ == "__main__":
