@@ -3,11 +3,13 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <new>
 #include <thread>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "base/log.h"
 #include "engine/engine_core.h"
 #include "engine/resumable_requests.h"
 
@@ -135,7 +137,12 @@ class Engine::Thread {
   void Admit(Arrival arrival) {
     const RequestId id = arrival.id;
     if (!arrival.input) {
-      return core_.Add(id, std::move(arrival.request), std::move(arrival.listener), arrival.time);
+      try {
+        core_.Add(id, std::move(arrival.request), arrival.listener, arrival.time);
+      } catch (const std::bad_alloc& error) {
+        Tell(arrival.listener, core_.Refuse(id, error));
+      }
+      return;
     }
     auto on_close = [this, id, tell = std::move(arrival.on_close)](Closure closure) {
       Post([&] { inputs_.erase(id); });
@@ -143,6 +150,14 @@ class Engine::Thread {
     };
     resumables_.Open(id, std::move(arrival.input), std::move(arrival.listener), std::move(on_close),
                      SteadyNow());
+  }
+
+  static void Tell(const Listener& listener, Finish finish) {
+    try {
+      listener({.finish = std::move(finish)});
+    } catch (const std::exception& error) {
+      LogError("The listener of a request that has failed threw: {}", error.what());
+    }
   }
 
   const RequestLimits limits_;

@@ -100,6 +100,15 @@ void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds a
   if (entry->second.grammar) constrained_.push_back(&entry->second);
 }
 
+Finish EngineCore::Refuse(RequestId id, const std::exception& cause) {
+  Finish finish{.reason = FinishReason::kError,
+                .error = fmt::format("There was no memory for this request: {}", cause.what())};
+  LogError("Request {} failed: {}", ToIndex(id), finish.error);
+  report_.finished.push_back({.reason = finish.reason});
+  Publish();
+  return finish;
+}
+
 void EngineCore::Cancel(RequestId id) {
   const auto found = sequences_.find(id);
   if (found == sequences_.end()) return;

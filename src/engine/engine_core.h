@@ -46,7 +46,11 @@ class EngineCore {
 
   // `request` is valid, and no live request has `id`. If it is resumable its cache is parked when
   // it ends, and the next request with `id` must be resumable and continue it, until Release.
+  // Throws, and changes nothing, if there is no memory for the request.
   void Add(RequestId id, Request request, Listener listener, Seconds arrived);
+
+  // Reports a request that could not be added as failed, and returns its end.
+  Finish Refuse(RequestId id, const std::exception& cause);
 
   // Ends the request, if it is live.
   void Cancel(RequestId id);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <new>
 
 #include "base/check.h"
 #include "base/log.h"
@@ -95,14 +96,22 @@ void ResumableRequests::Start(RequestId id, OpenRequest& request, InputQueue::Ch
     Hear(id, request, {.finish = Finish{.reason = FinishReason::kLength}});
     return Close(id, {FinishReason::kLength});
   }
-  request.context.insert(request.context.end(), segment.prompt.begin(), segment.prompt.end());
   request.running = true;
-  segment.prompt = request.context;
   segment.stopping.max_tokens = std::min(segment.stopping.max_tokens, room);
   segment.cache_salt = request.cache_salt;
   segment.resumable = true;
   const auto hear = [this, id, &request](Update update) { Hear(id, request, std::move(update)); };
-  core_->Add(id, std::move(segment), hear, arrived);
+  try {
+    // With room for the output, so that hearing it cannot fail.
+    std::vector<TokenId>& context = request.context;
+    context.reserve(context.size() + segment.prompt.size() + segment.stopping.max_tokens);
+    context.insert(context.end(), segment.prompt.begin(), segment.prompt.end());
+    segment.prompt = context;
+    core_->Add(id, std::move(segment), hear, arrived);
+  } catch (const std::bad_alloc& error) {
+    hear({.finish = core_->Refuse(id, error)});
+    Close(id);
+  }
 }
 
 // Called from within the core, so it leaves the core alone until Advance.
