@@ -358,17 +358,6 @@ TEST(Start, RefusesADrafterOfAnotherKind) {
               HasSubstr(R"(Set "method": "eagle")"));
   EXPECT_THAT(Refusal(kDense, Pinned(kDflash, 3, kDense)),
               HasSubstr(R"(Set "method": "draft_model")"));
-  EXPECT_THAT(Refusal(kDense, Pinned(kSelf, 3), {.quantization = Quantization::kInt4}),
-              HasSubstr("4-bit already"));
-  EXPECT_EQ(Refusal(kDense, Pinned(kSelf, 3), {.quantization = Quantization::kInt8}), "");
-}
-
-TEST(Start, RefusesToCopyACheckpointThatIsStoredQuantised) {
-  const ExecutorOptions options{.drafter = DrafterOptions{kSelf}, .max_model_len = 64};
-  for (const char* name : {"formats/awq", "formats/fp8_blocks", "formats/compressed_fp4"}) {
-    EXPECT_THAT([&] { CreateLocalExecutor(Fixture(name), options); },
-                testing::ThrowsMessage<ConfigError>(HasSubstr("quantised already")));
-  }
 }
 
 TEST(Start, AccountsForEveryTensor) {

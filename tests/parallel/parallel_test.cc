@@ -88,7 +88,7 @@ TEST_P(EveryDrafter, GivesTheBitsOfALoneRankInFortyStreams) {
   const auto& [model, method, sizes] = GetParam();
   ExecutorOptions options{.quantization = Quantization::kInt8, .dummy_weights = true};
   if (model == "hybrid") options.quantization = Quantization::kFp8;
-  // "self" refuses a model that has 4 bits already.
+  // "self" would be no other model than one that has 4 bits already.
   if (model == "dense" && method != kSelf) options.quantization = Quantization::kInt4;
   if (model == "gpt_oss" && method != kSelf) {
     options.hf_overrides = Stored(

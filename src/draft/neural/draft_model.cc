@@ -3,7 +3,6 @@
 #include <memory>
 #include <utility>
 
-#include "base/error.h"
 #include "draft/neural/parts.h"
 
 namespace lockstep {
@@ -50,18 +49,9 @@ NeuralDrafter LoadDraftModel(const DrafterSource& source) {
 
 NeuralDrafter LoadSelf(const DrafterSource& source) {
   const Blueprint& blueprint = source.checkpoint.architecture.blueprint;
-  const auto load = [&](WeightLoader& loader) { return BuildBody(blueprint, loader); };
-  if (4 * BytesOf(source, Quantization::kInt4, load) >
-      3 * BytesOf(source, source.checkpoint.quantization, load)) {
-    throw ConfigError(
-        "--speculative-config: \"self\" drafts with a 4-bit copy of the model, which would be no "
-        "faster here: {}. Choose another method.",
-        source.checkpoint.quantization == Quantization::kInt4
-            ? "--quantization int4 makes the model 4-bit already"
-            : "the checkpoint is quantised already, and such weights are not narrowed further");
-  }
   TokenMatrix head = BorrowHead(source);
-  Model model = load(source.loader_for(source.checkpoint.tensors, Quantization::kInt4));
+  Model model =
+      BuildBody(blueprint, source.loader_for(source.checkpoint.tensors, Quantization::kInt4));
   model.embedding = source.target.embedding;
   model.head = std::move(head);
   return MakeModelDrafter(std::move(model));

@@ -88,6 +88,21 @@ bool FamilyHasMtp(const TargetCheckpoint& target) {
   return std::ranges::count(target.architecture.blueprint.skipped, "mtp.") > 0;
 }
 
+void WarnIfCopyIsNoSmaller(const Ops& ops, const TargetCheckpoint& target) {
+  const auto bytes = [&](Quantization quantization) {
+    SizingLoader sizer(ops, target.tensors, quantization);
+    BuildBody(target.architecture.blueprint, sizer);
+    return sizer.bytes();
+  };
+  if (4 * bytes(Quantization::kInt4) <= 3 * bytes(target.quantization)) return;
+  LogWarning(
+      "--speculative-config: \"self\" drafts with a 4-bit copy of the model, which takes memory "
+      "and is no faster here: {}. Choose another method.",
+      target.quantization == Quantization::kInt4
+          ? "--quantization int4 makes the model 4-bit already"
+          : "the checkpoint is quantised already, and such weights are not narrowed further");
+}
+
 NeuralDrafter LoadMethod(DraftMethod method, const DrafterSource& source) {
   if (method == kEagle) return LoadEagle(source);
   if (method == kEagle3) return LoadEagle3(source);
@@ -141,6 +156,7 @@ NeuralDrafter DrafterCheckpoint::Load(Ops& ops, const Model& model) {
   std::deque<DeviceLoader> loaders;
   NeuralDrafter drafter = Build(ops, model, loaders);
   if (model.shard.rank > 0) return drafter;
+  if (method_ == kSelf) WarnIfCopyIsNoSmaller(ops, target_);
   if (drafter.features && drafter.features->fc) {
     LogInfo("The {} drafter reads the residual stream after {} of the target's {} layers.",
             NameOf(method_), fmt::join(drafter.features->boundaries, ", "), model.layers.size());
