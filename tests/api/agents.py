@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import jsonschema
 import pytest
 from harness import CHAT, HELLO, MODELS, TINY, join_choices
 
@@ -21,15 +22,12 @@ def pinned(method, model=None):
     return ("--speculative-config", json.dumps({**config, "model": model and str(model)}))
 
 
-# For each drafter at k = 5: the flags of its target, and its own. Qwen3-Coder is a qwen3_moe.
-CODER = (MODELS / "qwen3_moe", "--quantization", "fp8")
+# For drafters at k = 5: the flags of its target, and its own.
 DRAFTERS = {
     "ngram": ((TINY,), NGRAM),
     "own draft model": ((TINY,), pinned("draft_model", TINY)),
     "suffix": ((TINY,), pinned("suffix")),
     "self": ((TINY,), pinned("self")),
-    "eagle": (CODER, pinned("eagle", TRAINED / "eagle")),
-    "eagle3": (CODER, pinned("eagle3", TRAINED / "eagle3")),
     "dflash": ((TRAINED / "dense",), pinned("dflash", TRAINED / "dflash")),
     "mtp": ((TRAINED / "hybrid",), pinned("mtp")),
 }
@@ -91,6 +89,10 @@ def tool(name, parameters=None, **fields):
     return {"type": "function", "function": {"name": name, "parameters": parameters, **fields}}
 
 
+SCHEMAS = {"weather": WEATHER, "route": ROUTE}
+TOOLS = [tool(name, schema, strict=True) for name, schema in SCHEMAS.items()]
+
+
 def named(name):
     return {"type": "function", "function": {"name": name}}
 
@@ -148,3 +150,10 @@ def chat(server, **fields):
 def calls(message):
     functions = [call["function"] for call in message.get("tool_calls", [])]
     return [(function["name"], json.loads(function["arguments"])) for function in functions]
+
+
+def valid_calls(message):
+    made = calls(message)
+    for name, arguments in made:
+        jsonschema.validate(arguments, SCHEMAS[name])
+    return [name for name, _ in made]

@@ -4,6 +4,8 @@ Widening and splitting keep what a model computes, nearly, so trained drafters s
 """
 
 import array
+import bisect
+import itertools
 import json
 import math
 import random
@@ -90,13 +92,16 @@ class Checkpoint:
         self.text |= {"num_attention_heads": HEADS, "max_position_embeddings": positions}
         return self
 
-    def quantise_experts(self, pack, config):
-        for name in self.named("_proj.weight"):
-            if ".experts." in name and not name.startswith("mtp."):
-                parts = pack(self.tensors.pop(name).rows())
-                self.tensors |= {name.removesuffix("weight") + k: v for k, v in parts.items()}
+    def quantise(self, names, pack, config):
+        for name in names:
+            parts = pack(self.tensors.pop(name).rows())
+            self.tensors |= {name.removesuffix("weight") + k: v for k, v in parts.items()}
         self.config["quantization_config"] = config
         return self
+
+    def quantise_experts(self, pack, config):
+        names = [name for name in self.named("_proj.weight") if ".experts." in name]
+        return self.quantise([name for name in names if not name.startswith("mtp.")], pack, config)
 
 
 def gpt_oss():
@@ -181,6 +186,27 @@ def pack_nvfp4(rows):
         "weight_scale": Tensor("F8_E4M3", [outputs, inputs // 16], bytes(scales)),
         "weight_scale_2": Tensor("F32", [], struct.pack("<f", overall)),
     }
+
+
+def pack_fp8(rows):
+    """One block, which holds any matrix of the fixtures."""
+    values = [(code % 8 + 8 * (code > 7)) * 2.0 ** (max(code // 8, 1) - 10) for code in range(127)]
+    bounds = [(low + high) / 2 for low, high in itertools.pairwise(values)]
+    scale = max(abs(v) for row in rows for v in row) / values[-1]
+    codes = bytes(
+        bisect.bisect(bounds, abs(v) / scale) + 128 * (v < 0) for row in rows for v in row
+    )
+    return {
+        "weight": Tensor("F8_E4M3", [len(rows), len(rows[0])], codes),
+        "weight_scale_inv": Tensor("F32", [1, 1], struct.pack("<f", scale)),
+    }
+
+
+def fp8_coder():
+    """Qwen3-Coder is a qwen3_moe. Its weights are random."""
+    model = Checkpoint(MODELS / "qwen3_moe")
+    config = {"quant_method": "fp8", "fmt": "e4m3", "weight_block_size": [128, 128]}
+    return model.quantise(model.named("_proj.weight"), pack_fp8, config)
 
 
 UNQUANTISED = ["linear_attn", "self_attn", "shared_expert", "mlp.gate", "mtp"]

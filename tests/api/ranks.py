@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import re
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -37,12 +38,12 @@ def local_ranks(server):
     return [int(pid) for pid in re.findall(r"process (\d+)", line)]
 
 
-def signal_ranks(server, pids, signal):
+def signal_ranks(server, pids, how):
     """The server may have ended some already, for the loss of the first."""
     for pid in pids:
         if state_and_parent(pid)[1] == server.process.pid:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal)
+                os.kill(pid, how)
 
 
 @contextlib.contextmanager
@@ -66,6 +67,32 @@ def all_at_once(server, bodies, path=COMPLETIONS):
         return list(pool.map(lambda body: bits(server, body, path), bodies))
 
 
+def in_one_batch(server, jobs):
+    """Calls each job on a thread. Their requests queue up, in order, while a rank is frozen.
+
+    If the server is idle, they do so behind one step that gives one token.
+    """
+
+    def open_requests():
+        return server.http.get("/load").json()["server_load"]
+
+    def start(job):
+        before = open_requests()
+        result = pool.submit(job)
+        wait_for(lambda: result.done() or open_requests() > before)
+        return result
+
+    frozen = local_ranks(server)[:1]
+    with ThreadPoolExecutor(len(jobs) + 1) as pool:
+        signal_ranks(server, frozen, signal.SIGSTOP)
+        try:
+            start(lambda: server.complete("a", max_tokens=1))
+            results = [start(job) for job in jobs]
+        finally:
+            signal_ranks(server, frozen, signal.SIGCONT)
+        return [result.result() for result in results]
+
+
 def plain_replies(flags, bodies, path=COMPLETIONS, patience=PATIENCE):
     """Each alone, on one rank, with nothing drafted or cached."""
     plainest = ("-tp", 1, "--threads", 1, *PLAIN, "--no-enable-prefix-caching")
@@ -78,6 +105,17 @@ def drafts(server):
     """How many tokens were accepted, and how many rejected."""
     accepted = server.metric("vllm:spec_decode_num_accepted_tokens_total")
     return accepted, server.metric("vllm:spec_decode_num_draft_tokens_total") - accepted
+
+
+def count_drafts(server, length):
+    """How many drafts had that length, or for a long one, a length in the same bucket."""
+    buckets = sorted(
+        (float(labels["le"]), count)
+        for name, labels, count in server.metrics()
+        if name == "lockstep:draft_length_bucket"
+    )
+    shorter = [count for bound, count in buckets if bound < length]
+    return buckets[len(shorter)][1] - shorter[-1]
 
 
 def until_it_arises(attempt, pinned):

@@ -62,6 +62,7 @@ def dflash(folder, layer_types):
     ],
 )
 def test_vllm_41190_the_first_request(awq, folder, drafter, graphs, length):
+    """AWQ: a cold server answers it, with MTP at k = 1 and 2, DFlash at 15, and each graph mode."""
     flags, expected = awq
     if isinstance(drafter, int):
         config = mtp(drafter)
@@ -96,6 +97,7 @@ def nvfp4(folder):
 @LENGTHS
 @pytest.mark.parametrize("head", ["trained", "wrong"])
 def test_vllm_41190_a_head_in_an_nvfp4_checkpoint(nvfp4, head, length):
+    """NVFP4: a trained head is accepted; one that is always wrong only earns a warning."""
     models, flags, expected = nvfp4
 
     def attempt():

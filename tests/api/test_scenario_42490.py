@@ -35,6 +35,7 @@ def moments():
 
 @pytest.mark.parametrize("case", ["ThroughTheLibrary", "WhileAStepIsInFlight"])
 def test_vllm_42490_with_both_appends_at_every_step(case):
+    """Engine API, both appends at every step: real ids only, and the segments of fresh requests."""
     program = Path(BINARY).parent / "tests/library/library_test"
     line = [program, f"--gtest_filter=Vllm42490.{case}*"]
     result = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, timeout=PATIENCE)
@@ -49,6 +50,7 @@ def expected():
 
 @pytest.mark.parametrize("extra", [{}, {"adaptive": False}], ids=["as launched", "full drafts"])
 def test_vllm_42490_through_http(expected, extra):
+    """The same through HTTP, on GPTQ-Int8, with a prefix hit beside two running requests."""
     config = json.dumps({"method": "ngram", "num_speculative_tokens": 4, **extra})
     salts = map(str, itertools.count())  # No case finds another's prefix.
     heard = []

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
@@ -12,7 +11,7 @@ from agents import (
     MARKER,
     NGRAM,
     ROUTE,
-    WEATHER,
+    TOOLS,
     auto_tools,
     calls,
     chat,
@@ -21,12 +20,10 @@ from agents import (
     named,
     schema_format,
     tool,
-    without_ids,
+    valid_calls,
 )
 from harness import CHAT, HELLO, PLAIN, ROOT, TINY, Server, command, environment
 
-SCHEMAS = {"weather": WEATHER, "route": ROUTE}
-TOOLS = [tool(name, schema, strict=True) for name, schema in SCHEMAS.items()]
 OK = {
     "type": "object",
     "properties": {"ok": {"type": "boolean"}},
@@ -35,13 +32,6 @@ OK = {
 }
 QWEN3 = ("--reasoning-parser", "qwen3")
 RAW = ("--structured-outputs-config", '{"enable_in_reasoning": true}')
-
-
-def valid_calls(message):
-    made = calls(message)
-    for name, arguments in made:
-        jsonschema.validate(arguments, SCHEMAS[name])
-    return [name for name, _ in made]
 
 
 def raw_text(server, reply):
@@ -360,57 +350,3 @@ def test_vllm_36138_drafts_past_the_end_of_reasoning_obey_the_schema(marked, dra
             accepted += reply["accepted_prediction_tokens"]
     assert len(positions) == 6
     assert accepted > 0
-
-
-def agent_request(seed):
-    """The prompt holds calls and answers, so that drafts run through and past a grammar's end."""
-    example = (
-        "<tool_call>\n<function=route>\n<parameter=stops>\n[]\n</parameter>\n</function>\n"
-        '</tool_call><|im_end|>more {"name": "route", "arguments": {"stops": ["market"]}}\n'
-        '</tool_call><|im_end|>more {"city": "Oslo", "unit": "celsius", "days": 3}<|im_end|>more'
-    )
-    once = {"parallel_tool_calls": False, "logit_bias": {MARKER["<tool_call>"]: 100}}
-    kinds = [
-        {"tools": TOOLS, "tool_choice": "required"},
-        {"tools": TOOLS, "tool_choice": named("weather")},
-        {"tools": TOOLS, "tool_choice": "auto", **once},
-        {"response_format": schema_format(WEATHER)},
-        {"structured_outputs": {"json": ROUTE}},
-    ]
-    messages = [{"role": "user", "content": example}]
-    fields = {"logprobs": True, "return_token_ids": True, "temperature": 0 if seed % 20 == 1 else 1}
-    return {"messages": messages, "seed": seed, **fields, **kinds[seed % 5]}
-
-
-@pytest.mark.parametrize(
-    ("drafter", "parser"), [("ngram", "hermes"), *((name, "qwen3_coder") for name in DRAFTERS)]
-)
-def test_vllm_27210_concurrent_calls_are_valid_and_have_the_bits_of_no_speculation(
-    marked, drafter, parser
-):
-    bodies = [agent_request(seed) for seed in range(40)]
-    target, speculation = DRAFTERS[drafter]
-    flags = (*target, *marked[1:], *auto_tools(parser))
-    with (
-        Server(*flags, *speculation) as drafting,
-        Server(*flags, *PLAIN) as plain,
-        ThreadPoolExecutor(len(bodies)) as pool,
-    ):
-        replies = list(pool.map(lambda body: drafting.post(CHAT, **body), bodies))
-        assert drafting.metric("vllm:kv_cache_usage_perc") == 0
-        assert drafting.complete("Still there?", max_tokens=1)["finish_reason"]
-        expected = [plain.post(CHAT, **body)["choices"][0] for body in bodies]
-    for body, reply, plain_choice in zip(bodies, replies, expected, strict=True):
-        (choice,) = reply["choices"]
-        assert without_ids(choice) == without_ids(plain_choice)
-        assert choice["finish_reason"] != "length"
-        if "tools" in body:
-            assert valid_calls(choice["message"])
-        else:
-            schema = WEATHER if "response_format" in body else ROUTE
-            jsonschema.validate(json.loads(choice["message"]["content"]), schema)
-    drafts = [reply["usage"]["completion_tokens_details"] for reply in replies]
-    assert sum(counts["accepted_prediction_tokens"] for counts in drafts) > 0
-    # A model that drafts for itself, with the same noise, has nothing to be wrong about.
-    rejected = sum(counts["rejected_prediction_tokens"] for counts in drafts)
-    assert drafter == "own draft model" or rejected > 0
