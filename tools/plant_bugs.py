@@ -1,5 +1,9 @@
-"""Plants bugs, one at a time, in a copy of the tree, and requires a test to find each."""
+"""Plants bugs, one at a time, in a copy of the tree, and requires a test to find each.
 
+Each of those tests is a part of what plain `./run test` runs.
+"""
+
+import os
 import shutil
 import subprocess
 import sys
@@ -22,6 +26,11 @@ RANKS = Finder(
     ["build/tests/parallel/parallel_test", "--gtest_brief=1", "--gtest_filter=*EveryDrafter*"],
     "differs on rank",
 )
+DRAFTS = Finder(
+    "drafters_test",
+    ["build/tests/drafters/drafters_test", "--gtest_brief=1", "--gtest_filter=*TrainedDrafter*"],
+    "[  FAILED  ]",
+)
 
 
 class Bug(NamedTuple):
@@ -32,70 +41,97 @@ class Bug(NamedTuple):
     finder: Finder = SIMULATOR
 
 
-BUGS = [
-    Bug(
-        "the trim keeps a rejected draft",
-        "src/engine/engine_core.cc",
-        "span.committed_end() : newest;",
-        "span.committed_end() : newest + 1;",
-    ),
-    Bug(
-        "the trim discards the last committed slot",
-        "src/cache/cache_manager.cc",
-        "{table.back(), length % size}",
-        "{table.back(), length % size - 1}",
-    ),
-    Bug(
-        "a row after a rejected draft is committed",
-        "src/engine/engine_core.cc",
-        "(verifying && !drafted)",
-        "(verifying && !drafted && accepted == 0)",
-    ),
-    Bug(
-        "a sliding window drops a block that it still sees",
-        "src/cache/cache_layout.h",
-        "position - windows[group] + 1",
-        "position - windows[group] + 2",
-    ),
-    Bug(
-        "a snapshot is taken one token early",
-        "src/cache/cache_manager.cc",
-        ".rows = position - from,",
-        ".rows = position - from - 1,",
-    ),
-    Bug(
-        "penalties do not see earlier drafts",
-        "src/sampling/sampling_rules.cc",
-        "    Record(draft, imagined);",
-        "    Record(draft, imagined);\n    imagined.counts = history_.counts;",
-    ),
-    Bug(
-        "every rank takes the first heads' attention sinks",
-        "src/models/attention.cc",
-        "shape.heads, 0, {split.heads})",
-        "shape.heads, 0, {{0, split.heads.count}})",
-        RANKS,
-    ),
-    Bug(
-        "a drafter reads only its own rank's features, which changes no reply",
-        "src/executor/draft_cache.cc",
-        "  feature_columns_.Gather(out);",
-        "",
-        RANKS,
-    ),
-    Bug(
-        "a segment's last token stays in the kept context",
-        "src/engine/resumable_requests.cc",
-        "request.context.pop_back();",
-        "",
-    ),
-    Bug(
-        "a parked cache outlives its request",
-        "src/engine/engine_core.cc",
-        "cache_.Unpark(id);",
-        "",
-    ),
-]
+BUGS = {
+    "rollback": [
+        Bug(
+            "the trim keeps a rejected draft",
+            "src/engine/engine_core.cc",
+            "span.committed_end() : newest;",
+            "span.committed_end() : newest + 1;",
+        ),
+        Bug(
+            "the trim discards the last committed slot",
+            "src/cache/cache_manager.cc",
+            "{table.back(), length % size}",
+            "{table.back(), length % size - 1}",
+        ),
+    ],
+    "prefix cache": [
+        Bug(
+            "a hit overlooks that the oldest block of a window was evicted",
+            "src/cache/cache_manager.cc",
+            "unbroken_from[group] = index + 1;",
+            "unbroken_from[group] = index;",
+        ),
+        Bug(
+            "a snapshot is taken one token early",
+            "src/cache/cache_manager.cc",
+            ".rows = position - from,",
+            ".rows = position - from - 1,",
+        ),
+    ],
+    # Neither of these changes a reply.
+    "drafter caches": [
+        Bug(
+            "a block that is used again keeps the drafter's old rows",
+            "src/executor/draft_runner.cc",
+            "  cache_->Invalidate(input.sequences.front());",
+            "",
+            DRAFTS,
+        ),
+        Bug(
+            "a head reads the features of the wrong position",
+            "src/executor/draft_cache.cc",
+            "SlotsOf(sequences, shift_)",
+            "SlotsOf(sequences, 0)",
+            DRAFTS,
+        ),
+    ],
+    "commit": [
+        Bug(
+            "a row after a rejected draft is committed",
+            "src/engine/engine_core.cc",
+            "(verifying && !drafted)",
+            "(verifying && !drafted && accepted == 0)",
+        ),
+        Bug(
+            "penalties do not see earlier drafts",
+            "src/sampling/sampling_rules.cc",
+            "    Record(draft, imagined);",
+            "    Record(draft, imagined);\n    imagined.counts = history_.counts;",
+        ),
+    ],
+    "sharding": [
+        Bug(
+            "every rank takes the first heads' attention sinks",
+            "src/models/attention.cc",
+            "shape.heads, 0, {split.heads})",
+            "shape.heads, 0, {{0, split.heads.count}})",
+            RANKS,
+        ),
+        Bug(
+            "a drafter reads only its own rank's features, which changes no reply",
+            "src/executor/draft_cache.cc",
+            "  feature_columns_.Gather(out);",
+            "",
+            RANKS,
+        ),
+    ],
+    "streaming input": [
+        Bug(
+            "a segment's last token stays in the kept context",
+            "src/engine/resumable_requests.cc",
+            "request.context.pop_back();",
+            "",
+        ),
+        Bug(
+            "a parked cache outlives its request",
+            "src/engine/engine_core.cc",
+            "cache_.Unpark(id);",
+            "",
+        ),
+    ],
+}
 
 
 def search(tree: Path, finder: Finder) -> subprocess.CompletedProcess[str]:
@@ -103,6 +139,7 @@ def search(tree: Path, finder: Finder) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         finder.command,
         cwd=tree,
+        env={name: value for name, value in os.environ.items() if name != "LOCKSTEP_TEST_FULL"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -117,11 +154,11 @@ def main() -> int:
         shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns("build", ".*"))
         configure = ["cmake", "-B", "build", "-G", "Ninja", "-DLOCKSTEP_TESTS=ON"]
         subprocess.run(configure, cwd=tree, stdout=subprocess.DEVNULL, check=True)
-        for finder in (SIMULATOR, RANKS):
+        for finder in (SIMULATOR, DRAFTS, RANKS):
             if search(tree, finder).returncode != 0:
                 sys.exit(f"{finder.target} fails without any planted bug.")
 
-        for bug in BUGS:
+        for area, bug in ((area, bug) for area, bugs in BUGS.items() for bug in bugs):
             source = (tree / bug.file).read_text()
             if source.count(bug.right) != 1:
                 sys.exit(f"{bug.file} must hold {bug.right!r} once. Update this script.")
@@ -130,8 +167,8 @@ def main() -> int:
             (tree / bug.file).write_text(source)
             caught = result.returncode != 0 and bug.finder.verdict in result.stdout
             missed += not caught
-            print(f"{'caught' if caught else 'MISSED'}: {bug.description}", flush=True)
-            print("".join(f"    {line}\n" for line in result.stdout.splitlines()), end="")
+            print(f"{'caught' if caught else 'MISSED'} ({area}): {bug.description}", flush=True)
+            print("".join(f"    {line}\n" for line in result.stdout.splitlines()[-4:]), end="")
     return 1 if missed else 0
 
 
