@@ -211,8 +211,7 @@ def test_sglang_31071_ranks_agree_on_exact_ties(tmp_path):
         assert server.metric(RESTARTS) == 0
 
 
-def test_a_pool_smaller_than_a_request_stalls_nothing():
-    """vllm#39734"""
+def test_vllm_39734_a_pool_smaller_than_a_request_stalls_nothing():
     small = (TINY, "-tp", 2, "--block-size", 16, "--num-gpu-blocks-override", 8)
     assert "holds 128 tokens" in failed_start(*small, "--max-model-len", 400)
     with Server(*small) as server:
