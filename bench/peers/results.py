@@ -45,7 +45,8 @@ class Comparison:
         return choose(peers, key=lambda name: statistics.median(self.samples[name]))
 
     def ratio(self) -> Spread:
-        pairs = zip(self.samples[OURS], self.samples[self.best_peer()], strict=True)
+        # A peer may have sat out the last rounds.
+        pairs = zip(self.samples[OURS], self.samples[self.best_peer()], strict=False)
         return Spread.of([ours / theirs for ours, theirs in pairs])
 
 

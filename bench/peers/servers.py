@@ -24,6 +24,8 @@ from peers.results import OURS
 
 HOST = "127.0.0.1"
 PATIENCE = 600  # Seconds.
+# Lockstep asks for huge pages itself. This has glibc ask for the peers, who gain a tenth by it.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class Failure(Exception):
@@ -38,6 +40,7 @@ class Launch:
     streams: int = 1
     context: int = 1024  # For each stream.
     flags: str | None = None  # In place of those that turn speculation off.
+    quick_start: bool = False  # Where a server can start sooner at some cost in speed, it does.
 
 
 class Process:
@@ -59,7 +62,8 @@ class Process:
                 stdout=log,
                 stderr=log,
                 cwd=self._folder.name,
-                env={k: v for k, v in os.environ.items() if k != "VLLM_API_KEY"},
+                env={k: v for k, v in os.environ.items() if k != "VLLM_API_KEY"}
+                | ({} if name == OURS else HUGE_PAGES),
                 process_group=0,
             )
 
@@ -174,6 +178,7 @@ class Lockstep(Server):
 class LlamaCpp(Server):
     name = "llama.cpp"
     best: ClassVar[str] = "-fa on"
+    unmapped: ClassVar[str] = "--load-mode none"  # A mapped file gets no huge pages.
     speculations: ClassVar[tuple[str, ...]] = (
         "--spec-type ngram-simple --spec-ngram-simple-size-n 1 --spec-ngram-simple-size-m 7",
         "--spec-type ngram-simple --spec-ngram-simple-size-n 2 --spec-ngram-simple-size-m 7",
@@ -187,6 +192,7 @@ class LlamaCpp(Server):
             *("--ctx-size", launch.streams * launch.context),
             *("--cache-ram", 0),  # No prompt comes twice, so saving its cache would only cost time.
             *self.best.split(),
+            *([] if launch.quick_start else self.unmapped.split()),
         ]
 
     def logprobs(self, process: Process, tokens: list[int], top: int) -> list[Logprobs]:
@@ -205,6 +211,7 @@ class LlamaCpp(Server):
 class IkLlamaCpp(LlamaCpp):
     name = "ik_llama.cpp"
     best = "-fa on -rtr"
+    unmapped = ""  # -rtr implies it.
     speculations = (
         "--spec-type ngram-simple:ngram_size_n=2,ngram_size_m=7,n_max=7",
         "--spec-type ngram-simple:ngram_size_n=2,ngram_size_m=15,n_max=15",

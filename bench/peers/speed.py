@@ -28,6 +28,15 @@ def prefill_rate(report: Report) -> float:
     return 1e3 * float(report["prompt_tokens"] / report["time_to_first_token_ms"]["mean"])
 
 
+def contenders(processes: list[Process], rates: Comparison) -> list[Process]:
+    """Long measurements go on without a peer that has shown under half of another's speed."""
+    ours, *peers = processes
+    if not rates.samples:
+        return processes
+    best = {peer: max(rates.samples[peer.name]) for peer in peers}
+    return [ours, *(peer for peer in peers if 2 * best[peer] > max(best.values()))]
+
+
 def one_stream(
     session: Session, model: Model, format_name: str, targets: tuple[float, float]
 ) -> Iterator[Comparison]:
@@ -106,7 +115,7 @@ def streams(session: Session) -> Iterator[Comparison]:
         launch = Launch(model, "int8", session.threads, STREAMS, context=prompt + 256)
         with session.running([(server, launch) for server in session.servers]) as processes:
             for turn in session.rounds(5 if prompt == 128 else 3):
-                for process in in_turn(processes, turn):
+                for process in in_turn(contenders(processes, throughput), turn):
                     with process.awake():
                         report = session.fixed_lengths(
                             process, prompt=prompt, reply=128, streams=STREAMS, seed=turn + 1
@@ -176,13 +185,13 @@ def start_up(session: Session) -> Iterator[Comparison]:
     model = random_model(session.cache, DENSE)
     for format_name in ("int8", "int4", "bf16"):
         times = Comparison("Launch to first token", model.label, format_name, "s", 2.0, True)
-        launch = Launch(model, format_name, session.threads)
+        launch = Launch(model, format_name, session.threads, flags="", quick_start=True)
         for path in (model.gguf(format_name), *model.folder.iterdir()):
             with path.open("rb") as file:  # Into the disk cache.
                 while file.read(1 << 24):
                     pass
         for turn in session.rounds(3):
             for server in in_turn(session.servers, turn):
-                with server.start(replace(launch, flags="")) as process:
+                with server.start(launch) as process:
                     times.add(server.name, process.first_token())
         yield times
