@@ -62,9 +62,12 @@ struct IntegerMethod {
     }
   }
 
-  template <int kRows>
+  // `start_of(r, v)` gives a sum just before its first use, and `done(r, v, sum)` takes it just
+  // after its last: there is no register to hold it any longer.
+  template <int kRows, typename StartOf, typename Done>
   static void AddStep(const std::byte* step, const std::byte* ahead, const std::int8_t* x,
-                      Bits (&dots)[kRows][kVectors]) {
+                      const StartOf& start_of, const Done& done) {
+    Bits dots[kRows][kVectors];
     LOCKSTEP_UNROLLED for (int quad = 0; quad < kStep / 4; ++quad) {
       // Loads the cells afresh: there is no register to keep them in.
       asm volatile("" : "+r"(step));
@@ -77,8 +80,10 @@ struct IntegerMethod {
         Pin(w[v]);
       }
       ForEachSum<Cpu, kRows>([&](int r, int v) {
-        dots[r][v] = Dot::Add(dots[r][v], w[v], x + 4 * quad + r * kRunBytes);
+        dots[r][v] =
+            Dot::Add(quad == 0 ? start_of(r, v) : dots[r][v], w[v], x + 4 * quad + r * kRunBytes);
         Pin(dots[r][v]);
+        if (quad == kStep / 4 - 1) done(r, v, dots[r][v]);
       });
     }
   }
@@ -106,27 +111,31 @@ struct IntegerMethod {
   template <int kRows>
   static void AddRun(const Layout& layout, const std::byte* header, const std::byte* cells,
                      const std::byte* ahead, const Run* x, Floats (&span)[kRows][kVectors]) {
-    Bits dots[kRows][kVectors];
-    ForEachSum<Cpu, kRows>([&](int r, int v) { dots[r][v] = Splat<Bits>(x[r].start); });
     const auto* codes = reinterpret_cast<const std::int8_t*>(x) + offsetof(Run, codes);
     Prefetch<kLine>(ahead);  // For the header.
     ahead += kLine;
-    AddStep(cells, ahead, codes, dots);
+    const auto add_step = [&](int step, const auto& start_of, const auto& done) {
+      AddStep<kRows>(cells + step * kStepBytes, ahead + step * kStepBytes, codes + step * kStep,
+                     start_of, done);
+    };
+    Bits dots[kRows][kVectors];
+    const auto start = [&](int r, int /*v*/) { return Splat<Bits>(x[r].start); };
+    const auto keep = [&](int r, int v, Bits sum) { dots[r][v] = sum; };
     const auto finish = [&](int r, int v) { return Dot::Finish(dots[r][v]); };
     if constexpr (SumsInTwo<Dot>(kFormat)) {
       Bits first[kRows][kVectors];
-      ForEachSum<Cpu, kRows>([&](int r, int v) {
-        first[r][v] = finish(r, v);
+      add_step(0, start, [&](int r, int v, Bits sum) {
+        first[r][v] = Dot::Finish(sum);
         // Six rows leave no register for these.
         if constexpr (kRows > 3) asm volatile("" : "+m"(first[r][v]));
-        dots[r][v] = Splat<Bits>(x[r].second_start);
       });
-      AddStep(cells + kStepBytes, ahead + kStepBytes, codes + kStep, dots);
+      add_step(1, [&](int r, int /*v*/) { return Splat<Bits>(x[r].second_start); }, keep);
       const auto both = [&](int r, int v) { return finish(r, v) + first[r][v]; };
       Fold<kRows, false>(layout, header, x, both, span);
     } else {
+      add_step(0, start, keep);
       if (layout.run > kStep) [[likely]] {
-        AddStep(cells + kStepBytes, ahead + kStepBytes, codes + kStep, dots);
+        add_step(1, [&](int r, int v) { return dots[r][v]; }, keep);
       }
       if (kFormat != Format::kFp4 && layout.has_zero_points) {
         Fold<kRows, true>(layout, header, x, finish, span);
