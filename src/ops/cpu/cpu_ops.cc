@@ -48,10 +48,10 @@ class CpuOps final : public Ops {
   Buffer Allocate(std::size_t floats) override {
     // A model has hundreds of short vectors, which need no mapping each.
     constexpr std::size_t kLeastMapped = 16384;
-    constexpr std::align_val_t kCacheLine{64};
+    constexpr std::align_val_t kAligned{kCacheLine};
     if (floats < kLeastMapped) {
-      return {static_cast<float*>(operator new(floats * sizeof(float), kCacheLine)),
-              [](float* data) { operator delete(data, kCacheLine); }};
+      return {static_cast<float*>(operator new(floats * sizeof(float), kAligned)),
+              [](float* data) { operator delete(data, kAligned); }};
     }
     auto pages = std::make_shared<Pages>(floats * sizeof(float));
     return {reinterpret_cast<float*>(pages->data()), [pages](float*) mutable { pages.reset(); }};

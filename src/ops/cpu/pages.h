@@ -22,4 +22,16 @@ class Pages {
   std::size_t size_ = 0;
 };
 
+inline constexpr std::ptrdiff_t kCacheLine = 64;
+
+// Takes a cache line from whichever core has it. Without a flag that would tie the whole program to
+// newer CPUs, x86 compilers turn __builtin_prefetch into a fetch for reading.
+inline void PrefetchToWrite(const void* address) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 }  // namespace lockstep::cpu

@@ -19,6 +19,10 @@ template <DType kType>
 [[gnu::flatten]] void StoreAs(const float* key, const float* value, int head_dim, int slot,
                               std::byte* tile) {
   constexpr std::size_t kBytes = SizeOf(kType);
+  // A key is a column of its tile, so it touches every line. Stores would fetch them one by one.
+  for (std::size_t at = 0; at < kLanes * head_dim * kBytes; at += kCacheLine) {
+    PrefetchToWrite(tile + at);
+  }
   std::array<decltype(NarrowForCache<kType>(0)), KvShape::kMaxHeadDim> narrow;
   std::transform(key, key + head_dim, narrow.begin(),
                  [](float x) { return NarrowForCache<kType>(x); });

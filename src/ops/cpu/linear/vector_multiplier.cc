@@ -9,7 +9,6 @@
 namespace lockstep::cpu {
 namespace {
 
-constexpr std::ptrdiff_t kCacheLine = 64;
 constexpr std::ptrdiff_t kPrefetchDistance = 768;  // In each of a pass's streams.
 // Prepared rows that meet every tile before the next ones do: half of a small L2 cache.
 constexpr std::ptrdiff_t kResidentBytes = 256 << 10;
@@ -199,6 +198,10 @@ class VectorMultiplier final : public Multiplier {
     const Input& input = inputs_[panel.input];
     const Layout& layout = input.weight->layout();
     const std::ptrdiff_t piece_bytes = input.kernel->piece_bytes;
+    // Every other core holds these lines from the last product.
+    for (std::ptrdiff_t at = 0; at < panel.rows * input.row_bytes; at += kCacheLine) {
+      PrefetchToWrite(prepared_.data() + panel.offset + at);
+    }
     for (int row = 0; row < panel.rows; ++row) {
       const float* x = input.x.Row(panel.first_row + row);
       if (input.x.cols != layout.inputs || !input.weight->input_order().empty()) {
@@ -275,7 +278,7 @@ class VectorMultiplier final : public Multiplier {
       for (int t = 0; t < tiles.count; ++t) {
         const Destination to = destination_of(t);
         for (int row = 0; row < to.rows; ++row) {
-          __builtin_prefetch(to.out + row * to.stride + to.cols - 1, 1);
+          PrefetchToWrite(to.out + row * to.stride + to.cols - 1);
         }
       }
       pass.panel = prepared_.data() + panel.offset;
