@@ -25,6 +25,11 @@ def test_ratios_are_paired_and_against_the_best_peer():
     assert (TIME.best_peer(), TIME.ratio().median) == ("erratic", 8)
 
 
+def test_a_peer_that_sat_out_is_paired_with_the_rounds_that_it_ran():
+    rounds = Comparison("A speed", "m", "int8", "tokens/s", 1, samples={OURS: [8, 99], "once": [4]})
+    assert rounds.ratio() == Spread(2, 2, 2)
+
+
 def test_the_table_says_what_missed_its_target_and_what_it_ran_on():
     text = table.tables({"one": section()})
     assert text.startswith("A CPU. Lockstep 1.0, steady abc.")
