@@ -79,8 +79,14 @@ int CacheManager::Shortfall(const SequenceCache& sequence, int length) const {
 }
 
 int CacheManager::Grow(SequenceCache& sequence, int length) {
+  int room = GrowWithoutEvicting(sequence, length);
+  while (room < length && MakeRoom(layout_.groups())) room = GrowWithoutEvicting(sequence, length);
+  return room;
+}
+
+int CacheManager::GrowWithoutEvicting(SequenceCache& sequence, int length) {
   const auto room = [&] { return Count(sequence.tables_.front()) * layout_.block_size; };
-  while (room() < length && MakeRoom(layout_.groups())) {
+  while (room() < length && blocks_.available() >= layout_.groups()) {
     for (BlockTable& table : sequence.tables_) table.push_back(AcquireBlock());
   }
   return std::min(room(), length);
@@ -236,12 +242,30 @@ void CacheManager::Unpark(RequestId request) {
 }
 
 bool CacheManager::MakeRoom(int blocks, int states) {
-  while (blocks_.available() < blocks || states_.available() < states) {
-    if (parked_.empty()) return false;
-    Unpark(parked_.front().request);
-    ++evictions_;
-  }
+  const std::optional<int> needed = EvictionsNeeded(blocks, states);
+  if (!needed) return false;
+  for (int i = 0; i < *needed; ++i) Unpark(parked_.front().request);
+  evictions_ += *needed;
   return true;
+}
+
+// How many of the oldest must go, if any number will do. A block comes free with its last holder.
+std::optional<int> CacheManager::EvictionsNeeded(int blocks, int states) const {
+  blocks -= blocks_.available();
+  states -= states_.available();
+  std::vector<int> released;  // By block.
+  int count = 0;
+  for (auto parked = parked_.begin(); blocks > 0 || states > 0; ++parked, ++count) {
+    if (parked == parked_.end()) return std::nullopt;
+    released.resize(layout_.blocks);
+    for (const BlockTable& table : parked->cache.tables_) {
+      for (const BlockId block : table) {
+        if (block != kNoBlock && ++released[ToIndex(block)] == blocks_.holders(block)) --blocks;
+      }
+    }
+    if (parked->cache.state_) --states;
+  }
+  return count;
 }
 
 BlockId CacheManager::AcquireBlock() {

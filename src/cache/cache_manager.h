@@ -58,7 +58,7 @@ struct PrefixHit {
 // step goes: Grow, UseState, the model runs, ReplayState, Trim.
 //
 // A sequence that will go on later can be parked whole. It stands in nobody's way: when blocks or
-// state run out, those parked for longest are closed.
+// state run out, those parked for longest are closed, if that is enough.
 class CacheManager {
  public:
   CacheManager(CacheLayout layout, bool prefix_caching);
@@ -80,6 +80,8 @@ class CacheManager {
 
   // Makes room for as many as it can of the positions below `length`. Returns how many have room.
   int Grow(SequenceCache& sequence, int length);
+  // The same for drafts, which are not worth another request's parked cache.
+  int GrowWithoutEvicting(SequenceCache& sequence, int length);
 
   // For a step that computes committed tokens up to `length`. Nothing without recurrent layers.
   std::optional<StateUse> UseState(SequenceCache& sequence, int length);
@@ -122,8 +124,10 @@ class CacheManager {
     SequenceCache cache;
   };
 
-  // Whether that many are available, after evicting parked sequences if need be.
+  // Evicts parked sequences until that many are available. If they cannot be, it evicts none and
+  // returns false.
   bool MakeRoom(int blocks, int states = 0);
+  std::optional<int> EvictionsNeeded(int blocks, int states) const;
 
   BlockId AcquireBlock();
   StateId AcquireState();

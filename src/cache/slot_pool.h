@@ -22,8 +22,9 @@ class SlotPool {
 
   int capacity() const { return Count(slots_); }
   int available() const { return Count(free_) + Count(idle_); }
+  int holders(Id id) const { return slots_[ToIndex(id)].holders; }
   bool IsCached(Id id) const { return slots_[ToIndex(id)].cached; }
-  bool IsFree(Id id) const { return !IsCached(id) && slots_[ToIndex(id)].holders == 0; }
+  bool IsFree(Id id) const { return !IsCached(id) && holders(id) == 0; }
 
   // A slot with one holder; one must be available. If it is still cached, it was idle for longest,
   // and the caller must remove it from the cache.
@@ -67,15 +68,15 @@ class SlotPool {
 
   // Checks the pool against `held`, which lists each slot once for each of its holders.
   void Audit(std::span<const Id> held) const {
-    std::vector<int> holders(slots_.size());
+    std::vector<int> found(slots_.size());
     std::vector<int> listed(slots_.size());
-    for (const Id id : held) ++holders[ToIndex(id)];
+    for (const Id id : held) ++found[ToIndex(id)];
     for (const Id id : free_) listed[ToIndex(id)] += IsCached(id) ? 2 : 1;
     for (const Id id : idle_) listed[ToIndex(id)] += IsCached(id) ? 1 : 2;
     for (int i = 0; i < capacity(); ++i) {
-      CHECK(slots_[i].holders == holders[i], "slot {} counts {} holders but has {}", i,
-            slots_[i].holders, holders[i]);
-      CHECK(listed[i] == (holders[i] == 0 ? 1 : 0), "slot {} is on the wrong lists", i);
+      CHECK(slots_[i].holders == found[i], "slot {} counts {} holders but has {}", i,
+            slots_[i].holders, found[i]);
+      CHECK(listed[i] == (found[i] == 0 ? 1 : 0), "slot {} is on the wrong lists", i);
     }
   }
 

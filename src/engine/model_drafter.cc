@@ -135,7 +135,7 @@ std::vector<Draft> ModelDrafter::Propose(std::span<PlannedSpan* const> spans,
   for (int i = 0; i < Count(spans); ++i) {
     Sequence& sequence = *spans[i]->sequence;
     const int end = spans[i]->committed_end();
-    granted[i] = cache_->Grow(sequence.cache, end + counts[i]) - end;
+    granted[i] = cache_->GrowWithoutEvicting(sequence.cache, end + counts[i]) - end;
     if (granted[i] == 0) continue;
     const std::span<const TokenId> tokens = sequence.reply.tokens();
     entries.push_back({.request = sequence.id,

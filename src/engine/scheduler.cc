@@ -119,7 +119,8 @@ int Scheduler::AddDrafts(StepPlan& plan, int max_rows) {
   int rows = 0;
   for (PlannedSpan* span : decoding) {
     const int end = span->committed_end();
-    span->draft_rows = cache_->Grow(span->sequence->cache, end + span->draft_rows) - end;
+    SequenceCache& cache = span->sequence->cache;
+    span->draft_rows = cache_->GrowWithoutEvicting(cache, end + span->draft_rows) - end;
     rows += span->draft_rows;
   }
   return rows;

@@ -522,6 +522,39 @@ TEST(StreamingInput, AParkedRequestTakesNoSeatAndGivesUpItsCacheOnlyToOneThatNee
   }
 }
 
+// Leaves 34 tokens, in three blocks, parked for the rig's first request.
+void ParkASegment(Rig& rig) {
+  Request segment = Continue(Text(30, 1), 5);
+  segment.resumable = true;
+  rig.Run(std::move(segment));
+}
+
+TEST(StreamingInput, ARequestThatWouldNotFitAnywayEvictsNoParkedCache) {
+  Rig rig({.blocks = 12}, {.speculation = {.num_speculative_tokens = 0}}, 128);
+  ParkASegment(rig);
+  const Transcript& running = rig.Add(Continue(Text(81, 2), 10));  // Six blocks.
+  rig.core.Step();
+  const Transcript& waiting = rig.Add(Continue(Text(100, 3), 2));  // Seven.
+  while (!running.finish) rig.core.Step();
+  EXPECT_TRUE(waiting.tokens.empty());
+  rig.Drain();
+  EXPECT_EQ(waiting.tokens.size(), 2);
+  EXPECT_EQ(rig.report.cache_usage, 3.0 / 12);
+}
+
+TEST(StreamingInput, ADraftEvictsNoParkedCache) {
+  Rig rig({.blocks = 4}, kPinned, 64);
+  ParkASegment(rig);
+  // It stops within the one free block, and its last draft would reach beyond that.
+  Request request = Repeat(Text(9, 2), 40);
+  std::string& stop = request.stopping.stop.emplace_back();
+  for (int i = 0; i < 8; ++i) stop += HashExecutor::vocabulary().Bytes(kConstant);
+  const Transcript& drafted = rig.Run(std::move(request));
+  EXPECT_EQ(drafted.tokens.size(), 8);
+  EXPECT_GT(drafted.usage.accepted_draft_tokens, 0);
+  EXPECT_EQ(rig.report.cache_usage, 3.0 / 4);
+}
+
 TEST(StreamingInput, AnIdleEngineWakesToExpireARequestAndAbortsTheRestWhenItEnds) {
   HashExecutor executor(kRoomy, kMaxLength);
   std::optional<Engine> engine;
