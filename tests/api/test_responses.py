@@ -7,7 +7,7 @@ import jsonschema
 import openai
 import pydantic
 import pytest
-from agents import WEATHER, named, tool
+from agents import NGRAM, WEATHER, named, tool
 from dialects import RESPONSES, call_markup, named_events, prompt_of, saying, whole
 from harness import CHAT, HELLO, TINY, Server
 from openai.types.responses import Response, ResponseStreamEvent
@@ -174,25 +174,54 @@ def test_log_probabilities_are_those_of_chat(server):
     assert reply["output"][0]["content"][0]["logprobs"] == chat["choices"][0]["logprobs"]["content"]
 
 
-@pytest.mark.parametrize("call", ["", call_markup("weather", OSLO)], ids=["text", "call"])
-def test_streamed_log_probabilities_do_not_depend_on_drafts(agent, call):
+@pytest.fixture(scope="module")
+def harmony(marked):
+    raw = ("--structured-outputs-config", '{"enable_in_reasoning": true}')
+    with Server(*marked, *NGRAM, *raw, "--reasoning-parser", "openai_gptoss") as started:
+        yield started
+
+
+def channel(name, text):
+    return f"<|channel|>{name}<|message|>{text}"
+
+
+NEXT = "<|end|><|start|>assistant"
+LOOK = "I will look there."
+
+
+@pytest.mark.parametrize(
+    ("dialect", "output", "tools", "ends_with_the_message"),
+    [
+        ("agent", "</think>" + LOOK, [], True),
+        ("agent", "</think>" + LOOK, [WEATHER_TOOL], True),
+        ("agent", "</think>" + LOOK + call_markup("weather", OSLO), [WEATHER_TOOL], False),
+        ("harmony", channel("analysis", "So.") + NEXT + channel("final", LOOK), [], True),
+        ("harmony", channel("commentary", LOOK) + NEXT + channel("analysis", "So."), [], False),
+    ],
+    ids=["text", "unused tools", "call", "harmony", "harmony thinks again"],
+)
+def test_streamed_log_probabilities_do_not_depend_on_drafts(
+    request, dialect, output, tools, ends_with_the_message
+):
+    server = request.getfixturevalue(dialect)
+    # A structural tag may spell special tokens. The drafter finds it in the prompt, but for a word.
+    tag = json.dumps({"format": {"type": "const_string", "value": output}})
+    fields = {"input": output.replace("will", "may"), "structured_outputs": {"structural_tag": tag}}
+    fields |= {"seed": 0, "top_logprobs": 1, "tools": tools}
+
     def streamed(drafts):
-        # The drafter finds the output in the prompt, but for a word.
-        output = "</think>I will look there." + call
-        fields = {"input": output.replace("will", "may"), "seed": 0, "top_logprobs": 1}
-        fields |= {"tools": [WEATHER_TOOL]} if call else {}
-        events = named_events(
-            agent, RESPONSES, **fields, **saying(output), num_speculative_tokens=drafts
-        )
+        events = named_events(server, RESPONSES, **fields, num_speculative_tokens=drafts)
         final = events[-1]["response"]
         counts = final["usage"]["output_tokens_details"]
-        for kind in ("accepted", "rejected"):
-            assert (counts[f"{kind}_prediction_tokens"] > 0) == (drafts > 0)
-        everything = final["output"][0]["content"][0]["logprobs"]
+        assert (counts["accepted_prediction_tokens"] > 0) == (drafts > 0)
+        assert (counts["rejected_prediction_tokens"] > 0) == (drafts > 0)
+        (message,) = (item for item in final["output"] if item["type"] == "message")
+        everything = message["content"][0]["logprobs"]
         assert len(everything) == final["usage"]["output_tokens"]
         for stage in ("delta", "done"):
             own = [e for e in events if e["type"] == f"response.output_text.{stage}"]
-            assert [score for e in own for score in e["logprobs"]] == ([] if call else everything)
+            scores = [score for e in own for score in e["logprobs"]]
+            assert scores == (everything if ends_with_the_message else [])
         return everything
 
     assert streamed(0) == streamed(5)

@@ -47,6 +47,8 @@ class ResponsesFormat final : public BlockFormat {
         temperature_(request.spec.options.sampling.temperature),
         top_p_(request.spec.options.sampling.top_p),
         top_logprobs_(request.spec.options.logprobs),
+        message_is_last_(settings_.tools.empty() &&
+                         context.dialect.reasoning != ReasoningFormat::kHarmony),
         logprob_writer_(context.vocabulary, context.options.return_tokens_as_token_ids),
         created_(std::time(nullptr)) {}
 
@@ -81,8 +83,8 @@ class ResponsesFormat final : public BlockFormat {
     const Block& block = blocks().back();
     const std::string text = TextOf(block);
     std::string events = &SpellingOf(block) == &kCustomCall ? TextEvent(text, /*done=*/false) : "";
-    if (block.kind == Part::kContent && finish() && !UnsentScores().empty()) {
-      events += TextEvent("", /*done=*/false);  // The last tokens, such as the EOS, had no text.
+    if (block.kind == Part::kContent && finish() && !UnsentScores(block).empty()) {
+      events += TextEvent("", /*done=*/false);  // For the scores that came without text.
     }
     events += TextEvent(text, /*done=*/true);
     events += PartEvent("done");
@@ -146,8 +148,9 @@ class ResponsesFormat final : public BlockFormat {
       json.Key(done ? spelling.key : "delta").String(text);
       if (&spelling == &kCall && done) json.Key("name").String(ToolOf(block).name);
       if (&spelling != &kMessage) return;
-      WriteLogprobs(done ? ScoresOf(block) : UnsentScores(), json);
-      if (!done) scored_ = tokens().size();
+      const auto scores = done ? ScoresOf(block) : UnsentScores(block);
+      WriteLogprobs(scores, json);
+      if (!done) scored_ += scores.size();
     });
   }
 
@@ -167,11 +170,10 @@ class ResponsesFormat final : public BlockFormat {
     return &SpellingOf(block) == &kCustomCall ? CustomInput(block.text) : block.text;
   }
 
-  // A call can close a message within a step, and which tokens had come by then depends on the
-  // drafts. So deltas have scores only where no call can follow.
-  std::span<const TokenRecord> UnsentScores() const {
-    if (!top_logprobs_ || !settings_.tools.empty()) return {};
-    return tokens().subspan(scored_);
+  // Another item can close a message within a step, and which tokens had come by then depends on
+  // the drafts. So where one may follow, the scores wait for the end.
+  std::span<const TokenRecord> UnsentScores(const Block& message) const {
+    return top_logprobs_ && message_is_last_ ? tokens().subspan(scored_) : ScoresOf(message);
   }
 
   // As in chat, the scores are those of all tokens. The first message has them, once all are known.
@@ -266,6 +268,7 @@ class ResponsesFormat final : public BlockFormat {
   float temperature_;
   float top_p_;
   std::optional<int> top_logprobs_;
+  bool message_is_last_;  // Neither a call nor more reasoning can follow a message.
   LogprobWriter logprob_writer_;
   std::int64_t created_;
 
