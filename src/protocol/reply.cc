@@ -50,9 +50,13 @@ void ReplyBuilder::Parse(const OutputSyntax& syntax, const Vocabulary& vocabular
 
 std::string ReplyBuilder::Add(int choice, Update update) {
   ChoiceDelta& delta = unsent_[choice];
+  // What preceded a failure is sent, since it is drafts that decide whether it shared its step.
+  const bool failed = update.finish && update.finish->reason == FinishReason::kError;
+  if (failed) update.finish.reset();
   Append(std::move(update), delta.update);
-  const bool due = streamed_ && (delta.first || Count(delta.update.tokens) >= stream_interval_);
-  if (!due && !delta.update.finish) return "";
+  const bool due = failed ? !delta.update.tokens.empty() || !delta.update.text.empty()
+                          : delta.first || Count(delta.update.tokens) >= stream_interval_;
+  if (!(streamed_ && due) && !delta.update.finish) return "";
   if (!readers_.empty()) {
     OutputReader& reader = *readers_[choice];
     delta.pieces = reader.Read(delta.update);

@@ -49,9 +49,6 @@ class ReplyFormat {
   virtual std::string StreamDelta(const ChoiceDelta& delta) = 0;
   virtual std::string StreamEnd(const ReplyUsage& usage) = 0;
   virtual std::string StreamError(const ApiError& error) = 0;
-
-  // For a failure before any of the reply is sent.
-  virtual ErrorStyle error_style() const { return ErrorStyle::kOpenAi; }
 };
 
 // Builds one reply from the engine's updates. One thread at a time.
@@ -66,14 +63,13 @@ class ReplyBuilder {
   // Between a choice's first event and its last, each waits for this many tokens.
   void set_stream_interval(int tokens) { stream_interval_ = tokens; }
 
-  // Returns the text that can be sent: events, or with the last update the whole body. `update`
-  // must not report an error.
+  // Returns the text that can be sent: events, or with the last update the whole body. If
+  // `update` reports an error, those are the events of all that came before it, and Fail is next.
   std::string Add(int choice, Update update);
 
   // The events that end a stream early.
   std::string Fail(const ApiError& error) { return format_->StreamError(error); }
 
-  ErrorStyle error_style() const { return format_->error_style(); }
   bool streamed() const { return streamed_; }
   bool complete() const { return unfinished_ == 0; }
   int n() const { return n_; }

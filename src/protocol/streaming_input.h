@@ -24,8 +24,13 @@ struct SegmentStyle {
 
 struct InputChunk {
   Request request;
-  GrammarStarter start_grammar;  // May be empty. Its state goes into the request.
+  GrammarStarter start_grammar;  // May be empty.
   SegmentStyle style;
+
+  // As Generation::Constrain.
+  void Constrain() {
+    if (start_grammar) request.grammar = start_grammar();
+  }
 };
 
 struct InputMessage {
@@ -66,8 +71,8 @@ class SegmentedReply {
   bool between_segments() const { return !segment_ || segment_->complete(); }
   void Begin(SegmentStyle style);
 
-  // Each returns server-sent events, and needs a segment to have begun. `update` must not report an
-  // error. The usage at the end is the sum of the segments'.
+  // Each returns server-sent events, and needs a segment to have begun. Add is as ReplyBuilder's.
+  // The usage at the end is the sum of the segments'.
   std::string Add(Update update);
   std::string End() { return format_->StreamEnd(usage_); }
   std::string Fail(const ApiError& error) { return format_->StreamError(error); }

@@ -1,31 +1,37 @@
 #include "server/generation_call.h"
 
+#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "server/reply_pump.h"
+
 namespace lockstep {
 namespace {
 
-// Carries one request's updates from the engine to its client. The engine's thread only appends
-// to the inbox. A writer empties it, and then waits for the socket: while a client does not read,
-// its tokens pile up as records, which max_tokens bounds, and not as text.
-class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
+struct ChoiceUpdate {
+  int choice = 0;
+  Update update;
+};
+
+class GenerationCall final : public ReplyPump<ChoiceUpdate> {
  public:
-  GenerationCall(ReplyBuilder reply, std::shared_ptr<HttpResponder> responder, HttpHeaders headers,
-                 const CallServices& services)
-      : services_(services),
-        responder_(std::move(responder)),
+  GenerationCall(ReplyBuilder reply, Caller caller, const CallServices& services)
+      : ReplyPump(std::move(caller), services.writers),
+        services_(services),
         streamed_(reply.streamed()),
-        reply_(std::move(reply)),
-        headers_(std::move(headers)) {}
+        reply_(std::move(reply)) {}
 
   void Start(std::vector<Request> choices) {
-    const auto self = shared_from_this();
-    responder_->OnDisconnect([self] { self->Cancel(); });
+    caller().responder->OnDisconnect([this, self = shared_from_this()] { Cancel(); });
+    Yield();
     for (int i = 0; i < Count(choices); ++i) {
-      const auto listener = [self, i](Update update) { self->Receive(i, std::move(update)); };
+      const auto listener = [this, self = shared_from_this(), i](Update update) {
+        const bool urgent = streamed_ || update.finish;
+        Push({i, std::move(update)}, urgent);
+      };
       try {
         const RequestId id = services_.engine.Submit(std::move(choices[i]), listener);
         services_.backlog.Add();
@@ -37,14 +43,9 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
   }
 
  private:
-  struct Arrival {
-    int choice = 0;
-    Update update;
-  };
-
   // Returns false, and cancels `id` too, if the call has been cancelled.
   bool Track(RequestId id) {
-    std::unique_lock lock(mutex_);
+    std::unique_lock lock(submitted_mutex_);
     if (!cancelled_) {
       submitted_.push_back(id);
       return true;
@@ -55,122 +56,50 @@ class GenerationCall : public std::enable_shared_from_this<GenerationCall> {
   }
 
   void Cancel() {
-    std::unique_lock lock(mutex_);
+    Stop();
+    std::unique_lock lock(submitted_mutex_);
     cancelled_ = true;
-    inbox_.clear();
     const std::vector<RequestId> ids = std::exchange(submitted_, {});
     lock.unlock();
     for (const RequestId id : ids) services_.engine.Cancel(id);
   }
 
-  void Receive(int choice, Update update) {
-    std::unique_lock lock(mutex_);
-    if (cancelled_) return;
-    const bool urgent = streamed_ || update.finish;
-    inbox_.push_back({choice, std::move(update)});
-    if (!urgent || std::exchange(writing_, true)) return;
-    lock.unlock();
-    PostWriter();
-  }
-
-  void PostWriter() {
-    services_.writers.Post([self = shared_from_this()] {
-      try {
-        self->Write();
-      } catch (const std::exception& error) {
-        self->Fail(ToApiError(error), "");
-      }
-    });
-  }
-
-  // Ends the writer's turn if there is nothing to take.
-  std::vector<Arrival> TakeArrivals() {
-    const std::lock_guard lock(mutex_);
-    writing_ = !inbox_.empty();
-    return std::exchange(inbox_, {});
-  }
-
-  void Write() {
-    std::vector<Arrival> arrivals = TakeArrivals();
-    if (arrivals.empty()) return;
+  void Write(std::vector<ChoiceUpdate> items) override {
     std::string text;
-    for (auto& [choice, update] : arrivals) {
-      if (update.finish && update.finish->reason == FinishReason::kError) {
-        return Fail(ToApiError(*update.finish, services_.executor.health()), text);
-      }
+    for (auto& [choice, update] : items) {
+      const std::optional<ApiError> failure = services_.FailureIn(update);
       text += reply_.Add(choice, std::move(update));
+      if (failure) return FailAfter(text, *failure);
     }
-    if (reply_.complete()) services_.metrics.RecordReply(reply_.n(), reply_.longest_choice());
-    if (streamed_) return Stream(std::move(text), reply_.complete());
-    if (!reply_.complete()) return PostWriter();
-    responder_->Send({.headers = std::move(headers_), .body = std::move(text)});
+    if (!reply_.complete()) return streamed_ ? Stream(std::move(text)) : Yield();
+    services_.metrics.RecordReply(reply_.n(), reply_.longest_choice());
+    streamed_ ? EndStream(std::move(text)) : caller().Reply(std::move(text));
   }
 
-  // The status waits for the first output, so that an early failure can still be a 500.
-  void Stream(std::string events, bool last) {
-    if (!std::exchange(opened_, true)) {
-      headers_.emplace_back("cache-control", "no-cache");
-      responder_->Open(
-          {.content_type = "text/event-stream; charset=utf-8", .headers = std::move(headers_)});
-    }
-    if (last) {
-      responder_->Write(std::move(events), nullptr);
-      responder_->Close();
-    } else {
-      responder_->Write(std::move(events), [self = shared_from_this()] { self->Resume(); });
-    }
-  }
+  void Fail(const ApiError& error) override { FailAfter("", error); }
 
-  // Spares a writer the waking if the client is ahead of the engine, as it nearly always is.
-  void Resume() {
-    std::unique_lock lock(mutex_);
-    writing_ = !inbox_.empty();
-    if (!writing_) return;
-    lock.unlock();
-    PostWriter();
-  }
-
-  // `events` came before the failure.
-  void Fail(const ApiError& error, const std::string& events) {
+  // A stream's status waits for its first output, so a failure before that still gets its own.
+  void FailAfter(const std::string& events, const ApiError& error) {
     Cancel();
-    if (opened_) return Stream(events + reply_.Fail(error), /*last=*/true);
-    responder_->Send(ErrorResponse(error, std::move(headers_), reply_.error_style()));
+    if (!streaming() && events.empty()) return caller().Fail(error);
+    EndStream(events + reply_.Fail(error));
   }
 
   const CallServices services_;
-  const std::shared_ptr<HttpResponder> responder_;
   const bool streamed_;
 
-  std::mutex mutex_;
+  std::mutex submitted_mutex_;
   std::vector<RequestId> submitted_;
-  std::vector<Arrival> inbox_;
   bool cancelled_ = false;
-  bool writing_ = false;  // A writer is posted, running, or waiting for the socket.
 
-  // For that one writer.
-  ReplyBuilder reply_;
-  HttpHeaders headers_;
-  bool opened_ = false;
+  ReplyBuilder reply_;  // For the writer.
 };
 
 }  // namespace
 
-void StartGeneration(Generation generation, std::shared_ptr<HttpResponder> responder,
-                     HttpHeaders headers, const CallServices& services) {
-  std::make_shared<GenerationCall>(std::move(generation.reply), std::move(responder),
-                                   std::move(headers), services)
+void StartGeneration(Generation generation, Caller caller, const CallServices& services) {
+  std::make_shared<GenerationCall>(std::move(generation.reply), std::move(caller), services)
       ->Start(std::move(generation.choices));
-}
-
-ApiError ToApiError(const Finish& finish, const ExecutorHealth& health) {
-  ApiError error = ToApiError(finish);
-  if (health.state == ExecutorHealth::State::kFailed) error.status = 503;
-  return error;
-}
-
-HttpResponse ErrorResponse(const ApiError& error, HttpHeaders headers, ErrorStyle style) {
-  if (error.status == 503) headers.emplace_back("retry-after", "5");
-  return {.status = error.status, .headers = std::move(headers), .body = ErrorBody(error, style)};
 }
 
 }  // namespace lockstep

@@ -3,64 +3,54 @@
 #include <deque>
 #include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "protocol/api_error.h"
 #include "protocol/request_id.h"
+#include "server/reply_pump.h"
 
 namespace lockstep {
 namespace {
 
-HttpResponse AnswerToInput(AppendResult result, HttpHeaders headers) {
-  if (result == AppendResult::kQueued) {
-    return {.status = 202, .headers = std::move(headers), .body = "{}"};
-  }
+void AnswerInput(AppendResult result, const Caller& caller) {
+  if (result == AppendResult::kQueued) return caller.Send({.status = 202, .body = "{}"});
   if (result == AppendResult::kEnded) {
-    return ErrorResponse({409, "This request takes no more input. Open another."},
-                         std::move(headers));
+    return caller.Fail({409, "This request takes no more input. Open another."});
   }
   const ApiError full{
       429, fmt::format("This request's queue is full: it holds {} chunks or {} tokens and listed "
                        "ids. Send the chunk again when a segment has ended.",
                        InputQueue::kMaxChunks, InputQueue::kMaxItems)};
-  headers.emplace_back("retry-after", "1");
-  return ErrorResponse(full, std::move(headers));
+  caller.Fail(full, {{"retry-after", "1"}});
 }
 
 }  // namespace
 
-// Takes one request's input, and carries its updates to its client. As with any stream, the
-// engine's thread only appends to an inbox, and a writer empties it no faster than the socket
-// allows.
-class ResumableCalls::Call : public std::enable_shared_from_this<Call> {
+// Takes one request's input, and streams its segments.
+class ResumableCalls::Call final : public ReplyPump<std::variant<Update, Closure>> {
  public:
-  Call(ResumableCalls& owner, InputReader reader, std::shared_ptr<HttpResponder> responder)
-      : owner_(owner),
+  Call(ResumableCalls& owner, InputReader reader, Caller caller)
+      : ReplyPump(std::move(caller), owner.services_.writers),
+        owner_(owner),
         services_(owner.services_),
         reader_(std::move(reader)),
-        responder_(std::move(responder)),
         reply_(owner.context_) {}
 
   const InputReader& reader() const { return reader_; }
 
-  void Start(InputChunk first, HttpHeaders headers) {
-    const auto self = shared_from_this();
+  void Start(InputChunk first) {
+    const auto self = std::static_pointer_cast<Call>(shared_from_this());
     reply_.Begin(std::move(first.style));
     id_ = services_.engine.Open(
-        std::move(first.request),
-        [self](Update update) {
-          self->Receive([&] { self->inbox_.push_back(std::move(update)); });
-        },
-        [self](Closure closure) { self->Receive([&] { self->closure_ = closure; }); });
+        std::move(first.request), [self](Update update) { self->Push(std::move(update)); },
+        [self](Closure closure) { self->Push(closure); });
     services_.backlog.Add();
     owner_.Remember(secret_, self);
 
-    responder_->OnDisconnect([self] { self->Retire(); });
-    headers.emplace_back("cache-control", "no-cache");
-    headers.emplace_back("location", "/v1/completions/" + secret_);
-    responder_->Open(
-        {.content_type = "text/event-stream; charset=utf-8", .headers = std::move(headers)});
-    Resume();
+    caller().responder->OnDisconnect([self] { self->Retire(); });
+    BeginStream({{"location", "/v1/completions/" + secret_}});
+    Yield();
   }
 
   AppendResult Take(InputMessage message) {
@@ -81,55 +71,25 @@ class ResumableCalls::Call : public std::enable_shared_from_this<Call> {
   void Interrupt() { services_.engine.EndInput(id_); }
 
  private:
-  template <typename Change>
-  void Receive(const Change& change) {
-    std::unique_lock lock(mutex_);
-    if (retired_) return;
-    change();
-    if (std::exchange(writing_, true)) return;
-    lock.unlock();
-    PostWriter();
-  }
-
-  // Ends a writer's turn, unless there is more to write.
-  void Resume() {
-    std::unique_lock lock(mutex_);
-    writing_ = !retired_ && (!inbox_.empty() || closure_);
-    if (!writing_) return;
-    lock.unlock();
-    PostWriter();
-  }
-
-  void PostWriter() {
-    services_.writers.Post([self = shared_from_this()] {
-      try {
-        self->Write();
-      } catch (const std::exception& error) {
-        self->EndStream(self->reply_.Fail(ToApiError(error)));
-      }
-    });
-  }
-
-  void Write() {
-    std::unique_lock lock(mutex_);
-    if (retired_) return;
-    std::vector<Update> updates = std::exchange(inbox_, {});
-    const std::optional<Closure> closure = closure_;
-    lock.unlock();
-
+  void Write(std::vector<std::variant<Update, Closure>> items) override {
     std::string events;
-    for (Update& update : updates) {
-      if (reply_.between_segments()) reply_.Begin(NextStyle());
-      if (update.finish && update.finish->reason == FinishReason::kError) {
-        const ApiError error = ToApiError(*update.finish, services_.executor.health());
-        return EndStream(events + reply_.Fail(error));
+    for (auto& item : items) {
+      if (const auto* closure = std::get_if<Closure>(&item)) {
+        return End(events + LastEvents(*closure));
       }
-      if (update.finish) services_.metrics.RecordReply(1, update.usage.completion_tokens);
+      auto& update = std::get<Update>(item);
+      if (reply_.between_segments()) reply_.Begin(NextStyle());
+      const std::optional<ApiError> failure = services_.FailureIn(update);
+      if (update.finish && !failure) {
+        services_.metrics.RecordReply(1, update.usage.completion_tokens);
+      }
       events += reply_.Add(std::move(update));
+      if (failure) return End(events + reply_.Fail(*failure));
     }
-    if (closure) return EndStream(events + LastEvents(*closure));
-    responder_->Write(std::move(events), [self = shared_from_this()] { self->Resume(); });
+    Stream(std::move(events));
   }
+
+  void Fail(const ApiError& error) override { End(reply_.Fail(error)); }
 
   SegmentStyle NextStyle() {
     const std::lock_guard lock(input_mutex_);
@@ -152,18 +112,13 @@ class ResumableCalls::Call : public std::enable_shared_from_this<Call> {
         {503, "The server is shutting down. Open another request with the kept context."});
   }
 
-  void EndStream(std::string events) {
+  void End(std::string events) {
     Retire();
-    responder_->Write(std::move(events), nullptr);
-    responder_->Close();
+    EndStream(std::move(events));
   }
 
   void Retire() {
-    {
-      const std::lock_guard lock(mutex_);
-      retired_ = true;
-      inbox_.clear();
-    }
+    Stop();
     owner_.Forget(secret_);
     services_.engine.Cancel(id_);
   }
@@ -171,43 +126,35 @@ class ResumableCalls::Call : public std::enable_shared_from_this<Call> {
   ResumableCalls& owner_;
   const CallServices services_;
   const InputReader reader_;
-  const std::shared_ptr<HttpResponder> responder_;
-  const std::string secret_ =
-      MakeRequestId("");  // Not the request's id, which a client may choose.
+  // Not the request's id, which a client may choose.
+  const std::string secret_ = MakeRequestId("");
   RequestId id_{};
 
   std::mutex input_mutex_;           // Keeps `styles_` in the order of the engine's queue.
   std::deque<SegmentStyle> styles_;  // Of the segments that have yet to begin.
   bool final_ = false;
 
-  std::mutex mutex_;
-  std::vector<Update> inbox_;
-  std::optional<Closure> closure_;
-  bool retired_ = false;
-  bool writing_ = true;  // The head is unsent, or a writer is posted, running or waiting.
-
-  SegmentedReply reply_;  // For that one writer.
+  SegmentedReply reply_;  // For the writer.
 };
 
 ResumableCalls::ResumableCalls(const ApiContext& context, const CallServices& services,
                                TaskQueue& compilers)
     : context_(context), services_(services), compilers_(compilers) {}
 
-void ResumableCalls::Open(const Field& body, std::string_view request_id, std::string_view epoch,
-                          const std::shared_ptr<HttpResponder>& responder,
-                          const HttpHeaders& headers) {
+void ResumableCalls::Open(const Field& body, std::string_view epoch, const Caller& caller) {
   InputChunk first;
-  InputReader reader(body, request_id, context_, first);
+  InputReader reader(body, caller.request_id, context_, first);
   first.request.cache_salt.insert(0, epoch);
-  services_.request_log.Record(request_id, {&first.request, 1});
-  const auto call = std::make_shared<Call>(*this, std::move(reader), responder);
-  Prepare({.chunk = std::move(first)}, responder, headers,
-          [call, headers](InputMessage ready) { call->Start(std::move(*ready.chunk), headers); });
+  services_.request_log.Record(caller.request_id, {&first.request, 1});
+  const auto call = std::make_shared<Call>(*this, std::move(reader), caller);
+  TaskQueue* const queue = first.start_grammar ? &compilers_ : nullptr;
+  caller.Attempt(queue, [call, first = std::move(first)]() mutable {
+    first.Constrain();
+    call->Start(std::move(first));
+  });
 }
 
-void ResumableCalls::Append(const std::string& secret, const Field& body,
-                            const std::shared_ptr<HttpResponder>& responder,
-                            const HttpHeaders& headers) {
+void ResumableCalls::Append(const std::string& secret, const Field& body, const Caller& caller) {
   std::unique_lock lock(mutex_);
   const auto found = calls_.find(secret);
   if (found == calls_.end()) {
@@ -220,26 +167,13 @@ void ResumableCalls::Append(const std::string& secret, const Field& body,
 
   InputMessage message = call->reader().Read(body);
   if (message.chunk && services_.backlog.full()) {
-    const ApiError error{503, "The server's queue is full (--max-num-queued-reqs). Try again."};
-    return responder->Send(ErrorResponse(error, headers));
+    return caller.Fail({503, "The server's queue is full (--max-num-queued-reqs). Try again."});
   }
-  Prepare(std::move(message), responder, headers, [call, responder, headers](InputMessage ready) {
-    responder->Send(AnswerToInput(call->Take(std::move(ready)), headers));
+  TaskQueue* const queue = message.chunk && message.chunk->start_grammar ? &compilers_ : nullptr;
+  caller.Attempt(queue, [call, caller, message = std::move(message)]() mutable {
+    if (message.chunk) message.chunk->Constrain();
+    AnswerInput(call->Take(std::move(message)), caller);
   });
-}
-
-void ResumableCalls::Prepare(InputMessage message, const std::shared_ptr<HttpResponder>& responder,
-                             const HttpHeaders& headers, std::function<void(InputMessage)> next) {
-  if (!message.chunk || !message.chunk->start_grammar) return next(std::move(message));
-  compilers_.Post(
-      [message = std::move(message), next = std::move(next), responder, headers]() mutable {
-        try {
-          message.chunk->request.grammar = message.chunk->start_grammar();
-          next(std::move(message));
-        } catch (const std::exception& error) {
-          responder->Send(ErrorResponse(ToApiError(error), headers));
-        }
-      });
 }
 
 void ResumableCalls::Drain() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -10,15 +9,15 @@
 #include "protocol/api_context.h"
 #include "protocol/field.h"
 #include "protocol/streaming_input.h"
-#include "server/generation_call.h"
-#include "server/http.h"
+#include "server/call_services.h"
+#include "server/caller.h"
 #include "server/task_queue.h"
 
 namespace lockstep {
 
 // The resumable requests that are open, by the secret in their Location. Any thread.
 //
-// Open and Append either answer, now or later, or throw before they have used the responder.
+// Open and Append are answers, as Caller::Attempt takes them.
 class ResumableCalls {
  public:
   // Borrows all three. Grammars are compiled on `compilers`. That queue and the writers must stop
@@ -27,12 +26,10 @@ class ResumableCalls {
 
   // POST /v1/completions with `resumable`. The head of the stream goes out at once. `epoch` goes
   // before the request's cache salt.
-  void Open(const Field& body, std::string_view request_id, std::string_view epoch,
-            const std::shared_ptr<HttpResponder>& responder, const HttpHeaders& headers);
+  void Open(const Field& body, std::string_view epoch, const Caller& caller);
 
   // POST /v1/completions/{secret}/input.
-  void Append(const std::string& secret, const Field& body,
-              const std::shared_ptr<HttpResponder>& responder, const HttpHeaders& headers);
+  void Append(const std::string& secret, const Field& body, const Caller& caller);
 
   // No more input can arrive, so each request ends after the chunks that it has.
   void Drain();
@@ -40,9 +37,6 @@ class ResumableCalls {
  private:
   class Call;
 
-  // Gives the message's chunk its grammar, if it has one, and then calls `next`.
-  void Prepare(InputMessage message, const std::shared_ptr<HttpResponder>& responder,
-               const HttpHeaders& headers, std::function<void(InputMessage)> next);
   void Remember(const std::string& secret, const std::shared_ptr<Call>& call);
   void Forget(const std::string& secret);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ctime>
-#include <iterator>
 #include <optional>
 #include <utility>
 
@@ -18,6 +17,7 @@
 #include "protocol/request_id.h"
 #include "protocol/request_limits.h"
 #include "protocol/responses/responses.h"
+#include "server/generation_call.h"
 #include "server/openapi.h"
 #include "server/route_pattern.h"
 #include "server/web_page.h"
@@ -42,22 +42,6 @@ ErrorStyle ErrorStyleOf(std::string_view path) {
 
 }  // namespace
 
-HttpHeaders Router::Call::headers() const {
-  HttpHeaders all{{"x-request-id", id}};
-  if (style == ErrorStyle::kAnthropic) all.emplace_back("request-id", id);
-  return all;
-}
-
-void Router::Call::Reply(std::string json) const {
-  responder->Send({.headers = headers(), .body = std::move(json)});
-}
-
-void Router::Call::Fail(const ApiError& error, const HttpHeaders& more) const {
-  HttpResponse response = ErrorResponse(error, headers(), style);
-  response.headers.insert(response.headers.end(), more.begin(), more.end());
-  responder->Send(std::move(response));
-}
-
 Router::Router(const RouterOptions& options, const ApiContext& context,
                const CallServices& services)
     : context_(context),
@@ -71,8 +55,7 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
   const auto version = [&](JsonWriter& json) { json.Key("version").String(options.version); };
   const auto scrape = [this](const Call& call) {
     services_.metrics.Record(services_.executor.health());
-    call.responder->Send({.content_type = "text/plain; version=0.0.4; charset=utf-8",
-                          .headers = call.headers(),
+    call.caller.Send({.content_type = "text/plain; version=0.0.4; charset=utf-8",
                           .body = services_.metrics.Render()});
   };
   const auto health = [this](const Call& call) { AnswerHealth(call); };
@@ -82,16 +65,15 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
   const auto stored = [this](const Call& call) { AnswerStoredResponse(call); };
   const std::int64_t created = std::time(nullptr);
   const auto model = [this, created](const Call& call) {
-    call.Reply(DescribeModel(call.parameter, created, context_));
+    call.caller.Reply(DescribeModel(call.parameter, created, context_));
   };
-  const auto tokenizer = [this](const Call& call) { call.Reply(DescribeTokenizer(context_)); };
+  const auto tokenizer = [this](const Call& call) { call.caller.Reply(DescribeTokenizer(context_)); };
   const auto load = [this](const Call& call) {
-    call.Reply(fmt::format(R"({{"server_load":{}}})", services_.backlog.size()));
+    call.caller.Reply(fmt::format(R"({{"server_load":{}}})", services_.backlog.size()));
   };
   const auto reset = [this](const Call& call) { ResetPrefixCache(call); };
   const auto append = [this](const Call& call) {
-    resumables_.Append(call.parameter, Field(*ParseBody(call.body)), call.responder,
-                       call.headers());
+    resumables_.Append(call.parameter, Field(*ParseBody(call.body)), call.caller);
   };
   // openapi.json describes each of these.
   routes_ = {
@@ -126,45 +108,50 @@ Router::Routes::const_iterator Router::Find(std::string_view path) const {
 }
 
 Router::Route Router::Constant(std::string body) {
-  return {{"GET"}, nullptr, [body = std::move(body)](const Call& call) { call.Reply(body); }};
+  return {{"GET"}, nullptr, [body = std::move(body)](const Call& call) { call.caller.Reply(body); }};
 }
 
 Router::Route Router::Replying(JsonRoute reply) {
   return {{"POST"}, &readers_, [this, reply](const Call& call) {
-            call.Reply(reply(Field(*ParseBody(call.body)), context_));
+            call.caller.Reply(reply(Field(*ParseBody(call.body)), context_));
           }};
 }
 
 Router::Route Router::Generating(GenerationRoute read, bool may_resume) {
   return {{"POST"}, &readers_, [this, read = std::move(read), may_resume](const Call& call) {
-            if (services_.backlog.full()) {
-              return call.Fail({503, "The queue is full (--max-num-queued-reqs). Try again."});
-            }
-            const int resets = cache_resets_;
-            const std::string epoch = resets > 0 ? fmt::format("{}:", resets) : "";
-            const auto parsed = ParseBody(call.body);
-            const Field body(*parsed);
-            if (may_resume && IsResumable(body)) {
-              return resumables_.Open(body, call.id, epoch, call.responder, call.headers());
-            }
-            Generation generation = read(body, call.id, context_);
-            for (Request& choice : generation.choices) choice.cache_salt.insert(0, epoch);
-            services_.request_log.Record(call.id, generation.choices);
-            if (generation.start_grammar) return Constrain(std::move(generation), call);
-            StartGeneration(std::move(generation), call.responder, call.headers(), services_);
+            Generate(call, read, may_resume);
           }};
+}
+
+void Router::Generate(const Call& call, const GenerationRoute& read, bool may_resume) {
+  const Caller& caller = call.caller;
+  if (services_.backlog.full()) {
+    return caller.Fail({503, "The queue is full (--max-num-queued-reqs). Try again."});
+  }
+  const int resets = cache_resets_;
+  const std::string epoch = resets > 0 ? fmt::format("{}:", resets) : "";
+  const auto parsed = ParseBody(call.body);
+  const Field body(*parsed);
+  if (may_resume && IsResumable(body)) return resumables_.Open(body, epoch, caller);
+
+  const auto generation = std::make_shared<Generation>(read(body, caller.request_id, context_));
+  for (Request& choice : generation->choices) choice.cache_salt.insert(0, epoch);
+  services_.request_log.Record(caller.request_id, generation->choices);
+  caller.Attempt(generation->start_grammar ? &compilers_ : nullptr, [this, generation, caller] {
+    generation->Constrain();
+    StartGeneration(std::move(*generation), caller, services_);
+  });
 }
 
 void Router::AnswerPage(const Call& call) {
   std::optional<HttpResponse> file =
       PageFile(call.parameter.empty() ? "index.html" : call.parameter);
   if (!file) throw NotFoundError("", "The page has no file {}.", Quote(call.parameter));
-  std::ranges::copy(call.headers(), std::back_inserter(file->headers));
-  call.responder->Send(std::move(*file));
+  call.caller.Send(std::move(*file));
 }
 
 void Router::AnswerStoredResponse(const Call& call) {
-  call.Reply(call.method == "DELETE" ? DeleteResponse(call.parameter, *responses_)
+  call.caller.Reply(call.method == "DELETE" ? DeleteResponse(call.parameter, *responses_)
                                      : responses_->Get(call.parameter, "response_id")->body);
 }
 
@@ -174,38 +161,26 @@ void Router::ResetPrefixCache(const Call& call) {
     throw NotFoundError("", "/reset_prefix_cache needs VLLM_SERVER_DEV_MODE=1.");
   }
   ++cache_resets_;
-  call.responder->Send({.content_type = "text/plain", .headers = call.headers()});
+  call.caller.Send({.content_type = "text/plain"});
 }
 
 void Router::AnswerHealth(const Call& call) {
   if (const auto health = services_.executor.health();
       health.state != ExecutorHealth::State::kReady) {
     const bool recovering = health.state == ExecutorHealth::State::kRecovering;
-    return call.Fail({503, (recovering ? "The workers are restarting. " : "") + health.reason});
+    return call.caller.Fail({503, (recovering ? "The workers are restarting. " : "") + health.reason});
   }
   const std::optional<Seconds> stall = services_.backlog.Stall();
   const bool was_stalled = std::exchange(stalled_, stall.has_value());
   if (!stall) {
-    return call.responder->Send({.content_type = "text/plain", .headers = call.headers()});
+    return call.caller.Send({.content_type = "text/plain"});
   }
   const ApiError error{
       503, fmt::format("The engine has work, and has finished no step for {:.0f} s, which is "
                        "beyond --stall-timeout.",
                        stall->count())};
   if (!was_stalled) LogError("{}", error.message);
-  call.Fail(error);
-}
-
-void Router::Constrain(Generation generation, const Call& call) {
-  compilers_.Post([this, waiting = std::make_shared<Generation>(std::move(generation)),
-                   responder = call.responder, headers = call.headers(), style = call.style] {
-    try {
-      waiting->Constrain();
-      StartGeneration(std::move(*waiting), responder, headers, services_);
-    } catch (const std::exception& error) {
-      responder->Send(ErrorResponse(ToApiError(error), headers, style));
-    }
-  });
+  call.caller.Fail(error);
 }
 
 // vLLM leaves /invocations open, and with it the model. Anthropic's clients send x-api-key.
@@ -216,37 +191,31 @@ bool Router::Admit(const HttpRequest& request) const {
 }
 
 void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) {
-  Call call{.id = MakeRequestId(request.Header("x-request-id")),
-            .body = std::move(request.body),
-            .responder = std::move(responder),
-            .method = request.method,
-            .style = ErrorStyleOf(request.path)};
+  const Caller caller{.request_id = MakeRequestId(request.Header("x-request-id")),
+                      .error_style = ErrorStyleOf(request.path),
+                      .responder = std::move(responder)};
   if (!Admit(request)) {
-    return call.Fail({401, "The API key is missing or wrong."}, {{"www-authenticate", "Bearer"}});
+    return caller.Fail({401, "The API key is missing or wrong."}, {{"www-authenticate", "Bearer"}});
   }
   const auto found = Find(request.path);
   if (found == routes_.end()) {
-    return call.Fail({404, fmt::format("There is no route {}.", Quote(request.path))});
+    return caller.Fail({404, fmt::format("There is no route {}.", Quote(request.path))});
   }
   const Route& route = found->second;
   if (std::ranges::count(route.methods, request.method) == 0) {
     const std::string allowed = fmt::format("{}", fmt::join(route.methods, ", "));
-    return call.Fail({405, fmt::format("{} takes only {}.", found->first, allowed)},
+    return caller.Fail({405, fmt::format("{} takes only {}.", found->first, allowed)},
                      {{"allow", allowed}});
   }
-  call.parameter = *MatchRoute(found->first, request.path);
-  auto task = [&route, call = std::move(call)] {
-    try {
-      route.answer(call);
-    } catch (const std::exception& error) {
-      call.Fail(ToApiError(error));
-    }
-  };
-  route.queue == nullptr ? task() : route.queue->Post(std::move(task));
+  Call call{.caller = caller,
+            .method = std::move(request.method),
+            .parameter = *MatchRoute(found->first, request.path),
+            .body = std::move(request.body)};
+  caller.Attempt(route.queue, [&route, call = std::move(call)] { route.answer(call); });
 }
 
 HttpResponse Router::Refuse(std::string_view path, int status, std::string_view message) {
-  return ErrorResponse({status, std::string(message)}, {}, ErrorStyleOf(path));
+  return ErrorResponse({status, std::string(message)}, ErrorStyleOf(path));
 }
 
 void Router::Record(const HttpAccess& access) {

@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "protocol/api_context.h"
+#include "protocol/generation.h"
 #include "protocol/responses/response_store.h"
 #include "server/api_keys.h"
-#include "server/generation_call.h"
+#include "server/call_services.h"
+#include "server/caller.h"
 #include "server/http.h"
 #include "server/resumable_calls.h"
 #include "server/task_queue.h"
@@ -35,19 +37,13 @@ class Router final : public HttpHandler {
 
  private:
   struct Call {
-    std::string id;
-    std::string body;
-    std::shared_ptr<HttpResponder> responder;
-    std::string parameter;  // What the path has in place of the route's {parameter}.
+    Caller caller;
     std::string method;
-    ErrorStyle style = ErrorStyle::kOpenAi;
-
-    HttpHeaders headers() const;
-    void Reply(std::string json) const;
-    void Fail(const ApiError& error, const HttpHeaders& more = {}) const;
+    std::string parameter;  // What the path has in place of the route's {parameter}.
+    std::string body;
   };
 
-  // Either answers the call, or throws before it has used the responder.
+  // As Caller::Attempt takes it.
   using Answer = std::function<void(const Call&)>;
 
   struct Route {
@@ -67,12 +63,12 @@ class Router final : public HttpHandler {
   static Route Constant(std::string body);
   Route Replying(JsonRoute reply);
   Route Generating(GenerationRoute read, bool may_resume = false);
+  void Generate(const Call& call, const GenerationRoute& read, bool may_resume);
   bool Admit(const HttpRequest& request) const;
   static void AnswerPage(const Call& call);
   void AnswerStoredResponse(const Call& call);
   void ResetPrefixCache(const Call& call);
   void AnswerHealth(const Call& call);
-  void Constrain(Generation generation, const Call& call);
 
   const ApiContext& context_;
   CallServices services_;

@@ -132,4 +132,18 @@ def test_a_dead_end_fails_its_request_alone(server, beside_a_stream):
         assert server.complete("Hi", guided_regex="QQQZ")["text"] == "QQQZ"
     assert "left no token" in error["message"]
     assert last == {"error": error}
-    assert "QQQ".startswith(join_choices(events)[0]["text"])
+    assert join_choices(events)[0]["text"] == "QQQ"
+
+
+@pytest.mark.parametrize("more", [{}, {"stream_interval": 4}, {"resumable": True}], ids=str)
+def test_a_stream_that_fails_has_the_same_text_with_and_without_drafts(server, more):
+    fields = {"guided_regex": "Q{10}Z", "allowed_token_ids": server.tokenize("Q"), **more}
+    accepted = "vllm:spec_decode_num_accepted_tokens_total"
+    for drafts in (0, 5):
+        before = server.metric(accepted)
+        *events, last = server.stream(
+            COMPLETIONS, prompt="Q" * 20, num_speculative_tokens=drafts, **fields
+        )
+        assert (server.metric(accepted) > before) == (drafts > 0)
+        assert "".join(event["choices"][0]["text"] for event in events) == "Q" * 10
+        assert last["error"]["code"] == 400

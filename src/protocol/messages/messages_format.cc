@@ -40,10 +40,8 @@ class MessagesFormat final : public BlockFormat {
       : BlockFormat(body, request, context), id_(fmt::format("msg_{}", request_id)) {}
 
   std::string StreamError(const ApiError& error) override {
-    return fmt::format("event: error\ndata: {}\n\n", ErrorBody(error, error_style()));
+    return fmt::format("event: error\ndata: {}\n\n", ErrorBody(error, ErrorStyle::kAnthropic));
   }
-
-  ErrorStyle error_style() const override { return ErrorStyle::kAnthropic; }
 
  private:
   std::string Started() override {

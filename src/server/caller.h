@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "protocol/api_error.h"
+#include "server/http.h"
+#include "server/task_queue.h"
+
+namespace lockstep {
+
+// Whoever waits for the answer to one request. Any thread may use a copy, and one of them answers.
+struct Caller {
+  std::string request_id;
+  ErrorStyle error_style = ErrorStyle::kOpenAi;
+  std::shared_ptr<HttpResponder> responder;
+
+  // As in HttpResponder, with the headers that name the request.
+  void Send(HttpResponse response) const;
+  void Open(HttpResponse head) const;
+
+  void Reply(std::string json) const;
+  void Fail(const ApiError& error, HttpHeaders headers = {}) const;
+
+  // Runs `answer` on `queue`, or at once if that is null. It either answers, now or later, or throws
+  // before it has used the responder. Then the caller gets the error.
+  void Attempt(TaskQueue* queue, std::function<void()> answer) const;
+};
+
+// A 503 also says when to try again.
+HttpResponse ErrorResponse(const ApiError& error, ErrorStyle style, HttpHeaders headers = {});
+
+}  // namespace lockstep
