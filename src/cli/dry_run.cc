@@ -51,18 +51,16 @@ void PrintModel(const LoadPlan& plan, const ServeOptions& options) {
 void PrintMemory(const LoadPlan& plan) {
   const MemoryNeeds& needs = plan.needs;
   const CacheLayout& cache = plan.memory.cache;
-  const std::int64_t cache_bytes = cache.blocks * needs.block_bytes();
-  const std::int64_t state_bytes = cache.state_slots * needs.state_bytes;
   fmt::print("\nMemory of a rank:\n");
   PrintRow("Weights", FormatBytes(needs.weight_bytes));
   PrintRow("Activations", FormatBytes(needs.scratch_bytes));
-  PrintRow("KV cache", fmt::format("{}: {} tokens in {} blocks", FormatBytes(cache_bytes),
+  PrintRow("KV cache", fmt::format("{}: {} tokens in {} blocks", FormatBytes(plan.cache_bytes()),
                                    plan.memory.cache_tokens, cache.blocks));
   if (cache.state_slots > 0) {
     PrintRow("Recurrent state",
-             fmt::format("{}: {} slots", FormatBytes(state_bytes), cache.state_slots));
+             fmt::format("{}: {} slots", FormatBytes(plan.state_bytes()), cache.state_slots));
   }
-  const std::int64_t total = needs.weight_bytes + needs.scratch_bytes + cache_bytes + state_bytes;
+  const std::int64_t total = needs.weight_bytes + needs.scratch_bytes + plan.cache_bytes() + plan.state_bytes();
   PrintRow("Total", fmt::format("{} of {} available", FormatBytes(total),
                                 FormatBytes(plan.available.available)));
 }

@@ -65,6 +65,15 @@ struct WeightSizes {
   std::int64_t read_per_token = 0;  // Without embedding tables and the experts not chosen.
 };
 
+// What was loaded and where, in words. Nothing is decided by it.
+struct LoadSummary {
+  std::string model;
+  std::string devices;
+  std::string weights;  // These three are of the rank that holds most.
+  std::string cache;
+  std::string state;  // Empty without recurrent layers.
+};
+
 // What the engine must know about the model and its memory.
 struct ExecutorInfo {
   int vocab_size = 0;  // Rows of the model's head.
@@ -73,6 +82,7 @@ struct ExecutorInfo {
   std::string fingerprint;  // Changes whenever the bits of a reply may change.
   WeightSizes weights;
   std::optional<DrafterInfo> drafter;
+  LoadSummary summary;
 };
 
 // A call was cut short, or never began, for a reason that has nothing to do with what it asked.

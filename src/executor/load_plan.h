@@ -24,12 +24,17 @@ struct NumericSettings {
 struct LoadPlan {
   std::string model_type;
   std::string stored_format;  // The checkpoint's own quantisation, or empty.
+  bool random_weights = false;
   NumericSettings numeric;
   std::optional<DraftMethod> drafter;
   std::int64_t drafter_weight_bytes = 0;
   MemoryNeeds needs;     // Of one rank: the most that any needs. The drafter is included.
   HostMemory available;  // To one rank: the least that any has.
   MemoryPlan memory;
+
+  // Of one rank, when they are full.
+  std::int64_t cache_bytes() const { return memory.cache.blocks * needs.block_bytes(); }
+  std::int64_t state_bytes() const { return memory.cache.state_slots * needs.state_bytes; }
 };
 
 // What CreateLocalExecutor would plan for so many ranks, all on this host. It needs no weight file,

@@ -7,15 +7,15 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "base/log.h"
-#include "base/system.h"
 #include "checkpoint/digest.h"
 #include "checkpoint/weight_loader.h"
 #include "executor/arithmetic_revision.h"
 #include "executor/device.h"
+#include "executor/load_report.h"
 #include "executor/model_files.h"
 #include "executor/model_runner.h"
 #include "executor/rank_executor.h"
@@ -24,37 +24,6 @@
 
 namespace lockstep {
 namespace {
-
-void LogCache(const MemoryNeeds& needs, const MemoryPlan& plan) {
-  const CacheLayout& cache = plan.cache;
-  LogInfo("KV cache: {} tokens of {} in blocks of {}, up to {} as it fills; max_model_len {}.",
-          plan.cache_tokens, NameOf(needs.kv.dtype), cache.block_size,
-          FormatBytes(cache.blocks * needs.block_bytes()), plan.max_model_len);
-  if (cache.state_slots == 0) return;
-  LogInfo("Recurrent state: {} slots of {} for running requests and cached prefixes, up to {}.",
-          cache.state_slots, FormatBytes(needs.state_bytes),
-          FormatBytes(cache.state_slots * needs.state_bytes));
-}
-
-void LogPlan(const LoadPlan& plan, const Ops& ops, bool dummy_weights) {
-  const MemoryNeeds& needs = plan.needs;
-  if (needs.ranks > 1) {
-    LogInfo("The model is divided among {} ranks. The sizes below are the most that one holds.",
-            needs.ranks);
-  }
-  if (plan.drafter) {
-    LogInfo("The {} drafter adds {} of weights, and {} to each token of the KV cache.",
-            NameOf(*plan.drafter), FormatBytes(plan.drafter_weight_bytes),
-            FormatBytes(needs.drafter_block_bytes / needs.kv.block_size));
-  }
-  LogInfo("Loading {}{}{} on {}: dtype {}, quantization {}, {} of weights, {} of activations.",
-          plan.model_type,
-          plan.stored_format.empty() ? "" : fmt::format(" ({})", plan.stored_format),
-          dummy_weights ? " with random weights" : "", ops.Description(),
-          NameOf(plan.numeric.dtype), NameOf(plan.numeric.quantization),
-          FormatBytes(needs.weight_bytes), FormatBytes(needs.scratch_bytes));
-  LogCache(needs, plan.memory);
-}
 
 std::uint64_t Fingerprint(const NumericSettings& numeric, const Config& config,
                           std::uint64_t weights) {
@@ -93,7 +62,8 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder, const Execut
   Device device = OpenDevice(options, target.dtype, ranks);
   const Shard shard{ranks.rank, ranks.size, device.communicator.get()};
   const LoadPlan plan = files.Plan(device, {&shard, 1}, ranks);
-  if (ranks.rank == 0) LogPlan(plan, *device.ops, options.dummy_weights);
+  const std::string own_device = device.ops->Description();
+  if (ranks.rank == 0) LogPlan(plan, own_device);
 
   DeviceLoader loader(*device.ops, target.tensors, target.quantization, shard);
   Model model = BuildModel(target.architecture.blueprint, loader);
@@ -109,6 +79,8 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder, const Execut
     info.drafter = DraftRunner::Describe(files.drafter()->method(), *drafter);
   }
   info.weights = AwaitOthers(ranks, fingerprint, files.weights());
+  info.summary = Summarize(
+      plan, ranks.size > 1 ? ranks.exchange(own_device) : std::vector<std::string>{own_device});
 
   KvShape kv = plan.needs.kv;
   kv.kv_heads = model.kv.kv_heads;

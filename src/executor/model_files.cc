@@ -121,6 +121,7 @@ LoadPlan ModelFiles::Plan(const Device& device, std::span<const Shard> shards,
                           const RankGroup& ranks) {
   LoadPlan plan{.model_type = std::string(architecture_.model_type),
                 .stored_format = architecture_.quantization.method(),
+                .random_weights = options_.dummy_weights,
                 .numeric = {.device = device.name,
                             .dtype = target_.dtype,
                             .kv_dtype = options_.kv_cache_dtype.value_or(target_.dtype),

@@ -3,7 +3,6 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <optional>
 #include <thread>
@@ -14,6 +13,7 @@
 #include "server/http_server.h"
 #include "server/metrics.h"
 #include "server/service.h"
+#include "server/start_summary.h"
 #include "server/stats_log.h"
 #include "server/task_queue.h"
 
@@ -84,11 +84,7 @@ void Serve(const ServeOptions& options) {
                 {engine, writers, metrics, backlog, *model.executor, request_log});
   Gateway gateway(options.gateway, router);
   const StopOnExit stop_writers{writers};
-  http.Run(gateway, [&] {
-    LogInfo("Serving {} on {}", options.api.model_names.front(), http.url());
-    // Scripts wait for uvicorn's line, whatever the level of the log.
-    std::fputs("INFO:     Application startup complete.\n", stderr);
-  });
+  http.Run(gateway, [&] { LogStartSummary(options, model.executor->info(), http.url()); });
   const ExecutorHealth health = model.executor->health();
   if (health.state == ExecutorHealth::State::kFailed) throw Error("{}", health.reason);
   LogInfo("Shutting down.");

@@ -1,0 +1,46 @@
+#include "server/start_summary.h"
+
+#include <cstdio>
+#include <string_view>
+
+#include "base/log.h"
+
+namespace lockstep {
+namespace {
+
+// No browser goes to the address that means every interface.
+std::string ReachableUrl(std::string url) {
+  for (const std::string_view any : {"://0.0.0.0:", "://[::]:"}) {
+    if (const std::size_t at = url.find(any); at != std::string::npos) {
+      url.replace(at, any.size(), "://localhost:");
+    }
+  }
+  return url;
+}
+
+void LogSummaryRow(std::string_view name, std::string_view text) {
+  if (!text.empty()) LogInfo("  {:<13}{}", name, text);
+}
+
+}  // namespace
+
+void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
+                     const std::string& url) {
+  const LoadSummary& loaded = info.summary;
+  LogInfo("Serving {} on {}", options.api.model_names.front(), url);
+  LogSummaryRow("Model", fmt::format("{}; context of {} tokens", loaded.model, info.max_model_len));
+  LogSummaryRow("Device", loaded.devices);
+  LogSummaryRow("Weights", loaded.weights);
+  LogSummaryRow("KV cache", loaded.cache);
+  LogSummaryRow("State", loaded.state);
+  LogSummaryRow("Drafter",
+                Describe(options.engine.speculation, info.drafter ? info.drafter->method : ""));
+  LogSummaryRow("Fingerprint", info.fingerprint);
+  if (!options.http.unix_socket) {
+    LogSummaryRow("Open", fmt::format("{0} to chat, or {0}/v1 as the API", ReachableUrl(url)));
+  }
+  // This is uvicorn's line, which comes whatever the level of the log.
+  std::fputs("INFO:     Application startup complete.\n", stderr);
+}
+
+}  // namespace lockstep
