@@ -60,7 +60,8 @@ void PrintMemory(const LoadPlan& plan) {
     PrintRow("Recurrent state",
              fmt::format("{}: {} slots", FormatBytes(plan.state_bytes()), cache.state_slots));
   }
-  const std::int64_t total = needs.weight_bytes + needs.scratch_bytes + plan.cache_bytes() + plan.state_bytes();
+  const std::int64_t total =
+      needs.weight_bytes + needs.scratch_bytes + plan.cache_bytes() + plan.state_bytes();
   PrintRow("Total", fmt::format("{} of {} available", FormatBytes(total),
                                 FormatBytes(plan.available.available)));
 }

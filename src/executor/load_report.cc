@@ -56,9 +56,9 @@ LoadSummary Summarize(const LoadPlan& plan, std::span<const std::string> devices
   LoadSummary summary{
       .model = fmt::format("{}, {}", DescribeCheckpoint(plan), NameOf(numeric.dtype)),
       .devices = DescribeDevices(devices),
-      .weights = fmt::format("{}{}, and up to {} of activations",
-                             FormatBytes(plan.needs.weight_bytes), each,
-                             FormatBytes(plan.needs.scratch_bytes)),
+      .weights =
+          fmt::format("{}{}, and up to {} of activations", FormatBytes(plan.needs.weight_bytes),
+                      each, FormatBytes(plan.needs.scratch_bytes)),
       .cache = fmt::format("up to {}{}, for {} tokens of {}", FormatBytes(plan.cache_bytes()), each,
                            plan.memory.cache_tokens, NameOf(numeric.kv_dtype))};
   if (numeric.quantization != Quantization::kNone) {

@@ -6,17 +6,14 @@
 #include <utility>
 
 namespace lockstep {
-namespace {
 
-void Append(Update next, Update& sum) {
+void Accumulate(Update next, Update& sum) {
   std::ranges::move(next.prompt_scores, std::back_inserter(sum.prompt_scores));
   std::ranges::move(next.tokens, std::back_inserter(sum.tokens));
   sum.text += next.text;
   sum.usage = next.usage;
   sum.finish = std::move(next.finish);
 }
-
-}  // namespace
 
 const char* NameOf(FinishReason reason) {
   constexpr std::array kNames{"stop", "length", "abort", "error"};
@@ -53,7 +50,7 @@ std::string ReplyBuilder::Add(int choice, Update update) {
   // What preceded a failure is sent, since it is drafts that decide whether it shared its step.
   const bool failed = update.finish && update.finish->reason == FinishReason::kError;
   if (failed) update.finish.reset();
-  Append(std::move(update), delta.update);
+  Accumulate(std::move(update), delta.update);
   const bool due = failed ? !delta.update.tokens.empty() || !delta.update.text.empty()
                           : delta.first || Count(delta.update.tokens) >= stream_interval_;
   if (!(streamed_ && due) && !delta.update.finish) return "";

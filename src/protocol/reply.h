@@ -15,6 +15,9 @@ namespace lockstep {
 // As `finish_reason` spells it.
 const char* NameOf(FinishReason reason);
 
+// Makes `sum` what one update would be that held `next` too.
+void Accumulate(Update next, Update& sum);
+
 // What one choice has gained. A stream shows each of these; a whole reply shows their sums.
 struct ChoiceDelta {
   int index = 0;

@@ -23,8 +23,8 @@ struct Caller {
   void Reply(std::string json) const;
   void Fail(const ApiError& error, HttpHeaders headers = {}) const;
 
-  // Runs `answer` on `queue`, or at once if that is null. It either answers, now or later, or throws
-  // before it has used the responder. Then the caller gets the error.
+  // Runs `answer` on `queue`, or at once if that is null. It either answers, now or later, or
+  // throws before it has used the responder. Then the caller gets the error.
   void Attempt(TaskQueue* queue, std::function<void()> answer) const;
 };
 

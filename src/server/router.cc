@@ -56,7 +56,7 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
   const auto scrape = [this](const Call& call) {
     services_.metrics.Record(services_.executor.health());
     call.caller.Send({.content_type = "text/plain; version=0.0.4; charset=utf-8",
-                          .body = services_.metrics.Render()});
+                      .body = services_.metrics.Render()});
   };
   const auto health = [this](const Call& call) { AnswerHealth(call); };
   const auto respond = [this](const Field& body, std::string_view id, const ApiContext& served) {
@@ -67,7 +67,9 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
   const auto model = [this, created](const Call& call) {
     call.caller.Reply(DescribeModel(call.parameter, created, context_));
   };
-  const auto tokenizer = [this](const Call& call) { call.caller.Reply(DescribeTokenizer(context_)); };
+  const auto tokenizer = [this](const Call& call) {
+    call.caller.Reply(DescribeTokenizer(context_));
+  };
   const auto load = [this](const Call& call) {
     call.caller.Reply(fmt::format(R"({{"server_load":{}}})", services_.backlog.size()));
   };
@@ -108,7 +110,8 @@ Router::Routes::const_iterator Router::Find(std::string_view path) const {
 }
 
 Router::Route Router::Constant(std::string body) {
-  return {{"GET"}, nullptr, [body = std::move(body)](const Call& call) { call.caller.Reply(body); }};
+  return {
+      {"GET"}, nullptr, [body = std::move(body)](const Call& call) { call.caller.Reply(body); }};
 }
 
 Router::Route Router::Replying(JsonRoute reply) {
@@ -152,7 +155,7 @@ void Router::AnswerPage(const Call& call) {
 
 void Router::AnswerStoredResponse(const Call& call) {
   call.caller.Reply(call.method == "DELETE" ? DeleteResponse(call.parameter, *responses_)
-                                     : responses_->Get(call.parameter, "response_id")->body);
+                                            : responses_->Get(call.parameter, "response_id")->body);
 }
 
 // Later requests get another salt, so they miss all that is cached, which then ages out.
@@ -168,7 +171,8 @@ void Router::AnswerHealth(const Call& call) {
   if (const auto health = services_.executor.health();
       health.state != ExecutorHealth::State::kReady) {
     const bool recovering = health.state == ExecutorHealth::State::kRecovering;
-    return call.caller.Fail({503, (recovering ? "The workers are restarting. " : "") + health.reason});
+    return call.caller.Fail(
+        {503, (recovering ? "The workers are restarting. " : "") + health.reason});
   }
   const std::optional<Seconds> stall = services_.backlog.Stall();
   const bool was_stalled = std::exchange(stalled_, stall.has_value());
@@ -205,7 +209,7 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responde
   if (std::ranges::count(route.methods, request.method) == 0) {
     const std::string allowed = fmt::format("{}", fmt::join(route.methods, ", "));
     return caller.Fail({405, fmt::format("{} takes only {}.", found->first, allowed)},
-                     {{"allow", allowed}});
+                       {{"allow", allowed}});
   }
   Call call{.caller = caller,
             .method = std::move(request.method),

@@ -4,24 +4,20 @@
 #include <bit>
 #include <cstdint>
 #include <future>
-#include <iterator>
 #include <memory>
 #include <utility>
 
 #include <fmt/core.h>
+
+#include "protocol/reply.h"
 
 namespace lockstep::check {
 namespace {
 
 void Append(Update update, Outcome& outcome) {
   outcome.last_update = SteadyNow();
-  Update& whole = outcome.whole;
-  if (whole.tokens.empty()) outcome.first_update = outcome.last_update;
-  std::ranges::move(update.prompt_scores, std::back_inserter(whole.prompt_scores));
-  std::ranges::move(update.tokens, std::back_inserter(whole.tokens));
-  whole.text += update.text;
-  whole.usage = update.usage;
-  whole.finish = std::move(update.finish);
+  if (outcome.whole.tokens.empty()) outcome.first_update = outcome.last_update;
+  Accumulate(std::move(update), outcome.whole);
 }
 
 // Unlike ==, this tells the two zeros apart.
