@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <future>
@@ -47,7 +48,7 @@ class Hub : public testing::Test {
     for (const char* name :
          {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN",
           "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_HUB_ETAG_TIMEOUT",
-          "HF_HUB_DOWNLOAD_TIMEOUT", "XDG_CACHE_HOME"}) {
+          "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "XDG_CACHE_HOME"}) {
       unsetenv(name);
     }
     setenv("no_proxy", "127.0.0.1", 1);
@@ -268,6 +269,32 @@ TEST_F(Hub, GivesUpOnAHubThatKeepsFailing) {
   EXPECT_THAT(hub.TakeRequests(), SizeIs(5));
 }
 
+TEST_F(Hub, WaitsAsLongAsTheHubAsksUnlessThatIsTooLong) {
+  hub.SetFault([seen = 0](const HttpRequest&, std::string& reply) mutable {
+    if (++seen == 1) reply = HttpReply(429, "RateLimit: \"resolvers\";r=0;t=1\r\n");
+  });
+  const auto began = std::chrono::steady_clock::now();
+  ResolveModel("acme/tiny", HubFiles::kMetadata, {});
+  EXPECT_GE(std::chrono::steady_clock::now() - began, std::chrono::seconds(1));
+
+  hub.TakeRequests();
+  AlwaysReply(HttpReply(429, "RateLimit: \"resolvers\"; r=5; t=1\r\nRetry-After: 3600\r\n"));
+  EXPECT_THAT(Failure(), HasSubstr("a pause of 3600 s"));
+  EXPECT_THAT(hub.TakeRequests(), SizeIs(1));
+}
+
+TEST_F(Hub, AFileThatTheHubDescribesIsNeverMarkedAbsent) {
+  for (const int status : {403, 404}) {
+    hub.SetFault([status](const HttpRequest& request, std::string& reply) {
+      Replace(reply, "Location: /small/chat", "X-Linked-Etag: \"abc\"\r\nLocation: /small/chat");
+      if (request.path == "/small/chat_template.jinja") reply = HttpReply(status);
+    });
+    EXPECT_THAT(Failure(), HasSubstr("chat_template.jinja"));
+  }
+  hub.SetFault(nullptr);
+  ExpectWhole(Resolve());
+}
+
 TEST_F(Hub, WrongContentNeverEntersTheCache) {
   EditReplies("0123456789", "9876543210");
   EXPECT_THAT(Failure(), HasSubstr("SHA-256"));
@@ -301,6 +328,9 @@ TEST_F(Hub, TheTokenGoesToTheHubAndNotToStorage) {
   expect_token("Bearer from-file", {});
   setenv("HF_TOKEN", "from-variable", 1);
   expect_token("Bearer from-variable", {});
+  expect_token("Bearer from-flag", {.token = "from-flag"});
+  setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", 1);
+  expect_token("", {});
   expect_token("Bearer from-flag", {.token = "from-flag"});
   EXPECT_THAT(Failure("acme/tiny", {.token = "a\r\nb"}), HasSubstr("line break"));
 }

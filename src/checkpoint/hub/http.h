@@ -17,6 +17,14 @@ namespace lockstep::hub {
 class TransientError : public ConfigError {
  public:
   using ConfigError::ConfigError;
+  TransientError(std::chrono::seconds pause, const std::string& text)
+      : ConfigError("{}", text), pause_(pause) {}
+
+  // How long the server has asked to be left alone.
+  std::chrono::seconds pause() const { return pause_; }
+
+ private:
+  std::chrono::seconds pause_{0};
 };
 
 struct HttpResponse {

@@ -17,11 +17,12 @@ constexpr std::chrono::seconds kHurriedTimeout{3};
 
 bool IsTransient(int status) { return status == 408 || status == 429 || status >= 500; }
 
-// A 403 or 404 that blames the file alone, or nothing in particular.
+// A 403 or 404 that blames the file alone, or nothing in particular. If the hub has described the
+// file, it exists, whatever the storage behind the redirect says.
 bool MayBeAbsent(const HttpResponse& response) {
   const std::string code = response.Header("x-error-code");
   return (response.status == 403 || response.status == 404) &&
-         (code.empty() || code == "EntryNotFound");
+         (code.empty() || code == "EntryNotFound") && !response.headers.contains("x-linked-etag");
 }
 
 // The hub describes a file in its redirect, and the storage behind it has etags of its own.
@@ -42,6 +43,19 @@ std::optional<std::int64_t> ParseSize(std::string_view text) {
   const char* end = std::from_chars(text.begin(), text.end(), size).ptr;
   if (end != text.end() || size < 0 || size > kLargest) return std::nullopt;
   return size;
+}
+
+// The hub tells when a spent quota is renewed as `RateLimit: "resolvers";r=0;t=SECONDS`.
+std::chrono::seconds AskedPause(const HttpResponse& response) {
+  constexpr std::string_view kSpent = ";r=0;t=";
+  std::string limit = response.Header("ratelimit");
+  std::erase(limit, ' ');
+  const std::size_t spent = response.status == 429 ? limit.find(kSpent) : limit.npos;
+  const std::string text =
+      spent == limit.npos ? response.Header("retry-after") : limit.substr(spent + kSpent.size());
+  std::uint32_t seconds = 0;  // A date counts as no pause.
+  std::from_chars(text.data(), text.data() + text.size(), seconds);
+  return std::chrono::seconds(seconds);
 }
 
 [[noreturn]] void ThrowRedirectLoop(const std::string& host) {
@@ -167,8 +181,12 @@ void Remote::ThrowRefusal(const HttpResponse& response, const std::string& revis
                                             ? "check that the token is valid and may read it"
                                             : "set HF_TOKEN to a token that may read it";
   if (IsTransient(status)) {
-    throw TransientError("{} cannot serve {} of {} at the moment ({}). Start again later.", host_,
-                         name, repo_, answer);
+    const std::chrono::seconds pause = AskedPause(response);
+    const std::string remedy = pause.count() > 0
+                                   ? fmt::format("It asks for a pause of {} s", pause.count())
+                                   : "Start again later";
+    throw TransientError(pause, fmt::format("{} cannot serve {} of {} at the moment ({}). {}.",
+                                            host_, name, repo_, answer, remedy));
   }
   if (code == "GatedRepo") {
     throw ConfigError("{0} is gated ({1}). Ask for access at https://huggingface.co/{0}, and {2}.",

@@ -15,15 +15,16 @@ class Retry {
   // A long transfer may be cut many times as long as it keeps making `progress`.
   void After(const TransientError& error, bool progress) {
     if (progress) in_a_row_ = 0;
-    if (++in_a_row_ == kMaxInARow || ++total_ == kMaxTotal) throw;
+    if (++in_a_row_ == kMaxInARow || ++total_ == kMaxTotal || error.pause() > kLongestPause) throw;
     LogWarning("Trying again after: {}", error.what());
-    std::this_thread::sleep_for(kFirstPause * (1 << (in_a_row_ - 1)));
+    std::this_thread::sleep_for(error.pause() + kFirstPause * (1 << (in_a_row_ - 1)));
   }
 
  private:
   static constexpr int kMaxInARow = 5;
   static constexpr int kMaxTotal = 100;
   static constexpr std::chrono::milliseconds kFirstPause{200};
+  static constexpr std::chrono::minutes kLongestPause{5};
 
   int in_a_row_ = 0;
   int total_ = 0;

@@ -45,8 +45,8 @@ fs::path ReadCache(const HubOptions& options) {
   return cache ? ExpandHome(*cache) : HubHome() / "hub";
 }
 
-bool ReadOffline() {
-  const std::string value = FirstEnv({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}).value_or("");
+bool IsOn(std::initializer_list<const char*> names) {
+  const std::string value = FirstEnv(names).value_or("");
   const auto equals = [&](const char* yes) { return strcasecmp(value.c_str(), yes) == 0; };
   return equals("1") || equals("on") || equals("yes") || equals("true");
 }
@@ -61,6 +61,7 @@ std::string ReadEndpoint() {
 }
 
 std::optional<std::string> ReadToken(const HubOptions& options) {
+  if (!options.token && IsOn({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return std::nullopt;
   auto token = options.token ? options.token : FirstEnv({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (!token) {
     const fs::path file = ExpandHome(GetEnv("HF_TOKEN_PATH").value_or(HubHome() / "token"));
@@ -89,7 +90,7 @@ std::chrono::seconds ReadTimeout(const char* name, long fallback) {
 
 Settings ReadSettings(const HubOptions& options) {
   return {.cache = ReadCache(options),
-          .offline = ReadOffline(),
+          .offline = IsOn({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
           .endpoint = ReadEndpoint(),
           .token = ReadToken(options),
           .ca_bundle = FirstEnv({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),
