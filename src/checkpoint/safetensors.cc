@@ -30,25 +30,17 @@ struct PlacedTensor {
   std::int64_t end = 0;
 };
 
-std::optional<int> ElementBytes(std::string_view type) {
-  constexpr std::array<std::pair<std::string_view, int>, 16> kTypes{{{"BF16", 2},
-                                                                     {"F16", 2},
-                                                                     {"F32", 4},
-                                                                     {"F64", 8},
-                                                                     {"F8_E4M3", 1},
-                                                                     {"F8_E5M2", 1},
-                                                                     {"F8_E8M0", 1},
-                                                                     {"BOOL", 1},
-                                                                     {"I8", 1},
-                                                                     {"U8", 1},
-                                                                     {"I16", 2},
-                                                                     {"U16", 2},
-                                                                     {"I32", 4},
-                                                                     {"U32", 4},
-                                                                     {"I64", 8},
-                                                                     {"U64", 8}}};
-  for (const auto& [name, bytes] : kTypes) {
-    if (name == type) return bytes;
+// Every type of the format, so that a sound file is not called damaged for one that nothing reads.
+std::optional<int> ElementBits(std::string_view type) {
+  constexpr auto kTypes = std::to_array<std::pair<std::string_view, int>>({
+      {"F4", 4},      {"F6_E2M3", 6},     {"F6_E3M2", 6}, {"F8_E4M3", 8}, {"F8_E4M3FNUZ", 8},
+      {"F8_E5M2", 8}, {"F8_E5M2FNUZ", 8}, {"F8_E8M0", 8}, {"BF16", 16},   {"F16", 16},
+      {"F32", 32},    {"F64", 64},        {"C64", 64},    {"BOOL", 8},    {"I8", 8},
+      {"U8", 8},      {"I16", 16},        {"U16", 16},    {"I32", 32},    {"U32", 32},
+      {"I64", 64},    {"U64", 64},
+  });
+  for (const auto& [name, bits] : kTypes) {
+    if (name == type) return bits;
   }
   return std::nullopt;
 }
@@ -71,15 +63,17 @@ PlacedTensor ReadExtent(const std::string& name, const Json& entry) {
     throw Error("tensor {:.200} has no valid \"dtype\"", name);
   }
   StoredTensor tensor{name, type->get<std::string>(), ReadSizes(name, entry, "shape")};
-  const auto element = ElementBytes(tensor.type);
+  const auto element = ElementBits(tensor.type);
   if (!element) throw Error("tensor {:.200} has the unknown type {:.40}", name, tensor.type);
 
-  std::int64_t bytes = *element;
+  std::int64_t bits = *element;
   for (const std::int64_t size : tensor.shape) {
-    if (__builtin_mul_overflow(bytes, size, &bytes)) {
+    if (__builtin_mul_overflow(bits, size, &bits)) {
       throw Error("the shape of tensor {:.200} overflows 64 bits", name);
     }
   }
+  if (bits % 8 != 0) throw Error("tensor {:.200} ends within a byte", name);
+  const std::int64_t bytes = bits / 8;
   const std::vector<std::int64_t> offsets = ReadSizes(name, entry, "data_offsets");
   if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
     throw Error("the offsets of tensor {:.200} do not span the {} bytes of its shape", name, bytes);

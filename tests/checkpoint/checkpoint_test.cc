@@ -208,6 +208,15 @@ TEST_F(Safetensors, ToleratesStoredFrequenciesButNotIntegers) {
               IsRefusedWith("tensor a has the type I32"));
 }
 
+TEST_F(Safetensors, ATypeThatNothingReadsIsNoDamage) {
+  for (const auto& [type, shape] :
+       {std::pair{"F4", "48"}, {"F6_E2M3", "32"}, {"F8_E4M3FNUZ", "24"}, {"C64", "3"}}) {
+    folder.Write("model.safetensors", File(Entry("a", type, shape, 0, 24), std::string(24, 'x')));
+    EXPECT_THAT([&] { OpenStoredTensors(folder.path())->ClaimFloats("a", {std::stoi(shape)}, 0); },
+                IsRefusedWith(std::string("tensor a has the type ") + type));
+  }
+}
+
 TEST_F(Safetensors, NoticesTruncationAtEveryLength) {
   for (std::size_t length = 0; length < two.size(); ++length) {
     folder.Write("model.safetensors", two.substr(0, length));
@@ -222,6 +231,7 @@ TEST_F(Safetensors, NamesTheDamage) {
       {File("oops", ""), "invalid JSON"},
       {File(R"("a": 1)", ""), R"(tensor a has no valid "dtype")"},
       {File(Entry("a", "F7", "1", 0, 1), "x"), "unknown type F7"},
+      {File(Entry("a", "F4", "3", 0, 1), "x"), "ends within a byte"},
       {File(Entry("a", "U8", "-1", 0, 1), "x"), R"(no valid "shape")"},
       {File(Entry("a", "U8", "18446744073709551615", 0, 1), "x"), R"(no valid "shape")"},
       {File(Entry("a", "U8", "4294967296, 4294967296", 0, 0), ""), "overflows"},
