@@ -22,7 +22,7 @@ endfunction()
 # Masks spend their time in these. The others run once for a constraint, and compile faster at -O1.
 set(hot grammar_compiler.cc grammar_matcher.cc)
 set(cold
-    config.cc fsm.cc fsm_builder.cc grammar.cc grammar_builder.cc grammar_functor.cc
+    config.cc fsm.cc fsm_builder.cc grammar.cc grammar_builder.cc
     grammar_parser.cc grammar_printer.cc regex_converter.cc suffix_automata.cc testing.cc
     tokenizer_info.cc support/logging.cc support/recursion_guard.cc)
 list(TRANSFORM hot PREPEND ${xgrammar}/cpp/)
@@ -47,6 +47,12 @@ xgrammar_mend(mended_cold compiled_grammar.cc "${search}" "
   if (ByteSet bytes; cache->size() == 1 && cache->begin()->first.rule_id >= 0 &&
       !IsPlainCharacterClassRule(grammar, cache->begin()->first.rule_id, &bytes)) return;
   ${search}")
+
+# The cache of masks that grammars share counts only their lists of tokens. Most list a token or two,
+# so ever new grammars would take it to many times its budget. An entry itself takes about this much.
+xgrammar_mend(mended_cold grammar_functor.cc
+    "shard.current_cache_memory_size += " "shard.current_cache_memory_size += 512 + "
+    "shard.current_cache_memory_size -= " "shard.current_cache_memory_size -= 512 + ")
 
 # The library is given only EBNF, so its other front ends, a third of its source, are left out.
 set(omissions ${CMAKE_CURRENT_LIST_DIR}/xgrammar_omissions.cc)

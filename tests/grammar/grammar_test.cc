@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <array>
 #include <functional>
 #include <string>
@@ -322,6 +324,42 @@ TEST(Grammar, AMaskHoldsTheRealTokensWhoseBytesFit) {
   ExpectExactMasks(tokenizer, *tokenizer.Find("<|im_end|>"), 1);
 }
 
+// The library shares masks between rules that look alike, whichever request they came with.
+TEST(Grammar, AMaskDoesNotDependOnEarlierGrammars) {
+  const std::array<std::string, 9> parts = {R"("t")",   R"("he")", R"(" ")",
+                                            R"("in"?)", "[a-t]",   "[e-r ]*",
+                                            "a",        "b{1,3}",  R"(("e" root)?)"};
+  std::mt19937 random(1);
+  const auto sequence = [&](std::size_t choices) {
+    const int length = 1 + static_cast<int>(random() % 3);
+    return Repeat(length, [&](int) { return parts[random() % choices] + " "; });
+  };
+  for (int round = 0; round < (FullRun() ? 1000 : 40); ++round) {
+    std::string text = "root ::= " + sequence(parts.size());
+    text += "\nb ::= " + sequence(7);
+    text += "\na ::= " + sequence(6);
+    const auto state = Start({Kind::kEbnf, text});
+    for (int step = 0; step < 6; ++step) {
+      ASSERT_THAT(MaskErrors(*state, Tiny().vocabulary()), IsEmpty()) << text;
+      const TokenId token = Draw(Allowed(*state, kHead), Tiny().vocabulary(), random);
+      if (token == kImEnd) break;
+      state->Accept(token);
+    }
+  }
+}
+
+TEST(GrammarCompiler, EverNewGrammarsStayWithinTheMemoryForSharedMasks) {
+  if (!FullRun()) GTEST_SKIP() << "Needs the full run";
+  const auto heap = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
+  const GrammarCompiler compiler(Tiny(), kHead, {.cache_entries = 1});
+  const std::size_t before = heap();
+  for (int round = 0; round < 4000; ++round) {  // A mask for each digit, 400,000 in all.
+    const std::string digits = fmt::format("{:0100}", round);
+    ASSERT_TRUE(Feed(*compiler.Start({Kind::kRegex, digits}, kStop), Tiny(), digits));
+  }
+  EXPECT_LT(heap(), before + (std::size_t{80} << 20));
+}
+
 TEST(GrammarCompiler, ThreadsShareASmallCacheAndStatesOutliveTheirEntries) {
   const GrammarCompiler compiler(Tiny(), kHead, {.cache_entries = 2, .max_compiles = 2});
   std::vector<std::jthread> threads(4);
@@ -364,6 +402,16 @@ TEST(GrammarCompiler, AnAmbiguousGrammarIsInterrupted) {
 }
 
 // vllm#36138
+TEST(GrammarCompiler, AnInterruptedSearchForADraftLeavesTheStateWhereItWas) {
+  const GrammarCompiler compiler(Tiny(), kHead, {.token_timeout = Seconds(0)});
+  const std::string digits = Repeat(400, [](int index) { return std::to_string(index); });
+  const auto state = compiler.Start({Kind::kRegex, digits}, kStop);
+  ASSERT_TRUE(Feed(*state, Tiny(), digits.substr(0, 5)));
+  EXPECT_THROW(state->Forced(4), Error);
+  EXPECT_TRUE(Feed(*state->Fork(), Tiny(), digits.substr(5) + "<|im_end|>"));
+  EXPECT_TRUE(Feed(*state, Tiny(), digits.substr(5) + "<|im_end|>"));
+}
+
 TEST(Reasoning, TheMaskAppliesFromTheTokenAfterTheMarkerAnywhereInADraft) {
   const TokenId a = *Tiny().Find("a");
   for (int before = 0; before < 5; ++before) {

@@ -76,30 +76,26 @@ class MatcherState final : public GrammarState {
   void Accept(TokenId token) override {
     stopped_ = stopped_ || IsStop(token);
     if (stopped_) return;
+    Repair();
     const TimeLimit time_limit(constraint_->token_timeout);
     const std::string bytes(vocabulary().Bytes(token));
     if (bytes.empty() || !matcher_.AcceptString(bytes)) {
       throw Error("Token {} does not continue the constrained output.", ToIndex(token));
     }
+    accepted_ += bytes;
     layout_.Read(bytes);
     mask_ = nullptr;
   }
 
   std::vector<TokenId> Forced(int limit) override {
-    if (stopped_ || limit <= 0) return {};
-    const TimeLimit time_limit(constraint_->token_timeout);
-    Trial trial(matcher_);
-    std::string text = FollowForcedText(trial, kBytesPerToken * (limit + 1));
-    const std::size_t certain = text.size();
-    // A tokenizer cannot start inside a character.
-    if (text.empty() || IsContinuationByte(text[0])) return {};
-
-    // The last token may merge with what follows. A plausible sequel shows whether it does.
-    const auto sequel =
-        std::ranges::find_if(kContinuations, [&](char next) { return trial.Advance({next}); });
-    if (sequel != kContinuations.end()) text += *sequel + matcher_.FindJumpForwardString();
-    text.resize(std::min(text.size(), kBytesPerToken * (limit + 2)));
-    return Tokenise(text, certain, limit);
+    if (stopped_ || !forces_ || limit <= 0) return {};
+    try {
+      return FindForced(limit);
+    } catch (...) {
+      spoilt_ = true;
+      forces_ = false;
+      throw;
+    }
   }
 
  private:
@@ -107,7 +103,17 @@ class MatcherState final : public GrammarState {
   bool IsStop(TokenId token) const { return std::ranges::count(stop_tokens_, token) > 0; }
   bool Accepts(const std::string& bytes) { return Trial(matcher_).Advance(bytes); }
 
+  // An exception leaves the library's matcher wherever it had got to. A request outlives one that
+  // only cost it a draft, so the matcher reads the output again, which it has done in time before.
+  void Repair() {
+    if (!spoilt_) return;
+    matcher_ = constraint_->start.Fork();
+    if (!matcher_.AcceptString(accepted_)) throw Error("The constraint has lost its place.");
+    spoilt_ = false;
+  }
+
   TokenMask ComputeMask() {
+    Repair();
     const int size = constraint_->head_size;
     TokenMask mask(CeilDiv(size, 32));
     std::int64_t words = std::ssize(mask);
@@ -139,6 +145,22 @@ class MatcherState final : public GrammarState {
     // belong.
     text.back() = '\x7F';
     return !Accepts(text) || Accepts("\xFF");
+  }
+
+  std::vector<TokenId> FindForced(int limit) {
+    const TimeLimit time_limit(constraint_->token_timeout);
+    Trial trial(matcher_);
+    std::string text = FollowForcedText(trial, kBytesPerToken * (limit + 1));
+    const std::size_t certain = text.size();
+    // A tokenizer cannot start inside a character.
+    if (text.empty() || IsContinuationByte(text[0])) return {};
+
+    // The last token may merge with what follows. A plausible sequel shows whether it does.
+    const auto sequel =
+        std::ranges::find_if(kContinuations, [&](char next) { return trial.Advance({next}); });
+    if (sequel != kContinuations.end()) text += *sequel + matcher_.FindJumpForwardString();
+    text.resize(std::min(text.size(), kBytesPerToken * (limit + 2)));
+    return Tokenise(text, certain, limit);
   }
 
   // Goes on while there is one way, apart from white space in JSON, which it guesses.
@@ -201,9 +223,12 @@ class MatcherState final : public GrammarState {
   std::shared_ptr<const CompiledConstraint> constraint_;
   std::vector<TokenId> stop_tokens_;
   xgrammar::GrammarMatcher matcher_;
+  std::string accepted_;
   JsonLayout layout_;
   std::shared_ptr<const TokenMask> mask_;  // Once computed, until the next token.
   bool stopped_ = false;
+  bool spoilt_ = false;
+  bool forces_ = true;  // Until that has failed once.
 };
 
 }  // namespace
