@@ -63,4 +63,9 @@ HttpHeaders CorsPolicy::HeadersFor(const HttpRequest& request) const {
   return added;
 }
 
+HttpHeaders CorsPolicy::HeadersForRefusal(const HttpRequest& request) const {
+  const bool same_for_all = !credentials && Lists(origins, "*");
+  return same_for_all ? HeadersFor({.headers = {{"origin", "*"}}}) : HeadersFor(request);
+}
+
 }  // namespace lockstep

@@ -20,6 +20,8 @@ struct CorsPolicy {
 
   // What to add to any other response, so that the page may read it.
   HttpHeaders HeadersFor(const HttpRequest& request) const;
+  // The same for a request whose Origin may never have been read.
+  HttpHeaders HeadersForRefusal(const HttpRequest& request) const;
 };
 
 }  // namespace lockstep

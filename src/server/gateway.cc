@@ -63,6 +63,14 @@ void Gateway::Handle(HttpRequest request, std::shared_ptr<HttpResponder> respond
   routes_.Handle(std::move(request), std::move(responder));
 }
 
+HttpResponse Gateway::Refuse(const HttpRequest& request, int status, std::string_view message) {
+  const HttpRequest routed{.path = std::string(WithoutRoot(request.path))};
+  HttpResponse response = routes_.Refuse(routed, status, message);
+  const HttpHeaders added = options_.cors.HeadersForRefusal(request);
+  response.headers.insert(response.headers.end(), added.begin(), added.end());
+  return response;
+}
+
 void Gateway::Record(const HttpAccess& access) {
   HttpAccess routed = access;
   routed.target = WithoutRoot(access.target);

@@ -26,9 +26,7 @@ class Gateway final : public HttpHandler {
       : options_(std::move(options)), routes_(routes) {}
 
   void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) override;
-  HttpResponse Refuse(std::string_view path, int status, std::string_view message) override {
-    return routes_.Refuse(WithoutRoot(path), status, message);
-  }
+  HttpResponse Refuse(const HttpRequest& request, int status, std::string_view message) override;
   void Record(const HttpAccess& access) override;
   void Drain() override { routes_.Drain(); }
 

@@ -73,8 +73,8 @@ class HttpHandler {
   virtual void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) = 0;
 
   // The response to bytes that are not an acceptable request, or to one connection too many. The
-  // path is empty if it has not arrived.
-  virtual HttpResponse Refuse(std::string_view path, int status, std::string_view message) = 0;
+  // request is as much as has arrived, which may be nothing.
+  virtual HttpResponse Refuse(const HttpRequest& request, int status, std::string_view message) = 0;
 
   virtual void Record(const HttpAccess& access) = 0;
 

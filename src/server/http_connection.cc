@@ -77,7 +77,7 @@ void HttpConnection::TurnAway(std::string why) {
   DropAfter(kLingerTimeout);
   AfterHandshake([this, why = std::move(why)] {
     phase_ = Phase::kAnswering;
-    Send(context_.handler->Refuse("", 503, why));
+    Send(context_.handler->Refuse({}, 503, why));
   });
 }
 
@@ -157,7 +157,7 @@ void HttpConnection::AwaitRest() {
 
 void HttpConnection::Refuse(int status, std::string_view message) {
   BeginAnswer();
-  HttpResponse response = context_.handler->Refuse(parser_->parsed().request.path, status, message);
+  HttpResponse response = context_.handler->Refuse(parser_->parsed().request, status, message);
   parser_.reset();
   body_share_.reset();
   keep_alive_ = false;

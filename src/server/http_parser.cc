@@ -2,6 +2,7 @@
 
 #include "server/http_parser.h"
 
+#include <algorithm>
 #include <cctype>
 #include <cstdint>
 #include <utility>
@@ -16,6 +17,17 @@ namespace http = boost::beast::http;
 using boost::beast::error_code;
 using Piece = boost::beast::string_view;
 
+namespace {
+
+// A client that takes the server for a proxy writes "http://host/path".
+Piece WithoutAuthority(Piece target) {
+  if (!target.starts_with("http://") && !target.starts_with("https://")) return target;
+  const std::size_t path = target.find_first_of("/?", target.find("//") + 2);
+  return path == Piece::npos || target[path] == '?' ? Piece("/") : target.substr(path);
+}
+
+}  // namespace
+
 class HttpParser::Reader final : public http::basic_parser<true> {
  public:
   Reader() {
@@ -28,14 +40,20 @@ class HttpParser::Reader final : public http::basic_parser<true> {
  private:
   void on_request_impl(http::verb /*verb*/, Piece method, Piece target, int version,
                        error_code& /*error*/) override {
+    target = WithoutAuthority(target);
     parsed.request.method = method;
     parsed.request.path = target.substr(0, target.find('?'));
     parsed.target = target;
     parsed.http10 = version < 11;
   }
 
-  void on_field_impl(http::field field, Piece name, Piece value, error_code& /*error*/) override {
+  void on_field_impl(http::field field, Piece name, Piece value, error_code& error) override {
     if (is_header_done()) return;  // A trailer.
+    // Beast passes over other codings, and would take the body for the next request.
+    if (field == http::field::transfer_encoding &&
+        (parsed.http10 || !boost::beast::iequals(value, "chunked"))) {
+      error = http::error::bad_transfer_encoding;
+    }
     if (field == http::field::expect) {
       parsed.expects_continue = !parsed.http10 && boost::beast::iequals(value, "100-continue");
     }
@@ -69,7 +87,12 @@ HttpParser::HttpParser() : reader_(std::make_unique<Reader>()) {}
 HttpParser::~HttpParser() = default;
 
 std::optional<HttpParser::Fault> HttpParser::Consume(std::string& input) {
+  // Some clients end a body with a line break that its length does not count. Beast refuses that.
   std::size_t used = 0;
+  if (!reader_->got_some()) {
+    used = std::min(input.find_first_not_of("\r\n"), input.size());
+    head_bytes_ += used;
+  }
   error_code error;
   while (used < input.size() && !done() && !error) {
     const bool in_head = !has_head();

@@ -218,8 +218,8 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responde
   caller.Attempt(route.queue, [&route, call = std::move(call)] { route.answer(call); });
 }
 
-HttpResponse Router::Refuse(std::string_view path, int status, std::string_view message) {
-  return ErrorResponse({status, std::string(message)}, ErrorStyleOf(path));
+HttpResponse Router::Refuse(const HttpRequest& request, int status, std::string_view message) {
+  return ErrorResponse({status, std::string(message)}, ErrorStyleOf(request.path));
 }
 
 void Router::Record(const HttpAccess& access) {

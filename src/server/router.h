@@ -31,7 +31,7 @@ class Router final : public HttpHandler {
   Router(const RouterOptions& options, const ApiContext& context, const CallServices& services);
 
   void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) override;
-  HttpResponse Refuse(std::string_view path, int status, std::string_view message) override;
+  HttpResponse Refuse(const HttpRequest& request, int status, std::string_view message) override;
   void Record(const HttpAccess& access) override;
   void Drain() override { resumables_.Drain(); }
 

@@ -89,6 +89,23 @@ def test_one_connection_answers_requests_in_order_even_if_they_are_sent_ahead(se
     assert '"error"' not in text  # The answer to HEAD has no body.
 
 
+def test_a_stray_line_break_and_an_absolute_target_are_accepted(server):
+    second = b"GET http://x:1/health?a=/b HTTP/1.0\r\n\r\n"
+    text = exchange(server, raw_request({"prompt": "a"}) + b"\r\n" + second)
+    assert re.findall(r"HTTP/1.1 (\d+)", text) == ["200", "200"]
+
+
+@pytest.mark.parametrize(
+    ("version", "coding"),
+    [("1.1", "gzip"), ("1.1", "chunked, gzip"), ("1.1", "gzip, chunked"), ("1.0", "chunked")],
+)
+def test_a_body_of_unknown_coding_is_not_taken_for_a_request(server, version, coding):
+    head = f"POST /ping HTTP/{version}\r\nTransfer-Encoding: {coding}\r\n\r\n"
+    text = exchange(server, head.encode() + b"GET /health HTTP/1.0\r\n\r\n")
+    assert re.findall(r"HTTP/1.1 (\d+)", text) == ["400"]
+    assert "Transfer-Encoding" in text
+
+
 def test_a_stream_over_http_1_0_is_not_chunked(server):
     request = raw_request({"prompt": "a", "stream": True}, "1.0", "Connection: keep-alive\r\n")
     head, body = exchange(server, request).split("\r\n\r\n")

@@ -151,6 +151,24 @@ def test_any_page_may_call_by_default(server):
     assert "access-control-allow-origin" not in server.http.get("/health").headers
 
 
+def test_a_page_may_read_what_the_transport_refuses():
+    def allowed(server, headers):
+        with server.connect() as client:
+            client.sendall(f"POST {COMPLETIONS} HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+            head = client.makefile("rb").read().decode()
+        return int(head.split()[1]), *re.findall(r"access-control-allow-origin: (\S+)", head)
+
+    ours = "https://a.example"
+    with Server(TINY, "--allowed-origins", f'["{ours}"]', "--idle-timeout", 1) as server:
+        assert allowed(server, f"Origin: {ours}\r\nContent-Length: 1") == (408, ours)
+        assert allowed(server, f"Origin: {ours}\r\nContent-Length: {1 << 30}") == (413, ours)
+        assert allowed(server, f"Origin: https://b.example\r\nContent-Length: {1 << 30}") == (413,)
+    with Server(TINY, "--max-connections", 1) as server, server.connect() as first:
+        assert allowed(server, f"Origin: {ours}") == (503, "*")
+        first.sendall(b"GET /health HTTP/1.1\r\nCookie: " + b"x" * 40_000)
+        assert re.match(rb"HTTP/1.1 431 .*allow-origin: \*", first.makefile("rb").read(), re.S)
+
+
 def test_cors_can_be_narrowed_and_a_preflight_needs_no_key():
     ours = "https://a.example"
     with Server(
