@@ -32,8 +32,9 @@ void PrepareProcess() {
   }
 }
 
-ServeOptions StoppingOnFailure(ServeOptions options) {
+ServeOptions Supervised(ServeOptions options) {
   if (!options.model.workers) return options;
+  options.model.workers->stall_timeout = options.backlog.stall_timeout;
   options.model.workers->on_failure = [] {
     std::this_thread::sleep_for(Seconds(1));  // For open requests to get their 503.
     std::raise(SIGTERM);
@@ -61,7 +62,7 @@ void Serve(const ServeOptions& options) {
         "the server local.",
         http.url());
   }
-  const Service service(StoppingOnFailure(options));
+  const Service service(Supervised(options));
   const ServedModel& model = service.model();
 
   Backlog backlog(options.backlog);

@@ -16,6 +16,7 @@ enum class Fault : std::uint64_t {
   kSegfaultOnDraftRows,
   kSegfaultInDrafter,
   kLongStep,
+  kHangOnLongDrafts,
 };
 
 inline constexpr Seconds kLongStepTime{1.5};

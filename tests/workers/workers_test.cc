@@ -162,7 +162,7 @@ class FaultyRanks : public testing::TestWithParam<int> {
   static constexpr int kRequests = 4;
   static constexpr int kFaulty = 2;
 
-  void Run(Fault fault, Seconds timeout = Seconds(60)) {
+  void Run(Fault fault, Seconds timeout = Seconds(60), Seconds stall = Seconds(600)) {
     std::vector<Request> requests = MixedRequests(kRequests);
     requests[kFaulty] = {
         .prompt = Ids<TokenId>(20),
@@ -174,8 +174,10 @@ class FaultyRanks : public testing::TestWithParam<int> {
 
     options.speculation = {.num_speculative_tokens = 3, .adaptive = false};
     const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-    options.workers = {
-        .ranks = GetParam(), .timeout = timeout, .program = folder / "bin/faulty_rank"};
+    options.workers = {.ranks = GetParam(),
+                       .timeout = timeout,
+                       .stall_timeout = stall,
+                       .program = folder / "bin/faulty_rank"};
     const std::vector<Transcript> actual = Replies(options, requests, kRequests);
     error_ = actual[kFaulty].finish->error;
     for (int i = 0; i < kRequests; ++i) {
@@ -253,6 +255,13 @@ TEST_P(FaultyPair, ALongStepIsNoDeath) {
   Run(Fault::kLongStep, kLongStepTime / 1.5);
   EXPECT_EQ(error(), "");
   EXPECT_EQ(restarts(), 0);
+}
+
+// It is blamed like a crash, so the request gets shorter drafts, and does not hang again.
+TEST_P(FaultyPair, AStepThatHangsWhileHeartbeatsGoOnIsRecomputed) {
+  Run(Fault::kHangOnLongDrafts, Seconds(0.4), Seconds(0));
+  EXPECT_EQ(error(), "");
+  EXPECT_GE(restarts(), 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(Workers, FaultyPair, testing::Values(2));

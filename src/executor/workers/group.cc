@@ -82,11 +82,16 @@ void Group::Send(Rank& rank, const std::string& frame) {
   }
 }
 
-std::vector<Frame> Group::Gather() {
+std::vector<Frame> Group::Gather(Seconds patience) {
   const auto busy = [](const Rank& rank) { return !rank.answer && !rank.ending; };
-  while (std::ranges::any_of(ranks_, busy) && !AnyEnded()) {
+  for (Seconds waited{}; std::ranges::any_of(ranks_, busy) && !AnyEnded();) {
     if (stopping_) throw GroupLost(Cause::kOutside, "The server is stopping");
-    Listen(kTick);
+    waited += Listen(kTick);
+    for (Rank& rank : ranks_) {
+      if (waited <= patience || !busy(rank)) continue;
+      rank.ending = {Cause::kCrash,
+                     fmt::format("has hung for {:.0f} s (--stall-timeout)", patience.count())};
+    }
   }
   if (AnyEnded()) {
     const auto explains = [](const Rank& rank) {
@@ -115,7 +120,8 @@ Frame Group::Agreed(std::vector<Frame> answers) const {
   return std::move(answers.front());
 }
 
-void Group::Listen(Seconds patience) {
+// Returns the time since it last listened, as far as that counts against a rank.
+Seconds Group::Listen(Seconds patience) {
   std::vector<pollfd> watched;
   watched.reserve(ranks_.size());
   for (const Rank& rank : ranks_) {
@@ -133,6 +139,7 @@ void Group::Listen(Seconds patience) {
     rank.ending = {Cause::kOutside,
                    fmt::format("has been silent for {} s (--worker-timeout)", timeout_.count())};
   }
+  return gap;
 }
 
 void Group::Read(Rank& rank) try {

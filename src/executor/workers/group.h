@@ -47,11 +47,12 @@ class Group {
   // Has the ranks load the model.
   ExecutorInfo Start(const ExecutorOptions& options, int ranks_per_node);
 
-  // Returns the frame that all ranks answer with: kAnswer or kThrew.
+  // Returns the frame that all ranks answer with: kAnswer or kThrew. A rank that has not answered
+  // within `patience` counts as crashed, even if its heartbeats go on.
   template <typename Arguments>
-  Frame Call(Kind kind, const Arguments& arguments) {
+  Frame Call(Kind kind, const Arguments& arguments, Seconds patience) {
     Broadcast(MakeFrame(kind, Encode(arguments, &history_)));
-    return Agreed(Gather());
+    return Agreed(Gather(patience));
   }
 
   // Between calls, several times a second: reads what has arrived, and does not wait.
@@ -69,9 +70,9 @@ class Group {
 
   void Broadcast(const std::string& frame);
   void Send(Rank& rank, const std::string& frame);
-  std::vector<Frame> Gather();
+  std::vector<Frame> Gather(Seconds patience = Seconds::max());
   Frame Agreed(std::vector<Frame> answers) const;
-  void Listen(Seconds patience);
+  Seconds Listen(Seconds patience);
   void Read(Rank& rank);
   void Relay(const Rank& rank, const LogLine& line);
   bool AnyEnded() const;

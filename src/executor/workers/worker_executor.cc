@@ -95,7 +95,7 @@ class WorkerExecutor final : public Executor {
     if (lost_) throw Interrupted("The workers were lost.");
     Frame answer;
     try {
-      answer = group_->Call(kind, arguments);
+      answer = group_->Call(kind, arguments, workers_.call_timeout());
     } catch (const GroupLost& loss) {
       Lose(loss);
       if (loss.cause() == Cause::kOutside) throw Interrupted("{}", loss.what());

@@ -22,6 +22,7 @@ struct WorkerOptions {
   int node = 0;   // This host. Any but the first has no executor, and calls RunNode.
   JoinAddress join;
   Seconds timeout{30};          // A rank that is silent for this long is dead.
+  Seconds stall_timeout{600};   // No sound call takes so long.
   int max_failed_restarts = 5;  // In a row.
   // Called on another thread once the executor has given up.
   std::function<void()> on_failure;
@@ -30,6 +31,8 @@ struct WorkerOptions {
 
   // How long one restart waits for the other hosts.
   Seconds rejoin_timeout() const { return 10 * timeout; }
+  // A call that takes this long hangs. Probes have been failing for a while by then.
+  Seconds call_timeout() const { return stall_timeout + 10 * timeout; }
 };
 
 }  // namespace lockstep

@@ -39,6 +39,7 @@ class FaultyExecutor final : public Executor {
     if (Holds(batch, Fault::kDeviceError)) throw RankFault("an illegal address on the device");
     if (Holds(batch, Fault::kException)) throw std::runtime_error("a passing fault");
     if (Holds(batch, Fault::kLongStep)) std::this_thread::sleep_for(kLongStepTime);
+    while (Holds(batch, Fault::kHangOnLongDrafts, 2)) std::this_thread::sleep_for(kLongStepTime);
     BatchResult result = sound_->Run(batch);
     if (Holds(batch, Fault::kOtherResult)) result.front().emplace_back();
     return result;
