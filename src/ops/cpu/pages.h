@@ -28,7 +28,7 @@ inline constexpr std::ptrdiff_t kCacheLine = 64;
 // newer CPUs, x86 compilers turn __builtin_prefetch into a fetch for reading.
 inline void PrefetchToWrite(const void* address) {
 #if defined(__x86_64__)
-  asm volatile("prefetchw %a0" : : "p"(address));
+  asm volatile("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, 1);
 #endif
