@@ -31,9 +31,15 @@ std::optional<std::string> SplitOff(std::string& text, char separator) {
   return rest;
 }
 
-std::vector<std::string> Split(std::string text, char separator) {
-  std::vector<std::string> pieces{std::move(text)};
-  while (auto rest = SplitOff(pieces.back(), separator)) pieces.push_back(std::move(*rest));
+std::vector<std::string> Split(std::string_view text, char separator) {
+  std::vector<std::string> pieces(1);
+  for (const char letter : text) {
+    if (letter == separator) {
+      pieces.emplace_back();
+    } else {
+      pieces.back() += letter;
+    }
+  }
   return pieces;
 }
 

@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/ids.h"
 #include "base/json.h"
 #include "base/lines.h"
 #include "base/log.h"
@@ -26,6 +27,7 @@ namespace {
 
 // Aliases let a few lines stand for any number of values.
 constexpr int kMaxValues = 100'000;
+constexpr int kBytesPerValue = 256;  // A long text counts as several.
 
 [[noreturn]] void Refuse(const YAML::Mark& mark, const std::string& why) {
   throw YAML::ParserException(mark, why);
@@ -127,15 +129,21 @@ Json ScalarToJson(const YAML::Node& node) {
   return number && std::isfinite(*number) ? Json(*number) : Json(node.Scalar());
 }
 
-Json ToJson(const YAML::Node& node, int depth, int& values) {
-  if (depth >= kMaxJsonDepth || ++values > kMaxValues) {
+void CountValue(const YAML::Node& node, int depth, int& values) {
+  values += 1 + (node.IsScalar() ? Count(node.Scalar()) / kBytesPerValue : 0);
+  if (depth >= kMaxJsonDepth || values > kMaxValues) {
     Refuse(node.Mark(), "the value is too deep or too large");
   }
+}
+
+Json ToJson(const YAML::Node& node, int depth, int& values) {
+  CountValue(node, depth, values);
   if (node.IsNull()) return nullptr;
   if (node.IsScalar()) return ScalarToJson(node);
   Json json = node.IsMap() ? Json::object() : Json::array();
   for (const auto& child : node) {
     if (node.IsMap()) {
+      CountValue(child.first, depth, values);
       json[KeyOf(child.first)] = ToJson(child.second, depth + 1, values);
     } else {
       json.push_back(ToJson(child, depth + 1, values));
@@ -199,6 +207,7 @@ std::vector<ConfigEntry> ReadConfigFile(const std::filesystem::path& path) {
     std::vector<ConfigEntry> entries;
     int values = 0;
     for (const auto& member : root) {
+      for (const YAML::Node& part : {member.first, member.second}) CountValue(part, 0, values);
       ConfigEntry entry = ReadEntry(KeyOf(member.first), member.second, values);
       entry.origin = place(member.first.Mark());
       if (std::ranges::count(entries, entry.name, &ConfigEntry::name) > 0) {

@@ -91,6 +91,7 @@ def test_the_command_line_beats_the_file_and_the_file_a_variable(tmp_path):
         (b"seed: 1\n# caf\xe9", "line 2: this is not UTF-8"),
         ("seed: 1".encode("utf-16-le"), "like UTF-16 without a byte-order mark"),
         (b"hf-overrides: &a {b: *a}", "too deep"),
+        pytest.param(b"hf-overrides: [&a " + b"x" * 99999 + b", *a" * 999 + b"]", "large", id="*a"),
         (b"hf-overrides: {<<: {a: 1}}", "<< is not supported"),
         (b"config: other.yaml", "cannot name another"),
         (b",", "not one YAML document"),
