@@ -1,0 +1,170 @@
+// Targets for the files of a checkpoint.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <utility>
+
+#include "base/check.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "checkpoint/safetensors.h"
+#include "checkpoint/torch/torch_file.h"
+#include "checkpoint/torch/zip_archive.h"
+#include "fuzz/targets.h"
+#include "support/environment.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+#include "text/tokenizer_config.h"
+#include "text/utf8.h"
+
+namespace lockstep::fuzz {
+namespace {
+
+const Json& Snippets() {
+  static const Json snippets = ReadJsonFile(test::Fixture("templates/snippets.json"));
+  return snippets;
+}
+
+// Returns whether `read` got by without a ConfigError.
+template <typename Read>
+bool Reads(const Read& read) try {
+  read();
+  return true;
+} catch (const ConfigError&) {
+  return false;
+}
+
+void RoundTrip(const Tokenizer& tokenizer) {
+  // With every kind of character that a step treats apart, and with the seeds' added tokens.
+  constexpr std::string_view kText =
+      " ab abab\t12<s> solo a<left> <right> b\r\ncafe\u0301\u0323 \u1100\u1161\u11A7 ▁😀's  ";
+  std::vector<TokenId> tokens;
+  try {
+    tokens = tokenizer.Encode(std::string(kText) + std::string(300, 'a'), true);
+  } catch (const Error&) {
+    return;  // Its pattern backtracks too much.
+  }
+  for (const TokenId token : tokens) {
+    CHECK(ToIndex(token) >= 0 && ToIndex(token) < tokenizer.vocabulary().size(),
+          "token {} is not in the vocabulary", ToIndex(token));
+  }
+  CHECK(IsUtf8(tokenizer.Decode(tokens, false)), "the decoded text is not UTF-8");
+}
+
+// The sanitizer does not watch mapped files, so this does.
+bool ReadsTensors(std::vector<StoredTensor> (*list)(const MappedFile&), std::string_view bytes) {
+  static const test::TempDir folder;
+  const MappedFile file(folder.Write("weights", bytes));
+  return Reads([&] {
+    for (const StoredTensor& tensor : list(file)) {
+      const std::size_t offset = tensor.bytes.data() - file.bytes().data();
+      CHECK(offset <= bytes.size() && tensor.bytes.size() <= bytes.size() - offset,
+            "tensor {} lies outside its file", tensor.name);
+      double elements = 1;
+      for (const std::int64_t extent : tensor.shape) {
+        elements = extent == 0 ? 0 : elements * static_cast<double>(extent);
+      }
+      const auto size = static_cast<double>(tensor.bytes.size());
+      CHECK(size >= elements && size <= 8 * elements, "tensor {} has a wrong size", tensor.name);
+    }
+  });
+}
+
+std::string LittleEndian(std::uint64_t number, std::size_t bytes) {
+  return {reinterpret_cast<const char*>(&number), bytes};
+}
+
+// An archive with the storages of the fixtures, so that a pickle may grow and shrink.
+std::string Zip(std::string_view pickle) {
+  std::vector<std::pair<std::string, std::string>> members{{"a/data.pkl", std::string(pickle)}};
+  for (const int size : {48, 4, 2, 16, 3}) {
+    members.emplace_back(fmt::format("a/data/{}", members.size() - 1), std::string(size, 'x'));
+  }
+  const auto zeros = [](std::size_t count) { return std::string(count, '\0'); };
+  std::string archive;
+  std::string directory;
+  for (const auto& [name, content] : members) {
+    const std::string size = LittleEndian(content.size(), 4);
+    directory +=
+        fmt::format("PK\1\2{}{}{}{}{}{}{}", zeros(16), size, size, LittleEndian(name.size(), 2),
+                    zeros(12), LittleEndian(archive.size(), 4), name);
+    archive += fmt::format("PK\3\4{}{}", zeros(26), content);
+  }
+  return fmt::format("{}{}PK\5\6{}{}{}{}{}", archive, directory, zeros(6),
+                     LittleEndian(members.size(), 2), zeros(4), LittleEndian(archive.size(), 4),
+                     zeros(2));
+}
+
+}  // namespace
+
+bool Templates(std::string_view input) try {
+  const std::string text = ChatTemplate(input).Render(Snippets().at("variables"));
+  CHECK(IsUtf8(text), "the rendered text is not UTF-8");
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+Seeds TemplateSeeds() {
+  Seeds seeds = ListedSeeds("templates");
+  for (const Json& snippet : Snippets().at("cases")) {
+    if (snippet.at("text").is_string()) seeds.push_back(snippet.at("source").get<std::string>());
+  }
+  return seeds;
+}
+
+bool Tokenizers(std::string_view input) {
+  static const test::TempDir folder;
+  static const bool linked = [] {
+    for (const char* name :
+         {"tokenizer_config.json", "special_tokens_map.json", "chat_template.json"}) {
+      std::filesystem::create_symlink("tokenizer.json", folder.path() / name);
+    }
+    return true;
+  }();
+  const std::filesystem::path file = folder.Write("tokenizer.json", input);
+  if (input.find("\"model\"") != std::string_view::npos) {
+    return Reads([&] { RoundTrip(Tokenizer(file)); });
+  }
+  return linked && Reads([] { ReadTokenizerConfig(folder.path()); });
+}
+
+Seeds TokenizerSeeds() { return ListedSeeds("tokenizers"); }
+
+bool Safetensors(std::string_view input) {
+  if (input.find("weight_map") != std::string_view::npos) {
+    static const test::TempDir folder;
+    folder.Write("shard", "");
+    folder.Write("model.safetensors.index.json", input);
+    return Reads([] { FindWeightFiles(folder.path()); });
+  }
+  if (!input.starts_with('{')) return ReadsTensors(ListTensors, input);
+  return ReadsTensors(ListTensors,
+                      LittleEndian(input.size(), 8).append(input).append(std::string(64, 'x')));
+}
+
+Seeds SafetensorsSeeds() {
+  Seeds seeds = ListedSeeds("safetensors");
+  seeds.push_back(LittleEndian(seeds[0].size(), 8) + seeds[0] + std::string(64, 'x'));
+  return seeds;
+}
+
+bool Pickles(std::string_view input) {
+  return ReadsTensors(ListTorchTensors, input.starts_with("PK") ? std::string(input) : Zip(input));
+}
+
+Seeds PickleSeeds() {
+  Seeds seeds;
+  for (const auto& file : std::filesystem::directory_iterator(test::Fixture("formats/torch"))) {
+    const std::string archive = ReadTextFile(file);
+    seeds.push_back(archive);
+    for (const auto& [name, content] : ListZipMembers(archive)) {
+      if (name.ends_with("/data.pkl")) seeds.emplace_back(content);
+    }
+  }
+  return seeds;
+}
+
+}  // namespace lockstep::fuzz
