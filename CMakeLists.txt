@@ -4,6 +4,7 @@ project(lockstep VERSION 0.1.0 LANGUAGES CXX)
 option(LOCKSTEP_TESTS "Build the tests and benchmarks" OFF)
 
 include(cmake/Toolchain.cmake)
+include(cmake/Sanitize.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Embed.cmake)

@@ -10,6 +10,7 @@ declare -A packages=(
   [python]="python3 python3-venv"
   [development]="clang-format-19 clang-tidy-19 git libboost-context1.[89][0-9]-dev libgmock-dev
     libgtest-dev librandom123-dev libsimde-dev"
+  [sanitizers]="clang-19 libclang-rt-19-dev llvm-19"
   [hosts]="iproute2"
   [browser]="chromium fonts-dejavu-core"
   [arm]="g++-aarch64-linux-gnu googletest qemu-user"
@@ -91,6 +92,8 @@ use_python() {
   PATH=$environment/bin:$PATH
 }
 
+compile_flags=()  # For CMake, when $build is new.
+
 # compile TARGET. Only the server builds without the tests' packages. Until those are first built,
 # each library is one translation unit: quicker to compile once, and slower to work on.
 compile() {
@@ -103,7 +106,7 @@ compile() {
   if [[ ! -e $build/build.ninja ]] ||
     ! grep -qxE "LOCKSTEP_TESTS:BOOL=(ON|$tests)" "$build/CMakeCache.txt"; then
     cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DLOCKSTEP_TESTS=$tests \
-      -DCMAKE_UNITY_BUILD=$unity >&2
+      -DCMAKE_UNITY_BUILD=$unity "${compile_flags[@]}" >&2
   fi
   ninja -C "$build" -j "$(nproc)" "$1" >&2
 }

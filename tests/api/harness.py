@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import signal
 import socket
 import struct
@@ -18,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("LOCKSTEP_BINARY") or str(ROOT / "build" / "lockstep")
 # Servers run on the CPU unless this says how many GPUs they may use. None leaves it to them.
 GPUS = int(os.environ.get("LOCKSTEP_TEST_GPUS", "0"))
+# "address" or "thread", under `./run sanitize`.
+SANITIZER = os.environ.get("LOCKSTEP_TEST_SANITIZER")
 MODELS = ROOT / "tests" / "fixtures" / "models"
 DRAFTERS = ROOT / "tests" / "fixtures" / "drafters"
 TINY = MODELS / "llama"  # 512 logits, 500 tokens and a context of 2048. Ids 2 and 0 end a reply.
@@ -88,6 +91,14 @@ def wait_for(condition):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
     return value
+
+
+def cap_memory(pid, spare):
+    """Lets a process allocate only `spare` bytes more. A sanitizer keeps what is freed."""
+    if SANITIZER:
+        return
+    used = int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+    resource.prlimit(pid, resource.RLIMIT_DATA, (used + spare,) * 2)
 
 
 def poison_embedding(folder, token):

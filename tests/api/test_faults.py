@@ -1,16 +1,13 @@
 """Faults that are injected into a busy server, and checkpoints that are corrupt."""
 
 import json
-import re
-import resource
 import shutil
 from functools import partial
-from pathlib import Path
 
 import pytest
 from agents import NGRAM, pinned
 from derived import Checkpoint
-from harness import COMPLETIONS, DRAFTERS, TINY, Server, failed_start
+from harness import COMPLETIONS, DRAFTERS, SANITIZER, TINY, Server, cap_memory, failed_start
 from ranks import (
     RESTARTS,
     assert_unharmed,
@@ -64,6 +61,7 @@ def test_a_drafter_that_gives_nans_changes_no_reply(tmp_path):
         assert_unharmed(server)
 
 
+@pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer ends a process that is out of memory")
 def test_a_request_for_which_the_system_has_no_memory_fails_alone():
     flags = (TINY, "--threads", 1)
     expected = plain_replies(flags, BODIES)
@@ -72,9 +70,7 @@ def test_a_request_for_which_the_system_has_no_memory_fails_alone():
     with Server(*flags, *NGRAM) as server:
         with load(server, BODIES, expected):
             await_tokens(server, 500)  # By then it has the threads that it needs.
-            status = Path(f"/proc/{server.process.pid}/status").read_text()
-            cap = (int(re.search(r"VmData:\s*(\d+)", status)[1]) << 10) + (64 << 20)
-            resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
+            cap_memory(server.process.pid, 64 << 20)
             for _ in range(2):
                 assert server.http.post(COMPLETIONS, content=body).status_code == 500
             await_tokens(server, 200)

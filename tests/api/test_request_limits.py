@@ -4,12 +4,11 @@ import json
 import os
 import re
 import resource
-from pathlib import Path
 
 import pytest
 from agents import auto_tools
 from dialects import MESSAGES, RESPONSES, TOOL_TEMPLATE
-from harness import CHAT, COMPLETIONS, HELLO, TINY, Server
+from harness import CHAT, COMPLETIONS, HELLO, SANITIZER, TINY, Server, cap_memory
 
 SPARE_BYTES = 2 << 30
 CPU_SECONDS = 120
@@ -111,10 +110,9 @@ full = pytest.mark.skipif(
 def capped():
     flags = (*TOOL_TEMPLATE, *auto_tools("hermes"), "--trust-request-chat-template")
     with Server(TINY, "--threads", 1, *flags, VLLM_ENABLE_RESPONSES_API_STORE="1") as server:
-        pid = server.process.pid
-        used = int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
-        resource.prlimit(pid, resource.RLIMIT_DATA, (used + SPARE_BYTES,) * 2)
-        resource.prlimit(pid, resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
+        cap_memory(server.process.pid, SPARE_BYTES)
+        if not SANITIZER:
+            resource.prlimit(server.process.pid, resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
         yield server
 
 

@@ -4,14 +4,12 @@ import contextlib
 import json
 import os
 import re
-import resource
 import select
 import socket
 import time
-from pathlib import Path
 
 import pytest
-from harness import COMPLETIONS, TINY, Server, wait_for
+from harness import COMPLETIONS, TINY, Server, cap_memory, wait_for
 
 MIB = 1 << 20
 TIMEOUT = 0.3
@@ -23,9 +21,7 @@ def capped(*flags, spare=128 * MIB, **variables):
     """A server that cannot allocate more than `spare` beyond what it has after one reply."""
     with Server(TINY, "--threads", 1, *flags, **variables) as server:
         server.http.post(COMPLETIONS, json={"prompt": "a"}, headers={"connection": "close"})
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-        cap = int(re.search(r"VmData:\s*(\d+)", status)[1]) * 1024 + spare
-        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
+        cap_memory(server.process.pid, spare)
         yield server
         wait_for(lambda: status_of(server, b"GET /health HTTP/1.0\r\n\r\n") == 200)
 

@@ -82,7 +82,10 @@ def test_no_request_is_lost_and_no_reply_changes_when_ranks_die(expected, size, 
 def test_a_lone_request_is_not_blamed_for_any_number_of_outside_kills():
     body = {**LONG, "prompt": [5] * 2000, "max_tokens": 40, "logprobs": 1}
     deep = (TINY, "--load-format", "dummy", "--hf-overrides.num_hidden_layers", 8, "--threads", 1)
-    with Server(*deep, "--no-enable-prefix-caching") as server, ThreadPoolExecutor() as pool:
+    # A sanitizer would report the signal, and exit instead.
+    unseen = {k: f"{v}:handle_segv=0" for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")}
+    server = Server(*deep, "--no-enable-prefix-caching", **unseen)
+    with server, ThreadPoolExecutor() as pool:
         signal_ranks(server, local_ranks(server), signal.SIGSTOP)
         reply = pool.submit(bits, server, body)
         wait_for(lambda: open_requests(server) == 1)

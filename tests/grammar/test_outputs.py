@@ -18,6 +18,7 @@ import pydantic
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LOCKSTEP_BINARY") or ROOT / "build" / "lockstep").parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 SUITE = CACHE / "lockstep" / "jsonschema-4.26.0" / "json" / "tests"
 WALKS = 200 if "LOCKSTEP_TEST_FULL" in os.environ else 12
@@ -26,7 +27,7 @@ WALKS = 200 if "LOCKSTEP_TEST_FULL" in os.environ else 12
 @pytest.fixture
 def ask():
     """Calls the program in walk/main.cc."""
-    program = ROOT / "build" / "tests" / "grammar" / "grammar_walk"
+    program = BUILD / "tests" / "grammar" / "grammar_walk"
     with subprocess.Popen(
         [program], cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
     ) as process:

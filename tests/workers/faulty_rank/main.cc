@@ -64,7 +64,8 @@ class FaultyExecutor final : public Executor {
 
 int main() {
   using namespace lockstep;
-  prctl(PR_SET_DUMPABLE, 0);  // No core files.
+  prctl(PR_SET_DUMPABLE, 0);      // No core files.
+  std::signal(SIGSEGV, SIG_DFL);  // A sanitizer would report what is meant.
   RunRank([](const auto& folder, const auto& options, const RankGroup& ranks) {
     std::unique_ptr<Executor> executor = CreateLocalExecutor(folder, options, ranks);
     if (ranks.rank + 1 == ranks.size) {
