@@ -33,9 +33,6 @@ function(lockstep_tune_sanitized_targets)
     target_compile_options(${target} PRIVATE -O1)
   endforeach()
 
-  # It calls a template in libfmt, whose name Clang 18 began to spell otherwise than GCC 12.
-  target_compile_options(simulate PRIVATE -fclang-abi-compat=17)
-
   # Kernels that this machine cannot run need only exist.
   file(READ /proc/cpuinfo processor)
   if(NOT processor MATCHES " avx512f ")

@@ -27,9 +27,8 @@ void SayFarewell(int /*signal*/) {
 int Run(std::uint64_t seeds, std::uint64_t first) {
   lockstep::test::Coverage coverage;
   for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
-    farewell_length = fmt::format_to_n(farewell.data(), farewell.size(),
-                                       "Seed {0} failed. To repeat it: simulate 1 {0}\n", seed)
-                          .size;
+    farewell_length = fmt::format("Seed {0} failed. To repeat it: simulate 1 {0}\n", seed)
+                          .copy(farewell.data(), farewell.size());
     lockstep::test::Simulate(seed, coverage);
   }
 
