@@ -124,6 +124,7 @@ std::vector<Update> Say(std::string_view output, const Request& request) {
 }
 
 // Returns the end of the reply. Once a request has been accepted, nothing may throw.
+// NOLINTNEXTLINE(bugprone-exception-escape)
 std::string Answer(Generation& generation, std::string_view output) noexcept {
   constexpr int kMaxChoices = 4;
   ReplyBuilder& reply = generation.reply;
@@ -142,6 +143,7 @@ std::string Answer(Generation& generation, std::string_view output) noexcept {
   return text;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape)
 void AnswerSegment(InputChunk chunk, std::string_view output, SegmentedReply& reply) noexcept {
   reply.Begin(std::move(chunk.style));
   for (Update& update : Say(output, chunk.request)) CheckEvents(reply.Add(std::move(update)));

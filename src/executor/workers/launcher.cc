@@ -55,12 +55,12 @@ std::unique_ptr<Group> Launcher::Start() {
 }
 
 std::vector<Recruit> Launcher::AwaitOtherHosts() {
-  constexpr Seconds kTick{0.1};
+  constexpr Seconds kPause{0.1};
   if (!port_) return {};
   port_->Open();
   const Seconds deadline = SteadyNow() + workers_.rejoin_timeout();
   while (!stopping_ && (!info_ || SteadyNow() < deadline)) {
-    if (auto recruits = port_->Take(kTick)) return std::move(*recruits);
+    if (auto recruits = port_->Take(kPause)) return std::move(*recruits);
   }
   throw Error("Not every node has joined again within {} s.", workers_.rejoin_timeout().count());
 }
