@@ -48,14 +48,15 @@ endfunction()
 # lockstep_kernels(OUT FOLDER ARCHITECTURES SOURCE...): objects in FOLDER, with machine code for each
 # architecture. They also get sm_80's PTX, which the driver compiles for any other GPU.
 function(lockstep_kernels out folder architectures)
-  # The recipes fix each rounding. The last three are nvcc's defaults.
+  # The recipes fix each rounding. The last three are nvcc's defaults. ccache would take the short
+  # -gencode for a debugging flag, and share nothing between folders.
   set(flags -std=c++20 -O2 --expt-relaxed-constexpr --fmad=false --prec-div=true --prec-sqrt=true
             --ftz=false -ccbin ${CMAKE_CXX_COMPILER} -I${PROJECT_SOURCE_DIR}/src
             -diag-suppress=1675  # `#pragma GCC` in the headers that the CPU shares.
-            -gencode arch=compute_80,code=compute_80)
+            --generate-code arch=compute_80,code=compute_80)
   foreach(architecture IN LISTS architectures)
     if(architecture GREATER_EQUAL 80)
-      list(APPEND flags -gencode arch=compute_80,code=sm_${architecture})
+      list(APPEND flags --generate-code arch=compute_80,code=sm_${architecture})
     else()
       message(FATAL_ERROR "LOCKSTEP_CUDA_ARCHITECTURES has ${architecture}; the least is 80.")
     endif()
