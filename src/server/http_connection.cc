@@ -126,6 +126,10 @@ void HttpConnection::OnRead(bool ok, std::size_t size) {
 }
 
 void HttpConnection::Parse() {
+  // A stray line break after a body starts no request.
+  if (phase_ == Phase::kIdle && input_.find_first_not_of("\r\n") == std::string::npos) {
+    return input_.clear();
+  }
   if (std::exchange(phase_, Phase::kReceiving) == Phase::kIdle) {
     parser_.emplace();
     body_share_.emplace(context_.bodies);

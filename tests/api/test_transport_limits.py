@@ -120,11 +120,12 @@ def test_a_silent_connection_is_closed_after_the_timeout_and_not_before(impatien
     assert time.monotonic() - start >= TIMEOUT
 
 
-def test_the_pause_between_requests_has_a_timeout_of_its_own():
+@pytest.mark.parametrize("stray", [b"", b"\r\n"])
+def test_the_pause_between_requests_has_a_timeout_of_its_own(stray):
     flags = ("--idle-timeout", 1000)
     with capped(*flags, VLLM_HTTP_TIMEOUT_KEEP_ALIVE="0.1") as server, server.connect() as client:
         assert not has_answer(client, 0.2)
-        client.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+        client.sendall(b"GET /health HTTP/1.1\r\n\r\n" + stray)
         assert b"connection: keep-alive" in rest(client)
 
 
