@@ -1,6 +1,7 @@
 #include "engine/engine_core.h"
 
 #include <algorithm>
+#include <new>
 #include <string>
 
 #include "base/check.h"
@@ -95,9 +96,15 @@ void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds a
   }
   const auto [entry, added] = sequences_.emplace(id, std::move(sequence));
   CHECK(added, "request {} is already live", ToIndex(id));
+  try {
+    if (entry->second.grammar) constrained_.push_back(&entry->second);
+    scheduler_.Add(entry->second);
+  } catch (const std::bad_alloc&) {
+    std::erase(constrained_, &entry->second);
+    sequences_.erase(entry);
+    throw;
+  }
   parked_.erase(id);
-  scheduler_.Add(entry->second);
-  if (entry->second.grammar) constrained_.push_back(&entry->second);
 }
 
 Finish EngineCore::Refuse(RequestId id, const std::exception& cause) {
@@ -228,7 +235,7 @@ void EngineCore::Trim(const StepPlan& plan) {
     if (!replays.empty()) executor_->Replay(replays);
   } catch (const std::exception& error) {
     LogWarning("Recurrent state was lost, and will be recomputed: {}", error.what());
-    if (executor_->lost() && !IsInterruption(error)) ShortenDrafts(plan);
+    if (executor_->lost() && !IsInterruption(error)) ShortenSpans(plan);
     scheduler_.StopAll();
     return;
   }
@@ -257,7 +264,7 @@ void EngineCore::AwaitExecutor() {
 
 void EngineCore::Recover(const StepPlan& plan, const std::exception& error) {
   if (IsInterruption(error)) return scheduler_.StopAll();
-  if (executor_->lost()) ShortenDrafts(plan);
+  if (executor_->lost()) ShortenSpans(plan);
   LogError("A step failed, and its requests will be recomputed: {}. Its start+rows+drafts:{}",
            error.what(), ShapeOf(plan));
   Sequence* at_fault = isolator_.OnFailure(plan);

@@ -41,8 +41,9 @@ class FaultIsolator {
   std::deque<Group> groups_;  // The first is on trial. None is empty.
 };
 
-// For a step that crashed the executor. A fault in a draft's row condemns no request, so it would
-// crash it again and again if the drafts stayed as they are. Each time halves their limit.
-void ShortenDrafts(const StepPlan& plan);
+// For a step that crashed the executor, or took so long that it passed for hung. A fault in a
+// draft's row condemns no request, so it would crash it again and again if the drafts stayed as
+// they are; and a long chunk would be too slow again. Each time cuts the limits of both.
+void ShortenSpans(const StepPlan& plan);
 
 }  // namespace lockstep

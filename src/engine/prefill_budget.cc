@@ -17,7 +17,9 @@ PrefillBudget::PrefillBudget(const SchedulerOptions& options, const StepCost& co
 }
 
 int PrefillBudget::Allow(const PlannedSpan& span) const {
-  const int wanted = std::min(span.sequence->uncomputed(), longest_chunk_) - span.committed_rows;
+  const Sequence& sequence = *span.sequence;
+  const int wanted = std::min({sequence.uncomputed(), sequence.longest_chunk, longest_chunk_}) -
+                     span.committed_rows;
   int most = std::min(wanted, rows_);
   if (!time_ || most == 0) return most;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +30,7 @@ struct Sequence {
   // The scheduler's order: by priority, then by arrival.
   std::int64_t priority = 0;
   std::int64_t ticket = 0;
+  int longest_chunk = std::numeric_limits<int>::max();  // See ShortenSpans.
 
   std::optional<GrammarTracker> grammar;
   bool sits_out = false;  // Of this step, since its mask is late.

@@ -17,6 +17,7 @@ enum class Fault : std::uint64_t {
   kSegfaultInDrafter,
   kLongStep,
   kHangOnLongDrafts,
+  kSegfaultOnLongChunks,
 };
 
 inline constexpr Seconds kLongStepTime{1.5};

@@ -165,7 +165,7 @@ class FaultyRanks : public testing::TestWithParam<int> {
   void Run(Fault fault, Seconds timeout = Seconds(60), Seconds stall = Seconds(600)) {
     std::vector<Request> requests = MixedRequests(kRequests);
     requests[kFaulty] = {
-        .prompt = Ids<TokenId>(20),
+        .prompt = Ids<TokenId>(fault == Fault::kSegfaultOnLongChunks ? 90 : 20),
         .sampling = {.temperature = 0.5, .seed = ToIndex(fault)},
         .stopping = {.max_tokens = fault == Fault::kLongStep ? 1 : 30, .ignore_eos = true},
         .logprobs = 1};
@@ -178,7 +178,9 @@ class FaultyRanks : public testing::TestWithParam<int> {
                        .timeout = timeout,
                        .stall_timeout = stall,
                        .program = folder / "bin/faulty_rank"};
-    const std::vector<Transcript> actual = Replies(options, requests, kRequests);
+    // Beside a request that decodes, the clock decides how long a chunk is.
+    const int at_once = fault == Fault::kSegfaultOnLongChunks ? 1 : kRequests;
+    const std::vector<Transcript> actual = Replies(options, requests, at_once);
     error_ = actual[kFaulty].finish->error;
     for (int i = 0; i < kRequests; ++i) {
       if (i == kFaulty && !error_.empty()) continue;
@@ -234,6 +236,13 @@ TEST_P(FaultyRanks, DraftRowsThatCrashOneFailNoRequest) {
   Run(Fault::kSegfaultOnDraftRows);
   EXPECT_EQ(error(), "");
   EXPECT_EQ(restarts(), 2);  // With 3 drafts, and with 1.
+}
+
+// So too on a machine so slow that a whole chunk passes for a hang.
+TEST_P(FaultyRanks, AChunkThatIsTooLongForOneIsCut) {
+  Run(Fault::kSegfaultOnLongChunks);
+  EXPECT_EQ(error(), "");
+  EXPECT_EQ(restarts(), 1);
 }
 
 TEST_P(FaultyRanks, ADrafterThatCrashesOneFailsNoRequest) {

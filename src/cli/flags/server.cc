@@ -46,7 +46,8 @@ void AddLimitFlags(FlagSet& flags, HttpOptions& http, BacklogOptions& backlog) {
               [&](Text text) { http.idle_timeout = ReadSeconds(text, 0.1); });
   flags.Value("--shutdown-timeout", "SECONDS", "For replies to finish after SIGTERM (default: 0)",
               [&](Text text) { http.shutdown_timeout = ReadSeconds(text, 0); });
-  flags.Value("--stall-timeout", "SECONDS", "A longer step fails /health (default: 600)",
+  flags.Value("--stall-timeout", "SECONDS",
+              "A longer step fails /health, and later restarts the workers (default: 600)",
               [&](Text text) { backlog.stall_timeout = ReadSeconds(text, 0.001); });
 }
 

@@ -90,7 +90,8 @@ std::vector<Frame> Group::Gather(Seconds patience) {
     for (Rank& rank : ranks_) {
       if (waited <= patience || !busy(rank)) continue;
       rank.ending = {Cause::kCrash,
-                     fmt::format("has hung for {:.0f} s (--stall-timeout)", patience.count())};
+                     fmt::format("has hung for {:.0f} s (--stall-timeout + 10 * --worker-timeout)",
+                                 patience.count())};
     }
   }
   if (AnyEnded()) {

@@ -5,7 +5,6 @@
 #include <vector>
 
 namespace lockstep {
-namespace {}  // namespace
 
 Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
   const bool bias = config.FindFlag("attention_bias").value_or(false);

@@ -35,6 +35,8 @@ class FaultyExecutor final : public Executor {
       const bool decodes = Count(entry.tokens) - entry.drafts == 1 && entry.start > 0;
       if (decodes && Holds({.entries = {entry}}, Fault::kSegfaultWhileDecoding))
         std::raise(SIGSEGV);
+      if (Count(entry.tokens) > 64 && Holds({.entries = {entry}}, Fault::kSegfaultOnLongChunks))
+        std::raise(SIGSEGV);
     }
     if (Holds(batch, Fault::kDeviceError)) throw RankFault("an illegal address on the device");
     if (Holds(batch, Fault::kException)) throw std::runtime_error("a passing fault");
