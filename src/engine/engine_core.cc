@@ -286,7 +286,9 @@ void EngineCore::Collect(Sequence& sequence) {
   Account(sequence, *update, now, report_);
   if (update->finish) {
     if (update->finish->reason == FinishReason::kError) {
-      LogError("Request {} failed: {}", ToIndex(sequence.id), update->finish->error);
+      // A dead end is the client's doing, and should alarm no operator.
+      Log(update->finish->dead_end ? LogLevel::kInfo : LogLevel::kError,
+          fmt::format("Request {} failed: {}", ToIndex(sequence.id), update->finish->error));
     }
     if (sequence.grammar) std::erase(constrained_, &sequence);
     if (sequence.parks()) parked_.insert(sequence.id);

@@ -1,5 +1,7 @@
 #include "executor/memory_plan.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <limits>
 #include <string>
@@ -30,7 +32,7 @@ int WantedLength(const MemoryNeeds& needs, const ExecutorOptions& options) {
   const int length = options.max_model_len.value_or(needs.positions);
   if (length <= needs.positions) return length;
   const std::string allow = GetEnv("VLLM_ALLOW_LONG_MAX_MODEL_LEN").value_or("0");
-  if (allow == "0" || allow == "false" || allow == "False") {
+  if (allow != "1" && strcasecmp(allow.c_str(), "true") != 0) {
     throw ConfigError(
         "--max-model-len is {}, but the model's config.json allows {} positions. Lower it, or set "
         "VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 to accept poor output beyond them.",

@@ -337,11 +337,15 @@ TEST(MemoryPlan, AdvisesASizeThatHasRoomForRecurrentState) {
 
 TEST(MemoryPlan, ExceedsTheModelsContextOnlyWithLeave) {
   constexpr const char* kLeave = "VLLM_ALLOW_LONG_MAX_MODEL_LEN";
-  setenv(kLeave, "1", 1);
-  EXPECT_EQ(Plan({.max_model_len = 40000}, 100).max_model_len, 40000);
-  setenv(kLeave, "0", 1);
-  EXPECT_THAT(PlanRefusal({.max_model_len = 40000}, 100),
-              AllOf(HasSubstr("is 40000"), HasSubstr("allows 32768"), HasSubstr(kLeave)));
+  for (const char* yes : {"1", "True"}) {
+    setenv(kLeave, yes, 1);
+    EXPECT_EQ(Plan({.max_model_len = 40000}, 100).max_model_len, 40000);
+  }
+  for (const char* no : {"0", "off"}) {
+    setenv(kLeave, no, 1);
+    EXPECT_THAT(PlanRefusal({.max_model_len = 40000}, 100),
+                AllOf(HasSubstr("is 40000"), HasSubstr("allows 32768"), HasSubstr(kLeave)));
+  }
   unsetenv(kLeave);
 }
 

@@ -103,7 +103,7 @@ async def judge_engine(server: Server, traffic: Traffic, report: Report) -> None
     failed = total("vllm:request_success_total", '"error"')
     report.none("choices failed, but for dead ends", failed - happened["dead ends"])
     report.none("restarts without a kill", total(RESTARTS) - happened["workers killed or frozen"])
-    errors = re.findall(r".* ERROR (?!.*The workers restart|.*left no token).*", server.log())
+    errors = re.findall(r".* ERROR (?!.*The workers restart).*", server.log())
     report.faults("other errors in the log", errors)
     left = total("vllm:num_requests_running") + total("vllm:num_requests_waiting")
     report.none("requests left in the engine", left)

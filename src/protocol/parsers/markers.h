@@ -55,7 +55,6 @@ class MarkerScanner {
     return {.text = Release()};
   }
 
-  bool holding() const { return !held_.empty(); }
   std::string Release() { return std::exchange(held_, {}); }
 
  private:

@@ -9,14 +9,19 @@
 namespace lockstep {
 namespace {
 
+// The nodes of the list and the map, the shared object, and the allocator's headers.
+constexpr std::size_t kBookkeepingBytes = 320;
+
 std::size_t SizeOf(const StoredResponse& response) {
-  return response.messages.size() + response.body.size();
+  return kBookkeepingBytes + response.id.size() + response.messages.size() + response.body.size();
 }
 
 }  // namespace
 
 void ResponseStore::Put(StoredResponse response) {
   if (SizeOf(response) > capacity_) return;
+  response.messages.shrink_to_fit();
+  response.body.shrink_to_fit();
   const std::lock_guard lock(mutex_);
   bytes_ += SizeOf(response);
   entries_.push_back(std::make_shared<const StoredResponse>(std::move(response)));
