@@ -1,9 +1,12 @@
 #include "server/http_connection.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include <fmt/core.h>
+
+#include "base/log.h"
 
 namespace lockstep {
 namespace {
@@ -14,6 +17,14 @@ constexpr Seconds kLingerTimeout{5};
 constexpr double kSlowestBytesPerSecond = 8 << 10;
 
 }  // namespace
+
+template <typename Step>
+void HttpConnection::DropIfNoMemory(const Step& step) try {
+  step();
+} catch (const std::bad_alloc& error) {
+  Drop();
+  LogError("There was no memory for the connection of {}: {}", peer_, error.what());
+}
 
 // Carries each call over to the I/O thread. It lives as long as the request is worked on, client
 // or no client, so it holds the body's share.
@@ -53,7 +64,7 @@ class HttpConnection::Responder final : public HttpResponder {
   void Post(std::function<void(HttpConnection&)> call, std::function<void()> if_gone = nullptr) {
     context_.post([weak = connection_, call = std::move(call), if_gone = std::move(if_gone)] {
       if (const auto connection = weak.lock(); connection && connection->phase_ != Phase::kClosed) {
-        call(*connection);
+        connection->DropIfNoMemory([&] { call(*connection); });
       } else if (if_gone) {
         if_gone();
       }
@@ -113,8 +124,9 @@ void HttpConnection::Read() {
   // Requests sent ahead of their turn wait in the socket once there are enough of them here.
   if (reading_ || phase_ == Phase::kClosed || input_.size() > kMaxHeadBytes) return;
   reading_ = true;
-  stream_->Read(arriving_,
-                [self = shared_from_this()](bool ok, std::size_t size) { self->OnRead(ok, size); });
+  stream_->Read(arriving_, [self = shared_from_this()](bool ok, std::size_t size) {
+    self->DropIfNoMemory([&] { self->OnRead(ok, size); });
+  });
 }
 
 void HttpConnection::OnRead(bool ok, std::size_t size) {
@@ -232,9 +244,10 @@ void HttpConnection::Enqueue(std::string data, std::function<void()> written) {
 void HttpConnection::Flush() {
   if (phase_ == Phase::kAnswering) DropAfter(context_.idle_timeout);
   const Output& front = output_.front();
-  stream_->Write(
-      std::string_view(front.data).substr(front.sent),
-      [self = shared_from_this()](bool ok, std::size_t size) { self->OnWritten(ok, size); });
+  stream_->Write(std::string_view(front.data).substr(front.sent),
+                 [self = shared_from_this()](bool ok, std::size_t size) {
+                   self->DropIfNoMemory([&] { self->OnWritten(ok, size); });
+                 });
 }
 
 void HttpConnection::OnWritten(bool ok, std::size_t size) {

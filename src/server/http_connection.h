@@ -53,6 +53,10 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     std::size_t sent = 0;
   };
 
+  // For what the I/O thread does on this connection's behalf, which must not end the others.
+  template <typename Step>
+  void DropIfNoMemory(const Step& step);
+
   void AfterHandshake(std::function<void()> next);
   void AwaitRequest(Seconds patience);
   void Read();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdint>
+#include <new>
 #include <utility>
 
 #include <fmt/core.h>
@@ -86,7 +87,7 @@ HttpParser::HttpParser() : reader_(std::make_unique<Reader>()) {}
 
 HttpParser::~HttpParser() = default;
 
-std::optional<HttpParser::Fault> HttpParser::Consume(std::string& input) {
+std::optional<HttpParser::Fault> HttpParser::Consume(std::string& input) try {
   // Some clients end a body with a line break that its length does not count. Beast refuses that.
   std::size_t used = 0;
   if (!reader_->got_some()) {
@@ -112,6 +113,8 @@ std::optional<HttpParser::Fault> HttpParser::Consume(std::string& input) {
   }
   if (!error || wants_more) return std::nullopt;
   return Fault{400, fmt::format("This is not valid HTTP: {}.", error.message())};
+} catch (const std::bad_alloc&) {
+  return Fault{500, "There was no memory for this request. Try again, or send a smaller one."};
 }
 
 bool HttpParser::has_head() const { return reader_->is_header_done(); }

@@ -62,7 +62,8 @@ def test_a_drafter_that_gives_nans_changes_no_reply(tmp_path):
 
 
 @pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer ends a process that is out of memory")
-def test_a_request_for_which_the_system_has_no_memory_fails_alone():
+@pytest.mark.parametrize(("spare", "logged"), [(64, 2), (8, 0)], ids=["to parse", "to receive"])
+def test_a_request_for_which_the_system_has_no_memory_fails_alone(spare, logged):
     flags = (TINY, "--threads", 1)
     expected = plain_replies(flags, BODIES)
     # Within every limit of the API, and over a hundred megabytes once it is parsed.
@@ -70,11 +71,11 @@ def test_a_request_for_which_the_system_has_no_memory_fails_alone():
     with Server(*flags, *NGRAM) as server:
         with load(server, BODIES, expected):
             await_tokens(server, 500)  # By then it has the threads that it needs.
-            cap_memory(server.process.pid, 64 << 20)
+            cap_memory(server.process.pid, spare << 20)
             for _ in range(2):
                 assert server.http.post(COMPLETIONS, content=body).status_code == 500
             await_tokens(server, 200)
-        assert server.log.count("bad_alloc") == 2
+        assert server.log.count("bad_alloc") == logged
         assert min(drafts(server)) > 0
         assert_unharmed(server)
 
