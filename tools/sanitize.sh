@@ -26,6 +26,7 @@ sanitize() {
   for name in $programs; do compile "${name}_test"; done
   use_python development
   cd "$root"
+  find_test_inputs
 
   # A worker that dies is replaced, and no test need notice. So any process that has something to
   # report, a failed CHECK too, leaves a file here.

@@ -6,7 +6,7 @@ get_target_property(libraries lockstep LINK_LIBRARIES)
 list(REMOVE_ITEM libraries CLI11::CLI11)  # Only headers.
 
 # Every build compiles the targets and runs their seeds. Only `./run fuzz` needs libFuzzer.
-add_library(fuzz_targets OBJECT files.cc launch.cc requests.cc)
+add_library(fuzz_targets OBJECT files.cc http.cc launch.cc requests.cc)
 target_link_libraries(fuzz_targets PUBLIC lockstep_test_support ${libraries})
 
 add_executable(fuzz_test fuzz_test.cc ${program})

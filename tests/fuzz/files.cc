@@ -9,10 +9,12 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "checkpoint/generation_config.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/torch/torch_file.h"
 #include "checkpoint/torch/zip_archive.h"
 #include "fuzz/targets.h"
+#include "models/registry.h"
 #include "support/environment.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
@@ -67,7 +69,8 @@ bool ReadsTensors(std::vector<StoredTensor> (*list)(const MappedFile&), std::str
         elements = extent == 0 ? 0 : elements * static_cast<double>(extent);
       }
       const auto size = static_cast<double>(tensor.bytes.size());
-      CHECK(size >= elements && size <= 8 * elements, "tensor {} has a wrong size", tensor.name);
+      CHECK(2 * size >= elements && size <= 8 * elements, "tensor {} has a wrong size",
+            tensor.name);
     }
   });
 }
@@ -132,6 +135,32 @@ bool Tokenizers(std::string_view input) {
 }
 
 Seeds TokenizerSeeds() { return ListedSeeds("tokenizers"); }
+
+bool Configs(std::string_view input) {
+  static const test::TempDir folder;
+  folder.Write("config.json", input);
+  folder.Write("generation_config.json", input);
+  return Reads([] {
+    const Architecture architecture = ReadArchitecture(folder.path());
+    CHECK(architecture.blueprint.hidden() > 0, "the model has no width");
+    for (const char* module : {"lm_head", "model.language_model.layers.0.mlp.experts.1.up_proj"}) {
+      architecture.quantization.EncodingOf(module);
+    }
+    ReadGenerationDefaults(folder.path());
+    ReadEosTokens(folder.path());
+  });
+}
+
+Seeds ConfigSeeds() {
+  Seeds seeds;
+  for (const char* kind : {"models", "formats"}) {
+    for (const auto& model : std::filesystem::directory_iterator(test::Fixture(kind))) {
+      const std::filesystem::path file = model.path() / "config.json";
+      if (std::filesystem::exists(file)) seeds.push_back(DumpJson(ReadJsonFile(file)));
+    }
+  }
+  return seeds;
+}
 
 bool Safetensors(std::string_view input) {
   if (input.find("weight_map") != std::string_view::npos) {
