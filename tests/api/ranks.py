@@ -107,6 +107,11 @@ def drafts(server):
     return accepted, server.metric("vllm:spec_decode_num_draft_tokens_total") - accepted
 
 
+def verified(server, method):
+    """How many of one method's tokens were. With an adaptive length, lookups draft beside it."""
+    return server.metric("lockstep:draft_tokens_total", method=method)
+
+
 def count_drafts(server, length):
     """How many drafts had that length, or for a long one, a length in the same bucket."""
     buckets = sorted(

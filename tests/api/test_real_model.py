@@ -231,6 +231,7 @@ def test_vllm_41758_greedy_output_does_not_change(pair):
     prompts = [f" {word}" * 40 for word in REPEATED.split()[:count]]
     assert len(pair.same(prompt=prompts, max_tokens=64)["choices"]) == count
     assert pair.accepted > 0
+    assert pair.rejected > 0
 
 
 def test_vllm_6038_the_seed_holds_under_speculation(pair):
@@ -238,3 +239,4 @@ def test_vllm_6038_the_seed_holds_under_speculation(pair):
     assert replies == [replies[0]] * 3
     assert pair.choice(**FREE, temperature=1.3, seed=12) != replies[0]
     assert pair.accepted > 0
+    assert pair.rejected > 0

@@ -22,7 +22,7 @@ from agents import (
 )
 from derived import fp8_coder
 from harness import CHAT, PLAIN, Server
-from ranks import assert_unharmed, drafts, in_one_batch, until_it_arises
+from ranks import assert_unharmed, drafts, in_one_batch, until_it_arises, verified
 
 K = 5
 EOS = 2
@@ -74,12 +74,12 @@ def valid_replies(flags):
     return choices
 
 
-def check_together(flags, expected):
-    """Returns how many draft tokens were accepted, and how many rejected."""
+def check_together(flags, expected, *methods):
+    """Returns how many draft tokens were accepted and rejected, and how many each method made."""
     with Server(*flags) as server:
         assert in_one_batch(server, [partial(ask, server, body) for body in BODIES]) == expected
         assert_unharmed(server)
-        return drafts(server)
+        return *drafts(server), *(verified(server, method) for method in methods)
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +93,7 @@ def test_vllm_27210_concurrent_calls_are_valid(coder, expected, method, length):
     """40 calls and answers at once, `required`, named and strict, are valid: EAGLE and EAGLE-3."""
     config = {"method": method, "model": str(TRAINED / method), "num_speculative_tokens": K}
     flags = (*coder, "--speculative-config", json.dumps(config | length))
-    until_it_arises(lambda: min(check_together(flags, expected)) > 0, pinned=length)
+    until_it_arises(lambda: min(check_together(flags, expected, method)) > 0, pinned=length)
 
 
 @pytest.mark.parametrize(
@@ -176,4 +176,25 @@ def test_vllm_27210_the_stop_token_at_each_draft_position(scripted, choice, scri
         # On a busy machine a late mask may cut a draft short.
         until_it_arises(partial(has_outcome, server, body, expected, outcome), pinned=False)
     assert positions == set(range(K + 1))
+    assert_unharmed(server)
+
+
+def test_vllm_27210_a_legal_wrong_token_before_the_end(scripted):
+    """A draft with a legal but wrong token, the grammar's end and the stop token is rolled back."""
+    server, plain = scripted
+    for position in range(K):
+        right, wrong = ("ABCD"[:position] + last for last in "QZ")
+        body = {
+            "messages": [{"role": "user", "content": f'assistant\n"{wrong}"<|im_end|>and on'}],
+            "structured_outputs": {"json": {"enum": [right, wrong]}},
+            "logit_bias": {plain.tokenize("Q")[0]: 100},
+            "allowed_token_ids": list(range(259)),
+            "temperature": 0,
+            "logprobs": True,
+        }
+        expected = ask(plain, body)
+        assert expected["message"]["content"] == f'"{right}"'
+        # Z, the quotation mark and the stop token, as far as the draft reaches.
+        outcome = (position, min(3, K - position))
+        until_it_arises(partial(has_outcome, server, body, expected, outcome), pinned=False)
     assert_unharmed(server)

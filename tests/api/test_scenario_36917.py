@@ -17,6 +17,7 @@ from ranks import (
     in_one_batch,
     plain_replies,
     until_it_arises,
+    verified,
 )
 
 LAUNCH = """--tensor-parallel-size 8 --dtype bfloat16 --enable-chunked-prefill
@@ -67,7 +68,7 @@ def check_the_step(flags, limit, k, length):
         assert server.metric("vllm:iteration_tokens_total_count") <= 2 + k + 1
 
         assert all_at_once(server, longer, CHAT) == expected[5:]
-        made = drafts(server)
+        made = *drafts(server), verified(server, "mtp")
         assert server.metric(RESTARTS) == 0
         assert_unharmed(server)
     return drafted and min(made) > 0

@@ -7,7 +7,16 @@ from functools import partial
 import pytest
 from derived import gpt_oss, gpt_oss_eagle3
 from harness import COMPLETIONS, Server, wait_for
-from ranks import RESTARTS, assert_unharmed, bits, count_drafts, drafts, in_one_batch, plain_replies
+from ranks import (
+    RESTARTS,
+    assert_unharmed,
+    bits,
+    count_drafts,
+    drafts,
+    in_one_batch,
+    plain_replies,
+    verified,
+)
 
 LAUNCH = """--tensor-parallel-size 8 --max-num-seqs 256 --gpu-memory-utilization 0.96
 --kv-cache-dtype fp8_e4m3 --max-model-len 65536 --enable-prefix-caching --async-scheduling"""
@@ -66,7 +75,7 @@ def test_vllm_39295_a_busy_server_drains(report, length):
             assert [reply.result() for reply in early] + rest == expected
         assert ended[-1] is LAST
         assert server.metric("vllm:prefix_cache_hits_total") > 40 * 500
-        assert min(drafts(server)) > 0
+        assert min(*drafts(server), verified(server, "eagle3")) > 0
 
         # The very step: its first token comes from prefill, and leaves room for five drafts.
         output = expected[-1][0]["token_ids"]

@@ -5,7 +5,7 @@ import json
 import pytest
 from derived import Checkpoint, Tensor, awq_hybrid, nvfp4_hybrid
 from harness import CHAT, DRAFTERS, Server
-from ranks import RESTARTS, assert_unharmed, bits, drafts, plain_replies, until_it_arises
+from ranks import RESTARTS, assert_unharmed, bits, drafts, plain_replies, until_it_arises, verified
 
 # Less its --port.
 LAUNCH = """--tensor-parallel-size 2 --max-model-len 65536 --gpu-memory-utilization 0.85
@@ -68,13 +68,14 @@ def test_vllm_41190_the_first_request(awq, folder, drafter, graphs, length):
         config = mtp(drafter)
     else:
         config = dflash(folder, [f"{drafter}_attention", "full_attention"])
+    method = "mtp" if isinstance(drafter, int) else "dflash"
     flags += ("--speculative-config", json.dumps(config | length))
     flags += ("--compilation-config", json.dumps({"cudagraph_mode": graphs}))
 
     def attempt():
         with Server(*flags, **NCCL) as server:
             assert bits(server, FIRST, CHAT) == expected
-            made = drafts(server)
+            made = *drafts(server), verified(server, method)
             assert server.metric(RESTARTS) == 0
             assert_unharmed(server)
         return min(made) > 0

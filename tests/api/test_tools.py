@@ -330,7 +330,7 @@ def test_vllm_36138_drafts_past_the_end_of_reasoning_obey_the_schema(marked, dra
     ):
         (letter,) = plain.tokenize("Q")
         end = MARKER["</think>"]
-        positions, accepted = set(), 0
+        positions, accepted, rejected = set(), 0, 0
         for lead in range(0, 30, 2):
             # The penalty wears the letter's lead down, and then the model ends its reasoning.
             fields = {
@@ -348,5 +348,7 @@ def test_vllm_36138_drafts_past_the_end_of_reasoning_obey_the_schema(marked, dra
                 assert reply[key] == expected[key]
             positions.add(position % 6)
             accepted += reply["accepted_prediction_tokens"]
+            rejected += reply["rejected_prediction_tokens"]
     assert len(positions) == 6
     assert accepted > 0
+    assert rejected > 0

@@ -1,4 +1,4 @@
-// The engine's parts, each against values worked out by hand.
+// The engine's parts, each against values that follow from its definition.
 
 #include <climits>
 #include <cmath>

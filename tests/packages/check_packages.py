@@ -25,6 +25,10 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def run(*command, cwd=None, **variables):
+    subprocess.check_call(list(map(str, command)), cwd=cwd, env={**os.environ, **variables})
+
+
+def output(*command, cwd=None, **variables):
     environment = {**os.environ, **variables}
     return subprocess.check_output(list(map(str, command)), cwd=cwd, env=environment, text=True)
 
@@ -45,6 +49,7 @@ def place(tmp_path_factory):
 
     # The settings of `./run package`, so that ccache has every object.
     settings = {"CXX": "c++", "CMAKE_ARGS": "-DLOCKSTEP_CUDA_ARCHITECTURES=all"}
+    settings["CMAKE_BUILD_PARALLEL_LEVEL"] = str(os.cpu_count())
     pip_install(place / "git", f"git+file://{checkout}", **settings)
     run("cmake", "--build", checkout / "build/deb")
     run("cmake", "--install", checkout / "build/deb", "--prefix", place / "cmake")
@@ -71,12 +76,12 @@ def ask(url):
 def assert_serves(program, folder, **variables):
     """`program` is the start of a command line."""
     log = folder / "log"
-    with log.open("w") as output:
+    with log.open("w") as stream:
         server = subprocess.Popen(
             [*program, "serve", "--host", "127.0.0.1", "--port", "0"],
             cwd=folder,
             env={**os.environ, **NO_GPU, **variables},
-            stderr=output,
+            stderr=stream,
         )
     try:
         deadline = time.monotonic() + PATIENCE
@@ -105,7 +110,7 @@ def test_licences_go_with_the_program(place, prefix):
 
 
 def test_a_wheel_uses_its_own_libraries_but_the_systems_tls(place):
-    found = dict(re.findall(r"(\S+)\.so\S* => (\S+)", run("ldd", place / "wheel/bin/lockstep")))
+    found = dict(re.findall(r"(\S+)\.so\S* => (\S+)", output("ldd", place / "wheel/bin/lockstep")))
     for name in ("libfmt", "libgloo", "libhiredis", "libyaml-cpp"):
         assert Path(found[name]).is_relative_to(place / "wheel")
     for name in ("libcurl", "libssl"):
@@ -123,7 +128,7 @@ def test_another_project_links_the_installed_library(place, tmp_path):
     )
     run("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={place}/cmake", cwd=tmp_path)
     run("cmake", "--build", "build", cwd=tmp_path)
-    assert "[end of segment 2]" in run("build/chat", MODEL, cwd=tmp_path, **NO_GPU)
+    assert "[end of segment 2]" in output("build/chat", MODEL, cwd=tmp_path, **NO_GPU)
 
 
 def test_systemd_accepts_the_unit(place, tmp_path):
