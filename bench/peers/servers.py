@@ -54,6 +54,9 @@ class Process:
         self.url = f"http://{HOST}:{self.port}"
         self._folder = tempfile.TemporaryDirectory()  # Some servers leave files where they run.
         self._log = Path(self._folder.name, "output")
+        environment = {k: v for k, v in os.environ.items() if k != "VLLM_API_KEY"}
+        if name != OURS:
+            environment |= HUGE_PAGES
         with self._log.open("wb") as log:
             self.started = time.monotonic()
             self._process = subprocess.Popen(
@@ -62,8 +65,7 @@ class Process:
                 stdout=log,
                 stderr=log,
                 cwd=self._folder.name,
-                env={k: v for k, v in os.environ.items() if k != "VLLM_API_KEY"}
-                | ({} if name == OURS else HUGE_PAGES),
+                env=environment,
                 process_group=0,
             )
 
