@@ -23,7 +23,7 @@ def test_it_names_the_model_the_device_the_memory_the_drafter_and_the_url():
     dtype = plan["Activations, KV cache"].split(", ")[0]
     with Server(*line) as server:
         rows = summary(server)
-        assert re.fullmatch(r"cuda.*" if GPUS else r"cpu \(\w+, 1 thread\)", rows.pop("Device"))
+        assert re.fullmatch(r"cuda.*" if GPUS else r"cpu \([\w+]+, 1 thread\)", rows.pop("Device"))
         assert rows == {
             "Model": f"{plan['Architecture']}, {dtype}, quantised to int8; context of 100 tokens",
             "Weights": f"{plan['Weights']}, and up to {plan['Activations']} of activations",
@@ -41,5 +41,5 @@ def test_it_counts_ranks_and_owns_up_to_random_weights():
     assert rows["Model"].startswith("llama with random weights")
     assert (rows["Drafter"], "State" in rows) == ("off", False)
     if not GPUS:
-        assert re.fullmatch(r"2 ranks, each on cpu \(\w+, 1 thread\)", rows["Device"])
+        assert re.fullmatch(r"2 ranks, each on cpu \([\w+]+, 1 thread\)", rows["Device"])
         assert " a rank, " in rows["Weights"]

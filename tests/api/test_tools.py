@@ -322,7 +322,7 @@ def test_harmony_keeps_the_history_that_its_template_would_lose(gpt_oss):
 # Under speculation.
 
 
-@pytest.mark.parametrize("drafter", ["ngram", "own draft model"])
+@pytest.mark.parametrize("drafter", ["ngram", "self", "own draft model"])
 def test_vllm_36138_drafts_past_the_end_of_reasoning_obey_the_schema(marked, drafter):
     with (
         Server(*marked, *QWEN3, *DRAFTERS[drafter][1]) as drafting,
@@ -351,4 +351,5 @@ def test_vllm_36138_drafts_past_the_end_of_reasoning_obey_the_schema(marked, dra
             rejected += reply["rejected_prediction_tokens"]
     assert len(positions) == 6
     assert accepted > 0
-    assert rejected > 0
+    # A model that drafts for itself errs only against the grammar, which cuts the draft there.
+    assert (rejected == 0) == (drafter == "own draft model")
