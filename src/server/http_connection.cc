@@ -1,6 +1,8 @@
 #include "server/http_connection.h"
 
 #include <algorithm>
+#include <array>
+#include <ctime>
 #include <new>
 #include <utility>
 
@@ -15,6 +17,15 @@ namespace {
 constexpr Seconds kLingerTimeout{5};
 // A body earns a second for so many bytes. A dial-up modem is about as fast.
 constexpr double kSlowestBytesPerSecond = 8 << 10;
+
+// The present time, which RFC 9110 has every response state.
+std::string HttpDate() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  gmtime_r(&now, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%a, %d %b %Y %T GMT", &parts)};
+}
 
 }  // namespace
 
@@ -229,9 +240,9 @@ std::string HttpConnection::Head(const HttpResponse& response, std::string_view 
                             .protocol = http10_ ? "HTTP/1.0" : "HTTP/1.1",
                             .status = response.status,
                             .reason = reason});
-  std::string head =
-      fmt::format("HTTP/1.1 {} {}\r\nconnection: {}\r\ncontent-type: {}\r\n{}", response.status,
-                  reason, keep_alive_ ? "keep-alive" : "close", response.content_type, framing);
+  std::string head = fmt::format(
+      "HTTP/1.1 {} {}\r\ndate: {}\r\nconnection: {}\r\ncontent-type: {}\r\n{}", response.status,
+      reason, HttpDate(), keep_alive_ ? "keep-alive" : "close", response.content_type, framing);
   for (const auto& [name, value] : response.headers) head += fmt::format("{}: {}\r\n", name, value);
   return head + "\r\n";
 }

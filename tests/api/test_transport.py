@@ -6,6 +6,8 @@ import shutil
 import socket
 import ssl
 import subprocess
+import time
+from email.utils import formatdate
 
 import httpx
 import pytest
@@ -139,6 +141,13 @@ def test_a_unix_socket_replaces_a_stale_one_and_nothing_else(tmp_path):
 def preflight(server, origin, method="POST", headers="authorization, content-type"):
     asked = {"access-control-request-method": method, "access-control-request-headers": headers}
     return server.http.options(COMPLETIONS, headers={"origin": origin, **asked})
+
+
+@pytest.mark.parametrize("path", ["/health", "/nowhere"])
+def test_a_response_states_its_date(server, path):
+    before = int(time.time()) - 1  # The server's clock is the coarse one.
+    date = server.http.get(path).headers["date"]
+    assert date in [formatdate(t, usegmt=True) for t in range(before, int(time.time()) + 1)]
 
 
 def test_any_page_may_call_by_default(server):
