@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <map>
 #include <numeric>
 
@@ -62,7 +61,9 @@ Summary Summarize(const Run& run) {
   if (drafts.drafted == 0) drafts = run.server_drafts.value_or(drafts);
   if (drafts.drafted > 0) summary.drafts = drafts;
   for (const auto& [reason, count] : failures) summary.failures.push_back({reason, count});
-  std::ranges::stable_sort(summary.failures, std::greater(), &FailureCount::count);
+  std::ranges::sort(summary.failures, [](const FailureCount& a, const FailureCount& b) {
+    return a.count != b.count ? a.count > b.count : a.reason < b.reason;
+  });
   summary.first_token = Describe(first_token);
   summary.time_per_token = Describe(time_per_token);
   summary.pause = Describe(pauses);
