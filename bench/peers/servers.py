@@ -106,12 +106,15 @@ class Process:
             return answer.status, answer.read()
 
     def post(self, route: str, **body: object) -> Any:
+        """The reply, or the first event of a stream."""
         try:
             status, answer = self.request(route, body)
         except (OSError, http.client.HTTPException) as error:
             raise self.failure(f"{route} failed: {error}.") from error
         if status != 200:
             raise self.failure(f"{route} gave {status}: {answer[:200]!r}.")
+        if body.get("stream"):
+            answer = answer.splitlines()[0].removeprefix(b"data: ")
         return json.loads(answer)
 
     def first_token(self) -> float:
@@ -199,9 +202,9 @@ class LlamaCpp(Server):
 
     def logprobs(self, process: Process, tokens: list[int], top: int) -> list[Logprobs]:
         def after(prefix: list[int]) -> Logprobs:
-            reply = process.post(
-                "/v1/completions", prompt=prefix, max_tokens=1, logprobs=top, temperature=0
-            )
+            # Except in a stream, ik_llama.cpp fails on a token that is not whole UTF-8.
+            fields = {"max_tokens": 1, "logprobs": top, "temperature": 0, "stream": True}
+            reply = process.post("/v1/completions", prompt=prefix, **fields)
             if not (logprobs := reply["choices"][0]["logprobs"]):
                 raise process.failure("a reply has no probabilities.")
             position = logprobs["content"][0]
