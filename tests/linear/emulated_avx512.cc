@@ -17,7 +17,6 @@ union Wide {
   Half halves[2];
   __m512 floats;
   __m512i ints;
-  __m512bh pairs;
 };
 
 // What SIMDe lacks, from Intel's descriptions.
@@ -45,11 +44,11 @@ __m256 FlushDenormals(__m256 x) {
 
 // vdpbf16ps: a fused step for the odd elements, then one for the even. Denormals count as zero, in
 // operands and results. SIMDe's version keeps them and rounds differently.
-__m512 DotBFloat16(__m512 sum, __m512bh a, __m512bh b) {
+__m512 DotBFloat16(__m512 sum, __m512i a, __m512i b) {
   Wide<__v8sf> result{.floats = sum};
   for (int half = 0; half < 2; ++half) {
-    const __v8su x = Wide<__v8su>{.pairs = a}.halves[half];
-    const __v8su y = Wide<__v8su>{.pairs = b}.halves[half];
+    const __v8su x = Wide<__v8su>{.ints = a}.halves[half];
+    const __v8su y = Wide<__v8su>{.ints = b}.halves[half];
     for (int shift = 0; shift <= 16; shift += 16) {
       result.halves[half] = FlushDenormals(
           _mm256_fmadd_ps(FlushDenormals(reinterpret_cast<__m256>(x << shift & 0xFFFF0000)),
@@ -62,6 +61,8 @@ __m512 DotBFloat16(__m512 sum, __m512bh a, __m512bh b) {
 
 }  // namespace
 
+// Without AVX-512, Clang would pass each bfloat16 through a function that libgcc 12 lacks.
+#define __m512bh __m512i
 #define _mm512_dpbf16_ps DotBFloat16
 #define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
 #define _mm512_fmadd_ps simde_mm512_fmadd_ps
