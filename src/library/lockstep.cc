@@ -96,10 +96,10 @@ class Stream::State : public std::enable_shared_from_this<State> {
     const auto hear = [self](Update update) { self->Hear(std::move(update)); };
     const auto close = [self](Closure closure) { self->End(ToEnding(closure)); };
     resumable_ = resumable;
+    const std::lock_guard lock(callback_mutex_);  // The callback may need the id at once.
     const bool started = link_->Use([&](Engine& engine, const ApiContext& context) {
       Request request = ToRequest(prompt, options_, context);
       seed_ = static_cast<std::int64_t>(request.sampling.seed);
-      const std::lock_guard lock(callback_mutex_);  // The callback may need the id at once.
       id_ = resumable ? engine.Open(std::move(request), hear, close)
                       : engine.Submit(std::move(request), hear);
     });
@@ -183,7 +183,8 @@ class Stream::State : public std::enable_shared_from_this<State> {
   int segment_ = 0;
   std::exception_ptr failure_;
 
-  std::recursive_mutex callback_mutex_;  // A callback may destroy its own stream.
+  // Recursive, as a callback may destroy its own stream. It is taken before the link's mutex.
+  std::recursive_mutex callback_mutex_;
   bool muted_ = false;
 
   std::mutex mutex_;
