@@ -17,11 +17,11 @@ sanitize() {
     # The emulation of CUDA has a sanitizer in every build.
     programs=$(grep -ohP '^lockstep_test\(\K\w+' "$root"/tests/*/CMakeLists.txt)" fuzz"
     files=(tests/api tests/grammar --ignore tests/api/test_gpu.py)
-    compile_sanitized address lockstep simulate grammar_walk
+    compile_sanitized address lockstep chat simulate grammar_walk
   else
     programs="base engine library workers"
     files=(tests/api/test_{constraints,http,operation,streaming_input,transport,workers}.py)
-    compile_sanitized thread lockstep
+    compile_sanitized thread lockstep chat
   fi
   for name in $programs; do compile "${name}_test"; done
   use_python development

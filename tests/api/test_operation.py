@@ -81,7 +81,8 @@ def test_draining_finishes_what_has_begun_and_takes_nothing_new():
             with pytest.raises(httpx.ConnectError):
                 server.http.get("/health")
             sending.sendall(b"\r\n")
-            assert sending.recv(999).startswith(b"HTTP/1.1 200 OK\r\nconnection: close")
+            head = sending.recv(999).split(b"\r\n")
+            assert head[0] == b"HTTP/1.1 200 OK" and b"connection: close" in head
             choices = [event["choices"][0] for event in parse_events(rest(streaming))]
             assert sum(len(choice["logprobs"]["tokens"]) for choice in choices) == 8 * 1200
         assert server.process.wait(PATIENCE) == 0
