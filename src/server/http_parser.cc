@@ -27,6 +27,12 @@ Piece WithoutAuthority(Piece target) {
   return path == Piece::npos || target[path] == '?' ? Piece("/") : target.substr(path);
 }
 
+// Beast asserts that a last chunk, when it sees one again, has the five bytes of the shortest. No
+// chunked body can end with fewer, so they can wait.
+bool IsPartOfLastChunk(std::string_view rest) {
+  return rest.size() < 5 && rest.starts_with("0\r\n");
+}
+
 }  // namespace
 
 class HttpParser::Reader final : public http::basic_parser<true> {
@@ -97,6 +103,9 @@ std::optional<HttpParser::Fault> HttpParser::Consume(std::string& input) try {
   error_code error;
   while (used < input.size() && !done() && !error) {
     const bool in_head = !has_head();
+    if (!in_head && reader_->chunked() && IsPartOfLastChunk(std::string_view(input).substr(used))) {
+      break;
+    }
     const std::size_t taken = reader_->put(boost::asio::buffer(input) + used, error);
     used += taken;
     if (in_head) head_bytes_ += taken;  // Beast's own count depends on how the bytes arrive.

@@ -35,8 +35,9 @@ std::optional<Framed> FrameInPieces(std::string_view bytes, std::size_t piece) {
 
 bool Http(std::string_view input) {
   const std::optional<Framed> whole = FrameInPieces(input, input.size());
-  const std::size_t piece = 1 + input.size() % 23;
-  CHECK(FrameInPieces(input, piece) == whole, "pieces of {} bytes give another request", piece);
+  for (const std::size_t piece : {std::size_t{1}, 2 + input.size() % 23}) {
+    CHECK(FrameInPieces(input, piece) == whole, "pieces of {} bytes give another request", piece);
+  }
   return whole.has_value();
 }
 
@@ -46,6 +47,8 @@ Seeds HttpSeeds() {
       "POST /a HTTP/1.0\r\nContent-Length: 2\r\nConnection: keep-alive\r\n\r\n{}\r\n",
       ("POST /a HTTP/1.1\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n"
        "1;a=\"b\"\r\n{\r\n01\r\n}\r\n0\r\nTrailer: a\r\n\r\n"),
+      "POST /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+      "POST /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n3\r\n0\r\n\r\n0\r\n\r\n",
   };
 }
 
