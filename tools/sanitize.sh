@@ -78,7 +78,7 @@ run_fuzzers() {
     if ! TMPDIR=$folder/tmp UBSAN_OPTIONS=print_stacktrace=1 "$fuzzer" --target="$name" \
       --cpu-seconds="$seconds" "$folder/corpus" "${dictionary[@]}" -artifact_prefix="$folder/" \
       -max_len=8192 -entropic_scale_per_exec_time=1 -detect_leaks=0 -print_final_stats=1 \
-      2>"$folder/log"; then
+      &>"$folder/log"; then
       tail -n 60 "$folder/log" >&2
       fail "$name has a finding. To repeat it: $fuzzer --target=$name FILE"
     fi
