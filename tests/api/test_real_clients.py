@@ -27,6 +27,9 @@ OFFLINE = {
     "no_proxy": "127.0.0.1",
     "OPENAI_API_KEY": "unused",
 }
+# guidellm 0.8.1 marks a run as over before it queues the last result, and leaves that result out if
+# a poll times out in between. So a poll must outlast a request.
+SLOW_POLLS = {"GUIDELLM__MP_POLL_INTERVAL": "3"}
 
 # The bound of docs/models.md on one token's log-probability, against transformers. A sum of n gets
 # sqrt(n) times as much. A token too many or too few would move it by whole nats.
@@ -62,7 +65,7 @@ def client(tmp_path_factory):
         result = subprocess.run(
             [Path(programs, program), *map(str, arguments)],
             cwd=home,
-            env=environment(**OFFLINE, HF_HOME=str(home)),
+            env=environment(**OFFLINE, **SLOW_POLLS, HF_HOME=str(home)),
             capture_output=True,
             text=True,
             timeout=1800,
