@@ -1,13 +1,16 @@
 #include "server/serve.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <optional>
 #include <thread>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "engine/engine.h"
 #include "server/backlog.h"
 #include "server/http_server.h"
@@ -23,7 +26,17 @@ namespace {
 // More than one, so that streams go on while a huge reply is being serialised.
 constexpr int kWriterThreads = 2;
 
+// glibc spreads threads over eight heaps a core, and each heap stays at its peak. With many
+// threads that are seldom busy at once, resident memory would creep up for hours.
+void LimitHeaps() {
+#ifdef M_ARENA_MAX
+  constexpr int kCoresPerHeap = 4;
+  if (!GetEnv("MALLOC_ARENA_MAX")) mallopt(M_ARENA_MAX, std::max(1, UsableCores() / kCoresPerHeap));
+#endif
+}
+
 void PrepareProcess() {
+  LimitHeaps();
   std::signal(SIGPIPE, SIG_IGN);
   // The usual soft limit, 1024, is less than one busy client's pool of connections.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
