@@ -27,7 +27,7 @@ namespace {
 constexpr int kWriterThreads = 2;
 
 // glibc spreads threads over eight heaps a core, and each heap stays at its peak. With many
-// threads that are seldom busy at once, resident memory would creep up for hours.
+// threads that are seldom busy at once, resident memory would creep up under load.
 void LimitHeaps() {
 #ifdef M_ARENA_MAX
   constexpr int kCoresPerHeap = 4;
