@@ -4,6 +4,7 @@
 
 #include "protocol/constraint_fields.h"
 #include "protocol/openai_request.h"
+#include "protocol/prompt_encoding.h"
 
 namespace lockstep {
 namespace {

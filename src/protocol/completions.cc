@@ -10,6 +10,7 @@
 #include "protocol/openai_format.h"
 #include "protocol/openai_request.h"
 #include "protocol/output_rules.h"
+#include "protocol/prompt_encoding.h"
 #include "protocol/request_limits.h"
 #include "text/detokenizer.h"
 

@@ -3,7 +3,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "engine/request.h"
@@ -42,10 +41,6 @@ struct GenerationSpec {
   int stream_interval = 1;
   Request options;  // All else.
 };
-
-// Tokenises a prompt for `spec`. Refuses one that is far too long without reading all of it.
-std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens,
-                                  const GenerationSpec& spec, const ApiContext& context);
 
 // Truncates the prompts in place, and returns the choices, prompt by prompt. Throws RequestError
 // if the engine would refuse any, or they are too much together.

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "protocol/completions.h"
+#include "protocol/prompt_encoding.h"
 
 namespace lockstep {
 namespace {

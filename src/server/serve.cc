@@ -98,7 +98,9 @@ void Serve(const ServeOptions& options) {
                 {engine, writers, metrics, backlog, *model.executor, request_log});
   Gateway gateway(options.gateway, router);
   const StopOnExit stop_writers{writers};
-  http.Run(gateway, [&] { LogStartSummary(options, model.executor->info(), http.url()); });
+  http.Run(gateway, [&] {
+    LogStartSummary(options, model.executor->info(), context.fingerprint, http.url());
+  });
   const ExecutorHealth health = model.executor->health();
   if (health.state == ExecutorHealth::State::kFailed) throw Error("{}", health.reason);
   LogInfo("Shutting down.");

@@ -25,7 +25,7 @@ void LogSummaryRow(std::string_view name, std::string_view text) {
 }  // namespace
 
 void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
-                     const std::string& url) {
+                     const std::string& fingerprint, const std::string& url) {
   const LoadSummary& loaded = info.summary;
   LogInfo("Serving {} on {}", options.api.model_names.front(), url);
   LogSummaryRow("Model", fmt::format("{}; context of {} tokens", loaded.model, info.max_model_len));
@@ -35,7 +35,7 @@ void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
   LogSummaryRow("State", loaded.state);
   LogSummaryRow("Drafter",
                 Describe(options.engine.speculation, info.drafter ? info.drafter->method : ""));
-  LogSummaryRow("Fingerprint", info.fingerprint);
+  LogSummaryRow("Fingerprint", fingerprint);
   if (!options.http.unix_socket) {
     LogSummaryRow("Open", fmt::format("{0} to chat, or {0}/v1 as the API", ReachableUrl(url)));
   }

@@ -9,6 +9,7 @@ namespace lockstep {
 
 // Says that the server is ready at `url`, and what it runs. Scripts wait for its first and last
 // lines.
-void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info, const std::string& url);
+void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
+                     const std::string& fingerprint, const std::string& url);
 
 }  // namespace lockstep
