@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "checkpoint/config.h"
+#include "checkpoint/digest.h"
 #include "checkpoint/generation_config.h"
 #include "checkpoint/quantization_config.h"
 #include "executor/local_executor.h"
@@ -30,6 +32,17 @@ std::vector<TokenId> CollectEosTokens(const ServedModel& model) {
   return tokens;
 }
 
+// Files count by their names alone, so that a model keeps its digest in any folder.
+std::uint64_t DigestTokenizer(const std::filesystem::path& tokenizer_json,
+                              const TokenizerConfig& config) {
+  Digest digest;
+  digest.Add(ReadTextFile(tokenizer_json));
+  for (const std::filesystem::path& file : config.files) {
+    digest.Add(file.filename().string()).Add(ReadTextFile(file));
+  }
+  return digest.value();
+}
+
 void LoadTokenizer(const ModelOptions& options, ServedModel& model) {
   std::filesystem::path folder = model.folder;
   if (options.tokenizer && *options.tokenizer != options.model) {
@@ -40,6 +53,7 @@ void LoadTokenizer(const ModelOptions& options, ServedModel& model) {
   if (std::filesystem::exists(tokenizer_json)) {
     model.tokenizer = std::make_unique<Tokenizer>(tokenizer_json);
     model.tokenizer_config = ReadTokenizerConfig(folder);
+    model.tokenizer_digest = DigestTokenizer(tokenizer_json, model.tokenizer_config);
   } else if (options.executor.dummy_weights && !options.tokenizer) {
     LogWarning("There is no tokenizer: prompts must be token ids, and replies have no text.");
   } else {

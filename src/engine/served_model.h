@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -40,6 +41,8 @@ struct ServedModel {
   std::filesystem::path folder;
   std::unique_ptr<const Tokenizer> tokenizer;  // With random weights, there may be none.
   TokenizerConfig tokenizer_config;
+  // Covers every byte of the files that decided those two. It is 0 without a tokenizer.
+  std::uint64_t tokenizer_digest = 0;
   std::vector<TokenId> eos_tokens;  // For EngineOptions.
   std::unique_ptr<Executor> executor;
 

@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "checkpoint/digest.h"
 #include "protocol/harmony_messages.h"
 #include "protocol/request_limits.h"
 
@@ -163,6 +164,17 @@ void ChatPrompter::CompileOwnTemplates() {
   }
   why_no_template_ += " Use /v1/completions, or start the server with --chat-template.";
   LogWarning("{}", why_no_template_);
+}
+
+std::uint64_t ChatPrompter::digest() const {
+  const Json settings = {config_.chat_templates,
+                         config_.special_tokens,
+                         options_.default_kwargs ? *options_.default_kwargs : Json::object(),
+                         options_.exclude_tools_when_tool_choice_none,
+                         options_.trust_request_template,
+                         options_.content_as_parts ? Json(*options_.content_as_parts) : Json(),
+                         options_.response_role};
+  return Digest().Add(DumpJson(settings)).value();
 }
 
 // Empty if the template refuses the request.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 #include "protocol/field.h"
 #include "protocol/parsers/output_syntax.h"
 #include "text/chat_template.h"
+#include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
 
 namespace lockstep {
@@ -43,6 +45,10 @@ class ChatPrompter {
  public:
   // A model without a usable template is still served: that is logged, and Render refuses.
   ChatPrompter(const TokenizerConfig& config, ChatOptions options);
+  // `tokenizer` is null if the model has none. `parsed_calls` is the tool parser's format.
+  ChatPrompter(const Tokenizer* /*tokenizer*/, const TokenizerConfig& config, ChatOptions options,
+               CallFormat /*parsed_calls*/)
+      : ChatPrompter(config, std::move(options)) {}
 
   // Reads `messages`, `tools` and the other fields of a chat request that reach the template.
   // Throws RequestError.
@@ -53,6 +59,9 @@ class ChatPrompter {
 
   // The model's, with the template that is in use.
   const TokenizerConfig& config() const { return config_; }
+
+  // Covers all that decides a prompt, apart from the request, the tokenizer and the date.
+  std::uint64_t digest() const;
 
  private:
   void CompileOwnTemplates();

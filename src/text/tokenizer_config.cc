@@ -48,15 +48,18 @@ Strings ReadTemplates(const JsonField& field) {
   return templates;
 }
 
-Strings ReadTemplateFiles(const fs::path& folder) {
+Strings ReadTemplateFiles(const fs::path& folder, std::set<fs::path>& read) {
   Strings templates;
   if (const fs::path file = folder / "chat_template.jinja"; IsPresent(file)) {
     templates["default"] = ReadTextFile(file);
+    read.insert(file);
   }
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(folder / "additional_chat_templates", absent)) {
     const fs::path& file = entry.path();
-    if (file.extension() == ".jinja") templates[file.stem()] = ReadTextFile(file);
+    if (file.extension() != ".jinja") continue;
+    templates[file.stem()] = ReadTextFile(file);
+    read.insert(file);
   }
   return templates;
 }
@@ -67,6 +70,7 @@ TokenizerConfig ReadTokenizerConfig(const fs::path& folder) {
   TokenizerConfig config;
   bool supersedes_map = false;
   if (const fs::path file = folder / "tokenizer_config.json"; IsPresent(file)) {
+    config.files.insert(file);
     JsonField::Read(file, [&](const JsonField& root) {
       ReadSpecialTokens(root, config.special_tokens);
       config.chat_templates = ReadTemplates(root["chat_template"]);
@@ -78,16 +82,18 @@ TokenizerConfig ReadTokenizerConfig(const fs::path& folder) {
   }
   if (const fs::path file = folder / "special_tokens_map.json";
       !supersedes_map && IsPresent(file)) {
+    config.files.insert(file);
     JsonField::Read(file,
                     [&](const JsonField& root) { ReadSpecialTokens(root, config.special_tokens); });
   }
 
-  if (Strings files = ReadTemplateFiles(folder); !files.empty()) {
+  if (Strings files = ReadTemplateFiles(folder, config.files); !files.empty()) {
     config.chat_templates = std::move(files);
   }
   // This one belongs to a multimodal processor, and serves text only where there is no other.
   if (const fs::path file = folder / "chat_template.json";
       config.chat_templates.empty() && IsPresent(file)) {
+    config.files.insert(file);
     JsonField::Read(file, [&](const JsonField& root) {
       config.chat_templates = ReadTemplates(root["chat_template"]);
     });

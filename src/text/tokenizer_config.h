@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 
 namespace lockstep {
@@ -11,6 +12,7 @@ struct TokenizerConfig {
   std::map<std::string, std::string> special_tokens;  // Spellings by role: "bos_token", ...
   std::map<std::string, std::string> chat_templates;  // Sources by name: "default", "tool_use".
   std::string tokenizer_class;                        // As transformers names it, if the file does.
+  std::set<std::filesystem::path> files;              // Those that were read.
 };
 
 // Reads tokenizer_config.json, special_tokens_map.json, chat_template.jinja and chat_template.json,
