@@ -47,9 +47,11 @@ void AddTerminalChatFlags(FlagSet& flags, TerminalChatOptions& options) {
 
 // A model's text may break lines and indent, but not drive the terminal.
 void Show(std::FILE* stream, std::string_view text) {
-  for (const char& c : text) {
-    const std::string_view byte(&c, 1);
-    fmt::print(stream, "{}", c == '\n' || c == '\t' ? std::string(byte) : EscapeControls(byte));
+  while (!text.empty()) {
+    const std::string_view run = text.substr(0, text.find_first_of("\n\t"));
+    const std::string_view separator = text.substr(run.size(), 1);
+    fmt::print(stream, "{}{}", EscapeControls(run), separator);
+    text.remove_prefix(run.size() + separator.size());
   }
   std::fflush(stream);
 }

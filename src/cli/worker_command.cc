@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "base/log_output.h"
 #include "cli/flag_values.h"
 #include "cli/flags/groups.h"
 #include "cli/serve_flags.h"
@@ -38,8 +39,12 @@ NodeOptions NodeOptionsOf(const ServeOptions& options) {
 
 // Its ranks end with it. A container's first process gets no signal that it does not handle.
 void RunUntilSignal(const NodeOptions& options) {
+  StopWaitingForLog();
   for (const int signal : {SIGINT, SIGTERM}) {
-    std::signal(signal, [](int) { std::_Exit(EXIT_SUCCESS); });
+    std::signal(signal, [](int) {
+      FlushLog();
+      std::_Exit(EXIT_SUCCESS);
+    });
   }
   RunNode(options);
 }

@@ -46,6 +46,8 @@ RankProcess::RankProcess(const std::filesystem::path& program, const Socket& to_
     : memory_kills_(OutOfMemoryKills()) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, output_.descriptor(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, output_.descriptor(), STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&files, to_server.descriptor(), kRankDescriptor);
   // A client's connection would otherwise stay open for as long as the rank lives.
   posix_spawn_file_actions_addclosefrom_np(&files, kRankDescriptor + 1);

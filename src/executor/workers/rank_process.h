@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "executor/workers/messages.h"
+#include "executor/workers/output_relay.h"
 #include "executor/workers/socket.h"
 
 namespace lockstep::workers {
@@ -24,7 +25,7 @@ inline constexpr std::array kCrashSignals{SIGSEGV, SIGBUS,  SIGILL, SIGFPE,
                                           SIGABRT, SIGTRAP, SIGSYS};
 
 // A rank's process on this host. It is killed with this object, or when the thread that made it
-// ends, however that happens.
+// ends, however that happens. What it prints goes to this process's log.
 class RankProcess {
  public:
   // Throws ConfigError.
@@ -44,6 +45,7 @@ class RankProcess {
  private:
   void Reap(int options);
 
+  OutputRelay output_;
   pid_t id_ = 0;
   std::optional<Ending> ending_;
   std::int64_t memory_kills_ = 0;  // The host's count when it started.
