@@ -17,11 +17,13 @@
 
 #include <gloo/transport/context.h>
 #include <gloo/transport/tcp/device.h>
+#include <gloo/transport/tcp/pair.h>
 
 #include "base/check.h"
 #include "base/ids.h"
 #include "base/rank_fault.h"
 #include "parallel/exchange.h"
+#include "parallel/link_proof.h"
 
 namespace lockstep {
 namespace {
@@ -152,15 +154,27 @@ void RequireResolvable(const std::string& host) {
   freeaddrinfo(found);
 }
 
+// Gloo takes the first connection to a port without asking who it is, and trusts the offsets in
+// what arrives. So the proof travels on the bare socket, which Gloo shows only to subclasses.
+struct PairSocket : transport::tcp::Pair {
+  static int Of(transport::Pair& pair) {
+    return static_cast<transport::tcp::Pair&>(pair).*&PairSocket::fd_;
+  }
+};
+
 // Each rank sends its share straight to every other: one hop, since a step waits for latency.
 class GlooCommunicator final : public Communicator {
  public:
   explicit GlooCommunicator(const RankGroup& ranks) : rank_(ranks.rank), size_(ranks.size) {
     const std::vector<std::string> addresses = ranks.exchange(Listen(ranks));
-    piece_floats_ = AgreeOnPieceFloats(ranks);
     for (int rank = 0; rank < size_; ++rank) {
       if (rank != rank_) Talk(rank, [&] { Connect(rank, addresses[rank]); });
     }
+    // Its exchange also tells us that no rank's Gloo reads in the background any more.
+    const LinkProof proof(ranks);
+    piece_floats_ = AgreeOnPieceFloats(ranks);
+    for (Peer& peer : peers_) Talk(peer.rank, [&] { proof.Send(SocketTo(peer), peer.rank); });
+    for (Peer& peer : peers_) Talk(peer.rank, [&] { Admit(peer, proof); });
     // Starting after our own rank spreads the first messages over all receivers.
     std::rotate(peers_.begin(), peers_.begin() + rank_, peers_.end());
     // Gloo shrinks a socket's buffer to fit its first message, and then each send would wait for
@@ -220,12 +234,19 @@ class GlooCommunicator final : public Communicator {
     const std::size_t length = addresses.size() / size_;
     const std::string_view address = addresses.substr(rank_ * length, length);
     transport::Pair& pair = *context_->getPair(rank);
-    Peer peer{.rank = rank};
     pair.connect({address.begin(), address.end()});
     pair.setSync(/*enable=*/true, /*busyPoll=*/false);
+    peers_.push_back({.rank = rank});
+  }
+
+  int SocketTo(const Peer& peer) { return PairSocket::Of(*context_->getPair(peer.rank)); }
+
+  // Until a link has buffers, nothing is sent on it, and nothing that arrives is stored.
+  void Admit(Peer& peer, const LinkProof& proof) {
+    proof.Expect(SocketTo(peer), peer.rank);
+    transport::Pair& pair = *context_->getPair(peer.rank);
     peer.out = pair.createSendBuffer(rank_, out_.get(), sizeof(Message));
-    peer.in = pair.createRecvBuffer(rank, in_.get(), sizeof(Message));
-    peers_.push_back(std::move(peer));
+    peer.in = pair.createRecvBuffer(peer.rank, in_.get(), sizeof(Message));
   }
 
   void SendPiece(ShareCursor& own) {

@@ -113,7 +113,7 @@ def test_an_idle_death_is_noticed_and_the_cache_forgotten(expected):
 
 def test_a_changed_checkpoint_fails_every_restart_and_then_the_server(tmp_path):
     folder = shutil.copytree(DRAFTERS / "dense", tmp_path / "model")
-    server = Server(folder, "--max-failed-restarts", 4, "--max-num-seqs", 1)
+    server = Server(folder, "--max-failed-restarts", 3, "--max-num-seqs", 1)
     try:
         with (
             server.http.stream(
@@ -135,7 +135,7 @@ def test_a_changed_checkpoint_fails_every_restart_and_then_the_server(tmp_path):
             assert "changed on disk" in waiting.result()["message"]
             assert parse_events(stream.read().decode())[-1]["error"]["code"] == 503
         assert server.process.wait(PATIENCE) == 1
-        assert server.log.count(" of 4 failed. The checkpoint") == 4
+        assert server.log.count(" of 3 failed. The checkpoint") == 3
     finally:
         server.process.kill()
 

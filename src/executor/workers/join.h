@@ -23,8 +23,12 @@
 // Once a rank is admitted, the connection is that rank's. Nothing here touches a socket.
 namespace lockstep::workers {
 
+// Ranks inherit it from the server or node that starts them.
+inline constexpr const char* kSecretVariable = "LOCKSTEP_JOIN_SECRET";
+
 inline constexpr std::size_t kMaxJoinBytes = 1 << 16;
-inline constexpr Seconds kJoinPatience{10};  // For the other side's next message.
+inline constexpr std::size_t kShortestSecret = 16;  // Beyond loopback.
+inline constexpr Seconds kJoinPatience{10};         // For the other side's next message.
 
 // Each flag that can change a reply and was given, with its value.
 using NumericFlags = std::vector<std::pair<std::string, std::string>>;

@@ -1,5 +1,7 @@
 #include "executor/workers/join_port.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -11,9 +13,10 @@ namespace lockstep::workers {
 namespace {
 
 constexpr Seconds kAcceptTick{0.1};
-constexpr std::size_t kMaxCallers = 128;
 constexpr std::size_t kMaxWarnings = 1000;
-constexpr std::size_t kShortestSecret = 16;
+
+// Strangers must leave the descriptors that a restart needs.
+std::size_t MaxCallers() { return std::clamp(sysconf(_SC_OPEN_MAX) / 16, 1L, 128L); }
 
 Socket ListenOn(const JoinAddress& address) try {
   Socket listener = Socket::Listen(address.host, address.port);
@@ -98,7 +101,7 @@ void JoinPort::Greet() try {
   if (!socket) return std::this_thread::sleep_for(kAcceptTick);
   Caller caller{Channel(std::move(*socket)), MakeNonce(), SteadyNow() + kJoinPatience};
   caller.channel.Send(MakeFrame(Kind::kChallenge, caller.nonce), {});
-  if (callers_.size() == kMaxCallers) callers_.pop_front();
+  if (callers_.size() >= MaxCallers()) callers_.pop_front();
   callers_.push_back(std::move(caller));
 } catch (const Disconnected& error) {
   LogDebug("A caller left the port for workers: {}.", error.what());

@@ -95,6 +95,13 @@ class Node {
     const JoinAddress& address = options_.server;
     const Seconds timeout = terms_ ? terms_->timeout : kJoinPatience;
     Channel channel(Socket::Connect(address.host, address.port, timeout));
+    // Without a secret, whatever answers at that address could pass for the server.
+    if (!channel.socket().local().is_loopback() && address.secret.size() < kShortestSecret) {
+      throw ConfigError(
+          "Joining a server beyond loopback needs its secret. Set {} to the same {} or more "
+          "characters as there.",
+          kSecretVariable, kShortestSecret);
+    }
     const std::string challenge = Expect(channel, Kind::kChallenge);
     const JoinRequest request{MakeNonce(), build_, std::move(credentials)};
     const std::string sealed = Seal(Kind::kJoin, Encode(request), challenge, address.secret);

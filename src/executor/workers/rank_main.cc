@@ -17,6 +17,7 @@
 #include "base/system.h"
 #include "executor/workers/channel.h"
 #include "executor/workers/cores.h"
+#include "executor/workers/join.h"
 #include "executor/workers/rank_process.h"
 #include "executor/workers/wire.h"
 
@@ -105,7 +106,8 @@ std::unique_ptr<Executor> LoadAssigned(Assignment assignment, const ExecutorFact
                   .size = assignment.size,
                   .local_rank = assignment.rank % assignment.local_size,
                   .local_size = assignment.local_size,
-                  .address = assignment.address};
+                  .address = assignment.address,
+                  .secret = GetEnv(kSecretVariable).value_or("")};
   // The server notices a silent rank first, and knows that no request is to blame.
   ranks.timeout = std::max(ranks.timeout, 2 * assignment.timeout);
   if (ranks.size > 1) {

@@ -16,8 +16,14 @@ namespace workers {
 namespace {
 
 constexpr Seconds kWatchInterval{0.1};
+// The pause after a failed restart grows fourfold, so that five attempts outlast a shortage of 20
+// s.
 constexpr Seconds kFirstRetryPause{0.25};
-constexpr Seconds kLongestRetryPause{10};
+constexpr Seconds kLongestRetryPause{30};
+// Workers that die so soon after a restart, and before any work, are likely to do it again. The
+// pause before the next restart then doubles each time.
+constexpr Seconds kProbation{60};
+constexpr Seconds kFirstRelapsePause{0.1};
 constexpr Seconds kFirstDrafterRest{60};
 
 using State = ExecutorHealth::State;
@@ -97,6 +103,8 @@ class WorkerExecutor final : public Executor {
     try {
       answer = group_->Call(kind, arguments, workers_.call_timeout());
     } catch (const GroupLost& loss) {
+      // The engine bounds the restarts that a request causes, and other requests wait for them.
+      if (loss.cause() != Cause::kOutside) probation_ends_ = {};
       Lose(loss);
       if (loss.cause() == Cause::kOutside) throw Interrupted("{}", loss.what());
       throw;
@@ -104,6 +112,7 @@ class WorkerExecutor final : public Executor {
       Lose(error);  // Half a message may have been sent or remembered.
       throw;
     }
+    probation_ends_ = {};
     if (answer.kind != Kind::kAnswer) throw Error("{}", answer.body);
     return std::move(answer.body);
   }
@@ -119,6 +128,8 @@ class WorkerExecutor final : public Executor {
   void Lose(const std::exception& error) {
     const std::string reason = AsSentence(error.what());
     LogError("{} The workers restart, and open requests go on after that.", reason);
+    const Seconds longer = std::clamp(2 * relapse_pause_, kFirstRelapsePause, kLongestRetryPause);
+    relapse_pause_ = SteadyNow() < probation_ends_ ? longer : Seconds{};
     Change([&] {
       lost_ = true;
       health_.state = State::kRecovering;
@@ -155,6 +166,11 @@ class WorkerExecutor final : public Executor {
   bool Restart() {
     const Seconds began = SteadyNow();
     Replace(nullptr);
+    if (relapse_pause_ > Seconds{}) {
+      LogWarning("The workers died before they did any work, so the restart waits {:.1f} s.",
+                 relapse_pause_.count());
+      Pause(relapse_pause_);
+    }
     std::string reason = health().reason;
     Seconds pause = kFirstRetryPause;
     for (int attempt = 1; attempt <= workers_.max_failed_restarts && !stopping_; ++attempt) {
@@ -171,16 +187,21 @@ class WorkerExecutor final : public Executor {
         LogError("Restart {} of {} failed. {}", attempt, workers_.max_failed_restarts, reason);
       }
       if (attempt == workers_.max_failed_restarts) break;
-      std::unique_lock lock(mutex_);
-      changed_.wait_for(lock, pause, [this] { return stopping_.load(); });
-      pause = std::min(2 * pause, kLongestRetryPause);
+      Pause(pause);
+      pause = std::min(4 * pause, kLongestRetryPause);
     }
     GiveUp(reason);
     return false;
   }
 
+  void Pause(Seconds pause) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, pause, [this] { return stopping_.load(); });
+  }
+
   void Replace(std::unique_ptr<Group> group) {
     const std::lock_guard lock(calling_);
+    probation_ends_ = SteadyNow() + kProbation;
     group_ = std::move(group);
   }
 
@@ -199,6 +220,8 @@ class WorkerExecutor final : public Executor {
 
   std::mutex calling_;  // Taken before `mutex_`.
   std::unique_ptr<Group> group_;
+  Seconds probation_ends_{};
+  Seconds relapse_pause_{};  // The supervisor reads it while no call can lose the workers.
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
