@@ -1,7 +1,7 @@
 # UNTESTED: no container engine has built this file. It runs on the CPU.
 #
 #   docker build --file packaging/Dockerfile --tag lockstep .
-#   docker run --publish 8000:8000 --volume lockstep:/var/cache/lockstep lockstep serve [MODEL]
+#   docker run --publish 127.0.0.1:8000:8000 --volume lockstep:/var/cache/lockstep lockstep serve [MODEL]
 
 FROM debian:12 AS build
 COPY . /src
@@ -16,6 +16,8 @@ RUN --mount=from=build,source=/src/build/packages,target=/packages \
     install --directory --owner lockstep /var/cache/lockstep
 USER lockstep
 ENV HF_HOME=/var/cache/lockstep
+# A published port cannot reach the container's loopback. --publish decides who can connect.
+ENV LOCKSTEP_HOST=0.0.0.0
 EXPOSE 8000
 ENTRYPOINT ["lockstep"]
 CMD ["serve"]

@@ -11,6 +11,7 @@
 #include "cli/flag_help.h"
 #include "engine/served_model.h"
 #include "executor/load_plan.h"
+#include "server/exposure.h"
 
 namespace lockstep {
 namespace {
@@ -33,6 +34,13 @@ void PrintFlags(const FlagSet& flags) {
     PrintRow(flag.name, Outcome(flag) + (flag.origin.empty() ? "" : " (" + flag.origin + ")"));
   }
   std::fflush(stdout);  // Before any error of the plan.
+}
+
+void PrintServer(const ServeOptions& options) {
+  const HttpOptions http = ListeningOptions(options);
+  fmt::print("\nServer:\n");
+  PrintRow("Listens on", http.unix_socket ? http.unix_socket->string()
+                                          : fmt::format("{}, port {}", *http.host, http.port));
 }
 
 void PrintModel(const LoadPlan& plan, const ServeOptions& options) {
@@ -74,6 +82,7 @@ void DryRun(const FlagSet& flags, const ServeOptions& options) {
   ModelOptions model = options.model;
   model.speculation = options.engine.speculation;
   const LoadPlan plan = PlanModel(model);
+  PrintServer(options);
   PrintModel(plan, options);
   PrintMemory(plan);
 }

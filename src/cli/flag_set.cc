@@ -1,6 +1,7 @@
 #include "cli/flag_set.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 #include <optional>
 #include <string_view>
@@ -9,8 +10,8 @@
 
 #include "base/check.h"
 #include "base/error.h"
+#include "base/lines.h"
 #include "base/log.h"
-#include "base/system.h"
 #include "cli/arguments.h"
 #include "cli/config_file.h"
 #include "cli/flag_help.h"
@@ -69,7 +70,8 @@ std::optional<std::string> FindHelpTopic(const std::vector<std::string>& argumen
 // Nothing if the entry leaves the flag unset.
 std::vector<std::string> ValuesOf(const ConfigEntry& entry, const FlagSet::Flag& flag) {
   if (entry.unset || (flag.kind == Kind::kValues && entry.text == "[]")) {
-    if (flag.secret) throw Error("{} has no value. Give one, or remove the line.", flag.name);
+    if (flag.secret || flag.refuses_blank)
+      throw Error("{} has no value. Give one, or remove the line.", flag.name);
     return {};
   }
   if (flag.kind == Kind::kToggle || flag.kind == Kind::kSwitch) {
@@ -83,13 +85,21 @@ std::vector<std::string> ValuesOf(const ConfigEntry& entry, const FlagSet::Flag&
   return flag.kind == Kind::kValues && entry.items ? *entry.items : std::vector{entry.text};
 }
 
+std::string PlaceOf(const FlagSet::Flag& flag) {
+  return flag.origin.empty() ? "" : flag.origin + ": ";
+}
+
+[[noreturn]] void RefuseBlankValue(const FlagSet::Flag& flag) {
+  throw ConfigError("{}{} has a blank value. Give one, or leave the setting out.", PlaceOf(flag),
+                    flag.name);
+}
+
 void Read(const FlagSet::Flag& flag) {
   try {
     flag.read(flag.values);
   } catch (const Error& error) {
     const bool named = std::string_view(error.what()).find(flag.name) != std::string_view::npos;
-    throw ConfigError("{}{}{}", flag.origin.empty() ? "" : flag.origin + ": ",
-                      named ? "" : flag.name + ": ", error.what());
+    throw ConfigError("{}{}{}", PlaceOf(flag), named ? "" : flag.name + ": ", error.what());
   }
 }
 
@@ -143,6 +153,11 @@ void FlagSet::SetSecret(const std::string& name) {
   Find(name)->secret = true;
 }
 
+void FlagSet::RefuseBlank(const std::string& name) {
+  CHECK(Find(name) != nullptr, "{} is not declared", name);
+  Find(name)->refuses_blank = true;
+}
+
 bool FlagSet::Parse(const std::vector<std::string>& arguments) {
   if (const auto topic = FindHelpTopic(arguments)) {
     fmt::print("{}", FormatHelp({command_, description_, flags_, refusals_}, *topic));
@@ -155,10 +170,12 @@ bool FlagSet::Parse(const std::vector<std::string>& arguments) {
   auto step = steps_.begin();
   for (std::size_t i = 0; i < flags_.size(); ++i) {
     Flag& flag = flags_[i];
-    if (flag.values.empty() && flag.variable != nullptr && GetEnv(flag.variable)) {
-      flag.values = {*GetEnv(flag.variable)};
+    const char* const variable = flag.variable != nullptr ? std::getenv(flag.variable) : nullptr;
+    if (flag.values.empty() && variable != nullptr && (*variable != '\0' || flag.refuses_blank)) {
+      flag.values = {variable};
       flag.origin = flag.variable;
     }
+    if (flag.refuses_blank) RequireValues(flag);
     if (!flag.values.empty()) Read(flag);
     for (; step != steps_.end() && step->first <= i + 1; ++step) step->second();
   }
@@ -209,7 +226,24 @@ void FlagSet::ReadCommandLine(std::vector<std::string> arguments) {
       throw ConfigError("{} is not supported. {}", name, advice);
     }
   }
+  // CLI11 cannot read an empty one of several values, and its error would not say so.
+  const Flag* last = nullptr;
+  for (const std::string& argument : arguments) {
+    if (argument.starts_with("--")) last = Find(argument.substr(0, argument.find('=')));
+    if (argument.empty() && last != nullptr && last->refuses_blank) RefuseBlankValue(*last);
+  }
   MatchArguments(command_, std::move(arguments), flags_);
+}
+
+void FlagSet::RequireValues(const Flag& flag) {
+  for (const std::string& value : flag.values) {
+    if (Trimmed(value).empty()) RefuseBlankValue(flag);
+    // A shell drops an unset variable that has no quotes, and the next flag takes its place.
+    const std::string name = value.substr(0, value.find('='));
+    if (name.starts_with(kNegation) || (name.starts_with("--") && Find(name) != nullptr)) {
+      throw ConfigError("{}{} has no value before {}. Give one.", PlaceOf(flag), flag.name, name);
+    }
+  }
 }
 
 void FlagSet::ReadConfig(const std::string& path) {

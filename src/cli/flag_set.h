@@ -28,6 +28,7 @@ class FlagSet {
     ReadValues read;
     bool ignored = false;  // Then `help` says why.
     bool secret = false;
+    bool refuses_blank = false;
     const char* variable = nullptr;
 
     // What Parse found. A toggle or a switch has "true" or "false".
@@ -59,9 +60,12 @@ class FlagSet {
   // --name stops the start with `advice`, whatever follows it. --no-name is accepted.
   void Refuse(const std::string& name, std::string advice);
 
-  // These two take a flag that has been declared.
+  // These three take a flag that has been declared.
   void SetVariable(const std::string& name, const char* variable);
   void SetSecret(const std::string& name);
+  // A blank value, from any source, stops the start. It is most likely what an unset variable left
+  // of a template, and the flag's default would then be more open than was meant.
+  void RefuseBlank(const std::string& name);
 
   // Runs after the flags so far have been read, whether or not any was given.
   void Then(std::function<void()> step) { steps_.emplace(flags_.size(), std::move(step)); }
@@ -76,6 +80,7 @@ class FlagSet {
   Flag* Find(const std::string& name);
   std::string Resolve(const std::string& typed) const;
   void ReadCommandLine(std::vector<std::string> arguments);
+  void RequireValues(const Flag& flag);
   void ReadConfig(const std::string& path);
 
   const std::string command_;

@@ -1,43 +1,48 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
-#include <utility>
+#include <mutex>
+#include <vector>
 
 namespace lockstep {
 
-// Bounds the bodies of all requests that are arriving or not yet answered, which the limits on one
-// body and on connections do only at hundreds of GiB. Must outlive its shares.
+// Bounds the bytes of all requests that are arriving or wait to be parsed, which the limits on one
+// body and on connections do only at hundreds of GiB. Of several clients, each may hold half of
+// what the others leave. Any thread may use it. It must outlive its shares.
 class BodyBudget {
  public:
-  static constexpr std::size_t kBytes = std::size_t{1} << 30;
-  // Of each body, so much is not counted: a flood of large requests must not stop the usual ones.
-  static constexpr std::size_t kFreeBytes = 64 << 10;
+  static constexpr std::size_t kBytes = 128 << 20;
+  // An eighth of a client's allowance is kept for requests up to this size, so that a flood of
+  // large ones does not stop the usual ones.
+  static constexpr std::size_t kSmallBytes = 64 << 10;
 
-  // What one request holds. One thread grows all shares; any may destroy one.
+  // Clients are numbered from zero.
+  explicit BodyBudget(int clients) : held_(clients) {}
+
+  // What one request holds.
   class Share {
    public:
-    explicit Share(BodyBudget& budget) : budget_(budget) {}
-    Share(Share&& other) noexcept : budget_(other.budget_), held_(std::exchange(other.held_, 0)) {}
-    ~Share() { budget_.held_ -= held_; }
+    Share(BodyBudget& budget, int client) : budget_(budget), client_(client) {}
+    ~Share();
+    Share(const Share&) = delete;
+    Share& operator=(const Share&) = delete;
 
-    // Returns false, and changes nothing, if there is no room for a body of this size.
-    [[nodiscard]] bool GrowTo(std::size_t body_bytes) {
-      if (body_bytes <= kFreeBytes + held_) return true;
-      const std::size_t more = body_bytes - kFreeBytes - held_;
-      if (budget_.held_ + more > kBytes) return false;
-      budget_.held_ += more;
-      held_ += more;
-      return true;
-    }
+    // Returns false, and changes nothing, if there is no room for a request of this size.
+    [[nodiscard]] bool GrowTo(std::size_t bytes);
+
+    int client() const { return client_; }
+    std::size_t bytes() const { return bytes_; }
 
    private:
     BodyBudget& budget_;
-    std::size_t held_ = 0;
+    const int client_;
+    std::size_t bytes_ = 0;
   };
 
  private:
-  std::atomic<std::size_t> held_ = 0;
+  std::mutex mutex_;
+  std::vector<std::size_t> held_;  // By client.
+  std::size_t total_ = 0;
 };
 
 }  // namespace lockstep

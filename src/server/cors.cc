@@ -27,6 +27,8 @@ bool AllowsHeaders(std::vector<std::string> allowed, std::string_view names) {
 
 }  // namespace
 
+bool CorsPolicy::Allows(std::string_view origin) const { return Lists(origins, origin); }
+
 std::optional<HttpResponse> CorsPolicy::AnswerPreflight(const HttpRequest& request) const {
   const std::string_view origin = request.Header("origin");
   const std::string_view method = request.Header("access-control-request-method");
@@ -34,7 +36,7 @@ std::optional<HttpResponse> CorsPolicy::AnswerPreflight(const HttpRequest& reque
   if (request.method != "OPTIONS" || origin.empty() || method.empty()) return std::nullopt;
 
   HttpResponse response{.status = 400, .content_type = "text/plain; charset=utf-8"};
-  if (!Lists(origins, origin)) {
+  if (!Allows(origin)) {
     response.body = "Disallowed CORS origin: see --allowed-origins.";
   } else if (!Lists(methods, method)) {
     response.body = "Disallowed CORS method: see --allowed-methods.";
@@ -52,7 +54,7 @@ std::optional<HttpResponse> CorsPolicy::AnswerPreflight(const HttpRequest& reque
 
 HttpHeaders CorsPolicy::HeadersFor(const HttpRequest& request) const {
   const std::string_view origin = request.Header("origin");
-  if (origin.empty() || !Lists(origins, origin)) return {};
+  if (origin.empty() || !Allows(origin)) return {};
   HttpHeaders added{
       {"access-control-expose-headers", "location, request-id, retry-after, x-request-id"}};
   // Browsers take no "*" for a request with credentials.

@@ -2,18 +2,21 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "server/http.h"
 
 namespace lockstep {
 
-// Which web pages may call the server from a browser. In each list, "*" allows anything.
+// Which other sites' pages may call the server from a browser. In each list, "*" allows anything.
 struct CorsPolicy {
-  std::vector<std::string> origins{"*"};
+  std::vector<std::string> origins;
   std::vector<std::string> methods{"*"};
   std::vector<std::string> headers{"*"};
   bool credentials = false;
+
+  bool Allows(std::string_view origin) const;
 
   // The whole response, if the request is a browser's question before the real one.
   std::optional<HttpResponse> AnswerPreflight(const HttpRequest& request) const;

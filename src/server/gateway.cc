@@ -1,11 +1,11 @@
 #include "server/gateway.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include <fmt/core.h>
 
 #include "base/log.h"
+#include "base/log_output.h"
 
 namespace lockstep {
 namespace {
@@ -22,6 +22,7 @@ class AmendingResponder final : public HttpResponder {
     inner_->Write(std::move(data), std::move(written));
   }
   void Close() override { inner_->Close(); }
+  void Abort() override { inner_->Abort(); }
   void OnDisconnect(std::function<void()> callback) override {
     inner_->OnDisconnect(std::move(callback));
   }
@@ -43,20 +44,36 @@ class AmendingResponder final : public HttpResponder {
 // Not through Log: parsers of access logs expect uvicorn's line, with nothing in front.
 void LogAccess(const HttpAccess& access) {
   constexpr std::size_t kMaxTarget = 512;
-  const std::string line = fmt::format("INFO:     {} - \"{} {} {}\" {} {}\n", access.peer,
-                                       access.method.substr(0, kMaxTarget),
-                                       EscapeControls(access.target.substr(0, kMaxTarget)),
-                                       access.protocol, access.status, access.reason);
-  std::fputs(line.c_str(), stderr);
+  std::string target;
+  for (const char c : EscapeControls(access.target.substr(0, kMaxTarget))) {
+    target += c == '"' ? "%22" : std::string(1, c);  // It would end the line's quoted part.
+  }
+  WriteLogLine(fmt::format("INFO:     {} - \"{} {} {}\" {} {}\n", access.peer,
+                           access.method.substr(0, kMaxTarget), target, access.protocol,
+                           access.status, access.reason));
 }
 
 }  // namespace
+
+std::optional<int> Gateway::Identify(const HttpRequest& head) const {
+  return IsFromForeignPage(head) ? std::nullopt : routes_.Identify(head);
+}
 
 void Gateway::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) {
   // A preflight carries no API key, so it cannot wait for the routes.
   if (auto response = options_.cors.AnswerPreflight(request)) {
     return responder->Send(std::move(*response));
   }
+  // A browser sends some requests without a preflight, and only keeps the page from reading the
+  // response. By then the model would have run.
+  if (IsFromForeignPage(request)) {
+    const std::string why = fmt::format(
+        "Pages of {:.200} may not call this server. List that origin in "
+        "--allowed-origins.",
+        EscapeControls(request.Header("origin")));
+    return responder->Send(Refuse(request, 403, why));
+  }
+  if (request.method == "HEAD") request.method = "GET";  // The connection leaves the body out.
   request.path = std::string(WithoutRoot(request.path));
   responder = std::make_shared<AmendingResponder>(
       std::move(responder), options_.cors.HeadersFor(request), options_.root_path);
@@ -79,6 +96,12 @@ void Gateway::Record(const HttpAccess& access) {
   if (options_.access_log && std::ranges::count(options_.unlogged_paths, path) == 0) {
     LogAccess(access);
   }
+}
+
+bool Gateway::IsFromForeignPage(const HttpRequest& request) const {
+  const std::string_view origin = request.Header("origin");
+  return !origin.empty() && !options_.cors.Allows(origin) &&
+         !options_.own_site.Includes(origin, request.Header("host"));
 }
 
 // Some proxies take the root path off, and some leave it.

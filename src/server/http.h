@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +18,9 @@ struct HttpRequest {
   std::string path;     // The target, less its query.
   HttpHeaders headers;  // With names in lower case.
   std::string body;
+  // The request's bytes count against the server's budget until the last copy of this is gone.
+  // Keep it for as long as the body.
+  std::shared_ptr<const void> body_share;
 
   // The first value of the header, or an empty one.
   std::string_view Header(std::string_view name) const {
@@ -49,6 +53,8 @@ class HttpResponder {
   // slow client costs one buffer.
   virtual void Write(std::string data, std::function<void()> written) = 0;
   virtual void Close() = 0;
+  // Drops the connection in place of Close, so that the client sees an incomplete response.
+  virtual void Abort() = 0;
 
   // Calls `callback` if the connection ends, or has ended, before the response is complete. Must
   // precede the calls above.
@@ -69,6 +75,10 @@ struct HttpAccess {
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
+
+  // The number of the client that sent a request, from its line and headers. Without one, the body
+  // is discarded as it arrives, and Handle gets an empty one.
+  virtual std::optional<int> Identify(const HttpRequest& /*head*/) const { return 0; }
 
   virtual void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) = 0;
 

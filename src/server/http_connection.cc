@@ -17,6 +17,13 @@ namespace {
 constexpr Seconds kLingerTimeout{5};
 // A body earns a second for so many bytes. A dial-up modem is about as fast.
 constexpr double kSlowestBytesPerSecond = 8 << 10;
+// Most connections wait, and so get a small buffer until a request turns out to be longer.
+constexpr std::size_t kWaitingReadBytes = 2 << 10;
+constexpr std::size_t kReceivingReadBytes = 16 << 10;
+// Whoever sends a longer response has budgeted it.
+constexpr std::size_t kLongestCountedResponse = 128 << 10;
+// The log and the metrics use no more of a request's method and target.
+constexpr std::size_t kLongestKeptTarget = 1 << 10;
 
 // The present time, which RFC 9110 has every response state.
 std::string HttpDate() {
@@ -32,19 +39,17 @@ std::string HttpDate() {
 template <typename Step>
 void HttpConnection::DropIfNoMemory(const Step& step) try {
   step();
+  CountBuffers();
 } catch (const std::bad_alloc& error) {
   Drop();
   LogError("There was no memory for the connection of {}: {}", peer_, error.what());
 }
 
-// Carries each call over to the I/O thread. It lives as long as the request is worked on, client
-// or no client, so it holds the body's share.
+// Carries each call over to the I/O thread.
 class HttpConnection::Responder final : public HttpResponder {
  public:
   explicit Responder(HttpConnection& connection)
-      : context_(connection.context_),
-        connection_(connection.weak_from_this()),
-        body_share_(std::move(*connection.body_share_)) {}
+      : context_(connection.context_), connection_(connection.weak_from_this()) {}
 
   void Send(HttpResponse response) override {
     Post([response = std::move(response)](HttpConnection& connection) mutable {
@@ -66,6 +71,10 @@ class HttpConnection::Responder final : public HttpResponder {
     Post([](HttpConnection& connection) { connection.Close(); });
   }
 
+  void Abort() override {
+    Post([](HttpConnection& connection) { connection.Drop(); });
+  }
+
   void OnDisconnect(std::function<void()> callback) override {
     Post([callback](HttpConnection& connection) { connection.on_disconnect_ = callback; },
          callback);
@@ -84,7 +93,6 @@ class HttpConnection::Responder final : public HttpResponder {
 
   const ConnectionContext& context_;
   std::weak_ptr<HttpConnection> connection_;
-  BodyBudget::Share body_share_;
 };
 
 HttpConnection::HttpConnection(std::unique_ptr<Stream> stream, ConnectionContext& context)
@@ -112,8 +120,18 @@ void HttpConnection::Drain() {
 void HttpConnection::Drop() {
   if (std::exchange(phase_, Phase::kClosed) == Phase::kClosed) return;
   stream_->Close();
+  body_share_.reset();
+  context_.buffered_bytes -= std::exchange(buffered_bytes_, 0);
   if (const auto callback = std::exchange(on_disconnect_, nullptr)) callback();
   context_.on_close(shared_from_this());
+}
+
+void HttpConnection::RefuseUpload() {
+  Refuse(503, "The server holds its limit of this client's request bodies. Try again.");
+}
+
+std::string_view HttpConnection::address() const {
+  return std::string_view(peer_).substr(0, peer_.rfind(':'));
 }
 
 void HttpConnection::AfterHandshake(std::function<void()> next) {
@@ -126,6 +144,7 @@ void HttpConnection::AfterHandshake(std::function<void()> next) {
 
 void HttpConnection::AwaitRequest(Seconds patience) {
   phase_ = Phase::kIdle;
+  waiting_since_ = SteadyNow();
   DropAfter(patience);
   if (!input_.empty()) Parse();
   Read();
@@ -134,9 +153,13 @@ void HttpConnection::AwaitRequest(Seconds patience) {
 void HttpConnection::Read() {
   // Requests sent ahead of their turn wait in the socket once there are enough of them here.
   if (reading_ || phase_ == Phase::kClosed || input_.size() > kMaxHeadBytes) return;
+  const bool receiving = phase_ == Phase::kReceiving || phase_ == Phase::kLingering;
+  const std::size_t size = receiving ? kReceivingReadBytes : kWaitingReadBytes;
+  if (arriving_.size() != size) arriving_ = std::vector<char>(size);
+  if (!receiving) input_.shrink_to_fit();
   reading_ = true;
-  stream_->Read(arriving_, [self = shared_from_this()](bool ok, std::size_t size) {
-    self->DropIfNoMemory([&] { self->OnRead(ok, size); });
+  stream_->Read(arriving_, [self = shared_from_this()](bool ok, std::size_t bytes) {
+    self->DropIfNoMemory([&] { self->OnRead(ok, bytes); });
   });
 }
 
@@ -155,15 +178,19 @@ void HttpConnection::Parse() {
   }
   if (std::exchange(phase_, Phase::kReceiving) == Phase::kIdle) {
     parser_.emplace();
-    body_share_.emplace(context_.bodies);
-    first_byte_ = SteadyNow();
+    discarded_bytes_ = 0;
+    waiting_since_ = SteadyNow();
   }
+  const bool had_head = parser_->has_head();
   if (const auto fault = parser_->Consume(input_)) return Refuse(fault->status, fault->message);
   ParsedRequest& parsed = parser_->parsed();
-  if (!body_share_->GrowTo(parsed.request.body.size())) {
-    return Refuse(503, fmt::format("The server holds its limit of {} bytes of requests. Try again.",
-                                   BodyBudget::kBytes));
+  if (!had_head && parser_->has_head()) {
+    if (const auto client = context_.handler->Identify(parsed.request)) {
+      body_share_ = std::make_shared<BodyBudget::Share>(context_.bodies, *client);
+    }
   }
+  if (!body_share_) discarded_bytes_ += std::exchange(parsed.request.body, {}).size();
+  if (!ChargeBody()) return RefuseUpload();
   if (parser_->done()) return Dispatch();
   if (parser_->has_head() && std::exchange(parsed.expects_continue, false)) {
     Enqueue("HTTP/1.1 100 Continue\r\n\r\n", nullptr);
@@ -171,10 +198,24 @@ void HttpConnection::Parse() {
   AwaitRest();
 }
 
+// Returns false if there is no room. A small request is charged only once it is whole, so that
+// unfinished ones cannot use up the room that is kept for such requests.
+bool HttpConnection::ChargeBody() {
+  const std::size_t bytes = parser_->parsed().request.body.size() + parser_->head_memory();
+  if (!body_share_ || (bytes <= BodyBudget::kSmallBytes && !parser_->done())) return true;
+  // A probe must get through whatever others hold.
+  if (parser_->parsed().request.body.empty() && bytes <= kWaitingReadBytes) return true;
+  while (!body_share_->GrowTo(bytes)) {
+    if (!context_.make_room_for_body(*this)) return false;
+  }
+  return true;
+}
+
 // Counted from the first byte, so that a trickle cannot hold the connection for ever.
 void HttpConnection::AwaitRest() {
-  const Seconds earned(parser_->parsed().request.body.size() / kSlowestBytesPerSecond);
-  const Seconds behind = std::max(Seconds(0), SteadyNow() - first_byte_ - earned);
+  const std::size_t bytes = parser_->parsed().request.body.size() + discarded_bytes_;
+  const Seconds earned(bytes / kSlowestBytesPerSecond);
+  const Seconds behind = std::max(Seconds(0), SteadyNow() - waiting_since_ - earned);
   stream_->SetAlarm(context_.idle_timeout - behind, [self = shared_from_this()] {
     self->Refuse(408, fmt::format("The request arrived too slowly: it paused, or fell behind {} "
                                   "bytes a second, for {} s (--idle-timeout).",
@@ -194,8 +235,9 @@ void HttpConnection::Refuse(int status, std::string_view message) {
 void HttpConnection::BeginAnswer() {
   const ParsedRequest& parsed = parser_->parsed();
   phase_ = Phase::kAnswering;
-  method_ = parsed.request.method;
-  target_ = parsed.target;
+  waiting_since_ = SteadyNow();
+  method_ = parsed.request.method.substr(0, kLongestKeptTarget);
+  target_ = parsed.target.substr(0, kLongestKeptTarget);
   http10_ = parsed.http10;
   keep_alive_ = parsed.keep_alive && !draining_;
   if (output_.empty()) {
@@ -208,6 +250,7 @@ void HttpConnection::BeginAnswer() {
 void HttpConnection::Dispatch() {
   BeginAnswer();
   HttpRequest request = std::move(parser_->parsed().request);
+  request.body_share = std::move(body_share_);
   parser_.reset();
   context_.handler->Handle(std::move(request), std::make_shared<Responder>(*this));
 }
@@ -215,7 +258,15 @@ void HttpConnection::Dispatch() {
 void HttpConnection::Send(HttpResponse response) {
   std::string head = Head(response, fmt::format("content-length: {}\r\n", response.body.size()));
   if (method_ == "HEAD") response.body.clear();
-  Enqueue(head + response.body, [this] { EndResponse(); });
+  waiting_since_ = SteadyNow();
+  unsent_bytes_ = std::min(head.size() + response.body.size(), kLongestCountedResponse);
+  // One write is quicker than two, unless it takes a copy of a long body.
+  if (unsent_bytes_ < kLongestCountedResponse) {
+    response.body = head + response.body;
+  } else {
+    Enqueue(std::move(head), nullptr);
+  }
+  Enqueue(std::move(response.body), [this] { EndResponse(); });
 }
 
 void HttpConnection::Open(const HttpResponse& head) {
@@ -224,12 +275,13 @@ void HttpConnection::Open(const HttpResponse& head) {
 }
 
 void HttpConnection::Write(std::string data, std::function<void()> written) {
+  if (method_ == "HEAD") data.clear();
   if (!http10_ && !data.empty()) data = fmt::format("{:x}\r\n{}\r\n", data.size(), data);
   Enqueue(std::move(data), std::move(written));
 }
 
 void HttpConnection::Close() {
-  Enqueue(http10_ ? "" : "0\r\n\r\n", [this] { EndResponse(); });
+  Enqueue(http10_ || method_ == "HEAD" ? "" : "0\r\n\r\n", [this] { EndResponse(); });
 }
 
 std::string HttpConnection::Head(const HttpResponse& response, std::string_view framing) {
@@ -278,6 +330,7 @@ void HttpConnection::OnWritten(bool ok, std::size_t size) {
 
 void HttpConnection::EndResponse() {
   on_disconnect_ = nullptr;
+  unsent_bytes_ = 0;
   if (keep_alive_) return AwaitRequest(context_.keep_alive_timeout);
   // Closing with input unread sends a reset, which can overtake the response.
   phase_ = Phase::kLingering;
@@ -289,6 +342,18 @@ void HttpConnection::EndResponse() {
 
 void HttpConnection::DropAfter(Seconds timeout) {
   stream_->SetAlarm(timeout, [self = shared_from_this()] { self->Drop(); });
+}
+
+void HttpConnection::CountBuffers() {
+  if (phase_ == Phase::kClosed) return;
+  std::size_t bytes = input_.capacity() + unsent_bytes_;
+  if (arriving_.size() > kWaitingReadBytes) bytes += arriving_.size();
+  if (parser_ && (!body_share_ || body_share_->bytes() == 0)) {
+    bytes += parser_->head_memory() + parser_->parsed().request.body.capacity();
+  }
+  const std::size_t before = std::exchange(buffered_bytes_, bytes);
+  context_.buffered_bytes += bytes - before;
+  if (bytes > before) context_.on_buffered();
 }
 
 }  // namespace lockstep

@@ -130,6 +130,12 @@ bool HttpParser::has_head() const { return reader_->is_header_done(); }
 
 bool HttpParser::done() const { return reader_->is_done(); }
 
+std::size_t HttpParser::head_memory() const {
+  const ParsedRequest& parsed = reader_->parsed;
+  return head_bytes_ + parsed.request.path.size() +
+         parsed.request.headers.capacity() * sizeof(HttpHeaders::value_type);
+}
+
 ParsedRequest& HttpParser::parsed() { return reader_->parsed; }
 
 std::string_view ReasonPhrase(int status) {

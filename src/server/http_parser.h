@@ -39,6 +39,8 @@ class HttpParser {
   bool has_head() const;
   bool done() const;
   ParsedRequest& parsed();  // So far.
+  // About how much memory the line and the headers take. Many short headers take more than 32 KiB.
+  std::size_t head_memory() const;
 
  private:
   class Reader;

@@ -2,7 +2,7 @@
 
 #include "server/http_server.h"
 
-#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -10,7 +10,6 @@
 #include <cstring>
 #include <system_error>
 #include <tuple>
-#include <unordered_set>
 #include <utility>
 
 #include <fmt/core.h>
@@ -25,6 +24,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "server/connection_table.h"
 #include "server/http_connection.h"
 
 namespace lockstep {
@@ -63,11 +63,16 @@ std::string Describe(const tcp::endpoint& endpoint) {
                      endpoint.port());
 }
 
-// A quarter of the descriptors is kept for files, and for telling clients that there is no room.
-std::size_t ConnectionLimit(int wanted) {
-  rlimit files{};
-  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return wanted;
-  return std::min<rlim_t>(wanted, files.rlim_cur / 4 * 3);
+// Of all descriptors, a sixteenth is for telling clients that there is no room, and as many are for
+// callers at the port for workers. What connections leave beyond that, a restart can count on.
+ConnectionLimits LimitsFor(const HttpOptions& options) {
+  // The buffers of a TLS session take some twenty times the memory of a plain connection.
+  const long wanted = options.max_connections.value_or(options.tls.certificate ? 2048 : 16384);
+  const long files = sysconf(_SC_OPEN_MAX);
+  const long spare = std::min(files / 4 * 3, files - files / 8 - options.reserved_descriptors);
+  return {.served = static_cast<std::size_t>(std::clamp(spare, 1L, wanted)),
+          .turned_away = static_cast<std::size_t>(std::clamp(files / 16, 1L, 256L)),
+          .grace = options.idle_timeout / 10};
 }
 
 class SocketStream final : public Stream {
@@ -176,16 +181,21 @@ Listening ListenOnPath(asio::io_context& io, const fs::path& path) try {
 class HttpServer::Acceptor {
  public:
   explicit Acceptor(const HttpOptions& options)
-      : max_connections_(ConnectionLimit(options.max_connections)),
-        shutdown_timeout_(options.shutdown_timeout),
+      : shutdown_timeout_(options.shutdown_timeout),
         socket_file_(options.unix_socket),
-        context_{.idle_timeout = options.idle_timeout,
-                 .keep_alive_timeout = options.keep_alive_timeout.value_or(options.idle_timeout),
-                 .post = [this](std::function<void()> task) { asio::post(io_, std::move(task)); },
-                 .on_close = [this](const auto& connection) { Forget(connection); }} {
+        context_{
+            .idle_timeout = options.idle_timeout,
+            .keep_alive_timeout = options.keep_alive_timeout.value_or(options.idle_timeout),
+            .bodies = BodyBudget(options.clients),
+            .post = [this](std::function<void()> task) { asio::post(io_, std::move(task)); },
+            .on_close = [this](const auto& connection) { Forget(connection); },
+            .on_buffered = [this] { connections_.LimitBuffers(context_); },
+            .make_room_for_body =
+                [this](const auto& claimant) { return connections_.MakeRoomForBody(claimant); }},
+        connections_(LimitsFor(options)) {
     if (options.tls.certificate) tls_.emplace(options.tls);
     socket_ = socket_file_ ? ListenOnPath(io_, *socket_file_)
-                           : ListenOnPort(io_, options.host, options.port);
+                           : ListenOnPort(io_, options.host.value_or(kLoopbackHost), options.port);
     const auto address = AsTcp(socket_.local_endpoint());
     url_ = tls_ ? "https" : "http";
     url_ += address ? "://" + Describe(*address) : "+unix:" + socket_file_->string();
@@ -210,8 +220,6 @@ class HttpServer::Acceptor {
   }
 
  private:
-  using Connections = std::unordered_set<std::shared_ptr<HttpConnection>>;
-
   void StopListening() {
     if (!socket_.is_open()) return;
     std::error_code gone;
@@ -224,10 +232,10 @@ class HttpServer::Acceptor {
     if (shutdown_timeout_ == Seconds{0}) return DropAll();
     StopListening();
     context_.handler->Drain();
-    for (const auto& connection : Connections(served_)) connection->Drain();
-    if (served_.empty()) return DropAll();
+    connections_.Drain();
+    if (connections_.served() == 0) return DropAll();
     LogInfo("Draining: {} connections have up to {} s to finish. A second signal ends them.",
-            served_.size(), shutdown_timeout_.count());
+            connections_.served(), shutdown_timeout_.count());
     signals_.async_wait([this](error_code /*error*/, int /*signal*/) { DropAll(); });
     deadline_.expires_after(ToTicks(shutdown_timeout_));
     deadline_.async_wait([this](error_code /*error*/) { DropAll(); });
@@ -239,29 +247,19 @@ class HttpServer::Acceptor {
     pause_.cancel();
     signals_.cancel();
     deadline_.cancel();
-    for (const auto& connection : Connections(served_)) connection->Drop();
-    for (const auto& connection : Connections(turned_away_)) connection->Drop();
+    connections_.DropAll();
   }
 
   void Forget(const std::shared_ptr<HttpConnection>& connection) {
-    served_.erase(connection);
-    turned_away_.erase(connection);
-    if (!socket_.is_open() && served_.empty()) deadline_.cancel();
+    connections_.Forget(connection);
+    if (!socket_.is_open() && connections_.served() == 0) deadline_.cancel();
   }
 
   void Admit(Socket client) {
     SSL* session = tls_ ? tls_->NewSession() : nullptr;
     if (tls_ && session == nullptr) return;
-    const auto connection = std::make_shared<HttpConnection>(
-        std::make_unique<SocketStream>(std::move(client), session), context_);
-    if (served_.size() < max_connections_) {
-      served_.insert(connection);
-      return connection->Serve();
-    }
-    turned_away_.insert(connection);
-    connection->TurnAway(
-        fmt::format("The server has its limit of {} connections (--max-connections). Try again.",
-                    max_connections_));
+    connections_.Admit(std::make_shared<HttpConnection>(
+        std::make_unique<SocketStream>(std::move(client), session), context_));
   }
 
   void Accept() {
@@ -278,7 +276,6 @@ class HttpServer::Acceptor {
     });
   }
 
-  const std::size_t max_connections_;
   const Seconds shutdown_timeout_;
   const std::optional<fs::path> socket_file_;
   std::optional<TlsContext> tls_;
@@ -288,8 +285,7 @@ class HttpServer::Acceptor {
   Timer pause_{io_.get_executor()};
   asio::basic_signal_set<IoExecutor> signals_{io_.get_executor()};
   Timer deadline_{io_.get_executor()};  // Of draining. Cancelling it also ends that.
-  Connections served_;
-  Connections turned_away_;
+  ConnectionTable connections_;
   std::string url_;
   bool is_local_ = false;
 };

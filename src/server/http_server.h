@@ -12,12 +12,17 @@
 
 namespace lockstep {
 
+inline constexpr const char* kLoopbackHost = "127.0.0.1";
+
 struct HttpOptions {
-  std::string host = "0.0.0.0";
+  std::optional<std::string> host;  // By default loopback.
   int port = 8000;
   std::optional<std::filesystem::path> unix_socket;  // Takes the place of those two.
   TlsOptions tls;
-  int max_connections = 16384;  // Fewer, if the process may not open enough files.
+  // By default as many as take about 150 MiB. Fewer, if the process may not open enough files.
+  std::optional<int> max_connections;
+  int reserved_descriptors = 32;  // Connections leave at least so many to the rest of the process.
+  int clients = 1;                // How many HttpHandler::Identify tells apart.
   // How long a client may send or read nothing when it should. Longer than the 60 s for which load
   // balancers keep an idle connection, so that they close first.
   Seconds idle_timeout{75};

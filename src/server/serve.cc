@@ -10,9 +10,11 @@
 #include <thread>
 
 #include "base/log.h"
+#include "base/log_output.h"
 #include "base/system.h"
 #include "engine/engine.h"
 #include "server/backlog.h"
+#include "server/exposure.h"
 #include "server/http_server.h"
 #include "server/metrics.h"
 #include "server/service.h"
@@ -38,6 +40,7 @@ void LimitHeaps() {
 void PrepareProcess() {
   LimitHeaps();
   std::signal(SIGPIPE, SIG_IGN);
+  StopWaitingForLog();
   // The usual soft limit, 1024, is less than one busy client's pool of connections.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -66,10 +69,8 @@ struct StopOnExit {
 
 void Serve(const ServeOptions& options) {
   PrepareProcess();
-  HttpServer http(options.http);  // First: a busy port should not cost a download.
-  const bool guarded = !options.router.api_keys.empty() ||
-                       options.http.tls.client_certificate == ClientCertificate::kRequired;
-  if (!http.is_local() && !guarded) {
+  HttpServer http(ListeningOptions(options));  // First: a busy port should not cost a download.
+  if (!http.is_local() && !IsGuarded(options)) {
     LogWarning(
         "Anyone who can reach {} can use the model. Pass --api-key, or --host 127.0.0.1 to keep "
         "the server local.",
@@ -96,7 +97,7 @@ void Serve(const ServeOptions& options) {
   const RequestLog request_log{options.request_log, model.vocabulary()};
   Router router(options.router, context,
                 {engine, writers, metrics, backlog, *model.executor, request_log});
-  Gateway gateway(options.gateway, router);
+  Gateway gateway(GatewayOptionsFor(options, http), router);
   const StopOnExit stop_writers{writers};
   http.Run(gateway, [&] {
     LogStartSummary(options, model.executor->info(), context.fingerprint, http.url());

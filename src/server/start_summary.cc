@@ -1,9 +1,10 @@
 #include "server/start_summary.h"
 
-#include <cstdio>
 #include <string_view>
 
 #include "base/log.h"
+#include "base/log_output.h"
+#include "server/exposure.h"
 
 namespace lockstep {
 namespace {
@@ -37,10 +38,15 @@ void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
                 Describe(options.engine.speculation, info.drafter ? info.drafter->method : ""));
   LogSummaryRow("Fingerprint", fingerprint);
   if (!options.http.unix_socket) {
+    if (!options.http.host && !IsGuarded(options)) {
+      LogSummaryRow(
+          "Access",
+          "this machine only; to open up, pass --api-key KEY, or --host 0.0.0.0 for anyone");
+    }
     LogSummaryRow("Open", fmt::format("{0} to chat, or {0}/v1 as the API", ReachableUrl(url)));
   }
   // This is uvicorn's line, which comes whatever the level of the log.
-  std::fputs("INFO:     Application startup complete.\n", stderr);
+  WriteLogLine("INFO:     Application startup complete.\n");
 }
 
 }  // namespace lockstep

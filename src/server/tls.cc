@@ -41,7 +41,7 @@ void LoadAuthorities(SSL_CTX* context, const TlsOptions& options) {
   const char* file = options.authorities->c_str();
   Require(SSL_CTX_load_verify_file(context, file) == 1, "--ssl-ca-certs", file,
           "Give a PEM file with the certificates that may sign a client's.");
-  if (options.client_certificate == ClientCertificate::kIgnored) return;
+  if (!options.verifies_clients()) return;
   const bool required = options.client_certificate == ClientCertificate::kRequired;
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER | (required ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0),
                      nullptr);

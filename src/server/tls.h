@@ -15,12 +15,16 @@ enum class ClientCertificate { kIgnored, kOptional, kRequired };
 
 // The files are PEM.
 struct TlsOptions {
-  std::optional<std::filesystem::path> certificate;  // With its chain. Without it, TLS is off.
-  std::optional<std::filesystem::path> key;          // By default, in the certificate's file.
-  std::optional<std::filesystem::path> authorities;  // Who may sign a client's certificate.
-  ClientCertificate client_certificate = ClientCertificate::kIgnored;
-  std::optional<std::string> ciphers;  // For TLS 1.2, in OpenSSL's notation.
-  bool refresh = false;                // Read the files again when they change.
+  std::optional<std::filesystem::path> certificate;     // With its chain. Without it, TLS is off.
+  std::optional<std::filesystem::path> key;             // By default, in the certificate's file.
+  std::optional<std::filesystem::path> authorities;     // Who may sign a client's certificate.
+  std::optional<ClientCertificate> client_certificate;  // By default it is ignored.
+  std::optional<std::string> ciphers;                   // For TLS 1.2, in OpenSSL's notation.
+  bool refresh = false;                                 // Read the files again when they change.
+
+  bool verifies_clients() const {
+    return client_certificate && client_certificate != ClientCertificate::kIgnored;
+  }
 };
 
 // A server's certificate and settings, for TLS 1.2 and later. One thread.

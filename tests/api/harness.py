@@ -49,7 +49,9 @@ def command(*arguments):
 
 
 def environment(**extra):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("VLLM_")}
+    inherited = {
+        k: v for k, v in os.environ.items() if not k.startswith(("VLLM_", "LOCKSTEP_HOST"))
+    }
     if GPUS == 0:
         inherited["CUDA_VISIBLE_DEVICES"] = ""
     return {**inherited, "HF_HUB_OFFLINE": "1", **extra}
@@ -151,14 +153,18 @@ def join_choices(events):
 
 
 class Server:
-    """A context manager. On exit it sends SIGTERM and expects a clean end."""
+    """A context manager. On exit it sends SIGTERM and expects a clean end.
 
-    def __init__(self, *arguments, **variables):
+    `files` limits how many the server may open.
+    """
+
+    def __init__(self, *arguments, files=None, **variables):
+        limit = ["prlimit", f"--nofile={files}"] if files else []
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                command(*arguments), stdout=log, stderr=log, env=environment(**variables)
+                [*limit, *command(*arguments)], stdout=log, stderr=log, env=environment(**variables)
             )
         try:
             wait_for(lambda: self.process.poll() is not None or "startup complete" in self.log)

@@ -80,13 +80,22 @@ def test_one_connection_answers_requests_in_order_even_if_they_are_sent_ahead(se
     text = exchange(
         server,
         raw_request({"prompt": "a", "request_id": "1", "stream": True, "max_tokens": 1})
-        + b"HEAD /health HTTP/1.1\r\n\r\n"
+        + b"HEAD /tokenize HTTP/1.1\r\n\r\n"
         + raw_request({"prompt": "a", "request_id": "2", "padding": "x" * 200000})
         + raw_request({"prompt": "a", "request_id": "3"}, headers="Connection: close\r\n"),
     )
     assert re.findall(r"HTTP/1.1 (\d+)", text) == ["200", "405", "200", "200"]
     assert re.findall(r"cmpl-(\d)", text) == ["1", "2", "3"]
     assert '"error"' not in text  # The answer to HEAD has no body.
+
+
+@pytest.mark.parametrize("path", ["/", "/page/main.js", "/health", "/v1/models", "/nowhere"])
+def test_head_gets_the_headers_of_get_and_no_body(server, path):
+    def ask(method):
+        text = exchange(server, f"{method} {path} HTTP/1.0\r\nX-Request-Id: a\r\n\r\n".encode())
+        return re.sub("date: .*\n", "", text, count=1).split("\r\n\r\n", 1)
+
+    assert ask("HEAD") == [ask("GET")[0], ""]
 
 
 def test_a_stray_line_break_and_an_absolute_target_are_accepted(server):

@@ -150,14 +150,18 @@ def test_a_response_states_its_date(server, path):
     assert date in [formatdate(t, usegmt=True) for t in range(before, int(time.time()) + 1)]
 
 
-def test_any_page_may_call_by_default(server):
-    response = preflight(server, "https://a.example")
-    assert response.status_code == 200
-    assert response.headers["access-control-allow-headers"] == "authorization, content-type"
-    for body in ({"prompt": "a", "stream": True}, {}):
-        response = server.http.post(COMPLETIONS, json=body, headers={"origin": "https://a.example"})
-        assert response.headers["access-control-allow-origin"] == "*"
-    assert "access-control-allow-origin" not in server.http.get("/health").headers
+def test_any_page_may_call_only_if_the_list_says_so(server):
+    assert preflight(server, "https://a.example").status_code == 400
+    with Server(TINY, "--allowed-origins", '["*"]') as lax:
+        response = preflight(lax, "https://a.example")
+        assert response.status_code == 200
+        assert response.headers["access-control-allow-headers"] == "authorization, content-type"
+        for body in ({"prompt": "a", "stream": True}, {}):
+            response = lax.http.post(
+                COMPLETIONS, json=body, headers={"origin": "https://a.example"}
+            )
+            assert response.headers["access-control-allow-origin"] == "*"
+        assert "access-control-allow-origin" not in lax.http.get("/health").headers
 
 
 def test_a_page_may_read_what_the_transport_refuses():
@@ -172,7 +176,8 @@ def test_a_page_may_read_what_the_transport_refuses():
         assert allowed(server, f"Origin: {ours}\r\nContent-Length: 1") == (408, ours)
         assert allowed(server, f"Origin: {ours}\r\nContent-Length: {1 << 30}") == (413, ours)
         assert allowed(server, f"Origin: https://b.example\r\nContent-Length: {1 << 30}") == (413,)
-    with Server(TINY, "--max-connections", 1) as server, server.connect() as first:
+    flags = ("--max-connections", 1, "--allowed-origins", '["*"]')
+    with Server(TINY, *flags) as server, server.connect() as first:
         assert allowed(server, f"Origin: {ours}") == (503, "*")
         first.sendall(b"GET /health HTTP/1.1\r\nCookie: " + b"x" * 40_000)
         assert re.match(rb"HTTP/1.1 431 .*allow-origin: \*", first.makefile("rb").read(), re.S)
@@ -188,9 +193,9 @@ def test_cors_can_be_narrowed_and_a_preflight_needs_no_key():
         assert preflight(server, ours).headers["access-control-allow-credentials"] == "true"
         for wrong in ((ours + ".evil",), (ours, "GET"), (ours, "POST", "authorization,x-other")):
             assert preflight(server, *wrong).status_code == 400
-        for origin, allowed in ((ours, ours), ("https://b.example", None)):
+        for origin, status, allowed in ((ours, 401, ours), ("https://b.example", 403, None)):
             response = server.http.get("/v1/models", headers={"origin": origin})
-            assert response.status_code == 401
+            assert response.status_code == status
             assert response.headers.get("access-control-allow-origin") == allowed
 
 

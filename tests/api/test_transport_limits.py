@@ -159,18 +159,3 @@ def test_a_client_that_reads_nothing_is_cut_off_and_its_request_cancelled(impati
         text = rest(client)
     assert text.startswith(b"HTTP/1.1 200")
     assert b"[DONE]" not in text
-
-
-@full
-def test_large_bodies_together_may_be_1_gib_and_small_ones_still_pass():
-    body = bytes(16 * MIB)
-    with capped(spare=2300 * MIB) as server, contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(server.connect()) for _ in range(64)]
-        for client in clients:
-            client.sendall(head(len(body), "/ping") + body[1:])
-        wait_for(lambda: status_of(server, head(5 * MIB, "/ping"), body[: 5 * MIB]) == 503)
-        assert server.complete("a")["finish_reason"]
-        for client in clients:
-            client.sendall(b"x")
-            assert rest(client).startswith(b"HTTP/1.1 200")
-        assert status_of(server, head(len(body), "/ping"), body) == 200

@@ -1,6 +1,9 @@
-#include "base/system.h"
+#include <cstdlib>
+
+#include "base/lines.h"
 #include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "executor/workers/join.h"
 
 namespace lockstep {
 namespace {
@@ -20,14 +23,20 @@ void AddHostFlags(FlagSet& flags, WorkerOptions& workers) {
   flags.Value("--node-rank", "N", "This host's number. The first, 0, serves; others join it",
               [&](Text text) { workers.node = ReadInt(text, 0, kMaxRanks - 1); });
   flags.Value("--master-addr", "HOST", "Where the first host listens for them (default: 127.0.0.1)",
-              [&](Text text) { workers.join.host = ReadNames({text}).front(); });
+              [&](Text text) { workers.join.host = text; });
+  flags.RefuseBlank("--master-addr");
   flags.Value("--master-port", "N", "And on which port (default: 29501)",
               [&](Text text) { workers.join.port = ReadInt(text, 0, 65535); });
   flags.Switch("--headless", "Serve no API, as any --node-rank above 0 implies", [&] {
     if (workers.node > 0) return;
     throw Error("the first node serves the API. Leave the flag out, or give --node-rank above 0.");
   });
-  workers.join.secret = GetEnv("LOCKSTEP_JOIN_SECRET").value_or("");
+  if (const char* const secret = std::getenv(workers::kSecretVariable)) {
+    if (Trimmed(secret).empty()) {
+      throw ConfigError("{} is blank. Give it a value, or unset it.", workers::kSecretVariable);
+    }
+    workers.join.secret = secret;
+  }
 }
 
 void AddOnlyOne(FlagSet& flags, const char* name, const char* advice) {

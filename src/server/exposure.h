@@ -1,0 +1,20 @@
+#pragma once
+
+#include "server/gateway.h"
+#include "server/http_server.h"
+#include "server/serve.h"
+
+// Who can reach a server, given all of its launch line.
+namespace lockstep {
+
+// Whether a client needs an API key or a certificate.
+bool IsGuarded(const ServeOptions& options);
+
+// `options.http`, completed from the other options. Without a host, only a guarded server listens
+// beyond loopback.
+HttpOptions ListeningOptions(const ServeOptions& options);
+
+// `options.gateway`, completed likewise.
+GatewayOptions GatewayOptionsFor(const ServeOptions& options, const HttpServer& server);
+
+}  // namespace lockstep
