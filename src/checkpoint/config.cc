@@ -1,5 +1,7 @@
 #include "checkpoint/config.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <utility>
@@ -22,6 +24,18 @@ bool IsNumberIn(const Json& value, double min, double max) {
 // Some tools write 8192 as 8192.0.
 bool IsIntIn(const Json& value, int min, int max) {
   return IsNumberIn(value, min, max) && std::floor(value.get<double>()) == value.get<double>();
+}
+
+// Removes the spelling that readers prefer to `key`, which would hide an override of it.
+void RemovePreferredSpelling(std::string_view key, Json& object) {
+  constexpr auto kSpellings = std::to_array<std::pair<std::string_view, const char*>>({
+      {"rope_parameters", "rope_scaling"},
+      {"torch_dtype", "dtype"},
+      {"num_local_experts", "num_experts"},
+  });
+  for (const auto& [spelling, preferred] : kSpellings) {
+    if (key == spelling) object.erase(preferred);
+  }
 }
 
 Json SortKeys(const Json& value) {
@@ -76,12 +90,27 @@ std::vector<std::pair<std::string, Config>> Config::FindSections(std::string_vie
   return sections;
 }
 
+std::vector<Config> Config::FindSectionList(std::string_view key) const {
+  std::vector<Config> sections;
+  for (const Json* item : Items(key)) {
+    if (!item->is_object()) Refuse(key, "it must hold objects");
+    const std::string prefix = fmt::format("{}[{}].", Find(key).path, sections.size());
+    sections.emplace_back(*this).scopes_ = {{item, prefix}};
+  }
+  return sections;
+}
+
 Config Config::Overridden(const Json& overrides) const {
   constexpr const char* kInner = "text_config";
   const Config checked = Config(overrides, "--hf-overrides").Within(kInner);
   if (overrides.empty()) return *this;
   Json merged = *document_;
   Json inner = Within(kInner).Has(kInner) ? merged[kInner] : Json::object();
+  for (const auto& [key, value] : overrides.get_ref<const Json::object_t&>()) {
+    if (value.is_null()) continue;
+    RemovePreferredSpelling(key, merged);
+    RemovePreferredSpelling(key, inner);
+  }
   for (const auto& [key, value] : overrides.get_ref<const Json::object_t&>()) {
     merged[key] = value;
     if (inner.contains(key)) inner[key] = value;
@@ -101,6 +130,17 @@ std::string_view Config::Spelling(std::initializer_list<std::string_view> keys) 
 }
 
 bool Config::Has(std::string_view key) const { return Find(key).value != nullptr; }
+
+bool Config::IsEmpty(std::string_view key) const {
+  const Json* value = Find(key).value;
+  return !value || value->empty();
+}
+
+bool Config::IsNull(std::string_view key) const {
+  return !Has(key) && std::ranges::any_of(scopes_, [&](const Scope& scope) {
+    return scope.object->contains(std::string(key));
+  });
+}
 
 bool Config::IsText(std::string_view key, std::string_view text) const {
   const Json* value = Find(key).value;

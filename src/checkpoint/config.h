@@ -30,16 +30,23 @@ class Config {
   // Views of only the object under `key`, and of each object in it by name.
   std::optional<Config> FindSection(std::string_view key) const;
   std::vector<std::pair<std::string, Config>> FindSections(std::string_view key) const;
+  // A view of each object in the list under `key`.
+  std::vector<Config> FindSectionList(std::string_view key) const;
 
   // The document with the keys of `overrides`, as in --hf-overrides; a null removes one. Each
   // replaces a whole value, at the top and in `text_config` if it is there, except `text_config`
-  // itself, whose keys are applied one by one. Throws ConfigError unless given an object.
+  // itself, whose keys are applied one by one. A setting that has two spellings is replaced under
+  // both. Throws ConfigError unless given an object.
   Config Overridden(const Json& overrides) const;
 
   // The one of `keys` that is found first, or the first of them if none is present.
   std::string_view Spelling(std::initializer_list<std::string_view> keys) const;
 
   bool Has(std::string_view key) const;
+  // Whether `key` is absent, or holds an object or a list with nothing in it.
+  bool IsEmpty(std::string_view key) const;
+  // Whether `key` is written as null, for the few settings in which that differs from absence.
+  bool IsNull(std::string_view key) const;
   // False for a value of any other type too.
   bool IsText(std::string_view key, std::string_view text) const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <initializer_list>
 #include <system_error>
 #include <utility>
@@ -31,11 +32,11 @@ int ReadBits(const Config& config, std::string_view key) {
   return bits;
 }
 
-void ReadGroupSize(const Config& config, Encoding& encoding) {
-  const int size = config.Int("group_size", -1, kWholeGroup);
+void ReadGroupSize(const Config& config, Encoding& encoding, std::string_view key = "group_size") {
+  const int size = config.Int(key, -1, kWholeGroup);
   encoding.group_inputs = size == -1 ? kWholeGroup : size;
   if (!encoding.Supports(kWholeGroup)) {
-    config.Refuse("group_size", "it must be -1, or a power of two from 16 up (32 for FP8)");
+    config.Refuse(key, "it must be -1, or a power of two from 16 up (32 for FP8)");
   }
 }
 
@@ -82,6 +83,37 @@ Encoding CompressedEncoding(const Config& weights) {
   return encoding;
 }
 
+// A transform of a weight was applied before it was saved. Any other must run on the activations,
+// and leaves no trace in the weights' names or shapes.
+void RefuseOnlineTransforms(const Config& section) {
+  const std::optional<Config> transforms = section.FindSection("transform_config");
+  if (!transforms) return;
+  for (const auto& [name, scheme] : transforms->FindSections("config_groups")) {
+    for (const Config& use : scheme.FindSectionList("apply")) {
+      if (use.IsText("location", "weight_input") || use.IsText("location", "weight_output"))
+        continue;
+      use.Refuse("location",
+                 "transforms of activations are not supported. Use a copy of the model that was "
+                 "quantised without them");
+    }
+  }
+}
+
+// compressed-tensors once wrote its settings under a key of its own.
+std::optional<Config> FindSettings(const Config& config) {
+  if (config.Has("quantization_config")) return config.FindSection("quantization_config");
+  const std::optional<Config> section = config.FindSection("compression_config");
+  return section && section->Has("quant_method") ? section : std::nullopt;
+}
+
+// vLLM takes a method's name in either case, and compressed-tensors' with an underscore too.
+std::string ReadMethod(const Config& section) {
+  std::string method = section.Text("quant_method");
+  for (char& c : method)
+    c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return method;
+}
+
 std::optional<Encoding> ModelOptEncoding(const Config& config) {
   if (!config.Has("quant_algo")) return std::nullopt;
   const std::string algorithm =
@@ -97,7 +129,8 @@ std::optional<Encoding> ModelOptEncoding(const Config& config) {
 QuantizationConfig QuantizationConfig::Read(const Config& config,
                                             const std::filesystem::path& folder) {
   using Reader = void (QuantizationConfig::*)(const Config&);
-  constexpr std::array<std::pair<std::string_view, Reader>, 6> kMethods{{
+  constexpr std::array<std::pair<std::string_view, Reader>, 7> kMethods{{
+      {"auto-round", &QuantizationConfig::ReadAutoRound},
       {"awq", &QuantizationConfig::ReadAwq},
       {"compressed-tensors", &QuantizationConfig::ReadCompressedTensors},
       {"fp8", &QuantizationConfig::ReadFp8},
@@ -106,9 +139,9 @@ QuantizationConfig QuantizationConfig::Read(const Config& config,
       {"mxfp4", &QuantizationConfig::ReadMxfp4},
   }};
   QuantizationConfig result;
-  const std::optional<Config> section = config.FindSection("quantization_config");
+  const std::optional<Config> section = FindSettings(config);
   if (section && section->Has("quant_method")) {
-    result.method_ = section->Text("quant_method");
+    result.method_ = ReadMethod(*section);
     std::vector<std::string_view> names;
     for (const auto& [name, read] : kMethods) {
       names.push_back(name);
@@ -122,7 +155,7 @@ QuantizationConfig QuantizationConfig::Read(const Config& config,
   const std::filesystem::path side_file = folder / "hf_quant_config.json";
   if (std::error_code ignored; std::filesystem::exists(side_file, ignored)) {
     result.method_ = "modelopt";
-    result.ReadModelOpt(Config::Read(side_file).Within("quantization"));
+    result.ReadModelOpt(Config::Read(side_file));
   } else if (section) {
     config.Refuse("quantization_config", "it has no quant_method");
   }
@@ -136,11 +169,38 @@ std::optional<Encoding> QuantizationConfig::EncodingOf(std::string_view module) 
   return std::nullopt;
 }
 
+// AutoRound packs as GPTQ or AWQ does.
+void QuantizationConfig::ReadAutoRound(const Config& section) {
+  ReadChoice(section, "data_type", {"int"});
+  const bool awq =
+      ReadChoice(section, "packing_format", {"auto_round:auto_gptq", "auto_round:auto_awq"})
+          .ends_with("awq");
+  for (const char* key : {"rotation_config", "hadamard_config"}) {
+    if (section.IsEmpty(key)) continue;
+    section.Refuse(key, "rotations are not supported. Use a copy that was quantised without them");
+  }
+  const auto read = [&](const Config& settings, Encoding encoding) {
+    encoding = GptqEncoding(settings, encoding);
+    encoding.has_zero_points = encoding.has_zero_points || awq;
+    return encoding;
+  };
+  const Encoding encoding = read(section, {.code_type = IntegerCodes(ReadBits(section, "bits"))});
+  for (const auto& [name, settings] : section.FindSections("extra_config")) {
+    const bool unquantized = settings.FindInt("bits", 1, 64).value_or(0) >= 16;
+    const bool is_regex = name.find_first_of("*+?^$()[|\\") != name.npos;
+    AddRule({is_regex ? "re:.*(?:" + name + ")" : name},
+            unquantized ? std::nullopt : std::optional(read(settings, encoding)));
+  }
+  AddRule({"lm_head"}, std::nullopt);
+  AddRule({"*"}, encoding);
+}
+
 void QuantizationConfig::ReadAwq(const Config& section) {
-  ReadChoice(section, "version", {"gemm", "GEMM"});
-  if (section.Int("bits", 1, 64) != 4) section.Refuse("bits", "AWQ is supported only in 4 bits");
+  for (const char* key : {"version", "format"}) ReadChoice(section, key, {"gemm", "GEMM"});
+  const std::string_view bits = section.Spelling({"bits", "w_bit"});
+  if (section.Int(bits, 1, 64) != 4) section.Refuse(bits, "AWQ is supported only in 4 bits");
   Encoding encoding{.has_zero_points = true};
-  ReadGroupSize(section, encoding);
+  ReadGroupSize(section, encoding, section.Spelling({"group_size", "q_group_size"}));
   std::vector<std::string> ignored{"lm_head"};
   for (const std::string& text : section.FindTexts("modules_to_not_convert")) {
     ignored.push_back(fmt::format("*{}*", text));
@@ -150,6 +210,7 @@ void QuantizationConfig::ReadAwq(const Config& section) {
 }
 
 void QuantizationConfig::ReadCompressedTensors(const Config& section) {
+  RefuseOnlineTransforms(section);
   AddRule(section.FindTexts("ignore"), std::nullopt);
   std::optional<Encoding> of_the_rest;
   for (const auto& [name, group] : section.FindSections("config_groups")) {
@@ -189,7 +250,8 @@ void QuantizationConfig::ReadGptq(const Config& section) {
   AddRule({"*"}, encoding);
 }
 
-void QuantizationConfig::ReadModelOpt(const Config& section) {
+void QuantizationConfig::ReadModelOpt(const Config& outer) {
+  const Config section = outer.Within("quantization");
   AddRule(section.FindTexts(section.Spelling({"ignore", "exclude_modules"})), std::nullopt);
   for (const auto& [module, settings] : section.FindSections("quantized_layers")) {
     AddRule({module}, ModelOptEncoding(settings));

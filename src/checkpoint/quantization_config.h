@@ -23,8 +23,9 @@ class QuantizationConfig {
   // Of a checkpoint that says nothing.
   QuantizationConfig() = default;
 
-  // From `quantization_config` in `config`, or else from hf_quant_config.json in `folder`. Throws
-  // a ConfigError that names a method or setting that is not supported.
+  // From `quantization_config` or `compression_config` in `config`, or else from
+  // hf_quant_config.json in `folder`. Throws a ConfigError that names a method or setting that is
+  // not supported.
   static QuantizationConfig Read(const Config& config, const std::filesystem::path& folder);
 
   // As `quant_method` spells it, or empty.
@@ -46,11 +47,12 @@ class QuantizationConfig {
     std::optional<Encoding> encoding;
   };
 
+  void ReadAutoRound(const Config& section);
   void ReadAwq(const Config& section);
   void ReadCompressedTensors(const Config& section);
   void ReadFp8(const Config& section);
   void ReadGptq(const Config& section);
-  void ReadModelOpt(const Config& section);
+  void ReadModelOpt(const Config& outer);
   void ReadMxfp4(const Config& section);
   void AddRule(const std::vector<std::string>& patterns, const std::optional<Encoding>& encoding);
 

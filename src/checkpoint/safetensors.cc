@@ -144,8 +144,10 @@ std::vector<fs::path> ReadIndex(const fs::path& path) {
   for (const std::string& name : names) {
     files.push_back(path.parent_path() / name);
     if (std::error_code ignored; !fs::exists(files.back(), ignored)) {
-      throw ConfigError("{} names the shard {:.200}, which is missing. Download it to that folder.",
-                        path.string(), name);
+      throw ConfigError(
+          "{} names the shard {:.200}, which is missing. Download it to that folder, or "
+          "delete the index if it is left over from other weights.",
+          path.string(), name);
     }
   }
   return files;
@@ -176,10 +178,11 @@ std::vector<StoredTensor> ListTensors(const MappedFile& file) {
 
 std::vector<fs::path> FindWeightFiles(const fs::path& folder) {
   std::error_code error;
-  if (const fs::path whole = folder / "model.safetensors"; fs::exists(whole, error)) return {whole};
+  // The index comes first, since model.safetensors may be only one of the files that it names.
   if (const fs::path index = folder / "model.safetensors.index.json"; fs::exists(index, error)) {
     return ReadIndex(index);
   }
+  if (const fs::path whole = folder / "model.safetensors"; fs::exists(whole, error)) return {whole};
 
   std::set<fs::path> shards;
   std::set<fs::path> others;

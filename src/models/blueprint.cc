@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "models/unsupported.h"
+
 namespace lockstep {
 namespace {
 
@@ -10,14 +12,6 @@ constexpr int kMaxVocabulary = 1 << 22;
 constexpr std::string_view kFullAttention = "full_attention";
 
 void RefuseOtherLayers(const Config& config, std::string_view other_layer_type) {
-  const std::string activation = config.FindText("hidden_act").value_or("silu");
-  if (activation != "silu" && activation != "swish") {
-    config.Refuse("hidden_act", "only silu is supported");
-  }
-  if (other_layer_type != kSlidingAttention &&
-      config.FindFlag("use_sliding_window").value_or(false)) {
-    config.Refuse("use_sliding_window", "sliding-window attention is not supported in this family");
-  }
   for (const std::string& type : config.FindTexts("layer_types")) {
     if (type != kFullAttention && (type.empty() || type != other_layer_type)) {
       config.Refuse("layer_types",
@@ -29,6 +23,7 @@ void RefuseOtherLayers(const Config& config, std::string_view other_layer_type) 
 }  // namespace
 
 Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits) {
+  if (traits.reads_activation) RequireSilu(config, "hidden_act");
   RefuseOtherLayers(config, traits.other_layer_type);
   const int layers = config.Int("num_hidden_layers", 1, kMaxLayers);
   const int hidden = config.Int("hidden_size", 1, kMaxWidth);
@@ -40,7 +35,7 @@ Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits) {
   if (traits.qk_norm) attention.qk_norm = norm;
   return {.vocab_size = config.Int("vocab_size", 1, kMaxVocabulary),
           .tied_head = config.FindFlag("tie_word_embeddings").value_or(false),
-          .rope = ReadRope(config, attention.shape.head_dim, traits.default_rotary_share),
+          .rope = ReadRope(config, attention.shape.head_dim, traits.rope),
           .layers = std::vector(layers, LayerOptions{hidden, norm, attention})};
 }
 

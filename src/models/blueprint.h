@@ -37,8 +37,9 @@ struct DecoderTraits {
   bool zero_centred_norms = false;
   double default_epsilon = 1e-6;
   std::optional<int> default_head_dim;
-  std::optional<double> default_rotary_share;  // If unset, whole heads must rotate.
+  RopeDefaults rope;
   std::string_view other_layer_type;  // What `layer_types` may name besides full attention.
+  bool reads_activation = true;       // Whether `hidden_act` has any effect.
 };
 
 // A decoder with full attention in every layer, whose feed-forward networks remain to be chosen.

@@ -7,27 +7,30 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/adapter.h"
 #include "models/families/families.h"
+#include "models/unsupported.h"
 
 namespace lockstep {
 namespace {
 
 struct Family {
   std::string_view model_type;
+  std::string_view class_name;  // What its entries in "architectures" begin with.
   Blueprint (*describe)(const Config& config) = nullptr;
 };
 
 constexpr std::array kFamilies{
-    Family{"llama", DescribeLlama},
-    Family{"qwen2", DescribeQwen2},
-    Family{"qwen3", DescribeQwen3},
-    Family{"qwen3_moe", DescribeQwen3Moe},
-    Family{"qwen3_next", DescribeQwen3Next},
-    Family{"qwen3_5", DescribeQwen35},
-    Family{"qwen3_5_text", DescribeQwen35},
-    Family{"qwen3_5_moe", DescribeQwen35Moe},
-    Family{"qwen3_5_moe_text", DescribeQwen35Moe},
-    Family{"gpt_oss", DescribeGptOss},
+    Family{"llama", "Llama", DescribeLlama},
+    Family{"qwen2", "Qwen2", DescribeQwen2},
+    Family{"qwen3", "Qwen3", DescribeQwen3},
+    Family{"qwen3_moe", "Qwen3Moe", DescribeQwen3Moe},
+    Family{"qwen3_next", "Qwen3Next", DescribeQwen3Next},
+    Family{"qwen3_5", "Qwen3_5", DescribeQwen35},
+    Family{"qwen3_5_text", "Qwen3_5", DescribeQwen35},
+    Family{"qwen3_5_moe", "Qwen3_5Moe", DescribeQwen35Moe},
+    Family{"qwen3_5_moe_text", "Qwen3_5Moe", DescribeQwen35Moe},
+    Family{"gpt_oss", "GptOss", DescribeGptOss},
 };
 
 Family FindFamily(const Config& config) {
@@ -61,6 +64,8 @@ Json ParseOverrides(std::string_view text) {
 }  // namespace
 
 Architecture ReadArchitecture(const std::filesystem::path& folder, std::string_view overrides) {
+  RefuseAdapter(folder);
+  WarnOfStrayAdapterWeights(folder);
   const std::filesystem::path path = folder / "config.json";
   if (std::error_code error; !std::filesystem::exists(path, error) && !error) {
     throw ConfigError(
@@ -71,6 +76,8 @@ Architecture ReadArchitecture(const std::filesystem::path& folder, std::string_v
   const Config whole = Config::Read(path).Overridden(ParseOverrides(overrides));
   const Family family = FindFamily(whole);
   const Config text = whole.Within("text_config");
+  RequireFamilyCode(whole, family.class_name);
+  RequirePlainDecoder(text);
   Blueprint blueprint = family.describe(text);
   // The head belongs to the whole model, so the outer config decides where the two disagree.
   blueprint.tied_head = whole.FindFlag("tie_word_embeddings").value_or(blueprint.tied_head);

@@ -20,8 +20,8 @@ struct Architecture {
   std::optional<DType> dtype;
 };
 
-// `overrides` is --hf-overrides, or empty. Throws ConfigError if the file is missing or unsound, or
-// its family or weight format is not supported.
+// `overrides` is --hf-overrides, or empty. Throws ConfigError if the file is missing or unsound, if
+// it asks for anything that is not supported, or if an adapter lies beside it.
 Architecture ReadArchitecture(const std::filesystem::path& folder, std::string_view overrides = {});
 
 }  // namespace lockstep

@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include "base/ids.h"
+#include "base/json.h"
 #include "ops/math.h"
 
 namespace lockstep {
@@ -19,17 +20,85 @@ constexpr double kTurn = 2 * std::numbers::pi;
 constexpr double kMinFactor = 1e-6;
 constexpr double kMaxFactor = 1e6;
 constexpr std::string_view kTrainedLength = "original_max_position_embeddings";
+constexpr std::string_view kTheta = "rope_theta";
+constexpr std::string_view kShare = "partial_rotary_factor";
 
-int ReadRotatedWidth(const Config& settings, int head_dim, std::optional<double> default_share) {
-  constexpr std::string_view kKey = "partial_rotary_factor";
-  const double share = settings.FindNumber(kKey, 0, 1).value_or(default_share.value_or(1));
-  if (!default_share && share != 1) settings.Refuse(kKey, "this family supports only 1");
+// The one object that holds the settings. As in transformers, "rope_scaling" is not merged with
+// "rope_parameters" but replaces it.
+Config ChooseParameters(const Config& config, const RopeDefaults& defaults) {
+  if (!config.IsEmpty("rope_scaling")) return config.FindSection("rope_scaling").value();
+  if (const auto parameters = config.FindSection("rope_parameters")) return *parameters;
+  return {ParseJson(defaults.parameters), "The family's default RoPE"};
+}
+
+// Reads a setting that may also stand outside the parameters. Refuses to drop a value that only a
+// replaced "rope_parameters" has, since the model was surely trained with it.
+double ReadBaseSetting(const Config& config, const Config& parameters, std::string_view key,
+                       double min, double max, double fallback) {
+  if (const auto own = parameters.FindNumber(key, min, max)) return *own;
+  const double value = config.FindNumber(key, min, max).value_or(fallback);
+  const std::optional<Config> replaced = config.FindSection("rope_parameters");
+  if (replaced && replaced->FindNumber(key, min, max).value_or(value) != value) {
+    replaced->Refuse(key, R"("rope_scaling" replaces that whole object. Put all RoPE settings )"
+                          R"(in "rope_parameters", and remove "rope_scaling")");
+  }
+  return value;
+}
+
+double ReadTheta(const Config& config, const Config& parameters, const RopeDefaults& defaults) {
+  const double theta = ReadBaseSetting(config, parameters, kTheta, 2, 1e18, defaults.theta);
+  // Only old configs leave the base out. In others, an override has replaced it by mistake.
+  if (const Config stated = config.Within("rope_parameters");
+      config.Has("rope_parameters") && !parameters.Has(kTheta) && !stated.Has(kTheta)) {
+    stated.Refuse(kTheta, "it is required");
+  }
+  return theta;
+}
+
+int ReadRotatedWidth(const Config& config, const Config& parameters, int head_dim,
+                     const RopeDefaults& defaults) {
+  const Config& origin = parameters.Has(kShare) ? parameters : config;
+  const double share =
+      ReadBaseSetting(config, parameters, kShare, 0, 1, defaults.share.value_or(1));
+  if (!defaults.share) {
+    if (share != 1) origin.Refuse(kShare, "this family supports only 1");
+    // vLLM knows the share by two more names.
+    for (const char* key : {"rotary_pct", "rotary_emb_fraction"}) {
+      if (config.FindNumber(key, 0, 1).value_or(1) != 1)
+        config.Refuse(key, "this family supports only 1");
+    }
+  }
   const auto width = static_cast<int>(head_dim * share);
   if (width == 0 || width % 2 != 0) {
-    settings.Refuse(kKey, fmt::format("the rotated width, here {} of {}, must be even and above 0",
+    origin.Refuse(kShare, fmt::format("the rotated width, here {} of {}, must be even and above 0",
                                       width, head_dim));
   }
+  if (const int stated = parameters.FindInt("rope_dim", 0, INT_MAX).value_or(0);
+      stated != 0 && stated != width) {
+    parameters.Refuse("rope_dim", fmt::format(R"(the rotated width is {}. Set it with "{}" alone)",
+                                              width, kShare));
+  }
   return width;
+}
+
+std::string ReadType(const Config& parameters) {
+  for (const char* layers : {"full_attention", "sliding_attention", "linear_attention"}) {
+    if (!parameters.Has(layers)) continue;
+    parameters.Refuse(layers, "RoPE settings for each kind of layer are not supported");
+  }
+  if (parameters.FindFlag("use_fope").value_or(false)) {
+    parameters.Refuse("use_fope", "Fourier position embeddings are not supported");
+  }
+  const std::string_view key = parameters.Spelling({"rope_type", "type"});
+  // A factor without a type would have no effect, which cannot be what was meant.
+  std::string type = parameters.Has("factor") ? parameters.Text(key)
+                                              : parameters.FindText(key).value_or("default");
+  // Text has equal positions on all axes of a multimodal RoPE.
+  if (type == "mrope") return "default";
+  if (type != "default" && type != "linear" && type != "llama3" && type != "yarn") {
+    parameters.Refuse(key, "only default, linear, llama3 and yarn are supported");
+  }
+  return type;
 }
 
 // The positions in which each pair turns by one radian.
@@ -57,12 +126,19 @@ void ScaleAsLlama3(const Config& config, float factor, int trained, RopeSpec& ro
   }
 }
 
-// The same idea with a blend that is linear in the pair's index, and with sharper attention.
+double ReadYarnMagnitude(const Config& config, double factor) {
+  if (const auto stated = config.FindNumber("attention_factor", kMinFactor, kMaxFactor))
+    return *stated;
+  const auto magnitude = [&](double weight) { return 0.1 * weight * math::Log(factor) + 1; };
+  const double own = config.FindNumber("mscale", 0, kMaxFactor).value_or(0);
+  const double of_all = config.FindNumber("mscale_all_dim", 0, kMaxFactor).value_or(0);
+  return own != 0 && of_all != 0 ? magnitude(own) / magnitude(of_all) : magnitude(1);
+}
+
+// Does the same as ScaleAsLlama3 with a blend that is linear in the pair's index, and with sharper
+// attention.
 void ScaleAsYarn(const Config& config, double theta, double factor, int trained,
                  const std::vector<float>& periods, RopeSpec& rope) {
-  for (const char* key : {"mscale", "mscale_all_dim"}) {
-    if (config.Has(key)) config.Refuse(key, "that variant of YaRN is not supported");
-  }
   const int pairs = Count(periods);
   const auto pair_that_turns = [&](const char* key, double fallback) {
     const double turns = config.FindNumber(key, kMinFactor, kMaxFactor).value_or(fallback);
@@ -84,36 +160,28 @@ void ScaleAsYarn(const Config& config, double theta, double factor, int trained,
     const float slowed = 1 / (static_cast<float>(factor) * periods[i]);
     rope.frequencies[i] = slowed * (1 - kept) + rope.frequencies[i] * kept;
   }
-  rope.magnitude = static_cast<float>(config.FindNumber("attention_factor", kMinFactor, kMaxFactor)
-                                          .value_or(0.1 * math::Log(factor) + 1));
+  rope.magnitude = static_cast<float>(ReadYarnMagnitude(config, factor));
 }
 
 }  // namespace
 
-Rope ReadRope(const Config& config, int head_dim, std::optional<double> default_share) {
-  const Config settings = config.Within("rope_parameters").Within("rope_scaling");
-  if (settings.Has("full_attention")) {
-    settings.Refuse("full_attention", "RoPE settings for each kind of layer are not supported");
-  }
-  const std::string_view type_key = settings.Spelling({"rope_type", "type"});
-  // A factor without a type would have no effect, which cannot be what was meant.
-  const std::string type = settings.Has("factor") ? settings.Text(type_key)
-                                                  : settings.FindText(type_key).value_or("default");
-  // Only old configs leave the base out. In others, an override has replaced it by mistake.
-  const double theta = config.Has("rope_parameters")
-                           ? settings.Number("rope_theta", 2, 1e18)
-                           : settings.FindNumber("rope_theta", 2, 1e18).value_or(10000);
+Rope ReadRope(const Config& config, int head_dim, const RopeDefaults& defaults) {
+  const Config settings = ChooseParameters(config, defaults);
+  const std::string type = ReadType(settings);
+  const double theta = ReadTheta(config, settings, defaults);
   const int stated = config.Int("max_position_embeddings", 1, INT_MAX);
-  const int trained = settings.FindInt(kTrainedLength, 1, INT_MAX).value_or(stated);
+  // Unlike the base, this setting is taken from outside the parameters first, as in transformers.
+  const int trained = (config.Has(kTrainedLength) ? config : settings)
+                          .FindInt(kTrainedLength, 1, INT_MAX)
+                          .value_or(stated);
   const auto read_factor = [&] { return settings.Number("factor", 1, kMaxFactor); };
 
   const std::vector<float> periods =
-      Periods(theta, ReadRotatedWidth(settings, head_dim, default_share));
+      Periods(theta, ReadRotatedWidth(config, settings, head_dim, defaults));
   RopeSpec spec{periods};
   for (float& frequency : spec.frequencies) frequency = 1 / frequency;
 
-  // As in vLLM, linear scaling and YaRN lengthen the context, and a llama3 config states the
-  // result.
+  // Linear scaling and YaRN lengthen the context, and a llama3 config states the result.
   double positions = stated;
   if (type == "linear") {
     const double factor = read_factor();
@@ -125,8 +193,6 @@ Rope ReadRope(const Config& config, int head_dim, std::optional<double> default_
     const double factor = read_factor();
     ScaleAsYarn(settings, theta, factor, trained, periods, spec);
     positions = std::max(positions, trained * factor);
-  } else if (type != "default") {
-    settings.Refuse(type_key, "only default, linear, llama3 and yarn are supported");
   }
   return {spec, static_cast<int>(std::min<double>(positions, kMaxPositions))};
 }

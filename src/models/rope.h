@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "checkpoint/config.h"
 #include "ops/ops.h"
@@ -18,10 +19,16 @@ struct Rope {
   int angles() const { return 2 * Count(spec.frequencies); }
 };
 
+// What a family's RoPE is where the config does not say.
+struct RopeDefaults {
+  double theta = 10000;
+  std::optional<double> share;         // Of each head. If unset, whole heads must rotate.
+  std::string_view parameters = "{}";  // As "rope_parameters" would give them, in JSON.
+};
+
 // The rotary embedding of heads of `head_dim`: default, linear, llama3 or YaRN. Frequencies are
 // rounded to float32 at the steps where transformers rounds them, since the model was trained with
-// those and a position multiplies any difference. Only a family that has a `default_share` of each
-// head may rotate less than all of it. Throws ConfigError.
-Rope ReadRope(const Config& config, int head_dim, std::optional<double> default_share);
+// those and a position multiplies any difference. Throws ConfigError.
+Rope ReadRope(const Config& config, int head_dim, const RopeDefaults& defaults);
 
 }  // namespace lockstep

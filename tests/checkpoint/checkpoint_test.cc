@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "checkpoint/config.h"
 #include "checkpoint/generation_config.h"
+#include "checkpoint/safetensors.h"
 #include "checkpoint/tensor_source.h"
 #include "support/environment.h"
 
@@ -75,6 +76,17 @@ TEST(QuantizationConfig, NamesWhatIsNotSupported) {
       {R"("quant_method": "gptq", "bits": 4, "checkpoint_format": "marlin")", R"(is "marlin")"},
       {R"("quant_method": "gptq", "bits": 4, "dynamic": {"-:[": {}})", "not a valid regular"},
       {R"("quant_method": "awq", "bits": 4, "version": "gemv")", R"(version" is "gemv")"},
+      {R"("quant_method": "awq", "bits": 4, "format": "gemv")", R"(format" is "gemv")"},
+      {R"("quant_method": "auto-round", "bits": 4, "data_type": "mx_fp")", R"(is "mx_fp")"},
+      {R"("quant_method": "auto-round", "bits": 4, "packing_format": "auto_round")",
+       R"(packing_format" is)"},
+      {R"("quant_method": "auto-round", "bits": 4, "rotation_config": {"block_size": 32})",
+       "rotations are not"},
+      {R"("quant_method": "compressed-tensors", "transform_config": {"config_groups": {"u": {"apply":
+          [{"location": "weight_output"}, {"location": "output"}]}}})",
+       R"(transform_config.config_groups.u.apply[1].location" is "output")"},
+      {R"("quant_method": "modelopt", "quantization": {"quant_algo": "W4A8_AWQ"})",
+       R"(is "W4A8_AWQ")"},
       {R"("quant_method": "fp8", "weight_block_size": [128])", R"(weight_block_size" is [128])"},
       {R"("quant_method": "modelopt", "quant_algo": "W4A8_AWQ")", R"(is "W4A8_AWQ")"},
       {R"("quant_method": "compressed-tensors", "config_groups": {"g": {"weights": {"num_bits": 6}}})",
@@ -91,6 +103,31 @@ TEST(QuantizationConfig, FollowsGptqsExceptions) {
   EXPECT_FALSE(config.EncodingOf("model.layers.0.self_attn.q_proj"));
   EXPECT_EQ(config.EncodingOf("model.layers.0.mlp.up_proj").value().code_type, CodeType::kInt4);
   EXPECT_EQ(config.EncodingOf("model.layers.0.mlp.down_proj").value().code_type, CodeType::kInt8);
+}
+
+TEST(QuantizationConfig, AcceptsWhatVllmDoes) {
+  const char* module = "model.layers.0.mlp.up_proj";
+  const Config old(ParseJson(R"({"compression_config": {"quant_method": "Compressed_Tensors",
+      "transform_config": {"config_groups": {"R1": {"apply": [{"location": "weight_input"}]}}},
+      "config_groups": {"g": {"targets": ["Linear"], "weights": {"num_bits": 4}}}}})"),
+                   "c.json");
+  EXPECT_THAT(QuantizationConfig::Read(old, "").integer_bits(), ElementsAre(4));
+  EXPECT_EQ(Quantized(R"("quant_method": "awq", "w_bit": 4, "q_group_size": 64)")
+                .EncodingOf(module)
+                .value()
+                .group_inputs,
+            64);
+
+  const QuantizationConfig rounded = Quantized(R"("quant_method": "auto-round", "bits": 4,
+      "group_size": 32, "extra_config": {"model.layers.0.mlp.gate": {"bits": 16},
+                                         ".*down_proj": {"bits": 8, "sym": false}})");
+  EXPECT_TRUE(rounded.gptq_v1());
+  EXPECT_EQ(rounded.EncodingOf(module).value().group_inputs, 32);
+  EXPECT_FALSE(rounded.EncodingOf(module).value().has_zero_points);
+  EXPECT_FALSE(rounded.EncodingOf("model.layers.0.mlp.gate"));
+  const Encoding down = rounded.EncodingOf("model.layers.0.mlp.down_proj").value();
+  EXPECT_EQ(down.code_type, CodeType::kInt8);
+  EXPECT_TRUE(down.has_zero_points);
 }
 
 TEST(QuantizationConfig, FollowsPublishedConfigs) {
@@ -266,6 +303,20 @@ TEST_F(Safetensors, NamesWhatIsMissingFromAFolder) {
   EXPECT_THAT(Opening(), IsRefusedWith("Cannot read"));
   folder.Write("2.safetensors", File(a, "1234"));
   EXPECT_THAT(Opening(), IsRefusedWith("Tensor a is in both"));
+}
+
+TEST(WeightFiles, AreThoseOfTheIndexEvenBesideModelSafetensors) {
+  const test::TempDir folder;
+  const auto whole = folder.Write("model.safetensors", "");
+  const auto head = folder.Write("model_mtp.safetensors", "");
+  const auto index = [&](const char* text) { folder.Write("model.safetensors.index.json", text); };
+  EXPECT_THAT(FindWeightFiles(folder.path()), ElementsAre(whole));
+  index(R"({"weight_map": {"a": "model.safetensors", "mtp.a": "model_mtp.safetensors"}})");
+  EXPECT_THAT(FindWeightFiles(folder.path()), ElementsAre(whole, head));
+  index(R"({"weight_map": {"a": "model_mtp.safetensors"}})");
+  EXPECT_THAT(FindWeightFiles(folder.path()), ElementsAre(head));
+  index(R"({"weight_map": {"a": "gone.safetensors"}})");
+  EXPECT_THAT([&] { FindWeightFiles(folder.path()); }, IsRefusedWith("delete the index"));
 }
 
 TEST(RandomTensors, DependOnTheNameAlone) {

@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "base/json.h"
 #include "models/harness.h"
 
 namespace lockstep::test {
@@ -85,7 +86,11 @@ class Family : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(Family, MissesTheToleranceWithAWrongRopeBase) {
-  const ModelCopy model(GetParam(), R"({"rope_scaling": {"rope_theta": 500000}})");
+  Json config = ReadJsonFile(folder / "config.json");
+  (config.contains("text_config") ? config["text_config"] : config)
+      .at("rope_parameters")
+      .at("rope_theta") = 500000;
+  const ModelCopy model(GetParam(), DumpJson(config));
   EXPECT_GT(ErrorOf(model, expected), 100 * kTolerance);
 }
 

@@ -149,7 +149,7 @@ std::vector<RopeError> RopeErrors() {
   std::vector<RopeError> errors;
   for (const Json& item : file.at("cases")) {
     const Config config(item.at("config"), "a RoPE case");
-    RopeSpec rope = ReadRope(config, config.Int("head_dim", 2, 256), 1).spec;
+    RopeSpec rope = ReadRope(config, config.Int("head_dim", 2, 256), {.share = 1}).spec;
     const auto frequencies = item.at("frequencies").get<std::vector<float>>();
     CHECK(frequencies.size() == rope.frequencies.size(), "{} pairs turn", rope.frequencies.size());
     RopeError& error = errors.emplace_back();

@@ -5,6 +5,10 @@
 namespace lockstep {
 namespace {
 
+constexpr RopeDefaults kGptOssRope{
+    .theta = 150000, .parameters = R"({"rope_type": "yarn", "factor": 32, "truncate": false,
+                      "original_max_position_embeddings": 4096})"};
+
 MoeOptions ReadExperts(const Config& config, int hidden) {
   const auto number = [&](const char* key, double fallback) {
     return static_cast<float>(config.FindNumber(key, 0, 1e6).value_or(fallback));
@@ -27,7 +31,9 @@ Blueprint DescribeGptOss(const Config& config) {
                                              .out_bias = bias,
                                              .default_epsilon = 1e-5,
                                              .default_head_dim = 64,
-                                             .other_layer_type = kSlidingAttention});
+                                             .rope = kGptOssRope,
+                                             .other_layer_type = kSlidingAttention,
+                                             .reads_activation = false});
   const MoeOptions moe = ReadExperts(config, blueprint.hidden());
   const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), 2);
   for (int i = 0; i < Count(full); ++i) {

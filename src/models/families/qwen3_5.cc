@@ -5,6 +5,7 @@
 
 #include "models/families/families.h"
 #include "models/families/qwen_parts.h"
+#include "models/unsupported.h"
 
 namespace lockstep {
 namespace {
@@ -29,7 +30,9 @@ Blueprint DescribeQwen35(const Config& config) {
 
 Blueprint DescribeQwen35Moe(const Config& config) {
   Blueprint blueprint = ReadLanguageModel(config);
-  AddQwenExperts(config, {.shared_expert = true}, blueprint);
+  // vLLM obeys this key and transformers does not, so false has no one meaning.
+  RequireFlag(config, "norm_topk_prob", true, "routing without renormalisation");
+  AddQwenExperts(config, {.shared_expert = true, .allows_dense_layers = false}, blueprint);
   return blueprint;
 }
 

@@ -4,16 +4,36 @@
 #include <climits>
 #include <vector>
 
+#include "models/unsupported.h"
+
 namespace lockstep {
 
+std::optional<int> FindQwenWindow(const Config& config) {
+  if (!config.FindFlag("use_sliding_window").value_or(false) || config.IsNull("sliding_window")) {
+    return std::nullopt;
+  }
+  return config.FindInt("sliding_window", 1, INT_MAX).value_or(4096);
+}
+
+Blueprint ReadDenseQwen(const Config& config, DecoderTraits traits) {
+  traits.other_layer_type = kSlidingAttention;
+  Blueprint blueprint = ReadDenseDecoder(config, traits);
+  RefuseWindowInLayers(config, blueprint, FindQwenWindow(config),
+                       config.FindInt("max_window_layers", INT_MIN, INT_MAX).value_or(28));
+  return blueprint;
+}
+
 Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
+  RequireSilu(config, "output_gate_type");
+  RequireFlag(config, "linear_allow_neg_eigval", false, "DeltaNet with negative eigenvalues");
+  RequireFlag(config, "layer_scale", false, "scaling each layer's output");
   const bool bias = config.FindFlag("attention_bias").value_or(false);
   Blueprint blueprint = ReadDecoder(config, {.qkv_bias = bias,
                                              .out_bias = bias,
                                              .qk_norm = true,
                                              .zero_centred_norms = true,
                                              .default_head_dim = 256,
-                                             .default_rotary_share = 0.25,
+                                             .rope = {.share = 0.25},
                                              .other_layer_type = "linear_attention"});
   const int interval = config.FindInt("full_attention_interval", 1, INT_MAX).value_or(4);
   const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), interval);
@@ -37,12 +57,12 @@ void AddQwenExperts(const Config& config, const QwenExpertTraits& traits, Bluepr
   if (traits.shared_expert) {
     moe.shared_width = config.Int("shared_expert_intermediate_size", 1, kMaxWidth);
   }
+  for (LayerOptions& layer : blueprint.layers) layer.feed_forward = moe;
+  if (!traits.allows_dense_layers) return;
   const int step = config.FindInt("decoder_sparse_step", 1, INT_MAX).value_or(1);
   const std::vector<int> dense = config.FindInts("mlp_only_layers", 0, INT_MAX);
   for (int i = 0; i < Count(blueprint.layers); ++i) {
-    if ((i + 1) % step == 0 && std::ranges::find(dense, i) == dense.end()) {
-      blueprint.layers[i].feed_forward = moe;
-    } else {
+    if ((i + 1) % step != 0 || std::ranges::count(dense, i) > 0) {
       blueprint.layers[i].feed_forward = ReadMlpOptions(config, false);
     }
   }

@@ -1,10 +1,18 @@
 #pragma once
 
+#include <optional>
+
 #include "checkpoint/config.h"
 #include "models/blueprint.h"
 
 // What Qwen's families share. These throw ConfigError.
 namespace lockstep {
+
+// The sliding window that the config turns on, if any.
+std::optional<int> FindQwenWindow(const Config& config);
+
+// A dense decoder, whose config may ask for a window only if that has no effect.
+Blueprint ReadDenseQwen(const Config& config, DecoderTraits traits);
 
 // Gated DeltaNet, with gated attention in every few layers. The feed-forward networks remain to be
 // chosen.
@@ -13,6 +21,7 @@ Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout);
 struct QwenExpertTraits {
   bool normalize = true;
   bool shared_expert = false;
+  bool allows_dense_layers = true;  // Whether the keys that keep layers dense have any effect.
 };
 
 // Gives every layer experts, except those that the config keeps dense.

@@ -1,0 +1,252 @@
+"""Lists what each key of config.json does to the tiny checkpoints, and has transformers prove it.
+
+A key is honoured, has no effect, or stops the start. Keys that give a tensor's shape need no case,
+since the tensors contradict a wrong value. The script fails if any other field of a family's config
+class has none.
+"""
+
+import copy
+import dataclasses
+import json
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from tiny_models import ROOT, TOKENS, auto_class
+from transformers import AutoConfig, PreTrainedConfig
+
+PROMPT_LENGTH = 40
+ABSENT = "(absent)"  # As a value, removes the key. A null is another thing to transformers.
+SLIDING, FULL = "sliding_attention", "full_attention"
+TRAINED = "original_max_position_embeddings"
+YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, TRAINED: 64}
+PLAIN = {"rope_type": "default", "rope_theta": 1e6}  # What the tiny qwen3 has.
+
+SHAPES = {
+    *("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "head_dim"),
+    *("num_attention_heads", "num_key_value_heads", "attention_bias", "mlp_bias"),
+    *("num_experts", "num_local_experts", "moe_intermediate_size", "linear_conv_kernel_dim"),
+    *("linear_key_head_dim", "linear_value_head_dim", "linear_num_key_heads"),
+    "linear_num_value_heads",
+}
+TESTED_ELSEWHERE = {"tie_word_embeddings", "eos_token_id"}
+
+UNREAD = {
+    "attention_dropout": 0.5,
+    "initializer_range": 0.5,
+    "use_cache": False,
+    "pad_token_id": 3,
+    "bos_token_id": 4,
+    "pretraining_tp": 2,
+    "router_aux_loss_coef": 0.5,
+    "output_router_logits": True,
+    "is_causal": True,
+    "logit_scale": 1.0,
+    "per_layer_config": {},
+    "auto_map": {"AutoTokenizer": ["own.Tokenizer", None]},
+    "max_position_embeddings": 1024,
+}
+FAMILIES = [
+    "llama",
+    "qwen2",
+    "qwen3",
+    "qwen3_moe",
+    "qwen3_next",
+    "qwen3_5",
+    "qwen3_5_moe",
+    "gpt_oss",
+]
+HYBRIDS = ["qwen3_next", "qwen3_5", "qwen3_5_moe"]
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    edits: dict[str, Any]  # Of the language model's config.
+    changes_transformers: bool | None  # None if transformers is not asked.
+    refusal: str | None = None  # The key that the error must name.
+
+
+def honoured(model: str, **edits: Any) -> Case:
+    return Case(model, edits, True)
+
+
+def inert(model: str, **edits: Any) -> Case:
+    return Case(model, edits, False)
+
+
+def refused(model: str, key: str, **edits: Any) -> Case:
+    """It changes what transformers computes."""
+    return Case(model, edits, True, key)
+
+
+def refused_unrun(model: str, key: str, **edits: Any) -> Case:
+    """By a reading of their code, it changes what vLLM computes or what transformers loads."""
+    return Case(model, edits, None, key)
+
+
+def window(**edits: Any) -> dict[str, Any]:
+    return {"use_sliding_window": True, "sliding_window": 8, "layer_types": ABSENT} | edits
+
+
+CASES = [
+    *(inert(model, **UNREAD) for model in FAMILIES),
+    *(honoured(model, rms_norm_eps=0.01) for model in FAMILIES),
+    *(refused(model, "is_causal", is_causal=False) for model in FAMILIES),
+    *(refused(model, "hidden_act", hidden_act="relu") for model in FAMILIES[:-1]),
+    inert("gpt_oss", hidden_act="relu"),
+    inert("llama", hidden_act="swish"),
+    # Defaults.
+    honoured("llama", rms_norm_eps=ABSENT),
+    *(inert(model, rms_norm_eps=ABSENT, hidden_act=ABSENT) for model in FAMILIES[1:]),
+    *(honoured(model, rope_parameters=ABSENT) for model in ["llama", "qwen3", "gpt_oss", *HYBRIDS]),
+    honoured("qwen3_moe", norm_topk_prob=ABSENT),
+    inert("qwen3_next", norm_topk_prob=ABSENT),
+    inert("gpt_oss", layer_types=ABSENT, swiglu_alpha=ABSENT, swiglu_limit=ABSENT),
+    # RoPE.
+    honoured("gpt_oss", rope_parameters=None, rope_scaling=None, rope_theta=5000.0),
+    honoured("llama", **{TRAINED: 32}),
+    honoured("qwen3", rope_parameters=YARN, **{TRAINED: 512}),
+    honoured("qwen3", rope_parameters=YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}),
+    honoured("qwen3", rope_parameters=YARN | {"mscale": 2.0}),
+    honoured("qwen3", rope_parameters=YARN, beta_fast=2, truncate=False, attention_factor=2.0),
+    honoured("qwen3", rope_parameters=YARN | {"attention_factor": 2.0}, rope_scaling=YARN),
+    honoured("llama", rope_scaling={"type": "linear", "factor": 2.0}),
+    honoured("qwen3_next", rope_parameters=ABSENT, rope_theta=1e4, partial_rotary_factor=0.75),
+    inert("qwen3", rope_theta=50.0, rope_scaling={}, type="linear", factor=2.0),
+    inert("qwen3_next", partial_rotary_factor=0.75, rotary_pct=0.75),
+    refused("qwen3", "rope_theta", rope_scaling={"rope_type": "linear", "factor": 2.0}),
+    refused("qwen3_next", "partial_rotary_factor", rope_scaling=YARN),
+    refused(
+        "qwen3",
+        "rope_type",
+        rope_parameters=PLAIN | {"rope_type": "dynamic", "factor": 2.0},
+        max_position_embeddings=16,
+    ),
+    refused_unrun("qwen3", "rope_dim", rope_parameters=PLAIN | {"rope_dim": 16}),
+    refused_unrun("qwen3", "use_fope", rope_parameters=PLAIN | {"use_fope": True}),
+    refused_unrun("qwen3", "partial_rotary_factor", partial_rotary_factor=0.5),
+    refused_unrun("qwen3", "rotary_pct", rotary_pct=0.5),
+    refused_unrun("qwen3", "rotary_emb_fraction", rotary_emb_fraction=0.5),
+    refused_unrun("gpt_oss", SLIDING, rope_parameters={SLIDING: YARN}, rope_theta=1e4),
+    # Windows.
+    honoured("gpt_oss", sliding_window=8),
+    honoured("gpt_oss", layer_types=[FULL, SLIDING, FULL, SLIDING]),
+    inert("llama", sliding_window=2048),
+    inert("llama", use_sliding_window=True),
+    inert("llama", sliding_window=8, layer_types=[FULL, FULL]),
+    inert("qwen2", **window(max_window_layers=2)),
+    inert("qwen2", **window(max_window_layers=ABSENT)),
+    inert(
+        "qwen2", **window(max_window_layers=0, sliding_window=None, max_position_embeddings=8192)
+    ),
+    inert("qwen2", **window(layer_types=[FULL, SLIDING], sliding_window=2048)),
+    inert("qwen3", **window(max_window_layers=0, use_sliding_window=False)),
+    inert("qwen3", **window(max_window_layers=0, layer_types=[FULL, FULL])),
+    inert("qwen3_moe", **window(sliding_window=ABSENT)),
+    *(inert(model, use_sliding_window=True, sliding_window=8) for model in HYBRIDS),
+    refused("qwen2", "sliding_window", **window(max_window_layers=1)),
+    refused("qwen3", "sliding_window", **window(layer_types=[FULL, SLIDING])),
+    refused("qwen3_moe", "sliding_window", **window()),
+    refused_unrun("llama", "sliding_window", sliding_window=8),
+    refused_unrun("llama", "attention_chunk_size", attention_chunk_size=8),
+    # Experts.
+    honoured("qwen3_next", norm_topk_prob=False),
+    honoured("qwen3_5_moe", num_experts_per_tok=2),
+    honoured("gpt_oss", swiglu_alpha=1.0, swiglu_limit=3.0),
+    inert("qwen3_moe", shared_expert_intermediate_size=0),
+    inert("qwen3_5_moe", norm_topk_prob=True, mlp_only_layers=[0], decoder_sparse_step=2),
+    refused_unrun("qwen3_5_moe", "norm_topk_prob", norm_topk_prob=False),
+    refused_unrun(
+        "qwen3_moe", "shared_expert_intermediate_size", shared_expert_intermediate_size=32
+    ),
+    # Other kinds of layer.
+    *(
+        inert(model, output_gate_type="swish", linear_allow_neg_eigval=False, layer_scale=False)
+        for model in HYBRIDS
+    ),
+    *(
+        refused_unrun(model, key, **{key: value})
+        for model in HYBRIDS
+        for key, value in [
+            ("output_gate_type", "sigmoid"),
+            ("linear_allow_neg_eigval", True),
+            ("layer_scale", True),
+        ]
+    ),
+    *(
+        refused_unrun(model, key, **{key: 0.25})
+        for model in ["llama", "qwen2"]
+        for key in ["logit_scale", "attn_logit_softcapping", "final_logit_softcapping"]
+    ),
+    inert("qwen3", logit_scale=0.25, output_gate_type="sigmoid"),
+    refused_unrun("qwen3", "qk_norm", qk_norm=False),
+    refused_unrun("qwen3", "canvas_length", canvas_length=32),
+    refused_unrun("qwen3", "per_layer_config", per_layer_config={"0": {"rms_norm_eps": 0.1}}),
+    # Other code and other files.
+    inert("llama", architectures=["LLaMAForCausalLM"], transformers_weights="model.safetensors"),
+    inert("qwen3", architectures=ABSENT),
+    refused_unrun("llama", "architectures", architectures=["LlamaBidirectionalModel"]),
+    refused_unrun("qwen3", "architectures", architectures=["Qwen3ForSequenceClassification"]),
+    refused_unrun("qwen2", "AutoModelForCausalLM", auto_map={"AutoModelForCausalLM": "own.Model"}),
+    refused_unrun("qwen3", "transformers_weights", transformers_weights="other.safetensors"),
+    refused_unrun("qwen3", "configuration_files", configuration_files=["config.5.0.0.json"]),
+]
+
+
+def score(model: str, edits: dict[str, Any], tokens: Any) -> Any:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(shutil.copytree(ROOT / model, Path(scratch, model)))
+        whole = json.loads((folder / "config.json").read_text())
+        text = whole.get("text_config", whole)
+        text.update(copy.deepcopy(edits))
+        for key in [key for key, value in text.items() if value == ABSENT]:
+            del text[key]
+        (folder / "config.json").write_text(json.dumps(whole))
+        network = auto_class(AutoConfig.from_pretrained(folder)).from_pretrained(
+            folder, dtype=torch.float32, attn_implementation="eager"
+        )
+        logprobs = network(tokens[None]).logits[0].log_softmax(-1)
+    return logprobs[:-1].gather(1, tokens[1:, None])[:, 0]
+
+
+def check_every_key_has_a_case() -> None:
+    covered = SHAPES | TESTED_ELSEWHERE | {key for case in CASES for key in case.edits}
+    covered |= {field.name for field in dataclasses.fields(PreTrainedConfig)}
+    for model in FAMILIES:
+        config = AutoConfig.from_pretrained(ROOT / model).get_text_config()
+        missing = {field.name for field in dataclasses.fields(config)} - covered
+        assert not missing, f"{model} has no case for {missing}"
+
+
+def main() -> None:
+    torch.set_grad_enabled(False)
+    torch.set_num_threads(1)
+    check_every_key_has_a_case()
+    tokens = torch.randint(TOKENS, (PROMPT_LENGTH,), generator=torch.Generator().manual_seed(0))
+    plain = {model: score(model, {}, tokens) for model in FAMILIES}
+    lines = [{"tokens": tokens.tolist()}]
+    for case in CASES:
+        line: dict[str, Any] = {
+            "model": case.model,
+            "set": {key: value for key, value in case.edits.items() if value != ABSENT},
+            "removed": [key for key, value in case.edits.items() if value == ABSENT],
+        }
+        if case.changes_transformers is not None:
+            scores = score(case.model, case.edits, tokens)
+            change = (scores - plain[case.model]).abs().max().item()
+            assert change > 3e-4 if case.changes_transformers else change < 1e-6, (case, change)
+        if case.refusal:
+            line["refusal"] = case.refusal
+        else:
+            line["logprobs"] = [round(value, 5) for value in scores.tolist()]
+        lines.append(line)
+    text = ",\n".join(json.dumps(line) for line in lines)
+    (ROOT / "expected/config_keys.json").write_text(f"[{text}]\n")
+
+
+if __name__ == "__main__":
+    main()
