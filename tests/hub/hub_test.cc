@@ -87,6 +87,21 @@ class Hub : public testing::Test {
     hub.SetFault([from, to](const HttpRequest&, std::string& reply) { Replace(reply, from, to); });
   }
 
+  // Answers every request for the file `name` as a proxy would, with none of the hub's headers.
+  void Block(const std::string& name, int status) {
+    hub.SetFault([name, status](const HttpRequest& request, std::string& reply) {
+      if (request.path.ends_with(name)) reply = HttpReply(status);
+    });
+  }
+
+  static std::string WarningsOfResolve() {
+    SetLogLevel(LogLevel::kWarning);
+    testing::internal::CaptureStderr();
+    EXPECT_THAT(Failure(), HasSubstr("resolved to"));
+    SetLogLevel(LogLevel::kError);
+    return testing::internal::GetCapturedStderr();
+  }
+
   // The Range header of each request to storage.
   std::vector<std::string> TakeRanges() {
     std::vector<std::string> ranges;
@@ -217,16 +232,137 @@ TEST_F(Hub, AnAbsentShardIsNamedBeforeAnyIsDownloaded) {
   EXPECT_THAT(TakeRanges(), IsEmpty());
 }
 
-TEST_F(Hub, AMirrorMayAnswer403ForAbsentFiles) {
+TEST_F(Hub, TheIndexDecidesEvenBesideModelSafetensors) {
+  files[kIndex] = R"({"weight_map": {"a": "model.safetensors", "b": "model_mtp.safetensors"}})";
+  files["model_mtp.safetensors"] = "head";
+  hub.Publish(kFirst, files);
+  const fs::path folder = Resolve();
+  ExpectWhole(folder);
+
+  // Another tool may have fetched the one file alone.
+  fs::remove(folder / kIndex);
+  fs::remove(folder / "model_mtp.safetensors");
+  ExpectWhole(Resolve({.revision = kFirst}));
+}
+
+TEST_F(Hub, DownloadsTorchsShards) {
+  files.erase("model.safetensors");
+  files["pytorch_model.bin.index.json"] = R"({"weight_map": {"a": "1.bin", "b": "2.bin"}})";
+  files["1.bin"] = "first";
+  files["2.bin"] = "second";
+  hub.Publish(kFirst, files);
+  const fs::path folder = Resolve();
+  ExpectWhole(folder);
+  fs::remove(folder / "2.bin");
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  EXPECT_THAT(Failure(), HasSubstr("lacks 2.bin"));
+}
+
+TEST_F(Hub, FetchesTheTemplateForTools) {
+  files["additional_chat_templates/tool_use.jinja"] = "tools";
+  hub.Publish(kFirst, files);
+  ExpectWhole(Resolve());
+}
+
+TEST_F(Hub, AnAdapterStopsTheStartBeforeTheWeightsAreFetched) {
+  files["adapter_config.json"] = "{}";
+  hub.Publish(kFirst, files);
+  EXPECT_THAT(Failure(), HasSubstr("describes an adapter"));
+  EXPECT_THAT(TakeRanges(), IsEmpty());
+  hub.Publish(kSecond, {{"adapter_config.json", "{}"}});
+  EXPECT_THAT(Failure(), HasSubstr("describes an adapter"));
+}
+
+TEST_F(Hub, AProxysAnswerStopsTheStartAndIsNotRemembered) {
   PublishShards("more/2.safetensors");
-  hub.SetFault([](const HttpRequest&, std::string& reply) {
-    if (reply.starts_with("HTTP/1.1 404")) reply = HttpReply(403);
+  for (const int status : {403, 404}) {
+    for (const char* name : {"chat_template.jinja", "generation_config.json", kIndex}) {
+      fs::remove_all(repo);
+      Block(name, status);
+      EXPECT_THAT(Failure(), AllOf(HasSubstr(name), HasSubstr("proxy")));
+      EXPECT_FALSE(fs::exists(repo / ".no_exist" / kFirst / name));
+      hub.SetFault(nullptr);
+      ExpectWhole(Resolve());
+    }
+  }
+}
+
+TEST_F(Hub, AProxysAnswerStopsTheStartOfACachedModelToo) {
+  fs::remove(Resolve() / "chat_template.jinja");
+  Block("chat_template.jinja", 403);
+  EXPECT_THAT(Failure(), HasSubstr("HTTP 403 for chat_template.jinja"));
+}
+
+TEST_F(Hub, AProxysPageNeverBecomesPartOfAFile) {
+  hub.SetFault([sent = false](const HttpRequest& request, std::string& reply) mutable {
+    if (request.method == "GET" && request.path == "/small/config.json" &&
+        !std::exchange(sent, true)) {
+      reply = HttpReply(200, "", "no");
+    }
   });
   ExpectWhole(Resolve());
-  EXPECT_FALSE(fs::exists(repo / ".no_exist" / kFirst / "model.safetensors"));
+}
+
+TEST_F(Hub, NoOutageIsTakenForAnAbsentFile) {
+  files["generation_config.json"] = "defaults";
+  hub.Publish(kFirst, files);
+  for (int length = 1; length <= 5; ++length) {
+    fs::remove_all(repo);
+    hub.SetFault(
+        [began = false, left = length](const HttpRequest& request, std::string& reply) mutable {
+          began = began || request.path.ends_with("generation_config.json");
+          if (began && left-- > 0) reply = HttpReply(403);
+        });
+    if (Failure().starts_with("resolved to")) ExpectWhole(repo / "snapshots" / kFirst);
+    EXPECT_FALSE(fs::exists(repo / ".no_exist" / kFirst / "generation_config.json"));
+  }
+}
+
+TEST_F(Hub, AnEmptyMarkIsCheckedOnceAndRemovedIfItIsWrong) {
+  const fs::path folder = Resolve();
+  const std::string marks = std::string("hub/models--acme--tiny/.no_exist/") + kFirst;
+  fs::remove(folder / "chat_template.jinja");
+  const fs::path wrong = home.Write(marks + "/chat_template.jinja", "");
+  const fs::path right = home.Write(marks + "/generation_config.json", "");
+  ExpectWhole(Resolve({.revision = kFirst}));
+  EXPECT_FALSE(fs::exists(wrong));
+  EXPECT_TRUE(fs::exists(right));
   hub.TakeRequests();
-  Resolve();
-  EXPECT_THAT(hub.TakeRequests(), SizeIs(1));
+  Resolve({.revision = kFirst});
+  EXPECT_THAT(hub.TakeRequests(), IsEmpty());
+}
+
+TEST_F(Hub, AMirrorsAbsentFilesAreNamedAndAskedForAgain) {
+  PublishShards("more/2.safetensors");
+  for (const int status : {403, 404}) {
+    fs::remove_all(repo);
+    files.erase("generation_config.json");
+    hub.Publish(kFirst, files);
+    hub.SetFault([status](const HttpRequest&, std::string& reply) {
+      if (reply.starts_with("HTTP/1.1 404")) reply = HttpReply(status);
+    });
+    EXPECT_THAT(WarningsOfResolve(), HasSubstr("generation_config.json"));
+    EXPECT_FALSE(fs::exists(repo / ".no_exist"));
+    files["generation_config.json"] = "defaults";
+    hub.Publish(kFirst, files);
+    ExpectWhole(Resolve());
+  }
+}
+
+TEST_F(Hub, A403StopsTheStartOnAMirrorThatSays404) {
+  hub.SetFault([](const HttpRequest& request, std::string& reply) {
+    if (reply.starts_with("HTTP/1.1 404")) reply = HttpReply(404);
+    if (request.path.ends_with("chat_template.jinja")) reply = HttpReply(403);
+  });
+  EXPECT_THAT(Failure(), HasSubstr("HTTP 403 for chat_template.jinja"));
+}
+
+TEST_F(Hub, AStartWithoutTheHubNamesTheFilesThatAreInDoubt) {
+  fs::remove(Resolve() / "chat_template.jinja");
+  AlwaysReply(HttpReply(403));
+  EXPECT_THAT(WarningsOfResolve(), HasSubstr("asked for: chat_template.jinja."));
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  EXPECT_THAT(WarningsOfResolve(), HasSubstr("asked for: chat_template.jinja."));
 }
 
 TEST_F(Hub, ResumesForAsLongAsCutConnectionsMakeProgress) {

@@ -1,5 +1,6 @@
 #include "checkpoint/hub/cache.h"
 
+#include <fstream>
 #include <random>
 #include <system_error>
 
@@ -78,12 +79,29 @@ void RepoCache::Link(const std::string& commit, const std::string& name,
   }
 }
 
-bool RepoCache::IsKnownAbsent(const std::string& commit, const std::string& name) const {
-  return IsFile(folder_ / ".no_exist" / commit / name);
+bool RepoCache::IsMarkedAbsent(const std::string& commit, const std::string& name) const {
+  return IsFile(Mark(commit, name));
+}
+
+bool RepoCache::IsConfirmedAbsent(const std::string& commit, const std::string& name) const {
+  std::error_code absent;
+  return fs::file_size(Mark(commit, name), absent) > 0 && !absent;
 }
 
 void RepoCache::MarkAbsent(const std::string& commit, const std::string& name) const {
-  const DiskFile marker(folder_ / ".no_exist" / commit / name);
+  const fs::path mark = Mark(commit, name);
+  std::error_code ignored;
+  fs::create_directories(mark.parent_path(), ignored);
+  std::ofstream(mark) << "EntryNotFound\n";
+}
+
+void RepoCache::Unmark(const std::string& commit, const std::string& name) const {
+  std::error_code ignored;
+  fs::remove(Mark(commit, name), ignored);
+}
+
+fs::path RepoCache::Mark(const std::string& commit, const std::string& name) const {
+  return folder_ / ".no_exist" / commit / name;
 }
 
 }  // namespace lockstep::hub

@@ -10,7 +10,7 @@ namespace lockstep::hub {
 //
 //   models--OWNER--NAME/blobs/ETAG              a file's content
 //   models--OWNER--NAME/snapshots/COMMIT/FILE   a relative link to a blob
-//   models--OWNER--NAME/.no_exist/COMMIT/FILE   empty: the commit has no such file
+//   models--OWNER--NAME/.no_exist/COMMIT/FILE   a mark: the commit has no such file
 //   models--OWNER--NAME/refs/REVISION           the commit that a branch or tag named
 //   .locks/models--OWNER--NAME/ETAG.lock        held while a blob is written and linked
 //
@@ -31,10 +31,19 @@ class RepoCache {
   bool Has(const std::string& commit, const std::string& name) const;
   void Link(const std::string& commit, const std::string& name, const std::string& etag) const;
 
-  bool IsKnownAbsent(const std::string& commit, const std::string& name) const;
+  // Every tool that shares the cache takes a mark for the hub's word, and never asks again. An
+  // empty mark does not show that it came from the hub and not from a proxy, so ours hold the hub's
+  // answer.
+  bool IsMarkedAbsent(const std::string& commit, const std::string& name) const;
+  bool IsConfirmedAbsent(const std::string& commit, const std::string& name) const;
+
+  // These two do nothing in a cache that cannot be written, since a mark only saves a request.
   void MarkAbsent(const std::string& commit, const std::string& name) const;
+  void Unmark(const std::string& commit, const std::string& name) const;
 
  private:
+  std::filesystem::path Mark(const std::string& commit, const std::string& name) const;
+
   std::filesystem::path folder_;
 };
 

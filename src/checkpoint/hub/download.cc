@@ -62,6 +62,13 @@ void Extend(const RemoteFile& file, Remote& remote, DiskFile& partial) {
   }
 }
 
+// The hub gives no SHA-256 for a small file, so nothing would show that its first part was a
+// proxy's page. Fetching it whole costs little.
+bool MayResume(const RemoteFile& file) {
+  constexpr std::int64_t kLargestSmallFile = std::int64_t{16} << 20;
+  return IsSha256(file.etag) || file.size > kLargestSmallFile;
+}
+
 void Complete(const RemoteFile& file, Remote& remote, DiskFile& partial) {
   Retry retry;
   for (std::int64_t furthest = partial.Size(); partial.Size() < file.size;) {
@@ -70,13 +77,14 @@ void Complete(const RemoteFile& file, Remote& remote, DiskFile& partial) {
     } catch (const TransientError& error) {
       retry.After(error, /*progress=*/partial.Size() > furthest);
       furthest = std::max(furthest, partial.Size());
+      if (!MayResume(file)) partial.Clear();
     }
   }
 }
 
 void DownloadBlob(const RemoteFile& file, Remote& remote, const RepoCache& cache) {
   DiskFile partial(cache.PartialBlob(file.etag));
-  if (partial.Size() > file.size) partial.Clear();
+  if (partial.Size() > file.size || !MayResume(file)) partial.Clear();
   while (true) {
     const bool inherited = partial.Size() > 0;
     Complete(file, remote, partial);

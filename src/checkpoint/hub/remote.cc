@@ -25,6 +25,12 @@ bool MayBeAbsent(const HttpResponse& response) {
          (code.empty() || code == "EntryNotFound") && !response.headers.contains("x-linked-etag");
 }
 
+// The hub's own "no such entry", which names the commit that it speaks of.
+bool IsConfirmedAbsent(const HttpResponse& response, const std::string& commit) {
+  return response.status == 404 && response.Header("x-error-code") == "EntryNotFound" &&
+         response.Header("x-repo-commit") == commit && MayBeAbsent(response);
+}
+
 // The hub describes a file in its redirect, and the storage behind it has etags of its own.
 std::string LinkedOr(const HttpResponse& response, const char* linked, const char* own) {
   const std::string value = response.Header(linked);
@@ -83,8 +89,25 @@ std::string Remote::FindCommit(const std::string& revision, const std::string& n
 
 RemoteFile Remote::Look(const std::string& commit, const std::string& name) {
   using enum RemoteFile::State;
-  const HttpResponse response = Head(commit, name, Goal::kFile);
-  if (MayBeAbsent(response)) return {name, response.status == 404 ? kAbsent : kRefused};
+  HttpResponse response = Head(commit, name, Goal::kFile);
+  const auto is_unexplained = [&] {
+    return MayBeAbsent(response) && !IsConfirmedAbsent(response, commit);
+  };
+  if (is_unexplained() && absent_status_ == 0 && MeansAbsent(response.status, commit)) {
+    // Asking again tells a mirror's way from an outage that has just ended.
+    const int status = response.status;
+    response = Head(commit, name, Goal::kFile);
+    if (is_unexplained()) absent_status_ = status;
+  }
+  if (IsConfirmedAbsent(response, commit)) return {name, kAbsent};
+  if (is_unexplained() && response.status == absent_status_) return {name, kNotOffered};
+  if (is_unexplained()) {
+    throw ConfigError(
+        "{} answers HTTP {} for {} of {}, which is not how it says that a file is absent. The "
+        "model "
+        "may need that file. Let it through any proxy or firewall, or start again later.",
+        host_, response.status, name, repo_);
+  }
   if (response.status >= 400) ThrowRefusal(response, commit, name);
 
   const std::string etag = BareEtag(LinkedOr(response, "x-linked-etag", "etag"));
@@ -162,6 +185,17 @@ HttpResponse Remote::Head(const std::string& revision, const std::string& name, 
       retry.After(error, /*progress=*/false);
     }
   }
+}
+
+// Whether a bare `status` is this server's way to say that a file is absent: it gives no better
+// answer for a file that cannot exist, and yet serves the repository.
+bool Remote::MeansAbsent(int status, const std::string& commit) {
+  const HttpResponse control = Head(commit, "no-such-file.lockstep.json", Goal::kFile);
+  if (!MayBeAbsent(control) || IsConfirmedAbsent(control, commit)) return false;
+  // A mirror may forbid names that it does not know, and still say of others that they are absent.
+  if (status == 403 && control.status != 403) return false;
+  FindCommit(commit, kConfigFile);
+  return true;
 }
 
 void Remote::ThrowMalformed(std::string_view what, const std::string& name) const {

@@ -10,12 +10,14 @@
 
 namespace lockstep::hub {
 
+inline constexpr const char* kConfigFile = "config.json";
+
 // What the hub says of a file. The commit and the etag are safe to use in paths.
 struct RemoteFile {
   enum class State {
     kPresent,
-    kAbsent,
-    kRefused,  // A bare 403, which is how some mirrors say that a file is absent.
+    kAbsent,      // The hub itself says that the commit has no such file.
+    kNotOffered,  // A mirror answers as it does for any file that it lacks.
   };
 
   std::string name;
@@ -38,7 +40,11 @@ class Remote {
   // absent, if the server names the commit all the same.
   std::string FindCommit(const std::string& revision, const std::string& name);
 
+  // Throws if the file is refused, since nothing then shows whether the model has it.
   RemoteFile Look(const std::string& commit, const std::string& name);
+
+  // Whether a look-up has found a file not offered, by a server that lacks the hub's own answer.
+  bool is_mirror() const { return absent_status_ != 0; }
 
   // One attempt at the content from `offset` on. `sink` gets each part with its place in the file;
   // the first begins at `offset` or at 0.
@@ -51,6 +57,7 @@ class Remote {
   std::string Url(const std::string& revision, const std::string& name) const;
   HttpResponse HeadOnce(const std::string& revision, const std::string& name, Goal goal);
   HttpResponse Head(const std::string& revision, const std::string& name, Goal goal);
+  bool MeansAbsent(int status, const std::string& commit);
   [[noreturn]] void ThrowMalformed(std::string_view what, const std::string& name) const;
   [[noreturn]] void ThrowRefusal(const HttpResponse& response, const std::string& revision,
                                  const std::string& name) const;
@@ -60,6 +67,7 @@ class Remote {
   std::string host_;
   Http http_;
   bool hurried_ = false;
+  int absent_status_ = 0;  // What MeansAbsent has found that this mirror answers.
 };
 
 }  // namespace lockstep::hub

@@ -1,6 +1,10 @@
 #include <algorithm>
 #include <array>
+#include <string_view>
 #include <system_error>
+#include <vector>
+
+#include <fmt/format.h>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -53,23 +57,46 @@ class Resolver {
           "Unset HF_HUB_OFFLINE to download it, or set HF_HOME to a cache that has it.",
           repo_, settings_.cache.string(), *missing, revision_);
     }
-    if (missing) return Update(cached, /*can_fall_back=*/false);
-    if (settings_.offline || (IsCommit(revision_) && cached->IsSettled())) return cached->folder();
-    try {
-      return Update(cached, /*can_fall_back=*/true);
-    } catch (const ConfigError& error) {
-      LogWarning("Using the cached commit {} of {}, which could not be brought up to date: {}",
-                 cached->commit(), repo_, error.what());
+    if (settings_.offline) {
+      WarnOfUnsettled(*cached, "the hub could not be asked for");
       return cached->folder();
     }
+    if (!missing && IsCommit(revision_) && cached->Unsettled(files_).empty()) {
+      return cached->folder();
+    }
+
+    Remote remote(settings_, repo_);
+    if (missing) return Update(cached, remote.FindCommit(revision_, kConfigFile), remote);
+    try {
+      remote.set_hurried(true);
+      const std::string commit = remote.FindCommit(revision_, kConfigFile);
+      remote.set_hurried(false);
+      if (commit != cached->commit()) return Update(cached, commit, remote);
+    } catch (const ConfigError& error) {
+      return FallBack(*cached, error);
+    }
+    // The hub answers, so a file of this commit that it refuses or cannot send stops the start.
+    return Update(cached, cached->commit(), remote);
   }
 
  private:
-  fs::path Update(const std::optional<Snapshot>& cached, bool can_fall_back) const {
-    Remote remote(settings_, repo_);
-    remote.set_hurried(can_fall_back);
-    const Snapshot latest(cache_, remote.FindCommit(revision_, kConfigFile));
-    remote.set_hurried(can_fall_back && latest.commit() == cached->commit());
+  fs::path FallBack(const Snapshot& cached, const ConfigError& error) const {
+    LogWarning("Using the cached commit {} of {}, which could not be brought up to date: {}",
+               cached.commit(), repo_, error.what());
+    WarnOfUnsettled(cached, "the hub could not be asked for");
+    return cached.folder();
+  }
+
+  void WarnOfUnsettled(const Snapshot& snapshot, std::string_view reason) const {
+    if (const std::vector<std::string> names = snapshot.Unsettled(files_); !names.empty()) {
+      LogWarning("{} is taken to have none of these files, which {}: {}.", repo_, reason,
+                 fmt::join(names, ", "));
+    }
+  }
+
+  fs::path Update(const std::optional<Snapshot>& cached, const std::string& commit,
+                  Remote& remote) const {
+    const Snapshot latest(cache_, commit);
     latest.Fill(files_, remote);
     if (const auto missing = latest.FirstMissing(files_)) {
       throw ConfigError(
@@ -82,6 +109,7 @@ class Resolver {
     if (!cached || !latest.FirstMissing(HubFiles::kAll) || cached->FirstMissing(HubFiles::kAll)) {
       cache_.SetCommit(revision_, latest.commit());
     }
+    if (remote.is_mirror()) WarnOfUnsettled(latest, "the mirror does not offer");
     return latest.folder();
   }
 

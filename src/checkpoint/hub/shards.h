@@ -6,8 +6,7 @@
 
 namespace lockstep::hub {
 
-// The files that a model.safetensors.index.json names, each safe to use in a path. Throws
-// ConfigError.
+// The files that an index of weights names, each safe to use in a path. Throws ConfigError.
 std::set<std::string> ReadShardNames(const std::filesystem::path& index);
 
 }  // namespace lockstep::hub

@@ -4,14 +4,13 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "checkpoint/hub.h"
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/remote.h"
 
 namespace lockstep::hub {
-
-inline constexpr const char* kConfigFile = "config.json";
 
 // Knows which files make a model, and which of them the cache has of one commit. Borrows the cache.
 class Snapshot {
@@ -25,9 +24,9 @@ class Snapshot {
   // A file without which the snapshot cannot serve, if one is missing.
   std::optional<std::string> FirstMissing(HubFiles files) const;
 
-  // Whether each optional file is either here or known not to exist. Other tools fetch only what
-  // they need, and do not always record what they found absent.
-  bool IsSettled() const;
+  // The files that would be read if they were here, and that the hub has not said are absent.
+  // Other tools fetch only what they need, and a mirror's answer is not recorded.
+  std::vector<std::string> Unsettled(HubFiles files) const;
 
   // Downloads what is missing. Throws ConfigError.
   void Fill(HubFiles files, Remote& remote) const;
@@ -35,8 +34,8 @@ class Snapshot {
  private:
   bool Has(const std::string& name) const { return cache_->Has(commit_, name); }
   bool IsSettled(const std::string& name) const;
-  void Settle(const RemoteFile& file, Remote& remote) const;
-  void FillWeights(Remote& remote) const;
+  void Settle(const std::string& name, Remote& remote) const;
+  void FillShards(const std::string& index, Remote& remote) const;
 
   const RepoCache* cache_;
   std::string commit_;
