@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <utility>
 
 #include "base/log.h"
+#include "base/log_output.h"
 #include "base/system.h"
 
 namespace lockstep::hub {
@@ -26,7 +26,7 @@ Progress::Progress(std::string name, std::int64_t done, std::int64_t total)
 }
 
 Progress::~Progress() {
-  if (drawn_) std::fputs(kEraseLine, stderr);
+  if (drawn_) WriteLogLine(kEraseLine);
 }
 
 void Progress::Update(std::int64_t done) {
@@ -43,7 +43,7 @@ void Progress::Update(std::int64_t done) {
     return;
   }
   const std::string filled(done * kBarWidth / total_, '#');
-  std::fputs(fmt::format("{}[{:<{}}] {}", kEraseLine, filled, kBarWidth, figures).c_str(), stderr);
+  WriteLogLine(fmt::format("{}[{:<{}}] {}", kEraseLine, filled, kBarWidth, figures));
   drawn_ = true;
 }
 
