@@ -20,6 +20,8 @@
 
 namespace lockstep {
 
+class ThreadPool;
+
 // One product of Ops::Linear: out = x W^T + bias, or out += that.
 struct Projection {
   const Weight* weight = nullptr;
@@ -63,6 +65,9 @@ class Ops {
   virtual std::string Description() const = 0;
   virtual HostMemory Memory() const = 0;
 
+  // The host's threads that pack weights. The caller may use them between calls.
+  virtual ThreadPool& HostThreads() = 0;
+
   // Memory is undefined until written, and takes up room only then.
   virtual Buffer Allocate(std::size_t floats) = 0;
   virtual std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) = 0;
@@ -89,6 +94,9 @@ class Ops {
   // out = x, and out += x. The two may not overlap.
   virtual void Copy(Matrix x, Matrix out) = 0;
   virtual void Add(Matrix x, Matrix out) = 0;
+
+  // Multiplies column c of `x` by factors[c], in place.
+  virtual void Scale(const Vector& factors, Matrix x) = 0;
 
   // Products that share their input, which is prepared once. No output may overlap `x`.
   virtual void Linear(Matrix x, std::span<const Projection> projections) = 0;

@@ -1,6 +1,7 @@
 #include "ops/cpu/cpu_ops.h"
 
 #include <algorithm>
+#include <functional>
 #include <mutex>
 #include <new>
 #include <set>
@@ -44,6 +45,8 @@ class CpuOps final : public Ops {
   }
 
   HostMemory Memory() const override { return ReadHostMemory(); }
+
+  ThreadPool& HostThreads() override { return pool_; }
 
   Buffer Allocate(std::size_t floats) override {
     // A model has hundreds of short vectors, which need no mapping each.
@@ -132,6 +135,15 @@ class CpuOps final : public Ops {
     CheckShape(out, x.rows, x.cols);
     ForEachItem(pool_, x.rows, x.cols / 2,
                 [&](int row, int) { rows_.add_scaled(x.Row(row), 1, x.cols, out.Row(row)); });
+  }
+
+  // A lone product has the same bits under every instruction set.
+  void Scale(const Vector& factors, Matrix x) override {
+    CheckShape(x, x.rows, factors.size);
+    ForEachItem(pool_, x.rows, x.cols, [&](int row, int) {
+      float* const values = x.Row(row);
+      std::transform(values, values + x.cols, factors.data.get(), values, std::multiplies());
+    });
   }
 
   void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override {

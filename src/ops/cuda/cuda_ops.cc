@@ -33,6 +33,8 @@ class GpuOps final : public CudaOps {
 
   HostMemory Memory() const override { return launcher_->gpu().Memory(); }
 
+  ThreadPool& HostThreads() override { return packer_.threads(); }
+
   Buffer Allocate(std::size_t floats) override {
     DeviceMemory memory = launcher_->Allocate(floats * sizeof(float));
     auto* const data = reinterpret_cast<float*>(memory.get());
@@ -95,6 +97,11 @@ class GpuOps final : public CudaOps {
   }
 
   void Add(Matrix x, Matrix out) override { MapPairs(*launcher_, kAdd, x, out, out); }
+
+  void Scale(const Vector& factors, Matrix x) override {
+    const Matrix in_every_row{factors.data.get(), x.rows, factors.size, /*stride=*/0};
+    MapPairs(*launcher_, kMultiply, x, in_every_row, x);
+  }
 
   void Linear(Matrix x, std::span<const Projection> projections) override {
     cuda::Linear(context_, x, projections);

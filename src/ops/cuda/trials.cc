@@ -132,6 +132,8 @@ void TryRows(Trial& trial, int rows, int size) {
   trial.Record("RMS normalisation", Whole(out));
   ops.Add(x, out);
   trial.Record("an addition", Whole(out));
+  ops.Scale(trial.RandomVector(out.cols), out);
+  trial.Record("scaling columns", Whole(out));
   ops.GatherRows(out, order, x);
   ops.Copy(x.Cols(0, size), out.Cols(size, size));
   ops.ScatterRows(out, order, x);

@@ -38,6 +38,8 @@ class WeightPacker {
  public:
   WeightPacker(Launcher& launcher, const CudaOptions& options);
 
+  ThreadPool& threads() { return pool_; }
+
   // Without its pointers.
   WeightView Describe(const HostMatrix& source, Quantization quantization) const;
   std::int64_t Bytes(const HostMatrix& source, Quantization quantization) const;

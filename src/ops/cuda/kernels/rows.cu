@@ -33,6 +33,10 @@ __global__ void Add(const PairArgs* args) {
   MapPairs(PairArgs(*args), [](float x, float y) { return x + y; });
 }
 
+__global__ void Multiply(const PairArgs* args) {
+  MapPairs(PairArgs(*args), [](float x, float y) { return x * y; });
+}
+
 __global__ void SwiGlu(const PairArgs* args) {
   MapPairs(PairArgs(*args),
            [](float gate, float up) { return gate / (1 + math::Exp(-gate)) * up; });
@@ -129,6 +133,7 @@ __global__ void RmsNorm(const NormArgs* args) {
 
 const Kernel<CopyArgs> kCopyRows{"CopyRows", CopyRows};
 const Kernel<PairArgs> kAdd{"Add", Add};
+const Kernel<PairArgs> kMultiply{"Multiply", Multiply};
 const Kernel<PairArgs> kSwiGlu{"SwiGlu", SwiGlu};
 const Kernel<PairArgs> kClampedSwiGlu{"ClampedSwiGlu", ClampedSwiGlu};
 const Kernel<PairArgs> kSigmoidGate{"SigmoidGate", SigmoidGate};

@@ -61,6 +61,7 @@ struct NormArgs {
 
 extern const Kernel<CopyArgs> kCopyRows;
 extern const Kernel<PairArgs> kAdd;
+extern const Kernel<PairArgs> kMultiply;
 extern const Kernel<PairArgs> kSwiGlu;
 extern const Kernel<PairArgs> kClampedSwiGlu;
 extern const Kernel<PairArgs> kSigmoidGate;
