@@ -21,6 +21,10 @@ class RandomTensors final : public TensorSource {
       : dtype_(dtype), quantization_(std::move(quantization)) {}
 
   bool Has(const std::string& /*prefix*/) const override { return false; }
+  bool HasMatrix(const std::string& /*module*/) const override { return false; }
+  bool AreCopies(const std::string& /*module*/, const std::string& /*other*/) override {
+    return false;
+  }
 
   StoredMatrix ClaimMatrix(const std::string& module, int outputs, int inputs,
                            WeightRole role) override {
@@ -52,8 +56,14 @@ class RandomTensors final : public TensorSource {
     return std::vector<std::int64_t>(CountOf(shape));
   }
 
+  std::optional<CacheScales> ReadCacheScales(const std::string& /*attention*/,
+                                             int /*kv_heads*/) const override {
+    return std::nullopt;
+  }
+
   void Waive(const std::string& /*prefix*/) override {}
   void CheckAllClaimed() const override {}
+  void CheckUnchanged() const override {}
   DType PrevailingDType() const override { return dtype_; }
 
  private:

@@ -1,3 +1,4 @@
+#include <map>
 #include <utility>
 
 #include "checkpoint/formats/formats.h"
@@ -13,6 +14,14 @@ class StoredTensors final : public TensorSource {
       : table_(folder), quantization_(std::move(quantization)) {}
 
   bool Has(const std::string& prefix) const override { return table_.ContainsPrefix(prefix); }
+
+  bool HasMatrix(const std::string& module) const override { return HasAnyFormat(table_, module); }
+
+  bool AreCopies(const std::string& module, const std::string& other) override {
+    const auto [known, is_new] = copies_.try_emplace({module, other});
+    if (is_new) known->second = table_.HoldsCopies(module + ".", other + ".");
+    return known->second;
+  }
 
   StoredMatrix ClaimMatrix(const std::string& module, int outputs, int inputs,
                            WeightRole /*role*/) override {
@@ -35,13 +44,20 @@ class StoredTensors final : public TensorSource {
     return table_.Claim(name).Expect(shape).ReadIntegers();
   }
 
+  std::optional<CacheScales> ReadCacheScales(const std::string& attention,
+                                             int kv_heads) const override {
+    return FindCacheScales(table_, quantization_, attention, kv_heads);
+  }
+
   void Waive(const std::string& prefix) override { table_.Waive(prefix); }
   void CheckAllClaimed() const override { table_.CheckAllClaimed(); }
+  void CheckUnchanged() const override { table_.CheckUnchanged(); }
   DType PrevailingDType() const override { return table_.PrevailingDType(); }
 
  private:
   TensorTable table_;
   QuantizationConfig quantization_;
+  std::map<std::pair<std::string, std::string>, bool> copies_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,12 @@ struct StoredExpert {
   Part down;
 };
 
+// For each KV head, what its keys and its values are divided by before an FP8 cache stores them.
+struct CacheScales {
+  std::vector<float> keys;
+  std::vector<float> values;
+};
+
 // Where a model's numbers come from. One thread at a time.
 //
 // To claim is to account for tensors without reading them. It throws a ConfigError that names the
@@ -59,6 +66,12 @@ class TensorSource {
 
   // Whether the name of any tensor begins with `prefix`.
   virtual bool Has(const std::string& prefix) const = 0;
+
+  // Whether the module's weights are stored, in any format, and not only their scales.
+  virtual bool HasMatrix(const std::string& module) const = 0;
+
+  // Whether two modules are stored as equal tensors. Only the first call for a pair reads them.
+  virtual bool AreCopies(const std::string& module, const std::string& other) = 0;
 
   // `module` is the name that the matrix's tensors share, without ".weight" or the like.
   virtual StoredMatrix ClaimMatrix(const std::string& module, int outputs, int inputs,
@@ -71,11 +84,20 @@ class TensorSource {
   // Claims and reads a tensor of integers or booleans.
   virtual std::vector<std::int64_t> ReadIntegers(const std::string& name, const Shape& shape) = 0;
 
+  // The scales of the module `attention`, unless it has none or all are 1. They need no claim.
+  // Throws a ConfigError that names a tensor which cannot be applied.
+  virtual std::optional<CacheScales> ReadCacheScales(const std::string& attention,
+                                                     int kv_heads) const = 0;
+
   // Accounts for the tensors, if any, whose names begin with `prefix`.
   virtual void Waive(const std::string& prefix) = 0;
 
   // Throws a ConfigError that names a tensor that has not been accounted for, if there is one.
   virtual void CheckAllClaimed() const = 0;
+
+  // Throws ConfigError if a file's size or time has changed since it was opened. What was read may
+  // then be a mixture of two models.
+  virtual void CheckUnchanged() const = 0;
 
   // The type in which most of the floating-point numbers are stored.
   virtual DType PrevailingDType() const = 0;

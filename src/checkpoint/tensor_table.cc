@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <system_error>
 #include <utility>
 
 #include <fmt/format.h>
@@ -24,15 +25,27 @@ std::string FormatShape(const std::vector<std::int64_t>& shape) {
   return fmt::format("[{}]", fmt::join(shape, ", "));
 }
 
-// Whether the tensor may be present and has no part in the result.
-bool IsIgnored(std::string_view name) {
+// Whether the tensor may be present though no model claims it. None of these is part of the
+// function that the model stands for.
+bool NeedsNoClaim(std::string_view name) {
   constexpr std::array kEndings{
-      // Older checkpoints store the rotary frequencies, which follow from the config.
-      "rotary_emb.inv_freq",
-      // For kernels that quantise with scales fixed in advance.
+      // Some checkpoints store rotary tables, which follow from the config.
+      "rotary_emb.inv_freq", "rotary_pos_emb.inv_freq", "rotary_emb.cos_cached",
+      "rotary_emb.sin_cached",
+      // These say how to round activations with scales fixed in advance. Our products compute a
+      // scale for each token, and our attention rounds neither queries nor probabilities.
       ".input_scale", ".input_global_scale", ".input_zero_point", ".output_scale", ".q_scale",
-      ".k_scale", ".v_scale", ".kv_scale", ".prob_scale", ".k_zero_point", ".v_zero_point"};
+      ".q.scale", ".q_zero_point", ".prob_scale", ".prob_output_scale",
+      // Only an FP8 cache needs these, and FindCacheScales reads them for it.
+      ".k_scale", ".v_scale", ".kv_scale", ".k_cache.scale", ".v_cache.scale", ".k_zero_point",
+      ".v_zero_point"};
   return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+// A file that is gone has the earliest time.
+std::filesystem::file_time_type WriteTimeOf(const std::filesystem::path& path) {
+  std::error_code gone;
+  return std::filesystem::last_write_time(path, gone);
 }
 
 template <typename Integer>
@@ -91,12 +104,28 @@ std::vector<std::int64_t> Tensor::ReadIntegers() const {
   return values;
 }
 
+bool Tensor::Equals(const Tensor& other) const {
+  constexpr std::size_t kStep = 16 << 20;
+  if (type() != other.type() || shape() != other.shape()) return false;
+  // torch stores tied tensors once.
+  if (bytes_.data() == other.bytes_.data()) return true;
+  for (std::size_t at = 0; at < bytes_.size(); at += kStep) {
+    const std::size_t size = std::min(kStep, bytes_.size() - at);
+    const bool equal = std::memcmp(&bytes_[at], &other.bytes_[at], size) == 0;
+    file_->Release(bytes_.subspan(at, size));
+    other.file_->Release(other.bytes_.subspan(at, size));
+    if (!equal) return false;
+  }
+  return true;
+}
+
 void Tensor::Refuse(std::string_view complaint) const {
   throw ConfigError("{}: tensor {:.200} {}", file_->path().string(), stored_->name, complaint);
 }
 
 TensorTable::TensorTable(std::filesystem::path folder) : folder_(std::move(folder)) {
   for (const std::filesystem::path& path : FindWeightFiles(folder_)) {
+    write_times_[path] = WriteTimeOf(path);
     const MappedFile& file = files_.emplace_back(path);
     const auto list = path.extension() == ".bin" ? ListTorchTensors : ListTensors;
     for (const StoredTensor& tensor : list(file)) Add(tensor, file);
@@ -112,6 +141,22 @@ std::optional<Tensor> TensorTable::Find(const std::string& name) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) return std::nullopt;
   return Tensor(found->second.tensor, *found->second.file);
+}
+
+bool TensorTable::HoldsCopies(const std::string& prefix, const std::string& other) const {
+  const auto endings_under = [&](const std::string& stem) {
+    std::vector<std::string> endings;
+    for (auto at = entries_.lower_bound(stem); at != entries_.end() && at->first.starts_with(stem);
+         ++at) {
+      if (!NeedsNoClaim(at->first)) endings.push_back(at->first.substr(stem.size()));
+    }
+    return endings;
+  };
+  const std::vector<std::string> endings = endings_under(prefix);
+  return endings == endings_under(other) &&
+         std::ranges::all_of(endings, [&](const std::string& ending) {
+           return Find(prefix + ending).value().Equals(Find(other + ending).value());
+         });
 }
 
 Tensor TensorTable::Claim(const std::string& name) {
@@ -141,6 +186,18 @@ void TensorTable::CheckAllClaimed() const {
                     more > 0 ? fmt::format(" and {} more", more) : "", kMismatchRemedy);
 }
 
+void TensorTable::CheckUnchanged() const {
+  for (const MappedFile& file : files_) {
+    std::error_code gone;
+    if (std::filesystem::file_size(file.path(), gone) == file.bytes().size() &&
+        WriteTimeOf(file.path()) == write_times_.at(file.path())) {
+      continue;
+    }
+    throw ConfigError("{} has changed while it was loading. Start again once it is complete.",
+                      file.path().string());
+  }
+}
+
 DType TensorTable::PrevailingDType() const {
   std::map<DType, std::size_t> numbers{{DType::kFloat32, 0}};
   for (const auto& [name, entry] : entries_) {
@@ -153,7 +210,7 @@ DType TensorTable::PrevailingDType() const {
 
 void TensorTable::Add(const StoredTensor& tensor, const MappedFile& file) {
   const auto [entry, added] =
-      entries_.try_emplace(tensor.name, Entry{tensor, &file, IsIgnored(tensor.name)});
+      entries_.try_emplace(tensor.name, Entry{tensor, &file, NeedsNoClaim(tensor.name)});
   if (!added) {
     throw ConfigError("Tensor {:.200} is in both {} and {}. Remove the file that does not belong.",
                       tensor.name, entry->second.file->path().string(), file.path().string());

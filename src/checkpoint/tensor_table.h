@@ -49,6 +49,9 @@ class Tensor {
   // "FILE: tensor NAME COMPLAINT"
   [[noreturn]] void Refuse(std::string_view complaint) const;
 
+  // Whether the two have the same type, shape and bytes. Keeps little of either in memory.
+  bool Equals(const Tensor& other) const;
+
   // Stops bytes() from counting as this process's memory until they are read again.
   void Release() const { file_->Release(bytes_); }
 
@@ -71,12 +74,17 @@ class TensorTable {
   std::optional<Tensor> Find(const std::string& name) const;
   bool ContainsPrefix(const std::string& prefix) const;
 
+  // Whether the tensors under the two prefixes are equal, and so is the rest of their names. Those
+  // that need no claim are left out.
+  bool HoldsCopies(const std::string& prefix, const std::string& other) const;
+
   // Accounts for the tensor. Throws a ConfigError that names it if it is missing.
   Tensor Claim(const std::string& name);
 
   // As in TensorSource.
   void Waive(const std::string& prefix);
   void CheckAllClaimed() const;
+  void CheckUnchanged() const;
   DType PrevailingDType() const;
 
  private:
@@ -90,6 +98,8 @@ class TensorTable {
 
   std::filesystem::path folder_;
   std::list<MappedFile> files_;
+  // When each file had last been written, before it was opened.
+  std::map<std::filesystem::path, std::filesystem::file_time_type> write_times_;
   std::map<std::string, Entry> entries_;
 };
 

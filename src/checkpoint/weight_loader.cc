@@ -1,8 +1,6 @@
 #include "checkpoint/weight_loader.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -34,21 +32,6 @@ StoredMatrix HeldPart(const StoredMatrix& matrix, const Held& held) {
     for (int row = first; row < first + count; ++row) rows.push_back(row);
   }
   return SelectRows(matrix, std::move(rows));
-}
-
-// Training changes nearly every number of a tensor, so evenly spaced windows are enough.
-// `copy(offset, window)` fetches one from the tensor's `size` bytes.
-template <typename Copy>
-void AddSample(Digest& digest, std::size_t size, Copy copy) {
-  constexpr std::size_t kWindows = 64;
-  std::array<std::byte, 256> bytes;
-  digest.Add(size);
-  const std::size_t step = std::max(bytes.size(), size / kWindows);
-  for (std::size_t at = 0; at < size; at += step) {
-    const std::span window(bytes.data(), std::min(bytes.size(), size - at));
-    copy(at, window);
-    digest.Add(window);
-  }
 }
 
 }  // namespace
@@ -101,6 +84,12 @@ std::vector<std::int64_t> WeightLoader::ReadIntegers(const std::string& name, co
   return values;
 }
 
+std::optional<CacheScales> WeightLoader::ReadCacheScales(const std::string& attention,
+                                                         int kv_heads) const {
+  if (kv_dtype_ != DType::kFloat8E4M3 && kv_dtype_ != DType::kFloat8E5M2) return std::nullopt;
+  return source_.ReadCacheScales(attention, kv_heads);
+}
+
 Vector WeightLoader::MakeVector(std::span<const float> values, const Held& held) {
   return PlaceVector(
       Count(values), [&] { return std::vector(values.begin(), values.end()); }, held, 1);
@@ -141,7 +130,7 @@ std::unique_ptr<Weight> DeviceLoader::PlaceMatrix(const StoredMatrix& matrix, co
   matrix.read([&](const HostMatrix& stored) {
     LendRows(stored, HeldPart(matrix, held).rows,
              [&](const HostMatrix& part) { weight = ops_.CreateWeight(part, quantization); });
-    Identify(stored, matrix.rows);
+    if (digest_ != nullptr) digest_->AddMatrix(stored, matrix.rows, quantization);
   });
   return weight;
 }
@@ -160,38 +149,7 @@ Vector DeviceLoader::PlaceVector(int size, const FloatReader& read, const Held& 
 }
 
 void DeviceLoader::Observe(std::span<const std::byte> bytes) {
-  AddSample(identity_, bytes.size(), [&](std::size_t at, std::span<std::byte> window) {
-    std::ranges::copy(bytes.subspan(at, window.size()), window.begin());
-  });
-}
-
-void DeviceLoader::Identify(const HostMatrix& stored, std::span<const int> rows) {
-  // As if the rows had been copied out. `sharing` rows of the matrix have one row of `data`.
-  const auto observe = [&](const void* data, std::size_t row_bytes, int sharing) {
-    const auto* bytes = static_cast<const std::byte*>(data);
-    if (rows.empty()) return Observe({bytes, CeilDiv(stored.outputs, sharing) * row_bytes});
-    AddSample(identity_, rows.size() * row_bytes, [&](std::size_t at, std::span<std::byte> window) {
-      while (!window.empty()) {
-        const std::size_t count = std::min(window.size(), row_bytes - at % row_bytes);
-        std::copy_n(bytes + rows[at / row_bytes] / sharing * row_bytes + at % row_bytes, count,
-                    window.begin());
-        window = window.subspan(count);
-        at += count;
-      }
-    });
-  };
-  identity_.Add(NameOf(stored.dtype)).Add(stored.inputs);
-  observe(stored.data, RowBytes(stored), 1);
-  if (!stored.encoding) return;
-  const Encoding& encoding = *stored.encoding;
-  const std::size_t groups = ScaleColumns(stored);
-  identity_.Add(ToIndex(encoding.code_type)).Add(ToIndex(encoding.scale_type));
-  identity_.Add(std::bit_cast<std::uint32_t>(encoding.global_scale));
-  observe(encoding.scales, groups * SizeOf(encoding.scale_type), encoding.group_outputs);
-  if (encoding.has_zero_points) observe(encoding.zero_points, groups, encoding.group_outputs);
-  if (encoding.has_input_order) {
-    Observe(std::as_bytes(std::span(encoding.input_order, stored.inputs)));
-  }
+  if (digest_ != nullptr) digest_->AddWhole(bytes);
 }
 
 }  // namespace lockstep

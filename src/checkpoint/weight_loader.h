@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/digest.h"
 #include "checkpoint/tensor_source.h"
+#include "checkpoint/weight_digest.h"
 #include "ops/ops.h"
 #include "parallel/shard.h"
 
@@ -26,9 +26,18 @@ class WeightLoader {
   // The rank that it loads for. The caller says what that holds of each tensor, except of experts.
   const Shard& shard() const { return shard_; }
 
+  // The type of the KV cache that it loads for.
+  DType kv_dtype() const { return kv_dtype_; }
+
   // Whether the name of any tensor begins with `prefix`, which may be a whole name. Never true of
   // random weights, which come under whatever name is asked for.
   bool Has(const std::string& prefix) const { return source_.Has(prefix); }
+
+  // As in TensorSource.
+  bool HasMatrix(const std::string& module) const { return source_.HasMatrix(module); }
+  bool AreCopies(const std::string& module, const std::string& other) const {
+    return source_.AreCopies(module, other);
+  }
 
   // `module` is the tensor's name without ".weight".
   std::unique_ptr<Weight> LoadMatrix(const std::string& module, int outputs, int inputs,
@@ -50,7 +59,10 @@ class WeightLoader {
   std::vector<float> ReadFloats(const std::string& name, const Shape& shape);
   std::vector<std::int64_t> ReadIntegers(const std::string& name, const Shape& shape);
 
-  // Puts on the device what a model has derived from ReadFloats.
+  // The stored scales of the module `attention`, if the cache is in FP8 and any of them is not 1.
+  std::optional<CacheScales> ReadCacheScales(const std::string& attention, int kv_heads) const;
+
+  // Puts on the device what a model has derived from what it read.
   Vector MakeVector(std::span<const float> values, const Held& held = {});
 
   // Tolerate tensors that the model does not need: one matrix, or all whose names begin with
@@ -59,8 +71,8 @@ class WeightLoader {
   void SkipPrefix(const std::string& prefix) { source_.Waive(prefix); }
 
  protected:
-  WeightLoader(TensorSource& source, Quantization quantization, const Shard& shard)
-      : source_(source), quantization_(quantization), shard_(shard) {}
+  WeightLoader(TensorSource& source, Quantization quantization, const Shard& shard, DType kv_dtype)
+      : source_(source), quantization_(quantization), shard_(shard), kv_dtype_(kv_dtype) {}
 
   // `share` is the part of it that an average token reads.
   virtual std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const Held& held,
@@ -76,15 +88,16 @@ class WeightLoader {
   TensorSource& source_;
   Quantization quantization_;
   Shard shard_;
+  DType kv_dtype_;
 };
 
 // Checks names and shapes, adds up sizes, and returns placeholders that have a shape and no
-// contents. Only ReadFloats and ReadIntegers read anything. `ops` must outlive it.
+// contents. Only AreCopies and the Read methods read anything. `ops` must outlive it.
 class SizingLoader final : public WeightLoader {
  public:
   SizingLoader(const Ops& ops, TensorSource& source, Quantization quantization,
-               const Shard& shard = {})
-      : WeightLoader(source, quantization, shard), ops_(ops) {}
+               const Shard& shard = {}, DType kv_dtype = DType::kBFloat16)
+      : WeightLoader(source, quantization, shard, kv_dtype), ops_(ops) {}
 
   // What DeviceLoader would allocate for the same calls.
   std::int64_t bytes() const { return bytes_; }
@@ -103,25 +116,23 @@ class SizingLoader final : public WeightLoader {
   double bytes_per_token_ = 0;
 };
 
-// Puts weights on the device, holding one matrix of the source at a time. `ops` must outlive it.
+// Puts copies of weights on the device, holding one matrix of the source at a time. Nothing that it
+// returns refers to the source's files. `ops` must outlive it.
 class DeviceLoader final : public WeightLoader {
  public:
-  DeviceLoader(Ops& ops, TensorSource& source, Quantization quantization, const Shard& shard = {})
-      : WeightLoader(source, quantization, shard), ops_(ops) {}
-
-  // A hash of the format, shape and a sample of the bytes of all that was asked for, in order.
-  // It covers whole tensors, so it does not depend on what this rank holds of them.
-  std::uint64_t identity() const { return identity_.value(); }
+  // If there is a `digest`, all that is asked for is added to it, whatever this rank holds of it.
+  DeviceLoader(Ops& ops, TensorSource& source, Quantization quantization, const Shard& shard = {},
+               DType kv_dtype = DType::kBFloat16, WeightDigest* digest = nullptr)
+      : WeightLoader(source, quantization, shard, kv_dtype), ops_(ops), digest_(digest) {}
 
  private:
   std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const Held& held,
                                       Quantization quantization, double share) override;
   Vector PlaceVector(int size, const FloatReader& read, const Held& held, double share) override;
   void Observe(std::span<const std::byte> bytes) override;
-  void Identify(const HostMatrix& stored, std::span<const int> rows);
 
   Ops& ops_;
-  Digest identity_;
+  WeightDigest* digest_;
 };
 
 }  // namespace lockstep

@@ -4,6 +4,6 @@ namespace lockstep {
 
 // Part of every fingerprint. Add one whenever a change may move a bit of any reply: a recipe in
 // docs/arithmetic.md, a model's order of operations, what is quantised and how, or the sampler.
-inline constexpr int kArithmeticRevision = 3;
+inline constexpr int kArithmeticRevision = 4;
 
 }  // namespace lockstep

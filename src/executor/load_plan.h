@@ -38,7 +38,8 @@ struct LoadPlan {
 };
 
 // What CreateLocalExecutor would plan for so many ranks, all on this host. It needs no weight file,
-// and so cannot know of an MTP head that `options` do not name. Throws ConfigError.
+// and so cannot know of an MTP head that `options` do not name, nor of a stored head that differs
+// from a tied embedding. Throws ConfigError.
 LoadPlan PlanFromConfig(const std::filesystem::path& folder, ExecutorOptions options,
                         int ranks = 1);
 

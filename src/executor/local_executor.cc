@@ -1,20 +1,18 @@
 #include "executor/local_executor.h"
 
 #include <array>
-#include <bit>
 #include <new>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "checkpoint/digest.h"
+#include "base/log.h"
 #include "checkpoint/weight_loader.h"
-#include "executor/arithmetic_revision.h"
 #include "executor/device.h"
+#include "executor/fingerprint.h"
 #include "executor/load_report.h"
 #include "executor/model_files.h"
 #include "executor/model_runner.h"
@@ -25,30 +23,12 @@
 namespace lockstep {
 namespace {
 
-std::uint64_t Fingerprint(const NumericSettings& numeric, const Config& config,
-                          std::uint64_t weights) {
-  Digest digest;
-  // Every device gives the CPU's bits, and so has its fingerprint.
-  digest.Add(kArithmeticRevision).Add(std::string_view("cpu"));
-  digest.Add(NameOf(numeric.dtype)).Add(NameOf(numeric.kv_dtype)).Add(NameOf(numeric.quantization));
-  digest.Add(config.Dump()).Add(weights);
-  return digest.value() >> 16;
-}
-
 // Waits until all ranks have loaded, so that no step's timeout has to cover that. Returns the sum
 // of their weights.
-WeightSizes AwaitOthers(const RankGroup& ranks, std::uint64_t fingerprint, const WeightSizes& own) {
-  const auto ours = std::bit_cast<std::int64_t>(fingerprint);
-  const auto all = Exchange(ranks, std::array{ours, own.resident, own.read_per_token});
+WeightSizes AwaitOthers(const RankGroup& ranks, const WeightSizes& own) {
   WeightSizes sum;
-  for (int rank = 0; rank < Count(all); ++rank) {
-    const auto& [theirs, resident, read_per_token] = all[rank];
-    if (theirs != ours) {
-      throw ConfigError(
-          "Ranks {} and {} differ in their checkpoint, numeric settings or kind of device. Give "
-          "all ranks the same files and flags.",
-          ranks.rank, rank);
-    }
+  for (const auto& [resident, read_per_token] :
+       Exchange(ranks, std::array{own.resident, own.read_per_token})) {
     sum.resident += resident;
     sum.read_per_token += read_per_token;
   }
@@ -65,20 +45,27 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder, const Execut
   const std::string own_device = device.ops->Description();
   if (ranks.rank == 0) LogPlan(plan, own_device);
 
-  DeviceLoader loader(*device.ops, target.tensors, target.quantization, shard);
+  WeightDigest digest = StartWeightDigest(*device.ops, ranks);
+  DeviceLoader loader(*device.ops, target.tensors, target.quantization, shard,
+                      plan.numeric.kv_dtype, &digest);
   Model model = BuildModel(target.architecture.blueprint, loader);
-  const std::uint64_t fingerprint =
-      Fingerprint(plan.numeric, target.architecture.config, loader.identity());
+  target.tensors.CheckUnchanged();
+  if (ranks.rank == 0 && target.architecture.blueprint.tied_head && model.head != model.embedding) {
+    LogInfo(
+        "The config ties the output head to the embedding, but the checkpoint stores another "
+        "lm_head. That one is used, as in transformers and vLLM.");
+  }
   ExecutorInfo info{.vocab_size = model.vocab_size(),
                     .max_model_len = plan.memory.max_model_len,
-                    .cache = plan.memory.cache,
-                    .fingerprint = fmt::format("fp_{:012x}", fingerprint)};
+                    .cache = plan.memory.cache};
   std::optional<NeuralDrafter> drafter;
   if (files.drafter()) {
     drafter = files.drafter()->Load(*device.ops, model);
     info.drafter = DraftRunner::Describe(files.drafter()->method(), *drafter);
   }
-  info.weights = AwaitOthers(ranks, fingerprint, files.weights());
+  info.weights = AwaitOthers(ranks, files.weights());
+  info.fingerprint =
+      AgreeOnFingerprint(ranks, plan.numeric, target.architecture.config, model.rope.spec, digest);
   info.summary = Summarize(
       plan, ranks.size > 1 ? ranks.exchange(own_device) : std::vector<std::string>{own_device});
 

@@ -160,7 +160,7 @@ LoadPlan ModelFiles::Plan(const Device& device, std::span<const Shard> shards,
 
 ModelFiles::Outline ModelFiles::Survey(const Ops& ops, const Shard& shard, DType kv_dtype,
                                        int block_size) {
-  SizingLoader sizer(ops, *tensors_, options_.quantization, shard);
+  SizingLoader sizer(ops, *tensors_, options_.quantization, shard, kv_dtype);
   Model model = BuildModel(architecture_.blueprint, sizer);
   MemoryNeeds needs{.weight_bytes = sizer.bytes(),
                     .scratch_bytes = ModelRunner::WorkingBytes(model, options_.max_batch_tokens),
@@ -170,7 +170,6 @@ ModelFiles::Outline ModelFiles::Survey(const Ops& ops, const Shard& shard, DType
                     .positions = model.rope.positions,
                     .ranks = shard.size};
   needs.kv.block_size = block_size;
-  needs.kv.dtype = kv_dtype;
   weights_ = {sizer.bytes(), sizer.bytes_per_token()};
   return {std::move(model), std::move(needs)};
 }

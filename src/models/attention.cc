@@ -3,10 +3,46 @@
 #include <array>
 #include <cmath>
 #include <span>
+#include <vector>
 
 #include <fmt/core.h>
 
 namespace lockstep {
+namespace {
+
+std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::string& module,
+                                             const AttentionShape& shape, const HeadSplit& split) {
+  const std::optional<CacheScales> scales = loader.ReadCacheScales(module, shape.kv_heads);
+  if (!scales) return std::nullopt;
+  const auto spread = [&](const std::vector<float>& factors, int heads, Share held) {
+    std::vector<float> columns;
+    for (const float factor : factors) {
+      columns.insert(columns.end(), heads / shape.kv_heads * shape.head_dim, factor);
+    }
+    return loader.MakeVector(columns, {held.Times(shape.head_dim)});
+  };
+  const auto inverse = [](std::vector<float> factors) {
+    for (float& factor : factors) factor = 1 / factor;
+    return factors;
+  };
+  CacheScaling scaling;
+  scaling.key = spread(inverse(scales->keys), shape.kv_heads, split.groups);
+  scaling.value = spread(inverse(scales->values), shape.kv_heads, split.groups);
+  scaling.query = spread(scales->keys, shape.heads, split.heads);
+  scaling.result = spread(scales->values, shape.heads, split.heads);
+  return scaling;
+}
+
+// Turns projected keys and values into what the cache is to store.
+void PrepareForCache(const Pass& pass, const AttentionWeights& w, Matrix k, Matrix v) {
+  if (w.key_norm) Normalize(pass.ops, *w.key_norm, k, k);
+  pass.ops.Rotate(pass.angles, w.head_dim, k);
+  if (!w.scaling) return;
+  pass.ops.Scale(w.scaling->key, k);
+  pass.ops.Scale(w.scaling->value, v);
+}
+
+}  // namespace
 
 AttentionShape ReadAttentionShape(const Config& config, int hidden,
                                   std::optional<int> default_head_dim) {
@@ -52,6 +88,7 @@ AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module, 
     w.key_norm = LoadNorm(loader, module + ".k_norm", head_dim, *options.qk_norm);
   }
   if (options.sinks) w.sinks = loader.LoadVector(module + ".sinks", shape.heads, 0, {split.heads});
+  w.scaling = LoadCacheScaling(loader, module, shape, split);
   w.head_dim = head_dim;
   w.group = options.place.group;
   w.spec = {.layer = options.place.layer,
@@ -73,13 +110,14 @@ void Mix(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch,
   if (w.gate) products[3] = w.gate->Into(gate);
   pass.ops.Linear(h, std::span(products).first(w.gate ? 4 : 3));
   if (w.query_norm) Normalize(pass.ops, *w.query_norm, q, q);
-  if (w.key_norm) Normalize(pass.ops, *w.key_norm, k, k);
   pass.ops.Rotate(pass.angles, w.head_dim, q);
-  pass.ops.Rotate(pass.angles, w.head_dim, k);
+  if (w.scaling) pass.ops.Scale(w.scaling->query, q);
+  PrepareForCache(pass, w, k, v);
 
   AttentionSpec spec = w.spec;
   if (w.sinks) spec.sinks = &*w.sinks;
   pass.ops.Attention(q, k, v, pass.input.sequences[w.group], spec, *pass.memory.cache, out);
+  if (w.scaling) pass.ops.Scale(w.scaling->result, out);
   if (w.gate) pass.ops.SigmoidGate(gate, out, out);
 }
 
@@ -87,8 +125,7 @@ void StoreKeysAndValues(const Pass& pass, const AttentionWeights& w, Matrix h, S
   const Matrix k = scratch.Take(h.rows, w.key.outputs());
   const Matrix v = scratch.Take(h.rows, w.value.outputs());
   pass.ops.Linear(h, std::array{w.key.Into(k), w.value.Into(v)});
-  if (w.key_norm) Normalize(pass.ops, *w.key_norm, k, k);
-  pass.ops.Rotate(pass.angles, w.head_dim, k);
+  PrepareForCache(pass, w, k, v);
   pass.ops.StoreKv(k, v, pass.input.sequences[w.group], w.spec.layer, *pass.memory.cache);
 }
 

@@ -38,6 +38,15 @@ struct AttentionOptions {
   CachePlace place;
 };
 
+// Applies a checkpoint's scales for an FP8 cache, which then holds k / k_scale and v / v_scale.
+// Each vector has a factor for every column of this rank's heads.
+struct CacheScaling {
+  Vector key;     // 1 / k_scale
+  Vector value;   // 1 / v_scale
+  Vector query;   // k_scale, which restores the scores.
+  Vector result;  // v_scale, which restores the weighted sum of the values.
+};
+
 // Grouped-query attention with rotary positions, up to its output projection. It has this rank's
 // heads.
 struct AttentionWeights {
@@ -48,6 +57,7 @@ struct AttentionWeights {
   std::optional<NormWeights> key_norm;
   std::optional<LinearWeights> gate;
   std::optional<Vector> sinks;
+  std::optional<CacheScaling> scaling;
   Split results;
   int head_dim = 0;
   int group = 0;
@@ -63,7 +73,7 @@ std::int64_t ScratchWidth(const AttentionWeights& w);
 // `h` is [rows, hidden] and `out` [rows, w.results.held().count]. Writes the rows' keys and values.
 void Mix(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch, Matrix out);
 
-// Only the last of that, for rows whose result nothing needs.
+// Stores the rows' keys and values without attending, for rows whose result nothing needs.
 void StoreKeysAndValues(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch);
 
 }  // namespace lockstep

@@ -47,13 +47,24 @@ void PlaceRecurrences(std::vector<LayerOptions>& layers, Model& model) {
 
 const std::string& FindPrefix(const Blueprint& blueprint, const WeightLoader& loader) {
   for (const std::string& prefix : blueprint.prefixes) {
-    if (loader.Has(prefix + "embed_tokens.")) return prefix;
+    if (loader.Has(prefix + "embed_tokens.") || loader.Has(prefix + "layers.")) return prefix;
   }
   return blueprint.prefixes.front();
 }
 
-std::string EmbeddingModule(const Blueprint& blueprint, const WeightLoader& loader) {
-  return FindPrefix(blueprint, loader) + "embed_tokens";
+struct TokenModules {
+  std::string embedding;
+  std::string head;
+};
+
+// As in transformers and vLLM, a config that ties the two is trusted only where the tensors agree:
+// whichever is stored serves as both, but a head that differs from the embedding stays the head.
+TokenModules FindTokenModules(const Blueprint& blueprint, const WeightLoader& loader) {
+  const std::string embedding = FindPrefix(blueprint, loader) + "embed_tokens";
+  if (!blueprint.tied_head) return {embedding, kHeadModule};
+  if (!loader.HasMatrix(kHeadModule)) return {embedding, embedding};
+  if (!loader.HasMatrix(embedding)) return {kHeadModule, kHeadModule};
+  return {embedding, loader.AreCopies(embedding, kHeadModule) ? embedding : kHeadModule};
 }
 
 void Tap(Ops& ops, const Taps& taps, int boundary, Matrix x) {
@@ -80,10 +91,15 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
   const auto load = [&](const std::string& module, WeightRole role) {
     return LoadTokenMatrix(loader, module, blueprint.vocab_size, blueprint.hidden(), role);
   };
-  const auto embedding = load(EmbeddingModule(blueprint, loader),
-                              blueprint.tied_head ? WeightRole::kHead : WeightRole::kTable);
-  const auto head = blueprint.tied_head ? embedding : load(kHeadModule, WeightRole::kHead);
-  if (blueprint.tied_head) loader.SkipMatrix(kHeadModule);
+  const TokenModules modules = FindTokenModules(blueprint, loader);
+  const bool shared = modules.embedding == modules.head;
+  const auto embedding = load(modules.embedding, shared ? WeightRole::kHead : WeightRole::kTable);
+  const auto head = shared ? embedding : load(modules.head, WeightRole::kHead);
+  if (modules.head != kHeadModule) {
+    // This leaves a copy of the embedding, or scales whose weights the writer dropped as tied.
+    const std::string rest = loader.HasMatrix(kHeadModule) ? "" : "weight_";
+    loader.SkipPrefix(fmt::format("{}.{}", kHeadModule, rest));
+  }
 
   Model model = BuildBody(blueprint, loader);
   model.embedding = embedding;
@@ -95,6 +111,7 @@ Model BuildBody(const Blueprint& blueprint, WeightLoader& loader) {
   Model model{.shard = loader.shard(), .rope = blueprint.rope};
   std::vector<LayerOptions> layers = blueprint.layers;
   PlaceAttention(layers, model);
+  model.kv.dtype = loader.kv_dtype();
   PlaceRecurrences(layers, model);
   const std::string& prefix = FindPrefix(blueprint, loader);
   for (int i = 0; i < Count(layers); ++i) {
@@ -105,7 +122,7 @@ Model BuildBody(const Blueprint& blueprint, WeightLoader& loader) {
 }
 
 std::string HeadModule(const Blueprint& blueprint, const WeightLoader& loader) {
-  return blueprint.tied_head ? EmbeddingModule(blueprint, loader) : kHeadModule;
+  return FindTokenModules(blueprint, loader).head;
 }
 
 std::int64_t ScratchWidth(const Model& model) {

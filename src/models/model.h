@@ -23,7 +23,8 @@ struct Model {
   std::vector<Layer> layers;  // At least one.
   NormWeights final_norm;
   Rope rope;
-  // Of one group of attention layers. The block size and the type are the executor's to choose.
+  // Of one group of attention layers. The type is the loader's, and the executor chooses the block
+  // size.
   KvShape kv;
   // For each group, how many positions it must keep, or zero for all. The first keeps all.
   std::vector<int> windows;
@@ -49,7 +50,7 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader);
 // The same without the embedding and the head.
 Model BuildBody(const Blueprint& blueprint, WeightLoader& loader);
 
-// The module that holds the head: the embedding's, if they are tied.
+// The module from which BuildModel takes the head. It may be the embedding's.
 std::string HeadModule(const Blueprint& blueprint, const WeightLoader& loader);
 
 // The floats of scratch that Forward takes for each row, at most.

@@ -37,9 +37,11 @@ std::vector<Pairing> Pairings() {
                               .hf_overrides = R"({"quantization_config": {"quant_method": "mxfp4",
                           "modules_to_not_convert": ["model.layers.*.self_attn"]}})"};
   const ExecutorOptions int8{.quantization = Quantization::kInt8};
+  const ExecutorOptions fp8_cache{.kv_cache_dtype = DType::kFloat8E4M3};
   std::vector<Pairing> all{{"dense_eagle3", "drafters/dense", kEagle3, int8},
                            {"hybrid_mtp", "drafters/hybrid", kMtp},
-                           {"gpt_oss_dflash", "parallel/gpt_oss", kDflash, mxfp4}};
+                           {"gpt_oss_dflash", "parallel/gpt_oss", kDflash, mxfp4},
+                           {"cache_scales_self", "formats/cache_scales", kSelf, fp8_cache}};
   if (!FullRun()) return all;
   for (const std::string model : {"dense", "hybrid", "gpt_oss"}) {
     for (const DraftMethod method : {kEagle, kEagle3, kDflash, kDraftModel, kSelf}) {

@@ -52,6 +52,7 @@ std::vector<Numerics> AllNumerics() {
     all.push_back({stored, "formats/" + stored, {kBFloat16}, 60});
     all.push_back({stored + "_fp8_cache", "formats/" + stored, {kBFloat16, kFloat8E4M3}});
   }
+  all.push_back({"cache_scales", "formats/cache_scales", {kBFloat16, kFloat8E4M3}});
   return all;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <map>
 #include <string>
 #include <vector>
 
@@ -13,8 +12,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/safetensors.h"
 #include "checkpoint/weight_loader.h"
+#include "formats/checkpoint.h"
 #include "models/harness.h"
 #include "models/model.h"
 #include "models/registry.h"
@@ -24,9 +23,7 @@ namespace lockstep::test {
 namespace {
 
 using testing::HasSubstr;
-using testing::ThrowsMessage;
 
-constexpr double kTolerance = 1e-4;
 const std::string kDown = "model.layers.0.mlp.down_proj";
 
 const std::vector<std::string> kDenseCases{"gptq4",
@@ -45,63 +42,7 @@ const std::vector<std::string> kDenseCases{"gptq4",
 const std::vector<std::string> kExpertCases{"qwen3_moe_mixed", "qwen3_next_compressed",
                                             "qwen3_5_moe_modelopt", "gpt_oss_mxfp4"};
 
-auto IsRefusedWith(const std::string& text) { return ThrowsMessage<ConfigError>(HasSubstr(text)); }
 std::string CaseName(const testing::TestParamInfo<std::string>& info) { return info.param; }
-
-// A copy of a case, which a test may change.
-class Checkpoint {
- public:
-  struct Entry {
-    std::string type;
-    Shape shape;
-    std::string bytes;
-  };
-
-  explicit Checkpoint(const std::string& name)
-      : config(ReadJsonFile(Fixture("formats/" + name + "/config.json"))),
-        expected_(ReadExpected("../../formats/" + name + "/expected")) {
-    std::filesystem::copy(Fixture("formats/" + name), folder_.path());
-    const MappedFile file(folder_.path() / "model.safetensors");
-    for (const auto& [tensor, type, shape, bytes] : ListTensors(file)) {
-      tensors[tensor] = {type, shape, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}};
-    }
-  }
-
-  double Error() const {
-    const auto executor = Load(Write(), {.dtype = DType::kFloat32});
-    return LargestError(Score(*executor, expected_.tokens), expected_);
-  }
-
-  auto Starting() const {
-    return [this] { Load(Write(), {.threads = 1}); };
-  }
-
-  Json config;
-  std::map<std::string, Entry> tensors;
-
- private:
-  const std::filesystem::path& Write() const {
-    Json header;
-    std::string data;
-    for (const auto& [name, entry] : tensors) {
-      header[name] = {{"dtype", entry.type},
-                      {"shape", entry.shape},
-                      {"data_offsets", {data.size(), data.size() + entry.bytes.size()}}};
-      data += entry.bytes;
-    }
-    // The header's odd length leaves the tensors unaligned.
-    std::string text = DumpJson(header);
-    if (text.size() % 2 == 0) text += ' ';
-    const std::uint64_t length = text.size();
-    folder_.Write("model.safetensors",
-                  std::string(reinterpret_cast<const char*>(&length), sizeof length) + text + data);
-    folder_.Write("config.json", DumpJson(config));
-    return folder_.path();
-  }
-
-  TempDir folder_;
-  Expected expected_;
-};
 
 std::unique_ptr<Ops> DefaultOps() { return cpu::CreateCpuOps({.isa = cpu::ChooseIsa()}); }
 

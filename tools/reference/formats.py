@@ -309,7 +309,8 @@ def write_torch_files() -> None:
 def main() -> None:
     torch.set_grad_enabled(False)
     torch.set_num_threads(1)
-    shutil.rmtree(ROOT, ignore_errors=True)
+    for name in [*CASES, "torch"]:  # cache_scales.py has a folder here too.
+        shutil.rmtree(ROOT / name, ignore_errors=True)
     for name, case in CASES.items():
         with tempfile.TemporaryDirectory() as scratch:
             write_case(name, case, Path(scratch))

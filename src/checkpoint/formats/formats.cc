@@ -2,6 +2,11 @@
 
 namespace lockstep {
 
+bool HasAnyFormat(const TensorTable& table, const std::string& module) {
+  return table.Find(module + ".weight") || table.Find(module + ".weight_packed") ||
+         table.Find(module + ".qweight");
+}
+
 StoredMatrix ClaimAnyFormat(const Module& module) {
   if (module.Has("qweight") || module.Has("qzeros")) {
     // The two have the same names. AWQ has a row for each input, and GPTQ packs several in one.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "checkpoint/quantization_config.h"
@@ -23,6 +24,9 @@ struct Module {
   Tensor Claim(const char* tensor) const { return table.Claim(name + "." + tensor); }
 };
 
+// Whether the table has the tensor that holds the module's weights in one of the formats.
+bool HasAnyFormat(const TensorTable& table, const std::string& module);
+
 // In the format that the names, types and shapes of the module's tensors show.
 StoredMatrix ClaimAnyFormat(const Module& module);
 
@@ -44,5 +48,10 @@ StoredMatrix ClaimMxfp4Slice(const Module& module, int slices, int index);
 // `weight` holds [outputs, inputs] floating-point numbers, or their transpose.
 StoredMatrix FloatMatrix(const Tensor& weight, int outputs, int inputs);
 StoredMatrix TransposedFloatMatrix(const Tensor& weight, int outputs, int inputs);
+
+// As TensorSource::ReadCacheScales.
+std::optional<CacheScales> FindCacheScales(const TensorTable& table,
+                                           const QuantizationConfig& quantization,
+                                           const std::string& attention, int kv_heads);
 
 }  // namespace lockstep
