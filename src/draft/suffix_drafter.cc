@@ -1,10 +1,11 @@
 #include "draft/suffix_drafter.h"
 
 #include <algorithm>
-#include <functional>
 #include <iterator>
 #include <map>
 #include <utility>
+
+#include "checkpoint/digest.h"
 
 namespace lockstep {
 namespace {
@@ -34,10 +35,8 @@ SuffixDrafter::SuffixDrafter(const SuffixOptions& options)
     : options_(options), newest_(std::max(options.max_tokens, 1)) {}
 
 SuffixDrafter::Place& SuffixDrafter::Newest(std::string_view salt, std::span<const TokenId> text) {
-  const auto last = text.last(kHashedTokens);
-  const std::hash<std::string_view> hash;
-  const std::string_view bytes(reinterpret_cast<const char*>(last.data()), last.size_bytes());
-  return newest_[(hash(bytes) + hash(salt)) % newest_.size()];
+  const auto last = std::as_bytes(text.last(kHashedTokens));
+  return newest_[Digest().Add(options_.secret).Add(salt).Add(last).value() % newest_.size()];
 }
 
 Draft SuffixDrafter::Propose(const DraftQuery& query) {

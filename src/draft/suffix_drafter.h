@@ -15,6 +15,9 @@ struct SuffixOptions {
   int longest_match = 24;
   int max_replies = 10'000;
   int max_tokens = 1 << 20;
+  // Keys the hash. A client that knew it could fill the chain of a guess at another client's text,
+  // and tell from its own drafts whether the guess was right.
+  std::uint64_t secret = 0;
 };
 
 // Drafts from earlier replies under the same cache salt: finds the places whose text ends most like

@@ -2,8 +2,10 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <deque>
 #include <mutex>
 #include <new>
+#include <random>
 #include <thread>
 #include <unordered_map>
 #include <utility>
@@ -14,6 +16,15 @@
 #include "engine/resumable_requests.h"
 
 namespace lockstep {
+namespace {
+
+SpeculativeConfig WithSecret(SpeculativeConfig config) {
+  std::random_device entropy;
+  config.suffix.secret = std::uniform_int_distribution<std::uint64_t>()(entropy);
+  return config;
+}
+
+}  // namespace
 
 // Owns the core, and the queue through which alone other threads reach it.
 class Engine::Thread {
@@ -22,7 +33,8 @@ class Engine::Thread {
          Observer observer)
       : limits_(LimitsOf(executor.info(), options)),
         core_(executor, vocabulary, options,
-              {.lookups = CreateLookups(options.speculation, executor.info().drafter.has_value()),
+              {.lookups = CreateLookups(WithSecret(options.speculation),
+                                        executor.info().drafter.has_value()),
                .observer = std::move(observer)}),
         resumables_(core_, limits_.max_model_len, options.input_timeout),
         thread_([this] { Run(); }) {}
@@ -86,7 +98,7 @@ class Engine::Thread {
 
   // Ids are never reused, so cancels can apply after arrivals.
   struct Inbox {
-    std::vector<Arrival> arrivals;
+    std::deque<Arrival> arrivals;
     std::vector<RequestId> wakes;
     std::vector<RequestId> cancels;
 
@@ -101,22 +113,11 @@ class Engine::Thread {
   }
 
   void Run() {
-    while (true) {
-      Inbox inbox;
-      bool stopping = false;
-      {
-        std::unique_lock lock(mutex_);
-        const auto has_work = [this] { return stopping_ || !core_.idle() || !inbox_.empty(); };
-        if (const auto deadline = resumables_.deadline()) {
-          posted_.wait_for(lock, *deadline - SteadyNow(), has_work);
-        } else {
-          posted_.wait(lock, has_work);
-        }
-        inbox = std::exchange(inbox_, {});
-        stopping = stopping_;
-      }
-      Apply(std::move(inbox));
-      if (stopping) break;
+    Inbox inbox;
+    for (bool stopping = false; !stopping || !inbox.empty();) {
+      if (inbox.empty()) stopping = Receive(inbox);
+      Apply(inbox);
+      if (stopping) continue;
       core_.Step();
       resumables_.Advance(SteadyNow());
     }
@@ -124,13 +125,32 @@ class Engine::Thread {
     core_.CancelAll();
   }
 
-  void Apply(Inbox inbox) {
-    for (Arrival& arrival : inbox.arrivals) Admit(std::move(arrival));
-    for (const RequestId id : inbox.cancels) {
+  // Waits until there is something to do. Returns whether the engine is to stop.
+  bool Receive(Inbox& inbox) {
+    std::unique_lock lock(mutex_);
+    const auto has_work = [this] { return stopping_ || !core_.idle() || !inbox_.empty(); };
+    if (const auto deadline = resumables_.deadline()) {
+      posted_.wait_for(lock, *deadline - SteadyNow(), has_work);
+    } else {
+      posted_.wait(lock, has_work);
+    }
+    std::swap(inbox, inbox_);
+    return stopping_;
+  }
+
+  // Leaves the rest in `inbox` if that takes long, so that a flood of arrivals pauses no stream.
+  void Apply(Inbox& inbox) {
+    constexpr Seconds kLongestPause{0.05};
+    for (const Seconds end = SteadyNow() + kLongestPause; !inbox.arrivals.empty();) {
+      if (SteadyNow() > end) return;
+      Admit(std::move(inbox.arrivals.front()));
+      inbox.arrivals.pop_front();
+    }
+    for (const RequestId id : std::exchange(inbox.cancels, {})) {
       resumables_.Cancel(id);
       core_.Cancel(id);
     }
-    for (const RequestId id : inbox.wakes) resumables_.Wake(id);
+    for (const RequestId id : std::exchange(inbox.wakes, {})) resumables_.Wake(id);
     resumables_.Advance(SteadyNow());
   }
 

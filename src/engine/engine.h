@@ -31,8 +31,8 @@ class Engine {
   // Throws what Validate and ValidateChunk throw, and then calls neither listener.
   RequestId Open(Request first, Listener listener, CloseListener on_close);
 
-  // Queues a chunk, whose options hold for its segment alone. Its cache_salt is not used. Throws
-  // what ValidateChunk throws, and the request goes on.
+  // Queues a chunk, whose options hold for its segment alone. Its client and cache_salt are not
+  // used. Throws what ValidateChunk throws, and the request goes on.
   [[nodiscard]] AppendResult Append(RequestId id, Request chunk);
 
   // The request closes once the chunks that are queued have run.

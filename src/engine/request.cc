@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "engine/stop_strings.h"
 
 namespace lockstep {
 namespace {
@@ -32,6 +33,11 @@ void ValidateStopping(const StopOptions& stopping, int vocab_size) {
   }
   if (std::ranges::any_of(stopping.stop, &std::string::empty)) {
     throw RequestError("stop", "stop cannot hold an empty string.");
+  }
+  for (const std::string& stop : stopping.stop) {
+    if (stop.size() <= StopStrings::kMaxBytes) continue;
+    throw RequestError("stop", "stop holds a string of {} bytes; the limit is {}.", stop.size(),
+                       StopStrings::kMaxBytes);
   }
   for (const TokenId token : stopping.stop_token_ids) {
     ValidateToken(token, vocab_size, "stop_token_ids");
@@ -89,6 +95,12 @@ void ValidateAllButLength(const Request& request, const RequestLimits& limits) {
   }
 }
 
+constexpr std::int64_t kHeapBlockBytes = 24;  // The allocator's header and rounding.
+
+std::int64_t BytesOfAlternatives(std::int64_t count) {
+  return count == 0 ? 0 : kHeapBlockBytes + count * std::int64_t{sizeof(TokenValue)};
+}
+
 }  // namespace
 
 void Validate(const Request& request, const RequestLimits& limits) {
@@ -116,6 +128,31 @@ std::int64_t CountItems(const Request& request) {
   for (const auto& word : sampling.bad_words) items += word.size();
   for (const auto& stop : request.stopping.stop) items += stop.size();
   return static_cast<std::int64_t>(items);
+}
+
+std::int64_t BytesOf(const Request& request) {
+  constexpr std::int64_t kSequenceBytes = 2 << 10;
+  constexpr std::int64_t kListBytes = sizeof(std::vector<TokenId>) + kHeapBlockBytes;
+  // A byte of a stop string comes with its place in the matcher's table, and is about as large.
+  std::int64_t bytes = kSequenceBytes + CountItems(request) * std::int64_t{sizeof(TokenId)};
+  bytes += Count(request.sampling.logit_bias) * std::int64_t{sizeof(float)};
+  bytes += (Count(request.sampling.bad_words) + 3 * Count(request.stopping.stop)) * kListBytes;
+  bytes += Count(request.cache_salt);
+  if (const auto top = request.prompt_logprobs) {
+    bytes +=
+        Count(request.prompt) * (std::int64_t{sizeof(TokenScores)} + BytesOfAlternatives(*top));
+  }
+  return bytes;
+}
+
+std::int64_t BytesOf(const Update& update) {
+  // The lists that collect a reply may have twice the room that they need.
+  std::int64_t bytes = 2 * std::ssize(update.text);
+  for (const TokenRecord& record : update.tokens) {
+    bytes += 2 * std::int64_t{sizeof(record)};
+    if (record.scores) bytes += BytesOfAlternatives(std::ssize(record.scores->top));
+  }
+  return bytes;
 }
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "engine/client_id.h"
 #include "ops/sample.h"
 #include "sampling/grammar_state.h"
 #include "sampling/sampling_options.h"
@@ -39,7 +40,12 @@ struct Request {
   bool skip_special_tokens = true;
   std::optional<int> num_speculative_tokens;  // Lowers the server's limit; zero drafts nothing.
   std::vector<TokenId> prediction;            // What the client expects the output to be like.
-  std::string cache_salt;     // Only requests with the same salt share cached prefixes.
+  // Only requests with the same client and salt share cached prefixes, or draft from each other.
+  ClientId client{};
+  std::string cache_salt;
+  // The choices of one API request have the same positive number, and count as one party when the
+  // scheduler shares out its slots. With zero, the request is a party of its own.
+  std::int64_t group = 0;
   std::int64_t priority = 0;  // Lower values start sooner and are preempted later.
   bool resumable = false;     // The engine sets it for a segment, whose cache is to be parked.
 };
@@ -116,5 +122,12 @@ void ValidateChunk(const Request& chunk, const RequestLimits& limits);
 
 // Its token ids and bytes of stop strings, as a measure of its memory.
 std::int64_t CountItems(const Request& request);
+
+// About how much memory the engine needs for `request` before its first token, the scores of its
+// prompt included.
+std::int64_t BytesOf(const Request& request);
+
+// About how much memory the tokens and text of `update` take while they wait to be sent.
+std::int64_t BytesOf(const Update& update);
 
 }  // namespace lockstep

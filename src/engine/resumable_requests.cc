@@ -88,7 +88,10 @@ void ResumableRequests::Start(RequestId id, OpenRequest& request, InputQueue::Ch
   const Seconds arrived = request.parked_since || request.context.empty() ? chunk.arrived : now;
   Unpark(id, request);
   Request& segment = chunk.request;
-  if (request.context.empty()) request.cache_salt = segment.cache_salt;
+  if (request.context.empty()) {
+    request.client = segment.client;
+    request.cache_salt = segment.cache_salt;
+  }
 
   const int room = max_model_len_ - Count(request.context) - Count(segment.prompt);
   if (room <= 0) {
@@ -98,7 +101,9 @@ void ResumableRequests::Start(RequestId id, OpenRequest& request, InputQueue::Ch
   }
   request.running = true;
   segment.stopping.max_tokens = std::min(segment.stopping.max_tokens, room);
+  segment.client = request.client;
   segment.cache_salt = request.cache_salt;
+  segment.group = 0;
   segment.resumable = true;
   const auto hear = [this, id, &request](Update update) { Hear(id, request, std::move(update)); };
   try {

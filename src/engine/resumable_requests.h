@@ -52,7 +52,8 @@ class ResumableRequests {
     std::shared_ptr<InputQueue> input;
     Listener listener;
     CloseListener on_close;
-    std::string cache_salt;        // The first chunk's.
+    ClientId client{};             // The first chunk's.
+    std::string cache_salt;        // Likewise.
     std::vector<TokenId> context;  // While a segment runs, with all of its output.
     bool running = false;
     std::optional<Seconds> parked_since;

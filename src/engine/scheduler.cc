@@ -1,22 +1,14 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <tuple>
+#include <unordered_set>
 #include <utility>
 
 #include "base/check.h"
 #include "engine/grammar_stage.h"
 
 namespace lockstep {
-namespace {
-
-auto RankOf(const Sequence* sequence) { return std::pair(sequence->priority, sequence->ticket); }
-
-template <typename Queue>
-void InsertInOrder(Sequence& sequence, Queue& queue) {
-  queue.insert(std::ranges::upper_bound(queue, RankOf(&sequence), {}, RankOf), &sequence);
-}
-
-}  // namespace
 
 Scheduler::Scheduler(const SchedulerOptions& options, CacheManager& cache, Speculator& speculator,
                      Background& background, const StepCost& cost, const FaultIsolator& isolator,
@@ -33,29 +25,38 @@ Scheduler::Scheduler(const SchedulerOptions& options, CacheManager& cache, Specu
 
 void Scheduler::Add(Sequence& sequence) {
   sequence.ticket = ++tickets_;
-  InsertInOrder(sequence, waiting_);
+  waiting_.Insert(sequence);
 }
 
 void Scheduler::Remove(Sequence& sequence) {
   if (sequence.cache.is_open()) {
     std::erase(running_, &sequence);
+    shares_.Stop(sequence);
     sequence.parks() ? cache_->Park(sequence.id, sequence.cache) : cache_->Close(sequence.cache);
   } else {
-    waiting_.erase(std::ranges::find(waiting_, &sequence));
+    waiting_.Erase(sequence);
   }
 }
 
 void Scheduler::StopAll() {
-  while (!running_.empty()) StopLast();
+  while (!running_.empty()) Stop(*running_.back());
 }
 
-void Scheduler::StopLast() {
-  cache_->Close(running_.back()->cache);
-  InsertInOrder(*running_.back(), waiting_);
-  running_.pop_back();
+void Scheduler::Preempt(Sequence& sequence) {
+  ++sequence.usage.preemptions;
+  ++report_->preemptions;
+  Stop(sequence);
+}
+
+void Scheduler::Stop(Sequence& sequence) {
+  cache_->Close(sequence.cache);
+  waiting_.Insert(sequence);
+  std::erase(running_, &sequence);
+  shares_.Stop(sequence);
 }
 
 StepPlan Scheduler::Schedule() {
+  EnforceShares();
   const int were_running = Count(running_);
   StepPlan plan = PlanOneRowEach();
   int rows = options_.max_num_batched_tokens - Count(running_);
@@ -72,10 +73,10 @@ StepPlan Scheduler::Schedule() {
       decoding.Add(span.start, 1 + span.draft_rows, span.sampled_rows());
   }
   PrefillBudget budget(options_, *cost_, decoding, rows);
-  for (PlannedSpan& span : plan) {
-    if (!span.sequence->decoding()) Extend(span, budget);
-  }
-  if (Count(running_) == were_running) Admit(plan, budget);  // Not right after a preemption.
+  const bool admit = Count(running_) == were_running;  // Not right after the cache ran out.
+  prefill_turn_ = NextPrefillTurn(plan);
+  Prefill(plan, budget, admit, prefill_turn_);
+  Prefill(plan, budget, admit && !short_of_blocks_, std::nullopt);
 
   for (PlannedSpan& span : plan) {
     auto& grammar = span.sequence->grammar;
@@ -85,24 +86,43 @@ StepPlan Scheduler::Schedule() {
 }
 
 void Scheduler::Audit() const {
-  CHECK(
-      std::ranges::is_sorted(running_, {}, RankOf) && std::ranges::is_sorted(waiting_, {}, RankOf),
-      "a request has left its place in the order");
+  CHECK(std::ranges::is_sorted(running_, {}, &Sequence::rank),
+        "a running request has left its place in the order");
+  waiting_.Audit();
+  SlotShares counted;
+  for (const Sequence* sequence : running_) counted.Start(*sequence);
+  CHECK(counted == shares_, "the shares do not match the running requests");
+}
+
+bool Scheduler::MayStart(const Sequence& sequence) const {
+  return !sequence.sits_out && isolator_->MayStart(sequence);
+}
+
+Sequence* Scheduler::NextToStart() const {
+  return waiting_.Next(shares_, [this](const Sequence& sequence) { return MayStart(sequence); });
+}
+
+// Frees one slot a step, with its blocks, for a request that waits behind more than a fair share.
+void Scheduler::EnforceShares() {
+  const bool no_room =
+      std::exchange(short_of_blocks_, false) || Count(running_) == options_.max_num_seqs;
+  const Sequence* next = no_room && isolator_->idle() ? NextToStart() : nullptr;
+  if (next == nullptr) return;
+  if (Sequence* surplus = shares_.FindOverShare(running_, *next)) Preempt(*surplus);
 }
 
 StepPlan Scheduler::PlanOneRowEach() {
   StepPlan plan;
-  for (int next = 0; next < Count(running_);) {
-    Sequence& sequence = *running_[next];
-    const int start = sequence.cache.length();
-    if (sequence.sits_out || cache_->Grow(sequence.cache, start + 1) > start) {
-      if (!sequence.sits_out)
-        plan.push_back({.sequence = &sequence, .start = start, .committed_rows = 1});
-      ++next;
-    } else {
-      ++running_.back()->usage.preemptions;
-      ++report_->preemptions;
-      StopLast();
+  for (Sequence* sequence : std::vector(running_)) {
+    if (sequence->sits_out) continue;
+    const int start = sequence->cache.length();
+    while (sequence->cache.is_open() && cache_->Grow(sequence->cache, start + 1) == start) {
+      Sequence& victim = shares_.Victim(running_);
+      std::erase_if(plan, [&](const PlannedSpan& span) { return span.sequence == &victim; });
+      Preempt(victim);
+    }
+    if (sequence->cache.is_open()) {
+      plan.push_back({.sequence = sequence, .start = start, .committed_rows = 1});
     }
   }
   return plan;
@@ -131,7 +151,35 @@ void Scheduler::Extend(PlannedSpan& span, PrefillBudget& budget) {
   budget.Take(span, cache_->Grow(span.sequence->cache, end + budget.Allow(span)) - end);
 }
 
-void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget) {
+// The clients that have a prompt to compute take turns at the first claim on a step's prefill, so
+// that one client's long prompt does not keep another's from starting.
+ClientId Scheduler::NextPrefillTurn(const StepPlan& plan) const {
+  std::vector<const Sequence*> claimants;
+  for (const PlannedSpan& span : plan) {
+    if (!span.sequence->decoding()) claimants.push_back(span.sequence);
+  }
+  if (const Sequence* next = NextToStart()) claimants.push_back(next);
+  if (claimants.empty()) return prefill_turn_;
+  const auto place = [this](const Sequence* sequence) {
+    return std::tuple(sequence->priority, sequence->client <= prefill_turn_, sequence->client);
+  };
+  return std::ranges::min(claimants, {}, place)->client;
+}
+
+void Scheduler::Prefill(StepPlan& plan, PrefillBudget& budget, bool admit,
+                        std::optional<ClientId> only) {
+  for (PlannedSpan& span : plan) {
+    const Sequence& sequence = *span.sequence;
+    if (!sequence.decoding() && sequence.client == only.value_or(sequence.client)) {
+      Extend(span, budget);
+    }
+  }
+  if (admit) Admit(plan, budget, only);
+}
+
+// With `only`, it stops at the first request that is another client's.
+void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget, std::optional<ClientId> only) {
+  if (waiting_.empty()) return;
   // A prompt starts only if it and those under way can all be finished, so none is computed in
   // vain.
   const auto shortfall = [this](const Sequence& sequence) {
@@ -140,29 +188,34 @@ void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget) {
   int promised_blocks = 0;
   for (const Sequence* sequence : running_) promised_blocks += shortfall(*sequence);
 
-  int seats = options_.max_num_seqs - Count(running_);
-  for (auto next = waiting_.begin(); seats > 0 && !budget.exhausted(); --seats) {
-    next = std::find_if(next, waiting_.end(), [this](const Sequence* sequence) {
-      return !sequence->sits_out && isolator_->MayStart(*sequence);
-    });
-    if (next == waiting_.end()) return;
-    Sequence& sequence = **next;
+  std::unordered_set<const Sequence*> passed;
+  const auto may_start = [&](const Sequence& sequence) {
+    return MayStart(sequence) && !passed.contains(&sequence);
+  };
+  int slots = options_.max_num_seqs - Count(running_);
+  for (; slots > 0 && !budget.exhausted(); --slots) {
+    Sequence* const next = waiting_.Next(shares_, may_start);
+    if (next == nullptr || next->client != only.value_or(next->client)) return;
+    Sequence& sequence = *next;
 
     if (sequence.resumable && cache_->IsParked(sequence.id)) {
-      if (!TryResume(sequence, promised_blocks)) return;
+      short_of_blocks_ = !TryResume(sequence, promised_blocks);
     } else {
       // The cache holds no logits, so the rows whose logits are wanted are always computed.
       const auto prefix = sequence.reply.tokens().first(sequence.reply.first_wanted_row());
       const PrefixHit hit = cache_->Lookup(sequence.cache_salt, prefix);
       if (IsAboutToBeCached(sequence, prefix, hit.length)) {
-        ++next;  // It keeps its seat, and lets others pass.
+        passed.insert(&sequence);  // It keeps its slot, and lets others pass.
         continue;
       }
-      if (!TryStart(sequence, hit, promised_blocks)) return;
+      short_of_blocks_ = !TryStart(sequence, hit, promised_blocks);
     }
+    if (short_of_blocks_) return;
     if (!sequence.first_scheduled) CountHit(sequence);
-    next = waiting_.erase(next);
-    InsertInOrder(sequence, running_);
+    waiting_.Erase(sequence);
+    running_.insert(std::ranges::upper_bound(running_, sequence.rank(), {}, &Sequence::rank),
+                    &sequence);
+    shares_.Start(sequence);
     plan.push_back({.sequence = &sequence, .start = sequence.cache.length()});
     Extend(plan.back(), budget);
     CHECK(plan.back().committed_rows > 0, "a request was admitted without room");

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,17 +13,19 @@
 #include "engine/observer.h"
 #include "engine/prefill_budget.h"
 #include "engine/sequence.h"
+#include "engine/slot_shares.h"
 #include "engine/speculator.h"
 #include "engine/step_plan.h"
+#include "engine/waiting_queue.h"
 
 namespace lockstep {
 
-// Decides what each step computes, in order of priority and then of arrival. Borrows all that it is
-// given. Engine thread only.
+// Decides what each step computes: by priority, then by fair shares (see SlotShares), then by
+// arrival. Borrows all that it is given. Engine thread only.
 //
-// Every running sequence is in every step, unless it sits one out. The first in order is never
-// preempted and fits the cache alone, so some request always gets on. Neither a draft nor a waiting
-// request preempts a running one.
+// Every running sequence is in every step, unless it sits one out. The earliest of the most urgent
+// running ones is never preempted and fits the cache alone, so some request always gets on. A draft
+// preempts nothing, and a waiting request only a party that has more than its share.
 class Scheduler {
  public:
   Scheduler(const SchedulerOptions& options, CacheManager& cache, Speculator& speculator,
@@ -31,7 +33,7 @@ class Scheduler {
             EngineReport& report);
 
   std::span<Sequence* const> running() const { return running_; }
-  int waiting() const { return Count(waiting_); }
+  int waiting() const { return waiting_.size(); }
 
   void Add(Sequence& sequence);
 
@@ -44,19 +46,25 @@ class Scheduler {
   // Not empty, unless every sequence that could run sits out.
   StepPlan Schedule();
 
-  // Checks that both queues are in order.
+  // Checks the order of both queues, and the shares.
   void Audit() const;
 
  private:
+  Sequence* NextToStart() const;
+  void EnforceShares();
   StepPlan PlanOneRowEach();
   int AddDrafts(StepPlan& plan, int max_rows);
   void Extend(PlannedSpan& span, PrefillBudget& budget);
-  void Admit(StepPlan& plan, PrefillBudget& budget);
+  ClientId NextPrefillTurn(const StepPlan& plan) const;
+  void Prefill(StepPlan& plan, PrefillBudget& budget, bool admit, std::optional<ClientId> only);
+  void Admit(StepPlan& plan, PrefillBudget& budget, std::optional<ClientId> only);
+  bool MayStart(const Sequence& sequence) const;
   bool TryStart(Sequence& sequence, const PrefixHit& hit, int spare_blocks);
   bool IsAboutToBeCached(const Sequence& sequence, std::span<const TokenId> prefix, int hit) const;
   bool TryResume(Sequence& sequence, int spare_blocks);
   void CountHit(Sequence& sequence);
-  void StopLast();
+  void Preempt(Sequence& sequence);
+  void Stop(Sequence& sequence);
 
   SchedulerOptions options_;
   CacheManager* cache_;
@@ -66,9 +74,11 @@ class Scheduler {
   const FaultIsolator* isolator_;
   EngineReport* report_;
 
-  // Both in order.
-  std::vector<Sequence*> running_;
-  std::deque<Sequence*> waiting_;
+  std::vector<Sequence*> running_;  // By rank.
+  WaitingQueue waiting_;
+  SlotShares shares_;
+  bool short_of_blocks_ = false;  // The last step could not start its next request.
+  ClientId prefill_turn_{};       // Who had the first claim on the last step's prefill.
   std::int64_t tickets_ = 0;
 };
 

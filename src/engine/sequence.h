@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/clock.h"
@@ -23,11 +24,15 @@ struct Sequence {
   RequestId id{};
   Reply reply;
   Listener listener;
-  std::string cache_salt;
+  std::string cache_salt;  // The request's, with its client.
   SequenceCache cache;
   bool resumable = false;  // It is a segment: it may find a parked cache, and leaves one.
 
-  // The scheduler's order: by priority, then by arrival.
+  // The parties among which slots are shared out. See SlotShares.
+  ClientId client{};
+  std::int64_t group = 0;
+
+  // The order of the scheduler's queues: by priority, then by arrival.
   std::int64_t priority = 0;
   std::int64_t ticket = 0;
   int longest_chunk = std::numeric_limits<int>::max();  // See ShortenSpans.
@@ -47,6 +52,8 @@ struct Sequence {
   std::optional<Seconds> first_scheduled;
   std::optional<Seconds> first_token;
   Seconds last_token{};
+
+  auto rank() const { return std::pair(priority, ticket); }
 
   // Committed tokens that the model has yet to see. At least one.
   int uncomputed() const { return Count(reply.tokens()) - cache.length(); }

@@ -16,9 +16,10 @@ StopStrings::StopStrings(std::span<const std::string> stops, bool include_stop)
     : include_stop_(include_stop) {
   for (const std::string& stop : stops) {
     Pattern pattern{.text = stop, .fallback = {0, 0}};
+    pattern.fallback.reserve(stop.size() + 1);
     for (const char byte : std::string_view(stop).substr(1)) {
       pattern.Advance(byte);
-      pattern.fallback.push_back(pattern.matched);
+      pattern.fallback.push_back(static_cast<std::uint16_t>(pattern.matched));
     }
     pattern.matched = 0;
     patterns_.push_back(std::move(pattern));

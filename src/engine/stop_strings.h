@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,7 +14,10 @@ namespace lockstep {
 // Pratt), and holds back only what may still turn out to be part of one.
 class StopStrings {
  public:
-  // None of `stops` is empty. With `include_stop`, a match is released along with the text.
+  static constexpr std::size_t kMaxBytes = UINT16_MAX;
+
+  // Each of `stops` has 1 to kMaxBytes bytes. With `include_stop`, a match is released along with
+  // the text.
   StopStrings(std::span<const std::string> stops, bool include_stop);
 
   // Appends to `released` the text that is now certain. If `armed` and a stop string ends inside
@@ -27,7 +31,7 @@ class StopStrings {
   struct Pattern {
     std::string text;
     // For each length: of the longest proper suffix of that prefix which is a prefix too.
-    std::vector<std::size_t> fallback;
+    std::vector<std::uint16_t> fallback;
     std::size_t matched = 0;
 
     void Advance(char byte);

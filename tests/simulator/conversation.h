@@ -16,6 +16,7 @@ namespace lockstep::test {
 // for the kept context and from replies to fresh requests, and never from the engine under test.
 struct Conversation {
   std::shared_ptr<InputQueue> input;
+  ClientId client{};
   std::string cache_salt;
   int chunks_left = 0;
   std::vector<TokenId> kept;       // After all the chunks that have been sent.
@@ -29,6 +30,7 @@ struct Conversation {
     chunk.prompt.insert(chunk.prompt.begin(), kept.begin(), kept.end());
     const int room = std::max(0, max_model_len - Count(chunk.prompt));
     chunk.stopping.max_tokens = std::min(chunk.stopping.max_tokens, room);
+    chunk.client = client;
     chunk.cache_salt = cache_salt;
     return chunk;
   }

@@ -102,7 +102,9 @@ Request RandomRequest(Dice& dice, const Scenario& scenario,
   Request request{.prompt = RandomPrompt(dice, scenario.max_model_len - 1, texts),
                   .sampling = RandomSampling(dice),
                   .skip_special_tokens = dice.OneIn(2),
+                  .client = ClientId{dice.Pick({0, 0, 0, 0, 1, 2})},
                   .cache_salt = dice.OneIn(6) ? "salt" : ""};
+  if (dice.OneIn(2)) request.group = 1 + 2 * ToIndex(request.client) + dice.Between(0, 1);
   request.stopping = RandomStopping(dice, scenario.max_model_len - Count(request.prompt));
   if (!dice.OneIn(5)) request.logprobs = dice.Between(0, 2);
   if (dice.OneIn(6)) request.prompt_logprobs = dice.Between(0, 1);

@@ -167,6 +167,7 @@ class Simulation {
     const Request first = RandomChunk(dice_, scenario_, texts_);
     Conversation& conversation =
         conversations_[id] = {.input = std::make_shared<InputQueue>(InputQueue::Chunk{first, now_}),
+                              .client = first.client,
                               .cache_salt = first.cache_salt,
                               .chunks_left = dice_.Between(0, 5)};
     ExpectSegment(id, conversation, first);
@@ -271,7 +272,8 @@ class Simulation {
         ToIndex(std::ranges::max(client.request.prompt)) >= HashExecutor::kPlainTokens;
     CHECK(reason != FinishReason::kError || harmful || client.request.grammar,
           "a harmless request failed");
-    CHECK(actual.usage.cached_tokens <= LongestSharedPrefix(client), "a hit crossed salts");
+    CHECK(actual.usage.cached_tokens <= LongestSharedPrefix(client),
+          "a hit crossed clients or salts");
     CHECK(client.request.num_speculative_tokens != 0 ||
               actual.usage.accepted_draft_tokens + actual.usage.rejected_draft_tokens == 0,
           "a request drafted against its wish");
@@ -307,7 +309,10 @@ class Simulation {
     int longest = 0;
     for (int i = 0; i < Count(clients_); ++i) {
       const Client& other = clients_[i];
-      if (&other == &client || other.request.cache_salt != client.request.cache_salt) continue;
+      if (&other == &client || other.request.client != client.request.client ||
+          other.request.cache_salt != client.request.cache_salt) {
+        continue;
+      }
       const auto end = std::ranges::mismatch(texts_[i], client.request.prompt).in1;
       longest = std::max(longest, static_cast<int>(end - texts_[i].begin()));
     }

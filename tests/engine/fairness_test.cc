@@ -1,0 +1,138 @@
+// How slots, blocks and prefill are shared out among clients and among the choices of requests.
+
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "engine/rig.h"
+
+namespace lockstep::test {
+namespace {
+
+Request From(int client, std::int64_t group, Request request) {
+  request.client = ClientId{client};
+  request.group = group;
+  return request;
+}
+
+// Long replies to prompts that differ.
+std::vector<const Transcript*> AddMany(Rig& rig, int count, int client, std::int64_t group) {
+  std::vector<const Transcript*> added;
+  added.reserve(count);
+  for (int i = 0; i < count; ++i) {
+    added.push_back(&rig.Add(From(client, group, Continue(Text(4, i), 100))));
+  }
+  return added;
+}
+
+void Step(Rig& rig, int steps) {
+  for (int i = 0; i < steps; ++i) rig.core.Step();
+}
+
+// How many of the last step's entries have an id from `first` to `last`.
+int Running(const Rig& rig, int first, int last) {
+  return static_cast<int>(
+      std::ranges::count_if(rig.batches.back().entries, [&](const BatchEntry& entry) {
+        return ToIndex(entry.request) >= first && ToIndex(entry.request) <= last;
+      }));
+}
+
+const EngineOptions kEightSlots{.scheduler = {.max_num_seqs = 8},
+                                .speculation = {.num_speculative_tokens = 0}};
+
+TEST(Fairness, TheChoicesOfARequestGiveUpSlotsDownToTheirShare) {
+  Rig rig(kRoomy, kEightSlots);
+  const auto choices = AddMany(rig, 20, 0, 1);
+  Step(rig, 3);
+  ASSERT_EQ(Running(rig, 1, 20), 8);
+
+  const Transcript& single = rig.Add(Continue(Text(4, 99), 50));
+  Step(rig, 1);
+  EXPECT_EQ(Count(single.tokens), 1);
+
+  AddMany(rig, 20, 0, 2);
+  Step(rig, 8);
+  EXPECT_EQ(Running(rig, 1, 20), 4);
+  EXPECT_EQ(Running(rig, 22, 41), 3);
+
+  rig.Drain();
+  EXPECT_EQ(single.usage.preemptions, 0);
+  int preemptions = 0;
+  for (int i = 0; i < Count(choices); ++i) {
+    preemptions += choices[i]->usage.preemptions;
+    EXPECT_EQ(choices[i]->tokens, Rig(kRoomy).Run(Continue(Text(4, i), 100)).tokens);
+  }
+  EXPECT_EQ(preemptions, 4);  // No slot went back and forth.
+}
+
+TEST(Fairness, SingleRequestsOfOneClientAreServedInOrderAndKeepTheirSlots) {
+  Rig rig(kRoomy, kEightSlots);
+  const auto requests = AddMany(rig, 10, 0, 0);
+  Step(rig, 20);
+  EXPECT_EQ(Running(rig, 1, 8), 8);
+  rig.Drain();
+  for (const Transcript* request : requests) EXPECT_EQ(request->usage.preemptions, 0);
+}
+
+TEST(Fairness, ClientsShareTheSlotsHoweverTheirWorkIsDivided) {
+  Rig rig(kRoomy, kEightSlots);
+  AddMany(rig, 20, 0, 0);
+  Step(rig, 3);
+  AddMany(rig, 20, 1, 1);
+  Step(rig, 8);
+  EXPECT_EQ(Running(rig, 1, 20), 4);
+  EXPECT_EQ(Running(rig, 21, 40), 4);
+}
+
+TEST(Fairness, AClientThatFillsTheCacheMakesRoomAndBearsTheShortage) {
+  constexpr int kLength = 128;
+  const CacheLayout small{.blocks = 3 * kLength / kRoomy.block_size};
+  Rig rig(small, {.speculation = {.num_speculative_tokens = 0}}, kLength);
+  AddMany(rig, 40, 0, 0);
+  Step(rig, 5);
+  ASSERT_GT(rig.report.waiting, 0);
+
+  const Transcript& late = rig.Add(From(1, 0, Continue(Text(40, 99), 80)));
+  Step(rig, 90);
+  ASSERT_TRUE(late.finish);
+  EXPECT_EQ(late.usage.preemptions, 0);
+}
+
+TEST(Fairness, ALongPromptDoesNotKeepAnotherClientsFromStarting) {
+  Rig rig(kRoomy, {.scheduler = {.max_num_batched_tokens = 16}});
+  const Transcript& lengthy = rig.Add(Continue(Text(800, 1), 1));
+  Step(rig, 2);
+  const Transcript& brief = rig.Add(From(1, 0, Continue(Text(30, 2), 1)));
+  Step(rig, 4);
+  EXPECT_TRUE(brief.finish);
+  EXPECT_FALSE(lengthy.finish);
+}
+
+TEST(Fairness, NoShareOutweighsAPriority) {
+  EngineOptions options = kEightSlots;
+  options.scheduler.policy = SchedulingPolicy::kPriority;
+  Rig rig(kRoomy, options);
+  AddMany(rig, 8, 0, 1);
+  Request patient = From(1, 0, Continue(Text(4, 99), 1));
+  patient.priority = 1;
+  const Transcript& waiting = rig.Add(patient);
+  Step(rig, 20);
+  EXPECT_TRUE(waiting.tokens.empty());
+}
+
+TEST(Clients, ShareNoCachedPrefixWhateverTheirSalts) {
+  Rig rig(kRoomy);
+  const auto cached = [&](int client, const char* salt) {
+    Request request = From(client, 0, Continue(Text(100, 1), 1));
+    request.cache_salt = salt;
+    return rig.Run(request).usage.cached_tokens;
+  };
+  EXPECT_EQ(cached(1, "1"), 0);
+  EXPECT_GT(cached(1, "1"), 0);
+  EXPECT_EQ(cached(0, "1"), 0);
+  EXPECT_EQ(cached(11, ""), 0);
+  EXPECT_EQ(cached(0, "1:1"), 0);
+}
+
+}  // namespace
+}  // namespace lockstep::test
