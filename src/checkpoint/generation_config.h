@@ -17,11 +17,17 @@ struct GenerationDefaults {
   std::optional<int> top_k;
   std::optional<float> min_p;
   std::optional<float> repetition_penalty;
+  std::optional<float> presence_penalty;
+  std::optional<float> frequency_penalty;
   std::optional<int> max_new_tokens;
+  std::optional<bool> skip_special_tokens;
 
   // Replaces the values that `object` has, under generation_config.json's names. Throws a
-  // ConfigError that names `origin` and the key if one has the wrong type or range.
+  // ConfigError that names `origin` and the key if one is unknown, or has the wrong type or range.
   void Merge(const Json& object, const std::string& origin);
+
+  // The values that are set, exactly, as in "temperature 0.6, top_k 20".
+  std::string Describe() const;
 };
 
 // From the folder's generation_config.json, which may be absent. Throws ConfigError.

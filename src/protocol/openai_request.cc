@@ -72,15 +72,15 @@ std::vector<std::vector<TokenId>> ReadBadWords(const Field& field, const ApiCont
 SamplingOptions ReadSampling(const Field& body, const ApiContext& context) {
   const GenerationDefaults& defaults = context.defaults;
   SamplingOptions options;
-  const auto read = [&](const char* name, float& value, std::optional<float> configured = {}) {
+  const auto read = [&](const char* name, float& value, std::optional<float> configured) {
     value = body[name].Float().value_or(configured.value_or(value));
   };
   read("temperature", options.temperature, defaults.temperature);
   read("top_p", options.top_p, defaults.top_p);
   read("min_p", options.min_p, defaults.min_p);
   read("repetition_penalty", options.repetition_penalty, defaults.repetition_penalty);
-  read("presence_penalty", options.presence_penalty);
-  read("frequency_penalty", options.frequency_penalty);
+  read("presence_penalty", options.presence_penalty, defaults.presence_penalty);
+  read("frequency_penalty", options.frequency_penalty, defaults.frequency_penalty);
   options.top_k = body["top_k"].Int().value_or(defaults.top_k.value_or(options.top_k));
   options.seed = ReadSeed(body["seed"], context.options);
   options.logit_bias = ReadLogitBias(body["logit_bias"], context.limits.vocab_size);
@@ -159,7 +159,8 @@ GenerationSpec ReadGenerationFields(const Field& body, const ApiContext& context
   if (!options.stopping.stop.empty() && context.optional_tokenizer == nullptr) {
     body["stop"].Refuse("cannot match, since the model has no tokenizer. Use `stop_token_ids`.");
   }
-  options.skip_special_tokens = body["skip_special_tokens"].Bool().value_or(true);
+  options.skip_special_tokens = body["skip_special_tokens"].Bool().value_or(
+      context.defaults.skip_special_tokens.value_or(true));
   options.num_speculative_tokens = ReadAtLeast(body["num_speculative_tokens"], 0);
   options.prediction = ReadPrediction(body["prediction"], context);
   if (body["cache_salt"]) options.cache_salt = body["cache_salt"].ShortText();
