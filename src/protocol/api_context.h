@@ -31,8 +31,8 @@ struct ApiOptions {
   DialectOptions dialect;
 };
 
-// What the routes know of the served model. Immutable, so any thread may use it; it outlives
-// every request.
+// What the routes know of the served model and of one client. Immutable, so any thread may use it;
+// it outlives every request.
 struct ApiContext {
   ApiOptions options;
   std::string model;  // The folder or hub id that was loaded.
@@ -44,6 +44,7 @@ struct ApiContext {
   const ChatPrompter& chat;
   Dialect dialect;
   const GrammarCompiler* grammars = nullptr;  // Null without a tokenizer.
+  ClientId client{};                          // Whose requests these are.
 
   // Throws Error if the model has none.
   const Tokenizer& tokenizer() const {

@@ -7,6 +7,7 @@ namespace lockstep {
 namespace {
 
 const char* ErrorType(int status) {
+  if (status == 403) return "PermissionDeniedError";
   if (status == 404) return "NotFoundError";
   if (status == 503) return "ServiceUnavailableError";
   return status < 500 ? "BadRequestError" : "InternalServerError";
@@ -14,6 +15,7 @@ const char* ErrorType(int status) {
 
 const char* AnthropicTypeOf(int status) {
   if (status == 401) return "authentication_error";
+  if (status == 403) return "permission_error";
   if (status == 404) return "not_found_error";
   if (status == 413) return "request_too_large";
   if (status == 503) return "overloaded_error";
@@ -39,6 +41,7 @@ ApiError ToApiError(const std::exception& exception) {
     const bool not_found = dynamic_cast<const NotFoundError*>(error) != nullptr;
     return {not_found ? 404 : 400, error->what(), error->field()};
   }
+  if (dynamic_cast<const OverloadedError*>(&exception) != nullptr) return {503, exception.what()};
   if (dynamic_cast<const Error*>(&exception) != nullptr) return {400, exception.what()};
   LogError("A request failed: {}", exception.what());
   return {500, "The server failed on this request; its log has the cause."};

@@ -14,6 +14,12 @@ class NotFoundError : public RequestError {
   using RequestError::RequestError;
 };
 
+// The server has no room for a request at present.
+class OverloadedError : public Error {
+ public:
+  using Error::Error;
+};
+
 // A failure, as the client is told of it.
 struct ApiError {
   int status = 400;
@@ -21,7 +27,8 @@ struct ApiError {
   std::string param;  // The field at fault, if one is.
 };
 
-// An Error is the client's mistake. Any other exception is ours, and is logged.
+// An OverloadedError is a 503, and any other Error the client's mistake. All other exceptions are
+// ours, and are logged.
 ApiError ToApiError(const std::exception& exception);
 // For a reply that ended with FinishReason::kError.
 ApiError ToApiError(const Finish& finish);

@@ -1,5 +1,7 @@
 #include "protocol/block_format.h"
 
+#include <utility>
+
 #include "protocol/request_id.h"
 
 namespace lockstep {
@@ -12,29 +14,29 @@ BlockFormat::BlockFormat(const Field& body, const ChatRequest& request, const Ap
   if (return_token_ids_) prompt_ = request.spec.prompts.front();
 }
 
-std::string BlockFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
+ReplyText BlockFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
   Absorb(choices.front(), /*stream=*/false);
   usage_ = usage;
   return Body();
 }
 
-std::string BlockFormat::StreamDelta(const ChoiceDelta& delta) {
-  std::string events;
+ReplyText BlockFormat::StreamDelta(const ChoiceDelta& delta) {
+  ReplyText events;
   if (delta.first) {
     usage_.prompt_tokens = delta.update.usage.prompt_tokens;
     usage_.cached_tokens = delta.update.usage.cached_tokens;
     events = Started();
   }
-  return events + Absorb(delta, /*stream=*/true);
+  return std::move(events) + Absorb(delta, /*stream=*/true);
 }
 
-std::string BlockFormat::StreamEnd(const ReplyUsage& usage) {
+ReplyText BlockFormat::StreamEnd(const ReplyUsage& usage) {
   usage_ = usage;
   return Ended();
 }
 
-std::string BlockFormat::Absorb(const ChoiceDelta& delta, bool stream) {
-  std::string events;
+ReplyText BlockFormat::Absorb(const ChoiceDelta& delta, bool stream) {
+  ReplyText events;
   const auto close = [&](Block::State state) {
     if (blocks_.empty()) return;
     blocks_.back().state = state;
@@ -65,12 +67,12 @@ std::string BlockFormat::Absorb(const ChoiceDelta& delta, bool stream) {
   return events;
 }
 
-std::string BlockFormat::Event(std::string_view type, const Members& members) {
-  const std::string data = WriteObject([&](JsonWriter& json) {
+ReplyText BlockFormat::Event(std::string_view type, const Members& members) {
+  ReplyText data = ReplyText::Object([&](JsonWriter& json) {
     json.Key("type").String(type);
     members(json);
   });
-  return fmt::format("event: {}\ndata: {}\n\n", type, data);
+  return fmt::format("event: {}\ndata: ", type) + std::move(data) + ReplyText("\n\n");
 }
 
 void BlockFormat::WriteProvenance(JsonWriter& json) const {

@@ -30,9 +30,13 @@ struct Block {
 // was cut into steps.
 class BlockFormat : public ReplyFormat {
  public:
-  std::string Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) final;
-  std::string StreamDelta(const ChoiceDelta& delta) final;
-  std::string StreamEnd(const ReplyUsage& usage) final;
+  ReplyText Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) final;
+  ReplyText StreamDelta(const ChoiceDelta& delta) final;
+  ReplyText StreamEnd(const ReplyUsage& usage) final;
+  std::int64_t request_bytes() const override {
+    return std::ssize(std::as_bytes(std::span(prompt_)));
+  }
+  bool keeps_output() const final { return true; }
 
  protected:
   using Members = std::function<void(JsonWriter&)>;
@@ -41,17 +45,17 @@ class BlockFormat : public ReplyFormat {
   BlockFormat(const Field& body, const ChatRequest& request, const ApiContext& context);
 
   // Each returns a stream's events. All but the first and the last concern the last block.
-  virtual std::string Started() = 0;
-  virtual std::string Opened() = 0;
-  virtual std::string Grew(std::string_view text) = 0;
-  virtual std::string Closed() = 0;
-  virtual std::string Ended() = 0;
+  virtual ReplyText Started() = 0;
+  virtual ReplyText Opened() = 0;
+  virtual ReplyText Grew(std::string_view text) = 0;
+  virtual ReplyText Closed() = 0;
+  virtual ReplyText Ended() = 0;
 
   // The reply as it stands.
-  virtual std::string Body() = 0;
+  virtual ReplyText Body() = 0;
 
   // An event whose data is an object with that `type`, and `members`.
-  static std::string Event(std::string_view type, const Members& members);
+  static ReplyText Event(std::string_view type, const Members& members);
 
   // `seed` and `system_fingerprint`.
   void WriteProvenance(JsonWriter& json) const;
@@ -66,7 +70,7 @@ class BlockFormat : public ReplyFormat {
   bool calls_complete() const { return calls_complete_; }
 
  private:
-  std::string Absorb(const ChoiceDelta& delta, bool stream);
+  ReplyText Absorb(const ChoiceDelta& delta, bool stream);
 
   const ApiContext& context_;
   std::uint64_t seed_;

@@ -23,18 +23,22 @@ class ChatFormat final : public OpenAiFormat {
         named_tool_(request.named_tool) {}
 
   // Each choice opens with an event that gives its role and no text.
-  std::string StreamDelta(const ChoiceDelta& delta) override {
+  ReplyText StreamDelta(const ChoiceDelta& delta) override {
     if (!delta.first) return OpenAiFormat::StreamDelta(delta);
     const Usage usage{.prompt_tokens = delta.update.usage.prompt_tokens,
                       .cached_tokens = delta.update.usage.cached_tokens};
-    const std::string opening = OpenAiFormat::StreamDelta(
-        {.index = delta.index,
-         .first = true,
-         .update = {.prompt_scores = delta.update.prompt_scores, .usage = usage}});
-    ChoiceDelta rest = delta;
-    rest.first = false;
-    rest.pieces.insert(rest.pieces.begin(), {Part::kContent, echo_});
-    return opening + OpenAiFormat::StreamDelta(rest);
+    opening_ = {.index = delta.index,
+                .first = true,
+                .update = {.prompt_scores = delta.update.prompt_scores, .usage = usage}};
+    rest_ = delta;
+    rest_.first = false;
+    rest_.pieces.insert(rest_.pieces.begin(), {Part::kContent, echo_});
+    ReplyText events = OpenAiFormat::StreamDelta(opening_);
+    return std::move(events) + OpenAiFormat::StreamDelta(rest_);
+  }
+
+  std::int64_t request_bytes() const override {
+    return OpenAiFormat::request_bytes() + 2 * std::ssize(echo_);
   }
 
  private:
@@ -65,6 +69,9 @@ class ChatFormat final : public OpenAiFormat {
   std::string role_;
   std::string echo_;
   bool named_tool_;
+  // The two halves of the latest first delta, from which its events borrow.
+  ChoiceDelta opening_;
+  ChoiceDelta rest_;
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "protocol/api_context.h"
 #include "protocol/field.h"
@@ -17,7 +16,7 @@ struct ChatRequest {
   GenerationSpec spec;
   ChatPrompt prompt;
   MessageRules rules;
-  std::vector<Request> choices;
+  Choices choices;
   bool named_tool = false;
 };
 

@@ -55,6 +55,12 @@ class CompletionFormat final : public OpenAiFormat {
     }
   }
 
+  std::int64_t request_bytes() const override {
+    std::int64_t bytes = OpenAiFormat::request_bytes();
+    for (const std::string& echo : echoes_) bytes += std::ssize(echo);
+    return bytes;
+  }
+
  private:
   void WriteContent(const ChoiceDelta& delta, JsonWriter& json) override {
     const bool echoes = delta.first && options().echo;
@@ -67,7 +73,7 @@ class CompletionFormat final : public OpenAiFormat {
     for (const TokenRecord& record : delta.update.tokens) {
       scored.push_back({record.token, &*record.scores, cursors_[delta.index].Pass(record.token)});
     }
-    logprob_writer().WriteCompletion(scored, *options().logprobs, json);
+    logprob_writer().WriteCompletion(std::move(scored), *options().logprobs, json);
   }
 
   std::vector<ScoredToken> ScorePrompt(const ChoiceDelta& delta) const {
@@ -139,7 +145,7 @@ Generation ReadCompletion(const Field& body, std::string_view request_id,
                                : prompt.Tokens());
     lengths.push_back(spec.prompts.back().size());
   }
-  std::vector<Request> choices = MakeChoices(spec, context);
+  Choices choices = MakeChoices(spec, context);
 
   std::vector<std::string> echoes(prompts.size());
   std::int64_t echoed_bytes = 0;

@@ -26,15 +26,16 @@ std::optional<Integer> AsInteger(const Json& value) {
   return narrow(static_cast<std::int64_t>(number));
 }
 
-// About how many values lie inside the outermost of a JSON text, without building them.
-std::int64_t CountValuesInText(std::string_view text) {
+// How many characters of a JSON text are among `marks`, outside its strings. A quote counts where
+// it opens one.
+std::int64_t CountMarks(std::string_view text, std::string_view marks) {
   std::int64_t count = 0;
   bool quoted = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
+    if (!quoted && marks.find(c) != std::string_view::npos) ++count;
     if (c == '"') quoted = !quoted;
     if (quoted && c == '\\') ++at;
-    if (!quoted && (c == ',' || c == '[' || c == '{')) ++count;
   }
   return count;
 }
@@ -45,7 +46,7 @@ std::int64_t CountValues(const Json& value) {
   for (const Json& item : value) count += CountValues(item);
   // A past call's arguments come as text, and are parsed for the template.
   if (const auto text = value.find("arguments"); text != value.end() && text->is_string()) {
-    count += CountValuesInText(text->get_ref<const std::string&>());
+    count += CountMarks(text->get_ref<const std::string&>(), ",[{");
   }
   return count;
 }
@@ -196,6 +197,12 @@ void Field::Throw(const std::string& complaint) const {
 }
 
 std::shared_ptr<const Json> ParseBody(std::string_view text) {
+  // All but numbers take many times their text once built, so a body that is far beyond the limit
+  // is refused before that. A value and its key make two marks.
+  if (CountMarks(text, "[{\"") > 2 * (limit::kJsonValues + limit::kChoices)) {
+    throw Error("The body has more than {} JSON values, prompts and token ids aside. Send fewer.",
+                limit::kJsonValues);
+  }
   auto body = std::make_shared<const Json>(ParseJson(text));
   if (!body->is_object()) throw Error("The body must be a JSON object.");
   CheckValueCount(*body);

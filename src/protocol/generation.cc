@@ -18,6 +18,7 @@ void Truncate(const GenerationSpec& spec, int max_model_len, std::vector<TokenId
   if (Count(prompt) <= keep) return;
   if (!keep_first) prompt.erase(prompt.begin(), prompt.end() - keep);
   prompt.resize(keep);
+  prompt.shrink_to_fit();
 }
 
 int MaxTokens(int prompt_tokens, const GenerationSpec& spec, const ApiContext& context) {
@@ -40,17 +41,16 @@ std::int64_t CountLogprobs(const Request& request) {
 }  // namespace
 
 void Generation::Constrain() {
-  if (!start_grammar) return;
-  const std::shared_ptr<const GrammarState> grammar = start_grammar();
-  for (Request& choice : choices) choice.grammar = grammar;
+  if (start_grammar) choices.set_grammar(start_grammar());
 }
 
-std::vector<Request> MakeChoices(GenerationSpec& spec, const ApiContext& context) {
+Choices MakeChoices(GenerationSpec& spec, const ApiContext& context) {
   if (std::int64_t{Count(spec.prompts)} * spec.n > limit::kChoices) {
     throw RequestError("n", "{} prompts with n = {} make more than {} choices. Split the request.",
                        spec.prompts.size(), spec.n, limit::kChoices);
   }
-  std::vector<Request> choices;
+  spec.options.client = context.client;
+  Choices choices(spec.options, spec.n);
   std::int64_t items = 0;
   std::int64_t logprobs = 0;
   for (std::vector<TokenId>& prompt : spec.prompts) {
@@ -74,7 +74,7 @@ std::vector<Request> MakeChoices(GenerationSpec& spec, const ApiContext& context
                          "lower `max_tokens` or `n`.",
                          limit::kLogprobs);
     }
-    for (int i = 0; i < spec.n; ++i) choices.emplace_back(request).sampling.seed += i;
+    choices.Add(std::move(request));
   }
   return choices;
 }

@@ -7,6 +7,7 @@
 
 #include "engine/request.h"
 #include "protocol/api_context.h"
+#include "protocol/choices.h"
 #include "protocol/reply.h"
 
 namespace lockstep {
@@ -16,7 +17,7 @@ using GrammarStarter = std::function<std::unique_ptr<GrammarState>()>;
 
 // What every route that generates makes of its request. The engine accepts each of the choices.
 struct Generation {
-  std::vector<Request> choices;
+  Choices choices;
   ReplyBuilder reply;
   GrammarStarter start_grammar;  // May be empty.
 
@@ -44,6 +45,6 @@ struct GenerationSpec {
 
 // Truncates the prompts in place, and returns the choices, prompt by prompt. Throws RequestError
 // if the engine would refuse any, or they are too much together.
-std::vector<Request> MakeChoices(GenerationSpec& spec, const ApiContext& context);
+Choices MakeChoices(GenerationSpec& spec, const ApiContext& context);
 
 }  // namespace lockstep

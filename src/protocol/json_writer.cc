@@ -1,10 +1,12 @@
 #include "protocol/json_writer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include "base/json.h"
+#include "protocol/reply_text.h"
 
 namespace lockstep {
 
@@ -43,10 +45,20 @@ void JsonWriter::String(std::string_view value) {
   }
 }
 
-void JsonWriter::Tokens(std::span<const TokenId> tokens) {
+void JsonWriter::List(int count, ItemWriter write) {
   Array([&] {
-    for (const TokenId token : tokens) Int(ToIndex(token));
+    if (owner_ != nullptr) return owner_->AppendItems(count, std::move(write));
+    for (int index = 0; index < count; ++index) write(index, *this);
   });
+}
+
+void JsonWriter::Insert(ReplyText json) {
+  Next();
+  *owner_ += std::move(json);
+}
+
+void JsonWriter::Tokens(std::span<const TokenId> tokens) {
+  List(Count(tokens), [tokens](int index, JsonWriter& json) { json.Int(ToIndex(tokens[index])); });
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,10 +10,14 @@
 
 namespace lockstep {
 
+class ReplyText;
+
 // Appends compact JSON to a string. A reply can hold millions of log-probabilities, which as a
 // tree would take ten times the memory of their text.
 class JsonWriter {
  public:
+  using ItemWriter = std::function<void(int index, JsonWriter& json)>;
+
   explicit JsonWriter(std::string& out) : out_(out) {}
 
   // `contents` writes the members, or the items.
@@ -24,6 +29,10 @@ class JsonWriter {
   void Array(const Contents& contents) {
     Nest('[', contents, ']');
   }
+
+  // An array of `count` items, which `write` is asked for once each, in order. Within a ReplyText
+  // that happens only as the text is taken, so what `write` refers to must last until then.
+  void List(int count, ItemWriter write);
 
   // The next value belongs to `name`.
   JsonWriter& Key(std::string_view name);
@@ -37,9 +46,15 @@ class JsonWriter {
   void String(std::string_view value);
   // `json` is the text of one value.
   void Raw(std::string_view json) { Next() += json; }
+  // Likewise. Only within a ReplyText.
+  void Insert(ReplyText json);
+  // A List.
   void Tokens(std::span<const TokenId> tokens);
 
  private:
+  friend class ReplyText;
+  JsonWriter(std::string& out, ReplyText* owner) : out_(out), owner_(owner) {}
+
   template <typename Contents>
   void Nest(char open, const Contents& contents, char close) {
     Next() += open;
@@ -53,6 +68,7 @@ class JsonWriter {
   std::string& Next();
 
   std::string& out_;
+  ReplyText* owner_ = nullptr;  // Of `out_`, if it has one.
   bool after_value_ = false;
 };
 

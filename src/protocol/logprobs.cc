@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <memory>
 #include <unordered_set>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -43,16 +45,16 @@ void LogprobWriter::WriteChatMembers(TokenValue entry, JsonWriter& json) const {
 
 void LogprobWriter::WriteChat(std::span<const TokenRecord> tokens, int top,
                               JsonWriter& json) const {
-  const auto write_position = [&](const TokenRecord& record) {
-    WriteChatMembers({record.token, record.scores->logprob}, json);
-    json.Key("top_logprobs").Array([&] {
-      for (const TokenValue& entry : Best(*record.scores, top)) {
-        json.Object([&] { WriteChatMembers(entry, json); });
-      }
+  json.List(Count(tokens), [this, tokens, top](int index, JsonWriter& item) {
+    const TokenRecord& record = tokens[index];
+    item.Object([&] {
+      WriteChatMembers({record.token, record.scores->logprob}, item);
+      item.Key("top_logprobs").Array([&] {
+        for (const TokenValue& entry : Best(*record.scores, top)) {
+          item.Object([&] { WriteChatMembers(entry, item); });
+        }
+      });
     });
-  };
-  json.Array([&] {
-    for (const TokenRecord& record : tokens) json.Object([&] { write_position(record); });
   });
 }
 
@@ -74,19 +76,24 @@ void LogprobWriter::WriteByText(const ScoredToken& position, int top, JsonWriter
   });
 }
 
-void LogprobWriter::WriteCompletion(std::span<const ScoredToken> tokens, int top,
+void LogprobWriter::WriteCompletion(std::vector<ScoredToken> tokens, int top,
                                     JsonWriter& json) const {
-  const auto column = [&](const char* name, const auto& write) {
-    json.Key(name).Array([&] { std::ranges::for_each(tokens, write); });
+  const auto rows = std::make_shared<const std::vector<ScoredToken>>(std::move(tokens));
+  const auto column = [&](const char* name, auto write) {
+    json.Key(name).List(Count(*rows),
+                        [rows, write](int row, JsonWriter& cell) { write((*rows)[row], cell); });
   };
   json.Object([&] {
-    column("tokens", [&](const ScoredToken& at) { json.String(Text(at.token)); });
-    column("token_logprobs", [&](const ScoredToken& at) {
-      at.scores ? json.Float(Reported(at.scores->logprob)) : json.Null();
+    column("tokens",
+           [this](const ScoredToken& at, JsonWriter& cell) { cell.String(Text(at.token)); });
+    column("token_logprobs", [](const ScoredToken& at, JsonWriter& cell) {
+      at.scores ? cell.Float(Reported(at.scores->logprob)) : cell.Null();
     });
-    column("top_logprobs",
-           [&](const ScoredToken& at) { at.scores ? WriteByText(at, top, json) : json.Null(); });
-    column("text_offset", [&](const ScoredToken& at) { json.Int(at.text_offset); });
+    column("top_logprobs", [this, top](const ScoredToken& at, JsonWriter& cell) {
+      at.scores ? WriteByText(at, top, cell) : cell.Null();
+    });
+    column("text_offset",
+           [](const ScoredToken& at, JsonWriter& cell) { cell.Int(at.text_offset); });
   });
 }
 
@@ -113,9 +120,8 @@ void LogprobWriter::WriteById(TokenId chosen, const TokenScores& scores, int top
 void LogprobWriter::WritePrompt(std::span<const TokenId> prompt,
                                 std::span<const TokenScores> scores, int top,
                                 JsonWriter& json) const {
-  json.Array([&] {
-    json.Null();
-    for (int i = 0; i < Count(scores); ++i) WriteById(prompt[i + 1], scores[i], top, json);
+  json.List(Count(scores) + 1, [this, prompt, scores, top](int index, JsonWriter& item) {
+    index == 0 ? item.Null() : WriteById(prompt[index], scores[index - 1], top, item);
   });
 }
 

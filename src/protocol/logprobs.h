@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "engine/request.h"
 #include "protocol/json_writer.h"
@@ -18,7 +19,8 @@ struct ScoredToken {
 };
 
 // Writes the three shapes in which replies carry log-probabilities, each with at most `top`
-// alternatives at a position. Borrows the vocabulary.
+// alternatives at a position. Borrows the vocabulary. The positions are a JsonWriter::List, so this
+// writer and the scores must outlive the text.
 class LogprobWriter {
  public:
   LogprobWriter(const Vocabulary& vocabulary, bool tokens_as_ids)
@@ -28,7 +30,7 @@ class LogprobWriter {
   void WriteChat(std::span<const TokenRecord> tokens, int top, JsonWriter& json) const;
 
   // {"tokens", "token_logprobs", "top_logprobs", "text_offset"}.
-  void WriteCompletion(std::span<const ScoredToken> tokens, int top, JsonWriter& json) const;
+  void WriteCompletion(std::vector<ScoredToken> tokens, int top, JsonWriter& json) const;
 
   // [null, {id: {logprob, rank, decoded_token}}]. `scores` begins at the second token.
   void WritePrompt(std::span<const TokenId> prompt, std::span<const TokenScores> scores, int top,

@@ -10,7 +10,11 @@
 namespace lockstep {
 namespace {
 
-std::string Event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+ReplyText Event(ReplyText data) {
+  return ReplyText("data: ") + std::move(data) + ReplyText("\n\n");
+}
+
+ReplyText Done() { return Event(ReplyText("[DONE]")); }
 
 void WriteStopReason(const std::optional<Finish>& finish, JsonWriter& json) {
   json.Key("stop_reason");
@@ -59,33 +63,39 @@ OpenAiFormat::OpenAiFormat(const char* object, OpenAiReplyOptions options, Gener
       context_(context),
       logprob_writer_(context.vocabulary, options_.tokens_as_ids) {}
 
-std::string OpenAiFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
+ReplyText OpenAiFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
   return Envelope(choices, &usage);
 }
 
-std::string OpenAiFormat::StreamDelta(const ChoiceDelta& delta) {
+ReplyText OpenAiFormat::StreamDelta(const ChoiceDelta& delta) {
   ReplyUsage usage;
   usage.Add(delta, /*with_prompt=*/true);
   return Event(Envelope({&delta, 1}, options_.continuous_usage ? &usage : nullptr));
 }
 
-std::string OpenAiFormat::StreamEnd(const ReplyUsage& usage) {
-  return (options_.include_usage ? Event(Envelope({}, &usage)) : "") + Event("[DONE]");
+ReplyText OpenAiFormat::StreamEnd(const ReplyUsage& usage) {
+  return (options_.include_usage ? Event(Envelope({}, &usage)) : ReplyText()) + Done();
 }
 
-std::string OpenAiFormat::StreamError(const ApiError& error) {
-  return Event(ErrorBody(error)) + Event("[DONE]");
+ReplyText OpenAiFormat::StreamError(const ApiError& error) {
+  return Event(ErrorBody(error)) + Done();
 }
 
-std::string OpenAiFormat::Envelope(std::span<const ChoiceDelta> choices, const ReplyUsage* usage) {
-  return WriteObject([&](JsonWriter& json) {
+std::int64_t OpenAiFormat::request_bytes() const {
+  std::int64_t bytes = BytesOf(spec_.options);
+  for (const auto& prompt : spec_.prompts) bytes += std::ssize(std::as_bytes(std::span(prompt)));
+  return bytes;
+}
+
+ReplyText OpenAiFormat::Envelope(std::span<const ChoiceDelta> choices, const ReplyUsage* usage) {
+  return ReplyText::Object([&](JsonWriter& json) {
     json.Key("id").String(options_.id);
     json.Key("object").String(object_);
     json.Key("created").Int(options_.created);
     json.Key("model").String(context_.options.model_names.front());
     json.Key("system_fingerprint").String(context_.fingerprint);
-    json.Key("choices").Array([&] {
-      for (const ChoiceDelta& delta : choices) json.Object([&] { WriteChoice(delta, json); });
+    json.Key("choices").List(Count(choices), [this, choices](int index, JsonWriter& item) {
+      item.Object([&] { WriteChoice(choices[index], item); });
     });
     if (usage != nullptr) json.Key("usage").Object([&] { WriteUsage(*usage, json); });
     if (!std::exchange(opened_, true)) {

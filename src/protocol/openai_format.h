@@ -38,10 +38,11 @@ OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefi
 // choice ends.
 class OpenAiFormat : public ReplyFormat {
  public:
-  std::string Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) override;
-  std::string StreamDelta(const ChoiceDelta& delta) override;
-  std::string StreamEnd(const ReplyUsage& usage) override;
-  std::string StreamError(const ApiError& error) override;
+  ReplyText Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) override;
+  ReplyText StreamDelta(const ChoiceDelta& delta) override;
+  ReplyText StreamEnd(const ReplyUsage& usage) override;
+  ReplyText StreamError(const ApiError& error) override;
+  std::int64_t request_bytes() const override;
 
  protected:
   // `object` is the name that a reply, or each of its events, gives itself.
@@ -68,7 +69,7 @@ class OpenAiFormat : public ReplyFormat {
   std::span<const TokenId> Prompt(int choice) const { return spec_.prompts[PromptIndex(choice)]; }
 
  private:
-  std::string Envelope(std::span<const ChoiceDelta> choices, const ReplyUsage* usage);
+  ReplyText Envelope(std::span<const ChoiceDelta> choices, const ReplyUsage* usage);
   void WriteChoice(const ChoiceDelta& delta, JsonWriter& json);
   void WriteUsage(const ReplyUsage& usage, JsonWriter& json) const;
 

@@ -45,7 +45,10 @@ void ReplyBuilder::Parse(const OutputSyntax& syntax, const Vocabulary& vocabular
   }
 }
 
-std::string ReplyBuilder::Add(int choice, Update update) {
+ReplyText ReplyBuilder::Add(int choice, Update update) {
+  if (!format_->keeps_output()) output_bytes_ -= BytesOf(sent_.update);
+  sent_ = {};
+  output_bytes_ += BytesOf(update);
   ChoiceDelta& delta = unsent_[choice];
   // What preceded a failure is sent, since it is drafts that decide whether it shared its step.
   const bool failed = update.finish && update.finish->reason == FinishReason::kError;
@@ -53,7 +56,7 @@ std::string ReplyBuilder::Add(int choice, Update update) {
   Accumulate(std::move(update), delta.update);
   const bool due = failed ? !delta.update.tokens.empty() || !delta.update.text.empty()
                           : delta.first || Count(delta.update.tokens) >= stream_interval_;
-  if (!(streamed_ && due) && !delta.update.finish) return "";
+  if (!(streamed_ && due) && !delta.update.finish) return {};
   if (!readers_.empty()) {
     OutputReader& reader = *readers_[choice];
     delta.pieces = reader.Read(delta.update);
@@ -65,10 +68,10 @@ std::string ReplyBuilder::Add(int choice, Update update) {
     usage_.Add(delta, choice % n_ == 0);
     longest_choice_ = std::max(longest_choice_, delta.update.usage.completion_tokens);
   }
-  if (!streamed_) return complete() ? format_->Whole(unsent_, usage_) : "";
+  if (!streamed_) return complete() ? format_->Whole(unsent_, usage_) : ReplyText();
 
-  std::string events = format_->StreamDelta(delta);
-  delta = {.index = choice};
+  sent_ = std::exchange(delta, {.index = choice});
+  ReplyText events = format_->StreamDelta(sent_);
   if (complete()) events += format_->StreamEnd(usage_);
   return events;
 }

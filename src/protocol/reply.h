@@ -9,6 +9,7 @@
 #include "engine/request.h"
 #include "protocol/api_error.h"
 #include "protocol/parsers/output_reader.h"
+#include "protocol/reply_text.h"
 
 namespace lockstep {
 
@@ -41,17 +42,23 @@ struct ReplyUsage {
   void Add(const ChoiceDelta& choice, bool with_prompt);
 };
 
-// How a route spells its reply: all that differs between one API and another.
+// How a route spells its reply: all that differs between one API and another. The texts borrow
+// from the format and from the deltas, and are taken before the next delta comes.
 class ReplyFormat {
  public:
   virtual ~ReplyFormat() = default;
 
-  virtual std::string Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) = 0;
+  virtual ReplyText Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) = 0;
 
   // Each returns server-sent events. A stream is any deltas, and then its end or an error.
-  virtual std::string StreamDelta(const ChoiceDelta& delta) = 0;
-  virtual std::string StreamEnd(const ReplyUsage& usage) = 0;
-  virtual std::string StreamError(const ApiError& error) = 0;
+  virtual ReplyText StreamDelta(const ChoiceDelta& delta) = 0;
+  virtual ReplyText StreamEnd(const ReplyUsage& usage) = 0;
+  virtual ReplyText StreamError(const ApiError& error) = 0;
+
+  // About how much memory it needs for what it keeps of the request.
+  virtual std::int64_t request_bytes() const { return 0; }
+  // Whether it keeps what it has streamed, to repeat it at the end.
+  virtual bool keeps_output() const { return false; }
 };
 
 // Builds one reply from the engine's updates. One thread at a time.
@@ -66,12 +73,17 @@ class ReplyBuilder {
   // Between a choice's first event and its last, each waits for this many tokens.
   void set_stream_interval(int tokens) { stream_interval_ = tokens; }
 
-  // Returns the text that can be sent: events, or with the last update the whole body. If
-  // `update` reports an error, those are the events of all that came before it, and Fail is next.
-  std::string Add(int choice, Update update);
+  // Returns the text that can be sent: events, or with the last update the whole body. It must be
+  // taken before the next call. If `update` reports an error, those are the events of all that came
+  // before it, and the reply is never complete.
+  ReplyText Add(int choice, Update update);
 
   // The events that end a stream early.
-  std::string Fail(const ApiError& error) { return format_->StreamError(error); }
+  ReplyText Fail(const ApiError& error) { return format_->StreamError(error); }
+
+  // About how much memory it needs for the request, and for the updates that it holds.
+  std::int64_t request_bytes() const { return format_->request_bytes(); }
+  std::int64_t output_bytes() const { return output_bytes_; }
 
   bool streamed() const { return streamed_; }
   bool complete() const { return unfinished_ == 0; }
@@ -87,6 +99,8 @@ class ReplyBuilder {
   int longest_choice_ = 0;
   std::vector<ChoiceDelta> unsent_;                     // By choice.
   std::vector<std::unique_ptr<OutputReader>> readers_;  // Likewise, or none.
+  ChoiceDelta sent_;                                    // The latest text borrows from it.
+  std::int64_t output_bytes_ = 0;
   ReplyUsage usage_;
 };
 

@@ -79,17 +79,30 @@ InputChunk Assemble(Request request, CompletionFields fields) {
           SegmentStyle{std::move(fields.reply), std::move(shown)}};
 }
 
+std::int64_t BytesOfJson(const Json& value) {
+  constexpr std::int64_t kBlockBytes = 64;  // A string's, list's or object's own, or a key's.
+  std::int64_t bytes = sizeof(Json);
+  if (value.is_string())
+    return bytes + kBlockBytes + std::ssize(value.get_ref<const std::string&>());
+  if (!value.is_structured()) return bytes;
+  for (const auto& member : value.items()) {
+    bytes += BytesOfJson(member.value());
+    if (value.is_object()) bytes += kBlockBytes + std::ssize(member.key());
+  }
+  return bytes + kBlockBytes;
+}
+
 // A segment's events, after which the stream goes on.
 class OpenEndedFormat final : public ReplyFormat {
  public:
   explicit OpenEndedFormat(ReplyFormat& format) : format_(format) {}
 
-  std::string Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) override {
+  ReplyText Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) override {
     return format_.Whole(choices, usage);
   }
-  std::string StreamDelta(const ChoiceDelta& delta) override { return format_.StreamDelta(delta); }
-  std::string StreamEnd(const ReplyUsage& /*usage*/) override { return ""; }
-  std::string StreamError(const ApiError& error) override { return format_.StreamError(error); }
+  ReplyText StreamDelta(const ChoiceDelta& delta) override { return format_.StreamDelta(delta); }
+  ReplyText StreamEnd(const ReplyUsage& /*usage*/) override { return {}; }
+  ReplyText StreamError(const ApiError& error) override { return format_.StreamError(error); }
 
  private:
   ReplyFormat& format_;
@@ -103,7 +116,7 @@ Request MakeChunk(GenerationSpec spec, std::vector<TokenId> tokens, const ApiCon
   // It is judged as if it had the most room that it can have. What is cut off here could not fit.
   spec.prompts = {{tokens.begin(), tokens.begin() + std::min(Count(tokens), 1)}};
   if (spec.max_tokens) spec.fallback_max_tokens = std::exchange(spec.max_tokens, std::nullopt);
-  Request chunk = std::move(MakeChoices(spec, context).front());
+  Request chunk = MakeChoices(spec, context).front();
   const int kept = std::min(Count(tokens), context.limits.max_model_len);
   chunk.prompt.assign(tokens.begin(), tokens.begin() + kept);
   return chunk;
@@ -117,7 +130,7 @@ InputReader::InputReader(const Field& body, std::string_view request_id, const A
   const Field opening(inherited);
   CompletionFields fields = ReadSegmentFields(opening, request_id, context);
   fields.spec.prompts = {ReadOnePrompt(opening, /*first=*/true, fields.spec, context)};
-  Request request = std::move(MakeChoices(fields.spec, context).front());
+  Request request = MakeChoices(fields.spec, context).front();
   first = Assemble(std::move(request), std::move(fields));
 
   id_ = first.style.options.id;
@@ -126,6 +139,8 @@ InputReader::InputReader(const Field& body, std::string_view request_id, const A
   for (const char* own : {"prompt", "add_special_tokens", "prediction"}) inherited.erase(own);
   inherited_ = std::make_shared<const Json>(std::move(inherited));
 }
+
+std::int64_t InputReader::bytes() const { return BytesOfJson(*inherited_); }
 
 InputMessage InputReader::Read(const Field& body) const {
   InputMessage message{.final = body["final"].Bool().value_or(false)};
@@ -161,7 +176,7 @@ void SegmentedReply::Begin(SegmentStyle style) {
   segment_->set_stream_interval(style.spec.stream_interval);
 }
 
-std::string SegmentedReply::Add(Update update) {
+ReplyText SegmentedReply::Add(Update update) {
   if (update.finish) usage_.Add({.update = {.usage = update.usage}}, /*with_prompt=*/true);
   return segment_->Add(0, std::move(update));
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +28,11 @@ struct InputChunk {
   Request request;
   GrammarStarter start_grammar;  // May be empty.
   SegmentStyle style;
+
+  // About how much memory it takes until its segment has ended.
+  std::int64_t bytes() const {
+    return BytesOf(request) + std::ssize(std::as_bytes(std::span(request.prompt)));
+  }
 
   // As Generation::Constrain.
   void Constrain() {
@@ -55,6 +62,9 @@ class InputReader {
   // POST {Location}/input.
   InputMessage Read(const Field& body) const;
 
+  // About how much memory the fields of the opening call take.
+  std::int64_t bytes() const;
+
  private:
   const ApiContext& context_;
   std::string id_;
@@ -73,9 +83,11 @@ class SegmentedReply {
 
   // Each returns server-sent events, and needs a segment to have begun. Add is as ReplyBuilder's.
   // The usage at the end is the sum of the segments'.
-  std::string Add(Update update);
-  std::string End() { return format_->StreamEnd(usage_); }
-  std::string Fail(const ApiError& error) { return format_->StreamError(error); }
+  ReplyText Add(Update update);
+  ReplyText End() { return format_->StreamEnd(usage_); }
+  ReplyText Fail(const ApiError& error) { return format_->StreamError(error); }
+
+  std::int64_t output_bytes() const { return segment_ ? segment_->output_bytes() : 0; }
 
  private:
   const ApiContext& context_;

@@ -20,17 +20,24 @@ ApiKeys::Digest ApiKeys::Hash(std::string_view key) {
   return digest;
 }
 
-bool ApiKeys::Admit(std::string_view authorization) const {
-  if (digests_.empty()) return true;
-  constexpr std::string_view kScheme = "Bearer ";
-  const std::string scheme(authorization.substr(0, kScheme.size()));
-  if (strcasecmp(scheme.c_str(), std::string(kScheme).c_str()) != 0) return false;
-  const Digest given = Hash(authorization.substr(kScheme.size()));
-  bool admitted = false;
-  for (const Digest& digest : digests_) {
-    admitted |= CRYPTO_memcmp(digest.data(), given.data(), given.size()) == 0;
+std::optional<ClientId> ApiKeys::Find(std::string_view key) const {
+  const Digest given = Hash(key);
+  std::optional<ClientId> client;
+  for (int i = 0; i < Count(digests_); ++i) {
+    if (CRYPTO_memcmp(digests_[i].data(), given.data(), given.size()) == 0) client = ClientId{i};
   }
-  return admitted;
+  return client;
+}
+
+std::optional<ClientId> ApiKeys::Identify(const HttpRequest& request) const {
+  if (digests_.empty()) return ClientId{};
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string_view authorization = request.Header("authorization");
+  const std::string scheme(authorization.substr(0, kScheme.size()));
+  if (strcasecmp(scheme.c_str(), std::string(kScheme).c_str()) == 0) {
+    if (const auto client = Find(authorization.substr(kScheme.size()))) return client;
+  }
+  return Find(request.Header("x-api-key"));
 }
 
 }  // namespace lockstep

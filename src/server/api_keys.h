@@ -1,23 +1,33 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/ids.h"
+#include "engine/client_id.h"
+#include "server/http.h"
+
 namespace lockstep {
 
-// The bearer tokens that are accepted. With none, every request is.
+// The keys that are accepted. Each is one client. With none, every request is client 0's.
 class ApiKeys {
  public:
   explicit ApiKeys(const std::vector<std::string>& keys);
 
-  // Takes the Authorization header. How long this takes says nothing of a key, even its length.
-  bool Admit(std::string_view authorization) const;
+  int clients() const { return std::max(Count(digests_), 1); }
+
+  // By the bearer token, or else by x-api-key, which Anthropic's clients send. Nothing if neither
+  // is accepted. How long this takes says nothing of a key, even its length.
+  std::optional<ClientId> Identify(const HttpRequest& request) const;
 
  private:
   using Digest = std::array<unsigned char, 32>;
   static Digest Hash(std::string_view key);
+  std::optional<ClientId> Find(std::string_view key) const;
 
   std::vector<Digest> digests_;
 };

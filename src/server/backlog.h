@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <mutex>
 #include <optional>
 
@@ -10,6 +11,7 @@ namespace lockstep {
 
 struct BacklogOptions {
   int max_requests = 16384;
+  std::int64_t max_bytes = std::int64_t{256} << 20;  // See RequestMemory.
   // A step that prefills a full batch of a large model on a few cores takes minutes.
   Seconds stall_timeout{600};
 };
@@ -20,12 +22,13 @@ class Backlog {
  public:
   explicit Backlog(const BacklogOptions& options) : options_(options) {}
 
+  const BacklogOptions& options() const { return options_; }
+
   // Follows each Engine::Submit that returned.
   void Add();
   void Record(const EngineReport& report);
 
   int size() const;
-  // Whether new work should be turned away.
   bool full() const;
 
   // How long the engine has had work and reported nothing, if that is beyond the timeout.

@@ -38,7 +38,7 @@ void Caller::Attempt(TaskQueue* queue, std::function<void()> answer) const {
       caller.Fail(ToApiError(error));
     }
   };
-  queue == nullptr ? task() : queue->Post(std::move(task));
+  queue == nullptr ? task() : queue->Post(std::move(task), client);
 }
 
 HttpResponse ErrorResponse(const ApiError& error, ErrorStyle style, HttpHeaders headers) {

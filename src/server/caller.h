@@ -13,6 +13,7 @@ namespace lockstep {
 // Whoever waits for the answer to one request. Any thread may use a copy, and one of them answers.
 struct Caller {
   std::string request_id;
+  ClientId client{};
   ErrorStyle error_style = ErrorStyle::kOpenAi;
   std::shared_ptr<HttpResponder> responder;
 

@@ -1,8 +1,11 @@
 #include "server/generation_call.h"
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
-#include <string>
+#include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -16,28 +19,41 @@ struct ChoiceUpdate {
   Update update;
 };
 
+std::int64_t NewGroup() {
+  static std::atomic<std::int64_t> last = 0;
+  return ++last;
+}
+
+// How far one choice has come when another fails depends on drafts and on the other requests. So a
+// failure waits until nothing that the client would see can change: a stream's choices all run to
+// their ends, and the error is that of the first choice by index.
 class GenerationCall final : public ReplyPump<ChoiceUpdate> {
  public:
-  GenerationCall(ReplyBuilder reply, Caller caller, const CallServices& services)
-      : ReplyPump(std::move(caller), services.writers),
+  GenerationCall(ReplyBuilder reply, RequestMemory::Share share, Caller caller,
+                 const CallServices& services)
+      : ReplyPump(std::move(caller), reply.streamed(), std::move(share), services.writers),
         services_(services),
         streamed_(reply.streamed()),
         reply_(std::move(reply)) {}
 
-  void Start(std::vector<Request> choices) {
-    caller().responder->OnDisconnect([this, self = shared_from_this()] { Cancel(); });
-    Yield();
-    for (int i = 0; i < Count(choices); ++i) {
+  void Start(const Choices& choices) {
+    for (int i = 0; i < choices.size(); ++i) unfinished_.insert(unfinished_.end(), i);
+    Begin();
+    const std::int64_t group = NewGroup();
+    for (int i = 0; i < choices.size(); ++i) {
       const auto listener = [this, self = shared_from_this(), i](Update update) {
         const bool urgent = streamed_ || update.finish;
-        Push({i, std::move(update)}, urgent);
+        const std::int64_t bytes = BytesOf(update);
+        Push({i, std::move(update)}, bytes, urgent);
       };
       try {
-        const RequestId id = services_.engine.Submit(std::move(choices[i]), listener);
+        Request request = choices[i];
+        request.group = group;
+        const RequestId id = services_.engine.Submit(std::move(request), listener);
         services_.backlog.Add();
         if (!Track(id)) return;
       } catch (const std::exception& error) {
-        return listener({.finish = Finish{.reason = FinishReason::kError, .error = error.what()}});
+        listener({.finish = Finish{.reason = FinishReason::kError, .error = error.what()}});
       }
     }
   }
@@ -55,35 +71,36 @@ class GenerationCall final : public ReplyPump<ChoiceUpdate> {
     return false;
   }
 
-  void Cancel() {
-    Stop();
+  void Cancel() override {
     std::unique_lock lock(submitted_mutex_);
     cancelled_ = true;
     const std::vector<RequestId> ids = std::exchange(submitted_, {});
     lock.unlock();
+    if (all_finished_) return;
     for (const RequestId id : ids) services_.engine.Cancel(id);
   }
 
-  void Write(std::vector<ChoiceUpdate> items) override {
-    std::string text;
-    for (auto& [choice, update] : items) {
-      const std::optional<ApiError> failure = services_.FailureIn(update);
-      text += reply_.Add(choice, std::move(update));
-      if (failure) return FailAfter(text, *failure);
+  ReplyText Spell(ChoiceUpdate item) override {
+    auto& [choice, update] = item;
+    if (auto error = services_.FailureIn(update); error && !(failure_ && failed_choice_ < choice)) {
+      failure_ = std::move(error);
+      failed_choice_ = choice;
     }
-    if (!reply_.complete()) return streamed_ ? Stream(std::move(text)) : Yield();
-    services_.metrics.RecordReply(reply_.n(), reply_.longest_choice());
-    streamed_ ? EndStream(std::move(text)) : caller().Reply(std::move(text));
+    if (update.finish) unfinished_.erase(choice);
+    ReplyText text = reply_->Add(choice, std::move(update));
+    if (unfinished_.empty()) {
+      all_finished_ = true;
+      if (!failure_) services_.metrics.RecordReply(reply_->n(), reply_->longest_choice());
+      End(failure_);
+    } else if (failure_ && !streamed_ && *unfinished_.begin() > failed_choice_) {
+      End(failure_);
+    }
+    return text;
   }
 
-  void Fail(const ApiError& error) override { FailAfter("", error); }
-
-  // A stream's status waits for its first output, so a failure before that still gets its own.
-  void FailAfter(const std::string& events, const ApiError& error) {
-    Cancel();
-    if (!streaming() && events.empty()) return caller().Fail(error);
-    EndStream(events + reply_.Fail(error));
-  }
+  ReplyText SpellFailure(const ApiError& error) override { return reply_->Fail(error); }
+  std::int64_t kept_bytes() const override { return reply_->output_bytes(); }
+  void Discard() override { reply_.reset(); }
 
   const CallServices services_;
   const bool streamed_;
@@ -91,15 +108,22 @@ class GenerationCall final : public ReplyPump<ChoiceUpdate> {
   std::mutex submitted_mutex_;
   std::vector<RequestId> submitted_;
   bool cancelled_ = false;
+  std::atomic<bool> all_finished_ = false;
 
-  ReplyBuilder reply_;  // For the writer.
+  // For the writer.
+  std::optional<ReplyBuilder> reply_;
+  std::set<int> unfinished_;
+  std::optional<ApiError> failure_;
+  int failed_choice_ = 0;
 };
 
 }  // namespace
 
-void StartGeneration(Generation generation, Caller caller, const CallServices& services) {
-  std::make_shared<GenerationCall>(std::move(generation.reply), std::move(caller), services)
-      ->Start(std::move(generation.choices));
+void StartGeneration(Generation generation, RequestMemory::Share share, Caller caller,
+                     const CallServices& services) {
+  std::make_shared<GenerationCall>(std::move(generation.reply), std::move(share), std::move(caller),
+                                   services)
+      ->Start(generation.choices);
 }
 
 }  // namespace lockstep

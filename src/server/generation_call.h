@@ -3,11 +3,13 @@
 #include "protocol/generation.h"
 #include "server/call_services.h"
 #include "server/caller.h"
+#include "server/request_memory.h"
 
 namespace lockstep {
 
-// Submits the choices and returns; the reply goes to `caller` as it comes. If the client leaves or
-// one choice fails, all of them are cancelled.
-void StartGeneration(Generation generation, Caller caller, const CallServices& services);
+// Submits the choices, and answers the caller as their updates come, whole or as a stream. A client
+// that leaves cancels them all. `share` has room for the request.
+void StartGeneration(Generation generation, RequestMemory::Share share, Caller caller,
+                     const CallServices& services);
 
 }  // namespace lockstep

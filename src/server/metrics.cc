@@ -17,6 +17,8 @@
 
 #include "protocol/reply.h"
 
+#include "base/log_output.h"
+
 namespace lockstep {
 namespace {
 
@@ -138,7 +140,9 @@ struct Metrics::Series {
 
   Gauge& recovering = NewGauge("lockstep:workers_recovering", "1 while workers restart.", labels);
   Counter& restarts = NewCounter("lockstep:worker_restarts_total", "Recoveries of the workers.");
-  std::mutex counting_restarts{};
+  Counter& dropped_lines = NewCounter("lockstep:log_lines_dropped_total",
+                                      "Lines that the log dropped because nothing read it.");
+  std::mutex catching_up{};  // For counters that follow a count kept elsewhere.
 
   Family<Counter>& http = prometheus::BuildCounter()
                               .Name("http_requests_total")
@@ -269,8 +273,10 @@ void Metrics::Record(const EngineReport& report) {
 }
 
 void Metrics::Record(const ExecutorHealth& health) {
-  const std::lock_guard lock(series_->counting_restarts);
+  const std::lock_guard lock(series_->catching_up);
   series_->restarts.Increment(std::max(0.0, health.restarts - series_->restarts.Value()));
+  series_->dropped_lines.Increment(static_cast<double>(DroppedLogLines()) -
+                                   series_->dropped_lines.Value());
   series_->recovering.Set(health.state == ExecutorHealth::State::kRecovering ? 1 : 0);
 }
 

@@ -1,24 +1,30 @@
 #pragma once
 
+#include <cstdint>
+#include <deque>
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "protocol/api_error.h"
+#include "protocol/reply_text.h"
 #include "server/caller.h"
+#include "server/reply_outlet.h"
+#include "server/request_memory.h"
 #include "server/task_queue.h"
 
 namespace lockstep {
 
+// A writer makes this much text in one turn, which takes about a millisecond.
+inline constexpr std::size_t kSliceBytes = 64 << 10;
+
 // Carries what the engine says of one request to its caller. The engine's thread only appends to an
-// inbox. One writer at a time empties it, and then waits for the socket: while a client does not
-// read, its tokens pile up as records, which max_tokens bounds, and not as text.
-//
-// Whoever creates it has the writer's first turn. A turn ends with Yield or Stream, and the last
-// with EndStream or a whole response.
+// inbox. One writer at a time turns some of it into a slice of text, and then waits for the socket.
+// So replies take turns whatever their size, and while a client does not read, its tokens pile up
+// as records and not as text. All that waits counts towards the request's share of memory.
 template <typename Item>
 class ReplyPump : public std::enable_shared_from_this<ReplyPump<Item>> {
  public:
@@ -26,88 +32,168 @@ class ReplyPump : public std::enable_shared_from_this<ReplyPump<Item>> {
 
  protected:
   // Borrows `writers`.
-  ReplyPump(Caller caller, TaskQueue& writers) : caller_(std::move(caller)), writers_(writers) {}
+  ReplyPump(Caller caller, bool streamed, RequestMemory::Share share, TaskQueue& writers)
+      : writers_(writers), share_(std::move(share)), outlet_(std::move(caller), streamed) {}
 
-  // A turn, with at least one item. If it throws, the turn goes on with Fail.
-  virtual void Write(std::vector<Item> items) = 0;
-  virtual void Fail(const ApiError& error) = 0;
+  // The writer calls these four. Each text is taken before the next call.
+  virtual ReplyText Spell(Item item) = 0;
+  // The events that end a stream early.
+  virtual ReplyText SpellFailure(const ApiError& /*error*/) { return {}; }
+  // The memory that Spell has kept of the items, and the last call, which frees it.
+  virtual std::int64_t kept_bytes() const { return 0; }
+  virtual void Discard() {}
 
-  const Caller& caller() const { return caller_; }
+  // Ends the engine's work for the request. Any thread, and perhaps more than once.
+  virtual void Cancel() {}
 
-  // Any thread. An item that is not urgent can wait for one that is.
-  void Push(Item item, bool urgent = true) {
+  // For Spell: the reply ends with the text that it returns, and then with `failure` if that is
+  // set.
+  void End(std::optional<ApiError> failure = std::nullopt) {
+    ended_ = true;
+    failure_ = std::move(failure);
+  }
+
+  RequestMemory::Share& share() { return share_; }
+
+  // Lets the writer begin. With any `headers`, the head of the reply goes out at once.
+  void Begin(HttpHeaders headers = {}) {
+    outlet_.caller().responder->OnDisconnect([self = this->shared_from_this()] { self->Stop(); });
+    if (!headers.empty()) outlet_.Open(std::move(headers));
+    share_.OnEviction([weak = this->weak_from_this()] {
+      if (const auto self = weak.lock()) self->writers_.Post([self] { self->Evict(); });
+    });
+    Yield(/*more=*/false);
+  }
+
+  // Any thread. `bytes` is what the item holds. One that is not urgent can wait for others.
+  void Push(Item item, std::int64_t bytes, bool urgent = true) {
+    constexpr std::size_t kMostWaiting = 256;
+    bytes += std::int64_t{sizeof(Item)};
+    share_.Grow(bytes);
     std::unique_lock lock(mutex_);
     if (stopped_) return;
-    inbox_.push_back(std::move(item));
-    if (!urgent || std::exchange(writing_, true)) return;
+    inbox_.emplace_back(std::move(item), bytes);
+    if ((!urgent && inbox_.size() < kMostWaiting) || std::exchange(writing_, true)) return;
     lock.unlock();
-    PostWriter();
-  }
-
-  // Any thread. Drops the items that wait, and all later ones.
-  void Stop() {
-    const std::lock_guard lock(mutex_);
-    stopped_ = true;
-    inbox_.clear();
-  }
-
-  // The rest is for whoever has the turn.
-
-  // Wakes no writer if the client is ahead of the engine, as it nearly always is.
-  void Yield() {
-    std::unique_lock lock(mutex_);
-    writing_ = !inbox_.empty();
-    if (!writing_) return;
-    lock.unlock();
-    PostWriter();
-  }
-
-  bool streaming() const { return streaming_; }
-
-  // Sends the head of a stream of events, unless that has been done.
-  void BeginStream(HttpHeaders headers = {}) {
-    if (std::exchange(streaming_, true)) return;
-    headers.emplace_back("cache-control", "no-cache");
-    caller_.Open(
-        {.content_type = "text/event-stream; charset=utf-8", .headers = std::move(headers)});
-  }
-
-  void Stream(std::string events) {
-    BeginStream();
-    caller_.responder->Write(std::move(events),
-                             [self = this->shared_from_this()] { self->Yield(); });
-  }
-
-  void EndStream(std::string events) {
-    BeginStream();
-    caller_.responder->Write(std::move(events), nullptr);
-    caller_.responder->Close();
+    PostTurn();
   }
 
  private:
-  void PostWriter() {
-    writers_.Post([self = this->shared_from_this()] {
-      std::unique_lock lock(self->mutex_);
-      if (self->stopped_) return;
-      std::vector<Item> items = std::exchange(self->inbox_, {});
-      lock.unlock();
-      try {
-        self->Write(std::move(items));
-      } catch (const std::exception& error) {
-        self->Fail(ToApiError(error));
-      }
-    });
+  // Drops the items that wait, and all later ones. Any thread.
+  void Stop() {
+    {
+      const std::lock_guard lock(mutex_);
+      stopped_ = true;
+      inbox_.clear();
+    }
+    Cancel();
   }
 
-  const Caller caller_;
+  // Ends a turn. Wakes no writer if the client is ahead of the engine, as it nearly always is.
+  void Yield(bool more) {
+    std::unique_lock lock(mutex_);
+    writing_ = !stopped_ && (more || !inbox_.empty());
+    if (!writing_) return;
+    lock.unlock();
+    PostTurn();
+  }
+
+  void PostTurn() {
+    writers_.Post([self = this->shared_from_this()] { self->TakeTurn(); });
+  }
+
+  void TakeTurn() {
+    const std::lock_guard lock(writer_mutex_);
+    if (closed_) return;
+    try {
+      Send(MakeSlice());
+    } catch (const std::exception& error) {
+      CutOff(ToApiError(error));
+    }
+  }
+
+  std::string MakeSlice() {
+    constexpr int kMostItems = 4096;  // Those of a whole reply give no text until the last.
+    std::string slice;
+    for (int items = 0; items < kMostItems; ++items) {
+      text_.TakeInto(slice, kSliceBytes);
+      if (!text_.empty() || ended_) break;
+      std::unique_lock lock(mutex_);
+      if (inbox_.empty()) break;
+      auto [item, bytes] = std::move(inbox_.front());
+      inbox_.pop_front();
+      lock.unlock();
+      writer_bytes_ += bytes;
+      text_ = Spell(std::move(item));
+    }
+    if (text_.empty()) text_ = {};
+    const std::int64_t held =
+        kept_bytes() + static_cast<std::int64_t>(text_.held_bytes() + slice.size());
+    share_.Grow(held - std::exchange(writer_bytes_, held));
+    return slice;
+  }
+
+  void Send(std::string slice) {
+    const auto self = this->shared_from_this();
+    const bool more = !text_.empty();
+    if (!more && ended_) return Close(std::move(slice));
+    if (slice.empty()) return Yield(more);
+    within_text_ = more;
+    outlet_.Write(std::move(slice), [self, more] { self->Yield(more); });
+  }
+
+  void Close(std::string slice) {
+    if (failure_ && slice.empty() && !outlet_.opened()) {
+      outlet_.caller().Fail(*failure_);
+    } else {
+      if (failure_) slice += SpellFailure(*failure_).TakeAll();
+      // The callback keeps the share until the socket has the slice.
+      outlet_.WriteLast(std::move(slice), [self = this->shared_from_this()] {});
+    }
+    Retire();
+  }
+
+  void Evict() {
+    const std::lock_guard lock(writer_mutex_);
+    if (closed_) return;
+    CutOff({503,
+            "Requests and unsent replies exceed --request-memory-bytes, and this one was the "
+            "largest. Stream it and read it as it comes, or ask for fewer choices or "
+            "log-probabilities."});
+  }
+
+  // No error can follow half of an event or of a body, so there the connection is dropped.
+  void CutOff(const ApiError& error) {
+    text_ = {};
+    failure_ = error;
+    if (!within_text_) return Close("");
+    outlet_.caller().responder->Abort();
+    Retire();
+  }
+
+  void Retire() {
+    closed_ = true;
+    Stop();
+    Discard();
+  }
+
   TaskQueue& writers_;
+  RequestMemory::Share share_;
 
   std::mutex mutex_;
-  std::vector<Item> inbox_;
+  std::deque<std::pair<Item, std::int64_t>> inbox_;
   bool stopped_ = false;
-  bool writing_ = true;  // Someone has the turn: posted, running, or waiting for the socket.
+  bool writing_ =
+      true;  // A turn is posted, running or waiting for the socket, or Begin is to come.
 
-  bool streaming_ = false;
+  std::mutex writer_mutex_;  // For all that follows, since an eviction waits for no socket.
+  ReplyOutlet outlet_;
+  ReplyText text_;
+  std::int64_t writer_bytes_ = 0;  // What the share counts for all but the inbox.
+  bool within_text_ = false;       // The last slice ended inside a text.
+  bool ended_ = false;
+  std::optional<ApiError> failure_;
+  bool closed_ = false;
 };
 
 }  // namespace lockstep

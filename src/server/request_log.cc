@@ -9,15 +9,14 @@
 
 namespace lockstep {
 
-void RequestLog::Record(std::string_view id, std::span<const Request> choices) const {
+void RequestLog::Record(std::string_view id, const Request& request, int choices) const {
   if (!options.enabled) return;
-  const Request& request = choices.front();
   const SamplingOptions& sampling = request.sampling;
   LogInfo(
       "Received request {}: params: choices={}, prompt_tokens={}, max_tokens={}, seed={}, "
       "temperature={}, top_p={}, top_k={}, min_p={}, presence_penalty={}, frequency_penalty={}, "
       "repetition_penalty={}.",
-      id, choices.size(), request.prompt.size(), request.stopping.max_tokens,
+      id, choices, request.prompt.size(), request.stopping.max_tokens,
       static_cast<std::int64_t>(sampling.seed), sampling.temperature, sampling.top_p,
       sampling.top_k, sampling.min_p, sampling.presence_penalty, sampling.frequency_penalty,
       sampling.repetition_penalty);

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <limits>
-#include <span>
 #include <string_view>
 
 #include "engine/request.h"
@@ -15,9 +14,9 @@ struct RequestLogOptions {
   std::size_t max_length = std::numeric_limits<std::size_t>::max();  // In bytes, and in ids.
 };
 
-// Logs a request's settings, and at the debug level its first prompt. Any thread.
+// Logs the settings of a request's first choice, and at the debug level its prompt. Any thread.
 struct RequestLog {
-  void Record(std::string_view id, std::span<const Request> choices) const;
+  void Record(std::string_view id, const Request& request, int choices) const;
 
   RequestLogOptions options;
   const Vocabulary& vocabulary;

@@ -30,36 +30,47 @@ void AnswerInput(AppendResult result, const Caller& caller) {
 // Takes one request's input, and streams its segments.
 class ResumableCalls::Call final : public ReplyPump<std::variant<Update, Closure>> {
  public:
-  Call(ResumableCalls& owner, InputReader reader, Caller caller)
-      : ReplyPump(std::move(caller), owner.services_.writers),
+  // `share` has room for the reader and the first chunk.
+  Call(ResumableCalls& owner, InputReader reader, RequestMemory::Share share, const Caller& caller,
+       const ApiContext& context)
+      : ReplyPump(caller, /*streamed=*/true, std::move(share), owner.services_.writers),
         owner_(owner),
         services_(owner.services_),
         reader_(std::move(reader)),
-        reply_(owner.context_) {}
+        key_(caller.client, MakeRequestId("")),
+        reply_(context) {}
 
   const InputReader& reader() const { return reader_; }
 
   void Start(InputChunk first) {
     const auto self = std::static_pointer_cast<Call>(shared_from_this());
+    segment_bytes_ = first.bytes();
     reply_.Begin(std::move(first.style));
-    id_ = services_.engine.Open(
-        std::move(first.request), [self](Update update) { self->Push(std::move(update)); },
-        [self](Closure closure) { self->Push(closure); });
+    const auto hear = [self](Update update) {
+      const std::int64_t bytes = BytesOf(update);
+      self->Push(std::move(update), bytes);
+    };
+    id_ = services_.engine.Open(std::move(first.request), hear,
+                                [self](Closure closure) { self->Push(closure, 0); });
     services_.backlog.Add();
-    owner_.Remember(secret_, self);
-
-    caller().responder->OnDisconnect([self] { self->Retire(); });
-    BeginStream({{"location", "/v1/completions/" + secret_}});
-    Yield();
+    owner_.Remember(key_, self);
+    Begin(HttpHeaders{{"location", "/v1/completions/" + key_.second}});
   }
 
+  // Throws what RequestMemory::Share::Reserve throws, and the request goes on.
   AppendResult Take(InputMessage message) {
     const std::lock_guard lock(input_mutex_);
     if (message.chunk) {
+      const std::int64_t bytes = message.chunk->bytes();
+      ValidateChunk(message.chunk->request, services_.engine.limits());  // Append must not throw.
+      share().Reserve(bytes);
       const AppendResult result = services_.engine.Append(id_, std::move(message.chunk->request));
-      if (result != AppendResult::kQueued) return result;
+      if (result != AppendResult::kQueued) {
+        share().Unreserve(bytes);
+        return result;
+      }
       services_.backlog.Add();
-      styles_.push_back(std::move(message.chunk->style));
+      queued_.push_back({std::move(message.chunk->style), bytes});
     }
     if (message.final) {
       final_ = true;
@@ -71,82 +82,92 @@ class ResumableCalls::Call final : public ReplyPump<std::variant<Update, Closure
   void Interrupt() { services_.engine.EndInput(id_); }
 
  private:
-  void Write(std::vector<std::variant<Update, Closure>> items) override {
-    std::string events;
-    for (auto& item : items) {
-      if (const auto* closure = std::get_if<Closure>(&item)) {
-        return End(events + LastEvents(*closure));
-      }
-      auto& update = std::get<Update>(item);
-      if (reply_.between_segments()) reply_.Begin(NextStyle());
-      const std::optional<ApiError> failure = services_.FailureIn(update);
-      if (update.finish && !failure) {
-        services_.metrics.RecordReply(1, update.usage.completion_tokens);
-      }
-      events += reply_.Add(std::move(update));
-      if (failure) return End(events + reply_.Fail(*failure));
+  struct QueuedSegment {
+    SegmentStyle style;
+    std::int64_t bytes = 0;  // Reserved for it.
+  };
+
+  ReplyText Spell(std::variant<Update, Closure> item) override {
+    if (const auto* closure = std::get_if<Closure>(&item)) {
+      const std::optional<ApiError> failure = FailureOf(*closure);
+      End(failure);
+      return failure ? ReplyText() : reply_.End();
     }
-    Stream(std::move(events));
+    auto& update = std::get<Update>(item);
+    if (reply_.between_segments()) BeginSegment();
+    if (const auto failure = services_.FailureIn(update)) {
+      End(failure);
+    } else if (update.finish) {
+      services_.metrics.RecordReply(1, update.usage.completion_tokens);
+      share().Unreserve(segment_bytes_);
+    }
+    context_tokens_ = update.usage.prompt_tokens + update.usage.completion_tokens;
+    return reply_.Add(std::move(update));
   }
 
-  void Fail(const ApiError& error) override { End(reply_.Fail(error)); }
+  ReplyText SpellFailure(const ApiError& error) override { return reply_.Fail(error); }
 
-  SegmentStyle NextStyle() {
+  // The engine keeps the context for the next segment, and a running one has a copy.
+  std::int64_t kept_bytes() const override {
+    return reply_.output_bytes() + 2 * context_tokens_ * std::int64_t{sizeof(TokenId)};
+  }
+
+  void Cancel() override {
+    owner_.Forget(key_);
+    services_.engine.Cancel(id_);
+  }
+
+  void BeginSegment() {
     const std::lock_guard lock(input_mutex_);
-    SegmentStyle style = std::move(styles_.front());
-    styles_.pop_front();
-    return style;
+    reply_.Begin(std::move(queued_.front().style));
+    segment_bytes_ = queued_.front().bytes;
+    queued_.pop_front();
   }
 
-  std::string LastEvents(Closure closure) {
+  std::optional<ApiError> FailureOf(Closure closure) {
     const std::lock_guard lock(input_mutex_);
     if (closure == Closure::kLength || (closure == Closure::kComplete && final_)) {
-      return reply_.End();
+      return std::nullopt;
     }
     if (closure == Closure::kExpired) {
-      return reply_.Fail({408,
-                          "The request expired, since no input came within "
-                          "--streaming-input-timeout. Open another with the kept context."});
+      return ApiError{408,
+                      "The request expired, since no input came within "
+                      "--streaming-input-timeout. Open another with the kept context."};
     }
-    return reply_.Fail(
-        {503, "The server is shutting down. Open another request with the kept context."});
-  }
-
-  void End(std::string events) {
-    Retire();
-    EndStream(std::move(events));
-  }
-
-  void Retire() {
-    Stop();
-    owner_.Forget(secret_);
-    services_.engine.Cancel(id_);
+    return ApiError{503,
+                    "The server is shutting down. Open another request with the kept context."};
   }
 
   ResumableCalls& owner_;
   const CallServices services_;
   const InputReader reader_;
-  // Not the request's id, which a client may choose.
-  const std::string secret_ = MakeRequestId("");
+  const Key key_;  // Its secret is not the request's id, which a client may choose.
   RequestId id_{};
 
-  std::mutex input_mutex_;           // Keeps `styles_` in the order of the engine's queue.
-  std::deque<SegmentStyle> styles_;  // Of the segments that have yet to begin.
+  std::mutex input_mutex_;            // Keeps `queued_` in the order of the engine's queue.
+  std::deque<QueuedSegment> queued_;  // Those that have yet to begin.
   bool final_ = false;
 
-  SegmentedReply reply_;  // For the writer.
+  // For the writer.
+  SegmentedReply reply_;
+  std::int64_t segment_bytes_ = 0;
+  std::int64_t context_tokens_ = 0;
 };
 
-ResumableCalls::ResumableCalls(const ApiContext& context, const CallServices& services,
+ResumableCalls::ResumableCalls(const CallServices& services, const Admission& admission,
                                TaskQueue& compilers)
-    : context_(context), services_(services), compilers_(compilers) {}
+    : services_(services), admission_(admission), compilers_(compilers) {}
 
-void ResumableCalls::Open(const Field& body, std::string_view epoch, const Caller& caller) {
+void ResumableCalls::Open(const Field& body, std::string_view epoch, const Caller& caller,
+                          const ApiContext& context) {
   InputChunk first;
-  InputReader reader(body, caller.request_id, context_, first);
+  InputReader reader(body, caller.request_id, context, first);
   first.request.cache_salt.insert(0, epoch);
-  services_.request_log.Record(caller.request_id, {&first.request, 1});
-  const auto call = std::make_shared<Call>(*this, std::move(reader), caller);
+  RequestMemory::Share share =
+      admission_.memory().Admit(caller.client, reader.bytes() + first.bytes());
+  services_.request_log.Record(caller.request_id, first.request, 1);
+  const auto call =
+      std::make_shared<Call>(*this, std::move(reader), std::move(share), caller, context);
   TaskQueue* const queue = first.start_grammar ? &compilers_ : nullptr;
   caller.Attempt(queue, [call, first = std::move(first)]() mutable {
     first.Constrain();
@@ -156,7 +177,7 @@ void ResumableCalls::Open(const Field& body, std::string_view epoch, const Calle
 
 void ResumableCalls::Append(const std::string& secret, const Field& body, const Caller& caller) {
   std::unique_lock lock(mutex_);
-  const auto found = calls_.find(secret);
+  const auto found = calls_.find({caller.client, secret});
   if (found == calls_.end()) {
     throw NotFoundError("",
                         "No resumable request is open at this location. It has ended, expired or "
@@ -166,9 +187,7 @@ void ResumableCalls::Append(const std::string& secret, const Field& body, const 
   lock.unlock();
 
   InputMessage message = call->reader().Read(body);
-  if (message.chunk && services_.backlog.full()) {
-    return caller.Fail({503, "The server's queue is full (--max-num-queued-reqs). Try again."});
-  }
+  if (message.chunk) admission_.CheckQueue(caller.client);
   TaskQueue* const queue = message.chunk && message.chunk->start_grammar ? &compilers_ : nullptr;
   caller.Attempt(queue, [call, caller, message = std::move(message)]() mutable {
     if (message.chunk) message.chunk->Constrain();
@@ -179,18 +198,18 @@ void ResumableCalls::Append(const std::string& secret, const Field& body, const 
 void ResumableCalls::Drain() {
   const std::lock_guard lock(mutex_);
   draining_ = true;
-  for (const auto& [secret, call] : calls_) call->Interrupt();
+  for (const auto& [key, call] : calls_) call->Interrupt();
 }
 
-void ResumableCalls::Remember(const std::string& secret, const std::shared_ptr<Call>& call) {
+void ResumableCalls::Remember(const Key& key, const std::shared_ptr<Call>& call) {
   const std::lock_guard lock(mutex_);
-  calls_.emplace(secret, call);
+  calls_.emplace(key, call);
   if (draining_) call->Interrupt();
 }
 
-void ResumableCalls::Forget(const std::string& secret) {
+void ResumableCalls::Forget(const Key& key) {
   const std::lock_guard lock(mutex_);
-  calls_.erase(secret);
+  calls_.erase(key);
 }
 
 }  // namespace lockstep

@@ -5,28 +5,32 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "protocol/api_context.h"
 #include "protocol/field.h"
 #include "protocol/streaming_input.h"
+#include "server/admission.h"
 #include "server/call_services.h"
 #include "server/caller.h"
 #include "server/task_queue.h"
 
 namespace lockstep {
 
-// The resumable requests that are open, by the secret in their Location. Any thread.
+// The resumable requests that are open, by their client and the secret in their Location. Any
+// thread.
 //
 // Open and Append are answers, as Caller::Attempt takes them.
 class ResumableCalls {
  public:
   // Borrows all three. Grammars are compiled on `compilers`. That queue and the writers must stop
   // before this is destroyed.
-  ResumableCalls(const ApiContext& context, const CallServices& services, TaskQueue& compilers);
+  ResumableCalls(const CallServices& services, const Admission& admission, TaskQueue& compilers);
 
   // POST /v1/completions with `resumable`. The head of the stream goes out at once. `epoch` goes
-  // before the request's cache salt.
-  void Open(const Field& body, std::string_view epoch, const Caller& caller);
+  // before the request's cache salt. Borrows the context.
+  void Open(const Field& body, std::string_view epoch, const Caller& caller,
+            const ApiContext& context);
 
   // POST /v1/completions/{secret}/input.
   void Append(const std::string& secret, const Field& body, const Caller& caller);
@@ -36,16 +40,17 @@ class ResumableCalls {
 
  private:
   class Call;
+  using Key = std::pair<ClientId, std::string>;
 
-  void Remember(const std::string& secret, const std::shared_ptr<Call>& call);
-  void Forget(const std::string& secret);
+  void Remember(const Key& key, const std::shared_ptr<Call>& call);
+  void Forget(const Key& key);
 
-  const ApiContext& context_;
   CallServices services_;
+  const Admission& admission_;
   TaskQueue& compilers_;
 
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Call>> calls_;
+  std::map<Key, std::shared_ptr<Call>> calls_;
   bool draining_ = false;
 };
 

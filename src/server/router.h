@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,11 +11,14 @@
 
 #include "protocol/api_context.h"
 #include "protocol/generation.h"
-#include "protocol/responses/response_store.h"
+#include "server/admission.h"
 #include "server/api_keys.h"
 #include "server/call_services.h"
 #include "server/caller.h"
+#include "server/clients.h"
 #include "server/http.h"
+#include "server/probes.h"
+#include "server/readers.h"
 #include "server/resumable_calls.h"
 #include "server/task_queue.h"
 
@@ -25,11 +29,12 @@ struct RouterOptions {
   std::vector<std::string> api_keys;
 };
 
-// Sends each request to its route. Borrows the context and what `services` refers to.
+// Sends each request to its route. Borrows what the context and `services` refer to.
 class Router final : public HttpHandler {
  public:
   Router(const RouterOptions& options, const ApiContext& context, const CallServices& services);
 
+  std::optional<int> Identify(const HttpRequest& head) const override;
   void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) override;
   HttpResponse Refuse(const HttpRequest& request, int status, std::string_view message) override;
   void Record(const HttpAccess& access) override;
@@ -38,49 +43,55 @@ class Router final : public HttpHandler {
  private:
   struct Call {
     Caller caller;
+    const Client& client;
     std::string method;
     std::string parameter;  // What the path has in place of the route's {parameter}.
     std::string body;
+    std::shared_ptr<const void> body_share;  // See HttpRequest.
   };
 
   // As Caller::Attempt takes it.
   using Answer = std::function<void(const Call&)>;
 
+  enum class Thread { kIo, kReader, kWriter };
+
   struct Route {
     std::vector<std::string_view> methods;
-    TaskQueue* queue = nullptr;  // Null answers on the I/O thread.
+    Thread thread = Thread::kIo;
     Answer answer;
+    bool needs_key = true;
   };
 
   // By pattern: see MatchRoute. The first that fits a path takes it.
   using Routes = std::vector<std::pair<std::string_view, Route>>;
 
   using JsonRoute = std::string (*)(const Field&, const ApiContext&);
-  using GenerationRoute =
-      std::function<Generation(const Field&, std::string_view id, const ApiContext&)>;
+  using GenerationRoute = Generation (*)(const Field&, std::string_view id, const ApiContext&);
 
   Routes::const_iterator Find(std::string_view path) const;
+  TaskQueue* QueueFor(const Route& route, std::size_t body_bytes);
   static Route Constant(std::string body);
+  static Route Public(Route route);
   Route Replying(JsonRoute reply);
   Route Generating(GenerationRoute read, bool may_resume = false);
-  void Generate(const Call& call, const GenerationRoute& read, bool may_resume);
-  bool Admit(const HttpRequest& request) const;
+  void Generate(Generation generation, const Caller& caller);
+  void Respond(const Call& call, const TaskQueue& readers);
+  std::string CacheEpoch() const;
+  void Reply(std::string json, const Caller& caller) const;
   static void AnswerPage(const Call& call);
   void AnswerStoredResponse(const Call& call);
   void ResetPrefixCache(const Call& call);
-  void AnswerHealth(const Call& call);
 
-  const ApiContext& context_;
   CallServices services_;
   ApiKeys keys_;
-  bool stalled_ = false;  // At the last probe. I/O thread only.
-  std::shared_ptr<ResponseStore> responses_;
+  const std::vector<Client> clients_;
+  Admission admission_;
+  Probes probes_;
   std::atomic<int> cache_resets_ = 0;
   Routes routes_;
   ResumableCalls resumables_;
   TaskQueue compilers_;  // Where requests wait for their grammars, so that no reader does.
-  // Parses, templates and tokenises. Last, so that it stops before the rest is destroyed.
-  TaskQueue readers_;
+  Readers readers_;      // Last, so that they stop before the rest is destroyed.
 };
 
 }  // namespace lockstep

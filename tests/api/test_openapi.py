@@ -44,7 +44,8 @@ def test_it_has_the_routes_of_the_server_with_their_methods(server):
         response = server.http.patch(path)
         if response.status_code == 405 and f'"{path} takes only' in response.text:
             served[path] = set(response.headers["allow"].lower().split(", "))
-    assert served == {path: set(item) - {"parameters"} for path, item in DOCUMENT["paths"].items()}
+    documented = {path: set(item) - {"parameters"} for path, item in DOCUMENT["paths"].items()}
+    assert served == {p: ms | {"head"} if "get" in ms else ms for p, ms in documented.items()}
 
 
 @pytest.mark.parametrize("path", BODIES)

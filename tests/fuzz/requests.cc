@@ -131,12 +131,12 @@ std::string Answer(Generation& generation, std::string_view output) noexcept {
   std::string text;
   for (int choice = 0; choice < std::min(Count(generation.choices), kMaxChoices); ++choice) {
     for (Update& update : Say(output, generation.choices[choice])) {
-      text = reply.Add(choice, std::move(update));
+      text = reply.Add(choice, std::move(update)).TakeAll();
       if (reply.streamed()) CheckEvents(text);
     }
   }
   if (reply.streamed()) {
-    CheckEvents(reply.Fail({500, "It failed."}));
+    CheckEvents(reply.Fail({500, "It failed."}).TakeAll());
   } else if (reply.complete()) {
     CheckJson(text);
   }
@@ -146,7 +146,9 @@ std::string Answer(Generation& generation, std::string_view output) noexcept {
 // NOLINTNEXTLINE(bugprone-exception-escape)
 void AnswerSegment(InputChunk chunk, std::string_view output, SegmentedReply& reply) noexcept {
   reply.Begin(std::move(chunk.style));
-  for (Update& update : Say(output, chunk.request)) CheckEvents(reply.Add(std::move(update)));
+  for (Update& update : Say(output, chunk.request)) {
+    CheckEvents(reply.Add(std::move(update)).TakeAll());
+  }
 }
 
 // "_chunk" is the input that follows.
@@ -157,7 +159,7 @@ void ServeResumable(const Field& body, std::string_view output, const ApiContext
   AnswerSegment(std::move(first), output, reply);
   InputMessage next = reader.Read(body["_chunk"].Required());
   if (next.chunk) AnswerSegment(std::move(*next.chunk), output, reply);
-  CheckEvents(reply.End());
+  CheckEvents(reply.End().TakeAll());
 }
 
 // A stored response is also continued.

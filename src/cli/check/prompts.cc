@@ -61,7 +61,10 @@ std::vector<Request> ReadChoices(Json body, int seed, int max_tokens, const ApiC
   const auto read = body["messages"].is_null() ? ReadCompletion : ReadChatCompletion;
   Generation generation = read(Field(body), "check", context);
   generation.Constrain();
-  return std::move(generation.choices);
+  std::vector<Request> choices;
+  choices.reserve(generation.choices.size());
+  for (int i = 0; i < generation.choices.size(); ++i) choices.push_back(generation.choices[i]);
+  return choices;
 }
 
 }  // namespace

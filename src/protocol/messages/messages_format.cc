@@ -39,36 +39,37 @@ class MessagesFormat final : public BlockFormat {
                  const ApiContext& context)
       : BlockFormat(body, request, context), id_(fmt::format("msg_{}", request_id)) {}
 
-  std::string StreamError(const ApiError& error) override {
+  ReplyText StreamError(const ApiError& error) override {
     return fmt::format("event: error\ndata: {}\n\n", ErrorBody(error, ErrorStyle::kAnthropic));
   }
 
  private:
-  std::string Started() override {
-    return Event("message_start", [&](JsonWriter& json) { json.Key("message").Raw(Body()); });
+  ReplyText Started() override {
+    return Event("message_start", [&](JsonWriter& json) { json.Key("message").Insert(Body()); });
   }
 
-  std::string Opened() override {
+  ReplyText Opened() override {
     return BlockEvent("content_block_start", [&](JsonWriter& json) {
       json.Key("content_block").Object([&] { WriteBlock(blocks().back(), json); });
     });
   }
 
-  std::string Grew(std::string_view text) override {
+  ReplyText Grew(std::string_view text) override {
     const Part kind = blocks().back().kind;
     if (kind == Part::kContent) return Delta("text_delta", "text", text);
     if (kind == Part::kReasoning) return Delta("thinking_delta", "thinking", text);
     return Delta("input_json_delta", "partial_json", text);
   }
 
-  std::string Closed() override {
+  ReplyText Closed() override {
     const Block& block = blocks().back();
-    const std::string signature =
-        block.kind == Part::kReasoning ? Delta("signature_delta", "signature", block.id) : "";
-    return signature + BlockEvent("content_block_stop", [](JsonWriter&) {});
+    ReplyText signature = block.kind == Part::kReasoning
+                              ? Delta("signature_delta", "signature", block.id)
+                              : ReplyText();
+    return std::move(signature) + BlockEvent("content_block_stop", [](JsonWriter&) {});
   }
 
-  std::string Ended() override {
+  ReplyText Ended() override {
     const auto write = [&](JsonWriter& json) {
       json.Key("delta").Object([&] { WriteStop(json); });
       json.Key("usage").Object([&] { WriteUsage(json); });
@@ -77,8 +78,8 @@ class MessagesFormat final : public BlockFormat {
     return Event("message_delta", write) + Event("message_stop", [](JsonWriter&) {});
   }
 
-  std::string Body() override {
-    return WriteObject([&](JsonWriter& json) {
+  ReplyText Body() override {
+    return ReplyText::Object([&](JsonWriter& json) {
       json.Key("id").String(id_);
       json.Key("type").String("message");
       json.Key("role").String("assistant");
@@ -93,14 +94,14 @@ class MessagesFormat final : public BlockFormat {
     });
   }
 
-  std::string BlockEvent(const char* type, const Members& members) const {
+  ReplyText BlockEvent(const char* type, const Members& members) const {
     return Event(type, [&](JsonWriter& json) {
       json.Key("index").Int(Count(blocks()) - 1);
       members(json);
     });
   }
 
-  std::string Delta(const char* type, const char* key, std::string_view text) const {
+  ReplyText Delta(const char* type, const char* key, std::string_view text) const {
     return BlockEvent("content_block_delta", [&](JsonWriter& json) {
       json.Key("delta").Object([&] {
         json.Key("type").String(type);

@@ -1,5 +1,6 @@
 #include "protocol/responses/response_store.h"
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
@@ -18,40 +19,63 @@ std::size_t SizeOf(const StoredResponse& response) {
 
 }  // namespace
 
+ResponseStore::ResponseStore(std::size_t capacity) : ResponseStore(std::make_shared<Room>()) {
+  room_->capacity = capacity;
+}
+
+ResponseStore::ResponseStore(std::shared_ptr<Room> room) : room_(std::move(room)) {
+  const std::lock_guard lock(room_->mutex);
+  shelf_ = &room_->shelves.emplace_back();
+}
+
 void ResponseStore::Put(StoredResponse response) {
-  if (SizeOf(response) > capacity_) return;
+  const std::size_t size = SizeOf(response);
+  if (size > room_->capacity) return;
   response.messages.shrink_to_fit();
   response.body.shrink_to_fit();
-  const std::lock_guard lock(mutex_);
-  bytes_ += SizeOf(response);
-  entries_.push_back(std::make_shared<const StoredResponse>(std::move(response)));
-  by_id_.emplace(entries_.back()->id, std::prev(entries_.end()));
-  while (bytes_ > capacity_) Drop(entries_.begin());
+  const std::lock_guard lock(room_->mutex);
+  Entries& entries = shelf_->entries;
+  entries.push_back(std::make_shared<const StoredResponse>(std::move(response)));
+  shelf_->by_id.emplace(entries.back()->id, std::prev(entries.end()));
+  shelf_->bytes += size;
+  room_->bytes += size;
+  while (room_->bytes > room_->capacity) {
+    Shelf& fullest = *std::ranges::max_element(room_->shelves, {}, &Shelf::bytes);
+    room_->Drop(fullest, fullest.entries.begin());
+  }
 }
 
 std::shared_ptr<const StoredResponse> ResponseStore::Get(std::string_view id, const char* field) {
-  const std::lock_guard lock(mutex_);
-  entries_.splice(entries_.end(), entries_, Find(id, field));
-  return entries_.back();
+  const std::lock_guard lock(room_->mutex);
+  Entries& entries = shelf_->entries;
+  entries.splice(entries.end(), entries, Find(id, field));
+  return entries.back();
 }
 
 void ResponseStore::Erase(std::string_view id, const char* field) {
-  const std::lock_guard lock(mutex_);
-  Drop(Find(id, field));
+  const std::lock_guard lock(room_->mutex);
+  room_->Drop(*shelf_, Find(id, field));
 }
 
-ResponseStore::Entries::iterator ResponseStore::Find(std::string_view id, const char* field) {
-  if (const auto found = by_id_.find(id); found != by_id_.end()) return found->second;
+std::size_t ResponseStore::BytesOf(std::string_view id) const {
+  const std::lock_guard lock(room_->mutex);
+  const auto found = shelf_->by_id.find(id);
+  return found == shelf_->by_id.end() ? 0 : SizeOf(**found->second);
+}
+
+ResponseStore::Entries::iterator ResponseStore::Find(std::string_view id, const char* field) const {
+  if (const auto found = shelf_->by_id.find(id); found != shelf_->by_id.end()) return found->second;
   throw NotFoundError(field, "The response {} is not stored. {}", Quote(id),
                       enabled() ? "It may have made room for newer ones."
                                 : "Send the whole conversation as `input`, or start the server "
                                   "with VLLM_ENABLE_RESPONSES_API_STORE=1.");
 }
 
-void ResponseStore::Drop(Entries::iterator entry) {
-  bytes_ -= SizeOf(**entry);
-  by_id_.erase((*entry)->id);
-  entries_.erase(entry);
+void ResponseStore::Room::Drop(Shelf& shelf, Entries::iterator entry) {
+  shelf.bytes -= SizeOf(**entry);
+  bytes -= SizeOf(**entry);
+  shelf.by_id.erase((*entry)->id);
+  shelf.entries.erase(entry);
 }
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 #include <optional>
+#include <utility>
 
 #include "protocol/block_format.h"
 #include "protocol/logprobs.h"
@@ -53,69 +54,79 @@ class ResponsesFormat final : public BlockFormat {
         created_(std::time(nullptr)) {}
 
   // OpenAI's client raises on the first event, and Codex reads the second.
-  std::string StreamError(const ApiError& error) override {
+  ReplyText StreamError(const ApiError& error) override {
     failure_ = error;
-    const std::string event = Numbered("error", [&](JsonWriter& json) {
+    ReplyText event = Numbered("error", [&](JsonWriter& json) {
       WriteFailure(json);
       json.Key("param").Null();
       json.Key("error").Object([&] { WriteFailure(json); });
     });
-    return event + Snapshot("response.failed");
+    return std::move(event) + Snapshot("response.failed");
+  }
+
+  std::int64_t request_bytes() const override {
+    constexpr std::int64_t kToolBytes = 256;
+    std::int64_t bytes = BlockFormat::request_bytes() + std::ssize(settings_.messages) +
+                         Count(settings_.tools) * kToolBytes;
+    for (const auto& [name, value] : settings_.echoed) bytes += std::ssize(value);
+    return bytes;
   }
 
  private:
-  std::string Started() override {
-    const std::string created = Snapshot("response.created");
-    return created + Snapshot("response.in_progress");
+  ReplyText Started() override {
+    ReplyText created = Snapshot("response.created");
+    return std::move(created) + Snapshot("response.in_progress");
   }
 
-  std::string Opened() override {
-    const std::string added = ItemEvent("response.output_item.added");
-    return added + PartEvent("added");
+  ReplyText Opened() override {
+    ReplyText added = ItemEvent("response.output_item.added");
+    return std::move(added) + PartEvent("added");
   }
 
   // A custom tool's text is inside the arguments, so it comes whole when they have ended.
-  std::string Grew(std::string_view text) override {
-    return &SpellingOf(blocks().back()) == &kCustomCall ? "" : TextEvent(text, /*done=*/false);
+  ReplyText Grew(std::string_view text) override {
+    return &SpellingOf(blocks().back()) == &kCustomCall ? ReplyText()
+                                                        : TextEvent(text, /*done=*/false);
   }
 
-  std::string Closed() override {
+  ReplyText Closed() override {
     const Block& block = blocks().back();
     const std::string text = TextOf(block);
-    std::string events = &SpellingOf(block) == &kCustomCall ? TextEvent(text, /*done=*/false) : "";
+    ReplyText events;
+    if (&SpellingOf(block) == &kCustomCall) events = TextEvent(text, /*done=*/false);
     if (block.kind == Part::kContent && finish() && !UnsentScores(block).empty()) {
       events += TextEvent("", /*done=*/false);  // For the scores that came without text.
     }
     events += TextEvent(text, /*done=*/true);
     events += PartEvent("done");
-    return events + ItemEvent("response.output_item.done");
+    return std::move(events) + ItemEvent("response.output_item.done");
   }
 
   // As in vLLM, an incomplete response ends so too: OpenAI's client has no result without it.
-  std::string Ended() override { return Snapshot("response.completed"); }
+  ReplyText Ended() override { return Snapshot("response.completed"); }
 
   // A response is stored before its client can know that it has ended.
-  std::string Body() override {
-    std::string body = WriteObject([&](JsonWriter& json) { WriteResponse(json); });
-    if (finish() && settings_.store) {
-      std::exchange(settings_.store, nullptr)
-          ->Put({settings_.id, std::move(settings_.messages), body});
-    }
-    return body;
+  ReplyText Body() override {
+    ReplyText body = ReplyText::Object([&](JsonWriter& json) { WriteResponse(json); });
+    if (!finish() || !settings_.store) return body;
+    std::string text = body.TakeAll();
+    std::exchange(settings_.store, nullptr)
+        ->Put({settings_.id, std::move(settings_.messages), text});
+    return text;
   }
 
-  std::string Numbered(std::string_view type, const Members& members) {
+  ReplyText Numbered(std::string_view type, const Members& members) {
     return Event(type, [&](JsonWriter& json) {
       json.Key("sequence_number").Int(sequence_number_++);
       members(json);
     });
   }
 
-  std::string Snapshot(const char* type) {
-    return Numbered(type, [&](JsonWriter& json) { json.Key("response").Raw(Body()); });
+  ReplyText Snapshot(const char* type) {
+    return Numbered(type, [&](JsonWriter& json) { json.Key("response").Insert(Body()); });
   }
 
-  std::string ItemEvent(const char* type) {
+  ReplyText ItemEvent(const char* type) {
     return Numbered(type, [&](JsonWriter& json) {
       json.Key("output_index").Int(Count(blocks()) - 1);
       json.Key("item").Object([&] { WriteItem(blocks().back(), json); });
@@ -123,7 +134,7 @@ class ResponsesFormat final : public BlockFormat {
   }
 
   // An event about what is inside the last item.
-  std::string InnerEvent(const char* stem, const char* stage, const Members& members) {
+  ReplyText InnerEvent(const char* stem, const char* stage, const Members& members) {
     const Block& block = blocks().back();
     const ItemSpelling& spelling = SpellingOf(block);
     return Numbered(fmt::format("response.{}.{}", stem, stage), [&](JsonWriter& json) {
@@ -134,14 +145,14 @@ class ResponsesFormat final : public BlockFormat {
     });
   }
 
-  std::string PartEvent(const char* stage) {
-    if (SpellingOf(blocks().back()).part == nullptr) return "";
+  ReplyText PartEvent(const char* stage) {
+    if (SpellingOf(blocks().back()).part == nullptr) return {};
     return InnerEvent("content_part", stage, [&](JsonWriter& json) {
       json.Key("part").Object([&] { WritePart(blocks().back(), json); });
     });
   }
 
-  std::string TextEvent(std::string_view text, bool done) {
+  ReplyText TextEvent(std::string_view text, bool done) {
     const Block& block = blocks().back();
     const ItemSpelling& spelling = SpellingOf(block);
     return InnerEvent(spelling.events, done ? "done" : "delta", [&](JsonWriter& json) {

@@ -26,9 +26,6 @@ namespace {
 
 using grammar::CompiledConstraint;
 
-// The library keeps a third of this, for the masks of rules that grammars have in common.
-constexpr std::int64_t kSharedMaskBytes = 3 * (std::int64_t{64} << 20);
-
 // The JSON parser's errors are clauses.
 std::string AsSentence(std::string text) {
   text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
@@ -60,12 +57,50 @@ std::string_view WithoutSourcePlace(std::string_view message) {
 
 }  // namespace
 
+// The vocabulary as the library wants it, made when it is first needed.
+class GrammarCompiler::TokenIndex {
+ public:
+  TokenIndex(const Tokenizer& tokenizer, int head_size)
+      : tokenizer_(tokenizer), head_size_(head_size) {}
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  int head_size() const { return head_size_; }
+
+  const xgrammar::TokenizerInfo& Get() {
+    const std::lock_guard lock(mutex_);
+    if (!info_) {
+      const Vocabulary& vocabulary = tokenizer_.vocabulary();
+      std::vector<std::string> bytes(std::min(vocabulary.size(), head_size_));
+      for (int index = 0; index < Count(bytes); ++index) {
+        if (!vocabulary.IsSpecial(TokenId{index})) bytes[index] = vocabulary.Bytes(TokenId{index});
+      }
+      info_.emplace(bytes, xgrammar::VocabType::RAW, head_size_, std::vector<std::int32_t>());
+    }
+    return *info_;
+  }
+
+ private:
+  const Tokenizer& tokenizer_;
+  const int head_size_;
+  std::mutex mutex_;
+  std::optional<xgrammar::TokenizerInfo> info_;
+};
+
 // Each compile has a thread of its own, so that a request can stop waiting for it. Requests for the
 // same constraint wait for the same compile.
 class GrammarCompiler::Cache {
  public:
-  Cache(const Tokenizer& tokenizer, int head_size, GrammarCompilerOptions options)
-      : tokenizer_(tokenizer), head_size_(head_size), options_(options) {}
+  Cache(std::shared_ptr<TokenIndex> tokens, GrammarCompilerOptions options)
+      : tokens_(std::move(tokens)), options_(options) {}
+
+  std::unique_ptr<Cache> ForOneOf(int clients) const {
+    constexpr std::size_t kLeastBytes = 2 << 20;  // Enough for ordinary schemas.
+    GrammarCompilerOptions part = options_;
+    part.cache_bytes = std::max(part.cache_bytes / clients, kLeastBytes);
+    part.mask_bytes = std::max(part.mask_bytes / clients, kLeastBytes);
+    part.max_compiles = CeilDiv(part.max_compiles, clients);
+    return std::make_unique<Cache>(tokens_, part);
+  }
 
   ~Cache() {
     std::unique_lock lock(mutex_);
@@ -112,28 +147,24 @@ class GrammarCompiler::Cache {
   xgrammar::GrammarCompiler& Library() {
     const std::lock_guard lock(library_mutex_);
     if (!library_) {
-      const Vocabulary& vocabulary = tokenizer_.vocabulary();
-      std::vector<std::string> bytes(std::min(vocabulary.size(), head_size_));
-      for (int index = 0; index < Count(bytes); ++index) {
-        if (!vocabulary.IsSpecial(TokenId{index})) bytes[index] = vocabulary.Bytes(TokenId{index});
-      }
-      const xgrammar::TokenizerInfo info(bytes, xgrammar::VocabType::RAW, head_size_,
-                                         std::vector<std::int32_t>());
-      // With more threads it aborts when memory runs out, rather than throw.
-      library_.emplace(info, /*max_threads=*/1, /*cache_enabled=*/true, kSharedMaskBytes,
+      // With more threads it aborts when memory runs out, rather than throw. It gives the masks a
+      // third of its limit.
+      library_.emplace(tokens_->Get(), /*max_threads=*/1, /*cache_enabled=*/true,
+                       static_cast<std::int64_t>(3 * options_.mask_bytes),
                        /*enable_dynamic_compilation=*/true);
     }
     return *library_;
   }
 
   std::shared_ptr<const CompiledConstraint> Compile(const Constraint& constraint) {
-    grammar::Translation translation = grammar::Translate(constraint, tokenizer_.vocabulary());
-    std::erase_if(translation.markers,
-                  [this](TokenId token) { return ToIndex(token) >= head_size_; });
+    const Tokenizer& tokenizer = tokens_->tokenizer();
+    const int head_size = tokens_->head_size();
+    grammar::Translation translation = grammar::Translate(constraint, tokenizer.vocabulary());
+    std::erase_if(translation.markers, [&](TokenId token) { return ToIndex(token) >= head_size; });
     try {
       const xgrammar::CompiledGrammar compiled = Library().CompileGrammar(translation.ebnf);
       return std::make_shared<const CompiledConstraint>(
-          CompiledConstraint{tokenizer_, head_size_, options_.token_timeout, compiled,
+          CompiledConstraint{tokenizer, head_size, options_.token_timeout, compiled,
                              xgrammar::GrammarMatcher(compiled), std::move(translation.markers)});
     } catch (const std::exception& error) {
       throw Error("{}", WithoutSourcePlace(error.what()));
@@ -182,8 +213,7 @@ class GrammarCompiler::Cache {
     index_.erase(known);
   }
 
-  const Tokenizer& tokenizer_;
-  const int head_size_;
+  const std::shared_ptr<TokenIndex> tokens_;
   const GrammarCompilerOptions options_;
 
   std::mutex library_mutex_;
@@ -198,7 +228,14 @@ class GrammarCompiler::Cache {
 
 GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int head_size,
                                  GrammarCompilerOptions options)
-    : cache_(std::make_unique<Cache>(tokenizer, head_size, options)) {}
+    : cache_(std::make_unique<Cache>(std::make_shared<TokenIndex>(tokenizer, head_size), options)) {
+}
+
+GrammarCompiler::GrammarCompiler(std::unique_ptr<Cache> cache) : cache_(std::move(cache)) {}
+
+std::unique_ptr<GrammarCompiler> GrammarCompiler::ForOneOf(int clients) const {
+  return std::unique_ptr<GrammarCompiler>(new GrammarCompiler(cache_->ForOneOf(clients)));
+}
 
 GrammarCompiler::~GrammarCompiler() = default;
 

@@ -15,7 +15,9 @@ namespace lockstep {
 struct GrammarCompilerOptions {
   // Compiled constraints are kept, the least recently used going first, up to both limits.
   int cache_entries = 256;
-  std::size_t cache_bytes = std::size_t{512} << 20;
+  std::size_t cache_bytes = std::size_t{96} << 20;
+  // For the masks of rules that grammars have in common.
+  std::size_t mask_bytes = std::size_t{32} << 20;
   // How long a request waits for its constraint. A compile cannot be interrupted, so one that takes
   // longer runs on, and keeps its place among the `max_compiles` that may run at once.
   Seconds timeout{10};
@@ -32,6 +34,10 @@ class GrammarCompiler {
   GrammarCompiler(const Tokenizer& tokenizer, int head_size, GrammarCompilerOptions options = {});
   ~GrammarCompiler();
 
+  // A compiler for one of so many clients, with its part of the limits. It shares only the index of
+  // the vocabulary, so how long it takes says nothing of another client's constraints.
+  std::unique_ptr<GrammarCompiler> ForOneOf(int clients) const;
+
   // The state before the first token of an output. Fork it for each further choice of a request.
   // `stop_tokens` are masked until the output is complete, and any of them may end it then. Special
   // tokens that the constraint does not name, and rows past the vocabulary, are never allowed.
@@ -42,7 +48,11 @@ class GrammarCompiler {
                                       std::span<const TokenId> stop_tokens) const;
 
  private:
+  class TokenIndex;
   class Cache;
+
+  explicit GrammarCompiler(std::unique_ptr<Cache> cache);
+
   std::unique_ptr<Cache> cache_;
 };
 

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engine/request.h"
+
+namespace lockstep {
+
+// The choices of one API request, prompt by prompt. They have nearly everything in common, so each
+// becomes a Request only when it is asked for: a short body must not take much memory before the
+// server has admitted it.
+class Choices {
+ public:
+  Choices() = default;
+  // Each prompt gets `n` choices with these options. The i-th adds i to the seed.
+  Choices(Request options, int n) : options_(std::move(options)), n_(n) {}
+
+  // `first` is the first choice of one more prompt, and differs from the options only in its prompt
+  // and its max_tokens.
+  void Add(Request first);
+
+  void set_grammar(std::shared_ptr<const GrammarState> grammar) {
+    options_.grammar = std::move(grammar);
+  }
+
+  void PrefixSalt(std::string_view prefix) { options_.cache_salt.insert(0, prefix); }
+
+  int size() const { return Count(prompts_) * n_; }
+  Request operator[](int index) const;
+  Request front() const { return (*this)[0]; }
+
+  // The sum of BytesOf over all of them.
+  std::int64_t bytes() const { return bytes_; }
+
+ private:
+  struct Prompt {
+    std::vector<TokenId> tokens;
+    int max_tokens = 0;
+  };
+
+  Request options_;
+  int n_ = 1;
+  std::vector<Prompt> prompts_;
+  std::int64_t bytes_ = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,25 @@
+#include "server/readers.h"
+
+#include <algorithm>
+
+#include "base/system.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t kSmallBytes = 32 << 10;
+constexpr std::size_t kMediumBytes = 1 << 20;
+
+}  // namespace
+
+Readers::Readers()
+    : small_(std::clamp(UsableCores() / 2, 4, 16)),
+      medium_(std::clamp(UsableCores() / 4, 3, 8)),
+      large_(1) {}
+
+TaskQueue& Readers::For(std::size_t bytes) {
+  if (bytes <= kSmallBytes) return small_;
+  return bytes <= kMediumBytes ? medium_ : large_;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_test(server lockstep_server)
