@@ -52,6 +52,7 @@ int RunCheck(const std::vector<std::string>& arguments) {
   check::Findings findings = check::RunTrial(*model.executor, model.vocabulary(),
                                              service.engine_options(), cases, options.concurrency);
   findings.model = serve->model.model;
+  findings.fingerprint = service.context().fingerprint;
   fmt::print("{}", options.json ? JsonReport(findings) : TextReport(findings));
   return findings.differences.empty() ? 0 : kRepliesDiffer;
 }

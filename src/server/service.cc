@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "engine/engine.h"
+#include "server/fingerprint.h"
 
 namespace lockstep {
 namespace {
@@ -13,16 +14,7 @@ GenerationDefaults ReadDefaults(const GenerationConfigOptions& options, const Se
   if (options.read_file) defaults = ReadGenerationDefaults(options.folder.value_or(model.folder));
   if (options.overrides) defaults.Merge(*options.overrides, "--override-generation-config");
 
-  std::string list;
-  const auto mention = [&](const char* name, const auto& value) {
-    if (value) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name, *value);
-  };
-  mention("temperature", defaults.temperature);
-  mention("top_p", defaults.top_p);
-  mention("top_k", defaults.top_k);
-  mention("min_p", defaults.min_p);
-  mention("repetition_penalty", defaults.repetition_penalty);
-  mention("max_new_tokens", defaults.max_new_tokens);
+  const std::string list = defaults.Describe();
   if (!list.empty()) LogInfo("The generation config sets {}.", list);
   return defaults;
 }
@@ -47,7 +39,8 @@ Service::Service(const ServeOptions& options)
     : options_(options),
       model_(LoadWithDrafter(options)),
       defaults_(ReadDefaults(options.generation, model_)),
-      chat_(model_.tokenizer_config, options.chat),
+      chat_(model_.tokenizer.get(), model_.tokenizer_config, options.chat,
+            options.api.dialect.tool_call_parser),
       dialect_(ChooseDialect(options.api.dialect, chat_.call_format())) {
   if (model_.tokenizer) grammars_.emplace(*model_.tokenizer, model_.executor->info().vocab_size);
   options_.engine.eos_tokens = model_.eos_tokens;
@@ -56,16 +49,17 @@ Service::Service(const ServeOptions& options)
 
 ApiContext Service::context() const {
   const ExecutorInfo& info = model_.executor->info();
-  return {.options = options_.api,
-          .model = options_.model.model,
-          .fingerprint = info.fingerprint,
-          .limits = LimitsOf(info, options_.engine),
-          .defaults = defaults_,
-          .optional_tokenizer = model_.tokenizer.get(),
-          .vocabulary = model_.vocabulary(),
-          .chat = chat_,
-          .dialect = dialect_,
-          .grammars = grammars_ ? &*grammars_ : nullptr};
+  ApiContext context{.options = options_.api,
+                     .model = options_.model.model,
+                     .limits = LimitsOf(info, options_.engine),
+                     .defaults = defaults_,
+                     .optional_tokenizer = model_.tokenizer.get(),
+                     .vocabulary = model_.vocabulary(),
+                     .chat = chat_,
+                     .dialect = dialect_,
+                     .grammars = grammars_ ? &*grammars_ : nullptr};
+  context.fingerprint = SystemFingerprint(model_, options_.engine, context);
+  return context;
 }
 
 }  // namespace lockstep

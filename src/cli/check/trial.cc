@@ -182,7 +182,6 @@ Findings RunTrial(Executor& executor, const Vocabulary& vocabulary, const Engine
                   const std::vector<Case>& cases, int concurrency) {
   Findings findings = Trial(executor, vocabulary, cases, concurrency).Run(options);
   const ExecutorInfo& info = executor.info();
-  findings.fingerprint = info.fingerprint;
   findings.drafter = info.drafter ? info.drafter->method : "";
   findings.speculation = Describe(options.speculation, findings.drafter);
   findings.speculates = options.speculation.enabled();

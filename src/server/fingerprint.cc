@@ -1,0 +1,37 @@
+#include "server/fingerprint.h"
+
+#include <span>
+
+#include <fmt/core.h>
+
+#include "checkpoint/digest.h"
+
+namespace lockstep {
+namespace {
+
+// The bindings name every member, so a new one does not compile until it is considered here.
+std::string DescribeParsers(const Dialect& dialect, const DialectOptions& flags) {
+  const auto& [reasoning, calls, other_calls, auto_tool_choice, strictness] = dialect;
+  // The others have gone into `dialect`.
+  const auto& [auto_flag, call_flag, reasoning_flag, enable_in_reasoning, disable_any_whitespace,
+               strictness_flag] = flags;
+  return fmt::format("{} {} {} {} {} {} {}", ToIndex(reasoning), ToIndex(calls),
+                     ToIndex(other_calls), auto_tool_choice, ToIndex(strictness),
+                     enable_in_reasoning, disable_any_whitespace);
+}
+
+}  // namespace
+
+std::string SystemFingerprint(const ServedModel& model, const EngineOptions& engine,
+                              const ApiContext& context) {
+  Digest digest;
+  digest.Add(model.executor->info().fingerprint).Add(model.tokenizer_digest);
+  digest.Add(context.chat.digest()).Add(context.defaults.Describe());
+  digest.Add(DescribeParsers(context.dialect, context.options.dialect));
+  digest.Add(std::as_bytes(std::span(engine.eos_tokens))).Add(ToIndex(engine.logprobs_mode));
+  // It decides where a reply without max_tokens ends, and what truncation keeps of a prompt.
+  digest.Add(context.limits.max_model_len);
+  return fmt::format("fp_{:012x}", digest.value() >> 16);
+}
+
+}  // namespace lockstep
