@@ -10,8 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import cases, replies
+from . import cases, replies, two_clients
 from .client import Fault
+from .report import Report
 from .server import CROWDED, PATIENCE, PLAIN, ROOT, Server, serving
 from .traffic import RESTARTS, Traffic, difference
 
@@ -36,28 +37,6 @@ MUST_HAPPEN = [
     *("stalled readers dropped", "stalled senders refused"),
     *("workers killed or frozen", "requests open at a kill"),
 ]
-
-
-class Report:
-    def __init__(self) -> None:
-        self.passed = True
-
-    def show(self, what: str, figure: float | str, met: bool | None = None) -> None:
-        text = figure if isinstance(figure, str) else f"{figure:,.0f}"
-        verdict = {None: "", True: "ok", False: "FAILED"}[met]
-        print(f"  {what:<48}{text:>24}  {verdict}".rstrip(), flush=True)
-        self.passed &= met is not False
-
-    def some(self, what: str, count: float) -> None:
-        self.show(what, count, count > 0)
-
-    def none(self, what: str, count: float) -> None:
-        self.show(what, count, count == 0)
-
-    def faults(self, what: str, faults: list[str]) -> None:
-        self.none(what, len(faults))
-        for fault in faults[:10]:
-            print("    " + fault)
 
 
 async def load(server: Server, traffic: Traffic, options: argparse.Namespace) -> list[int]:
@@ -143,6 +122,14 @@ async def soak(options: argparse.Namespace, logs: Path) -> bool:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     report = Report()
+    if options.requests:
+        await mixed_traffic(options, logs, report)
+    if options.heavy_seconds and report.passed:
+        await two_clients.run(options.program, logs, options.heavy_seconds, report)
+    return report.passed
+
+
+async def mixed_traffic(options: argparse.Namespace, logs: Path, report: Report) -> None:
     flags = [*CROWDED, *options.flags]
     async with serving(options.program, logs / "soaked.log", flags, options.store) as server:
         descriptors = server.descriptors()
@@ -151,7 +138,7 @@ async def soak(options: argparse.Namespace, logs: Path) -> bool:
         report.faults("replies lost, changed or wrong", traffic.faults)
         if traffic.faults:
             print("The server's last lines:", *server.log().splitlines()[-20:], sep="\n  ")
-            return False
+            return
         report.show("HTTP requests", server.client.requests)
         report.show("replies, all compared", traffic.happened["replies"])
         for name in MUST_HAPPEN + ["with a stored turn"] * options.store:
@@ -162,7 +149,6 @@ async def soak(options: argparse.Namespace, logs: Path) -> bool:
         judge_memory(memory[WARM_UP_STAGES - 1], sum(server.memory()), judged, report)
     async with serving(options.program, logs / "plain.log", PLAIN, options.store) as plain:
         await recheck(plain, traffic, report)
-    return report.passed
 
 
 def main() -> bool:
@@ -170,6 +156,12 @@ def main() -> bool:
     add = parser.add_argument
     add("--requests", type=int, default=50_000, help="besides the abuse (default: %(default)s)")
     add("--seconds", type=float, default=1800, help="0 for no pacing (default: %(default)s)")
+    add(
+        "--heavy-seconds",
+        type=float,
+        default=300,
+        help="for two clients, of which one sends heavy requests (default: %(default)s)",
+    )
     add("--seed", type=int, default=0)
     add(
         "--no-store",
@@ -180,8 +172,10 @@ def main() -> bool:
     add("--program", type=Path, default=ROOT / "build" / "lockstep")
     add("flags", nargs="*", help="more flags for the server, after --")
     options = parser.parse_args()
-    if options.requests < 1 or options.seconds < 0:
-        parser.error("--requests must be positive, and --seconds not negative")
+    if min(options.requests, options.seconds, options.heavy_seconds) < 0:
+        parser.error("--requests, --seconds and --heavy-seconds must not be negative")
+    if not (options.requests or options.heavy_seconds):
+        parser.error("with no --requests and no --heavy-seconds, there is nothing to do")
     with tempfile.TemporaryDirectory() as logs:
         passed = asyncio.run(soak(options, Path(logs)))
     print("The soak passed." if passed else "The soak FAILED.")

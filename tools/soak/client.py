@@ -91,8 +91,9 @@ class Client:
     """Keeps a few connections open, so that some live for thousands of requests and others for
     one."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, key: str | None = None) -> None:
         self._port = port
+        self._authorization = f"\r\nauthorization: Bearer {key}\r\n" if key else "\r\n"
         self._idle: list[Connection] = []
         self.requests = 0
 
@@ -139,4 +140,4 @@ class Client:
 
     def _write(self, connection: Connection, request: bytes) -> None:
         self.requests += 1
-        connection.writer.write(request)
+        connection.writer.write(request.replace(b"\r\n", self._authorization.encode(), 1))

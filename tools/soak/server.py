@@ -65,6 +65,7 @@ class Metrics:
 class Server:
     def __init__(self, pid: int, port: int, log: Path) -> None:
         self.pid = pid
+        self.port = port
         self.client = Client(port)
         self._log = log
 
@@ -84,6 +85,15 @@ class Server:
         """The resident bytes of the serving process, and of its workers."""
         own, *others = (1024 * status(pid, "VmRSS") for pid in [self.pid, *self.workers()])
         return own, sum(others)
+
+    def peak_memory(self) -> int:
+        """Of the serving process, in resident bytes."""
+        return 1024 * status(self.pid, "VmHWM")
+
+    def cpu_seconds(self) -> float:
+        """Of all threads of the serving process."""
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def descriptors(self) -> int:
         return len(list(Path(f"/proc/{self.pid}/fd").iterdir()))
