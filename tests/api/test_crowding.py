@@ -166,5 +166,5 @@ def test_unfinished_heads_hold_bounded_memory_and_lock_nobody_out():
             with contextlib.suppress(ConnectionError):
                 client.sendall(b"\r\n")
         await_reads(server)
-        assert resident_mib(server) - before < 128
+        assert resident_mib(server) - before < 128 + 64  # The budgets for bodies and buffers.
         assert server.complete("a")["finish_reason"]
