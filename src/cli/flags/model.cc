@@ -10,8 +10,8 @@ namespace {
 
 void ReadQuantization(Text text, ModelOptions& model) {
   constexpr auto kStoredFormats = std::to_array<std::string_view>(
-      {"awq", "awq_marlin", "compressed-tensors", "fp8", "gptq", "gptq_marlin", "modelopt",
-       "modelopt_fp4", "moe_wna16", "mxfp4"});
+      {"auto-round", "awq", "awq_marlin", "compressed-tensors", "fp8", "gptq", "gptq_marlin", "inc",
+       "modelopt", "modelopt_fp4", "moe_wna16", "mxfp4"});
   if (std::ranges::count(kStoredFormats, text) > 0) model.stored_format = text;
   if (model.stored_format && text != "fp8") return;
   model.executor.quantization = ReadChoice<Quantization>(

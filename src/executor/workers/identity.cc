@@ -2,32 +2,37 @@
 
 #include <fstream>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "checkpoint/digest.h"
+#include "checkpoint/safetensors.h"
 
 namespace lockstep::workers {
 namespace {
 
 namespace fs = std::filesystem;
 
-// A folder that is gone has none, and the loader says more about that.
+// A folder that is gone or has no weights is no error here, since the loader says more about that.
 std::set<fs::path> DecisiveFiles(const std::optional<fs::path>& folder, bool dummy_weights) {
-  std::set<fs::path> configs;
-  std::set<fs::path> safetensors;
-  std::set<fs::path> pickles;
+  std::set<fs::path> files;
+  if (!folder) return files;
   std::error_code unreadable;
-  for (const auto& entry : fs::directory_iterator(folder.value_or(""), unreadable)) {
+  for (const auto& entry : fs::directory_iterator(*folder, unreadable)) {
     if (!entry.is_regular_file(unreadable)) continue;
     const std::string name = entry.path().filename();
     if (name == "config.json" || (name.ends_with("config.json") && name.find("quant") != name.npos))
-      configs.insert(entry);
-    if (name.ends_with(".safetensors")) safetensors.insert(entry);
-    if (name.starts_with("pytorch_model") && name.ends_with(".bin")) pickles.insert(entry);
+      files.insert(entry);
   }
-  if (!dummy_weights) configs.merge(safetensors.empty() ? pickles : safetensors);
-  return configs;
+  if (dummy_weights) return files;
+  try {
+    for (fs::path& path : FindWeightFiles(*folder)) files.insert(std::move(path));
+  } catch (const ConfigError& error) {
+    LogDebug("{}", error.what());
+  }
+  return files;
 }
 
 void AddContents(const fs::path& path, Digest& digest) {
