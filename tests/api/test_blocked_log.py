@@ -60,13 +60,19 @@ def test_requests_probes_restarts_and_sigterm_go_on_while_nobody_reads():
 
 def test_each_line_is_written_or_counted_and_the_last_ones_outlive_the_exit():
     count = 18_000  # More than the queue holds.
-    with piped("--disable-log-stats") as (process, http):
+    with piped("--disable-log-stats", "--disable-access-log-for-endpoints", "/metrics") as (
+        process,
+        http,
+    ):
         log_lines(http, count)
+        exported = re.search(
+            r"^lockstep:log_lines_dropped_total\S* (\d+)", http.get("/metrics").text, re.M
+        )
         process.terminate()
         log = process.stdout.read()
         assert process.wait(PATIENCE) == 0
     dropped = sum(map(int, re.findall(r"and (\d+) lines were dropped here", log)))
-    assert dropped > 0
+    assert 0 < int(exported[1]) <= dropped
     assert log.count(PATH) + dropped == count
     assert log.endswith("Shutting down.\n")
 

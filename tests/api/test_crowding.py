@@ -168,3 +168,15 @@ def test_unfinished_heads_hold_bounded_memory_and_lock_nobody_out():
         await_reads(server)
         assert resident_mib(server) - before < 128 + 64  # The budgets for bodies and buffers.
         assert server.complete("a")["finish_reason"]
+
+
+def test_a_key_holds_at_most_half_of_the_bodies_and_a_stranger_nothing():
+    with Server(TINY, *PATIENT, "--api-key", "a", "b") as server, contextlib.ExitStack() as stack:
+        before = resident_mib(server)
+        strangers = [stall(server, stack, 16 * MIB, "wrong") for _ in range(9)]
+        assert SANITIZER or resident_mib(server) - before < 16
+        clients = [stall(server, stack, 16 * MIB, "a") for _ in range(3)]
+        assert status_of(server, head(16 * MIB, "a") + bytes(16 * MIB)) == 503
+        assert status_of(server, head(16 * MIB, "b") + bytes(16 * MIB)) == 200
+        assert [finish(client) for client in clients + strangers] == [200] * 12
+        assert status_of(server, head(MIB, "wrong", COMPLETIONS) + bytes(MIB)) == 401

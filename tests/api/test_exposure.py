@@ -147,3 +147,4 @@ def test_a_list_may_hold_no_blank_and_keys_may_not_be_none():
 
 def test_a_dry_run_reads_the_generation_overrides():
     assert "temperature" in refusal("--override-generation-config", '{"temperature": "hot"}')
+    assert "temprature" in refusal("--override-generation-config", '{"temprature": 0.1}')
