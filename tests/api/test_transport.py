@@ -203,9 +203,11 @@ def test_routes_answer_with_and_without_the_root_path_and_keep_their_key():
     flags = ("--root-path", "/llm/", "--disable-access-log-for-endpoints", "/health, /metrics")
     with Server(TINY, *flags, "--api-key", "k") as server:
         paths = ("/health", "/llm/health?a", "/llmhealth", "/llm/v1/models", "/v1/models")
-        assert [server.http.get(path).status_code for path in paths] == [200, 200, 404, 401, 401]
+        assert [server.http.get(path).status_code for path in paths] == [200, 200, 401, 401, 401]
         assert server.metric("http_requests_total", handler="/v1/models") == 2
         assert re.findall(r'"GET (\S+)', server.log) == list(paths[2:])
+        server.http.headers["authorization"] = "Bearer k"
+        assert [server.http.get(path).status_code for path in paths[2:]] == [404, 200, 200]
 
 
 def test_a_resumable_request_is_found_under_the_root_path_and_counted_as_deferred():
