@@ -134,7 +134,8 @@ def random_kinds(form: Format, dice: random.Random) -> dict[str, Callable[[], tu
     def among_small(odd: Callable[[], tuple[int, int]]) -> tuple[Pairs, int]:
         pairs, accumulator = within(-12, -4)
         for place in dice.sample(range(LENGTH), 2):
-            pairs[place] = odd()[:: dice.choice([1, -1])]
+            a, b = odd()
+            pairs[place] = dice.choice([(a, b), (b, a)])
         return pairs, accumulator
 
     def large() -> int:
