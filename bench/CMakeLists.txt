@@ -4,4 +4,6 @@ target_link_libraries(engine_bench PRIVATE lockstep_engine_harness lockstep_prot
 
 if(LOCKSTEP_NVCC)
   add_subdirectory(gpu)
+else()
+  add_custom_target(gpu_kit_programs)
 endif()

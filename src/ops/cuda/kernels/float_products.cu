@@ -7,6 +7,8 @@ namespace {
 
 using recipe::kBlock;
 
+constexpr int kManyWarpRows = 16;  // What a warp takes in the kernels for many rows.
+
 template <Method kOwnMethod, Format kFormat, int kTiles, int kWarpRows>
 class FloatRecipe {
  public:
@@ -164,7 +166,8 @@ ProductKernel Few(const char* name) {
 
 template <Method kMethod, Format kFormat>
 ProductKernel Many(const char* name) {
-  return ProductKernelOf<FloatRecipe<kMethod, kFormat, WeightView::kTileMultiple, 16>>(name);
+  return ProductKernelOf<FloatRecipe<kMethod, kFormat, WeightView::kTileMultiple, kManyWarpRows>>(
+      name);
 }
 
 }  // namespace

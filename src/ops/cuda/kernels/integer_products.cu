@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kTileOutputs = 16;
 constexpr int kMmaRows = 8;
+constexpr int kManyPanels = 4;  // A warp takes so many times kMmaRows in the kernels for many rows.
 
 // A sum that starts here and stays within 2^22 is also a float, 1.5 * 2^23 too large. That saves a
 // slow conversion.
@@ -224,7 +225,7 @@ class IntegerRecipe {
 template <Method kMethod, Format kFormat, int kRun>
 struct Kernels {
   using Few = IntegerRecipe<kMethod, kFormat, kRun, 1, kFewRows / kMmaRows>;
-  using Many = IntegerRecipe<kMethod, kFormat, kRun, WeightView::kTileMultiple, 4>;
+  using Many = IntegerRecipe<kMethod, kFormat, kRun, WeightView::kTileMultiple, kManyPanels>;
 
   static const ProductKernel& For(bool few_rows, const char* few, const char* many) {
     static const ProductKernel kBoth[] = {ProductKernelOf<Many>(many), ProductKernelOf<Few>(few)};
