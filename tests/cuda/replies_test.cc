@@ -37,7 +37,9 @@ std::vector<Pairing> Pairings() {
                               .hf_overrides = R"({"quantization_config": {"quant_method": "mxfp4",
                           "modules_to_not_convert": ["model.layers.*.self_attn"]}})"};
   const ExecutorOptions int8{.quantization = Quantization::kInt8};
-  const ExecutorOptions fp8_cache{.kv_cache_dtype = DType::kFloat8E4M3};
+  // In float32 a drafter always borrows the head. Otherwise it takes a 4-bit copy if that is much
+  // smaller, which for so narrow a model depends on how the device pads it.
+  const ExecutorOptions fp8_cache{.dtype = DType::kFloat32, .kv_cache_dtype = DType::kFloat8E4M3};
   std::vector<Pairing> all{{"dense_eagle3", "drafters/dense", kEagle3, int8},
                            {"hybrid_mtp", "drafters/hybrid", kMtp},
                            {"gpt_oss_dflash", "parallel/gpt_oss", kDflash, mxfp4},
