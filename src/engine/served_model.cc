@@ -37,6 +37,7 @@ std::uint64_t DigestTokenizer(const std::filesystem::path& tokenizer_json,
                               const TokenizerConfig& config) {
   Digest digest;
   digest.Add(ReadTextFile(tokenizer_json));
+  digest.Add(static_cast<std::uint64_t>(config.chosen_class)).Add(std::uint64_t{config.legacy});
   for (const std::filesystem::path& file : config.files) {
     digest.Add(file.filename().string()).Add(ReadTextFile(file));
   }
@@ -51,9 +52,14 @@ void LoadTokenizer(const ModelOptions& options, ServedModel& model) {
   }
   const std::filesystem::path tokenizer_json = folder / "tokenizer.json";
   if (std::filesystem::exists(tokenizer_json)) {
-    model.tokenizer = std::make_unique<Tokenizer>(tokenizer_json);
-    model.tokenizer_config = ReadTokenizerConfig(folder);
-    model.tokenizer_digest = DigestTokenizer(tokenizer_json, model.tokenizer_config);
+    TokenizerConfig& config = model.tokenizer_config = ReadTokenizerConfig(folder);
+    model.tokenizer = std::make_unique<Tokenizer>(tokenizer_json, config);
+    model.tokenizer_digest = DigestTokenizer(tokenizer_json, config);
+    // The tokenizer's own folder chose its class, but the model decides how a prompt is written.
+    if (folder != model.folder) {
+      config.model_type =
+          Config::Read(model.folder / "config.json").FindText("model_type").value_or("");
+    }
   } else if (options.executor.dummy_weights && !options.tokenizer) {
     LogWarning("There is no tokenizer: prompts must be token ids, and replies have no text.");
   } else {

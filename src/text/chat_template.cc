@@ -104,10 +104,15 @@ ChatTemplate::~ChatTemplate() = default;
 ChatTemplate::ChatTemplate(ChatTemplate&&) noexcept = default;
 ChatTemplate& ChatTemplate::operator=(ChatTemplate&&) noexcept = default;
 
-std::string ChatTemplate::Render(const Json& variables) const {
+std::string ChatTemplate::Render(const Json& variables) const { return Render(variables, {}).text; }
+
+PromptText ChatTemplate::Render(const Json& variables, std::span<const QuotedBytes> quoted) const {
   Budget budget;
   int line = 0;
   try {
+    jinja::Lease marks(budget);
+    marks.Grow(quoted.size() * jinja::Authorship::kBytesPerStretch);
+    for (const auto& [bytes, author] : quoted) budget.authorship().Mark(bytes, author);
     return jinja::Render(program_->syntax, PrepareVariables(variables, budget), budget, line);
   } catch (const Error& error) {
     FailAt(line, error);

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "base/json_fwd.h"
+#include "text/prompt_text.h"
 
 namespace lockstep {
 
@@ -24,6 +26,10 @@ class ChatTemplate {
   // fields, and its `reasoning`, `thinking` or `reasoning_content` is offered as the latter two.
   // strftime_now gives the date in $VLLM_SYSTEM_START_DATE, if that is set.
   std::string Render(const Json& variables) const;
+
+  // The same text, with the places to which the template has carried the `quoted` bytes. Those lie
+  // in the strings and keys of `variables`, and do not overlap.
+  PromptText Render(const Json& variables, std::span<const QuotedBytes> quoted) const;
 
   // Whether it loops over a message's content, and so expects a list of parts, not a string.
   bool ExpectsContentParts() const;

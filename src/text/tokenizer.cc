@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "base/error.h"
 #include "text/bpe/added_tokens.h"
+#include "text/bpe/declared_tokens.h"
 #include "text/bpe/decoder.h"
 #include "text/bpe/frame.h"
 #include "text/bpe/json_field.h"
@@ -13,6 +15,7 @@
 #include "text/bpe/pre_tokenizer.h"
 #include "text/bpe/spellings.h"
 #include "text/detokenizer.h"
+#include "text/tokenizer_class.h"
 #include "text/utf8.h"
 
 namespace lockstep {
@@ -44,12 +47,15 @@ bpe::TokenFinder FinderOf(std::vector<bpe::AddedToken> tokens, bool normalized) 
 }  // namespace
 
 struct Tokenizer::Parts {
-  explicit Parts(const bpe::JsonField& root)
+  Parts(const bpe::JsonField& root, const TokenizerConfig& config)
       : normalizer(root["normalizer"]),
         pre_tokenizer(root["pre_tokenizer"]),
         spellings(root["model"]["vocab"]),
         model(root["model"], spellings),
-        added(Normalize(bpe::ReadAddedTokens(root["added_tokens"], spellings), normalizer)),
+        added(
+            Normalize(bpe::WithDeclaredTokens(bpe::ReadAddedTokens(root["added_tokens"], spellings),
+                                              config, spellings),
+                      normalizer)),
         raw_tokens(FinderOf(added, /*normalized=*/false)),
         normalized_tokens(FinderOf(added, /*normalized=*/true)),
         frame(bpe::ReadFrame(root["post_processor"], spellings.size())),
@@ -66,31 +72,103 @@ struct Tokenizer::Parts {
   Vocabulary vocabulary;
 };
 
-Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json) {
-  bpe::JsonField::Read(tokenizer_json, [this](const bpe::JsonField& root) {
+// Encodes one text. It borrows all that it is given.
+class Tokenizer::Encoder {
+ public:
+  Encoder(const Parts& parts, std::string_view text, const PromptText& authors)
+      : parts_(parts),
+        text_(text),
+        authors_(authors),
+        encode_words_(parts.pre_tokenizer.Into([this](std::string_view word, bool /*opens_text*/) {
+          parts_.model.Encode(word, scratch_, ids_);
+        })) {}
+
+  std::vector<TokenId> Run(bool add_special_tokens) && {
+    if (!IsUtf8(text_)) throw Error("The text is not valid UTF-8. Convert it to UTF-8.");
+    if (add_special_tokens) ids_ = parts_.frame.before;
+    std::size_t done = 0;
+    for (const std::size_t cut : authors_.cuts) EncodeRaw(std::exchange(done, cut), cut);
+    EncodeRaw(done, text_.size());
+    if (add_special_tokens) std::ranges::copy(parts_.frame.after, std::back_inserter(ids_));
+    return std::move(ids_);
+  }
+
+ private:
+  bool Admits(const bpe::AddedToken& token, std::size_t offset,
+              std::span<const Quotation> quotations) {
+    const Author author =
+        LeastTrusted(Overlapping(quotations, offset, offset + token.content.size()));
+    if (author == Author::kOperator) return true;
+    const bool is_marker = std::ranges::binary_search(authors_.markers, token.id);
+    if (!token.special && (author == Author::kModel || !is_marker)) return true;
+    scratch_.Bar(token.id);
+    return false;
+  }
+
+  void EncodeRaw(std::size_t begin, std::size_t end) {
+    const auto admits = [&](const bpe::AddedToken& token, std::size_t offset) {
+      return Admits(token, begin + offset, authors_.quotations);
+    };
+    const auto between = [this](std::string_view plain, bool opens_text) {
+      EncodeNormalized(plain, opens_text);
+    };
+    parts_.raw_tokens.Split(text_.substr(begin, end - begin), /*opens_text=*/begin == 0, admits,
+                            between, ids_);
+  }
+
+  // `plain` lies within the text, between the tokens that are found before normalisation.
+  void EncodeNormalized(std::string_view plain, bool opens_text) {
+    const std::size_t start = plain.data() - text_.data();
+    std::vector<Quotation> quotations;
+    std::vector<std::size_t> offsets;
+    if (!parts_.normalized_tokens.empty()) {
+      for (const Quotation& quotation :
+           Overlapping(authors_.quotations, start, start + plain.size())) {
+        const std::size_t begin = std::max(quotation.begin, start) - start;
+        std::size_t end = std::min(quotation.end - start, plain.size());
+        // A token that the normaliser has put a space before may take it from a message.
+        while (end > begin && plain[end - 1] == ' ') --end;
+        if (begin == end) continue;
+        quotations.push_back(quotation);
+        offsets.insert(offsets.end(), {begin, end});
+      }
+    }
+    const std::string normalized = parts_.normalizer.Apply(plain, offsets);
+    for (auto offset = offsets.begin(); Quotation & quotation : quotations) {
+      quotation.begin = *offset++;
+      quotation.end = *offset++;
+    }
+    const auto admits = [&](const bpe::AddedToken& token, std::size_t offset) {
+      return Admits(token, offset, quotations);
+    };
+    parts_.normalized_tokens.Split(normalized, opens_text, admits, encode_words_, ids_);
+  }
+
+  const Parts& parts_;
+  std::string_view text_;
+  const PromptText& authors_;  // Its own text is not read.
+  bpe::PieceSink encode_words_;
+  bpe::Model::Scratch scratch_;
+  std::vector<TokenId> ids_;
+};
+
+Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json, const TokenizerConfig& config) {
+  const auto build = [&](const bpe::JsonField& root) {
     CheckOutline(root);
-    parts_ = std::make_unique<Parts>(root);
-  });
+    parts_ = std::make_unique<Parts>(root, config);
+  };
+  bpe::JsonField::Read(tokenizer_json, build,
+                       [&](Json& content) { ApplyTokenizerClass(config, content); });
 }
 
 Tokenizer::~Tokenizer() = default;
 
 std::vector<TokenId> Tokenizer::Encode(std::string_view text, bool add_special_tokens) const {
-  if (!IsUtf8(text)) throw Error("The text is not valid UTF-8. Convert it to UTF-8.");
-  const Parts& parts = *parts_;
-  std::vector<TokenId> ids;
-  if (add_special_tokens) ids = parts.frame.before;
+  return Encoder(*parts_, text, PromptText{}).Run(add_special_tokens);
+}
 
-  bpe::Model::Scratch scratch;
-  const bpe::PieceSink encode_words = parts.pre_tokenizer.Into(
-      [&](std::string_view word, bool /*opens_text*/) { parts.model.Encode(word, scratch, ids); });
-  const auto encode_plain = [&](std::string_view plain, bool opens_text) {
-    parts.normalized_tokens.Split(parts.normalizer.Apply(plain), opens_text, encode_words, ids);
-  };
-  parts.raw_tokens.Split(text, /*opens_text=*/true, encode_plain, ids);
-
-  if (add_special_tokens) std::ranges::copy(parts.frame.after, std::back_inserter(ids));
-  return ids;
+std::vector<TokenId> Tokenizer::Encode(const PromptText& prompt, bool add_special_tokens) const {
+  return Encoder(*parts_, prompt.text, prompt).Run(add_special_tokens);
 }
 
 std::string Tokenizer::Decode(std::span<const TokenId> tokens, bool skip_special_tokens) const {
@@ -109,5 +187,11 @@ std::optional<TokenId> Tokenizer::Find(std::string_view spelling) const {
 }
 
 const Vocabulary& Tokenizer::vocabulary() const { return parts_->vocabulary; }
+
+std::vector<TokenId> Tokenizer::AddedTokens() const {
+  std::vector<TokenId> ids(parts_->added.size());
+  std::ranges::transform(parts_->added, ids.begin(), &bpe::AddedToken::id);
+  return ids;
+}
 
 }  // namespace lockstep

@@ -1,10 +1,13 @@
 #include "text/tokenizer_config.h"
 
+#include <functional>
 #include <system_error>
 #include <utility>
 
 #include "base/file.h"
 #include "text/bpe/json_field.h"
+#include "text/token_declarations.h"
+#include "text/tokenizer_class.h"
 
 namespace lockstep {
 namespace {
@@ -17,18 +20,6 @@ using Strings = std::map<std::string, std::string>;
 bool IsPresent(const fs::path& file) {
   std::error_code absent;
   return fs::exists(fs::symlink_status(file, absent));
-}
-
-// A token is its spelling, or an object that has it as "content". Null withdraws the role.
-void ReadSpecialTokens(const JsonField& object, Strings& tokens) {
-  for (const JsonField& field : object.Members()) {
-    const std::string role(field.key());
-    if (role == "extra_special_tokens" && field.IsObject()) ReadSpecialTokens(field, tokens);
-    if (!role.ends_with("_token")) continue;
-    if (field.IsNull()) tokens.erase(role);
-    if (field.IsString()) tokens[role] = field.String();
-    if (field.IsObject()) tokens[role] = field["content"].String();
-  }
 }
 
 // One source, a list of {"name", "template"}, or sources by name.
@@ -64,37 +55,94 @@ Strings ReadTemplateFiles(const fs::path& folder, std::set<fs::path>& read) {
   return templates;
 }
 
+std::string StringOr(const JsonField& field, const std::string& if_null) {
+  return field.IsNull() ? if_null : field.String();
+}
+
+// What the files other than tokenizer_config.json say about the class.
+TokenizerClues GatherClues(const fs::path& folder) {
+  TokenizerClues clues;
+  if (const fs::path file = folder / "config.json"; IsPresent(file)) {
+    JsonField::Read(file, [&](const JsonField& root) {
+      clues.model_type = StringOr(root["model_type"], "");
+      clues.class_name = StringOr(root["tokenizer_class"], "");
+    });
+  }
+  if (const fs::path file = folder / "tokenizer.json"; IsPresent(file)) {
+    clues.byte_level = ReadTextFile(file).find(R"("ByteLevel")") != std::string::npos;
+  }
+  return clues;
+}
+
+// `add_bos_token` and `add_eos_token` need no care: transformers drops them if there is a
+// tokenizer.json, whose post-processor then decides.
+void RefuseUnsupportedKeys(const JsonField& root, std::string_view model_type) {
+  constexpr std::string_view kRemedy = "Remove the key to use tokenizer.json as it is";
+  const auto refuse_if_true = [&](const char* key) {
+    if (root[key].BoolOr(false)) root[key].Unsupported(kRemedy);
+  };
+  refuse_if_true("split_special_tokens");
+  if (root["clean_up_tokenization_spaces"].BoolOr(false)) {
+    refuse_if_true("clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output");
+  }
+  if (model_type.starts_with("mistral") || model_type == "ministral") {
+    refuse_if_true("fix_mistral_regex");
+  }
+  if (const JsonField files = root["fast_tokenizer_files"];
+      !files.IsNull() && !files.Elements().empty()) {
+    files.Unsupported(kRemedy);
+  }
+}
+
+void ReadOptions(const JsonField& root, TokenizerClues& clues, TokenizerConfig& config) {
+  RefuseUnsupportedKeys(root, clues.model_type);
+  config.chat_templates = ReadTemplates(root["chat_template"]);
+  config.tokenizer_class = StringOr(root["tokenizer_class"], "");
+  if (!config.tokenizer_class.empty()) clues.class_name = config.tokenizer_class;
+  const JsonField code = root["auto_map"];
+  clues.has_own_code = code.IsArray() || (code.IsObject() && !code["AutoTokenizer"].IsNull());
+
+  if (const JsonField space = root["add_prefix_space"]; !space.IsNull()) {
+    config.add_prefix_space = space.BoolOr(false);
+  }
+  config.legacy = root["legacy"].BoolOr(false) && !clues.class_name.starts_with("CodeLlama");
+  if (const JsonField listed = root["chat_control_tokens"]; !listed.IsNull()) {
+    std::vector<std::string>& tokens = config.chat_control_tokens.emplace();
+    for (const JsonField& token : listed.Elements()) tokens.push_back(token.String());
+  }
+}
+
 }  // namespace
 
 TokenizerConfig ReadTokenizerConfig(const fs::path& folder) {
   TokenizerConfig config;
-  bool supersedes_map = false;
-  if (const fs::path file = folder / "tokenizer_config.json"; IsPresent(file)) {
-    config.files.insert(file);
-    JsonField::Read(file, [&](const JsonField& root) {
-      ReadSpecialTokens(root, config.special_tokens);
-      config.chat_templates = ReadTemplates(root["chat_template"]);
-      if (const JsonField name = root["tokenizer_class"]; !name.IsNull()) {
-        config.tokenizer_class = name.String();
-      }
-      supersedes_map = !root["added_tokens_decoder"].IsNull();
-    });
+  const auto read = [&](const char* name, const std::function<void(const JsonField&)>& visit) {
+    if (!IsPresent(folder / name)) return;
+    config.files.insert(folder / name);
+    JsonField::Read(folder / name, visit);
+  };
+
+  TokenizerClues clues = GatherClues(folder);
+  TokenDeclarations tokens;
+  read("tokenizer_config.json", [&](const JsonField& root) {
+    ReadOptions(root, clues, config);
+    tokens.ReadConfig(root);
+  });
+  if (!tokens.has_added_tokens_decoder()) {
+    read("special_tokens_map.json",
+         [&](const JsonField& root) { tokens.ReadSpecialTokensMap(root); });
+    read("added_tokens.json", [&](const JsonField& root) { tokens.ReadAddedTokensFile(root); });
   }
-  if (const fs::path file = folder / "special_tokens_map.json";
-      !supersedes_map && IsPresent(file)) {
-    config.files.insert(file);
-    JsonField::Read(file,
-                    [&](const JsonField& root) { ReadSpecialTokens(root, config.special_tokens); });
-  }
+  config.model_type = clues.model_type;
+  config.chosen_class = ChooseTokenizerClass(clues, folder);
+  tokens.Finish(config);
 
   if (Strings files = ReadTemplateFiles(folder, config.files); !files.empty()) {
     config.chat_templates = std::move(files);
   }
   // This one belongs to a multimodal processor, and serves text only where there is no other.
-  if (const fs::path file = folder / "chat_template.json";
-      config.chat_templates.empty() && IsPresent(file)) {
-    config.files.insert(file);
-    JsonField::Read(file, [&](const JsonField& root) {
+  if (config.chat_templates.empty()) {
+    read("chat_template.json", [&](const JsonField& root) {
       config.chat_templates = ReadTemplates(root["chat_template"]);
     });
   }

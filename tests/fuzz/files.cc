@@ -131,7 +131,10 @@ bool Tokenizers(std::string_view input) {
   if (input.find("\"model\"") != std::string_view::npos) {
     return Reads([&] { RoundTrip(Tokenizer(file)); });
   }
-  return linked && Reads([] { ReadTokenizerConfig(folder.path()); });
+  return linked && Reads([] {
+           RoundTrip(Tokenizer(test::Fixture("tokenizer/single_unknown.json"),
+                               ReadTokenizerConfig(folder.path())));
+         });
 }
 
 Seeds TokenizerSeeds() { return ListedSeeds("tokenizers"); }

@@ -96,7 +96,9 @@ TokenFinder::TokenFinder(std::vector<AddedToken> tokens) : tokens_(std::move(tok
   }
 }
 
-const AddedToken* TokenFinder::LongestPrefix(std::string_view text) const {
+const AddedToken* TokenFinder::LongestAt(std::string_view text, std::size_t offset,
+                                         const Filter& admits) const {
+  text.remove_prefix(offset);
   if (!first_bytes_[static_cast<unsigned char>(text[0])]) return nullptr;
   const AddedToken* longest = nullptr;
   // Those that agree with the text so far. One that ends here sorts before the others.
@@ -107,17 +109,18 @@ const AddedToken* TokenFinder::LongestPrefix(std::string_view text) const {
     };
     alive = std::ranges::equal_range(alive, byte(text), {},
                                      [&](const AddedToken& token) { return byte(token.content); });
-    if (!alive.empty() && alive.front().content.size() == i + 1) longest = &alive.front();
+    const bool ends_here = !alive.empty() && alive.front().content.size() == i + 1;
+    if (ends_here && admits(alive.front(), offset)) longest = &alive.front();
   }
   return longest;
 }
 
-void TokenFinder::Split(std::string_view text, bool opens_text, const PieceSink& between,
-                        std::vector<TokenId>& ids) const {
+void TokenFinder::Split(std::string_view text, bool opens_text, const Filter& admits,
+                        const PieceSink& between, std::vector<TokenId>& ids) const {
   std::size_t done = 0;
   for (std::size_t next = 0; next < text.size();) {
     const std::size_t start = next;
-    const AddedToken* token = LongestPrefix(text.substr(start));
+    const AddedToken* token = LongestAt(text, start, admits);
     next += token ? token->content.size() : 1;
     if (!token) continue;
     if (token->single_word && TouchesWord(text.substr(0, start), text.substr(next))) continue;

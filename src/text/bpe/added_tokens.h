@@ -1,6 +1,8 @@
 #pragma once
 
 #include <bitset>
+#include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,14 +31,20 @@ std::vector<AddedToken> ReadAddedTokens(const JsonField& list, Spellings& spelli
 // Finds added tokens in text: the leftmost, and of those the longest.
 class TokenFinder {
  public:
+  // Whether the token that is spelt at this offset is to be that token, and not ordinary text.
+  using Filter = std::function<bool(const AddedToken& token, std::size_t offset)>;
+
   explicit TokenFinder(std::vector<AddedToken> tokens);
 
+  bool empty() const { return tokens_.empty(); }
+
   // Works through `text` in order, appending tokens to `ids` and passing on what lies between.
-  void Split(std::string_view text, bool opens_text, const PieceSink& between,
+  void Split(std::string_view text, bool opens_text, const Filter& admits, const PieceSink& between,
              std::vector<TokenId>& ids) const;
 
  private:
-  const AddedToken* LongestPrefix(std::string_view text) const;
+  const AddedToken* LongestAt(std::string_view text, std::size_t offset,
+                              const Filter& admits) const;
 
   std::vector<AddedToken> tokens_;  // Sorted by content.
   std::bitset<256> first_bytes_;

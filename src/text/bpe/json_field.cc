@@ -38,8 +38,10 @@ struct JsonField::Document {
 };
 
 void JsonField::Read(const std::filesystem::path& file,
-                     const std::function<void(const JsonField&)>& visit) {
-  const Document document{file.string(), ReadJsonFile(file)};
+                     const std::function<void(const JsonField&)>& visit,
+                     const std::function<void(Json&)>& edit) {
+  Document document{file.string(), ReadJsonFile(file)};
+  if (edit) edit(document.root);
   visit(JsonField(&document, nullptr, "", &document.root));
 }
 

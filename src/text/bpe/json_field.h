@@ -15,9 +15,10 @@ namespace lockstep::bpe {
 // wrong type throws a ConfigError that names the file and the place. Valid only during Read.
 class JsonField {
  public:
-  // Parses `file` and passes its root to `visit`.
+  // Parses `file`, lets `edit` change the content, and passes its root to `visit`.
   static void Read(const std::filesystem::path& file,
-                   const std::function<void(const JsonField&)>& visit);
+                   const std::function<void(const JsonField&)>& visit,
+                   const std::function<void(Json&)>& edit = nullptr);
 
   bool IsNull() const;
   bool IsString() const;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <limits>
 #include <string>
 #include <utility>
 
@@ -12,6 +11,8 @@
 namespace lockstep::bpe {
 namespace {
 
+// Merging takes up to 70 bytes of memory for each symbol of a word.
+constexpr int kMaxWordSymbols = 1 << 21;
 constexpr int kNone = -1;
 constexpr TokenId kAbsorbed{-1};
 
@@ -85,6 +86,10 @@ void Model::SplitIntoCharacters(std::string_view word, Scratch& scratch) const {
   auto& symbols = scratch.symbols_;
   symbols.clear();
   const auto add = [&](TokenId token) {
+    if (Count(symbols) == kMaxWordSymbols) {
+      throw Error("A word of more than {} characters is too long to tokenize. Break it up.",
+                  kMaxWordSymbols);
+    }
     symbols.push_back({token, Count(symbols) - 1, Count(symbols) + 1});
   };
   const auto has_token = [&](unsigned char byte) { return byte_tokens_[byte].has_value(); };
@@ -114,17 +119,15 @@ void Model::Propose(int position, Scratch& scratch) const {
   const TokenId left = scratch.symbols_[position].token;
   const TokenId right = scratch.symbols_[scratch.symbols_[position].next].token;
   const auto merge = merges_.find(PairKey(left, right));
-  if (merge == merges_.end()) return;
+  if (merge == merges_.end() || scratch.barred_.contains(merge->second.merged)) return;
   scratch.queue_.Push({merge->second.rank, position, left, right, merge->second.merged});
 }
 
 void Model::Encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids) const {
-  if (const auto whole = whole_words_first_ ? Find(word) : std::nullopt) {
+  const auto whole = whole_words_first_ ? Find(word) : std::nullopt;
+  if (whole && !scratch.barred_.contains(*whole)) {
     ids.push_back(*whole);
     return;
-  }
-  if (word.size() >= static_cast<std::size_t>(std::numeric_limits<int>::max())) {
-    throw Error("A word of {} bytes is too long to tokenize. Break it up.", word.size());
   }
   SplitIntoCharacters(word, scratch);
   auto& symbols = scratch.symbols_;

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -20,6 +21,11 @@ class Model {
  public:
   // Buffers that one thread reuses from word to word.
   class Scratch {
+   public:
+    // From now on no merge makes `token`. Some vocabularies can build a special token from text.
+    void Bar(TokenId token) { barred_.insert(token); }
+
+   private:
     friend class Model;
 
     struct Symbol {
@@ -30,11 +36,13 @@ class Model {
 
     std::vector<Symbol> symbols_;  // A linked list, in the order of the word.
     MergeQueue queue_;
+    std::set<TokenId> barred_;
   };
 
   Model(const JsonField& model, const Spellings& spellings);
 
-  // Appends the tokens of `word`, which is valid UTF-8, in O(n log n) time.
+  // Appends the tokens of `word`, which is valid UTF-8, in O(n log n) time. Throws Error if it
+  // has millions of characters.
   void Encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids) const;
 
  private:

@@ -66,6 +66,51 @@ std::string Nfc(std::string_view text) {
   return result;
 }
 
+// The first place from `at` on where nothing can combine with what precedes it.
+std::size_t NextNfcBoundary(std::string_view text, std::size_t at) {
+  while (at < text.size()) {
+    const Utf8Start next = ScanUtf8(text.substr(at));
+    const bool is_jamo = next.code_point >= 0x1160 && next.code_point <= 0x11FF;
+    const auto code = static_cast<utf8proc_int32_t>(next.code_point);
+    if (!is_jamo && utf8proc_category_string(code)[0] != 'M') break;
+    at += next.size;
+  }
+  return at;
+}
+
+// Composes the pieces between the offsets one by one, to learn how long each becomes.
+std::string NfcStep(std::string_view text, std::span<std::size_t> offsets) {
+  std::string result;
+  std::size_t done = 0;
+  for (std::size_t& offset : offsets) {
+    const std::size_t cut = NextNfcBoundary(text, std::max(offset, done));
+    result += Nfc(text.substr(done, cut - done));
+    offset = result.size();
+    done = cut;
+  }
+  return done == 0 ? Nfc(text) : result + Nfc(text.substr(done));
+}
+
+std::string ReplaceStep(const Replacement& replace, std::string_view text,
+                        std::span<std::size_t> offsets) {
+  std::size_t matches = 0;
+  std::size_t next = text.find(replace.from);
+  for (std::size_t& offset : offsets) {
+    for (; next != std::string_view::npos && next + replace.from.size() <= offset; ++matches) {
+      next = text.find(replace.from, next + replace.from.size());
+    }
+    offset = std::min(offset, next) - matches * replace.from.size() + matches * replace.to.size();
+  }
+  return replace(text);
+}
+
+std::string PrependStep(std::string_view prefix, std::string_view text,
+                        std::span<std::size_t> offsets) {
+  if (text.empty()) return "";
+  for (std::size_t& offset : offsets) offset += prefix.size();
+  return std::string(prefix).append(text);
+}
+
 }  // namespace
 
 Normalizer::Normalizer(const JsonField& stage) {
@@ -73,23 +118,21 @@ Normalizer::Normalizer(const JsonField& stage) {
     const std::string& type = step["type"].String();
     if (type == "NFC") {
       step.AllowOnly({"type"});
-      steps_.emplace_back(Nfc);
+      steps_.emplace_back(NfcStep);
     } else if (type == "Prepend") {
       step.AllowOnly({"type", "prepend"});
-      steps_.emplace_back([prefix = ReadCharacter(step["prepend"])](std::string_view text) {
-        return text.empty() ? "" : std::string(prefix).append(text);
-      });
+      steps_.emplace_back(std::bind_front(PrependStep, ReadCharacter(step["prepend"])));
     } else if (type == "Replace") {
-      steps_.emplace_back(Replacement::Read(step));
+      steps_.emplace_back(std::bind_front(ReplaceStep, Replacement::Read(step)));
     } else {
       step["type"].Unsupported();
     }
   }
 }
 
-std::string Normalizer::Apply(std::string_view text) const {
+std::string Normalizer::Apply(std::string_view text, std::span<std::size_t> offsets) const {
   std::string result(text);
-  for (const auto& step : steps_) result = step(result);
+  for (const auto& step : steps_) result = step(result, offsets);
   return result;
 }
 

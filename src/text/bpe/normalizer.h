@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,11 +17,12 @@ class Normalizer {
  public:
   explicit Normalizer(const JsonField& stage);
 
-  // `text` must be valid UTF-8.
-  std::string Apply(std::string_view text) const;
+  // `text` must be valid UTF-8. The `offsets` into it, which are in order, are moved to the same
+  // places in the result.
+  std::string Apply(std::string_view text, std::span<std::size_t> offsets = {}) const;
 
  private:
-  std::vector<std::function<std::string(std::string_view)>> steps_;
+  std::vector<std::function<std::string(std::string_view, std::span<std::size_t>)>> steps_;
 };
 
 }  // namespace lockstep::bpe

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <utility>
 
+#include "text/jinja/authorship.h"
+
 namespace lockstep::jinja {
 
 inline constexpr std::size_t kMaxSteps = 50'000'000;
@@ -23,12 +25,16 @@ class Budget {
   // For copying, comparing or searching bytes.
   void Scan(std::size_t bytes) { Spend(1 + bytes / 32); }
 
+  // It lives here because all that makes a string has the budget at hand.
+  Authorship& authorship() { return authorship_; }
+
  private:
   friend class Lease;
   [[noreturn]] static void FailOnSteps();
 
   std::size_t steps_ = 0;
   std::size_t bytes_ = 0;
+  Authorship authorship_;
 };
 
 // Counts memory against a budget for as long as it lives.

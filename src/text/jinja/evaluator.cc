@@ -296,12 +296,14 @@ class Evaluator {
 
 }  // namespace
 
-std::string Render(const Template& program, const Dict& variables, Budget& budget, int& line) {
+PromptText Render(const Template& program, const Dict& variables, Budget& budget, int& line) {
   Evaluator evaluator(program, variables, budget, line);
   Scope scope(nullptr, budget);
   StringBuilder out(budget);
   evaluator.Run(program.body, scope, out);
-  return std::string(std::move(out).Finish().string());
+  const Value result = std::move(out).Finish();
+  return {.text = std::string(result.string()),
+          .quotations = budget.authorship().Find(result.string())};
 }
 
 }  // namespace lockstep::jinja

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <string>
-
 #include "text/jinja/dict.h"
 #include "text/jinja/syntax.h"
+#include "text/prompt_text.h"
 
 namespace lockstep::jinja {
 
 // Runs a template. Throws Error if it raises or passes a limit; `line` then says where.
-std::string Render(const Template& program, const Dict& variables, Budget& budget, int& line);
+PromptText Render(const Template& program, const Dict& variables, Budget& budget, int& line);
 
 }  // namespace lockstep::jinja

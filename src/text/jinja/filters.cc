@@ -54,11 +54,12 @@ Value Title(const Value& self, const Call& call) {
   StringBuilder out(call.budget);
   for (std::string_view rest = text.string(); !rest.empty();) {
     const std::string_view initial = PopFront(rest);
-    out.Append(ChangeCase(initial, Case::kUpper));
+    out.AppendFor(initial, ChangeCase(initial, Case::kUpper));
     if (separates(initial)) continue;
     const std::string_view tail = rest;
     for (std::string_view next = rest; !next.empty() && !separates(PopFront(next));) rest = next;
-    out.Append(ChangeCase(tail.substr(0, tail.size() - rest.size()), Case::kLower));
+    const std::string_view letters = tail.substr(0, tail.size() - rest.size());
+    out.AppendFor(letters, ChangeCase(letters, Case::kLower));
   }
   return std::move(out).Finish();
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <ctime>
 #include <memory>
 #include <string>
@@ -11,6 +10,7 @@
 #include "base/error.h"
 #include "text/jinja/access.h"
 #include "text/jinja/print.h"
+#include "text/prompt_date.h"
 
 namespace lockstep::jinja {
 namespace {
@@ -45,25 +45,8 @@ Value MakeDict(const Call& call) {
   return std::move(dict).Finish();
 }
 
-std::tm Now() {
-  std::tm now{};
-  const char* pinned = std::getenv("VLLM_SYSTEM_START_DATE");
-  if (pinned == nullptr || *pinned == '\0') {
-    const std::time_t seconds = std::time(nullptr);
-    localtime_r(&seconds, &now);
-    return now;
-  }
-  const char* end = strptime(pinned, "%Y-%m-%d", &now);
-  const int day = now.tm_mday;
-  timegm(&now);  // Fills in the weekday, and moves a day that the month does not have.
-  if (end == nullptr || *end != '\0' || now.tm_mday != day) {
-    throw Error("VLLM_SYSTEM_START_DATE is '{}'; set it to a date as YYYY-MM-DD", pinned);
-  }
-  return now;
-}
-
 Value StrftimeNow(const Call& call) {
-  const std::tm now = Now();
+  const std::tm now = PromptDate();
   StringBuilder out(call.budget);
   std::string_view rest = call.Only("format").string();
   for (std::size_t at = 0; (at = rest.find('%')) != std::string_view::npos;) {

@@ -25,7 +25,7 @@ std::string FloatText(double number) {
 // `escape` spells a character that is not plain ASCII, or returns nothing to leave it as it is.
 template <typename Escape>
 void PrintQuoted(std::string_view text, std::string_view quote, Escape escape, StringBuilder& out) {
-  out.Append(quote);
+  out.Punctuate(quote);
   while (!text.empty()) {
     std::size_t plain = 0;
     while (plain < text.size() && text[plain] >= ' ' && text[plain] <= '~' && text[plain] != '\\' &&
@@ -38,16 +38,16 @@ void PrintQuoted(std::string_view text, std::string_view quote, Escape escape, S
     const std::string_view character = PopFront(text);
     const std::uint32_t code = Decode(character);
     if (code == '\n' || code == '\r' || code == '\t') {
-      out.Append(code == '\n' ? "\\n" : (code == '\r' ? "\\r" : "\\t"));
+      out.AppendFor(character, code == '\n' ? "\\n" : (code == '\r' ? "\\r" : "\\t"));
     } else if (code == '\\' || character == quote) {
-      out.Append("\\");
+      out.AppendFor(character, "\\");
       out.Append(character);
     } else {
       const std::string escaped = escape(code);
-      out.Append(escaped.empty() ? character : escaped);
+      out.AppendFor(character, escaped.empty() ? character : escaped);
     }
   }
-  out.Append(quote);
+  out.Punctuate(quote);
 }
 
 void PrintStringRepr(const Value& value, StringBuilder& out) {
@@ -68,7 +68,7 @@ void PrintItems(const Value& sequence, std::string_view open, std::string_view c
                 StringBuilder& out) {
   out.Append(open);
   for (std::string_view separator; const Value& item : sequence.items()) {
-    out.Append(std::exchange(separator, ", "));
+    out.Punctuate(std::exchange(separator, ", "));
     PrintRepr(item, out);
   }
   out.Append(close);
@@ -86,7 +86,7 @@ class JsonPrinter {
     } else if (value.Is(Kind::kDict)) {
       WriteDict(value.object<Dict>());
     } else {
-      out_.Append(ScalarText(value));
+      out_.Punctuate(ScalarText(value));
     }
   }
 
@@ -117,7 +117,7 @@ class JsonPrinter {
     if (style_.sort_keys) keys = Sort(keys.items(), keys.items(), false, out_.budget());
     WriteEach(keys, "{", "}", [&](const Value& key) {
       WriteString(key.Is(Kind::kString) ? key.string() : ScalarText(key));
-      out_.Append(style_.key_separator);
+      out_.Punctuate(style_.key_separator);
       Write(*dict.Find(key));
     });
   }
@@ -125,16 +125,16 @@ class JsonPrinter {
   template <typename WriteOne>
   void WriteEach(const Value& sequence, std::string_view open, std::string_view close,
                  WriteOne write_one) {
-    out_.Append(open);
+    out_.Punctuate(open);
     ++level_;
     for (std::string_view separator; const Value& item : sequence.items()) {
-      out_.Append(std::exchange(separator, style_.item_separator));
+      out_.Punctuate(std::exchange(separator, style_.item_separator));
       BreakLine();
       write_one(item);
     }
     --level_;
     if (!sequence.items().empty()) BreakLine();
-    out_.Append(close);
+    out_.Punctuate(close);
   }
 
   void BreakLine() {
@@ -191,9 +191,9 @@ void PrintRepr(const Value& value, StringBuilder& out) {
     case Kind::kDict:
       out.Append("{");
       for (std::string_view separator; const Dict::Entry& entry : value.object<Dict>().entries()) {
-        out.Append(std::exchange(separator, ", "));
+        out.Punctuate(std::exchange(separator, ", "));
         PrintRepr(entry.key, out);
-        out.Append(": ");
+        out.Punctuate(": ");
         PrintRepr(entry.value, out);
       }
       return out.Append("}");

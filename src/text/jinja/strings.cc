@@ -134,7 +134,9 @@ Value Replace(std::string_view text, std::string_view from, std::string_view to,
 
 Value ChangeCase(const Value& text, Case target, Budget& budget) {
   budget.Spend(text.string().size());
-  return Value::String(ChangeCase(text.string(), target), budget).WithMarkup(text.markup());
+  StringBuilder out(budget);
+  out.AppendFor(text.string(), ChangeCase(text.string(), target));
+  return std::move(out).Finish().WithMarkup(text.markup());
 }
 
 Value Escape(const Value& text, Budget& budget) {

@@ -14,6 +14,9 @@ namespace {
 // What a shared object costs beside its content.
 constexpr std::size_t kObjectBytes = 96;
 
+// With this capacity a string's bytes are on the heap, and keep their address when it is moved.
+constexpr std::size_t kHeapCapacity = sizeof(std::string);
+
 }  // namespace
 
 Value Value::Bool(bool value) {
@@ -119,11 +122,12 @@ Value Value::Concat(std::string_view tail, Budget& budget) const {
   const std::size_t size = head.size() + tail.size();
   if (owner_ != nullptr) {
     // No value sees the room after a buffer's last byte, and filling it moves nothing.
-    std::string& bytes = object<StringBuilder>().bytes_;
+    auto& buffer = object<StringBuilder>();
+    const std::string& bytes = buffer.bytes_;
     if (head.data() + head.size() == bytes.data() + bytes.size() &&
+        bytes.capacity() >= kHeapCapacity &&
         bytes.size() + tail.size() <= std::min(bytes.capacity(), kMaxStringBytes)) {
-      budget.Scan(tail.size());
-      bytes.append(tail);
+      buffer.Append(tail);
       return Substring(std::string_view(bytes).substr(bytes.size() - size));
     }
   }
@@ -139,6 +143,10 @@ void Value::Reject(std::string_view expected) const {
   throw Error("expected {}, but got {}", expected, TypeName());
 }
 
+StringBuilder::~StringBuilder() {
+  if (has_quotations_) budget().authorship().Forget(bytes_);
+}
+
 void StringBuilder::Reserve(std::size_t size) {
   if (size > kMaxStringBytes) {
     throw Error("the output or a string is longer than {} MiB", kMaxStringBytes >> 20);
@@ -146,13 +154,43 @@ void StringBuilder::Reserve(std::size_t size) {
   if (size <= bytes_.capacity()) return;
   const std::size_t capacity = std::max(size, 2 * bytes_.capacity());
   lease_.Grow(capacity - bytes_.capacity());
+  if (!has_quotations_) return bytes_.reserve(capacity);
+
+  Authorship& authorship = budget().authorship();
+  const std::vector<Quotation> quotations = authorship.Find(bytes_);
+  authorship.Forget(bytes_);
   bytes_.reserve(capacity);
+  for (const auto& [begin, end, author] : quotations) {
+    authorship.Mark(std::string_view(bytes_).substr(begin, end - begin), author);
+  }
+}
+
+void StringBuilder::Append(std::string_view text, std::span<const Quotation> quotations) {
+  constexpr std::size_t kStepsPerStretch = 8;
+  const std::size_t start = bytes_.size();
+  Reserve(std::max(start + text.size(), quotations.empty() ? 0 : kHeapCapacity));
+  budget().Scan(text.size());
+  bytes_.append(text);
+  for (const auto& [begin, end, author] : quotations) {
+    has_quotations_ = true;
+    const std::string_view copy = std::string_view(bytes_).substr(start + begin, end - begin);
+    if (!budget().authorship().Mark(copy, author)) continue;
+    budget().Spend(kStepsPerStretch);
+    lease_.Grow(Authorship::kBytesPerStretch);
+  }
 }
 
 void StringBuilder::Append(std::string_view text) {
-  Reserve(bytes_.size() + text.size());
-  budget().Scan(text.size());
-  bytes_.append(text);
+  Append(text, budget().authorship().Find(text));
+}
+
+void StringBuilder::AppendFor(std::string_view origin, std::string_view text) {
+  const Quotation whole{0, text.size(), LeastTrusted(budget().authorship().Find(origin))};
+  Append(text, std::span(&whole, whole.author == Author::kOperator ? 0 : 1));
+}
+
+void StringBuilder::Punctuate(std::string_view text) {
+  AppendFor(std::string_view(bytes_).substr(bytes_.empty() ? 0 : bytes_.size() - 1), text);
 }
 
 void StringBuilder::Repeat(std::string_view text, Int count) {

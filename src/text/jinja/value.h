@@ -127,12 +127,19 @@ class Value {
   int depth_ = 0;
 };
 
-// Makes a string of at most kMaxStringBytes.
+// Makes a string of at most kMaxStringBytes. Each byte keeps the author of the byte that it copies.
 class StringBuilder {
  public:
   explicit StringBuilder(Budget& budget) : lease_(budget) {}
+  StringBuilder(StringBuilder&&) noexcept = default;
+  ~StringBuilder();
 
   void Append(std::string_view text);
+  // For a `text` that was computed from `origin`. It gets the least trusted of that one's authors.
+  void AppendFor(std::string_view origin, std::string_view text);
+  // For the punctuation of a printed value. It gets the author of the byte before it, so that a
+  // schema of a million strings is one quotation.
+  void Punctuate(std::string_view text);
   void Repeat(std::string_view text, Int count);
   Value Finish() &&;
   Budget& budget() const { return lease_.budget(); }
@@ -140,8 +147,10 @@ class StringBuilder {
  private:
   friend class Value;
   void Reserve(std::size_t size);
+  void Append(std::string_view text, std::span<const Quotation> quotations);
 
   std::string bytes_;
+  bool has_quotations_ = false;
   Lease lease_;
 };
 
