@@ -103,10 +103,10 @@ std::vector<Shape> Shapes() {
 
 void BenchmarkRequests(const std::filesystem::path& folder, const std::string& chat_template,
                        int rounds) {
-  const Tokenizer tokenizer(folder / "tokenizer.json");
   TokenizerConfig config = ReadTokenizerConfig(folder);
+  const Tokenizer tokenizer(folder / "tokenizer.json", config);
   if (!chat_template.empty()) config.chat_templates = {{"default", ReadTextFile(chat_template)}};
-  const ChatPrompter chat(config, {});
+  const ChatPrompter chat(&tokenizer, config, {}, CallFormat::kHermes);
   const ApiContext context{
       .options = {.model_names = {"model"}},
       .limits = {.vocab_size = tokenizer.vocabulary().size(), .max_model_len = 1 << 22},

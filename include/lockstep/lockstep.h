@@ -145,7 +145,8 @@ class Llm {
   TokenIds Tokenize(std::string_view text, bool add_special_tokens = true) const;
   std::string Detokenize(std::span<const std::int32_t> tokens) const;
 
-  // The prompt for the assistant's next turn, by the model's chat template.
+  // The prompt for the assistant's next turn, by the model's chat template. Only a system or
+  // developer turn can spell special tokens: in any other they stay text.
   TokenIds ApplyChatTemplate(std::span<const ChatTurn> turns) const;
 
   // Starts a request, and returns without waiting for it.

@@ -285,8 +285,11 @@ std::string Llm::Detokenize(std::span<const std::int32_t> tokens) const {
 }
 
 TokenIds Llm::ApplyChatTemplate(std::span<const ChatTurn> turns) const {
-  const std::string text = WithPublicErrors([&] { return RenderChat(turns, parts_->context()); });
-  return Tokenize(text, /*add_special_tokens=*/false);
+  return WithPublicErrors([&] {
+    const ApiContext& context = parts_->context();
+    const PromptText prompt = RenderChat(turns, context);
+    return ToIds(context.tokenizer().Encode(prompt, /*add_special_tokens=*/false));
+  });
 }
 
 Stream Llm::Submit(std::span<const std::int32_t> prompt, const GenerateOptions& options,

@@ -121,7 +121,7 @@ Request ToChunk(std::span<const std::int32_t> chunk, const GenerateOptions& opti
   return MakeChunk(ReadOptions(options, seed, context).spec, ToTokens(chunk), context);
 }
 
-std::string RenderChat(std::span<const ChatTurn> turns, const ApiContext& context) {
+PromptText RenderChat(std::span<const ChatTurn> turns, const ApiContext& context) {
   Json body = Json::object();
   Json& messages = body["messages"] = Json::array();
   for (const ChatTurn& turn : turns) {
@@ -130,7 +130,7 @@ std::string RenderChat(std::span<const ChatTurn> turns, const ApiContext& contex
     }
     messages.push_back({{"role", turn.role}, {"content", turn.content}});
   }
-  return context.chat.Render(Field(body)).text;
+  return context.chat.Render(Field(body)).content;
 }
 
 }  // namespace lockstep

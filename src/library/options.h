@@ -26,6 +26,6 @@ Request ToRequest(std::span<const std::int32_t> prompt, const GenerateOptions& o
 Request ToChunk(std::span<const std::int32_t> chunk, const GenerateOptions& options,
                 std::int64_t seed, const ApiContext& context);
 
-std::string RenderChat(std::span<const ChatTurn> turns, const ApiContext& context);
+PromptText RenderChat(std::span<const ChatTurn> turns, const ApiContext& context);
 
 }  // namespace lockstep

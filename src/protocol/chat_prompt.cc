@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -10,8 +11,13 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "checkpoint/digest.h"
-#include "protocol/harmony_messages.h"
+#include "protocol/parsers/markers.h"
+#include "protocol/prompts/harmony_prompt.h"
+#include "protocol/prompts/template_probe.h"
+#include "protocol/prompts/tool_text.h"
+#include "protocol/prompts/turn.h"
 #include "protocol/request_limits.h"
+#include "text/markers.h"
 
 namespace lockstep {
 namespace {
@@ -20,57 +26,11 @@ namespace {
 // space survives tells whether the template trims messages.
 constexpr std::string_view kEndMark = "LOCKSTEP_CONTINUES_HERE ";
 
+// The markers that parsers read and that WriteOmittedTools writes, which a template may not spell.
+constexpr std::string_view kOwnMarkers =
+    "<think></think><tool_call></tool_call><tool_response></tool_response>";
+
 std::string_view RequiredText(const Field& field) { return *field.Required().String(); }
-
-std::vector<std::string> ContentTexts(const Field& content) {
-  if (content.is_string()) return {std::string(*content.String())};
-  if (content && !content.is_list()) content.Refuse("must be a string or a list of parts.");
-  std::vector<std::string> texts;
-  for (const Field& part : content.Items(limit::kListItems)) texts.emplace_back(PartText(part));
-  return texts;
-}
-
-std::string Join(const std::vector<std::string>& texts, std::string_view separator = "\n") {
-  return fmt::format("{}", fmt::join(texts, separator));
-}
-
-Json ReadToolCall(const Field& call) {
-  RequiredText(call["function"]["name"]);
-  Json copy = call.json();
-  copy["function"]["arguments"] = ReadArguments(call["function"]["arguments"]);
-  return copy;
-}
-
-Json MakeMessage(std::string_view role, std::vector<std::string> texts, bool as_parts) {
-  Json out = Json::object();
-  out["role"] = role;
-  if (as_parts && role != "tool") {
-    Json& parts = out["content"] = Json::array();
-    for (std::string& text : texts) parts.push_back({{"type", "text"}, {"text", std::move(text)}});
-  } else {
-    out["content"] = Join(texts);
-  }
-  return out;
-}
-
-// A message as templates expect it, with `suffix` after its text.
-Json ReadMessage(const Field& message, std::string_view role, bool as_parts,
-                 std::string_view suffix) {
-  std::vector<std::string> texts = ContentTexts(message["content"]);
-  if (!suffix.empty()) (texts.empty() ? texts.emplace_back() : texts.back()) += suffix;
-
-  Json out = MakeMessage(role, std::move(texts), as_parts);
-  for (const char* key : {"name", "tool_call_id"}) {
-    if (const auto text = message[key].String()) out[key] = *text;
-  }
-  // Clients use either name. ChatTemplate adds those that templates use.
-  const Field reasoning = message[message["reasoning"] ? "reasoning" : "reasoning_content"];
-  if (const auto text = reasoning.String()) out["reasoning"] = *text;
-  for (const Field& call : message["tool_calls"].Items(limit::kListItems)) {
-    out["tool_calls"].push_back(ReadToolCall(call));
-  }
-  return out;
-}
 
 // Null if there are none, which is what transformers passes.
 Json ReadTools(const Field& tools) {
@@ -94,15 +54,25 @@ void ReadReasoningEffort(const Field& field, Json& variables) {
   variables["enable_thinking"] = *effort != "none";
 }
 
-void CutAtEndMark(std::string& text) {
+void CutAtEndMark(PromptText& prompt) {
+  const std::string& text = prompt.text;
   const std::size_t mark = text.rfind(kEndMark.substr(0, kEndMark.size() - 1));
   if (mark == std::string::npos) {
     throw RequestError("continue_final_message",
                        "The chat template leaves out the last message, so it cannot be continued.");
   }
   const bool trims = text.compare(mark, kEndMark.size(), kEndMark) != 0;
-  text.resize(mark);
-  if (trims) text.resize(text.find_last_not_of(" \t\n\v\f\r") + 1);
+  prompt.Truncate(mark);
+  if (trims) prompt.Truncate(text.find_last_not_of(" \t\n\v\f\r") + 1);
+}
+
+// A message that is to be continued is the application's draft of the reply, and may open it with
+// any token.
+void MarkToContinue(Turn& turn) {
+  if (turn.parts.empty()) turn.parts.emplace_back();
+  turn.parts.back().Append(kEndMark);
+  if (turn.author != Author::kModel) return;
+  for (PromptText& part : turn.parts) part.quotations.clear();
 }
 
 }  // namespace
@@ -129,81 +99,92 @@ Json ReadArguments(const Field& arguments) {
   }
 }
 
-ChatPrompter::ChatPrompter(const TokenizerConfig& config, ChatOptions options)
-    : config_(config), options_(std::move(options)), template_(options_.chat_template) {
-  if (template_) {
+ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config,
+                           ChatOptions options, CallFormat parsed_calls)
+    : tokenizer_(tokenizer),
+      config_(config),
+      options_(std::move(options)),
+      parsed_calls_(parsed_calls) {
+  if (options_.chat_template) {
     config_.chat_templates = {{"default", options_.chat_template_source}};
+    format_ = MakeFormat(options_.chat_template_source, options_.chat_template);
   } else {
     CompileOwnTemplates();
   }
-  call_format_ = FindCallFormat();
-  const auto prints_late = [&](const char* role) {
-    constexpr const char* kBody = R"({{"messages": [
-      {{"role": "system", "content": "a"}}, {{"role": "user", "content": "b"}},
-      {{"role": "assistant", "content": "c"}}, {{"role": "{}", "content": "probe"}},
-      {{"role": "user", "content": "d"}}]}})";
-    return Probe(fmt::format(kBody, role)).find("probe") != std::string::npos;
-  };
-  prints_developer_ = prints_late("developer");
-  prints_late_system_ = prints_late("system");
+  ProbeTemplates();
+  harmony_ = WantsHarmony();
+  if (harmony_) {
+    call_format_ = CallFormat::kHarmony;
+    LogInfo("Prompts are written in Harmony, as the model was trained, and not by its template.");
+  } else if (!why_no_template_.empty()) {
+    LogWarning("{}", why_no_template_);
+  }
+}
+
+ChatPrompter::Format ChatPrompter::MakeFormat(std::string_view source,
+                                              std::shared_ptr<const ChatTemplate> program) const {
+  Format format{program ? std::move(program) : std::make_shared<const ChatTemplate>(source)};
+  if (tokenizer_ != nullptr) {
+    format.markers = FindMarkers(std::string(kOwnMarkers).append(source), *tokenizer_, config_);
+  }
+  return format;
 }
 
 void ChatPrompter::CompileOwnTemplates() {
-  const auto compile = [&](const char* name) -> std::shared_ptr<const ChatTemplate> {
+  const auto compile = [&](const char* name) {
     const auto found = config_.chat_templates.find(name);
-    if (found == config_.chat_templates.end()) return nullptr;
-    return std::make_shared<const ChatTemplate>(found->second);
+    return found == config_.chat_templates.end() ? Format{} : MakeFormat(found->second, nullptr);
   };
   try {
-    tool_template_ = compile("tool_use");
-    template_ = compile("default");
-    if (template_) return;
+    tool_format_ = compile("tool_use");
+    format_ = compile("default");
+    if (format_.program) return;
     why_no_template_ = "The model has no chat template.";
   } catch (const Error& error) {
     why_no_template_ = fmt::format("The model's chat template cannot be used: {}.", error.what());
   }
   why_no_template_ += " Use /v1/completions, or start the server with --chat-template.";
-  LogWarning("{}", why_no_template_);
+}
+
+// What a probe finds makes Render adapt later requests, so nothing is kept until all have run.
+void ChatPrompter::ProbeTemplates() {
+  const TemplateProbe probe([this](const Json& body) -> std::optional<std::string> {
+    try {
+      return Render(Field(body)).content.text;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  });
+  std::tie(call_format_, prints_developer_, prints_late_system_, omitted_with_tools_,
+           omitted_without_tools_) =
+      std::tuple(probe.FindCallFormat(), probe.PrintsLate("developer"), probe.PrintsLate("system"),
+                 probe.FindOmissions(/*with_tools=*/true),
+                 probe.FindOmissions(/*with_tools=*/false));
+}
+
+// gpt-oss's template only approximates Harmony. One that writes another format is a fine-tune's.
+bool ChatPrompter::WantsHarmony() const {
+  if (config_.model_type != "gpt_oss" || options_.chat_template) return false;
+  if (call_format_ == CallFormat::kHarmony) return true;
+  const auto source = config_.chat_templates.find("default");
+  const bool writes_other = source != config_.chat_templates.end() &&
+                            source->second.find(marker::kChannel) == std::string::npos;
+  return !writes_other && tokenizer_ != nullptr && tokenizer_->Find(marker::kChannel);
 }
 
 std::uint64_t ChatPrompter::digest() const {
   const Json settings = {config_.chat_templates,
                          config_.special_tokens,
+                         harmony_,
+                         static_cast<int>(parsed_calls_),
                          options_.default_kwargs ? *options_.default_kwargs : Json::object(),
                          options_.exclude_tools_when_tool_choice_none,
                          options_.trust_request_template,
                          options_.content_as_parts ? Json(*options_.content_as_parts) : Json(),
-                         options_.response_role};
+                         options_.response_role,
+                         options_.allow_special_tokens,
+                         options_.harmony_system_instructions};
   return Digest().Add(DumpJson(settings)).value();
-}
-
-// Empty if the template refuses the request.
-std::string ChatPrompter::Probe(std::string_view body) const {
-  try {
-    return Render(Field(*ParseBody(body))).text;
-  } catch (const Error&) {
-    return "";
-  }
-}
-
-// Renders a call to a function that is not among the tools, so that only the call can name it.
-CallFormat ChatPrompter::FindCallFormat() const {
-  std::string text = Probe(R"({
-    "tools": [{"type": "function", "function": {"name": "f", "description": "F.", "parameters":
-      {"type": "object", "properties": {"a": {"type": "string", "description": "A."}}}}}],
-    "messages": [
-      {"role": "user", "content": "Hi"},
-      {"role": "assistant", "tool_calls": [{"id": "call00001", "type": "function",
-        "function": {"name": "probe", "arguments": {"a": "b"}}}]},
-      {"role": "tool", "tool_call_id": "call00001", "content": "c"}]})");
-  std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
-  for (const auto& [sign, format] : {std::pair{"to=functions.probe", CallFormat::kHarmony},
-                                     {"<function=probe><parameter=a>", CallFormat::kQwenXml},
-                                     {R"(<tool_call>{"name":"probe")", CallFormat::kHermes},
-                                     {R"({"name":"probe","parameters")", CallFormat::kLlama}}) {
-    if (text.find(sign) != std::string::npos) return format;
-  }
-  return CallFormat::kNone;
 }
 
 // All but the messages. Later sources override earlier ones.
@@ -228,12 +209,11 @@ Json ChatPrompter::Variables(const Field& body) const {
   return variables;
 }
 
-std::shared_ptr<const ChatTemplate> ChatPrompter::ChooseTemplate(const Field& body,
-                                                                 bool has_tools) const {
+ChatPrompter::Format ChatPrompter::ChooseFormat(const Field& body, bool has_tools) const {
   const Field given = body["chat_template"];
   if (!given) {
-    const auto& chosen = has_tools && tool_template_ ? tool_template_ : template_;
-    if (!chosen) throw RequestError(body["messages"].name(), "{}", why_no_template_);
+    const Format& chosen = has_tools && tool_format_.program ? tool_format_ : format_;
+    if (!chosen.program) throw RequestError(body["messages"].name(), "{}", why_no_template_);
     return chosen;
   }
   if (!options_.trust_request_template) {
@@ -244,15 +224,15 @@ std::shared_ptr<const ChatTemplate> ChatPrompter::ChooseTemplate(const Field& bo
     given.Refuse("has {} bytes; the limit is {}.", source.size(), limit::kTemplateBytes);
   }
   try {
-    return std::make_shared<const ChatTemplate>(source);
+    return MakeFormat(source, nullptr);
   } catch (const Error& error) {
     given.Refuse("cannot be used: {}.", error.what());
   }
 }
 
 // With `adapt`, instructions that the server's template would not print join its system message.
-Json ChatPrompter::Turns(const std::vector<Field>& messages, bool as_parts, bool continues,
-                         bool adapt) const {
+std::vector<Turn> ChatPrompter::ReadTurns(const std::vector<Field>& messages, bool continues,
+                                          bool adapt) const {
   const auto role_of = [&](const Field& message) -> std::string_view {
     const std::string_view role = message["role"].ShortText();
     return adapt && !prints_developer_ && role == "developer" ? "system" : role;
@@ -261,21 +241,47 @@ Json ChatPrompter::Turns(const std::vector<Field>& messages, bool as_parts, bool
                        std::any_of(messages.begin() + 1, messages.end(), [&](const Field& message) {
                          return role_of(message) == "system";
                        });
-  Json turns = Json::array();
-  std::vector<std::string> gathered;
+  std::vector<Turn> turns;
+  std::optional<PromptText> gathered;
   for (const Field& message : messages) {
-    const std::string_view role = role_of(message);
-    const bool marked = continues && &message == &messages.back();
-    if (gathers && role == "system" && !marked) {
-      gathered.push_back(Join(ContentTexts(message["content"])));
-    } else {
-      turns.push_back(ReadMessage(message, role, as_parts, marked ? kEndMark : ""));
+    Turn turn = Turn::Read(message, role_of(message));
+    if (continues && &message == &messages.back()) {
+      MarkToContinue(turn);
+    } else if (gathers && turn.role == "system") {
+      (gathered ? gathered->Append("\n\n") : gathered.emplace()).Append(JoinParts(turn.parts));
+      continue;
     }
+    turns.push_back(std::move(turn));
   }
-  if (!gathered.empty()) {
-    turns.insert(turns.begin(), MakeMessage("system", {Join(gathered, "\n\n")}, as_parts));
-  }
+  if (gathered) turns.insert(turns.begin(), {.role = "system", .parts = {std::move(*gathered)}});
   return turns;
+}
+
+// A request's own template gets the messages as they are, since their author wrote it too.
+PromptText ChatPrompter::RenderTemplate(const Field& body, const std::vector<Field>& messages,
+                                        Json variables, bool continues) const {
+  const bool has_tools = !variables["tools"].is_null();
+  const bool adapt = !body["chat_template"];
+  Format format = ChooseFormat(body, has_tools);
+  std::vector<Turn> turns = ReadTurns(messages, continues, adapt);
+  if (adapt) {
+    turns = WriteOmittedTools(std::move(turns), variables["tools"],
+                              has_tools ? omitted_with_tools_ : omitted_without_tools_,
+                              call_format_ != CallFormat::kNone ? call_format_ : parsed_calls_);
+  }
+  const bool as_parts = options_.content_as_parts.value_or(format.program->ExpectsContentParts());
+  const std::vector<QuotedBytes> quoted = SetMessages(std::move(turns), as_parts, variables);
+
+  PromptText prompt;
+  try {
+    prompt = format.program->Render(variables, quoted);
+  } catch (const Error& error) {
+    throw RequestError(body["messages"].name(), "The chat template refused the messages: {}",
+                       error.what());
+  }
+  if (continues) CutAtEndMark(prompt);
+  prompt.markers = std::move(format.markers);
+  return prompt;
 }
 
 ChatPrompt ChatPrompter::Render(const Field& body) const {
@@ -288,26 +294,24 @@ ChatPrompt ChatPrompter::Render(const Field& body) const {
   }
 
   Json variables = Variables(body);
-  const auto chosen = ChooseTemplate(body, /*has_tools=*/!variables["tools"].is_null());
-  const bool as_parts = options_.content_as_parts.value_or(chosen->ExpectsContentParts());
   variables["add_generation_prompt"] = opens_turn;
-  variables["messages"] = Turns(messages, as_parts, continues, /*adapt=*/!body["chat_template"]);
-  if (call_format_ == CallFormat::kHarmony) AdaptToHarmony(variables);
-
   const auto thinking = variables.find("enable_thinking");
   ChatPrompt prompt{.continues = continues,
                     .thinking = thinking == variables.end() || *thinking != false};
-  try {
-    prompt.text = chosen->Render(variables);
-  } catch (const Error& error) {
-    throw RequestError(body["messages"].name(), "The chat template refused the messages: {}",
-                       error.what());
+  if (harmony_ && !body["chat_template"]) {
+    const PromptEnd unopened = continues ? PromptEnd::kInsideLastMessage : PromptEnd::kClosed;
+    prompt.content =
+        WriteHarmony(messages, Field(variables), opens_turn ? PromptEnd::kOpensReply : unopened,
+                     options_.harmony_system_instructions);
+  } else {
+    prompt.content = RenderTemplate(body, messages, std::move(variables), continues);
   }
-  if (continues) CutAtEndMark(prompt.text);
+  if (options_.allow_special_tokens) prompt.content.quotations.clear();
+
   const std::string_view last_role = RequiredText(messages.back()["role"]);
   prompt.reply_role = opens_turn ? options_.response_role : last_role;
   if (last_role == prompt.reply_role) {
-    prompt.opening = Join(ContentTexts(messages.back()["content"]));
+    prompt.opening = fmt::format("{}", fmt::join(ContentTexts(messages.back()["content"]), "\n"));
   }
   return prompt;
 }

@@ -10,11 +10,15 @@
 #include "base/json_fwd.h"
 #include "protocol/field.h"
 #include "protocol/parsers/output_syntax.h"
+#include "protocol/prompts/template_omissions.h"
 #include "text/chat_template.h"
+#include "text/prompt_text.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
 
 namespace lockstep {
+
+struct Turn;
 
 struct ChatOptions {
   std::shared_ptr<const ChatTemplate> chat_template;  // If set, it replaces the model's.
@@ -24,10 +28,12 @@ struct ChatOptions {
   bool trust_request_template = false;
   std::optional<bool> content_as_parts;  // By default, as the template seems to expect.
   std::string response_role = "assistant";
+  bool allow_special_tokens = false;         // Whether those that a message spells become tokens.
+  bool harmony_system_instructions = false;  // Instructions go into Harmony's system message.
 };
 
 struct ChatPrompt {
-  std::string text;
+  PromptText content;
   std::string reply_role;
   std::string opening;     // The text of the last message, if it has the reply's role.
   bool continues = false;  // It ends inside that message.
@@ -44,17 +50,17 @@ Json ReadArguments(const Field& arguments);
 class ChatPrompter {
  public:
   // A model without a usable template is still served: that is logged, and Render refuses.
-  ChatPrompter(const TokenizerConfig& config, ChatOptions options);
-  // `tokenizer` is null if the model has none. `parsed_calls` is the tool parser's format.
-  ChatPrompter(const Tokenizer* /*tokenizer*/, const TokenizerConfig& config, ChatOptions options,
-               CallFormat /*parsed_calls*/)
-      : ChatPrompter(config, std::move(options)) {}
+  // `tokenizer` is borrowed, and null if the model has none. `parsed_calls` is the format of the
+  // tool parser, in which calls are written if the template does not write them.
+  ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config, ChatOptions options,
+               CallFormat parsed_calls);
 
   // Reads `messages`, `tools` and the other fields of a chat request that reach the template.
   // Throws RequestError.
   ChatPrompt Render(const Field& body) const;
 
-  // How the template writes a call; kNone if it does not, or in no format that is known here.
+  // How the model's own format writes a call; kNone if it does not, or in no format that is known
+  // here.
   CallFormat call_format() const { return call_format_; }
 
   // The model's, with the template that is in use.
@@ -64,22 +70,36 @@ class ChatPrompter {
   std::uint64_t digest() const;
 
  private:
-  void CompileOwnTemplates();
-  std::string Probe(std::string_view body) const;
-  CallFormat FindCallFormat() const;
-  Json Variables(const Field& body) const;
-  std::shared_ptr<const ChatTemplate> ChooseTemplate(const Field& body, bool has_tools) const;
-  Json Turns(const std::vector<Field>& messages, bool as_parts, bool continues, bool adapt) const;
+  // A template, and the markers that it spells.
+  struct Format {
+    std::shared_ptr<const ChatTemplate> program;
+    std::vector<TokenId> markers;
+  };
 
+  Format MakeFormat(std::string_view source, std::shared_ptr<const ChatTemplate> program) const;
+  void CompileOwnTemplates();
+  void ProbeTemplates();
+  bool WantsHarmony() const;
+  Json Variables(const Field& body) const;
+  Format ChooseFormat(const Field& body, bool has_tools) const;
+  std::vector<Turn> ReadTurns(const std::vector<Field>& messages, bool continues, bool adapt) const;
+  PromptText RenderTemplate(const Field& body, const std::vector<Field>& messages, Json variables,
+                            bool continues) const;
+
+  const Tokenizer* tokenizer_;
   TokenizerConfig config_;
   ChatOptions options_;
-  std::shared_ptr<const ChatTemplate> template_;
-  std::shared_ptr<const ChatTemplate> tool_template_;  // Some models have a second, for tools.
+  CallFormat parsed_calls_;
+  Format format_;
+  Format tool_format_;  // Some models have a second template, for requests with tools.
   std::string why_no_template_;
+  bool harmony_ = false;  // Prompts are written in code, and the templates are not used.
   CallFormat call_format_ = CallFormat::kNone;
   // Agents send both. Many templates refuse them, or drop them without a word.
   bool prints_developer_ = true;
   bool prints_late_system_ = true;
+  TemplateOmissions omitted_with_tools_;
+  TemplateOmissions omitted_without_tools_;
 };
 
 }  // namespace lockstep

@@ -39,7 +39,7 @@ ChatRequest ReadChatRequest(const Field& body, std::optional<int> prompt_logprob
 
   request.prompt = context.chat.Render(body);
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(false);
-  spec.prompts.push_back(EncodePrompt(request.prompt.text, add_special_tokens, spec, context));
+  spec.prompts.push_back(EncodePrompt(request.prompt.content, add_special_tokens, spec, context));
   request.rules = ChooseMessageRules(std::move(demands), request.prompt, spec, context);
   request.choices = MakeChoices(spec, context);
   return request;

@@ -70,9 +70,10 @@ std::string Tokenize(const Field& body, const ApiContext& context) {
   const bool chat = static_cast<bool>(body["messages"]);
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(!chat);
   const bool return_spellings = body["return_token_strs"].Bool().value_or(false);
-  const std::string text =
-      chat ? context.chat.Render(body).text : std::string(*body["prompt"].Required().String());
-  const std::vector<TokenId> tokens = context.tokenizer().Encode(text, add_special_tokens);
+  const Tokenizer& tokenizer = context.tokenizer();
+  const std::vector<TokenId> tokens =
+      chat ? tokenizer.Encode(context.chat.Render(body).content, add_special_tokens)
+           : tokenizer.Encode(*body["prompt"].Required().String(), add_special_tokens);
   return WriteObject([&](JsonWriter& json) {
     json.Key("count").Int(Count(tokens));
     json.Key("max_model_len").Int(context.limits.max_model_len);
@@ -80,7 +81,7 @@ std::string Tokenize(const Field& body, const ApiContext& context) {
     json.Key("token_strs");
     if (!return_spellings) return json.Null();
     json.Array([&] {
-      for (const TokenId token : tokens) json.String(context.tokenizer().Spelling(token));
+      for (const TokenId token : tokens) json.String(tokenizer.Spelling(token));
     });
   });
 }

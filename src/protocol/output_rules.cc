@@ -45,16 +45,28 @@ void AddHarmonyStops(StopOptions& stopping, const ApiContext& context) {
   }
 }
 
+// Where `tag` last stands in the prompt, other than in what a user or a tool wrote.
+std::optional<std::size_t> FindLastTag(const PromptText& prompt, std::string_view tag) {
+  for (std::size_t at = prompt.text.size(); at > 0;) {
+    at = prompt.text.rfind(tag, at - 1);
+    if (at == std::string::npos) break;
+    if (LeastTrusted(Overlapping(prompt.quotations, at, at + tag.size())) != Author::kUser)
+      return at;
+  }
+  return std::nullopt;
+}
+
 // Earlier turns can hold either tag, so only the end of a prompt tells.
 bool PromptEndsReasoning(const ChatPrompt& prompt, ReasoningFormat format) {
   if (format == ReasoningFormat::kNone) return true;
   if (format == ReasoningFormat::kHarmony) return prompt.continues;
-  const std::string_view text(prompt.text.data(), prompt.text.find_last_not_of(kBlanks) + 1);
-  if (text.ends_with(marker::kThink)) return false;
-  if (text.ends_with(marker::kThinkEnd)) return true;
+  const std::optional<std::size_t> opened = FindLastTag(prompt.content, marker::kThink);
+  const std::optional<std::size_t> closed = FindLastTag(prompt.content, marker::kThinkEnd);
+  const std::size_t end = prompt.content.text.find_last_not_of(kBlanks) + 1;
+  if (opened && *opened + marker::kThink.size() == end) return false;
+  if (closed && *closed + marker::kThinkEnd.size() == end) return true;
   if (!prompt.continues) return format == ReasoningFormat::kQwen3 && !prompt.thinking;
-  const std::size_t opened = text.rfind(marker::kThink);
-  return opened == std::string::npos || text.find(marker::kThinkEnd, opened) != std::string::npos;
+  return !opened || closed > opened;
 }
 
 Start ChooseStart(const MessageDemands& demands, const ApiContext& context) {

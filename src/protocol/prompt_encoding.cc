@@ -22,10 +22,8 @@ std::int64_t CountSomeTokens(std::string_view text, int enough, const Tokenizer&
   return count;
 }
 
-}  // namespace
-
-std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens,
-                                  const GenerationSpec& spec, const ApiContext& context) {
+void RefuseIfFarTooLong(std::string_view text, const GenerationSpec& spec,
+                        const ApiContext& context) {
   // Ordinary text has about four bytes to a token, so a prompt that fits is rarely read twice, and
   // one that nearly fits is told its exact length.
   constexpr std::size_t kSuspectBytesPerToken = 16;
@@ -39,7 +37,20 @@ std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens
                          max_model_len, count);
     }
   }
+}
+
+}  // namespace
+
+std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens,
+                                  const GenerationSpec& spec, const ApiContext& context) {
+  RefuseIfFarTooLong(text, spec, context);
   return context.tokenizer().Encode(text, add_special_tokens);
+}
+
+std::vector<TokenId> EncodePrompt(const PromptText& prompt, bool add_special_tokens,
+                                  const GenerationSpec& spec, const ApiContext& context) {
+  RefuseIfFarTooLong(prompt.text, spec, context);
+  return context.tokenizer().Encode(prompt, add_special_tokens);
 }
 
 }  // namespace lockstep

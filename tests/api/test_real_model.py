@@ -149,19 +149,25 @@ def test_vllm_7632_an_empty_prompt_disturbs_nobody(pair):
 
 def test_vllm_21089_an_empty_assistant_turn_is_rendered(pair):
     call = {"id": "c", "type": "function", "function": {"name": "add", "arguments": '{"n": 1}'}}
-    for turn, role, text in (
-        ({"content": ""}, "user", "Still there?"),
-        ({"content": None, "tool_calls": [call]}, "tool", "2"),
+    written = '[{"name": "add", "parameters": {"n": 1}}]'  # The template prints no calls.
+    for turn, role, said, heard in (
+        ({"content": ""}, "user", "", "2"),
+        (
+            {"content": None, "tool_calls": [call]},
+            "tool",
+            written,
+            "<tool_response>\n2\n</tool_response>",
+        ),
     ):
         messages = [
             {"role": "user", "content": "Hi"},
             {"role": "assistant", **turn},
-            {"role": role, "content": text},
+            {"role": role, "content": "2"},
         ]
         ids = pair.same(CHAT, messages=messages, max_tokens=4)["prompt_token_ids"]
         assert pair.plain.post("/detokenize", tokens=ids)["prompt"].endswith(
-            "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n<|im_end|>\n"
-            f"<|im_start|>{role}\n{text}<|im_end|>\n<|im_start|>assistant\n"
+            f"<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n{said}<|im_end|>\n"
+            f"<|im_start|>user\n{heard}<|im_end|>\n<|im_start|>assistant\n"
         )
 
 

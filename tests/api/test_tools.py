@@ -274,7 +274,7 @@ def gpt_oss(marked, rendered):
         yield started
 
 
-def test_harmony_prompts_equal_those_of_transformers(gpt_oss, rendered):
+def test_a_named_harmony_template_renders_as_in_transformers(gpt_oss, rendered):
     wanted = {"user", "system", "developer", "turns", "reasoning", "call", "ends_with_answer"}
     compared = set()
     for (name, tools, options), digest in zip(
@@ -299,11 +299,11 @@ def test_harmony_prompts_equal_those_of_transformers(gpt_oss, rendered):
     assert compared == wanted
 
 
-def test_harmony_keeps_the_history_that_its_template_would_lose(gpt_oss):
+def test_a_named_harmony_template_loses_no_parallel_call(gpt_oss):
     made = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in "ba"]
     messages = [
         *HELLO,
-        {"role": "assistant", "reasoning": "Hm.", "content": "Wait.", "tool_calls": made},
+        {"role": "assistant", "reasoning": "Hm.", "tool_calls": made},
         *({"role": "tool", "tool_call_id": name, "content": name.upper()} for name in "ab"),
     ]
     exchanges = "".join(
@@ -312,11 +312,12 @@ def test_harmony_keeps_the_history_that_its_template_would_lose(gpt_oss):
         f'<|message|>"{name.upper()}"<|end|>'
         for name in "ba"
     )
-    assert gpt_oss.render(messages, tools=[tool("a"), tool("b")]).endswith(
-        f"analysis<|message|>Hm.\nWait.<|end|>{exchanges}<|start|>assistant"
+    assert gpt_oss.render(messages, tools=[tool(name, description="") for name in "ab"]).endswith(
+        f"analysis<|message|>Hm.<|end|>{exchanges}<|start|>assistant"
     )
     # The template is enough to turn harmony on.
-    assert chat(gpt_oss, tools=[tool("a")], thinking_token_budget=3, max_tokens=9)["reasoning"]
+    tools = [tool("a", description="")]
+    assert chat(gpt_oss, tools=tools, thinking_token_budget=3, max_tokens=9)["reasoning"]
 
 
 # Under speculation.

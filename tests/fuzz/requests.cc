@@ -60,13 +60,17 @@ const GrammarCompiler& Grammars() {
   return compiler;
 }
 
+// Its template ignores tools and calls, so they are written into the messages.
+TokenizerConfig PlainConfig() {
+  return {.chat_templates = {
+              {"default", "{% for m in messages %}{{ m.role }}: {{ m.content }}{% endfor %}"}}};
+}
+
 // All of a server but its model.
 struct Server {
-  explicit Server(const DialectOptions& dialect, const std::string& ending = "")
-      : chat({.chat_templates =
-                  {{"default",
-                    "{% for m in messages %}{{ m.role }}: {{ m.content }}{% endfor %}" + ending}}},
-             {.trust_request_template = true}),
+  explicit Server(const DialectOptions& dialect, const TokenizerConfig& config = PlainConfig())
+      : chat(&MarkedTokenizer(), config, {.trust_request_template = true},
+             dialect.tool_call_parser),
         context{.options = {.model_names = {"tiny"},
                             .enable_prompt_tokens_details = true,
                             .draw_seed = [] { return 1; },
@@ -87,7 +91,7 @@ const ApiContext& ContextFor(const Field& body) {
       Server({true, CallFormat::kHermes, ReasoningFormat::kQwen3}),
       Server({true, CallFormat::kQwenXml, ReasoningFormat::kDeepSeekR1,
               /*enable_in_reasoning=*/true, /*disable_any_whitespace=*/true}),
-      Server({true, CallFormat::kLlama}), Server({}, "to=functions.probe"), Server({})};
+      Server({true, CallFormat::kLlama}), Server({}, {.model_type = "gpt_oss"}), Server({})};
   return servers[static_cast<unsigned>(body["_server"].Int().value_or(0)) % servers.size()].context;
 }
 

@@ -59,6 +59,9 @@ void AddReplyFlags(FlagSet& flags, ServeOptions& options) {
               });
   flags.Toggle("--trust-request-chat-template", "Let a request bring its own template",
                [&](bool on) { options.chat.trust_request_template = on; });
+  flags.Toggle("--allow-special-tokens-in-messages",
+               "Let a message spell special tokens, and so forge a turn",
+               [&](bool on) { options.chat.allow_special_tokens = on; });
   flags.Value("--response-role", "NAME", "The role of a chat reply (default: assistant)",
               [&](Text text) { options.chat.response_role = text; });
   flags.Value("--default-chat-template-kwargs", "JSON", "Variables for the template",
@@ -86,6 +89,8 @@ void AddReplyFlags(FlagSet& flags, ServeOptions& options) {
                [](bool) {});
   flags.Toggle("--enable-tokenizer-info-endpoint", "Serve GET /tokenizer_info",
                [&](bool on) { options.api.tokenizer_info = on; });
+  options.chat.harmony_system_instructions =
+      ReadSwitchVariable("VLLM_GPT_OSS_HARMONY_SYSTEM_INSTRUCTIONS", false);
   options.api.store_responses = ReadSwitchVariable("VLLM_ENABLE_RESPONSES_API_STORE", false);
   options.api.development = ReadSwitchVariable("VLLM_SERVER_DEV_MODE", false);
 }

@@ -166,9 +166,9 @@ Generation ReadMessages(const Field& body, std::string_view request_id, const Ap
 std::string CountMessageTokens(const Field& body, const ApiContext& context) {
   ChatTranslation chat(body);
   Translate(body, context, chat);
-  const std::string text = context.chat.Render(chat.fields()).text;
+  const PromptText prompt = context.chat.Render(chat.fields()).content;
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(false);
-  const int count = Count(context.tokenizer().Encode(text, add_special_tokens));
+  const int count = Count(context.tokenizer().Encode(prompt, add_special_tokens));
   return WriteObject([&](JsonWriter& json) { json.Key("input_tokens").Int(count); });
 }
 

@@ -42,6 +42,13 @@ void AddReasoning(const Field& item, Conversation& conversation) {
   for (const Field& part : parts) conversation.AddReasoning(*part["text"].Required().String());
 }
 
+// Harmony shows a call as the model spelt it, so text stays text. It is parsed here only so that an
+// error names the client's field.
+Json CheckedArguments(const Field& arguments) {
+  Json parsed = ReadArguments(arguments);
+  return arguments.is_string() ? arguments.json() : std::move(parsed);
+}
+
 void AddItem(const Field& item, Conversation& conversation) {
   const std::string_view type = item["type"].String().value_or("message");
   if (type == "message") {
@@ -52,7 +59,7 @@ void AddItem(const Field& item, Conversation& conversation) {
     AddReasoning(item, conversation);
   } else if (type == "function_call") {
     conversation.AddCall(item["call_id"].ShortText(), FunctionName(item),
-                         ReadArguments(item["arguments"]));
+                         CheckedArguments(item["arguments"]));
   } else if (type == "custom_tool_call") {
     conversation.AddCall(item["call_id"].ShortText(), FunctionName(item),
                          {{kCustomInput, *item["input"].Required().String()}});

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "protocol/field.h"
+#include "text/prompt_text.h"
+
+namespace lockstep {
+
+// A message on its way to a chat template.
+struct Turn {
+  // Reads a request's `message`, which is to have `role`. Throws RequestError.
+  static Turn Read(const Field& message, std::string_view role);
+
+  std::string role;
+  Author author = Author::kOperator;  // Of `fields`.
+  std::vector<PromptText> parts;      // Of its content.
+  Json fields = Json::object();       // name, tool_call_id, reasoning and tool_calls, if present.
+};
+
+// The texts of a message's content. Throws RequestError.
+std::vector<std::string_view> ContentTexts(const Field& content);
+
+// A message's reasoning, which clients give under either of two names.
+Field ReasoningOf(const Field& message);
+
+// The parts as one text, a line apart.
+PromptText JoinParts(const std::vector<PromptText>& parts);
+
+// JSON on one line with a space after each comma and colon, as Python and templates write it.
+std::string SpacedJson(const Json& value);
+
+// Sets `messages` among a template's variables, with content as a list of parts or as a string.
+// Returns the bytes of the messages, tools and documents that the operator did not write, which
+// stay valid until `variables` is changed.
+std::vector<QuotedBytes> SetMessages(std::vector<Turn> turns, bool as_parts, Json& variables);
+
+}  // namespace lockstep

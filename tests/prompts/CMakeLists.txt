@@ -1,0 +1,1 @@
+lockstep_test(prompts lockstep_protocol)
