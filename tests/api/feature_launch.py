@@ -9,6 +9,13 @@ from harness import MODELS, PLAIN
 LIMIT = 192
 BLOCK = 16
 SHAPES = MODELS.parent / "parallel"
+# The context is short, so this is ChatML in which a tool takes no more room than its name.
+TERSE_TEMPLATE = (
+    "--chat-template",
+    "{% for tool in tools or [] %}{{ tool.function.name }}{% endfor %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant{{ '\\n' }}",
+)
 CHUNKING = {
     "off": (),
     "by_step": ("--max-num-batched-tokens", 37),
@@ -41,7 +48,7 @@ def model_flags(case, folder):
     if case.tools != "none":
         # A schema can spell a call only in a format that is all JSON.
         all_json = (case.tools, case.constraint) == ("auto", "schema")
-        flags += auto_tools("llama3_json" if all_json else "hermes")
+        flags += auto_tools("llama3_json" if all_json else "hermes") + TERSE_TEMPLATE
     if case.reasoning:
         # The bias that makes a model call a tool of its own accord would end qwen3's reasoning.
         flags += ("--reasoning-parser", "deepseek_r1" if case.tools == "auto" else "qwen3")

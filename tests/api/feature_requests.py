@@ -96,10 +96,6 @@ class Chat(Request):
         super().__init__(case, index, room, plain, letters)
         text = SHARED + self.text(16)
         self.body = self.fields() | {"messages": [{"role": "user", "content": text}]}
-        if room:
-            used = len(plain.post("/tokenize", messages=self.body["messages"])["tokens"])
-            self.body["messages"][0]["content"] += self.text(LIMIT - room - used)
-            self.body["max_tokens"] = None
         if case.logprobs != "none":
             self.body |= {"logprobs": True, "top_logprobs": 2}
         if self.scores_prompt:
@@ -109,6 +105,10 @@ class Chat(Request):
         if case.tools != "none":
             self.body |= {"tools": [tool("say", WORD, strict=True)], "tool_choice": case.tools}
             self.body["parallel_tool_calls"] = False
+        if room:
+            used = len(plain.post("/tokenize", **self.body)["tokens"])
+            self.body["messages"][0]["content"] += self.text(LIMIT - room - used)
+            self.body["max_tokens"] = None
         if (case.tools, case.constraint) == ("auto", "none"):
             self.bias[MARKER["<tool_call>"]] = 60
 

@@ -21,17 +21,21 @@ from agents import (
     without_ids,
 )
 from derived import fp8_coder
-from harness import CHAT, PLAIN, Server
+from harness import CHAT, PLAIN, TINY, Server
 from ranks import assert_unharmed, drafts, in_one_batch, until_it_arises, verified
 
 K = 5
 EOS = 2
+# A user's message scripts the drafts, special tokens and all. Nothing else is to be in a prompt, so
+# requests bring the model's template as their own, which keeps tools from being written into it.
+SCRIPTABLE = ("--allow-special-tokens-in-messages", "--trust-request-chat-template")
+CHATML = json.loads((TINY / "tokenizer_config.json").read_text())["chat_template"]
 
 
 @pytest.fixture(scope="module")
 def coder(tmp_path_factory):
     folder = fp8_coder().save(tmp_path_factory.mktemp("27210"))
-    return (folder, "--threads", 1, *auto_tools("qwen3_coder"))
+    return (folder, "--threads", 1, *auto_tools("qwen3_coder"), *SCRIPTABLE)
 
 
 def agent_request(seed):
@@ -58,7 +62,7 @@ BODIES = [agent_request(seed) for seed in range(40)]
 
 
 def ask(server, body):
-    return without_ids(server.post(CHAT, **body)["choices"][0])
+    return without_ids(server.post(CHAT, **body, chat_template=CHATML)["choices"][0])
 
 
 def valid_replies(flags):
@@ -102,7 +106,7 @@ def test_vllm_27210_concurrent_calls_are_valid(coder, expected, method, length):
 def test_vllm_27210_with_every_other_drafter(marked, drafter, parser):
     """The same with every other drafter."""
     target, speculation = DRAFTERS[drafter]
-    flags = (*target, *marked[1:], *auto_tools(parser))
+    flags = (*target, *marked[1:], *auto_tools(parser), *SCRIPTABLE)
     accepted, rejected = check_together((*flags, *speculation), valid_replies(flags))
     # A model that drafts for itself, with the same noise, has nothing to be wrong about.
     assert accepted > 0 and (rejected > 0 or drafter == "own draft model")
