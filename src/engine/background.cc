@@ -5,7 +5,6 @@
 
 #include <array>
 #include <condition_variable>
-#include <deque>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -13,6 +12,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "engine/task_lines.h"
 
 namespace lockstep {
 namespace {
@@ -30,19 +30,17 @@ class BackgroundThreads final : public Background {
     }
   }
 
-  void Post(Lane lane, std::function<void()> task) override {
-    // A task is known to be slow only afterwards, so the quick lane needs threads to spare.
-    const int max_threads = lane == Lane::kQuick ? 8 : 2;
+  void Post(Lane lane, ClientId client, std::function<void()> task) override {
     Queue& queue = queues_.at(ToIndex(lane));
     const std::lock_guard lock(mutex_);
     try {
-      if (Count(queue.tasks) >= queue.idle && Count(queue.threads) < max_threads) {
+      if (queue.tasks.waiting() >= queue.idle && Count(queue.threads) < queue.max_threads) {
         queue.threads.emplace_back([this, lane] { Work(lane); });
       }
     } catch (const std::system_error&) {
       if (queue.threads.empty()) return task();
     }
-    queue.tasks.push_back(std::move(task));
+    queue.tasks.Push(std::move(task), client);
     queue.posted.notify_one();
   }
 
@@ -53,7 +51,8 @@ class BackgroundThreads final : public Background {
 
  private:
   struct Queue {
-    std::deque<std::function<void()>> tasks;
+    const int max_threads;
+    TaskLines tasks{max_threads};
     std::condition_variable posted;
     std::vector<std::thread> threads;
     int idle = 0;
@@ -66,21 +65,19 @@ class BackgroundThreads final : public Background {
     std::unique_lock lock(mutex_);
     while (true) {
       ++queue.idle;
-      queue.posted.wait(lock, [&] { return stopping_ || !queue.tasks.empty(); });
+      queue.posted.wait(lock, [&] { return stopping_ || queue.tasks.CanStart(); });
       --queue.idle;
       if (stopping_) return;
-      std::function<void()> task = std::move(queue.tasks.front());
-      queue.tasks.pop_front();
-      lock.unlock();
-      std::exchange(task, nullptr)();
-      lock.lock();
+      if (queue.tasks.waiting() > 1) queue.posted.notify_one();
+      queue.tasks.RunNext(lock);
       finished_.notify_one();
     }
   }
 
   std::mutex mutex_;
   std::condition_variable finished_;
-  std::array<Queue, 2> queues_;
+  // By lane. A task is known to be slow only afterwards, so the quick lane needs threads to spare.
+  std::array<Queue, 2> queues_{Queue{.max_threads = 9}, Queue{.max_threads = 3}};
   bool stopping_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/clock.h"
+#include "engine/client_id.h"
 
 namespace lockstep {
 
@@ -16,8 +17,8 @@ class Background {
   // Destroying it waits for the tasks that have begun, and drops the others.
   virtual ~Background() = default;
 
-  // `task` must not throw.
-  virtual void Post(Lane lane, std::function<void()> task) = 0;
+  // `task` must not throw. Within a lane, the clients take turns.
+  virtual void Post(Lane lane, ClientId client, std::function<void()> task) = 0;
 
   // Returns once `done` holds, which only the end of a task can bring about, or after `patience`.
   virtual void Wait(const std::function<bool()>& done, Seconds patience) = 0;

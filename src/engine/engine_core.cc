@@ -94,7 +94,7 @@ void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds a
                     .arrived = arrived};
   if (request.grammar) {
     const int max_forced = options_.speculation.adaptive ? max_drafts : 0;
-    sequence.grammar.emplace(std::move(request.grammar), max_forced, *background_);
+    sequence.grammar.emplace(std::move(request.grammar), max_forced, request.client, *background_);
   }
   const auto [entry, added] = sequences_.emplace(id, std::move(sequence));
   CHECK(added, "request {} is already live", ToIndex(id));

@@ -83,8 +83,8 @@ struct GrammarTracker::Exploration {
 };
 
 GrammarTracker::GrammarTracker(std::shared_ptr<const GrammarState> start, int max_forced,
-                               Background& background)
-    : background_(&background), progress_(std::make_shared<Progress>()) {
+                               ClientId client, Background& background)
+    : background_(&background), client_(client), progress_(std::make_shared<Progress>()) {
   progress_->start = std::move(start);
   progress_->max_forced = max_forced;
   Start({});
@@ -100,7 +100,7 @@ void GrammarTracker::Start(std::vector<TokenId> tokens) {
   patient_ = true;
   progress_->done = false;
   background_->Post(
-      slow() ? Background::Lane::kSlow : Background::Lane::kQuick,
+      slow() ? Background::Lane::kSlow : Background::Lane::kQuick, client_,
       [progress = progress_, tokens = std::move(tokens)] { progress->Advance(tokens); });
 }
 
@@ -123,7 +123,7 @@ void GrammarTracker::Explore(std::span<const TokenId> draft) {
   exploration->draft.assign(draft.begin(), draft.end());
   exploration->masks.resize(draft.size());
   exploration_ = exploration;
-  background_->Post(Background::Lane::kQuick,
+  background_->Post(Background::Lane::kQuick, client_,
                     [exploration, progress = progress_] { exploration->Run(progress->slow_for); });
 }
 

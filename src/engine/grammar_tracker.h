@@ -23,7 +23,8 @@ class GrammarTracker {
   static constexpr Seconds kPatience{0.02};
 
   // Starts on the first token's mask. `max_forced` bounds forced(). Borrows `background`.
-  GrammarTracker(std::shared_ptr<const GrammarState> start, int max_forced, Background& background);
+  GrammarTracker(std::shared_ptr<const GrammarState> start, int max_forced, ClientId client,
+                 Background& background);
 
   // Starts on the mask that follows `output`, if that has grown. It must have been done().
   void Follow(std::span<const TokenId> output);
@@ -55,6 +56,7 @@ class GrammarTracker {
   void Start(std::vector<TokenId> tokens);
 
   Background* background_;
+  ClientId client_;
   int followed_ = 0;
   bool patient_ = false;
   std::shared_ptr<Progress> progress_;

@@ -5,6 +5,7 @@
 
 #include "protocol/api_context.h"
 #include "protocol/responses/response_store.h"
+#include "server/request_memory.h"
 
 namespace lockstep {
 
@@ -16,7 +17,7 @@ struct Client {
   std::shared_ptr<ResponseStore> responses;
 };
 
-// By ClientId. They borrow what `context` does.
-std::vector<Client> MakeClients(int count, const ApiContext& context);
+// By ClientId. They borrow `memory`, and what `context` does.
+std::vector<Client> MakeClients(int count, const ApiContext& context, RequestMemory& memory);
 
 }  // namespace lockstep

@@ -3,19 +3,20 @@
 #include <algorithm>
 
 #include "base/system.h"
+#include "server/heap.h"
 
 namespace lockstep {
 namespace {
 
 constexpr std::size_t kSmallBytes = 32 << 10;
-constexpr std::size_t kMediumBytes = 1 << 20;
+constexpr std::size_t kMediumBytes = 512 << 10;
 
 }  // namespace
 
 Readers::Readers()
     : small_(std::clamp(UsableCores() / 2, 4, 16)),
-      medium_(std::clamp(UsableCores() / 4, 3, 8)),
-      large_(1) {}
+      medium_(std::clamp(UsableCores() / 4, 3, 5)),
+      large_(1, TrimHeap) {}
 
 TaskQueue& Readers::For(std::size_t bytes) {
   if (bytes <= kSmallBytes) return small_;

@@ -51,9 +51,10 @@ void RequestMemory::Share::OnEviction(std::function<void()> callback) {
   callback();
 }
 
-RequestMemory::Share RequestMemory::Admit(ClientId client, std::int64_t bytes) {
+RequestMemory::Share RequestMemory::Admit(ClientId client, std::int64_t bytes, bool evictable) {
   std::unique_lock lock(mutex_);
-  Share share(shared_from_this(), holdings_.insert(holdings_.end(), {.client = client}));
+  Share share(shared_from_this(),
+              holdings_.insert(holdings_.end(), {.client = client, .evictable = evictable}));
   lock.unlock();
   share.Reserve(bytes);
   return share;
@@ -86,9 +87,11 @@ void RequestMemory::EvictSurplus(std::unique_lock<std::mutex> lock) {
   std::vector<std::function<void()>> callbacks;
   while (all_.total > capacity_) {
     const auto client = std::ranges::max_element(clients_, {}, &Sum::total) - clients_.begin();
-    Holding& largest = *std::ranges::max_element(holdings_, {}, [&](const Holding& holding) {
-      return ToIndex(holding.client) == client ? holding.total : 0;
-    });
+    const auto gain = [&](const Holding& holding) {
+      return ToIndex(holding.client) == client && holding.evictable ? holding.total : 0;
+    };
+    Holding& largest = *std::ranges::max_element(holdings_, {}, gain);
+    if (gain(largest) == 0) break;
     Change(largest, -largest.reserved, -largest.total);
     largest.evicted = true;
     if (largest.on_eviction) callbacks.push_back(std::move(largest.on_eviction));

@@ -22,7 +22,8 @@ class RequestMemory : public std::enable_shared_from_this<RequestMemory> {
     ClientId client{};
     std::int64_t reserved = 0;
     std::int64_t total = 0;  // With the reply.
-    bool evicted = false;    // Then it counts for nothing.
+    bool evictable = true;
+    bool evicted = false;  // Then it counts for nothing.
     std::function<void()> on_eviction;
   };
 
@@ -56,8 +57,9 @@ class RequestMemory : public std::enable_shared_from_this<RequestMemory> {
   // Must be owned by a shared_ptr.
   RequestMemory(std::int64_t capacity, int clients) : capacity_(capacity), clients_(clients) {}
 
-  // Throws what Share::Reserve throws.
-  Share Admit(ClientId client, std::int64_t bytes);
+  // Throws what Share::Reserve throws. What several requests have in common is not `evictable`: it
+  // goes with the last of them.
+  Share Admit(ClientId client, std::int64_t bytes, bool evictable = true);
 
   // Whether `client` holds less than half as much as some other client.
   bool HoldsLittle(ClientId client) const;

@@ -41,8 +41,8 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
                const CallServices& services)
     : services_(services),
       keys_(options.api_keys),
-      clients_(MakeClients(keys_.clients(), context)),
       admission_(services.backlog, keys_.clients()),
+      clients_(MakeClients(keys_.clients(), context, admission_.memory())),
       probes_(services.executor, services.backlog),
       resumables_(services, admission_, compilers_),
       compilers_(kCompilerThreads) {

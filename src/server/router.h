@@ -84,8 +84,8 @@ class Router final : public HttpHandler {
 
   CallServices services_;
   ApiKeys keys_;
-  const std::vector<Client> clients_;
   Admission admission_;
+  const std::vector<Client> clients_;
   Probes probes_;
   std::atomic<int> cache_resets_ = 0;
   Routes routes_;

@@ -1,6 +1,5 @@
 #include "server/serve.h"
 
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "engine/engine.h"
 #include "server/backlog.h"
 #include "server/exposure.h"
+#include "server/heap.h"
 #include "server/http_server.h"
 #include "server/metrics.h"
 #include "server/service.h"
@@ -28,17 +28,8 @@ namespace {
 // More than one, so that streams go on while a huge reply is being serialised.
 constexpr int kWriterThreads = 2;
 
-// glibc spreads threads over eight heaps a core, and each heap stays at its peak. With many
-// threads that are seldom busy at once, resident memory would creep up under load.
-void LimitHeaps() {
-#ifdef M_ARENA_MAX
-  constexpr int kCoresPerHeap = 4;
-  if (!GetEnv("MALLOC_ARENA_MAX")) mallopt(M_ARENA_MAX, std::max(1, UsableCores() / kCoresPerHeap));
-#endif
-}
-
 void PrepareProcess() {
-  LimitHeaps();
+  ConfigureHeap();
   std::signal(SIGPIPE, SIG_IGN);
   StopWaitingForLog();
   // The usual soft limit, 1024, is less than one busy client's pool of connections.

@@ -38,7 +38,7 @@ class InlineBackground final : public Background {
   explicit InlineBackground(std::function<bool()> is_late = [] { return false; })
       : is_late_(std::move(is_late)) {}
 
-  void Post(Lane /*lane*/, std::function<void()> task) override {
+  void Post(Lane /*lane*/, ClientId /*client*/, std::function<void()> task) override {
     tasks_.push_back(std::move(task));
   }
   void Wait(const std::function<bool()>& done, Seconds patience) override;

@@ -10,10 +10,12 @@ from functools import cache
 
 from .cases import CHAT, COMPLETIONS, RESPONSES
 from .client import Client, Connection, Json, encode, expect
+from .traffic import STORE_BYTES
 
 CONTEXT = 2048
 BODY = (16 << 20) - 1000
 CHOICES = 1024
+WORD = " " + "e" * (BODY // 8 - 1)
 HELLO = [{"role": "user", "content": "a"}]
 CUT = {"truncate_prompt_tokens": 1000, "max_tokens": 1}
 WIDE = {"prompt": [5], "n": CHOICES, "max_tokens": 1500, "ignore_eos": True}
@@ -37,7 +39,8 @@ def large_schema(variant: int) -> bytes:
 
 def many_options(variant: int) -> bytes:
     options = [f"{i * 2654435761 % 10**9} {variant}" for i in range(15_000)]
-    return post(COMPLETIONS, {"prompt": [5], "structured_outputs": {"choice": options}})
+    constraint = {"structured_outputs": {"choice": options}}
+    return post(COMPLETIONS, {"prompt": [5], "stream": True, "resumable": True, **constraint})
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def tool(values: list[Json]) -> Json:
 
 KINDS = [
     Kind("16 MiB of token ids", once(COMPLETIONS, lambda: {"prompt": [5] * (BODY // 2), **CUT})),
-    Kind("16 MiB in one word", once(COMPLETIONS, lambda: {"prompt": "e" * BODY, **CUT})),
+    Kind("16 MiB in the longest words", once(COMPLETIONS, lambda: {"prompt": WORD * 8, **CUT})),
     Kind(
         "16 MiB to tokenise, unread",
         once("/tokenize", lambda: {"prompt": "é!" * (BODY // 7), "return_token_strs": True}),
@@ -104,7 +107,7 @@ KINDS = [
     ),
     Kind("2^20 bad words", once(COMPLETIONS, lambda: {**WIDE, "bad_words": ["the"] * 1024})),
     Kind("a large schema", large_schema),
-    Kind("a choice among 15,000", many_options),
+    Kind("parked choices among 15,000", many_options, reads=False, copies=30),
     Kind(
         "parked requests with large fields",
         once(
@@ -125,6 +128,20 @@ class HeavyClient:
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self._client = client
         self._sent = 0
+
+    async def fill_store(self) -> None:
+        """With one conversation that is as long as can be, and then to the brim."""
+        turn: Json = {"input": WORD * 2, "truncation": "auto", "max_output_tokens": 1}
+        while (reply := await self._client.post(RESPONSES, turn)).status == 200:
+            turn["previous_response_id"] = reply.json()["id"]
+        expect(b"conversation" in reply.having(400).body, f"{reply.body[:300]!r}")
+        padded = {"input": "a", "max_output_tokens": 1, "metadata": {"a": WORD}}
+        for _ in range(STORE_BYTES // len(WORD)):
+            (await self._client.post(RESPONSES, padded)).having(200)
+
+    async def catch_up(self) -> None:
+        """Large bodies are read in order, so after this one no earlier one holds any room."""
+        (await self._client.post("/detokenize", {"tokens": [5], "padding": WORD})).having(200)
 
     async def send(self, kind: Kind, seconds: float) -> None:
         """Leaves after so long, if the request has not ended."""

@@ -50,7 +50,8 @@ class LightClient:
     async def stream(self) -> None:
         while not self.stopped:
             dice = Random(len(self.replies))
-            case = cases.completion(dice, max_tokens=60, min_tokens=0, ignore_eos=True)
+            more = dice.choice([{"ignore_eos": True}, cases.constraint(dice)])
+            case = cases.completion(dice, max_tokens=60, min_tokens=0, **more)
             request = encode("POST", case.path, {**case.body, **replies.streamed(case)})
             last = self._server.cpu_seconds()
             with closing(await self._client.send(request)) as connection:
@@ -102,8 +103,10 @@ class LightClient:
 
 async def weigh_down(server: Server, client: heavy.HeavyClient, seconds: float) -> None:
     """Sends each kind in turn, so that it is admitted, and then all at once for as long."""
+    await client.fill_store()
     for kind in heavy.KINDS:
         await client.send(kind, seconds / 2 / len(heavy.KINDS))
+        await client.catch_up()
         print(f"  {kind.name:<48}peak {server.peak_memory() / 2**20:6.0f} MiB", flush=True)
     end = time.monotonic() + seconds / 2
 
@@ -128,7 +131,7 @@ async def run(program: Path, logs: Path, seconds: float, report: Report) -> None
             light.stopped = True
 
         watched = (light.stream(), light.ask(), light.repeat(other))
-        await asyncio.wait_for(asyncio.gather(load(), *watched), seconds + PATIENCE)
+        await asyncio.wait_for(asyncio.gather(load(), *watched), seconds + 2 * PATIENCE)
         peak = server.peak_memory()
 
     for outcome in ("served", "refused", "abandoned"):

@@ -90,16 +90,16 @@ class GrammarCompiler::TokenIndex {
 // same constraint wait for the same compile.
 class GrammarCompiler::Cache {
  public:
-  Cache(std::shared_ptr<TokenIndex> tokens, GrammarCompilerOptions options)
-      : tokens_(std::move(tokens)), options_(options) {}
+  Cache(std::shared_ptr<TokenIndex> tokens, GrammarCompilerOptions options, MemoryLender lend = {})
+      : tokens_(std::move(tokens)), options_(options), lend_(std::move(lend)) {}
 
-  std::unique_ptr<Cache> ForOneOf(int clients) const {
+  std::unique_ptr<Cache> ForOneOf(int clients, MemoryLender lend) const {
     constexpr std::size_t kLeastBytes = 2 << 20;  // Enough for ordinary schemas.
     GrammarCompilerOptions part = options_;
     part.cache_bytes = std::max(part.cache_bytes / clients, kLeastBytes);
     part.mask_bytes = std::max(part.mask_bytes / clients, kLeastBytes);
     part.max_compiles = CeilDiv(part.max_compiles, clients);
-    return std::make_unique<Cache>(tokens_, part);
+    return std::make_unique<Cache>(tokens_, part, std::move(lend));
   }
 
   ~Cache() {
@@ -133,6 +133,21 @@ class GrammarCompiler::Cache {
     }
     if (entry->compiled == nullptr) throw Error("{}", entry->error);
     return entry->compiled;
+  }
+
+  // The same constraint, counted for as long as any such pointer to it is left.
+  std::shared_ptr<const CompiledConstraint> Lend(
+      std::shared_ptr<const CompiledConstraint> compiled) {
+    if (!lend_) return compiled;
+    const std::lock_guard lock(loans_mutex_);
+    std::shared_ptr<const void> loan = compiled->loan.lock();
+    if (!loan) {
+      using Loan =
+          std::pair<std::shared_ptr<const CompiledConstraint>, std::shared_ptr<const void>>;
+      loan = std::make_shared<const Loan>(compiled, lend_(compiled->grammar.MemorySizeBytes()));
+      compiled->loan = loan;
+    }
+    return {loan, compiled.get()};
   }
 
  private:
@@ -216,6 +231,9 @@ class GrammarCompiler::Cache {
   const std::shared_ptr<TokenIndex> tokens_;
   const GrammarCompilerOptions options_;
 
+  const MemoryLender lend_;
+  std::mutex loans_mutex_;
+
   std::mutex library_mutex_;
   std::optional<xgrammar::GrammarCompiler> library_;
 
@@ -233,20 +251,23 @@ GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int head_size,
 
 GrammarCompiler::GrammarCompiler(std::unique_ptr<Cache> cache) : cache_(std::move(cache)) {}
 
-std::unique_ptr<GrammarCompiler> GrammarCompiler::ForOneOf(int clients) const {
-  return std::unique_ptr<GrammarCompiler>(new GrammarCompiler(cache_->ForOneOf(clients)));
+std::unique_ptr<GrammarCompiler> GrammarCompiler::ForOneOf(int clients, MemoryLender lend) const {
+  return std::unique_ptr<GrammarCompiler>(
+      new GrammarCompiler(cache_->ForOneOf(clients, std::move(lend))));
 }
 
 GrammarCompiler::~GrammarCompiler() = default;
 
 std::unique_ptr<GrammarState> GrammarCompiler::Start(const Constraint& constraint,
                                                      std::span<const TokenId> stop_tokens) const {
+  std::shared_ptr<const CompiledConstraint> compiled;
   try {
-    return grammar::StartMatcher(cache_->Get(constraint), stop_tokens);
+    compiled = cache_->Get(constraint);
   } catch (const Error& error) {
     throw RequestError(constraint.field, "The constraint in `{}` cannot be enforced. {}",
                        constraint.field, AsSentence(error.what()));
   }
+  return grammar::StartMatcher(cache_->Lend(std::move(compiled)), stop_tokens);
 }
 
 }  // namespace lockstep

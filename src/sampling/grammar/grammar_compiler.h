@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -26,6 +27,9 @@ struct GrammarCompilerOptions {
   Seconds token_timeout{10};
 };
 
+// Accounts for so many bytes until its result is destroyed. It may throw to refuse them.
+using MemoryLender = std::function<std::shared_ptr<const void>(std::size_t bytes)>;
+
 // Turns constraints into grammar states for one model. Any number of threads may use it at once.
 class GrammarCompiler {
  public:
@@ -35,15 +39,17 @@ class GrammarCompiler {
   ~GrammarCompiler();
 
   // A compiler for one of so many clients, with its part of the limits. It shares only the index of
-  // the vocabulary, so how long it takes says nothing of another client's constraints.
-  std::unique_ptr<GrammarCompiler> ForOneOf(int clients) const;
+  // the vocabulary, so how long it takes says nothing of another client's constraints. A grammar
+  // that has states cannot be evicted, so for that time it is counted, once, through `lend`.
+  std::unique_ptr<GrammarCompiler> ForOneOf(int clients, MemoryLender lend) const;
 
   // The state before the first token of an output. Fork it for each further choice of a request.
   // `stop_tokens` are masked until the output is complete, and any of them may end it then. Special
   // tokens that the constraint does not name, and rows past the vocabulary, are never allowed.
   //
   // Blocks while the constraint compiles; a cached one takes microseconds. Throws a RequestError
-  // that names the keyword, pattern or limit if the constraint cannot be enforced exactly.
+  // that names the keyword, pattern or limit if the constraint cannot be enforced exactly, and what
+  // the lender throws.
   std::unique_ptr<GrammarState> Start(const Constraint& constraint,
                                       std::span<const TokenId> stop_tokens) const;
 

@@ -21,7 +21,8 @@ struct CompiledConstraint {
   // Over a vocabulary in which special tokens have no bytes, and that has no stop tokens.
   xgrammar::CompiledGrammar grammar;
   xgrammar::GrammarMatcher start;
-  std::vector<TokenId> markers;  // The special tokens that may stand for their text.
+  std::vector<TokenId> markers;            // The special tokens that may stand for their text.
+  mutable std::weak_ptr<const void> loan;  // For the compiler, which counts its memory.
 };
 
 std::unique_ptr<GrammarState> StartMatcher(std::shared_ptr<const CompiledConstraint> constraint,
