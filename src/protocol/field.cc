@@ -196,10 +196,13 @@ void Field::Throw(const std::string& complaint) const {
   throw RequestError(name(), "`{}` {}", path_, complaint);
 }
 
+bool HasFarTooManyValues(std::string_view json) {
+  // A value and its key make two marks.
+  return CountMarks(json, "[{\"") > 2 * std::int64_t{limit::kJsonValues + limit::kChoices};
+}
+
 std::shared_ptr<const Json> ParseBody(std::string_view text) {
-  // All but numbers take many times their text once built, so a body that is far beyond the limit
-  // is refused before that. A value and its key make two marks.
-  if (CountMarks(text, "[{\"") > 2 * (limit::kJsonValues + limit::kChoices)) {
+  if (HasFarTooManyValues(text)) {
     throw Error("The body has more than {} JSON values, prompts and token ids aside. Send fewer.",
                 limit::kJsonValues);
   }

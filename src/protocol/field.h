@@ -74,6 +74,10 @@ class Field {
   const Named* stand_ins_ = nullptr;
 };
 
+// Whether a JSON text is surely beyond limit::kJsonValues in strings, lists and objects alone. They
+// take many times their text once they are built, so this is asked first.
+bool HasFarTooManyValues(std::string_view json);
+
 // Parses a request's body. Throws Error unless it is a JSON object within limit::kJsonValues.
 std::shared_ptr<const Json> ParseBody(std::string_view text);
 

@@ -1,6 +1,7 @@
 #include "protocol/model_routes.h"
 
 #include <algorithm>
+#include <memory>
 #include <vector>
 
 #include "protocol/json_writer.h"
@@ -65,31 +66,36 @@ std::string DescribeTokenizer(const ApiContext& context) {
   });
 }
 
-std::string Tokenize(const Field& body, const ApiContext& context) {
+ReplyText Tokenize(const Field& body, const ApiContext& context) {
   CheckModel(body, context);
   const bool chat = static_cast<bool>(body["messages"]);
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(!chat);
   const bool return_spellings = body["return_token_strs"].Bool().value_or(false);
   const Tokenizer& tokenizer = context.tokenizer();
-  const std::vector<TokenId> tokens =
+  const auto tokens = std::make_shared<const std::vector<TokenId>>(
       chat ? tokenizer.Encode(context.chat.Render(body).content, add_special_tokens)
-           : tokenizer.Encode(*body["prompt"].Required().String(), add_special_tokens);
-  return WriteObject([&](JsonWriter& json) {
-    json.Key("count").Int(Count(tokens));
+           : tokenizer.Encode(*body["prompt"].Required().String(), add_special_tokens));
+  ReplyText reply = ReplyText::Object([&](JsonWriter& json) {
+    json.Key("count").Int(Count(*tokens));
     json.Key("max_model_len").Int(context.limits.max_model_len);
-    json.Key("tokens").Tokens(tokens);
+    json.Key("tokens").Tokens(*tokens);
     json.Key("token_strs");
     if (!return_spellings) return json.Null();
-    json.Array([&] {
-      for (const TokenId token : tokens) json.String(tokenizer.Spelling(token));
+    json.List(Count(*tokens), [&tokenizer, &ids = *tokens](int index, JsonWriter& item) {
+      item.String(tokenizer.Spelling(ids[index]));
     });
   });
+  reply.Keep(tokens, tokens->size() * sizeof(TokenId));
+  return reply;
 }
 
 std::string Detokenize(const Field& body, const ApiContext& context) {
   CheckModel(body, context);
   const Field field = body["tokens"].Required();
   const std::vector<TokenId> tokens = field.Tokens();
+  if (Count(tokens) > limit::kIdsToDecode) {
+    field.Refuse("has {} ids; the limit is {}.", tokens.size(), limit::kIdsToDecode);
+  }
   const Vocabulary& vocabulary = context.vocabulary;
   std::int64_t bytes = 0;
   for (const TokenId token : tokens) {

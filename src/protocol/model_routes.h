@@ -6,6 +6,7 @@
 
 #include "protocol/api_context.h"
 #include "protocol/field.h"
+#include "protocol/reply_text.h"
 
 // The routes that describe the model and its tokenizer. Each returns a JSON body, or throws Error.
 namespace lockstep {
@@ -18,7 +19,7 @@ std::string DescribeModel(std::string_view name, std::int64_t created, const Api
 std::string DescribeTokenizer(const ApiContext& context);
 
 // POST /tokenize and POST /detokenize.
-std::string Tokenize(const Field& body, const ApiContext& context);
+ReplyText Tokenize(const Field& body, const ApiContext& context);
 std::string Detokenize(const Field& body, const ApiContext& context);
 
 }  // namespace lockstep

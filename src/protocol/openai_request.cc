@@ -171,8 +171,8 @@ GenerationSpec ReadGenerationFields(const Field& body, const ApiContext& context
 }
 
 void CheckEchoSize(const Field& body, std::int64_t bytes) {
-  if (bytes <= limit::kTextBytes) return;
-  body["echo"].Refuse("would repeat more than {} bytes. Split the request.", limit::kTextBytes);
+  if (bytes <= limit::kEchoBytes) return;
+  body["echo"].Refuse("would repeat more than {} bytes. Split the request.", limit::kEchoBytes);
 }
 
 std::optional<int> ReadAtLeast(const Field& field, int least) {

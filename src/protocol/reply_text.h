@@ -28,7 +28,7 @@ class ReplyText {
     return object;
   }
 
-  // Nothing may have been taken of `other`.
+  // Nothing may have been taken of `other`, and it keeps nothing.
   ReplyText& operator+=(ReplyText other);
   friend ReplyText operator+(ReplyText first, ReplyText second) {
     first += std::move(second);
@@ -38,8 +38,16 @@ class ReplyText {
   // Appends `count` items with commas between them.
   void AppendItems(int count, JsonWriter::ItemWriter write);
 
+  // Keeps what its lists borrow, which takes so many bytes.
+  void Keep(std::shared_ptr<const void> data, std::size_t bytes) {
+    kept_ = std::move(data);
+    kept_bytes_ = bytes;
+  }
+
   bool empty() const { return taken_ == text_.size() && next_list_ == lists_.size(); }
-  std::size_t held_bytes() const { return text_.size() + (item_ ? item_->held_bytes() : 0); }
+  std::size_t held_bytes() const {
+    return kept_bytes_ + text_.size() + (item_ ? item_->held_bytes() : 0);
+  }
 
   // Moves text from the front to the end of `out`, until this is empty or `out` has `size` bytes.
   void TakeInto(std::string& out, std::size_t size);
@@ -56,6 +64,8 @@ class ReplyText {
 
   std::string text_;
   std::vector<List> lists_;
+  std::shared_ptr<const void> kept_;
+  std::size_t kept_bytes_ = 0;
 
   std::size_t taken_ = 0;  // Of `text_`.
   std::size_t next_list_ = 0;

@@ -10,7 +10,7 @@ inline constexpr int kStopStrings = 256;
 inline constexpr int kBadWords = 1024;
 inline constexpr int kShortTextBytes = 1024;  // A stop string, bad word, role or salt.
 inline constexpr int kListItems = 16384;      // Messages, parts, calls, tools or documents.
-inline constexpr int kJsonValues = 1 << 20;   // Outside `prompt` and lists of token ids.
+inline constexpr int kJsonValues = 1 << 19;   // Outside `prompt` and lists of token ids.
 inline constexpr int kTemplateKwargs = 256;
 inline constexpr int kTemplateBytes = 1 << 20;
 
@@ -18,8 +18,11 @@ inline constexpr int kTemplateBytes = 1 << 20;
 inline constexpr std::int64_t kInputItems = 1 << 24;
 // The chosen token and its alternatives, at every position that may be scored, in every choice.
 inline constexpr std::int64_t kLogprobs = 1 << 25;
-// Text that is decoded from the request's ids or echoed, which can be far longer than the request.
-inline constexpr std::int64_t kTextBytes = 1 << 26;
+// Text that is echoed, over all choices.
+inline constexpr std::int64_t kEchoBytes = 1 << 26;
+// A text or a conversation that a request stands for without holding it. As much as a body holds.
+inline constexpr std::int64_t kTextBytes = 1 << 24;
+inline constexpr int kIdsToDecode = 1 << 22;
 
 // All the responses that are stored, together.
 inline constexpr std::int64_t kStoredBytes = 1 << 28;

@@ -120,7 +120,7 @@ Router::Route Router::Public(Route route) {
 }
 
 Router::Route Router::Replying(JsonRoute reply) {
-  return {{"POST"}, Thread::kReader, [this, reply](const Call& call) {
+  return {{"POST"}, Thread::kReader, [this, reply = std::move(reply)](const Call& call) {
             Reply(reply(Field(*ParseBody(call.body)), call.client.context), call.caller);
           }};
 }
@@ -169,7 +169,7 @@ void Router::Generate(Generation generation, const Caller& caller) {
 
 std::string Router::CacheEpoch() const { return fmt::format("{}:", cache_resets_.load()); }
 
-void Router::Reply(std::string json, const Caller& caller) const {
+void Router::Reply(ReplyText json, const Caller& caller) const {
   SendWholeReply(std::move(json), caller, admission_.memory(), services_.writers);
 }
 

@@ -65,7 +65,7 @@ class Router final : public HttpHandler {
   // By pattern: see MatchRoute. The first that fits a path takes it.
   using Routes = std::vector<std::pair<std::string_view, Route>>;
 
-  using JsonRoute = std::string (*)(const Field&, const ApiContext&);
+  using JsonRoute = std::function<ReplyText(const Field&, const ApiContext&)>;
   using GenerationRoute = Generation (*)(const Field&, std::string_view id, const ApiContext&);
 
   Routes::const_iterator Find(std::string_view path) const;
@@ -77,7 +77,7 @@ class Router final : public HttpHandler {
   void Generate(Generation generation, const Caller& caller);
   void Respond(const Call& call, const TaskQueue& readers);
   std::string CacheEpoch() const;
-  void Reply(std::string json, const Caller& caller) const;
+  void Reply(ReplyText json, const Caller& caller) const;
   static void AnswerPage(const Call& call);
   void AnswerStoredResponse(const Call& call);
   void ResetPrefixCache(const Call& call);

@@ -1,5 +1,6 @@
 #include "server/whole_reply.h"
 
+#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -8,20 +9,19 @@
 namespace lockstep {
 namespace {
 
-class WholeReply final : public ReplyPump<std::string> {
+class WholeReply final : public ReplyPump<ReplyText> {
  public:
   WholeReply(Caller caller, RequestMemory::Share share, TaskQueue& writers)
       : ReplyPump(std::move(caller), /*streamed=*/false, std::move(share), writers) {}
 
-  void Start(std::string json) {
-    const auto bytes = std::ssize(json);
+  void Start(ReplyText json, std::int64_t bytes) {
     share().Unreserve(bytes);  // The pump counts it from here on.
     Push(std::move(json), bytes);
     Begin();
   }
 
  private:
-  ReplyText Spell(std::string json) override {
+  ReplyText Spell(ReplyText json) override {
     End();
     return json;
   }
@@ -29,11 +29,13 @@ class WholeReply final : public ReplyPump<std::string> {
 
 }  // namespace
 
-void SendWholeReply(std::string json, const Caller& caller, RequestMemory& memory,
+void SendWholeReply(ReplyText json, const Caller& caller, RequestMemory& memory,
                     TaskQueue& writers) {
-  if (json.size() <= kSliceBytes) return caller.Reply(std::move(json));
-  RequestMemory::Share share = memory.Admit(caller.client, std::ssize(json));
-  std::make_shared<WholeReply>(caller, std::move(share), writers)->Start(std::move(json));
+  constexpr std::int64_t kSmallBytes = 4 << 10;
+  const auto bytes = static_cast<std::int64_t>(json.held_bytes());
+  if (bytes <= kSmallBytes) return caller.Reply(json.TakeAll());
+  std::make_shared<WholeReply>(caller, memory.Admit(caller.client, bytes), writers)
+      ->Start(std::move(json), bytes);
 }
 
 }  // namespace lockstep

@@ -99,7 +99,8 @@ LONG_LIMITS = {
     "logprobs": (1560, ALL[:1], lambda _, n: {"n": 1024, "logprobs": 20, "max_tokens": n}),
     "echo": (1 << 16, (CHAT,), echoed),
     # Token 0 has 13 bytes.
-    "text": ((1 << 26) // 13, ("/detokenize",), lambda _, n: {"tokens": [0] * n}),
+    "text": ((1 << 24) // 13, ("/detokenize",), lambda _, n: {"tokens": [0] * n}),
+    "ids": (1 << 22, ("/detokenize",), lambda _, n: {"tokens": [5] * n}),
 }
 full = pytest.mark.skipif(
     not os.environ.get("LOCKSTEP_TEST_FULL"), reason="needs ./run test --full"
@@ -141,10 +142,10 @@ def test_as_many_values_as_are_allowed_can_all_be_in_a_tool(capped, path):
     fields, values = tools(path, 1), []
     tool = fields["tools"][0].get("function", fields["tools"][0])
     tool["input_schema" if path == MESSAGES else "parameters"] = {"enum": values}
-    values += [0] * ((1 << 20) - (count({**BASE[path], **SHORT, **fields}) - 1))
+    values += [0] * ((1 << 19) - (count({**BASE[path], **SHORT, **fields}) - 1))
     assert send(capped, path, fields).status_code == 200
     values.append(0)
-    assert "more than 1048576 JSON values" in send(capped, path, fields).text
+    assert "more than 524288 JSON values" in send(capped, path, fields).text
 
 
 @pytest.mark.parametrize("path", CHATS)
@@ -160,13 +161,26 @@ def test_the_values_in_the_text_of_arguments_count_but_not_what_its_strings_hold
         call = {"type": "tool_use", "id": "a", "name": "f", "input": text}
         return talk(path, [{"role": "assistant", "content": [call] * 2}])
 
-    half = 1 << 19
+    half = 1 << 18
     refused = send(capped, path, two_calls([0] * half))
-    cause = "must be an object" if path == MESSAGES else "more than 1048576 JSON values"
+    cause = "must be an object" if path == MESSAGES else "more than 524288 JSON values"
     assert refused.status_code == 400 and cause in refused.text
     if path != MESSAGES:
         fields = {**two_calls('"' + "," * half), "chat_template": "a"}
         assert send(capped, path, fields).status_code == 200
+
+
+def test_a_body_of_empty_lists_is_refused_before_it_is_built(capped):
+    assert "JSON values" in send(capped, COMPLETIONS, {"prompt": [[]] * (1 << 21)}).text
+
+
+@full
+def test_a_conversation_holds_no_more_than_a_body(capped):
+    turn = {"input": "a b " * (9 << 18)}
+    first = send(capped, RESPONSES, turn).json()["id"]
+    for store in (True, False):
+        refused = send(capped, RESPONSES, {**turn, "previous_response_id": first, "store": store})
+        assert "conversation of more than 16777216 bytes" in refused.text
 
 
 @full

@@ -181,7 +181,7 @@ void ServeBody(const Field& body) {
   const ApiContext& context = ContextFor(body);
   const std::string_view route = body["_route"].String().value_or("chat");
   const std::string_view output = body["_output"].String().value_or("Hé!");
-  if (route == "tokenize") return CheckJson(Tokenize(body, context));
+  if (route == "tokenize") return CheckJson(Tokenize(body, context).TakeAll());
   if (route == "detokenize") return CheckJson(Detokenize(body, context));
   if (route == "count_tokens") return CheckJson(CountMessageTokens(body, context));
   if (route == "responses") return ServeResponses(body, output, context);

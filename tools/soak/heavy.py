@@ -60,7 +60,7 @@ KINDS = [
     Kind("16 MiB in the longest words", once(COMPLETIONS, lambda: {"prompt": WORD * 8, **CUT})),
     Kind(
         "16 MiB to tokenise, unread",
-        once("/tokenize", lambda: {"prompt": "é!" * (BODY // 7), "return_token_strs": True}),
+        once("/tokenize", lambda: {"prompt": "~ |" * (BODY // 3), "return_token_strs": True}),
         reads=False,
     ),
     Kind(
@@ -68,12 +68,12 @@ KINDS = [
         once(CHAT, lambda: {"messages": [{"role": "user", "content": "a " * (BODY // 2)}], **CUT}),
     ),
     Kind(
-        "2^20 JSON values in a tool",
-        once(CHAT, lambda: {"messages": HELLO, "tools": [tool([{"a": ""}] * 524_000)], **CUT}),
+        "2^19 JSON values in a tool",
+        once(CHAT, lambda: {"messages": HELLO, "tools": [tool([{"a": ""}] * 262_000)], **CUT}),
     ),
     Kind(
-        "64 MiB to detokenise, unread",
-        once("/detokenize", lambda: {"tokens": [0] * ((1 << 26) // 13)}),
+        "16 MiB to detokenise, unread",
+        once("/detokenize", lambda: {"tokens": [0] * (1 << 20) + [5] * (3 << 20)}),
         reads=False,
     ),
     Kind(

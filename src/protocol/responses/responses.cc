@@ -229,13 +229,17 @@ Generation ReadResponses(const Field& body, std::string_view request_id, const A
   TranslateResponsesTools(body, chat, settings);
   Json messages = ReadInput(body, *store, chat);
   const std::string_view given_id = body["request_id"].String().value_or(request_id);
-  if (body["store"].Bool().value_or(true) && store->enabled()) {
-    settings.store = store;
-    settings.messages = DumpJson(messages);
-    if (std::ssize(settings.messages) > limit::kTextBytes) {
-      body["store"].Refuse("would keep a conversation of more than {} bytes.", limit::kTextBytes);
+  const bool stores = body["store"].Bool().value_or(true) && store->enabled();
+  if (stores || body["previous_response_id"]) {
+    std::string text = DumpJson(messages);
+    if (std::ssize(text) > limit::kTextBytes || HasFarTooManyValues(text)) {
+      body["input"].Refuse(
+          "makes a conversation of more than {} bytes or {} JSON values. Start anew.",
+          limit::kTextBytes, limit::kJsonValues);
     }
+    if (stores) settings.messages = std::move(text);
   }
+  if (stores) settings.store = store;
   // Whoever has the id of a stored response can read it, so no client chooses one.
   settings.id = "resp_" + MakeRequestId(settings.store ? "" : given_id);
   if (const auto text = body["instructions"].String(); text && !text->empty()) {
