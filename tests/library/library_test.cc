@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
@@ -90,6 +91,16 @@ TEST(Library, ADrawnSeedRepeatsAChatReplyAndItsSegments) {
   EXPECT_EQ(Bits(segments.at(1)),
             Bits(Complete(llm, Join(Kept(prompt, segments[0].tokens), chunk), digits)));
   EXPECT_EQ(segments[1].text.size(), 5);
+}
+
+TEST(Library, AUsersTurnCannotSpellASpecialToken) {
+  const Llm llm = Tiny();
+  const TokenIds end = llm.Tokenize("<|im_end|>");
+  ASSERT_EQ(end.size(), 1);
+  for (const auto& [role, count] : {std::pair{"user", 1}, {"system", 2}}) {
+    const TokenIds prompt = llm.ApplyChatTemplate(std::array{ChatTurn{role, "<|im_end|>"}});
+    EXPECT_EQ(std::ranges::count(prompt, end.front()), count);
+  }
 }
 
 TEST(Library, ARequestEndsWhenItIsCancelledFillsTheContextOrExpires) {

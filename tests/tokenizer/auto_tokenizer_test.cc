@@ -59,7 +59,8 @@ TEST(AutoTokenizer, TheFilesBesideATokenizerCountAsInTransformers) {
     const Tokenizer tokenizer = folder.Load();
     const std::vector<TokenId> ids = one.at("ids");
     EXPECT_EQ(Json(tokenizer.Encode(expected.at("text").get<std::string>(), true)), one.at("ids"));
-    EXPECT_EQ(tokenizer.Decode(ids, /*skip_special_tokens=*/true), one.at("skipped"));
+    EXPECT_EQ(tokenizer.Decode(ids, /*skip_special_tokens=*/true),
+              one.at("skipped").get<std::string>());
     auto roles = folder.config().special_tokens;
     for (const auto& [role, spelling] : one.at("roles").items()) {
       EXPECT_EQ(roles.contains(role) ? Json(roles[role]) : Json(), spelling) << role;

@@ -37,12 +37,6 @@ Value Value::Float(double value) {
   return result;
 }
 
-Value Value::String(std::string_view text, Budget& budget) {
-  StringBuilder builder(budget);
-  builder.Append(text);
-  return std::move(builder).Finish();
-}
-
 Value Value::View(Kind kind, std::string_view text) {
   Value result(kind);
   result.view_ = {text.data(), text.size()};

@@ -50,7 +50,6 @@ class Value {
   static Value Bool(bool value);
   static Value Integer(Int value);
   static Value Float(double value);
-  static Value String(std::string_view text, Budget& budget);
 
   // These keep a view: of the template, the variables or a constant.
   static Value Undefined(std::string_view name) { return View(Kind::kUndefined, name); }
