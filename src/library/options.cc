@@ -113,7 +113,7 @@ Request ToRequest(std::span<const std::int32_t> prompt, const GenerateOptions& o
                   const ApiContext& context) {
   GenerationSpec spec = ReadOptions(options, std::nullopt, context).spec;
   spec.prompts = {ToTokens(prompt)};
-  return std::move(MakeChoices(spec, context).front());
+  return MakeChoices(spec, context).front();
 }
 
 Request ToChunk(std::span<const std::int32_t> chunk, const GenerateOptions& options,
