@@ -14,7 +14,9 @@ void AwaitMasks(std::span<Sequence* const> constrained, Background& background) 
     background.Wait([&] { return std::ranges::all_of(awaited, &GrammarTracker::done); },
                     GrammarTracker::kPatience);
   }
-  for (Sequence* sequence : constrained) sequence->sits_out = !sequence->grammar->done();
+  for (Sequence* sequence : constrained) {
+    sequence->sits_out = sequence->grammar->begun() && !sequence->grammar->done();
+  }
 }
 
 void AwaitAnyLateMask(std::span<Sequence* const> constrained, Background& background) {

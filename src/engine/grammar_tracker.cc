@@ -87,7 +87,11 @@ GrammarTracker::GrammarTracker(std::shared_ptr<const GrammarState> start, int ma
     : background_(&background), client_(client), progress_(std::make_shared<Progress>()) {
   progress_->start = std::move(start);
   progress_->max_forced = max_forced;
+}
+
+void GrammarTracker::Begin() {
   Start({});
+  begun_ = true;
 }
 
 void GrammarTracker::Follow(std::span<const TokenId> output) {

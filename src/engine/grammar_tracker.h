@@ -22,9 +22,13 @@ class GrammarTracker {
   // How long the engine may wait for work on a grammar that has been quick so far.
   static constexpr Seconds kPatience{0.02};
 
-  // Starts on the first token's mask. `max_forced` bounds forced(). Borrows `background`.
+  // `max_forced` bounds forced(). Borrows `background`.
   GrammarTracker(std::shared_ptr<const GrammarState> start, int max_forced, ClientId client,
                  Background& background);
+
+  // Starts on the first token's mask. Until then it takes next to no memory.
+  void Begin();
+  bool begun() const { return begun_; }
 
   // Starts on the mask that follows `output`, if that has grown. It must have been done().
   void Follow(std::span<const TokenId> output);
@@ -58,6 +62,7 @@ class GrammarTracker {
   Background* background_;
   ClientId client_;
   int followed_ = 0;
+  bool begun_ = false;
   bool patient_ = false;
   std::shared_ptr<Progress> progress_;
   std::shared_ptr<Exploration> exploration_;

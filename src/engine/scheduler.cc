@@ -1,6 +1,7 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <new>
 #include <tuple>
 #include <unordered_set>
 #include <utility>
@@ -26,6 +27,12 @@ Scheduler::Scheduler(const SchedulerOptions& options, CacheManager& cache, Specu
 void Scheduler::Add(Sequence& sequence) {
   sequence.ticket = ++tickets_;
   waiting_.Insert(sequence);
+  try {
+    first_masks_.OnArrival(sequence);
+  } catch (const std::bad_alloc&) {
+    waiting_.Erase(sequence);
+    throw;
+  }
 }
 
 void Scheduler::Remove(Sequence& sequence) {
@@ -35,6 +42,7 @@ void Scheduler::Remove(Sequence& sequence) {
     sequence.parks() ? cache_->Park(sequence.id, sequence.cache) : cache_->Close(sequence.cache);
   } else {
     waiting_.Erase(sequence);
+    if (!sequence.first_scheduled) first_masks_.OnLeaving(sequence);
   }
 }
 
@@ -76,7 +84,7 @@ StepPlan Scheduler::Schedule() {
   const bool admit = Count(running_) == were_running;  // Not right after the cache ran out.
   prefill_turn_ = NextPrefillTurn(plan);
   Prefill(plan, budget, admit, prefill_turn_);
-  Prefill(plan, budget, admit && !short_of_blocks_, std::nullopt);
+  Prefill(plan, budget, admit, std::nullopt);
 
   for (PlannedSpan& span : plan) {
     auto& grammar = span.sequence->grammar;
@@ -89,13 +97,14 @@ void Scheduler::Audit() const {
   CHECK(std::ranges::is_sorted(running_, {}, &Sequence::rank),
         "a running request has left its place in the order");
   waiting_.Audit();
-  SlotShares counted;
+  SlotShares counted(options_.max_num_seqs);
   for (const Sequence* sequence : running_) counted.Start(*sequence);
   CHECK(counted == shares_, "the shares do not match the running requests");
 }
 
 bool Scheduler::MayStart(const Sequence& sequence) const {
-  return !sequence.sits_out && isolator_->MayStart(sequence);
+  return !sequence.sits_out && isolator_->MayStart(sequence) &&
+         (!FirstMasks::IsDue(sequence) || first_masks_.MayBegin(sequence));
 }
 
 Sequence* Scheduler::NextToStart() const {
@@ -104,11 +113,12 @@ Sequence* Scheduler::NextToStart() const {
 
 // Frees one slot a step, with its blocks, for a request that waits behind more than a fair share.
 void Scheduler::EnforceShares() {
-  const bool no_room =
-      std::exchange(short_of_blocks_, false) || Count(running_) == options_.max_num_seqs;
-  const Sequence* next = no_room && isolator_->idle() ? NextToStart() : nullptr;
+  const bool no_blocks = std::exchange(short_of_blocks_, false);
+  const bool no_slot = Count(running_) == options_.max_num_seqs;
+  const Sequence* next = (no_slot || no_blocks) && isolator_->idle() ? NextToStart() : nullptr;
   if (next == nullptr) return;
-  if (Sequence* surplus = shares_.FindOverShare(running_, *next)) Preempt(*surplus);
+  const auto shortage = no_slot ? SlotShares::Shortage::kSlots : SlotShares::Shortage::kBlocks;
+  if (Sequence* surplus = shares_.FindOverShare(running_, *next, shortage)) Preempt(*surplus);
 }
 
 StepPlan Scheduler::PlanOneRowEach() {
@@ -188,39 +198,55 @@ void Scheduler::Admit(StepPlan& plan, PrefillBudget& budget, std::optional<Clien
   int promised_blocks = 0;
   for (const Sequence* sequence : running_) promised_blocks += shortfall(*sequence);
 
-  std::unordered_set<const Sequence*> passed;
+  std::unordered_set<const Sequence*> deferred;  // They keep their slots, and let others pass.
   const auto may_start = [&](const Sequence& sequence) {
-    return MayStart(sequence) && !passed.contains(&sequence);
+    return MayStart(sequence) && !deferred.contains(&sequence);
   };
-  int slots = options_.max_num_seqs - Count(running_);
-  for (; slots > 0 && !budget.exhausted(); --slots) {
-    Sequence* const next = waiting_.Next(shares_, may_start);
+  const Sequence* blocked = nullptr;  // The first that found no room.
+  std::vector<ClientId> done;
+  while (Count(running_) + Count(deferred) < options_.max_num_seqs && !budget.exhausted()) {
+    Sequence* const next = waiting_.Next(shares_, may_start, done);
     if (next == nullptr || next->client != only.value_or(next->client)) return;
-    Sequence& sequence = *next;
-
-    if (sequence.resumable && cache_->IsParked(sequence.id)) {
-      short_of_blocks_ = !TryResume(sequence, promised_blocks);
+    const bool may_try = blocked == nullptr || shares_.MayPass(running_, *next, *blocked);
+    const Attempt attempt = may_try ? TryAdmit(*next, promised_blocks) : Attempt::kNoRoom;
+    if (attempt == Attempt::kDeferred) {
+      deferred.insert(next);
+    } else if (attempt == Attempt::kNoRoom) {
+      if (blocked == nullptr) blocked = next;
+      done.push_back(next->client);
+      short_of_blocks_ = true;
     } else {
-      // The cache holds no logits, so the rows whose logits are wanted are always computed.
-      const auto prefix = sequence.reply.tokens().first(sequence.reply.first_wanted_row());
-      const PrefixHit hit = cache_->Lookup(sequence.cache_salt, prefix);
-      if (IsAboutToBeCached(sequence, prefix, hit.length)) {
-        passed.insert(&sequence);  // It keeps its slot, and lets others pass.
-        continue;
-      }
-      short_of_blocks_ = !TryStart(sequence, hit, promised_blocks);
+      plan.push_back({.sequence = next, .start = next->cache.length()});
+      Extend(plan.back(), budget);
+      CHECK(plan.back().committed_rows > 0, "a request was admitted without room");
+      promised_blocks += shortfall(*next);
     }
-    if (short_of_blocks_) return;
-    if (!sequence.first_scheduled) CountHit(sequence);
-    waiting_.Erase(sequence);
-    running_.insert(std::ranges::upper_bound(running_, sequence.rank(), {}, &Sequence::rank),
-                    &sequence);
-    shares_.Start(sequence);
-    plan.push_back({.sequence = &sequence, .start = sequence.cache.length()});
-    Extend(plan.back(), budget);
-    CHECK(plan.back().committed_rows > 0, "a request was admitted without room");
-    promised_blocks += shortfall(sequence);
   }
+}
+
+Scheduler::Attempt Scheduler::TryAdmit(Sequence& sequence, int spare_blocks) {
+  if (FirstMasks::IsDue(sequence)) {
+    first_masks_.Begin(sequence);
+    return Attempt::kDeferred;
+  }
+  if (sequence.resumable && cache_->IsParked(sequence.id)) {
+    if (!TryResume(sequence, spare_blocks)) return Attempt::kNoRoom;
+  } else {
+    // The cache holds no logits, so the rows whose logits are wanted are always computed.
+    const auto prefix = sequence.reply.tokens().first(sequence.reply.first_wanted_row());
+    const PrefixHit hit = cache_->Lookup(sequence.cache_salt, prefix);
+    if (IsAboutToBeCached(sequence, prefix, hit.length)) return Attempt::kDeferred;
+    if (!TryStart(sequence, hit, spare_blocks)) return Attempt::kNoRoom;
+  }
+  if (!sequence.first_scheduled) {
+    CountHit(sequence);
+    first_masks_.OnLeaving(sequence);
+  }
+  waiting_.Erase(sequence);
+  running_.insert(std::ranges::upper_bound(running_, sequence.rank(), {}, &Sequence::rank),
+                  &sequence);
+  shares_.Start(sequence);
+  return Attempt::kStarted;
 }
 
 bool Scheduler::TryStart(Sequence& sequence, const PrefixHit& hit, int spare_blocks) {

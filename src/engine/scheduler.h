@@ -10,6 +10,7 @@
 #include "engine/background.h"
 #include "engine/engine_options.h"
 #include "engine/fault_isolator.h"
+#include "engine/first_masks.h"
 #include "engine/observer.h"
 #include "engine/prefill_budget.h"
 #include "engine/sequence.h"
@@ -59,6 +60,8 @@ class Scheduler {
   void Prefill(StepPlan& plan, PrefillBudget& budget, bool admit, std::optional<ClientId> only);
   void Admit(StepPlan& plan, PrefillBudget& budget, std::optional<ClientId> only);
   bool MayStart(const Sequence& sequence) const;
+  enum class Attempt { kStarted, kDeferred, kNoRoom };
+  Attempt TryAdmit(Sequence& sequence, int spare_blocks);
   bool TryStart(Sequence& sequence, const PrefixHit& hit, int spare_blocks);
   bool IsAboutToBeCached(const Sequence& sequence, std::span<const TokenId> prefix, int hit) const;
   bool TryResume(Sequence& sequence, int spare_blocks);
@@ -76,7 +79,8 @@ class Scheduler {
 
   std::vector<Sequence*> running_;  // By rank.
   WaitingQueue waiting_;
-  SlotShares shares_;
+  SlotShares shares_{options_.max_num_seqs};
+  FirstMasks first_masks_{options_.max_num_seqs};
   bool short_of_blocks_ = false;  // The last step could not start its next request.
   ClientId prefill_turn_{};       // Who had the first claim on the last step's prefill.
   std::int64_t tickets_ = 0;

@@ -16,6 +16,19 @@ void Decrement(std::unordered_map<Key, int>& counts, Key key) {
   if (--counts.at(key) == 0) counts.erase(key);
 }
 
+using TokensByClient = std::unordered_map<ClientId, std::int64_t>;
+
+// A measure of each client's part of the cache.
+TokensByClient CountTokens(std::span<Sequence* const> running) {
+  TokensByClient tokens;
+  for (const Sequence* each : running) tokens[each->client] += Count(each->reply.tokens());
+  return tokens;
+}
+
+std::int64_t TokensOnceStarted(TokensByClient& tokens, const Sequence& waiting) {
+  return tokens[waiting.client] + Count(waiting.reply.tokens());
+}
+
 }  // namespace
 
 void SlotShares::Start(const Sequence& sequence) {
@@ -32,28 +45,42 @@ int SlotShares::ClientSize(const Sequence& sequence) const {
   return CountOf(clients_, sequence.client);
 }
 
-int SlotShares::GroupSize(const Sequence& sequence) const {
-  return CountOf(groups_, sequence.group);
+int SlotShares::GroupLevel(const Sequence& sequence) const {
+  return (CountOf(groups_, sequence.group) - (sequence.cache.is_open() ? 1 : 0)) / eighth_;
 }
 
 SlotShares::Claim SlotShares::ClaimOf(const Sequence& sequence) const {
-  return {sequence.priority, ClientSize(sequence), GroupSize(sequence), sequence.ticket};
+  return {sequence.priority, ClientSize(sequence), GroupLevel(sequence), sequence.ticket};
 }
 
 Sequence& SlotShares::Victim(std::span<Sequence* const> running) const {
   return *std::ranges::max(running, {}, [this](const Sequence* each) { return ClaimOf(*each); });
 }
 
-Sequence* SlotShares::FindOverShare(std::span<Sequence* const> running,
-                                    const Sequence& waiting) const {
+Sequence* SlotShares::FindOverShare(std::span<Sequence* const> running, const Sequence& waiting,
+                                    Shortage shortage) const {
+  // Many short sequences need not give way to the second long one of another client.
+  const bool by_tokens = shortage == Shortage::kBlocks && ClientSize(waiting) > 0;
+  TokensByClient tokens = by_tokens ? CountTokens(running) : TokensByClient();
+  const auto is_over = [&](const Sequence& each) {
+    if (each.client == waiting.client) return GroupLevel(each) > GroupLevel(waiting);
+    return ClientSize(each) - 1 > ClientSize(waiting) &&
+           (!by_tokens || tokens[each.client] > TokensOnceStarted(tokens, waiting));
+  };
   Sequence* found = nullptr;
   for (Sequence* each : running) {
-    const int lead = each->client == waiting.client ? GroupSize(*each) - GroupSize(waiting)
-                                                    : ClientSize(*each) - ClientSize(waiting);
-    if (lead < 2 || each->priority < waiting.priority) continue;
+    if (each->priority < waiting.priority || !is_over(*each)) continue;
     if (found == nullptr || ClaimOf(*each) > ClaimOf(*found)) found = each;
   }
   return found;
+}
+
+// Nothing passes a client that has nothing running, so its turn comes.
+bool SlotShares::MayPass(std::span<Sequence* const> running, const Sequence& waiting,
+                         const Sequence& blocked) const {
+  if (ClientSize(blocked) == 0 || waiting.priority > blocked.priority) return false;
+  TokensByClient tokens = CountTokens(running);
+  return TokensOnceStarted(tokens, waiting) <= TokensOnceStarted(tokens, blocked);
 }
 
 }  // namespace lockstep

@@ -10,15 +10,15 @@ namespace {
 Sequence* NextOfClient(const std::deque<Sequence*>& queue, const SlotShares& shares,
                        const WaitingQueue::Filter& may_start) {
   Sequence* best = nullptr;
-  int best_size = 0;
+  int best_level = 0;
   for (Sequence* each : queue) {
     if (best != nullptr) {
-      if (best_size == 0 || each->priority > best->priority) break;
-      if (each->group == best->group || shares.GroupSize(*each) >= best_size) continue;
+      if (best_level == 0 || each->priority > best->priority) break;
+      if (each->group == best->group || shares.GroupLevel(*each) >= best_level) continue;
     }
     if (!may_start(*each)) continue;
     best = each;
-    best_size = shares.GroupSize(*each);
+    best_level = shares.GroupLevel(*each);
   }
   return best;
 }
@@ -41,9 +41,11 @@ void WaitingQueue::Erase(const Sequence& sequence) {
   --size_;
 }
 
-Sequence* WaitingQueue::Next(const SlotShares& shares, const Filter& may_start) const {
+Sequence* WaitingQueue::Next(const SlotShares& shares, const Filter& may_start,
+                             std::span<const ClientId> except) const {
   Sequence* best = nullptr;
   for (const auto& [client, queue] : queues_) {
+    if (std::ranges::count(except, client) > 0) continue;
     Sequence* next = NextOfClient(queue, shares, may_start);
     if (next == nullptr) continue;
     if (best == nullptr || shares.ClaimOf(*next) < shares.ClaimOf(*best)) best = next;

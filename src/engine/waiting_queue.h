@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <span>
 
 #include "engine/sequence.h"
 #include "engine/slot_shares.h"
@@ -21,8 +22,10 @@ class WaitingQueue {
   void Insert(Sequence& sequence);
   void Erase(const Sequence& sequence);
 
-  // Of those that `may_start` accepts, the one with the least claim. Null if there is none.
-  Sequence* Next(const SlotShares& shares, const Filter& may_start) const;
+  // Of those that `may_start` accepts, but for the clients in `except`, the one with the least
+  // claim. Null if there is none.
+  Sequence* Next(const SlotShares& shares, const Filter& may_start,
+                 std::span<const ClientId> except = {}) const;
 
   // Checks that every queue is in order.
   void Audit() const;

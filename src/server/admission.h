@@ -14,7 +14,7 @@ class Admission {
   // Borrows `backlog`.
   Admission(const Backlog& backlog, int clients)
       : backlog_(backlog),
-        memory_(std::make_shared<RequestMemory>(backlog.options().max_bytes, clients)) {}
+        memory_(std::make_shared<RequestMemory>(backlog.options().max_bytes.value(), clients)) {}
 
   RequestMemory& memory() const { return *memory_; }
 

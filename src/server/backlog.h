@@ -11,7 +11,7 @@ namespace lockstep {
 
 struct BacklogOptions {
   int max_requests = 16384;
-  std::int64_t max_bytes = std::int64_t{256} << 20;  // See RequestMemory.
+  std::optional<std::int64_t> max_bytes;  // For RequestMemory. Serve sets it if no flag has.
   // A step that prefills a full batch of a large model on a few cores takes minutes.
   Seconds stall_timeout{600};
 };

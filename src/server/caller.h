@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -14,6 +15,7 @@ namespace lockstep {
 struct Caller {
   std::string request_id;
   ClientId client{};
+  std::int64_t body_bytes = 0;
   ErrorStyle error_style = ErrorStyle::kOpenAi;
   std::shared_ptr<HttpResponder> responder;
 

@@ -121,6 +121,7 @@ void HttpConnection::Drop() {
   if (std::exchange(phase_, Phase::kClosed) == Phase::kClosed) return;
   stream_->Close();
   body_share_.reset();
+  ReleaseQuota();
   context_.buffered_bytes -= std::exchange(buffered_bytes_, 0);
   if (const auto callback = std::exchange(on_disconnect_, nullptr)) callback();
   context_.on_close(shared_from_this());
@@ -248,6 +249,14 @@ void HttpConnection::BeginAnswer() {
 }
 
 void HttpConnection::Dispatch() {
+  // Without a body it may be a probe, and none of those routes waits for the engine.
+  if (body_share_ && !parser_->parsed().request.body.empty()) {
+    if (!context_.answers.TryTake(body_share_->client())) {
+      return Refuse(
+          503, "This client's open requests have their share of --max-connections. Try again.");
+    }
+    quota_holder_ = body_share_->client();
+  }
   BeginAnswer();
   HttpRequest request = std::move(parser_->parsed().request);
   request.body_share = std::move(body_share_);
@@ -328,7 +337,13 @@ void HttpConnection::OnWritten(bool ok, std::size_t size) {
   if (written) written();
 }
 
+void HttpConnection::ReleaseQuota() {
+  if (const auto client = std::exchange(quota_holder_, std::nullopt))
+    context_.answers.Release(*client);
+}
+
 void HttpConnection::EndResponse() {
+  ReleaseQuota();
   on_disconnect_ = nullptr;
   unsent_bytes_ = 0;
   if (keep_alive_) return AwaitRequest(context_.keep_alive_timeout);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "server/answer_quota.h"
 #include "server/body_budget.h"
 #include "server/http.h"
 #include "server/http_parser.h"
@@ -24,6 +25,7 @@ struct ConnectionContext {
   Seconds idle_timeout{};
   Seconds keep_alive_timeout{};
   BodyBudget bodies;
+  AnswerQuota answers;
   std::size_t buffered_bytes = 0;                   // The sum over all connections.
   std::function<void(std::function<void()>)> post;  // To the I/O thread, from any.
   std::function<void(const std::shared_ptr<HttpConnection>&)> on_close;
@@ -97,6 +99,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void Flush();
   void OnWritten(bool ok, std::size_t size);
   void EndResponse();
+  void ReleaseQuota();
   void DropAfter(Seconds timeout);
   void CountBuffers();
 
@@ -119,6 +122,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   std::size_t discarded_bytes_ = 0;                // Of a body that no client has sent.
 
   // While it is answered.
+  std::optional<int> quota_holder_;  // The client whose quota counts it.
   std::string method_;
   std::string target_;
   bool http10_ = false;

@@ -187,6 +187,7 @@ class HttpServer::Acceptor {
             .idle_timeout = options.idle_timeout,
             .keep_alive_timeout = options.keep_alive_timeout.value_or(options.idle_timeout),
             .bodies = BodyBudget(options.clients),
+            .answers = AnswerQuota(LimitsFor(options).served, options.clients),
             .post = [this](std::function<void()> task) { asio::post(io_, std::move(task)); },
             .on_close = [this](const auto& connection) { Forget(connection); },
             .on_buffered = [this] { connections_.LimitBuffers(context_); },

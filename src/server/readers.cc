@@ -18,6 +18,11 @@ Readers::Readers()
       medium_(std::clamp(UsableCores() / 4, 3, 5)),
       large_(1, TrimHeap) {}
 
+// A task of one may post to another.
+Readers::~Readers() {
+  for (TaskQueue* queue : {&small_, &medium_, &large_}) queue->Stop();
+}
+
 TaskQueue& Readers::For(std::size_t bytes) {
   if (bytes <= kSmallBytes) return small_;
   return bytes <= kMediumBytes ? medium_ : large_;

@@ -12,6 +12,7 @@ namespace lockstep {
 class Readers {
  public:
   Readers();
+  ~Readers();
 
   // For a request with so many bytes to read.
   TaskQueue& For(std::size_t bytes);

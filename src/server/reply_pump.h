@@ -99,7 +99,7 @@ class ReplyPump : public std::enable_shared_from_this<ReplyPump<Item>> {
   }
 
   void PostTurn() {
-    writers_.Post([self = this->shared_from_this()] { self->TakeTurn(); });
+    writers_.Post([self = this->shared_from_this()] { self->TakeTurn(); }, outlet_.caller().client);
   }
 
   void TakeTurn() {

@@ -62,7 +62,7 @@ RequestMemory::Share RequestMemory::Admit(ClientId client, std::int64_t bytes, b
 
 bool RequestMemory::HoldsLittle(ClientId client) const {
   const std::lock_guard lock(mutex_);
-  return 2 * clients_[ToIndex(client)].total < std::ranges::max(clients_, {}, &Sum::total).total;
+  return clients_[ToIndex(client)].total < std::ranges::max(clients_, {}, &Sum::total).total;
 }
 
 void RequestMemory::Change(Holding& holding, std::int64_t reserved, std::int64_t total) {

@@ -57,11 +57,11 @@ class RequestMemory : public std::enable_shared_from_this<RequestMemory> {
   // Must be owned by a shared_ptr.
   RequestMemory(std::int64_t capacity, int clients) : capacity_(capacity), clients_(clients) {}
 
-  // Throws what Share::Reserve throws. What several requests have in common is not `evictable`: it
-  // goes with the last of them.
+  // Throws what Share::Reserve throws. What nobody could free on demand, such as a grammar that
+  // several requests use, is not `evictable`.
   Share Admit(ClientId client, std::int64_t bytes, bool evictable = true);
 
-  // Whether `client` holds less than half as much as some other client.
+  // Whether `client` holds less than some other client.
   bool HoldsLittle(ClientId client) const;
 
  private:

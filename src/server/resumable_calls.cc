@@ -155,7 +155,7 @@ class ResumableCalls::Call final : public ReplyPump<std::variant<Update, Closure
 };
 
 ResumableCalls::ResumableCalls(const CallServices& services, const Admission& admission,
-                               TaskQueue& compilers)
+                               Compilers& compilers)
     : services_(services), admission_(admission), compilers_(compilers) {}
 
 void ResumableCalls::Open(const Field& body, std::string_view epoch, const Caller& caller,
@@ -168,11 +168,12 @@ void ResumableCalls::Open(const Field& body, std::string_view epoch, const Calle
   services_.request_log.Record(caller.request_id, first.request, 1);
   const auto call =
       std::make_shared<Call>(*this, std::move(reader), std::move(share), caller, context);
-  TaskQueue* const queue = first.start_grammar ? &compilers_ : nullptr;
-  caller.Attempt(queue, [call, first = std::move(first)]() mutable {
-    first.Constrain();
-    call->Start(std::move(first));
-  });
+  const bool compiles = first.start_grammar != nullptr;
+  compilers_.Attempt(caller, compiles, caller.body_bytes,
+                     [call, first = std::move(first)]() mutable {
+                       first.Constrain();
+                       call->Start(std::move(first));
+                     });
 }
 
 void ResumableCalls::Append(const std::string& secret, const Field& body, const Caller& caller) {
@@ -188,11 +189,15 @@ void ResumableCalls::Append(const std::string& secret, const Field& body, const 
 
   InputMessage message = call->reader().Read(body);
   if (message.chunk) admission_.CheckQueue(caller.client);
-  TaskQueue* const queue = message.chunk && message.chunk->start_grammar ? &compilers_ : nullptr;
-  caller.Attempt(queue, [call, caller, message = std::move(message)]() mutable {
-    if (message.chunk) message.chunk->Constrain();
-    AnswerInput(call->Take(std::move(message)), caller);
-  });
+  const bool compiles = message.chunk && message.chunk->start_grammar;
+  // Its constraint may be the opening call's.
+  const std::int64_t bytes =
+      compiles ? caller.body_bytes + call->reader().bytes() + message.chunk->bytes() : 0;
+  compilers_.Attempt(caller, compiles, bytes,
+                     [call, caller, message = std::move(message)]() mutable {
+                       if (message.chunk) message.chunk->Constrain();
+                       AnswerInput(call->Take(std::move(message)), caller);
+                     });
 }
 
 void ResumableCalls::Drain() {

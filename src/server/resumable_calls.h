@@ -13,7 +13,7 @@
 #include "server/admission.h"
 #include "server/call_services.h"
 #include "server/caller.h"
-#include "server/task_queue.h"
+#include "server/compilers.h"
 
 namespace lockstep {
 
@@ -23,9 +23,9 @@ namespace lockstep {
 // Open and Append are answers, as Caller::Attempt takes them.
 class ResumableCalls {
  public:
-  // Borrows all three. Grammars are compiled on `compilers`. That queue and the writers must stop
+  // Borrows all three. The compilers and the writers must stop
   // before this is destroyed.
-  ResumableCalls(const CallServices& services, const Admission& admission, TaskQueue& compilers);
+  ResumableCalls(const CallServices& services, const Admission& admission, Compilers& compilers);
 
   // POST /v1/completions with `resumable`. The head of the stream goes out at once. `epoch` goes
   // before the request's cache salt. Borrows the context.
@@ -47,7 +47,7 @@ class ResumableCalls {
 
   CallServices services_;
   const Admission& admission_;
-  TaskQueue& compilers_;
+  Compilers& compilers_;
 
   std::mutex mutex_;
   std::map<Key, std::shared_ptr<Call>> calls_;

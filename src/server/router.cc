@@ -23,9 +23,6 @@
 namespace lockstep {
 namespace {
 
-// They mostly sleep. With many, a cached grammar does not queue behind slow ones.
-constexpr int kCompilerThreads = 32;
-
 // SageMaker's one route for all requests.
 Generation ReadInvocation(const Field& body, std::string_view id, const ApiContext& context) {
   return (body["messages"] ? ReadChatCompletion : ReadCompletion)(body, id, context);
@@ -45,13 +42,9 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       clients_(MakeClients(keys_.clients(), context, admission_.memory())),
       probes_(services.executor, services.backlog),
       resumables_(services, admission_, compilers_),
-      compilers_(kCompilerThreads) {
+      compilers_(admission_.memory()) {
   const auto version = [&](JsonWriter& json) { json.Key("version").String(options.version); };
-  const auto scrape = [this](const Call& call) {
-    services_.metrics.Record(services_.executor.health());
-    call.caller.Send({.content_type = "text/plain; version=0.0.4; charset=utf-8",
-                      .body = services_.metrics.Render()});
-  };
+  const auto scrape = [this](const Call& call) { AnswerMetrics(call.caller); };
   const auto health = [this](const Call& call) { probes_.AnswerReadiness(call.caller); };
   const auto live = [this](const Call& call) { probes_.AnswerLiveness(call.caller); };
   const auto respond = [this](const Call& call) { Respond(call, readers_.For(call.body.size())); };
@@ -92,7 +85,7 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       {"/ping", Public({{"GET", "POST"}, Thread::kIo, health})},
       {"/live", Public({{"GET"}, Thread::kIo, live})},
       {"/version", Constant(WriteObject(version))},
-      {"/metrics", Public({{"GET"}, Thread::kWriter, scrape})},
+      {"/metrics", Public({{"GET"}, Thread::kIo, scrape})},
       {"/", Public({{"GET"}, Thread::kIo, AnswerPage})},
       {"/page/{name}", Public({{"GET"}, Thread::kIo, AnswerPage})},
   };
@@ -101,11 +94,6 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
 Router::Routes::const_iterator Router::Find(std::string_view path) const {
   return std::ranges::find_if(
       routes_, [&](const auto& entry) { return MatchRoute(entry.first, path).has_value(); });
-}
-
-TaskQueue* Router::QueueFor(const Route& route, std::size_t body_bytes) {
-  if (route.thread == Thread::kIo) return nullptr;
-  return route.thread == Thread::kReader ? &readers_.For(body_bytes) : &services_.writers;
 }
 
 Router::Route Router::Constant(std::string body) {
@@ -160,7 +148,8 @@ void Router::Generate(Generation generation, const Caller& caller) {
   Choices& choices = admitted->first.choices;
   choices.PrefixSalt(CacheEpoch());
   services_.request_log.Record(caller.request_id, choices.front(), choices.size());
-  caller.Attempt(admitted->first.start_grammar ? &compilers_ : nullptr, [this, admitted, caller] {
+  const bool compiles = admitted->first.start_grammar != nullptr;
+  compilers_.Attempt(caller, compiles, caller.body_bytes, [this, admitted, caller] {
     auto& [constrained, share] = *admitted;
     constrained.Constrain();
     StartGeneration(std::move(constrained), std::move(share), caller, services_);
@@ -171,6 +160,17 @@ std::string Router::CacheEpoch() const { return fmt::format("{}:", cache_resets_
 
 void Router::Reply(ReplyText json, const Caller& caller) const {
   SendWholeReply(std::move(json), caller, admission_.memory(), services_.writers);
+}
+
+// A scrape waits in no client's line.
+void Router::AnswerMetrics(const Caller& caller) {
+  services_.writers.Post([this, caller] {
+    caller.Attempt(nullptr, [&] {
+      services_.metrics.Record(services_.executor.health());
+      caller.Send({.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                   .body = services_.metrics.Render()});
+    });
+  });
 }
 
 void Router::AnswerPage(const Call& call) {
@@ -206,6 +206,7 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responde
   const std::optional<ClientId> client = keys_.Identify(request);
   const Caller caller{.request_id = MakeRequestId(request.Header("x-request-id")),
                       .client = client.value_or(ClientId{}),
+                      .body_bytes = std::ssize(request.body),
                       .error_style = ErrorStyleOf(request.path),
                       .responder = std::move(responder)};
   const auto found = Find(request.path);
@@ -222,7 +223,8 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responde
     return caller.Fail({405, fmt::format("{} takes only {}.", found->first, allowed)},
                        {{"allow", allowed}});
   }
-  TaskQueue* const queue = QueueFor(route, request.body.size());
+  TaskQueue* const queue =
+      route.thread == Thread::kIo ? nullptr : &readers_.For(request.body.size());
   Call call{.caller = caller,
             .client = clients_[ToIndex(caller.client)],
             .method = std::move(request.method),

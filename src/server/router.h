@@ -16,6 +16,7 @@
 #include "server/call_services.h"
 #include "server/caller.h"
 #include "server/clients.h"
+#include "server/compilers.h"
 #include "server/http.h"
 #include "server/probes.h"
 #include "server/readers.h"
@@ -53,7 +54,7 @@ class Router final : public HttpHandler {
   // As Caller::Attempt takes it.
   using Answer = std::function<void(const Call&)>;
 
-  enum class Thread { kIo, kReader, kWriter };
+  enum class Thread { kIo, kReader };
 
   struct Route {
     std::vector<std::string_view> methods;
@@ -69,7 +70,6 @@ class Router final : public HttpHandler {
   using GenerationRoute = Generation (*)(const Field&, std::string_view id, const ApiContext&);
 
   Routes::const_iterator Find(std::string_view path) const;
-  TaskQueue* QueueFor(const Route& route, std::size_t body_bytes);
   static Route Constant(std::string body);
   static Route Public(Route route);
   Route Replying(JsonRoute reply);
@@ -78,6 +78,7 @@ class Router final : public HttpHandler {
   void Respond(const Call& call, const TaskQueue& readers);
   std::string CacheEpoch() const;
   void Reply(ReplyText json, const Caller& caller) const;
+  void AnswerMetrics(const Caller& caller);
   static void AnswerPage(const Call& call);
   void AnswerStoredResponse(const Call& call);
   void ResetPrefixCache(const Call& call);
@@ -90,8 +91,8 @@ class Router final : public HttpHandler {
   std::atomic<int> cache_resets_ = 0;
   Routes routes_;
   ResumableCalls resumables_;
-  TaskQueue compilers_;  // Where requests wait for their grammars, so that no reader does.
-  Readers readers_;      // Last, so that they stop before the rest is destroyed.
+  Compilers compilers_;
+  Readers readers_;  // Last, so that they stop before the rest is destroyed.
 };
 
 }  // namespace lockstep

@@ -25,8 +25,8 @@
 namespace lockstep {
 namespace {
 
-// More than one, so that streams go on while a huge reply is being serialised.
-constexpr int kWriterThreads = 2;
+// One client can use two of them.
+constexpr int kWriterThreads = 3;
 
 void PrepareProcess() {
   ConfigureHeap();
@@ -47,6 +47,19 @@ ServeOptions Supervised(ServeOptions options) {
     std::raise(SIGTERM);
   };
   return options;
+}
+
+// By default there is room for the replies of all that can run at once, beside a full queue.
+BacklogOptions WithMemoryLimit(const ServeOptions& options, const ExecutorInfo& info) {
+  constexpr std::int64_t kLeastBytes = 256 << 20;
+  constexpr std::int64_t kBytesPerToken = 512;
+  const std::int64_t running_tokens =
+      std::min(std::int64_t{info.cache.blocks} * info.cache.block_size,
+               std::int64_t{options.engine.scheduler.max_num_seqs} * info.max_model_len);
+  BacklogOptions backlog = options.backlog;
+  if (!backlog.max_bytes)
+    backlog.max_bytes = std::max(kLeastBytes, kBytesPerToken * running_tokens);
+  return backlog;
 }
 
 // Stops the writers on the way out. They call the engine, so they must not run once it is gone;
@@ -70,7 +83,7 @@ void Serve(const ServeOptions& options) {
   const Service service(Supervised(options));
   const ServedModel& model = service.model();
 
-  Backlog backlog(options.backlog);
+  Backlog backlog(WithMemoryLimit(options, model.executor->info()));
   Metrics metrics(options.api.model_names.front(), model.executor->info(), options.engine);
   std::optional<StatsLog> stats;
   if (options.stats_interval) {

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from harness import CHAT, COMPLETIONS, HELLO, TINY, Server, wait_for
@@ -94,6 +95,20 @@ def test_one_key_fills_neither_the_slots_nor_the_queue_for_another(keyed):
         post(keyed, "B", CHAT, messages=HELLO, max_tokens=3)
         assert keyed.metric("vllm:request_success_total") == ended + 1
     wait_for(lambda: keyed.http.get("/load", headers=key("A")).json()["server_load"] == 0)
+
+
+def test_one_key_cannot_take_every_connection():
+    parked = {"prompt": [5], "max_tokens": 1}
+    with (
+        Server(TINY, "--threads", 1, "--api-key", "A", "B", "--max-connections", 16) as server,
+        ExitStack() as stack,
+    ):
+        for _ in range(12):
+            stack.enter_context(Resumable(server, key("A"), **parked))
+        refusal = post(server, "A", COMPLETIONS, 503, **parked)
+        assert "--max-connections" in refusal["error"]["message"]
+        post(server, "B", COMPLETIONS, **parked)
+        assert server.http.get("/live").status_code == 200
 
 
 def test_a_short_request_passes_long_ones_that_are_being_tokenised(keyed):

@@ -131,6 +131,7 @@ def test_a_changed_checkpoint_fails_every_restart_and_then_the_server(tmp_path):
             health = server.http.get("/health")
             assert health.status_code == 503
             assert "restarting. Rank 0 was killed" in health.json()["error"]["message"]
+            assert server.http.get("/live").status_code == 200
 
             assert "changed on disk" in waiting.result()["message"]
             assert parse_events(stream.read().decode())[-1]["error"]["code"] == 503

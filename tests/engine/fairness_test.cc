@@ -1,5 +1,6 @@
 // How slots, blocks and prefill are shared out among clients and among the choices of requests.
 
+#include <memory>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -72,6 +73,62 @@ TEST(Fairness, SingleRequestsOfOneClientAreServedInOrderAndKeepTheirSlots) {
   EXPECT_EQ(Running(rig, 1, 8), 8);
   rig.Drain();
   for (const Transcript* request : requests) EXPECT_EQ(request->usage.preemptions, 0);
+}
+
+TEST(Fairness, RequestsWithAFewChoicesRunWholeAndInOrder) {
+  Rig rig(kRoomy,
+          {.scheduler = {.max_num_seqs = 32}, .speculation = {.num_speculative_tokens = 0}});
+  for (int group = 1; group <= 20; ++group) AddMany(rig, 4, 0, group);
+  Step(rig, 20);
+  EXPECT_EQ(Running(rig, 1, 32), 32);
+}
+
+TEST(Fairness, APromptThatWaitsForRoomHoldsUpNoLighterClient) {
+  constexpr int kLength = 512;
+  const CacheLayout small{.blocks = kLength / kRoomy.block_size};
+  Rig rig(small, {.speculation = {.num_speculative_tokens = 0}}, kLength);
+  rig.Add(Continue(Text(260, 1), 60));
+  const Transcript& blocked = rig.Add(Continue(Text(300, 2), 1));
+  Step(rig, 2);
+  const auto light = AddMany(rig, 4, 1, 0);
+  Step(rig, 20);
+  EXPECT_EQ(Running(rig, 3, 6), 4);
+  EXPECT_TRUE(blocked.tokens.empty());
+  rig.Drain();
+  EXPECT_EQ(Count(blocked.tokens), 1);
+}
+
+// Counts the states that have been forked from it.
+class CountedGrammar final : public GrammarState {
+ public:
+  explicit CountedGrammar(int& forks) : forks_(&forks) {}
+  std::unique_ptr<GrammarState> Fork() const override {
+    ++*forks_;
+    return std::make_unique<CountedGrammar>(*forks_);
+  }
+  std::shared_ptr<const TokenMask> Mask() override { return nullptr; }
+  void Accept(TokenId /*token*/) override {}
+  std::vector<TokenId> Forced(int /*limit*/) override { return {}; }
+
+ private:
+  int* forks_;
+};
+
+TEST(Fairness, ADeepQueueHoldsNoMatchersAndLetsASmallRequestThrough) {
+  Rig rig(kRoomy, kEightSlots);
+  int forks = 0;
+  Request request = From(0, 1, Continue(Text(4, 1), 20));
+  request.grammar = std::make_shared<CountedGrammar>(forks);
+  for (int i = 0; i < 100; ++i) rig.Add(request);
+  Step(rig, 5);
+  EXPECT_EQ(forks, 8);
+
+  request.group = 0;
+  const Transcript& single = rig.Add(request);
+  Step(rig, 2);
+  EXPECT_FALSE(single.tokens.empty());
+  rig.Drain();
+  EXPECT_EQ(forks, 101);
 }
 
 TEST(Fairness, ClientsShareTheSlotsHoweverTheirWorkIsDivided) {

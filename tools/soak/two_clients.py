@@ -41,11 +41,15 @@ class LightClient:
     def __init__(self, server: Server) -> None:
         self.replies: list[tuple[cases.Case, Reply]] = []
         self.tally: Counter[str] = Counter()
-        self.longest_pause = 0.0
+        self.pauses = [0.0]  # The longest of each stage.
         self.longest_start = 0.0
         self.stopped = False
         self._server = server
         self._client = Client(server.port, "light")
+
+    def end_stage(self) -> float:
+        self.pauses.append(0.0)
+        return self.pauses[-2]
 
     async def stream(self) -> None:
         while not self.stopped:
@@ -60,7 +64,7 @@ class LightClient:
                 while not data.endswith(LAST_CHUNK):
                     last = self._server.cpu_seconds()
                     data += await connection.reader.readuntil(b"\r\n")
-                    self.longest_pause = max(self.longest_pause, self._server.cpu_seconds() - last)
+                    self.pauses[-1] = max(self.pauses[-1], self._server.cpu_seconds() - last)
             head.body = join_chunks(data)
             self.replies.append(
                 (case, replies.promised(case.path, replies.assemble(case.path, head)))
@@ -101,13 +105,21 @@ class LightClient:
                 self.tally.update(own_hits=hits, own_drafts=drafts)
 
 
-async def weigh_down(server: Server, client: heavy.HeavyClient, seconds: float) -> None:
+async def weigh_down(
+    server: Server, client: heavy.HeavyClient, light: LightClient, seconds: float
+) -> None:
     """Sends each kind in turn, so that it is admitted, and then all at once for as long."""
+
+    def show(stage: str) -> None:
+        peak, pause = server.peak_memory() / 2**20, light.end_stage()
+        print(f"  {stage:<40}peak {peak:4.0f} MiB   pause {pause:.2f} s", flush=True)
+
     await client.fill_store()
+    show("a full store")
     for kind in heavy.KINDS:
         await client.send(kind, seconds / 2 / len(heavy.KINDS))
         await client.catch_up()
-        print(f"  {kind.name:<48}peak {server.peak_memory() / 2**20:6.0f} MiB", flush=True)
+        show(kind.name)
     end = time.monotonic() + seconds / 2
 
     async def keep_sending(kind: heavy.Kind) -> None:
@@ -116,6 +128,7 @@ async def weigh_down(server: Server, client: heavy.HeavyClient, seconds: float) 
             await asyncio.sleep(0.5)
 
     await asyncio.gather(*map(keep_sending, heavy.KINDS))
+    show("all at once")
 
 
 async def run(program: Path, logs: Path, seconds: float, report: Report) -> None:
@@ -127,7 +140,7 @@ async def run(program: Path, logs: Path, seconds: float, report: Report) -> None
         sender, light = heavy.HeavyClient(other), LightClient(server)
 
         async def load() -> None:
-            await weigh_down(server, sender, seconds)
+            await weigh_down(server, sender, light, seconds)
             light.stopped = True
 
         watched = (light.stream(), light.ask(), light.repeat(other))
@@ -140,7 +153,7 @@ async def run(program: Path, logs: Path, seconds: float, report: Report) -> None
     admitted = {name for name, outcome in sender.outcomes if outcome != "refused"}
     report.faults("kinds never admitted", [k.name for k in heavy.KINDS if k.name not in admitted])
     report.show("peak MiB of the serving process", peak / 2**20, peak < MOST_BYTES)
-    tally, pause = light.tally, light.longest_pause
+    tally, pause = light.tally, max(light.pauses)
     report.some("streams of the light client", tally["streams"])
     report.show("their longest pause, in CPU seconds", f"{pause:.2f}", pause < LONGEST_PAUSE)
     report.show("their longest wait to start", f"{light.longest_start:.2f}")

@@ -47,7 +47,8 @@ void AddLimitFlags(FlagSet& flags, HttpOptions& http, BacklogOptions& backlog) {
               [&](Text text) { http.max_connections = ReadInt(text, 1); });
   flags.Value("--max-num-queued-reqs", "N", "Likewise, of unfinished requests (default: 16384)",
               [&](Text text) { backlog.max_requests = ReadInt(text, 1); });
-  flags.Value("--request-memory-bytes", "SIZE", "For requests and unsent replies (default: 256M)",
+  flags.Value("--request-memory-bytes", "SIZE",
+              "For requests and unsent replies (default: 256M or more)",
               [&](Text text) { backlog.max_bytes = ReadSize(text, std::int64_t{1} << 50); });
   flags.Value("--idle-timeout", "SECONDS", "For a client that sends or reads nothing (default: 75)",
               [&](Text text) { http.idle_timeout = ReadSeconds(text, 0.1); });

@@ -46,7 +46,8 @@ void AddReasoning(const Field& item, Conversation& conversation) {
 // error names the client's field.
 Json CheckedArguments(const Field& arguments) {
   Json parsed = ReadArguments(arguments);
-  return arguments.is_string() ? arguments.json() : std::move(parsed);
+  if (arguments.is_string()) return arguments.json();
+  return parsed;
 }
 
 void AddItem(const Field& item, Conversation& conversation) {

@@ -7,6 +7,7 @@
 
 #include "protocol/block_format.h"
 #include "protocol/logprobs.h"
+#include "protocol/request_limits.h"
 
 namespace lockstep {
 namespace {
@@ -107,12 +108,20 @@ class ResponsesFormat final : public BlockFormat {
 
   // A response is stored before its client can know that it has ended.
   ReplyText Body() override {
+    if (finish() && !FitsTheStore()) settings_.store = nullptr;  // The body then says so.
     ReplyText body = ReplyText::Object([&](JsonWriter& json) { WriteResponse(json); });
     if (!finish() || !settings_.store) return body;
     std::string text = body.TakeAll();
     std::exchange(settings_.store, nullptr)
         ->Put({settings_.id, std::move(settings_.messages), text});
     return text;
+  }
+
+  // What is stored must be held as text, which for log-probabilities is about this long.
+  bool FitsTheStore() const {
+    constexpr std::int64_t kBytesPerScore = 100;
+    return std::ssize(tokens()) * (top_logprobs_.value_or(-1) + 1) * kBytesPerScore <=
+           limit::kTextBytes;
   }
 
   ReplyText Numbered(std::string_view type, const Members& members) {

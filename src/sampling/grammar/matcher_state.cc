@@ -56,7 +56,7 @@ class MatcherState final : public GrammarState {
                std::span<const TokenId> stop_tokens)
       : constraint_(std::move(constraint)),
         stop_tokens_(stop_tokens.begin(), stop_tokens.end()),
-        matcher_(constraint_->start.Fork()) {
+        matcher_(constraint_->start) {
     std::erase_if(stop_tokens_, [this](TokenId token) {
       return ToIndex(token) < 0 || ToIndex(token) >= constraint_->head_size;
     });
@@ -64,7 +64,7 @@ class MatcherState final : public GrammarState {
 
   std::unique_ptr<GrammarState> Fork() const override {
     auto fork = std::make_unique<MatcherState>(*this);
-    fork->matcher_ = matcher_.Fork();  // A copy of a matcher shares its state.
+    if (!spoilt_) fork->matcher_ = matcher_.Fork();  // A copy of a matcher shares its state.
     return fork;
   }
 
@@ -108,7 +108,8 @@ class MatcherState final : public GrammarState {
   void Repair() {
     if (!spoilt_) return;
     matcher_ = constraint_->start.Fork();
-    if (!matcher_.AcceptString(accepted_)) throw Error("The constraint has lost its place.");
+    if (!accepted_.empty() && !matcher_.AcceptString(accepted_))
+      throw Error("The constraint has lost its place.");
     spoilt_ = false;
   }
 
@@ -148,6 +149,7 @@ class MatcherState final : public GrammarState {
   }
 
   std::vector<TokenId> FindForced(int limit) {
+    Repair();
     const TimeLimit time_limit(constraint_->token_timeout);
     Trial trial(matcher_);
     std::string text = FollowForcedText(trial, kBytesPerToken * (limit + 1));
@@ -227,7 +229,8 @@ class MatcherState final : public GrammarState {
   JsonLayout layout_;
   std::shared_ptr<const TokenMask> mask_;  // Once computed, until the next token.
   bool stopped_ = false;
-  bool spoilt_ = false;
+  // `matcher_` must not be used before Repair. A new state begins so, and takes little memory.
+  bool spoilt_ = true;
   bool forces_ = true;  // Until that has failed once.
 };
 
