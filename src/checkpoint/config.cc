@@ -12,6 +12,8 @@
 namespace lockstep {
 namespace {
 
+constexpr const char* kInner = "text_config";
+
 const Json* Member(const Json& object, std::string_view key) {
   const auto found = object.find(std::string(key));
   return found == object.end() || found->is_null() ? nullptr : &*found;
@@ -35,6 +37,35 @@ void RemovePreferredSpelling(std::string_view key, Json& object) {
   });
   for (const auto& [spelling, preferred] : kSpellings) {
     if (key == spelling) object.erase(preferred);
+  }
+}
+
+// The value that the language model reads for `key`, or null.
+template <typename Document>
+Document* TextMember(Document& document, const char* key) {
+  if (const Json* inner = Member(document, kInner); inner && Member(*inner, key)) {
+    return &document[kInner][key];
+  }
+  return Member(document, key) ? &document[key] : nullptr;
+}
+
+// RoPE's base and share may stand alone, but readers prefer those within its objects. So an
+// override of one goes there too, and a new "rope_scaling" inherits those that it leaves out.
+void SpreadRopeOverrides(const Json& overrides, Json& merged) {
+  const auto settings = [&](const char* name) {
+    Json* object = TextMember(merged, name);
+    return object && object->is_object() && !object->empty() ? object : nullptr;
+  };
+  Json* parameters = settings("rope_parameters");
+  Json* scaling = settings("rope_scaling");
+  const bool inherits = parameters && scaling && TextMember(overrides, "rope_scaling");
+  for (const char* key : {"rope_theta", "partial_rotary_factor"}) {
+    if (const Json* given = TextMember(overrides, key)) {
+      if (parameters) (*parameters)[key] = *given;
+      if (scaling) (*scaling)[key] = *given;
+    } else if (inherits && Member(*parameters, key) && !Member(*scaling, key)) {
+      (*scaling)[key] = (*parameters)[key];
+    }
   }
 }
 
@@ -101,7 +132,6 @@ std::vector<Config> Config::FindSectionList(std::string_view key) const {
 }
 
 Config Config::Overridden(const Json& overrides) const {
-  constexpr const char* kInner = "text_config";
   const Config checked = Config(overrides, "--hf-overrides").Within(kInner);
   if (overrides.empty()) return *this;
   Json merged = *document_;
@@ -117,6 +147,7 @@ Config Config::Overridden(const Json& overrides) const {
   }
   if (checked.Has(kInner)) inner.update(overrides[kInner], /*merge_objects=*/true);
   if (!inner.empty()) merged[kInner] = std::move(inner);
+  SpreadRopeOverrides(overrides, merged);
   return {merged, origin_ + " with --hf-overrides"};
 }
 

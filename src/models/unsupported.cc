@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "base/log.h"
+
 namespace lockstep {
 namespace {
 
@@ -26,14 +28,17 @@ void RequireArchitecture(const Config& config, std::string_view name) {
                   expected));
 }
 
-void RefuseOwnCode(const Config& config) {
+// vLLM runs its own code for an architecture that it knows, as transformers does unless it is told
+// to trust the model's. An AutoModel generates nothing, so neither would ever load it here.
+void WarnOfOwnCode(const Config& config, std::string_view name) {
   const std::optional<Config> classes = config.FindSection("auto_map");
   if (!classes) return;
-  for (const char* key : {"AutoModelForCausalLM", "AutoModelForImageTextToText", "AutoModel"}) {
+  for (const char* key : {"AutoModelForCausalLM", "AutoModelForImageTextToText"}) {
     if (!classes->Has(key)) continue;
-    classes->Refuse(key,
-                    "a model's own code is never run. If it computes the same as its family's, "
-                    R"(add --hf-overrides '{"auto_map": null}')");
+    LogWarning(
+        R"(The model's own code, "auto_map.{}" in config.json, is not run. As in vLLM, the model )"
+        "runs as a plain {}.",
+        key, name);
   }
 }
 
@@ -58,7 +63,7 @@ void RequireSilu(const Config& config, std::string_view key) {
 
 void RequireFamilyCode(const Config& config, std::string_view name) {
   RequireArchitecture(config, name);
-  RefuseOwnCode(config);
+  WarnOfOwnCode(config, name);
   if (!config.IsEmpty("configuration_files")) {
     config.Refuse("configuration_files",
                   "only config.json is read. Copy the one that applies over it");

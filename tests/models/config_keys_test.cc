@@ -51,9 +51,8 @@ TEST(ConfigKeys, AreHonouredAsInTransformersOrNamed) {
 }
 
 TEST(ConfigKeys, TheRemedyOfARefusalWorks) {
-  for (const char* edits :
-       {R"({"logit_scale": 2})", R"({"is_causal": false})", R"({"sliding_window": 64})",
-        R"({"architectures": ["LlamaModel"]})", R"({"auto_map": {"AutoModel": "own.Model"}})"}) {
+  for (const char* edits : {R"({"logit_scale": 2})", R"({"is_causal": false})",
+                            R"({"sliding_window": 64})", R"({"architectures": ["LlamaModel"]})"}) {
     const ModelCopy model("llama", edits);
     try {
       ReadArchitecture(model.path());
@@ -73,6 +72,49 @@ TEST(ConfigKeys, AnOverrideIsNotHiddenByAnotherSpelling) {
       "rope_parameters": {"rope_type": "linear", "factor": 3, "rope_theta": 10000}})");
   EXPECT_EQ(architecture.blueprint.rope.positions, 3 * 2048);
   EXPECT_EQ(architecture.dtype, DType::kFloat32);
+}
+
+TEST(ConfigKeys, RopeOverridesReachTheObjectThatIsRead) {
+  const Json yarn = ParseJson(R"({"rope_type": "yarn", "factor": 4})");
+  // The first keeps its RoPE settings at the top of its config, and the second in `text_config`.
+  for (const char* name : {"qwen3_next", "qwen3_5_moe"}) {
+    const auto saved = [&](const Json& parameters) {
+      const ModelCopy model(name);
+      EditLanguageModel(model, {{"set", {{"rope_parameters", parameters}}}, {"removed", {}}});
+      return ReadArchitecture(model.path()).blueprint.rope.spec.frequencies;
+    };
+    const Json base = {{"rope_theta", 77}, {"partial_rotary_factor", 0.75}};
+    const Json other = {{"rope_theta", 999}, {"partial_rotary_factor", 0.5}};
+    const auto with_yarn = [&](Json settings) {
+      settings.update(yarn);
+      return saved(settings);
+    };
+    Json both = other;
+    both["rope_scaling"] = yarn;
+    const ModelCopy model(name);
+    EditLanguageModel(model, {{"set", {{"rope_parameters", base}}}, {"removed", {}}});
+    for (const auto& [overrides, expected] : {std::pair{other, saved(other)},
+                                              {Json{{"rope_scaling", yarn}}, with_yarn(base)},
+                                              {both, with_yarn(other)}}) {
+      for (const Json& given : {overrides, Json{{"text_config", overrides}}}) {
+        EXPECT_EQ(ReadArchitecture(model.path(), DumpJson(given)).blueprint.rope.spec.frequencies,
+                  expected)
+            << name << DumpJson(given);
+      }
+    }
+  }
+}
+
+TEST(ConfigKeys, AModelsOwnCodeIsNamedIfItWouldGenerate) {
+  const auto warnings = [](const char* edits) {
+    SetLogLevel(LogLevel::kWarning);
+    testing::internal::CaptureStderr();
+    EXPECT_NO_THROW(ReadArchitecture(ModelCopy("llama", edits).path()));
+    return testing::internal::GetCapturedStderr();
+  };
+  EXPECT_EQ(warnings(R"({"auto_map": {"AutoModel": "own.Model"}})"), "");
+  EXPECT_THAT(warnings(R"({"auto_map": {"AutoModelForCausalLM": "own.Model"}})"),
+              HasSubstr("runs as a plain Llama"));
 }
 
 TEST(ConfigKeys, OtherNamesOfAFormatGiveTheSameScores) {

@@ -191,7 +191,7 @@ CASES = [
     inert("qwen3", architectures=ABSENT),
     refused_unrun("llama", "architectures", architectures=["LlamaBidirectionalModel"]),
     refused_unrun("qwen3", "architectures", architectures=["Qwen3ForSequenceClassification"]),
-    refused_unrun("qwen2", "AutoModelForCausalLM", auto_map={"AutoModelForCausalLM": "own.Model"}),
+    inert("qwen2", auto_map={"AutoModelForCausalLM": "own.Model", "AutoModel": "own.Base"}),
     refused_unrun("qwen3", "transformers_weights", transformers_weights="other.safetensors"),
     refused_unrun("qwen3", "configuration_files", configuration_files=["config.5.0.0.json"]),
 ]
