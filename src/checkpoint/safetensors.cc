@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
 
 namespace lockstep {
 namespace {
@@ -141,16 +142,41 @@ std::vector<fs::path> ReadIndex(const fs::path& path) {
     names.insert(relative.string());
   }
   std::vector<fs::path> files;
-  for (const std::string& name : names) {
-    files.push_back(path.parent_path() / name);
-    if (std::error_code ignored; !fs::exists(files.back(), ignored)) {
-      throw ConfigError(
-          "{} names the shard {:.200}, which is missing. Download it to that folder, or "
-          "delete the index if it is left over from other weights.",
-          path.string(), name);
-    }
-  }
+  files.reserve(names.size());
+  for (const std::string& name : names) files.push_back(path.parent_path() / name);
   return files;
+}
+
+bool Exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+std::vector<fs::path> RequireShards(const fs::path& index, std::vector<fs::path> shards) {
+  const auto missing = std::ranges::find_if_not(shards, Exists);
+  if (missing == shards.end()) return shards;
+  throw ConfigError(
+      "{} names the shard {:.200}, which is missing. Download it to that folder, or "
+      "delete the index if it is left over from other weights.",
+      index.string(), missing->lexically_relative(index.parent_path()).string());
+}
+
+// The index comes first, since `whole` may be only one of the files that it names. But saving a
+// model in one file over its shards can leave their index behind.
+std::vector<fs::path> ChooseByIndex(const fs::path& index, const fs::path& whole) {
+  std::vector<fs::path> shards = ReadIndex(index);
+  const bool is_unlisted = Exists(whole) && std::ranges::count(shards, whole) == 0;
+  if (is_unlisted && std::ranges::none_of(shards, Exists)) {
+    LogWarning("None of the shards that {} names exists, so {} is read instead.", index.string(),
+               whole.filename().string());
+    return {whole};
+  }
+  shards = RequireShards(index, std::move(shards));
+  if (is_unlisted) {
+    LogWarning("{} is not read, since {} names other files. To serve it, delete that index.",
+               whole.string(), index.filename().string());
+  }
+  return shards;
 }
 
 }  // namespace
@@ -177,15 +203,15 @@ std::vector<StoredTensor> ListTensors(const MappedFile& file) {
 }
 
 std::vector<fs::path> FindWeightFiles(const fs::path& folder) {
-  std::error_code error;
-  // The index comes first, since model.safetensors may be only one of the files that it names.
-  if (const fs::path index = folder / "model.safetensors.index.json"; fs::exists(index, error)) {
-    return ReadIndex(index);
+  const fs::path single = folder / "model.safetensors";
+  if (const fs::path index = folder / "model.safetensors.index.json"; Exists(index)) {
+    return ChooseByIndex(index, single);
   }
-  if (const fs::path whole = folder / "model.safetensors"; fs::exists(whole, error)) return {whole};
+  if (Exists(single)) return {single};
 
   std::set<fs::path> shards;
   std::set<fs::path> others;
+  std::error_code error;
   for (const fs::path& file : fs::directory_iterator(folder, error)) {
     const fs::path extension = file.extension();
     if (extension == ".safetensors") shards.insert(file);
@@ -193,8 +219,8 @@ std::vector<fs::path> FindWeightFiles(const fs::path& folder) {
   }
   if (!shards.empty()) return {shards.begin(), shards.end()};
   if (const fs::path whole = folder / "pytorch_model.bin"; others.contains(whole)) return {whole};
-  if (const fs::path index = folder / "pytorch_model.bin.index.json"; fs::exists(index, error)) {
-    return ReadIndex(index);
+  if (const fs::path index = folder / "pytorch_model.bin.index.json"; Exists(index)) {
+    return RequireShards(index, ReadIndex(index));
   }
   if (!others.empty()) {
     throw ConfigError(

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "checkpoint/config.h"
 #include "checkpoint/generation_config.h"
 #include "checkpoint/safetensors.h"
@@ -313,9 +314,20 @@ TEST(WeightFiles, AreThoseOfTheIndexEvenBesideModelSafetensors) {
   EXPECT_THAT(FindWeightFiles(folder.path()), ElementsAre(whole));
   index(R"({"weight_map": {"a": "model.safetensors", "mtp.a": "model_mtp.safetensors"}})");
   EXPECT_THAT(FindWeightFiles(folder.path()), ElementsAre(whole, head));
+
+  const auto warnings_of_finding = [&](const std::filesystem::path& file) {
+    SetLogLevel(LogLevel::kWarning);
+    testing::internal::CaptureStderr();
+    EXPECT_THAT(FindWeightFiles(folder.path()), ElementsAre(file));
+    return testing::internal::GetCapturedStderr();
+  };
+  index(R"({"weight_map": {"a": "model.safetensors"}})");
+  EXPECT_EQ(warnings_of_finding(whole), "");
   index(R"({"weight_map": {"a": "model_mtp.safetensors"}})");
-  EXPECT_THAT(FindWeightFiles(folder.path()), ElementsAre(head));
+  EXPECT_THAT(warnings_of_finding(head), testing::HasSubstr("model.safetensors is not read"));
   index(R"({"weight_map": {"a": "gone.safetensors"}})");
+  EXPECT_THAT(warnings_of_finding(whole), testing::HasSubstr("None of the shards"));
+  index(R"({"weight_map": {"a": "gone.safetensors", "b": "model_mtp.safetensors"}})");
   EXPECT_THAT([&] { FindWeightFiles(folder.path()); }, IsRefusedWith("delete the index"));
 }
 

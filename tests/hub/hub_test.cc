@@ -5,6 +5,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <future>
 #include <string>
 #include <utility>
@@ -243,6 +244,27 @@ TEST_F(Hub, TheIndexDecidesEvenBesideModelSafetensors) {
   fs::remove(folder / kIndex);
   fs::remove(folder / "model_mtp.safetensors");
   ExpectWhole(Resolve({.revision = kFirst}));
+}
+
+TEST_F(Hub, AnIndexWithoutAnyShardGivesWayToModelSafetensors) {
+  files[kIndex] = R"({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})";
+  hub.Publish(kFirst, files);
+  const fs::path folder = Resolve();
+  ExpectWhole(folder);
+  hub.TakeRequests();
+  EXPECT_EQ(Resolve({.revision = kFirst}), folder);
+  EXPECT_THAT(hub.TakeRequests(), IsEmpty());
+}
+
+TEST_F(Hub, ShardsThatAreNotYetCachedDoNotGiveWay) {
+  files[kIndex] = R"({"weight_map": {"a": "1.safetensors"}})";
+  files.erase("model.safetensors");
+  files["1.safetensors"] = "shard";
+  hub.Publish(kFirst, files);
+  const fs::path folder = Resolve();
+  fs::remove(folder / "1.safetensors");
+  std::ofstream(folder / "model.safetensors") << "from another tool";
+  EXPECT_TRUE(fs::exists(Resolve({.revision = kFirst}) / "1.safetensors"));
 }
 
 TEST_F(Hub, DownloadsTorchsShards) {

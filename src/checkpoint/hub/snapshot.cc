@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <string_view>
 
 #include "checkpoint/adapter.h"
@@ -15,11 +16,12 @@ using enum RemoteFile::State;
 
 constexpr const char* kTokenizerFile = "tokenizer.json";
 constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kWeightsIndex = "model.safetensors.index.json";
 
 // The first that a repository has holds its weights, or names the files that do. FindWeightFiles
 // chooses in the same order. Many EAGLE heads come only in torch's format.
-constexpr std::array kWeightForms = {"model.safetensors.index.json", kWeightsFile,
-                                     "pytorch_model.bin", "pytorch_model.bin.index.json"};
+constexpr std::array kWeightForms = {kWeightsIndex, kWeightsFile, "pytorch_model.bin",
+                                     "pytorch_model.bin.index.json"};
 
 // The files that make a snapshot fit to serve come last, so that an interrupted download is never
 // taken for a model that has no template. A draft model has no tokenizer.
@@ -37,6 +39,19 @@ constexpr std::array kMetadataFiles = {kAdapterConfigFile,
 
 bool IsIndex(std::string_view form) { return form.ends_with(".index.json"); }
 
+// The index's shards if the cache has none of them but has model.safetensors, which then serves.
+std::set<std::string> SupersededShards(const RepoCache& cache, const std::string& commit) {
+  const auto has = [&](const std::string& name) { return cache.Has(commit, name); };
+  if (!has(kWeightsIndex) || !has(kWeightsFile)) return {};
+  try {
+    std::set<std::string> shards = ReadShardNames(cache.Snapshot(commit) / kWeightsIndex);
+    if (std::ranges::any_of(shards, has)) shards.clear();
+    return shards;
+  } catch (const ConfigError&) {
+    return {};  // FirstMissing reports it.
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> Snapshot::FirstMissing(HubFiles files) const {
@@ -50,7 +65,7 @@ std::optional<std::string> Snapshot::FirstMissing(HubFiles files) const {
   const auto* form =
       std::ranges::find_if(kWeightForms, [this](const char* name) { return Has(name); });
   if (form == kWeightForms.end()) return kWeightsFile;
-  if (!IsIndex(*form)) return std::nullopt;
+  if (!IsIndex(*form) || !SupersededShards(*cache_, commit_).empty()) return std::nullopt;
   try {
     for (const std::string& shard : ReadShardNames(folder() / *form)) {
       if (!Has(shard)) return shard;
@@ -70,6 +85,9 @@ std::vector<std::string> Snapshot::Unsettled(HubFiles files) const {
   for (const char* form : kWeightForms) {
     if (Has(form)) break;
     if (!IsSettled(form)) names.emplace_back(form);
+  }
+  for (const std::string& shard : SupersededShards(*cache_, commit_)) {
+    if (!IsSettled(shard)) names.push_back(shard);
   }
   return names;
 }
@@ -101,14 +119,29 @@ void Snapshot::Settle(const std::string& name, Remote& remote) const {
 }
 
 void Snapshot::FillShards(const std::string& index, Remote& remote) const {
+  const std::set<std::string> names = ReadShardNames(folder() / index);
   std::vector<RemoteFile> shards;
-  for (const std::string& name : ReadShardNames(folder() / index)) {
+  std::vector<std::string> absent;
+  for (const std::string& name : names) {
     if (Has(name)) continue;
-    shards.push_back(remote.Look(commit_, name));
-    if (shards.back().state != kPresent) {
-      throw ConfigError("The hub does not offer {}, which {} names. Use another revision or model.",
-                        name, (folder() / index).string());
+    if (!IsSettled(name)) {
+      RemoteFile file = remote.Look(commit_, name);
+      if (file.state == kAbsent) cache_->MarkAbsent(commit_, name);
+      if (file.state == kPresent) {
+        shards.push_back(std::move(file));
+        continue;
+      }
     }
+    absent.push_back(name);
+  }
+  if (absent.size() == names.size() && index == kWeightsIndex) {
+    // The index is left over from other weights, as FindWeightFiles will see.
+    Settle(kWeightsFile, remote);
+    if (Has(kWeightsFile)) return;
+  }
+  if (!absent.empty()) {
+    throw ConfigError("The hub does not offer {}, which {} names. Use another revision or model.",
+                      absent.front(), (folder() / index).string());
   }
   Download(shards, remote, *cache_);
 }
