@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
 
 namespace lockstep {
 namespace {
@@ -24,6 +25,11 @@ bool IsAmong(std::string_view name, std::initializer_list<std::string_view> name
   return std::ranges::find(names, name) != names.end();
 }
 
+// Whether the JSON text `json` holds the string `text`.
+bool HasString(std::string_view json, std::string_view text) {
+  return json.find(DumpJson(Json(text))) != std::string_view::npos;
+}
+
 // These functions name a class without its "Tokenizer" and "Fast".
 std::string_view ShortName(std::string_view name) {
   for (const std::string_view suffix : {"Fast", "Tokenizer"}) {
@@ -37,8 +43,21 @@ std::string_view ClassOfFamily(std::string_view model_type) {
   return model_type.starts_with("qwen2") || model_type.starts_with("qwen3") ? "Qwen2" : "";
 }
 
+bool IsGenericClass(std::string_view name) {
+  return IsAmong(name, {"PreTrained", "TokenizersBackend"});
+}
+
+// The classes for bytes whose stages are those that they save, but for `add_prefix_space`.
+bool IsPlainByteClass(std::string_view name) {
+  return IsAmong(name,
+                 {"Blenderbot", "Cohere", "Deberta", "Luke", "MarkupLM", "Roberta", "Whisper"});
+}
+
 std::string_view ClassToLoad(const TokenizerClues& clues) {
   const std::string_view type = clues.model_type;
+  // A generic class beside stages that are not Qwen's marks a model with a tokenizer of its own.
+  // Beside Qwen's, it may be a copy that was saved with the pattern of the wrong generation.
+  if (IsGenericClass(ShortName(clues.class_name)) && !clues.has_qwen_pattern) return "";
   const bool distrusts_name =
       !clues.has_own_code && IsAmong(type, {"qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text"});
   if (distrusts_name || clues.class_name.empty()) return ClassOfFamily(type);
@@ -46,7 +65,18 @@ std::string_view ClassToLoad(const TokenizerClues& clues) {
   return ShortName(clues.class_name);
 }
 
+// Warns if the saved pre-tokenizer lacks `sign`, by which that of the class `name` is known.
+void WarnOfOtherSplit(std::string_view name, std::string_view sign, const Json& saved) {
+  if (HasString(DumpJson(saved), sign)) return;
+  LogWarning(
+      "As in transformers, {}'s pre-tokenizer replaces a different one in tokenizer.json. If the "
+      "model was trained with that file's, give --tokenizer a copy of the tokenizer's files, "
+      R"(without config.json and with "tokenizer_class" set to "TokenizersBackend".)",
+      name);
+}
+
 void UseQwenStages(std::string_view pattern, bool add_prefix_space, Json& tokenizer) {
+  WarnOfOtherSplit("Qwen", pattern, tokenizer["pre_tokenizer"]);
   const Json split = {
       {"type", "Split"}, {"pattern", {{"Regex", pattern}}}, {"behavior", "Isolated"}};
   const Json bytes = {
@@ -58,6 +88,10 @@ void UseQwenStages(std::string_view pattern, bool add_prefix_space, Json& tokeni
 }
 
 void UseLlamaStages(bool add_prefix_space, bool legacy, Json& tokenizer) {
+  // Older files have none, and do the same work in their normalizer.
+  if (const Json& saved = tokenizer["pre_tokenizer"]; !saved.is_null()) {
+    WarnOfOtherSplit("Llama", "Metaspace", saved);
+  }
   const char* scheme = legacy ? "always" : "first";
   tokenizer["normalizer"] = nullptr;
   tokenizer["pre_tokenizer"] = {{"type", "Metaspace"},
@@ -109,21 +143,26 @@ void RespellAddedTokens(const TokenizerConfig& config, Json& tokenizer) {
 
 }  // namespace
 
+void TokenizerClues::ReadStages(std::string_view tokenizer) {
+  byte_level = HasString(tokenizer, "ByteLevel");
+  has_qwen_pattern = HasString(tokenizer, kQwen2Pattern) || HasString(tokenizer, kQwen35Pattern);
+}
+
 // A class that does not fit the vocabulary would spell no space, so the file is trusted over it.
 TokenizerClass ChooseTokenizerClass(const TokenizerClues& clues,
                                     const std::filesystem::path& folder) {
   const std::string_view name = ClassToLoad(clues);
   if (name == "Llama" || name == "CodeLlama") return clues.byte_level ? kAsSaved : kLlama;
-  if (name == "GPT2") return clues.byte_level ? kGpt2 : kAsSaved;
+  if (IsAmong(name, {"GPT2", "GPTNeoX", "CodeGen"})) return clues.byte_level ? kGpt2 : kAsSaved;
   if (name == "Qwen2") return clues.byte_level ? kQwen2 : kAsSaved;
   if (name == "Qwen3_5") return clues.byte_level ? kQwen35 : kAsSaved;
-  if (IsAmong(name, {"", "PreTrained", "TokenizersBackend"})) return kAsSaved;
+  if (name.empty() || IsGenericClass(name)) return kAsSaved;
 
-  // These are the other classes for BPE. transformers passes over a name that it does not know.
-  const bool has_own_stages = IsAmong(
-      name, {"Blenderbot", "CLIP",     "CodeGen", "Cohere",      "Deberta",  "Ergo",   "Esmc",
-             "Gemma",      "GPTNeoX",  "Herbert", "Luke",        "MarkupLM", "Nllb",   "Nougat",
-             "OpenAIGPT",  "Reformer", "Roberta", "SeamlessM4T", "Siglip2",  "Tipsv2", "Whisper"});
+  // These are the classes for BPE that rewrite text or end words in ways of their own. The others,
+  // such as Gemma's, build the stages that they save, and transformers passes over an unknown name.
+  const bool has_own_stages =
+      IsAmong(name, {"CLIP", "Esmc", "Herbert", "Nllb", "Nougat", "OpenAIGPT", "Reformer",
+                     "SeamlessM4T", "Siglip2", "Tipsv2"});
   if (!has_own_stages && !clues.has_own_code) return kAsSaved;
   throw ConfigError(
       "{}: the tokenizer class {:.80} is not supported, and its ids may differ from those of "
@@ -134,7 +173,13 @@ TokenizerClass ChooseTokenizerClass(const TokenizerClues& clues,
 
 void ApplyTokenizerClass(const TokenizerConfig& config, Json& tokenizer) {
   const TokenizerClass chosen = config.chosen_class;
-  if (chosen == kAsSaved || !tokenizer.contains("model") || !tokenizer["model"].is_object()) return;
+  if (!tokenizer.contains("model") || !tokenizer["model"].is_object()) return;
+  if (chosen == kAsSaved) {
+    if (config.add_prefix_space && IsPlainByteClass(ShortName(config.tokenizer_class))) {
+      SetPrefixSpace(*config.add_prefix_space, tokenizer["pre_tokenizer"]);
+    }
+    return;
+  }
   RespellAddedTokens(config, tokenizer);
   const bool add_prefix_space = config.add_prefix_space.value_or(chosen == kLlama);
   if (chosen == kGpt2) return SetPrefixSpace(add_prefix_space, tokenizer["pre_tokenizer"]);

@@ -69,7 +69,7 @@ TokenizerClues GatherClues(const fs::path& folder) {
     });
   }
   if (const fs::path file = folder / "tokenizer.json"; IsPresent(file)) {
-    clues.byte_level = ReadTextFile(file).find(R"("ByteLevel")") != std::string::npos;
+    clues.ReadStages(ReadTextFile(file));
   }
   return clues;
 }

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "support/environment.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
@@ -84,11 +85,50 @@ TEST(AutoTokenizer, Gpt2sClassKeepsTheStepsThatAModelWasTrainedWith) {
   EXPECT_NE(ids, TokenizerFolder("gpt2", named).Load().Encode(text, false));
 }
 
+TEST(AutoTokenizer, AQwenModelMayKeepATokenizerOfItsOwn) {
+  const std::string text = "12345 e\u0301 unmerged";
+  const auto load = [&](const char* style, const char* type, const char* name) {
+    const TokenizerFolder folder(style, {{"config.json", {{"model_type", type}}},
+                                         {"tokenizer_config.json", {{"tokenizer_class", name}}}});
+    SetLogLevel(LogLevel::kWarning);
+    testing::internal::CaptureStderr();
+    const std::vector<TokenId> ids = folder.Load().Encode(text, false);
+    return std::pair(ids, testing::internal::GetCapturedStderr());
+  };
+  const auto saved = load("llama3", "llama", "TokenizersBackend");
+  EXPECT_EQ(saved.second, "");
+  for (const char* type : {"qwen2", "qwen3_5", "qwen3_5_moe"}) {
+    EXPECT_EQ(load("llama3", type, "TokenizersBackend"), saved);
+    EXPECT_EQ(load("llama3", type, "PreTrainedTokenizerFast"), saved);
+    const auto replaced = load("llama3", type, "Qwen2Tokenizer");
+    EXPECT_NE(replaced.first, saved.first);
+    EXPECT_THAT(replaced.second, HasSubstr("replaces a different one"));
+  }
+  EXPECT_EQ(load("qwen3", "qwen2", "Qwen2Tokenizer").second, "");
+  EXPECT_THAT(load("qwen3", "qwen3_5", "TokenizersBackend").second, HasSubstr("replaces"));
+}
+
+TEST(AutoTokenizer, ClassesThatBuildWhatTheySaveAreServed) {
+  const auto ids = [](const char* style, const Json& config) {
+    return TokenizerFolder(style, {{"tokenizer_config.json", config}})
+        .Load()
+        .Encode("the 1", false);
+  };
+  for (const char* name :
+       {"GPTNeoXTokenizer", "CodeGenTokenizerFast", "CohereTokenizerFast", "RobertaTokenizer"}) {
+    EXPECT_EQ(ids("gpt2", {{"tokenizer_class", name}}), ids("gpt2", Json::object())) << name;
+    EXPECT_EQ(ids("gpt2", {{"tokenizer_class", name}, {"add_prefix_space", true}}),
+              TokenizerFolder("gpt2", Json::object()).Load().Encode(" the 1", false))
+        << name;
+  }
+  EXPECT_EQ(ids("llama2", {{"tokenizer_class", "GemmaTokenizer"}}), ids("llama2", Json::object()));
+}
+
 TEST(AutoTokenizer, WhatWouldChangeIdsUnseenStopsTheStart) {
   for (const auto& [config, complaint] : {
            std::pair{R"({"split_special_tokens": true})", "split_special_tokens"},
            {R"({"fast_tokenizer_files": ["tokenizer.4.0.json"]})", "fast_tokenizer_files"},
-           {R"({"tokenizer_class": "GemmaTokenizerFast"})", "GemmaTokenizerFast"},
+           {R"({"tokenizer_class": "CLIPTokenizerFast"})", "CLIPTokenizerFast"},
            {R"({"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": ["a.B"]}})", "class Own"},
            {R"({"added_tokens_decoder": {"5000": {"content": "<far>"}}})", "renumber"},
            {R"({"added_tokens_decoder": {"x": {"content": "<a>"}}})", "token id"},

@@ -103,7 +103,10 @@ def main() -> None:
             )
             files.pop("added_tokens.json", None)
         files["config.json"] = {"model_type": dice.choice(types)}
-        cases.append({"style": style, "files": files, **run(saved, files)})
+        # Lockstep lets a Qwen model keep a tokenizer of its own, as transformers lets a Llama.
+        generic = files["tokenizer_config.json"].get("tokenizer_class") == "TokenizersBackend"
+        as_llama = {"config.json": {"model_type": "llama"}} if generic and style == "llama3" else {}
+        cases.append({"style": style, "files": files, **run(saved, files | as_llama)})
     text = json.dumps({"text": TEXT, "cases": cases}, ensure_ascii=False, separators=(",", ":"))
     (FOLDER / "auto.json").write_text(text + "\n", encoding="utf-8")
 
