@@ -30,6 +30,29 @@ constexpr std::string_view kEndMark = "LOCKSTEP_CONTINUES_HERE ";
 constexpr std::string_view kOwnMarkers =
     "<think></think><tool_call></tool_call><tool_response></tool_response>";
 
+constexpr std::string_view kHarmonyMarkers =
+    "<|start|><|channel|><|constrain|><|message|><|end|><|call|><|return|>"
+    "<|startoftext|><|endoftext|>";
+
+bool HasDocuments(const Field& body) { return !body["documents"].Items(limit::kListItems).empty(); }
+
+[[noreturn]] void RefuseDocuments(const Field& body) {
+  body["documents"].Refuse(
+      "would not reach the model, since its chat format leaves them out. Put their text in a "
+      "message, or start the server with a --chat-template that prints them.");
+}
+
+// Whether `text` is also the prompt without the documents. No probe could tell, since a template
+// may print them only in some conversations, or only those that have certain keys.
+bool IgnoresDocuments(const ChatTemplate& program, Json variables, std::string_view text) {
+  variables["documents"] = nullptr;
+  try {
+    return program.Render(variables, {}).text == text;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 std::string_view RequiredText(const Field& field) { return *field.Required().String(); }
 
 // Null if there are none, which is what transformers passes.
@@ -115,6 +138,7 @@ ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& co
   harmony_ = WantsHarmony();
   if (harmony_) {
     call_format_ = CallFormat::kHarmony;
+    if (tokenizer_ != nullptr) format_.markers = FindMarkers(kHarmonyMarkers, *tokenizer_, config_);
     LogInfo("Prompts are written in Harmony, as the model was trained, and not by its template.");
   } else if (!why_no_template_.empty()) {
     LogWarning("{}", why_no_template_);
@@ -279,6 +303,9 @@ PromptText ChatPrompter::RenderTemplate(const Field& body, const std::vector<Fie
     throw RequestError(body["messages"].name(), "The chat template refused the messages: {}",
                        error.what());
   }
+  if (HasDocuments(body) && IgnoresDocuments(*format.program, std::move(variables), prompt.text)) {
+    RefuseDocuments(body);
+  }
   if (continues) CutAtEndMark(prompt);
   prompt.markers = std::move(format.markers);
   return prompt;
@@ -299,10 +326,12 @@ ChatPrompt ChatPrompter::Render(const Field& body) const {
   ChatPrompt prompt{.continues = continues,
                     .thinking = thinking == variables.end() || *thinking != false};
   if (harmony_ && !body["chat_template"]) {
+    if (HasDocuments(body)) RefuseDocuments(body);
     const PromptEnd unopened = continues ? PromptEnd::kInsideLastMessage : PromptEnd::kClosed;
     prompt.content =
         WriteHarmony(messages, Field(variables), opens_turn ? PromptEnd::kOpensReply : unopened,
                      options_.harmony_system_instructions);
+    prompt.content.markers = format_.markers;
   } else {
     prompt.content = RenderTemplate(body, messages, std::move(variables), continues);
   }

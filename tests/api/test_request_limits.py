@@ -70,6 +70,10 @@ def parts(path, count):
     return talk(path, [{"role": "user", "content": [{"type": "text", "text": "a"}] * count}])
 
 
+def documents(count):
+    return {"documents": [{"text": "a"}] * count, "chat_template": "{{ documents | length }}"}
+
+
 def echoed(path, size):
     last = {"role": "assistant", "content": "a" * size}
     return {"messages": [last], "continue_final_message": True, "echo": True, "n": 1024}
@@ -93,7 +97,7 @@ LIMITS = {
 LONG_LIMITS = {
     "parts": (LIST, CHATS, parts),
     "calls": (LIST, CHATS, calls),
-    "documents": (LIST, CHATS, lambda _, n: {"documents": [{"text": "a"}] * n}),
+    "documents": (LIST, CHATS, lambda _, n: documents(n)),
     # With the prompt's four tokens and the bias, each of 1,024 choices holds n items.
     "items": (1 << 14, ALL[:2], lambda _, n: {"n": 1024, "allowed_token_ids": [2] * (n - 5)}),
     "logprobs": (1560, ALL[:1], lambda _, n: {"n": 1024, "logprobs": 20, "max_tokens": n}),

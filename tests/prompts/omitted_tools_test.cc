@@ -98,6 +98,32 @@ TEST(OmittedTools, ATemplateThatPrintsOneCallOfAMessageGetsAMessageForEach) {
             "offered[user]Hi[assistant]f[tool]first_result[assistant]g[tool]second_result");
 }
 
+TEST(OmittedTools, CallsOutliveATemplateThatPrintsTheTextInTheirPlace) {
+  const std::string source =
+      "{% for m in messages %}{{ m.content or m.tool_calls | tojson }}{% endfor %}";
+  Json body = ToolLoop();
+  body["messages"][1]["content"] = "One moment.";
+  const std::string prompt = Rendered(source, body, CallFormat::kHermes);
+  for (const char* text : {"One moment.", "first_value", "second_value", "second_result"}) {
+    EXPECT_THAT(prompt, HasSubstr(text));
+  }
+}
+
+TEST(Documents, AreRefusedIfThePromptWouldLackThem) {
+  Json body = ParseJson(R"({"messages": [{"role": "user", "content": "Hi"}], "documents": []})");
+  EXPECT_EQ(Rendered(kRolesOnly, body, CallFormat::kNone), "[user]Hi");
+  body["documents"].push_back({{"text", "A fact."}});
+  const auto refused = testing::ThrowsMessage<RequestError>(HasSubstr("Put their text in a"));
+  EXPECT_THAT([&] { Rendered(kRolesOnly, body, CallFormat::kNone); }, refused);
+  EXPECT_THAT([&] { Rendered("{{ (documents or [{}])[0].title }}", body, CallFormat::kNone); },
+              refused);
+  EXPECT_EQ(Rendered("{{ documents[0].text }}", body, CallFormat::kNone), "A fact.");
+
+  const Tokenizer tokenizer = test::TokenizerWith({"<|channel|>"});
+  const ChatPrompter harmony(&tokenizer, {.model_type = "gpt_oss"}, {}, CallFormat::kHarmony);
+  EXPECT_THAT([&] { harmony.Render(Field(body)); }, refused);
+}
+
 TEST(OmittedTools, ATemplateThatPrintsToolsInASystemMessageGetsOne) {
   const std::string source =
       "{% if messages[0].role == 'system' %}{{ tools[0].function.name }}{% endif %}";
@@ -110,20 +136,24 @@ TEST(OmittedTools, NoFamilysTemplateLosesAnyOrRepeatsThem) {
   std::size_t rendered = 0;
   for (const std::filesystem::path& file : files) {
     SCOPED_TRACE(file.filename().string());
-    std::string prompt;
-    try {
-      prompt = Rendered(ReadTextFile(file), ToolLoop(), CallFormat::kHermes);
-    } catch (const RequestError&) {
-      continue;  // Llama's refuse parallel calls.
-    }
-    ++rendered;
-    EXPECT_THAT(prompt, HasSubstr("offered"));
-    for (const char* text : {"first_value", "second_value", "first_result", "second_result"}) {
-      EXPECT_THAT(prompt, HasSubstr(text));
-      EXPECT_EQ(prompt.find(text), prompt.rfind(text));
+    for (const Json& said : {Json(), Json("One moment.")}) {
+      Json body = ToolLoop();
+      body["messages"][1]["content"] = said;
+      std::string prompt;
+      try {
+        prompt = Rendered(ReadTextFile(file), body, CallFormat::kHermes);
+      } catch (const RequestError&) {
+        continue;  // Llama's refuse parallel calls.
+      }
+      ++rendered;
+      EXPECT_THAT(prompt, HasSubstr("offered"));
+      for (const char* text : {"first_value", "second_value", "first_result", "second_result"}) {
+        EXPECT_THAT(prompt, HasSubstr(text));
+        EXPECT_EQ(prompt.find(text), prompt.rfind(text));
+      }
     }
   }
-  EXPECT_GT(rendered, files.size() * 3 / 4);
+  EXPECT_GT(rendered, 2 * files.size() * 3 / 4);
 }
 
 }  // namespace

@@ -12,15 +12,16 @@
 
 namespace lockstep::test {
 
-// The tiny model's tokenizer with more added tokens, which are special if they hold a bar.
-inline Tokenizer TokenizerWith(const std::vector<std::string>& spellings) {
+// The tiny model's tokenizer with more added tokens, by default special if they hold a bar.
+inline Tokenizer TokenizerWith(const std::vector<std::string>& spellings,
+                               bool bars_are_special = true) {
   Json file = ReadJsonFile(Fixture("models/llama/tokenizer.json"));
   Json& added = file["added_tokens"];
   auto id = file["model"]["vocab"].size();
   for (const std::string& spelling : spellings) {
     const auto is_same = [&](const Json& token) { return token["content"] == spelling; };
     if (std::any_of(added.begin(), added.end(), is_same)) continue;
-    const bool special = spelling.find('|') != std::string::npos;
+    const bool special = bars_are_special && spelling.find('|') != std::string::npos;
     added.push_back({{"id", id++}, {"content", spelling}, {"special", special}});
   }
   return Tokenizer(TempDir().Write("tokenizer.json", DumpJson(file)));

@@ -119,6 +119,18 @@ TEST(SpecialTokens, ATemplateMayMakeOneOfAPlainRole) {
   EXPECT_THAT(Found(source, Saying("a|><|user", "")), IsEmpty());
 }
 
+TEST(SpecialTokens, HarmonysAreGuardedEvenIfTheyAreNotMarkedSpecial) {
+  const Spellings tags{"<|start|>", "<|channel|>", "<|constrain|>", "<|message|>",
+                       "<|end|>",   "<|call|>",    "<|return|>"};
+  const Tokenizer tokenizer = test::TokenizerWith(tags, /*bars_are_special=*/false);
+  const ChatPrompter prompter(&tokenizer, {.model_type = "gpt_oss"}, {}, CallFormat::kHarmony);
+  const auto found = [&](const std::string& text) {
+    return AddedTokensIn(prompter.Render(Field(Saying("user", text))).content, tokenizer);
+  };
+  EXPECT_THAT(found("Hi"), testing::Contains("<|message|>"));
+  EXPECT_EQ(found(fmt::format("{}", fmt::join(tags, " "))), found("Hi"));
+}
+
 TEST(SpecialTokens, APrintedSchemaIsOneQuotation) {
   const ChatPrompter prompter(nullptr, test::ConfigWith("{{ tools | tojson }}"), {},
                               CallFormat::kNone);
@@ -129,10 +141,10 @@ TEST(SpecialTokens, APrintedSchemaIsOneQuotation) {
 }
 
 // Every text that a user, a tool or a tool's maker can reach holds `text`.
-Json ConversationWith(const std::string& text, bool with_tools) {
+Json ConversationWith(const std::string& text, bool with_tools, bool with_documents) {
   Json body = ParseJson(R"({"messages": [{"role": "user"}]})");
   body["messages"][0]["content"] = body["messages"][0]["name"] = text;
-  body["documents"] = Json::array({{{"title", text}, {"text", text}}});
+  if (with_documents) body["documents"] = Json::array({{{"title", text}, {"text", text}}});
   if (!with_tools) return body;
   const Json property = {{"type", "string"}, {"description", text}, {text, text}};
   const Json parameters = {{"type", "object"}, {"properties", {{text, property}}}};
@@ -170,7 +182,11 @@ TEST(SpecialTokens, InTheFamiliesTemplatesAQuoteAddsNoneAndOtherTextKeepsItsIds)
     const ChatPrompter prompter(&tokenizer, test::ConfigWith(source), {}, CallFormat::kHermes);
     for (const bool with_tools : {false, true}) {
       const auto render = [&](const std::string& text) {
-        return prompter.Render(Field(ConversationWith(text, with_tools))).content;
+        try {
+          return prompter.Render(Field(ConversationWith(text, with_tools, true))).content;
+        } catch (const RequestError&) {
+          return prompter.Render(Field(ConversationWith(text, with_tools, false))).content;
+        }
       };
       PromptText plain;
       try {

@@ -17,8 +17,9 @@ constexpr std::string_view kProbeTools = R"([{"type": "function", "function": {
 Json Said(const char* role, const char* content) { return {{"role", role}, {"content", content}}; }
 
 // Mistral's templates demand ids of nine characters.
-Json Called(int count) {
+Json Called(int count, const char* text = nullptr) {
   Json message = {{"role", "assistant"}};
+  if (text != nullptr) message["content"] = text;
   for (int i = 1; i <= count; ++i) {
     const Json function = {{"name", fmt::format("probe_call{}", i)},
                            {"arguments", {{"a", fmt::format("probe_value{}", i)}}}};
@@ -82,14 +83,19 @@ TemplateOmissions TemplateProbe::FindOmissions(bool with_tools) const {
   };
   const Json user = Said("user", "Hi");
   const auto instructed = prompt(Said("system", "probe_text"), user);
-  const auto answered = prompt(user, Called(1), Returned(1));
   const bool omits_tools = Omits(prompt(user), "probe_tool");
-  return {.tools = omits_tools && !Shows(instructed, "probe_tool"),
-          .tools_without_system = omits_tools && Shows(instructed, "probe_tool"),
-          .calls = OmitsCall(answered ? answered : prompt(user, Called(1), user), 1),
-          .later_calls = OmitsCall(prompt(user, Called(2), Returned(1)), 2),
-          .results = Omits(answered, "probe_result"),
-          .system = !Shows(instructed, "probe_text")};
+  TemplateOmissions omissions{
+      .tools = omits_tools && !Shows(instructed, "probe_tool"),
+      .tools_without_system = omits_tools && Shows(instructed, "probe_tool"),
+      .system = !Shows(instructed, "probe_text")};
+  // Some templates print a message's text in place of its calls, and some demand a text.
+  for (const char* text : {static_cast<const char*>(nullptr), "Well."}) {
+    const auto answered = prompt(user, Called(1, text), Returned(1));
+    omissions.calls |= OmitsCall(answered ? answered : prompt(user, Called(1, text), user), 1);
+    omissions.later_calls |= OmitsCall(prompt(user, Called(2, text), Returned(1)), 2);
+    omissions.results |= Omits(answered, "probe_result");
+  }
+  return omissions;
 }
 
 }  // namespace lockstep
