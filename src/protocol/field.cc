@@ -51,6 +51,13 @@ std::int64_t CountValues(const Json& value) {
   return count;
 }
 
+// The library's destructor first moves a list's items to a stack of the same size.
+void Dismantle(Json& value) {
+  if (!value.is_structured()) return;
+  for (Json& item : value) Dismantle(item);
+  value.clear();
+}
+
 // Tools, documents and the like are copied several times on their way to the template, at many
 // times the size of their text. Lists of token ids are not.
 void CheckValueCount(const Json& body) {
@@ -206,7 +213,10 @@ std::shared_ptr<const Json> ParseBody(std::string_view text) {
     throw Error("The body has more than {} JSON values, prompts and token ids aside. Send fewer.",
                 limit::kJsonValues);
   }
-  auto body = std::make_shared<const Json>(ParseJson(text));
+  std::shared_ptr<const Json> body(new Json(ParseJson(text)), [](Json* tree) {
+    Dismantle(*tree);
+    delete tree;
+  });
   if (!body->is_object()) throw Error("The body must be a JSON object.");
   CheckValueCount(*body);
   return body;

@@ -44,7 +44,7 @@ def parses(*arguments):
     assert result.stdout.startswith("Flags:"), result.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_and_paths_lead_somewhere(page):
     for file, anchor in links(page):
         assert file.exists()
