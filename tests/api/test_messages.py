@@ -216,3 +216,21 @@ def test_keys_cached_tokens_and_overload():
                 client.messages.create(**ASK)
             assert server.refusal(COMPLETIONS, 503, prompt=[5])["type"] == "ServiceUnavailableError"
         assert "retry-after" in raised.value.response.headers
+
+
+@pytest.mark.parametrize(
+    "content", ["No such city", [{"type": "text", "text": "No such city"}], []]
+)
+def test_the_model_is_told_that_a_tool_failed(agent, content):
+    def prompt(is_error):
+        result = {"type": "tool_result", "tool_use_id": "a", "content": content}
+        messages = [
+            *HELLO,
+            {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "weather"}]},
+            {"role": "user", "content": [{**result, "is_error": is_error}]},
+        ]
+        reply = agent.post("/v1/messages", messages=messages, max_tokens=1, return_token_ids=True)
+        return agent.post("/detokenize", tokens=reply["prompt_token_ids"])["prompt"]
+
+    assert ("Error: No such city" if content else "Error: ") in prompt(True)
+    assert prompt(True).replace("Error: ", "") == prompt(False)

@@ -41,10 +41,16 @@ void AddSystem(const Field& content, Conversation& conversation) {
   if (!text.empty()) conversation.AddMessage("system", std::move(text));
 }
 
-Json ResultTexts(const Field& content) {
-  if (content.is_string()) return content.json();
+// No template has a place for `is_error`, so the text says it.
+Json ResultTexts(const Field& result) {
+  const Field content = result["content"];
+  const std::string opening = result["is_error"].Bool().value_or(false) ? "Error: " : "";
+  if (content.is_string()) return opening + std::string(*content.String());
   Json texts = Json::array();
-  for (const Field& block : Blocks(content)) texts.push_back(BlockText(block));
+  for (const Field& block : Blocks(content)) {
+    texts.push_back((texts.empty() ? opening : "") + std::string(BlockText(block)));
+  }
+  if (texts.empty() && !opening.empty()) texts.push_back(opening);
   return texts;
 }
 
@@ -53,7 +59,7 @@ void AddUserBlocks(const Field& content, Conversation& conversation) {
   Json texts = Json::array();
   for (const Field& block : Blocks(content)) {
     if (TypeOf(block) == "tool_result") {
-      conversation.AddResult(block["tool_use_id"].ShortText(), ResultTexts(block["content"]));
+      conversation.AddResult(block["tool_use_id"].ShortText(), ResultTexts(block));
     } else {
       texts.push_back(BlockText(block));
     }
