@@ -100,20 +100,20 @@ void ThreadPool::Drain(int thread) {
 }
 
 void ThreadPool::Work(int thread) {
-  using Clock = std::chrono::steady_clock;
+  using std::chrono::steady_clock;
   const StandardFloatMode float_mode;
   const auto has_tasks = [this] { return unclaimed_.load(std::memory_order_relaxed) > 0; };
-  auto sleep_at = Clock::now();
+  auto sleep_at = steady_clock::now();
   while (!stopping_) {
     if (SpinFor(has_tasks)) {
       Drain(thread);
-      sleep_at = Clock::now() + kIdleBeforeSleep;
-    } else if (Clock::now() >= sleep_at) {
+      sleep_at = steady_clock::now() + kIdleBeforeSleep;
+    } else if (steady_clock::now() >= sleep_at) {
       const std::uint32_t seen = wakeups_;
       ++sleepers_;
       if (unclaimed_ == 0 && !stopping_) wakeups_.wait(seen);
       --sleepers_;
-      sleep_at = Clock::now() + kIdleBeforeSleep;
+      sleep_at = steady_clock::now() + kIdleBeforeSleep;
     }
   }
 }

@@ -31,9 +31,9 @@ class WholeReply final : public ReplyPump<ReplyText> {
 
 void SendWholeReply(ReplyText json, const Caller& caller, RequestMemory& memory,
                     TaskQueue& writers) {
-  constexpr std::int64_t kSmallBytes = 4 << 10;
+  constexpr std::int64_t kUncountedBytes = 4 << 10;
   const auto bytes = static_cast<std::int64_t>(json.held_bytes());
-  if (bytes <= kSmallBytes) return caller.Reply(json.TakeAll());
+  if (bytes <= kUncountedBytes) return caller.Reply(json.TakeAll());
   std::make_shared<WholeReply>(caller, memory.Admit(caller.client, bytes), writers)
       ->Start(std::move(json), bytes);
 }
