@@ -19,8 +19,9 @@ sanitize() {
     files=(tests/api tests/grammar --ignore tests/api/test_gpu.py)
     compile_sanitized address lockstep chat simulate grammar_walk
   else
-    programs="base engine library workers"
-    files=(tests/api/test_{constraints,http,operation,streaming_input,transport,workers}.py)
+    programs="base engine library server workers"
+    files=(tests/api/test_{blocked_log,clients,constraints,http,operation,reply_memory}.py
+      tests/api/test_{streaming_input,transport,workers}.py)
     compile_sanitized thread lockstep chat
   fi
   for name in $programs; do compile "${name}_test"; done
