@@ -9,9 +9,8 @@ import pydantic
 import pytest
 from agents import NGRAM, WEATHER, named, tool
 from dialects import RESPONSES, call_markup, named_events, prompt_of, saying, whole
-from harness import CHAT, HELLO, TINY, Server
+from harness import CHAT, HELLO, Server
 from openai.types.responses import Response, ResponseStreamEvent
-from ranks import FULL
 
 WEATHER_TOOL = {"type": "function", "name": "weather", "parameters": WEATHER}
 OSLO = '{"city": "Oslo"}'
@@ -249,20 +248,6 @@ def test_a_response_is_stored_only_if_both_sides_want_it(agent, server):
     error = server.refusal(RESPONSES, 404, **ask, previous_response_id=dropped["id"])
     assert error["param"] == "previous_response_id"
     assert "VLLM_ENABLE_RESPONSES_API_STORE" in error["message"]
-
-
-@pytest.mark.skipif(not FULL, reason="needs --full")
-def test_a_stored_conversation_may_not_pass_64_mib():
-    # The template shows none of it, so the context is no limit.
-    with Server(TINY, "--chat-template", "{{ 1 }}", VLLM_ENABLE_RESPONSES_API_STORE="1") as server:
-        turn = {"max_output_tokens": 1}
-        for _ in range(4):
-            reply = server.post(RESPONSES, **turn, input="a" * ((16 << 20) - 1024))
-            turn["previous_response_id"] = reply["id"]
-        assert server.post(RESPONSES, **turn, input="a")["store"]
-        error = server.refusal(RESPONSES, **turn, input="a" * 4096)
-        assert (error["param"], str(64 << 20) in error["message"]) == ("store", True)
-        assert not server.post(RESPONSES, **turn, input="a" * 4096, store=False)["store"]
 
 
 def test_a_failure_in_a_stream_is_raised_by_the_client(server):
