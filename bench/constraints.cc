@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "benchmarks.h"
+#include "grammar/grammar_compiler.h"
 #include "harness/transcript.h"
-#include "sampling/grammar/grammar_compiler.h"
 #include "statistics.h"
 #include "workload.h"
 

@@ -9,8 +9,8 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "benchmarks.h"
-#include "executor/workers/rank_main.h"
 #include "machine.h"
+#include "workers/rank_main.h"
 
 namespace lockstep::bench {
 namespace {

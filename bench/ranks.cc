@@ -10,9 +10,9 @@
 
 #include "benchmarks.h"
 #include "executor/local_executor.h"
-#include "executor/workers/worker_executor.h"
 #include "statistics.h"
 #include "stepper.h"
+#include "workers/worker_executor.h"
 
 namespace lockstep::bench {
 namespace {

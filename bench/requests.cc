@@ -7,8 +7,8 @@
 
 #include "base/file.h"
 #include "benchmarks.h"
-#include "protocol/chat_completions.h"
 #include "protocol/messages/messages.h"
+#include "protocol/openai/chat_completions.h"
 #include "protocol/responses/responses.h"
 #include "statistics.h"
 

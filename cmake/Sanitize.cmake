@@ -20,12 +20,12 @@ add_link_options(${sanitizers})
 # Instrumented code is slow to optimise, so only what takes the time of a run is optimised. Only
 # the parsers guide the fuzzers.
 function(lockstep_tune_sanitized_targets)
-  set(parsers lockstep_base lockstep_checkpoint lockstep_text lockstep_sampling lockstep_protocol
+  set(parsers lockstep_base lockstep_checkpoint lockstep_text lockstep_grammar lockstep_protocol
               lockstep)
   set(busy lockstep_ops)
   if(LOCKSTEP_SANITIZE STREQUAL "address")
     list(APPEND busy ${parsers} xgrammar)
-    foreach(target IN LISTS parsers ITEMS lockstep_executor lockstep_models lockstep_server)
+    foreach(target IN LISTS parsers ITEMS lockstep_executor lockstep_workers lockstep_models lockstep_server)
       target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
     endforeach()
   endif()

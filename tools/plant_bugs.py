@@ -74,14 +74,14 @@ BUGS = {
     "drafter caches": [
         Bug(
             "a block that is used again keeps the drafter's old rows",
-            "src/executor/draft_runner.cc",
+            "src/executor/drafting/draft_runner.cc",
             "  cache_->Invalidate(input.sequences.front());",
             "",
             DRAFTS,
         ),
         Bug(
             "a head reads the features of the wrong position",
-            "src/executor/draft_cache.cc",
+            "src/executor/drafting/draft_cache.cc",
             "SlotsOf(sequences, shift_)",
             "SlotsOf(sequences, 0)",
             DRAFTS,
@@ -111,7 +111,7 @@ BUGS = {
         ),
         Bug(
             "a drafter reads only its own rank's features, which changes no reply",
-            "src/executor/draft_cache.cc",
+            "src/executor/drafting/draft_cache.cc",
             "  feature_columns_.Gather(out);",
             "",
             RANKS,

@@ -61,7 +61,7 @@ class RandomTensors final : public TensorSource {
     return std::nullopt;
   }
 
-  void Waive(const std::string& /*prefix*/) override {}
+  void Skip(const std::string& /*prefix*/) override {}
   void CheckAllClaimed() const override {}
   void CheckUnchanged() const override {}
   DType PrevailingDType() const override { return dtype_; }

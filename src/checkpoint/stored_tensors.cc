@@ -49,7 +49,7 @@ class StoredTensors final : public TensorSource {
     return FindCacheScales(table_, quantization_, attention, kv_heads);
   }
 
-  void Waive(const std::string& prefix) override { table_.Waive(prefix); }
+  void Skip(const std::string& prefix) override { table_.Skip(prefix); }
   void CheckAllClaimed() const override { table_.CheckAllClaimed(); }
   void CheckUnchanged() const override { table_.CheckUnchanged(); }
   DType PrevailingDType() const override { return table_.PrevailingDType(); }

@@ -90,7 +90,7 @@ class TensorSource {
                                                      int kv_heads) const = 0;
 
   // Accounts for the tensors, if any, whose names begin with `prefix`.
-  virtual void Waive(const std::string& prefix) = 0;
+  virtual void Skip(const std::string& prefix) = 0;
 
   // Throws a ConfigError that names a tensor that has not been accounted for, if there is one.
   virtual void CheckAllClaimed() const = 0;

@@ -169,7 +169,7 @@ Tensor TensorTable::Claim(const std::string& name) {
   return {found->second.tensor, *found->second.file};
 }
 
-void TensorTable::Waive(const std::string& prefix) {
+void TensorTable::Skip(const std::string& prefix) {
   for (auto at = entries_.lower_bound(prefix);
        at != entries_.end() && at->first.starts_with(prefix); ++at) {
     at->second.claimed = true;

@@ -82,7 +82,7 @@ class TensorTable {
   Tensor Claim(const std::string& name);
 
   // As in TensorSource.
-  void Waive(const std::string& prefix);
+  void Skip(const std::string& prefix);
   void CheckAllClaimed() const;
   void CheckUnchanged() const;
   DType PrevailingDType() const;

@@ -19,14 +19,14 @@ Quantization QuantizationFor(WeightRole role, Quantization asked) {
   return asked;
 }
 
-int CountHeld(const Held& held, int all) {
+int CountRows(const RowRanges& held, int all) {
   int count = 0;
-  for (const Share& share : held) count += share.count;
+  for (const IndexRange& share : held) count += share.count;
   return held.empty() ? all : count;
 }
 
-StoredMatrix HeldPart(const StoredMatrix& matrix, const Held& held) {
-  if (CountHeld(held, matrix.outline.outputs) == matrix.outline.outputs) return matrix;
+StoredMatrix SelectRows(const StoredMatrix& matrix, const RowRanges& held) {
+  if (CountRows(held, matrix.outline.outputs) == matrix.outline.outputs) return matrix;
   std::vector<int> rows;
   for (const auto [first, count] : held) {
     for (int row = first; row < first + count; ++row) rows.push_back(row);
@@ -37,27 +37,27 @@ StoredMatrix HeldPart(const StoredMatrix& matrix, const Held& held) {
 }  // namespace
 
 std::unique_ptr<Weight> WeightLoader::LoadMatrix(const std::string& module, int outputs, int inputs,
-                                                 WeightRole role, const Held& held) {
+                                                 WeightRole role, const RowRanges& held) {
   return Place(source_.ClaimMatrix(module, outputs, inputs, role), held, role);
 }
 
 std::unique_ptr<Weight> WeightLoader::LoadRows(const std::string& module, int outputs, int inputs,
                                                std::vector<int> rows, WeightRole role,
-                                               const Held& held) {
+                                               const RowRanges& held) {
   return Place(SelectRows(source_.ClaimMatrix(module, outputs, inputs, role), std::move(rows)),
                held, role);
 }
 
 std::vector<Expert> WeightLoader::LoadExperts(const std::string& module, const ExpertsSpec& spec) {
   const double share = static_cast<double>(spec.active) / spec.count;
-  const auto place = [&](const StoredExpert::Part& stored, const Held& held) {
+  const auto place = [&](const StoredExpert::Part& stored, const RowRanges& held) {
     Expert::Part part{PlaceMatrix(stored.matrix, held, quantization_, share)};
     if (stored.bias)
       part.bias = PlaceVector(stored.matrix.outline.outputs, stored.bias, held, share);
     return part;
   };
-  const Held activations{SplitOutputs(shard_, spec.width).held()};
-  const Held results{SplitOutputs(shard_, spec.hidden).held()};
+  const RowRanges activations{SplitOutputs(shard_, spec.width).local()};
+  const RowRanges results{SplitOutputs(shard_, spec.hidden).local()};
   std::vector<Expert> experts;
   experts.reserve(spec.count);
   for (int i = 0; i < spec.count; ++i) {
@@ -68,7 +68,8 @@ std::vector<Expert> WeightLoader::LoadExperts(const std::string& module, const E
   return experts;
 }
 
-Vector WeightLoader::LoadVector(const std::string& name, int size, float offset, const Held& held) {
+Vector WeightLoader::LoadVector(const std::string& name, int size, float offset,
+                                const RowRanges& held) {
   return PlaceVector(size, source_.ClaimFloats(name, {size}, offset), held, 1);
 }
 
@@ -90,12 +91,12 @@ std::optional<CacheScales> WeightLoader::ReadCacheScales(const std::string& atte
   return source_.ReadCacheScales(attention, kv_heads);
 }
 
-Vector WeightLoader::MakeVector(std::span<const float> values, const Held& held) {
+Vector WeightLoader::MakeVector(std::span<const float> values, const RowRanges& held) {
   return PlaceVector(
       Count(values), [&] { return std::vector(values.begin(), values.end()); }, held, 1);
 }
 
-std::unique_ptr<Weight> WeightLoader::Place(const StoredMatrix& matrix, const Held& held,
+std::unique_ptr<Weight> WeightLoader::Place(const StoredMatrix& matrix, const RowRanges& held,
                                             WeightRole role) {
   return PlaceMatrix(matrix, held, QuantizationFor(role, quantization_),
                      role == WeightRole::kTable ? 0 : 1);
@@ -103,16 +104,16 @@ std::unique_ptr<Weight> WeightLoader::Place(const StoredMatrix& matrix, const He
 
 std::int64_t SizingLoader::bytes_per_token() const { return std::llround(bytes_per_token_); }
 
-std::unique_ptr<Weight> SizingLoader::PlaceMatrix(const StoredMatrix& matrix, const Held& held,
+std::unique_ptr<Weight> SizingLoader::PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
                                                   Quantization quantization, double share) {
-  const HostMatrix outline = HeldPart(matrix, held).outline;
+  const HostMatrix outline = SelectRows(matrix, held).outline;
   Add(ops_.WeightBytes(outline, quantization), share);
   return std::make_unique<Placeholder>(outline.outputs, outline.inputs);
 }
 
-Vector SizingLoader::PlaceVector(int size, const FloatReader& /*read*/, const Held& held,
+Vector SizingLoader::PlaceVector(int size, const FloatReader& /*read*/, const RowRanges& held,
                                  double share) {
-  const int count = CountHeld(held, size);
+  const int count = CountRows(held, size);
   Add(count * std::int64_t{sizeof(float)}, share);
   return {.size = count};
 }
@@ -124,23 +125,23 @@ void SizingLoader::Add(std::int64_t bytes, double share) {
   bytes_per_token_ += static_cast<double>(bytes) * share;
 }
 
-std::unique_ptr<Weight> DeviceLoader::PlaceMatrix(const StoredMatrix& matrix, const Held& held,
+std::unique_ptr<Weight> DeviceLoader::PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
                                                   Quantization quantization, double /*share*/) {
   std::unique_ptr<Weight> weight;
   matrix.read([&](const HostMatrix& stored) {
-    LendRows(stored, HeldPart(matrix, held).rows,
+    LendRows(stored, SelectRows(matrix, held).rows,
              [&](const HostMatrix& part) { weight = ops_.CreateWeight(part, quantization); });
     if (digest_ != nullptr) digest_->AddMatrix(stored, matrix.rows, quantization);
   });
   return weight;
 }
 
-Vector DeviceLoader::PlaceVector(int size, const FloatReader& read, const Held& held,
+Vector DeviceLoader::PlaceVector(int size, const FloatReader& read, const RowRanges& held,
                                  double /*share*/) {
   const std::vector<float> values = read();
   Observe(std::as_bytes(std::span(values)));
   std::vector<float> kept;
-  for (const auto [first, count] : held.empty() ? Held{{0, size}} : held) {
+  for (const auto [first, count] : held.empty() ? RowRanges{{0, size}} : held) {
     kept.insert(kept.end(), values.begin() + first, values.begin() + first + count);
   }
   Vector vector{ops_.Allocate(kept.size()), Count(kept)};

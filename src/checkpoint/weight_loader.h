@@ -15,7 +15,7 @@
 namespace lockstep {
 
 // The rows of a matrix, or numbers of a vector, that a rank keeps. If empty, all.
-using Held = std::vector<Share>;
+using RowRanges = std::vector<IndexRange>;
 
 // A model's only way to its weights, by name and shape, whatever format they are stored in. Every
 // method throws ConfigError if the checkpoint disagrees. The source must outlive it.
@@ -41,19 +41,21 @@ class WeightLoader {
 
   // `module` is the tensor's name without ".weight".
   std::unique_ptr<Weight> LoadMatrix(const std::string& module, int outputs, int inputs,
-                                     WeightRole role, const Held& held = {});
+                                     WeightRole role, const RowRanges& held = {});
 
   // The matrix whose row i is row rows[i] of a stored one of [outputs, inputs]. A module may be
   // asked for several times.
   std::unique_ptr<Weight> LoadRows(const std::string& module, int outputs, int inputs,
-                                   std::vector<int> rows, WeightRole role, const Held& held = {});
+                                   std::vector<int> rows, WeightRole role,
+                                   const RowRanges& held = {});
 
   // `module` ends in "mlp.experts". The experts may be stored one by one or fused. Each matrix
   // is divided as by SplitOutputs.
   std::vector<Expert> LoadExperts(const std::string& module, const ExpertsSpec& spec);
 
   // `offset` is added to each number in float32: 1 for a gain that is stored around zero.
-  Vector LoadVector(const std::string& name, int size, float offset = 0, const Held& held = {});
+  Vector LoadVector(const std::string& name, int size, float offset = 0,
+                    const RowRanges& held = {});
 
   // A small tensor on the host, row-major. Integers may be stored as I64, I32 or BOOL.
   std::vector<float> ReadFloats(const std::string& name, const Shape& shape);
@@ -63,27 +65,28 @@ class WeightLoader {
   std::optional<CacheScales> ReadCacheScales(const std::string& attention, int kv_heads) const;
 
   // Puts on the device what a model has derived from what it read.
-  Vector MakeVector(std::span<const float> values, const Held& held = {});
+  Vector MakeVector(std::span<const float> values, const RowRanges& held = {});
 
   // Tolerate tensors that the model does not need: one matrix, or all whose names begin with
   // `prefix`, such as "model.visual.".
-  void SkipMatrix(const std::string& module) { source_.Waive(module + "."); }
-  void SkipPrefix(const std::string& prefix) { source_.Waive(prefix); }
+  void SkipMatrix(const std::string& module) { source_.Skip(module + "."); }
+  void SkipPrefix(const std::string& prefix) { source_.Skip(prefix); }
 
  protected:
   WeightLoader(TensorSource& source, Quantization quantization, const Shard& shard, DType kv_dtype)
       : source_(source), quantization_(quantization), shard_(shard), kv_dtype_(kv_dtype) {}
 
   // `share` is the part of it that an average token reads.
-  virtual std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const Held& held,
+  virtual std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
                                               Quantization quantization, double share) = 0;
-  virtual Vector PlaceVector(int size, const FloatReader& read, const Held& held, double share) = 0;
+  virtual Vector PlaceVector(int size, const FloatReader& read, const RowRanges& held,
+                             double share) = 0;
 
   // Sees what a model reads on the host.
   virtual void Observe(std::span<const std::byte> /*bytes*/) {}
 
  private:
-  std::unique_ptr<Weight> Place(const StoredMatrix& matrix, const Held& held, WeightRole role);
+  std::unique_ptr<Weight> Place(const StoredMatrix& matrix, const RowRanges& held, WeightRole role);
 
   TensorSource& source_;
   Quantization quantization_;
@@ -106,9 +109,10 @@ class SizingLoader final : public WeightLoader {
   std::int64_t bytes_per_token() const;
 
  private:
-  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const Held& held,
+  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
                                       Quantization quantization, double share) override;
-  Vector PlaceVector(int size, const FloatReader& read, const Held& held, double share) override;
+  Vector PlaceVector(int size, const FloatReader& read, const RowRanges& held,
+                     double share) override;
   void Add(std::int64_t bytes, double share);
 
   const Ops& ops_;
@@ -126,9 +130,10 @@ class DeviceLoader final : public WeightLoader {
       : WeightLoader(source, quantization, shard, kv_dtype), ops_(ops), digest_(digest) {}
 
  private:
-  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const Held& held,
+  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
                                       Quantization quantization, double share) override;
-  Vector PlaceVector(int size, const FloatReader& read, const Held& held, double share) override;
+  Vector PlaceVector(int size, const FloatReader& read, const RowRanges& held,
+                     double share) override;
   void Observe(std::span<const std::byte> bytes) override;
 
   Ops& ops_;

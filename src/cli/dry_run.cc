@@ -10,7 +10,7 @@
 #include "cli/arguments.h"
 #include "cli/flag_help.h"
 #include "engine/served_model.h"
-#include "executor/load_plan.h"
+#include "executor/load/load_plan.h"
 #include "server/exposure.h"
 
 namespace lockstep {

@@ -16,7 +16,7 @@
 #include "cli/check_command.h"
 #include "cli/serve_command.h"
 #include "cli/worker_command.h"
-#include "executor/workers/rank_main.h"
+#include "workers/rank_main.h"
 
 namespace lockstep {
 namespace {

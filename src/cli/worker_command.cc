@@ -9,7 +9,7 @@
 #include "cli/flag_values.h"
 #include "cli/flags/groups.h"
 #include "cli/serve_flags.h"
-#include "executor/workers/node.h"
+#include "workers/node.h"
 
 namespace lockstep {
 namespace {

@@ -1,1 +1,1 @@
-lockstep_library(engine lockstep_cache lockstep_draft lockstep_executor lockstep_sampling lockstep_text)
+lockstep_library(engine lockstep_grammar lockstep_workers)

@@ -164,7 +164,7 @@ class Engine::Thread {
       }
       return;
     }
-    auto on_close = [this, id, tell = std::move(arrival.on_close)](Closure closure) {
+    auto on_close = [this, id, tell = std::move(arrival.on_close)](CloseReason closure) {
       Post([&] { inputs_.erase(id); });
       tell(closure);
     };

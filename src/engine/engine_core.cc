@@ -69,7 +69,7 @@ EngineCore::EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineO
       cache_(executor.info().cache, options_.enable_prefix_caching),
       speculator_(std::move(services.lookups),
                   executor.info().drafter
-                      ? std::make_optional<ModelDrafter>(executor, cache_, clock_)
+                      ? std::make_optional<NeuralDraftPolicy>(executor, cache_, clock_)
                       : std::nullopt,
                   options_.speculation.adaptive, executor.info().vocab_size),
       scheduler_(options_.scheduler, cache_, speculator_, *background_, cost_, isolator_, report_) {
@@ -143,7 +143,8 @@ void EngineCore::Step() {
   AwaitMasks(constrained_, *background_);
   const StepPlan plan = scheduler_.Schedule();
   if (plan.empty()) {
-    CHECK(idle() || std::ranges::any_of(constrained_, &Sequence::sits_out), "no request can run");
+    CHECK(idle() || std::ranges::any_of(constrained_, &Sequence::awaiting_mask),
+          "no request can run");
     AwaitAnyLateMask(constrained_, *background_);
     return;
   }

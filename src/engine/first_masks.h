@@ -28,7 +28,7 @@ class FirstMasks {
   void Begin(Sequence& sequence) {
     int& ahead = ahead_[sequence.client];
     sequence.grammar->Begin();
-    sequence.sits_out = true;
+    sequence.awaiting_mask = true;
     ++ahead;
   }
 

@@ -15,7 +15,7 @@ void AwaitMasks(std::span<Sequence* const> constrained, Background& background) 
                     GrammarTracker::kPatience);
   }
   for (Sequence* sequence : constrained) {
-    sequence->sits_out = sequence->grammar->begun() && !sequence->grammar->done();
+    sequence->awaiting_mask = sequence->grammar->begun() && !sequence->grammar->done();
   }
 }
 
@@ -23,7 +23,7 @@ void AwaitAnyLateMask(std::span<Sequence* const> constrained, Background& backgr
   // New requests and cancels wait meanwhile.
   constexpr Seconds kSlice{0.002};
   const auto has_come = [](const Sequence* each) {
-    return each->sits_out && each->grammar->done();
+    return each->awaiting_mask && each->grammar->done();
   };
   background.Wait([&] { return std::ranges::any_of(constrained, has_come); }, kSlice);
 }

@@ -10,7 +10,7 @@
 // out, and a draft whose masks are late is cut, so that a slow grammar does not hold up the batch.
 namespace lockstep {
 
-// Sets `sits_out` of each of `constrained`, which all have a grammar.
+// Sets `awaiting_mask` of each of `constrained`, which all have a grammar.
 void AwaitMasks(std::span<Sequence* const> constrained, Background& background);
 
 // For when nothing else can run.

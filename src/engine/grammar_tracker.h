@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "engine/background.h"
-#include "sampling/grammar_state.h"
+#include "grammar/grammar_state.h"
 
 namespace lockstep {
 

@@ -10,8 +10,8 @@
 
 #include "base/ids.h"
 #include "engine/client_id.h"
+#include "grammar/grammar_state.h"
 #include "ops/sample.h"
-#include "sampling/grammar_state.h"
 #include "sampling/sampling_options.h"
 
 namespace lockstep {
@@ -95,7 +95,7 @@ struct Update {
 using Listener = std::function<void(Update)>;
 
 // Why a resumable request is over.
-enum class Closure {
+enum class CloseReason {
   kComplete,  // Its input was ended, and every chunk has run.
   kLength,    // Its context is full.
   kExpired,   // It was parked for too long.
@@ -104,7 +104,7 @@ enum class Closure {
 };
 
 // Called once, on the engine's thread, after a resumable request's last update. It must not throw.
-using CloseListener = std::function<void(Closure)>;
+using CloseListener = std::function<void(CloseReason)>;
 
 struct RequestLimits {
   int vocab_size = 0;

@@ -10,10 +10,10 @@
 namespace lockstep {
 namespace {
 
-std::optional<Closure> ClosureAfter(FinishReason reason, bool context_is_full) {
-  if (reason == FinishReason::kAbort) return Closure::kAbort;
-  if (reason == FinishReason::kError) return Closure::kError;
-  if (reason == FinishReason::kLength && context_is_full) return Closure::kLength;
+std::optional<CloseReason> ClosureAfter(FinishReason reason, bool context_is_full) {
+  if (reason == FinishReason::kAbort) return CloseReason::kAbort;
+  if (reason == FinishReason::kError) return CloseReason::kError;
+  if (reason == FinishReason::kLength && context_is_full) return CloseReason::kLength;
   return std::nullopt;
 }
 
@@ -34,7 +34,7 @@ void ResumableRequests::Open(RequestId id, std::shared_ptr<InputQueue> input, Li
 void ResumableRequests::Cancel(RequestId id) {
   const auto found = open_.find(id);
   if (found == open_.end()) return;
-  if (!found->second.closure) found->second.closure = Closure::kAbort;
+  if (!found->second.closure) found->second.closure = CloseReason::kAbort;
   Close(id);
 }
 
@@ -74,7 +74,7 @@ void ResumableRequests::Settle(RequestId id, Seconds now) {
   const bool ended = request.input->ended();  // First: a chunk and the end can come in between.
   if (auto chunk = request.input->Pop()) return Start(id, request, std::move(*chunk), now);
   if (ended) {
-    request.closure = request.expired ? Closure::kExpired : Closure::kComplete;
+    request.closure = request.expired ? CloseReason::kExpired : CloseReason::kComplete;
     Close(id);
   } else if (!request.parked_since) {
     request.parked_since = now;
@@ -95,7 +95,7 @@ void ResumableRequests::Start(RequestId id, OpenRequest& request, InputQueue::Ch
 
   const int room = max_model_len_ - Count(request.context) - Count(segment.prompt);
   if (room <= 0) {
-    request.closure = Closure::kLength;
+    request.closure = CloseReason::kLength;
     Hear(id, request, {.finish = Finish{.reason = FinishReason::kLength}});
     return Close(id, {FinishReason::kLength});
   }
@@ -139,7 +139,7 @@ void ResumableRequests::Hear(RequestId id, OpenRequest& request, Update update) 
     request.listener(std::move(update));
   } catch (const std::exception& error) {
     LogError("Request {} is cancelled, since its listener threw: {}", ToIndex(id), error.what());
-    if (!request.closure) request.closure = Closure::kAbort;
+    if (!request.closure) request.closure = CloseReason::kAbort;
     due_.push_back(id);
   }
 }

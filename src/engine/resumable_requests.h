@@ -58,7 +58,7 @@ class ResumableRequests {
     bool running = false;
     std::optional<Seconds> parked_since;
     bool expired = false;
-    std::optional<Closure> closure;  // Once it is known to be over.
+    std::optional<CloseReason> closure;  // Once it is known to be over.
   };
 
   void Settle(RequestId id, Seconds now);

@@ -103,7 +103,7 @@ void Scheduler::Audit() const {
 }
 
 bool Scheduler::MayStart(const Sequence& sequence) const {
-  return !sequence.sits_out && isolator_->MayStart(sequence) &&
+  return !sequence.awaiting_mask && isolator_->MayStart(sequence) &&
          (!FirstMasks::IsDue(sequence) || first_masks_.MayBegin(sequence));
 }
 
@@ -124,7 +124,7 @@ void Scheduler::EnforceShares() {
 StepPlan Scheduler::PlanOneRowEach() {
   StepPlan plan;
   for (Sequence* sequence : std::vector(running_)) {
-    if (sequence->sits_out) continue;
+    if (sequence->awaiting_mask) continue;
     const int start = sequence->cache.length();
     while (sequence->cache.is_open() && cache_->Grow(sequence->cache, start + 1) == start) {
       Sequence& victim = shares_.Victim(running_);

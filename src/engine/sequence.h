@@ -38,7 +38,7 @@ struct Sequence {
   int longest_chunk = std::numeric_limits<int>::max();  // See ShortenSpans.
 
   std::optional<GrammarTracker> grammar;
-  bool sits_out = false;  // Of this step, since its mask is late.
+  bool awaiting_mask = false;  // Of this step, since its mask is late.
 
   int max_drafts = 0;
   std::vector<TokenId> prediction;

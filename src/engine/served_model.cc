@@ -10,7 +10,7 @@
 #include "checkpoint/generation_config.h"
 #include "checkpoint/quantization_config.h"
 #include "executor/local_executor.h"
-#include "executor/workers/worker_executor.h"
+#include "workers/worker_executor.h"
 
 namespace lockstep {
 namespace {

@@ -11,10 +11,10 @@
 #include "draft/speculative_config.h"
 #include "executor/executor.h"
 #include "executor/executor_options.h"
-#include "executor/load_plan.h"
-#include "executor/workers/worker_options.h"
+#include "executor/load/load_plan.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
+#include "workers/worker_options.h"
 
 namespace lockstep {
 namespace workers {

@@ -53,7 +53,7 @@ std::vector<std::unique_ptr<Drafter>> CreateLookups(const SpeculativeConfig& con
 }
 
 Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> lookups,
-                       std::optional<ModelDrafter> model, bool adaptive, int vocab_size)
+                       std::optional<NeuralDraftPolicy> model, bool adaptive, int vocab_size)
     : model_(std::move(model)), adaptive_(adaptive), vocab_size_(vocab_size) {
   for (auto& drafter : lookups) lookups_.push_back({std::move(drafter)});
 }

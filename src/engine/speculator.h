@@ -12,7 +12,7 @@
 #include "draft/speculative_config.h"
 #include "draft/step_cost.h"
 #include "draft/track_record.h"
-#include "engine/model_drafter.h"
+#include "engine/neural_draft_policy.h"
 #include "engine/step_plan.h"
 
 namespace lockstep {
@@ -22,7 +22,7 @@ namespace lockstep {
 class Speculator {
  public:
   // Without any drafter, it drafts nothing.
-  Speculator(std::vector<std::unique_ptr<Drafter>> lookups, std::optional<ModelDrafter> model,
+  Speculator(std::vector<std::unique_ptr<Drafter>> lookups, std::optional<NeuralDraftPolicy> model,
              bool adaptive, int vocab_size);
 
   bool model_paused() const { return model_ && model_->paused(); }
@@ -51,7 +51,7 @@ class Speculator {
   void Report(std::string_view drafter, const std::exception& error);
 
   std::vector<Lookup> lookups_;
-  std::optional<ModelDrafter> model_;  // Its proposal comes after the lookups'.
+  std::optional<NeuralDraftPolicy> model_;  // Its proposal comes after the lookups'.
   bool adaptive_;
   int vocab_size_;
   bool warned_ = false;

@@ -1,2 +1,1 @@
 lockstep_library(executor lockstep_cache lockstep_draft lockstep_models lockstep_sampling lockstep_parallel)
-target_link_libraries(lockstep_executor PRIVATE Boost::headers OpenSSL::Crypto)

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "executor/draft_runner.h"
+#include "executor/drafting/draft_runner.h"
 #include "executor/executor.h"
 #include "executor/executor_options.h"
 #include "executor/recurrent_state.h"

@@ -34,11 +34,11 @@ Ending ToEnding(FinishReason reason) {
   return reason == FinishReason::kAbort ? Ending::kCancelled : Ending::kFailed;
 }
 
-Ending ToEnding(Closure closure) {
-  if (closure == Closure::kComplete) return Ending::kStop;
-  if (closure == Closure::kLength) return Ending::kLength;
-  if (closure == Closure::kExpired) return Ending::kExpired;
-  return closure == Closure::kAbort ? Ending::kCancelled : Ending::kFailed;
+Ending ToEnding(CloseReason closure) {
+  if (closure == CloseReason::kComplete) return Ending::kStop;
+  if (closure == CloseReason::kLength) return Ending::kLength;
+  if (closure == CloseReason::kExpired) return Ending::kExpired;
+  return closure == CloseReason::kAbort ? Ending::kCancelled : Ending::kFailed;
 }
 
 Output ToOutput(Update update, int segment) {
@@ -94,7 +94,7 @@ class Stream::State : public std::enable_shared_from_this<State> {
   void Start(std::span<const std::int32_t> prompt, bool resumable) {
     const auto self = shared_from_this();
     const auto hear = [self](Update update) { self->Hear(std::move(update)); };
-    const auto close = [self](Closure closure) { self->End(ToEnding(closure)); };
+    const auto close = [self](CloseReason closure) { self->End(ToEnding(closure)); };
     resumable_ = resumable;
     const std::lock_guard lock(callback_mutex_);  // The callback may need the id at once.
     const bool started = link_->Use([&](Engine& engine, const ApiContext& context) {

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "protocol/completions.h"
-#include "protocol/streaming_input.h"
+#include "protocol/openai/completions.h"
+#include "protocol/openai/streaming_input.h"
 #include "text/utf8.h"
 
 namespace lockstep {

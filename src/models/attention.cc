@@ -14,7 +14,7 @@ std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::st
                                              const AttentionShape& shape, const HeadSplit& split) {
   const std::optional<CacheScales> scales = loader.ReadCacheScales(module, shape.kv_heads);
   if (!scales) return std::nullopt;
-  const auto spread = [&](const std::vector<float>& factors, int heads, Share held) {
+  const auto spread = [&](const std::vector<float>& factors, int heads, IndexRange held) {
     std::vector<float> columns;
     for (const float factor : factors) {
       columns.insert(columns.end(), heads / shape.kv_heads * shape.head_dim, factor);
@@ -68,7 +68,7 @@ AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module, 
   const AttentionShape& shape = options.shape;
   const int head_dim = shape.head_dim;
   const HeadSplit split = SplitHeads(loader.shard(), shape.heads, shape.kv_heads, head_dim);
-  const auto load = [&](const char* name, int heads, Share held) {
+  const auto load = [&](const char* name, int heads, IndexRange held) {
     return LoadLinear(loader, module + name, heads * head_dim, hidden, options.qkv_bias,
                       WeightRole::kLayer, {held.Times(head_dim)});
   };
@@ -76,8 +76,8 @@ AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module, 
   if (options.gated) {
     const InterleavedMatrix both{
         module + ".q_proj", hidden, shape.heads, {head_dim, head_dim}, options.qkv_bias};
-    w.query = both.Load(loader, {0}, WeightRole::kLayer, {split.columns.held()});
-    w.gate = both.Load(loader, {1}, WeightRole::kLayer, {split.columns.held()});
+    w.query = both.Load(loader, {0}, WeightRole::kLayer, {split.columns.local()});
+    w.gate = both.Load(loader, {1}, WeightRole::kLayer, {split.columns.local()});
   } else {
     w.query = load(".q_proj", shape.heads, split.heads);
   }

@@ -70,7 +70,8 @@ AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module, 
 // The floats of scratch that Mix takes for each row.
 std::int64_t ScratchWidth(const AttentionWeights& w);
 
-// `h` is [rows, hidden] and `out` [rows, w.results.held().count]. Writes the rows' keys and values.
+// `h` is [rows, hidden] and `out` [rows, w.results.local().count]. Writes the rows' keys and
+// values.
 void Mix(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch, Matrix out);
 
 // Stores the rows' keys and values without attending, for rows whose result nothing needs.

@@ -13,20 +13,20 @@ HeadSplit SplitValueHeads(const Shard& shard, const StateShape& shape) {
 }
 
 // The queries, keys and values of some heads.
-Held ChannelsOf(const HeadSplit& split, const StateShape& shape) {
+RowRanges ChannelsOf(const HeadSplit& split, const StateShape& shape) {
   const int all_keys = shape.key_heads * shape.key_dim;
-  const Share keys = split.groups.Times(shape.key_dim);
-  const Share values = split.columns.held();
+  const IndexRange keys = split.groups.Times(shape.key_dim);
+  const IndexRange values = split.columns.local();
   return {keys, {all_keys + keys.first, keys.count}, {2 * all_keys + values.first, values.count}};
 }
 
 void LoadSeparate(WeightLoader& loader, const std::string& module, int hidden,
                   const StateShape& shape, const HeadSplit& split, DeltaNetWeights& w) {
-  const auto load = [&](const char* name, int outputs, WeightRole role, const Held& held) {
+  const auto load = [&](const char* name, int outputs, WeightRole role, const RowRanges& held) {
     return LoadLinear(loader, module + name, outputs, hidden, false, role, held);
   };
   w.qkv = load(".in_proj_qkv", shape.channels(), WeightRole::kLayer, ChannelsOf(split, shape));
-  w.gate = load(".in_proj_z", split.columns.total(), WeightRole::kLayer, {split.columns.held()});
+  w.gate = load(".in_proj_z", split.columns.total(), WeightRole::kLayer, {split.columns.local()});
   w.a = load(".in_proj_a", shape.value_heads, WeightRole::kRouter, {split.heads});
   w.b = load(".in_proj_b", shape.value_heads, WeightRole::kRouter, {split.heads});
 }
@@ -40,19 +40,19 @@ void LoadByKeyHead(WeightLoader& loader, const std::string& module, int hidden,
                                shape.key_heads,
                                {shape.key_dim, shape.key_dim, values, values}};
   w.qkv = qkvz.Load(loader, {0, 1, 2}, WeightRole::kLayer, ChannelsOf(split, shape));
-  w.gate = qkvz.Load(loader, {3}, WeightRole::kLayer, {split.columns.held()});
+  w.gate = qkvz.Load(loader, {3}, WeightRole::kLayer, {split.columns.local()});
   const InterleavedMatrix ba{module + ".in_proj_ba", hidden, shape.key_heads, {sharers, sharers}};
   w.a = ba.Load(loader, {1}, WeightRole::kRouter, {split.heads});
   w.b = ba.Load(loader, {0}, WeightRole::kRouter, {split.heads});
 }
 
 Vector LoadTaps(WeightLoader& loader, const std::string& name, const StateShape& shape,
-                const Held& held_channels) {
+                const RowRanges& held_channels) {
   const int channels = shape.channels();
   const int width = shape.conv_width;
   const std::vector<float> stored = loader.ReadFloats(name, {channels, 1, width});
   std::vector<float> taps(stored.size());
-  Held held;
+  RowRanges held;
   for (int tap = 0; tap < width; ++tap) {
     for (int channel = 0; channel < channels; ++channel) {
       taps[tap * channels + channel] = stored[channel * width + tap];
@@ -93,7 +93,7 @@ DeltaNetOptions ReadDeltaNetOptions(const Config& config, DeltaNetLayout layout)
   return {shape, layout};
 }
 
-StateShape HeldState(const Shard& shard, StateShape shape) {
+StateShape ShardState(const Shard& shard, StateShape shape) {
   const HeadSplit split = SplitValueHeads(shard, shape);
   shape.key_heads = split.groups.count;
   shape.value_heads = split.heads.count;

@@ -38,7 +38,7 @@ struct DeltaNetWeights {
 };
 
 // The part of a state that one rank keeps.
-StateShape HeldState(const Shard& shard, StateShape shape);
+StateShape ShardState(const Shard& shard, StateShape shape);
 
 DeltaNetWeights LoadDeltaNet(WeightLoader& loader, const std::string& module, int hidden,
                              float epsilon, const DeltaNetOptions& options);
@@ -49,7 +49,7 @@ int DraftLogWidth(const StateShape& shape);
 // The floats of scratch that Mix takes for each row.
 std::int64_t ScratchWidth(const DeltaNetWeights& w);
 
-// `h` is [rows, hidden] and `out` [rows, w.results.held().count]. Advances each sequence's state
+// `h` is [rows, hidden] and `out` [rows, w.results.local().count]. Advances each sequence's state
 // up to its first draft, and logs the drafts.
 void Mix(const Pass& pass, const DeltaNetWeights& w, Matrix h, Scratch scratch, Matrix out);
 

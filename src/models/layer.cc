@@ -78,7 +78,8 @@ void RunLastLayer(const Pass& pass, const Layer& layer, Matrix x, Scratch scratc
 }
 
 void StartLayer(const Pass& pass, const Layer& layer, Matrix h, Scratch scratch, Matrix mixed) {
-  std::visit([&](const auto& w) { Mix(pass, w, h, scratch, w.results.Held(mixed)); }, layer.mixer);
+  std::visit([&](const auto& w) { Mix(pass, w, h, scratch, w.results.LocalColumns(mixed)); },
+             layer.mixer);
 }
 
 void FinishLayer(Ops& ops, const Layer& layer, Matrix mixed, Scratch scratch, Matrix x) {

@@ -5,14 +5,14 @@
 namespace lockstep {
 
 LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int outputs, int inputs,
-                         bool has_bias, WeightRole role, const Held& held) {
+                         bool has_bias, WeightRole role, const RowRanges& held) {
   LinearWeights linear{loader.LoadMatrix(module, outputs, inputs, role, held)};
   if (has_bias) linear.bias = loader.LoadVector(module + ".bias", outputs, 0, held);
   return linear;
 }
 
 LinearWeights InterleavedMatrix::Load(WeightLoader& loader, std::initializer_list<int> parts,
-                                      WeightRole role, const Held& held) const {
+                                      WeightRole role, const RowRanges& held) const {
   const int period = std::reduce(part_rows.begin(), part_rows.end());
   std::vector<int> rows;
   for (const int part : parts) {

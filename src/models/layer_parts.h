@@ -27,7 +27,7 @@ struct LinearWeights {
 
 LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int outputs, int inputs,
                          bool has_bias, WeightRole role = WeightRole::kLayer,
-                         const Held& held = {});
+                         const RowRanges& held = {});
 
 // A stored matrix that holds several projections: for each head in turn, its rows of every part.
 // They are sorted out while loading, so that no step has to.
@@ -40,7 +40,7 @@ struct InterleavedMatrix {
 
   // All heads' rows of the first of `parts`, then those of the next. `held` counts these.
   LinearWeights Load(WeightLoader& loader, std::initializer_list<int> parts, WeightRole role,
-                     const Held& held) const;
+                     const RowRanges& held) const;
 };
 
 struct NormOptions {

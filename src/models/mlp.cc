@@ -12,7 +12,7 @@ MlpOptions ReadMlpOptions(const Config& config, bool has_bias) {
 MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden,
                    const MlpOptions& options) {
   Split activations = SplitOutputs(loader.shard(), options.width);
-  const Held held{activations.held()};
+  const RowRanges held{activations.local()};
   const auto load = [&](const char* name) {
     return LoadLinear(loader, module + name, options.width, hidden, options.has_bias,
                       WeightRole::kLayer, held);
@@ -30,7 +30,7 @@ std::int64_t ScratchWidth(const MlpWeights& w) {
 
 void AddFeedForward(Ops& ops, const MlpWeights& w, Matrix h, Scratch scratch, Matrix x) {
   const Matrix activations = scratch.Take(h.rows, w.down.inputs());
-  const Matrix gate = w.activations.Held(activations);
+  const Matrix gate = w.activations.LocalColumns(activations);
   const Matrix up = scratch.Take(h.rows, w.up.outputs());
   ops.Linear(h, std::array{w.gate.Into(gate), w.up.Into(up)});
   ops.SwiGlu(gate, up, gate);

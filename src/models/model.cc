@@ -38,7 +38,7 @@ void PlaceRecurrences(std::vector<LayerOptions>& layers, Model& model) {
   int count = 0;
   for (LayerOptions& layer : layers) {
     if (auto* delta_net = std::get_if<DeltaNetOptions>(&layer.mixer)) {
-      model.state = HeldState(model.shard, delta_net->shape);
+      model.state = ShardState(model.shard, delta_net->shape);
       delta_net->state_layer = count++;
     }
   }

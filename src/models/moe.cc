@@ -14,7 +14,7 @@ Expert ToExpert(MlpWeights from) {
   const auto part = [](LinearWeights& linear) {
     return Expert::Part{std::move(linear.weight), std::move(linear.bias)};
   };
-  return {part(from.gate), part(from.up), part(from.down.held), from.activations.held().first};
+  return {part(from.gate), part(from.up), part(from.down.held), from.activations.local().first};
 }
 
 // Experts::gather.
@@ -82,7 +82,7 @@ void AddFeedForward(Ops& ops, const MoeWeights& w, Matrix h, Scratch scratch, Ma
   std::array<Projection, 2> products{w.router.Into(logits.Cols(0, routed))};
   if (w.shared_gate) products[1] = w.shared_gate->Into(logits.Cols(routed, 1));
   ops.Linear(h, std::span(products).first(w.shared_gate ? 2 : 1));
-  ops.AddExperts(h, logits, w.experts, w.results.Held(x));
+  ops.AddExperts(h, logits, w.experts, w.results.LocalColumns(x));
   w.results.Gather(x);
 }
 

@@ -10,7 +10,7 @@ namespace lockstep {
 SplitLinear LoadSplitLinear(WeightLoader& loader, const std::string& module, int outputs,
                             int inputs, bool has_bias, WeightRole role) {
   Split split = SplitOutputs(loader.shard(), outputs);
-  return {LoadLinear(loader, module, outputs, inputs, has_bias, role, {split.held()}),
+  return {LoadLinear(loader, module, outputs, inputs, has_bias, role, {split.local()}),
           std::move(split)};
 }
 
@@ -21,12 +21,12 @@ TokenMatrix LoadTokenMatrix(WeightLoader& loader, const std::string& module, int
 }
 
 void Project(Ops& ops, const SplitLinear& w, Matrix x, Matrix out) {
-  ops.Linear(x, std::array{w.held.Into(w.split.Held(out))});
+  ops.Linear(x, std::array{w.held.Into(w.split.LocalColumns(out))});
   w.split.Gather(out);
 }
 
 void AddProjection(Ops& ops, const SplitLinear& w, Matrix x, Matrix out) {
-  ops.Linear(x, std::array{w.held.AddTo(w.split.Held(out))});
+  ops.Linear(x, std::array{w.held.AddTo(w.split.LocalColumns(out))});
   w.split.Gather(out);
 }
 

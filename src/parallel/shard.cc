@@ -26,7 +26,7 @@ int FirstHead(int rank, int ranks, int heads, int groups) {
 Split::Split(const Shard& shard, std::vector<int> bounds, int least)
     : shard_(shard), bounds_(std::move(bounds)) {
   const int first = bounds_[shard.rank];
-  held_ = {first, std::max(bounds_[shard.rank + 1] - first, least)};
+  local_ = {first, std::max(bounds_[shard.rank + 1] - first, least)};
 }
 
 Split SplitOutputs(const Shard& shard, int outputs) {
@@ -44,7 +44,7 @@ HeadSplit SplitHeads(const Shard& shard, int heads, int groups, int head_width) 
     bounds[rank] = FirstHead(rank, shard.size, heads, groups) * head_width;
   }
   Split columns(shard, std::move(bounds), head_width);
-  const Share held{columns.held().first / head_width, columns.held().count / head_width};
+  const IndexRange held{columns.local().first / head_width, columns.local().count / head_width};
   const int group_size = heads / groups;
   return {held, {held.first / group_size, CeilDiv(held.count, group_size)}, std::move(columns)};
 }

@@ -10,11 +10,11 @@
 namespace lockstep {
 
 // Consecutive outputs, or heads.
-struct Share {
+struct IndexRange {
   int first = 0;
   int count = 0;
 
-  Share Times(int width) const { return {first * width, count * width}; }
+  IndexRange Times(int width) const { return {first * width, count * width}; }
 };
 
 // One rank's place in a model.
@@ -38,8 +38,8 @@ class Split {
   int total() const { return bounds_.back(); }
 
   // What this rank computes. Never empty.
-  Share held() const { return held_; }
-  Matrix Held(Matrix whole) const { return whole.Cols(held_.first, held_.count); }
+  IndexRange local() const { return local_; }
+  Matrix LocalColumns(Matrix whole) const { return whole.Cols(local_.first, local_.count); }
 
   // Completes a matrix in which every rank has written what it holds. Throws RankFault.
   void Gather(Matrix whole) const {
@@ -51,7 +51,7 @@ class Split {
  private:
   Shard shard_;
   std::vector<int> bounds_{0, 0};
-  Share held_;
+  IndexRange local_;
 };
 
 // As evenly as whole tiles allow.
@@ -59,9 +59,9 @@ Split SplitOutputs(const Shard& shard, int outputs);
 
 // Heads that share keys in equal groups: attention's query heads, or a recurrence's value heads.
 struct HeadSplit {
-  Share heads;
-  Share groups;   // Those of `heads`. All have the same number of them.
-  Split columns;  // Of the heads' results.
+  IndexRange heads;
+  IndexRange groups;  // Those of `heads`. All have the same number of them.
+  Split columns;      // Of the heads' results.
 };
 
 // Each rank gets whole groups, or if there are too few, part of one. So a group is on several ranks

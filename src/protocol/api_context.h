@@ -8,9 +8,9 @@
 #include "base/error.h"
 #include "checkpoint/generation_config.h"
 #include "engine/request.h"
-#include "protocol/chat_prompt.h"
+#include "grammar/grammar_compiler.h"
+#include "protocol/chat/chat_prompt.h"
 #include "protocol/dialect.h"
-#include "sampling/grammar/grammar_compiler.h"
 #include "text/tokenizer.h"
 
 namespace lockstep {

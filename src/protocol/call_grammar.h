@@ -3,9 +3,9 @@
 #include <memory>
 #include <span>
 
+#include "grammar/grammar_compiler.h"
+#include "protocol/chat/tool_use.h"
 #include "protocol/parsers/output_syntax.h"
-#include "protocol/tool_use.h"
-#include "sampling/grammar/grammar_compiler.h"
 
 namespace lockstep {
 

@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "grammar/constraint.h"
 #include "protocol/dialect.h"
 #include "protocol/field.h"
-#include "sampling/grammar/constraint.h"
 
 namespace lockstep {
 

@@ -5,9 +5,9 @@
 #include "engine/engine.h"
 #include "protocol/api_error.h"
 #include "server/backlog.h"
-#include "server/metrics.h"
-#include "server/request_log.h"
 #include "server/task_queue.h"
+#include "server/telemetry/metrics.h"
+#include "server/telemetry/request_log.h"
 
 namespace lockstep {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "protocol/api_error.h"
-#include "server/http.h"
+#include "server/http/http.h"
 #include "server/task_queue.h"
 
 namespace lockstep {

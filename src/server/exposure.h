@@ -1,7 +1,7 @@
 #pragma once
 
-#include "server/gateway.h"
-#include "server/http_server.h"
+#include "server/http/gateway.h"
+#include "server/http/http_server.h"
 #include "server/serve.h"
 
 // Who can reach a server, given all of its launch line.

@@ -28,7 +28,7 @@ void AnswerInput(AppendResult result, const Caller& caller) {
 }  // namespace
 
 // Takes one request's input, and streams its segments.
-class ResumableCalls::Call final : public ReplyPump<std::variant<Update, Closure>> {
+class ResumableCalls::Call final : public ReplyPump<std::variant<Update, CloseReason>> {
  public:
   // `share` has room for the reader and the first chunk.
   Call(ResumableCalls& owner, InputReader reader, RequestMemory::Share share, const Caller& caller,
@@ -51,7 +51,7 @@ class ResumableCalls::Call final : public ReplyPump<std::variant<Update, Closure
       self->Push(std::move(update), bytes);
     };
     id_ = services_.engine.Open(std::move(first.request), hear,
-                                [self](Closure closure) { self->Push(closure, 0); });
+                                [self](CloseReason closure) { self->Push(closure, 0); });
     services_.backlog.Add();
     owner_.Remember(key_, self);
     Begin(HttpHeaders{{"location", "/v1/completions/" + key_.second}});
@@ -87,8 +87,8 @@ class ResumableCalls::Call final : public ReplyPump<std::variant<Update, Closure
     std::int64_t bytes = 0;  // Reserved for it.
   };
 
-  ReplyText Spell(std::variant<Update, Closure> item) override {
-    if (const auto* closure = std::get_if<Closure>(&item)) {
+  ReplyText Spell(std::variant<Update, CloseReason> item) override {
+    if (const auto* closure = std::get_if<CloseReason>(&item)) {
       const std::optional<ApiError> failure = FailureOf(*closure);
       End(failure);
       return failure ? ReplyText() : reply_.End();
@@ -124,12 +124,12 @@ class ResumableCalls::Call final : public ReplyPump<std::variant<Update, Closure
     queued_.pop_front();
   }
 
-  std::optional<ApiError> FailureOf(Closure closure) {
+  std::optional<ApiError> FailureOf(CloseReason closure) {
     const std::lock_guard lock(input_mutex_);
-    if (closure == Closure::kLength || (closure == Closure::kComplete && final_)) {
+    if (closure == CloseReason::kLength || (closure == CloseReason::kComplete && final_)) {
       return std::nullopt;
     }
-    if (closure == Closure::kExpired) {
+    if (closure == CloseReason::kExpired) {
       return ApiError{408,
                       "The request expired, since no input came within "
                       "--streaming-input-timeout. Open another with the kept context."};

@@ -9,7 +9,7 @@
 
 #include "protocol/api_context.h"
 #include "protocol/field.h"
-#include "protocol/streaming_input.h"
+#include "protocol/openai/streaming_input.h"
 #include "server/admission.h"
 #include "server/call_services.h"
 #include "server/caller.h"

@@ -7,16 +7,16 @@
 
 #include <fmt/format.h>
 
-#include "protocol/chat_completions.h"
-#include "protocol/completions.h"
 #include "protocol/json_writer.h"
 #include "protocol/messages/messages.h"
-#include "protocol/model_routes.h"
+#include "protocol/openai/chat_completions.h"
+#include "protocol/openai/completions.h"
+#include "protocol/openai/model_routes.h"
 #include "protocol/request_id.h"
 #include "protocol/responses/responses.h"
 #include "server/generation_call.h"
+#include "server/http/route_pattern.h"
 #include "server/openapi.h"
-#include "server/route_pattern.h"
 #include "server/web_page.h"
 #include "server/whole_reply.h"
 

@@ -12,16 +12,16 @@
 #include "protocol/api_context.h"
 #include "protocol/generation.h"
 #include "server/admission.h"
-#include "server/api_keys.h"
 #include "server/call_services.h"
 #include "server/caller.h"
 #include "server/clients.h"
 #include "server/compilers.h"
-#include "server/http.h"
-#include "server/probes.h"
+#include "server/http/api_keys.h"
+#include "server/http/http.h"
 #include "server/readers.h"
 #include "server/resumable_calls.h"
 #include "server/task_queue.h"
+#include "server/telemetry/probes.h"
 
 namespace lockstep {
 

@@ -15,12 +15,12 @@
 #include "server/backlog.h"
 #include "server/exposure.h"
 #include "server/heap.h"
-#include "server/http_server.h"
-#include "server/metrics.h"
+#include "server/http/http_server.h"
 #include "server/service.h"
-#include "server/start_summary.h"
-#include "server/stats_log.h"
 #include "server/task_queue.h"
+#include "server/telemetry/metrics.h"
+#include "server/telemetry/start_summary.h"
+#include "server/telemetry/stats_log.h"
 
 namespace lockstep {
 namespace {

@@ -9,12 +9,12 @@
 #include "engine/engine_options.h"
 #include "engine/served_model.h"
 #include "protocol/api_context.h"
-#include "protocol/chat_prompt.h"
+#include "protocol/chat/chat_prompt.h"
 #include "server/backlog.h"
-#include "server/gateway.h"
-#include "server/http_server.h"
-#include "server/request_log.h"
+#include "server/http/gateway.h"
+#include "server/http/http_server.h"
 #include "server/router.h"
+#include "server/telemetry/request_log.h"
 
 namespace lockstep {
 

@@ -6,7 +6,7 @@
 #include "engine/engine_options.h"
 #include "engine/served_model.h"
 #include "protocol/api_context.h"
-#include "protocol/chat_prompt.h"
+#include "protocol/chat/chat_prompt.h"
 #include "server/serve.h"
 
 namespace lockstep {

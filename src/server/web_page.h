@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "server/http.h"
+#include "server/http/http.h"
 
 namespace lockstep {
 

@@ -234,7 +234,7 @@ TEST_F(Safetensors, AccountsForEveryTensor) {
   EXPECT_EQ(ReadBytes(*source, "b", 1, 3), "bbbbbb");
   EXPECT_EQ(ReadBytes(*source, "b", 1, 3), "bbbbbb");  // After its pages were released.
   EXPECT_THAT([&] { source->CheckAllClaimed(); }, IsRefusedWith("no use for the tensor a."));
-  source->Waive("a");
+  source->Skip("a");
   EXPECT_NO_THROW(source->CheckAllClaimed());
 }
 

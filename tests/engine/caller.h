@@ -20,13 +20,13 @@ struct Caller {
               segments.back().Add(update);
               if (update.finish) segment_ended.release();
             },
-            [this](Closure closure) { closed.set_value(closure); })) {}
+            [this](CloseReason closure) { closed.set_value(closure); })) {}
 
-  Closure AwaitClosure() { return closed.get_future().get(); }
+  CloseReason AwaitClosure() { return closed.get_future().get(); }
 
   std::deque<Transcript> segments;
   std::counting_semaphore<> segment_ended{0};
-  std::promise<Closure> closed;
+  std::promise<CloseReason> closed;
   RequestId id;
 };
 

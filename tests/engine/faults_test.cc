@@ -108,7 +108,7 @@ std::vector<Transcript> ServeLargeAmongSmall() {
   engine.EndInput(caller.id);
   std::vector<Transcript> replies =
       Serve(engine, std::vector{Repeat(Text(9, 3), 40), NeverConstant(20), large}, 3);
-  const bool complete = caller.AwaitClosure() == Closure::kComplete;
+  const bool complete = caller.AwaitClosure() == CloseReason::kComplete;
   EXPECT_EQ(complete, caller.segments.back().finish.value().reason != FinishReason::kError);
   EXPECT_EQ(last.cache_usage + last.running + last.waiting + last.parked, 0);
   EXPECT_EQ(finished, appended ? 5 : 4);

@@ -29,7 +29,7 @@ TEST(StreamingInput, AParkedRequestTakesNoSeatAndGivesUpItsCacheOnlyToOneThatNee
       EXPECT_EQ(engine.Append(caller.id, Continue(Text(3, 3), 5)), AppendResult::kQueued);
       engine.EndInput(caller.id);
       EXPECT_EQ(engine.Append(caller.id, Continue(Text(3, 3), 5)), AppendResult::kEnded);
-      EXPECT_EQ(caller.AwaitClosure(), Closure::kComplete);
+      EXPECT_EQ(caller.AwaitClosure(), CloseReason::kComplete);
       EXPECT_EQ(caller.segments.at(1).usage.cached_tokens, other_length == 9 ? 34 : 0);
     }
   }
@@ -74,14 +74,14 @@ TEST(StreamingInput, AnIdleEngineWakesToExpireARequestAndAbortsTheRestWhenItEnds
   engine.emplace(executor, HashExecutor::vocabulary(),
                  EngineOptions{.input_timeout = Seconds(0.01)});
   Caller forgotten(*engine, Continue(Text(9, 1), 2));
-  EXPECT_EQ(forgotten.AwaitClosure(), Closure::kExpired);
+  EXPECT_EQ(forgotten.AwaitClosure(), CloseReason::kExpired);
   EXPECT_EQ(engine->Append(forgotten.id, Continue(Text(3, 3), 5)), AppendResult::kEnded);
 
   engine.emplace(executor, HashExecutor::vocabulary(), EngineOptions{});
   Caller parked(*engine, Continue(Text(9, 1), 2));
   parked.segment_ended.acquire();
   engine.reset();
-  EXPECT_EQ(parked.AwaitClosure(), Closure::kAbort);
+  EXPECT_EQ(parked.AwaitClosure(), CloseReason::kAbort);
 }
 
 // The engine's thread hears of input only before a step, and looks at the clock after it too.
@@ -91,9 +91,9 @@ TEST(StreamingInput, InputThatComesDuringAStepThatOutlastsTheTimeoutKeepsTheRequ
   ResumableRequests requests(rig.core, kMaxLength, kTimeout);
   const InputQueue::Chunk chunk{Continue(Text(9, 1), 2)};
   const auto input = std::make_shared<InputQueue>(chunk);
-  std::optional<Closure> closure;
+  std::optional<CloseReason> closure;
   requests.Open(
-      RequestId{1}, input, [](const Update& /*update*/) {}, [&](Closure why) { closure = why; },
+      RequestId{1}, input, [](const Update& /*update*/) {}, [&](CloseReason why) { closure = why; },
       rig.now);
   const auto park = [&] {
     rig.Drain();
@@ -109,7 +109,7 @@ TEST(StreamingInput, InputThatComesDuringAStepThatOutlastsTheTimeoutKeepsTheRequ
   park();
   input->End();
   requests.Advance(rig.now += 2 * kTimeout);
-  EXPECT_EQ(closure, Closure::kComplete);
+  EXPECT_EQ(closure, CloseReason::kComplete);
 }
 
 TEST(StreamingInput, TheQueueIsBoundedInChunksAndInItems) {

@@ -17,7 +17,7 @@ add_test(NAME fuzz COMMAND fuzz_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT
 if(LOCKSTEP_SANITIZE STREQUAL "address")
   add_executable(fuzzer main.cc ${program})
   # Of a template's copies the linker keeps the first, which should be an optimised one.
-  target_link_libraries(fuzzer PRIVATE lockstep_protocol lockstep_sampling lockstep_text
+  target_link_libraries(fuzzer PRIVATE lockstep_protocol lockstep_grammar lockstep_text
                                        lockstep_checkpoint lockstep_base fuzz_targets)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
   target_compile_options(fuzzer PRIVATE -O1)

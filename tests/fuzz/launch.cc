@@ -9,11 +9,11 @@
 #include "base/lines.h"
 #include "cli/serve_flags.h"
 #include "executor/executor.h"
-#include "executor/workers/channel.h"
-#include "executor/workers/join.h"
-#include "executor/workers/wire.h"
 #include "fuzz/targets.h"
 #include "support/environment.h"
+#include "workers/channel.h"
+#include "workers/join.h"
+#include "workers/wire.h"
 
 namespace lockstep::fuzz {
 namespace {

@@ -10,9 +10,9 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "grammar/grammar_compiler.h"
 #include "grammar/outputs.h"
-#include "sampling/grammar/grammar_compiler.h"
-#include "sampling/grammar/reasoning_state.h"
+#include "grammar/reasoning_state.h"
 #include "support/environment.h"
 
 namespace lockstep::test {

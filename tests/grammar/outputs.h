@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/ids.h"
-#include "sampling/grammar_state.h"
+#include "grammar/grammar_state.h"
 #include "text/tokenizer.h"
 
 namespace lockstep::test {

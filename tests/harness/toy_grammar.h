@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "engine/background.h"
-#include "sampling/grammar_state.h"
+#include "grammar/grammar_state.h"
 
 namespace lockstep::test {
 

@@ -381,7 +381,7 @@ void SweepInFlight(bool adaptive) {
   ForEachMoment([&](int first_append, int second_append) {
     std::array<Transcript, 5> heard;  // The two others, and the three segments.
     int segment = 0;
-    std::promise<Closure> closed;
+    std::promise<CloseReason> closed;
     std::array<std::promise<void>, 2> ended;
     EngineReport last;
     WatchedExecutor executor(*model.executor);
@@ -415,7 +415,7 @@ void SweepInFlight(bool adaptive) {
       if (++step == kSecondStarts) submit(1);
       if (step == kThirdStarts) {
         third = engine.Open(RequestFor(Prompt(2), kSegmentTokens), hear_third,
-                            [&](Closure closure) { closed.set_value(closure); });
+                            [&](CloseReason closure) { closed.set_value(closure); });
       }
       if (step == kThirdStarts + 1) {
         EXPECT_TRUE(batch.entries.size() == 3 && batch.entries[2].start == kSharedTokens);
@@ -426,7 +426,7 @@ void SweepInFlight(bool adaptive) {
     };
     submit(0);
     for (auto& each : ended) each.get_future().wait();
-    ASSERT_EQ(closed.get_future().get(), Closure::kComplete);
+    ASSERT_EQ(closed.get_future().get(), CloseReason::kComplete);
     EXPECT_EQ(last.cache_usage + last.running + last.waiting + last.parked, 0);
 
     for (int i = 0; i < Count(heard); ++i)

@@ -8,7 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "executor/memory_plan.h"
+#include "executor/load/memory_plan.h"
 #include "models/harness.h"
 
 namespace lockstep::test {

@@ -11,9 +11,9 @@
 #include <gmock/gmock.h>
 
 #include "base/rank_fault.h"
-#include "executor/workers/socket.h"
 #include "parallel/gloo_communicator.h"
 #include "ranks.h"
+#include "workers/socket.h"
 
 namespace lockstep::test {
 namespace {

@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/rank_fault.h"
 #include "checkpoint/safetensors.h"
-#include "executor/load_plan.h"
+#include "executor/load/load_plan.h"
 #include "executor/local_executor.h"
 #include "executor/rank_executor.h"
 #include "harness/workload.h"

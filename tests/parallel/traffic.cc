@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "executor/device.h"
+#include "executor/load/device.h"
 #include "executor/model_runner.h"
 #include "models/registry.h"
 

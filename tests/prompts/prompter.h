@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "protocol/chat_prompt.h"
+#include "protocol/chat/chat_prompt.h"
 #include "support/environment.h"
 #include "text/tokenizer.h"
 

@@ -19,8 +19,8 @@ struct Conversation {
   ClientId client{};
   std::string cache_salt;
   int chunks_left = 0;
-  std::vector<TokenId> kept;       // After all the chunks that have been sent.
-  std::optional<Closure> closure;  // If one of them must be the last.
+  std::vector<TokenId> kept;           // After all the chunks that have been sent.
+  std::optional<CloseReason> closure;  // If one of them must be the last.
   bool ended = false;
   bool cancelled = false;
   Seconds last_heard{};
@@ -39,8 +39,9 @@ struct Conversation {
     kept = fresh.prompt;
     kept.insert(kept.end(), reply.tokens.begin(), reply.tokens.end());
     const FinishReason reason = reply.finish->reason;
-    if (reason == FinishReason::kError) closure = Closure::kError;
-    if (reason == FinishReason::kLength && Count(kept) >= max_model_len) closure = Closure::kLength;
+    if (reason == FinishReason::kError) closure = CloseReason::kError;
+    if (reason == FinishReason::kLength && Count(kept) >= max_model_len)
+      closure = CloseReason::kLength;
     kept.pop_back();
   }
 };

@@ -172,7 +172,8 @@ class Simulation {
                               .chunks_left = dice_.Between(0, 5)};
     ExpectSegment(id, conversation, first);
     resumables_.Open(
-        id, conversation.input, hear, [this, id](Closure closure) { Close(id, closure); }, now_);
+        id, conversation.input, hear, [this, id](CloseReason closure) { Close(id, closure); },
+        now_);
   }
 
   Client& Expect(RequestId id, const Request& request, Transcript expected) {
@@ -214,18 +215,18 @@ class Simulation {
     }
   }
 
-  void Close(RequestId id, Closure closure) {
+  void Close(RequestId id, CloseReason closure) {
     const Conversation& conversation = conversations_.at(id);
-    const Closure due =
-        conversation.closure.value_or(conversation.ended ? Closure::kComplete : Closure::kExpired);
-    CHECK(closure == (conversation.cancelled ? Closure::kAbort : due), "it closed for reason {}",
-          ToIndex(closure));
+    const CloseReason due = conversation.closure.value_or(
+        conversation.ended ? CloseReason::kComplete : CloseReason::kExpired);
+    CHECK(closure == (conversation.cancelled ? CloseReason::kAbort : due),
+          "it closed for reason {}", ToIndex(closure));
     CHECK(conversation.cancelled || live_.at(id).empty(), "a chunk was lost");
-    CHECK(closure != Closure::kExpired ||
+    CHECK(closure != CloseReason::kExpired ||
               now_ >= conversation.last_heard + scenario_.engine.input_timeout,
           "a request expired early");
-    Note("resumable requests that expired", closure == Closure::kExpired);
-    Note("resumable requests that outgrew the context", closure == Closure::kLength);
+    Note("resumable requests that expired", closure == CloseReason::kExpired);
+    Note("resumable requests that outgrew the context", closure == CloseReason::kLength);
     conversations_.erase(id);
     live_.erase(id);
   }

@@ -1,5 +1,5 @@
 add_executable(faulty_rank faulty_rank/main.cc)
-target_link_libraries(faulty_rank PRIVATE lockstep_executor lockstep_test_support)
+target_link_libraries(faulty_rank PRIVATE lockstep_workers lockstep_test_support)
 
 lockstep_test(workers lockstep_engine_harness)
 add_dependencies(workers_test faulty_rank)

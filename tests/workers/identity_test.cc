@@ -1,4 +1,4 @@
-#include "executor/workers/identity.h"
+#include "workers/identity.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "executor/workers/rank_process.h"
+#include "workers/rank_process.h"
 
 #include <gtest/gtest.h>
 

@@ -3,15 +3,15 @@
 #include <gtest/gtest.h>
 
 #include "engine/served_model.h"
-#include "executor/workers/channel.h"
-#include "executor/workers/cores.h"
-#include "executor/workers/join.h"
-#include "executor/workers/wire.h"
 #include "harness/dice.h"
 #include "harness/transcript.h"
 #include "harness/workload.h"
 #include "support/environment.h"
+#include "workers/channel.h"
+#include "workers/cores.h"
 #include "workers/faults.h"
+#include "workers/join.h"
+#include "workers/wire.h"
 
 namespace lockstep::test {
 namespace {

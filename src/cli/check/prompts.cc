@@ -8,8 +8,8 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/lines.h"
-#include "protocol/chat_completions.h"
-#include "protocol/completions.h"
+#include "protocol/openai/chat_completions.h"
+#include "protocol/openai/completions.h"
 #include "text/utf8.h"
 
 namespace lockstep::check {

@@ -3,7 +3,7 @@
 #include "base/lines.h"
 #include "cli/flag_values.h"
 #include "cli/flags/groups.h"
-#include "executor/workers/join.h"
+#include "workers/join.h"
 
 namespace lockstep {
 namespace {

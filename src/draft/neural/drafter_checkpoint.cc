@@ -144,7 +144,7 @@ NeuralDrafter DrafterCheckpoint::Build(Device& ops, const Model& model, Loaders&
   return LoadMethod(method_, {ops, target_, model, folder_, config_, *tensors_, loader_for});
 }
 
-DrafterCheckpoint::Outline DrafterCheckpoint::Survey(const Ops& ops, const Model& model) {
+DrafterCheckpoint::Outline DrafterCheckpoint::EstimateMemory(const Ops& ops, const Model& model) {
   std::deque<SizingLoader> sizers;
   Outline outline{Build(ops, model, sizers)};
   for (const SizingLoader& sizer : sizers) outline.weight_bytes += sizer.bytes();

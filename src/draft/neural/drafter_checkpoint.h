@@ -30,7 +30,7 @@ class DrafterCheckpoint {
   };
 
   // Checks every name and shape. `model` is the target, and may be an outline itself.
-  Outline Survey(const Ops& ops, const Model& model);
+  Outline EstimateMemory(const Ops& ops, const Model& model);
 
   // Logs what the drafter reads of the target.
   NeuralDrafter Load(Ops& ops, const Model& model);

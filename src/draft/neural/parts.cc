@@ -140,8 +140,8 @@ DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& bluepri
   }
   // A whole vocabulary can only map to itself, and `t2d` is for training.
   if (reduced) head.target_ids = ReadTargetIds(source, outputs);
-  source.tensors.Waive("d2t");
-  source.tensors.Waive("t2d");
+  source.tensors.Skip("d2t");
+  source.tensors.Skip("t2d");
   return head;
 }
 

@@ -3,11 +3,11 @@
 #include <utility>
 #include <vector>
 
-#include "protocol/chat_request.h"
-#include "protocol/chat_translation.h"
+#include "protocol/chat/chat_request.h"
+#include "protocol/chat/chat_translation.h"
 #include "protocol/json_writer.h"
 #include "protocol/messages/messages_format.h"
-#include "protocol/openai_request.h"
+#include "protocol/openai/openai_request.h"
 #include "protocol/request_limits.h"
 
 namespace lockstep {

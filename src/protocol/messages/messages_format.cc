@@ -3,7 +3,7 @@
 #include <string>
 #include <variant>
 
-#include "protocol/block_format.h"
+#include "protocol/chat/block_format.h"
 #include "protocol/parsers/json_text.h"
 
 namespace lockstep {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "protocol/chat_request.h"
+#include "protocol/chat/chat_request.h"
 
 namespace lockstep {
 

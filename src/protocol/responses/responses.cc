@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "protocol/chat_request.h"
-#include "protocol/chat_translation.h"
+#include "protocol/chat/chat_request.h"
+#include "protocol/chat/chat_translation.h"
 #include "protocol/json_writer.h"
-#include "protocol/openai_request.h"
+#include "protocol/openai/openai_request.h"
 #include "protocol/request_id.h"
 #include "protocol/request_limits.h"
 #include "protocol/responses/responses_format.h"

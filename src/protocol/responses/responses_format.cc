@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "protocol/block_format.h"
-#include "protocol/logprobs.h"
+#include "protocol/chat/block_format.h"
+#include "protocol/openai/logprobs.h"
 #include "protocol/request_limits.h"
 
 namespace lockstep {

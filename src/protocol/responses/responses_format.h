@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "protocol/chat_request.h"
+#include "protocol/chat/chat_request.h"
 #include "protocol/responses/response_store.h"
 
 namespace lockstep {

@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "grammar/grammar_compiler.h"
 #include "grammar/outputs.h"
-#include "sampling/grammar/grammar_compiler.h"
 #include "support/environment.h"
 #include "text/utf8.h"
 

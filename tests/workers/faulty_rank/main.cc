@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "base/rank_fault.h"
-#include "executor/workers/rank_main.h"
 #include "workers/faults.h"
+#include "workers/rank_main.h"
 
 namespace lockstep::test {
 namespace {

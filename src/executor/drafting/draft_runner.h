@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "draft/neural/neural_drafter.h"
+#include "executor/drafting/draft_cache.h"
+#include "executor/drafting/draft_job.h"
+#include "executor/drafting/draft_sampler.h"
+#include "executor/drafting/draft_states.h"
+#include "executor/executor.h"
+#include "executor/executor_options.h"
+#include "executor/load/memory_plan.h"
+#include "models/model.h"
+
+namespace lockstep {
+
+// Runs a drafter with weights. While nothing is drafted it only keeps the target's features; a
+// draft first has the drafter read what it has missed. It allocates all device memory when it is
+// made.
+class DraftRunner {
+ public:
+  // `kv` and `cache` describe the target's memory. `ops`, on which `drafter` lives, must outlive
+  // this.
+  DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target, const KvShape& kv,
+              const CacheLayout& cache, const ExecutorOptions& options);
+  DraftRunner(const DraftRunner&) = delete;
+  DraftRunner& operator=(const DraftRunner&) = delete;
+
+  // These use only shapes. The first adds all that it needs but weights to what the target does.
+  static void AddNeeds(const NeuralDrafter& drafter, const Model& target, int max_batch_tokens,
+                       MemoryNeeds& needs);
+  static DrafterInfo Describe(DraftMethod method, const NeuralDrafter& drafter);
+
+  // How many slots the target's pool of recurrent state must have for it, after the engine's.
+  int borrowed_states() const;
+
+  // Around each Forward of the target: what that is to copy, and then what it has run.
+  Taps TapsFor(int rows);
+  void Observe(const ModelInput& input, const Taps& taps);
+
+  void Poison(const BlockTail& tail);
+
+  // As Executor::Draft.
+  std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries,
+                                          const ModelMemory& target);
+
+ private:
+  std::vector<DraftJob> Admit(std::span<const DraftEntry> entries);
+  bool CatchUp(DraftJob& job, int& budget);
+  PositionRange Unread(const DraftJob& job) const;
+  int GroupSize(std::span<const DraftJob> jobs) const;
+  void DraftInTurn(std::span<DraftJob> jobs);
+  void DraftAtOnce(std::span<DraftJob> jobs);
+
+  // These make and run `input_`.
+  void BeginPass();
+  void AddRows(const DraftJob& job, PositionRange range);
+  void AddState(const DraftJob& job, int slot, bool continues);
+  void MarkRead(const DraftJob& job, PositionRange range);
+  void RunOnFeatures(Scratch scratch, Matrix out);
+
+  Scratch scratch() const { return {scratch_.get(), scratch_floats_}; }
+
+  Ops& ops_;
+  NeuralDrafter drafter_;
+  int target_hidden_;
+  DraftSampler sampler_;
+  std::optional<DraftCache> cache_;  // Unless it reads the target's.
+  // If it has recurrent layers and a cache of its own.
+  std::optional<DraftStates> states_;
+  std::unique_ptr<StatePool> state_pool_;
+  int first_spare_state_;  // From here on, slots hold states that have read drafts.
+  std::int64_t scratch_floats_;
+  Buffer scratch_;
+
+  // Of the call that is running.
+  ModelMemory memory_;
+  ModelInput input_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,83 @@
+#include "executor/drafting/draft_sampler.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+// Finite, since the sampler takes an infinity for a fault of the model.
+constexpr float kAbsent = -1e30F;
+
+Matrix AsColumn(Matrix x, int row) { return {x.Row(row), x.cols, 1, 1}; }
+
+}  // namespace
+
+DraftSampler::DraftSampler(Ops& ops, const DraftHead& head, int vocab_size, LogitsObserver observer)
+    : ops_(ops),
+      head_(head),
+      vocab_size_(vocab_size),
+      observer_(std::move(observer)),
+      absent_(ops.Allocate(vocab_size)) {
+  ops.Upload(std::vector(vocab_size, kAbsent), {absent_.get(), 1, vocab_size, vocab_size});
+}
+
+std::int64_t DraftSampler::ScratchWidth(const DraftHead& head, int vocab_size) {
+  const int outputs = head.weight->outputs();
+  return Scratch::Width(head.weight->inputs()) + Scratch::Width(std::max(outputs, vocab_size)) +
+         (head.target_ids.empty() ? 0 : Scratch::Width(outputs));
+}
+
+Matrix DraftSampler::Logits(Matrix results, Scratch scratch) {
+  const int rows = results.rows;
+  if (head_.norm) {
+    const Matrix normed = scratch.Take(rows, results.cols);
+    Normalize(ops_, *head_.norm, results, normed);
+    results = normed;
+  }
+  const int outputs = head_.weight->outputs();
+  const bool mapped = !head_.target_ids.empty();
+  const Matrix logits = scratch.Take(rows, std::max(outputs, vocab_size_));
+  const Matrix own = mapped ? scratch.Take(rows, outputs) : logits.Cols(0, outputs);
+  Project(ops_, *head_.weight, results, own);
+
+  const int written = mapped ? 0 : outputs;
+  if (const int rest = vocab_size_ - written; rest > 0) {
+    ops_.Copy({.data = absent_.get(), .rows = rows, .cols = rest}, logits.Cols(written, rest));
+  }
+  for (int row = 0; mapped && row < rows; ++row) {
+    ops_.ScatterRows(AsColumn(own, row), head_.target_ids, AsColumn(logits, row));
+  }
+  return logits.Cols(0, vocab_size_);
+}
+
+void DraftSampler::Extend(Matrix logits, std::span<DraftJob> jobs) {
+  if (observer_) Observe(logits);
+  specs_.clear();
+  for (const DraftJob& job : jobs) {
+    const std::array masks{job.drafts.empty() ? job.entry->mask : nullptr};
+    specs_.push_back(std::move(job.rules.Specs({}, masks).front()));
+  }
+  samples_.assign(jobs.size(), Sample{});
+  ops_.SampleRows(logits, specs_, samples_);
+
+  for (int i = 0; i < Count(jobs); ++i) {
+    DraftJob& job = jobs[i];
+    // A draft that has ended keeps its row of the batch, with any token.
+    const bool failed = samples_[i].status != SampleStatus::kOk;
+    if (failed) job.sound = std::min(job.sound, Count(job.drafts));
+    job.drafts.push_back(failed ? TokenId{0} : samples_[i].token);
+    job.rules.Commit(job.drafts.back());
+  }
+}
+
+void DraftSampler::Observe(Matrix logits) {
+  std::vector<float> values(logits.cols);
+  for (int row = 0; row < logits.rows; ++row) {
+    ops_.Download(logits.Rows(row, 1), values);
+    observer_(values);
+  }
+}
+
+}  // namespace lockstep

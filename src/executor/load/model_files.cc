@@ -1,0 +1,197 @@
+#include "executor/load/model_files.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/weight_loader.h"
+#include "executor/model_runner.h"
+#include "parallel/exchange.h"
+
+namespace lockstep {
+namespace {
+
+void CheckRange(std::string_view flag, std::optional<int> value, int max) {
+  if (value && (*value < 1 || *value > max)) {
+    throw ConfigError("{} is {}, but it must be from 1 to {}.", flag, *value, max);
+  }
+}
+
+void CheckOptions(const ExecutorOptions& options) {
+  CheckRange("--threads", options.threads, 4096);
+  CheckRange("--max-model-len", options.max_model_len, kMaxPositions);
+  CheckRange("--max-num-batched-tokens", options.max_batch_tokens, kMaxPositions);
+  CheckRange("--max-num-seqs", options.max_num_seqs, std::numeric_limits<int>::max());
+  CheckRange("--block-size", options.block_size, 1 << 16);
+  CheckRange("--num-gpu-blocks-override", options.blocks, 1 << 30);
+  if (options.kv_cache_bytes && *options.kv_cache_bytes < 1) {
+    throw ConfigError("--kv-cache-memory-bytes is {}, but it must be positive.",
+                      *options.kv_cache_bytes);
+  }
+  if (!(options.memory_utilization > 0 && options.memory_utilization <= 1)) {
+    throw ConfigError("--gpu-memory-utilization is {}, but it must be above 0 and at most 1.",
+                      options.memory_utilization);
+  }
+}
+
+int ChooseBlockSize(int asked) {
+  const int size = RoundUp(asked, KvShape::kBlockMultiple);
+  if (size != asked) {
+    LogInfo("--block-size {} is rounded up to {}, a multiple of {}.", asked, size,
+            KvShape::kBlockMultiple);
+  }
+  return size;
+}
+
+Architecture ReadChecked(const std::filesystem::path& folder, const ExecutorOptions& options,
+                         int ranks) {
+  CheckOptions(options);
+  Architecture architecture = ReadArchitecture(folder, options.hf_overrides);
+  if (const int most = MaxRanks(architecture.blueprint); ranks < 1 || ranks > most) {
+    throw ConfigError(
+        "--tensor-parallel-size is {0}, but the model has {1} query heads, and each rank needs "
+        "one. Choose a size from 1 to {1}.",
+        ranks, most);
+  }
+  return architecture;
+}
+
+std::unique_ptr<TensorSource> OpenTensors(const std::filesystem::path& folder,
+                                          const Architecture& architecture, bool random) {
+  return random ? CreateRandomTensors(architecture.dtype.value_or(DType::kBFloat16),
+                                      architecture.quantization)
+                : OpenStoredTensors(folder, architecture.quantization);
+}
+
+// Read before any rank loads, since all first wait for this exchange.
+HostMemory LeastMemory(const Device& device, const RankGroup& ranks) {
+  const int sharers = device.shares_memory ? ranks.local_size : 1;
+  const HostMemory own = device.ops->Memory();
+  HostMemory least{own.total / sharers, own.available / sharers};
+  for (const auto& [total, available] : Exchange(ranks, std::array{least.total, least.available})) {
+    least = {std::min(least.total, total), std::min(least.available, available)};
+  }
+  return least;
+}
+
+// All that differs between ranks.
+using Amounts = std::array<std::int64_t, 5>;
+
+void RaiseTo(const Amounts& amounts, MemoryNeeds& needs) {
+  const auto& [weights, scratch, kv_heads, state, drafter_block] = amounts;
+  needs.weight_bytes = std::max(needs.weight_bytes, weights);
+  needs.scratch_bytes = std::max(needs.scratch_bytes, scratch);
+  needs.kv.kv_heads = std::max(needs.kv.kv_heads, static_cast<int>(kv_heads));
+  needs.state_bytes = std::max(needs.state_bytes, state);
+  needs.drafter_block_bytes = std::max(needs.drafter_block_bytes, drafter_block);
+}
+
+Amounts AmountsOf(const MemoryNeeds& needs) {
+  return {needs.weight_bytes, needs.scratch_bytes, needs.kv.kv_heads, needs.state_bytes,
+          needs.drafter_block_bytes};
+}
+
+MemoryNeeds GreatestNeeds(std::span<const MemoryNeeds> surveyed, const RankGroup& ranks) {
+  MemoryNeeds greatest = surveyed.front();
+  for (const MemoryNeeds& needs : surveyed) RaiseTo(AmountsOf(needs), greatest);
+  for (const Amounts& amounts : Exchange(ranks, AmountsOf(greatest))) RaiseTo(amounts, greatest);
+  return greatest;
+}
+
+}  // namespace
+
+ModelFiles::ModelFiles(const std::filesystem::path& folder, const ExecutorOptions& options,
+                       int ranks)
+    : options_(options),
+      architecture_(ReadChecked(folder, options, ranks)),
+      tensors_(OpenTensors(folder, architecture_, options.dummy_weights)),
+      target_{.folder = folder,
+              .architecture = architecture_,
+              .tensors = *tensors_,
+              .dtype =
+                  options.dtype.value_or(architecture_.dtype.value_or(tensors_->PrevailingDType())),
+              .quantization = options.quantization,
+              .dummy_weights = options.dummy_weights} {}
+
+LoadPlan ModelFiles::Plan(const Device& device, std::span<const Shard> shards,
+                          const RankGroup& ranks) {
+  LoadPlan plan{.model_type = std::string(architecture_.model_type),
+                .stored_format = architecture_.quantization.method(),
+                .random_weights = options_.dummy_weights,
+                .numeric = {.device = device.name,
+                            .dtype = target_.dtype,
+                            .kv_dtype = options_.kv_cache_dtype.value_or(target_.dtype),
+                            .quantization = options_.quantization},
+                .available = LeastMemory(device, ranks)};
+  const int block_size = ChooseBlockSize(options_.block_size);
+  std::vector<Outline> outlines;
+  std::vector<MemoryNeeds> needs;
+  for (const Shard& shard : shards) {
+    outlines.push_back(EstimateMemory(*device.ops, shard, plan.numeric.kv_dtype, block_size));
+    MemoryNeeds& own = outlines.back().needs;
+    own.scratch_bytes += device.working_bytes;
+    own.owns_memory = !device.shares_memory;
+    needs.push_back(own);
+  }
+  tensors_->CheckAllClaimed();
+  plan.needs = GreatestNeeds(needs, ranks);
+
+  const std::optional<DrafterOptions>& asked = options_.drafter;
+  const bool named = asked && (asked->method || asked->folder);
+  if (named || (asked && HasMtpHead(target_))) {
+    try {
+      drafter_.emplace(target_, named ? asked->method : DraftMethod::kMtp, asked->folder);
+      AddDrafter(GreatestNeeds(NeedsWithDrafter(*device.ops, outlines), ranks), plan);
+      return plan;
+    } catch (const ConfigError& error) {
+      if (named) throw;
+      // Nobody named this head, so it may not stop the start.
+      LogWarning("The checkpoint's MTP head is left out. With it: {}", error.what());
+      drafter_.reset();
+    }
+  }
+  plan.memory = PlanMemory(plan.needs, options_, plan.available);
+  return plan;
+}
+
+ModelFiles::Outline ModelFiles::EstimateMemory(const Ops& ops, const Shard& shard, DType kv_dtype,
+                                               int block_size) {
+  SizingLoader sizer(ops, *tensors_, options_.quantization, shard, kv_dtype);
+  Model model = BuildModel(architecture_.blueprint, sizer);
+  MemoryNeeds needs{.weight_bytes = sizer.bytes(),
+                    .scratch_bytes = ModelRunner::WorkingBytes(model, options_.max_batch_tokens),
+                    .kv = model.kv,
+                    .windows = model.windows,
+                    .state_bytes = model.state.BytesPerSlot(),
+                    .positions = model.rope.positions,
+                    .ranks = shard.size};
+  needs.kv.block_size = block_size;
+  weights_ = {sizer.bytes(), sizer.bytes_per_token()};
+  return {std::move(model), std::move(needs)};
+}
+
+std::vector<MemoryNeeds> ModelFiles::NeedsWithDrafter(const Ops& ops,
+                                                      std::span<const Outline> outlines) {
+  std::vector<MemoryNeeds> all;
+  for (const Outline& outline : outlines) {
+    const auto [shapes, weight_bytes] = drafter_.value().EstimateMemory(ops, outline.model);
+    MemoryNeeds& needs = all.emplace_back(outline.needs);
+    needs.weight_bytes += weight_bytes;
+    DraftRunner::AddNeeds(shapes, outline.model, options_.max_batch_tokens, needs);
+  }
+  return all;
+}
+
+// Changes nothing if it throws.
+void ModelFiles::AddDrafter(const MemoryNeeds& needs, LoadPlan& plan) const {
+  plan.memory = PlanMemory(needs, options_, plan.available);
+  plan.drafter = drafter_.value().method();
+  plan.drafter_weight_bytes = needs.weight_bytes - plan.needs.weight_bytes;
+  plan.needs = needs;
+}
+
+}  // namespace lockstep

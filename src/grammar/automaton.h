@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "grammar/char_set.h"
+#include "grammar/limits.h"
+
+namespace lockstep::grammar {
+
+// How many characters, items or repeats there may be.
+struct CountRange {
+  static constexpr std::int64_t kUnbounded = std::numeric_limits<std::int64_t>::max();
+
+  std::int64_t min = 0;
+  std::int64_t max = kUnbounded;
+
+  bool bounded() const { return max != kUnbounded; }
+  bool empty() const { return min > max; }
+  bool Has(std::size_t count) const {
+    return std::cmp_less_equal(min, count) && std::cmp_less_equal(count, max);
+  }
+  auto operator<=>(const CountRange&) const = default;
+};
+
+// A set of strings, as a deterministic automaton over characters. A grammar cannot say "both", so
+// whatever must hold of one string or number at once is intersected in this form first.
+//
+// State 0 is the start, and every state leads to an accepting one, so an empty set has no states.
+// Whatever builds one throws Error beyond kMaxStates.
+class Automaton {
+ public:
+  struct Edge {
+    CharSet::Range on;
+    int target;
+  };
+  struct State {
+    std::vector<Edge> edges;  // Ascending and disjoint.
+    bool accepts = false;
+  };
+
+  // Builds the automaton whose states are the keys that can be reached from `start`. `visit` calls
+  // `go` for each of a key's edges, in ascending order, and returns whether the key accepts.
+  using Key = std::vector<int>;
+  using Go = std::function<void(CharSet::Range on, Key target)>;
+  static Automaton Explore(Key start, const std::function<bool(const Key&, const Go& go)>& visit,
+                           Effort& effort);
+
+  static Automaton OfLength(CountRange length, const CharSet& alphabet, Effort& effort);
+  static Automaton OfStrings(std::span<const std::string> strings, Effort& effort);
+
+  Automaton Intersect(const Automaton& other, Effort& effort) const;
+  Automaton Without(const Automaton& other, Effort& effort) const;
+
+  bool Matches(std::string_view text) const;
+  bool empty() const { return states_.empty(); }
+  const std::vector<State>& states() const { return states_; }
+
+ private:
+  Automaton Product(const Automaton& other, bool subtract, Effort& effort) const;
+  void DropDeadEnds();
+
+  std::vector<State> states_;
+};
+
+}  // namespace lockstep::grammar

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "grammar/automaton.h"
+#include "grammar/char_set.h"
+
+namespace lockstep::grammar {
+
+// Reads the notation that regular expressions and GBNF share. Throws Error where it is malformed.
+class Cursor {
+ public:
+  explicit Cursor(std::string_view text) : text_(Characters(text)) {}
+
+  bool done() const { return position_ == text_.size(); }
+  std::size_t position() const { return position_; }
+  void Rewind(std::size_t position) { position_ = position; }
+
+  // Zero at the end.
+  char32_t Peek() const { return done() ? 0 : text_[position_]; }
+  char32_t Next();
+  bool Take(std::u32string_view expected);
+
+  // What follows a backslash and stands for one character.
+  char32_t EscapedCharacter();
+  // The same, or one of \d, \s, \w and their opposites, with ECMAScript's meanings.
+  CharSet Escape();
+  // What follows a "[", through the "]".
+  CharSet Class();
+  // Takes *, +, ?, {n}, {n,} or {n,m} if one is next.
+  std::optional<CountRange> Quantifier();
+
+  // Says where.
+  [[noreturn]] void Fail(std::string_view problem) const;
+
+ private:
+  char32_t Hex(int min_digits, int max_digits);
+  std::optional<std::int64_t> Number();
+
+  std::u32string text_;
+  std::size_t position_ = 0;
+};
+
+}  // namespace lockstep::grammar

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <xgrammar/matcher.h>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "grammar/grammar_state.h"
+#include "text/tokenizer.h"
+
+namespace lockstep::grammar {
+
+// A constraint that is ready for use. Any number of threads may start states from it.
+struct CompiledConstraint {
+  const Tokenizer& tokenizer;
+  int head_size;
+  Seconds token_timeout;
+  // Over a vocabulary in which special tokens have no bytes, and that has no stop tokens.
+  xgrammar::CompiledGrammar grammar;
+  xgrammar::GrammarMatcher start;
+  std::vector<TokenId> markers;            // The special tokens that may stand for their text.
+  mutable std::weak_ptr<const void> loan;  // For the compiler, which counts its memory.
+};
+
+std::unique_ptr<GrammarState> StartMatcher(std::shared_ptr<const CompiledConstraint> constraint,
+                                           std::span<const TokenId> stop_tokens);
+
+}  // namespace lockstep::grammar

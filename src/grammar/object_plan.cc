@@ -1,0 +1,136 @@
+#include "grammar/object_plan.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/json.h"
+
+namespace lockstep::grammar {
+namespace {
+
+// The keys that satisfy `names`, in sets that may overlap.
+std::vector<Automaton> KeySets(const Conjunction& names, SchemaLogic& logic, Effort& effort) {
+  std::vector<Automaton> sets;
+  for (const Conjunction& each : logic.Cases(names)) {
+    if (const auto values = logic.Values(each)) {
+      std::vector<std::string> keys;
+      for (const Json* value : *values) {
+        if (value->is_string()) keys.push_back(value->get<std::string>());
+      }
+      sets.push_back(Automaton::OfStrings(keys, effort));
+    } else if ((CommonTypes(each) & kString) != 0) {
+      sets.push_back(StringAutomaton(each, effort));
+    }
+  }
+  return sets;
+}
+
+// Keys that the same patterns match.
+struct Group {
+  ObjectPlan::Other members;
+  bool matched_here = false;  // By the schema in hand.
+  bool matched = false;
+};
+
+void Split(std::vector<Group>& groups, const Automaton& pattern, const Schema* value,
+           Effort& effort) {
+  std::vector<Group> parts;
+  for (Group& group : groups) {
+    effort.Spend(100 + group.members.value.size());
+    Group inside{{group.members.keys.Intersect(pattern, effort), group.members.value}, true, true};
+    inside.members.value.push_back(value);
+    group.members.keys = group.members.keys.Without(pattern, effort);
+    if (!inside.members.keys.empty()) parts.push_back(std::move(inside));
+    if (!group.members.keys.empty()) parts.push_back(std::move(group));
+  }
+  groups = std::move(parts);
+}
+
+std::vector<ObjectPlan::Other> OtherMembers(const Conjunction& schemas, std::vector<Group> groups,
+                                            bool open, Effort& effort) {
+  for (const Schema* schema : schemas) {
+    for (const auto& [pattern, value] : schema->pattern_properties)
+      Split(groups, pattern, value, effort);
+    effort.Spend(groups.size());
+    for (Group& group : groups) {
+      if (!std::exchange(group.matched_here, false) && schema->other_properties != nullptr) {
+        group.members.value.push_back(schema->other_properties);
+      }
+    }
+  }
+  std::vector<ObjectPlan::Other> others;
+  for (Group& group : groups) {
+    if ((open || group.matched) && CommonTypes(group.members.value) != 0)
+      others.push_back(std::move(group.members));
+  }
+  return others;
+}
+
+}  // namespace
+
+Automaton StringAutomaton(const Conjunction& schemas, Effort& effort) {
+  try {
+    Automaton strings =
+        Automaton::OfLength(CommonCount(schemas, &Schema::length), CharSet::All(), effort);
+    for (const Schema* schema : schemas) {
+      if (schema->pattern) strings = strings.Intersect(*schema->pattern, effort);
+      if (schema->format != nullptr) strings = strings.Intersect(*schema->format, effort);
+    }
+    return strings;
+  } catch (const Error& error) {
+    if (schemas.empty()) throw;
+    throw Error("The combination of 'pattern', 'format', 'minLength' and 'maxLength' at {}: {}",
+                schemas[0]->path, error.what());
+  }
+}
+
+ObjectPlan PlanObject(const Conjunction& schemas, SchemaLogic& logic, Effort& effort) {
+  ObjectPlan plan{.count = CommonCount(schemas, &Schema::property_count)};
+  Conjunction names;
+  std::vector<std::string> keys;
+  std::set<std::string> seen;
+  std::set<std::string> required;
+  bool listed = false;
+  bool patterned = false;
+  bool invited = false;
+  const auto name = [&](const std::string& key) {
+    effort.Spend(8 + key.size());
+    if (seen.insert(key).second) keys.push_back(key);
+  };
+  for (const Schema* schema : schemas) {
+    std::ranges::for_each(schema->property_order, name);
+    if (schema->property_names != nullptr) names.push_back(schema->property_names);
+    listed = listed || schema->lists_properties;
+    patterned = patterned || !schema->pattern_properties.empty();
+    invited =
+        invited || (schema->other_properties != nullptr && schema->other_properties->types != 0);
+  }
+  for (const Schema* schema : schemas) {
+    std::ranges::for_each(schema->required, name);
+    required.insert(schema->required.begin(), schema->required.end());
+  }
+  for (const std::string& key : keys) {
+    plan.named.push_back({key, logic.MemberSchemas(schemas, key), required.contains(key),
+                          logic.Admits(names, Json(key))});
+  }
+
+  // A grammar cannot keep a key from being repeated, so it can count on only one that has no name.
+  if (plan.count.min > std::ssize(keys) + 1) {
+    throw Error(
+        "The keyword 'minProperties' at {}: It may exceed the number of named properties by 1 at "
+        "most.",
+        schemas[0]->path);
+  }
+  const bool open = !listed || invited || plan.count.min > std::ssize(keys);
+  if (open || patterned) {
+    const Automaton taken = Automaton::OfStrings(keys, effort);
+    std::vector<Group> groups;
+    for (const Automaton& set : KeySets(names, logic, effort))
+      groups.push_back({{set.Without(taken, effort)}});
+    plan.others = OtherMembers(schemas, std::move(groups), open, effort);
+  }
+  return plan;
+}
+
+}  // namespace lockstep::grammar

@@ -1,0 +1,116 @@
+#include "grammar/reasoning_state.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/check.h"
+
+namespace lockstep {
+namespace {
+
+void Flip(TokenMask& mask, TokenId token) {
+  const auto id = static_cast<std::uint32_t>(token);
+  if (id / 32 < mask.size()) mask[id / 32] ^= 1U << id % 32;
+}
+
+class ReasoningState final : public GrammarState {
+ public:
+  ReasoningState(std::shared_ptr<const ReasoningGate> gate, std::unique_ptr<GrammarState> answer,
+                 int head_size)
+      : gate_(std::move(gate)), answer_(std::move(answer)), head_size_(head_size) {}
+
+  std::unique_ptr<GrammarState> Fork() const override {
+    auto fork =
+        std::make_unique<ReasoningState>(gate_, answer_ ? answer_->Fork() : nullptr, head_size_);
+    fork->progress_ = progress_;
+    return fork;
+  }
+
+  std::shared_ptr<const TokenMask> Mask() override {
+    if (progress_.ended) return answer_ ? answer_->Mask() : nullptr;
+    if (OutOfBudget()) {
+      auto mask = std::make_shared<TokenMask>(CeilDiv(head_size_, 32));
+      Flip(*mask, gate_->end[progress_.matched]);
+      return mask;
+    }
+    if (!progress_.mask) progress_.mask = WhileReasoning();
+    return *progress_.mask;
+  }
+
+  void Accept(TokenId token) override {
+    if (!progress_.ended) {
+      ++progress_.tokens;
+      progress_.matched = Matched(token);
+      if (progress_.matched == Count(gate_->end)) {
+        progress_.ended = true;
+        return;
+      }
+      progress_.ended = std::ranges::count(gate_->implicit_ends, token) > 0;
+    }
+    if (progress_.ended && answer_) answer_->Accept(token);
+  }
+
+  std::vector<TokenId> Forced(int limit) override {
+    if (progress_.ended) return answer_ ? answer_->Forced(limit) : std::vector<TokenId>();
+    if (!OutOfBudget()) return {};
+    const auto rest = gate_->end.begin() + progress_.matched;
+    return {rest, rest + std::clamp(limit, 0, Count(gate_->end) - progress_.matched)};
+  }
+
+ private:
+  struct Progress {
+    int tokens = 0;
+    int matched = 0;  // Of the marker, by the last tokens.
+    bool ended = false;
+    std::optional<std::shared_ptr<const TokenMask>> mask;  // Of WhileReasoning(), once known.
+  };
+
+  bool OutOfBudget() const { return gate_->budget >= 0 && progress_.tokens >= gate_->budget; }
+
+  // The longest start of the marker that the output ends with after `token`.
+  int Matched(TokenId token) const {
+    const std::vector<TokenId>& end = gate_->end;
+    for (int before = progress_.matched; before >= 0; --before) {
+      if (end[before] == token &&
+          std::equal(end.begin(), end.begin() + before, end.begin() + progress_.matched - before)) {
+        return before + 1;
+      }
+    }
+    return 0;
+  }
+
+  std::shared_ptr<const TokenMask> WhileReasoning() {
+    if (!answer_ || gate_->implicit_ends.empty()) return nullptr;
+    const std::shared_ptr<const TokenMask> first = answer_->Mask();
+    if (first == nullptr) return nullptr;
+    std::shared_ptr<TokenMask> mask;
+    for (const TokenId token : gate_->implicit_ends) {
+      if (Contains(*first, token)) continue;
+      if (mask == nullptr) {
+        mask = std::make_shared<TokenMask>(head_size_ / 32, ~0U);
+        if (head_size_ % 32 != 0) mask->push_back((1U << head_size_ % 32) - 1);
+      }
+      if (Contains(*mask, token)) Flip(*mask, token);
+    }
+    return mask;
+  }
+
+  std::shared_ptr<const ReasoningGate> gate_;
+  std::unique_ptr<GrammarState> answer_;
+  int head_size_;
+  Progress progress_;
+};
+
+}  // namespace
+
+std::unique_ptr<GrammarState> AfterReasoning(ReasoningGate gate,
+                                             std::unique_ptr<GrammarState> answer, int head_size) {
+  CHECK(!gate.end.empty(), "reasoning needs a marker that ends it");
+  return std::make_unique<ReasoningState>(std::make_shared<const ReasoningGate>(std::move(gate)),
+                                          std::move(answer), head_size);
+}
+
+}  // namespace lockstep

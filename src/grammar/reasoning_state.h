@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "base/ids.h"
+#include "grammar/constraint.h"
+#include "grammar/grammar_state.h"
+
+namespace lockstep {
+
+// A state that leaves reasoning free and holds what follows to `answer`, which may be null: then
+// only the gate's budget has any effect.
+//
+// An implicit end is the first token that `answer` sees. Where `answer` cannot begin with it, it is
+// masked during the reasoning, since a parser would take what follows it for the answer. The mask
+// is null otherwise, so a stop token can end an output that has only reasoned.
+std::unique_ptr<GrammarState> AfterReasoning(ReasoningGate gate,
+                                             std::unique_ptr<GrammarState> answer, int head_size);
+
+}  // namespace lockstep

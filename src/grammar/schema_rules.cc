@@ -1,0 +1,287 @@
+#include "grammar/schema_rules.h"
+
+#include <algorithm>
+
+#include "base/ids.h"
+#include "base/json.h"
+#include "grammar/regex.h"
+
+namespace lockstep::grammar {
+namespace {
+
+// Enough for any indentation, and too little for a model to get lost in.
+constexpr std::string_view kWhiteSpace = R"(( |(\r?\n){1,2}[ \t]{0,64})?)";
+constexpr std::string_view kXmlClose = "\n</parameter>";
+// A parser ends a value at any of these.
+constexpr std::string_view kXmlMarkup = "</parameter>|<parameter=|</function>";
+
+Sequence Join(Sequence first, const Sequence& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+bool HasPattern(const Conjunction& schemas) {
+  return std::ranges::any_of(
+      schemas, [](const Schema* schema) { return schema->pattern || schema->format != nullptr; });
+}
+
+// Whoever describes members or items but omits the type means an object or an array.
+unsigned IntendedTypes(const Conjunction& schemas) {
+  const unsigned types = CommonTypes(schemas);
+  unsigned described = 0;
+  for (const Schema* schema : schemas) {
+    if (schema->lists_properties || !schema->required.empty()) described |= kObject;
+    if (schema->other_items != nullptr || !schema->prefix_items.empty()) described |= kArray;
+  }
+  return types == kAnyType && described != 0 ? described : types;
+}
+
+Symbol WhiteSpace(std::string_view pattern, RuleSet& rules, Effort& effort) {
+  const Automaton spaces = RegexAutomaton(pattern, Match::kWhole, effort);
+  const Automaton allowed = Automaton::OfLength({}, CharSet::Of(U" \t\r\n"), effort);
+  if (!spaces.Without(allowed, effort).empty()) {
+    throw Error("The whitespace_pattern '{}' matches more than JSON's white space.",
+                Excerpt(pattern));
+  }
+  return TextRules({.followers = CharSet::Of(U"\"{}[]-0123456789tfn")}, rules, effort).Of(spaces);
+}
+
+}  // namespace
+
+SchemaRules::SchemaRules(const Constraint& constraint, RuleSet& rules, Effort& effort)
+    : rules_(rules),
+      effort_(effort),
+      logic_(effort),
+      bare_({}, rules, effort),
+      quoted_({.json_escapes = true, .closer = "\"", .followers = CharSet::Of(U",:]} \t\r\n")},
+              rules, effort),
+      xml_({.closer = std::string(kXmlClose), .alphabet = CharSet::Of(U"<").Complement()}, rules,
+           effort),
+      pad_(Literal("")),
+      gap_(Literal(" ")) {
+  if (!constraint.whitespace_pattern.empty()) {
+    pad_ = gap_ = WhiteSpace(constraint.whitespace_pattern, rules, effort);
+  } else if (constraint.any_whitespace) {
+    pad_ = gap_ = WhiteSpace(kWhiteSpace, rules, effort);
+  }
+}
+
+const Schema* SchemaRules::Read(const Json& document) {
+  return &documents_.emplace_back(ReadSchemas(document, effort_)).front();
+}
+
+Symbol SchemaRules::Value(const Json& document) {
+  Symbol value = ValueRule({Read(document)});
+  DefineQueued();
+  return value;
+}
+
+Symbol SchemaRules::ValueRule(const Conjunction& schemas) {
+  effort_.Spend(8 + schemas.size());
+  const auto [entry, added] = values_.try_emplace(schemas);
+  if (added) queue_.emplace_back(schemas, entry->second = rules_.Rule());
+  return entry->second;
+}
+
+void SchemaRules::DefineQueued() {
+  for (; !queue_.empty(); queue_.pop_front()) {
+    const auto& [schemas, rule] = queue_.front();
+    for (const Conjunction& each : logic_.Cases(schemas)) {
+      if (const auto values = logic_.Values(each)) {
+        std::vector<std::string> texts;
+        for (const Json* value : *values) texts.push_back(DumpJson(*value));
+        rules_.Add(rule, {rules_.OneOf(std::move(texts))});
+      } else {
+        AddCase(rule, each, IntendedTypes(each));
+      }
+    }
+  }
+}
+
+void SchemaRules::AddCase(const Symbol& rule, const Conjunction& schemas, unsigned types) {
+  if ((types & kNull) != 0) rules_.Add(rule, {Literal("null")});
+  if ((types & kBoolean) != 0) {
+    rules_.Add(rule, {Literal("true")});
+    rules_.Add(rule, {Literal("false")});
+  }
+  if ((types & kInteger) != 0) rules_.Add(rule, {Number(schemas, (types & kFraction) == 0)});
+  if ((types & kString) != 0) rules_.Add(rule, {Literal("\""), StringBody(schemas)});
+  if ((types & kArray) != 0) rules_.Add(rule, {Array(schemas)});
+  if ((types & kObject) == 0) return;
+
+  const Notation json{.open = {Literal("{"), pad_},
+                      .separator = {Literal(","), gap_},
+                      .close = {pad_, Literal("}")},
+                      .named = [&](const std::string& key, const Conjunction& value) -> Sequence {
+                        return {Literal(DumpJson(key) + ":"), gap_, ValueRule(value)};
+                      },
+                      .other = [&](const Automaton& keys, const Conjunction& value) -> Sequence {
+                        return {Literal("\""), quoted_.Of(keys), Literal(":"), gap_,
+                                ValueRule(value)};
+                      }};
+  rules_.Add(rule, {Object(PlanObject(schemas, logic_, effort_), json)});
+}
+
+Symbol SchemaRules::Number(const Conjunction& schemas, bool integer) {
+  std::vector<Bound> bounds;
+  std::vector<int> divisors;
+  std::string key = integer ? "integer" : "number";
+  for (const Schema* schema : schemas) {
+    for (const Bound& bound : schema->bounds) {
+      bounds.push_back(bound);
+      key += fmt::format(" {:d}{:d}{:d}{}.{}", bound.lower, bound.exclusive, bound.value.negative,
+                         bound.value.whole, bound.value.fraction);
+    }
+    if (schema->divisor) key += fmt::format(" /{}", divisors.emplace_back(*schema->divisor));
+  }
+  effort_.Spend(key.size());
+  const auto [entry, added] = numbers_.try_emplace(key);
+  if (!added) return entry->second;
+
+  if (!integer && bounds.empty() && divisors.empty()) {
+    // The exponent stays within a double's.
+    constexpr std::string_view kAny = R"(-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?[0-2]?\d?\d)?)";
+    return entry->second = bare_.Of(RegexAutomaton(kAny, Match::kWhole, effort_));
+  }
+  try {
+    return entry->second = bare_.Of(NumberAutomaton(integer, bounds, divisors, effort_));
+  } catch (const Error& error) {
+    throw Error("The combination of 'minimum', 'maximum' and 'multipleOf' at {}: {}",
+                schemas[0]->path, error.what());
+  }
+}
+
+Symbol SchemaRules::StringBody(const Conjunction& schemas) {
+  if (HasPattern(schemas)) return quoted_.Of(StringAutomaton(schemas, effort_));
+  return quoted_.OfLength(CommonCount(schemas, &Schema::length));
+}
+
+Symbol SchemaRules::Array(const Conjunction& schemas) {
+  const CountRange count = CommonCount(schemas, &Schema::item_count);
+  Symbol array = rules_.Rule();
+  if (count.min == 0) rules_.Add(array, {Literal("["), pad_, Literal("]")});
+  if (count.max == 0) return array;
+
+  // The first item and those with schemas of their own are written out, from the last backwards.
+  std::int64_t listed = 1;
+  for (const Schema* schema : schemas)
+    listed = std::max<std::int64_t>(listed, std::ssize(schema->prefix_items));
+  listed = std::min(listed, count.max);
+  const auto item = [&](std::int64_t index) { return ValueRule(ItemSchemas(schemas, index)); };
+  Symbol rest = rules_.Repeat(rules_.Rule({{Literal(","), gap_, item(listed)}}),
+                              {std::max<std::int64_t>(count.min - listed, 0),
+                               count.bounded() ? count.max - listed : count.max});
+  for (std::int64_t index = listed - 1; index > 0; --index) {
+    rest = rules_.Rule({{Literal(","), gap_, item(index), rest}});
+    if (index >= count.min) rules_.Add(rest, {});
+  }
+  rules_.Add(array, {Literal("["), pad_, item(0), rest, pad_, Literal("]")});
+  return array;
+}
+
+Symbol SchemaRules::Object(const ObjectPlan& plan, const Notation& notation) {
+  CountRange count = plan.count;
+  if (plan.others.empty() && count.max >= std::ssize(plan.named))
+    count.max = CountRange::kUnbounded;
+  // Members are counted as far as that makes a difference.
+  const int top =
+      static_cast<int>(std::min(count.bounded() ? count.max : count.min, std::ssize(plan.named)));
+
+  // By the number of members so far: `next` is a member from here on and all that follows it, and
+  // `rest` is all that follows a member. They are built from the last member backwards.
+  const Symbol other = rules_.Rule();
+  for (const ObjectPlan::Other& members : plan.others)
+    rules_.Add(other, notation.other(members.keys, members.value));
+  const Symbol further = rules_.Rule({Join(notation.separator, {other})});
+  std::vector<Symbol> next;
+  for (int seen = 0; seen <= top; ++seen) {
+    next.push_back(rules_.Rule());
+    if (plan.others.empty() || seen + 1 < count.min || seen >= count.max) continue;
+    const CountRange more{0, count.bounded() ? count.max - seen - 1 : count.max};
+    rules_.Add(next.back(), Join({other, rules_.Repeat(further, more)}, notation.close));
+  }
+
+  bool may_end = true;
+  for (int index = Count(plan.named) - 1; index >= 0; --index) {
+    const ObjectPlan::Named& member = plan.named[index];
+    const Sequence written =
+        member.allowed ? notation.named(member.key, member.value) : Sequence{rules_.Rule()};
+    std::vector<Symbol> here;
+    for (int seen = 0; seen <= std::min(top, index); ++seen) {
+      here.push_back(rules_.Rule());
+      if (!member.required) rules_.Add(here.back(), {next[seen]});
+      if (seen >= count.max) continue;
+      const Symbol rest = rules_.Rule({Join(notation.separator, {next[std::min(seen + 1, top)]})});
+      if (may_end && seen + 1 >= count.min) rules_.Add(rest, notation.close);
+      rules_.Add(here.back(), Join(written, {rest}));
+    }
+    next = std::move(here);
+    may_end = may_end && !member.required;
+  }
+
+  Symbol object = rules_.Rule({Join(notation.open, {next[0]})});
+  if (may_end && count.min == 0) rules_.Add(object, Join(notation.open, {notation.close.back()}));
+  return object;
+}
+
+Symbol SchemaRules::XmlString(const Conjunction& schemas) {
+  const auto text = [&] {
+    return xml_.Of(StringAutomaton(schemas, effort_).Without(*xml_markup_, effort_));
+  };
+  const CountRange length = CommonCount(schemas, &Schema::length);
+  if (HasPattern(schemas) || length == CountRange{.min = 1}) return text();
+  // Counting would multiply the states that look for markup, so such a string has no "<" at all.
+  if (length != CountRange{}) return xml_.OfLength(length);
+  if (!xml_text_) xml_text_ = text();
+  return *xml_text_;
+}
+
+Symbol SchemaRules::XmlValue(const Conjunction& schemas) {
+  const Symbol json = rules_.Rule();
+  Symbol rule = rules_.Rule({{json, Literal(kXmlClose)}});
+  for (const Conjunction& each : logic_.Cases(schemas)) {
+    if (const auto values = logic_.Values(each)) {
+      std::vector<std::string> texts;
+      for (const Json* value : *values) {
+        std::string text = value->is_string() ? value->get<std::string>() : DumpJson(*value);
+        if (!xml_markup_->Matches(text)) texts.push_back(std::move(text));
+      }
+      rules_.Add(json, {rules_.OneOf(std::move(texts))});
+      continue;
+    }
+    const unsigned types = IntendedTypes(each);
+    if ((types & kString) != 0) rules_.Add(rule, {XmlString(each)});
+    AddCase(json, each, types & ~kString);
+  }
+  return rule;
+}
+
+Symbol SchemaRules::XmlParameters(const Json& document) {
+  if (!xml_markup_) xml_markup_ = RegexAutomaton(kXmlMarkup, Match::kAnywhere, effort_);
+  const Automaton words = RegexAutomaton(R"([\w.-]+)", Match::kWhole, effort_);
+  const Notation xml{.separator = {Literal("\n")},
+                     .close = {rules_.Class(CharSet::Of(U"\n"), {0, 1})},
+                     .named = [&](const std::string& key, const Conjunction& value) -> Sequence {
+                       if (key.find_first_of("<>\n") != std::string::npos) {
+                         throw Error("The property '{}' cannot be written as an XML parameter.",
+                                     Excerpt(key));
+                       }
+                       return {Literal("<parameter=" + key + ">\n"), XmlValue(value)};
+                     },
+                     .other = [&](const Automaton& keys, const Conjunction& value) -> Sequence {
+                       return {Literal("<parameter="), bare_.Of(keys.Intersect(words, effort_)),
+                               Literal(">\n"), XmlValue(value)};
+                     }};
+
+  Symbol parameters = rules_.Rule();
+  for (const Conjunction& each : logic_.Cases({Read(document)})) {
+    if ((CommonTypes(each) & kObject) == 0) continue;
+    if (logic_.Values(each))
+      throw Error("XML parameters cannot have 'enum' or 'const' as a whole.");
+    rules_.Add(parameters, {Object(PlanObject(each, logic_, effort_), xml)});
+  }
+  DefineQueued();
+  return parameters;
+}
+
+}  // namespace lockstep::grammar

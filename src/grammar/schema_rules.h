@@ -1,0 +1,74 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "grammar/constraint.h"
+#include "grammar/object_plan.h"
+#include "grammar/rule_set.h"
+#include "grammar/schema_logic.h"
+#include "grammar/text_rules.h"
+
+namespace lockstep::grammar {
+
+// Writes JSON Schemas as rules. Every text that the rules match is valid. The methods throw an
+// Error that names the keyword at fault, and their documents must outlive this object.
+class SchemaRules {
+ public:
+  // Of `constraint` it reads the options for white space.
+  SchemaRules(const Constraint& constraint, RuleSet& rules, Effort& effort);
+
+  // A JSON value.
+  Symbol Value(const Json& document);
+  // An object's members in Qwen's markup: "<parameter=KEY>\nVALUE\n</parameter>", with a newline
+  // between two and optionally after the last. A string stands as it is, other values as JSON.
+  Symbol XmlParameters(const Json& document);
+
+ private:
+  // How an object is written.
+  struct Notation {
+    Sequence open;
+    Sequence separator;
+    Sequence close;
+    std::function<Sequence(const std::string& key, const Conjunction& value)> named;
+    std::function<Sequence(const Automaton& keys, const Conjunction& value)> other;
+  };
+
+  const Schema* Read(const Json& document);
+  // Declares the rule and queues its definition, so that schemas may be recursive and deep.
+  Symbol ValueRule(const Conjunction& schemas);
+  void DefineQueued();
+  // Adds the values of one of SchemaLogic's cases that have one of `types`.
+  void AddCase(const Symbol& rule, const Conjunction& schemas, unsigned types);
+
+  Symbol Number(const Conjunction& schemas, bool integer);
+  Symbol StringBody(const Conjunction& schemas);
+  Symbol Array(const Conjunction& schemas);
+  Symbol Object(const ObjectPlan& plan, const Notation& notation);
+  Symbol XmlValue(const Conjunction& schemas);
+  Symbol XmlString(const Conjunction& schemas);
+
+  RuleSet& rules_;
+  Effort& effort_;
+  SchemaLogic logic_;
+  TextRules bare_;
+  TextRules quoted_;
+  TextRules xml_;
+  Symbol pad_;  // White space inside brackets,
+  Symbol gap_;  // and after a comma or colon.
+
+  std::deque<std::deque<Schema>> documents_;
+  std::map<Conjunction, Symbol> values_;
+  std::deque<std::pair<Conjunction, Symbol>> queue_;
+  std::map<std::string, Symbol> numbers_;
+  std::optional<Automaton> xml_markup_;
+  std::optional<Symbol> xml_text_;
+};
+
+}  // namespace lockstep::grammar

@@ -1,0 +1,91 @@
+#include "protocol/chat/block_format.h"
+
+#include <utility>
+
+#include "protocol/request_id.h"
+
+namespace lockstep {
+
+BlockFormat::BlockFormat(const Field& body, const ChatRequest& request, const ApiContext& context)
+    : context_(context),
+      seed_(request.spec.options.sampling.seed),
+      return_token_ids_(body["return_token_ids"].Bool().value_or(false)),
+      keeps_tokens_(return_token_ids_ || request.spec.options.logprobs) {
+  if (return_token_ids_) prompt_ = request.spec.prompts.front();
+}
+
+ReplyText BlockFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
+  Absorb(choices.front(), /*stream=*/false);
+  usage_ = usage;
+  return Body();
+}
+
+ReplyText BlockFormat::StreamDelta(const ChoiceDelta& delta) {
+  ReplyText events;
+  if (delta.first) {
+    usage_.prompt_tokens = delta.update.usage.prompt_tokens;
+    usage_.cached_tokens = delta.update.usage.cached_tokens;
+    events = Started();
+  }
+  return std::move(events) + Absorb(delta, /*stream=*/true);
+}
+
+ReplyText BlockFormat::StreamEnd(const ReplyUsage& usage) {
+  usage_ = usage;
+  return Ended();
+}
+
+ReplyText BlockFormat::Absorb(const ChoiceDelta& delta, bool stream) {
+  ReplyText events;
+  const auto close = [&](Block::State state) {
+    if (blocks_.empty()) return;
+    blocks_.back().state = state;
+    if (stream) events += Closed();
+  };
+  const Update& update = delta.update;
+  if (keeps_tokens_) tokens_.insert(tokens_.end(), update.tokens.begin(), update.tokens.end());
+  for (const MessagePiece& piece : delta.pieces) {
+    if (piece.text.empty()) continue;
+    const bool is_name = piece.part == Part::kCallName;
+    const Part kind = piece.part == Part::kArguments ? Part::kCallName : piece.part;
+    if (is_name || blocks_.empty() || blocks_.back().kind != kind) {
+      close(Block::State::kComplete);
+      blocks_.push_back({.kind = kind, .id = MakeRequestId(""), .name = is_name ? piece.text : ""});
+      if (stream) events += Opened();
+    }
+    if (is_name) continue;
+    blocks_.back().text += piece.text;
+    if (stream) events += Grew(piece.text);
+  }
+  if (update.finish) {
+    finish_ = update.finish;
+    calls_complete_ = delta.calls_complete;
+    const bool in_call = !blocks_.empty() && blocks_.back().kind == Part::kCallName;
+    const bool whole = in_call ? calls_complete_ : finish_->reason == FinishReason::kStop;
+    close(whole ? Block::State::kComplete : Block::State::kCutOff);
+  }
+  return events;
+}
+
+ReplyText BlockFormat::Event(std::string_view type, const Members& members) {
+  ReplyText data = ReplyText::Object([&](JsonWriter& json) {
+    json.Key("type").String(type);
+    members(json);
+  });
+  return fmt::format("event: {}\ndata: ", type) + std::move(data) + ReplyText("\n\n");
+}
+
+void BlockFormat::WriteProvenance(JsonWriter& json) const {
+  json.Key("seed").Int(static_cast<std::int64_t>(seed_));
+  json.Key("system_fingerprint").String(context_.fingerprint);
+}
+
+void BlockFormat::WriteTokenIds(JsonWriter& json) const {
+  if (!return_token_ids_) return;
+  json.Key("prompt_token_ids").Tokens(prompt_);
+  json.Key("token_ids").Array([&] {
+    for (const TokenRecord& record : tokens_) json.Int(ToIndex(record.token));
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "protocol/chat/chat_request.h"
+#include "protocol/json_writer.h"
+#include "protocol/reply.h"
+
+namespace lockstep {
+
+// A stretch of reasoning, a stretch of content, or one call.
+struct Block {
+  enum class State { kOpen, kComplete, kCutOff };
+
+  Part kind = Part::kContent;  // kReasoning, kContent or kCallName.
+  std::string id;              // Random, and without a prefix.
+  std::string name;            // Of a call's function.
+  std::string text;            // Or a call's arguments.
+  State state = State::kOpen;
+};
+
+// The reply of an API that has one choice and lists its blocks in order. A stream opens, grows and
+// closes one block at a time, in events that have names. The blocks do not depend on how the output
+// was cut into steps.
+class BlockFormat : public ReplyFormat {
+ public:
+  ReplyText Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) final;
+  ReplyText StreamDelta(const ChoiceDelta& delta) final;
+  ReplyText StreamEnd(const ReplyUsage& usage) final;
+  std::int64_t request_bytes() const override {
+    return std::ssize(std::as_bytes(std::span(prompt_)));
+  }
+  bool keeps_output() const final { return true; }
+
+ protected:
+  using Members = std::function<void(JsonWriter&)>;
+
+  // `body` has the client's own fields. Throws RequestError.
+  BlockFormat(const Field& body, const ChatRequest& request, const ApiContext& context);
+
+  // Each returns a stream's events. All but the first and the last concern the last block.
+  virtual ReplyText Started() = 0;
+  virtual ReplyText Opened() = 0;
+  virtual ReplyText Grew(std::string_view text) = 0;
+  virtual ReplyText Closed() = 0;
+  virtual ReplyText Ended() = 0;
+
+  // The reply as it stands.
+  virtual ReplyText Body() = 0;
+
+  // An event whose data is an object with that `type`, and `members`.
+  static ReplyText Event(std::string_view type, const Members& members);
+
+  // `seed` and `system_fingerprint`.
+  void WriteProvenance(JsonWriter& json) const;
+  // `prompt_token_ids` and `token_ids`, if they were asked for.
+  void WriteTokenIds(JsonWriter& json) const;
+
+  const ApiContext& context() const { return context_; }
+  const std::vector<Block>& blocks() const { return blocks_; }
+  std::span<const TokenRecord> tokens() const { return tokens_; }  // Kept only if they are shown.
+  const ReplyUsage& usage() const { return usage_; }
+  const std::optional<Finish>& finish() const { return finish_; }
+  bool calls_complete() const { return calls_complete_; }
+
+ private:
+  ReplyText Absorb(const ChoiceDelta& delta, bool stream);
+
+  const ApiContext& context_;
+  std::uint64_t seed_;
+  bool return_token_ids_;
+  bool keeps_tokens_;
+  std::vector<TokenId> prompt_;
+
+  std::vector<Block> blocks_;
+  std::vector<TokenRecord> tokens_;
+  ReplyUsage usage_;
+  std::optional<Finish> finish_;
+  bool calls_complete_ = false;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,348 @@
+#include "protocol/chat/chat_prompt.h"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "checkpoint/digest.h"
+#include "protocol/chat/harmony_prompt.h"
+#include "protocol/chat/template_probe.h"
+#include "protocol/chat/tool_text.h"
+#include "protocol/chat/turn.h"
+#include "protocol/parsers/markers.h"
+#include "protocol/request_limits.h"
+#include "text/markers.h"
+
+namespace lockstep {
+namespace {
+
+// Appended to a message that is to be continued, to find its end in the rendered text. Whether the
+// space survives tells whether the template trims messages.
+constexpr std::string_view kEndMark = "LOCKSTEP_CONTINUES_HERE ";
+
+// The markers that parsers read and that WriteOmittedTools writes, which a template may not spell.
+constexpr std::string_view kOwnMarkers =
+    "<think></think><tool_call></tool_call><tool_response></tool_response>";
+
+constexpr std::string_view kHarmonyMarkers =
+    "<|start|><|channel|><|constrain|><|message|><|end|><|call|><|return|>"
+    "<|startoftext|><|endoftext|>";
+
+bool HasDocuments(const Field& body) { return !body["documents"].Items(limit::kListItems).empty(); }
+
+[[noreturn]] void RefuseDocuments(const Field& body) {
+  body["documents"].Refuse(
+      "would not reach the model, since its chat format leaves them out. Put their text in a "
+      "message, or start the server with a --chat-template that prints them.");
+}
+
+// Whether `text` is also the prompt without the documents. No probe could tell, since a template
+// may print them only in some conversations, or only those that have certain keys.
+bool IgnoresDocuments(const ChatTemplate& program, Json variables, std::string_view text) {
+  variables["documents"] = nullptr;
+  try {
+    return program.Render(variables, {}).text == text;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::string_view RequiredText(const Field& field) { return *field.Required().String(); }
+
+// Null if there are none, which is what transformers passes.
+Json ReadTools(const Field& tools) {
+  Json out;
+  for (const Field& tool : tools.Items(limit::kListItems)) {
+    RequiredText(tool["function"]["name"]);
+    out.push_back(tool.json());
+  }
+  return out;
+}
+
+void ReadReasoningEffort(const Field& field, Json& variables) {
+  constexpr std::array<std::string_view, 7> kEfforts{"none", "minimal", "low", "medium",
+                                                     "high", "xhigh",   "max"};
+  const auto effort = field.String();
+  if (!effort) return;
+  if (std::ranges::find(kEfforts, *effort) == kEfforts.end()) {
+    field.Refuse("must be one of {}.", fmt::join(kEfforts, ", "));
+  }
+  variables["reasoning_effort"] = *effort;
+  variables["enable_thinking"] = *effort != "none";
+}
+
+void CutAtEndMark(PromptText& prompt) {
+  const std::string& text = prompt.text;
+  const std::size_t mark = text.rfind(kEndMark.substr(0, kEndMark.size() - 1));
+  if (mark == std::string::npos) {
+    throw RequestError("continue_final_message",
+                       "The chat template leaves out the last message, so it cannot be continued.");
+  }
+  const bool trims = text.compare(mark, kEndMark.size(), kEndMark) != 0;
+  prompt.Truncate(mark);
+  if (trims) prompt.Truncate(text.find_last_not_of(" \t\n\v\f\r") + 1);
+}
+
+// A message that is to be continued is the application's draft of the reply, and may open it with
+// any token.
+void MarkToContinue(Turn& turn) {
+  if (turn.parts.empty()) turn.parts.emplace_back();
+  turn.parts.back().Append(kEndMark);
+  if (turn.author != Author::kModel) return;
+  for (PromptText& part : turn.parts) part.quotations.clear();
+}
+
+}  // namespace
+
+std::string_view PartText(const Field& part) {
+  if (part.is_string()) return *part.String();
+  const std::string_view type =
+      part["type"].String().value_or(part["image_url"] ? "image_url" : "text");
+  if (type == "text" || type == "input_text" || type == "output_text") {
+    return RequiredText(part["text"]);
+  }
+  if (type == "refusal" || type == "thinking") return RequiredText(part[type]);
+  part.Refuse("has the type {}, but only text is supported.", Quote(type));
+}
+
+Json ReadArguments(const Field& arguments) {
+  if (!arguments) return Json::object();
+  if (!arguments.is_string()) return arguments.json();
+  if (arguments.String()->empty()) return Json::object();
+  try {
+    return ParseJson(*arguments.String());
+  } catch (const Error& error) {
+    arguments.Refuse("must hold JSON text: {}.", error.what());
+  }
+}
+
+ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config,
+                           ChatOptions options, CallFormat parsed_calls)
+    : tokenizer_(tokenizer),
+      config_(config),
+      options_(std::move(options)),
+      parsed_calls_(parsed_calls) {
+  if (options_.chat_template) {
+    config_.chat_templates = {{"default", options_.chat_template_source}};
+    format_ = MakeFormat(options_.chat_template_source, options_.chat_template);
+  } else {
+    CompileOwnTemplates();
+  }
+  ProbeTemplates();
+  harmony_ = WantsHarmony();
+  if (harmony_) {
+    call_format_ = CallFormat::kHarmony;
+    if (tokenizer_ != nullptr) format_.markers = FindMarkers(kHarmonyMarkers, *tokenizer_, config_);
+    LogInfo("Prompts are written in Harmony, as the model was trained, and not by its template.");
+  } else if (!why_no_template_.empty()) {
+    LogWarning("{}", why_no_template_);
+  }
+}
+
+ChatPrompter::Format ChatPrompter::MakeFormat(std::string_view source,
+                                              std::shared_ptr<const ChatTemplate> program) const {
+  Format format{program ? std::move(program) : std::make_shared<const ChatTemplate>(source)};
+  if (tokenizer_ != nullptr) {
+    format.markers = FindMarkers(std::string(kOwnMarkers).append(source), *tokenizer_, config_);
+  }
+  return format;
+}
+
+void ChatPrompter::CompileOwnTemplates() {
+  const auto compile = [&](const char* name) {
+    const auto found = config_.chat_templates.find(name);
+    return found == config_.chat_templates.end() ? Format{} : MakeFormat(found->second, nullptr);
+  };
+  try {
+    tool_format_ = compile("tool_use");
+    format_ = compile("default");
+    if (format_.program) return;
+    why_no_template_ = "The model has no chat template.";
+  } catch (const Error& error) {
+    why_no_template_ = fmt::format("The model's chat template cannot be used: {}.", error.what());
+  }
+  why_no_template_ += " Use /v1/completions, or start the server with --chat-template.";
+}
+
+// What a probe finds makes Render adapt later requests, so nothing is kept until all have run.
+void ChatPrompter::ProbeTemplates() {
+  const TemplateProbe probe([this](const Json& body) -> std::optional<std::string> {
+    try {
+      return Render(Field(body)).content.text;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  });
+  std::tie(call_format_, prints_developer_, prints_late_system_, omitted_with_tools_,
+           omitted_without_tools_) =
+      std::tuple(probe.FindCallFormat(), probe.PrintsLate("developer"), probe.PrintsLate("system"),
+                 probe.FindOmissions(/*with_tools=*/true),
+                 probe.FindOmissions(/*with_tools=*/false));
+}
+
+// gpt-oss's template only approximates Harmony. One that writes another format is a fine-tune's.
+bool ChatPrompter::WantsHarmony() const {
+  if (config_.model_type != "gpt_oss" || options_.chat_template) return false;
+  if (call_format_ == CallFormat::kHarmony) return true;
+  const auto source = config_.chat_templates.find("default");
+  const bool writes_other = source != config_.chat_templates.end() &&
+                            source->second.find(marker::kChannel) == std::string::npos;
+  return !writes_other && tokenizer_ != nullptr && tokenizer_->Find(marker::kChannel);
+}
+
+std::uint64_t ChatPrompter::digest() const {
+  const Json settings = {config_.chat_templates,
+                         config_.special_tokens,
+                         harmony_,
+                         static_cast<int>(parsed_calls_),
+                         options_.default_kwargs ? *options_.default_kwargs : Json::object(),
+                         options_.exclude_tools_when_tool_choice_none,
+                         options_.trust_request_template,
+                         options_.content_as_parts ? Json(*options_.content_as_parts) : Json(),
+                         options_.response_role,
+                         options_.allow_special_tokens,
+                         options_.harmony_system_instructions};
+  return Digest().Add(DumpJson(settings)).value();
+}
+
+// All but the messages. Later sources override earlier ones.
+Json ChatPrompter::Variables(const Field& body) const {
+  Json variables = Json::object();
+  for (const auto& [role, spelling] : config_.special_tokens) variables[role] = spelling;
+  variables["tools"] = ReadTools(body["tools"]);
+  const Field choice = body["tool_choice"];
+  if (options_.exclude_tools_when_tool_choice_none && choice.is_string() &&
+      choice.String() == "none") {
+    variables["tools"] = nullptr;
+  }
+  Json& documents = variables["documents"];
+  for (const Field& document : body["documents"].Items(limit::kListItems)) {
+    documents.push_back(document.Required().json());
+  }
+  if (options_.default_kwargs) variables.update(*options_.default_kwargs);
+  ReadReasoningEffort(body["reasoning_effort"], variables);
+  for (const auto& [name, value] : body["chat_template_kwargs"].Members(limit::kTemplateKwargs)) {
+    variables[std::string(name)] = value.json();
+  }
+  return variables;
+}
+
+ChatPrompter::Format ChatPrompter::ChooseFormat(const Field& body, bool has_tools) const {
+  const Field given = body["chat_template"];
+  if (!given) {
+    const Format& chosen = has_tools && tool_format_.program ? tool_format_ : format_;
+    if (!chosen.program) throw RequestError(body["messages"].name(), "{}", why_no_template_);
+    return chosen;
+  }
+  if (!options_.trust_request_template) {
+    given.Refuse("needs a server started with --trust-request-chat-template.");
+  }
+  const std::string_view source = *given.String();
+  if (Count(source) > limit::kTemplateBytes) {
+    given.Refuse("has {} bytes; the limit is {}.", source.size(), limit::kTemplateBytes);
+  }
+  try {
+    return MakeFormat(source, nullptr);
+  } catch (const Error& error) {
+    given.Refuse("cannot be used: {}.", error.what());
+  }
+}
+
+// With `adapt`, instructions that the server's template would not print join its system message.
+std::vector<Turn> ChatPrompter::ReadTurns(const std::vector<Field>& messages, bool continues,
+                                          bool adapt) const {
+  const auto role_of = [&](const Field& message) -> std::string_view {
+    const std::string_view role = message["role"].ShortText();
+    return adapt && !prints_developer_ && role == "developer" ? "system" : role;
+  };
+  const bool gathers = adapt && !prints_late_system_ &&
+                       std::any_of(messages.begin() + 1, messages.end(), [&](const Field& message) {
+                         return role_of(message) == "system";
+                       });
+  std::vector<Turn> turns;
+  std::optional<PromptText> gathered;
+  for (const Field& message : messages) {
+    Turn turn = Turn::Read(message, role_of(message));
+    if (continues && &message == &messages.back()) {
+      MarkToContinue(turn);
+    } else if (gathers && turn.role == "system") {
+      (gathered ? gathered->Append("\n\n") : gathered.emplace()).Append(JoinParts(turn.parts));
+      continue;
+    }
+    turns.push_back(std::move(turn));
+  }
+  if (gathered) turns.insert(turns.begin(), {.role = "system", .parts = {std::move(*gathered)}});
+  return turns;
+}
+
+// A request's own template gets the messages as they are, since their author wrote it too.
+PromptText ChatPrompter::RenderTemplate(const Field& body, const std::vector<Field>& messages,
+                                        Json variables, bool continues) const {
+  const bool has_tools = !variables["tools"].is_null();
+  const bool adapt = !body["chat_template"];
+  Format format = ChooseFormat(body, has_tools);
+  std::vector<Turn> turns = ReadTurns(messages, continues, adapt);
+  if (adapt) {
+    turns = WriteOmittedTools(std::move(turns), variables["tools"],
+                              has_tools ? omitted_with_tools_ : omitted_without_tools_,
+                              call_format_ != CallFormat::kNone ? call_format_ : parsed_calls_);
+  }
+  const bool as_parts = options_.content_as_parts.value_or(format.program->ExpectsContentParts());
+  const std::vector<QuotedBytes> quoted = SetMessages(std::move(turns), as_parts, variables);
+
+  PromptText prompt;
+  try {
+    prompt = format.program->Render(variables, quoted);
+  } catch (const Error& error) {
+    throw RequestError(body["messages"].name(), "The chat template refused the messages: {}",
+                       error.what());
+  }
+  if (HasDocuments(body) && IgnoresDocuments(*format.program, std::move(variables), prompt.text)) {
+    RefuseDocuments(body);
+  }
+  if (continues) CutAtEndMark(prompt);
+  prompt.markers = std::move(format.markers);
+  return prompt;
+}
+
+ChatPrompt ChatPrompter::Render(const Field& body) const {
+  const std::vector<Field> messages = body["messages"].Required().Items(limit::kListItems);
+  if (messages.empty()) body["messages"].Refuse("must hold at least one message.");
+  const bool continues = body["continue_final_message"].Bool().value_or(false);
+  const bool opens_turn = body["add_generation_prompt"].Bool().value_or(!continues);
+  if (continues && opens_turn) {
+    body["continue_final_message"].Refuse("and `add_generation_prompt` cannot both be true.");
+  }
+
+  Json variables = Variables(body);
+  variables["add_generation_prompt"] = opens_turn;
+  const auto thinking = variables.find("enable_thinking");
+  ChatPrompt prompt{.continues = continues,
+                    .thinking = thinking == variables.end() || *thinking != false};
+  if (harmony_ && !body["chat_template"]) {
+    if (HasDocuments(body)) RefuseDocuments(body);
+    const PromptEnd unopened = continues ? PromptEnd::kInsideLastMessage : PromptEnd::kClosed;
+    prompt.content =
+        WriteHarmony(messages, Field(variables), opens_turn ? PromptEnd::kOpensReply : unopened,
+                     options_.harmony_system_instructions);
+    prompt.content.markers = format_.markers;
+  } else {
+    prompt.content = RenderTemplate(body, messages, std::move(variables), continues);
+  }
+  if (options_.allow_special_tokens) prompt.content.quotations.clear();
+
+  const std::string_view last_role = RequiredText(messages.back()["role"]);
+  prompt.reply_role = opens_turn ? options_.response_role : last_role;
+  if (last_role == prompt.reply_role) {
+    prompt.opening = fmt::format("{}", fmt::join(ContentTexts(messages.back()["content"]), "\n"));
+  }
+  return prompt;
+}
+
+}  // namespace lockstep

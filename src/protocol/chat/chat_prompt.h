@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "protocol/chat/template_omissions.h"
+#include "protocol/field.h"
+#include "protocol/parsers/output_syntax.h"
+#include "text/chat_template.h"
+#include "text/prompt_text.h"
+#include "text/tokenizer.h"
+#include "text/tokenizer_config.h"
+
+namespace lockstep {
+
+struct Turn;
+
+struct ChatOptions {
+  std::shared_ptr<const ChatTemplate> chat_template;  // If set, it replaces the model's.
+  std::string chat_template_source;
+  std::shared_ptr<const Json> default_kwargs;  // If set, an object of template variables.
+  bool exclude_tools_when_tool_choice_none = false;
+  bool trust_request_template = false;
+  std::optional<bool> content_as_parts;  // By default, as the template seems to expect.
+  std::string response_role = "assistant";
+  bool allow_special_tokens = false;         // Whether those that a message spells become tokens.
+  bool harmony_system_instructions = false;  // Instructions go into Harmony's system message.
+};
+
+struct ChatPrompt {
+  PromptText content;
+  std::string reply_role;
+  std::string opening;     // The text of the last message, if it has the reply's role.
+  bool continues = false;  // It ends inside that message.
+  bool thinking = true;    // The template was not told otherwise by `enable_thinking`.
+};
+
+// The text of one part of a message's content. Throws RequestError for an image or the like.
+std::string_view PartText(const Field& part);
+
+// A past call's arguments as templates expect them: parsed, if they are text. Throws RequestError.
+Json ReadArguments(const Field& arguments);
+
+// Turns a conversation into a prompt. Immutable, so any thread may use it.
+class ChatPrompter {
+ public:
+  // A model without a usable template is still served: that is logged, and Render refuses.
+  // `tokenizer` is borrowed, and null if the model has none. `parsed_calls` is the format of the
+  // tool parser, in which calls are written if the template does not write them.
+  ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config, ChatOptions options,
+               CallFormat parsed_calls);
+
+  // Reads `messages`, `tools` and the other fields of a chat request that reach the template.
+  // Throws RequestError.
+  ChatPrompt Render(const Field& body) const;
+
+  // How the model's own format writes a call; kNone if it does not, or in no format that is known
+  // here.
+  CallFormat call_format() const { return call_format_; }
+
+  // The model's, with the template that is in use.
+  const TokenizerConfig& config() const { return config_; }
+
+  // Covers all that decides a prompt, apart from the request, the tokenizer and the date.
+  std::uint64_t digest() const;
+
+ private:
+  // A template, and the markers that it spells.
+  struct Format {
+    std::shared_ptr<const ChatTemplate> program;
+    std::vector<TokenId> markers;
+  };
+
+  Format MakeFormat(std::string_view source, std::shared_ptr<const ChatTemplate> program) const;
+  void CompileOwnTemplates();
+  void ProbeTemplates();
+  bool WantsHarmony() const;
+  Json Variables(const Field& body) const;
+  Format ChooseFormat(const Field& body, bool has_tools) const;
+  std::vector<Turn> ReadTurns(const std::vector<Field>& messages, bool continues, bool adapt) const;
+  PromptText RenderTemplate(const Field& body, const std::vector<Field>& messages, Json variables,
+                            bool continues) const;
+
+  const Tokenizer* tokenizer_;
+  TokenizerConfig config_;
+  ChatOptions options_;
+  CallFormat parsed_calls_;
+  Format format_;
+  Format tool_format_;  // Some models have a second template, for requests with tools.
+  std::string why_no_template_;
+  bool harmony_ = false;  // Prompts are written in code, and the templates are not used.
+  CallFormat call_format_ = CallFormat::kNone;
+  // Agents send both. Many templates refuse them, or drop them without a word.
+  bool prints_developer_ = true;
+  bool prints_late_system_ = true;
+  TemplateOmissions omitted_with_tools_;
+  TemplateOmissions omitted_without_tools_;
+};
+
+}  // namespace lockstep

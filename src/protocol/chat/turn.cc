@@ -1,0 +1,139 @@
+#include "protocol/chat/turn.h"
+
+#include <algorithm>
+#include <cctype>
+#include <utility>
+
+#include "protocol/chat/chat_prompt.h"
+#include "protocol/request_limits.h"
+
+namespace lockstep {
+namespace {
+
+Author AuthorOfRole(std::string_view role) {
+  if (role == "system" || role == "developer") return Author::kOperator;
+  return role == "assistant" ? Author::kModel : Author::kUser;
+}
+
+// Some templates make a token of a role, as in '<|' + role + '|>'.
+bool IsPlainRole(std::string_view role) {
+  return std::ranges::all_of(role, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
+}
+
+Json ReadToolCall(const Field& call) {
+  call["function"]["name"].Required().String();
+  Json copy = call.json();
+  copy["function"]["arguments"] = ReadArguments(call["function"]["arguments"]);
+  return copy;
+}
+
+void QuoteAll(const Json& value, Author author, std::vector<QuotedBytes>& quoted) {
+  if (author == Author::kOperator) return;
+  if (value.is_string()) quoted.push_back({value.get_ref<const std::string&>(), author});
+  if (value.is_array()) {
+    for (const Json& item : value) QuoteAll(item, author, quoted);
+  }
+  if (!value.is_object()) return;
+  for (const auto& [key, item] : value.get_ref<const Json::object_t&>()) {
+    quoted.push_back({key, author});
+    QuoteAll(item, author, quoted);
+  }
+}
+
+// Takes the texts of the turn's parts, but leaves their quotations.
+Json TakeMessage(Turn& turn, bool as_parts) {
+  Json message = {{"role", turn.role}};
+  if (as_parts && turn.role != "tool") {
+    Json& parts = message["content"] = Json::array();
+    for (PromptText& part : turn.parts) {
+      parts.push_back({{"type", "text"}, {"text", std::move(part.text)}});
+    }
+  } else {
+    if (turn.parts.size() != 1) turn.parts = {JoinParts(turn.parts)};
+    message["content"] = std::move(turn.parts.front().text);
+  }
+  for (auto& [key, value] : turn.fields.get_ref<Json::object_t&>()) message[key] = std::move(value);
+  return message;
+}
+
+void QuoteMessage(const Turn& turn, const Json& message, std::vector<QuotedBytes>& quoted) {
+  if (!IsPlainRole(turn.role)) QuoteAll(message["role"], Author::kUser, quoted);
+  const Json& content = message["content"];
+  for (std::size_t i = 0; i < turn.parts.size(); ++i) {
+    const std::string_view text =
+        (content.is_array() ? content[i]["text"] : content).get_ref<const std::string&>();
+    for (const auto& [begin, end, author] : turn.parts[i].quotations) {
+      quoted.push_back({text.substr(begin, end - begin), author});
+    }
+  }
+  // An application may pass a user's name on in a message of any role.
+  for (const auto& [key, value] : message.get_ref<const Json::object_t&>()) {
+    if (key == "role" || key == "content") continue;
+    QuoteAll(value, key == "name" ? Author::kUser : turn.author, quoted);
+  }
+}
+
+}  // namespace
+
+Turn Turn::Read(const Field& message, std::string_view role) {
+  Turn turn{.role = std::string(role), .author = AuthorOfRole(role)};
+  for (const std::string_view text : ContentTexts(message["content"])) {
+    turn.parts.push_back(PromptText::By(turn.author, text));
+  }
+  for (const char* key : {"name", "tool_call_id"}) {
+    if (const auto text = message[key].String()) turn.fields[key] = *text;
+  }
+  // ChatTemplate adds the other names that templates use.
+  if (const auto text = ReasoningOf(message).String()) turn.fields["reasoning"] = *text;
+  for (const Field& call : message["tool_calls"].Items(limit::kListItems)) {
+    turn.fields["tool_calls"].push_back(ReadToolCall(call));
+  }
+  return turn;
+}
+
+std::vector<std::string_view> ContentTexts(const Field& content) {
+  if (content.is_string()) return {*content.String()};
+  if (content && !content.is_list()) content.Refuse("must be a string or a list of parts.");
+  std::vector<std::string_view> texts;
+  for (const Field& part : content.Items(limit::kListItems)) texts.push_back(PartText(part));
+  return texts;
+}
+
+Field ReasoningOf(const Field& message) {
+  return message[message["reasoning"] ? "reasoning" : "reasoning_content"];
+}
+
+PromptText JoinParts(const std::vector<PromptText>& parts) {
+  PromptText joined;
+  for (std::string_view separator; const PromptText& part : parts) {
+    joined.Append(std::exchange(separator, "\n")).Append(part);
+  }
+  return joined;
+}
+
+std::string SpacedJson(const Json& value) {
+  std::string text;
+  bool quoted = false;
+  bool escaped = false;
+  for (const char c : DumpJson(value)) {
+    text += c;
+    if (!quoted && (c == ',' || c == ':')) text += ' ';
+    if (c == '"' && !escaped) quoted = !quoted;
+    escaped = c == '\\' && !escaped;
+  }
+  return text;
+}
+
+std::vector<QuotedBytes> SetMessages(std::vector<Turn> turns, bool as_parts, Json& variables) {
+  Json& messages = variables["messages"] = Json::array();
+  for (Turn& turn : turns) messages.push_back(TakeMessage(turn, as_parts));
+
+  std::vector<QuotedBytes> quoted;
+  for (std::size_t i = 0; i < turns.size(); ++i) QuoteMessage(turns[i], messages[i], quoted);
+  for (const char* name : {"tools", "documents"}) {
+    if (variables.contains(name)) QuoteAll(variables[name], Author::kUser, quoted);
+  }
+  return quoted;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,167 @@
+#include "protocol/openai/completions.h"
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "protocol/chat/output_rules.h"
+#include "protocol/constraint_fields.h"
+#include "protocol/openai/openai_format.h"
+#include "protocol/openai/openai_request.h"
+#include "protocol/prompt_encoding.h"
+#include "protocol/request_limits.h"
+#include "text/detokenizer.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int kDefaultMaxTokens = 16;
+
+std::int64_t CountCharacters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+// Follows where each token of a text begins, in characters.
+class TextCursor {
+ public:
+  TextCursor(const Vocabulary& vocabulary, bool skip_special_tokens, std::int64_t start)
+      : detokenizer_(vocabulary, skip_special_tokens), offset_(start) {}
+
+  // Returns the offset of `token`, and steps over it.
+  std::int64_t Pass(TokenId token) {
+    std::string text;
+    detokenizer_.Append(token, text);
+    return std::exchange(offset_, offset_ + CountCharacters(text));
+  }
+
+ private:
+  Detokenizer detokenizer_;
+  std::int64_t offset_;
+};
+
+class CompletionFormat final : public OpenAiFormat {
+ public:
+  // `echoes` has, for each prompt, the text that goes before a reply to it.
+  CompletionFormat(OpenAiReplyOptions options, const GenerationSpec& spec,
+                   std::vector<std::string> echoes, const ApiContext& context)
+      : OpenAiFormat("text_completion", std::move(options), spec, context),
+        vocabulary_(context.vocabulary),
+        echoes_(std::move(echoes)) {
+    for (const std::string& echo : echoes_) {
+      const TextCursor cursor(vocabulary_, spec.options.skip_special_tokens, CountCharacters(echo));
+      cursors_.insert(cursors_.end(), spec.n, cursor);
+    }
+  }
+
+  std::int64_t request_bytes() const override {
+    std::int64_t bytes = OpenAiFormat::request_bytes();
+    for (const std::string& echo : echoes_) bytes += std::ssize(echo);
+    return bytes;
+  }
+
+ private:
+  void WriteContent(const ChoiceDelta& delta, JsonWriter& json) override {
+    const bool echoes = delta.first && options().echo;
+    json.Key("text").String((echoes ? echoes_[PromptIndex(delta.index)] : "") + delta.update.text);
+    WritePromptData(delta, json);
+    json.Key("logprobs");
+    if (!options().logprobs) return json.Null();
+    std::vector<ScoredToken> scored;
+    if (echoes) scored = ScorePrompt(delta);
+    for (const TokenRecord& record : delta.update.tokens) {
+      scored.push_back({record.token, &*record.scores, cursors_[delta.index].Pass(record.token)});
+    }
+    logprob_writer().WriteCompletion(std::move(scored), *options().logprobs, json);
+  }
+
+  std::vector<ScoredToken> ScorePrompt(const ChoiceDelta& delta) const {
+    const auto prompt = Prompt(delta.index);
+    const std::string& echo = echoes_[PromptIndex(delta.index)];
+    const std::int64_t end = CountCharacters(echo);
+    TextCursor cursor(vocabulary_, /*skip_special_tokens=*/false, 0);
+    // A special token that the tokenizer put in front is not in the text.
+    const bool added =
+        vocabulary_.IsSpecial(prompt[0]) && !echo.starts_with(vocabulary_.Bytes(prompt[0]));
+    std::vector<ScoredToken> scored{{prompt[0], nullptr, added ? 0 : cursor.Pass(prompt[0])}};
+    for (const TokenScores& scores : delta.update.prompt_scores) {
+      const TokenId token = prompt[scored.size()];
+      scored.push_back({token, &scores, std::min(cursor.Pass(token), end)});
+    }
+    return scored;
+  }
+
+  const Vocabulary& vocabulary_;
+  std::vector<std::string> echoes_;
+  std::vector<TextCursor> cursors_;  // By choice.
+};
+
+// Each is a string or a list of ids.
+std::vector<Field> ListPrompts(const Field& field) {
+  if (field.Required().is_string() || field.HoldsNumbers()) return {field};
+  if (!field.is_list()) field.Refuse("must be a string, a list of token ids, or a list of those.");
+  std::vector<Field> prompts = field.Items(limit::kChoices);
+  if (prompts.empty()) field.Refuse("must not be empty.");
+  return prompts;
+}
+
+}  // namespace
+
+std::unique_ptr<ReplyFormat> CreateCompletionFormat(OpenAiReplyOptions options,
+                                                    const GenerationSpec& spec,
+                                                    const ApiContext& context) {
+  return std::make_unique<CompletionFormat>(std::move(options), spec,
+                                            std::vector<std::string>(spec.prompts.size()), context);
+}
+
+CompletionFields ReadCompletionFields(const Field& body, std::string_view request_id,
+                                      const ApiContext& context) {
+  GenerationSpec spec = ReadGenerationFields(body, context);
+  OpenAiReplyOptions options = ReadReplyOptions(body, "cmpl-", request_id, context);
+  options.logprobs = ReadLogprobCount(body["logprobs"], context);
+  spec.options.logprobs = options.logprobs;
+  spec.options.prompt_logprobs =
+      std::max(options.prompt_logprobs, options.echo ? options.logprobs : std::nullopt);
+  spec.max_tokens = ReadAtLeast(body["max_tokens"], options.echo ? 0 : 1);
+  spec.fallback_max_tokens = kDefaultMaxTokens;
+  if (const Field budget = body["thinking_token_budget"]) budget.Refuse("is for chat requests.");
+  GrammarStarter start_grammar;
+  if (auto constraint = ReadConstraint(body, context.options.dialect)) {
+    start_grammar = BindText(std::move(*constraint), spec, context);
+  }
+  return {std::move(spec), std::move(options), std::move(start_grammar)};
+}
+
+Generation ReadCompletion(const Field& body, std::string_view request_id,
+                          const ApiContext& context) {
+  auto [spec, options, start_grammar] = ReadCompletionFields(body, request_id, context);
+  const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(true);
+  const std::vector<Field> prompts = ListPrompts(body["prompt"]);
+  std::vector<std::size_t> lengths;
+  for (const Field& prompt : prompts) {
+    spec.prompts.push_back(prompt.is_string()
+                               ? EncodePrompt(*prompt.String(), add_special_tokens, spec, context)
+                               : prompt.Tokens());
+    lengths.push_back(spec.prompts.back().size());
+  }
+  Choices choices = MakeChoices(spec, context);
+
+  std::vector<std::string> echoes(prompts.size());
+  std::int64_t echoed_bytes = 0;
+  for (std::size_t i = 0; options.echo && i < prompts.size(); ++i) {
+    const bool as_written = prompts[i].is_string() && spec.prompts[i].size() == lengths[i];
+    echoes[i] = as_written ? std::string(*prompts[i].String())
+                           : context.tokenizer().Decode(spec.prompts[i], false);
+    echoed_bytes += std::ssize(echoes[i]) * spec.n;
+    CheckEchoSize(body, echoed_bytes);
+  }
+  const bool stream = options.stream;
+  ReplyBuilder reply(
+      std::make_unique<CompletionFormat>(std::move(options), spec, std::move(echoes), context),
+      Count(choices), spec.n, stream);
+  reply.set_stream_interval(spec.stream_interval);
+  return {std::move(choices), std::move(reply), std::move(start_grammar)};
+}
+
+}  // namespace lockstep

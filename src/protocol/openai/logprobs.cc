@@ -1,0 +1,128 @@
+#include "protocol/openai/logprobs.h"
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+#include <unordered_set>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "text/detokenizer.h"
+
+namespace lockstep {
+namespace {
+
+// JSON has no infinity, and vLLM reports a masked token as -9999.
+float Reported(float value) {
+  return std::clamp(value, -9999.0F, std::numeric_limits<float>::max());
+}
+
+std::span<const TokenValue> Best(const TokenScores& scores, int top) {
+  return std::span(scores.top).first(std::min(top, Count(scores.top)));
+}
+
+std::string IdText(TokenId token) { return fmt::format("token_id:{}", ToIndex(token)); }
+
+}  // namespace
+
+std::string LogprobWriter::Text(TokenId token) const {
+  if (tokens_as_ids_) return IdText(token);
+  std::string text;
+  Detokenizer detokenizer(vocabulary_, /*skip_special_tokens=*/false);
+  detokenizer.Append(token, text);
+  detokenizer.Finish(text);
+  return text;
+}
+
+void LogprobWriter::WriteChatMembers(TokenValue entry, JsonWriter& json) const {
+  json.Key("token").String(Text(entry.token));
+  json.Key("logprob").Float(Reported(entry.value));
+  json.Key("bytes").Array([&] {
+    for (const char byte : vocabulary_.Bytes(entry.token)) json.Int(byte & 0xFF);
+  });
+}
+
+void LogprobWriter::WriteChat(std::span<const TokenRecord> tokens, int top,
+                              JsonWriter& json) const {
+  json.List(Count(tokens), [this, tokens, top](int index, JsonWriter& item) {
+    const TokenRecord& record = tokens[index];
+    item.Object([&] {
+      WriteChatMembers({record.token, record.scores->logprob}, item);
+      item.Key("top_logprobs").Array([&] {
+        for (const TokenValue& entry : Best(*record.scores, top)) {
+          item.Object([&] { WriteChatMembers(entry, item); });
+        }
+      });
+    });
+  });
+}
+
+// Tokens can share a text: all parts of characters read U+FFFD. The chosen one, or else the best,
+// goes by that text, and the others by their ids.
+void LogprobWriter::WriteByText(const ScoredToken& position, int top, JsonWriter& json) const {
+  const std::string chosen = Text(position.token);
+  std::unordered_set<std::string> taken{chosen};
+  bool listed = false;
+  json.Object([&] {
+    for (const auto& [token, value] : Best(*position.scores, top)) {
+      const std::string text = Text(token);
+      const bool is_chosen = token == position.token;
+      listed = listed || is_chosen;
+      json.Key(is_chosen || taken.insert(text).second ? text : IdText(token));
+      json.Float(Reported(value));
+    }
+    if (!listed) json.Key(chosen).Float(Reported(position.scores->logprob));
+  });
+}
+
+void LogprobWriter::WriteCompletion(std::vector<ScoredToken> tokens, int top,
+                                    JsonWriter& json) const {
+  const auto rows = std::make_shared<const std::vector<ScoredToken>>(std::move(tokens));
+  const auto column = [&](const char* name, auto write) {
+    json.Key(name).List(Count(*rows),
+                        [rows, write](int row, JsonWriter& cell) { write((*rows)[row], cell); });
+  };
+  json.Object([&] {
+    column("tokens",
+           [this](const ScoredToken& at, JsonWriter& cell) { cell.String(Text(at.token)); });
+    column("token_logprobs", [](const ScoredToken& at, JsonWriter& cell) {
+      at.scores ? cell.Float(Reported(at.scores->logprob)) : cell.Null();
+    });
+    column("top_logprobs", [this, top](const ScoredToken& at, JsonWriter& cell) {
+      at.scores ? WriteByText(at, top, cell) : cell.Null();
+    });
+    column("text_offset",
+           [](const ScoredToken& at, JsonWriter& cell) { cell.Int(at.text_offset); });
+  });
+}
+
+void LogprobWriter::WriteById(TokenId chosen, const TokenScores& scores, int top,
+                              JsonWriter& json) const {
+  const auto write = [&](TokenValue entry, int rank) {
+    json.Key(std::to_string(ToIndex(entry.token))).Object([&] {
+      json.Key("logprob").Float(Reported(entry.value));
+      json.Key("rank").Int(rank);
+      json.Key("decoded_token").String(Text(entry.token));
+    });
+  };
+  json.Object([&] {
+    write({chosen, scores.logprob}, scores.rank);
+    const auto best = Best(scores, top);
+    int rank = 1;
+    for (int i = 0; i < Count(best); ++i) {
+      if (i > 0 && best[i].value < best[i - 1].value) rank = i + 1;
+      if (best[i].token != chosen) write(best[i], rank);
+    }
+  });
+}
+
+void LogprobWriter::WritePrompt(std::span<const TokenId> prompt,
+                                std::span<const TokenScores> scores, int top,
+                                JsonWriter& json) const {
+  json.List(Count(scores) + 1, [this, prompt, scores, top](int index, JsonWriter& item) {
+    index == 0 ? item.Null() : WriteById(prompt[index], scores[index - 1], top, item);
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,149 @@
+#include "protocol/openai/openai_format.h"
+
+#include <ctime>
+#include <utility>
+#include <variant>
+
+#include "protocol/openai/openai_request.h"
+#include "protocol/request_id.h"
+
+namespace lockstep {
+namespace {
+
+ReplyText Event(ReplyText data) {
+  return ReplyText("data: ") + std::move(data) + ReplyText("\n\n");
+}
+
+ReplyText Done() { return Event(ReplyText("[DONE]")); }
+
+void WriteStopReason(const std::optional<Finish>& finish, JsonWriter& json) {
+  json.Key("stop_reason");
+  const auto* cause = finish ? &finish->stop_reason : nullptr;
+  if (const auto* text = std::get_if<std::string>(cause)) {
+    json.String(*text);
+  } else if (const auto* token = std::get_if<TokenId>(cause)) {
+    json.Int(ToIndex(*token));
+  } else {
+    json.Null();
+  }
+}
+
+}  // namespace
+
+OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefix,
+                                    std::string_view request_id, const ApiContext& context) {
+  const auto flag = [](const Field& field) { return field.Bool().value_or(false); };
+  const Field stream_options = body["stream_options"];
+  const bool include_usage =
+      flag(stream_options["include_usage"]) || context.options.force_include_usage;
+  OpenAiReplyOptions options{
+      .id =
+          std::string(id_prefix) + MakeRequestId(body["request_id"].String().value_or(request_id)),
+      .created = std::time(nullptr),
+      .stream = flag(body["stream"]),
+      .include_usage = include_usage,
+      .continuous_usage = flag(stream_options["continuous_usage_stats"]) && include_usage,
+      .echo = flag(body["echo"]),
+      .return_token_ids = flag(body["return_token_ids"]),
+      .tokens_as_ids = body["return_tokens_as_token_ids"].Bool().value_or(
+          context.options.return_tokens_as_token_ids),
+      .prompt_logprobs = ReadLogprobCount(body["prompt_logprobs"], context)};
+  if (stream_options && !options.stream) stream_options.Refuse("needs `stream` to be true.");
+  if (options.stream && options.prompt_logprobs > 0) {
+    body["prompt_logprobs"].Refuse("cannot be positive when `stream` is true.");
+  }
+  return options;
+}
+
+OpenAiFormat::OpenAiFormat(const char* object, OpenAiReplyOptions options, GenerationSpec spec,
+                           const ApiContext& context)
+    : object_(object),
+      options_(std::move(options)),
+      spec_(std::move(spec)),
+      context_(context),
+      logprob_writer_(context.vocabulary, options_.tokens_as_ids) {}
+
+ReplyText OpenAiFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
+  return Envelope(choices, &usage);
+}
+
+ReplyText OpenAiFormat::StreamDelta(const ChoiceDelta& delta) {
+  ReplyUsage usage;
+  usage.Add(delta, /*with_prompt=*/true);
+  return Event(Envelope({&delta, 1}, options_.continuous_usage ? &usage : nullptr));
+}
+
+ReplyText OpenAiFormat::StreamEnd(const ReplyUsage& usage) {
+  return (options_.include_usage ? Event(Envelope({}, &usage)) : ReplyText()) + Done();
+}
+
+ReplyText OpenAiFormat::StreamError(const ApiError& error) {
+  return Event(ErrorBody(error)) + Done();
+}
+
+std::int64_t OpenAiFormat::request_bytes() const {
+  std::int64_t bytes = BytesOf(spec_.options);
+  for (const auto& prompt : spec_.prompts) bytes += std::ssize(std::as_bytes(std::span(prompt)));
+  return bytes;
+}
+
+ReplyText OpenAiFormat::Envelope(std::span<const ChoiceDelta> choices, const ReplyUsage* usage) {
+  return ReplyText::Object([&](JsonWriter& json) {
+    json.Key("id").String(options_.id);
+    json.Key("object").String(object_);
+    json.Key("created").Int(options_.created);
+    json.Key("model").String(context_.options.model_names.front());
+    json.Key("system_fingerprint").String(context_.fingerprint);
+    json.Key("choices").List(Count(choices), [this, choices](int index, JsonWriter& item) {
+      item.Object([&] { WriteChoice(choices[index], item); });
+    });
+    if (usage != nullptr) json.Key("usage").Object([&] { WriteUsage(*usage, json); });
+    if (!std::exchange(opened_, true)) {
+      json.Key("seed").Int(static_cast<std::int64_t>(spec_.options.sampling.seed));
+      WriteOpening(choices.front(), json);
+    }
+  });
+}
+
+void OpenAiFormat::WriteChoice(const ChoiceDelta& delta, JsonWriter& json) {
+  json.Key("index").Int(delta.index);
+  if (options_.segment) json.Key("segment").Int(*options_.segment);
+  WriteContent(delta, json);
+  json.Key("finish_reason");
+  delta.update.finish ? json.String(FinishName(delta)) : json.Null();
+  WriteStopReason(delta.update.finish, json);
+  json.Key("token_ids");
+  if (!options_.return_token_ids) return json.Null();
+  json.Array([&] {
+    for (const TokenRecord& record : delta.update.tokens) json.Int(ToIndex(record.token));
+  });
+}
+
+void OpenAiFormat::WritePromptData(const ChoiceDelta& delta, JsonWriter& json) const {
+  const auto prompt = Prompt(delta.index);
+  json.Key("prompt_token_ids");
+  delta.first&& options_.return_token_ids ? json.Tokens(prompt) : json.Null();
+  json.Key("prompt_logprobs");
+  if (!delta.first || !options_.prompt_logprobs) return json.Null();
+  logprob_writer_.WritePrompt(prompt, delta.update.prompt_scores, *options_.prompt_logprobs, json);
+}
+
+void OpenAiFormat::WriteUsage(const ReplyUsage& usage, JsonWriter& json) const {
+  json.Key("prompt_tokens").Int(usage.prompt_tokens);
+  json.Key("completion_tokens").Int(usage.completion_tokens);
+  json.Key("total_tokens").Int(usage.prompt_tokens + usage.completion_tokens);
+  if (context_.options.enable_prompt_tokens_details) {
+    json.Key("prompt_tokens_details").Object([&] {
+      json.Key("cached_tokens").Int(usage.cached_tokens);
+    });
+  }
+  json.Key("completion_tokens_details").Object([&] {
+    json.Key("accepted_prediction_tokens").Int(usage.accepted_draft_tokens);
+    json.Key("rejected_prediction_tokens").Int(usage.rejected_draft_tokens);
+    if (context_.dialect.reasoning != ReasoningFormat::kNone) {
+      json.Key("reasoning_tokens").Int(usage.reasoning_tokens);
+    }
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "protocol/api_context.h"
+#include "protocol/field.h"
+#include "protocol/generation.h"
+#include "protocol/json_writer.h"
+#include "protocol/openai/logprobs.h"
+#include "protocol/reply.h"
+
+namespace lockstep {
+
+// What a request says about its reply.
+struct OpenAiReplyOptions {
+  std::string id;
+  std::int64_t created = 0;
+  bool stream = false;
+  bool include_usage = false;
+  bool continuous_usage = false;
+  bool echo = false;
+  bool return_token_ids = false;
+  bool tokens_as_ids = false;
+  std::optional<int> logprobs;
+  std::optional<int> prompt_logprobs;
+  std::optional<int> segment;  // Of a resumable request.
+};
+
+// Reads all but `logprobs`, which each route spells in its own way. Throws RequestError.
+OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefix,
+                                    std::string_view request_id, const ApiContext& context);
+
+// What completions and chat replies have in common: the envelope, usage, framing, and how a
+// choice ends.
+class OpenAiFormat : public ReplyFormat {
+ public:
+  ReplyText Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) override;
+  ReplyText StreamDelta(const ChoiceDelta& delta) override;
+  ReplyText StreamEnd(const ReplyUsage& usage) override;
+  ReplyText StreamError(const ApiError& error) override;
+  std::int64_t request_bytes() const override;
+
+ protected:
+  // `object` is the name that a reply, or each of its events, gives itself.
+  OpenAiFormat(const char* object, OpenAiReplyOptions options, GenerationSpec spec,
+               const ApiContext& context);
+
+  // Writes a choice's text and log-probabilities. Called once for each delta, in order.
+  virtual void WriteContent(const ChoiceDelta& delta, JsonWriter& json) = 0;
+
+  // The `finish_reason` of a choice that has ended.
+  virtual const char* FinishName(const ChoiceDelta& delta) const {
+    return NameOf(delta.update.finish->reason);
+  }
+
+  // Writes the top-level members that only a whole reply or a first event has.
+  virtual void WriteOpening(const ChoiceDelta& /*first*/, JsonWriter& /*json*/) const {}
+
+  // Writes `prompt_token_ids` and `prompt_logprobs`, null unless asked for and due.
+  void WritePromptData(const ChoiceDelta& delta, JsonWriter& json) const;
+
+  const OpenAiReplyOptions& options() const { return options_; }
+  const LogprobWriter& logprob_writer() const { return logprob_writer_; }
+  int PromptIndex(int choice) const { return choice / spec_.n; }
+  std::span<const TokenId> Prompt(int choice) const { return spec_.prompts[PromptIndex(choice)]; }
+
+ private:
+  ReplyText Envelope(std::span<const ChoiceDelta> choices, const ReplyUsage* usage);
+  void WriteChoice(const ChoiceDelta& delta, JsonWriter& json);
+  void WriteUsage(const ReplyUsage& usage, JsonWriter& json) const;
+
+  const char* object_;
+  OpenAiReplyOptions options_;
+  GenerationSpec spec_;
+  const ApiContext& context_;
+  LogprobWriter logprob_writer_;
+  bool opened_ = false;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "executor/executor.h"
+#include "workers/group.h"
+#include "workers/join_port.h"
+#include "workers/worker_options.h"
+
+namespace lockstep::workers {
+
+// Starts groups of ranks, each of which is like the first in all that an engine can see. One thread
+// only, which the ranks on this host do not outlive.
+class Launcher {
+ public:
+  // Once `stopping` is set, it waits for nothing. Throws ConfigError.
+  Launcher(const std::filesystem::path& folder, ExecutorOptions options, WorkerOptions workers,
+           const Launch& launch, const std::atomic<bool>& stopping);
+
+  // The last one must be gone. Throws Error.
+  std::unique_ptr<Group> Start();
+
+  // After the first Start, and the same from then on.
+  const ExecutorInfo& info() const { return *info_; }
+
+ private:
+  std::vector<Recruit> AwaitOtherHosts();
+  std::vector<Recruit> Enlist();
+  void Keep(const ExecutorInfo& info);
+  void CheckUnchanged() const;
+
+  ExecutorOptions options_;
+  const WorkerOptions workers_;
+  const HostSettings host_;
+  const std::uint64_t stamp_;
+  const std::atomic<bool>& stopping_;
+  std::optional<JoinPort> port_;
+  std::optional<ExecutorInfo> info_;
+};
+
+}  // namespace lockstep::workers

@@ -1,0 +1,193 @@
+#include "workers/rank_main.h"
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <thread>
+
+#include "base/log.h"
+#include "base/rank_fault.h"
+#include "base/system.h"
+#include "workers/channel.h"
+#include "workers/cores.h"
+#include "workers/join.h"
+#include "workers/rank_process.h"
+#include "workers/wire.h"
+
+namespace lockstep {
+namespace workers {
+namespace {
+
+constexpr Seconds kForever{1e9};
+
+// The way to the server, for all threads. Without it the process has no purpose, and ends at once.
+class Server {
+ public:
+  static void Send(Kind kind, std::string_view body = {}) try {
+    const std::string frame = MakeFrame(kind, body);
+    const std::lock_guard lock(Get().sending_);
+    Get().channel_.Send(frame, kForever);
+  } catch (const Disconnected&) {
+    std::_Exit(EXIT_FAILURE);
+  }
+
+  static Frame Receive() try {
+    return Get().channel_.Receive(kForever).value();
+  } catch (const Disconnected&) {
+    std::_Exit(EXIT_SUCCESS);
+  }
+
+ private:
+  static Server& Get() {
+    static auto* const server = new Server;  // Never destroyed: the heartbeat outlives main.
+    return *server;
+  }
+
+  Channel channel_{Socket(kRankDescriptor)};
+  std::mutex sending_;
+};
+
+// No destructor runs: one might wait for a peer or a device that is gone.
+[[noreturn]] void End(Cause cause, std::string text) {
+  Server::Send(Kind::kEnd, Encode(Ending{cause, std::move(text)}));
+  std::_Exit(EXIT_FAILURE);
+}
+
+// For each of kCrashSignals, a frame that reports it. A handler could not make one.
+std::array<std::string, kCrashSignals.size()> crash_reports;
+
+// `kill -SEGV` comes from outside like any other kill, and must not look like a request's doing.
+// A real crash is reported at once: dumping core can take so long that it would pass for a freeze.
+void OnCrashSignal(int signal, siginfo_t* info, void* /*context*/) {
+  if (info->si_code <= 0 && info->si_pid != getpid()) std::raise(SIGKILL);
+  const std::string& report =
+      crash_reports[std::ranges::find(kCrashSignals, signal) - kCrashSignals.begin()];
+  send(kRankDescriptor, report.data(), report.size(), MSG_NOSIGNAL);
+  std::raise(signal);
+}
+
+void PrepareProcess() {
+  // If the parent has ended already, so has the connection.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_NAME, "lockstep-rank");
+  std::signal(SIGPIPE, SIG_IGN);
+  struct sigaction action{};
+  action.sa_sigaction = OnCrashSignal;
+  action.sa_flags = SA_SIGINFO | SA_RESETHAND;
+  for (int i = 0; i < Count(kCrashSignals); ++i) {
+    const std::string text = fmt::format("crashed (SIG{})", sigabbrev_np(kCrashSignals[i]));
+    crash_reports[i] = MakeFrame(Kind::kEnd, Encode(Ending{Cause::kCrash, text}));
+    sigaction(kCrashSignals[i], &action, nullptr);
+  }
+  SetLogSink([](LogLevel level, std::string_view text) {
+    Server::Send(Kind::kLog, Encode(LogLine{level, std::string(text)}));
+  });
+}
+
+// On a thread of its own, so that a long step or load is no silence.
+void StartHeartbeat(Seconds timeout) {
+  std::thread([interval = std::min(timeout / 8, Seconds(1))] {
+    while (true) {
+      Server::Send(Kind::kHeartbeat);
+      std::this_thread::sleep_for(interval);
+    }
+  }).detach();
+}
+
+std::unique_ptr<Executor> LoadAssigned(Assignment assignment, const ExecutorFactory& create) {
+  RankGroup ranks{.rank = assignment.rank,
+                  .size = assignment.size,
+                  .local_rank = assignment.rank % assignment.local_size,
+                  .local_size = assignment.local_size,
+                  .address = assignment.address,
+                  .secret = GetEnv(kSecretVariable).value_or("")};
+  // The server notices a silent rank first, and knows that no request is to blame.
+  ranks.timeout = std::max(ranks.timeout, 2 * assignment.timeout);
+  if (ranks.size > 1) {
+    ranks.exchange = [](const std::string& value) {
+      Server::Send(Kind::kExchange, value);
+      return Decode<std::vector<std::string>>(Server::Receive().body);
+    };
+  }
+  if (ranks.local_size > 1) {
+    const CoreShare share = DivideCores(ReadTopology(), UsableCores(), ranks.local_rank,
+                                        ranks.local_size, assignment.options.threads);
+    RunOn(share.cpus);
+    assignment.options.threads = share.threads;
+  }
+  try {
+    return create(assignment.folder, assignment.options, ranks);
+  } catch (const RankFault&) {
+    throw;
+  } catch (const std::exception& error) {
+    End(Cause::kRefusal, error.what());
+  }
+}
+
+// Decodes at once, so that the history keeps up even if the work throws.
+std::function<std::string()> Prepare(const Frame& call, Executor& executor, ListHistory& history) {
+  switch (call.kind) {
+    case Kind::kRun:
+      return
+          [&, batch = Decode<Batch>(call.body, &history)] { return Encode(executor.Run(batch)); };
+    case Kind::kReplay:
+      return [&, replays = Decode<std::vector<StateReplay>>(call.body, &history)] {
+        executor.Replay(replays);
+        return std::string();
+      };
+    case Kind::kDraft:
+      return [&, entries = Decode<std::vector<DraftEntry>>(call.body, &history)] {
+        return Encode(executor.Draft(entries));
+      };
+    default:
+      throw MalformedMessage("A message of kind {} is no call.", ToIndex(call.kind));
+  }
+}
+
+[[noreturn]] void Serve(Executor& executor, bool alone) {
+  Server::Send(Kind::kAnswer, Encode(executor.info()));
+  for (ListHistory history;;) {
+    const auto work = Prepare(Server::Receive(), executor, history);
+    try {
+      Server::Send(Kind::kAnswer, work());
+    } catch (const RankFault&) {
+      throw;
+    } catch (const std::exception& error) {
+      if (!alone) throw;  // The others may be in the middle of an exchange with it.
+      Server::Send(Kind::kThrew, error.what());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace workers
+
+bool IsRank(std::span<char* const> command_line) {
+  return command_line.size() == 3 && command_line[1] == workers::kRankCommand &&
+         command_line[2] == workers::kRankFlag;
+}
+
+void RunRank(const ExecutorFactory& create) {
+  using namespace workers;
+  PrepareProcess();
+  std::unique_ptr<Executor> executor;
+  try {
+    const auto assignment = Decode<Assignment>(Server::Receive().body);
+    StartHeartbeat(assignment.timeout);
+    executor = LoadAssigned(assignment, create);
+    Serve(*executor, assignment.size == 1);
+  } catch (const RankFault& fault) {
+    End(Cause::kRankFault, fmt::format("failed ({})", fault.what()));
+  } catch (const std::exception& error) {
+    End(Cause::kCrash, fmt::format("failed ({})", error.what()));
+  }
+}
+
+}  // namespace lockstep
