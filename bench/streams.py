@@ -1,4 +1,4 @@
-"""Measures what many streams cost the server outside the model. docs/bench.md has the method."""
+"""Measures what many streams cost the server outside the model (docs/internals/benchmarks.md)."""
 
 import argparse
 import json

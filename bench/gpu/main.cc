@@ -1,4 +1,5 @@
-// The measuring half of the GPU kit (docs/cuda.md). tools/gpu_kit runs it and reads what it prints.
+// The measuring half of the GPU kit (docs/internals/gpu-kit.md). tools/gpu_kit runs it and reads
+// what it prints.
 
 #include <cstdio>
 #include <exception>

@@ -1,4 +1,4 @@
-"""Measures Lockstep beside its peers, and prints the tables. docs/bench.md has the method."""
+"""Measures Lockstep beside its peers. docs/internals/benchmarks.md has the method."""
 
 import argparse
 import os
@@ -81,6 +81,8 @@ def measure(name: str, session: Session) -> Section:
         figures=[row for row in rows if isinstance(row, OwnFigure)],
     )
     print(f"\n{name}, in {section.seconds:.0f} s. {table.tables({name: section})}\n", flush=True)
+    for line in table.missed_targets(section):
+        print(line, flush=True)
     return section
 
 

@@ -17,8 +17,7 @@ def advantage(row: Comparison, ratio: float) -> float:
 
 def plot(rows: Sequence[Comparison]) -> str:
     spreads = [[advantage(row, value) for value in vars(row.ratio()).values()] for row in rows]
-    targets = [advantage(row, row.target) if row.target else None for row in rows]
-    values = [0.8, 2, *filter(None, targets), *(value for spread in spreads for value in spread)]
+    values = [0.8, 2, *(value for spread in spreads for value in spread)]
     least, most = math.log(min(values)), math.log(max(values))
     bottom = TOP + ROW * len(rows)
 
@@ -32,7 +31,7 @@ def plot(rows: Sequence[Comparison]) -> str:
         path = f"M{x1:.1f} {y1}L{x2:.1f} {y2}"
         return f'<path d="{path}" stroke="{colour}" stroke-width="{width}"/>'
 
-    title = "How many times better Lockstep is than the best peer: median, quartiles and target (◇)"
+    title = "How many times better Lockstep is than the best peer: median and quartiles"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 12}" '
         f'font-family="sans-serif" font-size="12" fill="{INK}">',
@@ -48,8 +47,5 @@ def plot(rows: Sequence[Comparison]) -> str:
         parts.append(text(LABELS - 14, y + 4, f"{row.what} ({row.model}, {row.format})"))
         parts.append(line(x(1), y, x(median), y, AHEAD if median >= 1 else BEHIND, 14))
         parts.append(line(x(low), y, x(high), y, INK))
-        if target := targets[index]:
-            diamond = f"M{x(target):.1f} {y - 5}l5 5l-5 5l-5 -5z"
-            parts.append(f'<path d="{diamond}" fill="white" stroke="{INK}"/>')
         parts.append(text(WIDTH - 8, y + 4, f"{median:.2f}"))
     return "\n".join([*parts, "</svg>", ""])

@@ -18,11 +18,18 @@ def with_quartiles(spread: Spread) -> str:
     return f"{spread.median:.{digits}f} ({spread.low:.{digits}f}–{spread.high:.{digits}f})"
 
 
-def verdict(value: float, row: Comparison | OwnFigure) -> str:
-    if row.target is None:
-        return ""
-    outcome = "met" if meets(value, row.target, row.lower_is_better) else "**missed**"
-    return f"{'≤' if row.lower_is_better else '≥'} {row.target:g}, {outcome}"
+def missed_targets(section: Section) -> list[str]:
+    """A line for each figure that misses its target. The manual shows figures, and no targets."""
+    figures: list[tuple[Comparison | OwnFigure, float]] = [
+        *((row, row.ratio().median) for row in section.comparisons),
+        *((row, row.spread.median) for row in section.figures),
+    ]
+    return [
+        f"{row.what} ({row.model}, {row.format}) is {value:.2f}, and misses its target of "
+        f"{'at most' if row.lower_is_better else 'at least'} {row.target:g}."
+        for row, value in figures
+        if row.target is not None and not meets(value, row.target, row.lower_is_better)
+    ]
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -39,20 +46,16 @@ def comparison_table(comparisons: Sequence[Comparison]) -> str:
             *(f"{row.what}, {row.unit}", row.model, row.format),
             *(medians.get(name, "") for name in servers),
             *(with_quartiles(ratio), str(len(row.samples[row.best_peer()]))),
-            verdict(ratio.median, row),
         ]
 
-    header = ["Measure", "Model", "Format", *servers, "Over the best peer", "Pairs", "Target"]
+    header = ["Measure", "Model", "Format", *servers, "Over the best peer", "Pairs"]
     return markdown(header, map(cells, comparisons))
 
 
 def own_table(figures: Sequence[OwnFigure]) -> str:
     return markdown(
-        ["Of Lockstep alone", "Model", "Format", "Figure", "Target"],
-        (
-            [f.what, f.model, f.format, with_quartiles(f.spread), verdict(f.spread.median, f)]
-            for f in figures
-        ),
+        ["Of Lockstep alone", "Model", "Format", "Figure"],
+        ([f.what, f.model, f.format, with_quartiles(f.spread)] for f in figures),
     )
 
 

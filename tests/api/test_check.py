@@ -177,4 +177,6 @@ def test_the_manual_has_the_flags_of_the_help():
     own = set(re.findall(r"^  (--[\w-]+)", check("--help").stdout, re.M))
     own -= set(re.findall(r"--[\w-]+", run([BINARY, "serve", "--help"]).stdout))
     assert "--prompts" in own
-    assert own <= set(re.findall(r"--[\w-]+", (ROOT / "docs" / "check.md").read_text()))
+    section = (ROOT / "docs" / "commands.md").read_text().split("## lockstep ")[2]
+    assert section.startswith("check")
+    assert own <= set(re.findall(r"--[\w-]+", section))

@@ -1,10 +1,10 @@
-"""The tables of docs/evidence.md name tests that exist."""
+"""The tables of docs/internals/evidence.md name tests that exist."""
 
 import re
 
 from harness import ROOT
 
-PAGE = (ROOT / "docs" / "evidence.md").read_text()
+PAGE = (ROOT / "docs" / "internals" / "evidence.md").read_text()
 
 
 def test_each_known_failure_has_a_test_of_its_name_in_the_file_that_is_given():

@@ -6,8 +6,16 @@ import shlex
 import pytest
 from harness import BINARY, ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+USER_PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+INDEX = ROOT / "docs" / "internals" / "README.md"
+INTERNALS = sorted(INDEX.parent.glob("*.md"))
+PAGES = [*USER_PAGES, *INTERNALS]
+MOST_USER_WORDS = 22_000
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def prose(page):
@@ -44,19 +52,27 @@ def parses(*arguments):
     assert result.stdout.startswith("Flags:"), result.stderr
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_and_paths_lead_somewhere(page):
     for file, anchor in links(page):
-        assert file.exists()
+        assert file.exists(), file
         assert not anchor or anchor in anchors(file), f"{file.name} has no #{anchor}"
-    for path in re.findall(
-        r"`((?:src|tests|tools|bench|cmake|packaging)/[a-z\d_./-]*)`", prose(page)
-    ):
-        assert (ROOT / path).exists()
+    folders = "src|include|examples|tests|tools|bench|cmake|packaging"
+    paths = re.findall(rf"`(?:python3 )?((?:{folders})/[\w./*-]*)`", prose(page))
+    missing = [path for path in paths if "NAME" not in path and not any(ROOT.glob(path))]
+    assert missing == []
 
 
-def test_the_readme_links_to_every_page():
-    assert set(PAGES[1:]) <= {file for file, _ in links(PAGES[0])}
+@pytest.mark.parametrize(
+    ("index", "pages"), [(USER_PAGES[0], [*USER_PAGES, INDEX]), (INDEX, INTERNALS)]
+)
+def test_an_index_links_to_every_page(index, pages):
+    assert set(pages) - {index} - {file for file, _ in links(index)} == set()
+
+
+def test_the_user_pages_stay_short():
+    """Methods, evidence and internals belong in docs/internals/. This counts as `wc -w` does."""
+    assert sum(len(page.read_text().split()) for page in USER_PAGES) <= MOST_USER_WORDS
 
 
 @pytest.mark.parametrize("arguments", list(launch_lines()))
@@ -70,8 +86,8 @@ def test_the_config_file_parses(tmp_path):
     parses("--config", tmp_path / "config.yaml")
 
 
-def test_the_code_that_the_architecture_page_quotes_is_in_the_source():
+def test_the_code_that_the_internals_quote_is_in_the_source():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.[ch]*"))
-    quoted = blocks(ROOT / "docs" / "architecture.md", "cpp")
+    quoted = [code for page in INTERNALS for code in blocks(page, "cpp")]
     assert quoted
     assert [code for code in quoted if code not in source] == []

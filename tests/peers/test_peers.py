@@ -1,6 +1,7 @@
 """The arithmetic and the writing of `./run compare`, which need no peer."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -30,13 +31,20 @@ def test_a_peer_that_sat_out_is_paired_with_the_rounds_that_it_ran():
     assert rounds.ratio() == Spread(2, 2, 2)
 
 
-def test_the_table_says_what_missed_its_target_and_what_it_ran_on():
+def test_the_table_gives_the_figures_and_what_they_ran_on():
     text = table.tables({"one": section()})
     assert text.startswith("A CPU. Lockstep 1.0, steady abc.")
-    assert "| 40.0 | 20.0 | 9.00 | 2.00 (1.50–2.50) | 3 | ≥ 2.5, **missed** |" in text
-    assert "| ≤ 9, met |" in text
-    assert "| 1.30 (1.20–1.40) | ≤ 1.35, met |" in text
+    assert "| 40.0 | 20.0 | 9.00 | 2.00 (1.50–2.50) | 3 |\n" in text
+    assert text.endswith("| 1.30 (1.20–1.40) |")
     assert "`two`: Another." in table.tables({"one": section(), "two": section("Another")})
+
+
+def test_each_missed_target_is_named():
+    missed = Section("A CPU", {}, 1.0, [SPEED, TIME], [OWN, replace(OWN, target=1.25)])
+    assert table.missed_targets(missed) == [
+        "A <speed> (m, int8) is 2.00, and misses its target of at least 2.5.",
+        "Rows (m, int8) is 1.30, and misses its target of at most 1.25.",
+    ]
 
 
 def test_the_plot_turns_ratios_so_that_more_is_better():

@@ -1,1 +1,1 @@
-"""Tests, times and tunes the CUDA back end on a bare GPU host. docs/cuda.md has the manual."""
+"""Tests, times and tunes the CUDA back end on a bare GPU host (docs/internals/gpu-kit.md)."""

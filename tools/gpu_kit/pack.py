@@ -29,7 +29,7 @@ PROGRAMS = {
 EMULATED_SERVER = "tests/cuda/lockstep_emulated"
 FIXTURES = ["drafters/dense", "drafters/hybrid", "drafters/eagle3", "parallel", "models", "formats"]
 FILES = [
-    *("LICENSE", "docs/cuda.md", "bench/shapes", "tools/reference/tensor_cores.py"),
+    *("LICENSE", "docs/internals/gpu-kit.md", "bench/shapes", "tools/reference/tensor_cores.py"),
     *(f"tests/fixtures/{name}" for name in FIXTURES),
 ]
 OTHERS_HEADERS = ["fmt", "nlohmann"]

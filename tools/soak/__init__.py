@@ -1,1 +1,1 @@
-"""Mixed traffic and abuse against one server. docs/guarantees.md has the method."""
+"""Mixed traffic and abuse against one server. docs/internals/evidence.md has the method."""
