@@ -38,7 +38,7 @@ void BenchmarkConstraints(const ModelOptions& options, int rounds) {
   const GrammarCompiler compiler(*server.model.tokenizer, server.model.executor->info().vocab_size);
   const std::vector<TokenId> prompt = ChatPrompt(server.model, kMessage);
   const auto run = [&](bool constrained, bool drafting, int max_tokens) {
-    Request request{.prompt = prompt,
+    Request request{.prompt = {prompt},
                     .sampling = {.temperature = 0},
                     .stopping = {.max_tokens = max_tokens, .ignore_eos = !constrained}};
     if (!drafting) request.num_speculative_tokens = 0;

@@ -39,7 +39,7 @@ std::vector<Task> ReadTasks(const std::filesystem::path& path, const ServedModel
       task.request.sampling.temperature = 0;
       task.request.stopping.max_tokens = length + length / 4;
     }
-    task.request.prompt = ChatPrompt(model, message);
+    task.request.prompt.tokens = ChatPrompt(model, message);
     tasks.push_back(std::move(task));
   }
   return tasks;

@@ -19,8 +19,9 @@ CacheManager::CacheManager(CacheLayout layout, bool prefix_caching)
         "{} state slots", layout_.state_slots);
 }
 
-PrefixHit CacheManager::Lookup(std::string_view salt, std::span<const TokenId> tokens) {
-  PrefixHit hit{.path = index_.Path(salt, tokens)};
+PrefixHit CacheManager::Lookup(std::string_view root, std::span<const TokenId> tokens,
+                               std::span<const MediaItem> media) {
+  PrefixHit hit{.path = index_.Path(root, tokens, media)};
   std::vector<int> unbroken_from(layout_.groups());
   for (int index = 0; index < Count(hit.path); ++index) {
     const Node& node = *hit.path[index];
@@ -35,7 +36,7 @@ PrefixHit CacheManager::Lookup(std::string_view salt, std::span<const TokenId> t
   return hit;
 }
 
-bool CacheManager::TryOpen(SequenceCache& sequence, std::string_view salt, const PrefixHit& hit,
+bool CacheManager::TryOpen(SequenceCache& sequence, std::string_view root, const PrefixHit& hit,
                            int prompt_length, int length, int spare_blocks) {
   CHECK(!sequence.is_open(), "a sequence was opened twice");
   const int shared = hit.length / layout_.block_size;
@@ -53,7 +54,7 @@ bool CacheManager::TryOpen(SequenceCache& sequence, std::string_view salt, const
     sequence.start_from_ = sequence.prefix_->snapshot();
     if (sequence.start_from_) states_.Retain(*sequence.start_from_);
   } else if (prefix_caching_) {
-    sequence.prefix_ = index_.PinRoot(salt);
+    sequence.prefix_ = index_.PinRoot(root);
   }
 
   const bool recurrent = layout_.state_slots > 0;
@@ -118,7 +119,8 @@ std::vector<StateSave> CacheManager::AdvanceState(SequenceCache& sequence, int l
   return saves;
 }
 
-void CacheManager::Trim(SequenceCache& sequence, std::span<const TokenId> committed) {
+void CacheManager::Trim(SequenceCache& sequence, std::span<const TokenId> committed,
+                        std::span<const MediaItem> media) {
   const int size = layout_.block_size;
   const int length = Count(committed);
   const int before = std::exchange(sequence.length_, length);
@@ -134,7 +136,7 @@ void CacheManager::Trim(SequenceCache& sequence, std::span<const TokenId> commit
 
   if (sequence.start_from_) states_.Release(*std::exchange(sequence.start_from_, std::nullopt));
   for (int index = before / size; prefix_caching_ && index < length / size; ++index) {
-    sequence.prefix_ = index_.Advance(sequence.prefix_, committed.subspan(index * size, size));
+    sequence.prefix_ = index_.Advance(sequence.prefix_, index, committed, media);
     ShareBlocks(sequence, index);
     for (const auto& snapshot : sequence.pending_) {
       if (snapshot.position == (index + 1) * size) ShareSnapshot(sequence, snapshot);

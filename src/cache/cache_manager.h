@@ -67,12 +67,14 @@ class CacheManager {
   int available_blocks() const { return blocks_.available(); }
   bool shares_prefixes() const { return prefix_caching_; }
 
-  // The longest prefix of `tokens` for which every layer has what it needs to go on.
-  PrefixHit Lookup(std::string_view salt, std::span<const TokenId> tokens);
+  // The longest prefix of `tokens` for which every layer has what it needs to go on. `root` names
+  // the namespace in which to look.
+  PrefixHit Lookup(std::string_view root, std::span<const TokenId> tokens,
+                   std::span<const MediaItem> media);
 
   // Starts `sequence` from `hit`, if it can then grow to `length` and leave `spare_blocks`. If not,
   // it stays closed: a full cache is ordinary.
-  [[nodiscard]] bool TryOpen(SequenceCache& sequence, std::string_view salt, const PrefixHit& hit,
+  [[nodiscard]] bool TryOpen(SequenceCache& sequence, std::string_view root, const PrefixHit& hit,
                              int prompt_length, int length, int spare_blocks);
 
   // How many more blocks `sequence` needs to reach `length`.
@@ -90,7 +92,8 @@ class CacheManager {
   std::optional<StateReplay> ReplayState(SequenceCache& sequence, int length);
 
   // Ends a step: the sequence holds `committed` and nothing after. Shares what is new.
-  void Trim(SequenceCache& sequence, std::span<const TokenId> committed);
+  void Trim(SequenceCache& sequence, std::span<const TokenId> committed,
+            std::span<const MediaItem> media);
 
   // Lets no later request use anything that `sequence` has read or written.
   void Quarantine(const SequenceCache& sequence);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
 #include <xxhash.h>
 
@@ -10,8 +11,10 @@
 namespace lockstep {
 namespace {
 
-std::string_view AsBytes(std::span<const TokenId> tokens) {
-  return {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()};
+template <typename Element>
+std::string_view AsBytes(std::span<const Element> elements) {
+  static_assert(std::has_unique_object_representations_v<Element>);
+  return {reinterpret_cast<const char*>(elements.data()), elements.size_bytes()};
 }
 
 }  // namespace
@@ -27,25 +30,27 @@ PrefixIndex::PrefixIndex(const CacheLayout& layout)
       block_owners_(layout.blocks),
       state_owners_(layout.state_slots) {}
 
-std::vector<PrefixIndex::Node*> PrefixIndex::Path(std::string_view salt,
-                                                  std::span<const TokenId> tokens) {
+std::vector<PrefixIndex::Node*> PrefixIndex::Path(std::string_view root,
+                                                  std::span<const TokenId> tokens,
+                                                  std::span<const MediaItem> media) {
   std::vector<Node*> path;
-  Node* node = Find(nullptr, salt);
-  for (; node != nullptr && Count(tokens) >= block_size_; tokens = tokens.subspan(block_size_)) {
-    node = Find(node, AsBytes(tokens.first(block_size_)));
+  Node* node = Find(nullptr, std::string(root));
+  for (int index = 0; node != nullptr && index < Count(tokens) / block_size_; ++index) {
+    node = Find(node, Edge(index, tokens, media));
     if (node != nullptr) path.push_back(node);
   }
   return path;
 }
 
-PrefixIndex::Node* PrefixIndex::PinRoot(std::string_view salt) {
-  Node* root = FindOrAdd(nullptr, salt);
-  Pin(root);
-  return root;
+PrefixIndex::Node* PrefixIndex::PinRoot(std::string_view root) {
+  Node* node = FindOrAdd(nullptr, std::string(root));
+  Pin(node);
+  return node;
 }
 
-PrefixIndex::Node* PrefixIndex::Advance(Node* node, std::span<const TokenId> block) {
-  Node* child = FindOrAdd(node, AsBytes(block));
+PrefixIndex::Node* PrefixIndex::Advance(Node* node, int index, std::span<const TokenId> tokens,
+                                        std::span<const MediaItem> media) {
+  Node* child = FindOrAdd(node, Edge(index, tokens, media));
   Pin(child);
   Unpin(node);
   return child;
@@ -98,13 +103,25 @@ void PrefixIndex::Audit(std::span<const Node* const> pins) const {
   }
 }
 
-PrefixIndex::Node* PrefixIndex::Find(Node* parent, std::string_view edge) {
-  const auto found = nodes_.find(Key(parent, edge));
+// An item that began in an earlier block is on the path to this edge already.
+std::string PrefixIndex::Edge(int index, std::span<const TokenId> tokens,
+                              std::span<const MediaItem> media) const {
+  const int first = index * block_size_;
+  const std::span beginning(
+      std::ranges::lower_bound(media, first, {}, &MediaItem::first),
+      std::ranges::lower_bound(media, first + block_size_, {}, &MediaItem::first));
+  std::string edge(AsBytes(tokens.subspan(first, block_size_)));
+  edge += AsBytes(beginning);
+  return edge;
+}
+
+PrefixIndex::Node* PrefixIndex::Find(Node* parent, std::string edge) {
+  const auto found = nodes_.find(Key(parent, std::move(edge)));
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
-PrefixIndex::Node* PrefixIndex::FindOrAdd(Node* parent, std::string_view edge) {
-  const auto [entry, added] = nodes_.try_emplace(Key(parent, edge));
+PrefixIndex::Node* PrefixIndex::FindOrAdd(Node* parent, std::string edge) {
+  const auto [entry, added] = nodes_.try_emplace(Key(parent, std::move(edge)));
   if (added) {
     entry->second.key_ = &entry->first;
     entry->second.blocks_.assign(groups_, kNoBlock);

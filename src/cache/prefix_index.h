@@ -11,12 +11,15 @@
 
 #include "base/ids.h"
 #include "cache/cache_layout.h"
+#include "cache/prompt.h"
 #include "cache/slots.h"
 
 namespace lockstep {
 
 // A tree of token prefixes, a block of tokens to an edge, that says what is cached for each. Edges
-// compare token ids, so a hash collision cannot cause a hit. Engine thread only.
+// compare token ids, and the digest of each media item that begins in the block, so a collision in
+// the hash table cannot cause a hit. Each cache namespace has a root of its own. Engine thread
+// only.
 //
 // A node lives while it has content, a child or a pin.
 class PrefixIndex {
@@ -41,12 +44,15 @@ class PrefixIndex {
   explicit PrefixIndex(const CacheLayout& layout);
 
   // The nodes of as many leading blocks of `tokens` as are in the tree.
-  std::vector<Node*> Path(std::string_view salt, std::span<const TokenId> tokens);
+  std::vector<Node*> Path(std::string_view root, std::span<const TokenId> tokens,
+                          std::span<const MediaItem> media);
 
-  // The empty prefix under `salt`, pinned.
-  Node* PinRoot(std::string_view salt);
-  // Moves a pin from `node` to its child along `block`, which it adds if need be.
-  Node* Advance(Node* node, std::span<const TokenId> block);
+  // Pins and returns the empty prefix of the namespace `root`.
+  Node* PinRoot(std::string_view root);
+  // Moves a pin from `node` to its child along the `index`th block of `tokens`, which it adds if
+  // need be.
+  Node* Advance(Node* node, int index, std::span<const TokenId> tokens,
+                std::span<const MediaItem> media);
   static void Pin(Node* node) { ++node->references_; }
   void Unpin(Node* node);
 
@@ -63,13 +69,15 @@ class PrefixIndex {
   void Audit(std::span<const Node* const> pins) const;
 
  private:
-  using Key = std::pair<Node*, std::string>;  // The parent and the edge; for a root, its salt.
+  using Key = std::pair<Node*, std::string>;  // The parent and the edge; for a root, its name.
   struct KeyHash {
     std::size_t operator()(const Key& key) const;
   };
 
-  Node* Find(Node* parent, std::string_view edge);
-  Node* FindOrAdd(Node* parent, std::string_view edge);
+  std::string Edge(int index, std::span<const TokenId> tokens,
+                   std::span<const MediaItem> media) const;
+  Node* Find(Node* parent, std::string edge);
+  Node* FindOrAdd(Node* parent, std::string edge);
 
   int block_size_;
   int groups_;

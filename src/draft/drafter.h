@@ -13,7 +13,7 @@ struct DraftQuery {
   std::span<const TokenId> tokens;  // The prompt and the committed output.
   int limit = 0;                    // At least 1.
   int prompt_length = 0;
-  std::string_view cache_salt;          // What one tenant wrote must not speed up another.
+  std::string_view cache_namespace;     // What one tenant wrote must not speed up another.
   std::span<const TokenId> prediction;  // What the client expects the output to be like.
   std::span<const TokenId> forced;      // What the request's grammar expects next.
 };

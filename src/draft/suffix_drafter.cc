@@ -43,13 +43,13 @@ Draft SuffixDrafter::Propose(const DraftQuery& query) {
   if (replies_.empty() || Count(query.tokens) < kHashedTokens) return {};
   int best = std::min(kHashedTokens, options_.longest_match);
   std::vector<std::span<const TokenId>> continuations;
-  Place place = Newest(query.cache_salt, query.tokens);
+  Place place = Newest(query.cache_namespace, query.tokens);
   for (int seen = 0; seen < kMaxCandidates && place >= replies_.front().first; ++seen) {
     const Reply& reply = *std::prev(std::ranges::upper_bound(replies_, place, {}, &Reply::first));
     const std::span<const TokenId> text = reply.tokens;
     const auto index = static_cast<int>(place - reply.first);
     place = reply.previous[index];
-    if (reply.salt != query.cache_salt) continue;
+    if (reply.salt != query.cache_namespace) continue;
 
     const int match = CommonSuffix(text.first(index + 1), query.tokens, options_.longest_match);
     if (match < best) continue;
@@ -64,12 +64,12 @@ void SuffixDrafter::Remember(const DraftQuery& finished) {
   const auto text =
       finished.tokens.subspan(std::max(0, finished.prompt_length - options_.longest_match));
   Reply reply{.first = next_,
-              .salt = std::string(finished.cache_salt),
+              .salt = std::string(finished.cache_namespace),
               .tokens = {text.begin(), text.end()},
               .previous = std::vector<Place>(text.size())};
   replies_.push_back(std::move(reply));
   for (int end = kHashedTokens; end < Count(text); ++end) {
-    Place& newest = Newest(finished.cache_salt, text.first(end));
+    Place& newest = Newest(finished.cache_namespace, text.first(end));
     replies_.back().previous[end - 1] = std::exchange(newest, next_ + end - 1);
   }
   next_ += Count(text);

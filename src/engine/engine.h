@@ -31,7 +31,7 @@ class Engine {
   // Throws what Validate and ValidateChunk throw, and then calls neither listener.
   RequestId Open(Request first, Listener listener, CloseListener on_close);
 
-  // Queues a chunk, whose options hold for its segment alone. Its client and cache_salt are not
+  // Queues a chunk, whose options hold for its segment alone. Its cache_key is not
   // used. Throws what ValidateChunk throws, and the request goes on.
   [[nodiscard]] AppendResult Append(RequestId id, Request chunk);
 

@@ -84,9 +84,10 @@ void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds a
   Sequence sequence{.id = id,
                     .reply = Reply(request, *vocabulary_, options_),
                     .listener = std::move(listener),
-                    .cache_salt = fmt::format("{}:{}", ToIndex(request.client), request.cache_salt),
+                    .cache_namespace = NamespaceOf(request.cache_key),
+                    .media = std::move(request.prompt.media),
                     .resumable = request.resumable,
-                    .client = request.client,
+                    .client = request.cache_key.client,
                     .group = request.group > 0 ? request.group : -ToIndex(id),
                     .priority = request.priority,
                     .max_drafts = max_drafts,
@@ -94,7 +95,8 @@ void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds a
                     .arrived = arrived};
   if (request.grammar) {
     const int max_forced = options_.speculation.adaptive ? max_drafts : 0;
-    sequence.grammar.emplace(std::move(request.grammar), max_forced, request.client, *background_);
+    sequence.grammar.emplace(std::move(request.grammar), max_forced, request.cache_key.client,
+                             *background_);
   }
   const auto [entry, added] = sequences_.emplace(id, std::move(sequence));
   CHECK(added, "request {} is already live", ToIndex(id));
@@ -243,7 +245,8 @@ void EngineCore::Trim(const StepPlan& plan) {
     return;
   }
   for (const PlannedSpan* span : sound) {
-    cache_.Trim(span->sequence->cache, span->sequence->reply.tokens().first(KeptLength(*span)));
+    cache_.Trim(span->sequence->cache, span->sequence->reply.tokens().first(KeptLength(*span)),
+                span->sequence->media);
   }
   isolator_.OnSuccess();
 }

@@ -18,7 +18,7 @@ EarlyStopBan BanFor(const StopOptions& stopping, std::span<const TokenId> eos_to
 }  // namespace
 
 Reply::Reply(const Request& request, const Vocabulary& vocabulary, const EngineOptions& options)
-    : tokens_(request.prompt),
+    : tokens_(request.prompt.tokens),
       prompt_length_(Count(tokens_)),
       stopping_(request.stopping),
       eos_tokens_(stopping_.ignore_eos ? std::vector<TokenId>() : options.eos_tokens),

@@ -12,7 +12,7 @@ namespace {
 
 // Clients match the first sentence, and read the numbers, to shorten a prompt and try again.
 void ValidateLength(const Request& request, int max_model_len) {
-  const auto input = static_cast<std::int64_t>(request.prompt.size());
+  const auto input = static_cast<std::int64_t>(request.prompt.tokens.size());
   const std::int64_t output = request.stopping.max_tokens;
   if (input + output <= max_model_len) return;
   throw RequestError("input_tokens",
@@ -44,6 +44,19 @@ void ValidateStopping(const StopOptions& stopping, int vocab_size) {
   }
 }
 
+void ValidateMedia(const Prompt& prompt) {
+  int end = 0;
+  for (const MediaItem& item : prompt.media) {
+    if (item.first < end || item.length < 1 || item.length > Count(prompt.tokens) - item.first) {
+      throw RequestError("prompt",
+                         "The input of {} tokens at position {} overlaps another, or lies outside "
+                         "the prompt.",
+                         item.length, item.first);
+    }
+    end = item.first + item.length;
+  }
+}
+
 void ValidateCount(std::optional<int> count, int most, const char* field) {
   if (count && (*count < 0 || *count > most)) {
     throw RequestError(field, "{} must be from 0 to {}, got {}.", field, most, *count);
@@ -71,10 +84,12 @@ void ValidateChoice(const Request& request, const RequestLimits& limits) {
 }
 
 void ValidateAllButLength(const Request& request, const RequestLimits& limits) {
-  if (request.prompt.empty()) {
+  if (request.prompt.tokens.empty()) {
     throw RequestError("prompt", "The prompt is empty. It needs at least one token.");
   }
-  for (const TokenId token : request.prompt) ValidateToken(token, limits.vocab_size, "prompt");
+  for (const TokenId token : request.prompt.tokens)
+    ValidateToken(token, limits.vocab_size, "prompt");
+  ValidateMedia(request.prompt);
   for (const TokenId token : request.prediction)
     ValidateToken(token, limits.vocab_size, "prediction");
   ValidateStopping(request.stopping, limits.vocab_size);
@@ -104,7 +119,7 @@ std::int64_t BytesOfAlternatives(std::int64_t count) {
 }  // namespace
 
 void Validate(const Request& request, const RequestLimits& limits) {
-  if (!request.prompt.empty()) ValidateLength(request, limits.max_model_len);
+  if (!request.prompt.tokens.empty()) ValidateLength(request, limits.max_model_len);
   ValidateAllButLength(request, limits);
 }
 
@@ -112,6 +127,9 @@ void ValidateChunk(const Request& chunk, const RequestLimits& limits) {
   ValidateAllButLength(chunk, limits);
   if (chunk.stopping.max_tokens == 0) {
     throw RequestError("max_tokens", "max_tokens must be at least 1 in a resumable request.");
+  }
+  if (!chunk.prompt.media.empty()) {
+    throw RequestError("prompt", "A resumable request takes only text.");
   }
   if (chunk.prompt_logprobs) {
     throw RequestError("prompt_logprobs",
@@ -122,7 +140,7 @@ void ValidateChunk(const Request& chunk, const RequestLimits& limits) {
 
 std::int64_t CountItems(const Request& request) {
   const SamplingOptions& sampling = request.sampling;
-  std::size_t items = request.prompt.size() + request.stopping.stop_token_ids.size() +
+  std::size_t items = request.prompt.tokens.size() + request.stopping.stop_token_ids.size() +
                       sampling.logit_bias.size() + sampling.allowed_token_ids.size() +
                       request.prediction.size();
   for (const auto& word : sampling.bad_words) items += word.size();
@@ -137,10 +155,10 @@ std::int64_t BytesOf(const Request& request) {
   std::int64_t bytes = kSequenceBytes + CountItems(request) * std::int64_t{sizeof(TokenId)};
   bytes += Count(request.sampling.logit_bias) * std::int64_t{sizeof(float)};
   bytes += (Count(request.sampling.bad_words) + 3 * Count(request.stopping.stop)) * kListBytes;
-  bytes += Count(request.cache_salt);
+  bytes += Count(request.cache_key.salt);
   if (const auto top = request.prompt_logprobs) {
-    bytes +=
-        Count(request.prompt) * (std::int64_t{sizeof(TokenScores)} + BytesOfAlternatives(*top));
+    bytes += Count(request.prompt.tokens) *
+             (std::int64_t{sizeof(TokenScores)} + BytesOfAlternatives(*top));
   }
   return bytes;
 }

@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "base/ids.h"
-#include "engine/client_id.h"
+#include "cache/prompt.h"
+#include "engine/cache_key.h"
 #include "grammar/grammar_state.h"
 #include "ops/sample.h"
 #include "sampling/sampling_options.h"
@@ -28,7 +29,7 @@ struct StopOptions {
 
 // One sequence to continue. An API request with `n` choices or several prompts is several of these.
 struct Request {
-  std::vector<TokenId> prompt;
+  Prompt prompt;
   SamplingOptions sampling;
   StopOptions stopping;
   // If set, the output follows it from this state on. It knows the request's stop tokens, and where
@@ -40,9 +41,7 @@ struct Request {
   bool skip_special_tokens = true;
   std::optional<int> num_speculative_tokens;  // Lowers the server's limit; zero drafts nothing.
   std::vector<TokenId> prediction;            // What the client expects the output to be like.
-  // Only requests with the same client and salt share cached prefixes, or draft from each other.
-  ClientId client{};
-  std::string cache_salt;
+  CacheKey cache_key;  // Its client is also the party that gets a fair share of the slots.
   // The choices of one API request have the same positive number, and count as one party when the
   // scheduler shares out its slots. With zero, the request is a party of its own.
   std::int64_t group = 0;

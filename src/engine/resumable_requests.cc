@@ -88,12 +88,9 @@ void ResumableRequests::Start(RequestId id, OpenRequest& request, InputQueue::Ch
   const Seconds arrived = request.parked_since || request.context.empty() ? chunk.arrived : now;
   Unpark(id, request);
   Request& segment = chunk.request;
-  if (request.context.empty()) {
-    request.client = segment.client;
-    request.cache_salt = segment.cache_salt;
-  }
+  if (request.context.empty()) request.cache_key = segment.cache_key;
 
-  const int room = max_model_len_ - Count(request.context) - Count(segment.prompt);
+  const int room = max_model_len_ - Count(request.context) - Count(segment.prompt.tokens);
   if (room <= 0) {
     request.closure = CloseReason::kLength;
     Hear(id, request, {.finish = Finish{.reason = FinishReason::kLength}});
@@ -101,17 +98,16 @@ void ResumableRequests::Start(RequestId id, OpenRequest& request, InputQueue::Ch
   }
   request.running = true;
   segment.stopping.max_tokens = std::min(segment.stopping.max_tokens, room);
-  segment.client = request.client;
-  segment.cache_salt = request.cache_salt;
+  segment.cache_key = request.cache_key;
   segment.group = 0;
   segment.resumable = true;
   const auto hear = [this, id, &request](Update update) { Hear(id, request, std::move(update)); };
   try {
     // With room for the output, so that hearing it cannot fail.
     std::vector<TokenId>& context = request.context;
-    context.reserve(context.size() + segment.prompt.size() + segment.stopping.max_tokens);
-    context.insert(context.end(), segment.prompt.begin(), segment.prompt.end());
-    segment.prompt = context;
+    context.reserve(context.size() + segment.prompt.tokens.size() + segment.stopping.max_tokens);
+    context.insert(context.end(), segment.prompt.tokens.begin(), segment.prompt.tokens.end());
+    segment.prompt.tokens = context;
     core_->Add(id, std::move(segment), hear, arrived);
   } catch (const std::bad_alloc& error) {
     hear({.finish = core_->Refuse(id, error)});

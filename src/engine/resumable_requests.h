@@ -52,8 +52,7 @@ class ResumableRequests {
     std::shared_ptr<InputQueue> input;
     Listener listener;
     CloseListener on_close;
-    ClientId client{};             // The first chunk's.
-    std::string cache_salt;        // Likewise.
+    CacheKey cache_key;            // The first chunk's.
     std::vector<TokenId> context;  // While a segment runs, with all of its output.
     bool running = false;
     std::optional<Seconds> parked_since;

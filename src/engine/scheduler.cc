@@ -234,7 +234,7 @@ Scheduler::Attempt Scheduler::TryAdmit(Sequence& sequence, int spare_blocks) {
   } else {
     // The cache holds no logits, so the rows whose logits are wanted are always computed.
     const auto prefix = sequence.reply.tokens().first(sequence.reply.first_wanted_row());
-    const PrefixHit hit = cache_->Lookup(sequence.cache_salt, prefix);
+    const PrefixHit hit = cache_->Lookup(sequence.cache_namespace, prefix, sequence.media);
     if (IsAboutToBeCached(sequence, prefix, hit.length)) return Attempt::kDeferred;
     if (!TryStart(sequence, hit, spare_blocks)) return Attempt::kNoRoom;
   }
@@ -251,7 +251,7 @@ Scheduler::Attempt Scheduler::TryAdmit(Sequence& sequence, int spare_blocks) {
 
 bool Scheduler::TryStart(Sequence& sequence, const PrefixHit& hit, int spare_blocks) {
   const Reply& reply = sequence.reply;
-  return cache_->TryOpen(sequence.cache, sequence.cache_salt, hit, reply.prompt_length(),
+  return cache_->TryOpen(sequence.cache, sequence.cache_namespace, hit, reply.prompt_length(),
                          Count(reply.tokens()), spare_blocks);
 }
 
@@ -279,7 +279,8 @@ bool Scheduler::IsAboutToBeCached(const Sequence& sequence, std::span<const Toke
            const int known = std::max(hit, other->cache.length());
            const int end = (known / block_size + kWorthWaitingBlocks) * block_size;
            return end <= std::min(Count(prefix), Count(other->reply.tokens())) &&
-                  other->cache_salt == sequence.cache_salt &&
+                  other->cache_namespace == sequence.cache_namespace &&
+                  other->media == sequence.media &&
                   std::ranges::equal(prefix.first(end), other->reply.tokens().first(end));
          });
 }

@@ -24,7 +24,8 @@ struct Sequence {
   RequestId id{};
   Reply reply;
   Listener listener;
-  std::string cache_salt;  // The request's, with its client.
+  std::string cache_namespace;  // See NamespaceOf.
+  std::vector<MediaItem> media;
   SequenceCache cache;
   bool resumable = false;  // It is a segment: it may find a parked cache, and leaves one.
 

@@ -19,7 +19,7 @@ DraftQuery QueryFor(const Sequence& sequence, int limit) {
           .tokens = sequence.reply.tokens(),
           .limit = limit,
           .prompt_length = sequence.reply.prompt_length(),
-          .cache_salt = sequence.cache_salt,
+          .cache_namespace = sequence.cache_namespace,
           .prediction = sequence.prediction};
 }
 

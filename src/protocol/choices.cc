@@ -4,14 +4,14 @@ namespace lockstep {
 
 void Choices::Add(Request first) {
   bytes_ += BytesOf(first) * n_;
-  prompts_.push_back({std::move(first.prompt), first.stopping.max_tokens});
+  inputs_.push_back({std::move(first.prompt), first.stopping.max_tokens});
 }
 
 Request Choices::operator[](int index) const {
-  const Prompt& prompt = prompts_[index / n_];
+  const Input& input = inputs_[index / n_];
   Request request = options_;
-  request.prompt = prompt.tokens;
-  request.stopping.max_tokens = prompt.max_tokens;
+  request.prompt = input.prompt;
+  request.stopping.max_tokens = input.max_tokens;
   request.sampling.seed += index % n_;
   return request;
 }

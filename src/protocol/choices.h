@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -27,9 +26,9 @@ class Choices {
     options_.grammar = std::move(grammar);
   }
 
-  void PrefixSalt(std::string_view prefix) { options_.cache_salt.insert(0, prefix); }
+  void set_cache_epoch(std::int64_t epoch) { options_.cache_key.epoch = epoch; }
 
-  int size() const { return Count(prompts_) * n_; }
+  int size() const { return Count(inputs_) * n_; }
   Request operator[](int index) const;
   Request front() const { return (*this)[0]; }
 
@@ -37,14 +36,14 @@ class Choices {
   std::int64_t bytes() const { return bytes_; }
 
  private:
-  struct Prompt {
-    std::vector<TokenId> tokens;
+  struct Input {
+    Prompt prompt;
     int max_tokens = 0;
   };
 
   Request options_;
   int n_ = 1;
-  std::vector<Prompt> prompts_;
+  std::vector<Input> inputs_;
   std::int64_t bytes_ = 0;
 };
 

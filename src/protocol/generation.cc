@@ -35,7 +35,7 @@ std::int64_t CountLogprobs(const Request& request) {
     return top.value_or(-1) + 1;
   };
   return per_position(request.logprobs) * request.stopping.max_tokens +
-         per_position(request.prompt_logprobs) * Count(request.prompt);
+         per_position(request.prompt_logprobs) * Count(request.prompt.tokens);
 }
 
 }  // namespace
@@ -49,14 +49,14 @@ Choices MakeChoices(GenerationSpec& spec, const ApiContext& context) {
     throw RequestError("n", "{} prompts with n = {} make more than {} choices. Split the request.",
                        spec.prompts.size(), spec.n, limit::kChoices);
   }
-  spec.options.client = context.client;
+  spec.options.cache_key.client = context.client;
   Choices choices(spec.options, spec.n);
   std::int64_t items = 0;
   std::int64_t logprobs = 0;
   for (std::vector<TokenId>& prompt : spec.prompts) {
     Truncate(spec, context.limits.max_model_len, prompt);
     Request request = spec.options;
-    request.prompt = prompt;
+    request.prompt.tokens = prompt;
     request.stopping.max_tokens = MaxTokens(Count(prompt), spec, context);
     Validate(request, context.limits);
 

@@ -158,11 +158,11 @@ ResumableCalls::ResumableCalls(const CallServices& services, const Admission& ad
                                Compilers& compilers)
     : services_(services), admission_(admission), compilers_(compilers) {}
 
-void ResumableCalls::Open(const Field& body, std::string_view epoch, const Caller& caller,
+void ResumableCalls::Open(const Field& body, std::int64_t cache_epoch, const Caller& caller,
                           const ApiContext& context) {
   InputChunk first;
   InputReader reader(body, caller.request_id, context, first);
-  first.request.cache_salt.insert(0, epoch);
+  first.request.cache_key.epoch = cache_epoch;
   RequestMemory::Share share =
       admission_.memory().Admit(caller.client, reader.bytes() + first.bytes());
   services_.request_log.Record(caller.request_id, first.request, 1);

@@ -27,9 +27,9 @@ class ResumableCalls {
   // before this is destroyed.
   ResumableCalls(const CallServices& services, const Admission& admission, Compilers& compilers);
 
-  // POST /v1/completions with `resumable`. The head of the stream goes out at once. `epoch` goes
-  // before the request's cache salt. Borrows the context.
-  void Open(const Field& body, std::string_view epoch, const Caller& caller,
+  // POST /v1/completions with `resumable`. The head of the stream goes out at once. Borrows the
+  // context.
+  void Open(const Field& body, std::int64_t cache_epoch, const Caller& caller,
             const ApiContext& context);
 
   // POST /v1/completions/{secret}/input.

@@ -120,7 +120,7 @@ Router::Route Router::Generating(GenerationRoute read, bool may_resume) {
             const Field body(*parsed);
             const ApiContext& context = call.client.context;
             if (may_resume && IsResumable(body)) {
-              return resumables_.Open(body, CacheEpoch(), call.caller, context);
+              return resumables_.Open(body, cache_resets_.load(), call.caller, context);
             }
             Generate(read(body, call.caller.request_id, context), call.caller);
           }};
@@ -146,7 +146,7 @@ void Router::Generate(Generation generation, const Caller& caller) {
   const auto admitted = std::make_shared<std::pair<Generation, RequestMemory::Share>>(
       std::move(generation), admission_.memory().Admit(caller.client, bytes));
   Choices& choices = admitted->first.choices;
-  choices.PrefixSalt(CacheEpoch());
+  choices.set_cache_epoch(cache_resets_.load());
   services_.request_log.Record(caller.request_id, choices.front(), choices.size());
   const bool compiles = admitted->first.start_grammar != nullptr;
   compilers_.Attempt(caller, compiles, caller.body_bytes, [this, admitted, caller] {
@@ -155,8 +155,6 @@ void Router::Generate(Generation generation, const Caller& caller) {
     StartGeneration(std::move(constrained), std::move(share), caller, services_);
   });
 }
-
-std::string Router::CacheEpoch() const { return fmt::format("{}:", cache_resets_.load()); }
 
 void Router::Reply(ReplyText json, const Caller& caller) const {
   SendWholeReply(std::move(json), caller, admission_.memory(), services_.writers);
@@ -188,7 +186,7 @@ void Router::AnswerStoredResponse(const Call& call) {
   });
 }
 
-// Later requests get another salt, so they miss all that is cached, which then ages out.
+// Later requests get another cache key, so they miss all that is cached, which then ages out.
 void Router::ResetPrefixCache(const Call& call) {
   if (!call.client.context.options.development) {
     throw NotFoundError("", "/reset_prefix_cache needs VLLM_SERVER_DEV_MODE=1.");

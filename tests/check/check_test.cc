@@ -58,7 +58,7 @@ Findings CheckWith(FaultyExecutor::Fault fault) {
   std::vector<Case> cases;
   for (const int first : {1, 2, 3}) {
     cases.push_back({"case " + std::to_string(first),
-                     {.prompt = std::vector(9, TokenId{first}),
+                     {.prompt = {std::vector(9, TokenId{first})},
                       .sampling = {.logit_bias = {{HashExecutor::kEos, -100}}},
                       .stopping = {.max_tokens = 20},
                       .logprobs = 2}});

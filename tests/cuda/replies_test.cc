@@ -84,7 +84,7 @@ class Replies : public testing::TestWithParam<Pairing> {
     }
     // Few tokens are allowed, so that even random weights accept drafts.
     for (Request& request : requests_) {
-      request.prompt.resize(std::min(Count(request.prompt), FullRun() ? 100 : 12));
+      request.prompt.tokens.resize(std::min(Count(request.prompt.tokens), FullRun() ? 100 : 12));
       request.stopping = {.max_tokens = FullRun() ? 24 : 7};
     }
     requests_[0].sampling = {.allowed_token_ids = {TokenId{10}, TokenId{11}}};
@@ -147,7 +147,7 @@ TEST(Engine, EveryStoredFamilyAndFormatHasTheCpusBits) {
   if (!FullRun()) GTEST_SKIP() << "Takes a minute under emulation: ./run test --full";
   // Some of these know only 96 tokens.
   std::array requests{Request{.stopping = {.max_tokens = 4}, .logprobs = 2, .prompt_logprobs = 1}};
-  for (int i = 0; i < 30; ++i) requests[0].prompt.push_back(TokenId{i * 7 % 96});
+  for (int i = 0; i < 30; ++i) requests[0].prompt.tokens.push_back(TokenId{i * 7 % 96});
   int compared = 0;
   for (const char* kind : {"models", "formats"}) {
     for (const auto& entry : std::filesystem::directory_iterator(Fixture(kind))) {

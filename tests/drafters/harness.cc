@@ -63,7 +63,7 @@ Outcome TinyServer::Run(std::span<const Request> requests, int at_once) {
 }
 
 Request Continue(std::vector<TokenId> prompt, int max_tokens) {
-  return {.prompt = std::move(prompt),
+  return {.prompt = {std::move(prompt)},
           .sampling = {.temperature = 0},
           .stopping = {.max_tokens = max_tokens, .ignore_eos = true},
           .logprobs = 1};

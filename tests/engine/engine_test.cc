@@ -165,7 +165,7 @@ TEST(Speculation, AModelDrafterIsNotAskedWhereALookupIsAsGoodOrWhereItIsTooSlow)
 }
 
 Request Constrained(int length, ToyGrammar::Ending ending = ToyGrammar::Ending::kEos) {
-  return {.prompt = Text(9, 1),
+  return {.prompt = {Text(9, 1)},
           .stopping = {.max_tokens = 50, .min_tokens = 40, .stop_token_ids = {HashExecutor::kEos}},
           .grammar = std::make_shared<ToyGrammar>(length, ending),
           .logprobs = 1};

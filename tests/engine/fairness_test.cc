@@ -11,7 +11,7 @@ namespace lockstep::test {
 namespace {
 
 Request From(int client, std::int64_t group, Request request) {
-  request.client = ClientId{client};
+  request.cache_key.client = ClientId{client};
   request.group = group;
   return request;
 }
@@ -181,7 +181,7 @@ TEST(Clients, ShareNoCachedPrefixWhateverTheirSalts) {
   Rig rig(kRoomy);
   const auto cached = [&](int client, const char* salt) {
     Request request = From(client, 0, Continue(Text(100, 1), 1));
-    request.cache_salt = salt;
+    request.cache_key.salt = salt;
     return rig.Run(request).usage.cached_tokens;
   };
   EXPECT_EQ(cached(1, "1"), 0);
@@ -189,6 +189,25 @@ TEST(Clients, ShareNoCachedPrefixWhateverTheirSalts) {
   EXPECT_EQ(cached(0, "1"), 0);
   EXPECT_EQ(cached(11, ""), 0);
   EXPECT_EQ(cached(0, "1:1"), 0);
+}
+
+TEST(PrefixCache, SharesPlaceholdersOnlyBetweenTheSameMedia) {
+  Rig rig(kRoomy);
+  const auto cached_with = [&](std::vector<MediaItem> media) {
+    Request request = Continue(Text(100, 1), 2);
+    request.prompt.media = std::move(media);
+    return rig.Run(request).usage.cached_tokens;
+  };
+  const MediaItem cat{.first = 40, .length = 30, .digest = {1}};
+  const MediaItem dog{.first = 40, .length = 30, .digest = {2}};
+  const MediaItem later_cat{.first = 41, .length = 30, .digest = {1}};
+  const MediaItem second{.first = 80, .length = 5, .digest = {3}};
+  EXPECT_EQ(cached_with({cat}), 0);
+  EXPECT_EQ(cached_with({dog}), 32);
+  EXPECT_EQ(cached_with({}), 32);
+  EXPECT_EQ(cached_with({later_cat}), 32);
+  EXPECT_EQ(cached_with({cat, second}), 80);
+  EXPECT_EQ(cached_with({cat}), 96);
 }
 
 }  // namespace

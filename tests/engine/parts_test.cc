@@ -107,7 +107,8 @@ TEST(StopStrings, AgreeWithASearchOfTheWholeTextHoweverItIsCut) {
 Update Play(const StopOptions& stopping, std::initializer_list<int> tokens) {
   static const Vocabulary vocabulary(
       {{"<eos>", true}, {"<end>", true}, {"one"}, {" two"}, {" three"}, {"\xC3"}, {"\xA9"}});
-  Reply reply({.prompt = Ids({2}), .stopping = stopping}, vocabulary, {.eos_tokens = Ids({0, 1})});
+  Reply reply({.prompt = {Ids({2})}, .stopping = stopping}, vocabulary,
+              {.eos_tokens = Ids({0, 1})});
   for (const TokenId token : Ids(tokens)) {
     if (!reply.finish()) reply.Commit({.token = token}, false);
   }
@@ -147,7 +148,7 @@ TEST(Reply, HoldsBackWhatIsUnfinished) {
 
 TEST(Request, IsRefusedWithTheNameOfTheField) {
   const auto field = [](const std::function<void(Request&)>& change) -> std::string {
-    Request request{.prompt = Ids({1, 2}), .stopping = {.max_tokens = 6}};
+    Request request{.prompt = {Ids({1, 2})}, .stopping = {.max_tokens = 6}};
     change(request);
     try {
       Validate(request, {.vocab_size = 10, .max_model_len = 8, .eos_tokens = Ids({0})});
@@ -157,9 +158,11 @@ TEST(Request, IsRefusedWithTheNameOfTheField) {
     return "valid";
   };
   EXPECT_EQ(field([](Request&) {}), "valid");
-  EXPECT_EQ(field([](Request& r) { r.prompt.clear(); }), "prompt");
-  EXPECT_EQ(field([](Request& r) { r.prompt = Ids({-3}); }), "prompt");
-  EXPECT_EQ(field([](Request& r) { r.prompt = Ids({10}); }), "prompt");
+  EXPECT_EQ(field([](Request& r) { r.prompt.tokens.clear(); }), "prompt");
+  EXPECT_EQ(field([](Request& r) { r.prompt.tokens = Ids({-3}); }), "prompt");
+  EXPECT_EQ(field([](Request& r) { r.prompt.tokens = Ids({10}); }), "prompt");
+  EXPECT_EQ(field([](Request& r) { r.prompt.media = {{.first = 1, .length = 2}}; }), "prompt");
+  EXPECT_EQ(field([](Request& r) { r.prompt.media = {{0, 2}, {1, 1}}; }), "prompt");
   EXPECT_EQ(field([](Request& r) { r.stopping.max_tokens = 7; }), "input_tokens");
   EXPECT_EQ(field([](Request& r) { r.stopping.max_tokens = INT_MAX; }), "input_tokens");
   EXPECT_EQ(field([](Request& r) { r.stopping.min_tokens = 7; }), "min_tokens");
@@ -234,11 +237,11 @@ TEST(PredictionDrafter, SearchesOnlyNearThePlaceThatTheOutputHasReached) {
 TEST(SuffixDrafter, FollowsMostEarlierRepliesWithinItsSaltAndItsBounds) {
   SuffixDrafter drafter({.max_replies = 3, .max_tokens = 100});
   const auto remember = [&](const std::vector<TokenId>& tokens) {
-    drafter.Remember({.tokens = tokens, .prompt_length = 1, .cache_salt = "a"});
+    drafter.Remember({.tokens = tokens, .prompt_length = 1, .cache_namespace = "a"});
   };
   const auto after = [&](std::initializer_list<int> text, const char* salt = "a") {
     const std::vector<TokenId> tokens = Ids(text);
-    return drafter.Propose({.tokens = tokens, .limit = 3, .cache_salt = salt}).tokens;
+    return drafter.Propose({.tokens = tokens, .limit = 3, .cache_namespace = salt}).tokens;
   };
   remember(Ids({7, 1, 2, 3, 4, 5, 6}));
   remember(Ids({8, 1, 2, 3, 4, 5}));

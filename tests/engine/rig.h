@@ -30,7 +30,7 @@ inline std::vector<TokenId> Text(int length, int seed) {
 }
 
 inline Request Continue(std::vector<TokenId> prompt, int tokens) {
-  return {.prompt = std::move(prompt),
+  return {.prompt = {std::move(prompt)},
           .sampling = {.temperature = 0},
           .stopping = {.max_tokens = tokens, .ignore_eos = true},
           .logprobs = 0};

@@ -204,7 +204,7 @@ INSTANTIATE_TEST_SUITE_P(Equality, TinyModelInThisRun, testing::ValuesIn(Numeric
 TEST(HybridModel, RequestsWithAndWithoutRoomForDraftsShareABatchAtTheLengthLimit) {
   std::vector<Request> requests;
   for (int length = 236; length < 256; ++length) {
-    requests.push_back({.prompt = std::vector(length, TokenId{10}),
+    requests.push_back({.prompt = {std::vector(length, TokenId{10})},
                         .sampling = {.seed = static_cast<std::uint64_t>(length),
                                      .logit_bias = {{TokenId{10}, 1}},
                                      .allowed_token_ids = {TokenId{10}, TokenId{11}}},

@@ -119,10 +119,11 @@ std::vector<Update> Say(std::string_view output, const Request& request) {
   std::vector<Update> updates(tokens.size());
   for (int i = 0; i < Count(tokens); ++i) {
     updates[i].tokens = {{tokens[i], request.logprobs ? std::optional(scores) : std::nullopt}};
-    updates[i].usage = {Count(request.prompt), i + 1};
+    updates[i].usage = {Count(request.prompt.tokens), i + 1};
     if (!stops || i + 1 < Count(tokens)) detokenizer.Append(tokens[i], updates[i].text);
   }
-  if (request.prompt_logprobs) updates[0].prompt_scores.assign(request.prompt.size() - 1, scores);
+  if (request.prompt_logprobs)
+    updates[0].prompt_scores.assign(request.prompt.tokens.size() - 1, scores);
   updates.back().finish = Finish{stops ? FinishReason::kStop : FinishReason::kLength};
   return updates;
 }

@@ -40,10 +40,10 @@ std::vector<Request> MixedRequests(int count) {
       {}, {}, RepetitiveText(dice, 21), RepetitiveText(dice, 70)};
   std::vector<Request> requests(count);
   for (Request& request : requests) {
-    request.prompt = openings[dice.Between(0, Count(openings) - 1)];
+    request.prompt.tokens = openings[dice.Between(0, Count(openings) - 1)];
     const int length = dice.OneIn(20) ? dice.Between(100, 140) : dice.Between(1, 24);
-    for (const TokenId token : RepetitiveText(dice, length)) request.prompt.push_back(token);
-    request.sampling = RandomSampling(dice, request.prompt);
+    for (const TokenId token : RepetitiveText(dice, length)) request.prompt.tokens.push_back(token);
+    request.sampling = RandomSampling(dice, request.prompt.tokens);
     request.stopping.max_tokens = dice.Between(1, 40);
     if (dice.OneIn(5)) request.stopping.min_tokens = dice.Between(0, request.stopping.max_tokens);
     if (dice.OneIn(10)) request.stopping.stop_token_ids = {TokenId{11}};

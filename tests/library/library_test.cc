@@ -353,7 +353,7 @@ Request RequestFor(const TokenIds& prompt, int tokens) {
       .sampling = {.seed = 7, .allowed_token_ids = {TokenId{10}, TokenId{11}, TokenId{12}}},
       .stopping = {.max_tokens = tokens},
       .logprobs = 2};
-  for (const int id : prompt) request.prompt.push_back(TokenId{id});
+  for (const int id : prompt) request.prompt.tokens.push_back(TokenId{id});
   return request;
 }
 
@@ -373,7 +373,8 @@ void SweepInFlight(bool adaptive) {
   Request fresh = RequestFor(Prompt(2), kSegmentTokens);
   std::vector expected{alone(companions[0]), alone(companions[1]), alone(fresh)};
   for (const TokenIds& chunk : kChunks) {
-    fresh.prompt = Join(Kept(fresh.prompt, expected.back().tokens), RequestFor(chunk, 1).prompt);
+    fresh.prompt.tokens =
+        Join(Kept(fresh.prompt.tokens, expected.back().tokens), RequestFor(chunk, 1).prompt.tokens);
     expected.push_back(alone(fresh));
   }
 

@@ -122,7 +122,7 @@ TEST(Ranks, GiveTheBitsOfALoneRankForEveryStoredFamilyAndFormat) {
         sizes = FullRun() ? std::vector{2, 3, 4} : std::vector{3};
       // Some of these know only 96 tokens.
       Request request{.stopping = {.max_tokens = 4}, .logprobs = 2, .prompt_logprobs = 1};
-      for (int i = 0; i < 30; ++i) request.prompt.push_back(TokenId{i * 7 % 96});
+      for (int i = 0; i < 30; ++i) request.prompt.tokens.push_back(TokenId{i * 7 % 96});
       EXPECT_EQ(CompareSizes(folder, {}, kPlain, sizes, {&request, 1}).difference, "") << folder;
       ++compared;
     }

@@ -16,8 +16,7 @@ namespace lockstep::test {
 // for the kept context and from replies to fresh requests, and never from the engine under test.
 struct Conversation {
   std::shared_ptr<InputQueue> input;
-  ClientId client{};
-  std::string cache_salt;
+  CacheKey cache_key;
   int chunks_left = 0;
   std::vector<TokenId> kept;           // After all the chunks that have been sent.
   std::optional<CloseReason> closure;  // If one of them must be the last.
@@ -27,16 +26,15 @@ struct Conversation {
 
   // The fresh request that the next segment must equal. If there is no room its max_tokens is zero.
   Request Fresh(Request chunk, int max_model_len) const {
-    chunk.prompt.insert(chunk.prompt.begin(), kept.begin(), kept.end());
-    const int room = std::max(0, max_model_len - Count(chunk.prompt));
+    chunk.prompt.tokens.insert(chunk.prompt.tokens.begin(), kept.begin(), kept.end());
+    const int room = std::max(0, max_model_len - Count(chunk.prompt.tokens));
     chunk.stopping.max_tokens = std::min(chunk.stopping.max_tokens, room);
-    chunk.client = client;
-    chunk.cache_salt = cache_salt;
+    chunk.cache_key = cache_key;
     return chunk;
   }
 
   void Follow(const Request& fresh, const Transcript& reply, int max_model_len) {
-    kept = fresh.prompt;
+    kept = fresh.prompt.tokens;
     kept.insert(kept.end(), reply.tokens.begin(), reply.tokens.end());
     const FinishReason reason = reply.finish->reason;
     if (reason == FinishReason::kError) closure = CloseReason::kError;

@@ -99,13 +99,14 @@ Scenario RandomScenario(Dice& dice) {
 
 Request RandomRequest(Dice& dice, const Scenario& scenario,
                       const std::vector<std::vector<TokenId>>& texts) {
-  Request request{.prompt = RandomPrompt(dice, scenario.max_model_len - 1, texts),
+  Request request{.prompt = {RandomPrompt(dice, scenario.max_model_len - 1, texts)},
                   .sampling = RandomSampling(dice),
                   .skip_special_tokens = dice.OneIn(2),
-                  .client = ClientId{dice.Pick({0, 0, 0, 0, 1, 2})},
-                  .cache_salt = dice.OneIn(6) ? "salt" : ""};
-  if (dice.OneIn(2)) request.group = 1 + 2 * ToIndex(request.client) + dice.Between(0, 1);
-  request.stopping = RandomStopping(dice, scenario.max_model_len - Count(request.prompt));
+                  .cache_key = {.client = ClientId{dice.Pick({0, 0, 0, 0, 1, 2})},
+                                .salt = dice.OneIn(6) ? "salt" : "",
+                                .epoch = dice.OneIn(12) ? 1 : 0}};
+  if (dice.OneIn(2)) request.group = 1 + 2 * ToIndex(request.cache_key.client) + dice.Between(0, 1);
+  request.stopping = RandomStopping(dice, scenario.max_model_len - Count(request.prompt.tokens));
   if (!dice.OneIn(5)) request.logprobs = dice.Between(0, 2);
   if (dice.OneIn(6)) request.prompt_logprobs = dice.Between(0, 1);
   if (dice.OneIn(8)) request.num_speculative_tokens = dice.Pick({0, 1, 100});
@@ -129,7 +130,7 @@ Request RandomChunk(Dice& dice, const Scenario& scenario,
   StopOptions& stopping = chunk.stopping;
   if (!dice.OneIn(8)) {
     const int most = CeilDiv(scenario.max_model_len, 6);
-    chunk.prompt.resize(std::min(Count(chunk.prompt), dice.Between(1, most)));
+    chunk.prompt.tokens.resize(std::min(Count(chunk.prompt.tokens), dice.Between(1, most)));
     stopping.max_tokens = std::min(stopping.max_tokens, dice.Between(1, most));
   }
   stopping.max_tokens = std::max(stopping.max_tokens, 1);

@@ -167,8 +167,7 @@ class Simulation {
     const Request first = RandomChunk(dice_, scenario_, texts_);
     Conversation& conversation =
         conversations_[id] = {.input = std::make_shared<InputQueue>(InputQueue::Chunk{first, now_}),
-                              .client = first.client,
-                              .cache_salt = first.cache_salt,
+                              .cache_key = first.cache_key,
                               .chunks_left = dice_.Between(0, 5)};
     ExpectSegment(id, conversation, first);
     resumables_.Open(
@@ -177,7 +176,7 @@ class Simulation {
   }
 
   Client& Expect(RequestId id, const Request& request, Transcript expected) {
-    texts_.push_back(request.prompt);
+    texts_.push_back(request.prompt.tokens);
     std::ranges::copy(expected.tokens, std::back_inserter(texts_.back()));
     live_[id].push_back(&clients_.emplace_back(Client{request, std::move(expected)}));
     return clients_.back();
@@ -270,11 +269,10 @@ class Simulation {
     const FinishReason reason = actual.finish->reason;
     CHECK((reason == FinishReason::kAbort) == client.cancelled, "an abort was missed or made up");
     const bool harmful =
-        ToIndex(std::ranges::max(client.request.prompt)) >= HashExecutor::kPlainTokens;
+        ToIndex(std::ranges::max(client.request.prompt.tokens)) >= HashExecutor::kPlainTokens;
     CHECK(reason != FinishReason::kError || harmful || client.request.grammar,
           "a harmless request failed");
-    CHECK(actual.usage.cached_tokens <= LongestSharedPrefix(client),
-          "a hit crossed clients or salts");
+    CHECK(actual.usage.cached_tokens <= LongestSharedPrefix(client), "a hit crossed cache keys");
     CHECK(client.request.num_speculative_tokens != 0 ||
               actual.usage.accepted_draft_tokens + actual.usage.rejected_draft_tokens == 0,
           "a request drafted against its wish");
@@ -310,11 +308,10 @@ class Simulation {
     int longest = 0;
     for (int i = 0; i < Count(clients_); ++i) {
       const Client& other = clients_[i];
-      if (&other == &client || other.request.client != client.request.client ||
-          other.request.cache_salt != client.request.cache_salt) {
+      if (&other == &client || other.request.cache_key != client.request.cache_key) {
         continue;
       }
-      const auto end = std::ranges::mismatch(texts_[i], client.request.prompt).in1;
+      const auto end = std::ranges::mismatch(texts_[i], client.request.prompt.tokens).in1;
       longest = std::max(longest, static_cast<int>(end - texts_[i].begin()));
     }
     return longest;

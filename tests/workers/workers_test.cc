@@ -165,7 +165,7 @@ class FaultyRanks : public testing::TestWithParam<int> {
   void Run(Fault fault, Seconds timeout = Seconds(60), Seconds stall = Seconds(600)) {
     std::vector<Request> requests = MixedRequests(kRequests);
     requests[kFaulty] = {
-        .prompt = Ids<TokenId>(fault == Fault::kSegfaultOnLongChunks ? 90 : 20),
+        .prompt = {Ids<TokenId>(fault == Fault::kSegfaultOnLongChunks ? 90 : 20)},
         .sampling = {.temperature = 0.5, .seed = ToIndex(fault)},
         .stopping = {.max_tokens = fault == Fault::kLongStep ? 1 : 30, .ignore_eos = true},
         .logprobs = 1};

@@ -72,7 +72,7 @@ class Trial {
   // no reply that a lookup could recite.
   Request Salted(int index) const {
     Request request = cases_[index].request;
-    request.cache_salt = fmt::format("lockstep check {}", index);
+    request.cache_key.salt = fmt::format("lockstep check {}", index);
     return request;
   }
 
@@ -86,7 +86,7 @@ class Trial {
   void WarmUp() {
     constexpr int kTokens = 8;
     Request request = Plain(0);
-    request.cache_salt += " warm-up";
+    request.cache_key.salt += " warm-up";
     request.stopping.max_tokens = std::min(request.stopping.max_tokens, kTokens);
     request.stopping.min_tokens = 0;
     RunTogether(*engine_, {request});

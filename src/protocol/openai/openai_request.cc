@@ -163,7 +163,7 @@ GenerationSpec ReadGenerationFields(const Field& body, const ApiContext& context
       context.defaults.skip_special_tokens.value_or(true));
   options.num_speculative_tokens = ReadAtLeast(body["num_speculative_tokens"], 0);
   options.prediction = ReadPrediction(body["prediction"], context);
-  if (body["cache_salt"]) options.cache_salt = body["cache_salt"].ShortText();
+  if (body["cache_salt"]) options.cache_key.salt = body["cache_salt"].ShortText();
   spec.stream_interval = std::max(ReadAtLeast(body["stream_interval"], 1).value_or(1),
                                   context.options.stream_interval);
   options.priority = body["priority"].Int64().value_or(0);

@@ -71,7 +71,7 @@ std::vector<TokenId> ReadOnePrompt(const Field& body, bool first, const Generati
 }
 
 InputChunk Assemble(Request request, CompletionFields fields) {
-  GenerationSpec shown{.prompts = {request.prompt},
+  GenerationSpec shown{.prompts = {request.prompt.tokens},
                        .options = {.sampling = {.seed = request.sampling.seed},
                                    .skip_special_tokens = request.skip_special_tokens}};
   shown.stream_interval = fields.spec.stream_interval;
@@ -118,7 +118,7 @@ Request MakeChunk(GenerationSpec spec, std::vector<TokenId> tokens, const ApiCon
   if (spec.max_tokens) spec.fallback_max_tokens = std::exchange(spec.max_tokens, std::nullopt);
   Request chunk = MakeChoices(spec, context).front();
   const int kept = std::min(Count(tokens), context.limits.max_model_len);
-  chunk.prompt.assign(tokens.begin(), tokens.begin() + kept);
+  chunk.prompt.tokens.assign(tokens.begin(), tokens.begin() + kept);
   return chunk;
 }
 

@@ -31,7 +31,7 @@ struct InputChunk {
 
   // About how much memory it takes until its segment has ended.
   std::int64_t bytes() const {
-    return BytesOf(request) + std::ssize(std::as_bytes(std::span(request.prompt)));
+    return BytesOf(request) + std::ssize(std::as_bytes(std::span(request.prompt.tokens)));
   }
 
   // As Generation::Constrain.
