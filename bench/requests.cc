@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "benchmarks.h"
+#include "protocol/dialects/registry.h"
 #include "protocol/messages/messages.h"
 #include "protocol/openai/chat_completions.h"
 #include "protocol/responses/responses.h"
@@ -106,14 +107,14 @@ void BenchmarkRequests(const std::filesystem::path& folder, const std::string& c
   TokenizerConfig config = ReadTokenizerConfig(folder);
   const Tokenizer tokenizer(folder / "tokenizer.json", config);
   if (!chat_template.empty()) config.chat_templates = {{"default", ReadTextFile(chat_template)}};
-  const ChatPrompter chat(&tokenizer, config, {}, CallFormat::kHermes);
+  const ChatPrompter chat(&tokenizer, config, {}, &HermesCalls());
   const ApiContext context{
       .options = {.model_names = {"model"}},
       .limits = {.vocab_size = tokenizer.vocabulary().size(), .max_model_len = 1 << 22},
       .optional_tokenizer = &tokenizer,
       .vocabulary = tokenizer.vocabulary(),
       .chat = chat,
-      .dialect = {.calls = CallFormat::kHermes, .auto_tool_choice = true}};
+      .dialect = {.calls = &HermesCalls(), .auto_tool_choice = true}};
   const auto store = std::make_shared<ResponseStore>(0);
   const auto read = [&](Api api, const std::string& text) {
     const auto body = ParseBody(text);

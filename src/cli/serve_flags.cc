@@ -29,7 +29,7 @@ std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
   NoteIdleVariables();
 
   const DialectOptions& dialect = options.api.dialect;
-  if (dialect.enable_auto_tool_choice && dialect.tool_call_parser == CallFormat::kNone) {
+  if (dialect.enable_auto_tool_choice && dialect.tool_call_parser == nullptr) {
     throw ConfigError("--enable-auto-tool-choice needs --tool-call-parser.");
   }
   if (options.api.model_names.empty()) options.api.model_names = {options.model.model};

@@ -2,24 +2,24 @@
 
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "grammar/grammar_compiler.h"
 #include "protocol/chat/tool_use.h"
-#include "protocol/parsers/output_syntax.h"
+#include "protocol/dialects/markup.h"
 
 namespace lockstep {
 
-// A grammar for calls in one format: at least one if they are forced, or else any among free text.
-// In harmony it begins after "<|start|>assistant".
+// A grammar for calls in one markup: at least one if they are forced, or else any among free text.
 struct CallGrammar {
-  CallFormat format = CallFormat::kNone;
+  const CallMarkup* markup = nullptr;
   ToolUse use;
-  bool after_think = false;  // It allows the blank line that models put after </think>.
+  std::string_view padding;  // Unless it is empty, this text may come first.
   bool any_whitespace = true;
 };
 
-// As GrammarCompiler::Start. A schema that the compiler refuses is an error if its tool is strict,
-// and otherwise gives way to any JSON object.
+// Starts the grammar as GrammarCompiler::Start does. A schema that the compiler refuses is an error
+// if its tool is strict. Any other tool with such a schema may get any object as its arguments.
 std::unique_ptr<GrammarState> StartCallGrammar(CallGrammar grammar, const GrammarCompiler& compiler,
                                                std::span<const TokenId> stop_tokens);
 

@@ -1,40 +1,51 @@
 #include "protocol/dialect.h"
 
+#include <fmt/core.h>
+
+#include "base/ids.h"
 #include "base/log.h"
+#include "protocol/dialects/markup.h"
 
 namespace lockstep {
-namespace {
 
-const char* ParserName(CallFormat format) {
-  if (format == CallFormat::kHermes) return "hermes";
-  if (format == CallFormat::kQwenXml) return "qwen3_coder";
-  return format == CallFormat::kLlama ? "llama3_json" : "openai";
+bool Dialect::separate_messages() const {
+  return reasoning != nullptr && reasoning->calls() != nullptr;
 }
 
-}  // namespace
-
-Dialect ChooseDialect(const DialectOptions& options, CallFormat templated) {
-  const CallFormat named = options.tool_call_parser;
+Dialect ChooseDialect(const DialectOptions& options, const CallMarkup* templated) {
+  const CallMarkup* named = options.tool_call_parser;
   Dialect dialect{.reasoning = options.reasoning_parser,
                   .calls = named,
                   .auto_tool_choice = options.enable_auto_tool_choice,
                   .strictness = options.strictness};
-  if (named != CallFormat::kNone && templated != CallFormat::kNone && named != templated) {
+  if (named != nullptr && templated != nullptr && named != templated) {
     LogWarning(
         "--tool-call-parser is {0}, but the chat template writes calls as {1} reads them. Both "
         "formats are read. To stop this warning, pass --tool-call-parser {1}.",
-        ParserName(named), ParserName(templated));
+        named->info().names.front(), templated->info().names.front());
     dialect.calls = templated;
     dialect.other_calls = named;
   }
-  if (templated == CallFormat::kHarmony || dialect.calls == CallFormat::kHarmony ||
-      dialect.reasoning == ReasoningFormat::kHarmony) {
-    dialect.reasoning = ReasoningFormat::kHarmony;
-    if (dialect.calls != CallFormat::kHarmony) dialect.other_calls = dialect.calls;
-    dialect.calls = CallFormat::kHarmony;
+  const CallMarkup* written = templated != nullptr ? templated : named;
+  if (written != nullptr && written->reasoning() != nullptr)
+    dialect.reasoning = written->reasoning();
+  if (dialect.separate_messages()) {
+    if (dialect.calls != dialect.reasoning->calls()) dialect.other_calls = dialect.calls;
+    dialect.calls = dialect.reasoning->calls();
     dialect.auto_tool_choice = true;
   }
   return dialect;
+}
+
+// The bindings name every member, so a new one does not compile until it is considered here.
+std::string DescribeParsers(const Dialect& dialect, const DialectOptions& flags) {
+  const auto& [reasoning, calls, other_calls, auto_tool_choice, strictness] = dialect;
+  // The flags that are not printed have gone into `dialect`.
+  const auto& [auto_flag, call_flag, reasoning_flag, enable_in_reasoning, disable_any_whitespace,
+               strictness_flag] = flags;
+  return fmt::format("{} {} {} {} {} {} {}", MarkupId(reasoning), MarkupId(calls),
+                     MarkupId(other_calls), auto_tool_choice, ToIndex(strictness),
+                     enable_in_reasoning, disable_any_whitespace);
 }
 
 }  // namespace lockstep

@@ -1,8 +1,11 @@
 #pragma once
 
-#include "protocol/parsers/output_syntax.h"
+#include <string>
 
 namespace lockstep {
+
+class CallMarkup;
+class ReasoningMarkup;
 
 // When a grammar binds calls that `tool_choice` does not force.
 enum class ToolStrictness {
@@ -15,24 +18,30 @@ enum class ToolStrictness {
 // The flags for tool calls, reasoning and constraints.
 struct DialectOptions {
   bool enable_auto_tool_choice = false;
-  CallFormat tool_call_parser = CallFormat::kNone;
-  ReasoningFormat reasoning_parser = ReasoningFormat::kNone;
+  const CallMarkup* tool_call_parser = nullptr;
+  const ReasoningMarkup* reasoning_parser = nullptr;
   bool enable_in_reasoning = false;  // A constraint binds from the first token.
   bool disable_any_whitespace = false;
   ToolStrictness strictness = ToolStrictness::kAuto;
 };
 
-// How the served model marks its reasoning and its calls.
+// How the served model marks its reasoning and its calls. A markup that is null is not read.
 struct Dialect {
-  ReasoningFormat reasoning = ReasoningFormat::kNone;
-  CallFormat calls = CallFormat::kNone;        // What it writes, and what a grammar makes it write.
-  CallFormat other_calls = CallFormat::kNone;  // What the flag named, if that is something else.
+  // Whether reasoning, the answer and each call are separate messages, which may come in any order.
+  bool separate_messages() const;
+
+  const ReasoningMarkup* reasoning = nullptr;
+  const CallMarkup* calls = nullptr;        // The model writes this one, and grammars enforce it.
+  const CallMarkup* other_calls = nullptr;  // The one that the flag named, if it differs.
   bool auto_tool_choice = false;
   ToolStrictness strictness = ToolStrictness::kAuto;
 };
 
-// `templated` is the format in which the chat template writes calls, or kNone if that is unknown.
-// It wins over the flag, with a warning. Harmony needs no flag at all.
-Dialect ChooseDialect(const DialectOptions& options, CallFormat templated);
+// `templated` is the markup in which the chat template writes calls, or null if that is unknown. It
+// wins over the flag, with a warning. A markup of separate messages needs no flag at all.
+Dialect ChooseDialect(const DialectOptions& options, const CallMarkup* templated);
+
+// All of the dialect and of its flags that can change a reply, for the fingerprint.
+std::string DescribeParsers(const Dialect& dialect, const DialectOptions& flags);
 
 }  // namespace lockstep

@@ -7,20 +7,6 @@
 #include "checkpoint/digest.h"
 
 namespace lockstep {
-namespace {
-
-// The bindings name every member, so a new one does not compile until it is considered here.
-std::string DescribeParsers(const Dialect& dialect, const DialectOptions& flags) {
-  const auto& [reasoning, calls, other_calls, auto_tool_choice, strictness] = dialect;
-  // The others have gone into `dialect`.
-  const auto& [auto_flag, call_flag, reasoning_flag, enable_in_reasoning, disable_any_whitespace,
-               strictness_flag] = flags;
-  return fmt::format("{} {} {} {} {} {} {}", ToIndex(reasoning), ToIndex(calls),
-                     ToIndex(other_calls), auto_tool_choice, ToIndex(strictness),
-                     enable_in_reasoning, disable_any_whitespace);
-}
-
-}  // namespace
 
 std::string SystemFingerprint(const ServedModel& model, const EngineOptions& engine,
                               const ApiContext& context) {

@@ -41,7 +41,7 @@ Service::Service(const ServeOptions& options)
       defaults_(ReadDefaults(options.generation, model_)),
       chat_(model_.tokenizer.get(), model_.tokenizer_config, options.chat,
             options.api.dialect.tool_call_parser),
-      dialect_(ChooseDialect(options.api.dialect, chat_.call_format())) {
+      dialect_(ChooseDialect(options.api.dialect, chat_.call_markup())) {
   if (model_.tokenizer) grammars_.emplace(*model_.tokenizer, model_.executor->info().vocab_size);
   options_.engine.eos_tokens = model_.eos_tokens;
   LogSpeculation(options_.engine.speculation, model_.executor->info());

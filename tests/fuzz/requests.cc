@@ -15,13 +15,13 @@
 #include "grammar/grammar_compiler.h"
 #include "grammar/translation.h"
 #include "protocol/constraint_fields.h"
+#include "protocol/dialects/registry.h"
 #include "protocol/messages/messages.h"
 #include "protocol/openai/chat_completions.h"
 #include "protocol/openai/completions.h"
 #include "protocol/openai/model_routes.h"
 #include "protocol/openai/streaming_input.h"
 #include "protocol/parsers/json_text.h"
-#include "protocol/parsers/markers.h"
 #include "protocol/parsers/message_parser.h"
 #include "protocol/responses/responses.h"
 #include "support/environment.h"
@@ -38,11 +38,11 @@ constexpr TokenId kEos{2};
 // The tiny model's, with the families' markers.
 const Tokenizer& MarkedTokenizer() {
   static const Tokenizer tokenizer = [] {
-    using namespace marker;
     Json file = ReadJsonFile(test::Fixture("models/llama/tokenizer.json"));
-    for (int id = 500; const std::string_view text :
-                       {kThink, kThinkEnd, kToolCall, kToolCallEnd, kPythonTag, kStart, kChannel,
-                        kConstrain, kMessage, kEnd, kCall, kReturn}) {
+    for (int id = 500;
+         const std::string_view text :
+         {"<think>", "</think>", "<tool_call>", "</tool_call>", "<|python_tag|>", "<|start|>",
+          "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>", "<|call|>", "<|return|>"}) {
       file["added_tokens"].push_back(
           {{"id", id++}, {"content", text}, {"special", text.starts_with("<|")}});
     }
@@ -79,7 +79,7 @@ struct Server {
                 .optional_tokenizer = &MarkedTokenizer(),
                 .vocabulary = MarkedTokenizer().vocabulary(),
                 .chat = chat,
-                .dialect = ChooseDialect(dialect, chat.call_format()),
+                .dialect = ChooseDialect(dialect, chat.call_markup()),
                 .grammars = &Grammars()} {}
 
   ChatPrompter chat;
@@ -88,10 +88,10 @@ struct Server {
 
 const ApiContext& ContextFor(const Field& body) {
   static const std::array servers{
-      Server({true, CallFormat::kHermes, ReasoningFormat::kQwen3}),
-      Server({true, CallFormat::kQwenXml, ReasoningFormat::kDeepSeekR1,
+      Server({true, &HermesCalls(), &Qwen3Reasoning()}),
+      Server({true, &QwenXmlCalls(), &DeepSeekR1Reasoning(),
               /*enable_in_reasoning=*/true, /*disable_any_whitespace=*/true}),
-      Server({true, CallFormat::kLlama}), Server({}, {.model_type = "gpt_oss"}), Server({})};
+      Server({true, &LlamaJsonCalls()}), Server({}, {.model_type = "gpt_oss"}), Server({})};
   return servers[static_cast<unsigned>(body["_server"].Int().value_or(0)) % servers.size()].context;
 }
 
@@ -219,12 +219,19 @@ OutputSyntax ChooseSyntax(unsigned char formats, unsigned char options) {
     made->Add("f", ParseJson(R"({"properties": {"n": {"type": "integer"}, "any": {}}})"));
     return made;
   }();
-  constexpr int kCallFormats = ToIndex(CallFormat::kArguments) + 1;
-  return {.reasoning = static_cast<ReasoningFormat>(options % 4),
+  const auto numbered = [](auto markups, std::size_t id) {
+    id %= markups.size() + 1;
+    return id == 0 ? nullptr : markups[id - 1];
+  };
+  std::vector<const CallMarkup*> markups = CallMarkups();
+  markups.insert(markups.end(), {&JsonListCalls(), &BareArgumentsCalls()});
+  const CallMarkup* calls = numbered(markups, formats % 8);
+  const CallMarkup* other = numbered(CallMarkups(), formats / 8 % 8);
+  return {.reasoning = numbered(ReasoningMarkups(), options % 4),
           .starts_in_answer = (options & 4) != 0,
           .include_reasoning = (options & 8) == 0,
-          .calls = static_cast<CallFormat>(formats % 8 % kCallFormats),
-          .other_calls = static_cast<CallFormat>(formats / 8 % 4),
+          .calls = calls,
+          .other_calls = other == calls ? nullptr : other,
           .parallel_calls = (options & 16) == 0,
           .function = "f",
           .types = types};
@@ -311,7 +318,7 @@ bool Calls(std::string_view input) {
   CHECK(bytes == whole && characters == whole, "the result depends on where the text is cut");
 
   // Arguments in XML become JSON of our own writing.
-  const bool only_xml = syntax.calls == CallFormat::kQwenXml && syntax.other_calls == CallFormat{};
+  const bool only_xml = syntax.calls == &QwenXmlCalls() && syntax.other_calls == nullptr;
   for (const MessagePiece& piece : whole.pieces) {
     if (only_xml && whole.complete && piece.part == Part::kArguments && IsUtf8(text)) {
       CheckJson(piece.text);

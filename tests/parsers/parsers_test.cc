@@ -10,6 +10,7 @@
 
 #include "base/json.h"
 #include "harness/dice.h"
+#include "protocol/dialects/registry.h"
 #include "protocol/parsers/json_text.h"
 #include "protocol/parsers/message_parser.h"
 #include "protocol/parsers/output_reader.h"
@@ -32,17 +33,17 @@ std::shared_ptr<const ParameterTypes> Types() {
   return types;
 }
 
-const OutputSyntax kHermes{.calls = CallFormat::kHermes};
-const OutputSyntax kXml{.calls = CallFormat::kQwenXml, .types = Types()};
-const OutputSyntax kLlama{.calls = CallFormat::kLlama};
-const OutputSyntax kList{.calls = CallFormat::kJsonList};
+const OutputSyntax kHermes{.calls = &HermesCalls()};
+const OutputSyntax kXml{.calls = &QwenXmlCalls(), .types = Types()};
+const OutputSyntax kLlama{.calls = &LlamaJsonCalls()};
+const OutputSyntax kList{.calls = &JsonListCalls()};
 const OutputSyntax kNamed{
-    .reasoning = ReasoningFormat::kQwen3, .calls = CallFormat::kArguments, .function = "f"};
-const OutputSyntax kDeepSeek{.reasoning = ReasoningFormat::kDeepSeekR1};
-const OutputSyntax kHarmony{.reasoning = ReasoningFormat::kHarmony, .calls = CallFormat::kHarmony};
-const OutputSyntax kBoth{.reasoning = ReasoningFormat::kQwen3,
-                         .calls = CallFormat::kQwenXml,
-                         .other_calls = CallFormat::kHermes,
+    .reasoning = &Qwen3Reasoning(), .calls = &BareArgumentsCalls(), .function = "f"};
+const OutputSyntax kDeepSeek{.reasoning = &DeepSeekR1Reasoning()};
+const OutputSyntax kHarmony{.reasoning = &HarmonyReasoning(), .calls = &HarmonyCalls()};
+const OutputSyntax kBoth{.reasoning = &Qwen3Reasoning(),
+                         .calls = &QwenXmlCalls(),
+                         .other_calls = &HermesCalls(),
                          .types = Types()};
 
 // Writes reasoning as ~TEXT~, content as 'TEXT' and a call as NAME(ARGUMENTS).
@@ -160,7 +161,7 @@ TEST(Hermes, WhatBreaksInsideTheArgumentsIsAnIncompleteCall) {
 }
 
 TEST(Hermes, KeepsOneCallIfParallelCallsAreOff) {
-  Check({.calls = CallFormat::kHermes, .parallel_calls = false},
+  Check({.calls = &HermesCalls(), .parallel_calls = false},
         R"(<tool_call>{"name": "f"}</tool_call><tool_call>{"name": "g", "arguments": {)", "f({})!");
 }
 
@@ -217,16 +218,15 @@ TEST(Think, SplitsAtTheEndTag) {
   Check(kDeepSeek, "<think>add them</think>It is 4.", "~add them~'It is 4.'");  // vllm#56262
   Check(kDeepSeek, "a <think> é</think>\n</think><<b </think>", "~a <think> é~'\n<<b </think>'");
   Check(kDeepSeek, "<think>cut </thi", "~cut </thi~");
-  Check({.reasoning = ReasoningFormat::kQwen3, .starts_in_answer = true}, "a</think>",
-        "'a</think>'");
-  Check({.reasoning = ReasoningFormat::kQwen3, .include_reasoning = false}, "a</think>b", "'b'");
+  Check({.reasoning = &Qwen3Reasoning(), .starts_in_answer = true}, "a</think>", "'a</think>'");
+  Check({.reasoning = &Qwen3Reasoning(), .include_reasoning = false}, "a</think>b", "'b'");
 }
 
 TEST(Think, ACallEndsQwensReasoningInEitherFormat) {
   Check(kBoth, "hm" + Xml("n", "1") + R"(<tool_call>{"name": "g"}</tool_call>)",
         R"(~hm~f({"n": 1})g({})!)");
-  Check({.reasoning = ReasoningFormat::kQwen3}, "a<tool_call>b", "~a<tool_call>b~");
-  Check({.reasoning = ReasoningFormat::kDeepSeekR1, .calls = CallFormat::kHermes},
+  Check({.reasoning = &Qwen3Reasoning()}, "a<tool_call>b", "~a<tool_call>b~");
+  Check({.reasoning = &DeepSeekR1Reasoning(), .calls = &HermesCalls()},
         R"(<tool_call>{"name": "g"}</think>)", R"(~<tool_call>{"name": "g"}~)");
 }
 
@@ -240,7 +240,7 @@ TEST(Harmony, SortsMessagesByChannelAndRecipient) {
                              " to=functions.f<|channel|>commentary json"}) {
     Check(kHarmony, think + header + "<|message|> {\"a\": 1}<|call|>", "~hm~f({\"a\": 1})!");
     Check(kHarmony, header + std::string("<|message|>{\"a\"<|call|>"), "f({\"a\")");
-    Check({.reasoning = ReasoningFormat::kHarmony}, header + std::string("<|message|>{}"), "'{}'");
+    Check({.reasoning = &HarmonyReasoning()}, header + std::string("<|message|>{}"), "'{}'");
   }
   Check(kHarmony, "<|channel|>commentary to=python<|message|>1<|call|>", "~1~");
   Check(kHarmony, think + "<|channel|>fin", "~hm~");
@@ -306,7 +306,7 @@ TEST(Parsers, AnyJumbleOfMarkupGivesOneResult) {
                          "<|channel|>analysis"});
     }
     OutputSyntax harmony_and_hermes = kHarmony;
-    harmony_and_hermes.other_calls = CallFormat::kHermes;
+    harmony_and_hermes.other_calls = &HermesCalls();
     for (const auto& syntax : {kHermes, kXml, kLlama, kList, kNamed, kBoth, harmony_and_hermes}) {
       const std::string whole = Parse(syntax, {text});
       ASSERT_EQ(Parse(syntax, CutAtRandom(text, dice)), whole) << "seed " << seed;
@@ -337,8 +337,8 @@ Update MakeUpdate(std::initializer_list<int> ids, std::string text) {
 
 TEST(OutputReader, EndsReasoningWhereAWaitingGrammarDoes) {
   const Vocabulary vocabulary({{"</think>"}, {"</"}, {"think>"}, {"a"}});
-  OutputReader reader({.reasoning = ReasoningFormat::kQwen3, .reasoning_ends_by_token = true},
-                      vocabulary, true);
+  OutputReader reader({.reasoning = &Qwen3Reasoning(), .reasoning_ends_by_token = true}, vocabulary,
+                      true);
   EXPECT_EQ(Show(reader.Read(MakeUpdate({1, 2, 3, 0, 3}, "</think>a</think>a"))), "~</think>a~'a'");
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "prompts/prompter.h"
+#include "protocol/dialects/registry.h"
 #include "protocol/parsers/message_parser.h"
 
 namespace lockstep {
@@ -32,14 +33,14 @@ const Json& ToolLoop() {
   return body;
 }
 
-std::string Rendered(const std::string& source, const Json& body, CallFormat format) {
+std::string Rendered(const std::string& source, const Json& body, const CallMarkup* format) {
   return ChatPrompter(nullptr, test::ConfigWith(source), {}, format)
       .Render(Field(body))
       .content.text;
 }
 
 TEST(OmittedTools, ToolsCallsAndResultsAreWrittenIntoTheMessages) {
-  const std::string prompt = Rendered(kRolesOnly, ToolLoop(), CallFormat::kHermes);
+  const std::string prompt = Rendered(kRolesOnly, ToolLoop(), &HermesCalls());
   EXPECT_THAT(prompt, StartsWith("[system]You can call these functions:\n"
                                  R"({"name": "offered", "description": "Does it.", )"));
   EXPECT_THAT(prompt, EndsWith(R"([user]Hi[assistant]<tool_call>
@@ -56,14 +57,15 @@ second_result
 }
 
 TEST(OmittedTools, EachParserReadsTheCallsThatAreWrittenForIt) {
-  using enum CallFormat;
-  for (const CallFormat format : {kHermes, kQwenXml, kLlama, kHarmony, kNone}) {
+  std::vector<const CallMarkup*> markups = CallMarkups();
+  markups.push_back(nullptr);
+  for (const CallMarkup* format : markups) {
+    const CallMarkup& markup = format != nullptr ? *format : JsonListCalls();
     const std::string prompt = Rendered(kRolesOnly, ToolLoop(), format);
     const std::size_t start = prompt.find("[assistant]") + std::string_view("[assistant]").size();
-    MessageParser parser(
-        {.reasoning = format == kHarmony ? ReasoningFormat::kHarmony : ReasoningFormat::kNone,
-         .calls = format == kNone ? kJsonList : format,
-         .types = std::make_shared<ParameterTypes>()});
+    MessageParser parser({.reasoning = markup.reasoning(),
+                          .calls = &markup,
+                          .types = std::make_shared<ParameterTypes>()});
     parser.Append(prompt.substr(start, prompt.rfind("[user]") - start));
     parser.Finish();
     std::string read;
@@ -75,7 +77,7 @@ TEST(OmittedTools, EachParserReadsTheCallsThatAreWrittenForIt) {
 TEST(OmittedTools, AConversationWithoutToolsIsLeftAlone) {
   const Json body = ParseJson(R"({"messages": [{"role": "user", "content": "a"},
     {"role": "user", "content": "b"}, {"role": "assistant", "content": "c"}]})");
-  EXPECT_EQ(Rendered(kRolesOnly, body, CallFormat::kHermes), "[user]a[user]b[assistant]c");
+  EXPECT_EQ(Rendered(kRolesOnly, body, &HermesCalls()), "[user]a[user]b[assistant]c");
 }
 
 TEST(OmittedTools, ATemplateThatKnowsOnlyAlternatingTurnsGetsThose) {
@@ -84,7 +86,7 @@ TEST(OmittedTools, ATemplateThatKnowsOnlyAlternatingTurnsGetsThose) {
     [{{ m.role }}]{{ m.content }}{% endfor %})";
   Json body = ToolLoop();
   body["messages"].push_back({{"role", "user"}, {"content", "Well?"}});
-  const std::string prompt = Rendered(strict, body, CallFormat::kLlama);
+  const std::string prompt = Rendered(strict, body, &LlamaJsonCalls());
   EXPECT_THAT(prompt, StartsWith("[user]You can call"));
   EXPECT_THAT(prompt, EndsWith("second_result\n</tool_response>\nWell?"));
 }
@@ -94,7 +96,7 @@ TEST(OmittedTools, ATemplateThatPrintsOneCallOfAMessageGetsAMessageForEach) {
     {{- m.tool_calls[0].function.name if m.tool_calls else m.content }}{% endfor %})";
   Json body = ToolLoop();
   std::swap(body["messages"][2], body["messages"][3]);
-  EXPECT_EQ(Rendered(source, body, CallFormat::kHermes),
+  EXPECT_EQ(Rendered(source, body, &HermesCalls()),
             "offered[user]Hi[assistant]f[tool]first_result[assistant]g[tool]second_result");
 }
 
@@ -103,7 +105,7 @@ TEST(OmittedTools, CallsOutliveATemplateThatPrintsTheTextInTheirPlace) {
       "{% for m in messages %}{{ m.content or m.tool_calls | tojson }}{% endfor %}";
   Json body = ToolLoop();
   body["messages"][1]["content"] = "One moment.";
-  const std::string prompt = Rendered(source, body, CallFormat::kHermes);
+  const std::string prompt = Rendered(source, body, &HermesCalls());
   for (const char* text : {"One moment.", "first_value", "second_value", "second_result"}) {
     EXPECT_THAT(prompt, HasSubstr(text));
   }
@@ -111,23 +113,22 @@ TEST(OmittedTools, CallsOutliveATemplateThatPrintsTheTextInTheirPlace) {
 
 TEST(Documents, AreRefusedIfThePromptWouldLackThem) {
   Json body = ParseJson(R"({"messages": [{"role": "user", "content": "Hi"}], "documents": []})");
-  EXPECT_EQ(Rendered(kRolesOnly, body, CallFormat::kNone), "[user]Hi");
+  EXPECT_EQ(Rendered(kRolesOnly, body, nullptr), "[user]Hi");
   body["documents"].push_back({{"text", "A fact."}});
   const auto refused = testing::ThrowsMessage<RequestError>(HasSubstr("Put their text in a"));
-  EXPECT_THAT([&] { Rendered(kRolesOnly, body, CallFormat::kNone); }, refused);
-  EXPECT_THAT([&] { Rendered("{{ (documents or [{}])[0].title }}", body, CallFormat::kNone); },
-              refused);
-  EXPECT_EQ(Rendered("{{ documents[0].text }}", body, CallFormat::kNone), "A fact.");
+  EXPECT_THAT([&] { Rendered(kRolesOnly, body, nullptr); }, refused);
+  EXPECT_THAT([&] { Rendered("{{ (documents or [{}])[0].title }}", body, nullptr); }, refused);
+  EXPECT_EQ(Rendered("{{ documents[0].text }}", body, nullptr), "A fact.");
 
   const Tokenizer tokenizer = test::TokenizerWith({"<|channel|>"});
-  const ChatPrompter harmony(&tokenizer, {.model_type = "gpt_oss"}, {}, CallFormat::kHarmony);
+  const ChatPrompter harmony(&tokenizer, {.model_type = "gpt_oss"}, {}, &HarmonyCalls());
   EXPECT_THAT([&] { harmony.Render(Field(body)); }, refused);
 }
 
 TEST(OmittedTools, ATemplateThatPrintsToolsInASystemMessageGetsOne) {
   const std::string source =
       "{% if messages[0].role == 'system' %}{{ tools[0].function.name }}{% endif %}";
-  EXPECT_EQ(Rendered(source, ToolLoop(), CallFormat::kHermes), "offered");
+  EXPECT_EQ(Rendered(source, ToolLoop(), &HermesCalls()), "offered");
 }
 
 TEST(OmittedTools, NoFamilysTemplateLosesAnyOrRepeatsThem) {
@@ -141,7 +142,7 @@ TEST(OmittedTools, NoFamilysTemplateLosesAnyOrRepeatsThem) {
       body["messages"][1]["content"] = said;
       std::string prompt;
       try {
-        prompt = Rendered(ReadTextFile(file), body, CallFormat::kHermes);
+        prompt = Rendered(ReadTextFile(file), body, &HermesCalls());
       } catch (const RequestError&) {
         continue;  // Llama's refuse parallel calls.
       }

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "prompts/prompter.h"
+#include "protocol/dialects/registry.h"
 
 namespace lockstep {
 namespace {
@@ -33,7 +34,7 @@ Spellings Found(const std::string& source, const Json& body, const ChatOptions& 
       test::TokenizerWith({"<|a|>", "<|A|>", "<|user|>", "<think>", "<turn>", "<table>", "word"});
   TokenizerConfig config = test::ConfigWith(source);
   config.chat_control_tokens = std::move(listed);
-  const ChatPrompter prompter(&tokenizer, config, options, CallFormat::kHermes);
+  const ChatPrompter prompter(&tokenizer, config, options, &HermesCalls());
   return AddedTokensIn(prompter.Render(Field(body)).content, tokenizer);
 }
 
@@ -123,7 +124,7 @@ TEST(SpecialTokens, HarmonysAreGuardedEvenIfTheyAreNotMarkedSpecial) {
   const Spellings tags{"<|start|>", "<|channel|>", "<|constrain|>", "<|message|>",
                        "<|end|>",   "<|call|>",    "<|return|>"};
   const Tokenizer tokenizer = test::TokenizerWith(tags, /*bars_are_special=*/false);
-  const ChatPrompter prompter(&tokenizer, {.model_type = "gpt_oss"}, {}, CallFormat::kHarmony);
+  const ChatPrompter prompter(&tokenizer, {.model_type = "gpt_oss"}, {}, &HarmonyCalls());
   const auto found = [&](const std::string& text) {
     return AddedTokensIn(prompter.Render(Field(Saying("user", text))).content, tokenizer);
   };
@@ -132,8 +133,7 @@ TEST(SpecialTokens, HarmonysAreGuardedEvenIfTheyAreNotMarkedSpecial) {
 }
 
 TEST(SpecialTokens, APrintedSchemaIsOneQuotation) {
-  const ChatPrompter prompter(nullptr, test::ConfigWith("{{ tools | tojson }}"), {},
-                              CallFormat::kNone);
+  const ChatPrompter prompter(nullptr, test::ConfigWith("{{ tools | tojson }}"), {}, nullptr);
   Json body = Saying("user", "");
   body["tools"] =
       ParseJson(R"([{"function": {"name": "f", "parameters": {"enum": ["a\n", 1, "b"]}}}])");
@@ -179,7 +179,7 @@ TEST(SpecialTokens, InTheFamiliesTemplatesAQuoteAddsNoneAndOtherTextKeepsItsIds)
     const std::string source = ReadTextFile(file);
     const Spellings tags = TagsOf(source);
     const Tokenizer tokenizer = test::TokenizerWith(tags);
-    const ChatPrompter prompter(&tokenizer, test::ConfigWith(source), {}, CallFormat::kHermes);
+    const ChatPrompter prompter(&tokenizer, test::ConfigWith(source), {}, &HermesCalls());
     for (const bool with_tools : {false, true}) {
       const auto render = [&](const std::string& text) {
         try {
@@ -207,7 +207,7 @@ TEST(ChatPrompter, ItsDigestFollowsWhatChangesAPrompt) {
   const Tokenizer tokenizer = test::TokenizerWith({"<|channel|>"});
   const TokenizerConfig config = test::ConfigWith("a");
   const auto digest = [&](const TokenizerConfig& used, const ChatOptions& options = {},
-                          CallFormat calls = CallFormat::kNone) {
+                          const CallMarkup* calls = nullptr) {
     return ChatPrompter(&tokenizer, used, options, calls).digest();
   };
   const std::vector digests{
@@ -216,7 +216,7 @@ TEST(ChatPrompter, ItsDigestFollowsWhatChangesAPrompt) {
       digest({.chat_templates = config.chat_templates}),
       digest({}),
       digest({.model_type = "gpt_oss"}),
-      digest(config, {}, CallFormat::kHermes),
+      digest(config, {}, &HermesCalls()),
       digest(config,
              {.chat_template = std::make_shared<ChatTemplate>("c"), .chat_template_source = "c"}),
       digest(config, {.default_kwargs = std::make_shared<Json>(ParseJson(R"({"a": 1})"))}),

@@ -1,15 +1,13 @@
 #include "base/json.h"
 #include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "protocol/dialects/registry.h"
 
 namespace lockstep {
 namespace {
 
-ReasoningFormat ReadReasoningParser(Text text) {
-  if (text.empty()) return ReasoningFormat::kNone;
-  return ReadChoice<ReasoningFormat>(text, {{"qwen3", ReasoningFormat::kQwen3},
-                                            {"deepseek_r1", ReasoningFormat::kDeepSeekR1},
-                                            {"openai_gptoss", ReasoningFormat::kHarmony}});
+const ReasoningMarkup* ReadReasoningParser(Text text) {
+  return text.empty() ? nullptr : &FindReasoningMarkup(text);
 }
 
 void ReadStructuredOutputsConfig(Text text, DialectOptions& dialect) {
@@ -32,16 +30,8 @@ void ReadStructuredOutputsConfig(Text text, DialectOptions& dialect) {
 
 void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
   flags.Group("Tools, reasoning and structured output");
-  flags.Value("--tool-call-parser", "NAME", "hermes, qwen3_coder, qwen3_xml, llama3_json or openai",
-              [&](Text text) {
-                dialect.tool_call_parser =
-                    ReadChoice<CallFormat>(text, {{"hermes", CallFormat::kHermes},
-                                                  {"qwen3_coder", CallFormat::kQwenXml},
-                                                  {"qwen3_xml", CallFormat::kQwenXml},
-                                                  {"llama3_json", CallFormat::kLlama},
-                                                  {"llama4_json", CallFormat::kLlama},
-                                                  {"openai", CallFormat::kHarmony}});
-              });
+  flags.Value("--tool-call-parser", "NAME", CallParserNames(),
+              [&](Text text) { dialect.tool_call_parser = &FindCallMarkup(text); });
   flags.Toggle("--enable-auto-tool-choice", "Let the model decide whether to call a tool",
                [&](bool on) { dialect.enable_auto_tool_choice = on; });
   flags.Value("--tool-strict-level", "NAME",
@@ -60,7 +50,7 @@ void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
                [&](bool on) { chat.exclude_tools_when_tool_choice_none = on; });
   flags.Value("--structured-outputs-config", "JSON", "enable_in_reasoning, disable_any_whitespace",
               [&](Text text) { ReadStructuredOutputsConfig(text, dialect); });
-  flags.Value("--reasoning-parser", "NAME", "qwen3, deepseek_r1 or openai_gptoss",
+  flags.Value("--reasoning-parser", "NAME", ReasoningParserNames(),
               [&](Text text) { dialect.reasoning_parser = ReadReasoningParser(text); });
 }
 

@@ -15,7 +15,8 @@
 #include "protocol/chat/template_probe.h"
 #include "protocol/chat/tool_text.h"
 #include "protocol/chat/turn.h"
-#include "protocol/parsers/markers.h"
+#include "protocol/dialects/harmony.h"
+#include "protocol/dialects/registry.h"
 #include "protocol/request_limits.h"
 #include "text/markers.h"
 
@@ -26,9 +27,8 @@ namespace {
 // space survives tells whether the template trims messages.
 constexpr std::string_view kEndMark = "LOCKSTEP_CONTINUES_HERE ";
 
-// The markers that parsers read and that WriteOmittedTools writes, which a template may not spell.
-constexpr std::string_view kOwnMarkers =
-    "<think></think><tool_call></tool_call><tool_response></tool_response>";
+// WriteOmittedTools writes these, so they are guarded even if a template does not spell them.
+constexpr std::string_view kResultTags = "<tool_response></tool_response>";
 
 constexpr std::string_view kHarmonyMarkers =
     "<|start|><|channel|><|constrain|><|message|><|end|><|call|><|return|>"
@@ -123,7 +123,7 @@ Json ReadArguments(const Field& arguments) {
 }
 
 ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config,
-                           ChatOptions options, CallFormat parsed_calls)
+                           ChatOptions options, const CallMarkup* parsed_calls)
     : tokenizer_(tokenizer),
       config_(config),
       options_(std::move(options)),
@@ -137,7 +137,7 @@ ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& co
   ProbeTemplates();
   harmony_ = WantsHarmony();
   if (harmony_) {
-    call_format_ = CallFormat::kHarmony;
+    call_markup_ = &HarmonyCalls();
     if (tokenizer_ != nullptr) format_.markers = FindMarkers(kHarmonyMarkers, *tokenizer_, config_);
     LogInfo("Prompts are written in Harmony, as the model was trained, and not by its template.");
   } else if (!why_no_template_.empty()) {
@@ -149,7 +149,8 @@ ChatPrompter::Format ChatPrompter::MakeFormat(std::string_view source,
                                               std::shared_ptr<const ChatTemplate> program) const {
   Format format{program ? std::move(program) : std::make_shared<const ChatTemplate>(source)};
   if (tokenizer_ != nullptr) {
-    format.markers = FindMarkers(std::string(kOwnMarkers).append(source), *tokenizer_, config_);
+    format.markers =
+        FindMarkers(GuardedTags().append(kResultTags).append(source), *tokenizer_, config_);
   }
   return format;
 }
@@ -179,9 +180,9 @@ void ChatPrompter::ProbeTemplates() {
       return std::nullopt;
     }
   });
-  std::tie(call_format_, prints_developer_, prints_late_system_, omitted_with_tools_,
+  std::tie(call_markup_, prints_developer_, prints_late_system_, omitted_with_tools_,
            omitted_without_tools_) =
-      std::tuple(probe.FindCallFormat(), probe.PrintsLate("developer"), probe.PrintsLate("system"),
+      std::tuple(probe.FindCallMarkup(), probe.PrintsLate("developer"), probe.PrintsLate("system"),
                  probe.FindOmissions(/*with_tools=*/true),
                  probe.FindOmissions(/*with_tools=*/false));
 }
@@ -189,18 +190,18 @@ void ChatPrompter::ProbeTemplates() {
 // gpt-oss's template only approximates Harmony. One that writes another format is a fine-tune's.
 bool ChatPrompter::WantsHarmony() const {
   if (config_.model_type != "gpt_oss" || options_.chat_template) return false;
-  if (call_format_ == CallFormat::kHarmony) return true;
+  if (call_markup_ == &HarmonyCalls()) return true;
   const auto source = config_.chat_templates.find("default");
   const bool writes_other = source != config_.chat_templates.end() &&
-                            source->second.find(marker::kChannel) == std::string::npos;
-  return !writes_other && tokenizer_ != nullptr && tokenizer_->Find(marker::kChannel);
+                            source->second.find(harmony::kChannel) == std::string::npos;
+  return !writes_other && tokenizer_ != nullptr && tokenizer_->Find(harmony::kChannel);
 }
 
 std::uint64_t ChatPrompter::digest() const {
   const Json settings = {config_.chat_templates,
                          config_.special_tokens,
                          harmony_,
-                         static_cast<int>(parsed_calls_),
+                         MarkupId(parsed_calls_),
                          options_.default_kwargs ? *options_.default_kwargs : Json::object(),
                          options_.exclude_tools_when_tool_choice_none,
                          options_.trust_request_template,
@@ -291,7 +292,7 @@ PromptText ChatPrompter::RenderTemplate(const Field& body, const std::vector<Fie
   if (adapt) {
     turns = WriteOmittedTools(std::move(turns), variables["tools"],
                               has_tools ? omitted_with_tools_ : omitted_without_tools_,
-                              call_format_ != CallFormat::kNone ? call_format_ : parsed_calls_);
+                              call_markup_ != nullptr ? call_markup_ : parsed_calls_);
   }
   const bool as_parts = options_.content_as_parts.value_or(format.program->ExpectsContentParts());
   const std::vector<QuotedBytes> quoted = SetMessages(std::move(turns), as_parts, variables);

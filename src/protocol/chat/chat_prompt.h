@@ -10,7 +10,6 @@
 #include "base/json_fwd.h"
 #include "protocol/chat/template_omissions.h"
 #include "protocol/field.h"
-#include "protocol/parsers/output_syntax.h"
 #include "text/chat_template.h"
 #include "text/prompt_text.h"
 #include "text/tokenizer.h"
@@ -18,6 +17,7 @@
 
 namespace lockstep {
 
+class CallMarkup;
 struct Turn;
 
 struct ChatOptions {
@@ -50,18 +50,17 @@ Json ReadArguments(const Field& arguments);
 class ChatPrompter {
  public:
   // A model without a usable template is still served: that is logged, and Render refuses.
-  // `tokenizer` is borrowed, and null if the model has none. `parsed_calls` is the format of the
+  // `tokenizer` is borrowed, and null if the model has none. `parsed_calls` is the markup of the
   // tool parser, in which calls are written if the template does not write them.
   ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config, ChatOptions options,
-               CallFormat parsed_calls);
+               const CallMarkup* parsed_calls);
 
   // Reads `messages`, `tools` and the other fields of a chat request that reach the template.
   // Throws RequestError.
   ChatPrompt Render(const Field& body) const;
 
-  // How the model's own format writes a call; kNone if it does not, or in no format that is known
-  // here.
-  CallFormat call_format() const { return call_format_; }
+  // The markup in which the model's own format writes a call. Null if it has none that is known.
+  const CallMarkup* call_markup() const { return call_markup_; }
 
   // The model's, with the template that is in use.
   const TokenizerConfig& config() const { return config_; }
@@ -89,12 +88,12 @@ class ChatPrompter {
   const Tokenizer* tokenizer_;
   TokenizerConfig config_;
   ChatOptions options_;
-  CallFormat parsed_calls_;
+  const CallMarkup* parsed_calls_;
   Format format_;
   Format tool_format_;  // Some models have a second template, for requests with tools.
   std::string why_no_template_;
   bool harmony_ = false;  // Prompts are written in code, and the templates are not used.
-  CallFormat call_format_ = CallFormat::kNone;
+  const CallMarkup* call_markup_ = nullptr;
   // Agents send both. Many templates refuse them, or drop them without a word.
   bool prints_developer_ = true;
   bool prints_late_system_ = true;

@@ -12,7 +12,7 @@
 
 #include "protocol/chat/harmony_tools.h"
 #include "protocol/chat/turn.h"
-#include "protocol/parsers/markers.h"
+#include "protocol/dialects/harmony.h"
 #include "protocol/request_limits.h"
 #include "text/prompt_date.h"
 
@@ -23,7 +23,7 @@ struct HarmonyMessage {
   std::string sender;   // What comes before the channel.
   std::string channel;  // With what follows it in the header. Only the assistant and tools use one.
   std::vector<std::string> texts;  // Each is tokenised apart.
-  std::string_view ending = marker::kEnd;
+  std::string_view ending = harmony::kEnd;
 };
 
 // Null for content that is null or has no parts, which differs from an empty string.
@@ -143,7 +143,7 @@ class HarmonyConversation {
     messages_.push_back({fmt::format("assistant to=functions.{}", name),
                          "commentary json",
                          {std::move(text)},
-                         marker::kCall});
+                         harmony::kCall});
   }
 
   // A call's name is repeated in each of its results, so it must be short.
@@ -170,9 +170,9 @@ class HarmonyConversation {
 
 // Only the format itself writes tokens, whoever the message is from.
 void WriteOpenMessage(const HarmonyMessage& message, PromptText& out) {
-  out.Append(marker::kStart).Append(message.sender, Author::kUser);
-  if (!message.channel.empty()) out.Append(marker::kChannel).Append(message.channel);
-  out.Append(marker::kMessage);
+  out.Append(harmony::kStart).Append(message.sender, Author::kUser);
+  if (!message.channel.empty()) out.Append(harmony::kChannel).Append(message.channel);
+  out.Append(harmony::kMessage);
   for (const std::string& text : message.texts) {
     if (&text != &message.texts.front()) out.cuts.push_back(out.text.size());
     out.Append(text, Author::kUser);
@@ -201,7 +201,7 @@ PromptText WriteHarmony(std::span<const Field> messages, const Field& variables,
     WriteOpenMessage(message, prompt);
     if (!continues || &message != &all.back()) prompt.Append(message.ending);
   }
-  if (end == PromptEnd::kOpensReply) prompt.Append(marker::kStart).Append("assistant");
+  if (end == PromptEnd::kOpensReply) prompt.Append(harmony::kStart).Append("assistant");
   return prompt;
 }
 

@@ -7,8 +7,7 @@
 
 #include "grammar/reasoning_state.h"
 #include "protocol/call_grammar.h"
-#include "protocol/parsers/markers.h"
-#include "protocol/parsers/output_parser.h"
+#include "protocol/dialects/registry.h"
 
 namespace lockstep {
 namespace {
@@ -36,8 +35,9 @@ std::vector<TokenId> GrammarStopTokens(StopOptions& stopping, const ApiContext& 
   return tokens;
 }
 
-void AddHarmonyStops(StopOptions& stopping, const ApiContext& context) {
-  for (const std::string_view spelling : {marker::kCall, marker::kReturn}) {
+void AddStopMarkers(const ReasoningMarkup& markup, StopOptions& stopping,
+                    const ApiContext& context) {
+  for (const std::string_view spelling : markup.stop_markers()) {
     const auto token = context.tokenizer().Find(spelling);
     if (token && std::ranges::count(context.limits.eos_tokens, *token) == 0) {
       stopping.stop_token_ids.push_back(*token);
@@ -45,101 +45,51 @@ void AddHarmonyStops(StopOptions& stopping, const ApiContext& context) {
   }
 }
 
-// Where `tag` last stands in the prompt, other than in what a user or a tool wrote.
-std::optional<std::size_t> FindLastTag(const PromptText& prompt, std::string_view tag) {
-  for (std::size_t at = prompt.text.size(); at > 0;) {
-    at = prompt.text.rfind(tag, at - 1);
-    if (at == std::string::npos) break;
-    if (LeastTrusted(Overlapping(prompt.quotations, at, at + tag.size())) != Author::kUser)
-      return at;
-  }
-  return std::nullopt;
-}
-
-// Earlier turns can hold either tag, so only the end of a prompt tells.
-bool PromptEndsReasoning(const ChatPrompt& prompt, ReasoningFormat format) {
-  if (format == ReasoningFormat::kNone) return true;
-  if (format == ReasoningFormat::kHarmony) return prompt.continues;
-  const std::optional<std::size_t> opened = FindLastTag(prompt.content, marker::kThink);
-  const std::optional<std::size_t> closed = FindLastTag(prompt.content, marker::kThinkEnd);
-  const std::size_t end = prompt.content.text.find_last_not_of(kBlanks) + 1;
-  if (opened && *opened + marker::kThink.size() == end) return false;
-  if (closed && *closed + marker::kThinkEnd.size() == end) return true;
-  if (!prompt.continues) return format == ReasoningFormat::kQwen3 && !prompt.thinking;
-  return !opened || closed > opened;
-}
-
-Start ChooseStart(const OutputOptions& demands, const ApiContext& context) {
+Start ChooseStart(const OutputOptions& options, const ApiContext& context) {
   const bool in_reasoning = context.options.dialect.enable_in_reasoning;
-  if (!in_reasoning && demands.include_reasoning) return Start::kAfterReasoning;
-  if (!demands.constraint) {
-    return demands.tool_use.forced() ? Start::kAtAnswer : Start::kAfterReasoning;
+  if (!in_reasoning && options.include_reasoning) return Start::kAfterReasoning;
+  if (!options.constraint) {
+    return options.tool_use.forced() ? Start::kAtAnswer : Start::kAfterReasoning;
   }
   // A structural tag may allow free text, in which the model would reason all the same.
-  const auto& constraint = *demands.constraint;
+  const auto& constraint = *options.constraint;
   if (constraint.kind == Kind::kStructuralTag) {
     return in_reasoning ? Start::kAtReasoning : Start::kAfterReasoning;
   }
-  const char* sign = context.dialect.reasoning == ReasoningFormat::kHarmony ? "channel" : "/think";
-  const auto has_sign = [&](const std::string& text) {
-    return text.find(sign) != std::string::npos;
+  const ReasoningMarkup* markup = context.dialect.reasoning;
+  const auto spells = [&](const std::string& text) {
+    return markup != nullptr && markup->IsSpeltIn(text);
   };
   const bool spells_marker =
       constraint.kind != Kind::kJsonSchema &&
-      (has_sign(constraint.text) || std::ranges::any_of(constraint.choices, has_sign));
+      (spells(constraint.text) || std::ranges::any_of(constraint.choices, spells));
   return spells_marker ? Start::kAtReasoning : Start::kAtAnswer;
 }
 
-bool BindsCalls(const OutputOptions& demands) {
-  return !demands.constraint && demands.tool_use.bound;
+bool BindsCalls(const OutputOptions& options) {
+  return !options.constraint && options.tool_use.bound;
 }
 
-OutputSyntax ChooseSyntax(const OutputOptions& demands, const Dialect& dialect) {
-  const ToolUse& use = demands.tool_use;
+OutputSyntax ChooseSyntax(const OutputOptions& options, const Dialect& dialect) {
+  const ToolUse& use = options.tool_use;
   OutputSyntax syntax{.reasoning = dialect.reasoning,
-                      .include_reasoning = demands.include_reasoning,
+                      .include_reasoning = options.include_reasoning,
                       .parallel_calls = use.parallel,
                       .types = use.types};
   if (use.choice == Choice::kNone) return syntax;
-  if (use.forced() && demands.constraint) {
+  if (use.forced() && options.constraint) {
     throw RequestError("tool_choice",
                        "`tool_choice` forces a call, so `{}` cannot constrain the output too. "
                        "Leave one of them out.",
-                       demands.constraint->field);
+                       options.constraint->field);
   }
   syntax.calls = dialect.calls;
-  if (dialect.calls == CallFormat::kNone) {
-    syntax.calls = use.choice == Choice::kNamed ? CallFormat::kArguments : CallFormat::kJsonList;
+  if (dialect.calls == nullptr) {
+    syntax.calls = use.choice == Choice::kNamed ? &BareArgumentsCalls() : &JsonListCalls();
     syntax.function = use.tools.front().name;
   }
-  if (!BindsCalls(demands)) syntax.other_calls = dialect.other_calls;
+  if (!BindsCalls(options)) syntax.other_calls = dialect.other_calls;
   return syntax;
-}
-
-// What comes before the answer's own grammar, in order. Each stretch is free until its gate's end.
-std::vector<ReasoningGate> GatesBeforeAnswer(const OutputSyntax& syntax, Start start,
-                                             bool has_constraint, int budget,
-                                             const Tokenizer& tokenizer) {
-  const auto spell = [&](std::string_view text) { return tokenizer.Encode(text, false); };
-  const auto forced = [&](std::string_view text) {
-    return ReasoningGate{.end = spell(text), .budget = 0};
-  };
-  std::vector<ReasoningGate> gates;
-  if (syntax.starts_in_answer || start == Start::kAtReasoning) return gates;
-  if (syntax.reasoning != ReasoningFormat::kHarmony) {
-    gates.push_back({.end = spell(marker::kThinkEnd), .budget = budget});
-    const auto call = tokenizer.Find(marker::kToolCall);
-    if (call && syntax.CallEndsReasoning()) gates.back().implicit_ends = {*call};
-    return gates;
-  }
-  // Harmony has many ways to spell a header. Were the model to choose, it could pass the gate by.
-  if (start == Start::kAfterReasoning) {
-    gates = {forced("<|channel|>analysis<|message|>"),
-             {.end = spell(marker::kEnd), .budget = budget},
-             forced("<|start|>assistant")};
-  }
-  if (has_constraint) gates.push_back(forced("<|channel|>final<|message|>"));
-  return gates;
 }
 
 }  // namespace
@@ -151,43 +101,55 @@ GrammarStarter BindText(Constraint constraint, GenerationSpec& spec, const ApiCo
   };
 }
 
-MessageRules ChooseMessageRules(OutputOptions demands, const ChatPrompt& prompt,
+MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
                                 GenerationSpec& spec, const ApiContext& context) {
-  OutputSyntax syntax = ChooseSyntax(demands, context.dialect);
-  const bool harmony = syntax.reasoning == ReasoningFormat::kHarmony;
-  const bool has_constraint = demands.constraint.has_value();
-  const bool bound = has_constraint || BindsCalls(demands);
-  const Start start = ChooseStart(demands, context);
+  OutputSyntax syntax = ChooseSyntax(options, context.dialect);
+  const ReasoningMarkup* reasoning = syntax.reasoning;
+  const bool separate_messages = context.dialect.separate_messages();
+  const bool has_constraint = options.constraint.has_value();
+  const bool bound = has_constraint || BindsCalls(options);
+  const Start start = ChooseStart(options, context);
+  // An answer that is a message of its own begins with a header, even if no reasoning precedes it.
   syntax.starts_in_answer =
-      PromptEndsReasoning(prompt, syntax.reasoning) || (start == Start::kAtAnswer && !harmony);
+      reasoning == nullptr ||
+      reasoning->StartsInAnswer({prompt.content, prompt.continues, prompt.thinking}) ||
+      (start == Start::kAtAnswer && !separate_messages);
 
-  const std::optional<int> budget = demands.thinking_token_budget;
-  if (budget && (syntax.reasoning == ReasoningFormat::kNone || start == Start::kAtReasoning)) {
+  const std::optional<int> budget = options.thinking_token_budget;
+  if (budget && (reasoning == nullptr || start == Start::kAtReasoning)) {
     throw RequestError(
         "thinking_token_budget",
         "`thinking_token_budget` needs a server started with --reasoning-parser, and "
         "reasoning that no constraint binds.");
   }
-  if (harmony && prompt.continues && BindsCalls(demands)) {
+  if (separate_messages && prompt.continues && BindsCalls(options)) {
     throw RequestError("continue_final_message",
                        "This model's calls are messages of their own, so a message cannot be "
                        "continued with forced or strict tools.");
   }
   StopOptions& stopping = spec.options.stopping;
-  if (harmony && (bound || !stopping.ignore_eos)) AddHarmonyStops(stopping, context);
+  if (reasoning != nullptr && (bound || !stopping.ignore_eos)) {
+    AddStopMarkers(*reasoning, stopping, context);
+  }
   if (!bound && (!budget || syntax.starts_in_answer)) return {std::move(syntax), nullptr};
 
-  std::vector<ReasoningGate> gates =
-      GatesBeforeAnswer(syntax, start, has_constraint, budget.value_or(-1), context.tokenizer());
+  std::vector<ReasoningGate> gates;
+  const Tokenizer& tokenizer = context.tokenizer();
+  if (!syntax.starts_in_answer && start != Start::kAtReasoning) {
+    gates = reasoning->Gates({.reasons = start == Start::kAfterReasoning,
+                              .budget = budget.value_or(-1),
+                              .binds_text = has_constraint},
+                             syntax, tokenizer);
+  }
   syntax.reasoning_ends_by_token =
       std::ranges::any_of(gates, [](const ReasoningGate& gate) { return gate.end.size() == 1; });
   GrammarStarter answer;
   if (has_constraint) {
-    answer = BindText(std::move(*demands.constraint), spec, context);
+    answer = BindText(std::move(*options.constraint), spec, context);
   } else if (bound) {
-    CallGrammar grammar{.format = syntax.calls,
-                        .use = std::move(demands.tool_use),
-                        .after_think = !harmony && !syntax.starts_in_answer,
+    CallGrammar grammar{.markup = syntax.calls,
+                        .use = std::move(options.tool_use),
+                        .padding = syntax.starts_in_answer ? "" : reasoning->padding(),
                         .any_whitespace = !context.options.dialect.disable_any_whitespace};
     answer = [&compiler = Compiler(context), grammar = std::move(grammar),
               stops = GrammarStopTokens(stopping, context)] {

@@ -9,8 +9,8 @@
 #include "protocol/parsers/output_syntax.h"
 
 // Decides what binds an output and how it is parsed. The two must agree on where reasoning ends and
-// how calls are written, so both are decided here. These borrow the context, and throw
-// RequestError.
+// how calls are written, so both are decided here. The results borrow the context. The
+// functions throw RequestError.
 namespace lockstep {
 
 // What a request asks of a message, in the terms that all routes share.
@@ -29,8 +29,8 @@ struct MessageRules {
   GrammarStarter start_grammar;  // Empty if nothing binds the output.
 };
 
-// For the reply to `prompt`. Adds to `spec` the tokens that end a message.
-MessageRules ChooseMessageRules(OutputOptions demands, const ChatPrompt& prompt,
+// Chooses the rules for the reply to `prompt`, and adds to `spec` the tokens that end a message.
+MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
                                 GenerationSpec& spec, const ApiContext& context);
 
 }  // namespace lockstep

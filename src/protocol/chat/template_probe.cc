@@ -5,11 +5,12 @@
 #include <fmt/format.h>
 
 #include "base/json.h"
+#include "protocol/dialects/registry.h"
 
 namespace lockstep {
 namespace {
 
-// Each text that is looked for is spelt in only one place, so the called function is not the tool.
+// The tool differs from the functions that are called, so a name in a prompt has only one source.
 constexpr std::string_view kProbeTools = R"([{"type": "function", "function": {
   "name": "probe_tool", "description": "F.", "parameters":
   {"type": "object", "properties": {"a": {"type": "string", "description": "A."}}}}}])";
@@ -39,7 +40,7 @@ bool Shows(const std::optional<std::string>& prompt, std::string_view text) {
   return prompt && prompt->find(text) != std::string::npos;
 }
 
-// A template that refuses loses nothing in silence.
+// A template that refuses the request omits nothing, since the client gets an error.
 bool Omits(const std::optional<std::string>& prompt, std::string_view text) {
   return prompt && !Shows(prompt, text);
 }
@@ -57,18 +58,11 @@ std::optional<std::string> TemplateProbe::Prompt(const Json& messages, bool with
   return render_(body);
 }
 
-CallFormat TemplateProbe::FindCallFormat() const {
+const CallMarkup* TemplateProbe::FindCallMarkup() const {
   const Json messages = Json::array({Said("user", "Hi"), Called(1), Returned(1)});
   std::string text = Prompt(messages, /*with_tools=*/true).value_or("");
   std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
-  for (const auto& [sign, format] :
-       {std::pair{"to=functions.probe_call1", CallFormat::kHarmony},
-        {"<function=probe_call1><parameter=a>", CallFormat::kQwenXml},
-        {R"(<tool_call>{"name":"probe_call1")", CallFormat::kHermes},
-        {R"({"name":"probe_call1","parameters")", CallFormat::kLlama}}) {
-    if (text.find(sign) != std::string::npos) return format;
-  }
-  return CallFormat::kNone;
+  return DetectCallMarkup(text);
 }
 
 bool TemplateProbe::PrintsLate(const char* role) const {

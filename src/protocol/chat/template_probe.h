@@ -7,9 +7,10 @@
 
 #include "base/json_fwd.h"
 #include "protocol/chat/template_omissions.h"
-#include "protocol/parsers/output_syntax.h"
 
 namespace lockstep {
+
+class CallMarkup;
 
 // Learns what a chat template does by rendering small requests.
 class TemplateProbe {
@@ -19,13 +20,13 @@ class TemplateProbe {
 
   explicit TemplateProbe(Renderer render) : render_(std::move(render)) {}
 
-  // How it writes a call; kNone if it does not, or in no format that is known here.
-  CallFormat FindCallFormat() const;
+  // The markup in which the template writes a call. Null if it writes none, or an unknown one.
+  const CallMarkup* FindCallMarkup() const;
 
-  // Whether it prints a message of `role` in the middle of a conversation.
+  // Whether the template prints a message of `role` in the middle of a conversation.
   bool PrintsLate(const char* role) const;
 
-  // For requests with tools or for those without, which some models give another template.
+  // What the template leaves out. Some models have a second template for requests with tools.
   TemplateOmissions FindOmissions(bool with_tools) const;
 
  private:

@@ -5,69 +5,17 @@
 #include <string_view>
 #include <utility>
 
-#include "protocol/chat/harmony_tools.h"
+#include "protocol/dialects/registry.h"
 
 namespace lockstep {
 namespace {
 
-void WriteXmlParameters(const Json& arguments, PromptText& out) {
-  if (!arguments.is_object()) {
-    out.Append(SpacedJson(arguments), Author::kModel).Append("\n");
-    return;
-  }
-  for (const auto& [key, value] : arguments.get_ref<const Json::object_t&>()) {
-    out.Append("<parameter=").Append(key, Author::kModel).Append(">\n");
-    out.Append(value.is_string() ? value.get<std::string>() : SpacedJson(value), Author::kModel);
-    out.Append("\n</parameter>\n");
-  }
-}
-
-void WritePastCall(const Json& function, CallFormat format, PromptText& out) {
-  const auto& name = function["name"].get_ref<const std::string&>();
-  const Json& arguments = function["arguments"];
-  if (format == CallFormat::kQwenXml) {
-    out.Append("<tool_call>\n<function=").Append(name, Author::kModel).Append(">\n");
-    WriteXmlParameters(arguments, out);
-    out.Append("</function>\n</tool_call>");
-  } else if (format == CallFormat::kHarmony) {
-    out.Append("<|channel|>commentary to=functions.").Append(name, Author::kModel);
-    out.Append("<|message|>").Append(SpacedJson(arguments), Author::kModel).Append("<|call|>");
-  } else if (format == CallFormat::kHermes) {
-    const std::string call = SpacedJson({{"name", name}, {"arguments", arguments}});
-    out.Append("<tool_call>\n").Append(call, Author::kModel).Append("\n</tool_call>");
-  } else {
-    out.Append(SpacedJson({{"name", name}, {"parameters", arguments}}), Author::kModel);
-  }
-}
-
-// Without a parser, a forced call is a JSON list.
-PromptText PastCalls(const Json& calls, CallFormat format) {
-  const bool is_list = format == CallFormat::kNone;
-  const std::string_view tagged_or_list = is_list ? ", " : "\n";
-  const std::string_view between = format == CallFormat::kLlama ? "; " : tagged_or_list;
+PromptText ToolInstructions(const Json& tools, const CallMarkup& markup) {
+  const Json arguments = {{"PARAMETER", "VALUE"}};
+  const PastCall example{"NAME", arguments};
   PromptText out;
-  out.Append(is_list ? "[" : "");
-  for (std::string_view separator; const Json& call : calls) {
-    WritePastCall(call["function"], format, out.Append(std::exchange(separator, between)));
-  }
-  out.Append(is_list ? "]" : "");
-  return out;
-}
-
-PromptText ToolInstructions(const Json& tools, CallFormat format) {
-  PromptText out;
-  out.Append("You can call these functions:\n");
-  if (format == CallFormat::kHarmony) {
-    out.Append(HarmonyNamespace(Field(&tools, "tools")), Author::kUser).Append("\n");
-  } else {
-    for (const Json& tool : tools) {
-      const Json& function = tool.contains("function") ? tool["function"] : tool;
-      out.Append(SpacedJson(function), Author::kUser).Append("\n");
-    }
-  }
-  const Json function = {{"name", "NAME"}, {"arguments", {{"PARAMETER", "VALUE"}}}};
-  const Json example = {{"function", function}};
-  out.Append("\nTo call one, write:\n").Append(PastCalls(Json::array({example}), format));
+  out.Append("You can call these functions:\n").Append(markup.WriteTools(tools));
+  out.Append("\nTo call one, write:\n").Append(markup.WriteCalls({&example, 1}));
   return out;
 }
 
@@ -84,10 +32,15 @@ void AddToolInstructions(PromptText instructions, bool has_system_role, std::vec
   }
 }
 
-void MoveCallsIntoText(CallFormat format, Turn& turn) {
+void MoveCallsIntoText(const CallMarkup& markup, Turn& turn) {
   if (!turn.fields.contains("tool_calls")) return;
+  std::vector<PastCall> calls;
+  for (const Json& call : turn.fields["tool_calls"]) {
+    const Json& function = call["function"];
+    calls.push_back({function["name"].get_ref<const std::string&>(), function["arguments"]});
+  }
   PromptText text = JoinParts(turn.parts);
-  text.Append(text.text.empty() ? "" : "\n").Append(PastCalls(turn.fields["tool_calls"], format));
+  text.Append(text.text.empty() ? "" : "\n").Append(markup.WriteCalls(calls));
   turn.parts = {std::move(text)};
   turn.fields.erase("tool_calls");
 }
@@ -147,9 +100,10 @@ std::vector<Turn> SeparateCalls(std::vector<Turn> turns) {
 }  // namespace
 
 std::vector<Turn> WriteOmittedTools(std::vector<Turn> turns, const Json& tools,
-                                    const TemplateOmissions& omissions, CallFormat format) {
+                                    const TemplateOmissions& omissions, const CallMarkup* known) {
+  const CallMarkup& markup = known != nullptr ? *known : JsonListCalls();
   if (omissions.calls) {
-    for (Turn& turn : turns) MoveCallsIntoText(format, turn);
+    for (Turn& turn : turns) MoveCallsIntoText(markup, turn);
   } else if (omissions.later_calls) {
     turns = SeparateCalls(std::move(turns));
   }
@@ -157,7 +111,7 @@ std::vector<Turn> WriteOmittedTools(std::vector<Turn> turns, const Json& tools,
   if (omissions.calls || omissions.results) turns = MoveResultsIntoText(std::move(turns));
   if (!tools.is_array() || tools.empty()) return turns;
   if (omissions.tools) {
-    AddToolInstructions(ToolInstructions(tools, format), !omissions.system, turns);
+    AddToolInstructions(ToolInstructions(tools, markup), !omissions.system, turns);
   } else if (omissions.tools_without_system && !Instructs(turns.front())) {
     turns.insert(turns.begin(), {.role = "system"});
   }

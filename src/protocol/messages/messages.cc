@@ -139,7 +139,7 @@ void TranslateThinking(const Field& body, const Dialect& dialect, ChatTranslatio
   }
   chat.Set("chat_template_kwargs", std::move(kwargs), given);
   const Field budget = thinking["budget_tokens"];
-  if (ReadAtLeast(budget, 0) && dialect.reasoning != ReasoningFormat::kNone) {
+  if (ReadAtLeast(budget, 0) && dialect.reasoning != nullptr) {
     chat.Alias("thinking_token_budget", budget);
   }
 }

@@ -140,7 +140,7 @@ void OpenAiFormat::WriteUsage(const ReplyUsage& usage, JsonWriter& json) const {
   json.Key("completion_tokens_details").Object([&] {
     json.Key("accepted_prediction_tokens").Int(usage.accepted_draft_tokens);
     json.Key("rejected_prediction_tokens").Int(usage.rejected_draft_tokens);
-    if (context_.dialect.reasoning != ReasoningFormat::kNone) {
+    if (context_.dialect.reasoning != nullptr) {
       json.Key("reasoning_tokens").Int(usage.reasoning_tokens);
     }
   });

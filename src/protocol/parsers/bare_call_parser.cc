@@ -1,21 +1,26 @@
+#include "protocol/parsers/bare_call_parser.h"
+
 #include <optional>
 #include <string>
 
 #include "protocol/parsers/json_call.h"
-#include "protocol/parsers/markers.h"
-#include "protocol/parsers/parsers.h"
+#include "protocol/parsers/marker_scanner.h"
 
 namespace lockstep {
 namespace {
 
 class BareCallParser final : public OutputParser {
  public:
-  BareCallParser(const OutputSyntax& syntax, PartSink& next)
-      : OutputParser(next), is_list_(syntax.Reads(CallFormat::kJsonList)) {}
+  BareCallParser(BareCallOptions options, PartSink& next) : OutputParser(next), options_(options) {}
 
   void Flush() override {
     if (call_) EndCall();
     Emit(Part::kContent, scanner_.Release());
+  }
+
+  std::vector<std::string_view> markers() const override {
+    if (options_.dropped_marker.empty()) return {};
+    return {options_.dropped_marker};
   }
 
  private:
@@ -25,7 +30,7 @@ class BareCallParser final : public OutputParser {
       if (step != CallStep::kMore) EndCall();
       if (step != CallStep::kForeign) return;
     }
-    const std::string text = scanner_.Take(byte, {marker::kPythonTag}).text;
+    const std::string text = scanner_.Take(byte, {options_.dropped_marker}).text;
     if (in_prose_ || IsBlank(text)) return Emit(Part::kContent, text);
     if (text == "{") {
       // Without its arguments, an object with a name is more likely an answer.
@@ -38,7 +43,7 @@ class BareCallParser final : public OutputParser {
 
   bool IsPunctuation(std::string_view text) const {
     if (called_ && (text == ";" || text == ",")) return true;
-    return is_list_ && (text == "[" || text == "]");
+    return options_.in_brackets && (text == "[" || text == "]");
   }
 
   void EndCall() {
@@ -46,17 +51,17 @@ class BareCallParser final : public OutputParser {
     call_.reset();
   }
 
-  bool is_list_;
+  BareCallOptions options_;
   MarkerScanner scanner_;
   std::optional<JsonCallReader> call_;
   bool called_ = false;
-  bool in_prose_ = false;  // From here on, JSON is only quoted.
+  bool in_prose_ = false;  // Other text has begun, so a later object is not a call.
 };
 
 }  // namespace
 
-std::unique_ptr<OutputParser> MakeBareCallParser(const OutputSyntax& syntax, PartSink& next) {
-  return std::make_unique<BareCallParser>(syntax, next);
+std::unique_ptr<OutputParser> MakeBareCallParser(BareCallOptions options, PartSink& next) {
+  return std::make_unique<BareCallParser>(options, next);
 }
 
 }  // namespace lockstep

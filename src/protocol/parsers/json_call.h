@@ -14,17 +14,15 @@ namespace lockstep {
 //
 // The call is announced once its name is known and its arguments have begun. They then stream as
 // the model writes them. An object that ends or breaks before that is put out as content.
-class JsonCallReader {
+class JsonCallReader final : public CallReader {
  public:
   // `opening` is the text up to and including the brace. With `name_suffices`, an object that has
   // only a name is a call too.
   JsonCallReader(std::string opening, bool name_suffices, PartSink& out)
       : out_(out), name_suffices_(name_suffices), raw_(std::move(opening)) {}
 
-  CallStep Take(char byte);
-
-  // Call once, after the last byte. Returns whether the object was a call.
-  bool Finish();
+  CallStep Take(char byte) override;
+  bool Finish() override;
 
  private:
   enum class State { kBeforeKey, kKey, kBeforeColon, kBeforeValue, kValue, kAfterValue };
@@ -48,7 +46,7 @@ class JsonCallReader {
   Member member_ = Member::kOther;
 
   std::string name_;
-  std::optional<std::string> arguments_;  // Once they have begun: what is not yet put out.
+  std::optional<std::string> arguments_;  // Set once they begin, to the part not yet put out.
   bool arguments_ended_ = false;
   bool announced_ = false;
 };

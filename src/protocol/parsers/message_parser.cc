@@ -2,23 +2,22 @@
 
 #include <utility>
 
-#include "protocol/parsers/markers.h"
-#include "protocol/parsers/parsers.h"
+#include "protocol/dialects/markup.h"
 
 namespace lockstep {
 
 MessageParser::MessageParser(OutputSyntax syntax) : syntax_(std::move(syntax)) {
-  const auto prepend = [&](auto make) { stages_.push_back(make(syntax_, first_stage())); };
-  if (syntax_.Reads(CallFormat::kArguments)) prepend(MakeArgumentsParser);
-  if (syntax_.ReadsTaggedCalls()) prepend(MakeTaggedCallParser);
-  if (syntax_.Reads(CallFormat::kLlama) || syntax_.Reads(CallFormat::kJsonList)) {
-    prepend(MakeBareCallParser);
-  }
-  if (syntax_.reasoning == ReasoningFormat::kHarmony) {
-    prepend(MakeHarmonyParser);
-  } else if (syntax_.reasoning != ReasoningFormat::kNone && !syntax_.starts_in_answer) {
-    prepend(MakeThinkParser);
-  }
+  const auto prepend = [&](const Markup* markup) {
+    auto stage = markup != nullptr ? markup->MakeParser(syntax_, first_stage()) : nullptr;
+    if (stage) stages_.push_back(std::move(stage));
+  };
+  const CallMarkup* first = syntax_.calls;
+  const CallMarkup* second = syntax_.other_calls;
+  // A markup without an opening tag must see the start of the answer as the model wrote it.
+  if (first != nullptr && !first->opening_tag().empty()) std::swap(first, second);
+  prepend(second);
+  prepend(first);
+  prepend(syntax_.reasoning);
 }
 
 PartSink& MessageParser::first_stage() {
@@ -40,18 +39,11 @@ void MessageParser::Finish() {
 std::vector<MessagePiece> MessageParser::TakePieces() { return std::exchange(pieces_, {}); }
 
 std::vector<std::string_view> MessageParser::Markers() const {
-  using namespace marker;
   std::vector<std::string_view> markers;
-  if (syntax_.reasoning == ReasoningFormat::kHarmony) {
-    markers = {kStart, kChannel, kConstrain, kMessage, kEnd, kCall, kReturn};
-  } else if (syntax_.reasoning != ReasoningFormat::kNone && !syntax_.starts_in_answer) {
-    markers = {kThink, kThinkEnd};
+  for (const auto& stage : stages_) {
+    const std::vector<std::string_view> more = stage->markers();
+    markers.insert(markers.end(), more.begin(), more.end());
   }
-  if (syntax_.ReadsTaggedCalls()) {
-    markers.insert(markers.end(),
-                   {kToolCall, kToolCallEnd, kFunction, kFunctionEnd, kParameter, kParameterEnd});
-  }
-  if (syntax_.Reads(CallFormat::kLlama)) markers.push_back(kPythonTag);
   return markers;
 }
 
@@ -62,7 +54,7 @@ void MessageParser::Put(Part part, std::string_view text) {
       return;
     case Part::kContent:
       blanks_ += text;
-      in_prose_ = in_prose_ || !IsBlank(text) || syntax_.calls == CallFormat::kNone;
+      in_prose_ = in_prose_ || !IsBlank(text) || syntax_.calls == nullptr;
       if (in_prose_) Keep(part, std::exchange(blanks_, {}));
       return;
     case Part::kCallName:

@@ -13,7 +13,7 @@ namespace lockstep {
 struct MessagePiece {
   Part part = Part::kContent;  // Never kCallEnd.
   std::string text;
-  int call = 0;  // For a name or arguments: which call, from 0.
+  int call = 0;  // The index of the call that a name or arguments belong to.
 
   bool operator==(const MessagePiece&) const = default;
 };
@@ -29,7 +29,7 @@ class MessageParser final : private PartSink {
   MessageParser& operator=(const MessageParser&) = delete;
 
   void Append(std::string_view text);
-  void AppendReasoning(std::string_view text);  // Taken as it is.
+  void AppendReasoning(std::string_view text);  // No markup is looked for in this text.
   void Finish();
 
   // What has become certain since the last call, in order. Neighbours of one kind are joined.
@@ -53,7 +53,7 @@ class MessageParser final : private PartSink {
 
   std::vector<MessagePiece> pieces_;
   std::string blanks_;     // Content since the start or the last call, while it is all blank.
-  bool in_prose_ = false;  // It is not.
+  bool in_prose_ = false;  // That content has had a visible character.
   int calls_ = 0;
   int calls_ended_ = 0;
   bool dropping_calls_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "base/lines.h"
 
@@ -18,7 +19,7 @@ class PartSink {
   virtual void Put(Part part, std::string_view text) = 0;
 };
 
-// A stage that finds one format's markup in the content that it is given. It hands what it finds,
+// A stage that finds one markup in the content that it is given. It hands what it finds,
 // and all the rest, to the next stage, which it borrows.
 //
 // A parser sees one byte at a time, so it cannot tell how the text was cut. It never goes back over
@@ -36,11 +37,14 @@ class OutputParser : public PartSink {
     }
   }
 
-  // The content ends here: releases whatever was held back.
+  // Releases whatever was held back, because the output ends or a part of another kind comes next.
   virtual void Flush() = 0;
 
   // Whether the text so far ends inside reasoning.
   virtual bool reasoning() const { return false; }
+
+  // The markers that the parser reads, which must reach it even if they are special tokens.
+  virtual std::vector<std::string_view> markers() const { return {}; }
 
  protected:
   virtual void Take(char byte) = 0;
@@ -59,6 +63,18 @@ enum class CallStep {
   kMore,
   kLast,     // It ends the call.
   kForeign,  // It cannot belong to the call, which ends before it.
+};
+
+// Reads the text of one call, and puts out its parts.
+class CallReader {
+ public:
+  virtual ~CallReader() = default;
+
+  virtual CallStep Take(char byte) = 0;
+
+  // Call this once, after the last byte. Returns whether the text was a call. If it was not, it has
+  // been put out as content.
+  virtual bool Finish() = 0;
 };
 
 constexpr bool IsBlank(char byte) { return kBlanks.find(byte) != std::string_view::npos; }

@@ -39,9 +39,9 @@ void OutputReader::Feed(TokenId token, std::string_view text) {
 
 std::vector<MessagePiece> OutputReader::Read(const Update& update) {
   for (const TokenRecord& record : update.tokens) {
-    std::string share;
-    detokenizer_.Append(record.token, share);
-    waiting_.push_back({record.token, share.size()});
+    std::string added;
+    detokenizer_.Append(record.token, added);
+    waiting_.push_back({record.token, added.size()});
   }
   if (EndsWithStopToken(update) && !waiting_.empty()) waiting_.pop_back();
 

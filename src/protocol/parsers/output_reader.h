@@ -24,14 +24,14 @@ class OutputReader {
   // Returns the pieces that `update` makes certain.
   std::vector<MessagePiece> Read(const Update& update);
 
-  // Tokens that left the output inside reasoning, as they found it. Its end is not one of them.
+  // The number of tokens that begin and end inside reasoning, so not the one that ends it.
   int reasoning_tokens() const { return reasoning_tokens_; }
   bool calls_complete() const { return parser_.calls_complete(); }
 
  private:
-  struct Share {
+  struct PendingToken {
     TokenId token{};
-    std::size_t bytes = 0;  // Of the engine's text.
+    std::size_t bytes = 0;  // The length of its part of the engine's text.
   };
 
   void Feed(TokenId token, std::string_view text);
@@ -43,8 +43,8 @@ class OutputReader {
   MessageParser parser_;
   std::vector<std::string_view> markers_;
 
-  std::deque<Share> waiting_;  // Tokens whose text the engine still holds back.
-  std::string text_;           // What it has released of the first of them.
+  std::deque<PendingToken> waiting_;  // Tokens whose text the engine still holds back.
+  std::string text_;                  // What the engine has released of the first of them.
   int reasoning_tokens_ = 0;
 };
 

@@ -7,45 +7,23 @@
 
 namespace lockstep {
 
-enum class ReasoningFormat {
-  kNone,
-  kQwen3,       // <think>TEXT</think>, which a <tool_call> ends too.
-  kDeepSeekR1,  // <think>TEXT</think>.
-  kHarmony,     // The channel `analysis`.
-};
+class CallMarkup;
+class ReasoningMarkup;
 
-enum class CallFormat {
-  kNone,
-  kHermes,   // <tool_call>{"name": NAME, "arguments": {...}}</tool_call>
-  kQwenXml,  // <tool_call><function=NAME><parameter=KEY>VALUE</parameter></function></tool_call>
-  kLlama,    // {"name": NAME, "parameters": {...}}; ...
-  kHarmony,  // <|channel|>commentary to=functions.NAME<|message|>{...}
-  // For a model whose own markup is not known. Only a grammar makes a model write these.
-  kJsonList,   // [{"name": NAME, "parameters": {...}}, ...]
-  kArguments,  // The arguments of one function, and nothing else.
-};
-
-// What to look for in one request's output.
+// What to look for in one request's output. A markup that is null is not looked for.
 struct OutputSyntax {
-  ReasoningFormat reasoning = ReasoningFormat::kNone;
+  const ReasoningMarkup* reasoning = nullptr;
   bool starts_in_answer = false;  // The prompt, or a grammar, has left no room for reasoning.
-  // A grammar waits for the token that ends reasoning, so the same letters in other tokens do not.
+  // A grammar waits for the token that ends reasoning, so the same letters in other tokens do not
+  // end it.
   bool reasoning_ends_by_token = false;
   bool include_reasoning = true;
 
-  CallFormat calls = CallFormat::kNone;
-  CallFormat other_calls = CallFormat::kNone;   // Read as well.
+  const CallMarkup* calls = nullptr;
+  const CallMarkup* other_calls = nullptr;      // A second markup that is read as well.
   bool parallel_calls = true;                   // Otherwise calls after the first are dropped.
-  std::string function;                         // For kArguments.
-  std::shared_ptr<const ParameterTypes> types;  // For kQwenXml.
-
-  bool Reads(CallFormat format) const { return calls == format || other_calls == format; }
-  bool ReadsTaggedCalls() const {
-    return Reads(CallFormat::kHermes) || Reads(CallFormat::kQwenXml);
-  }
-  bool CallEndsReasoning() const {
-    return reasoning == ReasoningFormat::kQwen3 && ReadsTaggedCalls();
-  }
+  std::string function;                         // The function called, if the markup names none.
+  std::shared_ptr<const ParameterTypes> types;  // For markups that write strings without quotes.
 };
 
 }  // namespace lockstep

@@ -10,8 +10,8 @@ CallStep XmlCallReader::Take(char byte) {
     TakeKey(byte);
     return CallStep::kMore;
   }
-  const auto [text, found] = scanner_.Take(byte, {marker::kParameter, marker::kParameterEnd,
-                                                  marker::kFunctionEnd, marker::kToolCallEnd});
+  const auto [text, found] =
+      scanner_.Take(byte, {kParameter, kParameterEnd, kFunctionEnd, outer_end_});
   if (!found.empty()) return TakeMarker(found);
   TakeText(text);
   return CallStep::kMore;
@@ -48,7 +48,7 @@ void XmlCallReader::TakeKey(char byte) {
   Write(EscapeJson(std::exchange(key_, {})));
   Write(type_.only_string() ? "\": \"" : "\": ");
   state_ = State::kValue;
-  value_begun_ = newline_held_ = false;
+  value_begun_ = newline_pending_ = false;
 }
 
 void XmlCallReader::TakeText(std::string_view text) {
@@ -61,19 +61,19 @@ void XmlCallReader::TakeText(std::string_view text) {
 }
 
 CallStep XmlCallReader::TakeMarker(std::string_view found) {
-  if (found == marker::kParameterEnd) {
+  if (found == kParameterEnd) {
     if (state_ == State::kBetween) return CallStep::kMore;
     AddToValue(std::exchange(closing_, found));
     state_ = State::kAfterValue;
     return CallStep::kMore;
   }
-  const bool left_open = newline_held_ && found != marker::kToolCallEnd;
+  const bool left_open = newline_pending_ && found != outer_end_;
   if (state_ == State::kValue && !left_open) {
     AddToValue(found);
     return CallStep::kMore;
   }
   if (state_ != State::kBetween) EndValue();
-  if (found == marker::kParameter) {
+  if (found == kParameter) {
     state_ = State::kKey;
     return CallStep::kMore;
   }
@@ -85,7 +85,7 @@ CallStep XmlCallReader::TakeMarker(std::string_view found) {
 void XmlCallReader::AddToValue(std::string_view text) {
   for (const char byte : text) {
     if (!std::exchange(value_begun_, true) && byte == '\n') continue;
-    if (std::exchange(newline_held_, byte == '\n')) value_ += '\n';
+    if (std::exchange(newline_pending_, byte == '\n')) value_ += '\n';
     if (byte != '\n') value_ += byte;
   }
   if (type_.only_string()) Write(EscapeJson(std::exchange(value_, {})));

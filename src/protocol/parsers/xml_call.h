@@ -3,30 +3,40 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
-#include "protocol/parsers/markers.h"
+#include "protocol/parsers/marker_scanner.h"
 #include "protocol/parsers/output_parser.h"
 #include "protocol/parsers/parameter_types.h"
 
 namespace lockstep {
 
-// Reads one call in Qwen's XML, from after "<function=", and writes its arguments as JSON:
+// Reads one call in XML, from after "<function=", and writes its arguments as JSON:
 //
 //   <function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>
 //
 // The call is announced with its name. A value that can only be a string streams; another waits for
 // its end. Nothing is escaped in this format, so </parameter> ends a value only where another tag
 // of the call follows it, and another tag does so only at the start of a line.
-class XmlCallReader {
+class XmlCallReader final : public CallReader {
  public:
-  // `opening` is the text so far. Borrows `types`.
-  XmlCallReader(std::string opening, const ParameterTypes& types, PartSink& out)
-      : out_(out), types_(types), opening_(std::move(opening)) {}
+  static constexpr std::string_view kFunction = "<function=";
+  static constexpr std::string_view kFunctionEnd = "</function>";
+  static constexpr std::string_view kParameter = "<parameter=";
+  static constexpr std::string_view kParameterEnd = "</parameter>";
 
-  CallStep Take(char byte);
+  static std::vector<std::string_view> Markers() {
+    return {kFunction, kFunctionEnd, kParameter, kParameterEnd};
+  }
 
-  // Call once, after the last byte. Returns whether there was a call; if not, its text is content.
-  bool Finish();
+  // `opening` is the text so far. `outer_end` is the closing tag around the call, which ends a call
+  // that lacks </function>. Borrows `types`.
+  XmlCallReader(std::string opening, std::string_view outer_end, const ParameterTypes& types,
+                PartSink& out)
+      : out_(out), types_(types), opening_(std::move(opening)), outer_end_(outer_end) {}
+
+  CallStep Take(char byte) override;
+  bool Finish() override;
 
  private:
   enum class State { kName, kBetween, kKey, kValue, kAfterValue };
@@ -42,6 +52,7 @@ class XmlCallReader {
   PartSink& out_;
   const ParameterTypes& types_;
   std::string opening_;
+  std::string_view outer_end_;
 
   State state_ = State::kName;
   MarkerScanner scanner_;
@@ -50,10 +61,10 @@ class XmlCallReader {
   bool first_parameter_ = true;
 
   ParameterType type_;
-  std::string value_;          // What is not yet written.
-  std::string closing_;        // In kAfterValue: </parameter> and the blanks after it.
-  bool value_begun_ = false;   // A newline before the value is markup,
-  bool newline_held_ = false;  // and so is one after it.
+  std::string value_;             // What is not yet written.
+  std::string closing_;           // In kAfterValue: </parameter> and the blanks after it.
+  bool value_begun_ = false;      // Until then, a newline belongs to the markup.
+  bool newline_pending_ = false;  // A newline is held back, since the last one is markup too.
 };
 
 }  // namespace lockstep

@@ -49,8 +49,7 @@ class ResponsesFormat final : public BlockFormat {
         temperature_(request.spec.options.sampling.temperature),
         top_p_(request.spec.options.sampling.top_p),
         top_logprobs_(request.spec.options.logprobs),
-        message_is_last_(settings_.tools.empty() &&
-                         context.dialect.reasoning != ReasoningFormat::kHarmony),
+        message_is_last_(settings_.tools.empty() && !context.dialect.separate_messages()),
         logprob_writer_(context.vocabulary, context.options.return_tokens_as_token_ids),
         created_(std::time(nullptr)) {}
 

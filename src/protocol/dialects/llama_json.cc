@@ -1,0 +1,48 @@
+// The calls of Llama 3 and 4, which stand at the start of the answer. The tag may be missing.
+//
+//   <|python_tag|>{"name": NAME, "parameters": {...}}; {"name": ...}
+
+#include "protocol/dialects/registry.h"
+#include "protocol/dialects/shared/structural_tag.h"
+#include "protocol/parsers/bare_call_parser.h"
+
+namespace lockstep {
+namespace {
+
+class LlamaJsonMarkup final : public CallMarkup {
+ public:
+  LlamaJsonMarkup()
+      : CallMarkup({.id = 3, .names = {"llama3_json", "llama4_json"}}, {.separator = "; "}) {}
+
+  bool IsShownIn(std::string_view prompt) const override {
+    return prompt.find(R"({"name":"probe_call1","parameters")") != std::string_view::npos;
+  }
+
+  std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& /*syntax*/,
+                                           PartSink& next) const override {
+    return MakeBareCallParser({.dropped_marker = kPythonTag}, next);
+  }
+
+  std::string Grammar(const AllowedCalls& allowed) const override {
+    std::string calls =
+        structural::Sequence({structural::Optional(structural::Text(kPythonTag)),
+                              structural::ListOfCalls(allowed, structural::BareJsonCall, list())});
+    return allowed.forced ? calls : structural::Either({calls, structural::ProseWithout("{<")});
+  }
+
+ private:
+  static constexpr std::string_view kPythonTag = "<|python_tag|>";
+
+  void WriteCall(const PastCall& call, PromptText& out) const override {
+    out.Append(call.ToJson("parameters"), Author::kModel);
+  }
+};
+
+}  // namespace
+
+const CallMarkup& LlamaJsonCalls() {
+  static const LlamaJsonMarkup markup;
+  return markup;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,30 @@
+#include "protocol/dialects/markup.h"
+
+#include "protocol/chat/turn.h"
+
+namespace lockstep {
+
+std::string PastCall::ToJson(const char* arguments_key) const {
+  return SpacedJson({{"name", name}, {arguments_key, arguments}});
+}
+
+PromptText CallMarkup::WriteCalls(std::span<const PastCall> calls) const {
+  PromptText out;
+  out.Append(list_.open);
+  for (std::string_view separator; const PastCall& call : calls) {
+    WriteCall(call, out.Append(std::exchange(separator, list_.separator)));
+  }
+  out.Append(list_.close);
+  return out;
+}
+
+PromptText CallMarkup::WriteTools(const Json& tools) const {
+  PromptText out;
+  for (const Json& tool : tools) {
+    const Json& function = tool.contains("function") ? tool["function"] : tool;
+    out.Append(SpacedJson(function), Author::kUser).Append("\n");
+  }
+  return out;
+}
+
+}  // namespace lockstep
