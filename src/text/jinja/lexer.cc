@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "text/jinja/strings.h"
 #include "text/jinja/unicode.h"
+#include "text/utf8.h"
 
 namespace lockstep::jinja {
 namespace {

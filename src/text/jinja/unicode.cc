@@ -4,16 +4,10 @@
 
 #include <utf8proc.h>
 
+#include "text/utf8.h"
+
 namespace lockstep::jinja {
 namespace {
-
-bool IsContinuation(char byte) { return (byte & 0xC0) == 0x80; }
-
-// The length of the first character, or a negative number if it is malformed.
-utf8proc_ssize_t Read(std::string_view text, utf8proc_int32_t& code) {
-  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), text.size(),
-                          &code);
-}
 
 bool InCategories(char32_t code, utf8proc_category_t first, utf8proc_category_t last) {
   const utf8proc_category_t category = utf8proc_category(code);
@@ -55,18 +49,9 @@ void AppendCapital(char32_t code, bool title, std::string& out) {
 
 }  // namespace
 
-bool IsUtf8(std::string_view text) {
-  for (utf8proc_int32_t code = 0; !text.empty();) {
-    const utf8proc_ssize_t length = Read(text, code);
-    if (length < 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
-}
-
 std::string_view PopFront(std::string_view& text) {
   std::size_t length = 1;
-  while (length < text.size() && IsContinuation(text[length])) ++length;
+  while (length < text.size() && IsContinuationByte(text[length])) ++length;
   const std::string_view character = text.substr(0, length);
   text.remove_prefix(length);
   return character;
@@ -74,15 +59,16 @@ std::string_view PopFront(std::string_view& text) {
 
 std::string_view PopBack(std::string_view& text) {
   std::size_t start = text.size() - 1;
-  while (start > 0 && IsContinuation(text[start])) --start;
+  while (start > 0 && IsContinuationByte(text[start])) --start;
   const std::string_view character = text.substr(start);
   text.remove_suffix(character.size());
   return character;
 }
 
 char32_t Decode(std::string_view character) {
-  utf8proc_int32_t code = 0;
-  return Read(character, code) > 0 ? code : 0xFFFD;
+  if (character.empty()) return 0xFFFD;
+  const Utf8Start start = ScanUtf8(character);
+  return start.kind == Utf8Start::Kind::kCharacter ? start.code_point : 0xFFFD;
 }
 
 std::string Encode(char32_t code) {
@@ -94,7 +80,7 @@ std::string Encode(char32_t code) {
 std::size_t CountChars(std::string_view text) {
   if (text.empty()) return 0;
   std::size_t count = 1;
-  for (const char byte : text.substr(1)) count += IsContinuation(byte) ? 0 : 1;
+  for (const char byte : text.substr(1)) count += IsContinuationByte(byte) ? 0 : 1;
   return count;
 }
 

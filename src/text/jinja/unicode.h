@@ -7,8 +7,6 @@
 // Python's view of UTF-8 text: a character is a code point. Malformed text is safe to pass.
 namespace lockstep::jinja {
 
-bool IsUtf8(std::string_view text);
-
 // Remove and return one character of `text`, which must not be empty.
 std::string_view PopFront(std::string_view& text);
 std::string_view PopBack(std::string_view& text);
