@@ -21,7 +21,7 @@ class TimeLimit {
   unsigned checks_ = 0;
 };
 
-// The parser calls this at each step; cmake/XGrammar.cmake sees to that.
+// A patch in cmake/xgrammar/ makes the parser call this at each step.
 void CheckTimeLimit();
 
 }  // namespace lockstep::grammar
