@@ -20,7 +20,7 @@ struct Constraint {
     //   {"format": FORMAT}
     // A FORMAT is one of these, where "?" marks what may be left out:
     //   {"type": "const_string", "value": "..."}
-    //   {"type": "json_schema", "json_schema": {...}, "style"?: "json" | "qwen_xml"}
+    //   {"type": "json_schema", "json_schema": {...}, "style"?: "json" | "qwen_xml" | "python"}
     //   {"type": "qwen_xml_parameter", "json_schema": {...}}
     //   {"type": "any_text", "excludes"?: ["..."]}
     //   {"type": "regex", "pattern": "..."}

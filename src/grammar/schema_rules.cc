@@ -5,6 +5,7 @@
 #include "base/ids.h"
 #include "base/json.h"
 #include "grammar/regex.h"
+#include "text/python_literal.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -14,6 +15,8 @@ constexpr std::string_view kWhiteSpace = R"(( |(\r?\n){1,2}[ \t]{0,64})?)";
 constexpr std::string_view kXmlClose = "\n</parameter>";
 // A parser ends a value at any of these.
 constexpr std::string_view kXmlMarkup = "</parameter>|<parameter=|</function>";
+// The keys that a schema does not name, where a notation writes keys without quotes.
+constexpr std::string_view kBareKey = R"([\w.-]+)";
 
 Sequence Join(Sequence first, const Sequence& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -36,33 +39,54 @@ unsigned IntendedTypes(const Conjunction& schemas) {
   return types == kAnyType && described != 0 ? described : types;
 }
 
-Symbol WhiteSpace(std::string_view pattern, RuleSet& rules, Effort& effort) {
+Symbol WhiteSpace(std::string_view pattern, const ValueSpelling& spelling, RuleSet& rules,
+                  Effort& effort) {
   const Automaton spaces = RegexAutomaton(pattern, Match::kWhole, effort);
   const Automaton allowed = Automaton::OfLength({}, CharSet::Of(U" \t\r\n"), effort);
   if (!spaces.Without(allowed, effort).empty()) {
     throw Error("The whitespace_pattern '{}' matches more than JSON's white space.",
                 Excerpt(pattern));
   }
-  return TextRules({.followers = CharSet::Of(U"\"{}[]-0123456789tfn")}, rules, effort).Of(spaces);
+  return TextRules({.followers = CharSet::Of(spelling.after_space)}, rules, effort).Of(spaces);
 }
 
 }  // namespace
 
-SchemaRules::SchemaRules(const Constraint& constraint, RuleSet& rules, Effort& effort)
-    : rules_(rules),
+const ValueSpelling kJsonSpelling{.null_word = "null",
+                                  .true_word = "true",
+                                  .false_word = "false",
+                                  .escapes = TextRules::Escapes::kJson,
+                                  .after_space = U"\"{}[]-0123456789tfn",
+                                  .after_string = U",:]} \t\r\n",
+                                  .write = DumpJson};
+
+const ValueSpelling kPythonSpelling{.null_word = "None",
+                                    .true_word = "True",
+                                    .false_word = "False",
+                                    .escapes = TextRules::Escapes::kPython,
+                                    .after_space = U"\"{}[]-0123456789TFN",
+                                    .after_string = U",:]}) \t\r\n",
+                                    .write = PythonLiteral};
+
+SchemaRules::SchemaRules(const Constraint& constraint, const ValueSpelling& spelling,
+                         RuleSet& rules, Effort& effort)
+    : spelling_(spelling),
+      rules_(rules),
       effort_(effort),
       logic_(effort),
       bare_({}, rules, effort),
-      quoted_({.json_escapes = true, .closer = "\"", .followers = CharSet::Of(U",:]} \t\r\n")},
+      quoted_({.escapes = spelling.escapes,
+               .closer = "\"",
+               .followers = CharSet::Of(spelling.after_string)},
               rules, effort),
       xml_({.closer = std::string(kXmlClose), .alphabet = CharSet::Of(U"<").Complement()}, rules,
            effort),
       pad_(Literal("")),
       gap_(Literal(" ")) {
   if (!constraint.whitespace_pattern.empty()) {
-    pad_ = gap_ = WhiteSpace(constraint.whitespace_pattern, rules, effort);
+    pad_ = gap_ = WhiteSpace(constraint.whitespace_pattern, spelling, rules, effort);
   } else if (constraint.any_whitespace) {
-    pad_ = gap_ = WhiteSpace(kWhiteSpace, rules, effort);
+    pad_ = gap_ = WhiteSpace(kWhiteSpace, spelling, rules, effort);
   }
 }
 
@@ -89,7 +113,7 @@ void SchemaRules::DefineQueued() {
     for (const Conjunction& each : logic_.Cases(schemas)) {
       if (const auto values = logic_.Values(each)) {
         std::vector<std::string> texts;
-        for (const Json* value : *values) texts.push_back(DumpJson(*value));
+        for (const Json* value : *values) texts.push_back(spelling_.write(*value));
         rules_.Add(rule, {rules_.OneOf(std::move(texts))});
       } else {
         AddCase(rule, each, IntendedTypes(each));
@@ -99,10 +123,10 @@ void SchemaRules::DefineQueued() {
 }
 
 void SchemaRules::AddCase(const Symbol& rule, const Conjunction& schemas, unsigned types) {
-  if ((types & kNull) != 0) rules_.Add(rule, {Literal("null")});
+  if ((types & kNull) != 0) rules_.Add(rule, {Literal(spelling_.null_word)});
   if ((types & kBoolean) != 0) {
-    rules_.Add(rule, {Literal("true")});
-    rules_.Add(rule, {Literal("false")});
+    rules_.Add(rule, {Literal(spelling_.true_word)});
+    rules_.Add(rule, {Literal(spelling_.false_word)});
   }
   if ((types & kInteger) != 0) rules_.Add(rule, {Number(schemas, (types & kFraction) == 0)});
   if ((types & kString) != 0) rules_.Add(rule, {Literal("\""), StringBody(schemas)});
@@ -224,6 +248,17 @@ Symbol SchemaRules::Object(const ObjectPlan& plan, const Notation& notation) {
   return object;
 }
 
+Symbol SchemaRules::Members(const Json& document, const Notation& notation, const char* what) {
+  Symbol members = rules_.Rule();
+  for (const Conjunction& each : logic_.Cases({Read(document)})) {
+    if ((CommonTypes(each) & kObject) == 0) continue;
+    if (logic_.Values(each)) throw Error("{} cannot have 'enum' or 'const' as a whole.", what);
+    rules_.Add(members, {Object(PlanObject(each, logic_, effort_), notation)});
+  }
+  DefineQueued();
+  return members;
+}
+
 Symbol SchemaRules::XmlString(const Conjunction& schemas) {
   const auto text = [&] {
     return xml_.Of(StringAutomaton(schemas, effort_).Without(*xml_markup_, effort_));
@@ -258,7 +293,7 @@ Symbol SchemaRules::XmlValue(const Conjunction& schemas) {
 
 Symbol SchemaRules::XmlParameters(const Json& document) {
   if (!xml_markup_) xml_markup_ = RegexAutomaton(kXmlMarkup, Match::kAnywhere, effort_);
-  const Automaton words = RegexAutomaton(R"([\w.-]+)", Match::kWhole, effort_);
+  const Automaton words = RegexAutomaton(kBareKey, Match::kWhole, effort_);
   const Notation xml{.separator = {Literal("\n")},
                      .close = {rules_.Class(CharSet::Of(U"\n"), {0, 1})},
                      .named = [&](const std::string& key, const Conjunction& value) -> Sequence {
@@ -272,16 +307,25 @@ Symbol SchemaRules::XmlParameters(const Json& document) {
                        return {Literal("<parameter="), bare_.Of(keys.Intersect(words, effort_)),
                                Literal(">\n"), XmlValue(value)};
                      }};
+  return Members(document, xml, "XML parameters");
+}
 
-  Symbol parameters = rules_.Rule();
-  for (const Conjunction& each : logic_.Cases({Read(document)})) {
-    if ((CommonTypes(each) & kObject) == 0) continue;
-    if (logic_.Values(each))
-      throw Error("XML parameters cannot have 'enum' or 'const' as a whole.");
-    rules_.Add(parameters, {Object(PlanObject(each, logic_, effort_), xml)});
-  }
-  DefineQueued();
-  return parameters;
+Symbol SchemaRules::KeywordArguments(const Json& document) {
+  const Automaton words = RegexAutomaton(kBareKey, Match::kWhole, effort_);
+  const Notation call{
+      .open = {Literal("(")},
+      .separator = {Literal(", ")},
+      .close = {Literal(")")},
+      .named = [&](const std::string& key, const Conjunction& value) -> Sequence {
+        if (!IsCallName(key)) {
+          throw Error("The property '{}' cannot be written as a keyword argument.", Excerpt(key));
+        }
+        return {Literal(key + "="), ValueRule(value)};
+      },
+      .other = [&](const Automaton& keys, const Conjunction& value) -> Sequence {
+        return {bare_.Of(keys.Intersect(words, effort_)), Literal("="), ValueRule(value)};
+      }};
+  return Members(document, call, "Keyword arguments");
 }
 
 }  // namespace lockstep::grammar

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -17,18 +18,36 @@
 
 namespace lockstep::grammar {
 
+// How a language spells JSON's values. Numbers, arrays and objects are as in JSON, and strings are
+// in double quotes.
+struct ValueSpelling {
+  std::string_view null_word;
+  std::string_view true_word;
+  std::string_view false_word;
+  TextRules::Escapes escapes;
+  std::u32string_view after_space;   // The characters that can follow white space.
+  std::u32string_view after_string;  // The characters that can follow a string.
+  std::string (*write)(const Json& value);
+};
+
+extern const ValueSpelling kJsonSpelling;
+extern const ValueSpelling kPythonSpelling;
+
 // Writes JSON Schemas as rules. Every text that the rules match is valid. The methods throw an
 // Error that names the keyword at fault, and their documents must outlive this object.
 class SchemaRules {
  public:
   // Of `constraint` it reads the options for white space.
-  SchemaRules(const Constraint& constraint, RuleSet& rules, Effort& effort);
+  SchemaRules(const Constraint& constraint, const ValueSpelling& spelling, RuleSet& rules,
+              Effort& effort);
 
-  // A JSON value.
+  // One value, in the spelling.
   Symbol Value(const Json& document);
   // An object's members in Qwen's markup: "<parameter=KEY>\nVALUE\n</parameter>", with a newline
   // between two and optionally after the last. A string stands as it is, other values as JSON.
   Symbol XmlParameters(const Json& document);
+  // An object's members as the arguments of a call in Python: "(KEY=VALUE, KEY=VALUE)".
+  Symbol KeywordArguments(const Json& document);
 
  private:
   // How an object is written.
@@ -51,17 +70,20 @@ class SchemaRules {
   Symbol StringBody(const Conjunction& schemas);
   Symbol Array(const Conjunction& schemas);
   Symbol Object(const ObjectPlan& plan, const Notation& notation);
+  // The objects that `document` allows. `what` names the notation in an error.
+  Symbol Members(const Json& document, const Notation& notation, const char* what);
   Symbol XmlValue(const Conjunction& schemas);
   Symbol XmlString(const Conjunction& schemas);
 
+  const ValueSpelling& spelling_;
   RuleSet& rules_;
   Effort& effort_;
   SchemaLogic logic_;
   TextRules bare_;
   TextRules quoted_;
   TextRules xml_;
-  Symbol pad_;  // White space inside brackets,
-  Symbol gap_;  // and after a comma or colon.
+  Symbol pad_;  // White space inside brackets.
+  Symbol gap_;  // White space after a comma or a colon.
 
   std::deque<std::deque<Schema>> documents_;
   std::map<Conjunction, Symbol> values_;

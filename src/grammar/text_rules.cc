@@ -43,6 +43,7 @@ Symbol TextRules::UnicodeEscape(const CharSet& characters) {
   const Symbol d = one_of(U"dD");
   rules_.Add(rule, {one_of(U"0123456789abcefABCEF"), hex, hex, hex});
   rules_.Add(rule, {d, one_of(U"01234567"), hex, hex});
+  if (style_.escapes == Escapes::kPython) return entry->second;
   // Surrogates come only in pairs.
   rules_.Add(rule,
              {d, one_of(U"89abAB"), hex, hex, Literal("\\u"), d, one_of(U"cdefCDEF"), hex, hex});
@@ -52,12 +53,14 @@ Symbol TextRules::UnicodeEscape(const CharSet& characters) {
 void TextRules::AddStep(const Symbol& rule, const CharSet& characters, const Symbol& next) {
   effort_.Spend(16 + characters.ranges().size());
   static const CharSet never_plain({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}});
-  const CharSet plain = style_.json_escapes ? characters.Without(never_plain) : characters;
+  const CharSet plain =
+      style_.escapes != Escapes::kNone ? characters.Without(never_plain) : characters;
   if (!plain.empty()) rules_.Add(rule, {rules_.Class(plain), next});
   if (plain == characters) return;
 
   std::u32string letters;
   for (std::size_t index = 0; index < kEscaped.size(); ++index) {
+    if (kEscaped[index] == '/' && style_.escapes == Escapes::kPython) continue;
     if (characters.Has(kEscaped[index])) letters += kEscapeLetters[index];
   }
   if (!letters.empty()) rules_.Add(rule, {Literal("\\"), rules_.Class(CharSet::Of(letters)), next});

@@ -14,8 +14,14 @@ namespace lockstep::grammar {
 // cheap when few tokens run past the end of a rule.
 class TextRules {
  public:
+  enum class Escapes {
+    kNone,    // Each character stands for itself.
+    kJson,    // As between JSON's quotes.
+    kPython,  // Those of JSON that mean the same in Python: not \/, and no surrogate pair.
+  };
+
   struct Style {
-    bool json_escapes = false;  // Else each character stands for itself.
+    Escapes escapes = Escapes::kNone;
     std::string closer;
     CharSet followers;  // Unless empty, one of them comes after the closer, if anything does.
     CharSet alphabet = CharSet::All();  // For OfLength().

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -91,7 +92,9 @@ void CollectLiterals(const Json& part, bool literal, std::string& literals) {
 class Translator {
  public:
   Translator(const Constraint& constraint, const Vocabulary& vocabulary)
-      : constraint_(constraint), vocabulary_(vocabulary), schemas_(constraint, rules_, effort_) {}
+      : constraint_(constraint),
+        vocabulary_(vocabulary),
+        schemas_(constraint, kJsonSpelling, rules_, effort_) {}
 
   Translation Run() {
     const Symbol root = Root();
@@ -120,6 +123,12 @@ class Translator {
         break;
     }
     return StructuralTag(Fields(document_ = ParseJson(constraint_.text)));
+  }
+
+  // Made on demand, because its rules for white space count towards the limits.
+  SchemaRules& Python() {
+    if (!python_schemas_) python_schemas_.emplace(constraint_, kPythonSpelling, rules_, effort_);
+    return *python_schemas_;
   }
 
   Symbol Regex(std::string_view pattern) {
@@ -167,7 +176,8 @@ class Translator {
                                                       : "json";
       if (style == "json") return schemas_.Value(fields.Get("json_schema"));
       if (style == "qwen_xml") return schemas_.XmlParameters(fields.Get("json_schema"));
-      throw Error("The style '{}' is not supported. Use json or qwen_xml.", Excerpt(style));
+      if (style == "python") return Python().KeywordArguments(fields.Get("json_schema"));
+      throw Error("The style '{}' is not supported. Use json, qwen_xml or python.", Excerpt(style));
     }
     if (type == "regex") {
       fields.AllowOnly({"pattern"});
@@ -296,6 +306,7 @@ class Translator {
   Effort effort_;
   RuleSet rules_;
   SchemaRules schemas_;
+  std::optional<SchemaRules> python_schemas_;
   std::vector<TokenId> markers_;
 };
 

@@ -138,6 +138,8 @@ TEST(Grammar, ARefusalNamesItsCause) {
       {{.whitespace_pattern = "[ x]"}, "[ x]"},
       {Tag(R"({"type": "plus", "content": {"type": "qwen_xml_parameter", "json_schema": {"not": {}}}})"),
        "'not'"},
+      {Tag(R"({"type": "json_schema", "style": "python", "json_schema": {"properties": {"a b": {}}}})"),
+       "'a b'"},
       {Tag(R"({"type": "any_text", "max_tokens": 3})"), "'max_tokens'"},
       {{Kind::kStructuralTag,
         R"({"structures": [{"begin": "<a>", "schema": {}, "end": ""}], "triggers": ["<b"]})"},
@@ -296,7 +298,8 @@ void ExpectExactMasks(const Tokenizer& tokenizer, TokenId stop, int seeds) {
       kOrder,
       {},
       Schema(R"({"items": {"type": "string", "minLength": 35, "maxLength": 50}, "maxItems": 2})"),
-      Tag(R"({"type": "qwen_xml_parameter", "json_schema": {"required": ["a", "b"], "properties": {"a": {"type": "string", "minLength": 9, "maxLength": 60}, "b": {"type": "string"}}}})")};
+      Tag(R"({"type": "qwen_xml_parameter", "json_schema": {"required": ["a", "b"], "properties": {"a": {"type": "string", "minLength": 9, "maxLength": 60}, "b": {"type": "string"}}}})"),
+      Tag(R"({"type": "json_schema", "style": "python", "json_schema": {"required": ["a", "b"], "properties": {"a": {"items": {"type": ["boolean", "null"]}}, "b": {"type": "string", "maxLength": 40}}}})")};
   for (const Constraint& constraint : constraints) {
     for (int seed = 0; seed < seeds; ++seed) {
       std::mt19937 random(seed);

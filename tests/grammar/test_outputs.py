@@ -1,5 +1,6 @@
 """Random walks through the masks, judged by jsonschema, Pydantic and Python's re."""
 
+import ast
 import datetime
 import decimal
 import enum
@@ -261,6 +262,31 @@ def test_patterns_match_what_python_matches(ask, pattern):
 
     answer = ask("json", {"type": "string", "pattern": pattern}, map(json.dumps, texts), walks=0)
     assert answer["accepted"] == [bool(re.search(pattern, text)) for text in texts]
+
+
+def test_keyword_arguments_are_python_and_hold_their_schemas(ask):
+    schema = {
+        "properties": {
+            "path": {"type": "string", "pattern": r'^[/"\\\n]{2,6}$'},
+            "note": {"type": "string", "maxLength": 40},
+            "mode": {"enum": [None, True, "a/'\"", {"k": [False, 1.5]}]},
+            "flags": {"type": "array", "items": {"type": ["boolean", "null", "number"]}},
+            "map": {"type": "object", "additionalProperties": {"type": "boolean"}},
+        },
+        "required": ["path", "mode", "flags"],
+    }
+    content = {"type": "json_schema", "style": "python", "json_schema": schema}
+    good = '(path="//", note="\\u00e9", mode=None, flags=[ True, None ])'
+    probes = [good.replace(*change) for change in (("", ""), ("None", "null"), ("True", "true"))]
+    # Python would read these two escapes otherwise than JSON does.
+    probes += [good.replace("\\u00e9", escape) for escape in ("\\/", "\\ud83d\\ude00")]
+    answer = ask("structural_tag", {"format": content}, probes, walks=5 * WALKS)
+    assert answer["accepted"] == [True, False, False, False, False]
+    assert answer["outputs"]
+    for output in answer["outputs"]:
+        call = ast.parse("f" + output, mode="eval").body
+        arguments = {word.arg: ast.literal_eval(word.value) for word in call.keywords}
+        jsonschema.validate(arguments, schema)
 
 
 def test_xml_parameters_hold_their_schemas(ask):
