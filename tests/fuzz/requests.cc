@@ -213,7 +213,8 @@ void Follow(GrammarState& state, std::size_t seed) {
   }
 }
 
-OutputSyntax ChooseSyntax(unsigned char formats, unsigned char options) {
+// The letter A stands for the first markup, B for the second, and so on. @ stands for none.
+OutputSyntax ChooseSyntax(unsigned char first, unsigned char second, unsigned char options) {
   static const auto types = [] {
     auto made = std::make_shared<ParameterTypes>();
     made->Add("f", ParseJson(R"({"properties": {"n": {"type": "integer"}, "any": {}}})"));
@@ -224,9 +225,9 @@ OutputSyntax ChooseSyntax(unsigned char formats, unsigned char options) {
     return id == 0 ? nullptr : markups[id - 1];
   };
   std::vector<const CallMarkup*> markups = CallMarkups();
-  markups.insert(markups.end(), {&JsonListCalls(), &BareArgumentsCalls()});
-  const CallMarkup* calls = numbered(markups, formats % 8);
-  const CallMarkup* other = numbered(CallMarkups(), formats / 8 % 8);
+  markups.insert(markups.begin(), {&JsonListCalls(), &BareArgumentsCalls()});
+  const CallMarkup* calls = numbered(markups, first % 64);
+  const CallMarkup* other = numbered(markups, second % 64);
   return {.reasoning = numbered(ReasoningMarkups(), options % 4),
           .starts_in_answer = (options & 4) != 0,
           .include_reasoning = (options & 8) == 0,
@@ -305,9 +306,9 @@ bool Constraints(std::string_view input) {
 }
 
 bool Calls(std::string_view input) {
-  if (input.size() < 2) return false;
-  const OutputSyntax syntax = ChooseSyntax(input[0], input[1]);
-  const std::string_view text = input.substr(2);
+  if (input.size() < 3) return false;
+  const OutputSyntax syntax = ChooseSyntax(input[0], input[1], input[2]);
+  const std::string_view text = input.substr(3);
   const Parsed whole = ParseOutput(syntax, text, [](std::string_view rest) { return rest.size(); });
   const Parsed bytes = ParseOutput(syntax, text, [](std::string_view) { return 1; });
   const Parsed characters = ParseOutput(syntax, text, [](std::string_view rest) {

@@ -19,7 +19,7 @@ bool Http(std::string_view input);
 bool Requests(std::string_view input);
 // A request's fields for a constraint, which is translated, compiled, and followed for a while.
 bool Constraints(std::string_view input);
-// Two bytes that choose the parsers for reasoning and tool calls, and then a model's output.
+// Three bytes that choose the parsers for reasoning and tool calls, and then a model's output.
 bool Calls(std::string_view input);
 
 // A chat template.
