@@ -3,9 +3,10 @@
 A pass is remembered under a hash of the checks, the flags and the content of the source and of
 every header of ours that it includes, so it holds across branches and checkouts.
 
-Nearly all of clang-tidy's time goes to other projects' headers, so sources are checked in batches,
-each pasted into one file: some checks ignore what is only included. A library is one batch, and
-must compile as one, as it does in a unity build. Other sources are batched where they seem to fit.
+Most of clang-tidy's time goes to other projects' headers, so sources are checked in batches. Each
+is pasted into one file, because some checks ignore what is only included. A library is one batch,
+which also shows that its private names are unique, as a unity build needs. Other sources are
+batched where they seem to fit.
 """
 
 import argparse
@@ -17,28 +18,38 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-CLANG_TIDY = [
-    "clang-tidy-19",
-    "--quiet",
-    "--extra-arg=-Wno-unknown-warning-option",
+VERSION = 22 if shutil.which("clang-tidy-22") else 19
+CLANG_FLAGS = [
+    "-Wno-unknown-warning-option",
     # Skips the templates that nothing instantiates, which saves a quarter of the time.
-    "--extra-arg=-fdelayed-template-parsing",
-    "--extra-arg=-Wno-delayed-template-parsing-in-cxx20",
+    "-fdelayed-template-parsing",
+    "-Wno-delayed-template-parsing-in-cxx20",
 ]
+# Nearly every batch includes these, so they are precompiled.
+COMMON_HEADERS = """algorithm chrono condition_variable deque filesystem functional map memory mutex
+optional random set span thread unordered_map variant vector fmt/format.h nlohmann/json.hpp
+gmock/gmock.h"""
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "tidy"
 LARGEST_BATCH = 32
+BATCHES_TO_PRECOMPILE = 4
 # Flags that change no finding, and would keep sources out of each other's batches.
 IRRELEVANT = r"-O\d|-DUTF8PROC_EXPORTS|-DGTEST_HAS_PTHREAD=1"
-# The objects of a target that a unity build joins. The first group tells it from the others.
-JOINED_OBJECT = r"(src/(?!ops/).*?\.dir)/"
+# The objects of a library that a unity build joins. The group names the library.
+LIBRARY_OBJECT = r"(src/(?!ops/).*?\.dir)/"
+
+
+# A precompiled header for each set of language flags that has one.
+Precompiled = dict[tuple[str, ...], Path]
 
 
 class Source(NamedTuple):
@@ -60,29 +71,42 @@ def read_dependencies(build: Path) -> dict[str, list[Path]]:
     for record in listing.strip().split("\n\n"):
         head, *lines = record.splitlines()
         paths = (Path(os.path.normpath(build / line.strip())) for line in lines)
-        dependencies[head.split(":")[0]] = sorted(p for p in paths if p.is_relative_to(ROOT))
+        ours = (path for path in paths if path.is_relative_to(ROOT) and path.parent.name != "Unity")
+        dependencies[head.split(":")[0]] = sorted(ours)
     return dependencies
+
+
+def members(unit: Path) -> list[Path]:
+    """The sources that a unity build joins in a translation unit, or else the file itself."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'^#include "(.+)"$', unit.read_text(), re.M)]
 
 
 def read_sources(build: Path, roots: list[Path]) -> list[Source]:
     dependencies = read_dependencies(build)
-    settings = content_hash(ROOT / ".clang-tidy") + shlex.join(CLANG_TIDY).encode()
+    settings = content_hash(ROOT / ".clang-tidy") + repr((VERSION, CLANG_FLAGS)).encode()
     sources = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        path = Path(entry["file"])
-        if path.is_relative_to(build) or not any(path.is_relative_to(r.resolve()) for r in roots):
+        paths = [
+            path
+            for path in members(Path(entry["file"]))
+            if not path.is_relative_to(build) and any(map(path.is_relative_to, roots))
+        ]
+        if not paths:
             continue
         words = shlex.split(entry["command"])
         output = words.index("-o")
         files = dependencies.get(words[output + 1])
         if not files:
-            sys.exit(f"{path} has not been compiled. Build it first.")
-        flags = words[1:output]
-        digest = hashlib.sha256(settings + " ".join(flags).replace(str(ROOT), "").encode())
-        digest.update(b"".join(map(content_hash, files)))
-        relevant = tuple(flag for flag in flags if not re.fullmatch(IRRELEVANT, flag))
-        joined = re.match(JOINED_OBJECT, words[output + 1])
-        sources.append(Source(path, relevant, digest.hexdigest(), joined[1] if joined else None))
+            sys.exit(f"{paths[0]} has not been compiled. Build it first.")
+        flags = tuple(flag for flag in words[1:output] if not re.fullmatch(IRRELEVANT, flag))
+        inputs = settings + b"".join(map(content_hash, files))
+        library = re.match(LIBRARY_OBJECT, words[output + 1])
+        for path in paths:
+            command = " ".join([*flags, str(path)]).replace(str(ROOT), "")
+            key = hashlib.sha256(inputs + command.encode()).hexdigest()
+            sources.append(Source(path, flags, key, library[1] if library else None))
     return sources
 
 
@@ -91,7 +115,7 @@ def private_names(path: Path) -> set[str]:
     text = "".join(
         re.findall(r"^namespace \{$(.*?)^\}  // namespace$", path.read_text(), re.M | re.S)
     )
-    declaration = r"^(?:class|struct|enum class|using) (\w+)|^\w[^=({\n]*\b(\w+)(?:\(| =|\{|\[)"
+    declaration = r"^(?:class|struct|enum class) (\w+)|^\w[^=({\n]*\b(\w+)(?:\(| =|\{|\[)"
     names = {name for pair in re.findall(declaration, text, re.M) for name in pair if name}
     return names | {"main"} if path.name == "main.cc" else names
 
@@ -130,7 +154,25 @@ def movable_text(path: Path) -> str:
     return re.sub(r'^#include "(.+?)"', anchor, path.read_text(), flags=re.M)
 
 
-def find_faults(batch: list[Source]) -> str:
+def language_flags(batch: list[Source]) -> tuple[str, ...]:
+    """The flags that a precompiled header must share with the batch that uses it."""
+    return tuple(flag for flag in batch[0].flags if flag.startswith(("-std=", "-f", "-m")))
+
+
+def precompile(batches: list[list[Source]], folder: Path) -> Precompiled:
+    """Precompiles the common headers for each set of flags that enough batches have."""
+    header = folder / "common.h"
+    header.write_text("".join(f"#include <{name}>\n" for name in COMMON_HEADERS.split()))
+    outputs: Precompiled = {}
+    for flags, count in Counter(map(language_flags, batches)).items():
+        if count >= BATCHES_TO_PRECOMPILE:
+            outputs[flags] = folder / f"{len(outputs)}.pch"
+            command = [f"clang++-{VERSION}", *flags, *CLANG_FLAGS, "-fpch-instantiate-templates"]
+            subprocess.run([*command, "-x", "c++-header", header, "-o", outputs[flags]], check=True)
+    return outputs
+
+
+def find_faults(batch: list[Source], precompiled: Precompiled) -> str:
     """What clang-tidy objects to, if anything."""
     texts = [movable_text(source.path) for source in batch]
     starts = [0, *itertools.accumulate(text.count("\n") for text in texts)]
@@ -140,12 +182,15 @@ def find_faults(batch: list[Source]) -> str:
         index = bisect.bisect_left(starts, line, hi=len(batch)) - 1
         return f"{batch[index].path}:{line - starts[index]}"
 
+    flags = [*batch[0].flags, *CLANG_FLAGS]
+    if header := precompiled.get(language_flags(batch)):
+        flags += ["-include-pch", str(header)]
     with tempfile.NamedTemporaryFile("w", suffix=".cc") as joined:
         joined.writelines(texts)
         joined.flush()
-        command = [*CLANG_TIDY, f"--config-file={ROOT / '.clang-tidy'}", joined.name]
+        tidy = [f"clang-tidy-{VERSION}", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
         result = subprocess.run(
-            [*command, "--", *batch[0].flags], capture_output=True, text=True, check=False
+            [*tidy, joined.name, "--", *flags], capture_output=True, text=True, check=False
         )
     if result.returncode == 0:
         return ""
@@ -153,9 +198,9 @@ def find_faults(batch: list[Source]) -> str:
     return re.sub(rf"{re.escape(joined.name)}:(\d+)", origin, report)
 
 
-def check(batch: list[Source]) -> bool:
+def check(batch: list[Source], precompiled: Precompiled) -> bool:
     """Remembers a pass, or prints the faults."""
-    faults = find_faults(batch)
+    faults = find_faults(batch, precompiled)
     if not faults:
         for source in batch:
             (PASSES / source.key).touch()
@@ -163,7 +208,7 @@ def check(batch: list[Source]) -> bool:
     if "[clang-diagnostic-" in faults and len(batch) > 1 and batch[0].library is None:
         # The compiler's complaint may come from the pasting itself.
         middle = len(batch) // 2
-        return check(batch[:middle]) & check(batch[middle:])
+        return check(batch[:middle], precompiled) & check(batch[middle:], precompiled)
     print(faults, flush=True)
     return False
 
@@ -176,9 +221,13 @@ def main() -> int:
     arguments = parser.parse_args()
 
     PASSES.mkdir(parents=True, exist_ok=True)
-    sources = read_sources(arguments.build.resolve(), arguments.paths)
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        clean = all(list(pool.map(check, make_batches(sources))))
+    sources = read_sources(arguments.build.resolve(), [path.resolve() for path in arguments.paths])
+    batches = make_batches(sources)
+    # Huge pages spare clang most of its page faults.
+    os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
+        precompiled = precompile(batches, Path(folder))
+        clean = all(list(pool.map(lambda batch: check(batch, precompiled), batches)))
     passed = sum((PASSES / source.key).exists() for source in sources)
     print(f"clang-tidy: {passed} of {len(sources)} sources have passed")
     return 0 if clean else 1
