@@ -28,13 +28,18 @@ def run_pip(*arguments: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def locate(name: str, version: str) -> str:
-    listing = run_pip("index", "versions", "-vv", "--no-binary=:all:", name)
-    archive = re.escape(f"/{name}-{version}.tar.gz")
-    link = re.search(rf"Found link (\S+{archive})", listing.stdout)
+def download(project: str, file: str, sha256: str) -> bytes:
+    """One of a project's archives. It may be a wheel for another platform, which pip also lists."""
+    listing = run_pip("index", "versions", "-vv", project)
+    link = re.search(rf"\w+://\S+/{re.escape(file)}", listing.stdout)
     if link is None:
-        sys.exit(f"pip finds no source package of {name} {version}.\n{listing.stderr}")
-    return link[1]
+        sys.exit(f"pip's index does not list {file}.\n{listing.stderr}")
+    with urllib.request.urlopen(link[0], timeout=180) as reply:
+        content: bytes = reply.read()
+    digest = hashlib.sha256(content).hexdigest()
+    if digest != sha256:
+        sys.exit(f"{file} has the SHA-256 {digest}, not the pinned {sha256}.")
+    return content
 
 
 def main() -> None:
@@ -49,11 +54,7 @@ def main() -> None:
     if (arguments.cache / top).is_dir():
         return
 
-    with urllib.request.urlopen(locate(arguments.name, arguments.version), timeout=180) as reply:
-        content = reply.read()
-    digest = hashlib.sha256(content).hexdigest()
-    if digest != arguments.sha256:
-        sys.exit(f"{top}.tar.gz has the SHA-256 {digest}, not the pinned {arguments.sha256}.")
+    content = download(arguments.name, f"{top}.tar.gz", arguments.sha256)
 
     # The folder appears whole or not at all.
     arguments.cache.mkdir(parents=True, exist_ok=True)

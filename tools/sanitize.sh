@@ -3,11 +3,10 @@
 # compile_sanitized address|thread TARGET...: builds in build/KIND, which becomes $build.
 compile_sanitized() {
   build=$root/build/$1
-  compile_flags=(-DLOCKSTEP_SANITIZE="$1" -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_UNITY_BUILD=ON
-    -DLOCKSTEP_CUDA=OFF -DLOCKSTEP_TESTS=ON)
+  compile_flags=(-DLOCKSTEP_SANITIZE="$1" -DCMAKE_CXX_COMPILER=clang++-19 -DLOCKSTEP_CUDA=OFF
+    -DLOCKSTEP_TESTS=ON)
   install_packages sanitizers
-  local target
-  for target in "${@:2}"; do compile "$target"; done
+  compile "${@:2}"
 }
 
 # sanitize address|thread

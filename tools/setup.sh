@@ -4,12 +4,14 @@
 declare -A packages=(
   [server]="ca-certificates ccache cmake g++ libboost1.[89][0-9]-dev libcli11-dev
     libcurl4-openssl-dev libfmt-dev libgloo-dev libpcre2-dev libspdlog-dev libssl-dev
-    libutf8proc-dev libxxhash-dev libyaml-cpp-dev mold ninja-build nlohmann-json3-dev pkgconf
-    prometheus-cpp-dev python3 python3-venv zlib1g-dev"
+    libutf8proc-dev libxxhash-dev libyaml-cpp-dev mold ninja-build nlohmann-json3-dev patch
+    pkgconf prometheus-cpp-dev python3 python3-venv zlib1g-dev"
   [packaging]="dpkg-dev file git"
   [python]="python3 python3-venv"
-  [development]="clang-format-19 clang-tidy-19 git libboost-context1.[89][0-9]-dev libgmock-dev
-    libgtest-dev librandom123-dev libsimde-dev"
+  [development]="clang-format-19 git libboost-context1.[89][0-9]-dev libgmock-dev libgtest-dev
+    librandom123-dev libsimde-dev"
+  [tidy]="clang-22 clang-tidy-22"
+  [older_tidy]="clang-19 clang-tidy-19"
   [sanitizers]="clang-19 libclang-rt-19-dev llvm-19"
   [hosts]="iproute2"
   [browser]="chromium fonts-dejavu-core"
@@ -55,6 +57,16 @@ install_packages() {
     fail "Could not install ${missing[*]}."
 }
 
+# Version 22 takes a fraction of the time, since it does not examine the system's headers. Ubuntu
+# 24.04 does not offer it.
+install_clang_tidy() {
+  if apt-cache show clang-tidy-22 &>/dev/null; then
+    install_packages tidy
+  else
+    install_packages older_tidy
+  fi
+}
+
 # unpack_programs PACKAGE: puts a Debian package's programs on the path. Installing it would start
 # its service.
 unpack_programs() {
@@ -94,21 +106,20 @@ use_python() {
 
 compile_flags=()  # For CMake, when $build is new.
 
-# compile TARGET. Only the server builds without the tests' packages. Until those are first built,
-# each library is one translation unit: quicker to compile once, and slower to work on.
+# compile TARGET... Only the server builds without the tests' packages.
 compile() {
-  local tests=OFF unity=ON
+  local tests=OFF
   install_packages server
-  if [[ $1 != lockstep ]]; then
+  if [[ $* != lockstep ]]; then
     install_packages development
-    tests=ON unity=OFF
+    tests=ON
   fi
   if [[ ! -e $build/build.ninja ]] ||
     ! grep -qxE "LOCKSTEP_TESTS:BOOL=(ON|$tests)" "$build/CMakeCache.txt"; then
     cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DLOCKSTEP_TESTS=$tests \
-      -DCMAKE_UNITY_BUILD=$unity "${compile_flags[@]}" >&2
+      -DCMAKE_UNITY_BUILD=ON "${compile_flags[@]}" >&2
   fi
-  ninja -C "$build" -j "$(nproc)" "$1" >&2
+  ninja -C "$build" -j "$(nproc)" "$@" >&2
 }
 
 # Writes a wheel and a .deb to $build/packages.
@@ -128,18 +139,12 @@ make_packages() {
 }
 
 # Sets the variables through which tests find a real model, and other projects' templates and
-# configs. Tests skip aloud without them.
+# configs, unless the user has set them. A test that lacks its input skips, which fails in CI.
 find_test_inputs() {
-  local beside
   # The JSON Schema Test Suite, which tests/grammar finds in the cache.
-  python "$root/tools/fetch_source.py" jsonschema 4.26.0 \
+  python tools/fetch_source.py jsonschema 4.26.0 \
     0c26707e2efad8aa1bfc5b7ce170f3fccc2e4918ff85989ba9ffa9facb2be326 "$cache" \
     json/LICENSE json/tests || say "Could not fetch the JSON Schema Test Suite."
-  for beside in "$root"/../*/data; do
-    if [[ -d $beside/chat_templates ]]; then export LOCKSTEP_TEST_DATA=${LOCKSTEP_TEST_DATA:-$beside}; fi
-  done
-  if [[ -z ${LOCKSTEP_TEST_MODEL-} ]]; then
-    LOCKSTEP_TEST_MODEL=$(python "$root/tools/fetch_test_model.py") || LOCKSTEP_TEST_MODEL=
-    export LOCKSTEP_TEST_MODEL
-  fi
+  export LOCKSTEP_TEST_DATA=${LOCKSTEP_TEST_DATA:-$(python -m tools.fetch_test_data "$cache")}
+  export LOCKSTEP_TEST_MODEL=${LOCKSTEP_TEST_MODEL:-$(python tools/fetch_test_model.py)}
 }

@@ -26,7 +26,6 @@ from harness import (
     wait_for,
 )
 from ranks import (
-    FULL,
     all_at_once,
     assert_unharmed,
     await_tokens,
@@ -179,10 +178,9 @@ def ip(arguments):
     subprocess.run(["ip", *arguments.split()], check=True, capture_output=True, text=True)
 
 
+@pytest.mark.full
 def test_two_network_namespaces_serve_the_same_bits_over_a_link_that_is_cut(tmp_path):
     """Makes two hosts that are joined to nothing else, and runs `cut_the_link` on the first."""
-    if not FULL:
-        pytest.skip("needs iproute2: ./run test --full")
     near, far = (f"lockstep-{os.getpid()}-{name}" for name in ("near", "far"))
     with contextlib.ExitStack() as stack:
         try:

@@ -1,7 +1,7 @@
 import os
-from pathlib import Path
 
 import pytest
+from agents import family_template
 from harness import CHAT, MODELS, Server
 
 BLOCK = 16
@@ -9,9 +9,7 @@ BLOCK = 16
 
 @pytest.fixture(scope="module")
 def hybrid():
-    template = Path(os.environ.get("LOCKSTEP_TEST_DATA", "")) / "chat_templates/qwen3.5-think.jinja"
-    if not template.is_file():
-        pytest.skip("set LOCKSTEP_TEST_DATA to a folder with Qwen3.5's chat template")
+    template = family_template("qwen3.5-think")
     flags = ("--chat-template", template, "--enable-prompt-tokens-details", "--threads", 1)
     with Server(MODELS / "qwen3_5_moe", *flags) as started:
         yield started

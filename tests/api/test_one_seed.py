@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import COMPLETIONS, Server
-from ranks import FULL
 
 TIMES = 1000
 PROMPT = "Red fish, blue fish, one fish, two fish. Red cat, blue cat, one"
@@ -38,7 +37,7 @@ def steps_by_size(server):
     return {le: int(n - fewer) for (le, n), fewer in zip(totals, below, strict=False) if n > fewer}
 
 
-@pytest.mark.skipif(not FULL, reason="needs --full")
+@pytest.mark.full
 def test_one_seed_gives_one_reply_a_thousand_times(real_model):
     dice = random.Random(0)
     replies, drafts, cached = Counter(), Counter(), Counter()

@@ -71,10 +71,11 @@ def test_the_plain_routes_answer_as_it_says(server, path):
     conforming(server.http.get(path))
 
 
+@pytest.mark.full
 def test_schemathesis_finds_no_server_error(tmp_path):
     clients = os.environ.get("LOCKSTEP_TEST_CLIENTS")
-    if not (os.environ.get("LOCKSTEP_TEST_FULL") and clients):
-        pytest.skip("./run test --full runs schemathesis")
+    if not clients:
+        pytest.skip("./run test --full installs schemathesis")
     flags = (
         *("--threads", 1, "--override-generation-config", '{"max_new_tokens": 8}'),
         *("--chat-template", ROOT / "tests" / "api" / "tool_template.jinja"),

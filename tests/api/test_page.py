@@ -28,8 +28,6 @@ def test_every_file_of_the_page_is_in_the_binary(server):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not os.environ.get("LOCKSTEP_TEST_FULL"):
-        pytest.skip("Chromium runs in ./run test --full")
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=PATIENCE * 1000)
@@ -96,6 +94,7 @@ def agent(browser, marked):
         yield started
 
 
+@pytest.mark.full
 def test_markup_from_the_user_and_the_model_stays_text(browser, agent):
     call = json.dumps({"name": "show", "arguments": {"html": HTML}})
     text = f"<think>{HTML}</think>{HTML}<tool_call>{call}</tool_call>"
@@ -123,6 +122,7 @@ def test_markup_from_the_user_and_the_model_stays_text(browser, agent):
         }
 
 
+@pytest.mark.full
 def test_the_tinted_tokens_are_the_accepted_drafts(browser, agent):
     accepted = "vllm:spec_decode_num_accepted_tokens_total"
     before = agent.metric(accepted)
@@ -137,6 +137,7 @@ def test_the_tinted_tokens_are_the_accepted_drafts(browser, agent):
         assert 1 < visit.page.locator("#acceptance li").count() <= 5
 
 
+@pytest.mark.full
 def test_a_rerun_tells_equal_replies_from_different_ones(browser, agent):
     with Visit(browser, agent) as visit:
         visit.configure(max_tokens=30, temperature=1)
@@ -151,6 +152,7 @@ def test_a_rerun_tells_equal_replies_from_different_ones(browser, agent):
         visit.expect(".verdict").to_contain_text("Different from token 1 on")
 
 
+@pytest.mark.full
 def test_a_refused_message_is_explained_and_kept(browser, agent):
     with Visit(browser, agent) as visit:
         visit.configure(max_tokens=10**6)
@@ -161,6 +163,7 @@ def test_a_refused_message_is_explained_and_kept(browser, agent):
         visit.expect("#welcome").to_be_visible()
 
 
+@pytest.mark.full
 def test_a_key_a_chat_and_a_rerun_need_only_the_keyboard(browser, marked):
     limit = ("--override-generation-config", '{"max_new_tokens": 20}')
     with Server(*marked, *limit, "--api-key", "sesame") as server, Visit(browser, server) as visit:
@@ -178,6 +181,7 @@ def test_a_key_a_chat_and_a_rerun_need_only_the_keyboard(browser, marked):
         visit.expect(".verdict").to_contain_text("Identical")
 
 
+@pytest.mark.full
 def test_the_example_is_mostly_drafted_on_a_real_model(browser, real_model):
     name = ("--served-model-name", "HuggingFaceTB/SmolLM2-135M-Instruct")
     with Server(real_model, *name) as server, Visit(browser, server, height=600) as visit:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import shutil
 import subprocess
@@ -12,9 +11,7 @@ import httpx
 import pytest
 from harness import COMPLETIONS, PATIENCE, ROOT, TINY, Server, wait_for
 
-pytestmark = pytest.mark.skipif(
-    "LOCKSTEP_TEST_FULL" not in os.environ, reason="`./run test --full` fetches Prometheus"
-)
+pytestmark = pytest.mark.full
 
 NAME = 'a "quoted"\\name'
 PINNED = '{"method": "ngram", "num_speculative_tokens": 3, "adaptive": false}'

@@ -11,9 +11,7 @@ from clients.lm_eval_tasks import CHOICES, TASKS, TEXTS, WINDOW, read_responses,
 from dialects import claude
 from harness import CHAT, COMPLETIONS, Server, environment
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("LOCKSTEP_TEST_FULL"), reason="needs ./run test --full"
-)
+pytestmark = pytest.mark.full
 
 QUESTION = "What is the capital of France?"
 ASKING = [{"role": "user", "content": QUESTION}]

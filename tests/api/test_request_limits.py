@@ -1,7 +1,6 @@
 """Each limit on a request, at its value and one above, on a server short of memory and time."""
 
 import json
-import os
 import re
 import resource
 
@@ -106,9 +105,7 @@ LONG_LIMITS = {
     "text": ((1 << 24) // 13, ("/detokenize",), lambda _, n: {"tokens": [0] * n}),
     "ids": (1 << 22, ("/detokenize",), lambda _, n: {"tokens": [5] * n}),
 }
-full = pytest.mark.skipif(
-    not os.environ.get("LOCKSTEP_TEST_FULL"), reason="needs ./run test --full"
-)
+full = pytest.mark.full
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,6 @@ import pytest
 from derived import hybrid_with_experts
 from harness import CHAT, PATIENCE, Server, wait_for
 from ranks import (
-    FULL,
     RESTARTS,
     all_at_once,
     assert_unharmed,
@@ -84,7 +83,7 @@ def test_vllm_36917_the_others_still_draft_in_that_step(flags, k, length):
     until_it_arises(lambda: check_the_step(flags, LIMIT, k, length), pinned=length)
 
 
-@pytest.mark.skipif(not FULL, reason="takes minutes: ./run test --full")
+@pytest.mark.full
 def test_vllm_36917_at_the_real_limit(flags):
     """The same at the real limit of 262,144 tokens."""
     # Attention costs the square of the length, so this model has one head, and one rank.

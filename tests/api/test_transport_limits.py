@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import select
 import socket
@@ -13,7 +12,6 @@ from harness import COMPLETIONS, TINY, Server, cap_memory, wait_for
 
 MIB = 1 << 20
 TIMEOUT = 0.3
-full = pytest.mark.skipif("LOCKSTEP_TEST_FULL" not in os.environ, reason="needs --full")
 
 
 @contextlib.contextmanager
@@ -139,7 +137,7 @@ def test_a_trickle_gets_a_408(impatient, start):
         assert re.match(rb"HTTP/1.1 408 .*--idle-timeout", rest(client), re.S)
 
 
-@full
+@pytest.mark.full
 def test_a_steady_sender_may_take_longer_than_the_timeout():
     with capped("--idle-timeout", 3) as server, server.connect() as client:
         client.sendall(head(50 * 1024, "/ping"))

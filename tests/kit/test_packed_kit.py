@@ -14,9 +14,7 @@ from gpu_kit.sources import Sources
 
 ROOT = Path(__file__).resolve().parents[2]
 pytestmark = [
-    pytest.mark.skipif(
-        "LOCKSTEP_TEST_FULL" not in os.environ, reason="Takes minutes: ./run test --full"
-    ),
+    pytest.mark.full,
     pytest.mark.skipif(not shutil.which("nvcc"), reason="The kit needs nvcc"),
 ]
 
