@@ -15,6 +15,7 @@
 #include "ops/cuda/cuda_ops.h"
 #include "parallel/ranks.h"
 #include "support/environment.h"
+#include "support/full_test.h"
 #include "text/vocabulary.h"
 
 namespace lockstep::test {
@@ -143,8 +144,7 @@ TEST_P(Replies, HaveTheCpusBitsInOneBatchOnTwoRanks) {
 INSTANTIATE_TEST_SUITE_P(Engine, Replies, testing::ValuesIn(Pairings()),
                          [](const auto& each) { return each.param.name; });
 
-TEST(Engine, EveryStoredFamilyAndFormatHasTheCpusBits) {
-  if (!FullRun()) GTEST_SKIP() << "Takes a minute under emulation: ./run test --full";
+FULL_TEST(Engine, EveryStoredFamilyAndFormatHasTheCpusBits) {
   // Some of these know only 96 tokens.
   std::array requests{Request{.stopping = {.max_tokens = 4}, .logprobs = 2, .prompt_logprobs = 1}};
   for (int i = 0; i < 30; ++i) requests[0].prompt.tokens.push_back(TokenId{i * 7 % 96});

@@ -11,6 +11,7 @@
 #include "fixtures.h"
 #include "harness.h"
 #include "harness/workload.h"
+#include "support/full_test.h"
 
 namespace lockstep::test {
 namespace {
@@ -164,8 +165,7 @@ TEST(Replies, AnMtpHeadWithExpertsChangesNothing) {
   }
 }
 
-TEST(RealModel, DraftsForItself) {
-  if (!FullRun()) GTEST_SKIP() << "Takes a while: ./run test --full";
+FULL_TEST(RealModel, DraftsForItself) {
   const auto folder = RealModel();
   if (!folder) GTEST_SKIP() << "LOCKSTEP_TEST_MODEL is not set";
   const ServedModel model = LoadTiny(*folder, kPlain);

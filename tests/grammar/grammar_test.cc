@@ -14,6 +14,7 @@
 #include "grammar/outputs.h"
 #include "grammar/reasoning_state.h"
 #include "support/environment.h"
+#include "support/full_test.h"
 
 namespace lockstep::test {
 namespace {
@@ -321,8 +322,8 @@ TEST(Grammar, AMaskHoldsTheTokensWhoseBytesFit) {
   ExpectExactMasks(Tiny(), kImEnd, FullRun() ? 10 : 1);
 }
 
-TEST(Grammar, AMaskHoldsTheRealTokensWhoseBytesFit) {
-  if (!FullRun() || !RealModel()) GTEST_SKIP() << "Needs the full run and the real model";
+FULL_TEST(Grammar, AMaskHoldsTheRealTokensWhoseBytesFit) {
+  if (!RealModel()) GTEST_SKIP() << "LOCKSTEP_TEST_MODEL is not set";
   const Tokenizer tokenizer(*RealModel() / "tokenizer.json");
   ExpectExactMasks(tokenizer, *tokenizer.Find("<|im_end|>"), 1);
 }
@@ -351,8 +352,7 @@ TEST(Grammar, AMaskDoesNotDependOnEarlierGrammars) {
   }
 }
 
-TEST(GrammarCompiler, EverNewGrammarsStayWithinTheMemoryForSharedMasks) {
-  if (!FullRun()) GTEST_SKIP() << "Needs the full run";
+FULL_TEST(GrammarCompiler, EverNewGrammarsStayWithinTheMemoryForSharedMasks) {
   const auto heap = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
   const GrammarCompiler compiler(Tiny(), kHead, {.cache_entries = 1});
   const std::size_t before = heap();
