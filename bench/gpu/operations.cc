@@ -15,7 +15,7 @@
 #include "checkpoint/random_matrix.h"
 #include "commands.h"
 #include "ops/cuda/cuda_ops.h"
-#include "ops/trial.h"
+#include "ops/self_check/recorder.h"
 
 namespace lockstep::bench {
 namespace {
@@ -84,21 +84,21 @@ constexpr std::array<std::pair<const char*, std::optional<Encoding>>, 5> kFormat
 
 // Random numbers on the device, which live as long as this object.
 struct Inputs {
-  explicit Inputs(Ops& ops) : trial(ops) {}
+  explicit Inputs(Ops& ops) : recorder(ops) {}
 
   // A tall matrix repeats its first rows, since drawing it whole would take longer than timing it.
   Matrix Random(int rows, int cols) {
-    const Matrix drawn = trial.Random(std::min(rows, 67), cols);
+    const Matrix drawn = recorder.Random(std::min(rows, 67), cols);
     if (drawn.rows == rows) return drawn;
     std::vector<int> sources(rows);
     for (int row = 0; row < rows; ++row) sources[row] = row % drawn.rows;
-    buffers.push_back(trial.ops().Allocate(std::size_t{1} * rows * cols));
+    buffers.push_back(recorder.ops().Allocate(std::size_t{1} * rows * cols));
     const Matrix all{buffers.back().get(), rows, cols, cols};
-    trial.ops().GatherRows(drawn, sources, all);
+    recorder.ops().GatherRows(drawn, sources, all);
     return all;
   }
 
-  Trial trial;
+  self_check::Recorder recorder;
   std::vector<Buffer> buffers;
 };
 
@@ -251,7 +251,7 @@ class OperationTimer {
     const double bytes = read * 3 * static_cast<double>(experts.routed[0].up.weight->bytes());
     const int routings = CopiesBeyondCache(scale_, bytes);
     Inputs in(*ops_);
-    const Matrix logits = in.trial.Random(routings * rows, sizes_.experts);
+    const Matrix logits = in.recorder.Random(routings * rows, sizes_.experts);
     const Matrix x = in.Random(rows, sizes_.expert_hidden);
     const Matrix out = in.Random(rows, x.cols);
     return Time({.shape = {{"rows", rows}, {"experts", sizes_.experts}, {"top_k", sizes_.top_k}},
@@ -268,9 +268,9 @@ class OperationTimer {
     shape.layers = CopiesBeyondCache(scale_, bytes / 2);
     const auto states = ops_->CreateStatePool(shape, load.streams);
     Inputs in(*ops_);
-    DeltaNetSpec spec{.conv = in.trial.RandomVector(shape.conv_width * shape.channels()),
-                      .a_log = in.trial.RandomVector(shape.value_heads),
-                      .dt_bias = in.trial.RandomVector(shape.value_heads)};
+    DeltaNetSpec spec{.conv = in.recorder.RandomVector(shape.conv_width * shape.channels()),
+                      .a_log = in.recorder.RandomVector(shape.value_heads),
+                      .dt_bias = in.recorder.RandomVector(shape.value_heads)};
     const DeltaNetInput input{in.Random(load.rows(), shape.channels()),
                               in.Random(load.rows(), shape.value_heads),
                               in.Random(load.rows(), shape.value_heads)};
@@ -295,7 +295,7 @@ class OperationTimer {
 
   Measurement RmsNorm(const Load& load) {
     Inputs in(*ops_);
-    const Vector gain = in.trial.RandomVector(sizes_.hidden);
+    const Vector gain = in.recorder.RandomVector(sizes_.hidden);
     const Matrix x = in.Random(load.rows(), gain.size);
     const Matrix out = in.Random(x.rows, x.cols);
     return Time({.shape = {{"rows", x.rows}}, .bytes = 8.0 * x.rows * x.cols}, out,

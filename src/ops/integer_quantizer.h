@@ -70,8 +70,8 @@ class IntegerQuantizer {
     Ints scale = finest;
     Floats least_error = Floats{} + __builtin_inff();
     for (int more = 0; more <= 30; more += 10) {
-      const Ints trial = finest + more;
-      const Floats step = Unit::FromFloat16(trial);
+      const Ints candidate = finest + more;
+      const Floats step = Unit::FromFloat16(candidate);
       const Floats per_step = 1 / step;
       Sum errors;
       ForEach(weights, [&](int place, Floats w) {
@@ -79,8 +79,8 @@ class IntegerQuantizer {
         errors.Add(place, error * error);
       });
       const Floats error = errors.Total() * step * step;
-      const Ints better = (error < least_error) & (finest > 0) & (trial < kInfinity);
-      scale = better != 0 ? trial : scale;
+      const Ints better = (error < least_error) & (finest > 0) & (candidate < kInfinity);
+      scale = better != 0 ? candidate : scale;
       least_error = better != 0 ? error : least_error;
     }
 

@@ -12,19 +12,20 @@
 #include "cuda/storages.h"
 #include "ops/cpu/cpu_ops.h"
 #include "ops/cuda/cuda_ops.h"
-#include "ops/cuda/trials.h"
+#include "ops/self_check/cases.h"
 #include "support/environment.h"
 
 namespace lockstep::test {
 namespace {
 
 using enum DType;
-using cuda::Storage;
+using self_check::Recorder;
+using self_check::Storage;
 
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-void ExpectTheCpusBits(const std::function<void(Trial&)>& work, cuda::CudaOptions options = {}) {
+void ExpectTheCpusBits(const std::function<void(Recorder&)>& work, cuda::CudaOptions options = {}) {
   options.self_check = false;
   const auto gpu = cuda::CreateCudaOps(options);
   EXPECT_EQ(FirstDifference(*gpu, *cpu::CreateCpuOps({.dtype = options.dtype}), work),
@@ -33,16 +34,16 @@ void ExpectTheCpusBits(const std::function<void(Trial&)>& work, cuda::CudaOption
 }
 
 // Rows that are zero, denormal, tiny, huge, of mixed sizes, and not finite.
-Matrix Extremes(Trial& trial, int cols) {
+Matrix Extremes(Recorder& recorder, int cols) {
   constexpr std::array kScales{0.0F, 1e-41F, 1e-31F, 1e-17F, 1e5F, 3e38F, 1.0F, 1.0F, 1.0F};
-  std::vector<float> values = trial.RandomValues(Count(kScales) * cols);
+  std::vector<float> values = recorder.RandomValues(Count(kScales) * cols);
   for (int i = 0; i < Count(values); ++i) values[i] *= kScales[i / cols];
   for (int i = 0; i < cols; ++i)
     values[6 * cols + i] = std::ldexp(values[6 * cols + i], i % 40 - 20);
   values[7 * cols + cols / 2] = kInfinity;
   values[8 * cols + cols - 1] = kNan;
-  const Matrix x = trial.Random(Count(kScales), cols);
-  trial.ops().Upload(values, x);
+  const Matrix x = recorder.Random(Count(kScales), cols);
+  recorder.ops().Upload(values, x);
   return x;
 }
 
@@ -55,26 +56,26 @@ TEST_P(Products, HaveTheRecipesBitsOnRaggedShapes) {
   for (const DType dtype : {kBFloat16, kFloat32}) {
     SCOPED_TRACE(NameOf(dtype));
     ExpectTheCpusBits(
-        [&](Trial& trial) {
-          cuda::TryProducts(trial, storage_, 1, 1, std::array{1});
-          cuda::TryProducts(trial, storage_, 67, 77, std::array{1, 8, 9, 33});
-          cuda::TryProducts(trial, storage_, 17, 1090, std::array{5, 18});
+        [&](Recorder& recorder) {
+          RunProducts(recorder, storage_, 1, 1, std::array{1});
+          RunProducts(recorder, storage_, 67, 77, std::array{1, 8, 9, 33});
+          RunProducts(recorder, storage_, 17, 1090, std::array{5, 18});
           if (dtype == kFloat32 && !FullRun()) return;
           // More spans than a block has warps, and more rows than a panel.
-          cuda::TryProducts(trial, storage_, 9, 4650, std::array{2});
-          cuda::TryProducts(trial, storage_, 5, FullRun() ? 2600 : 40, std::array{131});
+          RunProducts(recorder, storage_, 9, 4650, std::array{2});
+          RunProducts(recorder, storage_, 5, FullRun() ? 2600 : 40, std::array{131});
         },
         {.dtype = dtype});
   }
 }
 
 TEST_P(Products, HaveTheRecipesBitsForExtremeActivations) {
-  ExpectTheCpusBits([&](Trial& trial) {
-    const auto weight = cuda::RandomWeight(trial, storage_, 20, 100);
-    const Matrix x = Extremes(trial, 100);
-    const Matrix out = trial.Random(x.rows, 20);
-    trial.ops().Linear(x, std::array{Projection{.weight = weight.get(), .out = out}});
-    trial.Record("a product", out);
+  ExpectTheCpusBits([&](Recorder& recorder) {
+    const auto weight = RandomWeight(recorder, storage_, 20, 100);
+    const Matrix x = Extremes(recorder, 100);
+    const Matrix out = recorder.Random(x.rows, 20);
+    recorder.ops().Linear(x, std::array{Projection{.weight = weight.get(), .out = out}});
+    recorder.Record("a product", out);
   });
 }
 
@@ -83,37 +84,36 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Products, testing::Range(0, Count(AllStorages(
 
 TEST(Kernels, ProductsOfAllFormatsShareACallInWaves) {
   ExpectTheCpusBits(
-      [](Trial& trial) {
+      [](Recorder& recorder) {
         std::vector<std::unique_ptr<Weight>> weights(5);
-        for (auto& weight : weights) weight = cuda::RandomWeight(trial, {}, 6, 70);
+        for (auto& weight : weights) weight = RandomWeight(recorder, {}, 6, 70);
         for (const auto& [name, storage] : AllStorages()) {
-          weights.push_back(cuda::RandomWeight(trial, storage, 6, 70));
+          weights.push_back(RandomWeight(recorder, storage, 6, 70));
         }
-        const Matrix out = trial.Random(7, 6 * Count(weights));
+        const Matrix out = recorder.Random(7, 6 * Count(weights));
         std::vector<Projection> projections(weights.size());
         for (int i = 0; i < Count(weights); ++i) {
           projections[i] = {.weight = weights[i].get(), .out = out.Cols(6 * i, 6)};
         }
-        trial.ops().Linear(trial.Random(7, 70), projections);
-        trial.Record("products", out);
+        recorder.ops().Linear(recorder.Random(7, 70), projections);
+        recorder.Record("products", out);
       },
       {.wave_bytes = 1200});
 }
 
 TEST(Kernels, RowOperationsHaveTheRecipesBits) {
-  ExpectTheCpusBits([](Trial& trial) {
-    trial.RowOperations();
+  ExpectTheCpusBits([](Recorder& recorder) {
     for (const auto& [rows, size] : {std::pair{1, 1}, {37, 15}, {5, 128}, {3, 300}, {1, 4200}}) {
-      cuda::TryRows(trial, rows, size);
+      RunRows(recorder, rows, size);
     }
-    const Matrix x = Extremes(trial, 50);
-    const Matrix out = trial.Random(x.rows, x.cols);
-    trial.ops().RmsNorm(x, trial.RandomVector(25), 0, out);
-    trial.Record("an extreme norm", out);
-    trial.ops().SwiGlu(x, Extremes(trial, 50), out);
-    trial.Record("an extreme SwiGLU", out);
-    trial.ops().SigmoidGate(x, Extremes(trial, 50), out);
-    trial.Record("an extreme gate", out);
+    const Matrix x = Extremes(recorder, 50);
+    const Matrix out = recorder.Random(x.rows, x.cols);
+    recorder.ops().RmsNorm(x, recorder.RandomVector(25), 0, out);
+    recorder.Record("an extreme norm", out);
+    recorder.ops().SwiGlu(x, Extremes(recorder, 50), out);
+    recorder.Record("an extreme SwiGLU", out);
+    recorder.ops().SigmoidGate(x, Extremes(recorder, 50), out);
+    recorder.Record("an extreme gate", out);
   });
 }
 
@@ -122,34 +122,34 @@ TEST(Kernels, ExpertsHaveTheRecipesBits) {
   for (const auto& [name, storage] : AllStorages()) all.push_back(storage);
   const std::array mxfp4{StorageNamed("mxfp4")};
   const std::array bfloat16{StorageNamed("bfloat16")};
-  ExpectTheCpusBits([&](Trial& trial) {
-    cuda::TryMixture(trial, {.storages = mxfp4, .shared = false, .clamped = true},
-                     std::array{1, 7, 90});
-    cuda::TryMixture(trial, {.storages = bfloat16, .experts = 3, .top_k = 3}, std::array{40});
-    cuda::TryMixture(trial, {.storages = all, .width_step = 11}, std::array{3});
-    cuda::TryMixture(trial,
-                     {.storages = bfloat16,
-                      .experts = FullRun() ? 1100 : 70,
-                      .top_k = 9,
-                      .hidden = 8,
-                      .width = 4,
-                      .normalize = false},
-                     std::array{2});
+  ExpectTheCpusBits([&](Recorder& recorder) {
+    RunMixture(recorder, {.storages = mxfp4, .shared = false, .clamped = true},
+               std::array{1, 7, 90});
+    RunMixture(recorder, {.storages = bfloat16, .experts = 3, .top_k = 3}, std::array{40});
+    RunMixture(recorder, {.storages = all, .width_step = 11}, std::array{3});
+    RunMixture(recorder,
+               {.storages = bfloat16,
+                .experts = FullRun() ? 1100 : 70,
+                .top_k = 9,
+                .hidden = 8,
+                .width = 4,
+                .normalize = false},
+               std::array{2});
   });
   ExpectTheCpusBits(
-      [&](Trial& trial) { cuda::TryMixture(trial, {.storages = mxfp4}, std::array{34}); },
+      [&](Recorder& recorder) { RunMixture(recorder, {.storages = mxfp4}, std::array{34}); },
       {.dtype = kFloat32, .wave_bytes = 30000});
 }
 
 TEST(Kernels, ANanAmongARoutersLogitsSpoilsItsRowAlone) {
-  ExpectTheCpusBits([](Trial& trial) {
-    const auto part = [&] { return Expert::Part{cuda::RandomWeight(trial, {}, 12, 12)}; };
+  ExpectTheCpusBits([](Recorder& recorder) {
+    const auto part = [&] { return Expert::Part{RandomWeight(recorder, {}, 12, 12)}; };
     Experts experts{.top_k = 2};
     for (int i = 0; i < 6; ++i) experts.routed.push_back({part(), part(), part()});
-    const Matrix logits = Extremes(trial, 6);
-    const Matrix out = trial.Random(logits.rows, 12);
-    trial.ops().AddExperts(trial.Random(logits.rows, 12), logits, experts, out);
-    trial.Record("a mixture", out);
+    const Matrix logits = Extremes(recorder, 6);
+    const Matrix out = recorder.Random(logits.rows, 12);
+    recorder.ops().AddExperts(recorder.Random(logits.rows, 12), logits, experts, out);
+    recorder.Record("a mixture", out);
   });
 }
 
@@ -159,33 +159,34 @@ TEST_P(Caches, AttentionHasTheRecipesBits) {
   const auto shape = [&](int kv_heads, int head_dim, int block_size) {
     return KvShape{2, kv_heads, head_dim, block_size, GetParam()};
   };
-  ExpectTheCpusBits([&](Trial& trial) {
-    cuda::TryAttention(trial, shape(2, 22, 48), 1, 230, {.layer = 1, .scale = 0.3F}, false);
-    cuda::TryAttention(trial, shape(1, 256, 16), 1, 100, {.scale = 0.1F, .window = 20}, true);
-    cuda::TryAttention(trial, shape(1, 8, 16), 5, 120,
-                       {.window = 140, .first_position = 17, .causal = false}, false);
-    if (FullRun()) cuda::TryAttention(trial, shape(2, 128, 16), 8, 2200, {.scale = 0.1F}, true);
+  ExpectTheCpusBits([&](Recorder& recorder) {
+    RunAttention(recorder, {shape(2, 22, 48), 1, 230, {.layer = 1, .scale = 0.3F}, false});
+    RunAttention(recorder, {shape(1, 256, 16), 1, 100, {.scale = 0.1F, .window = 20}, true});
+    RunAttention(
+        recorder,
+        {shape(1, 8, 16), 5, 120, {.window = 140, .first_position = 17, .causal = false}, false});
+    if (FullRun()) RunAttention(recorder, {shape(2, 128, 16), 8, 2200, {.scale = 0.1F}, true});
   });
   // With no room for the results of single spans, one block takes them all.
   ExpectTheCpusBits(
-      [&](Trial& trial) { cuda::TryAttention(trial, shape(1, 6, 16), 1, 260, {}, true); },
+      [&](Recorder& recorder) { RunAttention(recorder, {shape(1, 6, 16), 1, 260, {}, true}); },
       {.wave_bytes = 1});
 }
 
 TEST_P(Caches, RoundsAndSaturatesAsTheCpusDoes) {
-  ExpectTheCpusBits([&](Trial& trial) {
-    const auto cache = trial.ops().CreateKvCache({1, 1, 40, 16, GetParam()}, 1);
-    const Matrix values = Extremes(trial, 40);
-    const Matrix out = trial.Random(values.rows, 40);
+  ExpectTheCpusBits([&](Recorder& recorder) {
+    const auto cache = recorder.ops().CreateKvCache({1, 1, 40, 16, GetParam()}, 1);
+    const Matrix values = Extremes(recorder, 40);
+    const Matrix out = recorder.Random(values.rows, 40);
     const std::array blocks{BlockId{0}};
-    trial.ops().Attention(trial.Random(values.rows, 40), trial.Random(values.rows, 40), values,
-                          std::array{SequenceSpan{values.rows, 0, blocks}}, {.window = 1}, *cache,
-                          out);
-    trial.Record("extreme values", out);
-    trial.ops().Attention(trial.Random(values.rows, 40), values, trial.Random(values.rows, 40),
-                          std::array{SequenceSpan{values.rows, 0, blocks}}, {.window = 2}, *cache,
-                          out);
-    trial.Record("extreme keys", out);
+    recorder.ops().Attention(recorder.Random(values.rows, 40), recorder.Random(values.rows, 40),
+                             values, std::array{SequenceSpan{values.rows, 0, blocks}},
+                             {.window = 1}, *cache, out);
+    recorder.Record("extreme values", out);
+    recorder.ops().Attention(
+        recorder.Random(values.rows, 40), values, recorder.Random(values.rows, 40),
+        std::array{SequenceSpan{values.rows, 0, blocks}}, {.window = 2}, *cache, out);
+    recorder.Record("extreme keys", out);
   });
 }
 
@@ -194,24 +195,21 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Caches,
                          [](const auto& each) { return NameOf(each.param); });
 
 TEST(Kernels, DeltaNetHasTheRecipesBits) {
-  ExpectTheCpusBits([](Trial& trial) {
-    trial.DeltaNet();
-    cuda::TryDeltaNet(trial, {2, 2, 4, 21, 35, 4}, 11);
-    cuda::TryDeltaNet(trial, {1, 1, 1, 256, 5, 8}, 3);
-    cuda::TryDeltaNet(trial, {1, 1, 2, 1, 256, 1}, 3);
+  ExpectTheCpusBits([](Recorder& recorder) {
+    RunDeltaNet(recorder, {2, 2, 4, 21, 35, 4}, 11);
+    RunDeltaNet(recorder, {1, 1, 1, 256, 5, 8}, 3);
+    RunDeltaNet(recorder, {1, 1, 2, 1, 256, 1}, 3);
   });
   for (const int wave_rows : {1, 3, 7}) {
-    ExpectTheCpusBits([](Trial& trial) { cuda::TryDeltaNet(trial, {1, 1, 2, 8, 6, 4}, 13); },
+    ExpectTheCpusBits([](Recorder& recorder) { RunDeltaNet(recorder, {1, 1, 2, 8, 6, 4}, 13); },
                       {.wave_bytes = wave_rows * 128});
   }
 }
 
 TEST(Kernels, SamplingHasTheRecipesBits) {
-  ExpectTheCpusBits([](Trial& trial) {
-    trial.Sampling();
-    for (const int tokens : {1, 3, 65, 700})
-      cuda::TrySampling(trial, FullRun() ? 2000 : 100, tokens);
-    cuda::TrySampling(trial, FullRun() ? 64 : 6, FullRun() ? 151936 : 17000);
+  ExpectTheCpusBits([](Recorder& recorder) {
+    for (const int tokens : {1, 3, 65, 700}) RunSampling(recorder, FullRun() ? 2000 : 100, tokens);
+    RunSampling(recorder, FullRun() ? 64 : 6, FullRun() ? 151936 : 17000);
   });
 }
 
@@ -232,12 +230,12 @@ TEST(Kernels, SamplingHasTheRecipesBitsForExtremeLogitsAndOptions) {
        .logprobs_mode = LogprobsMode::kProcessedLogprobs},
       {.grammar_mask = std::make_shared<TokenMask>(), .top_logprobs = 1},
       {.allowed = {TokenId{3}}, .banned = {TokenId{3}, TokenId{3}}}};
-  ExpectTheCpusBits([&](Trial& trial) {
+  ExpectTheCpusBits([&](Recorder& recorder) {
     for (const SampleSpec& spec : specs) {
-      const Matrix logits = Extremes(trial, 40);
+      const Matrix logits = Extremes(recorder, 40);
       std::vector<Sample> samples(logits.rows);
-      trial.ops().SampleRows(logits, std::vector(logits.rows, spec), samples);
-      trial.Record("spec " + std::to_string(&spec - specs.data()), samples);
+      recorder.ops().SampleRows(logits, std::vector(logits.rows, spec), samples);
+      recorder.Record("spec " + std::to_string(&spec - specs.data()), samples);
     }
   });
 }

@@ -32,6 +32,7 @@ namespace lockstep::test {
 namespace {
 
 using emulation::TheMachine;
+using self_check::Recorder;
 
 template <typename Exception, typename Body>
 void ExpectError(const std::string& part, const Body& body) {
@@ -140,9 +141,9 @@ TEST_F(SelfCheck, CoversEachKindOfCacheStateAndWeightOnFirstUse) {
   Plant(cuda::kSaveHistory, [](cuda::DeltaArgs& args) { args.run_count = 1; });
   ExpectError<ConfigError>("SaveHistory", [&] { ops->CreateStatePool({1, 1, 1, 8, 8, 4}, 1); });
   Plant(cuda::kEmbed, [](cuda::EmbedArgs& args) { args.table.input_order = nullptr; });
-  Trial trial(*ops);
-  ExpectError<ConfigError>(
-      "kernel Embed.", [&] { cuda::RandomWeight(trial, StorageNamed("int4_ordered"), 1, 256); });
+  Recorder recorder(*ops);
+  ExpectError<ConfigError>("kernel Embed.",
+                           [&] { RandomWeight(recorder, StorageNamed("int4_ordered"), 1, 256); });
 }
 
 using Steps = Emulated;
@@ -186,8 +187,8 @@ TEST_F(Steps, ReplayAsGraphsWithTheSameBitsUnlessTheyAreEager) {
 
 TEST_F(Steps, EndInARankFaultIfTheDeviceFails) {
   const auto ops = cuda::CreateCudaOps({.self_check = false});
-  Trial trial(*ops);
-  const Matrix x = trial.Random(2, 8);
+  Recorder recorder(*ops);
+  const Matrix x = recorder.Random(2, 8);
   ops->SwiGlu(x, x, x);
   TheMachine().fault = "an uncorrectable ECC error";
   ExpectError<RankFault>("an uncorrectable ECC error", [&] { ops->Finish(); });
@@ -202,9 +203,9 @@ TEST_F(Steps, EndInARankFaultIfAnotherRankStaysSilent) {
     ops[rank] = cuda::CreateCudaOps({.index = rank, .self_check = false});
     links[rank] = ConnectNccl(*ops[rank], group[rank]);
   });
-  Trial trial(*ops[0]);
+  Recorder recorder(*ops[0]);
   const std::array bounds{0, 3, 8};
-  links[0]->AllGather(std::array{SplitMatrix{trial.Random(2, 8), bounds}});
+  links[0]->AllGather(std::array{SplitMatrix{recorder.Random(2, 8), bounds}});
   ExpectError<RankFault>("for the other GPUs", [&] { ops[0]->Finish(); });
 }
 

@@ -5,14 +5,16 @@
 #include <utility>
 #include <vector>
 
-#include "ops/cuda/trials.h"
+#include "ops/self_check/cases.h"
 
 namespace lockstep::test {
 
 // Every format, every type of scale, and every kind of group.
-inline std::vector<std::pair<std::string, cuda::Storage>> AllStorages() {
+inline std::vector<std::pair<std::string, self_check::Storage>> AllStorages() {
   using enum CodeType;
-  const auto encoded = [](const Encoding& encoding) { return cuda::Storage{.encoding = encoding}; };
+  const auto encoded = [](const Encoding& encoding) {
+    return self_check::Storage{.encoding = encoding};
+  };
   return {
       {"float32", {DType::kFloat32}},
       {"float16", {DType::kFloat16}},
@@ -35,7 +37,7 @@ inline std::vector<std::pair<std::string, cuda::Storage>> AllStorages() {
   };
 }
 
-inline cuda::Storage StorageNamed(const std::string& name) {
+inline self_check::Storage StorageNamed(const std::string& name) {
   const auto all = AllStorages();
   return std::map(all.begin(), all.end()).at(name);
 }

@@ -236,7 +236,7 @@ TEST(SelfCheck, PassesOnEveryInstructionSet) {
   }
 }
 
-TEST(SelfCheck, RunsTheKernelsOfHybridsAndExperts) {
+TEST(SelfCheck, CatchesAFaultInEachKernel) {
   const auto scalar = cpu::CreateCpuOps({});
   const auto expect_caught = [&](const char* operation, const auto& spoil) {
     cpu::VectorKernels faulty = cpu::kScalarVectorKernels;
@@ -244,10 +244,26 @@ TEST(SelfCheck, RunsTheKernelsOfHybridsAndExperts) {
     EXPECT_THAT([&] { cpu::RequireSameBits(*cpu::CreateCpuOps({}, faulty), *scalar); },
                 ThrowsMessage<ConfigError>(HasSubstr(operation)));
   };
-  expect_caught("sigmoid", [](auto& kernels) { kernels.rows.sigmoid_gate = [](auto...) {}; });
-  expect_caught("experts", [](auto& kernels) { kernels.rows.clamped_swiglu = [](auto...) {}; });
-  expect_caught("experts", [](auto& kernels) { kernels.rows.add_scaled = [](auto...) {}; });
-  expect_caught("DeltaNet", [](auto& kernels) { kernels.delta.normalize = [](auto...) {}; });
+  const auto nothing = [](auto...) {};
+  expect_caught("RMS", [&](auto& kernels) { kernels.rows.rms_norm = nothing; });
+  expect_caught("SwiGLU", [&](auto& kernels) { kernels.rows.swiglu = nothing; });
+  expect_caught("sigmoid", [&](auto& kernels) { kernels.rows.sigmoid_gate = nothing; });
+  expect_caught("experts", [&](auto& kernels) { kernels.rows.clamped_swiglu = nothing; });
+  expect_caught("addition", [&](auto& kernels) { kernels.rows.add_scaled = nothing; });
+  expect_caught("rotary", [&](auto& kernels) { kernels.rows.rotate = nothing; });
+  expect_caught("attention", [&](auto& kernels) { kernels.attention.merge = nothing; });
+  expect_caught("DeltaNet", [&](auto& kernels) { kernels.delta.convolve = nothing; });
+  expect_caught("DeltaNet", [&](auto& kernels) { kernels.delta.normalize = nothing; });
+  expect_caught("DeltaNet", [&](auto& kernels) { kernels.delta.advance = nothing; });
+  expect_caught("experts",
+                [](auto& kernels) { kernels.sampling.sum_exp = [](auto...) { return 1.0; }; });
+  expect_caught("sampling",
+                [](auto& kernels) { kernels.sampling.draw = [](auto...) { return 0; }; });
+  expect_caught("sampling", [](auto& kernels) {
+    kernels.sampling.weigh = [](auto... arguments) {
+      return cpu::kScalarVectorKernels.sampling.weigh(arguments...) / 2;
+    };
+  });
 }
 
 TEST(SelfCheck, NamesTheOperationInWhichOneBitDiffers) {

@@ -11,21 +11,24 @@
 #include "base/error.h"
 #include "base/rank_fault.h"
 #include "ops/cpu/cpu_ops.h"
-#include "ops/cuda/trials.h"
+#include "ops/self_check/cases.h"
 
 namespace lockstep::cuda {
 namespace {
 
+using self_check::Recorder;
+using self_check::Storage;
+
 constexpr const char* kRemedy = "Use --device cpu, and report this with the driver's version.";
 
 // The third step is a replay, with fewer rows than were captured.
-void TryReplay(Trial& trial) {
+void RunReplay(Recorder& recorder) {
   for (const int rows : {4, 4, 3}) {
-    const Matrix x = trial.Random(rows, 40);
-    const Matrix out = trial.Random(4, 40);
-    trial.ops().Add(x, out.Rows(0, rows));
-    trial.ops().SwiGlu(x, out.Rows(0, rows), out.Rows(0, rows));
-    trial.Record("a step that recurs", out);
+    const Matrix x = recorder.Random(rows, 40);
+    const Matrix out = recorder.Random(4, 40);
+    recorder.ops().Add(x, out.Rows(0, rows));
+    recorder.ops().SwiGlu(x, out.Rows(0, rows), out.Rows(0, rows));
+    recorder.Record("a step that recurs", out);
   }
 }
 
@@ -37,20 +40,22 @@ SelfCheck::SelfCheck(Ops& gpu, Launcher& launcher, const CudaOptions& options)
       scalar_(options.self_check ? cpu::CreateCpuOps({.dtype = options.dtype}) : nullptr) {}
 
 void SelfCheck::CheckCommon() {
-  CheckOnce("the common operations", [](Trial& trial) {
-    trial.RowOperations();
-    TryRows(trial, 2, 600);
-    TryReplay(trial);
-    trial.Mixture();
-    TryMixture(trial, {.storages = std::array{Storage{DType::kFloat32}}}, std::array{2});
-    trial.Sampling();
-    TrySampling(trial, 12, 1100);
+  CheckOnce("the common operations", [](Recorder& recorder) {
+    const std::array storages{Storage{DType::kFloat32}};
+    RunRows(recorder, 2, 36);
+    RunRows(recorder, 2, 600);
+    RunReplay(recorder);
+    RunMixture(recorder,
+               {.storages = storages, .shared = false, .normalize = false, .clamped = true},
+               std::array{3});
+    RunMixture(recorder, {.storages = storages}, std::array{2});
+    RunSampling(recorder, 12, 1100);
   });
 }
 
 void SelfCheck::CheckWeight(const HostMatrix& source, Quantization quantization,
                             const WeightView& view) {
-  // Three spans, of which the last ends within a step.
+  // These make three spans, of which the last ends within a step.
   constexpr int kInputs = 1060;
   Storage storage{source.dtype, quantization, source.encoding};
   if (storage.encoding) storage.encoding->group_inputs = view.format.group;
@@ -59,15 +64,21 @@ void SelfCheck::CheckWeight(const HostMatrix& source, Quantization quantization,
                   ToIndex(view.format.format), ToIndex(view.format.scale_type), view.format.group,
                   view.format.has_zero_points ? ", zero points" : "",
                   source.encoding && source.encoding->has_input_order ? ", an order" : "");
-  CheckOnce(kind,
-            [&](Trial& trial) { TryProducts(trial, storage, 35, kInputs, std::array{3, 35}); });
+  CheckOnce(kind, [&](Recorder& recorder) {
+    RunProducts(recorder, storage, 35, kInputs, std::array{3, 35});
+  });
 }
 
 void SelfCheck::CheckCache(const KvShape& shape) {
   const KvShape small{.layers = 1, .kv_heads = 1, .head_dim = shape.head_dim, .dtype = shape.dtype};
-  CheckOnce(fmt::format("{} heads of {}", NameOf(shape.dtype), shape.head_dim), [&](Trial& trial) {
-    TryAttention(trial, small, 3, 110, {.scale = 0.25F, .window = 130}, /*sinks=*/true);
-  });
+  CheckOnce(fmt::format("{} heads of {}", NameOf(shape.dtype), shape.head_dim),
+            [&](Recorder& recorder) {
+              RunAttention(recorder, {.shape = small,
+                                      .group = 3,
+                                      .stored = 110,
+                                      .spec = {.scale = 0.25F, .window = 130},
+                                      .sinks = true});
+            });
 }
 
 void SelfCheck::CheckStates(const StateShape& shape) {
@@ -76,10 +87,10 @@ void SelfCheck::CheckStates(const StateShape& shape) {
   small.value_heads = 2;
   CheckOnce(
       fmt::format("states of {} by {} by {}", shape.key_dim, shape.value_dim, shape.conv_width),
-      [&](Trial& trial) { TryDeltaNet(trial, small, 6); });
+      [&](Recorder& recorder) { RunDeltaNet(recorder, small, 6); });
 }
 
-void SelfCheck::CheckOnce(const std::string& kind, const std::function<void(Trial&)>& work) {
+void SelfCheck::CheckOnce(const std::string& kind, const std::function<void(Recorder&)>& work) {
   if (!scalar_ || checking_ || passed_.contains(kind)) return;
   launcher_.Finish();
   std::vector<std::string_view> launched;
@@ -93,12 +104,12 @@ void SelfCheck::CheckOnce(const std::string& kind, const std::function<void(Tria
 
   std::optional<std::string> operation;
   try {
-    operation = FirstDifference(gpu_, *scalar_, [&](Trial& trial) {
-      trial.OnRecord([&](const std::string& name) {
+    operation = self_check::FirstDifference(gpu_, *scalar_, [&](Recorder& recorder) {
+      recorder.OnRecord([&](const std::string& name) {
         kernels[name].insert(launched.begin(), launched.end());
         launched.clear();
       });
-      work(trial);
+      work(recorder);
     });
   } catch (const RankFault& fault) {
     throw ConfigError("The GPU failed its self-check, in the kernels {}. {} {}",

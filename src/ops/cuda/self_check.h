@@ -7,25 +7,25 @@
 
 #include "ops/cuda/kernels/weights.h"
 #include "ops/cuda/launcher.h"
-#include "ops/trial.h"
+#include "ops/self_check/recorder.h"
 
 namespace lockstep::cuda {
 
-// Holds a GPU's kernels to the CPU's scalar recipes, each kind once, as a model comes to need them.
-// Every method throws a ConfigError that names the kernels if a bit differs or the GPU fails. Its
-// arguments must outlive it.
+// Compares a GPU's kernels with the CPU's scalar recipes, each kind once, as a model comes to need
+// them. Every method throws a ConfigError that names the kernels if a bit differs or the GPU fails.
+// Its arguments must outlive it.
 class SelfCheck {
  public:
   SelfCheck(Ops& gpu, Launcher& launcher, const CudaOptions& options);
 
-  // Row operations, routing, sampling, and the replay of a graph.
+  // Checks row operations, experts, sampling, and the replay of a graph.
   void CheckCommon();
   void CheckWeight(const HostMatrix& source, Quantization quantization, const WeightView& view);
   void CheckCache(const KvShape& shape);
   void CheckStates(const StateShape& shape);
 
  private:
-  void CheckOnce(const std::string& kind, const std::function<void(Trial&)>& work);
+  void CheckOnce(const std::string& kind, const std::function<void(self_check::Recorder&)>& work);
 
   Ops& gpu_;
   Launcher& launcher_;

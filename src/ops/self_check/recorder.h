@@ -8,31 +8,23 @@
 
 #include "ops/ops.h"
 
-namespace lockstep {
+namespace lockstep::self_check {
 
-// Small work on random numbers, the same on every device, and a record of what came of it. A
-// self-check is made of these.
-class Trial {
+// Makes random inputs, which are the same on every device, and records the results that a device
+// computes from them. `ops` must outlive it.
+class Recorder {
  public:
   struct Outcome {
     std::string operation;
     std::vector<float> values;
   };
 
-  explicit Trial(Ops& ops) : ops_(ops) {}
+  explicit Recorder(Ops& ops) : ops_(ops) {}
 
   Ops& ops() { return ops_; }
   const std::vector<Outcome>& outcomes() const { return outcomes_; }
 
-  // Their shapes are ragged, and just large enough to cross a span.
-  void RowOperations();
-  void Products(DType dtype, Quantization quantization, const char* format);
-  void Attention(DType dtype);
-  void DeltaNet();
-  void Mixture();
-  void Sampling();
-
-  // From -1 to 1. A matrix lives as long as this object.
+  // The values are from -1 to 1. A matrix lives as long as this object.
   std::vector<float> RandomValues(int count);
   Vector RandomVector(int size);
   Matrix Random(int rows, int cols);
@@ -53,9 +45,9 @@ class Trial {
   std::function<void(const std::string&)> observer_;
 };
 
-// Gives both devices `work`, and names the first outcome in which a bit differs. Any NaN equals any
-// other.
+// Runs `work` on both devices, and names the first operation whose results differ in any bit. Any
+// NaN equals any other.
 std::optional<std::string> FirstDifference(Ops& tested, Ops& scalar,
-                                           const std::function<void(Trial&)>& work);
+                                           const std::function<void(Recorder&)>& work);
 
-}  // namespace lockstep
+}  // namespace lockstep::self_check

@@ -1,4 +1,4 @@
-#include "ops/cuda/trials.h"
+#include "ops/self_check/cases.h"
 
 #include <algorithm>
 #include <array>
@@ -11,16 +11,16 @@
 
 #include <fmt/core.h>
 
-namespace lockstep::cuda {
+namespace lockstep::self_check {
 namespace {
 
-// From 0 up to `count`, for a value from -1 to 1.
+// Maps a value from -1 to 1 to an integer from 0 up to `count`.
 int Below(int count, float value) {
   return std::min(static_cast<int>((value + 1) / 2 * static_cast<float>(count)), count - 1);
 }
 
-std::vector<int> Shuffled(Trial& trial, int count) {
-  const std::vector<float> keys = trial.RandomValues(count);
+std::vector<int> Shuffled(Recorder& recorder, int count) {
+  const std::vector<float> keys = recorder.RandomValues(count);
   std::vector<int> order(count);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int i) { return std::pair(keys[i], i); });
@@ -29,10 +29,11 @@ std::vector<int> Shuffled(Trial& trial, int count) {
 
 // `bits_of` gives each element in its low `size` bytes.
 template <typename BitsOf>
-std::vector<std::byte> RandomElements(Trial& trial, int count, int size, const BitsOf& bits_of) {
+std::vector<std::byte> RandomElements(Recorder& recorder, int count, int size,
+                                      const BitsOf& bits_of) {
   std::vector<std::byte> bytes(static_cast<std::size_t>(count) * size);
   std::byte* next = bytes.data();
-  for (const float value : trial.RandomValues(count)) {
+  for (const float value : recorder.RandomValues(count)) {
     const std::uint32_t bits = bits_of(value);
     std::memcpy(next, &bits, size);
     next += size;
@@ -52,16 +53,16 @@ std::uint32_t ScaleBits(ScaleType type, float value) {
   return FloatBits(static_cast<DType>(type), scale);
 }
 
-// Rows that start at odd addresses, with gaps between them.
-Matrix RandomView(Trial& trial, int rows, int cols) {
-  return trial.Random(rows, cols + 3).Cols(1, cols);
+// Returns rows that start at odd addresses, with gaps between them.
+Matrix RandomView(Recorder& recorder, int rows, int cols) {
+  return recorder.Random(rows, cols + 3).Cols(1, cols);
 }
 
-// With the gaps, which nothing may write.
+// Widens a view to include its gaps, which nothing may write.
 Matrix Whole(Matrix view) { return {view.data - 1, view.rows, view.cols + 3, view.stride}; }
 
-SampleSpec RandomSpec(Trial& trial, int row, int tokens) {
-  const std::vector<float> dice = trial.RandomValues(16);
+SampleSpec RandomSpec(Recorder& recorder, int row, int tokens) {
+  const std::vector<float> dice = recorder.RandomValues(16);
   const auto tokens_from = [&](int first, int step) {
     std::vector<TokenId> list;
     for (int token = first; token < tokens; token += step) list.push_back(TokenId{token});
@@ -92,85 +93,92 @@ SampleSpec RandomSpec(Trial& trial, int row, int tokens) {
 
 }  // namespace
 
-std::unique_ptr<Weight> RandomWeight(Trial& trial, const Storage& storage, int outputs,
+std::unique_ptr<Weight> RandomWeight(Recorder& recorder, const Storage& storage, int outputs,
                                      int inputs) {
   if (!storage.encoding) {
-    const auto bytes = RandomElements(trial, outputs * inputs, SizeOf(storage.dtype),
+    const auto bytes = RandomElements(recorder, outputs * inputs, SizeOf(storage.dtype),
                                       [&](float value) { return FloatBits(storage.dtype, value); });
-    return trial.ops().CreateWeight({bytes.data(), storage.dtype, outputs, inputs},
-                                    storage.quantization);
+    return recorder.ops().CreateWeight({bytes.data(), storage.dtype, outputs, inputs},
+                                       storage.quantization);
   }
   Encoding encoding = *storage.encoding;
   const CodeType type = encoding.code_type;
   const bool nibbles = type == CodeType::kInt4 || type == CodeType::kE2M1;
   const int groups = CeilDiv(outputs, encoding.group_outputs) *
                      CeilDiv(inputs, std::min(encoding.group_inputs, inputs));
-  const auto codes =
-      RandomElements(trial, outputs * (nibbles ? CeilDiv(inputs, 2) : inputs), 1, [&](float value) {
+  const auto codes = RandomElements(
+      recorder, outputs * (nibbles ? CeilDiv(inputs, 2) : inputs), 1, [&](float value) {
         const int code = Below(256, value);
         return type == CodeType::kE4M3 && code % 128 == 127 ? 0 : code;
       });
-  const auto scales = RandomElements(trial, groups, SizeOf(encoding.scale_type), [&](float value) {
-    return ScaleBits(encoding.scale_type, value);
-  });
+  const auto scales =
+      RandomElements(recorder, groups, SizeOf(encoding.scale_type),
+                     [&](float value) { return ScaleBits(encoding.scale_type, value); });
   const auto zero_points = RandomElements(
-      trial, groups, 1, [&](float value) { return Below(nibbles ? 16 : 256, value); });
-  const std::vector<int> order = Shuffled(trial, inputs);
+      recorder, groups, 1, [&](float value) { return Below(nibbles ? 16 : 256, value); });
+  const std::vector<int> order = Shuffled(recorder, inputs);
   encoding.scales = scales.data();
   encoding.zero_points = reinterpret_cast<const std::uint8_t*>(zero_points.data());
   encoding.input_order = order.data();
-  return trial.ops().CreateWeight({codes.data(), storage.dtype, outputs, inputs, encoding},
-                                  Quantization::kNone);
+  return recorder.ops().CreateWeight({codes.data(), storage.dtype, outputs, inputs, encoding},
+                                     Quantization::kNone);
 }
 
-void TryRows(Trial& trial, int rows, int size) {
-  Ops& ops = trial.ops();
-  const Matrix x = RandomView(trial, rows, 3 * size);
-  const Matrix out = RandomView(trial, rows, x.cols);
-  const std::vector<int> order = Shuffled(trial, rows);
-  ops.RmsNorm(x, trial.RandomVector(size), 1e-5F, out);
-  trial.Record("RMS normalisation", Whole(out));
+void RunRows(Recorder& recorder, int rows, int size) {
+  Ops& ops = recorder.ops();
+  const Matrix x = RandomView(recorder, rows, 3 * size);
+  const Matrix out = RandomView(recorder, rows, x.cols);
+  const std::vector<int> order = Shuffled(recorder, rows);
+  ops.RmsNorm(x, recorder.RandomVector(size), 1e-5F, out);
+  recorder.Record("RMS normalisation", Whole(out));
+  ops.SwiGlu(x, out, out);
+  recorder.Record("SwiGLU", Whole(out));
+  ops.SigmoidGate(x, out, out);
+  recorder.Record("the sigmoid gate", Whole(out));
   ops.Add(x, out);
-  trial.Record("an addition", Whole(out));
-  ops.Scale(trial.RandomVector(out.cols), out);
-  trial.Record("scaling columns", Whole(out));
+  recorder.Record("an addition", Whole(out));
+  ops.Scale(recorder.RandomVector(out.cols), out);
+  recorder.Record("scaling columns", Whole(out));
   ops.GatherRows(out, order, x);
   ops.Copy(x.Cols(0, size), out.Cols(size, size));
   ops.ScatterRows(out, order, x);
-  trial.Record("copying rows", Whole(x));
+  recorder.Record("copying rows", Whole(x));
 
   std::vector<int> positions = order;
   for (int& position : positions) position = position * 4099 + 7;
-  const Matrix angles = RandomView(trial, rows, 2 * size);
-  ops.RopeAngles({trial.RandomValues(size), 1.25F}, positions, angles);
-  trial.Record("the rotary angles", Whole(angles));
+  const Matrix angles = RandomView(recorder, rows, 2 * size);
+  ops.RopeAngles({recorder.RandomValues(size), 1.25F}, positions, angles);
+  recorder.Record("the rotary angles", Whole(angles));
+  if (size == 1) return;
+  ops.Rotate(angles.Cols(0, size / 2 * 2), size, x);
+  recorder.Record("the rotary embedding", Whole(x));
 }
 
-void TryProducts(Trial& trial, const Storage& storage, int outputs, int inputs,
+void RunProducts(Recorder& recorder, const Storage& storage, int outputs, int inputs,
                  std::span<const int> rows) {
-  Ops& ops = trial.ops();
-  const auto first = RandomWeight(trial, storage, outputs, inputs);
-  const auto second = RandomWeight(trial, storage, 3, inputs);
-  const Vector bias = trial.RandomVector(outputs);
+  Ops& ops = recorder.ops();
+  const auto first = RandomWeight(recorder, storage, outputs, inputs);
+  const auto second = RandomWeight(recorder, storage, 3, inputs);
+  const Vector bias = recorder.RandomVector(outputs);
   for (const int count : rows) {
-    const Matrix out = RandomView(trial, count, outputs + 3);
-    ops.Linear(RandomView(trial, count, inputs),
+    const Matrix out = RandomView(recorder, count, outputs + 3);
+    ops.Linear(RandomView(recorder, count, inputs),
                std::array{Projection{first.get(), &bias, out.Cols(0, outputs), true},
                           Projection{second.get(), nullptr, out.Cols(outputs, 3)}});
-    trial.Record(fmt::format("a matrix product of {} rows", count), Whole(out));
+    recorder.Record(fmt::format("a matrix product of {} rows", count), Whole(out));
   }
   const std::array tokens{TokenId{outputs - 1}, TokenId{0}, TokenId{outputs * 5 / 8}};
-  const Matrix out = RandomView(trial, Count(tokens), inputs);
+  const Matrix out = RandomView(recorder, Count(tokens), inputs);
   ops.Embed(*first, tokens, out);
-  trial.Record("an embedding", Whole(out));
+  recorder.Record("an embedding", Whole(out));
 }
 
-void TryMixture(Trial& trial, const MixtureTrial& mixture, std::span<const int> rows) {
+void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const int> rows) {
   int made = 0;
   const auto part = [&](int outputs, int inputs) {
-    Expert::Part result{
-        RandomWeight(trial, mixture.storages[made++ % mixture.storages.size()], outputs, inputs)};
-    if (mixture.clamped) result.bias = trial.RandomVector(outputs);
+    Expert::Part result{RandomWeight(recorder, mixture.storages[made++ % mixture.storages.size()],
+                                     outputs, inputs)};
+    if (mixture.clamped) result.bias = recorder.RandomVector(outputs);
     return result;
   };
   const auto expert = [&](int width) {
@@ -185,70 +193,73 @@ void TryMixture(Trial& trial, const MixtureTrial& mixture, std::span<const int> 
   if (mixture.clamped) experts.clamped = ClampedSwiGlu{1.702F, 1.5F};
 
   for (const int count : rows) {
-    const Matrix logits = RandomView(trial, count, mixture.experts + (mixture.shared ? 1 : 0));
-    // So coarse that some tie.
-    std::vector<float> coarse = trial.RandomValues(logits.rows * logits.cols);
+    const Matrix logits = RandomView(recorder, count, mixture.experts + (mixture.shared ? 1 : 0));
+    // The logits are so coarse that some tie.
+    std::vector<float> coarse = recorder.RandomValues(logits.rows * logits.cols);
     for (float& logit : coarse) logit = std::round(8 * logit) / 3;
-    trial.ops().Upload(coarse, logits);
-    const Matrix out = RandomView(trial, count, mixture.hidden);
-    trial.ops().AddExperts(RandomView(trial, count, mixture.hidden), logits, experts, out);
-    trial.Record(fmt::format("a mixture of experts for {} rows", count), Whole(out));
+    recorder.ops().Upload(coarse, logits);
+    const Matrix out = RandomView(recorder, count, mixture.hidden);
+    recorder.ops().AddExperts(RandomView(recorder, count, mixture.hidden), logits, experts, out);
+    recorder.Record(fmt::format("a mixture of experts for {} rows", count), Whole(out));
   }
 }
 
-void TryAttention(Trial& trial, const KvShape& shape, int group, int length, AttentionSpec spec,
-                  bool sinks) {
-  constexpr int kChunk = 35;
+void RunAttention(Recorder& recorder, const AttentionCase& attention) {
   constexpr int kDrafts = 6;
-  Ops& ops = trial.ops();
-  const int each = CeilDiv(length + kChunk + kDrafts + 1, shape.block_size);
+  const KvShape& shape = attention.shape;
+  const int group = attention.group;
+  const int length = attention.stored;
+  const int chunk = attention.chunk;
+  AttentionSpec spec = attention.spec;
+  Ops& ops = recorder.ops();
+  const int each = CeilDiv(length + chunk + kDrafts + 1, shape.block_size);
   const auto cache = ops.CreateKvCache(shape, 2 * each);
   std::vector<BlockId> blocks;
-  for (const int block : Shuffled(trial, 2 * each)) {
+  for (const int block : Shuffled(recorder, 2 * each)) {
     cache->Poison(blocks.emplace_back(BlockId{block}), 0);
   }
   const auto longer = std::span(blocks).first(each);
   const auto shorter = std::span(blocks).last(each);
   const int width = shape.kv_heads * shape.head_dim;
-  const Vector sink_scores = trial.RandomVector(group * shape.kv_heads);
-  if (sinks) spec.sinks = &sink_scores;
+  const Vector sink_scores = recorder.RandomVector(group * shape.kv_heads);
+  if (attention.sinks) spec.sinks = &sink_scores;
 
-  const Matrix prompt = RandomView(trial, length, 2 * width);
+  const Matrix prompt = RandomView(recorder, length, 2 * width);
   ops.StoreKv(prompt.Cols(0, width), prompt.Cols(width, width),
               std::array{SequenceSpan{length, 0, longer}}, spec.layer, *cache);
   const auto attend = [&](const char* what, SequenceSpan first, SequenceSpan second) {
     const int rows = first.rows + second.rows;
-    const Matrix qkv = RandomView(trial, rows, (group + 2) * width);
-    const Matrix out = RandomView(trial, rows, group * width);
+    const Matrix qkv = RandomView(recorder, rows, (group + 2) * width);
+    const Matrix out = RandomView(recorder, rows, group * width);
     ops.Attention(qkv.Cols(2 * width, out.cols), qkv.Cols(0, width), qkv.Cols(width, width),
                   std::array{first, second}, spec, *cache, out);
-    trial.Record(what, Whole(out));
+    recorder.Record(what, Whole(out));
   };
   const int start = spec.first_position;
-  attend("attention for prompts", {kChunk, length, longer}, {3, start, shorter});
-  attend("attention for decoding", {1, start + 3, shorter}, {kDrafts, length + kChunk, longer});
+  attend("attention for prompts", {chunk, length, longer}, {3, start, shorter});
+  attend("attention for decoding", {1, start + 3, shorter}, {kDrafts, length + chunk, longer});
 }
 
-void TryDeltaNet(Trial& trial, const StateShape& shape, int rows) {
-  Ops& ops = trial.ops();
+void RunDeltaNet(Recorder& recorder, const StateShape& shape, int rows) {
+  Ops& ops = recorder.ops();
   const auto states = ops.CreateStatePool(shape, 4);
   for (int slot = 0; slot < 4; ++slot) states->Poison(slot);
   const DeltaNetSpec spec{.layer = shape.layers - 1,
-                          .conv = trial.RandomVector(shape.conv_width * shape.channels()),
-                          .a_log = trial.RandomVector(shape.value_heads),
-                          .dt_bias = trial.RandomVector(shape.value_heads)};
+                          .conv = recorder.RandomVector(shape.conv_width * shape.channels()),
+                          .a_log = recorder.RandomVector(shape.value_heads),
+                          .dt_bias = recorder.RandomVector(shape.value_heads)};
   const int total = rows + 5;
-  const DeltaNetInput input{RandomView(trial, total, shape.channels()),
-                            RandomView(trial, total, shape.value_heads),
-                            RandomView(trial, total, shape.value_heads)};
-  const Matrix out = RandomView(trial, total, shape.value_heads * shape.value_dim);
+  const DeltaNetInput input{RandomView(recorder, total, shape.channels()),
+                            RandomView(recorder, total, shape.value_heads),
+                            RandomView(recorder, total, shape.value_heads)};
+  const Matrix out = RandomView(recorder, total, shape.value_heads * shape.value_dim);
 
   const std::array snapshots{Snapshot{1, 2}, Snapshot{rows - 1, 3}};
   ops.DeltaNet(input,
                std::array{StateSpan{.rows = rows, .slot = 0, .snapshots = snapshots},
                           StateSpan{.first_row = rows + 1, .rows = 4, .drafts = 3, .slot = 1}},
                spec, *states, out);
-  trial.Record("Gated DeltaNet", Whole(out));
+  recorder.Record("Gated DeltaNet", Whole(out));
   ops.DeltaNet(input, std::array{StateSpan{.first_row = rows + 2, .rows = 2, .from = 1, .slot = 1}},
                spec, *states, std::nullopt);
   const std::array back{Snapshot{1, 3}};
@@ -260,24 +271,34 @@ void TryDeltaNet(Trial& trial, const StateShape& shape, int rows) {
       spec, *states, out);
   ops.DeltaNet(input, std::array{StateSpan{.first_row = 5, .rows = 1, .from = 3, .slot = 3}}, spec,
                *states, out);
-  trial.Record("Gated DeltaNet from saved states", Whole(out));
+  recorder.Record("Gated DeltaNet from saved states", Whole(out));
 }
 
-void TrySampling(Trial& trial, int rows, int tokens) {
+void RunSampling(Recorder& recorder, int rows, int tokens) {
   std::vector<SampleSpec> specs;
-  std::vector<float> values = trial.RandomValues(rows * tokens);
+  std::vector<float> values = recorder.RandomValues(rows * tokens);
   for (int row = 0; row < rows; ++row) {
-    specs.push_back(RandomSpec(trial, row, tokens));
+    specs.push_back(RandomSpec(recorder, row, tokens));
+    // Chance may leave top-p without any effect on a few rows, so some always show its weights.
+    if (row % 6 == 1) {
+      specs.back() = {.temperature = 1.25F,
+                      .top_k = row % 12 == 1 ? 0 : 50,
+                      .top_p = 0.8F,
+                      .seed = specs.back().seed,
+                      .position = row,
+                      .top_logprobs = 2,
+                      .logprobs_mode = LogprobsMode::kProcessedLogprobs};
+    }
     // Every third row is so coarse that many tie.
     for (float& z : std::span(values).subspan(row * tokens, tokens)) {
       z = row % 3 == 0 ? std::round(4 * z) : 6 * z * z * z;
     }
   }
-  const Matrix logits = RandomView(trial, rows, tokens);
-  trial.ops().Upload(values, logits);
+  const Matrix logits = RandomView(recorder, rows, tokens);
+  recorder.ops().Upload(values, logits);
   std::vector<Sample> samples(rows);
-  trial.ops().SampleRows(logits, specs, samples);
-  trial.Record("sampling", samples);
+  recorder.ops().SampleRows(logits, specs, samples);
+  recorder.Record("sampling", samples);
 }
 
-}  // namespace lockstep::cuda
+}  // namespace lockstep::self_check

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "ops/self_check/recorder.h"
+
+// The cases by which a back end is compared with the scalar recipes. Each runs operations on random
+// inputs and records their results. The CPU's self-check takes small shapes, a GPU's those of the
+// model, and the tests many more.
+namespace lockstep::self_check {
+
+// How a weight is stored. The pointers of an encoding are ignored.
+struct Storage {
+  DType dtype = DType::kBFloat16;
+  Quantization quantization = Quantization::kNone;
+  std::optional<Encoding> encoding;
+};
+
+std::unique_ptr<Weight> RandomWeight(Recorder& recorder, const Storage& storage, int outputs,
+                                     int inputs);
+
+// Runs every operation that treats each row by itself, on three heads of `size`.
+void RunRows(Recorder& recorder, int rows, int size);
+
+// Runs a matrix product for each count of `rows`, and an embedding.
+void RunProducts(Recorder& recorder, const Storage& storage, int outputs, int inputs,
+                 std::span<const int> rows);
+
+struct MixtureCase {
+  std::span<const Storage> storages;  // The matrices take these in turn.
+  int experts = 5;
+  int top_k = 2;
+  int hidden = 40;
+  int width = 24;
+  int width_step = 0;  // Each expert is so much wider than the last.
+  bool shared = true;
+  bool normalize = true;
+  bool clamped = false;
+};
+void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const int> rows);
+
+// Runs two sequences in scattered blocks, among slots of NaN. It stores a prompt, attends to its
+// next chunk beside a short prompt, and then decodes one sequence while the other verifies drafts.
+struct AttentionCase {
+  KvShape shape;
+  int group = 1;   // Query heads for each KV head.
+  int stored = 0;  // The tokens of the prompt that are only stored.
+  AttentionSpec spec;
+  bool sinks = false;  // Whether to make `spec.sinks`.
+  int chunk = 35;
+};
+void RunAttention(Recorder& recorder, const AttentionCase& attention);
+
+// Runs prompts of up to `rows` with snapshots, then drafts, and then their replay.
+void RunDeltaNet(Recorder& recorder, const StateShape& shape, int rows);
+
+// Samples with random combinations of all options.
+void RunSampling(Recorder& recorder, int rows, int tokens);
+
+}  // namespace lockstep::self_check
