@@ -27,18 +27,18 @@ struct PagedAttention::Call {
   int head_dim;
   int group;  // Query heads for each KV head.
 
-  int HeadOf(const Pass& pass, int query) const {
-    return pass.kv_head * group + (pass.first_query + query) % group;
+  int HeadOf(const QueryBundle& bundle, int query) const {
+    return bundle.kv_head * group + (bundle.first_query + query) % group;
   }
 
-  float* Locate(Matrix matrix, const Pass& pass, int query) const {
-    const int row = pass.first_row + (pass.first_query + query) / group;
-    return matrix.Row(row) + HeadOf(pass, query) * head_dim;
+  float* Locate(Matrix matrix, const QueryBundle& bundle, int query) const {
+    const int row = bundle.first_row + (bundle.first_query + query) / group;
+    return matrix.Row(row) + HeadOf(bundle, query) * head_dim;
   }
 
-  KeyRange KeysOf(const Pass& pass, int query) const {
-    const SequenceSpan& sequence = *pass.sequence;
-    const int next = sequence.start + (pass.first_query + query) / group + 1;
+  KeyRange KeysOf(const QueryBundle& bundle, int query) const {
+    const SequenceSpan& sequence = *bundle.sequence;
+    const int next = sequence.start + (bundle.first_query + query) / group + 1;
     return {std::max(spec.window ? next - *spec.window : 0, spec.first_position),
             spec.causal ? next : sequence.start + sequence.rows};
   }
@@ -55,7 +55,7 @@ void PagedAttention::Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceS
 
   const Call call{q, out, spec, cache, shape.head_dim, q.cols / width};
   Store(k, v, sequences, spec.layer, cache);
-  PlanPasses(call, sequences);
+  PlanBundles(call, sequences);
   if (PlanTasks(shape.head_dim)) {
     pool_.ParallelFor(Count(tasks_),
                       [&](int task, int thread) { RunTask(call, tasks_[task], scratch_[thread]); });
@@ -88,17 +88,17 @@ void PagedAttention::Store(Matrix k, Matrix v, std::span<const SequenceSpan> seq
   });
 }
 
-void PagedAttention::PlanPasses(const Call& call, std::span<const SequenceSpan> sequences) {
-  passes_.clear();
+void PagedAttention::PlanBundles(const Call& call, std::span<const SequenceSpan> sequences) {
+  bundles_.clear();
   int first_row = 0;
   for (const SequenceSpan& sequence : sequences) {
     for (int kv_head = 0; kv_head < call.cache.shape().kv_heads; ++kv_head) {
       // Late rows see more keys. Starting with them leaves short tasks for the end.
-      for (int end = sequence.rows * call.group; end > 0; end -= kPassQueries) {
-        const int queries = std::min(end, kPassQueries);
-        Pass pass{&sequence, first_row, kv_head, end - queries, queries};
-        pass.keys = {call.KeysOf(pass, 0).begin, call.KeysOf(pass, queries - 1).end};
-        passes_.push_back(pass);
+      for (int end = sequence.rows * call.group; end > 0; end -= kBundleQueries) {
+        const int queries = std::min(end, kBundleQueries);
+        QueryBundle bundle{&sequence, first_row, kv_head, end - queries, queries};
+        bundle.keys = {call.KeysOf(bundle, 0).begin, call.KeysOf(bundle, queries - 1).end};
+        bundles_.push_back(bundle);
       }
     }
     first_row += sequence.rows;
@@ -106,30 +106,31 @@ void PagedAttention::PlanPasses(const Call& call, std::span<const SequenceSpan> 
 }
 
 bool PagedAttention::PlanTasks(int head_dim) {
-  const auto work_of = [&](const Pass& pass) {
-    return std::int64_t{pass.keys.end - pass.keys.begin} * (pass.queries + kLoadWork) * head_dim;
+  const auto work_of = [&](const QueryBundle& bundle) {
+    return std::int64_t{bundle.keys.end - bundle.keys.begin} * (bundle.queries + kLoadWork) *
+           head_dim;
   };
   std::int64_t work = 0;
-  for (const Pass& pass : passes_) work += work_of(pass);
+  for (const QueryBundle& bundle : bundles_) work += work_of(bundle);
   const bool shared = pool_.size() > 1 && work >= kLeastSharedWork;
   const std::int64_t task_work = shared ? work / (kTasksPerThread * pool_.size()) + 1 : work;
 
   tasks_.clear();
   int partials = 0;
-  for (int index = 0; index < Count(passes_); ++index) {
-    Pass& pass = passes_[index];
-    const int spans = pass.EndSpan() - pass.FirstSpan();
-    const bool has_room = partials + spans * pass.queries <= kPartialsPerThread * pool_.size();
+  for (int index = 0; index < Count(bundles_); ++index) {
+    QueryBundle& bundle = bundles_[index];
+    const int spans = bundle.EndSpan() - bundle.FirstSpan();
+    const bool has_room = partials + spans * bundle.queries <= kPartialsPerThread * pool_.size();
     const int parts =
-        has_room ? std::min(static_cast<int>(CeilDiv(work_of(pass), task_work)), spans) : 1;
+        has_room ? std::min(static_cast<int>(CeilDiv(work_of(bundle), task_work)), spans) : 1;
     if (parts > 1) {
-      pass.partials = partials;
-      pass.unfinished = parts;
-      partials += spans * pass.queries;
+      bundle.partials = partials;
+      bundle.unfinished = parts;
+      partials += spans * bundle.queries;
     }
     for (int part = 0; part < parts; ++part) {
-      tasks_.push_back({index, pass.FirstSpan() + spans * part / parts,
-                        pass.FirstSpan() + spans * (part + 1) / parts});
+      tasks_.push_back({index, bundle.FirstSpan() + spans * part / parts,
+                        bundle.FirstSpan() + spans * (part + 1) / parts});
     }
   }
   if (partials > Count(partials_)) partials_.resize(partials);
@@ -137,49 +138,49 @@ bool PagedAttention::PlanTasks(int head_dim) {
 }
 
 void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratch) {
-  Pass& pass = passes_[task.pass];
-  for (int i = 0; i < pass.queries; ++i) {
-    std::copy_n(call.Locate(call.q, pass, i), call.head_dim, scratch.queries[i].values);
-    scratch.keys[i] = call.KeysOf(pass, i);
+  QueryBundle& bundle = bundles_[task.bundle];
+  for (int i = 0; i < bundle.queries; ++i) {
+    std::copy_n(call.Locate(call.q, bundle, i), call.head_dim, scratch.queries[i].values);
+    scratch.keys[i] = call.KeysOf(bundle, i);
   }
 
-  const bool split = pass.partials >= 0;
+  const bool split = bundle.partials >= 0;
   const auto results_of = [&](int span) {
-    return split ? &partials_[pass.partials + (span - pass.FirstSpan()) * pass.queries]
+    return split ? &partials_[bundle.partials + (span - bundle.FirstSpan()) * bundle.queries]
                  : scratch.spans;
   };
   if (split) {
     for (int span = task.first_span; span < task.end_span; ++span) {
-      Attend(call, pass, span, ViewersOf(pass, scratch, span), scratch, results_of(span));
+      Attend(call, bundle, span, ViewersOf(bundle, scratch, span), scratch, results_of(span));
     }
-    if (std::atomic_ref(pass.unfinished).fetch_sub(1, std::memory_order_acq_rel) > 1) return;
+    if (std::atomic_ref(bundle.unfinished).fetch_sub(1, std::memory_order_acq_rel) > 1) return;
   }
 
   const Vector* sinks = call.spec.sinks;
-  for (int i = 0; i < pass.queries; ++i) {
+  for (int i = 0; i < bundle.queries; ++i) {
     HeadVector& total = scratch.totals[i];
     std::fill_n(total.values, RoundUp(call.head_dim, kLanes), 0.0F);
-    total.max = sinks != nullptr ? sinks->data.get()[call.HeadOf(pass, i)] : -math::kInfinity;
+    total.max = sinks != nullptr ? sinks->data.get()[call.HeadOf(bundle, i)] : -math::kInfinity;
     total.sum = sinks != nullptr ? 1 : 0;
   }
-  for (int span = pass.FirstSpan(); span < pass.EndSpan(); ++span) {
+  for (int span = bundle.FirstSpan(); span < bundle.EndSpan(); ++span) {
     HeadVector* results = results_of(span);
-    const Viewers viewers = ViewersOf(pass, scratch, span);
-    if (!split) Attend(call, pass, span, viewers, scratch, results);
+    const Viewers viewers = ViewersOf(bundle, scratch, span);
+    if (!split) Attend(call, bundle, span, viewers, scratch, results);
     for (int i = viewers.first; i < viewers.first + viewers.count; ++i) {
       kernels_.merge(results[i], call.head_dim, scratch.totals[i]);
     }
   }
-  for (int i = 0; i < pass.queries; ++i) {
-    kernels_.finish(scratch.totals[i], call.head_dim, call.Locate(call.out, pass, i));
+  for (int i = 0; i < bundle.queries; ++i) {
+    kernels_.finish(scratch.totals[i], call.head_dim, call.Locate(call.out, bundle, i));
   }
 }
 
-void PagedAttention::Attend(const Call& call, const Pass& pass, int span, const Viewers& viewers,
-                            const Scratch& scratch, HeadVector* out) const {
+void PagedAttention::Attend(const Call& call, const QueryBundle& bundle, int span,
+                            const Viewers& viewers, const Scratch& scratch, HeadVector* out) const {
   const auto tile_at = [&](int position) -> const std::byte* {
-    if (position + kLanes <= pass.keys.begin || position >= pass.keys.end) return nullptr;
-    return call.cache.Tile(pass.sequence->blocks, position, call.spec.layer, pass.kv_head);
+    if (position + kLanes <= bundle.keys.begin || position >= bundle.keys.end) return nullptr;
+    return call.cache.Tile(bundle.sequence->blocks, position, call.spec.layer, bundle.kv_head);
   };
   KeySpan keys{
       .dtype = call.cache.shape().dtype, .head_dim = call.head_dim, .scale = call.spec.scale};
@@ -194,10 +195,10 @@ void PagedAttention::Attend(const Call& call, const Pass& pass, int span, const 
                   out + viewers.first);
 }
 
-PagedAttention::Viewers PagedAttention::ViewersOf(const Pass& pass, const Scratch& scratch,
+PagedAttention::Viewers PagedAttention::ViewersOf(const QueryBundle& bundle, const Scratch& scratch,
                                                   int span) {
   Viewers viewers;
-  for (int i = 0; i < pass.queries; ++i) {
+  for (int i = 0; i < bundle.queries; ++i) {
     const KeyRange keys = scratch.keys[i];
     const KeyRange range{std::max(keys.begin - span * kKeySpan, 0),
                          std::min(keys.end - span * kKeySpan, kKeySpan)};

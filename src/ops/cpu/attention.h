@@ -23,21 +23,21 @@ class PagedAttention {
              TiledCache& cache);
 
  private:
-  static constexpr int kPassQueries = 48;
+  static constexpr int kBundleQueries = 48;
 
   struct Call;
 
   // Queries that go through the cache together. Those of one sequence and KV head are numbered by
   // row, then by head.
-  struct Pass {
+  struct QueryBundle {
     const SequenceSpan* sequence;
     int first_row;  // The sequence's, in the batch.
     int kv_head;
     int first_query;
     int queries;
     KeyRange keys;  // The positions that any of them sees.
-    // If several tasks share the pass: where its [span, query] results wait in `partials_`, and how
-    // many of the tasks have yet to end. The last one merges.
+    // If several tasks share the bundle: where its [span, query] results wait in `partials_`, and
+    // how many of the tasks have yet to end. The last one merges.
     int partials = -1;
     int unfinished = 0;
 
@@ -46,40 +46,40 @@ class PagedAttention {
   };
 
   struct Task {
-    int pass;
+    int bundle;
     int first_span;
     int end_span;
   };
 
   struct Scratch {
-    HeadVector queries[kPassQueries];
-    HeadVector spans[kPassQueries];
-    HeadVector totals[kPassQueries];
-    KeyRange keys[kPassQueries];  // The positions that each query sees.
+    HeadVector queries[kBundleQueries];
+    HeadVector spans[kBundleQueries];
+    HeadVector totals[kBundleQueries];
+    KeyRange keys[kBundleQueries];  // The positions that each query sees.
   };
 
-  // The queries of a pass that see a span, which are always consecutive.
+  // The queries of a bundle that see a span, which are always consecutive.
   struct Viewers {
     int first = 0;
     int count = 0;
-    KeyRange ranges[kPassQueries];
+    KeyRange ranges[kBundleQueries];
   };
 
-  void PlanPasses(const Call& call, std::span<const SequenceSpan> sequences);
+  void PlanBundles(const Call& call, std::span<const SequenceSpan> sequences);
   // Returns whether the tasks are worth more than one thread.
   bool PlanTasks(int head_dim);
   void RunTask(const Call& call, const Task& task, Scratch& scratch);
 
-  // `out` has room for all the queries of `pass`.
-  void Attend(const Call& call, const Pass& pass, int span, const Viewers& viewers,
+  // `out` has room for all the queries of `bundle`.
+  void Attend(const Call& call, const QueryBundle& bundle, int span, const Viewers& viewers,
               const Scratch& scratch, HeadVector* out) const;
-  static Viewers ViewersOf(const Pass& pass, const Scratch& scratch, int span);
+  static Viewers ViewersOf(const QueryBundle& bundle, const Scratch& scratch, int span);
 
   ThreadPool& pool_;
   const AttentionKernels& kernels_;
   std::vector<Scratch> scratch_;  // For each thread.
   std::vector<SequenceSpan> rows_;
-  std::vector<Pass> passes_;
+  std::vector<QueryBundle> bundles_;
   std::vector<Task> tasks_;
   std::vector<HeadVector> partials_;
 };

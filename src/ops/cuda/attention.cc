@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kStoreThreads = 128;
 constexpr int kFewRows = 32;  // Enough for any draft.
-// Blocks that share the spans of passes, for each multiprocessor and for each pass.
+// Blocks that share the spans of bundles, for each multiprocessor and for each bundle.
 constexpr int kBlocksWanted = 8;
 constexpr int kLeastShares = 2;
 constexpr int kMostShares = 128;
@@ -96,30 +96,30 @@ void DeviceCache::Attention(const Context& context, Matrix q, Matrix k, Matrix v
                      .causal = spec.causal,
                      .scale = spec.scale,
                      .sinks = spec.sinks != nullptr ? spec.sinks->data.get() : nullptr};
-  PlanPasses(args, sequences);
+  PlanBundles(args, sequences);
   args.tables = launcher_.Stage(tables_);
   if (!few_.empty()) AttendFew(context, args);
   if (!many_.empty()) Attend(args, many_, 1);
 }
 
-void DeviceCache::PlanPasses(const AttentionArgs& args, std::span<const SequenceSpan> sequences) {
+void DeviceCache::PlanBundles(const AttentionArgs& args, std::span<const SequenceSpan> sequences) {
   tables_.clear();
   few_.clear();
   many_.clear();
   int first_row = 0;
   for (const SequenceSpan& sequence : sequences) {
     if (sequence.rows == 0) continue;
-    QueryPass pass{
+    QueryBundle bundle{
         .first_row = first_row, .start = sequence.start, .rows = sequence.rows, .partials = -1};
-    const int first_block = args.KeysOf(pass, 0).begin / shape_.block_size;
+    const int first_block = args.KeysOf(bundle, 0).begin / shape_.block_size;
     const int end_block = CeilDiv(sequence.start + sequence.rows, shape_.block_size);
-    pass.table = Count(tables_) - first_block;
+    bundle.table = Count(tables_) - first_block;
     for (int i = first_block; i < end_block; ++i) tables_.push_back(BlockAt(sequence.blocks, i));
     // Late rows see more keys. Starting with them leaves short blocks for the end.
-    for (int end = sequence.rows * args.group; end > 0; end -= kPassQueries) {
-      pass.queries = std::min(end, kPassQueries);
-      pass.first_query = end - pass.queries;
-      (sequence.rows <= kFewRows ? few_ : many_).push_back(pass);
+    for (int end = sequence.rows * args.group; end > 0; end -= kBundleQueries) {
+      bundle.queries = std::min(end, kBundleQueries);
+      bundle.first_query = end - bundle.queries;
+      (sequence.rows <= kFewRows ? few_ : many_).push_back(bundle);
     }
     first_row += sequence.rows;
   }
@@ -129,29 +129,30 @@ void DeviceCache::PlanPasses(const AttentionArgs& args, std::span<const Sequence
 void DeviceCache::AttendFew(const Context& context, AttentionArgs args) {
   const std::int64_t partial_floats = std::int64_t{shape_.kv_heads} * args.partial_floats();
   std::int64_t partials = 0;
-  for (QueryPass& pass : few_) {
-    const KeyRange keys = args.KeysOf(pass);
+  for (QueryBundle& bundle : few_) {
+    const KeyRange keys = args.KeysOf(bundle);
     const int spans = CeilDiv(keys.end, kKeySpan) - keys.begin / kKeySpan;
-    const std::int64_t wanted = partials + std::int64_t{spans} * pass.queries;
+    const std::int64_t wanted = partials + std::int64_t{spans} * bundle.queries;
     if (spans == 1 || 4 * wanted * partial_floats > context.wave_bytes) continue;
-    pass.partials = static_cast<int>(partials);
+    bundle.partials = static_cast<int>(partials);
     partials = wanted;
   }
   context.workspace.Divide(
       [&](Workspace& space) { args.partials = space.Take<float>(partials * partial_floats); });
-  const int passes = Padded(Count(few_));
-  const int shares = kBlocksWanted * launcher_.gpu().multiprocessors() / (passes * shape_.kv_heads);
+  const int bundles = Padded(Count(few_));
+  const int shares =
+      kBlocksWanted * launcher_.gpu().multiprocessors() / (bundles * shape_.kv_heads);
   Attend(args, few_, std::clamp(shares, kLeastShares, kMostShares));
-  launcher_.Add(kMergeSpans, {{passes, shape_.kv_heads}, {kWarp, kMergeWarps}}, args);
+  launcher_.Add(kMergeSpans, {{bundles, shape_.kv_heads}, {kWarp, kMergeWarps}}, args);
 }
 
-void DeviceCache::Attend(AttentionArgs& args, std::span<const QueryPass> passes, int shares) {
-  args.passes = launcher_.Stage(passes);
-  args.pass_count = Count(passes);
+void DeviceCache::Attend(AttentionArgs& args, std::span<const QueryBundle> bundles, int shares) {
+  args.bundles = launcher_.Stage(bundles);
+  args.bundle_count = Count(bundles);
   launcher_.Add(CacheKernelsFor(shape_.dtype).attend,
-                {{Padded(args.pass_count), shape_.kv_heads, shares},
+                {{Padded(args.bundle_count), shape_.kv_heads, shares},
                  {kKeySpan},
-                 (kPassQueries + kTilePositions) * view_.dims * 4},
+                 (kBundleQueries + kTilePositions) * view_.dims * 4},
                 args);
 }
 

@@ -25,9 +25,9 @@ class DeviceCache final : public KvCache {
   CacheView Layer(int layer) const;
   int BlockAt(std::span<const BlockId> blocks, int index) const;
   void StoreSlots(View k, View v, int layer);
-  void PlanPasses(const AttentionArgs& args, std::span<const SequenceSpan> sequences);
+  void PlanBundles(const AttentionArgs& args, std::span<const SequenceSpan> sequences);
   void AttendFew(const Context& context, AttentionArgs args);
-  void Attend(AttentionArgs& args, std::span<const QueryPass> passes, int shares);
+  void Attend(AttentionArgs& args, std::span<const QueryBundle> bundles, int shares);
 
   Launcher& launcher_;  // Which `memory_` keeps alive.
   KvShape shape_;
@@ -38,8 +38,8 @@ class DeviceCache final : public KvCache {
   // Of the last call, kept for their capacity.
   std::vector<CacheSlot> slots_;
   std::vector<int> tables_;
-  std::vector<QueryPass> few_;  // Of sequences with few rows, which blocks may share by span.
-  std::vector<QueryPass> many_;
+  std::vector<QueryBundle> few_;  // Of sequences with few rows, which blocks may share by span.
+  std::vector<QueryBundle> many_;
 };
 
 }  // namespace lockstep::cuda

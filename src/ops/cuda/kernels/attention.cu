@@ -7,7 +7,8 @@ namespace lockstep::cuda {
 namespace {
 
 constexpr int kWarps = kKeySpan / kWarp;
-constexpr int kWarpQueries = kPassQueries / kWarps;  // Warp w has queries w, w + kWarps and so on.
+constexpr int kWarpQueries =
+    kBundleQueries / kWarps;  // Warp w has queries w, w + kWarps and so on.
 constexpr int kLaneQuads = KvShape::kMaxHeadDim / 4 / kWarp;
 
 template <DType kType>
@@ -43,19 +44,20 @@ __global__ void StoreKv(const StoreArgs* args) {
                                                                               words[2], words[3]};
 }
 
-__device__ inline int HeadOf(const AttentionArgs& a, const QueryPass& pass, int query) {
-  return Block().y * a.group + (pass.first_query + query) % a.group;
+__device__ inline int HeadOf(const AttentionArgs& a, const QueryBundle& bundle, int query) {
+  return Block().y * a.group + (bundle.first_query + query) % a.group;
 }
 
-__device__ inline float* Locate(const AttentionArgs& a, View matrix, const QueryPass& pass,
+__device__ inline float* Locate(const AttentionArgs& a, View matrix, const QueryBundle& bundle,
                                 int query) {
-  return matrix.Row(pass.first_row + (pass.first_query + query) / a.group) +
-         HeadOf(a, pass, query) * a.cache.head_dim;
+  return matrix.Row(bundle.first_row + (bundle.first_query + query) / a.group) +
+         HeadOf(a, bundle, query) * a.cache.head_dim;
 }
 
-__device__ inline float* PartialOf(const AttentionArgs& a, const QueryPass& pass, int span,
+__device__ inline float* PartialOf(const AttentionArgs& a, const QueryBundle& bundle, int span,
                                    int query) {
-  const int index = pass.partials + (span - a.KeysOf(pass).begin / kKeySpan) * pass.queries + query;
+  const int index =
+      bundle.partials + (span - a.KeysOf(bundle).begin / kKeySpan) * bundle.queries + query;
   return a.partials + (std::int64_t{index} * a.cache.kv_heads + Block().y) * a.partial_floats();
 }
 
@@ -121,7 +123,7 @@ struct Softmax {
 };
 
 struct alignas(16) AttendShared {
-  float weights[kPassQueries][kKeySpan];  // First the scores.
+  float weights[kBundleQueries][kKeySpan];  // First the scores.
 };
 
 // One block's work on one span. Every score and every output is one chain of fma, so threads run
@@ -129,14 +131,14 @@ struct alignas(16) AttendShared {
 template <DType kType>
 class SpanAttention {
  public:
-  __device__ SpanAttention(const AttentionArgs& a, const QueryPass& pass, int span)
-      : a_(a), pass_(pass), first_(span * kKeySpan), seen_(Clip(a.KeysOf(pass))) {}
+  __device__ SpanAttention(const AttentionArgs& a, const QueryBundle& bundle, int span)
+      : a_(a), bundle_(bundle), first_(span * kKeySpan), seen_(Clip(a.KeysOf(bundle))) {}
 
   __device__ static float* Queries() { return SharedBeyond<AttendShared>(); }
 
   // The positions of the span that a query sees, counted from its start. Maybe none.
   __device__ KeyRange KeysOf(int query) const {
-    return query < pass_.queries ? Clip(a_.KeysOf(pass_, query)) : KeyRange{0, 0};
+    return query < bundle_.queries ? Clip(a_.KeysOf(bundle_, query)) : KeyRange{0, 0};
   }
 
   __device__ void Score() const {
@@ -145,7 +147,7 @@ class SpanAttention {
     if (key < seen_.begin || key >= seen_.end) return;
     const int vectors = a_.cache.vectors;
     const uint4* const keys = Tile(key) + key % kTilePositions;
-    float sums[kPassQueries] = {};
+    float sums[kBundleQueries] = {};
     for (int first = 0; first < vectors; first += kBatch) {
       std::uint32_t words[kBatch][4] = {};
 #pragma unroll
@@ -158,7 +160,7 @@ class SpanAttention {
       }
     }
 #pragma unroll
-    for (int query = 0; query < kPassQueries; ++query) {
+    for (int query = 0; query < kBundleQueries; ++query) {
       Shared<AttendShared>().weights[query][key] = sums[query] * a_.scale;
     }
   }
@@ -219,12 +221,12 @@ class SpanAttention {
     return {max(keys.begin - first_, 0), min(keys.end - first_, +kKeySpan)};
   }
 
-  __device__ float* Values() const { return Queries() + kPassQueries * a_.cache.dims; }
+  __device__ float* Values() const { return Queries() + kBundleQueries * a_.cache.dims; }
 
   __device__ const uint4* Tile(int key) const {
     const CacheView& cache = a_.cache;
     const int position = first_ + key;
-    const int block = __ldg(a_.tables + (pass_.table + position / cache.block_size));
+    const int block = __ldg(a_.tables + (bundle_.table + position / cache.block_size));
     return reinterpret_cast<const uint4*>(
         cache.Tile(block, Block().y, position % cache.block_size));
   }
@@ -235,13 +237,13 @@ class SpanAttention {
   }
 
   __device__ void AddVector(const std::uint32_t (&words)[4], int dim,
-                            float (&sums)[kPassQueries]) const {
+                            float (&sums)[kBundleQueries]) const {
     constexpr int kGroup = 4;  // Absent queries are skipped in groups of this size.
     float key[kPerVector];
     Widen(words, key);
 #pragma unroll
-    for (int first = 0; first < kPassQueries; first += kGroup) {
-      if (first >= pass_.queries) continue;
+    for (int first = 0; first < kBundleQueries; first += kGroup) {
+      if (first >= bundle_.queries) continue;
 #pragma unroll
       for (int i = 0; i < kPerVector / 4 * kGroup; ++i) {
         const int query = first + i % kGroup;
@@ -272,7 +274,7 @@ class SpanAttention {
                           Softmax (&out)[kWarpQueries]) const {
     const int dims = a_.cache.dims;
     const int warp = Thread().x / kWarp;
-    if (warp >= pass_.queries) return;
+    if (warp >= bundle_.queries) return;
 #pragma unroll
     for (int quad = 0; quad < kLaneQuads; ++quad) {
       if (Softmax::Dim(quad) >= dims) continue;
@@ -303,7 +305,7 @@ class SpanAttention {
   }
 
   const AttentionArgs& a_;
-  const QueryPass& pass_;
+  const QueryBundle& bundle_;
   int first_;  // The span's first position.
   KeyRange seen_;
 };
@@ -311,11 +313,11 @@ class SpanAttention {
 template <DType kType>
 __global__ void __launch_bounds__(kKeySpan, 2) Attend(const AttentionArgs* args) {
   const AttentionArgs a = *args;
-  if (Block().x >= a.pass_count) return;
-  const QueryPass pass = a.passes[Block().x];
-  const bool shared = pass.partials >= 0;
-  const int first_span = a.KeysOf(pass).begin / kKeySpan + Block().z;
-  const int end_span = CeilDiv(a.KeysOf(pass).end, +kKeySpan);
+  if (Block().x >= a.bundle_count) return;
+  const QueryBundle bundle = a.bundles[Block().x];
+  const bool shared = bundle.partials >= 0;
+  const int first_span = a.KeysOf(bundle).begin / kKeySpan + Block().z;
+  const int end_span = CeilDiv(a.KeysOf(bundle).end, +kKeySpan);
   if (first_span >= end_span || (!shared && Block().z > 0)) return;
 
   const int warp = Thread().x / kWarp;
@@ -324,9 +326,9 @@ __global__ void __launch_bounds__(kKeySpan, 2) Attend(const AttentionArgs* args)
 #pragma unroll
   for (int i = 0; i < kWarpQueries; ++i) {
     const int query = warp + i * kWarps;
-    if (query < pass.queries) totals[i].StartFrom(a.sinks, HeadOf(a, pass, query));
-    if (i * kWarps >= pass.queries) continue;
-    const float* const q = query < pass.queries ? Locate(a, a.q, pass, query) : nullptr;
+    if (query < bundle.queries) totals[i].StartFrom(a.sinks, HeadOf(a, bundle, query));
+    if (i * kWarps >= bundle.queries) continue;
+    const float* const q = query < bundle.queries ? Locate(a, a.q, bundle, query) : nullptr;
     for (int dim = Thread().x % kWarp; dim < dims; dim += kWarp) {
       SpanAttention<kType>::Queries()[query * dims + dim] =
           q != nullptr && dim < a.cache.head_dim ? q[dim] : 0;
@@ -334,7 +336,7 @@ __global__ void __launch_bounds__(kKeySpan, 2) Attend(const AttentionArgs* args)
   }
 
   for (int span = first_span; span < end_span; span += shared ? Blocks().z : 1) {
-    const SpanAttention<kType> work(a, pass, span);
+    const SpanAttention<kType> work(a, bundle, span);
     __syncthreads();
     work.Score();
     __syncthreads();
@@ -350,7 +352,7 @@ __global__ void __launch_bounds__(kKeySpan, 2) Attend(const AttentionArgs* args)
     for (int i = 0; i < kWarpQueries; ++i) {
       if (keys[i].begin >= keys[i].end) continue;
       if (shared) {
-        results[i].Save(dims, PartialOf(a, pass, span, warp + i * kWarps));
+        results[i].Save(dims, PartialOf(a, bundle, span, warp + i * kWarps));
       } else {
         totals[i].Merge(results[i]);
       }
@@ -361,27 +363,27 @@ __global__ void __launch_bounds__(kKeySpan, 2) Attend(const AttentionArgs* args)
 #pragma unroll
   for (int i = 0; i < kWarpQueries; ++i) {
     const int query = warp + i * kWarps;
-    if (shared || query >= pass.queries) continue;
-    totals[i].Finish(a.cache.head_dim, Locate(a, a.out, pass, query));
+    if (shared || query >= bundle.queries) continue;
+    totals[i].Finish(a.cache.head_dim, Locate(a, a.out, bundle, query));
   }
 }
 
 __global__ void MergeSpans(const AttentionArgs* args) {
   const AttentionArgs a = *args;
-  if (Block().x >= a.pass_count) return;
-  const QueryPass pass = a.passes[Block().x];
-  if (pass.partials < 0) return;
-  for (int query = Thread().y; query < pass.queries; query += kMergeWarps) {
-    const KeyRange keys = a.KeysOf(pass, query);
+  if (Block().x >= a.bundle_count) return;
+  const QueryBundle bundle = a.bundles[Block().x];
+  if (bundle.partials < 0) return;
+  for (int query = Thread().y; query < bundle.queries; query += kMergeWarps) {
+    const KeyRange keys = a.KeysOf(bundle, query);
     Softmax total;
-    total.StartFrom(a.sinks, HeadOf(a, pass, query));
+    total.StartFrom(a.sinks, HeadOf(a, bundle, query));
 #pragma unroll 4
     for (int span = keys.begin / kKeySpan; span < CeilDiv(keys.end, +kKeySpan); ++span) {
       Softmax result;
-      result.Restore(a.cache.dims, PartialOf(a, pass, span, query));
+      result.Restore(a.cache.dims, PartialOf(a, bundle, span, query));
       total.Merge(result);
     }
-    total.Finish(a.cache.head_dim, Locate(a, a.out, pass, query));
+    total.Finish(a.cache.head_dim, Locate(a, a.out, bundle, query));
   }
 }
 

@@ -11,7 +11,7 @@ namespace lockstep::cuda {
 // Softmax is taken over each aligned span of this many key positions, and spans are then merged.
 inline constexpr int kKeySpan = 128;
 inline constexpr int kTilePositions = 16;
-inline constexpr int kPassQueries = 16;
+inline constexpr int kBundleQueries = 16;
 inline constexpr int kVectorBytes = 16;
 
 // One layer of the cache, which is [block, layer, head, tile]. A tile has one head's keys for 16
@@ -49,14 +49,14 @@ struct StoreArgs {
 
 // Queries that go through the cache together. Those of one sequence and KV head are numbered by
 // row, then by head.
-struct QueryPass {
+struct QueryBundle {
   int first_row;  // The sequence's, in the batch.
   int start;      // Its position.
   int rows;
   int table;  // The block of position p is tables[table + p / block_size].
   int first_query;
   int queries;
-  int partials;  // If blocks share the pass: where its [span, query] results wait. Otherwise -1.
+  int partials;  // If blocks share the bundle: where its [span, query] results wait. Otherwise -1.
 };
 
 struct KeyRange {
@@ -64,16 +64,16 @@ struct KeyRange {
   int end;
 };
 
-// Attend has kKeySpan threads. Its blocks are passes in x, KV heads in y, and in z the shares of a
-// pass's spans. Its launch adds shared memory for a pass's queries and a tile's values, as floats.
-// MergeSpans has the same x and y, and its warps take the queries in turn.
+// Attend has kKeySpan threads. Its blocks are bundles in x, KV heads in y, and in z the shares of a
+// bundle's spans. Its launch adds shared memory for a bundle's queries and a tile's values, as
+// floats. MergeSpans has the same x and y, and its warps take the queries in turn.
 inline constexpr int kMergeWarps = 4;
 struct AttentionArgs {
   CacheView cache;
   View q;
   View out;
-  const QueryPass* passes;
-  int pass_count;
+  const QueryBundle* bundles;
+  int bundle_count;
   const int* tables;
   int group;   // Query heads for each KV head.
   int window;  // Or the largest int.
@@ -86,14 +86,14 @@ struct AttentionArgs {
   // Of one query's result for one span: its values, then its maximum and its sum.
   constexpr int partial_floats() const { return cache.dims + 4; }
 
-  constexpr KeyRange KeysOf(const QueryPass& pass, int query) const {
-    const int next = pass.start + (pass.first_query + query) / group + 1;
+  constexpr KeyRange KeysOf(const QueryBundle& bundle, int query) const {
+    const int next = bundle.start + (bundle.first_query + query) / group + 1;
     return {next - first_position > window ? next - window : first_position,
-            causal ? next : pass.start + pass.rows};
+            causal ? next : bundle.start + bundle.rows};
   }
-  // Those that any query of the pass sees.
-  constexpr KeyRange KeysOf(const QueryPass& pass) const {
-    return {KeysOf(pass, 0).begin, KeysOf(pass, pass.queries - 1).end};
+  // Those that any query of the bundle sees.
+  constexpr KeyRange KeysOf(const QueryBundle& bundle) const {
+    return {KeysOf(bundle, 0).begin, KeysOf(bundle, bundle.queries - 1).end};
   }
 };
 
