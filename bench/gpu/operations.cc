@@ -232,7 +232,7 @@ class OperationTimer {
   }
 
   Experts RandomExperts() {
-    Experts experts{.top_k = sizes_.top_k};
+    Experts experts;
     const int hidden = sizes_.expert_hidden;
     const int width = sizes_.expert_width;
     for (int i = 0; i < sizes_.experts; ++i) {
@@ -254,11 +254,13 @@ class OperationTimer {
     const Matrix logits = in.recorder.Random(routings * rows, sizes_.experts);
     const Matrix x = in.Random(rows, sizes_.expert_hidden);
     const Matrix out = in.Random(rows, x.cols);
+    const Routing routing{in.Random(rows, sizes_.top_k), in.Random(rows, sizes_.top_k)};
     return Time({.shape = {{"rows", rows}, {"experts", sizes_.experts}, {"top_k", sizes_.top_k}},
                  .bytes = bytes,
                  .flops = 6.0 * rows * sizes_.top_k * x.cols * sizes_.expert_width},
                 out, [&](int call) {
-                  ops_->AddExperts(x, logits.Rows(call % routings * rows, rows), experts, out);
+                  ops_->Route(logits.Rows(call % routings * rows, rows), {sizes_.top_k}, routing);
+                  ops_->AddExperts(x, routing, experts, out);
                 });
   }
 

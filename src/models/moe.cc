@@ -53,11 +53,10 @@ ExpertsSpec ReadExpertsSpec(const Config& config, int hidden, std::string_view w
 
 MoeWeights LoadMoe(WeightLoader& loader, const std::string& module, const MoeOptions& options) {
   const ExpertsSpec& spec = options.experts;
-  MoeWeights w{
-      .router = LoadLinear(loader, module + "." + options.router, spec.count, spec.hidden,
-                           spec.has_bias, WeightRole::kRouter),
-      .experts = {
-          .top_k = spec.active, .normalize = options.normalize, .clamped = options.clamped}};
+  MoeWeights w{.router = LoadLinear(loader, module + "." + options.router, spec.count, spec.hidden,
+                                    spec.has_bias, WeightRole::kRouter),
+               .routing = {spec.active, options.normalize, options.shared_width.has_value()},
+               .experts = {.clamped = options.clamped}};
   w.experts.routed = loader.LoadExperts(module + ".experts", spec);
   if (options.shared_width) {
     w.shared_gate = LoadLinear(loader, module + ".shared_expert_gate", 1, spec.hidden, false,
@@ -74,7 +73,9 @@ MoeWeights LoadMoe(WeightLoader& loader, const std::string& module, const MoeOpt
   return w;
 }
 
-std::int64_t ScratchWidth(const MoeWeights& w) { return Scratch::Width(LogitCount(w)); }
+std::int64_t ScratchWidth(const MoeWeights& w) {
+  return Scratch::Width(LogitCount(w)) + 2 * Scratch::Width(w.routing.top_k + 1);
+}
 
 void AddFeedForward(Ops& ops, const MoeWeights& w, Matrix h, Scratch scratch, Matrix x) {
   const Matrix logits = scratch.Take(h.rows, LogitCount(w));
@@ -82,7 +83,11 @@ void AddFeedForward(Ops& ops, const MoeWeights& w, Matrix h, Scratch scratch, Ma
   std::array<Projection, 2> products{w.router.Into(logits.Cols(0, routed))};
   if (w.shared_gate) products[1] = w.shared_gate->Into(logits.Cols(routed, 1));
   ops.Linear(h, std::span(products).first(w.shared_gate ? 2 : 1));
-  ops.AddExperts(h, logits, w.experts, w.results.LocalColumns(x));
+  const int top_k = w.routing.top_k;
+  const Routing routing{scratch.Take(h.rows, top_k),
+                        scratch.Take(h.rows, top_k + (w.shared_gate ? 1 : 0))};
+  ops.Route(logits, w.routing, routing);
+  ops.AddExperts(h, routing, w.experts, w.results.LocalColumns(x));
   w.results.Gather(x);
 }
 

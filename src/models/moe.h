@@ -27,6 +27,7 @@ ExpertsSpec ReadExpertsSpec(const Config& config, int hidden, std::string_view w
 struct MoeWeights {
   LinearWeights router;
   std::optional<LinearWeights> shared_gate;
+  RouterSpec routing;
   Experts experts;
   Split results;
 };

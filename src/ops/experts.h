@@ -33,21 +33,37 @@ struct ClampedSwiGlu {
   float limit = 0;
 };
 
-// A mixture of experts, which may differ in width and format.
+// A softmax router. It sends a row to the `top_k` routed experts with the largest logits, and ties
+// go to the lower index.
+struct RouterSpec {
+  int top_k = 0;
+  // If true, their weights are a softmax of their logits alone, which is also what renormalising
+  // gives. If false, the weights are their part of a softmax of all routed experts' logits.
+  bool normalize = true;
+  // Whether one more logit follows. Its sigmoid is the weight of a shared expert.
+  bool shared = false;
+};
+
+// Which experts each row visits, and how much their results count. Any router may write it.
+struct Routing {
+  Matrix experts;  // [rows, top_k]. The indices of a row are whole numbers in ascending order.
+  Matrix weights;  // [rows, top_k], and one more column if there is a shared expert.
+
+  int top_k() const { return experts.cols; }
+  Routing Rows(int first, int count) const {
+    return {experts.Rows(first, count), weights.Rows(first, count)};
+  }
+};
+
+// The experts of one layer, which may differ in width and format.
 struct Experts {
   std::vector<Expert> routed;
-  // A row goes to the routed experts with the largest logits. Ties go to the lower index.
-  int top_k = 0;
-  // Their weights are a softmax of those logits alone, which is also what renormalising gives; or,
-  // if this is false, their part of a softmax of all.
-  bool normalize = true;
-  // Every row goes to this one too, weighted by the sigmoid of its logit.
-  std::optional<Expert> shared;
+  std::optional<Expert> shared;          // Every row visits this one too.
   std::optional<ClampedSwiGlu> clamped;  // If unset, the activation is SiLU(gate) * up.
   // Set if other ranks hold the other outputs of every matrix. It gets activations, [any rows, an
   // expert's down.inputs()], in which this rank's columns are written, and fills in the rest before
   // Down reads them. Its calls, their shapes and the order of their rows may depend only on what
-  // all ranks have in common: `x`, `logits` and the experts' whole widths. Each call is an
+  // all ranks have in common: `x`, the routing and the experts' whole widths. Each call is an
   // exchange.
   std::function<void(std::span<const Matrix>)> gather;
 };

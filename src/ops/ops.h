@@ -111,10 +111,13 @@ class Ops {
   // out = sigmoid(gate) * x. `out` may be either input.
   virtual void SigmoidGate(Matrix gate, Matrix x, Matrix out) = 0;
 
-  // Routes each row of `x` and adds its experts' weighted results to `out`, which may overlap
-  // neither input. `logits` has a column for each routed expert, then one for the shared expert if
-  // there is one. A NaN among them makes that row NaN.
-  virtual void AddExperts(Matrix x, Matrix logits, const Experts& experts, Matrix out) = 0;
+  // Chooses each row's experts. `logits` has a column for each routed expert, then one for the
+  // shared expert if there is one. A NaN among them makes a weight of that row NaN.
+  virtual void Route(Matrix logits, const RouterSpec& spec, const Routing& out) = 0;
+
+  // Adds to each row of `out` the weighted results of the experts that `routing` names for that
+  // row of `x`. `out` may overlap no input.
+  virtual void AddExperts(Matrix x, const Routing& routing, const Experts& experts, Matrix out) = 0;
 
   // angles[r] = the cosines, then the sines, for positions[r]. Computed once for all layers.
   virtual void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) = 0;

@@ -61,13 +61,21 @@ void CheckProduct(Matrix x, const Projection& projection) {
         "a bias of {} for {} outputs", projection.bias->size, out.cols);
 }
 
-void CheckMixture(Matrix x, Matrix logits, const Experts& experts, Matrix out) {
-  const int routed = Count(experts.routed);
-  const int shared = experts.shared ? 1 : 0;
-  CHECK(experts.top_k > 0 && experts.top_k <= routed, "{} of {} experts", experts.top_k, routed);
-  CHECK(logits.rows == x.rows && out.rows == x.rows && logits.cols == routed + shared,
-        "logits of [{}, {}] for {} experts, {} rows and {} results", logits.rows, logits.cols,
-        routed + shared, x.rows, out.rows);
+void CheckRouter(Matrix logits, const RouterSpec& spec, const Routing& out) {
+  const int shared = spec.shared ? 1 : 0;
+  const int routed = logits.cols - shared;
+  CHECK(spec.top_k > 0 && spec.top_k <= routed, "{} of {} experts", spec.top_k, routed);
+  CheckShape(out.experts, logits.rows, spec.top_k);
+  CheckShape(out.weights, logits.rows, spec.top_k + shared);
+}
+
+void CheckMixture(Matrix x, const Routing& routing, const Experts& experts, Matrix out) {
+  const int top_k = routing.top_k();
+  CHECK(top_k > 0 && top_k <= Count(experts.routed), "{} of {} experts", top_k,
+        experts.routed.size());
+  CheckShape(routing.experts, x.rows, top_k);
+  CheckShape(routing.weights, x.rows, top_k + (experts.shared ? 1 : 0));
+  CHECK(out.rows == x.rows, "{} results for {} rows", out.rows, x.rows);
 }
 
 void CheckCache(const KvShape& shape) {

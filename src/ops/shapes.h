@@ -16,7 +16,8 @@ void CheckNorm(Matrix x, const Vector& gain, Matrix out);
 void CheckRotation(Matrix angles, int head_dim, Matrix x);
 void CheckEmbedding(const Weight& table, std::span<const TokenId> tokens, Matrix out);
 void CheckProduct(Matrix x, const Projection& projection);
-void CheckMixture(Matrix x, Matrix logits, const Experts& experts, Matrix out);
+void CheckRouter(Matrix logits, const RouterSpec& spec, const Routing& out);
+void CheckMixture(Matrix x, const Routing& routing, const Experts& experts, Matrix out);
 
 void CheckCache(const KvShape& shape);
 void CheckStore(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,

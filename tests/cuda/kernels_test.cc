@@ -144,11 +144,13 @@ TEST(Kernels, ExpertsHaveTheRecipesBits) {
 TEST(Kernels, ANanAmongARoutersLogitsSpoilsItsRowAlone) {
   ExpectTheCpusBits([](Recorder& recorder) {
     const auto part = [&] { return Expert::Part{RandomWeight(recorder, {}, 12, 12)}; };
-    Experts experts{.top_k = 2};
+    Experts experts;
     for (int i = 0; i < 6; ++i) experts.routed.push_back({part(), part(), part()});
     const Matrix logits = Extremes(recorder, 6);
     const Matrix out = recorder.Random(logits.rows, 12);
-    recorder.ops().AddExperts(recorder.Random(logits.rows, 12), logits, experts, out);
+    const Routing routing{recorder.Random(logits.rows, 2), recorder.Random(logits.rows, 2)};
+    recorder.ops().Route(logits, {.top_k = 2}, routing);
+    recorder.ops().AddExperts(recorder.Random(logits.rows, 12), routing, experts, out);
     recorder.Record("a mixture", out);
   });
 }

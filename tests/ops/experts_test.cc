@@ -60,7 +60,7 @@ Experts Load(Ops& ops, const Problem& p) {
     if (p.has_bias) part.bias = ToVector(ops, affine.bias);
     return part;
   };
-  Experts experts{.top_k = p.top_k, .normalize = p.normalize, .clamped = p.clamped};
+  Experts experts{.clamped = p.clamped};
   for (int i = 0; i < p.experts(); ++i) {
     (i < p.routed ? experts.routed.emplace_back() : experts.shared.emplace()) = {
         load(i, Role::kGate), load(i, Role::kUp), load(i, Role::kDown)};
@@ -82,9 +82,15 @@ std::vector<float> Mix(Ops& ops, const Problem& p, Batch batch, int rows_per_cal
   const Experts experts = Load(ops, p);
   std::vector<float> out = batch.x;
   const Matrix x = View(batch.x, p.hidden);
+  const RouterSpec router{p.top_k, p.normalize, p.shared_width > 0};
+  const int visits = p.top_k + (router.shared ? 1 : 0);
+  std::vector<float> chosen(x.rows * p.top_k);
+  std::vector<float> weights(x.rows * visits);
+  const Routing routing{View(chosen, p.top_k), View(weights, visits)};
   for (int row = 0; row < x.rows; row += rows_per_call) {
     const int rows = std::min(rows_per_call, x.rows - row);
-    ops.AddExperts(x.Rows(row, rows), View(batch.logits, p.experts()).Rows(row, rows), experts,
+    ops.Route(View(batch.logits, p.experts()).Rows(row, rows), router, routing.Rows(row, rows));
+    ops.AddExperts(x.Rows(row, rows), routing.Rows(row, rows), experts,
                    View(out, p.hidden).Rows(row, rows));
   }
   return out;
@@ -111,11 +117,13 @@ double Activate(const Problem& p, double gate, double up) {
   return (std::clamp(up, -limit, limit) + 1) * gate * Sigmoid(p.clamped->alpha * gate);
 }
 
-std::vector<double> Reference(const Problem& p, const Batch& batch) {
+// `weights_of` gives a row's weight for every expert.
+template <typename WeightsOf>
+std::vector<double> Reference(const Problem& p, const Batch& batch, const WeightsOf& weights_of) {
   std::vector<double> out(batch.x.begin(), batch.x.end());
   for (int row = 0; row < Count(out) / p.hidden; ++row) {
     const std::vector<double> x(&out[row * p.hidden], &out[row * p.hidden] + p.hidden);
-    const std::vector<double> weights = Route(p, &batch.logits[row * p.experts()]);
+    const std::vector<double> weights = weights_of(row);
     for (int expert = 0; expert < p.experts(); ++expert) {
       if (weights[expert] == 0) continue;
       std::vector<double> h = PartOf(p, expert, Role::kGate).Apply(x);
@@ -126,6 +134,10 @@ std::vector<double> Reference(const Problem& p, const Batch& batch) {
     }
   }
   return out;
+}
+
+std::vector<double> Reference(const Problem& p, const Batch& batch) {
+  return Reference(p, batch, [&](int row) { return Route(p, &batch.logits[row * p.experts()]); });
 }
 
 constexpr ClampedSwiGlu kOftenClamped{1.702F, 1};
@@ -141,6 +153,20 @@ TEST(Experts, FollowTheFormulaOnEveryBackend) {
     const auto actual = Unanimous([&](Ops& ops) { return Mix(ops, problem, batch); });
     EXPECT_LT(WorstError(actual, Reference(problem, batch)), 2e-6) << problem.routed;
   }
+}
+
+TEST(Experts, FollowARoutingThatNoSoftmaxWouldGive) {
+  const Problem problem{.hidden = 24, .width = 16, .routed = 4, .shared_width = 8};
+  Batch batch = RandomBatch(problem, 2);
+  std::vector<float> chosen{0, 3, 1, 2};
+  std::vector<float> weights{2.5, -1, 1, 0.25, 3, 1};
+  const std::vector<std::vector<double>> by_expert{{2.5, 0, 0, -1, 1}, {0, 0.25, 3, 0, 1}};
+  const auto ops = FastestOps(1);
+  std::vector<float> out = batch.x;
+  ops->AddExperts(View(batch.x, 24), {View(chosen, 2), View(weights, 3)}, Load(*ops, problem),
+                  View(out, 24));
+  EXPECT_LT(WorstError(out, Reference(problem, batch, [&](int row) { return by_expert[row]; })),
+            2e-6);
 }
 
 TEST(Experts, TiesGoToTheLowerIndex) {

@@ -17,6 +17,7 @@
 #include "ops/cpu/pages.h"
 #include "ops/cpu/parallel.h"
 #include "ops/cpu/recurrence.h"
+#include "ops/cpu/router.h"
 #include "ops/cpu/sampler.h"
 #include "ops/cpu/self_check.h"
 #include "ops/cpu/state_slots.h"
@@ -32,11 +33,12 @@ class CpuOps final : public Ops {
   CpuOps(const CpuOptions& options, const VectorKernels& kernels)
       : isa_(options.isa),
         rows_(kernels.rows),
+        sampling_(kernels.sampling),
         pool_(options.threads),
         linear_(pool_, options.isa, options.dtype),
         attention_(pool_, kernels.attention),
         recurrence_(pool_, kernels.delta),
-        mixture_(pool_, linear_, kernels),
+        mixture_(pool_, linear_, kernels.rows),
         samplers_(options.threads, Sampler(kernels.sampling)) {}
 
   std::string Description() const override {
@@ -102,12 +104,16 @@ class CpuOps final : public Ops {
     linear_.Linear(x, projections);
   }
 
-  void AddExperts(Matrix x, Matrix logits, const Experts& experts, Matrix out) override {
+  void AddExperts(Matrix x, const Routing& routing, const Experts& experts, Matrix out) override {
     const StandardFloatMode float_mode;
-    mixture_.Run(x, logits, experts, out);
+    mixture_.Run(x, routing, experts, out);
   }
 
   // The rest compute only inside the pool's tasks, which have the standard float mode.
+
+  void Route(Matrix logits, const RouterSpec& spec, const Routing& out) override {
+    cpu::Route(pool_, sampling_, logits, spec, out);
+  }
 
   void GatherRows(Matrix x, std::span<const int> rows, Matrix out) override {
     CheckShape(out, Count(rows), x.cols);
@@ -220,6 +226,7 @@ class CpuOps final : public Ops {
  private:
   Isa isa_;
   const RowKernels& rows_;
+  const SamplingKernels& sampling_;
   ThreadPool pool_;
   LinearOps linear_;
   PagedAttention attention_;

@@ -1,13 +1,11 @@
 #include "ops/cpu/mixture.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <numeric>
 
 #include "base/check.h"
 #include "ops/cpu/parallel.h"
-#include "ops/math.h"
 #include "ops/shapes.h"
 
 namespace lockstep::cpu {
@@ -21,22 +19,16 @@ Product Multiply(Matrix x, const Expert::Part& part, Matrix out) {
 
 }  // namespace
 
-Mixture::Mixture(ThreadPool& pool, LinearOps& linear, const VectorKernels& kernels)
+Mixture::Mixture(ThreadPool& pool, LinearOps& linear, const RowKernels& kernels)
     : pool_(pool), linear_(linear), kernels_(kernels), scratch_(kScratchFloats * sizeof(float)) {}
 
-void Mixture::Run(Matrix x, Matrix logits, const Experts& experts, Matrix out) {
-  const int routed = Count(experts.routed);
-  const int shared = experts.shared ? 1 : 0;
-  CheckMixture(x, logits, experts, out);
-
-  const int per_row = experts.top_k + shared;
-  visits_.resize(static_cast<std::size_t>(x.rows) * per_row);
+void Mixture::Run(Matrix x, const Routing& routing, const Experts& experts, Matrix out) {
+  CheckMixture(x, routing, experts, out);
+  Enqueue(routing, Count(experts.routed));
+  const int per_row = routing.weights.cols;
   const auto visits_of = [&](int row) {
     return std::span(visits_).subspan(row * per_row, per_row);
   };
-  ForEachItem(pool_, x.rows, 8 * routed,
-              [&](int row, int) { Route(logits.Row(row), experts, visits_of(row)); });
-  Enqueue(routed + shared, per_row);
 
   for (int begin = 0; begin < Count(queue_); begin += Count(members_)) {
     PlanWave(x, experts, out.cols, begin);
@@ -44,53 +36,42 @@ void Mixture::Run(Matrix x, Matrix logits, const Experts& experts, Matrix out) {
     const std::int64_t cost = std::int64_t{Count(members_)} * out.cols / (4 * x.rows) + per_row;
     ForEachItem(pool_, x.rows, cost, [&](int row, int) {
       for (const Visit& visit : visits_of(row)) {
-        if (visit.place < begin || visit.place >= begin + Count(members_)) continue;
-        const Member member = members_[visit.place - begin];
-        kernels_.rows.add_scaled(groups_[member.group].result.Row(member.row), visit.weight,
-                                 out.cols, out.Row(row));
+        if (visit.position < begin || visit.position >= begin + Count(members_)) continue;
+        const Member member = members_[visit.position - begin];
+        kernels_.add_scaled(groups_[member.group].result.Row(member.row), visit.weight, out.cols,
+                            out.Row(row));
       }
     });
   }
 }
 
-void Mixture::Route(const float* logits, const Experts& experts, std::span<Visit> visits) const {
-  const int routed = Count(experts.routed);
-  if (experts.shared) visits.back() = {.expert = routed, .weight = math::Sigmoid(logits[routed])};
-
-  // An insertion sort that keeps the best, which no NaN can lead out of bounds.
-  const std::span chosen = visits.first(experts.top_k);
-  const float* nan = nullptr;
-  for (int expert = 0; expert < routed; ++expert) {
-    const float logit = logits[expert];
-    if (std::isnan(logit)) nan = &logits[expert];
-    int rank = std::min(expert, experts.top_k);
-    for (; rank > 0 && logit > chosen[rank - 1].weight; --rank) {
-      if (rank < experts.top_k) chosen[rank] = chosen[rank - 1];
+void Mixture::Enqueue(const Routing& routing, int routed) {
+  const int visits_per_row = routing.weights.cols;
+  visits_.clear();
+  for (int row = 0; row < routing.experts.rows; ++row) {
+    const float* const weights = routing.weights.Row(row);
+    float least = 0;
+    for (int i = 0; i < routing.top_k(); ++i) {
+      const float expert = routing.experts.Row(row)[i];
+      CHECK(expert >= least && expert < static_cast<float>(routed), "expert {} of {}", expert,
+            routed);
+      visits_.push_back({.expert = static_cast<int>(expert), .weight = weights[i]});
+      least = expert + 1;
     }
-    if (rank < experts.top_k) chosen[rank] = {.expert = expert, .weight = logit};
+    if (visits_per_row > routing.top_k()) {
+      visits_.push_back({.expert = routed, .weight = weights[routing.top_k()]});
+    }
   }
-  const float max = nan != nullptr ? *nan : chosen.front().weight;
-  std::ranges::sort(chosen, {}, &Visit::expert);
 
-  float sum = 0;
-  for (Visit& visit : chosen) {
-    visit.weight = math::Exp(visit.weight - max);
-    sum += visit.weight;
-  }
-  if (!experts.normalize) sum = static_cast<float>(kernels_.sampling.sum_exp(logits, routed, max));
-  for (Visit& visit : chosen) visit.weight /= sum;
-}
-
-// A counting sort.
-void Mixture::Enqueue(int experts, int visits_per_row) {
-  ends_.assign(experts, 0);
+  // A counting sort orders the visits by expert.
+  ends_.assign(routed + 1, 0);
   for (const Visit& visit : visits_) ++ends_[visit.expert];
   std::exclusive_scan(ends_.begin(), ends_.end(), ends_.begin(), 0);
   queue_.resize(visits_.size());
   for (int index = 0; index < Count(visits_); ++index) {
     Visit& visit = visits_[index];
-    visit.place = ends_[visit.expert]++;
-    queue_[visit.place] = index / visits_per_row;
+    visit.position = ends_[visit.expert]++;
+    queue_[visit.position] = index / visits_per_row;
   }
 }
 
@@ -106,8 +87,8 @@ void Mixture::PlanWave(Matrix x, const Experts& experts, int outputs, int begin)
     return taken;
   };
 
-  for (int place = begin; place < Count(queue_); place = begin + Count(members_)) {
-    const auto end = std::ranges::upper_bound(ends_, place);
+  for (int position = begin; position < Count(queue_); position = begin + Count(members_)) {
+    const auto end = std::ranges::upper_bound(ends_, position);
     const auto index = end - ends_.begin();
     const Expert& expert = index < Count(experts.routed) ? experts.routed[index] : *experts.shared;
     const int width = expert.down.weight->inputs();
@@ -115,22 +96,22 @@ void Mixture::PlanWave(Matrix x, const Experts& experts, int outputs, int begin)
     const auto room = static_cast<int>((kScratchFloats - used) /
                                        (RoundUp(wide, kLanes) + 2 * RoundUp(width, kLanes)));
     // An expert that is split between waves comes from memory twice.
-    if (room < *end - place && place > begin) return;
+    if (room < *end - position && position > begin) return;
     CHECK(room > 0, "an expert of {} by {}", width, wide);
 
     // Consecutive rows need no copy. So the experts of a lone row share its preparation.
-    const int rows = std::min(*end - place, room);
-    const bool gathered = queue_[place + rows - 1] - queue_[place] >= rows;
+    const int rows = std::min(*end - position, room);
+    const bool gathered = queue_[position + rows - 1] - queue_[position] >= rows;
     const Matrix either = take(rows, wide);
     const Matrix activations = take(rows, width);
-    const int held = expert.gate.weight->outputs();
+    const int local = expert.gate.weight->outputs();
     activations_.push_back(activations);
     for (int row = 0; row < rows; ++row) members_.push_back({Count(groups_), row});
     groups_.push_back({.expert = &expert,
-                       .x = gathered ? either.Cols(0, x.cols) : x.Rows(queue_[place], rows),
+                       .x = gathered ? either.Cols(0, x.cols) : x.Rows(queue_[position], rows),
                        .gathered = gathered,
-                       .gate = activations.Cols(expert.first_activation, held),
-                       .up = take(rows, width).Cols(0, held),
+                       .gate = activations.Cols(expert.first_activation, local),
+                       .up = take(rows, width).Cols(0, local),
                        .result = either.Cols(0, outputs)});
   }
 }
@@ -157,9 +138,9 @@ void Mixture::RunWave(Matrix x, const Experts& experts, int begin) {
     const float* up = groups_[group].up.Row(row);
     const int width = groups_[group].gate.cols;
     if (const auto& clamped = experts.clamped) {
-      kernels_.rows.clamped_swiglu(gate, up, width, clamped->alpha, clamped->limit, gate);
+      kernels_.clamped_swiglu(gate, up, width, clamped->alpha, clamped->limit, gate);
     } else {
-      kernels_.rows.swiglu(gate, up, width, gate);
+      kernels_.swiglu(gate, up, width, gate);
     }
   });
 

@@ -17,16 +17,16 @@ namespace lockstep::cpu {
 // outlive this object.
 class Mixture {
  public:
-  Mixture(ThreadPool& pool, LinearOps& linear, const VectorKernels& kernels);
+  Mixture(ThreadPool& pool, LinearOps& linear, const RowKernels& kernels);
 
-  void Run(Matrix x, Matrix logits, const Experts& experts, Matrix out);
+  void Run(Matrix x, const Routing& routing, const Experts& experts, Matrix out);
 
  private:
   // The shared expert has the index after the routed ones.
   struct Visit {
     int expert;
     float weight;
-    int place;  // In the queue.
+    int position;  // Its index in the queue.
   };
 
   // The part of a wave that goes to one expert.
@@ -39,21 +39,20 @@ class Mixture {
     Matrix result;
   };
 
-  // A place in the wave.
+  // One visit in the wave.
   struct Member {
     int group;
     int row;  // In the group's matrices.
   };
 
-  void Route(const float* logits, const Experts& experts, std::span<Visit> visits) const;
-  void Enqueue(int experts, int visits_per_row);
-  // Takes places from `begin` on, as many as fit.
+  void Enqueue(const Routing& routing, int routed);
+  // Takes as many visits of the queue as fit, from position `begin` on.
   void PlanWave(Matrix x, const Experts& experts, int outputs, int begin);
   void RunWave(Matrix x, const Experts& experts, int begin);
 
   ThreadPool& pool_;
   LinearOps& linear_;
-  const VectorKernels& kernels_;
+  const RowKernels& kernels_;
   Pages scratch_;
 
   std::vector<Visit> visits_;  // By row, then by expert.

@@ -119,8 +119,12 @@ class GpuOps final : public CudaOps {
     MapPairs(*launcher_, kSigmoidGate, gate, x, out);
   }
 
-  void AddExperts(Matrix x, Matrix logits, const Experts& experts, Matrix out) override {
-    cuda::AddExperts(context_, x, logits, experts, out);
+  void Route(Matrix logits, const RouterSpec& spec, const Routing& out) override {
+    cuda::Route(*launcher_, logits, spec, out);
+  }
+
+  void AddExperts(Matrix x, const Routing& routing, const Experts& experts, Matrix out) override {
+    cuda::AddExperts(context_, x, routing, experts, out);
   }
 
   void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) override {

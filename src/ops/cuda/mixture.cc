@@ -18,13 +18,15 @@ namespace {
 constexpr int kManyRows = 32;  // In a panel. Every kernel's warps can divide it.
 constexpr int kRoutingThreads = 256;
 
+int ThreadsFor(int items) { return std::min(RoundUp(items, kWarp), kRoutingThreads); }
+
 const Vector* BiasOf(const Expert::Part& part) { return part.bias ? &*part.bias : nullptr; }
 
 // One of the three matrices of every routed expert.
 struct PartTable {
   DeviceMemory memory;
   std::set<Method> methods;
-  int outputs = 0;  // The most that any has, like the rest.
+  int outputs = 0;  // This and the rest are the most that any has.
   int inputs = 0;
   int spans = 0;
   std::ptrdiff_t narrowed_bytes = 0;
@@ -100,28 +102,28 @@ const ExpertTable& TableOf(Launcher& launcher, const Experts& experts) {
   return *static_cast<const ExpertTable*>(kept.get());
 }
 
-// Some rows' way through a mixture. The routed experts' matrices have a row for each visit, and the
-// shared expert is an ordinary product.
+// Takes some rows through their experts. The routed experts' matrices have a row for each visit,
+// and the shared expert is an ordinary product.
 class Wave {
  public:
   Wave(const Context& context, const Experts& experts, const ExpertTable& table, Matrix x,
-       Matrix logits, Matrix out)
+       const Routing& routing, Matrix out)
       : launcher_(context.launcher),
         experts_(experts),
         table_(table),
         x_(x),
-        logits_(logits),
+        routing_(routing),
         out_(out),
         routed_(Count(experts.routed)),
-        visits_(x.rows * experts.top_k) {
-    const int padded = Padded(x.rows) * experts.top_k;
+        visits_(x.rows * routing.top_k()) {
+    const int padded = Padded(x.rows) * routing.top_k();
     panel_rows_ = padded > kFewRows * routed_ ? kManyRows : kFewRows;
     panels_ = std::min(padded, routed_ + padded / panel_rows_);
     context.workspace.Divide([&](Workspace& space) { Divide(space); });
   }
 
   void Run() {
-    Route();
+    GroupVisits();
     Activate();
     if (experts_.gather) {
       const std::array both{routed_part_.activations, shared_part_.activations};
@@ -135,9 +137,8 @@ class Wave {
     }
     launcher_.Add(kMixResults,
                   {{Padded(x_.rows), CeilDiv(out_.cols, kRowThreads)}, {ThreadsFor(out_.cols)}},
-                  MixArgs{ViewOf(routed_part_.results), weights_, experts_.top_k,
-                          ViewOf(shared_part_.results), ViewOf(logits_.Cols(routed_, 0)),
-                          ViewOf(out_), x_.rows, out_.cols});
+                  MixArgs{ViewOf(routed_part_.results), ViewOf(routing_.weights), routing_.top_k(),
+                          ViewOf(shared_part_.results), ViewOf(out_), x_.rows, out_.cols});
   }
 
  private:
@@ -154,17 +155,15 @@ class Wave {
     Matrix out;
   };
 
-  static int ThreadsFor(int items) { return std::min(RoundUp(items, kWarp), kRoutingThreads); }
-
   static Projection Into(const Expert::Part& part, Matrix out) {
     return {part.weight.get(), BiasOf(part), out};
   }
 
   void Divide(Workspace& space) {
-    const auto take = [&](int rows, int width, int first, int held) {
+    const auto take = [&](int rows, int width, int first, int local) {
       const Matrix activations = space.Take(rows, width);
-      const Matrix gate = activations.data != nullptr ? activations.Cols(first, held) : Matrix{};
-      return Matrices{activations, gate, space.Take(rows, held), space.Take(rows, out_.cols)};
+      const Matrix gate = activations.data != nullptr ? activations.Cols(first, local) : Matrix{};
+      return Matrices{activations, gate, space.Take(rows, local), space.Take(rows, out_.cols)};
     };
     routed_part_ =
         take(visits_, table_.down.inputs, experts_.routed[0].first_activation, table_.gate.outputs);
@@ -180,17 +179,14 @@ class Wave {
     narrowed_[0] = NarrowedRows::Take(space, visits_, row_bytes);
     narrowed_[1] =
         table_.shares_input ? narrowed_[0] : NarrowedRows::Take(space, visits_, row_bytes);
-    routing_ = {space.Take<int>(visits_), space.Take<int>(visits_), space.Take<Panel>(panels_),
+    grouped_ = {space.Take<int>(visits_), space.Take<int>(visits_), space.Take<Panel>(panels_),
                 space.Take<int>(1)};
-    weights_ = space.Take<float>(visits_);
   }
 
-  void Route() {
-    launcher_.Add(kRoute, {{Padded(x_.rows)}, {ThreadsFor(routed_)}, 8 * routed_},
-                  RouteArgs{ViewOf(logits_), x_.rows, routed_, experts_.top_k, experts_.normalize,
-                            routing_.experts, weights_});
+  void GroupVisits() {
     launcher_.Add(kGroupVisits, {{}, {ThreadsFor(std::max(routed_, panels_))}, 4 * routed_},
-                  GroupArgs{routing_, visits_, routed_, panel_rows_});
+                  GroupArgs{ViewOf(routing_.experts), routing_.top_k(), grouped_, visits_, routed_,
+                            panel_rows_});
   }
 
   void Activate() {
@@ -198,8 +194,8 @@ class Wave {
       MapPairs(launcher_, experts_.clamped ? kClampedSwiGlu : kSwiGlu, part.gate, part.up,
                part.gate, experts_.clamped.value_or(ClampedSwiGlu{}));
     };
-    Narrow(table_.gate, x_, experts_.top_k, narrowed_[0]);
-    if (!table_.shares_input) Narrow(table_.up, x_, experts_.top_k, narrowed_[1]);
+    Narrow(table_.gate, x_, routing_.top_k(), narrowed_[0]);
+    if (!table_.shares_input) Narrow(table_.up, x_, routing_.top_k(), narrowed_[1]);
     MultiplyRouted(std::array{Routed{&table_.gate, narrowed_[0], routed_part_.gate},
                               Routed{&table_.up, narrowed_[1], routed_part_.up}});
     activate(routed_part_);
@@ -214,7 +210,7 @@ class Wave {
   void Narrow(const PartTable& table, Matrix x, int repeats, NarrowedRows out) {
     NarrowRows(launcher_,
                {.by_expert = table.factors(),
-                .experts = routing_.experts,
+                .experts = grouped_.experts,
                 .x = ViewOf(x),
                 .rows = visits_,
                 .repeats = repeats,
@@ -225,7 +221,7 @@ class Wave {
 
   // One launch for each kernel that an expert needs. Its blocks pass over the other experts.
   void MultiplyRouted(std::span<const Routed> products) {
-    ProductArgs args{.rows = visits_, .panels = panels_, .routing = routing_};
+    ProductArgs args{.rows = visits_, .panels = panels_, .visits = grouped_};
     ProductShape shape{.panel_rows = panel_rows_};
     std::set<Method> methods;
     for (const auto& [table, x, out] : products) {
@@ -245,7 +241,7 @@ class Wave {
   const Experts& experts_;
   const ExpertTable& table_;
   Matrix x_;
-  Matrix logits_;
+  Routing routing_;
   Matrix out_;
   int routed_;
   int visits_;
@@ -255,24 +251,31 @@ class Wave {
   Matrices routed_part_;
   Matrices shared_part_;
   std::array<NarrowedRows, 2> narrowed_;
-  Routing routing_;
-  float* weights_ = nullptr;
+  Visits grouped_;
 };
 
 }  // namespace
 
-void AddExperts(const Context& context, Matrix x, Matrix logits, const Experts& experts,
+void Route(Launcher& launcher, Matrix logits, const RouterSpec& spec, const Routing& out) {
+  CheckRouter(logits, spec, out);
+  const int routed = logits.cols - (spec.shared ? 1 : 0);
+  launcher.Add(kRoute, {{Padded(logits.rows)}, {ThreadsFor(routed)}, 8 * routed},
+               RouteArgs{ViewOf(logits), logits.rows, routed, spec.top_k, spec.normalize,
+                         spec.shared, ViewOf(out.experts), ViewOf(out.weights)});
+}
+
+void AddExperts(const Context& context, Matrix x, const Routing& routing, const Experts& experts,
                 Matrix out) {
-  CheckMixture(x, logits, experts, out);
+  CheckMixture(x, routing, experts, out);
   const ExpertTable& table = TableOf(context.launcher, experts);
-  // From whole widths alone, since all ranks must cut their waves alike.
+  // This depends on whole widths alone, since all ranks must cut their waves alike.
   const int shared_width = experts.shared ? experts.shared->down.weight->inputs() : 0;
   const std::int64_t row_floats =
-      std::int64_t{2} * experts.top_k * (x.cols + table.down.inputs) + 2 * shared_width + x.cols;
+      std::int64_t{2} * routing.top_k() * (x.cols + table.down.inputs) + 2 * shared_width + x.cols;
   const int wave_rows = context.WaveRows(x.rows, 4 * row_floats);
   for (int first = 0; first < x.rows; first += wave_rows) {
     const int rows = std::min(wave_rows, x.rows - first);
-    Wave(context, experts, table, x.Rows(first, rows), logits.Rows(first, rows),
+    Wave(context, experts, table, x.Rows(first, rows), routing.Rows(first, rows),
          out.Rows(first, rows))
         .Run();
   }

@@ -185,7 +185,7 @@ void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const 
     return Expert{part(width, mixture.hidden), part(width, mixture.hidden),
                   part(mixture.hidden, width)};
   };
-  Experts experts{.top_k = mixture.top_k, .normalize = mixture.normalize};
+  Experts experts;
   for (int i = 0; i < mixture.experts; ++i) {
     experts.routed.push_back(expert(mixture.width + i * mixture.width_step));
   }
@@ -198,8 +198,13 @@ void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const 
     std::vector<float> coarse = recorder.RandomValues(logits.rows * logits.cols);
     for (float& logit : coarse) logit = std::round(8 * logit) / 3;
     recorder.ops().Upload(coarse, logits);
+    const Routing routing{RandomView(recorder, count, mixture.top_k),
+                          RandomView(recorder, count, mixture.top_k + (mixture.shared ? 1 : 0))};
+    recorder.ops().Route(logits, {mixture.top_k, mixture.normalize, mixture.shared}, routing);
+    recorder.Record("the choice of experts", Whole(routing.experts));
+    recorder.Record("the weighting of experts", Whole(routing.weights));
     const Matrix out = RandomView(recorder, count, mixture.hidden);
-    recorder.ops().AddExperts(RandomView(recorder, count, mixture.hidden), logits, experts, out);
+    recorder.ops().AddExperts(RandomView(recorder, count, mixture.hidden), routing, experts, out);
     recorder.Record(fmt::format("a mixture of experts for {} rows", count), Whole(out));
   }
 }

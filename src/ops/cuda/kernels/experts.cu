@@ -39,14 +39,14 @@ __global__ void Route(const RouteArgs* args) {
   }
   __syncthreads();
 
-  int* const chosen = a.chosen + std::ptrdiff_t{row} * a.top_k;
-  float* const weights = a.weights + std::ptrdiff_t{row} * a.top_k;
+  float* const chosen = a.chosen.Row(row);
+  float* const weights = a.weights.Row(row);
   for (int expert = Thread().x; expert < a.experts; expert += Threads().x) {
     if (taken[expert] == 0) continue;
     int slot = 0;
 #pragma unroll 8
     for (int other = 0; other < expert; ++other) slot += taken[other];
-    chosen[slot] = expert;
+    chosen[slot] = static_cast<float>(expert);
     weights[slot] = math::Exp(keys[expert] - shared.max);
   }
   __syncthreads();
@@ -66,15 +66,16 @@ __global__ void Route(const RouteArgs* args) {
   }
   __syncthreads();
   for (int slot = Thread().x; slot < a.top_k; slot += Threads().x) weights[slot] /= shared.sum;
+  if (a.shared && Thread().x == 0) weights[a.top_k] = math::Sigmoid(logits[a.experts]);
 }
 
 struct alignas(16) GroupShared {
-  int places;
+  int positions;
   int panels;
 };
 
 // A counting sort. The atomics leave the order of the queue to chance, but no result is stored by
-// its place in the queue.
+// its position in the queue.
 __global__ void GroupVisits(const GroupArgs* args) {
   const GroupArgs a = *args;
   auto& used = Shared<GroupShared>();
@@ -83,15 +84,17 @@ __global__ void GroupVisits(const GroupArgs* args) {
   for (int expert = Thread().x; expert < a.experts; expert += Threads().x) counts[expert] = 0;
   __syncthreads();
   for (int visit = Thread().x; visit < a.visits; visit += Threads().x) {
-    atomicAdd(&counts[a.routing.experts[visit]], 1);
+    const auto expert = static_cast<int>(a.chosen.Row(visit / a.top_k)[visit % a.top_k]);
+    a.out.experts[visit] = expert;
+    atomicAdd(&counts[expert], 1);
   }
   __syncthreads();
 
   for (int expert = Thread().x; expert < a.experts; expert += Threads().x) {
     const int count = counts[expert];
     if (count == 0) continue;
-    const int first = atomicAdd(&used.places, count);
-    Panel* panel = a.routing.panels + atomicAdd(&used.panels, CeilDiv(count, a.panel_rows));
+    const int first = atomicAdd(&used.positions, count);
+    Panel* panel = a.out.panels + atomicAdd(&used.panels, CeilDiv(count, a.panel_rows));
     for (int done = 0; done < count; done += a.panel_rows) {
       *panel++ = {expert, first + done, min(count - done, a.panel_rows)};
     }
@@ -99,9 +102,9 @@ __global__ void GroupVisits(const GroupArgs* args) {
   }
   __syncthreads();
 
-  if (Thread().x == 0) *a.routing.panel_count = used.panels;
+  if (Thread().x == 0) *a.out.panel_count = used.panels;
   for (int visit = Thread().x; visit < a.visits; visit += Threads().x) {
-    a.routing.queue[atomicAdd(&counts[a.routing.experts[visit]], 1)] = visit;
+    a.out.queue[atomicAdd(&counts[a.out.experts[visit]], 1)] = visit;
   }
 }
 
@@ -111,12 +114,13 @@ __global__ void MixResults(const MixArgs* args) {
   const int col = Block().y * Threads().x + Thread().x;
   if (row >= a.rows || col >= a.cols) return;
   float x = a.out.Row(row)[col];
+  const float* const weights = a.weights.Row(row);
 #pragma unroll 4
-  for (int visit = row * a.top_k; visit < (row + 1) * a.top_k; ++visit) {
-    x = fmaf(a.results.Row(visit)[col], a.weights[visit], x);
+  for (int i = 0; i < a.top_k; ++i) {
+    x = fmaf(a.results.Row(row * a.top_k + i)[col], weights[i], x);
   }
   if (a.shared_results.data != nullptr) {
-    x = fmaf(a.shared_results.Row(row)[col], math::Sigmoid(*a.shared_logits.Row(row)), x);
+    x = fmaf(a.shared_results.Row(row)[col], weights[a.top_k], x);
   }
   a.out.Row(row)[col] = x;
 }

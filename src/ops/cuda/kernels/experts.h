@@ -2,8 +2,8 @@
 
 #include "ops/cuda/kernels/products.h"
 
-// Routing, without a word to the host. Visit r * top_k + i is row r's to the i-th of its experts,
-// in order of index.
+// These kernels route rows and group them by expert without waiting for the host. Visit
+// r * top_k + i is that of row r to the i-th of its experts, in order of index.
 namespace lockstep::cuda {
 
 // A block takes a row. Its launch adds two words of shared memory for each expert.
@@ -13,13 +13,16 @@ struct RouteArgs {
   int experts;
   int top_k;
   bool normalize;
-  int* chosen;  // For each visit, like the next.
-  float* weights;
+  bool shared;
+  View chosen;  // These two are as in Routing.
+  View weights;
 };
 
-// One block, whose launch adds a word of shared memory for each expert.
+// It runs as one block, whose launch adds a word of shared memory for each expert.
 struct GroupArgs {
-  Routing routing;
+  View chosen;
+  int top_k;
+  Visits out;
   int visits;
   int experts;
   int panel_rows;
@@ -28,10 +31,9 @@ struct GroupArgs {
 // Blocks are rows in x, and columns in y.
 struct MixArgs {
   View results;  // For each visit.
-  const float* weights;
+  View weights;
   int top_k;
   View shared_results;  // Optional.
-  View shared_logits;
   View out;
   int rows;
   int cols;

@@ -21,7 +21,7 @@ struct SpanWork {
   int span;
   int rows;  // Above zero.
   int first_place;
-  const int* queue;  // The row at each place. If unset, they are the same.
+  const int* queue;  // The row at each position. If unset, they are the same.
   const std::byte* x;
   std::ptrdiff_t x_stride;
 
@@ -45,16 +45,16 @@ template <typename Recipe>
 __global__ void __launch_bounds__(kProductThreads, Recipe::kResidentBlocks)
     Multiply(const ProductArgs* args) {
   const Product& product = args->products[Block().y];
-  const Routing routing = args->routing;
+  const Visits visits = args->visits;
   const int index = Block().x % args->panels;
   const int first_output = Block().x / args->panels * Recipe::kOutputs;
   const int panel_rows = Threads().z * Recipe::kRows;
 
   Panel panel{0, index * panel_rows, min(panel_rows, args->rows - index * panel_rows)};
   const Factor* factor = &product.factor;
-  if (routing.panels != nullptr) {
-    if (index >= *routing.panel_count) return;
-    panel = routing.panels[index];
+  if (visits.panels != nullptr) {
+    if (index >= *visits.panel_count) return;
+    panel = visits.panels[index];
     factor = product.by_expert + panel.expert;
   }
   const WeightView weight = factor->weight;
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kProductThreads, Recipe::kResidentBlocks)
     const bool active = span < spans && rows > 0;
     Recipe recipe;
     if (active) {
-      recipe.SumSpan({weight, first_output, span, rows, panel.first + first_row, routing.queue,
+      recipe.SumSpan({weight, first_output, span, rows, panel.first + first_row, visits.queue,
                       product.x, product.x_stride},
                      shared.stages[warp]);
     }
@@ -91,12 +91,12 @@ __global__ void __launch_bounds__(kProductThreads, Recipe::kResidentBlocks)
   const bool accumulate = product.accumulate;
   for (int i = warp * kWarp + Thread().x; i < panel.rows * Recipe::kOutputs;
        i += Threads().z * Threads().y * kWarp) {
-    const int place = panel.first + i / Recipe::kOutputs;
+    const int position = panel.first + i / Recipe::kOutputs;
     const int output = first_output + i % Recipe::kOutputs;
     if (output >= weight.outputs) continue;
     float result = shared.totals[i / Recipe::kOutputs][i % Recipe::kOutputs];
     if (bias != nullptr) result += bias[output];
-    float& target = out.Row(routing.queue != nullptr ? routing.queue[place] : place)[output];
+    float& target = out.Row(visits.queue != nullptr ? visits.queue[position] : position)[output];
     target = accumulate ? target + result : result;
   }
 }

@@ -11,7 +11,7 @@ struct Factor {
   const float* bias = nullptr;  // Optional.
 };
 
-// Rows that one block multiplies: places in a queue, all for one expert.
+// Rows that one block multiplies: positions in a queue, all for one expert.
 struct Panel {
   int expert;
   int first;
@@ -19,9 +19,9 @@ struct Panel {
 };
 
 // The visits of rows to experts, grouped by expert on the device.
-struct Routing {
+struct Visits {
   int* experts = nullptr;  // Of each visit.
-  int* queue = nullptr;    // The visit at each place.
+  int* queue = nullptr;    // The visit at each position.
   Panel* panels = nullptr;
   int* panel_count = nullptr;
 };
@@ -43,7 +43,7 @@ struct NarrowArgs {
 
 struct Product {
   Factor factor;
-  const Factor* by_expert = nullptr;  // With routing, it replaces `factor`.
+  const Factor* by_expert = nullptr;  // For a mixture, it replaces `factor`.
   const std::byte* x = nullptr;       // As NarrowRows leaves it.
   std::ptrdiff_t x_stride = 0;
   View out;
@@ -60,8 +60,8 @@ struct ProductArgs {
 
   Product products[kMaxProducts];
   int rows;
-  int panels;       // In the grid.
-  Routing routing;  // Optional.
+  int panels;     // In the grid.
+  Visits visits;  // Optional.
 };
 
 struct ProductKernel {
