@@ -135,7 +135,7 @@ void Mix(const Pass& pass, const DeltaNetWeights& w, Matrix h, Scratch scratch, 
   }
   pass.ops.DeltaNet(input, pass.input.states, w.spec, *pass.memory.states, out);
   Normalize(pass.ops, w.norm, out, out);
-  pass.ops.SwiGlu(gate, out, out);
+  pass.ops.Glu(kSwiGlu, gate, out, out);
 }
 
 void ReplayDrafts(Ops& ops, const DeltaNetWeights& w, std::span<const StateSpan> spans,

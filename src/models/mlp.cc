@@ -33,7 +33,7 @@ void AddFeedForward(Ops& ops, const MlpWeights& w, Matrix h, Scratch scratch, Ma
   const Matrix gate = w.activations.LocalColumns(activations);
   const Matrix up = scratch.Take(h.rows, w.up.outputs());
   ops.Linear(h, std::array{w.gate.Into(gate), w.up.Into(up)});
-  ops.SwiGlu(gate, up, gate);
+  ops.Glu(kSwiGlu, gate, up, gate);
   w.activations.Gather(activations);
   AddProjection(ops, w.down, activations, x);
 }

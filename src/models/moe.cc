@@ -56,7 +56,7 @@ MoeWeights LoadMoe(WeightLoader& loader, const std::string& module, const MoeOpt
   MoeWeights w{.router = LoadLinear(loader, module + "." + options.router, spec.count, spec.hidden,
                                     spec.has_bias, WeightRole::kRouter),
                .routing = {spec.active, options.normalize, options.shared_width.has_value()},
-               .experts = {.clamped = options.clamped}};
+               .experts = {.activation = options.activation}};
   w.experts.routed = loader.LoadExperts(module + ".experts", spec);
   if (options.shared_width) {
     w.shared_gate = LoadLinear(loader, module + ".shared_expert_gate", 1, spec.hidden, false,

@@ -15,7 +15,7 @@ struct MoeOptions {
   ExpertsSpec experts;          // The router has a bias if they have.
   std::string router = "gate";  // Its module's name.
   bool normalize = true;        // These are as in Experts.
-  std::optional<ClampedSwiGlu> clamped;
+  Activation activation;
   std::optional<int> shared_width;  // If there is a shared expert.
 };
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "ops/activation.h"
 #include "ops/tensor.h"
 #include "ops/weight.h"
 
@@ -24,13 +25,6 @@ struct Expert {
   // With Experts::gather, `gate` and `up` give only down's inputs from this one on, and perhaps not
   // all of those.
   int first_activation = 0;
-};
-
-// gpt-oss's activation: (u + 1) g sigmoid(alpha g), where g = min(gate, limit) and
-// u = clamp(up, -limit, limit).
-struct ClampedSwiGlu {
-  float alpha = 1;
-  float limit = 0;
 };
 
 // A softmax router. It sends a row to the `top_k` routed experts with the largest logits, and ties
@@ -58,8 +52,8 @@ struct Routing {
 // The experts of one layer, which may differ in width and format.
 struct Experts {
   std::vector<Expert> routed;
-  std::optional<Expert> shared;          // Every row visits this one too.
-  std::optional<ClampedSwiGlu> clamped;  // If unset, the activation is SiLU(gate) * up.
+  std::optional<Expert> shared;  // Every row visits this one too.
+  Activation activation;
   // Set if other ranks hold the other outputs of every matrix. It gets activations, [any rows, an
   // expert's down.inputs()], in which this rank's columns are written, and fills in the rest before
   // Down reads them. Its calls, their shapes and the order of their rows may depend only on what

@@ -10,6 +10,7 @@
 
 #include "base/ids.h"
 #include "base/system.h"
+#include "ops/activation.h"
 #include "ops/delta_net.h"
 #include "ops/dtype.h"
 #include "ops/experts.h"
@@ -105,8 +106,8 @@ class Ops {
   // `x`.
   virtual void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) = 0;
 
-  // out = SiLU(gate) * up. `out` may be either input.
-  virtual void SwiGlu(Matrix gate, Matrix up, Matrix out) = 0;
+  // Applies a gated linear unit. `out` may be either input.
+  virtual void Glu(const Activation& activation, Matrix gate, Matrix up, Matrix out) = 0;
 
   // out = sigmoid(gate) * x. `out` may be either input.
   virtual void SigmoidGate(Matrix gate, Matrix x, Matrix out) = 0;
@@ -136,7 +137,7 @@ class Ops {
                        KvCache& cache) = 0;
 
   // One layer of ops/delta_net.h. `out`, [rows, value_heads * value_dim], may overlap no input; the
-  // gated norm that follows is RmsNorm, then SwiGlu. Without `out` it only advances the state, for
+  // gated norm that follows is RmsNorm, then Glu. Without `out` it only advances the state, for
   // less work. So to accept drafts, keep their rows of `input` and pass those again as rows that
   // are not drafts: the state gets the bits that it would have had if they never were.
   virtual void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,

@@ -110,7 +110,7 @@ TEST(Kernels, RowOperationsHaveTheRecipesBits) {
     const Matrix out = recorder.Random(x.rows, x.cols);
     recorder.ops().RmsNorm(x, recorder.RandomVector(25), 0, out);
     recorder.Record("an extreme norm", out);
-    recorder.ops().SwiGlu(x, Extremes(recorder, 50), out);
+    recorder.ops().Glu(kSwiGlu, x, Extremes(recorder, 50), out);
     recorder.Record("an extreme SwiGLU", out);
     recorder.ops().SigmoidGate(x, Extremes(recorder, 50), out);
     recorder.Record("an extreme gate", out);

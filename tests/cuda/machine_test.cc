@@ -189,7 +189,7 @@ TEST_F(Steps, EndInARankFaultIfTheDeviceFails) {
   const auto ops = cuda::CreateCudaOps({.self_check = false});
   Recorder recorder(*ops);
   const Matrix x = recorder.Random(2, 8);
-  ops->SwiGlu(x, x, x);
+  ops->Glu(kSwiGlu, x, x, x);
   TheMachine().fault = "an uncorrectable ECC error";
   ExpectError<RankFault>("an uncorrectable ECC error", [&] { ops->Finish(); });
 }

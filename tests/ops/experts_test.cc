@@ -19,7 +19,7 @@ struct Problem {
   int top_k = 0;
   bool normalize = true;
   int shared_width = 0;  // Zero for none.
-  std::optional<ClampedSwiGlu> clamped;
+  Activation activation;
   bool has_bias = false;
   Quantization quantization = Quantization::kNone;
 
@@ -60,7 +60,7 @@ Experts Load(Ops& ops, const Problem& p) {
     if (p.has_bias) part.bias = ToVector(ops, affine.bias);
     return part;
   };
-  Experts experts{.clamped = p.clamped};
+  Experts experts{.activation = p.activation};
   for (int i = 0; i < p.experts(); ++i) {
     (i < p.routed ? experts.routed.emplace_back() : experts.shared.emplace()) = {
         load(i, Role::kGate), load(i, Role::kUp), load(i, Role::kDown)};
@@ -111,10 +111,10 @@ std::vector<double> Route(const Problem& p, const float* logits) {
 }
 
 double Activate(const Problem& p, double gate, double up) {
-  if (!p.clamped) return gate * Sigmoid(gate) * up;
-  const double limit = p.clamped->limit;
+  if (p.activation.kind == kSwiGlu.kind) return gate * Sigmoid(gate) * up;
+  const double limit = p.activation.limit;
   gate = std::min(gate, limit);
-  return (std::clamp(up, -limit, limit) + 1) * gate * Sigmoid(p.clamped->alpha * gate);
+  return (std::clamp(up, -limit, limit) + 1) * gate * Sigmoid(p.activation.alpha * gate);
 }
 
 // `weights_of` gives a row's weight for every expert.
@@ -140,7 +140,7 @@ std::vector<double> Reference(const Problem& p, const Batch& batch) {
   return Reference(p, batch, [&](int row) { return Route(p, &batch.logits[row * p.experts()]); });
 }
 
-constexpr ClampedSwiGlu kOftenClamped{1.702F, 1};
+constexpr Activation kOftenClamped = ClampedSwiGlu(1.702F, 1);
 
 TEST(Experts, FollowTheFormulaOnEveryBackend) {
   for (const Problem& problem : {Problem{40, 24, 8, 2},
@@ -178,7 +178,7 @@ TEST(Experts, TiesGoToTheLowerIndex) {
 
 TEST(Experts, DoNotDependOnTheBatchOrThreads) {
   for (const Quantization quantization : {Quantization::kNone, Quantization::kInt4}) {
-    const Problem problem{128, 64, 12, 4, true, 96, std::nullopt, true, quantization};
+    const Problem problem{128, 64, 12, 4, true, 96, kSwiGlu, true, quantization};
     const Batch batch = RandomBatch(problem, 70);
     const std::vector<float> alone = Mix(*Backends()[0].Create(1), problem, batch, 1);
     const auto ops = FastestOps(3);

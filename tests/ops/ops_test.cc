@@ -53,7 +53,7 @@ TEST(SwiGlu, FollowsTheFormulaAndWritesOnlyItsColumns) {
     const std::vector<float> actual = Unanimous([&](Ops& ops) {
       std::vector<float> out = x;
       const Matrix both = View(out, 2 * cols);
-      ops.SwiGlu(both.Cols(0, cols), both.Cols(cols, cols), both.Cols(0, cols));
+      ops.Glu(kSwiGlu, both.Cols(0, cols), both.Cols(cols, cols), both.Cols(0, cols));
       return out;
     });
     EXPECT_LT(WorstError(actual, expected), 5e-7) << cols;
@@ -219,7 +219,7 @@ TEST(CpuOps, IgnoresTheCallersRoundingMode) {
     std::fesetround(mode);
     ops->RopeAngles(rope, std::vector{5, 6}, View(angles, 32));
     ops->Rotate(View(angles, 32), 32, rows);
-    ops->SwiGlu(rows, rows, rows);
+    ops->Glu(kSwiGlu, rows, rows, rows);
     ops->Attention(rows, rows, rows, {&sequence, 1}, {}, *cache, View(angles, 32));
     std::fesetround(FE_TONEAREST);
     return angles;
@@ -248,7 +248,7 @@ TEST(SelfCheck, CatchesAFaultInEachKernel) {
   expect_caught("RMS", [&](auto& kernels) { kernels.rows.rms_norm = nothing; });
   expect_caught("SwiGLU", [&](auto& kernels) { kernels.rows.swiglu = nothing; });
   expect_caught("sigmoid", [&](auto& kernels) { kernels.rows.sigmoid_gate = nothing; });
-  expect_caught("experts", [&](auto& kernels) { kernels.rows.clamped_swiglu = nothing; });
+  expect_caught("clamped", [&](auto& kernels) { kernels.rows.clamped_swiglu = nothing; });
   expect_caught("addition", [&](auto& kernels) { kernels.rows.add_scaled = nothing; });
   expect_caught("rotary", [&](auto& kernels) { kernels.rows.rotate = nothing; });
   expect_caught("attention", [&](auto& kernels) { kernels.attention.merge = nothing; });

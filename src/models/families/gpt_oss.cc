@@ -17,7 +17,7 @@ MoeOptions ReadExperts(const Config& config, int hidden) {
   MoeOptions moe{
       .experts = ReadExpertsSpec(config, hidden, "intermediate_size"),
       .router = "router",
-      .clamped = ClampedSwiGlu{number("swiglu_alpha", 1.702), number("swiglu_limit", 7)}};
+      .activation = ClampedSwiGlu(number("swiglu_alpha", 1.702), number("swiglu_limit", 7))};
   moe.experts.fusion = ExpertFusion::kInterleaved;
   moe.experts.has_bias = true;
   return moe;

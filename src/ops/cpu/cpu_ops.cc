@@ -161,11 +161,11 @@ class CpuOps final : public Ops {
     });
   }
 
-  void SwiGlu(Matrix gate, Matrix up, Matrix out) override {
+  void Glu(const Activation& activation, Matrix gate, Matrix up, Matrix out) override {
     CheckShape(gate, out.rows, out.cols);
     CheckShape(up, out.rows, out.cols);
     ForEachItem(pool_, out.rows, 2 * out.cols, [&](int row, int) {
-      rows_.swiglu(gate.Row(row), up.Row(row), out.cols, out.Row(row));
+      rows_.Glu(activation, gate.Row(row), up.Row(row), out.cols, out.Row(row));
     });
   }
 

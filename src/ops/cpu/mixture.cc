@@ -136,12 +136,7 @@ void Mixture::RunWave(Matrix x, const Experts& experts, int begin) {
     const auto [group, row] = members_[index];
     float* gate = groups_[group].gate.Row(row);
     const float* up = groups_[group].up.Row(row);
-    const int width = groups_[group].gate.cols;
-    if (const auto& clamped = experts.clamped) {
-      kernels_.clamped_swiglu(gate, up, width, clamped->alpha, clamped->limit, gate);
-    } else {
-      kernels_.swiglu(gate, up, width, gate);
-    }
+    kernels_.Glu(experts.activation, gate, up, groups_[group].gate.cols, gate);
   });
 
   if (experts.gather) experts.gather(activations_);

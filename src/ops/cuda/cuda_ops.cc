@@ -111,8 +111,8 @@ class GpuOps final : public CudaOps {
     cuda::RmsNorm(*launcher_, x, gain, epsilon, out);
   }
 
-  void SwiGlu(Matrix gate, Matrix up, Matrix out) override {
-    MapPairs(*launcher_, kSwiGlu, gate, up, out);
+  void Glu(const Activation& activation, Matrix gate, Matrix up, Matrix out) override {
+    cuda::Glu(*launcher_, activation, gate, up, out);
   }
 
   void SigmoidGate(Matrix gate, Matrix x, Matrix out) override {

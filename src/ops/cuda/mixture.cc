@@ -191,8 +191,7 @@ class Wave {
 
   void Activate() {
     const auto activate = [&](const Matrices& part) {
-      MapPairs(launcher_, experts_.clamped ? kClampedSwiGlu : kSwiGlu, part.gate, part.up,
-               part.gate, experts_.clamped.value_or(ClampedSwiGlu{}));
+      Glu(launcher_, experts_.activation, part.gate, part.up, part.gate);
     };
     Narrow(table_.gate, x_, routing_.top_k(), narrowed_[0]);
     if (!table_.shares_input) Narrow(table_.up, x_, routing_.top_k(), narrowed_[1]);

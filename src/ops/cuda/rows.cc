@@ -15,6 +15,12 @@ Grid ElementGrid(const Launcher& launcher, int rows, int cols) {
   return {{across, std::min(Padded(rows) / height, most / across)}, {width, height}};
 }
 
+PairArgs PairsOf(Matrix first, Matrix second, Matrix out) {
+  CheckShape(first, out.rows, out.cols);
+  CheckShape(second, out.rows, out.cols);
+  return {ViewOf(first), ViewOf(second), ViewOf(out), out.rows, out.cols};
+}
+
 }  // namespace
 
 void CopyRows(Launcher& launcher, Matrix x, std::span<const int> from_rows, Matrix out,
@@ -37,12 +43,13 @@ void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies) {
 }
 
 void MapPairs(Launcher& launcher, const Kernel<PairArgs>& kernel, Matrix first, Matrix second,
-              Matrix out, ClampedSwiGlu clamped) {
-  CheckShape(first, out.rows, out.cols);
-  CheckShape(second, out.rows, out.cols);
-  launcher.Add(kernel, ElementGrid(launcher, out.rows, out.cols),
-               PairArgs{ViewOf(first), ViewOf(second), ViewOf(out), out.rows, out.cols,
-                        clamped.alpha, clamped.limit});
+              Matrix out) {
+  launcher.Add(kernel, ElementGrid(launcher, out.rows, out.cols), PairsOf(first, second, out));
+}
+
+void Glu(Launcher& launcher, const Activation& activation, Matrix gate, Matrix up, Matrix out) {
+  launcher.Add(kGlu, ElementGrid(launcher, out.rows, out.cols),
+               GluArgs{PairsOf(gate, up, out), activation});
 }
 
 void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Matrix out) {

@@ -12,12 +12,13 @@ namespace lockstep::cuda {
 // out[to_rows[r]] = x[from_rows[r]] for each r, where an empty list stands for r itself.
 void CopyRows(Launcher& launcher, Matrix x, std::span<const int> from_rows, Matrix out,
               std::span<const int> to_rows);
-// Several copies of whole matrices, in one launch.
+// Makes several copies of whole matrices, in one launch.
 void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies);
 
-// One of the kernels that take two matrices. `out` may be either.
+// Launches one of the kernels that take two matrices. `out` may be either.
 void MapPairs(Launcher& launcher, const Kernel<PairArgs>& kernel, Matrix first, Matrix second,
-              Matrix out, ClampedSwiGlu clamped = {});
+              Matrix out);
+void Glu(Launcher& launcher, const Activation& activation, Matrix gate, Matrix up, Matrix out);
 
 void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Matrix out);
 void RopeAngles(Launcher& launcher, const RopeSpec& rope, std::span<const int> positions,

@@ -27,7 +27,7 @@ void RunReplay(Recorder& recorder) {
     const Matrix x = recorder.Random(rows, 40);
     const Matrix out = recorder.Random(4, 40);
     recorder.ops().Add(x, out.Rows(0, rows));
-    recorder.ops().SwiGlu(x, out.Rows(0, rows), out.Rows(0, rows));
+    recorder.ops().Glu(kSwiGlu, x, out.Rows(0, rows), out.Rows(0, rows));
     recorder.Record("a step that recurs", out);
   }
 }

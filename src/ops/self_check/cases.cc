@@ -131,8 +131,10 @@ void RunRows(Recorder& recorder, int rows, int size) {
   const std::vector<int> order = Shuffled(recorder, rows);
   ops.RmsNorm(x, recorder.RandomVector(size), 1e-5F, out);
   recorder.Record("RMS normalisation", Whole(out));
-  ops.SwiGlu(x, out, out);
+  ops.Glu(kSwiGlu, x, out, out);
   recorder.Record("SwiGLU", Whole(out));
+  ops.Glu(ClampedSwiGlu(1.702F, 0.5F), x, out, out);
+  recorder.Record("clamped SwiGLU", Whole(out));
   ops.SigmoidGate(x, out, out);
   recorder.Record("the sigmoid gate", Whole(out));
   ops.Add(x, out);
@@ -190,7 +192,7 @@ void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const 
     experts.routed.push_back(expert(mixture.width + i * mixture.width_step));
   }
   if (mixture.shared) experts.shared = expert(mixture.width + 9);
-  if (mixture.clamped) experts.clamped = ClampedSwiGlu{1.702F, 1.5F};
+  if (mixture.clamped) experts.activation = ClampedSwiGlu(1.702F, 1.5F);
 
   for (const int count : rows) {
     const Matrix logits = RandomView(recorder, count, mixture.experts + (mixture.shared ? 1 : 0));

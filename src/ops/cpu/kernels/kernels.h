@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ops/activation.h"
 #include "ops/cpu/isa.h"
 #include "ops/delta_net.h"
 #include "ops/dtype.h"
@@ -51,6 +52,10 @@ struct RowKernels {
   void (*add_scaled)(const float* x, float scale, int count, float* out);
   // `angles` holds `pairs` cosines, then as many sines.
   void (*rotate)(const float* angles, int pairs, float* head);
+
+  // Calls the kernel of `activation`.
+  void Glu(const Activation& activation, const float* gate, const float* up, int count,
+           float* out) const;
 };
 
 // The cache is made of tiles: one head's keys for kLanes positions, as [head_dim, kLanes], then its

@@ -37,20 +37,21 @@ __global__ void Multiply(const PairArgs* args) {
   MapPairs(PairArgs(*args), [](float x, float y) { return x * y; });
 }
 
-__global__ void SwiGlu(const PairArgs* args) {
-  MapPairs(PairArgs(*args),
-           [](float gate, float up) { return gate / (1 + math::Exp(-gate)) * up; });
-}
-
-__global__ void ClampedSwiGlu(const PairArgs* args) {
-  const PairArgs a = *args;
-  // Not fminf, which would drop a NaN.
-  const auto cap = [&](float x) { return a.limit < x ? a.limit : x; };
-  MapPairs(a, [&](float gate, float up) {
-    const float g = cap(gate);
-    const float u = -a.limit > up ? -a.limit : cap(up);
-    return g / (1 + math::Exp(g * -a.alpha)) * (u + 1);
-  });
+__global__ void Glu(const GluArgs* args) {
+  const Activation activation = args->activation;
+  const PairArgs a = args->pairs;
+  switch (activation.kind) {
+    case Activation::Kind::kSwiGlu:
+      return MapPairs(a, [](float gate, float up) { return gate / (1 + math::Exp(-gate)) * up; });
+    case Activation::Kind::kClampedSwiGlu:
+      return MapPairs(a, [&](float gate, float up) {
+        // fminf would drop a NaN.
+        const auto cap = [&](float x) { return activation.limit < x ? activation.limit : x; };
+        const float g = cap(gate);
+        const float u = -activation.limit > up ? -activation.limit : cap(up);
+        return g / (1 + math::Exp(g * -activation.alpha)) * (u + 1);
+      });
+  }
 }
 
 __global__ void SigmoidGate(const PairArgs* args) {
@@ -134,8 +135,7 @@ __global__ void RmsNorm(const NormArgs* args) {
 const Kernel<CopyArgs> kCopyRows{"CopyRows", CopyRows};
 const Kernel<PairArgs> kAdd{"Add", Add};
 const Kernel<PairArgs> kMultiply{"Multiply", Multiply};
-const Kernel<PairArgs> kSwiGlu{"SwiGlu", SwiGlu};
-const Kernel<PairArgs> kClampedSwiGlu{"ClampedSwiGlu", ClampedSwiGlu};
+const Kernel<GluArgs> kGlu{"Glu", Glu};
 const Kernel<PairArgs> kSigmoidGate{"SigmoidGate", SigmoidGate};
 const Kernel<AnglesArgs> kRopeAngles{"RopeAngles", RopeAngles};
 const Kernel<RotateArgs> kRotate{"Rotate", Rotate};

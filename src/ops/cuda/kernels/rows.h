@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/activation.h"
 #include "ops/cuda/kernels/kernel.h"
 
 // Kernels that treat each row by itself.
@@ -25,8 +26,11 @@ struct PairArgs {
   View out;
   int rows;
   int cols;
-  float alpha;  // These two are for kClampedSwiGlu.
-  float limit;
+};
+
+struct GluArgs {
+  PairArgs pairs;  // The gate is the first.
+  Activation activation;
 };
 
 struct AnglesArgs {
@@ -62,8 +66,7 @@ struct NormArgs {
 extern const Kernel<CopyArgs> kCopyRows;
 extern const Kernel<PairArgs> kAdd;
 extern const Kernel<PairArgs> kMultiply;
-extern const Kernel<PairArgs> kSwiGlu;
-extern const Kernel<PairArgs> kClampedSwiGlu;
+extern const Kernel<GluArgs> kGlu;
 extern const Kernel<PairArgs> kSigmoidGate;
 extern const Kernel<AnglesArgs> kRopeAngles;
 extern const Kernel<RotateArgs> kRotate;
