@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "base/ids.h"
 #include "ops/dtype.h"
 
 namespace lockstep {
 
+// What one block holds for a group of attention layers.
 struct KvShape {
   static constexpr int kBlockMultiple = 16;
   static constexpr int kMaxHeadDim = 256;
@@ -24,6 +27,13 @@ struct KvShape {
     return std::int64_t{2} * layers * kv_heads * head_dim * block_size * SizeOf(dtype);
   }
 };
+
+// The size of a block that can serve any of `shapes`.
+inline std::int64_t SharedBlockBytes(std::span<const KvShape> shapes) {
+  std::int64_t bytes = 0;
+  for (const KvShape& shape : shapes) bytes = std::max(bytes, shape.BytesPerBlock());
+  return bytes;
+}
 
 // Keeps infinities and NaNs. Compares integers, which the compiler can vectorise.
 constexpr float SaturateFinite(float x, float most) {
@@ -56,6 +66,8 @@ class KvCache {
   // that nothing reads them.
   virtual void Poison(BlockId block, int first_slot) = 0;
 };
+
+using KvCaches = std::vector<std::unique_ptr<KvCache>>;
 
 // Consecutive tokens of one sequence. The spans of a batch cover its rows in order.
 struct SequenceSpan {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/ids.h"
@@ -71,7 +72,14 @@ class Ops {
 
   // Memory is undefined until written, and takes up room only then.
   virtual Buffer Allocate(std::size_t floats) = 0;
-  virtual std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) = 0;
+
+  // Returns a cache for each of `shapes`. They share one pool of blocks, each of which is as large
+  // as the largest shape needs, so a block holds the keys and values of one cache at a time.
+  virtual KvCaches CreateKvCaches(std::span<const KvShape> shapes, int blocks) = 0;
+  std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) {
+    return std::move(CreateKvCaches({&shape, 1}, blocks).front());
+  }
+
   virtual std::unique_ptr<StatePool> CreateStatePool(const StateShape& shape, int slots) = 0;
 
   // Copy between a matrix and dense rows on the host.

@@ -175,6 +175,27 @@ TEST_P(Caches, AttentionHasTheRecipesBits) {
       {.wave_bytes = 1});
 }
 
+TEST_P(Caches, OfDifferentShapesShareAPoolOfBlocks) {
+  ExpectTheCpusBits([&](Recorder& recorder) {
+    const std::array shapes{KvShape{3, 1, 6, 16, GetParam()}, KvShape{2, 2, 40, 16, GetParam()}};
+    const KvCaches caches = recorder.ops().CreateKvCaches(shapes, 4);
+    // Their blocks alternate, and the second round reads what both have stored in the first.
+    for (const SequenceSpan rows : {SequenceSpan{30, 0}, SequenceSpan{2, 30}}) {
+      for (int i = 0; i < Count(shapes); ++i) {
+        const std::array blocks{BlockId{i}, BlockId{2 + i}};
+        const int width = shapes[i].kv_heads * shapes[i].head_dim;
+        for (int layer = 0; layer < shapes[i].layers; ++layer) {
+          const Matrix x = recorder.Random(rows.rows, width);
+          const Matrix out = recorder.Random(rows.rows, width);
+          recorder.ops().Attention(x, x, x, std::array{SequenceSpan{rows.rows, rows.start, blocks}},
+                                   {.layer = layer}, *caches[i], out);
+          recorder.Record("attention", out);
+        }
+      }
+    }
+  });
+}
+
 TEST_P(Caches, RoundsAndSaturatesAsTheCpusDoes) {
   ExpectTheCpusBits([&](Recorder& recorder) {
     const auto cache = recorder.ops().CreateKvCache({1, 1, 40, 16, GetParam()}, 1);

@@ -62,8 +62,8 @@ class CpuOps final : public Ops {
     return {reinterpret_cast<float*>(pages->data()), [pages](float*) mutable { pages.reset(); }};
   }
 
-  std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) override {
-    return std::make_unique<TiledCache>(shape, blocks);
+  KvCaches CreateKvCaches(std::span<const KvShape> shapes, int blocks) override {
+    return TiledCache::CreateAll(shapes, blocks);
   }
 
   std::unique_ptr<StatePool> CreateStatePool(const StateShape& shape, int slots) override {

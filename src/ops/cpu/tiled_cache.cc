@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "base/check.h"
 #include "ops/cpu/kernels/kernels.h"
@@ -36,11 +37,23 @@ template <DType kType>
 
 }  // namespace
 
-TiledCache::TiledCache(const KvShape& shape, int blocks)
+KvCaches TiledCache::CreateAll(std::span<const KvShape> shapes, int blocks) {
+  const std::int64_t block_bytes = SharedBlockBytes(shapes);
+  const auto pages = std::make_shared<Pages>(blocks * block_bytes + kTileOverrun);
+  KvCaches caches;
+  for (const KvShape& shape : shapes) {
+    caches.push_back(std::make_unique<TiledCache>(shape, blocks, block_bytes, pages));
+  }
+  return caches;
+}
+
+TiledCache::TiledCache(const KvShape& shape, int blocks, std::int64_t block_bytes,
+                       std::shared_ptr<Pages> pages)
     : shape_(shape),
       blocks_(blocks),
       tile_bytes_(2 * kLanes * shape.head_dim * SizeOf(shape.dtype)),
-      pages_(blocks * shape.BytesPerBlock() + kTileOverrun) {
+      block_bytes_(block_bytes),
+      pages_(std::move(pages)) {
   CheckCache(shape);
 }
 
@@ -50,9 +63,10 @@ std::byte* TiledCache::Tile(std::span<const BlockId> blocks, int position, int l
   CHECK(index < Count(blocks), "position {} in {} blocks", position, blocks.size());
   const std::ptrdiff_t block = ToIndex(blocks[index]);
   CHECK(block >= 0 && block < blocks_, "block {} of {}", block, blocks_);
-  const std::ptrdiff_t run = (block * shape_.layers + layer) * shape_.kv_heads + head;
+  const std::ptrdiff_t run = std::ptrdiff_t{layer} * shape_.kv_heads + head;
   const int slot = position % shape_.block_size;
-  return pages_.data() + (run * shape_.block_size + slot) / kLanes * tile_bytes_;
+  return pages_->data() + block * block_bytes_ +
+         (run * shape_.block_size + slot) / kLanes * tile_bytes_;
 }
 
 void TiledCache::Store(const float* key, const float* value, int position, std::byte* tile) const {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <span>
 
 #include "base/ids.h"
@@ -14,14 +16,19 @@ namespace lockstep::cpu {
 // different heads or positions at once.
 class TiledCache final : public KvCache {
  public:
-  TiledCache(const KvShape& shape, int blocks);  // Throws std::bad_alloc.
+  // Implements Ops::CreateKvCaches. Throws std::bad_alloc.
+  static KvCaches CreateAll(std::span<const KvShape> shapes, int blocks);
+
+  // Block b starts at byte b * `block_bytes` of `pages`.
+  TiledCache(const KvShape& shape, int blocks, std::int64_t block_bytes,
+             std::shared_ptr<Pages> pages);
 
   const KvShape& shape() const { return shape_; }
 
   // The tile that holds `position` of the sequence that owns `blocks`.
   std::byte* Tile(std::span<const BlockId> blocks, int position, int layer, int head) const;
 
-  // Narrows one head's key and value into the place of `position` in its tile.
+  // Narrows one head's key and value into the slot of `position` in its tile.
   void Store(const float* key, const float* value, int position, std::byte* tile) const;
 
   void Poison(BlockId block, int first_slot) override;
@@ -30,7 +37,8 @@ class TiledCache final : public KvCache {
   KvShape shape_;
   int blocks_;
   std::size_t tile_bytes_;
-  Pages pages_;
+  std::int64_t block_bytes_;
+  std::shared_ptr<Pages> pages_;
 };
 
 }  // namespace lockstep::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <memory>
+#include <utility>
 
 #include "ops/shapes.h"
 
@@ -15,32 +17,51 @@ constexpr int kBlocksWanted = 8;
 constexpr int kLeastShares = 2;
 constexpr int kMostShares = 128;
 
+// Returns a view that still lacks its memory.
 CacheView DescribeCache(const KvShape& shape) {
   CheckCache(shape);
   const int size = SizeOf(shape.dtype);
   const int vectors = CeilDiv(shape.head_dim * size, kVectorBytes);
-  CacheView view{.block_size = shape.block_size,
-                 .kv_heads = shape.kv_heads,
-                 .head_dim = shape.head_dim,
-                 .vectors = vectors,
-                 .dims = vectors * kVectorBytes / size};
-  view.block_bytes = std::int64_t{shape.layers} * shape.kv_heads *
-                     (shape.block_size / kTilePositions) * view.tile_bytes();
-  return view;
+  return {.block_size = shape.block_size,
+          .kv_heads = shape.kv_heads,
+          .head_dim = shape.head_dim,
+          .vectors = vectors,
+          .dims = vectors * kVectorBytes / size};
+}
+
+// The bytes that one layer takes of a block.
+std::int64_t LayerBytes(const CacheView& view) {
+  return std::int64_t{view.kv_heads} * (view.block_size / kTilePositions) * view.tile_bytes();
 }
 
 }  // namespace
 
-DeviceCache::DeviceCache(Launcher& launcher, const KvShape& shape, int blocks)
+KvCaches DeviceCache::CreateAll(Launcher& launcher, std::span<const KvShape> shapes, int blocks) {
+  std::int64_t block_bytes = 0;
+  for (const KvShape& shape : shapes) {
+    block_bytes = std::max(block_bytes, shape.layers * LayerBytes(DescribeCache(shape)));
+  }
+  const DeviceMemory memory = launcher.Allocate(blocks * block_bytes);
+  KvCaches caches;
+  for (const KvShape& shape : shapes) {
+    caches.push_back(std::make_unique<DeviceCache>(launcher, shape, blocks, block_bytes, memory));
+  }
+  return caches;
+}
+
+DeviceCache::DeviceCache(Launcher& launcher, const KvShape& shape, int blocks,
+                         std::int64_t block_bytes, DeviceMemory memory)
     : launcher_(launcher),
       shape_(shape),
       blocks_(blocks),
       view_(DescribeCache(shape)),
-      memory_(launcher.Allocate(blocks * view_.block_bytes)) {}
+      memory_(std::move(memory)) {
+  view_.block_bytes = block_bytes;
+}
 
 CacheView DeviceCache::Layer(int layer) const {
   CacheView view = view_;
-  view.data = memory_.get() + view.block_bytes / shape_.layers * layer;
+  view.data = memory_.get() + LayerBytes(view) * layer;
   return view;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -13,7 +14,12 @@ namespace lockstep::cuda {
 // The methods keep the contracts of their namesakes in Ops.
 class DeviceCache final : public KvCache {
  public:
-  DeviceCache(Launcher& launcher, const KvShape& shape, int blocks);
+  // Implements Ops::CreateKvCaches.
+  static KvCaches CreateAll(Launcher& launcher, std::span<const KvShape> shapes, int blocks);
+
+  // Block b starts at byte b * `block_bytes` of `memory`.
+  DeviceCache(Launcher& launcher, const KvShape& shape, int blocks, std::int64_t block_bytes,
+              DeviceMemory memory);
 
   void Poison(BlockId block, int first_slot) override;
 

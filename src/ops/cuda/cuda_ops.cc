@@ -41,9 +41,9 @@ class GpuOps final : public CudaOps {
     return {data, [memory = std::move(memory)](float*) mutable { memory.reset(); }};
   }
 
-  std::unique_ptr<KvCache> CreateKvCache(const KvShape& shape, int blocks) override {
-    check_.CheckCache(shape);
-    return std::make_unique<DeviceCache>(*launcher_, shape, blocks);
+  KvCaches CreateKvCaches(std::span<const KvShape> shapes, int blocks) override {
+    for (const KvShape& shape : shapes) check_.CheckCache(shape);
+    return DeviceCache::CreateAll(*launcher_, shapes, blocks);
   }
 
   std::unique_ptr<StatePool> CreateStatePool(const StateShape& shape, int slots) override {
