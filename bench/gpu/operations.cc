@@ -41,7 +41,7 @@ struct Sizes {
   int top_k;
   int expert_hidden;
   int expert_width;
-  StateShape state;
+  DeltaNetShape state;
 };
 
 constexpr Sizes kFullSizes{.loads = {{{"decode", 1, 1, 8192},
@@ -57,7 +57,7 @@ constexpr Sizes kFullSizes{.loads = {{{"decode", 1, 1, 8192},
                            .top_k = 8,
                            .expert_hidden = 2048,
                            .expert_width = 512,
-                           .state = {1, 16, 32, 128, 128, 4}};
+                           .state = {16, 32, 128, 128, 4}};
 
 constexpr Sizes kTinySizes{.loads = {{{"decode", 1, 1, 130},
                                       {"verify", 1, 6, 130},
@@ -72,7 +72,7 @@ constexpr Sizes kTinySizes{.loads = {{{"decode", 1, 1, 130},
                            .top_k = 2,
                            .expert_hidden = 64,
                            .expert_width = 32,
-                           .state = {1, 1, 2, 16, 16, 4}};
+                           .state = {1, 2, 16, 16, 4}};
 
 constexpr Encoding kAwq{CodeType::kInt4, ScaleType::kFloat16, 128, 1, true};
 constexpr std::array<std::pair<const char*, std::optional<Encoding>>, 5> kFormats{
@@ -265,14 +265,21 @@ class OperationTimer {
   }
 
   Measurement DeltaNet(const Load& load) {
-    StateShape shape = sizes_.state;
-    const double bytes = 2.0 * load.streams * static_cast<double>(shape.BytesPerSlot());
-    shape.layers = CopiesBeyondCache(scale_, bytes / 2);
-    const auto states = ops_->CreateStatePool(shape, load.streams);
+    const DeltaNetShape& shape = sizes_.state;
+    ops_->PrepareDeltaNet(shape);
+    const int floats = shape.StateFloats();
+    const double bytes = 8.0 * load.streams * floats;
+    const int layers = CopiesBeyondCache(scale_, bytes / 2);
+    const std::ptrdiff_t slot_floats = std::ptrdiff_t{layers} * floats;
+    const Buffer pool = ops_->Allocate(load.streams * slot_floats);
+    const auto states = [&](std::ptrdiff_t layer) {
+      return Matrix{pool.get() + layer * floats, load.streams, floats, slot_floats};
+    };
     Inputs in(*ops_);
-    DeltaNetSpec spec{.conv = in.recorder.RandomVector(shape.conv_width * shape.channels()),
-                      .a_log = in.recorder.RandomVector(shape.value_heads),
-                      .dt_bias = in.recorder.RandomVector(shape.value_heads)};
+    const DeltaNetSpec spec{.shape = shape,
+                            .conv = in.recorder.RandomVector(shape.conv_width * shape.channels()),
+                            .a_log = in.recorder.RandomVector(shape.value_heads),
+                            .dt_bias = in.recorder.RandomVector(shape.value_heads)};
     const DeltaNetInput input{in.Random(load.rows(), shape.channels()),
                               in.Random(load.rows(), shape.value_heads),
                               in.Random(load.rows(), shape.value_heads)};
@@ -281,18 +288,16 @@ class OperationTimer {
     for (int i = 0; i < load.streams; ++i) {
       sequences[i] = {.first_row = i * load.stream_rows, .rows = 1, .slot = i};
     }
-    for (spec.layer = 0; spec.layer < shape.layers; ++spec.layer) {
-      ops_->DeltaNet(input, sequences, spec, *states, std::nullopt);
+    for (int layer = 0; layer < layers; ++layer) {
+      ops_->DeltaNet(input, sequences, spec, states(layer), std::nullopt);
     }
     for (StateSpan& sequence : sequences) {
       sequence.rows = load.stream_rows;
       sequence.from = sequence.slot;
     }
-    return Time({.shape = {{"streams", load.streams}, {"rows", load.stream_rows}}, .bytes = bytes},
-                out, [&](int call) {
-                  spec.layer = call % shape.layers;
-                  ops_->DeltaNet(input, sequences, spec, *states, out);
-                });
+    return Time(
+        {.shape = {{"streams", load.streams}, {"rows", load.stream_rows}}, .bytes = bytes}, out,
+        [&](int call) { ops_->DeltaNet(input, sequences, spec, states(call % layers), out); });
   }
 
   Measurement RmsNorm(const Load& load) {

@@ -9,15 +9,15 @@ namespace lockstep {
 
 // What a model keeps for each sequence, and how much room there is for it.
 struct CacheLayout {
-  // One to run in, and one for the snapshot that it starts from.
+  // A request needs one slot to run in, and one for the snapshot that it starts from.
   static constexpr int kMinStateSlots = 2;
 
   int block_size = 16;
   int blocks = 0;
-  // Attention layers form groups of equal size, and a block holds one group's keys and values. For
-  // each group: how many positions a query sees, its own included, or zero for all.
+  // Attention layers form groups, and a block holds the keys and values of any one group. For
+  // each group, this says how many positions a query sees, its own included, or zero for all.
   std::vector<int> windows{0};
-  // Zero if the model has no recurrent layers. Running requests and snapshots share them.
+  // This is zero if the model has no recurrent layers. Running requests and snapshots share them.
   int state_slots = 0;
 
   int groups() const { return Count(windows); }

@@ -130,8 +130,9 @@ void CacheManager::Trim(SequenceCache& sequence, std::span<const TokenId> commit
   // Rejected drafts go.
   ReleaseBlocksFrom(sequence, CeilDiv(length, size));
   if (length % size != 0) {
-    for (const BlockTable& table : sequence.tables_)
-      stale_.push_back({table.back(), length % size});
+    for (int group = 0; group < layout_.groups(); ++group) {
+      stale_.push_back({sequence.tables_[group].back(), length % size, group});
+    }
   }
 
   if (sequence.start_from_) states_.Release(*std::exchange(sequence.start_from_, std::nullopt));

@@ -19,6 +19,7 @@ inline constexpr BlockId kNoBlock{-1};
 struct BlockTail {
   BlockId block{};
   int first_slot = 0;
+  int group = 0;  // The group of layers that keeps the earlier slots, if there are any.
 };
 
 enum class StateId : std::int32_t {};  // Room for the state of every recurrent layer.

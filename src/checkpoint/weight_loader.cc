@@ -19,16 +19,16 @@ Quantization QuantizationFor(WeightRole role, Quantization asked) {
   return asked;
 }
 
-int CountRows(const RowRanges& held, int all) {
+int CountRows(const RowRanges& local, int all) {
   int count = 0;
-  for (const IndexRange& share : held) count += share.count;
-  return held.empty() ? all : count;
+  for (const IndexRange& share : local) count += share.count;
+  return local.empty() ? all : count;
 }
 
-StoredMatrix SelectRows(const StoredMatrix& matrix, const RowRanges& held) {
-  if (CountRows(held, matrix.outline.outputs) == matrix.outline.outputs) return matrix;
+StoredMatrix SelectRows(const StoredMatrix& matrix, const RowRanges& local) {
+  if (CountRows(local, matrix.outline.outputs) == matrix.outline.outputs) return matrix;
   std::vector<int> rows;
-  for (const auto [first, count] : held) {
+  for (const auto [first, count] : local) {
     for (int row = first; row < first + count; ++row) rows.push_back(row);
   }
   return SelectRows(matrix, std::move(rows));
@@ -37,23 +37,23 @@ StoredMatrix SelectRows(const StoredMatrix& matrix, const RowRanges& held) {
 }  // namespace
 
 std::unique_ptr<Weight> WeightLoader::LoadMatrix(const std::string& module, int outputs, int inputs,
-                                                 WeightRole role, const RowRanges& held) {
-  return Place(source_.ClaimMatrix(module, outputs, inputs, role), held, role);
+                                                 WeightRole role, const RowRanges& local) {
+  return CreateForRole(source_.ClaimMatrix(module, outputs, inputs, role), local, role);
 }
 
 std::unique_ptr<Weight> WeightLoader::LoadRows(const std::string& module, int outputs, int inputs,
                                                std::vector<int> rows, WeightRole role,
-                                               const RowRanges& held) {
-  return Place(SelectRows(source_.ClaimMatrix(module, outputs, inputs, role), std::move(rows)),
-               held, role);
+                                               const RowRanges& local) {
+  return CreateForRole(
+      SelectRows(source_.ClaimMatrix(module, outputs, inputs, role), std::move(rows)), local, role);
 }
 
 std::vector<Expert> WeightLoader::LoadExperts(const std::string& module, const ExpertsSpec& spec) {
   const double share = static_cast<double>(spec.active) / spec.count;
-  const auto place = [&](const StoredExpert::Part& stored, const RowRanges& held) {
-    Expert::Part part{PlaceMatrix(stored.matrix, held, quantization_, share)};
+  const auto create = [&](const StoredExpert::Part& stored, const RowRanges& local) {
+    Expert::Part part{CreateWeight(stored.matrix, local, quantization_, share)};
     if (stored.bias)
-      part.bias = PlaceVector(stored.matrix.outline.outputs, stored.bias, held, share);
+      part.bias = CreateVector(stored.matrix.outline.outputs, stored.bias, local, share);
     return part;
   };
   const RowRanges activations{SplitOutputs(shard_, spec.width).local()};
@@ -62,15 +62,15 @@ std::vector<Expert> WeightLoader::LoadExperts(const std::string& module, const E
   experts.reserve(spec.count);
   for (int i = 0; i < spec.count; ++i) {
     const StoredExpert stored = source_.ClaimExpert(module, spec, i);
-    experts.push_back({place(stored.gate, activations), place(stored.up, activations),
-                       place(stored.down, results), activations.front().first});
+    experts.push_back({create(stored.gate, activations), create(stored.up, activations),
+                       create(stored.down, results), activations.front().first});
   }
   return experts;
 }
 
 Vector WeightLoader::LoadVector(const std::string& name, int size, float offset,
-                                const RowRanges& held) {
-  return PlaceVector(size, source_.ClaimFloats(name, {size}, offset), held, 1);
+                                const RowRanges& local) {
+  return CreateVector(size, source_.ClaimFloats(name, {size}, offset), local, 1);
 }
 
 std::vector<float> WeightLoader::ReadFloats(const std::string& name, const Shape& shape) {
@@ -91,29 +91,30 @@ std::optional<CacheScales> WeightLoader::ReadCacheScales(const std::string& atte
   return source_.ReadCacheScales(attention, kv_heads);
 }
 
-Vector WeightLoader::MakeVector(std::span<const float> values, const RowRanges& held) {
-  return PlaceVector(
-      Count(values), [&] { return std::vector(values.begin(), values.end()); }, held, 1);
+Vector WeightLoader::MakeVector(std::span<const float> values, const RowRanges& local) {
+  return CreateVector(
+      Count(values), [&] { return std::vector(values.begin(), values.end()); }, local, 1);
 }
 
-std::unique_ptr<Weight> WeightLoader::Place(const StoredMatrix& matrix, const RowRanges& held,
-                                            WeightRole role) {
-  return PlaceMatrix(matrix, held, QuantizationFor(role, quantization_),
-                     role == WeightRole::kTable ? 0 : 1);
+std::unique_ptr<Weight> WeightLoader::CreateForRole(const StoredMatrix& matrix,
+                                                    const RowRanges& local, WeightRole role) {
+  return CreateWeight(matrix, local, QuantizationFor(role, quantization_),
+                      role == WeightRole::kTable ? 0 : 1);
 }
 
 std::int64_t SizingLoader::bytes_per_token() const { return std::llround(bytes_per_token_); }
 
-std::unique_ptr<Weight> SizingLoader::PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
-                                                  Quantization quantization, double share) {
-  const HostMatrix outline = SelectRows(matrix, held).outline;
+std::unique_ptr<Weight> SizingLoader::CreateWeight(const StoredMatrix& matrix,
+                                                   const RowRanges& local,
+                                                   Quantization quantization, double share) {
+  const HostMatrix outline = SelectRows(matrix, local).outline;
   Add(ops_.WeightBytes(outline, quantization), share);
   return std::make_unique<Placeholder>(outline.outputs, outline.inputs);
 }
 
-Vector SizingLoader::PlaceVector(int size, const FloatReader& /*read*/, const RowRanges& held,
-                                 double share) {
-  const int count = CountRows(held, size);
+Vector SizingLoader::CreateVector(int size, const FloatReader& /*read*/, const RowRanges& local,
+                                  double share) {
+  const int count = CountRows(local, size);
   Add(count * std::int64_t{sizeof(float)}, share);
   return {.size = count};
 }
@@ -125,23 +126,24 @@ void SizingLoader::Add(std::int64_t bytes, double share) {
   bytes_per_token_ += static_cast<double>(bytes) * share;
 }
 
-std::unique_ptr<Weight> DeviceLoader::PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
-                                                  Quantization quantization, double /*share*/) {
+std::unique_ptr<Weight> DeviceLoader::CreateWeight(const StoredMatrix& matrix,
+                                                   const RowRanges& local,
+                                                   Quantization quantization, double /*share*/) {
   std::unique_ptr<Weight> weight;
   matrix.read([&](const HostMatrix& stored) {
-    LendRows(stored, SelectRows(matrix, held).rows,
+    LendRows(stored, SelectRows(matrix, local).rows,
              [&](const HostMatrix& part) { weight = ops_.CreateWeight(part, quantization); });
     if (digest_ != nullptr) digest_->AddMatrix(stored, matrix.rows, quantization);
   });
   return weight;
 }
 
-Vector DeviceLoader::PlaceVector(int size, const FloatReader& read, const RowRanges& held,
-                                 double /*share*/) {
+Vector DeviceLoader::CreateVector(int size, const FloatReader& read, const RowRanges& local,
+                                  double /*share*/) {
   const std::vector<float> values = read();
   Observe(std::as_bytes(std::span(values)));
   std::vector<float> kept;
-  for (const auto [first, count] : held.empty() ? RowRanges{{0, size}} : held) {
+  for (const auto [first, count] : local.empty() ? RowRanges{{0, size}} : local) {
     kept.insert(kept.end(), values.begin() + first, values.begin() + first + count);
   }
   Vector vector{ops_.Allocate(kept.size()), Count(kept)};

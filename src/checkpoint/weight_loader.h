@@ -23,17 +23,21 @@ class WeightLoader {
  public:
   virtual ~WeightLoader() = default;
 
-  // The rank that it loads for. The caller says what that holds of each tensor, except of experts.
+  // The rank that it loads for. The caller names that rank's rows of each tensor, except of
+  // experts.
   const Shard& shard() const { return shard_; }
 
   // The type of the KV cache that it loads for.
   DType kv_dtype() const { return kv_dtype_; }
 
+  // The device that it loads onto, or null if it only adds up sizes.
+  virtual Ops* device() const { return nullptr; }
+
   // Whether the name of any tensor begins with `prefix`, which may be a whole name. Never true of
   // random weights, which come under whatever name is asked for.
   bool Has(const std::string& prefix) const { return source_.Has(prefix); }
 
-  // As in TensorSource.
+  // These two are as in TensorSource.
   bool HasMatrix(const std::string& module) const { return source_.HasMatrix(module); }
   bool AreCopies(const std::string& module, const std::string& other) const {
     return source_.AreCopies(module, other);
@@ -41,13 +45,13 @@ class WeightLoader {
 
   // `module` is the tensor's name without ".weight".
   std::unique_ptr<Weight> LoadMatrix(const std::string& module, int outputs, int inputs,
-                                     WeightRole role, const RowRanges& held = {});
+                                     WeightRole role, const RowRanges& local = {});
 
   // The matrix whose row i is row rows[i] of a stored one of [outputs, inputs]. A module may be
   // asked for several times.
   std::unique_ptr<Weight> LoadRows(const std::string& module, int outputs, int inputs,
                                    std::vector<int> rows, WeightRole role,
-                                   const RowRanges& held = {});
+                                   const RowRanges& local = {});
 
   // `module` ends in "mlp.experts". The experts may be stored one by one or fused. Each matrix
   // is divided as by SplitOutputs.
@@ -55,7 +59,7 @@ class WeightLoader {
 
   // `offset` is added to each number in float32: 1 for a gain that is stored around zero.
   Vector LoadVector(const std::string& name, int size, float offset = 0,
-                    const RowRanges& held = {});
+                    const RowRanges& local = {});
 
   // A small tensor on the host, row-major. Integers may be stored as I64, I32 or BOOL.
   std::vector<float> ReadFloats(const std::string& name, const Shape& shape);
@@ -65,7 +69,7 @@ class WeightLoader {
   std::optional<CacheScales> ReadCacheScales(const std::string& attention, int kv_heads) const;
 
   // Puts on the device what a model has derived from what it read.
-  Vector MakeVector(std::span<const float> values, const RowRanges& held = {});
+  Vector MakeVector(std::span<const float> values, const RowRanges& local = {});
 
   // Tolerate tensors that the model does not need: one matrix, or all whose names begin with
   // `prefix`, such as "model.visual.".
@@ -76,17 +80,18 @@ class WeightLoader {
   WeightLoader(TensorSource& source, Quantization quantization, const Shard& shard, DType kv_dtype)
       : source_(source), quantization_(quantization), shard_(shard), kv_dtype_(kv_dtype) {}
 
-  // `share` is the part of it that an average token reads.
-  virtual std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
-                                              Quantization quantization, double share) = 0;
-  virtual Vector PlaceVector(int size, const FloatReader& read, const RowRanges& held,
-                             double share) = 0;
+  // `share` is the part of the tensor that an average token reads.
+  virtual std::unique_ptr<Weight> CreateWeight(const StoredMatrix& matrix, const RowRanges& local,
+                                               Quantization quantization, double share) = 0;
+  virtual Vector CreateVector(int size, const FloatReader& read, const RowRanges& local,
+                              double share) = 0;
 
-  // Sees what a model reads on the host.
+  // Is shown every tensor that a model reads on the host.
   virtual void Observe(std::span<const std::byte> /*bytes*/) {}
 
  private:
-  std::unique_ptr<Weight> Place(const StoredMatrix& matrix, const RowRanges& held, WeightRole role);
+  std::unique_ptr<Weight> CreateForRole(const StoredMatrix& matrix, const RowRanges& local,
+                                        WeightRole role);
 
   TensorSource& source_;
   Quantization quantization_;
@@ -109,10 +114,10 @@ class SizingLoader final : public WeightLoader {
   std::int64_t bytes_per_token() const;
 
  private:
-  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
-                                      Quantization quantization, double share) override;
-  Vector PlaceVector(int size, const FloatReader& read, const RowRanges& held,
-                     double share) override;
+  std::unique_ptr<Weight> CreateWeight(const StoredMatrix& matrix, const RowRanges& local,
+                                       Quantization quantization, double share) override;
+  Vector CreateVector(int size, const FloatReader& read, const RowRanges& local,
+                      double share) override;
   void Add(std::int64_t bytes, double share);
 
   const Ops& ops_;
@@ -129,11 +134,13 @@ class DeviceLoader final : public WeightLoader {
                DType kv_dtype = DType::kBFloat16, WeightDigest* digest = nullptr)
       : WeightLoader(source, quantization, shard, kv_dtype), ops_(ops), digest_(digest) {}
 
+  Ops* device() const override { return &ops_; }
+
  private:
-  std::unique_ptr<Weight> PlaceMatrix(const StoredMatrix& matrix, const RowRanges& held,
-                                      Quantization quantization, double share) override;
-  Vector PlaceVector(int size, const FloatReader& read, const RowRanges& held,
-                     double share) override;
+  std::unique_ptr<Weight> CreateWeight(const StoredMatrix& matrix, const RowRanges& local,
+                                       Quantization quantization, double share) override;
+  Vector CreateVector(int size, const FloatReader& read, const RowRanges& local,
+                      double share) override;
   void Observe(std::span<const std::byte> bytes) override;
 
   Ops& ops_;

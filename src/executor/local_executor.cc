@@ -64,15 +64,13 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder, const Execut
     info.drafter = DraftRunner::Describe(files.drafter()->method(), *drafter);
   }
   info.weights = AwaitOthers(ranks, files.weights());
-  info.fingerprint =
-      AgreeOnFingerprint(ranks, plan.numeric, target.architecture.config, model.rope.spec, digest);
+  info.fingerprint = AgreeOnFingerprint(ranks, plan.numeric, target.architecture.config,
+                                        model.ropes.specs(), digest);
   info.summary = Summarize(
       plan, ranks.size > 1 ? ranks.exchange(own_device) : std::vector<std::string>{own_device});
 
-  KvShape kv = plan.needs.kv;
-  kv.kv_heads = model.kv.kv_heads;
   auto runner = std::make_unique<ModelRunner>(std::move(device.ops), std::move(model),
-                                              std::move(drafter), kv, std::move(info), options);
+                                              std::move(drafter), std::move(info), options);
   if (ranks.size == 1) return runner;
   return CreateRankExecutor(std::move(runner), std::move(device.communicator), ranks.rank);
 }

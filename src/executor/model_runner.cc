@@ -22,22 +22,31 @@ std::int64_t ScratchFloats(const Model& model, int max_batch_tokens) {
   return features + std::max(layers, logits);
 }
 
+// Where a slot lies depends on the group, and a whole block may go to any group next.
+void Poison(const KvCaches& caches, const BlockTail& tail) {
+  for (int group = 0; group < Count(caches); ++group) {
+    if (tail.first_slot == 0 || group == tail.group)
+      caches[group]->Poison(tail.block, tail.first_slot);
+  }
+}
+
 }  // namespace
 
 ModelRunner::ModelRunner(std::unique_ptr<Ops> ops, Model model,
-                         std::optional<NeuralDrafter> drafter, const KvShape& kv, ExecutorInfo info,
+                         std::optional<NeuralDrafter> drafter, ExecutorInfo info,
                          const ExecutorOptions& options)
     : ops_(std::move(ops)),
       model_(std::move(model)),
       info_(std::move(info)),
       max_batch_tokens_(options.max_batch_tokens),
       poison_stale_slots_(options.poison_stale_slots),
-      cache_(ops_->CreateKvCache(kv, info_.cache.blocks)),
+      caches_(ops_->CreateKvCaches(WithBlockSize(model_.kv, info_.cache.block_size),
+                                   info_.cache.blocks)),
       scratch_floats_(ScratchFloats(model_, max_batch_tokens_)),
       scratch_(ops_->Allocate(scratch_floats_)) {
   input_.sequences.resize(info_.cache.groups());
-  if (drafter) drafter_.emplace(*ops_, std::move(*drafter), model_, kv, info_.cache, options);
-  if (model_.state.layers > 0) {
+  if (drafter) drafter_.emplace(*ops_, std::move(*drafter), model_, info_.cache, options);
+  if (!model_.state.empty()) {
     const int slots = info_.cache.state_slots + (drafter_ ? drafter_->borrowed_states() : 0);
     recurrent_.emplace(*ops_, model_.state, slots, max_batch_tokens_);
   }
@@ -51,7 +60,7 @@ std::int64_t ModelRunner::WorkingBytes(const Model& model, int max_batch_tokens)
 BatchResult ModelRunner::Run(const Batch& batch) {
   if (poison_stale_slots_) {
     for (const BlockTail& tail : batch.stale) {
-      cache_->Poison(tail.block, tail.first_slot);
+      Poison(caches_, tail);
       if (drafter_) drafter_->Poison(tail);
     }
   }
@@ -89,7 +98,7 @@ std::vector<std::vector<TokenId>> ModelRunner::Draft(std::span<const DraftEntry>
 }
 
 ModelMemory ModelRunner::Memory() const {
-  ModelMemory memory{.cache = cache_.get()};
+  ModelMemory memory{.caches = caches_};
   if (recurrent_) recurrent_->Lend(memory);
   return memory;
 }

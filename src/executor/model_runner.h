@@ -21,7 +21,7 @@ class ModelRunner final : public Executor {
   // `model` and `drafter` live on `ops`. No batch may have more than options.max_batch_tokens
   // tokens.
   ModelRunner(std::unique_ptr<Ops> ops, Model model, std::optional<NeuralDrafter> drafter,
-              const KvShape& kv, ExecutorInfo info, const ExecutorOptions& options);
+              ExecutorInfo info, const ExecutorOptions& options);
 
   // The memory for activations, logits and the log of drafts. Uses only the model's shapes.
   static std::int64_t WorkingBytes(const Model& model, int max_batch_tokens);
@@ -41,7 +41,7 @@ class ModelRunner final : public Executor {
   ExecutorInfo info_;
   int max_batch_tokens_;
   bool poison_stale_slots_;
-  std::unique_ptr<KvCache> cache_;
+  KvCaches caches_;  // For each group of attention layers.
   std::optional<RecurrentState> recurrent_;
   std::optional<DraftRunner> drafter_;
   std::int64_t scratch_floats_;

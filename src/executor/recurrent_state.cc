@@ -4,15 +4,15 @@
 
 namespace lockstep {
 
-RecurrentState::RecurrentState(Ops& ops, const StateShape& shape, int slots, int max_batch_tokens)
+RecurrentState::RecurrentState(Ops& ops, const StateSize& size, int slots, int max_batch_tokens)
     : ops_(ops),
-      pool_(ops.CreateStatePool(shape, slots)),
-      log_buffer_(ops.Allocate(LogFloats(shape, max_batch_tokens))),
-      log_(Scratch(log_buffer_.get(), LogFloats(shape, max_batch_tokens))
-               .Take(max_batch_tokens, DraftLogWidth(shape))) {}
+      pool_(ops, size, slots),
+      log_buffer_(ops.Allocate(LogFloats(size, max_batch_tokens))),
+      log_(Scratch(log_buffer_.get(), LogFloats(size, max_batch_tokens))
+               .Take(max_batch_tokens, size.log_floats)) {}
 
-std::int64_t RecurrentState::LogFloats(const StateShape& shape, int max_batch_tokens) {
-  return max_batch_tokens * Scratch::Width(DraftLogWidth(shape));
+std::int64_t RecurrentState::LogFloats(const StateSize& size, int max_batch_tokens) {
+  return max_batch_tokens * Scratch::Width(size.log_floats);
 }
 
 void RecurrentState::Describe(std::span<const BatchEntry> entries, ModelInput& input) {
@@ -41,7 +41,7 @@ void RecurrentState::Describe(std::span<const BatchEntry> entries, ModelInput& i
 }
 
 void RecurrentState::Lend(ModelMemory& memory) const {
-  memory.states = pool_.get();
+  memory.states = &pool_;
   memory.draft_log = log_;
 }
 
@@ -59,7 +59,7 @@ void RecurrentState::Replay(const Model& model, std::span<const StateReplay> rep
                      .slot = ToIndex(replay.slot),
                      .snapshots = KeepSnapshots(replay.saves)});
   }
-  ReplayDrafts(ops_, model, spans, {.states = pool_.get(), .draft_log = log_});
+  ReplayDrafts(ops_, model, spans, {.states = &pool_, .draft_log = log_});
 }
 
 std::span<const Snapshot> RecurrentState::KeepSnapshots(std::span<const StateSave> saves) {

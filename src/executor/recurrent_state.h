@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -18,10 +17,10 @@ namespace lockstep {
 class RecurrentState {
  public:
   // No batch may have more than `max_batch_tokens` tokens. `ops` must outlive this.
-  RecurrentState(Ops& ops, const StateShape& shape, int slots, int max_batch_tokens);
+  RecurrentState(Ops& ops, const StateSize& size, int slots, int max_batch_tokens);
 
   // The size of the log, of which a batch touches only a row for each of its drafts.
-  static std::int64_t LogFloats(const StateShape& shape, int max_batch_tokens);
+  static std::int64_t LogFloats(const StateSize& size, int max_batch_tokens);
 
   // Sets input.states and input.drafts, which are valid until the next call of any method.
   void Describe(std::span<const BatchEntry> entries, ModelInput& input);
@@ -41,7 +40,7 @@ class RecurrentState {
   std::span<const Snapshot> KeepSnapshots(std::span<const StateSave> saves);
 
   Ops& ops_;
-  std::unique_ptr<StatePool> pool_;
+  StatePool pool_;
   Buffer log_buffer_;
   Matrix log_;
   std::unordered_map<StateId, LoggedDrafts> logged_;

@@ -10,16 +10,25 @@
 namespace lockstep {
 namespace {
 
+// Applies a checkpoint's scales for an FP8 cache, which then holds k / k_scale and v / v_scale.
+// Each vector has a factor for every column of this rank's heads.
+struct CacheScaling {
+  Vector key;     // 1 / k_scale
+  Vector value;   // 1 / v_scale
+  Vector query;   // k_scale, which restores the scores.
+  Vector result;  // v_scale, which restores the weighted sum of the values.
+};
+
 std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::string& module,
                                              const AttentionShape& shape, const HeadSplit& split) {
   const std::optional<CacheScales> scales = loader.ReadCacheScales(module, shape.kv_heads);
   if (!scales) return std::nullopt;
-  const auto spread = [&](const std::vector<float>& factors, int heads, IndexRange held) {
+  const auto spread = [&](const std::vector<float>& factors, int heads, IndexRange local) {
     std::vector<float> columns;
     for (const float factor : factors) {
       columns.insert(columns.end(), heads / shape.kv_heads * shape.head_dim, factor);
     }
-    return loader.MakeVector(columns, {held.Times(shape.head_dim)});
+    return loader.MakeVector(columns, {local.Times(shape.head_dim)});
   };
   const auto inverse = [](std::vector<float> factors) {
     for (float& factor : factors) factor = 1 / factor;
@@ -33,14 +42,66 @@ std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::st
   return scaling;
 }
 
-// Turns projected keys and values into what the cache is to store.
-void PrepareForCache(const Pass& pass, const AttentionWeights& w, Matrix k, Matrix v) {
-  if (w.key_norm) Normalize(pass.ops, *w.key_norm, k, k);
-  pass.ops.Rotate(pass.angles, w.head_dim, k);
-  if (!w.scaling) return;
-  pass.ops.Scale(w.scaling->key, k);
-  pass.ops.Scale(w.scaling->value, v);
-}
+struct SelfAttention final : Mixer {
+  std::int64_t ScratchWidth() const override {
+    return (gate ? 2 : 1) * Scratch::Width(query.outputs()) + 2 * Scratch::Width(key.outputs());
+  }
+
+  void Mix(const ForwardContext& context, Matrix h, Scratch scratch, Matrix out) const override {
+    Ops& ops = context.ops;
+    const Matrix q = scratch.Take(h.rows, query.outputs());
+    const Matrix k = scratch.Take(h.rows, key.outputs());
+    const Matrix v = scratch.Take(h.rows, value.outputs());
+    const Matrix g = scratch.Take(h.rows, gate ? q.cols : 0);
+    std::array<Projection, 4> products{query.Into(q), key.Into(k), value.Into(v)};
+    if (gate) products[3] = gate->Into(g);
+    ops.Linear(h, std::span(products).first(gate ? 4 : 3));
+    if (query_norm) Normalize(ops, *query_norm, q, q);
+    if (rope) ops.Rotate(rope->Angles(context), kv->shape.head_dim, q);
+    if (scaling) ops.Scale(scaling->query, q);
+    PrepareForCache(context, k, v);
+
+    const AttentionSpec spec{.layer = kv->layer,
+                             .scale = scale,
+                             .window = kv->window,
+                             .sinks = sinks ? &*sinks : nullptr,
+                             .first_position = kv->first_position,
+                             .causal = causal};
+    ops.Attention(q, k, v, context.input.sequences[kv->group], spec,
+                  *context.memory.caches[kv->group], out);
+    if (scaling) ops.Scale(scaling->result, out);
+    if (gate) ops.SigmoidGate(g, out, out);
+  }
+
+  void Store(const ForwardContext& context, Matrix h, Scratch scratch) const {
+    const Matrix k = scratch.Take(h.rows, key.outputs());
+    const Matrix v = scratch.Take(h.rows, value.outputs());
+    context.ops.Linear(h, std::array{key.Into(k), value.Into(v)});
+    PrepareForCache(context, k, v);
+    context.ops.StoreKv(k, v, context.input.sequences[kv->group], kv->layer,
+                        *context.memory.caches[kv->group]);
+  }
+
+  // Turns projected keys and values into what the cache is to store.
+  void PrepareForCache(const ForwardContext& context, Matrix k, Matrix v) const {
+    if (key_norm) Normalize(context.ops, *key_norm, k, k);
+    if (rope) context.ops.Rotate(rope->Angles(context), kv->shape.head_dim, k);
+    if (!scaling) return;
+    context.ops.Scale(scaling->key, k);
+    context.ops.Scale(scaling->value, v);
+  }
+
+  LinearWeights query;
+  LinearWeights key;
+  LinearWeights value;
+  std::optional<NormWeights> query_norm;
+  std::optional<NormWeights> key_norm;
+  std::optional<LinearWeights> gate;
+  std::optional<Vector> sinks;
+  std::optional<CacheScaling> scaling;
+  float scale = 1;
+  bool causal = true;
+};
 
 }  // namespace
 
@@ -63,70 +124,49 @@ AttentionShape ReadAttentionShape(const Config& config, int hidden,
   return {heads, kv_heads, head_dim};
 }
 
-AttentionWeights LoadAttention(WeightLoader& loader, const std::string& module, int hidden,
-                               const AttentionOptions& options) {
-  const AttentionShape& shape = options.shape;
+std::unique_ptr<Mixer> AttentionOptions::Load(WeightLoader& loader, const std::string& layer,
+                                              int hidden) const {
+  const std::string module = Submodule(layer, names.module);
+  const int width = inputs.value_or(hidden);
   const int head_dim = shape.head_dim;
   const HeadSplit split = SplitHeads(loader.shard(), shape.heads, shape.kv_heads, head_dim);
-  const auto load = [&](const char* name, int heads, IndexRange held) {
-    return LoadLinear(loader, module + name, heads * head_dim, hidden, options.qkv_bias,
-                      WeightRole::kLayer, {held.Times(head_dim)});
+  const auto load = [&](const std::string& name, int heads, IndexRange local) {
+    return LoadLinear(loader, Submodule(module, name), heads * head_dim, width, qkv_bias,
+                      WeightRole::kLayer, {local.Times(head_dim)});
   };
-  AttentionWeights w{.results = split.columns};
-  if (options.gated) {
+  auto w = std::make_unique<SelfAttention>();
+  if (gated) {
     const InterleavedMatrix both{
-        module + ".q_proj", hidden, shape.heads, {head_dim, head_dim}, options.qkv_bias};
-    w.query = both.Load(loader, {0}, WeightRole::kLayer, {split.columns.local()});
-    w.gate = both.Load(loader, {1}, WeightRole::kLayer, {split.columns.local()});
+        Submodule(module, names.query), width, shape.heads, {head_dim, head_dim}, qkv_bias};
+    w->query = both.Load(loader, {0}, WeightRole::kLayer, {split.columns.local()});
+    w->gate = both.Load(loader, {1}, WeightRole::kLayer, {split.columns.local()});
   } else {
-    w.query = load(".q_proj", shape.heads, split.heads);
+    w->query = load(names.query, shape.heads, split.heads);
   }
-  w.key = load(".k_proj", shape.kv_heads, split.groups);
-  w.value = load(".v_proj", shape.kv_heads, split.groups);
-  if (options.qk_norm) {
-    w.query_norm = LoadNorm(loader, module + ".q_norm", head_dim, *options.qk_norm);
-    w.key_norm = LoadNorm(loader, module + ".k_norm", head_dim, *options.qk_norm);
+  w->key = load(names.key, shape.kv_heads, split.groups);
+  w->value = load(names.value, shape.kv_heads, split.groups);
+  if (qk_norm) {
+    w->query_norm = LoadNorm(loader, Submodule(module, names.query_norm), head_dim, *qk_norm);
+    w->key_norm = LoadNorm(loader, Submodule(module, names.key_norm), head_dim, *qk_norm);
   }
-  if (options.sinks) w.sinks = loader.LoadVector(module + ".sinks", shape.heads, 0, {split.heads});
-  w.scaling = LoadCacheScaling(loader, module, shape, split);
-  w.head_dim = head_dim;
-  w.group = options.place.group;
-  w.spec = {.layer = options.place.layer,
-            .scale = static_cast<float>(1 / std::sqrt(head_dim)),
-            .window = options.window};
+  if (sinks) w->sinks = loader.LoadVector(module + ".sinks", shape.heads, 0, {split.heads});
+  w->scaling = LoadCacheScaling(loader, module, shape, split);
+  w->scale = static_cast<float>(scale.value_or(1 / std::sqrt(head_dim)));
+  w->causal = causal;
+  w->results = split.columns;
+  w->output = LoadSplitLinear(loader, Submodule(module, names.output), hidden,
+                              shape.heads * head_dim, out_bias);
+  if (rope) w->rope = RopeClaim{*rope};
+  w->kv = KvClaim{
+      .shape = {.kv_heads = split.groups.count, .head_dim = head_dim, .dtype = loader.kv_dtype()},
+      .all_kv_heads = shape.kv_heads,
+      .window = window};
   return w;
 }
 
-std::int64_t ScratchWidth(const AttentionWeights& w) {
-  return (w.gate ? 2 : 1) * Scratch::Width(w.query.outputs()) + 2 * Scratch::Width(w.key.outputs());
-}
-
-void Mix(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch, Matrix out) {
-  const Matrix q = scratch.Take(h.rows, w.query.outputs());
-  const Matrix k = scratch.Take(h.rows, w.key.outputs());
-  const Matrix v = scratch.Take(h.rows, w.value.outputs());
-  const Matrix gate = scratch.Take(h.rows, w.gate ? q.cols : 0);
-  std::array<Projection, 4> products{w.query.Into(q), w.key.Into(k), w.value.Into(v)};
-  if (w.gate) products[3] = w.gate->Into(gate);
-  pass.ops.Linear(h, std::span(products).first(w.gate ? 4 : 3));
-  if (w.query_norm) Normalize(pass.ops, *w.query_norm, q, q);
-  pass.ops.Rotate(pass.angles, w.head_dim, q);
-  if (w.scaling) pass.ops.Scale(w.scaling->query, q);
-  PrepareForCache(pass, w, k, v);
-
-  AttentionSpec spec = w.spec;
-  if (w.sinks) spec.sinks = &*w.sinks;
-  pass.ops.Attention(q, k, v, pass.input.sequences[w.group], spec, *pass.memory.cache, out);
-  if (w.scaling) pass.ops.Scale(w.scaling->result, out);
-  if (w.gate) pass.ops.SigmoidGate(gate, out, out);
-}
-
-void StoreKeysAndValues(const Pass& pass, const AttentionWeights& w, Matrix h, Scratch scratch) {
-  const Matrix k = scratch.Take(h.rows, w.key.outputs());
-  const Matrix v = scratch.Take(h.rows, w.value.outputs());
-  pass.ops.Linear(h, std::array{w.key.Into(k), w.value.Into(v)});
-  PrepareForCache(pass, w, k, v);
-  pass.ops.StoreKv(k, v, pass.input.sequences[w.group], w.spec.layer, *pass.memory.cache);
+void StoreKeysAndValues(const ForwardContext& context, const Mixer& mixer, Matrix h,
+                        Scratch scratch) {
+  dynamic_cast<const SelfAttention&>(mixer).Store(context, h, scratch);
 }
 
 }  // namespace lockstep

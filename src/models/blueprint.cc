@@ -33,10 +33,18 @@ Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits) {
                              .qkv_bias = traits.qkv_bias,
                              .out_bias = traits.out_bias};
   if (traits.qk_norm) attention.qk_norm = norm;
-  return {.vocab_size = config.Int("vocab_size", 1, kMaxVocabulary),
-          .tied_head = config.FindFlag("tie_word_embeddings").value_or(false),
-          .rope = ReadRope(config, attention.shape.head_dim, traits.rope),
-          .layers = std::vector(layers, LayerOptions{hidden, norm, attention})};
+  Blueprint blueprint{.vocab_size = config.Int("vocab_size", 1, kMaxVocabulary),
+                      .tied_head = config.FindFlag("tie_word_embeddings").value_or(false)};
+  const Rope rope = ReadRope(config, attention.shape.head_dim, traits.rope);
+  attention.rope = rope.spec;
+  blueprint.positions = rope.positions;
+  for (int i = 0; i < layers; ++i) {
+    blueprint.layers.push_back({.module = fmt::format("layers.{}", i),
+                                .hidden = hidden,
+                                .norm = norm,
+                                .mixer = attention});
+  }
+  return blueprint;
 }
 
 Blueprint ReadDenseDecoder(const Config& config, const DecoderTraits& traits, bool mlp_bias) {

@@ -6,20 +6,29 @@
 #include <vector>
 
 #include "checkpoint/config.h"
+#include "models/attention.h"
 #include "models/layer.h"
+#include "models/mlp.h"
 #include "models/rope.h"
 
 // The functions here throw ConfigError.
 namespace lockstep {
 
-// All that a config says about a pre-norm decoder. A family makes one, and BuildModel follows it.
+// The modules of a decoder that belong to no layer.
+struct DecoderNames {
+  std::string embedding = "embed_tokens";
+  std::string final_norm = "norm";
+  std::string head = "lm_head";
+};
+
+// All that a config says about a decoder. A family makes one, and BuildModel follows it.
 struct Blueprint {
   int vocab_size = 0;
   bool tied_head = false;
-  Rope rope;
-  // At least one has attention. The layers that have a kind of mixer all have the same shape of it,
-  // and those that have a window the same one.
-  std::vector<LayerOptions> layers;
+  int positions = 0;  // The longest sequence that the model is meant for.
+  std::vector<LayerOptions>
+      layers;  // At least one has attention. They may differ in all but width.
+  DecoderNames names;
   // What the names of all tensors but the head's may begin with, the likeliest first.
   std::vector<std::string> prefixes{"model."};
   std::vector<std::string> skipped;  // The prefixes of tensors that the model does not need.
@@ -42,15 +51,16 @@ struct DecoderTraits {
   bool reads_activation = true;       // Whether `hidden_act` has any effect.
 };
 
-// A decoder with full attention in every layer, whose feed-forward networks remain to be chosen.
+// Reads a decoder with full attention in every layer, whose feed-forward networks remain to be
+// chosen.
 Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits);
 
-// The same, with a dense MLP in every layer.
+// Reads the same decoder, with a dense MLP in every layer.
 Blueprint ReadDenseDecoder(const Config& config, const DecoderTraits& traits,
                            bool mlp_bias = false);
 
-// For each of `layers`, whether `layer_types` gives it full attention. Without that key, the last
-// of every `interval` has it.
+// Tells for each of `layers` whether `layer_types` gives it full attention. Without that key, the
+// last of every `interval` has it.
 std::vector<bool> FindFullAttention(const Config& config, int layers, int interval);
 
 }  // namespace lockstep

@@ -8,12 +8,47 @@
 namespace lockstep {
 namespace {
 
-HeadSplit SplitValueHeads(const Shard& shard, const StateShape& shape) {
-  return SplitHeads(shard, shape.value_heads, shape.key_heads, shape.value_dim);
-}
+struct GatedDeltaNet final : Mixer {
+  std::int64_t ScratchWidth() const override {
+    return Scratch::Width(state->input_floats) + Scratch::Width(gate.outputs());
+  }
 
-// The queries, keys and values of some heads.
-RowRanges ChannelsOf(const HeadSplit& split, const StateShape& shape) {
+  // out = Norm(DeltaNet(QKV(h), A(h), B(h))) * SiLU(Gate(h))
+  void Mix(const ForwardContext& context, Matrix h, Scratch scratch, Matrix out) const override {
+    Ops& ops = context.ops;
+    const Matrix inputs = scratch.Take(h.rows, state->input_floats);
+    const Matrix g = scratch.Take(h.rows, gate.outputs());
+    const DeltaNetInput input = Unpack(inputs);
+    ops.Linear(h, std::array{qkv.Into(input.qkv), a.Into(input.a), b.Into(input.b), gate.Into(g)});
+    state->LogDrafts(context, inputs);
+    ops.DeltaNet(input, context.input.states, spec, state->States(context.memory), out);
+    Normalize(ops, norm, out, out);
+    ops.Glu(kSwiGlu, g, out, out);
+  }
+
+  void ReplayDrafts(Ops& ops, std::span<const StateSpan> spans,
+                    const ModelMemory& memory) const override {
+    ops.DeltaNet(Unpack(state->Log(memory)), spans, spec, state->States(memory), std::nullopt);
+  }
+
+  // The recurrence's inputs lie side by side, so that one copy logs them.
+  DeltaNetInput Unpack(Matrix inputs) const {
+    const int channels = qkv.outputs();
+    const int heads = a.outputs();
+    return {inputs.Cols(0, channels), inputs.Cols(channels, heads),
+            inputs.Cols(channels + heads, heads)};
+  }
+
+  LinearWeights qkv;
+  LinearWeights a;
+  LinearWeights b;
+  LinearWeights gate;
+  NormWeights norm;  // Applies to each value head.
+  DeltaNetSpec spec;
+};
+
+// Returns the channels of the queries, keys and values of this rank's heads.
+RowRanges ChannelsOf(const HeadSplit& split, const DeltaNetShape& shape) {
   const int all_keys = shape.key_heads * shape.key_dim;
   const IndexRange keys = split.groups.Times(shape.key_dim);
   const IndexRange values = split.columns.local();
@@ -21,9 +56,9 @@ RowRanges ChannelsOf(const HeadSplit& split, const StateShape& shape) {
 }
 
 void LoadSeparate(WeightLoader& loader, const std::string& module, int hidden,
-                  const StateShape& shape, const HeadSplit& split, DeltaNetWeights& w) {
-  const auto load = [&](const char* name, int outputs, WeightRole role, const RowRanges& held) {
-    return LoadLinear(loader, module + name, outputs, hidden, false, role, held);
+                  const DeltaNetShape& shape, const HeadSplit& split, GatedDeltaNet& w) {
+  const auto load = [&](const char* name, int outputs, WeightRole role, const RowRanges& local) {
+    return LoadLinear(loader, module + name, outputs, hidden, false, role, local);
   };
   w.qkv = load(".in_proj_qkv", shape.channels(), WeightRole::kLayer, ChannelsOf(split, shape));
   w.gate = load(".in_proj_z", split.columns.total(), WeightRole::kLayer, {split.columns.local()});
@@ -32,7 +67,7 @@ void LoadSeparate(WeightLoader& loader, const std::string& module, int hidden,
 }
 
 void LoadByKeyHead(WeightLoader& loader, const std::string& module, int hidden,
-                   const StateShape& shape, const HeadSplit& split, DeltaNetWeights& w) {
+                   const DeltaNetShape& shape, const HeadSplit& split, GatedDeltaNet& w) {
   const int sharers = shape.value_heads / shape.key_heads;
   const int values = sharers * shape.value_dim;
   const InterleavedMatrix qkvz{module + ".in_proj_qkvz",
@@ -46,101 +81,64 @@ void LoadByKeyHead(WeightLoader& loader, const std::string& module, int hidden,
   w.b = ba.Load(loader, {0}, WeightRole::kRouter, {split.heads});
 }
 
-Vector LoadTaps(WeightLoader& loader, const std::string& name, const StateShape& shape,
-                const RowRanges& held_channels) {
+Vector LoadTaps(WeightLoader& loader, const std::string& name, const DeltaNetShape& shape,
+                const RowRanges& local_channels) {
   const int channels = shape.channels();
   const int width = shape.conv_width;
   const std::vector<float> stored = loader.ReadFloats(name, {channels, 1, width});
   std::vector<float> taps(stored.size());
-  RowRanges held;
+  RowRanges local;
   for (int tap = 0; tap < width; ++tap) {
     for (int channel = 0; channel < channels; ++channel) {
       taps[tap * channels + channel] = stored[channel * width + tap];
     }
-    for (const auto [first, count] : held_channels) held.push_back({tap * channels + first, count});
+    for (const auto [first, count] : local_channels)
+      local.push_back({tap * channels + first, count});
   }
-  return loader.MakeVector(taps, held);
-}
-
-// The recurrence's inputs lie side by side, so that one copy logs them.
-int InputWidth(const DeltaNetWeights& w) { return w.qkv.outputs() + 2 * w.a.outputs(); }
-
-DeltaNetInput Unpack(const DeltaNetWeights& w, Matrix inputs) {
-  const int channels = w.qkv.outputs();
-  const int heads = w.a.outputs();
-  return {inputs.Cols(0, channels), inputs.Cols(channels, heads),
-          inputs.Cols(channels + heads, heads)};
-}
-
-Matrix LogOf(const DeltaNetWeights& w, const ModelMemory& memory) {
-  return memory.draft_log.Cols(w.spec.layer * InputWidth(w), InputWidth(w));
+  return loader.MakeVector(taps, local);
 }
 
 }  // namespace
 
-DeltaNetOptions ReadDeltaNetOptions(const Config& config, DeltaNetLayout layout) {
+DeltaNetOptions ReadDeltaNetOptions(const Config& config, DeltaNetLayout layout, float epsilon) {
   constexpr int kMaxHeads = 256;
-  const StateShape shape{
+  const DeltaNetShape shape{
       .key_heads = config.Int("linear_num_key_heads", 1, kMaxHeads),
       .value_heads = config.Int("linear_num_value_heads", 1, kMaxHeads),
-      .key_dim = config.Int("linear_key_head_dim", 1, StateShape::kMaxHeadDim),
-      .value_dim = config.Int("linear_value_head_dim", 1, StateShape::kMaxHeadDim),
-      .conv_width = config.Int("linear_conv_kernel_dim", 1, StateShape::kMaxConvWidth)};
+      .key_dim = config.Int("linear_key_head_dim", 1, DeltaNetShape::kMaxHeadDim),
+      .value_dim = config.Int("linear_value_head_dim", 1, DeltaNetShape::kMaxHeadDim),
+      .conv_width = config.Int("linear_conv_kernel_dim", 1, DeltaNetShape::kMaxConvWidth)};
   if (shape.value_heads % shape.key_heads != 0) {
     config.Refuse("linear_num_key_heads",
                   fmt::format("it must divide the {} value heads", shape.value_heads));
   }
-  return {shape, layout};
+  return {shape, layout, epsilon};
 }
 
-StateShape ShardState(const Shard& shard, StateShape shape) {
-  const HeadSplit split = SplitValueHeads(shard, shape);
-  shape.key_heads = split.groups.count;
-  shape.value_heads = split.heads.count;
-  return shape;
-}
+std::unique_ptr<Mixer> DeltaNetOptions::Load(WeightLoader& loader, const std::string& layer,
+                                             int hidden) const {
+  const std::string name = Submodule(layer, module);
+  const HeadSplit split =
+      SplitHeads(loader.shard(), shape.value_heads, shape.key_heads, shape.value_dim);
+  DeltaNetShape local = shape;
+  local.key_heads = split.groups.count;
+  local.value_heads = split.heads.count;
+  if (Ops* device = loader.device()) device->PrepareDeltaNet(local);
 
-DeltaNetWeights LoadDeltaNet(WeightLoader& loader, const std::string& module, int hidden,
-                             float epsilon, const DeltaNetOptions& options) {
-  const StateShape& shape = options.shape;
-  const HeadSplit split = SplitValueHeads(loader.shard(), shape);
-  DeltaNetWeights w{.results = split.columns};
-  const auto load = options.layout == DeltaNetLayout::kSeparate ? LoadSeparate : LoadByKeyHead;
-  load(loader, module, hidden, shape, split, w);
+  auto w = std::make_unique<GatedDeltaNet>();
+  const auto load = layout == DeltaNetLayout::kSeparate ? LoadSeparate : LoadByKeyHead;
+  load(loader, name, hidden, shape, split, *w);
   // This gain is stored as it is, even where all others are stored around zero.
-  w.norm = LoadNorm(loader, module + ".norm", shape.value_dim, {.epsilon = epsilon});
-  w.spec = {.layer = options.state_layer,
-            .conv = LoadTaps(loader, module + ".conv1d.weight", shape, ChannelsOf(split, shape)),
-            .a_log = loader.LoadVector(module + ".A_log", shape.value_heads, 0, {split.heads}),
-            .dt_bias = loader.LoadVector(module + ".dt_bias", shape.value_heads, 0, {split.heads})};
+  w->norm = LoadNorm(loader, name + ".norm", shape.value_dim, {.epsilon = epsilon});
+  w->spec = {.shape = local,
+             .conv = LoadTaps(loader, name + ".conv1d.weight", shape, ChannelsOf(split, shape)),
+             .a_log = loader.LoadVector(name + ".A_log", shape.value_heads, 0, {split.heads}),
+             .dt_bias = loader.LoadVector(name + ".dt_bias", shape.value_heads, 0, {split.heads})};
+  w->results = split.columns;
+  w->output = LoadSplitLinear(loader, name + ".out_proj", hidden, split.columns.total(), false);
+  w->state = StateClaim{.state_floats = local.StateFloats(),
+                        .input_floats = local.channels() + 2 * local.value_heads};
   return w;
-}
-
-int DraftLogWidth(const StateShape& shape) {
-  return shape.layers * (shape.channels() + 2 * shape.value_heads);
-}
-
-std::int64_t ScratchWidth(const DeltaNetWeights& w) {
-  return Scratch::Width(InputWidth(w)) + Scratch::Width(w.gate.outputs());
-}
-
-void Mix(const Pass& pass, const DeltaNetWeights& w, Matrix h, Scratch scratch, Matrix out) {
-  const Matrix inputs = scratch.Take(h.rows, InputWidth(w));
-  const Matrix gate = scratch.Take(h.rows, w.gate.outputs());
-  const DeltaNetInput input = Unpack(w, inputs);
-  pass.ops.Linear(h, std::array{w.qkv.Into(input.qkv), w.a.Into(input.a), w.b.Into(input.b),
-                                w.gate.Into(gate)});
-  if (const std::vector<int>& drafts = pass.input.drafts; !drafts.empty()) {
-    pass.ops.GatherRows(inputs, drafts, LogOf(w, pass.memory).Rows(0, Count(drafts)));
-  }
-  pass.ops.DeltaNet(input, pass.input.states, w.spec, *pass.memory.states, out);
-  Normalize(pass.ops, w.norm, out, out);
-  pass.ops.Glu(kSwiGlu, gate, out, out);
-}
-
-void ReplayDrafts(Ops& ops, const DeltaNetWeights& w, std::span<const StateSpan> spans,
-                  const ModelMemory& memory) {
-  ops.DeltaNet(Unpack(w, LogOf(w, memory)), spans, w.spec, *memory.states, std::nullopt);
 }
 
 }  // namespace lockstep

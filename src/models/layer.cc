@@ -5,97 +5,77 @@
 namespace lockstep {
 namespace {
 
-void LoadMixer(WeightLoader& loader, const std::string& module, const LayerOptions& options,
-               Layer& layer) {
-  const int hidden = options.hidden;
-  if (const auto* attention = std::get_if<AttentionOptions>(&options.mixer)) {
-    const int width = attention->shape.heads * attention->shape.head_dim;
-    layer.mixer = LoadAttention(loader, module + ".self_attn", hidden, *attention);
-    layer.mixer_out =
-        LoadSplitLinear(loader, module + ".self_attn.o_proj", hidden, width, attention->out_bias);
-    return;
-  }
-  const auto& delta_net = std::get<DeltaNetOptions>(options.mixer);
-  const int width = delta_net.shape.value_heads * delta_net.shape.value_dim;
-  layer.mixer =
-      LoadDeltaNet(loader, module + ".linear_attn", hidden, options.norm.epsilon, delta_net);
-  layer.mixer_out = LoadSplitLinear(loader, module + ".linear_attn.out_proj", hidden, width, false);
+template <typename Part>
+Sublayer<Part> LoadSublayer(WeightLoader& loader, const std::string& module,
+                            const LayerOptions& layer, const std::string& norm,
+                            const AnyOptions<Part>& part) {
+  if (!part.has_value()) return {};
+  const auto load_norm = [&](const std::string& name) -> std::optional<NormWeights> {
+    if (name.empty()) return std::nullopt;
+    return LoadNorm(loader, Submodule(module, name), layer.hidden, layer.norm);
+  };
+  return {load_norm(norm), part.LoadPart(loader, module, layer.hidden)};
 }
 
-FeedForward LoadFeedForward(WeightLoader& loader, const std::string& module,
-                            const LayerOptions& options) {
-  if (const auto* mlp = std::get_if<MlpOptions>(&options.feed_forward)) {
-    return LoadMlp(loader, module, options.hidden, *mlp);
-  }
-  return LoadMoe(loader, module, std::get<MoeOptions>(options.feed_forward));
+// Returns Norm(x), or a copy of `x` if there is no norm, in `room`.
+Matrix PreNorm(Ops& ops, const std::optional<NormWeights>& norm, Matrix x, Matrix room) {
+  const Matrix h = room.Rows(0, x.rows);
+  norm ? Normalize(ops, *norm, x, h) : ops.Copy(x, h);
+  return h;
 }
 
-// mixed = Mix(Norm(x)). No later step of a layer looks at another row.
-void MixRows(const Pass& pass, const Layer& layer, Matrix x, Scratch scratch, Matrix mixed) {
-  const Matrix h = scratch.Take(x.rows, x.cols);
-  Normalize(pass.ops, layer.mixer_norm, x, h);
-  StartLayer(pass, layer, h, scratch, mixed);
+Matrix KeepWanted(const ForwardContext& context, Matrix x, Matrix out) {
+  context.ops.GatherRows(x, context.input.wanted, out);
+  return out;
 }
 
 }  // namespace
 
-Layer LoadLayer(WeightLoader& loader, const std::string& module, const LayerOptions& options) {
-  const auto load_norm = [&](const char* name) {
-    return LoadNorm(loader, module + name, options.hidden, options.norm);
-  };
-  Layer layer;
-  layer.mixer_norm = load_norm(".input_layernorm");
-  LoadMixer(loader, module, options, layer);
-  layer.feed_forward_norm = load_norm(".post_attention_layernorm");
-  layer.feed_forward = LoadFeedForward(loader, module + ".mlp", options);
-  return layer;
+Layer LoadLayer(WeightLoader& loader, const std::string& prefix, const LayerOptions& options) {
+  const std::string module = prefix + options.module;
+  const NormNames& norms = options.norm_names;
+  return {LoadSublayer(loader, module, options, norms.before_mixer, options.mixer),
+          LoadSublayer(loader, module, options, norms.before_feed_forward, options.feed_forward)};
 }
 
-std::int64_t ScratchWidth(const Layer& layer) {
-  const auto width_of = [](const auto& w) { return ScratchWidth(w); };
-  const std::int64_t h = Scratch::Width(layer.mixer_out.outputs());
-  const std::int64_t mixed_and_kept = 2 * Scratch::Width(layer.mixer_out.inputs());
-  return h + mixed_and_kept +
-         std::max(std::visit(width_of, layer.mixer), std::visit(width_of, layer.feed_forward));
-}
-
-std::int64_t ScratchWidth(std::span<const Layer> layers) {
+std::int64_t ScratchWidth(std::span<const Layer> layers, int hidden) {
   std::int64_t widest = 0;
-  for (const Layer& layer : layers) widest = std::max(widest, ScratchWidth(layer));
-  return widest;
+  for (const auto& [mixer, feed_forward] : layers) {
+    if (mixer.part) {
+      const std::int64_t mixed = Scratch::Width(mixer.part->output.inputs());
+      widest = std::max(widest, mixed + std::max(mixer.part->ScratchWidth(), mixed));
+    }
+    if (feed_forward.part) widest = std::max(widest, feed_forward.part->ScratchWidth());
+  }
+  return Scratch::Width(hidden) + widest;
 }
 
-void RunLayer(const Pass& pass, const Layer& layer, Scratch scratch, Matrix x) {
-  const Matrix mixed = scratch.Take(x.rows, layer.mixer_out.inputs());
-  MixRows(pass, layer, x, scratch, mixed);
-  FinishLayer(pass.ops, layer, mixed, scratch, x);
-}
+Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scratch, Matrix x,
+                const LayerOverrides& overrides) {
+  Ops& ops = context.ops;
+  const Matrix room = scratch.Take(x.rows, x.cols);
 
-void RunLastLayer(const Pass& pass, const Layer& layer, Matrix x, Scratch scratch, Matrix out) {
-  const Matrix mixed = scratch.Take(x.rows, layer.mixer_out.inputs());
-  MixRows(pass, layer, x, scratch, mixed);
-  if (!pass.input.wanted.empty()) FinishLastLayer(pass, layer, mixed, x, scratch, out);
-}
+  // x += Output(Mix(Norm(x)))
+  if (const auto& [norm, mixer] = layer.mixer; mixer) {
+    const Matrix h = overrides.mixer_input ? *overrides.mixer_input : PreNorm(ops, norm, x, room);
+    Scratch rest = scratch;
+    Matrix mixed = rest.Take(x.rows, mixer->output.inputs());
+    mixer->Mix(context, h, rest, mixer->results.LocalColumns(mixed));
+    if (const std::optional<Matrix>& wanted = overrides.wanted) {
+      if (wanted->rows == 0) return *wanted;
+      mixed = KeepWanted(context, mixed, rest.Take(wanted->rows, mixed.cols));
+      x = KeepWanted(context, x, *wanted);
+    }
+    mixer->results.Gather(mixed);
+    AddProjection(ops, mixer->output, mixed, x);
+  }
 
-void StartLayer(const Pass& pass, const Layer& layer, Matrix h, Scratch scratch, Matrix mixed) {
-  std::visit([&](const auto& w) { Mix(pass, w, h, scratch, w.results.LocalColumns(mixed)); },
-             layer.mixer);
-}
-
-void FinishLayer(Ops& ops, const Layer& layer, Matrix mixed, Scratch scratch, Matrix x) {
-  std::visit([&](const auto& w) { w.results.Gather(mixed); }, layer.mixer);
-  AddProjection(ops, layer.mixer_out, mixed, x);
-  const Matrix h = scratch.Take(x.rows, x.cols);
-  Normalize(ops, layer.feed_forward_norm, x, h);
-  std::visit([&](const auto& w) { AddFeedForward(ops, w, h, scratch, x); }, layer.feed_forward);
-}
-
-void FinishLastLayer(const Pass& pass, const Layer& layer, Matrix mixed, Matrix x, Scratch scratch,
-                     Matrix out) {
-  const Matrix kept = scratch.Take(out.rows, mixed.cols);
-  pass.ops.GatherRows(mixed, pass.input.wanted, kept);
-  pass.ops.GatherRows(x, pass.input.wanted, out);
-  FinishLayer(pass.ops, layer, kept, scratch, out);
+  // x += FeedForward(Norm(x))
+  if (const auto& [norm, feed_forward] = layer.feed_forward; feed_forward) {
+    const Matrix h = PreNorm(ops, norm, x, room);
+    feed_forward->Add(ops, h, scratch, x);
+  }
+  return x;
 }
 
 }  // namespace lockstep

@@ -1,66 +1,66 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
-#include <variant>
 
-#include "models/attention.h"
-#include "models/delta_net.h"
+#include "models/any_options.h"
+#include "models/feed_forward.h"
 #include "models/layer_parts.h"
-#include "models/mlp.h"
-#include "models/moe.h"
-#include "models/pass.h"
-#include "models/scratch.h"
-#include "models/split_linear.h"
+#include "models/mixer.h"
 
 namespace lockstep {
 
-// All that a config says about one layer.
+// The modules of a layer's norms. An empty name means that the layer lacks that norm.
+struct NormNames {
+  std::string before_mixer = "input_layernorm";
+  std::string before_feed_forward = "post_attention_layernorm";
+};
+
+// All that a config says about one layer. It may lack either its mixer or its feed-forward network.
 struct LayerOptions {
+  std::string module;  // Such as "layers.3". The names of its parts' modules follow it.
   int hidden = 0;
   NormOptions norm;
-  std::variant<AttentionOptions, DeltaNetOptions> mixer;
-  std::variant<MlpOptions, MoeOptions> feed_forward;
+  NormNames norm_names;
+  AnyOptions<Mixer> mixer;
+  AnyOptions<FeedForward> feed_forward;
 };
 
-// The part of a layer that carries information between positions, and so keeps state. Each kind
-// has a Mix() and a ScratchWidth(), and `results` says which columns this rank's heads give.
-using Mixer = std::variant<AttentionWeights, DeltaNetWeights>;
+// A part whose result is added to the residual stream.
+template <typename Part>
+struct Sublayer {
+  std::optional<NormWeights> norm;  // Applies to its input.
+  std::unique_ptr<Part> part;       // Null if the layer lacks it.
+};
 
-// The part that works on each row by itself. Each kind has an AddFeedForward() and a
-// ScratchWidth().
-using FeedForward = std::variant<MlpWeights, MoeWeights>;
-
-// x += Out(Mix(Norm(x))), then x += FeedForward(Norm(x)). Several ranks exchange four times: the
-// heads' results, x, the feed-forward's activations, and x again.
+// Several ranks exchange four times in a layer: the heads' results, the residual stream, the
+// feed-forward network's activations, and the stream again.
 struct Layer {
-  NormWeights mixer_norm;
-  Mixer mixer;
-  SplitLinear mixer_out;
-  NormWeights feed_forward_norm;
-  FeedForward feed_forward;
+  Sublayer<Mixer> mixer;
+  Sublayer<FeedForward> feed_forward;
 };
 
-// `module` is a name like "model.layers.3". Throws ConfigError.
-Layer LoadLayer(WeightLoader& loader, const std::string& module, const LayerOptions& options);
+// `prefix`, such as "model.", goes before the layer's module. Throws ConfigError.
+Layer LoadLayer(WeightLoader& loader, const std::string& prefix, const LayerOptions& options);
 
-// The floats of scratch that any function below takes for each row, at most.
-std::int64_t ScratchWidth(const Layer& layer);
-std::int64_t ScratchWidth(std::span<const Layer> layers);
+// The most floats of scratch that RunLayer takes for each row, in any of `layers`.
+std::int64_t ScratchWidth(std::span<const Layer> layers, int hidden);
 
-// `x` is the residual stream, [rows, hidden], updated in place.
-void RunLayer(const Pass& pass, const Layer& layer, Scratch scratch, Matrix x);
+// Both apply only to a layer that has a mixer.
+struct LayerOverrides {
+  // If set, the mixer reads this and not the normalised stream, as in a drafter's first layer.
+  std::optional<Matrix> mixer_input;
+  // If set, only the input's wanted rows go on after the mixer has seen all, and they move here.
+  // This saves work in the last layer that mixes rows.
+  std::optional<Matrix> wanted;
+};
 
-// Writes the input's wanted rows of the same result to `out`. No layer follows, so the other rows
-// are done once the mixer has seen them.
-void RunLastLayer(const Pass& pass, const Layer& layer, Matrix x, Scratch scratch, Matrix out);
-
-// The halves of those two, for a caller that has an input `h` of its own for the mixer. `mixed` is
-// [rows, mixer_out.inputs()], and until the second half has only this rank's columns.
-void StartLayer(const Pass& pass, const Layer& layer, Matrix h, Scratch scratch, Matrix mixed);
-void FinishLayer(Ops& ops, const Layer& layer, Matrix mixed, Scratch scratch, Matrix x);
-void FinishLastLayer(const Pass& pass, const Layer& layer, Matrix mixed, Matrix x, Scratch scratch,
-                     Matrix out);
+// Updates the residual stream `x`, [rows, hidden]. Returns where the stream is afterwards: in `x`,
+// or in `overrides.wanted`.
+Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scratch, Matrix x,
+                const LayerOverrides& overrides = {});
 
 }  // namespace lockstep

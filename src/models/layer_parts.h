@@ -9,11 +9,16 @@
 #include "checkpoint/weight_loader.h"
 #include "ops/ops.h"
 
-// What every kind of layer is made of.
+// The pieces that every kind of layer is made of.
 namespace lockstep {
 
-// Far above any published model's widths, and low enough that no size derived from them overflows.
+// This is far above any published model's widths, and low enough that no size derived from them
+// overflows.
 inline constexpr int kMaxWidth = 1 << 20;
+
+inline std::string Submodule(const std::string& module, const std::string& name) {
+  return module + "." + name;
+}
 
 struct LinearWeights {
   std::unique_ptr<Weight> weight;
@@ -27,7 +32,7 @@ struct LinearWeights {
 
 LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int outputs, int inputs,
                          bool has_bias, WeightRole role = WeightRole::kLayer,
-                         const RowRanges& held = {});
+                         const RowRanges& local = {});
 
 // A stored matrix that holds several projections: for each head in turn, its rows of every part.
 // They are sorted out while loading, so that no step has to.
@@ -35,12 +40,13 @@ struct InterleavedMatrix {
   std::string module;
   int inputs = 0;
   int heads = 0;
-  std::vector<int> part_rows;  // Of one head.
+  std::vector<int> part_rows;  // How many rows one head has in each part.
   bool has_bias = false;
 
-  // All heads' rows of the first of `parts`, then those of the next. `held` counts these.
+  // Loads all heads' rows of the first of `parts`, then those of the next. `local` indexes that
+  // order.
   LinearWeights Load(WeightLoader& loader, std::initializer_list<int> parts, WeightRole role,
-                     const RowRanges& held) const;
+                     const RowRanges& local) const;
 };
 
 struct NormOptions {

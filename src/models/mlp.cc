@@ -1,41 +1,46 @@
 #include "models/mlp.h"
 
 #include <array>
-#include <utility>
 
 namespace lockstep {
+
+std::int64_t Mlp::ScratchWidth() const {
+  return Scratch::Width(down.inputs()) + Scratch::Width(up.outputs());
+}
+
+void Mlp::Add(Ops& ops, Matrix h, Scratch scratch, Matrix out) const {
+  const Matrix all = scratch.Take(h.rows, down.inputs());
+  const Matrix g = activations.LocalColumns(all);
+  const Matrix u = scratch.Take(h.rows, up.outputs());
+  ops.Linear(h, std::array{gate.Into(g), up.Into(u)});
+  ops.Glu(activation, g, u, g);
+  activations.Gather(all);
+  AddProjection(ops, down, all, out);
+}
+
+std::unique_ptr<FeedForward> MlpOptions::Load(WeightLoader& loader, const std::string& layer,
+                                              int hidden) const {
+  return std::make_unique<Mlp>(LoadMlp(loader, layer, hidden, *this));
+}
 
 MlpOptions ReadMlpOptions(const Config& config, bool has_bias) {
   return {config.Int("intermediate_size", 1, kMaxWidth), has_bias};
 }
 
-MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden,
-                   const MlpOptions& options) {
-  Split activations = SplitOutputs(loader.shard(), options.width);
-  const RowRanges held{activations.local()};
-  const auto load = [&](const char* name) {
-    return LoadLinear(loader, module + name, options.width, hidden, options.has_bias,
-                      WeightRole::kLayer, held);
+Mlp LoadMlp(WeightLoader& loader, const std::string& layer, int hidden, const MlpOptions& options) {
+  const std::string module = Submodule(layer, options.names.module);
+  Mlp mlp;
+  mlp.activation = options.activation;
+  mlp.activations = SplitOutputs(loader.shard(), options.width);
+  const auto load = [&](const std::string& name) {
+    return LoadLinear(loader, Submodule(module, name), options.width, hidden, options.has_bias,
+                      WeightRole::kLayer, {mlp.activations.local()});
   };
-  return {.activations = std::move(activations),
-          .gate = load(".gate_proj"),
-          .up = load(".up_proj"),
-          .down = LoadSplitLinear(loader, module + ".down_proj", hidden, options.width,
-                                  options.has_bias)};
-}
-
-std::int64_t ScratchWidth(const MlpWeights& w) {
-  return Scratch::Width(w.down.inputs()) + Scratch::Width(w.up.outputs());
-}
-
-void AddFeedForward(Ops& ops, const MlpWeights& w, Matrix h, Scratch scratch, Matrix x) {
-  const Matrix activations = scratch.Take(h.rows, w.down.inputs());
-  const Matrix gate = w.activations.LocalColumns(activations);
-  const Matrix up = scratch.Take(h.rows, w.up.outputs());
-  ops.Linear(h, std::array{w.gate.Into(gate), w.up.Into(up)});
-  ops.Glu(kSwiGlu, gate, up, gate);
-  w.activations.Gather(activations);
-  AddProjection(ops, w.down, activations, x);
+  mlp.gate = load(options.names.gate);
+  mlp.up = load(options.names.up);
+  mlp.down = LoadSplitLinear(loader, Submodule(module, options.names.down), hidden, options.width,
+                             options.has_bias);
+  return mlp;
 }
 
 }  // namespace lockstep

@@ -1,38 +1,48 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "checkpoint/config.h"
+#include "models/feed_forward.h"
 #include "models/layer_parts.h"
-#include "models/scratch.h"
 #include "models/split_linear.h"
 
 namespace lockstep {
 
-struct MlpOptions {
-  int width = 0;
-  bool has_bias = false;
-};
+// The dense feed-forward network: Down(Activation(Gate(h), Up(h))).
+struct Mlp final : FeedForward {
+  std::int64_t ScratchWidth() const override;
+  void Add(Ops& ops, Matrix h, Scratch scratch, Matrix out) const override;
 
-// Throws ConfigError.
-MlpOptions ReadMlpOptions(const Config& config, bool has_bias);
-
-// The dense feed-forward network.
-struct MlpWeights {
-  Split activations;  // The outputs of the next two.
+  Activation activation;
+  Split activations;  // How the outputs of the next two are divided among the ranks.
   LinearWeights gate;
   LinearWeights up;
   SplitLinear down;
 };
 
-MlpWeights LoadMlp(WeightLoader& loader, const std::string& module, int hidden,
-                   const MlpOptions& options);
+// The network's module within its layer, and the modules within that.
+struct MlpNames {
+  std::string module = "mlp";
+  std::string gate = "gate_proj";
+  std::string up = "up_proj";
+  std::string down = "down_proj";
+};
 
-// The floats of scratch that AddFeedForward takes for each row.
-std::int64_t ScratchWidth(const MlpWeights& w);
+struct MlpOptions {
+  int width = 0;
+  bool has_bias = false;
+  Activation activation;
+  MlpNames names;
 
-// x += Down(SiLU(Gate(h)) * Up(h)). Both are [rows, hidden].
-void AddFeedForward(Ops& ops, const MlpWeights& w, Matrix h, Scratch scratch, Matrix x);
+  std::unique_ptr<FeedForward> Load(WeightLoader& loader, const std::string& layer,
+                                    int hidden) const;
+};
+
+// Both throw ConfigError.
+MlpOptions ReadMlpOptions(const Config& config, bool has_bias);
+Mlp LoadMlp(WeightLoader& loader, const std::string& layer, int hidden, const MlpOptions& options);
 
 }  // namespace lockstep

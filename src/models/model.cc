@@ -1,53 +1,20 @@
 #include "models/model.h"
 
 #include <algorithm>
+#include <climits>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include <fmt/core.h>
 
 namespace lockstep {
 namespace {
 
-constexpr const char* kHeadModule = "lm_head";
-
-// A block of the cache serves any group, so all groups have room for as many layers as have full
-// attention. Those are the first group, and the last may be partly empty. If no layer has full
-// attention, the first group keeps what its layers no longer read.
-void PlaceAttention(std::vector<LayerOptions>& layers, Model& model) {
-  std::vector<AttentionOptions*> full;
-  std::vector<AttentionOptions*> sliding;
-  for (LayerOptions& layer : layers) {
-    if (auto* attention = std::get_if<AttentionOptions>(&layer.mixer)) {
-      (attention->window ? sliding : full).push_back(attention);
-    }
-  }
-  if (full.empty()) full.swap(sliding);
-  const int size = Count(full);
-  const AttentionShape& shape = full.at(0)->shape;
-  const HeadSplit split = SplitHeads(model.shard, shape.heads, shape.kv_heads, shape.head_dim);
-  model.kv = {.layers = size, .kv_heads = split.groups.count, .head_dim = shape.head_dim};
-  model.windows = {0};
-  for (int i = 0; i < size; ++i) full[i]->place = {.group = 0, .layer = i};
-  for (int i = 0; i < Count(sliding); ++i) {
-    if (i % size == 0) model.windows.push_back(sliding[i]->window.value());
-    sliding[i]->place = {.group = 1 + i / size, .layer = i % size};
-  }
-}
-
-void PlaceRecurrences(std::vector<LayerOptions>& layers, Model& model) {
-  int count = 0;
-  for (LayerOptions& layer : layers) {
-    if (auto* delta_net = std::get_if<DeltaNetOptions>(&layer.mixer)) {
-      model.state = ShardState(model.shard, delta_net->shape);
-      delta_net->state_layer = count++;
-    }
-  }
-  model.state.layers = count;
-}
-
 const std::string& FindPrefix(const Blueprint& blueprint, const WeightLoader& loader) {
   for (const std::string& prefix : blueprint.prefixes) {
-    if (loader.Has(prefix + "embed_tokens.") || loader.Has(prefix + "layers.")) return prefix;
+    const auto has = [&](const std::string& module) { return loader.Has(prefix + module + "."); };
+    if (has(blueprint.names.embedding) || has(blueprint.layers.front().module)) return prefix;
   }
   return blueprint.prefixes.front();
 }
@@ -60,11 +27,12 @@ struct TokenModules {
 // As in transformers and vLLM, a config that ties the two is trusted only where the tensors agree:
 // whichever is stored serves as both, but a head that differs from the embedding stays the head.
 TokenModules FindTokenModules(const Blueprint& blueprint, const WeightLoader& loader) {
-  const std::string embedding = FindPrefix(blueprint, loader) + "embed_tokens";
-  if (!blueprint.tied_head) return {embedding, kHeadModule};
-  if (!loader.HasMatrix(kHeadModule)) return {embedding, embedding};
-  if (!loader.HasMatrix(embedding)) return {kHeadModule, kHeadModule};
-  return {embedding, loader.AreCopies(embedding, kHeadModule) ? embedding : kHeadModule};
+  const std::string embedding = FindPrefix(blueprint, loader) + blueprint.names.embedding;
+  const std::string& head = blueprint.names.head;
+  if (!blueprint.tied_head) return {embedding, head};
+  if (!loader.HasMatrix(head)) return {embedding, embedding};
+  if (!loader.HasMatrix(embedding)) return {head, head};
+  return {embedding, loader.AreCopies(embedding, head) ? embedding : head};
 }
 
 void Tap(Ops& ops, const Taps& taps, int boundary, Matrix x) {
@@ -73,13 +41,22 @@ void Tap(Ops& ops, const Taps& taps, int boundary, Matrix x) {
   }
 }
 
+// Returns the last layer that mixes rows, after which only the wanted ones matter, unless a tap
+// reads all rows later than that.
+std::optional<int> LastLayerForAllRows(const Model& model, const Taps& taps) {
+  int last = Count(model.layers) - 1;
+  while (!model.layers[last].mixer.part) --last;
+  const auto is_later = [&](int boundary) { return boundary > last; };
+  return std::ranges::any_of(taps.boundaries, is_later) ? std::nullopt : std::optional(last);
+}
+
 }  // namespace
 
 int MaxRanks(const Blueprint& blueprint) {
-  int heads = 1;
+  int heads = INT_MAX;
   for (const LayerOptions& layer : blueprint.layers) {
-    if (const auto* attention = std::get_if<AttentionOptions>(&layer.mixer))
-      heads = attention->shape.heads;
+    const auto* attention = layer.mixer.Find<AttentionOptions>();
+    if (attention != nullptr) heads = std::min(heads, attention->shape.heads);
   }
   return heads;
 }
@@ -95,10 +72,10 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
   const bool shared = modules.embedding == modules.head;
   const auto embedding = load(modules.embedding, shared ? WeightRole::kHead : WeightRole::kTable);
   const auto head = shared ? embedding : load(modules.head, WeightRole::kHead);
-  if (modules.head != kHeadModule) {
+  if (const std::string& stored_head = blueprint.names.head; modules.head != stored_head) {
     // This leaves a copy of the embedding, or scales whose weights the writer dropped as tied.
-    const std::string rest = loader.HasMatrix(kHeadModule) ? "" : "weight_";
-    loader.SkipPrefix(fmt::format("{}.{}", kHeadModule, rest));
+    const std::string rest = loader.HasMatrix(stored_head) ? "" : "weight_";
+    loader.SkipPrefix(fmt::format("{}.{}", stored_head, rest));
   }
 
   Model model = BuildBody(blueprint, loader);
@@ -108,16 +85,18 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
 }
 
 Model BuildBody(const Blueprint& blueprint, WeightLoader& loader) {
-  Model model{.shard = loader.shard(), .rope = blueprint.rope};
-  std::vector<LayerOptions> layers = blueprint.layers;
-  PlaceAttention(layers, model);
-  model.kv.dtype = loader.kv_dtype();
-  PlaceRecurrences(layers, model);
+  Model model{.shard = loader.shard()};
   const std::string& prefix = FindPrefix(blueprint, loader);
-  for (int i = 0; i < Count(layers); ++i) {
-    model.layers.push_back(LoadLayer(loader, fmt::format("{}layers.{}", prefix, i), layers[i]));
-  }
-  model.final_norm = LoadNorm(loader, prefix + "norm", blueprint.hidden(), layers.back().norm);
+  for (const LayerOptions& layer : blueprint.layers)
+    model.layers.push_back(LoadLayer(loader, prefix, layer));
+  model.final_norm = LoadNorm(loader, prefix + blueprint.names.final_norm, blueprint.hidden(),
+                              blueprint.layers.back().norm);
+
+  model.ropes = RopeTable(model.layers);
+  CacheGroups groups = AssignCacheGroups(model.layers);
+  model.kv = std::move(groups.shapes);
+  model.windows = std::move(groups.windows);
+  model.state = AssignStates(model.layers);
   return model;
 }
 
@@ -126,41 +105,35 @@ std::string HeadModule(const Blueprint& blueprint, const WeightLoader& loader) {
 }
 
 std::int64_t ScratchWidth(const Model& model) {
-  return Scratch::Width(model.rope.angles()) + Scratch::Width(model.hidden()) +
-         ScratchWidth(model.layers);
+  return model.ropes.ScratchWidth() + Scratch::Width(model.hidden()) +
+         ScratchWidth(model.layers, model.hidden());
 }
 
 void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelMemory& memory,
              Scratch scratch, Matrix features, const Taps& taps) {
-  const int rows = Count(input.tokens);
-  const Pass pass{ops, input, memory, scratch.Take(rows, model.rope.angles())};
-  ops.RopeAngles(model.rope.spec, input.positions, pass.angles);
-
-  const Matrix x = scratch.Take(rows, model.hidden());
+  const ForwardContext context{ops, input, memory,
+                               model.ropes.Angles(ops, input.positions, scratch)};
+  Matrix x = scratch.Take(Count(input.tokens), model.hidden());
   Embed(ops, *model.embedding, input.tokens, scratch, x);
-  const int last = Count(model.layers) - 1;
-  for (int i = 0; i <= last; ++i) {
+
+  const int layers = Count(model.layers);
+  const std::optional<int> last_for_all = LastLayerForAllRows(model, taps);
+  for (int i = 0; i < layers; ++i) {
     Tap(ops, taps, i, x);
-    if (i < last) RunLayer(pass, model.layers[i], scratch, x);
+    x = RunLayer(context, model.layers[i], scratch, x,
+                 {.wanted = i == last_for_all ? std::optional(features) : std::nullopt});
+    if (x.rows == 0) return;
   }
-  if (std::ranges::all_of(taps.boundaries, [&](int boundary) { return boundary <= last; })) {
-    RunLastLayer(pass, model.layers.back(), x, scratch, features);
-    if (features.rows > 0) Normalize(ops, model.final_norm, features, features);
-    return;
-  }
-  RunLayer(pass, model.layers.back(), scratch, x);
-  Tap(ops, taps, last + 1, x);
+  Tap(ops, taps, layers, x);
   Normalize(ops, model.final_norm, x, x);
-  Tap(ops, taps, last + 2, x);
-  if (features.rows > 0) ops.GatherRows(x, input.wanted, features);
+  Tap(ops, taps, layers + 1, x);
+  if (!last_for_all && features.rows > 0) ops.GatherRows(x, input.wanted, features);
 }
 
 void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans,
                   const ModelMemory& memory) {
   for (const Layer& layer : model.layers) {
-    if (const auto* w = std::get_if<DeltaNetWeights>(&layer.mixer)) {
-      ReplayDrafts(ops, *w, spans, memory);
-    }
+    if (layer.mixer.part) layer.mixer.part->ReplayDrafts(ops, spans, memory);
   }
 }
 

@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "models/blueprint.h"
+#include "models/claims.h"
+#include "models/forward_context.h"
 #include "models/layer.h"
-#include "models/pass.h"
-#include "models/rope.h"
 #include "models/scratch.h"
 #include "models/split_linear.h"
 
 namespace lockstep {
 
-// One rank's share of a pre-norm decoder. Running it changes nothing in it.
+// One rank's part of a decoder. Running it changes nothing in it.
 struct Model {
   Shard shard;
   // These two may be one, and a drafter may share them.
@@ -22,13 +22,11 @@ struct Model {
   TokenMatrix head;
   std::vector<Layer> layers;  // At least one.
   NormWeights final_norm;
-  Rope rope;
-  // Of one group of attention layers. The type is the loader's, and the executor chooses the block
-  // size.
-  KvShape kv;
-  // For each group, how many positions it must keep, or zero for all. The first keeps all.
+  RopeTable ropes;
+  // These two have an entry for each group of attention layers, as in CacheGroups.
+  std::vector<KvShape> kv;
   std::vector<int> windows;
-  StateShape state;  // Has no layers unless some are recurrent.
+  StateSize state;
 
   int hidden() const { return embedding->inputs(); }
   int vocab_size() const { return embedding->outputs(); }
@@ -44,10 +42,11 @@ struct Taps {
 // The most ranks that can each have a query head of their own.
 int MaxRanks(const Blueprint& blueprint);
 
-// Only stores what the loader returns, so that a SizingLoader can stand in. Throws ConfigError.
+// Loads a model. It only stores what the loader returns, so a SizingLoader can stand in. Throws
+// ConfigError.
 Model BuildModel(const Blueprint& blueprint, WeightLoader& loader);
 
-// The same without the embedding and the head.
+// Loads all of a model but the embedding and the head.
 Model BuildBody(const Blueprint& blueprint, WeightLoader& loader);
 
 // The module from which BuildModel takes the head. It may be the embedding's.

@@ -10,14 +10,14 @@
 namespace lockstep {
 namespace {
 
-Expert ToExpert(MlpWeights from) {
+Expert ToExpert(Mlp from) {
   const auto part = [](LinearWeights& linear) {
     return Expert::Part{std::move(linear.weight), std::move(linear.bias)};
   };
-  return {part(from.gate), part(from.up), part(from.down.held), from.activations.local().first};
+  return {part(from.gate), part(from.up), part(from.down.local), from.activations.local().first};
 }
 
-// Experts::gather.
+// Implements Experts::gather.
 class ActivationGatherer {
  public:
   ActivationGatherer(const Shard& shard, int routed_width, int shared_width)
@@ -37,7 +37,36 @@ class ActivationGatherer {
   std::vector<SplitMatrix> matrices_;
 };
 
-int LogitCount(const MoeWeights& w) { return w.router.outputs() + (w.shared_gate ? 1 : 0); }
+// Every rank has the whole router, which is small and would cost an exchange. It also has its part
+// of each expert, so that all ranks have equal work whichever experts are chosen.
+struct Moe final : FeedForward {
+  int shared() const { return shared_gate ? 1 : 0; }
+
+  std::int64_t ScratchWidth() const override {
+    return Scratch::Width(router.outputs() + shared()) + Scratch::Width(spec.top_k) +
+           Scratch::Width(spec.top_k + shared());
+  }
+
+  void Add(Ops& ops, Matrix h, Scratch scratch, Matrix out) const override {
+    const int routed = router.outputs();
+    const Matrix logits = scratch.Take(h.rows, routed + shared());
+    std::array<Projection, 2> products{router.Into(logits.Cols(0, routed))};
+    if (shared_gate) products[1] = shared_gate->Into(logits.Cols(routed, 1));
+    ops.Linear(h, std::span(products).first(1 + shared()));
+
+    const Routing routing{scratch.Take(h.rows, spec.top_k),
+                          scratch.Take(h.rows, spec.top_k + shared())};
+    ops.Route(logits, spec, routing);
+    ops.AddExperts(h, routing, experts, results.LocalColumns(out));
+    results.Gather(out);
+  }
+
+  LinearWeights router;
+  std::optional<LinearWeights> shared_gate;
+  RouterSpec spec;
+  Experts experts;
+  Split results;
+};
 
 }  // namespace
 
@@ -51,44 +80,28 @@ ExpertsSpec ReadExpertsSpec(const Config& config, int hidden, std::string_view w
           .width = config.Int(width_key, 1, kMaxWidth)};
 }
 
-MoeWeights LoadMoe(WeightLoader& loader, const std::string& module, const MoeOptions& options) {
-  const ExpertsSpec& spec = options.experts;
-  MoeWeights w{.router = LoadLinear(loader, module + "." + options.router, spec.count, spec.hidden,
-                                    spec.has_bias, WeightRole::kRouter),
-               .routing = {spec.active, options.normalize, options.shared_width.has_value()},
-               .experts = {.activation = options.activation}};
-  w.experts.routed = loader.LoadExperts(module + ".experts", spec);
-  if (options.shared_width) {
-    w.shared_gate = LoadLinear(loader, module + ".shared_expert_gate", 1, spec.hidden, false,
-                               WeightRole::kRouter);
-    w.experts.shared = ToExpert(
-        LoadMlp(loader, module + ".shared_expert", spec.hidden, {.width = *options.shared_width}));
+std::unique_ptr<FeedForward> MoeOptions::Load(WeightLoader& loader, const std::string& layer,
+                                              int hidden) const {
+  const std::string module = Submodule(layer, names.module);
+  auto w = std::make_unique<Moe>();
+  w->router = LoadLinear(loader, Submodule(module, names.router), experts.count, hidden,
+                         experts.has_bias, WeightRole::kRouter);
+  w->spec = {.top_k = experts.active, .normalize = normalize, .shared = shared_width.has_value()};
+  w->experts.activation = activation;
+  w->experts.routed = loader.LoadExperts(Submodule(module, names.experts), experts);
+  if (shared_width) {
+    w->shared_gate = LoadLinear(loader, Submodule(module, names.shared_gate), 1, hidden, false,
+                                WeightRole::kRouter);
+    w->experts.shared = ToExpert(LoadMlp(
+        loader, module, hidden, {.width = *shared_width, .names = {.module = names.shared}}));
   }
   const Shard& shard = loader.shard();
-  w.results = SplitOutputs(shard, spec.hidden);
+  w->results = SplitOutputs(shard, hidden);
   if (shard.size > 1) {
-    w.experts.gather =
-        ActivationGatherer(shard, spec.width, options.shared_width.value_or(spec.width));
+    w->experts.gather =
+        ActivationGatherer(shard, experts.width, shared_width.value_or(experts.width));
   }
   return w;
-}
-
-std::int64_t ScratchWidth(const MoeWeights& w) {
-  return Scratch::Width(LogitCount(w)) + 2 * Scratch::Width(w.routing.top_k + 1);
-}
-
-void AddFeedForward(Ops& ops, const MoeWeights& w, Matrix h, Scratch scratch, Matrix x) {
-  const Matrix logits = scratch.Take(h.rows, LogitCount(w));
-  const int routed = w.router.outputs();
-  std::array<Projection, 2> products{w.router.Into(logits.Cols(0, routed))};
-  if (w.shared_gate) products[1] = w.shared_gate->Into(logits.Cols(routed, 1));
-  ops.Linear(h, std::span(products).first(w.shared_gate ? 2 : 1));
-  const int top_k = w.routing.top_k;
-  const Routing routing{scratch.Take(h.rows, top_k),
-                        scratch.Take(h.rows, top_k + (w.shared_gate ? 1 : 0))};
-  ops.Route(logits, w.routing, routing);
-  ops.AddExperts(h, routing, w.experts, w.results.LocalColumns(x));
-  w.results.Gather(x);
 }
 
 }  // namespace lockstep

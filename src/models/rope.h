@@ -14,9 +14,6 @@ inline constexpr int kMaxPositions = 1 << 24;
 struct Rope {
   RopeSpec spec;
   int positions = 0;  // The longest sequence that the model is meant for.
-
-  // The columns that Ops::RopeAngles writes.
-  int angles() const { return 2 * Count(spec.frequencies); }
 };
 
 // What a family's RoPE is where the config does not say.

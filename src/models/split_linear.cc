@@ -21,12 +21,12 @@ TokenMatrix LoadTokenMatrix(WeightLoader& loader, const std::string& module, int
 }
 
 void Project(Ops& ops, const SplitLinear& w, Matrix x, Matrix out) {
-  ops.Linear(x, std::array{w.held.Into(w.split.LocalColumns(out))});
+  ops.Linear(x, std::array{w.local.Into(w.split.LocalColumns(out))});
   w.split.Gather(out);
 }
 
 void AddProjection(Ops& ops, const SplitLinear& w, Matrix x, Matrix out) {
-  ops.Linear(x, std::array{w.held.AddTo(w.split.LocalColumns(out))});
+  ops.Linear(x, std::array{w.local.AddTo(w.split.LocalColumns(out))});
   w.split.Gather(out);
 }
 
@@ -34,7 +34,7 @@ void AddProjection(Ops& ops, const SplitLinear& w, Matrix x, Matrix out) {
 void Embed(Ops& ops, const SplitLinear& table, std::span<const TokenId> tokens, Scratch scratch,
            Matrix out) {
   const Shard& shard = table.split.shard();
-  if (shard.size == 1) return ops.Embed(*table.held.weight, tokens, out);
+  if (shard.size == 1) return ops.Embed(*table.local.weight, tokens, out);
 
   // The bounds that give one rank all columns are a window of these.
   std::vector<int> steps(2 * shard.size, out.cols);
@@ -45,16 +45,16 @@ void Embed(Ops& ops, const SplitLinear& table, std::span<const TokenId> tokens, 
   std::vector<int> rows;
   std::vector<SplitMatrix> parts;
   for (int rank = 0; rank < shard.size; ++rank) {
-    std::vector<TokenId> held;
+    std::vector<TokenId> local;
     for (int row = 0; row < out.rows; ++row) {
       const int token = ToIndex(tokens[row]);
       if (token < bounds[rank] || token >= bounds[rank + 1]) continue;
-      held.push_back(TokenId{token - bounds[rank]});
+      local.push_back(TokenId{token - bounds[rank]});
       rows.push_back(row);
     }
-    if (held.empty()) continue;
-    const Matrix part = sorted.Rows(Count(rows) - Count(held), Count(held));
-    if (rank == shard.rank) ops.Embed(*table.held.weight, held, part);
+    if (local.empty()) continue;
+    const Matrix part = sorted.Rows(Count(rows) - Count(local), Count(local));
+    if (rank == shard.rank) ops.Embed(*table.local.weight, local, part);
     parts.push_back({part, std::span(steps).subspan(shard.size - 1 - rank, shard.size + 1)});
   }
   shard.communicator->AllGather(parts);

@@ -13,11 +13,11 @@ namespace lockstep {
 // A matrix whose outputs are divided among the ranks. Each function that runs it takes the whole
 // input and leaves every rank with the whole result, for one exchange.
 struct SplitLinear {
-  LinearWeights held;
+  LinearWeights local;
   Split split;
 
   int outputs() const { return split.total(); }
-  int inputs() const { return held.inputs(); }
+  int inputs() const { return local.inputs(); }
 };
 
 SplitLinear LoadSplitLinear(WeightLoader& loader, const std::string& module, int outputs,

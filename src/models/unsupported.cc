@@ -98,7 +98,7 @@ void RefuseLogitTransforms(const Config& config) {
 }
 
 void RefuseWindow(const Config& config, const Blueprint& blueprint, std::optional<int> window) {
-  if (!window || *window >= blueprint.rope.positions) return;
+  if (!window || *window >= blueprint.positions) return;
   config.Refuse(config.Has("sliding_window") ? "sliding_window" : "use_sliding_window",
                 fmt::format("sliding-window attention is not supported in this family. A context "
                             "that fits the window needs none: "

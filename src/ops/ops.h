@@ -37,10 +37,15 @@ struct Projection {
 struct RopeSpec {
   std::vector<float> frequencies;
   float magnitude = 1;  // Multiplies both cosine and sine.
+
+  // The columns that Ops::RopeAngles writes.
+  int angles() const { return 2 * Count(frequencies); }
+
+  bool operator==(const RopeSpec&) const = default;
 };
 
 struct AttentionSpec {
-  int layer = 0;  // Of the cache.
+  int layer = 0;  // The index among the layers of the cache.
   float scale = 1;
   // If set, a query sees only this many keys, its own included. Blocks wholly before the window of
   // a sequence's first row are not touched, and may be BlockId{-1}.
@@ -55,15 +60,15 @@ struct AttentionSpec {
 
 // A device: its memory, and every operation that a model needs. One thread at a time.
 //
-// Each output number follows one recipe (docs/arithmetic.md), so a row's bits depend on nothing
-// else in the batch, nor on threads or the instruction set. Spans are in host memory and are read
-// before the call returns. Shapes that do not fit are a broken invariant. A failed allocation
-// throws std::bad_alloc, and a failed device RankFault.
+// Each output number follows one recipe (docs/internals/arithmetic.md), so a row's bits depend on
+// nothing else in the batch, nor on threads or the instruction set. Spans are in host memory and
+// are read before the call returns. Shapes that do not fit are a broken invariant. A failed
+// allocation throws std::bad_alloc, and a failed device RankFault.
 class Ops {
  public:
   virtual ~Ops() = default;
 
-  // For the log: "cpu (avx2, 2 threads)".
+  // Names the device for the log: "cpu (avx2, 2 threads)".
   virtual std::string Description() const = 0;
   virtual HostMemory Memory() const = 0;
 
@@ -80,15 +85,13 @@ class Ops {
     return std::move(CreateKvCaches({&shape, 1}, blocks).front());
   }
 
-  virtual std::unique_ptr<StatePool> CreateStatePool(const StateShape& shape, int slots) = 0;
-
   // Copy between a matrix and dense rows on the host.
   virtual void Upload(std::span<const float> values, Matrix out) = 0;
   virtual void Download(Matrix x, std::span<float> values) = 0;
 
   virtual std::unique_ptr<Weight> CreateWeight(const HostMatrix& source,
                                                Quantization quantization) = 0;
-  // The bytes() of that weight, without reading `source.data`.
+  // Returns the bytes() of that weight, without reading `source.data`.
   virtual std::int64_t WeightBytes(const HostMatrix& source, Quantization quantization) const = 0;
 
   // out[r] = table[tokens[r]]. The table can serve as a tied output head too.
@@ -107,7 +110,7 @@ class Ops {
   // Multiplies column c of `x` by factors[c], in place.
   virtual void Scale(const Vector& factors, Matrix x) = 0;
 
-  // Products that share their input, which is prepared once. No output may overlap `x`.
+  // Runs products that share their input, which is prepared once. No output may overlap `x`.
   virtual void Linear(Matrix x, std::span<const Projection> projections) = 0;
 
   // Normalises each run of gain.size columns by itself: a whole row, or each head. `out` may be
@@ -140,16 +143,20 @@ class Ops {
   virtual void Attention(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
                          const AttentionSpec& spec, KvCache& cache, Matrix out) = 0;
 
-  // The first half of Attention: only stores.
+  // Stores `k` and `v` as Attention does, without attending.
   virtual void StoreKv(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
                        KvCache& cache) = 0;
 
-  // One layer of ops/delta_net.h. `out`, [rows, value_heads * value_dim], may overlap no input; the
-  // gated norm that follows is RmsNorm, then Glu. Without `out` it only advances the state, for
-  // less work. So to accept drafts, keep their rows of `input` and pass those again as rows that
-  // are not drafts: the state gets the bits that it would have had if they never were.
+  // Runs one layer of ops/delta_net.h. `states` is [slots, spec.shape.StateFloats()], and each of
+  // its rows starts on a cache line. `out`, [rows, value_heads * value_dim], may overlap no input.
+  // Without `out` it only advances the state, for less work. So to accept drafts, keep their rows
+  // of `input` and pass those again as rows that are not drafts: the state gets the bits that it
+  // would have had if they never were.
   virtual void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
-                        const DeltaNetSpec& spec, StatePool& states, std::optional<Matrix> out) = 0;
+                        const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) = 0;
+
+  // Lets a device check its kernels for `shape` while a model loads. Throws ConfigError.
+  virtual void PrepareDeltaNet(const DeltaNetShape& /*shape*/) {}
 
   // Chooses a token for each row of `logits`, which it may overwrite.
   virtual void SampleRows(Matrix logits, std::span<const SampleSpec> specs,

@@ -5,7 +5,12 @@
 namespace lockstep {
 namespace {
 
-void CheckSpan(const StateSpan& span, int rows) {
+void CheckSpan(const StateSpan& span, int rows, int slots) {
+  const auto check_slot = [&](int slot) {
+    CHECK(slot >= 0 && slot < slots, "slot {} of {}", slot, slots);
+  };
+  check_slot(span.slot);
+  if (span.from) check_slot(*span.from);
   CHECK(span.first_row >= 0 && span.drafts >= 0 && span.drafts <= span.rows &&
             span.first_row + span.rows <= rows,
         "rows {}+{} of {}, with {} drafts", span.first_row, span.rows, rows, span.drafts);
@@ -14,8 +19,19 @@ void CheckSpan(const StateSpan& span, int rows) {
     CHECK(snapshot.rows >= least && snapshot.rows <= span.rows - span.drafts &&
               snapshot.slot != span.slot,
           "a snapshot to slot {} after {} rows", snapshot.slot, snapshot.rows);
+    check_slot(snapshot.slot);
     least = snapshot.rows;
   }
+}
+
+void CheckDeltaNetShape(const DeltaNetShape& shape) {
+  CHECK(shape.key_heads > 0 && shape.value_heads > 0 && shape.value_heads % shape.key_heads == 0,
+        "{} value heads for {} key heads", shape.value_heads, shape.key_heads);
+  CHECK(std::min(shape.key_dim, shape.value_dim) > 0 &&
+            std::max(shape.key_dim, shape.value_dim) <= DeltaNetShape::kMaxHeadDim,
+        "a state of {} by {}", shape.key_dim, shape.value_dim);
+  CHECK(shape.conv_width > 0 && shape.conv_width <= DeltaNetShape::kMaxConvWidth,
+        "a convolution over {} rows", shape.conv_width);
 }
 
 }  // namespace
@@ -112,18 +128,10 @@ void CheckAttention(Matrix q, Matrix k, std::span<const SequenceSpan> sequences,
   }
 }
 
-void CheckStates(const StateShape& shape) {
-  CHECK(shape.key_heads > 0 && shape.value_heads > 0 && shape.value_heads % shape.key_heads == 0,
-        "{} value heads for {} key heads", shape.value_heads, shape.key_heads);
-  CHECK(std::min(shape.key_dim, shape.value_dim) > 0 &&
-            std::max(shape.key_dim, shape.value_dim) <= StateShape::kMaxHeadDim,
-        "a state of {} by {}", shape.key_dim, shape.value_dim);
-  CHECK(shape.conv_width > 0 && shape.conv_width <= StateShape::kMaxConvWidth,
-        "a convolution over {} rows", shape.conv_width);
-}
-
 void CheckDeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
-                   const DeltaNetSpec& spec, const StateShape& shape, std::optional<Matrix> out) {
+                   const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) {
+  const DeltaNetShape& shape = spec.shape;
+  CheckDeltaNetShape(shape);
   const auto& [qkv, a, b] = input;
   const int heads = shape.value_heads;
   CHECK(qkv.cols == shape.channels() && a.cols == heads && b.cols == heads,
@@ -132,11 +140,11 @@ void CheckDeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequen
   CHECK(a.rows == qkv.rows && b.rows == qkv.rows, "{}, {} and {} rows", qkv.rows, a.rows, b.rows);
   CHECK(!out || (out->rows == qkv.rows && out->cols == heads * shape.value_dim),
         "an output of [{}, {}]", out->rows, out->cols);
-  CHECK(spec.layer >= 0 && spec.layer < shape.layers, "layer {} of {}", spec.layer, shape.layers);
+  CheckShape(states, states.rows, shape.StateFloats());
   CHECK(spec.conv.size == shape.conv_width * qkv.cols && spec.a_log.size == heads &&
             spec.dt_bias.size == heads,
         "parameters of {}, {} and {}", spec.conv.size, spec.a_log.size, spec.dt_bias.size);
-  for (const StateSpan& span : sequences) CheckSpan(span, qkv.rows);
+  for (const StateSpan& span : sequences) CheckSpan(span, qkv.rows, states.rows);
 }
 
 }  // namespace lockstep

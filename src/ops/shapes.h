@@ -7,7 +7,7 @@
 #include "base/check.h"
 #include "ops/ops.h"
 
-// What Ops asks of its arguments on every device. Each stops the process if they do not fit.
+// These check the arguments of Ops on every device, and stop the process if they do not fit.
 namespace lockstep {
 
 void CheckShape(Matrix x, int rows, int cols);
@@ -25,8 +25,7 @@ void CheckStore(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int
 void CheckAttention(Matrix q, Matrix k, std::span<const SequenceSpan> sequences,
                     const AttentionSpec& spec, const KvShape& shape, Matrix out);
 
-void CheckStates(const StateShape& shape);
 void CheckDeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
-                   const DeltaNetSpec& spec, const StateShape& shape, std::optional<Matrix> out);
+                   const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out);
 
 }  // namespace lockstep

@@ -44,9 +44,9 @@ HeadSplit SplitHeads(const Shard& shard, int heads, int groups, int head_width) 
     bounds[rank] = FirstHead(rank, shard.size, heads, groups) * head_width;
   }
   Split columns(shard, std::move(bounds), head_width);
-  const IndexRange held{columns.local().first / head_width, columns.local().count / head_width};
+  const IndexRange local{columns.local().first / head_width, columns.local().count / head_width};
   const int group_size = heads / groups;
-  return {held, {held.first / group_size, CeilDiv(held.count, group_size)}, std::move(columns)};
+  return {local, {local.first / group_size, CeilDiv(local.count, group_size)}, std::move(columns)};
 }
 
 }  // namespace lockstep

@@ -5,8 +5,8 @@
 
 #include "parallel/communicator.h"
 
-// Who computes what. Work is divided by outputs and the results are gathered, so no sum ever
-// crosses ranks.
+// These say which rank computes what. Work is divided by outputs and the results are gathered, so
+// no sum ever crosses ranks.
 namespace lockstep {
 
 // Consecutive outputs, or heads.
@@ -17,7 +17,7 @@ struct IndexRange {
   IndexRange Times(int width) const { return {first * width, count * width}; }
 };
 
-// One rank's place in a model.
+// Which of the ranks that share a model this one is.
 struct Shard {
   int rank = 0;
   int size = 1;
@@ -54,14 +54,14 @@ class Split {
   IndexRange local_;
 };
 
-// As evenly as whole tiles allow.
+// Divides outputs as evenly as whole tiles allow.
 Split SplitOutputs(const Shard& shard, int outputs);
 
 // Heads that share keys in equal groups: attention's query heads, or a recurrence's value heads.
 struct HeadSplit {
   IndexRange heads;
-  IndexRange groups;  // Those of `heads`. All have the same number of them.
-  Split columns;      // Of the heads' results.
+  IndexRange groups;  // The groups that `heads` belong to. Each has equally many of them.
+  Split columns;      // How the heads' results are divided.
 };
 
 // Each rank gets whole groups, or if there are too few, part of one. So a group is on several ranks

@@ -219,12 +219,12 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Caches,
 
 TEST(Kernels, DeltaNetHasTheRecipesBits) {
   ExpectTheCpusBits([](Recorder& recorder) {
-    RunDeltaNet(recorder, {2, 2, 4, 21, 35, 4}, 11);
-    RunDeltaNet(recorder, {1, 1, 1, 256, 5, 8}, 3);
-    RunDeltaNet(recorder, {1, 1, 2, 1, 256, 1}, 3);
+    RunDeltaNet(recorder, {2, 4, 21, 35, 4}, 11);
+    RunDeltaNet(recorder, {1, 1, 256, 5, 8}, 3);
+    RunDeltaNet(recorder, {1, 2, 1, 256, 1}, 3);
   });
   for (const int wave_rows : {1, 3, 7}) {
-    ExpectTheCpusBits([](Recorder& recorder) { RunDeltaNet(recorder, {1, 1, 2, 8, 6, 4}, 13); },
+    ExpectTheCpusBits([](Recorder& recorder) { RunDeltaNet(recorder, {1, 2, 8, 6, 4}, 13); },
                       {.wave_bytes = wave_rows * 128});
   }
 }

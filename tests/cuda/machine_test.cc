@@ -139,7 +139,7 @@ TEST_F(SelfCheck, CoversEachKindOfCacheStateAndWeightOnFirstUse) {
   Plant(cuda::kMergeSpans, [](cuda::AttentionArgs& args) { args.sinks = nullptr; });
   ExpectError<ConfigError>("MergeSpans", [&] { ops->CreateKvCache({1, 1, 8}, 1); });
   Plant(cuda::kSaveHistory, [](cuda::DeltaArgs& args) { args.run_count = 1; });
-  ExpectError<ConfigError>("SaveHistory", [&] { ops->CreateStatePool({1, 1, 1, 8, 8, 4}, 1); });
+  ExpectError<ConfigError>("SaveHistory", [&] { ops->PrepareDeltaNet({1, 1, 8, 8, 4}); });
   Plant(cuda::kEmbed, [](cuda::EmbedArgs& args) { args.table.input_order = nullptr; });
   Recorder recorder(*ops);
   ExpectError<ConfigError>("kernel Embed.",

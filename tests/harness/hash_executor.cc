@@ -40,7 +40,7 @@ std::uint64_t HashExecutor::Combine(std::uint64_t a, std::uint64_t b) {
 
 BatchResult HashExecutor::Run(const Batch& batch) {
   const int size = info_.cache.block_size;
-  for (const auto& [block, first_slot] : batch.stale) {
+  for (const auto& [block, first_slot, group] : batch.stale) {
     for (int slot = first_slot; slot < size; ++slot) slots_.at(ToIndex(block) * size + slot) = kNan;
   }
 

@@ -2,6 +2,7 @@
 // start, and no other stops it. The table of cases is in tools/reference/config_keys.py.
 
 #include <fstream>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,15 @@ void EditLanguageModel(const ModelCopy& model, const Json& item) {
   text.update(item.at("set"));
   for (const Json& key : item.at("removed")) text.erase(key.get<std::string>());
   std::ofstream(model.path() / "config.json") << DumpJson(whole);
+}
+
+// Returns those of the first attention layer.
+std::vector<float> Frequencies(const Architecture& architecture) {
+  for (const LayerOptions& layer : architecture.blueprint.layers) {
+    if (const auto* attention = layer.mixer.Find<AttentionOptions>())
+      return attention->rope.value().frequencies;
+  }
+  throw std::logic_error("No layer has attention.");
 }
 
 TEST(ConfigKeys, AreHonouredAsInTransformersOrNamed) {
@@ -70,7 +80,7 @@ TEST(ConfigKeys, AnOverrideIsNotHiddenByAnotherSpelling) {
   const ModelCopy model("qwen2", R"({"rope_scaling": {"type": "linear", "factor": 2}})");
   const Architecture architecture = ReadArchitecture(model.path(), R"({"torch_dtype": "float32",
       "rope_parameters": {"rope_type": "linear", "factor": 3, "rope_theta": 10000}})");
-  EXPECT_EQ(architecture.blueprint.rope.positions, 3 * 2048);
+  EXPECT_EQ(architecture.blueprint.positions, 3 * 2048);
   EXPECT_EQ(architecture.dtype, DType::kFloat32);
 }
 
@@ -81,7 +91,7 @@ TEST(ConfigKeys, RopeOverridesReachTheObjectThatIsRead) {
     const auto saved = [&](const Json& parameters) {
       const ModelCopy model(name);
       EditLanguageModel(model, {{"set", {{"rope_parameters", parameters}}}, {"removed", {}}});
-      return ReadArchitecture(model.path()).blueprint.rope.spec.frequencies;
+      return Frequencies(ReadArchitecture(model.path()));
     };
     const Json base = {{"rope_theta", 77}, {"partial_rotary_factor", 0.75}};
     const Json other = {{"rope_theta", 999}, {"partial_rotary_factor", 0.5}};
@@ -97,8 +107,7 @@ TEST(ConfigKeys, RopeOverridesReachTheObjectThatIsRead) {
                                               {Json{{"rope_scaling", yarn}}, with_yarn(base)},
                                               {both, with_yarn(other)}}) {
       for (const Json& given : {overrides, Json{{"text_config", overrides}}}) {
-        EXPECT_EQ(ReadArchitecture(model.path(), DumpJson(given)).blueprint.rope.spec.frequencies,
-                  expected)
+        EXPECT_EQ(Frequencies(ReadArchitecture(model.path(), DumpJson(given))), expected)
             << name << DumpJson(given);
       }
     }

@@ -254,10 +254,8 @@ TEST(Start, TakesTheDTypeFromTheConfigOrElseTheWeights) {
 }
 
 // A block takes 1 MiB, and a request of the full length 2 GiB.
-const MemoryNeeds kNeeds{.weight_bytes = 7 * kGiB,
-                         .scratch_bytes = kGiB,
-                         .kv = {.layers = 16, .kv_heads = 8, .head_dim = 128},
-                         .positions = 32768};
+const MemoryNeeds kNeeds{
+    .weight_bytes = 7 * kGiB, .scratch_bytes = kGiB, .kv_block_bytes = 1 << 20, .positions = 32768};
 
 MemoryPlan Plan(const ExecutorOptions& options, int available_gib) {
   return PlanMemory(kNeeds, options, {.total = 512 * kGiB, .available = available_gib * kGiB});

@@ -13,20 +13,20 @@ namespace {
 
 // One layer's parameters, and rows that each hold qkv, a and b.
 struct Problem {
-  Problem(const StateShape& state_shape, int rows)
+  Problem(const DeltaNetShape& state_shape, int rows)
       : shape(state_shape), inputs(RandomNormal(rows * input_cols(), 1, 1.5F)) {}
 
   int input_cols() const { return shape.channels() + 2 * shape.value_heads; }
   int out_cols() const { return shape.value_heads * shape.value_dim; }
 
-  StateShape shape;
+  DeltaNetShape shape;
   std::vector<float> inputs;
   std::vector<float> conv = RandomNormal(shape.conv_width * shape.channels(), 2, 0.6F);
   std::vector<float> a_log = RandomNormal(shape.value_heads, 3);
   std::vector<float> dt_bias = RandomNormal(shape.value_heads, 4, 3);
 };
 
-constexpr StateShape kSmall{2, 2, 4, 24, 40, 4};
+constexpr DeltaNetShape kSmall{2, 4, 24, 40, 4};
 
 std::vector<double> Convolved(const Problem& p, int row, int first, int count) {
   std::vector<double> out(count);
@@ -49,7 +49,7 @@ std::vector<double> UnitLength(std::vector<double> x) {
 
 // All the rows as one sequence.
 std::vector<double> Reference(const Problem& p) {
-  const auto [layers, key_heads, heads, dk, dv, width] = p.shape;
+  const auto [key_heads, heads, dk, dv, width] = p.shape;
   // The columns of S, in the order of the outputs.
   std::vector<std::vector<double>> columns(heads * dv, std::vector<double>(dk));
   std::vector<double> out;
@@ -83,17 +83,18 @@ class Layer {
   Layer(Ops& ops, Problem problem)
       : ops_(ops),
         problem_(std::move(problem)),
-        states_(ops.CreateStatePool(problem_.shape, kSlots)),
-        spec_{problem_.shape.layers - 1, ToVector(ops, problem_.conv),
-              ToVector(ops, problem_.a_log), ToVector(ops, problem_.dt_bias)} {
-    for (int slot = 0; slot < kSlots; ++slot) states_->Poison(slot);
+        pool_(ops.Allocate(2 * kSlots * problem_.shape.StateFloats())),
+        spec_{problem_.shape, ToVector(ops, problem_.conv), ToVector(ops, problem_.a_log),
+              ToVector(ops, problem_.dt_bias)} {
+    std::fill_n(pool_.get(), 2 * kSlots * problem_.shape.StateFloats(), std::nanf(""));
+    UseLayer(1);
   }
 
   // The outputs of the spans' rows, in the order of the spans.
   std::vector<float> Run(const std::vector<StateSpan>& spans) {
     const int cols = problem_.out_cols();
     std::vector<float> all(Input().qkv.rows * cols);
-    ops_.DeltaNet(Input(), spans, spec_, *states_, View(all, cols));
+    ops_.DeltaNet(Input(), spans, spec_, states_, View(all, cols));
     std::vector<float> out;
     for (const StateSpan& span : spans) {
       const auto rows = std::span(all).subspan(span.first_row * cols, span.rows * cols);
@@ -105,10 +106,13 @@ class Layer {
   }
 
   void Replay(const StateSpan& span) {
-    ops_.DeltaNet(Input(), {&span, 1}, spec_, *states_, std::nullopt);
+    ops_.DeltaNet(Input(), {&span, 1}, spec_, states_, std::nullopt);
   }
 
-  void UseLayer(int layer) { spec_.layer = layer; }
+  void UseLayer(int layer) {
+    const int floats = problem_.shape.StateFloats();
+    states_ = {pool_.get() + layer * floats, kSlots, floats, 2 * floats};
+  }
 
  private:
   DeltaNetInput Input() {
@@ -120,17 +124,18 @@ class Layer {
 
   Ops& ops_;
   Problem problem_;
-  std::unique_ptr<StatePool> states_;
+  Buffer pool_;  // Each slot has room for two layers.
+  Matrix states_;
   DeltaNetSpec spec_;
 };
 
 TEST(DeltaNet, FollowsTheFormulaOnEveryBackend) {
   for (const auto& [shape, rows] : {std::pair{kSmall, 40},
-                                    {{1, 1, 1, 16, 16, 4}, 70},
-                                    {{1, 1, 2, 128, 128, 4}, 4},
-                                    {{1, 1, 1, 256, 256, 8}, 2},
-                                    {{3, 2, 6, 5, 3, 2}, 9},
-                                    {{1, 1, 1, 8, 20, 1}, 9}}) {
+                                    {{1, 1, 16, 16, 4}, 70},
+                                    {{1, 2, 128, 128, 4}, 4},
+                                    {{1, 1, 256, 256, 8}, 2},
+                                    {{2, 6, 5, 3, 2}, 9},
+                                    {{1, 1, 8, 20, 1}, 9}}) {
     const Problem problem(shape, rows);
     const std::vector<float> actual =
         Unanimous([&](Ops& ops) { return Layer(ops, problem).Run({{.rows = rows, .drafts = 1}}); });
@@ -139,7 +144,7 @@ TEST(DeltaNet, FollowsTheFormulaOnEveryBackend) {
 }
 
 TEST(DeltaNet, ExtremeGatesStayFinite) {
-  Problem problem({1, 1, 1, 16, 16, 4}, 8);
+  Problem problem({1, 1, 16, 16, 4}, 8);
   const std::vector<float> extremes{200, -200, 30, -30, 1e30F, -1e30F};
   for (int row = 1; row <= Count(extremes); ++row) {
     const int a = row * problem.input_cols() + problem.shape.channels();

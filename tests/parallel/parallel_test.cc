@@ -218,7 +218,7 @@ TEST(Shares, OfWeightsCacheAndStateShrinkWithTheNumberOfRanks) {
     EXPECT_GE(shared.weight_bytes * ranks, lone.weight_bytes);
     EXPECT_LT(shared.weight_bytes * ranks, lone.weight_bytes * 11 / 10);
     EXPECT_EQ(shared.state_bytes * ranks, lone.state_bytes);
-    EXPECT_EQ(shared.kv.BytesPerBlock() * 2, lone.kv.BytesPerBlock());  // It has two KV heads.
+    EXPECT_EQ(shared.kv_block_bytes * 2, lone.kv_block_bytes);  // It has two KV heads.
     EXPECT_LE(shared.drafter_block_bytes * 2, lone.drafter_block_bytes);
   }
 }

@@ -36,9 +36,8 @@ Traffic MeasureTraffic(const std::filesystem::path& folder, int ranks, int token
   DeviceLoader loader(*device.ops, *tensors, Quantization::kNone, {0, ranks, &counter});
   Model model = BuildModel(architecture.blueprint, loader);
 
-  const KvShape kv = model.kv;
   ExecutorInfo info{.max_model_len = tokens};
-  info.cache = {.block_size = kv.block_size, .windows = model.windows};
+  info.cache = {.windows = model.windows};
   info.cache.state_slots = 1;
   BatchEntry entry{.tokens = std::vector(tokens, TokenId{1}),
                    .state = StateUse{},
@@ -46,10 +45,10 @@ Traffic MeasureTraffic(const std::filesystem::path& folder, int ranks, int token
   entry.tables.resize(model.windows.size());
   info.cache.blocks = 0;
   for (BlockTable& table : entry.tables) {
-    while (Count(table) * kv.block_size < tokens) table.push_back(BlockId{info.cache.blocks++});
+    while (Count(table) * info.cache.block_size < tokens)
+      table.push_back(BlockId{info.cache.blocks++});
   }
-  ModelRunner(std::move(device.ops), std::move(model), {}, kv, info, options)
-      .Run({.entries = {entry}});
+  ModelRunner(std::move(device.ops), std::move(model), {}, info, options).Run({.entries = {entry}});
   return counter.traffic;
 }
 

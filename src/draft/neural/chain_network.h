@@ -18,8 +18,9 @@ class ChainEntrance {
   virtual ~ChainEntrance() = default;
 
   // `joined`, [rows, 2 * width], has the embeddings and then the features, and may be overwritten.
-  // Writes the residual stream to `x`, and returns the input of the attention of `first`.
-  virtual Matrix Enter(Ops& ops, const Layer& first, Matrix joined, Matrix x) const = 0;
+  // Writes the residual stream to `x`. Returns the input of the first layer's attention, unless
+  // that is the normalised stream.
+  virtual std::optional<Matrix> Enter(Ops& ops, Matrix joined, Matrix x) const = 0;
 };
 
 // EAGLE, EAGLE-3 and MTP: attention layers that predict the features of the next position.
@@ -27,14 +28,13 @@ struct ChainWeights {
   TokenMatrix embedding;
   std::unique_ptr<const ChainEntrance> entrance;
   std::vector<Layer> layers;
-  std::optional<NormWeights> final_norm;  // Of what is fed back.
-  Rope rope;
+  std::optional<NormWeights> final_norm;  // Applies to what is fed back.
 };
 
 NeuralDrafter MakeChainDrafter(ChainWeights weights, FeatureWeights features, DraftHead head);
 
-// The layers of `blueprint`. The first is `first_module`: its attention takes `inputs` columns, and
-// it has no mixer_norm. Throws ConfigError.
+// Loads the layers of `blueprint`. The first is `first_module`: its attention takes `inputs`
+// columns, and it has no norm before that. Throws ConfigError.
 std::vector<Layer> LoadChainLayers(WeightLoader& loader, const Blueprint& blueprint,
                                    const std::string& first_module, int inputs);
 

@@ -17,35 +17,32 @@ namespace {
 
 class DflashNetwork final : public DraftNetwork {
  public:
-  DflashNetwork(TokenMatrix embedding, std::vector<Layer> layers, Rope rope)
-      : embedding_(std::move(embedding)), layers_(std::move(layers)), rope_(std::move(rope)) {}
+  DflashNetwork(TokenMatrix embedding, std::vector<Layer> layers)
+      : embedding_(std::move(embedding)), layers_(std::move(layers)), ropes_(layers_) {}
 
   std::int64_t ScratchWidth() const override {
-    return Scratch::Width(rope_.angles()) + Scratch::Width(embedding_->inputs()) +
-           lockstep::ScratchWidth(layers_);
+    const int width = embedding_->inputs();
+    return ropes_.ScratchWidth() + Scratch::Width(width) + lockstep::ScratchWidth(layers_, width);
   }
 
   void Run(Ops& ops, const ModelInput& input, const ModelMemory& memory, Matrix features,
            Scratch scratch, Matrix out) const override {
-    const int rows = Count(input.tokens);
-    const Pass pass{ops, input, memory, scratch.Take(rows, rope_.angles())};
-    ops.RopeAngles(rope_.spec, input.positions, pass.angles);
+    const ForwardContext context{ops, input, memory, ropes_.Angles(ops, input.positions, scratch)};
     if (input.wanted.empty()) {
-      for (const Layer& layer : layers_) {
-        StoreKeysAndValues(pass, std::get<AttentionWeights>(layer.mixer), features, scratch);
-      }
+      for (const Layer& layer : layers_)
+        StoreKeysAndValues(context, *layer.mixer.part, features, scratch);
       return;
     }
-    const Matrix x = scratch.Take(rows, out.cols);
+    const Matrix x = scratch.Take(Count(input.tokens), out.cols);
     Embed(ops, *embedding_, input.tokens, scratch, x);
-    for (int i = 0; i + 1 < Count(layers_); ++i) RunLayer(pass, layers_[i], scratch, x);
-    RunLastLayer(pass, layers_.back(), x, scratch, out);
+    for (int i = 0; i + 1 < Count(layers_); ++i) RunLayer(context, layers_[i], scratch, x);
+    RunLayer(context, layers_.back(), scratch, x, {.wanted = out});
   }
 
  private:
   TokenMatrix embedding_;
   std::vector<Layer> layers_;
-  Rope rope_;
+  RopeTable ropes_;
 };
 
 std::vector<int> DFlashBoundaries(const DrafterSource& source, const Config& settings,
@@ -79,14 +76,13 @@ std::vector<Layer> LoadLayers(WeightLoader& loader, const Config& settings, Blue
       settings.FindFlag(settings.Has("is_causal") ? "is_causal" : "causal");
   std::vector<Layer> layers;
   for (LayerOptions& options : blueprint.layers) {
-    std::optional<int>& window = std::get<AttentionOptions>(options.mixer).window;
+    auto& attention = options.mixer.Get<AttentionOptions>();
     if (flag("use_swa")) {
-      window =
+      attention.window =
           settings.Int(settings.Spelling({"swa_window_size", "sliding_window"}), 1, kMaxPositions);
     }
-    layers.push_back(LoadLayer(loader, fmt::format("layers.{}", layers.size()), options));
-    std::get<AttentionWeights>(layers.back().mixer).spec.causal =
-        causal.value_or(window && !flag("sliding_window_non_causal"));
+    attention.causal = causal.value_or(attention.window && !flag("sliding_window_non_causal"));
+    layers.push_back(LoadLayer(loader, "", options));
   }
   return layers;
 }
@@ -117,12 +113,11 @@ NeuralDrafter LoadDflash(const DrafterSource& source) {
   NeuralDrafter drafter{.head = LoadOrBorrowHead(source, blueprint),
                         .width = width,
                         .known_tokens = embedding->outputs(),
-                        .kv = PlaceInOneGroup(layers, 0),
+                        .kv = AssignDrafterGroups(layers, 0),
                         .features = std::move(features),
                         .block = block};
   drafter.head.norm = LoadNorm(loader, "norm", width, norm);
-  drafter.network =
-      std::make_unique<DflashNetwork>(std::move(embedding), std::move(layers), blueprint.rope);
+  drafter.network = std::make_unique<DflashNetwork>(std::move(embedding), std::move(layers));
   return drafter;
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "draft/neural/parts.h"
 
@@ -40,10 +41,10 @@ NeuralDrafter LoadDraftModel(const DrafterSource& source) {
   CheckVocabulary(source, architecture.config, architecture.blueprint.vocab_size);
   Model model = BuildModel(architecture.blueprint,
                            source.loader_for(source.tensors, source.checkpoint.quantization));
-  const KvShape kv = PlaceInOneGroup(model.layers, 0);
+  std::vector<KvShape> kv = AssignDrafterGroups(model.layers, 0);
   NeuralDrafter drafter = MakeModelDrafter(std::move(model));
-  drafter.kv = kv;
-  drafter.positions = architecture.blueprint.rope.positions;
+  drafter.kv = std::move(kv);
+  drafter.positions = architecture.blueprint.positions;
   return drafter;
 }
 

@@ -139,7 +139,7 @@ DrafterCheckpoint::DrafterCheckpoint(const TargetCheckpoint& target,
 template <typename Loaders, typename Device>
 NeuralDrafter DrafterCheckpoint::Build(Device& ops, const Model& model, Loaders& loaders) {
   const auto loader_for = [&](TensorSource& tensors, Quantization quantization) -> WeightLoader& {
-    return loaders.emplace_back(ops, tensors, quantization, model.shard, model.kv.dtype);
+    return loaders.emplace_back(ops, tensors, quantization, model.shard, model.kv.front().dtype);
   };
   return LoadMethod(method_, {ops, target_, model, folder_, config_, *tensors_, loader_for});
 }

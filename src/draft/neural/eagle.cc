@@ -3,6 +3,7 @@
 //   u = fc [Embed(token); f]     u += Attention(u)     r = u + MLP(Norm(u))     logits = Head(r)
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "draft/neural/chain_network.h"
@@ -12,7 +13,7 @@ namespace lockstep {
 namespace {
 
 struct EagleEntrance final : ChainEntrance {
-  Matrix Enter(Ops& ops, const Layer& /*first*/, Matrix joined, Matrix x) const override {
+  std::optional<Matrix> Enter(Ops& ops, Matrix joined, Matrix x) const override {
     Project(ops, fc, joined, x);
     return x;
   }
@@ -37,8 +38,7 @@ NeuralDrafter LoadEagle(const DrafterSource& source) {
   entrance->fc = LoadSplitLinear(loader, "fc", width, 2 * width, bias);
   ChainWeights weights{.embedding = source.target.embedding,
                        .entrance = std::move(entrance),
-                       .layers = LoadChainLayers(loader, blueprint, "layers.0", width),
-                       .rope = blueprint.rope};
+                       .layers = LoadChainLayers(loader, blueprint, "layers.0", width)};
   return MakeChainDrafter(std::move(weights), {.boundaries = {source.final_boundary()}},
                           {.weight = BorrowHead(source)});
 }

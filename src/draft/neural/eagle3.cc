@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,7 +21,7 @@ namespace lockstep {
 namespace {
 
 struct Eagle3Entrance final : ChainEntrance {
-  Matrix Enter(Ops& ops, const Layer& /*first*/, Matrix joined, Matrix x) const override {
+  std::optional<Matrix> Enter(Ops& ops, Matrix joined, Matrix x) const override {
     const Matrix embedded = joined.Cols(0, x.cols);
     const Matrix g = joined.Cols(x.cols, x.cols);
     Normalize(ops, embedding_norm, embedded, embedded);
@@ -104,8 +105,7 @@ NeuralDrafter LoadEagle3(const DrafterSource& source) {
   entrance->norm_before_residual = IsSet(source, "norm_before_residual");
   ChainWeights weights{.embedding = LoadOrBorrowEmbedding(source, blueprint),
                        .entrance = std::move(entrance),
-                       .layers = LoadChainLayers(loader, blueprint, first, 2 * layer.hidden),
-                       .rope = blueprint.rope};
+                       .layers = LoadChainLayers(loader, blueprint, first, 2 * layer.hidden)};
   DraftHead head = LoadOrBorrowHead(source, blueprint);
   (IsSet(source, "norm_output") ? weights.final_norm : head.norm) = load_norm("norm");
   return MakeChainDrafter(std::move(weights), LoadFeatures(source, layer), std::move(head));

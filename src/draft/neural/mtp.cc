@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "draft/neural/chain_network.h"
@@ -14,14 +15,13 @@ namespace lockstep {
 namespace {
 
 struct MtpEntrance final : ChainEntrance {
-  Matrix Enter(Ops& ops, const Layer& first, Matrix joined, Matrix x) const override {
+  std::optional<Matrix> Enter(Ops& ops, Matrix joined, Matrix x) const override {
     const Matrix left = joined.Cols(0, x.cols);
     const Matrix right = joined.Cols(x.cols, x.cols);
     Normalize(ops, embedding_norm, left, left);
     Normalize(ops, feature_norm, right, right);
     Project(ops, fc, joined, x);
-    Normalize(ops, first.mixer_norm, x, left);
-    return left;
+    return std::nullopt;
   }
 
   NormWeights embedding_norm;
@@ -33,9 +33,10 @@ struct MtpEntrance final : ChainEntrance {
 
 NeuralDrafter LoadMtp(const DrafterSource& source) {
   const Blueprint& blueprint = source.checkpoint.architecture.blueprint;
-  const LayerOptions& layer = *std::find_if(
+  LayerOptions layer = *std::find_if(
       blueprint.layers.rbegin(), blueprint.layers.rend(),
-      [](const auto& each) { return std::holds_alternative<AttentionOptions>(each.mixer); });
+      [](const LayerOptions& each) { return each.mixer.Find<AttentionOptions>() != nullptr; });
+  layer.module = "layers.0";
   WeightLoader& loader = LayerLoader(source);
   loader.SkipPrefix("model.");
   loader.SkipMatrix("lm_head");
@@ -49,9 +50,8 @@ NeuralDrafter LoadMtp(const DrafterSource& source) {
   entrance->fc = LoadSplitLinear(loader, "mtp.fc", layer.hidden, 2 * layer.hidden, false);
   ChainWeights weights{.embedding = source.target.embedding,
                        .entrance = std::move(entrance),
-                       .final_norm = load_norm("mtp.norm"),
-                       .rope = blueprint.rope};
-  weights.layers.push_back(LoadLayer(loader, "mtp.layers.0", layer));
+                       .final_norm = load_norm("mtp.norm")};
+  weights.layers.push_back(LoadLayer(loader, "mtp.", layer));
   return MakeChainDrafter(std::move(weights), {.boundaries = {source.final_boundary()}},
                           {.weight = BorrowHead(source)});
 }

@@ -7,13 +7,13 @@
 
 #include "base/ids.h"
 #include "draft/neural/features.h"
+#include "models/forward_context.h"
 #include "models/layer_parts.h"
-#include "models/pass.h"
 #include "models/rope.h"
 #include "models/scratch.h"
 #include "models/split_linear.h"
 
-// A drafter with weights. Like a Model it keeps nothing between passes: the executor owns its
+// A drafter with weights. Like a Model it keeps nothing between calls: the executor owns its
 // memory, and decides which rows it runs.
 namespace lockstep {
 
@@ -52,9 +52,10 @@ struct NeuralDrafter {
   int known_tokens = 0;           // It has no embedding for ids from here on.
   int positions = kMaxPositions;  // It drafts no further.
 
-  // Its own caches, in one group. Without `kv` it reads the target's.
-  std::optional<KvShape> kv;
-  StateShape state;
+  // The groups of its own KV cache, which all follow the block table of the target's first group.
+  // If there are none, it reads the target's cache.
+  std::vector<KvShape> kv;
+  StateSize state;
 
   std::optional<FeatureWeights> features;
   // If 1, the row of a token takes the features of the position before it, so position 0 has no

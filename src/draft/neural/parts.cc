@@ -88,7 +88,7 @@ Blueprint ReadHeadLayers(const DrafterSource& source, const std::string& attenti
   const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), 1);
   for (int i = 0; i < Count(full); ++i) {
     if (full[i]) continue;
-    std::get<AttentionOptions>(blueprint.layers[i].mixer).window =
+    blueprint.layers[i].mixer.Get<AttentionOptions>().window =
         config.Int(config.Spelling({"sliding_window", "swa_window_size"}), 1, kMaxPositions);
   }
   return blueprint;
@@ -143,20 +143,6 @@ DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& bluepri
   source.tensors.Skip("d2t");
   source.tensors.Skip("t2d");
   return head;
-}
-
-KvShape PlaceInOneGroup(std::vector<Layer>& layers, int first_position) {
-  KvShape kv;
-  for (Layer& layer : layers) {
-    auto* attention = std::get_if<AttentionWeights>(&layer.mixer);
-    if (attention == nullptr) continue;
-    attention->group = 0;
-    attention->spec.layer = kv.layers++;
-    attention->spec.first_position = first_position;
-    kv.head_dim = attention->head_dim;
-    kv.kv_heads = attention->key.outputs() / kv.head_dim;
-  }
-  return kv;
 }
 
 }  // namespace lockstep

@@ -8,6 +8,7 @@
 
 #include "draft/neural/drafter_source.h"
 #include "models/blueprint.h"
+#include "models/claims.h"
 #include "models/layer.h"
 
 // What drafters of several kinds are made of. The functions throw ConfigError.
@@ -44,8 +45,5 @@ std::vector<int> ReadBoundaries(const DrafterSource& source, const Config& confi
 // The stored embedding and output matrix of a head, or the target's where it needs none.
 TokenMatrix LoadOrBorrowEmbedding(const DrafterSource& source, const Blueprint& blueprint);
 DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& blueprint);
-
-// Gives each attention layer a layer of one cache, in which nothing comes before `first_position`.
-KvShape PlaceInOneGroup(std::vector<Layer>& layers, int first_position);
 
 }  // namespace lockstep

@@ -2,26 +2,19 @@
 
 #include <algorithm>
 
+#include "models/claims.h"
+
 namespace lockstep {
-namespace {
 
-KvShape KvOf(const NeuralDrafter& drafter, const KvShape& target) {
-  KvShape kv = drafter.kv.value();
-  kv.block_size = target.block_size;
-  kv.dtype = target.dtype;
-  return kv;
-}
-
-}  // namespace
-
-DraftCache::DraftCache(Ops& ops, const NeuralDrafter& drafter, const Shard& shard,
-                       const KvShape& target, int blocks)
+DraftCache::DraftCache(Ops& ops, const NeuralDrafter& drafter, const Shard& shard, int block_size,
+                       int blocks)
     : ops_(ops),
-      block_size_(target.block_size),
+      block_size_(block_size),
       shift_(drafter.shift),
-      kv_(ops.CreateKvCache(KvOf(drafter, target), blocks)),
       feature_columns_(SplitOutputs(shard, drafter.width)),
       filled_(blocks) {
+  for (const KvShape& shape : WithBlockSize(drafter.kv, block_size))
+    kv_.push_back(ops.CreateKvCache(shape, blocks));
   if (!drafter.features) return;
   const int columns = feature_columns_.local().count;
   const int slots = blocks * block_size_;
@@ -31,10 +24,16 @@ DraftCache::DraftCache(Ops& ops, const NeuralDrafter& drafter, const Shard& shar
 }
 
 std::int64_t DraftCache::BytesPerBlock(const NeuralDrafter& drafter, const Shard& shard,
-                                       const KvShape& target) {
+                                       int block_size) {
   const int columns = SplitOutputs(shard, drafter.width).local().count;
-  const std::int64_t floats = drafter.features ? target.block_size * Scratch::Width(columns) : 0;
-  return KvOf(drafter, target).BytesPerBlock() + floats * SizeOf(DType::kFloat32);
+  const std::int64_t floats = drafter.features ? block_size * Scratch::Width(columns) : 0;
+  std::int64_t bytes = floats * SizeOf(DType::kFloat32);
+  for (const KvShape& shape : WithBlockSize(drafter.kv, block_size)) bytes += shape.BytesPerBlock();
+  return bytes;
+}
+
+void DraftCache::Poison(const BlockTail& tail) {
+  for (const auto& cache : kv_) cache->Poison(tail.block, tail.first_slot);
 }
 
 void DraftCache::Invalidate(std::span<const SequenceSpan> sequences) {

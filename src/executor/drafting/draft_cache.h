@@ -25,15 +25,17 @@ struct PositionRange {
 // target's blocks, and nothing that manages those has to know.
 class DraftCache {
  public:
-  // The drafter must have a `kv`. It takes the block size and type of `target`. `ops` must outlive
+  // The drafter must have a `kv`. `ops` must outlive
   // this.
-  DraftCache(Ops& ops, const NeuralDrafter& drafter, const Shard& shard, const KvShape& target,
+  DraftCache(Ops& ops, const NeuralDrafter& drafter, const Shard& shard, int block_size,
              int blocks);
 
   static std::int64_t BytesPerBlock(const NeuralDrafter& drafter, const Shard& shard,
-                                    const KvShape& target);
+                                    int block_size);
 
-  KvCache& kv() const { return *kv_; }
+  const KvCaches& kv() const { return kv_; }
+
+  void Poison(const BlockTail& tail);
 
   // The target has written these rows, so the drafter's are out of date from there on.
   void Invalidate(std::span<const SequenceSpan> sequences);
@@ -55,7 +57,7 @@ class DraftCache {
   Ops& ops_;
   int block_size_;
   int shift_;
-  std::unique_ptr<KvCache> kv_;
+  KvCaches kv_;  // All of them use every block, so each has its own memory.
   Split feature_columns_;
   Buffer feature_buffer_;
   Matrix features_;          // A row for each slot, with this rank's columns.

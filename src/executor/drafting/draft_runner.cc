@@ -24,7 +24,7 @@ constexpr int kModelBudget = 256;
 constexpr int kKeptStates = 16;
 constexpr int kSpareStates = 8;
 
-bool IsRecurrent(const NeuralDrafter& drafter) { return drafter.state.layers > 0; }
+bool IsRecurrent(const NeuralDrafter& drafter) { return !drafter.state.empty(); }
 
 int MaxTokens(const NeuralDrafter& drafter) {
   if (!drafter.block) return SpeculativeConfig::kMaxDraftTokens;
@@ -52,30 +52,30 @@ std::span<DraftJob> Deeper(std::span<DraftJob> jobs, int depth) {
 
 }  // namespace
 
-DraftRunner::DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target, const KvShape& kv,
+DraftRunner::DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target,
                          const CacheLayout& cache, const ExecutorOptions& options)
     : ops_(ops),
       drafter_(std::move(drafter)),
       target_hidden_(target.hidden()),
       sampler_(ops, drafter_.head, target.vocab_size(), options.observe_draft_logits),
-      first_spare_state_(drafter_.kv ? kKeptStates : cache.state_slots),
+      first_spare_state_(drafter_.kv.empty() ? cache.state_slots : kKeptStates),
       scratch_floats_(DraftScratchFloats(drafter_, target, options.max_batch_tokens)),
       scratch_(ops.Allocate(scratch_floats_)) {
-  input_.sequences.resize(drafter_.kv ? 1 : cache.groups());
-  if (!drafter_.kv) return;
-  cache_.emplace(ops, drafter_, target.shard, kv, cache.blocks);
+  input_.sequences.resize(drafter_.kv.empty() ? cache.groups() : Count(drafter_.kv));
+  if (drafter_.kv.empty()) return;
+  cache_.emplace(ops, drafter_, target.shard, cache.block_size, cache.blocks);
   if (!IsRecurrent(drafter_)) return;
   states_.emplace(kKeptStates);
-  state_pool_ = ops.CreateStatePool(drafter_.state, kKeptStates + kSpareStates);
+  state_pool_ = std::make_unique<StatePool>(ops, drafter_.state, kKeptStates + kSpareStates);
 }
 
 void DraftRunner::AddNeeds(const NeuralDrafter& drafter, const Model& target, int max_batch_tokens,
                            MemoryNeeds& needs) {
   needs.scratch_bytes +=
       DraftScratchFloats(drafter, target, max_batch_tokens) * SizeOf(DType::kFloat32) +
-      (kSpareStates + (drafter.kv ? kKeptStates : 0)) * drafter.state.BytesPerSlot();
-  if (drafter.kv)
-    needs.drafter_block_bytes = DraftCache::BytesPerBlock(drafter, target.shard, needs.kv);
+      (kSpareStates + (drafter.kv.empty() ? 0 : kKeptStates)) * drafter.state.BytesPerSlot();
+  if (!drafter.kv.empty())
+    needs.drafter_block_bytes = DraftCache::BytesPerBlock(drafter, target.shard, needs.block_size);
 }
 
 DrafterInfo DraftRunner::Describe(DraftMethod method, const NeuralDrafter& drafter) {
@@ -102,12 +102,12 @@ void DraftRunner::Observe(const ModelInput& input, const Taps& taps) {
 }
 
 void DraftRunner::Poison(const BlockTail& tail) {
-  if (cache_) cache_->kv().Poison(tail.block, tail.first_slot);
+  if (cache_) cache_->Poison(tail);
 }
 
 std::vector<std::vector<TokenId>> DraftRunner::Draft(std::span<const DraftEntry> entries,
                                                      const ModelMemory& target) {
-  memory_ = cache_ ? ModelMemory{.cache = &cache_->kv(), .states = state_pool_.get()} : target;
+  memory_ = cache_ ? ModelMemory{.caches = cache_->kv(), .states = state_pool_.get()} : target;
   std::vector<DraftJob> jobs;
   try {
     jobs = Admit(entries);
@@ -273,8 +273,9 @@ void DraftRunner::AddRows(const DraftJob& job, PositionRange range) {
     input_.positions.push_back(position);
   }
   for (int group = 0; group < Count(input_.sequences); ++group) {
-    input_.sequences[group].push_back(
-        {.rows = range.size(), .start = range.begin, .blocks = job.entry->tables[group]});
+    input_.sequences[group].push_back({.rows = range.size(),
+                                       .start = range.begin,
+                                       .blocks = job.entry->tables[cache_ ? 0 : group]});
   }
 }
 

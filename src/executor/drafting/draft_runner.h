@@ -23,10 +23,10 @@ namespace lockstep {
 // made.
 class DraftRunner {
  public:
-  // `kv` and `cache` describe the target's memory. `ops`, on which `drafter` lives, must outlive
+  // `cache` describes the target's memory. `ops`, on which `drafter` lives, must outlive
   // this.
-  DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target, const KvShape& kv,
-              const CacheLayout& cache, const ExecutorOptions& options);
+  DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target, const CacheLayout& cache,
+              const ExecutorOptions& options);
   DraftRunner(const DraftRunner&) = delete;
   DraftRunner& operator=(const DraftRunner&) = delete;
 

@@ -20,13 +20,15 @@ namespace {
 // Hashes what every rank knows by itself: all but the matrices' rows. The quantiser's settings,
 // whichever file they are in, reach the digest of the weights as the formats that they led to.
 std::uint64_t HashCommonPart(const NumericSettings& numeric, const Config& config,
-                             const RopeSpec& rope, const WeightDigest& weights) {
+                             std::span<const RopeSpec> ropes, const WeightDigest& weights) {
   Digest digest;
   // Every device gives the CPU's bits, and so has its fingerprint.
   digest.Add(kArithmeticRevision).Add(std::string_view("cpu"));
   digest.Add(NameOf(numeric.dtype)).Add(NameOf(numeric.kv_dtype)).Add(NameOf(numeric.quantization));
-  digest.Add(std::as_bytes(std::span(rope.frequencies)));
-  digest.Add(std::bit_cast<std::uint32_t>(rope.magnitude));
+  for (const RopeSpec& rope : ropes) {
+    digest.Add(std::as_bytes(std::span(rope.frequencies)));
+    digest.Add(std::bit_cast<std::uint32_t>(rope.magnitude));
+  }
   return digest.Add(config.Dump()).Add(weights.common()).value();
 }
 
@@ -44,9 +46,9 @@ WeightDigest StartWeightDigest(Ops& ops, const RankGroup& ranks) {
 }
 
 std::string AgreeOnFingerprint(const RankGroup& ranks, const NumericSettings& numeric,
-                               const Config& config, const RopeSpec& rope,
+                               const Config& config, std::span<const RopeSpec> ropes,
                                const WeightDigest& weights) {
-  const std::uint64_t common = HashCommonPart(numeric, config, rope, weights);
+  const std::uint64_t common = HashCommonPart(numeric, config, ropes, weights);
   // A host's ranks are consecutive, so its first rank stands for it.
   const auto all = Exchange(ranks, std::array{std::int64_t{ranks.rank - ranks.local_rank},
                                               std::bit_cast<std::int64_t>(common),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "checkpoint/config.h"
@@ -17,7 +18,7 @@ WeightDigest StartWeightDigest(Ops& ops, const RankGroup& ranks);
 // The fingerprint of all that decides a model's logits, which is the same on every rank. All ranks
 // call this together. Throws ConfigError if they have loaded different models.
 std::string AgreeOnFingerprint(const RankGroup& ranks, const NumericSettings& numeric,
-                               const Config& config, const RopeSpec& rope,
+                               const Config& config, std::span<const RopeSpec> ropes,
                                const WeightDigest& weights);
 
 }  // namespace lockstep

@@ -36,14 +36,14 @@ void LogPlan(const LoadPlan& plan, const std::string& device) {
   if (plan.drafter) {
     LogInfo("The {} drafter adds {} of weights, and {} to each token of the KV cache.",
             NameOf(*plan.drafter), FormatBytes(plan.drafter_weight_bytes),
-            FormatBytes(needs.drafter_block_bytes / needs.kv.block_size));
+            FormatBytes(needs.drafter_block_bytes / needs.block_size));
   }
   LogInfo("Loading {} on {}: dtype {}, quantization {}, {} of weights, {} of activations.",
           DescribeCheckpoint(plan), device, NameOf(plan.numeric.dtype),
           NameOf(plan.numeric.quantization), FormatBytes(needs.weight_bytes),
           FormatBytes(needs.scratch_bytes));
   LogInfo("KV cache: {} tokens of {} in blocks of {}, up to {} as it fills; max_model_len {}.",
-          plan.memory.cache_tokens, NameOf(needs.kv.dtype), cache.block_size,
+          plan.memory.cache_tokens, NameOf(plan.numeric.kv_dtype), cache.block_size,
           FormatBytes(plan.cache_bytes()), plan.memory.max_model_len);
   if (cache.state_slots == 0) return;
   LogInfo("Recurrent state: {} slots of {} for running requests and cached prefixes, up to {}.",

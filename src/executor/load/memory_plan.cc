@@ -152,7 +152,7 @@ std::string HowToEnlargePool(const MemoryNeeds& needs, const ExecutorOptions& op
 MemoryPlan PlanMemory(const MemoryNeeds& needs, const ExecutorOptions& options,
                       const HostMemory& memory) {
   const int length = WantedLength(needs, options);
-  CacheLayout cache{.block_size = needs.kv.block_size, .windows = needs.windows};
+  CacheLayout cache{.block_size = needs.block_size, .windows = needs.windows};
   const int request_blocks = cache.BlocksFor(length);
   DividePool(needs, options, PoolRoom(needs, options, memory), request_blocks, cache);
   const int tokens = LongestSequence(cache);

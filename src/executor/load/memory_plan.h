@@ -14,7 +14,8 @@ namespace lockstep {
 struct MemoryNeeds {
   std::int64_t weight_bytes = 0;
   std::int64_t scratch_bytes = 0;
-  KvShape kv;
+  int block_size = KvShape::kBlockMultiple;
+  std::int64_t kv_block_bytes = 0;       // A block is as large as the largest group needs.
   std::vector<int> windows{0};           // As in CacheLayout.
   std::int64_t state_bytes = 0;          // Of one slot; zero without recurrent layers.
   int positions = 0;                     // The longest sequence that the model is meant for.
@@ -24,7 +25,7 @@ struct MemoryNeeds {
   // takes what is left of that.
   bool owns_memory = false;
 
-  std::int64_t block_bytes() const { return kv.BytesPerBlock() + drafter_block_bytes; }
+  std::int64_t block_bytes() const { return kv_block_bytes + drafter_block_bytes; }
 };
 
 struct MemoryPlan {

@@ -82,16 +82,16 @@ HostMemory LeastMemory(const Device& device, const RankGroup& ranks) {
 using Amounts = std::array<std::int64_t, 5>;
 
 void RaiseTo(const Amounts& amounts, MemoryNeeds& needs) {
-  const auto& [weights, scratch, kv_heads, state, drafter_block] = amounts;
+  const auto& [weights, scratch, kv_block, state, drafter_block] = amounts;
   needs.weight_bytes = std::max(needs.weight_bytes, weights);
   needs.scratch_bytes = std::max(needs.scratch_bytes, scratch);
-  needs.kv.kv_heads = std::max(needs.kv.kv_heads, static_cast<int>(kv_heads));
+  needs.kv_block_bytes = std::max(needs.kv_block_bytes, kv_block);
   needs.state_bytes = std::max(needs.state_bytes, state);
   needs.drafter_block_bytes = std::max(needs.drafter_block_bytes, drafter_block);
 }
 
 Amounts AmountsOf(const MemoryNeeds& needs) {
-  return {needs.weight_bytes, needs.scratch_bytes, needs.kv.kv_heads, needs.state_bytes,
+  return {needs.weight_bytes, needs.scratch_bytes, needs.kv_block_bytes, needs.state_bytes,
           needs.drafter_block_bytes};
 }
 
@@ -164,12 +164,12 @@ ModelFiles::Outline ModelFiles::EstimateMemory(const Ops& ops, const Shard& shar
   Model model = BuildModel(architecture_.blueprint, sizer);
   MemoryNeeds needs{.weight_bytes = sizer.bytes(),
                     .scratch_bytes = ModelRunner::WorkingBytes(model, options_.max_batch_tokens),
-                    .kv = model.kv,
+                    .block_size = block_size,
+                    .kv_block_bytes = SharedBlockBytes(WithBlockSize(model.kv, block_size)),
                     .windows = model.windows,
                     .state_bytes = model.state.BytesPerSlot(),
-                    .positions = model.rope.positions,
+                    .positions = architecture_.blueprint.positions,
                     .ranks = shard.size};
-  needs.kv.block_size = block_size;
   weights_ = {sizer.bytes(), sizer.bytes_per_token()};
   return {std::move(model), std::move(needs)};
 }

@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "models/families/families.h"
+#include "models/moe.h"
 
 namespace lockstep {
 namespace {
@@ -16,8 +17,8 @@ MoeOptions ReadExperts(const Config& config, int hidden) {
   // The config's "hidden_act" says silu, which is not what the model was trained with.
   MoeOptions moe{
       .experts = ReadExpertsSpec(config, hidden, "intermediate_size"),
-      .router = "router",
       .activation = ClampedSwiGlu(number("swiglu_alpha", 1.702), number("swiglu_limit", 7))};
+  moe.names.router = "router";
   moe.experts.fusion = ExpertFusion::kInterleaved;
   moe.experts.has_bias = true;
   return moe;
@@ -37,7 +38,7 @@ Blueprint DescribeGptOss(const Config& config) {
   const MoeOptions moe = ReadExperts(config, blueprint.hidden());
   const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), 2);
   for (int i = 0; i < Count(full); ++i) {
-    auto& attention = std::get<AttentionOptions>(blueprint.layers[i].mixer);
+    auto& attention = blueprint.layers[i].mixer.Get<AttentionOptions>();
     attention.sinks = true;
     if (!full[i]) attention.window = config.Int("sliding_window", 1, kMaxPositions);
     blueprint.layers[i].feed_forward = moe;

@@ -4,6 +4,7 @@
 #include <climits>
 #include <vector>
 
+#include "models/moe.h"
 #include "models/unsupported.h"
 
 namespace lockstep {
@@ -40,11 +41,12 @@ Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
   if (std::count(full.begin(), full.end(), true) == 0) {
     config.Refuse("num_hidden_layers", "at least one of those layers must have full attention");
   }
-  const DeltaNetOptions delta_net = ReadDeltaNetOptions(config, layout);
+  const DeltaNetOptions delta_net =
+      ReadDeltaNetOptions(config, layout, blueprint.layers.front().norm.epsilon);
   const bool gated = config.FindFlag("attn_output_gate").value_or(true);
   for (int i = 0; i < Count(full); ++i) {
     auto& mixer = blueprint.layers[i].mixer;
-    std::get<AttentionOptions>(mixer).gated = gated;
+    mixer.Get<AttentionOptions>().gated = gated;
     if (!full[i]) mixer = delta_net;
   }
   blueprint.skipped = {"mtp."};  // A drafter may still claim these.

@@ -4,6 +4,7 @@
 
 #include "checkpoint/config.h"
 #include "models/blueprint.h"
+#include "models/delta_net.h"
 
 // What Qwen's families share. These throw ConfigError.
 namespace lockstep {

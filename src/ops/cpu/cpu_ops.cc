@@ -20,7 +20,6 @@
 #include "ops/cpu/router.h"
 #include "ops/cpu/sampler.h"
 #include "ops/cpu/self_check.h"
-#include "ops/cpu/state_slots.h"
 #include "ops/cpu/tiled_cache.h"
 #include "ops/math.h"
 #include "ops/shapes.h"
@@ -64,10 +63,6 @@ class CpuOps final : public Ops {
 
   KvCaches CreateKvCaches(std::span<const KvShape> shapes, int blocks) override {
     return TiledCache::CreateAll(shapes, blocks);
-  }
-
-  std::unique_ptr<StatePool> CreateStatePool(const StateShape& shape, int slots) override {
-    return std::make_unique<StateSlots>(shape, slots);
   }
 
   void Upload(std::span<const float> values, Matrix out) override {
@@ -210,8 +205,8 @@ class CpuOps final : public Ops {
   }
 
   void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
-                const DeltaNetSpec& spec, StatePool& states, std::optional<Matrix> out) override {
-    recurrence_.Run(input, sequences, spec, dynamic_cast<StateSlots&>(states), out);
+                const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) override {
+    recurrence_.Run(input, sequences, spec, states, out);
   }
 
   void SampleRows(Matrix logits, std::span<const SampleSpec> specs,

@@ -13,20 +13,20 @@ namespace lockstep::cpu {
 namespace {
 
 constexpr int kChunkRows = 32;  // Prepared at once. Changes only the speed.
-constexpr int kMaxDim = StateShape::kMaxHeadDim;
+constexpr int kMaxDim = DeltaNetShape::kMaxHeadDim;
 constexpr std::int64_t kLeastSharedWork = 16384;  // In floats of state, times rows.
 
 struct Scratch {
   DeltaRow rows[kChunkRows];
   float draft_state[kMaxDim * kMaxDim];
-  float history[(StateShape::kMaxConvWidth - 1) * 3 * kMaxDim];  // As the span starts.
+  float history[(DeltaNetShape::kMaxConvWidth - 1) * 3 * kMaxDim];  // As the span starts.
 };
 
 struct Call {
   const DeltaKernels& kernels;
   const DeltaNetInput& input;
   const DeltaNetSpec& spec;
-  StateSlots& states;
+  Matrix states;
   std::optional<Matrix> out;
 };
 
@@ -36,7 +36,7 @@ class HeadTask {
  public:
   HeadTask(const Call& call, const StateSpan& span, int head, Scratch& scratch)
       : call_(call),
-        shape_(call.states.shape()),
+        shape_(call.spec.shape),
         span_(span),
         head_(head),
         scratch_(scratch),
@@ -75,7 +75,7 @@ class HeadTask {
     int count;
   };
 
-  float* Slot(int slot) const { return call_.states.Head(slot, call_.spec.layer, head_); }
+  float* Slot(int slot) const { return call_.states.Row(slot) + head_ * shape_.FloatsPerHead(); }
 
   // Rows before the span's first are negative.
   const float* Find(const Channels& channels, int row) const {
@@ -84,7 +84,7 @@ class HeadTask {
   }
 
   void Convolve(const Channels& channels, int row, float* out) const {
-    std::array<const float*, StateShape::kMaxConvWidth> inputs;
+    std::array<const float*, DeltaNetShape::kMaxConvWidth> inputs;
     for (int tap = 0; tap <= past_rows_; ++tap)
       inputs[tap] = Find(channels, row - past_rows_ + tap);
     call_.kernels.convolve(inputs.data(), shape_.conv_width,
@@ -131,7 +131,7 @@ class HeadTask {
   }
 
   const Call& call_;
-  const StateShape& shape_;
+  const DeltaNetShape& shape_;
   const StateSpan& span_;
   int head_;
   Scratch& scratch_;
@@ -153,17 +153,17 @@ Recurrence::Recurrence(ThreadPool& pool, const DeltaKernels& kernels)
     : pool_(pool), kernels_(kernels), scratch_(pool.size() * sizeof(Scratch)) {}
 
 void Recurrence::Run(const DeltaNetInput& input, std::span<const StateSpan> sequences,
-                     const DeltaNetSpec& spec, StateSlots& states, std::optional<Matrix> out) {
+                     const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) {
   const Call call{kernels_, input, spec, states, out};
-  CheckDeltaNet(input, sequences, spec, states.shape(), out);
-  const int heads = states.shape().value_heads;
+  CheckDeltaNet(input, sequences, spec, states, out);
+  const int heads = spec.shape.value_heads;
   std::int64_t work = 0;
   longest_first_.clear();
   for (const StateSpan& span : sequences) {
-    work += std::int64_t{span.rows} * heads * states.shape().FloatsPerHead();
+    work += std::int64_t{span.rows} * heads * spec.shape.FloatsPerHead();
     longest_first_.push_back(&span);
   }
-  // So that the threads end together.
+  // The longest spans go first, so that the threads end together.
   std::ranges::sort(longest_first_, std::greater(), &StateSpan::rows);
 
   const int items = Count(sequences) * heads;

@@ -7,7 +7,6 @@
 #include "base/thread_pool.h"
 #include "ops/cpu/kernels/kernels.h"
 #include "ops/cpu/pages.h"
-#include "ops/cpu/state_slots.h"
 #include "ops/delta_net.h"
 
 namespace lockstep::cpu {
@@ -20,7 +19,7 @@ class Recurrence {
   Recurrence(ThreadPool& pool, const DeltaKernels& kernels);
 
   void Run(const DeltaNetInput& input, std::span<const StateSpan> sequences,
-           const DeltaNetSpec& spec, StateSlots& states, std::optional<Matrix> out);
+           const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out);
 
  private:
   ThreadPool& pool_;

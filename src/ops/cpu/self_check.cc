@@ -43,12 +43,7 @@ void RequireSameBits(Ops& tested, Ops& scalar) {
   }
   compare("", [](Recorder& recorder) {
     RunDeltaNet(recorder,
-                {.layers = 1,
-                 .key_heads = 1,
-                 .value_heads = 1,
-                 .key_dim = 20,
-                 .value_dim = 40,
-                 .conv_width = 4},
+                {.key_heads = 1, .value_heads = 1, .key_dim = 20, .value_dim = 40, .conv_width = 4},
                 3);
     RunMixture(recorder,
                {.storages = std::array{Storage{kFloat32}},

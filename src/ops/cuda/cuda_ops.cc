@@ -46,11 +46,6 @@ class GpuOps final : public CudaOps {
     return DeviceCache::CreateAll(*launcher_, shapes, blocks);
   }
 
-  std::unique_ptr<StatePool> CreateStatePool(const StateShape& shape, int slots) override {
-    check_.CheckStates(shape);
-    return std::make_unique<DeviceStates>(*launcher_, shape, slots);
-  }
-
   void Upload(std::span<const float> values, Matrix out) override {
     CheckSize(out, values.size());
     if (IsDense(out)) return launcher_->Upload(std::as_bytes(values), out.data);
@@ -146,9 +141,11 @@ class GpuOps final : public CudaOps {
   }
 
   void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
-                const DeltaNetSpec& spec, StatePool& states, std::optional<Matrix> out) override {
-    dynamic_cast<DeviceStates&>(states).DeltaNet(context_, input, sequences, spec, out);
+                const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) override {
+    cuda::DeltaNet(context_, input, sequences, spec, states, out);
   }
+
+  void PrepareDeltaNet(const DeltaNetShape& shape) override { check_.CheckDeltaNet(shape); }
 
   void SampleRows(Matrix logits, std::span<const SampleSpec> specs,
                   std::span<Sample> out) override {

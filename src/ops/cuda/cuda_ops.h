@@ -36,8 +36,8 @@ struct LaunchCounts {
   int captures = 0;
 };
 
-// Ops on one GPU, with the CPU's bits (docs/cuda.md). Operations are recorded, and run at the next
-// SampleRows, Upload, Download or Finish.
+// Ops on one GPU, with the CPU's bits (docs/internals/cuda.md). Operations are recorded, and run at
+// the next SampleRows, Upload, Download or Finish.
 class CudaOps : public Ops {
  public:
   // Queues on `stream` what fills `buffer`, which has `floats` for each rank, with the other ranks'
@@ -58,8 +58,8 @@ class CudaOps : public Ops {
 // How many GPUs this build can see. If none, `cause` says why. Opens no context.
 int CountGpus(std::string& cause);
 
-// Opens a context. This and the first weight, cache or state of each kind compare their kernels
-// with the scalar recipes. Throws ConfigError if the GPU is unusable, or if a bit differs.
+// Opens a context. This and the first weight, cache or recurrence of each kind compare their
+// kernels with the scalar recipes. Throws ConfigError if the GPU is unusable, or if a bit differs.
 std::unique_ptr<CudaOps> CreateCudaOps(const CudaOptions& options);
 
 }  // namespace lockstep::cuda

@@ -81,9 +81,9 @@ void SelfCheck::CheckCache(const KvShape& shape) {
             });
 }
 
-void SelfCheck::CheckStates(const StateShape& shape) {
-  StateShape small = shape;
-  small.layers = small.key_heads = 1;
+void SelfCheck::CheckDeltaNet(const DeltaNetShape& shape) {
+  DeltaNetShape small = shape;
+  small.key_heads = 1;
   small.value_heads = 2;
   CheckOnce(
       fmt::format("states of {} by {} by {}", shape.key_dim, shape.value_dim, shape.conv_width),

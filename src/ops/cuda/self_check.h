@@ -22,7 +22,7 @@ class SelfCheck {
   void CheckCommon();
   void CheckWeight(const HostMatrix& source, Quantization quantization, const WeightView& view);
   void CheckCache(const KvShape& shape);
-  void CheckStates(const StateShape& shape);
+  void CheckDeltaNet(const DeltaNetShape& shape);
 
  private:
   void CheckOnce(const std::string& kind, const std::function<void(self_check::Recorder&)>& work);

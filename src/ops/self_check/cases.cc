@@ -247,11 +247,15 @@ void RunAttention(Recorder& recorder, const AttentionCase& attention) {
   attend("attention for decoding", {1, start + 3, shorter}, {kDrafts, length + chunk, longer});
 }
 
-void RunDeltaNet(Recorder& recorder, const StateShape& shape, int rows) {
+void RunDeltaNet(Recorder& recorder, const DeltaNetShape& shape, int rows) {
   Ops& ops = recorder.ops();
-  const auto states = ops.CreateStatePool(shape, 4);
-  for (int slot = 0; slot < 4; ++slot) states->Poison(slot);
-  const DeltaNetSpec spec{.layer = shape.layers - 1,
+  // The slots start out as NaNs, and have other layers' state between them.
+  const int floats = shape.StateFloats();
+  const Buffer pool = ops.Allocate(4 * (floats + 16));
+  const Matrix states{pool.get() + 16, 4, floats, floats + 16};
+  ops.Upload(std::vector(4 * (floats + 16), std::nanf("")),
+             {pool.get(), 4, floats + 16, floats + 16});
+  const DeltaNetSpec spec{.shape = shape,
                           .conv = recorder.RandomVector(shape.conv_width * shape.channels()),
                           .a_log = recorder.RandomVector(shape.value_heads),
                           .dt_bias = recorder.RandomVector(shape.value_heads)};
@@ -265,19 +269,19 @@ void RunDeltaNet(Recorder& recorder, const StateShape& shape, int rows) {
   ops.DeltaNet(input,
                std::array{StateSpan{.rows = rows, .slot = 0, .snapshots = snapshots},
                           StateSpan{.first_row = rows + 1, .rows = 4, .drafts = 3, .slot = 1}},
-               spec, *states, out);
+               spec, states, out);
   recorder.Record("Gated DeltaNet", Whole(out));
   ops.DeltaNet(input, std::array{StateSpan{.first_row = rows + 2, .rows = 2, .from = 1, .slot = 1}},
-               spec, *states, std::nullopt);
+               spec, states, std::nullopt);
   const std::array back{Snapshot{1, 3}};
   ops.DeltaNet(
       input,
       std::array{StateSpan{.rows = 2, .drafts = 1, .from = 1, .slot = 1},
                  StateSpan{.first_row = 2, .rows = 2, .from = 3, .slot = 0, .snapshots = back},
                  StateSpan{.first_row = 4, .rows = 1, .from = 2, .slot = 2}},
-      spec, *states, out);
+      spec, states, out);
   ops.DeltaNet(input, std::array{StateSpan{.first_row = 5, .rows = 1, .from = 3, .slot = 3}}, spec,
-               *states, out);
+               states, out);
   recorder.Record("Gated DeltaNet from saved states", Whole(out));
 }
 

@@ -54,7 +54,7 @@ struct AttentionCase {
 void RunAttention(Recorder& recorder, const AttentionCase& attention);
 
 // Runs prompts of up to `rows` with snapshots, then drafts, and then their replay.
-void RunDeltaNet(Recorder& recorder, const StateShape& shape, int rows);
+void RunDeltaNet(Recorder& recorder, const DeltaNetShape& shape, int rows);
 
 // Samples with random combinations of all options.
 void RunSampling(Recorder& recorder, int rows, int tokens);

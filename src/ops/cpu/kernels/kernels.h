@@ -101,9 +101,9 @@ struct AttentionKernels {
 
 // What one row brings to one head of a Gated DeltaNet.
 struct alignas(64) DeltaRow {
-  float query[StateShape::kMaxHeadDim];
-  float key[StateShape::kMaxHeadDim];
-  float value[StateShape::kMaxHeadDim];
+  float query[DeltaNetShape::kMaxHeadDim];
+  float key[DeltaNetShape::kMaxHeadDim];
+  float value[DeltaNetShape::kMaxHeadDim];
   float alpha;
   float beta;
   float* out;  // Null in all the rows of a call or in none. If null, `query` is not read.

@@ -16,7 +16,7 @@ namespace lockstep::cuda {
 
 inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
-// Of a lane sum (docs/arithmetic.md), and of the runs of a row that SumExp takes at once.
+// Of a lane sum (docs/internals/arithmetic.md), and of the runs of a row that SumExp takes at once.
 inline constexpr int kLanes = 16;
 inline constexpr int kExpRun = 1024;
 

@@ -14,7 +14,7 @@ __device__ inline float InputAt(const DeltaArgs& a, const StateRun& run, int row
 }
 
 struct PrepareShared {
-  float values[kPrepareWarps][StateShape::kMaxHeadDim];
+  float values[kPrepareWarps][DeltaNetShape::kMaxHeadDim];
 };
 
 __global__ void PrepareDelta(const DeltaArgs* args) {
@@ -207,7 +207,7 @@ __global__ void SaveHistory(const DeltaArgs* args) {
   const StateRun run = a.runs[Block().x];
   const int past_rows = a.conv_width - 1;
   // Any of the slots may be the one that the run starts from.
-  float before[StateShape::kMaxConvWidth - 1];
+  float before[DeltaNetShape::kMaxConvWidth - 1];
   for (int i = 0; i < past_rows; ++i) before[i] = InputAt(a, run, i - past_rows, channel);
   for (int i = 0; i <= run.snapshots; ++i) {
     Snapshot stop{run.kept_rows, run.slot};

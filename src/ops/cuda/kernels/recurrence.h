@@ -33,7 +33,7 @@ struct DeltaArgs {
   int key_dim;
   int value_dim;
   int conv_width;
-  // One layer of the pool. In a slot that is every head's S, as [key_dim, value_dim], and then the
+  // This layer's part of each slot: every head's S, as [key_dim, value_dim], and then the
   // past rows of qkv.
   float* states;
   std::int64_t slot_floats;

@@ -45,8 +45,8 @@ __device__ inline float NoiseBound(std::uint32_t bits) {
   return static_cast<float>(__clz(static_cast<int>(bits)) + 1) * 0.6932F + 0.01F;
 }
 
-// The steps of docs/arithmetic.md for one row, by one block. Token t is thread t % threads's to
-// write, but for the lists; a barrier stands wherever that changes.
+// The steps of docs/internals/arithmetic.md for one row, by one block. Token t is thread t %
+// threads's to write, but for the lists; a barrier stands wherever that changes.
 class RowSampler {
  public:
   __device__ RowSampler(float* row, int count, const RowSpec& spec)

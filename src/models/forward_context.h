@@ -1,8 +1,11 @@
 #pragma once
 
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "base/ids.h"
+#include "models/state_pool.h"
 #include "ops/ops.h"
 
 namespace lockstep {
@@ -18,20 +21,20 @@ struct ModelInput {
   std::vector<int> drafts;  // The rows that are drafts.
 };
 
-// What a model keeps from one batch to the next. Borrowed.
+// What a model keeps from one batch to the next. All of it is borrowed.
 struct ModelMemory {
-  KvCache* cache = nullptr;
+  std::span<const std::unique_ptr<KvCache>> caches;  // For each group of attention layers.
   // These are empty unless the model has recurrent layers.
-  StatePool* states = nullptr;
+  const StatePool* states = nullptr;
   Matrix draft_log;  // For each draft, its inputs to every recurrence.
 };
 
 // What all layers share while one batch runs.
-struct Pass {
+struct ForwardContext {
   Ops& ops;
   const ModelInput& input;
   ModelMemory memory;
-  Matrix angles;  // From Ops::RopeAngles.
+  Matrix angles;  // From RopeTable::Angles.
 };
 
 }  // namespace lockstep

@@ -1,0 +1,121 @@
+#include "models/claims.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace lockstep {
+namespace {
+
+template <typename Claim>
+std::vector<Claim*> ClaimsOf(std::span<Layer> layers, std::optional<Claim> Mixer::* kind) {
+  std::vector<Claim*> claims;
+  for (const Layer& layer : layers) {
+    Mixer* const mixer = layer.mixer.part.get();
+    if (mixer != nullptr && mixer->*kind) claims.push_back(&*(mixer->*kind));
+  }
+  return claims;
+}
+
+// Sorts the KV claims into sets whose members are all `alike`, in order of first appearance.
+template <typename Alike>
+std::vector<std::vector<KvClaim*>> SortKvClaims(std::span<Layer> layers, const Alike& alike) {
+  std::vector<std::vector<KvClaim*>> sets;
+  for (KvClaim* claim : ClaimsOf(layers, &Mixer::kv)) {
+    const auto own =
+        std::ranges::find_if(sets, [&](const auto& set) { return alike(*set[0], *claim); });
+    (own == sets.end() ? sets.emplace_back() : *own).push_back(claim);
+  }
+  return sets;
+}
+
+// These two ignore how heads are divided, since all ranks must form the same groups.
+bool HaveOneShape(const KvClaim& a, const KvClaim& b) {
+  return a.all_kv_heads == b.all_kv_heads && a.shape.head_dim == b.shape.head_dim;
+}
+
+int KeyWidth(const KvClaim& claim) { return claim.all_kv_heads * claim.shape.head_dim; }
+
+void JoinLastGroup(KvClaim& claim, std::vector<KvShape>& groups) {
+  claim.group = Count(groups) - 1;
+  claim.layer = groups.back().layers++;
+}
+
+}  // namespace
+
+RopeTable::RopeTable(std::span<Layer> layers) {
+  std::vector<const RopeClaim*> firsts;
+  for (RopeClaim* claim : ClaimsOf(layers, &Mixer::rope)) {
+    const auto same = std::ranges::find(firsts, claim->spec, &RopeClaim::spec);
+    claim->first_column = same == firsts.end() ? columns_ : (*same)->first_column;
+    if (same != firsts.end()) continue;
+    firsts.push_back(claim);
+    specs_.push_back(claim->spec);
+    columns_ += claim->spec.angles();
+  }
+}
+
+Matrix RopeTable::Angles(Ops& ops, std::span<const int> positions, Scratch& scratch) const {
+  const Matrix angles = scratch.Take(Count(positions), columns_);
+  int first = 0;
+  for (const RopeSpec& spec : specs_) {
+    ops.RopeAngles(spec, positions, angles.Cols(first, spec.angles()));
+    first += spec.angles();
+  }
+  return angles;
+}
+
+// A block serves any group, so groups should be equally large. The first set of layers with full
+// attention is the first group, and other sets are cut into groups that fill no more than its
+// blocks. If no layer has full attention, the first group keeps what its layers no longer read.
+CacheGroups AssignCacheGroups(std::span<Layer> layers) {
+  auto sets = SortKvClaims(layers, [](const KvClaim& a, const KvClaim& b) {
+    return a.window == b.window && HaveOneShape(a, b);
+  });
+  CHECK(!sets.empty(), "no layer has attention");
+  std::ranges::stable_partition(sets, [](const auto& set) { return !set[0]->window; });
+  const int room = Count(sets[0]) * KeyWidth(*sets[0][0]);
+
+  CacheGroups groups;
+  for (const std::vector<KvClaim*>& set : sets) {
+    const int group_size = std::max(room / KeyWidth(*set[0]), 1);
+    for (int i = 0; i < Count(set); ++i) {
+      if (i % group_size == 0) {
+        groups.shapes.push_back(set[i]->shape);
+        groups.windows.push_back(set[i]->window.value_or(0));
+      }
+      JoinLastGroup(*set[i], groups.shapes);
+    }
+  }
+  groups.windows.front() = 0;
+  return groups;
+}
+
+std::vector<KvShape> AssignDrafterGroups(std::span<Layer> layers, int first_position) {
+  std::vector<KvShape> groups;
+  for (const std::vector<KvClaim*>& set : SortKvClaims(layers, HaveOneShape)) {
+    groups.push_back(set[0]->shape);
+    for (KvClaim* claim : set) {
+      JoinLastGroup(*claim, groups);
+      claim->first_position = first_position;
+    }
+  }
+  return groups;
+}
+
+std::vector<KvShape> WithBlockSize(std::vector<KvShape> shapes, int block_size) {
+  for (KvShape& shape : shapes) shape.block_size = block_size;
+  return shapes;
+}
+
+StateSize AssignStates(std::span<Layer> layers) {
+  StateSize size;
+  for (StateClaim* claim : ClaimsOf(layers, &Mixer::state)) {
+    claim->first_state_float = size.slot_floats;
+    claim->first_log_column = size.log_floats;
+    size.slot_floats += Scratch::Width(claim->state_floats);
+    size.log_floats += claim->input_floats;
+  }
+  return size;
+}
+
+}  // namespace lockstep
