@@ -1,6 +1,7 @@
 #include "models/mlp.h"
 
 #include <array>
+#include <optional>
 
 namespace lockstep {
 
@@ -21,6 +22,14 @@ void Mlp::Add(Ops& ops, Matrix h, Scratch scratch, Matrix out) const {
 std::unique_ptr<FeedForward> MlpOptions::Load(WeightLoader& loader, const std::string& layer,
                                               int hidden) const {
   return std::make_unique<Mlp>(LoadMlp(loader, layer, hidden, *this));
+}
+
+Activation ReadActivation(const Config& config, std::string_view key, const Activation& fallback) {
+  const std::optional<std::string> name = config.FindText(key);
+  if (!name) return fallback;
+  if (name == "silu" || name == "swish") return kSwiGlu;
+  if (name == "gelu_pytorch_tanh" || name == "gelu_new") return kGeGlu;
+  config.Refuse(key, "only gelu_pytorch_tanh and silu are supported. Use another model");
 }
 
 MlpOptions ReadMlpOptions(const Config& config, bool has_bias) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "checkpoint/config.h"
 #include "models/feed_forward.h"
@@ -41,7 +42,8 @@ struct MlpOptions {
                                     int hidden) const;
 };
 
-// Both throw ConfigError.
+// These throw ConfigError. The first reads a key that names the function applied to the gate.
+Activation ReadActivation(const Config& config, std::string_view key, const Activation& fallback);
 MlpOptions ReadMlpOptions(const Config& config, bool has_bias);
 Mlp LoadMlp(WeightLoader& loader, const std::string& layer, int hidden, const MlpOptions& options);
 

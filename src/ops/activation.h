@@ -6,6 +6,7 @@ namespace lockstep {
 struct Activation {
   enum class Kind {
     kSwiGlu,  // g sigmoid(g) u
+    kGeGlu,   // GELU(g) u, with GELU in its tanh approximation.
     // gpt-oss's g sigmoid(alpha g) (u + 1), after g is capped at `limit` and u within +-`limit`.
     kClampedSwiGlu,
   };
@@ -16,6 +17,7 @@ struct Activation {
 };
 
 inline constexpr Activation kSwiGlu{Activation::Kind::kSwiGlu};
+inline constexpr Activation kGeGlu{Activation::Kind::kGeGlu};
 
 constexpr Activation ClampedSwiGlu(float alpha, float limit) {
   return {Activation::Kind::kClampedSwiGlu, alpha, limit};

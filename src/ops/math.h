@@ -95,6 +95,11 @@ LOCKSTEP_HOST_DEVICE inline float Exp(float x) { return ExpWith<ScalarArithmetic
 
 LOCKSTEP_HOST_DEVICE inline float Sigmoid(float x) { return 1 / (1 + Exp(-x)); }
 
+// GELU's approximation x (1 + tanh(z)) / 2, with z = sqrt(2 / pi) (x + 0.044715 x^3), is also
+// x / (1 + exp(-2 z)). These are the coefficients of x and x^3 in -2 z.
+inline constexpr float kGeluLinear = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+inline constexpr float kGeluCubic = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * 0.044715;
+
 // Within 2 ulp.
 LOCKSTEP_HOST_DEVICE inline double Exp(double x) {
   if (std::isnan(x)) return x;

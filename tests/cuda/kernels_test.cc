@@ -112,6 +112,8 @@ TEST(Kernels, RowOperationsHaveTheRecipesBits) {
     recorder.Record("an extreme norm", out);
     recorder.ops().Glu(kSwiGlu, x, Extremes(recorder, 50), out);
     recorder.Record("an extreme SwiGLU", out);
+    recorder.ops().Glu(kGeGlu, x, Extremes(recorder, 50), out);
+    recorder.Record("an extreme GeGLU", out);
     recorder.ops().SigmoidGate(x, Extremes(recorder, 50), out);
     recorder.Record("an extreme gate", out);
   });

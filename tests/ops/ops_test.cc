@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include <gmock/gmock.h>
@@ -58,6 +59,24 @@ TEST(SwiGlu, FollowsTheFormulaAndWritesOnlyItsColumns) {
     });
     EXPECT_LT(WorstError(actual, expected), 5e-7) << cols;
   }
+}
+
+TEST(GeGlu, FollowsTheFormulaWithTanh) {
+  std::vector<float> gates = RandomNormal(13 * 1001, 1, 3);
+  std::ranges::copy(std::vector{-1e30F, 1e30F, -10.1F, 0.0F}, gates.begin());
+  const std::vector<float> ups = RandomNormal(Count(gates), 2);
+  std::vector<double> expected(ups.begin(), ups.end());
+  for (int i = 0; i < Count(gates); ++i) {
+    const double g = gates[i];
+    expected[i] *=
+        g / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (g + 0.044715 * g * g * g)));
+  }
+  const std::vector<float> actual = Unanimous([&](Ops& ops) {
+    std::vector<float> out = ups;
+    ops.Glu(kGeGlu, View(gates, 1001), View(out, 1001), View(out, 1001));
+    return out;
+  });
+  EXPECT_LT(WorstError(actual, expected), 5e-7);
 }
 
 TEST(SigmoidGate, FollowsTheFormula) {
@@ -247,6 +266,7 @@ TEST(SelfCheck, CatchesAFaultInEachKernel) {
   const auto nothing = [](auto...) {};
   expect_caught("RMS", [&](auto& kernels) { kernels.rows.rms_norm = nothing; });
   expect_caught("SwiGLU", [&](auto& kernels) { kernels.rows.swiglu = nothing; });
+  expect_caught("GeGLU", [&](auto& kernels) { kernels.rows.geglu = nothing; });
   expect_caught("sigmoid", [&](auto& kernels) { kernels.rows.sigmoid_gate = nothing; });
   expect_caught("clamped", [&](auto& kernels) { kernels.rows.clamped_swiglu = nothing; });
   expect_caught("addition", [&](auto& kernels) { kernels.rows.add_scaled = nothing; });

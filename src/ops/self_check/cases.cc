@@ -133,6 +133,8 @@ void RunRows(Recorder& recorder, int rows, int size) {
   recorder.Record("RMS normalisation", Whole(out));
   ops.Glu(kSwiGlu, x, out, out);
   recorder.Record("SwiGLU", Whole(out));
+  ops.Glu(kGeGlu, x, out, out);
+  recorder.Record("GeGLU", Whole(out));
   ops.Glu(ClampedSwiGlu(1.702F, 0.5F), x, out, out);
   recorder.Record("clamped SwiGLU", Whole(out));
   ops.SigmoidGate(x, out, out);

@@ -11,6 +11,8 @@ void RowKernels::Glu(const Activation& activation, const float* gate, const floa
   switch (activation.kind) {
     case Activation::Kind::kSwiGlu:
       return swiglu(gate, up, count, out);
+    case Activation::Kind::kGeGlu:
+      return geglu(gate, up, count, out);
     case Activation::Kind::kClampedSwiGlu:
       return clamped_swiglu(gate, up, count, activation.alpha, activation.limit, out);
   }

@@ -45,6 +45,7 @@ struct SamplingKernels {
 struct RowKernels {
   void (*rms_norm)(const float* x, const float* gain, int count, float epsilon, float* out);
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
+  void (*geglu)(const float* gate, const float* up, int count, float* out);
   void (*clamped_swiglu)(const float* gate, const float* up, int count, float alpha, float limit,
                          float* out);
   void (*sigmoid_gate)(const float* gate, const float* x, int count, float* out);

@@ -18,6 +18,7 @@ consteval VectorKernels CompileRecipes() {
   return {
       .rows = {.rms_norm = Rows::RmsNorm,
                .swiglu = Rows::SwiGlu,
+               .geglu = Rows::GeGlu,
                .clamped_swiglu = Rows::ClampedSwiGlu,
                .sigmoid_gate = Rows::SigmoidGate,
                .add_scaled = Rows::AddScaled,

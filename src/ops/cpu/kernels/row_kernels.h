@@ -31,6 +31,14 @@ class RowRecipes {
     });
   }
 
+  LOCKSTEP_KERNEL void GeGlu(const float* gate, const float* up, int count, float* out) {
+    V::ForEach(count, [&](int at, int lanes) {
+      const V g = V::Load(gate + at, lanes);
+      const V exponent = g * Fma(g * g, V::Splat(math::kGeluCubic), V::Splat(math::kGeluLinear));
+      (g / (V::Splat(1) + Exp(exponent)) * V::Load(up + at, lanes)).Store(out + at, lanes);
+    });
+  }
+
   LOCKSTEP_KERNEL void ClampedSwiGlu(const float* gate, const float* up, int count, float alpha,
                                      float limit, float* out) {
     const V one = V::Splat(1);

@@ -43,6 +43,11 @@ __global__ void Glu(const GluArgs* args) {
   switch (activation.kind) {
     case Activation::Kind::kSwiGlu:
       return MapPairs(a, [](float gate, float up) { return gate / (1 + math::Exp(-gate)) * up; });
+    case Activation::Kind::kGeGlu:
+      return MapPairs(a, [](float gate, float up) {
+        const float exponent = gate * fmaf(gate * gate, math::kGeluCubic, math::kGeluLinear);
+        return gate / (1 + math::Exp(exponent)) * up;
+      });
     case Activation::Kind::kClampedSwiGlu:
       return MapPairs(a, [&](float gate, float up) {
         // fminf would drop a NaN.
