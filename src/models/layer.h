@@ -16,7 +16,9 @@ namespace lockstep {
 // The modules of a layer's norms. An empty name means that the layer lacks that norm.
 struct NormNames {
   std::string before_mixer = "input_layernorm";
+  std::string after_mixer;
   std::string before_feed_forward = "post_attention_layernorm";
+  std::string after_feed_forward;
 };
 
 // All that a config says about one layer. It may lack either its mixer or its feed-forward network.
@@ -32,8 +34,9 @@ struct LayerOptions {
 // A part whose result is added to the residual stream.
 template <typename Part>
 struct Sublayer {
-  std::optional<NormWeights> norm;  // Applies to its input.
-  std::unique_ptr<Part> part;       // Null if the layer lacks it.
+  std::optional<NormWeights> norm;       // Applies to its input.
+  std::unique_ptr<Part> part;            // Null if the layer lacks it.
+  std::optional<NormWeights> post_norm;  // Applies to its result.
 };
 
 // Several ranks exchange four times in a layer: the heads' results, the residual stream, the

@@ -107,6 +107,8 @@ class Ops {
   virtual void Copy(Matrix x, Matrix out) = 0;
   virtual void Add(Matrix x, Matrix out) = 0;
 
+  virtual void Zero(Matrix out) = 0;
+
   // Multiplies column c of `x` by factors[c], in place.
   virtual void Scale(const Vector& factors, Matrix x) = 0;
 

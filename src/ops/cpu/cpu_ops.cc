@@ -138,6 +138,11 @@ class CpuOps final : public Ops {
                 [&](int row, int) { rows_.add_scaled(x.Row(row), 1, x.cols, out.Row(row)); });
   }
 
+  void Zero(Matrix out) override {
+    ForEachItem(pool_, out.rows, out.cols / 2,
+                [&](int row, int) { std::fill_n(out.Row(row), out.cols, 0.0F); });
+  }
+
   // A lone product has the same bits under every instruction set.
   void Scale(const Vector& factors, Matrix x) override {
     CheckShape(x, x.rows, factors.size);

@@ -93,6 +93,8 @@ class GpuOps final : public CudaOps {
 
   void Add(Matrix x, Matrix out) override { MapPairs(*launcher_, kAdd, x, out, out); }
 
+  void Zero(Matrix out) override { MapPairs(*launcher_, kZero, out, out, out); }
+
   void Scale(const Vector& factors, Matrix x) override {
     const Matrix in_every_row{factors.data.get(), x.rows, factors.size, /*stride=*/0};
     MapPairs(*launcher_, kMultiply, x, in_every_row, x);

@@ -143,6 +143,8 @@ void RunRows(Recorder& recorder, int rows, int size) {
   recorder.Record("an addition", Whole(out));
   ops.Scale(recorder.RandomVector(out.cols), out);
   recorder.Record("scaling columns", Whole(out));
+  ops.Zero(out.Cols(2 * size, size));
+  recorder.Record("zeroing columns", Whole(out));
   ops.GatherRows(out, order, x);
   ops.Copy(x.Cols(0, size), out.Cols(size, size));
   ops.ScatterRows(out, order, x);

@@ -29,6 +29,11 @@ __device__ void MapPairs(const PairArgs& a, const Rule& rule) {
   });
 }
 
+__global__ void Zero(const PairArgs* args) {
+  const PairArgs a = *args;
+  ForEachElement(a.rows, a.cols, [&](int row, int col) { a.out.Row(row)[col] = 0; });
+}
+
 __global__ void Add(const PairArgs* args) {
   MapPairs(PairArgs(*args), [](float x, float y) { return x + y; });
 }
@@ -138,6 +143,7 @@ __global__ void RmsNorm(const NormArgs* args) {
 }  // namespace
 
 const Kernel<CopyArgs> kCopyRows{"CopyRows", CopyRows};
+const Kernel<PairArgs> kZero{"Zero", Zero};
 const Kernel<PairArgs> kAdd{"Add", Add};
 const Kernel<PairArgs> kMultiply{"Multiply", Multiply};
 const Kernel<GluArgs> kGlu{"Glu", Glu};

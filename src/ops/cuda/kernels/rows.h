@@ -64,6 +64,7 @@ struct NormArgs {
 };
 
 extern const Kernel<CopyArgs> kCopyRows;
+extern const Kernel<PairArgs> kZero;  // It reads neither input.
 extern const Kernel<PairArgs> kAdd;
 extern const Kernel<PairArgs> kMultiply;
 extern const Kernel<GluArgs> kGlu;
