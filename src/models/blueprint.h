@@ -25,7 +25,8 @@ struct DecoderNames {
 struct Blueprint {
   int vocab_size = 0;
   bool tied_head = false;
-  int positions = 0;  // The longest sequence that the model is meant for.
+  float embedding_scale = 1;  // Multiplies the embeddings, but not a tied head.
+  int positions = 0;          // The longest sequence that the model is meant for.
   std::vector<LayerOptions>
       layers;  // At least one has attention. They may differ in all but width.
   DecoderNames names;

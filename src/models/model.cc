@@ -86,6 +86,10 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
 
 Model BuildBody(const Blueprint& blueprint, WeightLoader& loader) {
   Model model{.shard = loader.shard()};
+  if (blueprint.embedding_scale != 1) {
+    model.embedding_scale =
+        loader.MakeVector(std::vector(blueprint.hidden(), blueprint.embedding_scale));
+  }
   const std::string& prefix = FindPrefix(blueprint, loader);
   for (const LayerOptions& layer : blueprint.layers)
     model.layers.push_back(LoadLayer(loader, prefix, layer));
@@ -115,6 +119,7 @@ void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelM
                                model.ropes.Angles(ops, input.positions, scratch)};
   Matrix x = scratch.Take(Count(input.tokens), model.hidden());
   Embed(ops, *model.embedding, input.tokens, scratch, x);
+  if (model.embedding_scale) ops.Scale(*model.embedding_scale, x);
 
   const int layers = Count(model.layers);
   const std::optional<int> last_for_all = LastLayerForAllRows(model, taps);

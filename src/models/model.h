@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,7 +21,8 @@ struct Model {
   // These two may be one, and a drafter may share them.
   TokenMatrix embedding;
   TokenMatrix head;
-  std::vector<Layer> layers;  // At least one.
+  std::optional<Vector> embedding_scale;  // It has a factor for each column.
+  std::vector<Layer> layers;              // At least one.
   NormWeights final_norm;
   RopeTable ropes;
   // These two have an entry for each group of attention layers, as in CacheGroups.
