@@ -1,5 +1,8 @@
 #include "models/blueprint.h"
 
+#include <algorithm>
+#include <climits>
+
 #include <fmt/core.h>
 
 #include "models/unsupported.h"
@@ -33,11 +36,17 @@ Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits) {
                              .qkv_bias = traits.qkv_bias,
                              .out_bias = traits.out_bias};
   if (traits.qk_norm) attention.qk_norm = norm;
-  Blueprint blueprint{.vocab_size = config.Int("vocab_size", 1, kMaxVocabulary),
-                      .tied_head = config.FindFlag("tie_word_embeddings").value_or(false)};
-  const Rope rope = ReadRope(config, attention.shape.head_dim, traits.rope);
-  attention.rope = rope.spec;
-  blueprint.positions = rope.positions;
+  Blueprint blueprint{
+      .vocab_size = config.Int("vocab_size", 1, kMaxVocabulary),
+      .tied_head = config.FindFlag("tie_word_embeddings").value_or(traits.tied_by_default)};
+  if (traits.rope_by_layer) {
+    blueprint.positions =
+        std::min(config.Int("max_position_embeddings", 1, INT_MAX), kMaxPositions);
+  } else {
+    const Rope rope = ReadRope(config, attention.shape.head_dim, traits.rope);
+    attention.rope = rope.spec;
+    blueprint.positions = rope.positions;
+  }
   for (int i = 0; i < layers; ++i) {
     blueprint.layers.push_back({.module = fmt::format("layers.{}", i),
                                 .hidden = hidden,

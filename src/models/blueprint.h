@@ -44,10 +44,13 @@ struct DecoderTraits {
   bool qkv_bias = false;
   bool out_bias = false;
   bool qk_norm = false;
+  bool tied_by_default = false;
   bool zero_centred_norms = false;
   double default_epsilon = 1e-6;
   std::optional<int> default_head_dim;
   RopeDefaults rope;
+  // If true, each layer's RoPE remains to be chosen, and no scaling lengthens the context.
+  bool rope_by_layer = false;
   std::string_view other_layer_type;  // What `layer_types` may name besides full attention.
   bool reads_activation = true;       // Whether `hidden_act` has any effect.
 };

@@ -17,14 +17,16 @@ namespace lockstep {
 namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
+constexpr double kMinTheta = 2;
+constexpr double kMaxTheta = 1e18;
 constexpr double kMinFactor = 1e-6;
 constexpr double kMaxFactor = 1e6;
 constexpr std::string_view kTrainedLength = "original_max_position_embeddings";
 constexpr std::string_view kTheta = "rope_theta";
 constexpr std::string_view kShare = "partial_rotary_factor";
 
-// The one object that holds the settings. As in transformers, "rope_scaling" is not merged with
-// "rope_parameters" but replaces it.
+// Returns the one object that holds the settings. As in transformers, "rope_scaling" is not merged
+// with "rope_parameters" but replaces it.
 Config ChooseParameters(const Config& config, const RopeDefaults& defaults) {
   if (!config.IsEmpty("rope_scaling")) return config.FindSection("rope_scaling").value();
   if (const auto parameters = config.FindSection("rope_parameters")) return *parameters;
@@ -46,7 +48,8 @@ double ReadBaseSetting(const Config& config, const Config& parameters, std::stri
 }
 
 double ReadTheta(const Config& config, const Config& parameters, const RopeDefaults& defaults) {
-  const double theta = ReadBaseSetting(config, parameters, kTheta, 2, 1e18, defaults.theta);
+  const double theta =
+      ReadBaseSetting(config, parameters, kTheta, kMinTheta, kMaxTheta, defaults.theta);
   // Only old configs leave the base out. In others, an override has replaced it by mistake.
   if (const Config stated = config.Within("rope_parameters");
       config.Has("rope_parameters") && !parameters.Has(kTheta) && !stated.Has(kTheta)) {
@@ -84,7 +87,8 @@ int ReadRotatedWidth(const Config& config, const Config& parameters, int head_di
 std::string ReadType(const Config& parameters) {
   for (const char* layers : {"full_attention", "sliding_attention", "linear_attention"}) {
     if (!parameters.Has(layers)) continue;
-    parameters.Refuse(layers, "RoPE settings for each kind of layer are not supported");
+    parameters.Refuse(layers,
+                      "RoPE settings for each kind of layer are not supported in this family");
   }
   if (parameters.FindFlag("use_fope").value_or(false)) {
     parameters.Refuse("use_fope", "Fourier position embeddings are not supported");
@@ -101,7 +105,7 @@ std::string ReadType(const Config& parameters) {
   return type;
 }
 
-// The positions in which each pair turns by one radian.
+// Returns the positions in which each pair turns by one radian.
 std::vector<float> Periods(double theta, int width) {
   std::vector<float> periods(width / 2);
   for (int i = 0; i < Count(periods); ++i) {
@@ -163,21 +167,11 @@ void ScaleAsYarn(const Config& config, double theta, double factor, int trained,
   rope.magnitude = static_cast<float>(ReadYarnMagnitude(config, factor));
 }
 
-}  // namespace
-
-Rope ReadRope(const Config& config, int head_dim, const RopeDefaults& defaults) {
-  const Config settings = ChooseParameters(config, defaults);
-  const std::string type = ReadType(settings);
-  const double theta = ReadTheta(config, settings, defaults);
-  const int stated = config.Int("max_position_embeddings", 1, INT_MAX);
-  // Unlike the base, this setting is taken from outside the parameters first, as in transformers.
-  const int trained = (config.Has(kTrainedLength) ? config : settings)
-                          .FindInt(kTrainedLength, 1, INT_MAX)
-                          .value_or(stated);
+// `stated` is the config's longest sequence, and `trained` that from before any scaling.
+Rope MakeRope(const Config& settings, const std::string& type, double theta, int width, int stated,
+              int trained) {
   const auto read_factor = [&] { return settings.Number("factor", 1, kMaxFactor); };
-
-  const std::vector<float> periods =
-      Periods(theta, ReadRotatedWidth(config, settings, head_dim, defaults));
+  const std::vector<float> periods = Periods(theta, width);
   RopeSpec spec{periods};
   for (float& frequency : spec.frequencies) frequency = 1 / frequency;
 
@@ -195,6 +189,61 @@ Rope ReadRope(const Config& config, int head_dim, const RopeDefaults& defaults) 
     positions = std::max(positions, trained * factor);
   }
   return {spec, static_cast<int>(std::min<double>(positions, kMaxPositions))};
+}
+
+// Returns the object of one type of layer, which is empty if the config has none.
+Config FindLayerParameters(const Config& config, std::string_view layer_type) {
+  if (const std::optional<Config> all = config.FindSection("rope_parameters")) {
+    // Settings that no layer would read cannot be what was meant.
+    for (const char* key : {"rope_type", "type", "factor", "rope_theta"}) {
+      if (!all->Has(key)) continue;
+      all->Refuse(key, R"(this family has RoPE settings for each type of layer. Put it in )"
+                       R"("full_attention" or "sliding_attention" within "rope_parameters")");
+    }
+    if (const std::optional<Config> own = all->FindSection(layer_type)) return *own;
+  }
+  return {Json::object(), "The family's default RoPE"};
+}
+
+// transformers writes "rope_scaling" over a layer type's object key by key. This refuses the cases
+// in which a setting other than the base would be left from that object.
+Config ReplaceByScaling(const Config& config, const Config& own) {
+  Config scaling = config.FindSection("rope_scaling").value();
+  if (!scaling.Has("rope_type")) scaling.Refuse("rope_type", "it is required in this family");
+  if (const std::string type = ReadType(own); type != "default" && type != "linear") {
+    config.Refuse("rope_scaling",
+                  R"("rope_parameters" scales the same layers. Keep one of the two)");
+  }
+  return scaling;
+}
+
+}  // namespace
+
+Rope ReadRope(const Config& config, int head_dim, const RopeDefaults& defaults) {
+  const Config settings = ChooseParameters(config, defaults);
+  const std::string type = ReadType(settings);
+  const double theta = ReadTheta(config, settings, defaults);
+  const int stated = config.Int("max_position_embeddings", 1, INT_MAX);
+  // Unlike the base, this setting is taken from outside the parameters first, as in transformers.
+  const int trained = (config.Has(kTrainedLength) ? config : settings)
+                          .FindInt(kTrainedLength, 1, INT_MAX)
+                          .value_or(stated);
+  const int width = ReadRotatedWidth(config, settings, head_dim, defaults);
+  return MakeRope(settings, type, theta, width, stated, trained);
+}
+
+RopeSpec ReadLayerRope(const Config& config, int head_dim, const LayerRopeKeys& keys) {
+  const Config own = FindLayerParameters(config, keys.layer_type);
+  const Config settings =
+      keys.scaled && !config.IsEmpty("rope_scaling") ? ReplaceByScaling(config, own) : own;
+  const std::string type = ReadType(settings);
+  std::optional<double> theta = settings.FindNumber(kTheta, kMinTheta, kMaxTheta);
+  if (!theta) theta = own.FindNumber(kTheta, kMinTheta, kMaxTheta);
+  if (!theta) theta = config.FindNumber(keys.theta_key, kMinTheta, kMaxTheta);
+  const int stated = config.Int("max_position_embeddings", 1, INT_MAX);
+  const int trained = settings.FindInt(kTrainedLength, 1, INT_MAX).value_or(stated);
+  const int width = ReadRotatedWidth(config, settings.Has(kShare) ? settings : own, head_dim, {});
+  return MakeRope(settings, type, theta.value_or(keys.theta), width, stated, trained).spec;
 }
 
 }  // namespace lockstep

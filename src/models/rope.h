@@ -23,9 +23,21 @@ struct RopeDefaults {
   std::string_view parameters = "{}";  // As "rope_parameters" would give them, in JSON.
 };
 
-// The rotary embedding of heads of `head_dim`: default, linear, llama3 or YaRN. Frequencies are
-// rounded to float32 at the steps where transformers rounds them, since the model was trained with
-// those and a position multiplies any difference. Throws ConfigError.
+// Reads the rotary embedding of heads of `head_dim`: default, linear, llama3 or YaRN. Frequencies
+// are rounded to float32 at the steps where transformers rounds them, since the model was trained
+// with those and a position multiplies any difference. Throws ConfigError.
 Rope ReadRope(const Config& config, int head_dim, const RopeDefaults& defaults);
+
+// Where a config has the RoPE of one type of layer, in a family whose types each have their own.
+struct LayerRopeKeys {
+  std::string_view layer_type;  // Its object within "rope_parameters".
+  // Older configs have no such objects. They give the base under this key, or leave it as `theta`.
+  std::string_view theta_key;
+  double theta = 10000;
+  bool scaled = false;  // Whether "rope_scaling" applies to this type.
+};
+
+// Reads such a RoPE as ReadRope does. Whole heads must rotate. Throws ConfigError.
+RopeSpec ReadLayerRope(const Config& config, int head_dim, const LayerRopeKeys& keys);
 
 }  // namespace lockstep
