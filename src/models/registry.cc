@@ -31,6 +31,7 @@ constexpr std::array kFamilies{
     Family{"qwen3_5_moe", "Qwen3_5Moe", DescribeQwen35Moe},
     Family{"qwen3_5_moe_text", "Qwen3_5Moe", DescribeQwen35Moe},
     Family{"gpt_oss", "GptOss", DescribeGptOss},
+    Family{"gemma3_text", "Gemma3", DescribeGemma3},
 };
 
 Family FindFamily(const Config& config) {

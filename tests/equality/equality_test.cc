@@ -37,7 +37,7 @@ std::vector<Numerics> AllNumerics() {
                             {"qwen3_float32", "models/qwen3", {.dtype = kFloat32}, 60}};
   int turn = 0;
   for (const std::string family : {"llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_next", "qwen3_5",
-                                   "qwen3_5_moe", "gpt_oss"}) {
+                                   "qwen3_5_moe", "gpt_oss", "gemma3"}) {
     const std::string folder = "models/" + family;
     const Quantization format = kFormats.at(turn % kFormats.size());
     const DType narrow = turn % 2 == 0 ? kFloat8E4M3 : kFloat8E5M2;

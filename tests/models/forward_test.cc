@@ -38,7 +38,8 @@ INSTANTIATE_TEST_SUITE_P(Tiny, Reference,
                                          "qwen3_yarn_untruncated", "qwen3_moe",
                                          "qwen3_moe_unnormalised", "qwen3_next",
                                          "qwen3_next_interval", "qwen3_5", "qwen3_5_moe", "gpt_oss",
-                                         "gpt_oss_uneven", "gpt_oss_all_sliding"),
+                                         "gpt_oss_uneven", "gpt_oss_all_sliding", "gemma3",
+                                         "gemma3_published"),
                          CaseName);
 
 TEST(Tolerance, IsMissedWithoutLlama3Scaling) {
@@ -87,9 +88,9 @@ class Family : public testing::TestWithParam<std::string> {
 
 TEST_P(Family, MissesTheToleranceWithAWrongRopeBase) {
   Json config = ReadJsonFile(folder / "config.json");
-  (config.contains("text_config") ? config["text_config"] : config)
-      .at("rope_parameters")
-      .at("rope_theta") = 500000;
+  Json& rope =
+      (config.contains("text_config") ? config["text_config"] : config).at("rope_parameters");
+  (rope.contains("full_attention") ? rope["full_attention"] : rope).at("rope_theta") = 500000;
   const ModelCopy model(GetParam(), DumpJson(config));
   EXPECT_GT(ErrorOf(model, expected), 100 * kTolerance);
 }
@@ -177,7 +178,7 @@ TEST_P(Family, RunsOnDummyWeightsFromTheConfigAlone) {
 
 INSTANTIATE_TEST_SUITE_P(Tiny, Family,
                          testing::Values("llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_next",
-                                         "qwen3_5", "qwen3_5_moe", "gpt_oss"),
+                                         "qwen3_5", "qwen3_5_moe", "gpt_oss", "gemma3"),
                          CaseName);
 
 class Hybrid : public Family {

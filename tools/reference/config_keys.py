@@ -58,6 +58,7 @@ FAMILIES = [
     "qwen3_5",
     "qwen3_5_moe",
     "gpt_oss",
+    "gemma3",
 ]
 HYBRIDS = ["qwen3_next", "qwen3_5", "qwen3_5_moe"]
 
@@ -96,8 +97,8 @@ CASES = [
     *(inert(model, **UNREAD) for model in FAMILIES),
     *(honoured(model, rms_norm_eps=0.01) for model in FAMILIES),
     *(refused(model, "is_causal", is_causal=False) for model in FAMILIES),
-    *(refused(model, "hidden_act", hidden_act="relu") for model in FAMILIES[:-1]),
-    inert("gpt_oss", hidden_act="relu"),
+    *(refused(model, "hidden_act", hidden_act="relu") for model in FAMILIES[:-2]),
+    *(inert(model, hidden_act="relu") for model in ["gpt_oss", "gemma3"]),
     inert("llama", hidden_act="swish"),
     # Defaults.
     honoured("llama", rms_norm_eps=ABSENT),
@@ -186,6 +187,29 @@ CASES = [
     refused_unrun("qwen3", "qk_norm", qk_norm=False),
     refused_unrun("qwen3", "canvas_length", canvas_length=32),
     refused_unrun("qwen3", "per_layer_config", per_layer_config={"0": {"rms_norm_eps": 0.1}}),
+    # Gemma 3.
+    honoured("gemma3", query_pre_attn_scalar=64),
+    honoured("gemma3", query_pre_attn_scalar=ABSENT),
+    honoured("gemma3", hidden_activation="silu"),
+    honoured("gemma3", sliding_window=8),
+    honoured("gemma3", sliding_window=ABSENT),
+    honoured("gemma3", layer_types=ABSENT, _sliding_window_pattern=2),
+    honoured("gemma3", layer_types=ABSENT, sliding_window_pattern=4),
+    honoured("gemma3", rope_parameters=ABSENT),
+    honoured("gemma3", rope_parameters={SLIDING: YARN}, rope_theta=700.0, **{TRAINED: 512}),
+    honoured("gemma3", rope_scaling={"rope_type": "linear", "factor": 2.0}),
+    honoured("gemma3", rope_scaling=YARN),
+    inert("gemma3", hidden_activation=ABSENT, tie_word_embeddings=ABSENT, sliding_window_pattern=2),
+    inert("gemma3", rope_theta=50.0, rope_local_base_freq=50.0, rope_scaling=None),
+    inert("gemma3", attn_logit_softcapping=0.5, use_bidirectional_attention=ABSENT),
+    refused("gemma3", "hidden_activation", hidden_activation="gelu"),
+    refused("gemma3", "final_logit_softcapping", final_logit_softcapping=3.0),
+    refused("gemma3", "use_bidirectional_attention", use_bidirectional_attention=True),
+    refused("gemma3", "rope_type", rope_scaling={"type": "yarn", "factor": 2.0}),
+    refused("gemma3", "rope_scaling", rope_parameters={FULL: YARN}, rope_scaling=YARN),
+    refused("gemma3", "rope_type", rope_parameters=YARN),
+    refused_unrun("gemma3", "partial_rotary_factor", partial_rotary_factor=0.5),
+    refused_unrun("gemma3", "architectures", architectures=["Gemma3TextModel"]),
     # Other code and other files.
     inert("llama", architectures=["LLaMAForCausalLM"], transformers_weights="model.safetensors"),
     inert("qwen3", architectures=ABSENT),

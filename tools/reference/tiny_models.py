@@ -232,6 +232,36 @@ FAMILIES = {
             "all_sliding": {"layer_types": ["sliding_attention"] * 4},
         },
     ),
+    "gemma3": Family(
+        dtype=torch.bfloat16,
+        model_type="gemma3_text",
+        config={
+            "num_hidden_layers": 4,
+            "layer_types": ["sliding_attention"] * 2 + [FULL, "sliding_attention"],
+            "hidden_size": 64,
+            "intermediate_size": 96,
+            "num_attention_heads": 4,
+            "num_key_value_heads": 2,
+            "head_dim": 32,
+            "query_pre_attn_scalar": 20,
+            "sliding_window": 24,
+            "rope_parameters": {
+                FULL: {"rope_type": "linear", "rope_theta": 3e4, "factor": 8.0},
+                "sliding_attention": {"rope_type": "default", "rope_theta": 500.0},
+            },
+        },
+        variants={
+            # The spellings of the published checkpoints.
+            "published": {
+                "layer_types": None,
+                "sliding_window_pattern": 2,
+                "rope_parameters": None,
+                "rope_theta": 5e4,
+                "rope_local_base_freq": 2000.0,
+                "rope_scaling": {"rope_type": "linear", "factor": 4.0},
+            },
+        },
+    ),
 }
 
 CORPUS = """

@@ -6,6 +6,7 @@
 // Each has a file in this folder and an entry in models/registry.cc, and throws ConfigError.
 namespace lockstep {
 
+Blueprint DescribeGemma3(const Config& config);
 Blueprint DescribeGptOss(const Config& config);
 Blueprint DescribeLlama(const Config& config);
 Blueprint DescribeQwen2(const Config& config);
