@@ -19,7 +19,7 @@ include(cmake/XGrammarSource.cmake)
 # From the bottom up: a folder may include only those before it. tools/layers.py reads this list.
 set(LOCKSTEP_LAYERS
     base ops parallel checkpoint text grammar cache models sampling draft executor workers engine
-    protocol server library cli)
+    protocol service server library cli)
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "engine/served_model.h"
+#include "service/served_model.h"
 #include "support/environment.h"
 
 namespace lockstep::bench {
@@ -17,11 +17,11 @@ void BenchmarkRanks(const std::filesystem::path& folder, ExecutorOptions options
 
 // Times the replies to a file of chat prompts with and without speculation, in interleaved pairs.
 // Throws Error if any two differ.
-void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::path& prompts,
+void BenchmarkSpeculation(const ServiceOptions& options, const std::filesystem::path& prompts,
                           int streams, int rounds);
 
 // Times what a JSON schema costs, and what speculation gains from it.
-void BenchmarkConstraints(const ModelOptions& options, int rounds);
+void BenchmarkConstraints(const ServiceOptions& options, int rounds);
 
 // Times the reading of requests of a usual size and of ten times that, through each API, with the
 // tokenizer in `folder`. Unless empty, `chat_template` is a file that replaces its template.

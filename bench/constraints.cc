@@ -33,7 +33,7 @@ constexpr const char* kSchema = R"({
 
 }  // namespace
 
-void BenchmarkConstraints(const ModelOptions& options, int rounds) {
+void BenchmarkConstraints(const ServiceOptions& options, int rounds) {
   Server server(options);
   const GrammarCompiler compiler(*server.model.tokenizer, server.model.executor->info().vocab_size);
   const std::vector<TokenId> prompt = ChatPrompt(server.model, kMessage);

@@ -22,7 +22,7 @@ int Main(int argc, char** argv) {
   std::string shape = "bench/shapes/qwen3-0.6b";
   std::string quantization = "int8";
   std::string overrides;
-  ModelOptions served{.model = "HuggingFaceTB/SmolLM2-135M-Instruct"};
+  ServiceOptions served{.model = "HuggingFaceTB/SmolLM2-135M-Instruct"};
   std::string speculation = "{}";
   std::string chat_template;
   bool useless = false;

@@ -45,7 +45,7 @@ int CountVerbatim(const Group& group) {
 
 }  // namespace
 
-void BenchmarkSpeculation(const ModelOptions& options, const std::filesystem::path& prompts,
+void BenchmarkSpeculation(const ServiceOptions& options, const std::filesystem::path& prompts,
                           int streams, int rounds) {
   Server drafting(options);
   Server plain({.model = options.model, .executor = options.executor});

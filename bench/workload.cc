@@ -6,7 +6,7 @@
 
 namespace lockstep::bench {
 
-Server::Server(const ModelOptions& options)
+Server::Server(const ServiceOptions& options)
     : model(LoadModel(options)),
       engine(*model.executor, model.vocabulary(),
              {.speculation = options.speculation,

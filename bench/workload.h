@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "engine/engine.h"
-#include "engine/served_model.h"
+#include "service/served_model.h"
 
 namespace lockstep::bench {
 
 // A model and its engine, without a prefix cache: every run pays for its prompt.
 struct Server {
-  explicit Server(const ModelOptions& options);
+  explicit Server(const ServiceOptions& options);
 
   ServedModel model;
   Engine engine;

@@ -1,4 +1,4 @@
-"""Checks that each folder of src/ includes only the folders that CMakeLists.txt lists before it.
+"""Checks that each folder of src/ includes and links only those that CMakeLists.txt lists before it.
 
 The public header and the examples may include nothing of src/.
 """
@@ -12,8 +12,23 @@ from pathlib import Path
 FORBIDDEN = [
     ("models", r"ops/(cpu|cuda)/.*", "models reach a device only through ops/ops.h"),
     ("engine", r"models/.*|ops/(ops|tensor)\.h", "the engine holds no tensors"),
-    ("protocol", r"boost/.*", "the protocol knows no sockets"),
+    ("engine", r"workers/.*", "the engine does not know where its executor runs"),
+    ("protocol", r"boost/.*|workers/.*", "the protocol knows no sockets"),
+    ("library", r"server/.*", "the library stands beside the server; they share service/"),
 ]
+
+
+def dependencies(path: Path, layers: list[str]) -> Iterator[tuple[int, str, str]]:
+    """Yields the line, the opening quote and the header of each include in `path`.
+
+    A CMakeLists.txt that names a layer's library counts as including that layer's folder.
+    """
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        if path.name == "CMakeLists.txt":
+            linked = re.findall(r"\blockstep_(\w+)\b(?!\()", line)
+            yield from ((number, '"', f"{name}/") for name in linked if name in layers)
+        elif include := re.match(r'\s*#\s*include\s*(["<])([^">]+)', line):
+            yield number, include[1], include[2]
 
 
 def violations(root: Path) -> Iterator[str]:
@@ -24,18 +39,16 @@ def violations(root: Path) -> Iterator[str]:
         return
     layers = listed[1].split()
     for path in sorted(
-        p for p in (root / "src").rglob("*") if p.suffix in (".cc", ".h", ".cu", ".cuh")
+        p
+        for p in (root / "src").rglob("*")
+        if p.suffix in (".cc", ".h", ".cu", ".cuh") or p.name == "CMakeLists.txt"
     ):
         name = path.relative_to(root)
         layer = name.parts[1]
         if layer not in layers:
             yield f"{name}: add its folder to LOCKSTEP_LAYERS in CMakeLists.txt"
             continue
-        for number, line in enumerate(path.read_text().splitlines(), 1):
-            include = re.match(r'\s*#\s*include\s*(["<])([^">]+)', line)
-            if include is None:
-                continue
-            quote, header = include.groups()
+        for number, quote, header in dependencies(path, layers):
             folder = "library" if header.startswith("lockstep/") else header.split("/")[0]
             below = layers[: layers.index(layer) + 1]
             if (quote == '"' or folder in layers) and folder not in below:

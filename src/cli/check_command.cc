@@ -9,7 +9,7 @@
 #include "cli/check/trial.h"
 #include "cli/flag_values.h"
 #include "cli/serve_flags.h"
-#include "server/service.h"
+#include "service/service.h"
 
 namespace lockstep {
 namespace {
@@ -43,15 +43,15 @@ int RunCheck(const std::vector<std::string>& arguments) {
   const std::optional<ServeOptions> serve = ParseServeFlags(flags, arguments);
   if (!serve) return 0;
 
-  const Service service(*serve);
+  const Service service(serve->service);
   const ServedModel& model = service.model();
-  const bool chat =
-      serve->chat.chat_template || model.tokenizer_config.chat_templates.contains("default");
+  const bool chat = serve->service.chat.chat_template ||
+                    model.tokenizer_config.chat_templates.contains("default");
   const std::vector<check::Case> cases =
       check::MakeCases(options.prompts, options.max_tokens, chat, service.context());
   check::Findings findings = check::RunTrial(*model.executor, model.vocabulary(),
                                              service.engine_options(), cases, options.concurrency);
-  findings.model = serve->model.model;
+  findings.model = serve->service.model;
   findings.fingerprint = service.context().fingerprint;
   fmt::print("{}", options.json ? JsonReport(findings) : TextReport(findings));
   return findings.differences.empty() ? 0 : kRepliesDiffer;

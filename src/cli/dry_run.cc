@@ -9,9 +9,9 @@
 #include "base/system.h"
 #include "cli/arguments.h"
 #include "cli/flag_help.h"
-#include "engine/served_model.h"
 #include "executor/load/load_plan.h"
 #include "server/exposure.h"
+#include "service/served_model.h"
 
 namespace lockstep {
 namespace {
@@ -43,16 +43,15 @@ void PrintServer(const ServeOptions& options) {
                                           : fmt::format("{}, port {}", *http.host, http.port));
 }
 
-void PrintModel(const LoadPlan& plan, const ServeOptions& options) {
+void PrintModel(const LoadPlan& plan, const ServiceOptions& options) {
   fmt::print("\nModel:\n");
-  PrintRow("Source", options.model.model);
+  PrintRow("Source", options.model);
   PrintRow("Architecture", plan.model_type);
   PrintRow("Stored format", plan.stored_format.empty() ? "not quantised" : plan.stored_format);
   PrintRow("Device", plan.numeric.device);
   PrintRow("Activations, KV cache",
            fmt::format("{}, {}", NameOf(plan.numeric.dtype), NameOf(plan.numeric.kv_dtype)));
-  PrintRow("Speculation",
-           Describe(options.engine.speculation, plan.drafter ? NameOf(*plan.drafter) : ""));
+  PrintRow("Speculation", Describe(options.speculation, plan.drafter ? NameOf(*plan.drafter) : ""));
   PrintRow("Longest request", fmt::format("{} tokens", plan.memory.max_model_len));
 }
 
@@ -79,11 +78,9 @@ void PrintMemory(const LoadPlan& plan) {
 void DryRun(const FlagSet& flags, const ServeOptions& options) {
   PrintFlags(flags);
   if (options.http.tls.certificate) const TlsContext loads(options.http.tls);
-  ModelOptions model = options.model;
-  model.speculation = options.engine.speculation;
-  const LoadPlan plan = PlanModel(model);
+  const LoadPlan plan = PlanModel(options.service);
   PrintServer(options);
-  PrintModel(plan, options);
+  PrintModel(plan, options.service);
   PrintMemory(plan);
 }
 

@@ -18,7 +18,7 @@ void RunServe(const std::vector<std::string>& arguments) {
   const std::optional<ServeOptions> options = ParseServeFlags(flags, arguments);
   if (!options) return;
   if (dry_run) return DryRun(flags, *options);
-  options->model.workers->node > 0 ? RunHeadless(*options) : Serve(*options);
+  options->service.workers->node > 0 ? RunHeadless(options->service) : Serve(*options);
 }
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include "cli/flag_values.h"
 #include "cli/flags/groups.h"
 #include "cli/serve_flags.h"
+#include "service/other_hosts.h"
 #include "workers/node.h"
 
 namespace lockstep {
@@ -24,20 +25,8 @@ JoinAddress ReadAddress(Text text) {
   return {host, ReadInt(text.substr(colon + 1), 1, 65535)};
 }
 
-NodeOptions NodeOptionsOf(const ServeOptions& options) {
-  const ModelOptions& model = options.model;
-  const workers::Launch launch = LaunchOf(model, options.engine.speculation);
-  const int node = model.workers->node;
-  return {.server = model.workers->join,
-          .node = node > 0 ? std::optional(node) : std::nullopt,
-          .model = launch.model,
-          .drafter = launch.drafter,
-          .numeric = launch.numeric,
-          .hub = model.hub,
-          .threads = model.executor.threads};
-}
-
-// Its ranks end with it. A container's first process gets no signal that it does not handle.
+// The ranks end when this process does. It handles the signals itself, because a container's first
+// process gets no signal that it does not handle.
 void RunUntilSignal(const NodeOptions& options) {
   StopWaitingForLog();
   for (const int signal : {SIGINT, SIGTERM}) {
@@ -63,7 +52,7 @@ void RunWorker(const std::vector<std::string>& arguments) {
   if (!options) return;
   if (!server) throw ConfigError("Say which server to work for, with --join HOST:PORT.");
 
-  NodeOptions node = NodeOptionsOf(*options);
+  NodeOptions node = NodeOptionsOf(options->service);
   node.server.host = server->host;
   node.server.port = server->port;
   const auto names_it = [&](Text argument) { return argument.ends_with(node.model->name); };
@@ -73,8 +62,8 @@ void RunWorker(const std::vector<std::string>& arguments) {
   RunUntilSignal(node);
 }
 
-void RunHeadless(const ServeOptions& options) {
-  const WorkerOptions& workers = *options.model.workers;
+void RunHeadless(const ServiceOptions& options) {
+  const WorkerOptions& workers = *options.workers;
   if (workers.node >= workers.nodes) {
     throw ConfigError("--node-rank is {}, but it must be below --nnodes, which is {}.",
                       workers.node, workers.nodes);

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "server/serve.h"
+#include "service/service_options.h"
 
 namespace lockstep {
 
@@ -11,6 +11,6 @@ namespace lockstep {
 void RunWorker(const std::vector<std::string>& arguments);
 
 // The same for a launch line of `lockstep serve` whose --node-rank is above 0.
-void RunHeadless(const ServeOptions& options);
+void RunHeadless(const ServiceOptions& options);
 
 }  // namespace lockstep

@@ -1,1 +1,1 @@
-lockstep_library(engine lockstep_grammar lockstep_workers)
+lockstep_library(engine lockstep_grammar lockstep_executor)

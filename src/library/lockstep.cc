@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "engine/engine.h"
 #include "library/options.h"
-#include "server/service.h"
+#include "service/service.h"
 
 namespace lockstep::inline v1 {
 namespace {
@@ -223,7 +223,7 @@ std::int64_t Stream::seed() const { return state_->seed(); }
 
 class Llm::Parts {
  public:
-  explicit Parts(const ServeOptions& options)
+  explicit Parts(const ServiceOptions& options)
       : service_(options),
         context_(service_.context()),
         engine_(std::in_place, *service_.model().executor, context_.vocabulary,
@@ -254,7 +254,7 @@ class Llm::Parts {
 
 Llm::Llm(const std::string& model, const LlmOptions& options)
     : parts_(WithPublicErrors(
-          [&] { return std::make_unique<Parts>(ToServeOptions(model, options)); })) {}
+          [&] { return std::make_unique<Parts>(ToServiceOptions(model, options)); })) {}
 
 Llm::Llm(Llm&& other) noexcept = default;
 

@@ -42,6 +42,13 @@ Quantization ReadQuantization(const std::string& name) {
       name);
 }
 
+DeviceChoice ReadDevice(const std::string& name) {
+  if (name.empty() || name == "auto") return DeviceChoice::kAuto;
+  if (name == "cpu") return DeviceChoice::kCpu;
+  if (name == "cuda") return DeviceChoice::kCuda;
+  throw Error("device is \"{}\". Choose from auto, cpu and cuda.", name);
+}
+
 CompletionFields ReadOptions(const GenerateOptions& options, std::optional<std::int64_t> seed,
                              const ApiContext& context) {
   Json body =
@@ -70,31 +77,30 @@ CompletionFields ReadOptions(const GenerateOptions& options, std::optional<std::
 
 }  // namespace
 
-ServeOptions ToServeOptions(const std::string& model, const LlmOptions& options) {
-  ServeOptions serve;
-  serve.model.model = model;
-  serve.api.model_names = {model};
-  if (!options.tokenizer.empty()) serve.model.tokenizer = options.tokenizer;
+ServiceOptions ToServiceOptions(const std::string& model, const LlmOptions& options) {
+  ServiceOptions service{.model = model};
+  service.api.model_names = {model};
+  if (!options.tokenizer.empty()) service.tokenizer = options.tokenizer;
 
-  ExecutorOptions& executor = serve.model.executor;
+  ExecutorOptions& executor = service.executor;
   executor.dtype = ReadDType(options.dtype);
   executor.quantization = ReadQuantization(options.quantization);
+  executor.device = ReadDevice(options.device);
   executor.threads = options.threads;
   executor.max_model_len = options.max_model_len;
   executor.kv_cache_bytes = options.kv_cache_memory_bytes;
 
-  EngineOptions& engine = serve.engine;
-  engine.scheduler.policy = SchedulingPolicy::kPriority;  // With none given, that is fcfs.
+  service.scheduling_policy = SchedulingPolicy::kPriority;  // Without priorities, it acts as fcfs.
   if (!options.speculative_config.empty()) {
-    engine.speculation =
+    service.speculation =
         ParseSpeculativeConfig(ParseObject("speculative_config", options.speculative_config));
   }
-  if (options.streaming_input_timeout) engine.input_timeout = *options.streaming_input_timeout;
-  if (engine.input_timeout <= Seconds(0) || engine.input_timeout > Seconds(1e6)) {
+  if (options.streaming_input_timeout) service.input_timeout = *options.streaming_input_timeout;
+  if (service.input_timeout <= Seconds(0) || service.input_timeout > Seconds(1e6)) {
     throw Error("streaming_input_timeout is {} s, but it must be above 0 and at most 1000000.",
-                engine.input_timeout.count());
+                service.input_timeout.count());
   }
-  return serve;
+  return service;
 }
 
 std::vector<TokenId> ToTokens(std::span<const std::int32_t> ids) {

@@ -9,13 +9,13 @@
 #include "engine/request.h"
 #include "lockstep/lockstep.h"
 #include "protocol/api_context.h"
-#include "server/serve.h"
+#include "service/service_options.h"
 
 // From the library's terms to the server's, by way of the server's own readers, so that defaults
 // and checks cannot differ. All of these throw Error.
 namespace lockstep {
 
-ServeOptions ToServeOptions(const std::string& model, const LlmOptions& options);
+ServiceOptions ToServiceOptions(const std::string& model, const LlmOptions& options);
 
 std::vector<TokenId> ToTokens(std::span<const std::int32_t> ids);
 TokenIds ToIds(std::span<const TokenId> tokens);

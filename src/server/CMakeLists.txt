@@ -1,4 +1,4 @@
-lockstep_library(server lockstep_protocol)
+lockstep_library(server lockstep_service)
 target_link_libraries(lockstep_server PRIVATE Boost::headers OpenSSL::SSL PkgConfig::lockstep_prometheus)
 lockstep_embed(lockstep_server OpenApiDocument openapi.json)
 lockstep_embed(lockstep_server PageClient page/client.js)

@@ -17,7 +17,7 @@ HttpOptions ListeningOptions(const ServeOptions& options) {
   HttpOptions http = options.http;
   if (!http.host) http.host = IsGuarded(options) ? "0.0.0.0" : kLoopbackHost;
   http.clients = std::max(Count(options.router.api_keys), 1);
-  if (const auto& workers = options.model.workers) {
+  if (const auto& workers = options.service.workers) {
     http.reserved_descriptors += kDescriptorsPerRank * workers->ranks;
   }
   return http;

@@ -16,16 +16,16 @@
 #include "server/exposure.h"
 #include "server/heap.h"
 #include "server/http/http_server.h"
-#include "server/service.h"
 #include "server/task_queue.h"
 #include "server/telemetry/metrics.h"
 #include "server/telemetry/start_summary.h"
 #include "server/telemetry/stats_log.h"
+#include "service/service.h"
 
 namespace lockstep {
 namespace {
 
-// One client can use two of them.
+// One client can keep two writers busy, so a third is left for the others.
 constexpr int kWriterThreads = 3;
 
 void PrepareProcess() {
@@ -39,14 +39,16 @@ void PrepareProcess() {
   }
 }
 
-ServeOptions Supervised(ServeOptions options) {
-  if (!options.model.workers) return options;
-  options.model.workers->stall_timeout = options.backlog.stall_timeout;
-  options.model.workers->on_failure = [] {
+// The workers get the server's limit on a step, and end the server if they cannot be restarted.
+ServiceOptions Supervised(const ServeOptions& options) {
+  ServiceOptions service = options.service;
+  if (!service.workers) return service;
+  service.workers->stall_timeout = options.backlog.stall_timeout;
+  service.workers->on_failure = [] {
     std::this_thread::sleep_for(Seconds(1));  // For open requests to get their 503.
     std::raise(SIGTERM);
   };
-  return options;
+  return service;
 }
 
 // By default there is room for the replies of all that can run at once, beside a full queue.
@@ -55,7 +57,7 @@ BacklogOptions WithMemoryLimit(const ServeOptions& options, const ExecutorInfo& 
   constexpr std::int64_t kBytesPerToken = 512;
   const std::int64_t running_tokens =
       std::min(std::int64_t{info.cache.blocks} * info.cache.block_size,
-               std::int64_t{options.engine.scheduler.max_num_seqs} * info.max_model_len);
+               std::int64_t{options.service.executor.max_num_seqs} * info.max_model_len);
   BacklogOptions backlog = options.backlog;
   if (!backlog.max_bytes)
     backlog.max_bytes = std::max(kLeastBytes, kBytesPerToken * running_tokens);
@@ -73,7 +75,7 @@ struct StopOnExit {
 
 void Serve(const ServeOptions& options) {
   PrepareProcess();
-  HttpServer http(ListeningOptions(options));  // First: a busy port should not cost a download.
+  HttpServer http(ListeningOptions(options));  // First, so that a busy port costs no download.
   if (!http.is_local() && !IsGuarded(options)) {
     LogWarning(
         "Anyone who can reach {} can use the model. Pass --api-key, or --host 127.0.0.1 to keep "
@@ -84,10 +86,11 @@ void Serve(const ServeOptions& options) {
   const ServedModel& model = service.model();
 
   Backlog backlog(WithMemoryLimit(options, model.executor->info()));
-  Metrics metrics(options.api.model_names.front(), model.executor->info(), options.engine);
+  Metrics metrics(options.service.api.model_names.front(), model.executor->info(),
+                  service.engine_options());
   std::optional<StatsLog> stats;
   if (options.stats_interval) {
-    stats.emplace(*options.stats_interval, options.engine.speculation.num_speculative_tokens);
+    stats.emplace(*options.stats_interval, options.service.speculation.num_speculative_tokens);
   }
   const auto observe = [&](const EngineReport& report) {
     backlog.Record(report);
@@ -109,7 +112,8 @@ void Serve(const ServeOptions& options) {
   const ExecutorHealth health = model.executor->health();
   if (health.state == ExecutorHealth::State::kFailed) throw Error("{}", health.reason);
   LogInfo("Shutting down.");
-  // That waits for the step under way, which a stuck worker may never finish.
+  // The engine waits for the step under way, which a stuck worker may never finish, so a second
+  // signal ends the process at once.
   for (const int signal : {SIGINT, SIGTERM}) {
     std::signal(signal, [](int) { std::_Exit(EXIT_SUCCESS); });
   }

@@ -1,1 +1,1 @@
-lockstep_test(drafters lockstep_engine_harness)
+lockstep_test(drafters lockstep_engine_harness lockstep_service)

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "engine/engine.h"
-#include "engine/served_model.h"
 #include "harness/transcript.h"
+#include "service/served_model.h"
 
 namespace lockstep::test {
 

@@ -1,1 +1,1 @@
-lockstep_test(equality lockstep_engine_harness)
+lockstep_test(equality lockstep_engine_harness lockstep_service)

@@ -10,9 +10,9 @@
 
 #include "base/log.h"
 #include "engine/engine.h"
-#include "engine/served_model.h"
 #include "harness/transcript.h"
 #include "harness/workload.h"
+#include "service/served_model.h"
 #include "support/environment.h"
 
 namespace lockstep::test {
@@ -101,7 +101,8 @@ class Server {
     options.block_size = variant.block_size;
     options.blocks = variant.blocks;
     options.poison_stale_slots = true;
-    ModelOptions model{.model = folder, .executor = options};
+    ServiceOptions model{
+        .model = folder, .executor = options, .speculation = {.num_speculative_tokens = 0}};
     if (!exists(folder / "tokenizer.json")) model.tokenizer = Fixture("models/qwen3");
     return LoadModel(model);
   }

@@ -1,4 +1,4 @@
-lockstep_test(library lockstep::lockstep lockstep_engine_harness)
+lockstep_test(library lockstep::lockstep lockstep_engine_harness lockstep_service)
 # tests/api/test_scenario_42490.py runs these, with the rest of that report.
 set_tests_properties(library PROPERTIES ENVIRONMENT GTEST_FILTER=-Vllm42490.*)
 

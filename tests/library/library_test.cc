@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <functional>
 #include <future>
 #include <memory>
@@ -12,13 +13,14 @@
 #include <utility>
 #include <vector>
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "base/log.h"
 #include "engine/engine.h"
-#include "engine/served_model.h"
 #include "harness/transcript.h"
 #include "lockstep/lockstep.h"
+#include "service/served_model.h"
 #include "support/environment.h"
 
 namespace lockstep::test {
@@ -63,6 +65,7 @@ std::vector<Token> Kept(const std::vector<Token>& prompt, const std::vector<Toke
 Llm Tiny(LlmOptions options = {}) {
   SetLogLevel(LogLevel::kError);
   options.threads = 1;
+  if (options.device.empty()) options.device = "cpu";
   return Llm(Fixture("models/llama"), options);
 }
 
@@ -135,6 +138,18 @@ TEST(Library, BadInputThrowsAndLosesNothing) {
   stream.EndInput();
   EXPECT_EQ(stream.Wait(), Ending::kStop);
   EXPECT_EQ(segments.size(), 2);
+}
+
+TEST(Library, RunsOnTheDeviceThatItIsGiven) {
+  setenv("CUDA_VISIBLE_DEVICES", "", /*overwrite=*/1);  // So that no machine has a GPU to offer.
+  const auto refused_with = [](const char* text) {
+    return testing::ThrowsMessage<LlmError>(testing::HasSubstr(text));
+  };
+  EXPECT_THAT([] { Tiny({.device = "cuda"}); }, refused_with("no GPU can be used"));
+  EXPECT_THAT([] { Tiny({.device = "tpu"}); }, refused_with("auto, cpu and cuda"));
+  const GenerateOptions options{.max_tokens = 4, .seed = 1, .logprobs = true};
+  EXPECT_EQ(Bits(Complete(Tiny({.device = "auto"}), {5, 6}, options)),
+            Bits(Complete(Tiny({.device = "cpu"}), {5, 6}, options)));
 }
 
 TEST(Library, WaitThrowsWhatTheCallbackThrewOrWhatEndedTheRequest) {

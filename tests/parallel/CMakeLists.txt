@@ -1,1 +1,1 @@
-lockstep_test(parallel lockstep_engine_harness)
+lockstep_test(parallel lockstep_engine_harness lockstep_workers)

@@ -1,6 +1,6 @@
 add_executable(faulty_rank faulty_rank/main.cc)
 target_link_libraries(faulty_rank PRIVATE lockstep_workers lockstep_test_support)
 
-lockstep_test(workers lockstep_engine_harness)
+lockstep_test(workers lockstep_engine_harness lockstep_service)
 add_dependencies(workers_test faulty_rank)
 set_target_properties(faulty_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)

@@ -2,10 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include "engine/served_model.h"
 #include "harness/dice.h"
 #include "harness/transcript.h"
 #include "harness/workload.h"
+#include "service/served_model.h"
 #include "support/environment.h"
 #include "workers/channel.h"
 #include "workers/cores.h"
@@ -169,7 +169,9 @@ class FaultyRanks : public testing::TestWithParam<int> {
         .sampling = {.temperature = 0.5, .seed = ToIndex(fault)},
         .stopping = {.max_tokens = fault == Fault::kLongStep ? 1 : 30, .ignore_eos = true},
         .logprobs = 1};
-    ModelOptions options{.model = Fixture("drafters/hybrid"), .executor = {.threads = 1}};
+    ServiceOptions options{.model = Fixture("drafters/hybrid"),
+                           .executor = {.threads = 1},
+                           .speculation = {.num_speculative_tokens = 0}};
     const std::vector<Transcript> expected = Replies(options, requests, 1);
 
     options.speculation = {.num_speculative_tokens = 3, .adaptive = false};
@@ -194,7 +196,7 @@ class FaultyRanks : public testing::TestWithParam<int> {
   int restarts() const { return restarts_; }
 
  private:
-  std::vector<Transcript> Replies(const ModelOptions& options, std::span<const Request> requests,
+  std::vector<Transcript> Replies(const ServiceOptions& options, std::span<const Request> requests,
                                   int at_once) {
     const ServedModel model = LoadModel(options);
     Engine engine(*model.executor, model.vocabulary(), {.speculation = options.speculation});

@@ -1,1 +1,1 @@
-lockstep_library(check lockstep_server)
+lockstep_library(check lockstep_protocol)

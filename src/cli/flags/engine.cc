@@ -29,7 +29,8 @@ void AddSpeculationFlags(FlagSet& flags, SpeculativeConfig& speculation) {
 
 }  // namespace
 
-void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine) {
+void AddMemoryFlags(FlagSet& flags, ServiceOptions& options) {
+  ExecutorOptions& executor = options.executor;
   flags.Group("Memory");
   flags.Value("--max-model-len", "SIZE", "Tokens of prompt and reply (default: auto)",
               [&](Text text) {
@@ -50,26 +51,22 @@ void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& en
   flags.Value("--block-size", "N", "Tokens in a block (default: 16)",
               [&](Text text) { executor.block_size = ReadInt(text, 1, 1 << 16); });
   flags.Toggle("--enable-prefix-caching", "Share the KV of common prefixes (default: on)",
-               [&](bool on) { engine.enable_prefix_caching = on; });
+               [&](bool on) { options.enable_prefix_caching = on; });
 }
 
-void AddSchedulingFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine) {
+void AddSchedulingFlags(FlagSet& flags, ServiceOptions& options) {
+  ExecutorOptions& executor = options.executor;
   flags.Group("Speed");
-  AddSpeculationFlags(flags, engine.speculation);
+  AddSpeculationFlags(flags, options.speculation);
   flags.Value("--threads", "N", "Compute threads (default: the usable cores)",
               [&](Text text) { executor.threads = ReadInt(text, 1, 4096); });
-  flags.Value("--max-num-seqs", "N", "Requests in one step (default: 256)", [&](Text text) {
-    executor.max_num_seqs = ReadInt(text, 1);
-    engine.scheduler.max_num_seqs = executor.max_num_seqs;
-  });
+  flags.Value("--max-num-seqs", "N", "Requests in one step (default: 256)",
+              [&](Text text) { executor.max_num_seqs = ReadInt(text, 1); });
   flags.Value("--max-num-batched-tokens", "SIZE", "Tokens in one step (default: 2048)",
-              [&](Text text) {
-                executor.max_batch_tokens = ReadTokenCount(text);
-                engine.scheduler.max_num_batched_tokens = executor.max_batch_tokens;
-              });
+              [&](Text text) { executor.max_batch_tokens = ReadTokenCount(text); });
   flags.Value("--long-prefill-token-threshold", "N",
               "Tokens of one prompt in one step (default: 0, no limit)",
-              [&](Text text) { engine.scheduler.long_prefill_token_threshold = ReadInt(text, 0); });
+              [&](Text text) { options.long_prefill_token_threshold = ReadInt(text, 0); });
   for (const char* name : {"--enable-chunked-prefill", "--async-scheduling"}) {
     flags.Toggle(name, "Always on", [name](bool on) {
       if (!on) LogWarning("{} stays on. It does not change any reply.", name);

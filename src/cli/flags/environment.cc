@@ -42,7 +42,7 @@ void ReadEnvironment(ServeOptions& options) {
   }
   // Zero leaves the size to the server.
   if (const auto gibibytes = ReadAmount("VLLM_CPU_KVCACHE_SPACE", "GiB", 0); gibibytes > 0) {
-    options.model.executor.kv_cache_bytes = std::llround(*gibibytes * (1 << 30));
+    options.service.executor.kv_cache_bytes = std::llround(*gibibytes * (1 << 30));
   }
 }
 

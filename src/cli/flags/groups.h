@@ -9,14 +9,14 @@ namespace lockstep {
 
 inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-void AddModelFlags(FlagSet& flags, ModelOptions& model);
-void AddNumericFlags(FlagSet& flags, ModelOptions& model);
-void AddMemoryFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
+void AddModelFlags(FlagSet& flags, ServiceOptions& options);
+void AddNumericFlags(FlagSet& flags, ServiceOptions& options);
+void AddMemoryFlags(FlagSet& flags, ServiceOptions& options);
 void AddDeviceFlags(FlagSet& flags, ExecutorOptions& executor);
-void AddSchedulingFlags(FlagSet& flags, ExecutorOptions& executor, EngineOptions& engine);
-void AddQueueFlags(FlagSet& flags, EngineOptions& engine);
+void AddSchedulingFlags(FlagSet& flags, ServiceOptions& options);
+void AddQueueFlags(FlagSet& flags, ServiceOptions& options);
 void AddParallelFlags(FlagSet& flags, WorkerOptions& workers);
-void AddReplyFlags(FlagSet& flags, ServeOptions& options);
+void AddReplyFlags(FlagSet& flags, ServiceOptions& options);
 void AddSeedFlag(FlagSet& flags, ApiOptions& api);
 void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat);
 void AddServerFlags(FlagSet& flags, ServeOptions& options);

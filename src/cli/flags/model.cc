@@ -8,13 +8,13 @@
 namespace lockstep {
 namespace {
 
-void ReadQuantization(Text text, ModelOptions& model) {
+void ReadQuantization(Text text, ServiceOptions& options) {
   constexpr auto kStoredFormats = std::to_array<std::string_view>(
       {"auto-round", "awq", "awq_marlin", "compressed-tensors", "fp8", "gptq", "gptq_marlin", "inc",
        "modelopt", "modelopt_fp4", "moe_wna16", "mxfp4"});
-  if (std::ranges::count(kStoredFormats, text) > 0) model.stored_format = text;
-  if (model.stored_format && text != "fp8") return;
-  model.executor.quantization = ReadChoice<Quantization>(
+  if (std::ranges::count(kStoredFormats, text) > 0) options.stored_format = text;
+  if (options.stored_format && text != "fp8") return;
+  options.executor.quantization = ReadChoice<Quantization>(
       text,
       {{"int8", Quantization::kInt8}, {"int4", Quantization::kInt4}, {"fp8", Quantization::kFp8}});
 }
@@ -48,35 +48,35 @@ void AddOverrideFlags(FlagSet& flags, std::string& overrides) {
 
 }  // namespace
 
-void AddModelFlags(FlagSet& flags, ModelOptions& model) {
+void AddModelFlags(FlagSet& flags, ServiceOptions& options) {
   flags.Group("Model");
   flags.Value("--model", "MODEL", "The same as the positional argument",
-              [&](Text text) { model.model = text; });
+              [&](Text text) { options.model = text; });
   flags.Value("MODEL", "", fmt::format("A folder or a hub id (default: {})", kDefaultModel),
-              [&](Text text) { model.model = text; });
+              [&](Text text) { options.model = text; });
   flags.Value("--tokenizer", "MODEL", "Where the tokenizer is, if not with the model",
-              [&](Text text) { model.tokenizer = text; });
+              [&](Text text) { options.tokenizer = text; });
   flags.Value("--revision", "NAME", "A branch, tag or commit of the hub model (default: main)",
-              [&](Text text) { model.hub.revision = text; });
+              [&](Text text) { options.hub.revision = text; });
   flags.Value("--download-dir", "FOLDER", "The hub cache (default: Hugging Face's)",
-              [&](Text text) { model.hub.cache = text; });
+              [&](Text text) { options.hub.cache = text; });
   flags.Value("--hf-token", "TOKEN", "For gated models (default: $HF_TOKEN)", [&](Text text) {
-    if (text != "True") model.hub.token = text;  // That means the saved one.
+    if (text != "True") options.hub.token = text;  // That means the saved one.
   });
   flags.SetSecret("--hf-token");
   flags.Value("--load-format", "NAME", "auto, or dummy for random weights",
-              [&](Text text) { model.executor.dummy_weights = ReadLoadFormat(text); });
+              [&](Text text) { options.executor.dummy_weights = ReadLoadFormat(text); });
   flags.Group("");
   flags.Value("--tokenizer-revision", "NAME", "Only the one that applies anyway", [&](Text text) {
-    const bool apart = model.tokenizer && *model.tokenizer != model.model;
-    const std::string used = apart ? HubOptions{}.revision : model.hub.revision;
+    const bool apart = options.tokenizer && *options.tokenizer != options.model;
+    const std::string used = apart ? HubOptions{}.revision : options.hub.revision;
     if (text == used) return;
     throw Error("only \"{}\" is supported here. Give another as a folder, with --tokenizer.", used);
   });
 }
 
-void AddNumericFlags(FlagSet& flags, ModelOptions& model) {
-  ExecutorOptions& executor = model.executor;
+void AddNumericFlags(FlagSet& flags, ServiceOptions& options) {
+  ExecutorOptions& executor = options.executor;
   flags.Group("Numeric settings, which can change a reply");
   flags.Value("--dtype", "NAME", "auto, bfloat16, float16 or float32", [&](Text text) {
     executor.dtype = ReadChoice<std::optional<DType>>(text, {{"auto", std::nullopt},
@@ -87,7 +87,7 @@ void AddNumericFlags(FlagSet& flags, ModelOptions& model) {
                                                              {"float", DType::kFloat32}});
   });
   flags.Value("--quantization", "NAME", "int8, int4 or fp8: quantise while loading (also -q)",
-              [&](Text text) { ReadQuantization(text, model); });
+              [&](Text text) { ReadQuantization(text, options); });
   flags.Value("--kv-cache-dtype", "NAME", "auto, bfloat16, float16, fp8 (fp8_e4m3) or fp8_e5m2",
               [&](Text text) {
                 executor.kv_cache_dtype =

@@ -38,7 +38,7 @@ void ReadGenerationConfig(Text text, GenerationConfigOptions& options) {
 
 }  // namespace
 
-void AddReplyFlags(FlagSet& flags, ServeOptions& options) {
+void AddReplyFlags(FlagSet& flags, ServiceOptions& options) {
   flags.Group("Requests and replies");
   flags.Values("--served-model-name", "NAME", "What requests call the model (default: MODEL)",
                [&](const auto& names) { options.api.model_names = ReadNames(names); });
@@ -71,7 +71,7 @@ void AddReplyFlags(FlagSet& flags, ServeOptions& options) {
   flags.Value("--logprobs-mode", "NAME",
               "raw_logprobs (default), raw_logits, processed_logprobs or processed_logits",
               [&](Text text) {
-                options.engine.logprobs_mode = ReadChoice<LogprobsMode>(
+                options.logprobs_mode = ReadChoice<LogprobsMode>(
                     text, {{"raw_logprobs", LogprobsMode::kRawLogprobs},
                            {"raw_logits", LogprobsMode::kRawLogits},
                            {"processed_logprobs", LogprobsMode::kProcessedLogprobs},

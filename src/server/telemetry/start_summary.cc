@@ -28,14 +28,14 @@ void LogSummaryRow(std::string_view name, std::string_view text) {
 void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
                      const std::string& fingerprint, const std::string& url) {
   const LoadSummary& loaded = info.summary;
-  LogInfo("Serving {} on {}", options.api.model_names.front(), url);
+  LogInfo("Serving {} on {}", options.service.api.model_names.front(), url);
   LogSummaryRow("Model", fmt::format("{}; context of {} tokens", loaded.model, info.max_model_len));
   LogSummaryRow("Device", loaded.devices);
   LogSummaryRow("Weights", loaded.weights);
   LogSummaryRow("KV cache", loaded.cache);
   LogSummaryRow("State", loaded.state);
   LogSummaryRow("Drafter",
-                Describe(options.engine.speculation, info.drafter ? info.drafter->method : ""));
+                Describe(options.service.speculation, info.drafter ? info.drafter->method : ""));
   LogSummaryRow("Fingerprint", fingerprint);
   if (!options.http.unix_socket) {
     if (!options.http.host && !IsGuarded(options)) {

@@ -1,4 +1,4 @@
-#include "server/fingerprint.h"
+#include "service/fingerprint.h"
 
 #include <span>
 

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "engine/engine_options.h"
-#include "engine/served_model.h"
 #include "protocol/api_context.h"
+#include "service/served_model.h"
 
 namespace lockstep {
 

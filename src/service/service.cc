@@ -1,10 +1,10 @@
-#include "server/service.h"
+#include "service/service.h"
 
 #include <string>
 
 #include "base/log.h"
 #include "engine/engine.h"
-#include "server/fingerprint.h"
+#include "service/fingerprint.h"
 
 namespace lockstep {
 namespace {
@@ -19,12 +19,6 @@ GenerationDefaults ReadDefaults(const GenerationConfigOptions& options, const Se
   return defaults;
 }
 
-ServedModel LoadWithDrafter(const ServeOptions& options) {
-  ModelOptions model = options.model;
-  model.speculation = options.engine.speculation;
-  return LoadModel(model);
-}
-
 void LogSpeculation(const SpeculativeConfig& config, const ExecutorInfo& info) {
   if (!config.enabled()) return LogInfo("Speculation is off.");
   LogInfo(
@@ -35,30 +29,30 @@ void LogSpeculation(const SpeculativeConfig& config, const ExecutorInfo& info) {
 
 }  // namespace
 
-Service::Service(const ServeOptions& options)
+Service::Service(const ServiceOptions& options)
     : options_(options),
-      model_(LoadWithDrafter(options)),
+      model_(LoadModel(options)),
+      engine_options_(EngineOptionsOf(options, model_.eos_tokens)),
       defaults_(ReadDefaults(options.generation, model_)),
       chat_(model_.tokenizer.get(), model_.tokenizer_config, options.chat,
             options.api.dialect.tool_call_parser),
       dialect_(ChooseDialect(options.api.dialect, chat_.call_markup())) {
   if (model_.tokenizer) grammars_.emplace(*model_.tokenizer, model_.executor->info().vocab_size);
-  options_.engine.eos_tokens = model_.eos_tokens;
-  LogSpeculation(options_.engine.speculation, model_.executor->info());
+  LogSpeculation(options.speculation, model_.executor->info());
 }
 
 ApiContext Service::context() const {
   const ExecutorInfo& info = model_.executor->info();
   ApiContext context{.options = options_.api,
-                     .model = options_.model.model,
-                     .limits = LimitsOf(info, options_.engine),
+                     .model = options_.model,
+                     .limits = LimitsOf(info, engine_options_),
                      .defaults = defaults_,
                      .optional_tokenizer = model_.tokenizer.get(),
                      .vocabulary = model_.vocabulary(),
                      .chat = chat_,
                      .dialect = dialect_,
                      .grammars = grammars_ ? &*grammars_ : nullptr};
-  context.fingerprint = SystemFingerprint(model_, options_.engine, context);
+  context.fingerprint = SystemFingerprint(model_, engine_options_, context);
   return context;
 }
 

@@ -1,4 +1,4 @@
-#include "engine/served_model.h"
+#include "service/served_model.h"
 
 #include <algorithm>
 
@@ -10,6 +10,7 @@
 #include "checkpoint/generation_config.h"
 #include "checkpoint/quantization_config.h"
 #include "executor/local_executor.h"
+#include "service/other_hosts.h"
 #include "workers/worker_executor.h"
 
 namespace lockstep {
@@ -44,7 +45,7 @@ std::uint64_t DigestTokenizer(const std::filesystem::path& tokenizer_json,
   return digest.value();
 }
 
-void LoadTokenizer(const ModelOptions& options, ServedModel& model) {
+void LoadTokenizer(const ServiceOptions& options, ServedModel& model) {
   std::filesystem::path folder = model.folder;
   if (options.tokenizer && *options.tokenizer != options.model) {
     const HubOptions latest{.cache = options.hub.cache, .token = options.hub.token};
@@ -72,7 +73,7 @@ void LoadTokenizer(const ModelOptions& options, ServedModel& model) {
 
 // A checkpoint says how it is stored, so naming a format only asserts that it is quantised. The
 // name "fp8" is also that of something that can be done to one that is not.
-ExecutorOptions ApplyStoredFormat(const ModelOptions& options,
+ExecutorOptions ApplyStoredFormat(const ServiceOptions& options,
                                   const std::filesystem::path& folder) {
   ExecutorOptions executor = options.executor;
   if (!options.stored_format) return executor;
@@ -107,22 +108,10 @@ void CheckSameTokens(const Tokenizer& target, const std::filesystem::path& draft
   }
 }
 
-bool MayHaveWeights(const SpeculativeConfig& config) {
-  return config.enabled() && config.method != DraftMethod::kNgram &&
-         config.method != DraftMethod::kSuffix;
-}
-
-// Another host starts in another folder.
-workers::ModelName NameForOthers(const std::string& name, const std::string& revision) {
-  std::error_code no_folder;
-  const bool is_folder = std::filesystem::is_directory(name, no_folder);
-  return {is_folder ? std::filesystem::absolute(name).string() : name, revision};
-}
-
-std::optional<DrafterOptions> ResolveDrafter(const ModelOptions& options, HubFiles files,
+std::optional<DrafterOptions> ResolveDrafter(const ServiceOptions& options, HubFiles files,
                                              const Tokenizer* tokenizer) {
   const SpeculativeConfig& config = options.speculation;
-  if (!MayHaveWeights(config)) return std::nullopt;
+  if (!options.allows_neural_drafter()) return std::nullopt;
   if (!config.model) return DrafterOptions{.method = config.method};
 
   HubOptions hub = options.hub;
@@ -134,41 +123,39 @@ std::optional<DrafterOptions> ResolveDrafter(const ModelOptions& options, HubFil
   return DrafterOptions{config.method, folder};
 }
 
-}  // namespace
-
-workers::Launch LaunchOf(const ModelOptions& options, const SpeculativeConfig& speculation) {
-  workers::Launch launch{.model = NameForOthers(options.model, options.hub.revision),
-                         .numeric = workers::NumericFlagsOf(options.executor)};
-  if (MayHaveWeights(speculation) && speculation.model) {
-    launch.drafter =
-        NameForOthers(*speculation.model, speculation.revision.value_or(HubOptions{}.revision));
-  }
-  return launch;
+// Downloads those of the drafter's `files` that are missing.
+ExecutorOptions ExecutorOptionsOf(const ServiceOptions& options,
+                                  const std::filesystem::path& folder, HubFiles files,
+                                  const Tokenizer* tokenizer) {
+  ExecutorOptions executor = ApplyStoredFormat(options, folder);
+  executor.drafter = ResolveDrafter(options, files, tokenizer);
+  return executor;
 }
+
+}  // namespace
 
 const Vocabulary& ServedModel::vocabulary() const {
   static const Vocabulary empty(std::vector<Vocabulary::Entry>{});
   return tokenizer ? tokenizer->vocabulary() : empty;
 }
 
-ServedModel LoadModel(const ModelOptions& options) {
+ServedModel LoadModel(const ServiceOptions& options) {
   const HubFiles files = options.executor.dummy_weights ? HubFiles::kMetadata : HubFiles::kAll;
   ServedModel model{.folder = ResolveModel(options.model, files, options.hub)};
 
   LoadTokenizer(options, model);
-  ExecutorOptions executor = ApplyStoredFormat(options, model.folder);
-  executor.drafter = ResolveDrafter(options, files, model.tokenizer.get());
+  const ExecutorOptions executor =
+      ExecutorOptionsOf(options, model.folder, files, model.tokenizer.get());
   model.executor = options.workers ? CreateWorkerExecutor(model.folder, executor, *options.workers,
-                                                          LaunchOf(options, options.speculation))
+                                                          LaunchOf(options))
                                    : CreateLocalExecutor(model.folder, executor);
   model.eos_tokens = CollectEosTokens(model);
   return model;
 }
 
-LoadPlan PlanModel(const ModelOptions& options) {
+LoadPlan PlanModel(const ServiceOptions& options) {
   const auto folder = ResolveModel(options.model, HubFiles::kMetadata, options.hub);
-  ExecutorOptions executor = ApplyStoredFormat(options, folder);
-  executor.drafter = ResolveDrafter(options, HubFiles::kMetadata, nullptr);
+  const ExecutorOptions executor = ExecutorOptionsOf(options, folder, HubFiles::kMetadata, nullptr);
   return PlanFromConfig(folder, executor, options.workers ? options.workers->ranks : 1);
 }
 

@@ -4,29 +4,30 @@
 
 #include "checkpoint/generation_config.h"
 #include "engine/engine_options.h"
-#include "engine/served_model.h"
 #include "protocol/api_context.h"
 #include "protocol/chat/chat_prompt.h"
-#include "server/serve.h"
+#include "service/served_model.h"
+#include "service/service_options.h"
 
 namespace lockstep {
 
-// What a launch line comes to, short of threads and sockets: the loaded model, and all that turns
-// a request's body into work for an engine.
+// What the server, the library and `lockstep check` share: the loaded model, and all that turns a
+// request into work for an engine. It has no sockets, and its owner starts the engine.
 class Service {
  public:
   // Throws ConfigError.
-  explicit Service(const ServeOptions& options);
+  explicit Service(const ServiceOptions& options);
 
   const ServedModel& model() const { return model_; }
-  const EngineOptions& engine_options() const { return options_.engine; }
+  const EngineOptions& engine_options() const { return engine_options_; }
 
-  // It borrows from the service.
+  // The result borrows from the service.
   ApiContext context() const;
 
  private:
-  ServeOptions options_;
+  ServiceOptions options_;
   ServedModel model_;
+  EngineOptions engine_options_;
   GenerationDefaults defaults_;
   ChatPrompter chat_;
   Dialect dialect_;

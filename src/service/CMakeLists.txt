@@ -1,0 +1,1 @@
+lockstep_library(service lockstep_protocol lockstep_workers)

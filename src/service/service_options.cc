@@ -1,0 +1,24 @@
+#include "service/service_options.h"
+
+#include <utility>
+
+namespace lockstep {
+
+bool ServiceOptions::allows_neural_drafter() const {
+  return speculation.enabled() && speculation.method != DraftMethod::kNgram &&
+         speculation.method != DraftMethod::kSuffix;
+}
+
+EngineOptions EngineOptionsOf(const ServiceOptions& options, std::vector<TokenId> eos_tokens) {
+  return {.scheduler = {.policy = options.scheduling_policy,
+                        .max_num_seqs = options.executor.max_num_seqs,
+                        .max_num_batched_tokens = options.executor.max_batch_tokens,
+                        .long_prefill_token_threshold = options.long_prefill_token_threshold},
+          .speculation = options.speculation,
+          .enable_prefix_caching = options.enable_prefix_caching,
+          .logprobs_mode = options.logprobs_mode,
+          .eos_tokens = std::move(eos_tokens),
+          .input_timeout = options.input_timeout};
+}
+
+}  // namespace lockstep
