@@ -18,7 +18,7 @@ include(cmake/XGrammarSource.cmake)
 
 # From the bottom up: a folder may include only those before it. tools/layers.py reads this list.
 set(LOCKSTEP_LAYERS
-    base ops parallel checkpoint text grammar cache models sampling draft executor workers engine
+    base ops parallel text checkpoint grammar cache models sampling draft executor workers engine
     protocol service server library cli)
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
   add_subdirectory(src/${layer})

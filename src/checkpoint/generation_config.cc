@@ -5,28 +5,19 @@
 #include <limits>
 #include <set>
 #include <string_view>
-#include <system_error>
 #include <type_traits>
 
 #include <fmt/format.h>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/config.h"
+#include "checkpoint/checkpoint.h"
 
 namespace lockstep {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr double kMinFloat = std::numeric_limits<float>::min();
 constexpr double kMaxFloat = std::numeric_limits<float>::max();
-
-std::optional<Config> ReadIfPresent(const fs::path& path) {
-  std::error_code ignored;
-  if (!fs::exists(fs::symlink_status(path, ignored))) return std::nullopt;
-  return Config::Read(path);
-}
 
 // Calls `visit(name, field, least, most)` for each default that vLLM takes from a generation
 // config.
@@ -79,20 +70,18 @@ std::string GenerationDefaults::Describe() const {
   return list;
 }
 
-GenerationDefaults ReadGenerationDefaults(const fs::path& folder) {
+GenerationDefaults ReadGenerationDefaults(const Checkpoint& checkpoint) {
   GenerationDefaults defaults;
-  if (const auto config = ReadIfPresent(folder / "generation_config.json")) {
-    MergeConfig(*config, defaults);
-  }
+  if (const auto config = checkpoint.ReadGenerationConfig()) MergeConfig(*config, defaults);
   return defaults;
 }
 
-std::vector<TokenId> ReadEosTokens(const fs::path& folder) {
+std::vector<TokenId> ReadEosTokens(const Checkpoint& checkpoint) {
   std::set<TokenId> tokens;
-  for (const char* name : {"generation_config.json", "config.json"}) {
-    const auto file = ReadIfPresent(folder / name);
-    if (!file) continue;
-    for (const Config& config : {*file, file->Within("text_config")}) {
+  for (const auto& whole :
+       {checkpoint.ReadGenerationConfig(), std::optional(checkpoint.ReadConfig())}) {
+    if (!whole) continue;
+    for (const Config& config : {*whole, whole->Within("text_config")}) {
       // Some converters write -1 for "none".
       for (const int id : config.FindInts("eos_token_id", -1, INT_MAX)) {
         if (id >= 0) tokens.insert(TokenId{id});

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +8,8 @@
 #include "base/json_fwd.h"
 
 namespace lockstep {
+
+class Checkpoint;
 
 // What a request gets for a field that it leaves out.
 struct GenerationDefaults {
@@ -30,10 +31,10 @@ struct GenerationDefaults {
   std::string Describe() const;
 };
 
-// From the folder's generation_config.json, which may be absent. Throws ConfigError.
-GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder);
+// The defaults of the generation config, or none if the checkpoint lacks one. Throws ConfigError.
+GenerationDefaults ReadGenerationDefaults(const Checkpoint& checkpoint);
 
-// The union of `eos_token_id` in generation_config.json and config.json. Throws ConfigError.
-std::vector<TokenId> ReadEosTokens(const std::filesystem::path& folder);
+// The union of `eos_token_id` in the generation config and the config. Throws ConfigError.
+std::vector<TokenId> ReadEosTokens(const Checkpoint& checkpoint);
 
 }  // namespace lockstep

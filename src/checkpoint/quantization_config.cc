@@ -127,7 +127,7 @@ std::optional<Encoding> ModelOptEncoding(const Config& config) {
 }  // namespace
 
 QuantizationConfig QuantizationConfig::Read(const Config& config,
-                                            const std::filesystem::path& folder) {
+                                            const std::filesystem::path& side_file) {
   using Reader = void (QuantizationConfig::*)(const Config&);
   constexpr std::array<std::pair<std::string_view, Reader>, 7> kMethods{{
       {"auto-round", &QuantizationConfig::ReadAutoRound},
@@ -152,7 +152,6 @@ QuantizationConfig QuantizationConfig::Read(const Config& config,
     section->Refuse("quant_method",
                     fmt::format("the supported methods are {}", fmt::join(names, ", ")));
   }
-  const std::filesystem::path side_file = folder / "hf_quant_config.json";
   if (std::error_code ignored; std::filesystem::exists(side_file, ignored)) {
     result.method_ = "modelopt";
     result.ReadModelOpt(Config::Read(side_file));

@@ -23,10 +23,10 @@ class QuantizationConfig {
   // Of a checkpoint that says nothing.
   QuantizationConfig() = default;
 
-  // From `quantization_config` or `compression_config` in `config`, or else from
-  // hf_quant_config.json in `folder`. Throws a ConfigError that names a method or setting that is
-  // not supported.
-  static QuantizationConfig Read(const Config& config, const std::filesystem::path& folder);
+  // From `quantization_config` or `compression_config` in `config`, or else from `side_file`, which
+  // is where ModelOpt's hf_quant_config.json would be. Throws a ConfigError that names a method or
+  // setting that is not supported.
+  static QuantizationConfig Read(const Config& config, const std::filesystem::path& side_file = {});
 
   // As `quant_method` spells it, or empty.
   const std::string& method() const { return method_; }

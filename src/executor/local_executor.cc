@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "base/log.h"
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/weight_loader.h"
 #include "executor/load/device.h"
 #include "executor/load/fingerprint.h"
@@ -35,9 +36,9 @@ WeightSizes AwaitOthers(const RankGroup& ranks, const WeightSizes& own) {
   return sum;
 }
 
-std::unique_ptr<Executor> Load(const std::filesystem::path& folder, const ExecutorOptions& options,
+std::unique_ptr<Executor> Load(const Checkpoint& checkpoint, const ExecutorOptions& options,
                                const RankGroup& ranks) {
-  ModelFiles files(folder, options, ranks.size);
+  ModelFiles files(checkpoint, options, ranks.size);
   const TargetCheckpoint& target = files.target();
   Device device = OpenDevice(options, target.dtype, ranks);
   const Shard shard{ranks.rank, ranks.size, device.communicator.get()};
@@ -77,18 +78,24 @@ std::unique_ptr<Executor> Load(const std::filesystem::path& folder, const Execut
 
 }  // namespace
 
-std::unique_ptr<Executor> CreateLocalExecutor(const std::filesystem::path& folder,
-                                              const ExecutorOptions& options,
-                                              const RankGroup& ranks) {
+std::unique_ptr<Executor> CreateLocalExecutorFrom(const Checkpoint& checkpoint,
+                                                  const ExecutorOptions& options,
+                                                  const RankGroup& ranks) {
   const StandardFloatMode float_mode;  // Loading computes constants that reach the logits.
   try {
-    return Load(folder, options, ranks);
+    return Load(checkpoint, options, ranks);
   } catch (const std::bad_alloc&) {
     throw ConfigError(
         "The system refused memory while {} was loading. Raise this process's limits (ulimit -v), "
         "lower --kv-cache-memory-bytes, or use --quantization int8 or int4.",
-        folder.string());
+        checkpoint.path().string());
   }
+}
+
+std::unique_ptr<Executor> CreateLocalExecutor(const std::filesystem::path& path,
+                                              const ExecutorOptions& options,
+                                              const RankGroup& ranks) {
+  return CreateLocalExecutorFrom(*OpenCheckpoint(path), options, ranks);
 }
 
 }  // namespace lockstep

@@ -9,12 +9,19 @@
 
 namespace lockstep {
 
-// Loads the checkpoint in `folder` to run in this process, and logs the memory plan. Throws
+class Checkpoint;
+
+// Loads `checkpoint` to run in this process, and logs the memory plan. Throws
 // ConfigError if it is missing, damaged, unsupported or too large.
 //
 // With several ranks it loads this one's share. All must then get the same calls, and give the same
 // results; a call throws RankFault if another rank fails.
-std::unique_ptr<Executor> CreateLocalExecutor(const std::filesystem::path& folder,
+std::unique_ptr<Executor> CreateLocalExecutorFrom(const Checkpoint& checkpoint,
+                                                  const ExecutorOptions& options,
+                                                  const RankGroup& ranks = {});
+
+// The same for the checkpoint at `path`.
+std::unique_ptr<Executor> CreateLocalExecutor(const std::filesystem::path& path,
                                               const ExecutorOptions& options,
                                               const RankGroup& ranks = {});
 

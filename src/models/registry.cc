@@ -2,12 +2,10 @@
 
 #include <array>
 #include <string>
-#include <system_error>
 #include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/adapter.h"
 #include "models/families/families.h"
 #include "models/unsupported.h"
 
@@ -64,17 +62,9 @@ Json ParseOverrides(std::string_view text) {
 
 }  // namespace
 
-Architecture ReadArchitecture(const std::filesystem::path& folder, std::string_view overrides) {
-  RefuseAdapter(folder);
-  WarnOfStrayAdapterWeights(folder);
-  const std::filesystem::path path = folder / "config.json";
-  if (std::error_code error; !std::filesystem::exists(path, error) && !error) {
-    throw ConfigError(
-        "{} is missing. Name a folder that holds a Hugging Face checkpoint: config.json and "
-        "*.safetensors files.",
-        path.string());
-  }
-  const Config whole = Config::Read(path).Overridden(ParseOverrides(overrides));
+Architecture ReadArchitecture(const Checkpoint& checkpoint, std::string_view overrides) {
+  checkpoint.RefuseAdapter();
+  const Config whole = checkpoint.ReadConfig().Overridden(ParseOverrides(overrides));
   const Family family = FindFamily(whole);
   const Config text = whole.Within("text_config");
   RequireFamilyCode(whole, family.class_name);
@@ -82,7 +72,7 @@ Architecture ReadArchitecture(const std::filesystem::path& folder, std::string_v
   Blueprint blueprint = family.describe(text);
   // The head belongs to the whole model, so the outer config decides where the two disagree.
   blueprint.tied_head = whole.FindFlag("tie_word_embeddings").value_or(blueprint.tied_head);
-  return {family.model_type, text, std::move(blueprint), QuantizationConfig::Read(text, folder),
+  return {family.model_type, text, std::move(blueprint), checkpoint.ReadQuantization(text),
           ReadDType(text)};
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string_view>
 
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/config.h"
 #include "checkpoint/quantization_config.h"
 #include "models/blueprint.h"
@@ -20,8 +20,8 @@ struct Architecture {
   std::optional<DType> dtype;
 };
 
-// `overrides` is --hf-overrides, or empty. Throws ConfigError if the file is missing or unsound, if
-// it asks for anything that is not supported, or if an adapter lies beside it.
-Architecture ReadArchitecture(const std::filesystem::path& folder, std::string_view overrides = {});
+// `overrides` is --hf-overrides, or empty. Throws ConfigError if the config is missing or unsound,
+// if it asks for anything that is not supported, or if an adapter lies beside it.
+Architecture ReadArchitecture(const Checkpoint& checkpoint, std::string_view overrides = {});
 
 }  // namespace lockstep

@@ -1,14 +1,14 @@
 #include "service/served_model.h"
 
 #include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/log.h"
-#include "checkpoint/config.h"
-#include "checkpoint/digest.h"
 #include "checkpoint/generation_config.h"
-#include "checkpoint/quantization_config.h"
+#include "checkpoint/hub.h"
 #include "executor/local_executor.h"
 #include "service/other_hosts.h"
 #include "workers/worker_executor.h"
@@ -16,9 +16,13 @@
 namespace lockstep {
 namespace {
 
-// No one file is reliable: some configs leave out the token that ends a chat turn.
-std::vector<TokenId> CollectEosTokens(const ServedModel& model) {
-  std::vector<TokenId> listed = ReadEosTokens(model.folder);
+HubFiles FilesToLoad(const ServiceOptions& options) {
+  return options.executor.dummy_weights ? HubFiles::kMetadata : HubFiles::kAll;
+}
+
+// Takes the union of every source, because some configs leave out the token that ends a chat turn.
+std::vector<TokenId> CollectEosTokens(const Checkpoint& checkpoint, const ServedModel& model) {
+  std::vector<TokenId> listed = ReadEosTokens(checkpoint);
   const auto& special = model.tokenizer_config.special_tokens;
   if (const auto spelling = special.find("eos_token"); spelling != special.end()) {
     if (const auto own = model.tokenizer->Find(spelling->second))
@@ -33,70 +37,48 @@ std::vector<TokenId> CollectEosTokens(const ServedModel& model) {
   return tokens;
 }
 
-// Files count by their names alone, so that a model keeps its digest in any folder.
-std::uint64_t DigestTokenizer(const std::filesystem::path& tokenizer_json,
-                              const TokenizerConfig& config) {
-  Digest digest;
-  digest.Add(ReadTextFile(tokenizer_json));
-  digest.Add(static_cast<std::uint64_t>(config.chosen_class)).Add(std::uint64_t{config.legacy});
-  for (const std::filesystem::path& file : config.files) {
-    digest.Add(file.filename().string()).Add(ReadTextFile(file));
-  }
-  return digest.value();
-}
-
-void LoadTokenizer(const ServiceOptions& options, ServedModel& model) {
-  std::filesystem::path folder = model.folder;
-  if (options.tokenizer && *options.tokenizer != options.model) {
-    const HubOptions latest{.cache = options.hub.cache, .token = options.hub.token};
-    folder = ResolveModel(*options.tokenizer, HubFiles::kMetadata, latest);
-  }
-  const std::filesystem::path tokenizer_json = folder / "tokenizer.json";
-  if (std::filesystem::exists(tokenizer_json)) {
-    TokenizerConfig& config = model.tokenizer_config = ReadTokenizerConfig(folder);
-    model.tokenizer = std::make_unique<Tokenizer>(tokenizer_json, config);
-    model.tokenizer_digest = DigestTokenizer(tokenizer_json, config);
-    // The tokenizer's own folder chose its class, but the model decides how a prompt is written.
-    if (folder != model.folder) {
-      config.model_type =
-          Config::Read(model.folder / "config.json").FindText("model_type").value_or("");
-    }
-  } else if (options.executor.dummy_weights && !options.tokenizer) {
+LoadedTokenizer LoadTokenizer(const ServiceOptions& options, const Checkpoint& checkpoint) {
+  if (options.executor.dummy_weights && !options.tokenizer && !checkpoint.HasTokenizer()) {
     LogWarning("There is no tokenizer: prompts must be token ids, and replies have no text.");
-  } else {
-    throw ConfigError(
-        "{} is missing. Name a model's folder or hub id, or one that has its tokenizer with "
-        "--tokenizer.",
-        tokenizer_json.string());
+    return {};
   }
+  if (!options.tokenizer || *options.tokenizer == options.model) return checkpoint.ReadTokenizer();
+
+  const HubOptions latest{.cache = options.hub.cache, .token = options.hub.token};
+  LoadedTokenizer loaded =
+      OpenCheckpoint(ResolveModel(*options.tokenizer, HubFiles::kMetadata, latest))
+          ->ReadTokenizer();
+  // The tokenizer's own checkpoint chose its class, but the model decides how a prompt is written.
+  loaded.config.model_type = checkpoint.ReadConfig().FindText("model_type").value_or("");
+  return loaded;
 }
 
-// A checkpoint says how it is stored, so naming a format only asserts that it is quantised. The
-// name "fp8" is also that of something that can be done to one that is not.
-ExecutorOptions ApplyStoredFormat(const ServiceOptions& options,
-                                  const std::filesystem::path& folder) {
-  ExecutorOptions executor = options.executor;
-  if (!options.stored_format) return executor;
-  const Config config = Config::Read(folder / "config.json").Within("text_config");
-  const std::string method = QuantizationConfig::Read(config, folder).method();
+// What to do to the weights while loading. A checkpoint says how it is stored, so a flag that names
+// a stored format only asserts that it is quantised. "fp8" names both a format and a way to
+// quantise.
+Quantization ChooseQuantization(const ServiceOptions& options, const Checkpoint& checkpoint) {
+  const Quantization asked = options.executor.quantization;
+  if (!options.stored_format) return asked;
+  const std::string method =
+      checkpoint.ReadQuantization(checkpoint.ReadConfig().Within("text_config")).method();
   if (!method.empty()) {
     LogInfo("--quantization {} has no effect: the checkpoint runs as it is stored, in {}.",
             *options.stored_format, method);
-    executor.quantization = Quantization::kNone;
-  } else if (executor.quantization == Quantization::kNone) {
-    throw ConfigError(
-        "--quantization {} names the format of a quantised checkpoint, and {} is not one. Name "
-        "such a checkpoint, or quantise this one while loading with int8, int4 or fp8.",
-        *options.stored_format, options.model);
+    return Quantization::kNone;
   }
-  return executor;
+  if (asked != Quantization::kNone) return asked;
+  throw ConfigError(
+      "--quantization {} names the format of a quantised checkpoint, and {} is not one. Name "
+      "such a checkpoint, or quantise this one while loading with int8, int4 or fp8.",
+      *options.stored_format, options.model);
 }
 
-// Models of one family name their reserved tokens differently, and may add some at the end.
-void CheckSameTokens(const Tokenizer& target, const std::filesystem::path& drafter_json) {
-  const Tokenizer drafter(drafter_json);
+// Models of one family name their reserved tokens differently, and may add some at the end, so only
+// the ordinary tokens that both have are compared.
+void CheckSameTokens(const Tokenizer& target, const Checkpoint& checkpoint) {
+  const std::unique_ptr<const Tokenizer> drafter = checkpoint.ReadVocabulary();
   const Vocabulary& ours = target.vocabulary();
-  const Vocabulary& theirs = drafter.vocabulary();
+  const Vocabulary& theirs = drafter->vocabulary();
   for (int id = 0; id < std::min(ours.size(), theirs.size()); ++id) {
     const TokenId token{id};
     if (ours.IsSpecial(token) || theirs.IsSpecial(token)) continue;
@@ -104,7 +86,7 @@ void CheckSameTokens(const Tokenizer& target, const std::filesystem::path& draft
     throw ConfigError(
         "{}: the drafter has another tokenizer than the model. Its token {} is \"{:.40}\", and the "
         "model's \"{:.40}\". Use a drafter of the model's family.",
-        drafter_json.string(), id, drafter.Spelling(token), target.Spelling(token));
+        checkpoint.path().string(), id, drafter->Spelling(token), target.Spelling(token));
   }
 }
 
@@ -116,18 +98,16 @@ std::optional<DrafterOptions> ResolveDrafter(const ServiceOptions& options, HubF
 
   HubOptions hub = options.hub;
   hub.revision = config.revision.value_or(HubOptions{}.revision);
-  const std::filesystem::path folder = ResolveModel(*config.model, files, hub);
-  if (const auto json = folder / "tokenizer.json"; tokenizer != nullptr && exists(json)) {
-    CheckSameTokens(*tokenizer, json);
-  }
-  return DrafterOptions{config.method, folder};
+  const auto drafter = OpenCheckpoint(ResolveModel(*config.model, files, hub));
+  if (tokenizer != nullptr && drafter->HasTokenizer()) CheckSameTokens(*tokenizer, *drafter);
+  return DrafterOptions{config.method, drafter->path()};
 }
 
-// Downloads those of the drafter's `files` that are missing.
-ExecutorOptions ExecutorOptionsOf(const ServiceOptions& options,
-                                  const std::filesystem::path& folder, HubFiles files,
-                                  const Tokenizer* tokenizer) {
-  ExecutorOptions executor = ApplyStoredFormat(options, folder);
+// Downloads those of the drafter's `files` that are missing. `tokenizer` is the model's, or null.
+ExecutorOptions ExecutorOptionsOf(const ServiceOptions& options, const Checkpoint& checkpoint,
+                                  HubFiles files, const Tokenizer* tokenizer) {
+  ExecutorOptions executor = options.executor;
+  executor.quantization = ChooseQuantization(options, checkpoint);
   executor.drafter = ResolveDrafter(options, files, tokenizer);
   return executor;
 }
@@ -139,24 +119,32 @@ const Vocabulary& ServedModel::vocabulary() const {
   return tokenizer ? tokenizer->vocabulary() : empty;
 }
 
-ServedModel LoadModel(const ServiceOptions& options) {
-  const HubFiles files = options.executor.dummy_weights ? HubFiles::kMetadata : HubFiles::kAll;
-  ServedModel model{.folder = ResolveModel(options.model, files, options.hub)};
+std::unique_ptr<const Checkpoint> FetchCheckpoint(const ServiceOptions& options) {
+  return OpenCheckpoint(ResolveModel(options.model, FilesToLoad(options), options.hub));
+}
 
-  LoadTokenizer(options, model);
+ServedModel LoadModel(const ServiceOptions& options) {
+  return LoadModel(options, *FetchCheckpoint(options));
+}
+
+ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoint) {
+  LoadedTokenizer loaded = LoadTokenizer(options, checkpoint);
+  ServedModel model{std::move(loaded.tokenizer), std::move(loaded.config), loaded.digest};
   const ExecutorOptions executor =
-      ExecutorOptionsOf(options, model.folder, files, model.tokenizer.get());
-  model.executor = options.workers ? CreateWorkerExecutor(model.folder, executor, *options.workers,
-                                                          LaunchOf(options))
-                                   : CreateLocalExecutor(model.folder, executor);
-  model.eos_tokens = CollectEosTokens(model);
+      ExecutorOptionsOf(options, checkpoint, FilesToLoad(options), model.tokenizer.get());
+  model.executor = options.workers ? CreateWorkerExecutor(checkpoint.path(), executor,
+                                                          *options.workers, LaunchOf(options))
+                                   : CreateLocalExecutorFrom(checkpoint, executor);
+  model.eos_tokens = CollectEosTokens(checkpoint, model);
   return model;
 }
 
 LoadPlan PlanModel(const ServiceOptions& options) {
-  const auto folder = ResolveModel(options.model, HubFiles::kMetadata, options.hub);
-  const ExecutorOptions executor = ExecutorOptionsOf(options, folder, HubFiles::kMetadata, nullptr);
-  return PlanFromConfig(folder, executor, options.workers ? options.workers->ranks : 1);
+  const auto checkpoint =
+      OpenCheckpoint(ResolveModel(options.model, HubFiles::kMetadata, options.hub));
+  return PlanFromConfig(*checkpoint,
+                        ExecutorOptionsOf(options, *checkpoint, HubFiles::kMetadata, nullptr),
+                        options.workers ? options.workers->ranks : 1);
 }
 
 }  // namespace lockstep

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <vector>
 
+#include "checkpoint/checkpoint.h"
 #include "executor/executor.h"
 #include "executor/load/load_plan.h"
 #include "service/service_options.h"
@@ -13,23 +13,27 @@
 
 namespace lockstep {
 
-// A checkpoint, loaded: all that an Engine borrows.
+// A loaded checkpoint: all that an Engine borrows.
 struct ServedModel {
-  std::filesystem::path folder;
   std::unique_ptr<const Tokenizer> tokenizer;  // With random weights, there may be none.
   TokenizerConfig tokenizer_config;
-  // Covers every byte of the files that decided those two. It is 0 without a tokenizer.
-  std::uint64_t tokenizer_digest = 0;
-  std::vector<TokenId> eos_tokens;  // For EngineOptions.
+  std::uint64_t tokenizer_digest = 0;  // As in LoadedTokenizer, or 0 without a tokenizer.
+  std::vector<TokenId> eos_tokens;     // For EngineOptionsOf.
   std::unique_ptr<Executor> executor;
 
   const Vocabulary& vocabulary() const;  // Empty without a tokenizer.
 };
 
-// Downloads what is missing and loads it. Throws ConfigError.
-ServedModel LoadModel(const ServiceOptions& options);
+// All of these download what is missing, and throw ConfigError.
 
-// What LoadModel would plan, from the configs alone: it downloads no weights. Throws ConfigError.
+// The checkpoint that `options.model` names.
+std::unique_ptr<const Checkpoint> FetchCheckpoint(const ServiceOptions& options);
+
+// Loads that checkpoint, or the given one in its place, which need not outlive the result.
+ServedModel LoadModel(const ServiceOptions& options);
+ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoint);
+
+// What LoadModel would plan, from the configs alone: it downloads no weights.
 LoadPlan PlanModel(const ServiceOptions& options);
 
 }  // namespace lockstep

@@ -9,9 +9,13 @@
 namespace lockstep {
 namespace {
 
-GenerationDefaults ReadDefaults(const GenerationConfigOptions& options, const ServedModel& model) {
+GenerationDefaults ReadDefaults(const GenerationConfigOptions& options,
+                                const Checkpoint& checkpoint) {
   GenerationDefaults defaults;
-  if (options.read_file) defaults = ReadGenerationDefaults(options.folder.value_or(model.folder));
+  if (options.read_file) {
+    defaults = options.folder ? ReadGenerationDefaults(*OpenCheckpoint(*options.folder))
+                              : ReadGenerationDefaults(checkpoint);
+  }
   if (options.overrides) defaults.Merge(*options.overrides, "--override-generation-config");
 
   const std::string list = defaults.Describe();
@@ -29,11 +33,13 @@ void LogSpeculation(const SpeculativeConfig& config, const ExecutorInfo& info) {
 
 }  // namespace
 
-Service::Service(const ServiceOptions& options)
+Service::Service(const ServiceOptions& options) : Service(options, *FetchCheckpoint(options)) {}
+
+Service::Service(const ServiceOptions& options, const Checkpoint& checkpoint)
     : options_(options),
-      model_(LoadModel(options)),
+      model_(LoadModel(options, checkpoint)),
       engine_options_(EngineOptionsOf(options, model_.eos_tokens)),
-      defaults_(ReadDefaults(options.generation, model_)),
+      defaults_(ReadDefaults(options.generation, checkpoint)),
       chat_(model_.tokenizer.get(), model_.tokenizer_config, options.chat,
             options.api.dialect.tool_call_parser),
       dialect_(ChooseDialect(options.api.dialect, chat_.call_markup())) {

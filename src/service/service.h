@@ -15,8 +15,9 @@ namespace lockstep {
 // request into work for an engine. It has no sockets, and its owner starts the engine.
 class Service {
  public:
-  // Throws ConfigError.
+  // Loads the checkpoint that `options` name, or the given one in its place. Throws ConfigError.
   explicit Service(const ServiceOptions& options);
+  Service(const ServiceOptions& options, const Checkpoint& checkpoint);
 
   const ServedModel& model() const { return model_; }
   const EngineOptions& engine_options() const { return engine_options_; }

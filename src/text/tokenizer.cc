@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "text/bpe/added_tokens.h"
 #include "text/bpe/declared_tokens.h"
 #include "text/bpe/decoder.h"
@@ -152,13 +153,15 @@ class Tokenizer::Encoder {
   std::vector<TokenId> ids_;
 };
 
-Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json, const TokenizerConfig& config) {
-  const auto build = [&](const bpe::JsonField& root) {
+Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json, const TokenizerConfig& config)
+    : Tokenizer(ReadJsonFile(tokenizer_json), tokenizer_json.string(), config) {}
+
+Tokenizer::Tokenizer(Json definition, const std::string& origin, const TokenizerConfig& config) {
+  ApplyTokenizerClass(config, definition);
+  bpe::JsonField::Read(std::move(definition), origin, [&](const bpe::JsonField& root) {
     CheckOutline(root);
     parts_ = std::make_unique<Parts>(root, config);
-  };
-  bpe::JsonField::Read(tokenizer_json, build,
-                       [&](Json& content) { ApplyTokenizerClass(config, content); });
+  });
 }
 
 Tokenizer::~Tokenizer() = default;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "base/json_fwd.h"
 #include "text/prompt_text.h"
 #include "text/tokenizer_config.h"
 #include "text/vocabulary.h"
@@ -22,6 +23,8 @@ class Tokenizer {
   // Throws a ConfigError that names the file and any part of it that is not supported.
   explicit Tokenizer(const std::filesystem::path& tokenizer_json,
                      const TokenizerConfig& config = {});
+  // The same from the content of such a file. Errors name `origin`.
+  Tokenizer(Json definition, const std::string& origin, const TokenizerConfig& config);
   ~Tokenizer();
 
   // `text` is UTF-8. Special tokens spelt in it are recognised either way; `add_special_tokens`

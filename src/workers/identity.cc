@@ -2,37 +2,20 @@
 
 #include <fstream>
 #include <set>
-#include <utility>
 #include <vector>
 
 #include "base/error.h"
-#include "base/log.h"
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/digest.h"
-#include "checkpoint/safetensors.h"
 
 namespace lockstep::workers {
 namespace {
 
 namespace fs = std::filesystem;
 
-// A folder that is gone or has no weights is no error here, since the loader says more about that.
-std::set<fs::path> DecisiveFiles(const std::optional<fs::path>& folder, bool dummy_weights) {
-  std::set<fs::path> files;
-  if (!folder) return files;
-  std::error_code unreadable;
-  for (const auto& entry : fs::directory_iterator(*folder, unreadable)) {
-    if (!entry.is_regular_file(unreadable)) continue;
-    const std::string name = entry.path().filename();
-    if (name == "config.json" || (name.ends_with("config.json") && name.find("quant") != name.npos))
-      files.insert(entry);
-  }
-  if (dummy_weights) return files;
-  try {
-    for (fs::path& path : FindWeightFiles(*folder)) files.insert(std::move(path));
-  } catch (const ConfigError& error) {
-    LogDebug("{}", error.what());
-  }
-  return files;
+std::set<fs::path> DecisiveFiles(const std::optional<fs::path>& checkpoint, bool dummy_weights) {
+  if (!checkpoint) return {};
+  return OpenCheckpoint(*checkpoint)->DecisiveFiles(/*with_weights=*/!dummy_weights);
 }
 
 void AddContents(const fs::path& path, Digest& digest) {

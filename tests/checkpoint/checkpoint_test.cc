@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "checkpoint/checkpoint_folder.h"
 #include "checkpoint/config.h"
 #include "checkpoint/generation_config.h"
 #include "checkpoint/safetensors.h"
@@ -64,7 +65,7 @@ TEST(Config, TakesOverrides) {
 
 QuantizationConfig Quantized(const std::string& settings) {
   const Config config(ParseJson(R"({"quantization_config": {)" + settings + "}}"), "c.json");
-  return QuantizationConfig::Read(config, "no-such-folder");
+  return QuantizationConfig::Read(config);
 }
 
 TEST(QuantizationConfig, NamesWhatIsNotSupported) {
@@ -112,7 +113,7 @@ TEST(QuantizationConfig, AcceptsWhatVllmDoes) {
       "transform_config": {"config_groups": {"R1": {"apply": [{"location": "weight_input"}]}}},
       "config_groups": {"g": {"targets": ["Linear"], "weights": {"num_bits": 4}}}}})"),
                    "c.json");
-  EXPECT_THAT(QuantizationConfig::Read(old, "").integer_bits(), ElementsAre(4));
+  EXPECT_THAT(QuantizationConfig::Read(old).integer_bits(), ElementsAre(4));
   EXPECT_EQ(Quantized(R"("quant_method": "awq", "w_bit": 4, "q_group_size": 64)")
                 .EncodingOf(module)
                 .value()
@@ -136,8 +137,7 @@ TEST(QuantizationConfig, FollowsPublishedConfigs) {
   if (!configs) GTEST_SKIP() << "LOCKSTEP_TEST_DATA is not set.";
   // The codes of an expert, a shared expert, attention and the head.
   const auto codes = [&](const std::string& model) {
-    const auto config =
-        QuantizationConfig::Read(Config::Read(*configs / (model + "_config.json")), "");
+    const auto config = QuantizationConfig::Read(Config::Read(*configs / (model + "_config.json")));
     std::vector<std::optional<CodeType>> types;
     for (const char* module :
          {"model.layers.3.mlp.experts.7.up_proj", "model.layers.3.mlp.shared_expert.up_proj",
@@ -174,9 +174,9 @@ TEST(ModulePatterns, MatchPartsGlobsAndExpressions) {
 
 TEST(GenerationConfig, MergesOverTheFile) {
   const test::TempDir folder;
-  EXPECT_EQ(ReadGenerationDefaults(folder.path()).temperature, std::nullopt);
+  EXPECT_EQ(ReadGenerationDefaults(CheckpointFolder(folder.path())).temperature, std::nullopt);
   folder.Write("generation_config.json", R"({"temperature": 0.5, "top_k": 20, "top_p": null})");
-  GenerationDefaults defaults = ReadGenerationDefaults(folder.path());
+  GenerationDefaults defaults = ReadGenerationDefaults(CheckpointFolder(folder.path()));
   defaults.Merge(ParseJson(R"({"top_k": 5, "max_new_tokens": 9})"), "--flag");
   EXPECT_EQ(defaults.temperature, 0.5F);
   EXPECT_EQ(defaults.top_k, 5);
@@ -190,7 +190,8 @@ TEST(GenerationConfig, StopsOnEveryListedToken) {
   const test::TempDir folder;
   folder.Write("generation_config.json", R"({"eos_token_id": [7, 2, -1]})");
   folder.Write("config.json", R"({"eos_token_id": 2, "text_config": {"eos_token_id": 9}})");
-  EXPECT_THAT(ReadEosTokens(folder.path()), ElementsAre(TokenId{2}, TokenId{7}, TokenId{9}));
+  EXPECT_THAT(ReadEosTokens(CheckpointFolder(folder.path())),
+              ElementsAre(TokenId{2}, TokenId{7}, TokenId{9}));
 }
 
 std::string Entry(const char* name, const char* type, const char* shape, int begin, int end) {

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/rank_fault.h"
 #include "cache/cache_manager.h"
+#include "checkpoint/checkpoint_folder.h"
 #include "cuda/emulation/machine.h"
 #include "cuda/faulty_kernels.h"
 #include "cuda/storages.h"
@@ -240,8 +241,9 @@ TEST_F(Start, NeverFallsBackToTheCpuInSilence) {
 TEST_F(Start, FillsItsShareOfAllTheGpusMemory) {
   constexpr std::int64_t kGiB = std::int64_t{1} << 30;
   const auto planned_gib = [](double share) {
-    const LoadPlan plan = PlanFromConfig(
-        "bench/shapes/qwen3-0.6b", {.device = DeviceChoice::kCuda, .memory_utilization = share});
+    const LoadPlan plan =
+        PlanFromConfig(CheckpointFolder("bench/shapes/qwen3-0.6b"),
+                       {.device = DeviceChoice::kCuda, .memory_utilization = share});
     const MemoryNeeds& needs = plan.needs;
     return static_cast<double>(needs.weight_bytes + needs.scratch_bytes +
                                plan.memory.cache.blocks * needs.block_bytes()) /

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/checkpoint_folder.h"
 #include "checkpoint/weight_loader.h"
 #include "formats/checkpoint.h"
 #include "models/harness.h"
@@ -74,7 +75,7 @@ TEST_P(EveryCase, AgreesWithTransformersOnTheUnpackedWeights) {
 
 TEST_P(EveryCase, KeepsWeightsAtTheirStoredWidth) {
   const auto folder = Fixture("formats/" + GetParam());
-  const Architecture architecture = ReadArchitecture(folder);
+  const Architecture architecture = ReadArchitecture(CheckpointFolder(folder));
   const auto source = OpenStoredTensors(folder, architecture.quantization);
   const auto ops = DefaultOps();
   SizingLoader sizer(*ops, *source, Quantization::kNone);
@@ -114,7 +115,7 @@ INSTANTIATE_TEST_SUITE_P(Experts, EveryCase, testing::ValuesIn(kExpertCases), Ca
 class DenseCase : public testing::TestWithParam<std::string> {
  protected:
   const std::filesystem::path folder = Fixture("formats/" + GetParam());
-  const QuantizationConfig quantization = ReadArchitecture(folder).quantization;
+  const QuantizationConfig quantization = ReadArchitecture(CheckpointFolder(folder)).quantization;
   const std::unique_ptr<TensorSource> stored = OpenStoredTensors(folder, quantization);
   const std::unique_ptr<TensorSource> random = CreateRandomTensors(DType::kBFloat16, quantization);
   const Json products = ReadJsonFile(folder / "expected.json").at("products");

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "checkpoint/checkpoint_folder.h"
 #include "checkpoint/generation_config.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/torch/torch_file.h"
@@ -144,13 +145,14 @@ bool Configs(std::string_view input) {
   folder.Write("config.json", input);
   folder.Write("generation_config.json", input);
   return Reads([] {
-    const Architecture architecture = ReadArchitecture(folder.path());
+    const CheckpointFolder checkpoint(folder.path());
+    const Architecture architecture = ReadArchitecture(checkpoint);
     CHECK(architecture.blueprint.hidden() > 0, "the model has no width");
     for (const char* module : {"lm_head", "model.language_model.layers.0.mlp.experts.1.up_proj"}) {
       architecture.quantization.EncodingOf(module);
     }
-    ReadGenerationDefaults(folder.path());
-    ReadEosTokens(folder.path());
+    ReadGenerationDefaults(checkpoint);
+    ReadEosTokens(checkpoint);
   });
 }
 

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "checkpoint/checkpoint_folder.h"
 #include "models/harness.h"
 #include "models/registry.h"
 
@@ -50,7 +51,7 @@ TEST(ConfigKeys, AreHonouredAsInTransformersOrNamed) {
     EditLanguageModel(model, item);
     if (item.contains("refusal")) {
       EXPECT_THAT(
-          [&] { ReadArchitecture(model.path()); },
+          [&] { ReadArchitecture(CheckpointFolder(model.path())); },
           ThrowsMessage<ConfigError>(HasSubstr(item.at("refusal").get<std::string>() + "\" is ")));
       continue;
     }
@@ -65,20 +66,21 @@ TEST(ConfigKeys, TheRemedyOfARefusalWorks) {
                             R"({"sliding_window": 64})", R"({"architectures": ["LlamaModel"]})"}) {
     const ModelCopy model("llama", edits);
     try {
-      ReadArchitecture(model.path());
+      ReadArchitecture(CheckpointFolder(model.path()));
       ADD_FAILURE() << edits << " was accepted";
     } catch (const ConfigError& error) {
       const std::string message = error.what();
       const std::size_t first = message.find("'{") + 1;
       const std::string overrides = message.substr(first, message.rfind('\'') - first);
-      EXPECT_NO_THROW(ReadArchitecture(model.path(), overrides)) << message;
+      EXPECT_NO_THROW(ReadArchitecture(CheckpointFolder(model.path()), overrides)) << message;
     }
   }
 }
 
 TEST(ConfigKeys, AnOverrideIsNotHiddenByAnotherSpelling) {
   const ModelCopy model("qwen2", R"({"rope_scaling": {"type": "linear", "factor": 2}})");
-  const Architecture architecture = ReadArchitecture(model.path(), R"({"torch_dtype": "float32",
+  const Architecture architecture =
+      ReadArchitecture(CheckpointFolder(model.path()), R"({"torch_dtype": "float32",
       "rope_parameters": {"rope_type": "linear", "factor": 3, "rope_theta": 10000}})");
   EXPECT_EQ(architecture.blueprint.positions, 3 * 2048);
   EXPECT_EQ(architecture.dtype, DType::kFloat32);
@@ -91,7 +93,7 @@ TEST(ConfigKeys, RopeOverridesReachTheObjectThatIsRead) {
     const auto saved = [&](const Json& parameters) {
       const ModelCopy model(name);
       EditLanguageModel(model, {{"set", {{"rope_parameters", parameters}}}, {"removed", {}}});
-      return Frequencies(ReadArchitecture(model.path()));
+      return Frequencies(ReadArchitecture(CheckpointFolder(model.path())));
     };
     const Json base = {{"rope_theta", 77}, {"partial_rotary_factor", 0.75}};
     const Json other = {{"rope_theta", 999}, {"partial_rotary_factor", 0.5}};
@@ -107,7 +109,8 @@ TEST(ConfigKeys, RopeOverridesReachTheObjectThatIsRead) {
                                               {Json{{"rope_scaling", yarn}}, with_yarn(base)},
                                               {both, with_yarn(other)}}) {
       for (const Json& given : {overrides, Json{{"text_config", overrides}}}) {
-        EXPECT_EQ(Frequencies(ReadArchitecture(model.path(), DumpJson(given))), expected)
+        EXPECT_EQ(Frequencies(ReadArchitecture(CheckpointFolder(model.path()), DumpJson(given))),
+                  expected)
             << name << DumpJson(given);
       }
     }
@@ -118,7 +121,7 @@ TEST(ConfigKeys, AModelsOwnCodeIsNamedIfItWouldGenerate) {
   const auto warnings = [](const char* edits) {
     SetLogLevel(LogLevel::kWarning);
     testing::internal::CaptureStderr();
-    EXPECT_NO_THROW(ReadArchitecture(ModelCopy("llama", edits).path()));
+    EXPECT_NO_THROW(ReadArchitecture(CheckpointFolder(ModelCopy("llama", edits).path())));
     return testing::internal::GetCapturedStderr();
   };
   EXPECT_EQ(warnings(R"({"auto_map": {"AutoModel": "own.Model"}})"), "");
@@ -163,7 +166,7 @@ TEST(Adapter, WeightsWithoutTheirConfigAreNamed) {
   EXPECT_NO_THROW(Load(model.path()));
   SetLogLevel(LogLevel::kWarning);
   testing::internal::CaptureStderr();
-  ReadArchitecture(model.path());
+  ReadArchitecture(CheckpointFolder(model.path()));
   EXPECT_THAT(testing::internal::GetCapturedStderr(),
               HasSubstr("adapter_model.safetensors is not applied"));
 }

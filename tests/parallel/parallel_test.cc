@@ -12,6 +12,7 @@
 
 #include "base/log.h"
 #include "base/rank_fault.h"
+#include "checkpoint/checkpoint_folder.h"
 #include "checkpoint/safetensors.h"
 #include "executor/load/load_plan.h"
 #include "executor/local_executor.h"
@@ -201,7 +202,7 @@ TEST(Shares, OfWeightsCacheAndStateShrinkWithTheNumberOfRanks) {
   const auto needs = [](int ranks) {
     // Few enough layers and experts for any machine.
     return PlanFromConfig(
-               "bench/shapes/qwen3.6-35b-a3b",
+               CheckpointFolder("bench/shapes/qwen3.6-35b-a3b"),
                {.quantization = Quantization::kInt4,
                 .hf_overrides = R"({"num_hidden_layers": 4, "num_experts": 8, "vocab_size": 8192})",
                 .drafter = DrafterOptions{kMtp},
@@ -261,7 +262,7 @@ TEST(Start, GivesAllRanksOnePlanThatFitsTheLargestShare) {
 
 TEST(Start, DividesAHostsMemoryAmongItsRanks) {
   const auto total = [](int ranks) {
-    return PlanFromConfig(Fixture("parallel/dense"), {}, ranks).available.total;
+    return PlanFromConfig(CheckpointFolder(Fixture("parallel/dense")), {}, ranks).available.total;
   };
   EXPECT_EQ(total(4), total(1) / 4);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "checkpoint/checkpoint_folder.h"
 #include "executor/load/device.h"
 #include "executor/model_runner.h"
 #include "models/registry.h"
@@ -29,7 +30,7 @@ struct Counter final : Communicator {
 
 Traffic MeasureTraffic(const std::filesystem::path& folder, int ranks, int tokens) {
   const ExecutorOptions options{.threads = 1, .max_batch_tokens = tokens};
-  const Architecture architecture = ReadArchitecture(folder);
+  const Architecture architecture = ReadArchitecture(CheckpointFolder(folder));
   const auto tensors = CreateRandomTensors(DType::kBFloat16, architecture.quantization);
   Device device = OpenDevice(options, DType::kBFloat16, {});
   Counter counter;

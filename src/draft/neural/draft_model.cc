@@ -37,7 +37,7 @@ NeuralDrafter MakeModelDrafter(Model model) {
 
 // It has the server's numeric settings, so a model that drafts for itself is always right.
 NeuralDrafter LoadDraftModel(const DrafterSource& source) {
-  const Architecture architecture = ReadArchitecture(source.folder);
+  const Architecture architecture = ReadArchitecture(source.stored);
   CheckVocabulary(source, architecture.config, architecture.blueprint.vocab_size);
   Model model = BuildModel(architecture.blueprint,
                            source.loader_for(source.tensors, source.checkpoint.quantization));

@@ -18,19 +18,16 @@ namespace {
 using enum DraftMethod;
 
 // The speculators library nests a head's shapes, and a multimodal model its language model's.
-Config ReadConfig(const std::filesystem::path& folder) {
-  return Config::Read(folder / "config.json")
-      .Within("transformer_layer_config")
-      .Within("text_config");
+Config ReadConfig(const Checkpoint& stored) {
+  return stored.ReadConfig().Within("transformer_layer_config").Within("text_config");
 }
 
-std::unique_ptr<TensorSource> OpenTensors(const TargetCheckpoint& target,
-                                          const std::filesystem::path& folder,
+std::unique_ptr<TensorSource> OpenTensors(const TargetCheckpoint& target, const Checkpoint& stored,
                                           const Config& config) {
-  QuantizationConfig quantization = QuantizationConfig::Read(config, folder);
+  QuantizationConfig quantization = stored.ReadQuantization(config);
   return target.dummy_weights
              ? CreateRandomTensors(target.tensors.PrevailingDType(), std::move(quantization))
-             : OpenStoredTensors(folder, std::move(quantization));
+             : stored.OpenTensors(std::move(quantization));
 }
 
 bool HasArchitecture(const Config& config, std::string_view part) {
@@ -40,13 +37,13 @@ bool HasArchitecture(const Config& config, std::string_view part) {
 }
 
 // Their configs resemble DFlash's.
-void RefuseOtherNetworks(const std::filesystem::path& folder, const Config& config) {
+void RefuseOtherNetworks(const Checkpoint& stored, const Config& config) {
   const Config settings = config.Within("dflash_config");
   const auto refuse = [&](std::string_view kind) {
     throw ConfigError(
         "{} holds a {:.40} drafter, which is not supported. Use an EAGLE, EAGLE-3 or DFlash head, "
         "or a smaller model of the target's family.",
-        folder.string(), kind);
+        stored.path().string(), kind);
   };
   if (HasArchitecture(config, "DSpark") || settings.Has("markov_rank")) refuse("DSpark");
   if (HasArchitecture(config, "DFlash2") || settings.Has("selector_rank") ||
@@ -72,14 +69,14 @@ std::optional<DraftMethod> Recognise(const Config& config, const TensorSource& t
   return std::nullopt;
 }
 
-DraftMethod ChooseMethod(std::optional<DraftMethod> named, const std::filesystem::path& folder,
+DraftMethod ChooseMethod(std::optional<DraftMethod> named, const Checkpoint& stored,
                          const Config& config, const TensorSource& tensors) {
-  RefuseOtherNetworks(folder, config);
+  RefuseOtherNetworks(stored, config);
   const std::optional<DraftMethod> found = Recognise(config, tensors);
   if (named && found && named != found) {
     throw ConfigError(
         R"(--speculative-config: the method is {0}, but {1} holds a drafter for {2}. Set "method": "{2}".)",
-        NameOf(*named), folder.string(), NameOf(*found));
+        NameOf(*named), stored.path().string(), NameOf(*found));
   }
   return named.value_or(found.value_or(kDraftModel));
 }
@@ -123,15 +120,16 @@ DrafterCheckpoint::DrafterCheckpoint(const TargetCheckpoint& target,
                                      std::optional<DraftMethod> method,
                                      const std::optional<std::filesystem::path>& folder)
     : target_(target),
-      folder_(folder.value_or(target.folder)),
-      config_(folder ? ReadConfig(*folder) : target.architecture.config),
-      tensors_(OpenTensors(target, folder_, config_)),
-      method_(folder ? ChooseMethod(method, folder_, config_, *tensors_) : method.value()) {
+      own_(folder ? OpenCheckpoint(*folder) : nullptr),
+      stored_(own_ ? *own_ : target.stored),
+      config_(folder ? ReadConfig(stored_) : target.architecture.config),
+      tensors_(OpenTensors(target, stored_, config_)),
+      method_(folder ? ChooseMethod(method, stored_, config_, *tensors_) : method.value()) {
   if (method_ == kMtp && !(target.dummy_weights ? FamilyHasMtp(target) : HasMtpHead(target))) {
     throw ConfigError(
         "--speculative-config: the method is mtp, but the checkpoint in {} has no MTP head{}. "
         "Choose another method.",
-        folder_.string(),
+        stored_.path().string(),
         FamilyHasMtp(target) ? " (mtp.fc.weight), which quantised copies often leave out" : "");
   }
 }
@@ -141,7 +139,7 @@ NeuralDrafter DrafterCheckpoint::Build(Device& ops, const Model& model, Loaders&
   const auto loader_for = [&](TensorSource& tensors, Quantization quantization) -> WeightLoader& {
     return loaders.emplace_back(ops, tensors, quantization, model.shard, model.kv.front().dtype);
   };
-  return LoadMethod(method_, {ops, target_, model, folder_, config_, *tensors_, loader_for});
+  return LoadMethod(method_, {ops, target_, model, stored_, config_, *tensors_, loader_for});
 }
 
 DrafterCheckpoint::Outline DrafterCheckpoint::EstimateMemory(const Ops& ops, const Model& model) {

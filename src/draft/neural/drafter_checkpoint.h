@@ -40,7 +40,8 @@ class DrafterCheckpoint {
   NeuralDrafter Build(Device& ops, const Model& model, Loaders& loaders);
 
   const TargetCheckpoint& target_;
-  std::filesystem::path folder_;
+  std::unique_ptr<const Checkpoint> own_;  // Null if the drafter is part of the target.
+  const Checkpoint& stored_;
   Config config_;
   std::unique_ptr<TensorSource> tensors_;
   DraftMethod method_;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/config.h"
 #include "checkpoint/tensor_source.h"
 #include "checkpoint/weight_loader.h"
@@ -14,7 +14,7 @@ namespace lockstep {
 
 // The checkpoint that is drafted for, and how it is run.
 struct TargetCheckpoint {
-  std::filesystem::path folder;
+  const Checkpoint& stored;
   const Architecture& architecture;
   TensorSource& tensors;
   DType dtype{};
@@ -28,7 +28,7 @@ struct DrafterSource {
   const TargetCheckpoint& checkpoint;
   const Model& target;
   // The drafter's own. They are the target's if it has no checkpoint of its own.
-  const std::filesystem::path& folder;
+  const Checkpoint& stored;
   const Config& config;
   TensorSource& tensors;
   // A loader that lasts until the drafter is made. It may be a SizingLoader.

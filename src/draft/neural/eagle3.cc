@@ -59,7 +59,7 @@ std::vector<int> Eagle3Boundaries(const DrafterSource& source) {
         "The drafter in {} names no \"{}\", and the target's {} layers are too few for the "
         "default. "
         "Use a drafter that was trained for this model.",
-        source.folder.string(), kKey, layers);
+        source.stored.path().string(), kKey, layers);
   }
   return {2, layers / 2, layers - 3};
 }

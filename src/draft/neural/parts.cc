@@ -26,7 +26,7 @@ std::vector<int> ReadTargetIds(const DrafterSource& source, int outputs) {
       throw ConfigError(
           "{}: d2t[{}] is {}, but i + d2t[i] must be a different one of the target's {} tokens for "
           "each i. Use a drafter that was trained for this model.",
-          source.folder.string(), i, offsets[i], tokens);
+          source.stored.path().string(), i, offsets[i], tokens);
     }
     ids[i] = static_cast<int>(i + offsets[i]);
     taken[ids[i]] = true;

@@ -7,9 +7,9 @@
 
 namespace lockstep {
 
-LoadPlan PlanFromConfig(const std::filesystem::path& folder, ExecutorOptions options, int ranks) {
+LoadPlan PlanFromConfig(const Checkpoint& checkpoint, ExecutorOptions options, int ranks) {
   options.dummy_weights = true;
-  ModelFiles files(folder, options, ranks);
+  ModelFiles files(checkpoint, options, ranks);
   std::vector<Shard> shards(ranks);
   for (int rank = 0; rank < ranks; ++rank) shards[rank] = {rank, ranks};
   // One process stands in for all, and so has nobody to exchange with.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -11,6 +10,8 @@
 #include "executor/load/memory_plan.h"
 
 namespace lockstep {
+
+class Checkpoint;
 
 // The options that can change a reply, with their defaults filled in.
 struct NumericSettings {
@@ -40,7 +41,6 @@ struct LoadPlan {
 // What CreateLocalExecutor would plan for so many ranks, all on this host. It needs no weight file,
 // and so cannot know of an MTP head that `options` do not name, nor of a stored head that differs
 // from a tied embedding. Throws ConfigError.
-LoadPlan PlanFromConfig(const std::filesystem::path& folder, ExecutorOptions options,
-                        int ranks = 1);
+LoadPlan PlanFromConfig(const Checkpoint& checkpoint, ExecutorOptions options, int ranks = 1);
 
 }  // namespace lockstep

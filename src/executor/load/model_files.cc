@@ -47,10 +47,9 @@ int ChooseBlockSize(int asked) {
   return size;
 }
 
-Architecture ReadChecked(const std::filesystem::path& folder, const ExecutorOptions& options,
-                         int ranks) {
+Architecture ReadChecked(const Checkpoint& checkpoint, const ExecutorOptions& options, int ranks) {
   CheckOptions(options);
-  Architecture architecture = ReadArchitecture(folder, options.hf_overrides);
+  Architecture architecture = ReadArchitecture(checkpoint, options.hf_overrides);
   if (const int most = MaxRanks(architecture.blueprint); ranks < 1 || ranks > most) {
     throw ConfigError(
         "--tensor-parallel-size is {0}, but the model has {1} query heads, and each rank needs "
@@ -60,11 +59,11 @@ Architecture ReadChecked(const std::filesystem::path& folder, const ExecutorOpti
   return architecture;
 }
 
-std::unique_ptr<TensorSource> OpenTensors(const std::filesystem::path& folder,
+std::unique_ptr<TensorSource> OpenTensors(const Checkpoint& checkpoint,
                                           const Architecture& architecture, bool random) {
   return random ? CreateRandomTensors(architecture.dtype.value_or(DType::kBFloat16),
                                       architecture.quantization)
-                : OpenStoredTensors(folder, architecture.quantization);
+                : checkpoint.OpenTensors(architecture.quantization);
 }
 
 // Read before any rank loads, since all first wait for this exchange.
@@ -104,12 +103,11 @@ MemoryNeeds GreatestNeeds(std::span<const MemoryNeeds> surveyed, const RankGroup
 
 }  // namespace
 
-ModelFiles::ModelFiles(const std::filesystem::path& folder, const ExecutorOptions& options,
-                       int ranks)
+ModelFiles::ModelFiles(const Checkpoint& checkpoint, const ExecutorOptions& options, int ranks)
     : options_(options),
-      architecture_(ReadChecked(folder, options, ranks)),
-      tensors_(OpenTensors(folder, architecture_, options.dummy_weights)),
-      target_{.folder = folder,
+      architecture_(ReadChecked(checkpoint, options, ranks)),
+      tensors_(OpenTensors(checkpoint, architecture_, options.dummy_weights)),
+      target_{.stored = checkpoint,
               .architecture = architecture_,
               .tensors = *tensors_,
               .dtype =

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,8 +18,8 @@ namespace lockstep {
 // ConfigError.
 class ModelFiles {
  public:
-  // Checks `options`, which must outlive this, and that the model can be divided among `ranks`.
-  ModelFiles(const std::filesystem::path& folder, const ExecutorOptions& options, int ranks);
+  // Checks `options`, and that the model can be divided among `ranks`. Borrows the first two.
+  ModelFiles(const Checkpoint& checkpoint, const ExecutorOptions& options, int ranks);
   ModelFiles(const ModelFiles&) = delete;
   ModelFiles& operator=(const ModelFiles&) = delete;
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -38,10 +39,13 @@ struct JsonField::Document {
 };
 
 void JsonField::Read(const std::filesystem::path& file,
-                     const std::function<void(const JsonField&)>& visit,
-                     const std::function<void(Json&)>& edit) {
-  Document document{file.string(), ReadJsonFile(file)};
-  if (edit) edit(document.root);
+                     const std::function<void(const JsonField&)>& visit) {
+  Read(ReadJsonFile(file), file.string(), visit);
+}
+
+void JsonField::Read(Json root, const std::string& origin,
+                     const std::function<void(const JsonField&)>& visit) {
+  const Document document{origin, std::move(root)};
   visit(JsonField(&document, nullptr, "", &document.root));
 }
 

@@ -15,10 +15,12 @@ namespace lockstep::bpe {
 // wrong type throws a ConfigError that names the file and the place. Valid only during Read.
 class JsonField {
  public:
-  // Parses `file`, lets `edit` change the content, and passes its root to `visit`.
+  // Passes the root of `file` to `visit`.
   static void Read(const std::filesystem::path& file,
-                   const std::function<void(const JsonField&)>& visit,
-                   const std::function<void(Json&)>& edit = nullptr);
+                   const std::function<void(const JsonField&)>& visit);
+  // Passes `root` to `visit`. Errors name `origin` in place of a file.
+  static void Read(Json root, const std::string& origin,
+                   const std::function<void(const JsonField&)>& visit);
 
   bool IsNull() const;
   bool IsString() const;

@@ -1,0 +1,105 @@
+#include "checkpoint/checkpoint_folder.h"
+
+#include <cstdint>
+#include <string>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "checkpoint/adapter.h"
+#include "checkpoint/digest.h"
+#include "checkpoint/safetensors.h"
+#include "text/tokenizer.h"
+
+namespace lockstep {
+namespace {
+
+// Files count by their names alone, so that a model keeps its digest in any folder.
+std::uint64_t DigestTokenizerFiles(const std::filesystem::path& tokenizer_json,
+                                   const TokenizerConfig& config) {
+  Digest digest;
+  digest.Add(ReadTextFile(tokenizer_json));
+  digest.Add(static_cast<std::uint64_t>(config.chosen_class)).Add(std::uint64_t{config.legacy});
+  for (const std::filesystem::path& file : config.files) {
+    digest.Add(file.filename().string()).Add(ReadTextFile(file));
+  }
+  return digest.value();
+}
+
+}  // namespace
+
+Config CheckpointFolder::ReadConfig() const {
+  const std::filesystem::path file = folder_ / "config.json";
+  if (std::error_code error; !exists(file, error) && !error) {
+    throw ConfigError(
+        "{} is missing. Name a folder that holds a Hugging Face checkpoint: config.json and "
+        "*.safetensors files.",
+        file.string());
+  }
+  return Config::Read(file);
+}
+
+// A dangling link counts as present, so that a damaged cache gives an error and not other defaults.
+std::optional<Config> CheckpointFolder::ReadGenerationConfig() const {
+  const std::filesystem::path file = folder_ / "generation_config.json";
+  if (std::error_code absent; !exists(symlink_status(file, absent))) return std::nullopt;
+  return Config::Read(file);
+}
+
+bool CheckpointFolder::HasTokenizer() const {
+  // A file that cannot even be examined counts as present, so that reading it gives the reason.
+  std::error_code error;
+  return exists(tokenizer_json(), error) || error;
+}
+
+LoadedTokenizer CheckpointFolder::ReadTokenizer() const {
+  if (!HasTokenizer()) {
+    throw ConfigError(
+        "{} is missing. Name a model's folder or hub id, or one that has its tokenizer with "
+        "--tokenizer.",
+        tokenizer_json().string());
+  }
+  LoadedTokenizer loaded{.config = ReadTokenizerConfig(folder_)};
+  loaded.tokenizer = std::make_unique<Tokenizer>(tokenizer_json(), loaded.config);
+  loaded.digest = DigestTokenizerFiles(tokenizer_json(), loaded.config);
+  return loaded;
+}
+
+std::unique_ptr<const Tokenizer> CheckpointFolder::ReadVocabulary() const {
+  return std::make_unique<Tokenizer>(tokenizer_json());
+}
+
+QuantizationConfig CheckpointFolder::ReadQuantization(const Config& config) const {
+  return QuantizationConfig::Read(config, folder_ / "hf_quant_config.json");
+}
+
+std::unique_ptr<TensorSource> CheckpointFolder::OpenTensors(QuantizationConfig quantization) const {
+  return OpenStoredTensors(folder_, std::move(quantization));
+}
+
+void CheckpointFolder::RefuseAdapter() const {
+  lockstep::RefuseAdapter(folder_);
+  WarnOfStrayAdapterWeights(folder_);
+}
+
+std::set<std::filesystem::path> CheckpointFolder::DecisiveFiles(bool with_weights) const {
+  std::set<std::filesystem::path> files;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, unreadable)) {
+    const std::string name = entry.path().filename();
+    const bool is_quantizers = name.ends_with("config.json") && name.find("quant") != name.npos;
+    if (entry.is_regular_file(unreadable) && (name == "config.json" || is_quantizers)) {
+      files.insert(entry);
+    }
+  }
+  if (!with_weights) return files;
+  try {
+    for (std::filesystem::path& file : FindWeightFiles(folder_)) files.insert(std::move(file));
+  } catch (const ConfigError& error) {
+    LogDebug("{}", error.what());
+  }
+  return files;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_test(service lockstep_engine_harness lockstep_service)
