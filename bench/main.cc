@@ -1,81 +1,114 @@
 #include <exception>
-#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include <fmt/core.h>
-#include <CLI/CLI.hpp>
 
 #include "base/json.h"
 #include "base/log.h"
 #include "benchmarks.h"
+#include "cli/parsing/flag_set.h"
+#include "cli/parsing/flag_values.h"
 #include "machine.h"
 #include "workers/rank_main.h"
 
 namespace lockstep::bench {
 namespace {
 
-int Main(int argc, char** argv) {
-  const std::map<std::string, Quantization> formats{
-      {"none", Quantization::kNone}, {"int8", Quantization::kInt8}, {"int4", Quantization::kInt4}};
+struct Settings {
   std::vector<std::string> names{"steps", "editing"};
-  std::string shape = "bench/shapes/qwen3-0.6b";
-  std::string quantization = "int8";
-  std::string overrides;
-  ServiceOptions served{.model = "HuggingFaceTB/SmolLM2-135M-Instruct"};
-  std::string speculation = "{}";
-  std::string chat_template;
-  bool useless = false;
-  int streams = 1;
   int threads = 2;
   int rounds = 5;
-  bool verbose = false;
+  std::string shape = "bench/shapes/qwen3-0.6b";
+  Quantization quantization = Quantization::kInt8;
+  std::string overrides;
+  std::string model = "HuggingFaceTB/SmolLM2-135M-Instruct";
+  SpeculativeConfig speculation = ParseSpeculativeConfig(Json::object());
+  bool useless_drafter = false;
+  int streams = 1;
+  std::string chat_template;
+};
 
-  CLI::App app("Times the engine. Each figure is a median, with its quartiles.");
-  app.option_defaults()->always_capture_default();
-  app.add_option("benchmarks", names)
-      ->check(CLI::IsMember({"steps", "ranks", "editing", "chat", "constraints", "requests"}));
-  app.add_option("--threads", threads)->check(CLI::PositiveNumber);
-  app.add_option("--rounds", rounds, "steps, ranks and constraints run several times as many")
-      ->check(CLI::PositiveNumber);
-  app.add_option("--shape", shape, "steps and ranks: a folder with a config.json");
-  app.add_option("--quantization", quantization, "steps and ranks: the weights' format")
-      ->check(CLI::IsMember(formats));
-  app.add_option("--hf-overrides", overrides, "steps and ranks: JSON that patches the config");
-  app.add_option("--model", served.model, "The others: a chat model, run as it is stored");
-  app.add_option("--speculative-config", speculation, "As for lockstep serve");
-  app.add_flag("--useless-drafter", useless, "Add an EAGLE-3 head with random weights");
-  app.add_option("--streams", streams, "editing and chat: requests at once")
-      ->check(CLI::PositiveNumber);
-  app.add_option("--chat-template", chat_template, "requests: a file, in place of the model's");
-  app.add_flag("--verbose", verbose, "Log the replies");
-  CLI11_PARSE(app, argc, argv);
+void AddFlags(FlagSet& flags, Settings& settings) {
+  const auto into = [](std::string& field) { return [&field](Text text) { field = text; }; };
+  const auto count = [](int& field) { return [&field](Text text) { field = ReadInt(text, 1); }; };
+  flags.Group("Benchmarks");
+  flags.Values("NAME", "",
+               "steps, ranks, editing, chat, constraints or requests (default: steps editing)",
+               [&](const std::vector<std::string>& names) {
+                 const std::set<std::string> known{"steps", "ranks",       "editing",
+                                                   "chat",  "constraints", "requests"};
+                 for (Text name : names) {
+                   if (!known.contains(name))
+                     throw Error("there is no benchmark \"{}\". See --help.", name);
+                 }
+                 settings.names = names;
+               });
+  flags.Value("--threads", "N", "Compute threads (default: 2)", count(settings.threads));
+  flags.Value("--rounds", "N",
+              "steps, ranks and constraints run several times as many (default: 5)",
+              count(settings.rounds));
+  flags.Value("--shape", "FOLDER",
+              "steps and ranks: it has a config.json (default: " + settings.shape + ")",
+              into(settings.shape));
+  flags.Value(
+      "--quantization", "NAME", "steps and ranks: none, int8 (default) or int4", [&](Text text) {
+        settings.quantization = ReadChoice<Quantization>(text, {{"none", Quantization::kNone},
+                                                                {"int8", Quantization::kInt8},
+                                                                {"int4", Quantization::kInt4}});
+      });
+  flags.Value("--hf-overrides", "JSON", "steps and ranks: patches the config",
+              into(settings.overrides));
+  flags.Value("--model", "MODEL",
+              "The others: a chat model, run as it is stored (default: " + settings.model + ")",
+              into(settings.model));
+  flags.Value("--speculative-config", "JSON", "As for lockstep serve",
+              [&](Text text) { settings.speculation = ParseSpeculativeConfig(ParseJson(text)); });
+  flags.Switch("--useless-drafter", "Add an EAGLE-3 head with random weights",
+               [&] { settings.useless_drafter = true; });
+  flags.Value("--streams", "N", "editing and chat: requests at once (default: 1)",
+              count(settings.streams));
+  flags.Value("--chat-template", "FILE", "requests: a template in place of the model's",
+              into(settings.chat_template));
+  flags.Switch("--verbose", "Log the replies", [] { SetLogLevel(LogLevel::kDebug); });
+}
 
-  if (verbose) SetLogLevel(LogLevel::kDebug);
-  served.executor.threads = threads;
-  served.speculation = ParseSpeculativeConfig(ParseJson(speculation));
+int Main(int argc, char** argv) {
+  Settings settings;
+  FlagSet flags("./run benchmark",
+                "Times the engine. Each figure is a median, with its quartiles.");
+  AddFlags(flags, settings);
+  if (!flags.Parse({argv + 1, argv + argc})) return 0;
+
+  const int threads = settings.threads;
+  const int rounds = settings.rounds;
+  ServiceOptions served{.model = settings.model,
+                        .executor = {.threads = threads},
+                        .speculation = settings.speculation};
   const test::TempDir head;
-  if (useless) {
+  if (settings.useless_drafter) {
     WriteRandomEagle3(ResolveModel(served.model, HubFiles::kMetadata, {}), head);
     served.speculation.method = DraftMethod::kEagle3;
     served.speculation.model = head.path();
   }
 
-  const ExecutorOptions shaped{
-      .quantization = formats.at(quantization), .hf_overrides = overrides, .threads = threads};
+  const ExecutorOptions shaped{.quantization = settings.quantization,
+                               .hf_overrides = settings.overrides,
+                               .threads = threads};
   fmt::print("{}, {} threads, {}\n", CpuName(), threads, NameOf(cpu::ChooseIsa()));
-  for (const std::string& name : names) {
+  for (const std::string& name : settings.names) {
     if (name == "steps") {
-      BenchmarkSteps(shape, shaped, 6 * rounds);
+      BenchmarkSteps(settings.shape, shaped, 6 * rounds);
     } else if (name == "ranks") {
-      BenchmarkRanks(shape, shaped, 16 * rounds);
+      BenchmarkRanks(settings.shape, shaped, 16 * rounds);
     } else if (name == "requests") {
-      BenchmarkRequests(ResolveModel(served.model, HubFiles::kMetadata, {}), chat_template,
+      BenchmarkRequests(ResolveModel(served.model, HubFiles::kMetadata, {}), settings.chat_template,
                         3 * rounds);
     } else if (name == "constraints") {
       BenchmarkConstraints(served, 3 * rounds);
     } else {
-      BenchmarkSpeculation(served, "bench/prompts/" + name + ".json", streams, rounds);
+      BenchmarkSpeculation(served, "bench/prompts/" + name + ".json", settings.streams, rounds);
     }
   }
   return 0;

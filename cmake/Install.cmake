@@ -29,7 +29,7 @@ string(SUBSTRING "${picojson}" 0 ${length} picojson)
 file(WRITE ${PROJECT_BINARY_DIR}/picojson.txt "${picojson}")
 install(FILES ${PROJECT_BINARY_DIR}/picojson.txt ${notices})
 # The headers whose code is compiled in.
-lockstep_notices(server "set(files include/CLI/CLI.hpp include/boost/version.hpp include/fmt/core.h
+lockstep_notices(server "set(files include/boost/version.hpp include/fmt/core.h
     include/gloo/context.h include/nlohmann/json.hpp include/prometheus/registry.h
     include/spdlog/logger.h include/xxhash.h include/yaml-cpp/yaml.h)")
 

@@ -2,7 +2,7 @@
 
 # Debian's and Ubuntu's packages, by purpose. A pattern takes the first name that fits.
 declare -A packages=(
-  [server]="ca-certificates ccache cmake g++ libboost1.[89][0-9]-dev libcli11-dev
+  [server]="ca-certificates ccache cmake g++ libboost1.[89][0-9]-dev
     libcurl4-openssl-dev libfmt-dev libgloo-dev libpcre2-dev libspdlog-dev libssl-dev
     libutf8proc-dev libxxhash-dev libyaml-cpp-dev mold ninja-build nlohmann-json3-dev patch
     pkgconf prometheus-cpp-dev python3 python3-venv zlib1g-dev"

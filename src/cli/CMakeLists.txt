@@ -1,3 +1,4 @@
+add_subdirectory(parsing)
 add_subdirectory(check)
 add_subdirectory(bench)
 
@@ -12,7 +13,7 @@ set_property(SOURCE ${build_info} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 file(GLOB sources CONFIGURE_DEPENDS *.cc *.h flags/*.cc flags/*.h)
 add_executable(lockstep ${sources} ${build_info})
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(lockstep PRIVATE lockstep_server lockstep_bench lockstep_check CLI11::CLI11 yaml-cpp)
+target_link_libraries(lockstep PRIVATE lockstep_server lockstep_bench lockstep_check lockstep_parsing)
 target_compile_definitions(lockstep PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-# This code runs once, and CLI11 compiles in a third of the time unoptimised.
+# This code runs once, and compiles faster unoptimised.
 target_compile_options(lockstep PRIVATE -O0)

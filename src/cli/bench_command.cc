@@ -11,8 +11,8 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "cli/bench/report.h"
-#include "cli/flag_set.h"
-#include "cli/flag_values.h"
+#include "cli/parsing/flag_set.h"
+#include "cli/parsing/flag_values.h"
 
 namespace lockstep {
 namespace {

@@ -18,7 +18,7 @@
 #include "base/system.h"
 #include "cli/bench/interruption.h"
 #include "cli/bench/target.h"
-#include "cli/flag_set.h"
+#include "cli/parsing/flag_set.h"
 
 namespace lockstep {
 namespace {

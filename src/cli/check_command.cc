@@ -7,7 +7,7 @@
 #include "cli/check/prompts.h"
 #include "cli/check/report.h"
 #include "cli/check/trial.h"
-#include "cli/flag_values.h"
+#include "cli/parsing/flag_values.h"
 #include "cli/serve_flags.h"
 #include "service/service.h"
 

@@ -7,8 +7,8 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "cli/arguments.h"
-#include "cli/flag_help.h"
+#include "cli/parsing/arguments.h"
+#include "cli/parsing/flag_help.h"
 #include "executor/load/load_plan.h"
 #include "server/exposure.h"
 #include "service/served_model.h"

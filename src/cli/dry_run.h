@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/flag_set.h"
+#include "cli/parsing/flag_set.h"
 #include "server/serve.h"
 
 namespace lockstep {

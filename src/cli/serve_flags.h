@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/flag_set.h"
+#include "cli/parsing/flag_set.h"
 #include "server/serve.h"
 
 namespace lockstep {

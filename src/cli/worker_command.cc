@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "base/log_output.h"
-#include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "cli/parsing/flag_values.h"
 #include "cli/serve_flags.h"
 #include "service/other_hosts.h"
 #include "workers/node.h"

@@ -19,6 +19,5 @@ target_link_libraries(gpu_test PRIVATE cuda_checks)
 
 # The server once more, for tests/api/test_gpu.py.
 get_target_property(libraries lockstep LINK_LIBRARIES)
-list(REMOVE_ITEM libraries CLI11::CLI11)  # Only headers.
 add_executable(lockstep_emulated $<TARGET_OBJECTS:lockstep>)
 target_link_libraries(lockstep_emulated PRIVATE cuda_emulation ${libraries})

@@ -3,7 +3,6 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/cli/main.cc TARGET_DIRECTO
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set(program "$<FILTER:$<TARGET_OBJECTS:lockstep>,EXCLUDE,/main\\.cc\\.o$>")
 get_target_property(libraries lockstep LINK_LIBRARIES)
-list(REMOVE_ITEM libraries CLI11::CLI11)  # Only headers.
 
 # Every build compiles the targets and runs their seeds. Only `./run fuzz` needs libFuzzer.
 add_library(fuzz_targets OBJECT files.cc http.cc launch.cc requests.cc)

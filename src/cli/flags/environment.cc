@@ -11,8 +11,8 @@
 #include "base/lines.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "cli/parsing/flag_values.h"
 
 namespace lockstep {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "cli/parsing/flag_values.h"
 
 namespace lockstep {
 namespace {

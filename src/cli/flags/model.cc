@@ -2,8 +2,8 @@
 #include <array>
 
 #include "base/json.h"
-#include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "cli/parsing/flag_values.h"
 
 namespace lockstep {
 namespace {

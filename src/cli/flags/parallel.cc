@@ -1,8 +1,8 @@
 #include <cstdlib>
 
 #include "base/lines.h"
-#include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "cli/parsing/flag_values.h"
 #include "workers/join.h"
 
 namespace lockstep {

@@ -1,5 +1,5 @@
-#include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "cli/parsing/flag_values.h"
 
 namespace lockstep {
 

@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "cli/parsing/flag_values.h"
 
 namespace lockstep {
 namespace {

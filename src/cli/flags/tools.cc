@@ -1,6 +1,6 @@
 #include "base/json.h"
-#include "cli/flag_values.h"
 #include "cli/flags/groups.h"
+#include "cli/parsing/flag_values.h"
 #include "protocol/dialects/registry.h"
 
 namespace lockstep {

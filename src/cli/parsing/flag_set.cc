@@ -1,4 +1,4 @@
-#include "cli/flag_set.h"
+#include "cli/parsing/flag_set.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -12,10 +12,10 @@
 #include "base/error.h"
 #include "base/lines.h"
 #include "base/log.h"
-#include "cli/arguments.h"
-#include "cli/config_file.h"
-#include "cli/flag_help.h"
-#include "cli/match_arguments.h"
+#include "cli/parsing/arguments.h"
+#include "cli/parsing/config_file.h"
+#include "cli/parsing/flag_help.h"
+#include "cli/parsing/match_arguments.h"
 
 namespace lockstep {
 namespace {
@@ -25,9 +25,7 @@ using Kind = FlagSet::Kind;
 constexpr const char* kConfig = "--config";
 constexpr std::string_view kNegation = "--no-";
 
-std::string Negated(const std::string& name) { return std::string(kNegation) + name.substr(2); }
-
-// Levenshtein's.
+// The Levenshtein distance.
 std::size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -67,7 +65,7 @@ std::optional<std::string> FindHelpTopic(const std::vector<std::string>& argumen
   return std::nullopt;
 }
 
-// Nothing if the entry leaves the flag unset.
+// Returns no values if the entry leaves the flag unset.
 std::vector<std::string> ValuesOf(const ConfigEntry& entry, const FlagSet::Flag& flag) {
   if (entry.unset || (flag.kind == Kind::kValues && entry.text == "[]")) {
     if (flag.secret || flag.refuses_blank)
@@ -85,13 +83,13 @@ std::vector<std::string> ValuesOf(const ConfigEntry& entry, const FlagSet::Flag&
   return flag.kind == Kind::kValues && entry.items ? *entry.items : std::vector{entry.text};
 }
 
-std::string PlaceOf(const FlagSet::Flag& flag) {
+std::string OriginPrefix(const FlagSet::Flag& flag) {
   return flag.origin.empty() ? "" : flag.origin + ": ";
 }
 
 [[noreturn]] void RefuseBlankValue(const FlagSet::Flag& flag) {
-  throw ConfigError("{}{} has a blank value. Give one, or leave the setting out.", PlaceOf(flag),
-                    flag.name);
+  throw ConfigError("{}{} has a blank value. Give one, or leave the setting out.",
+                    OriginPrefix(flag), flag.name);
 }
 
 void Read(const FlagSet::Flag& flag) {
@@ -99,11 +97,13 @@ void Read(const FlagSet::Flag& flag) {
     flag.read(flag.values);
   } catch (const Error& error) {
     const bool named = std::string_view(error.what()).find(flag.name) != std::string_view::npos;
-    throw ConfigError("{}{}{}", PlaceOf(flag), named ? "" : flag.name + ": ", error.what());
+    throw ConfigError("{}{}{}", OriginPrefix(flag), named ? "" : flag.name + ": ", error.what());
   }
 }
 
 }  // namespace
+
+std::string NegatedName(const std::string& name) { return std::string(kNegation) + name.substr(2); }
 
 void FlagSet::Value(const std::string& name, const std::string& type, const std::string& help,
                     ReadValue read) {
@@ -191,14 +191,14 @@ FlagSet::Flag* FlagSet::Find(const std::string& name) {
   return found == flags_.end() ? nullptr : &*found;
 }
 
-// Like Python's argparse, it takes the start of a name for the whole, if only one starts so.
+// As in Python's argparse, a prefix stands for a flag's name if no other name starts with it.
 std::string FlagSet::Resolve(const std::string& typed) const {
   std::vector<std::string> names;
   for (const Flag& flag : flags_) {
     names.push_back(flag.name);
-    if (flag.kind == Kind::kToggle) names.push_back(Negated(flag.name));
+    if (flag.kind == Kind::kToggle) names.push_back(NegatedName(flag.name));
   }
-  for (const auto& [name, advice] : refusals_) names.insert(names.end(), {name, Negated(name)});
+  for (const auto& [name, advice] : refusals_) names.insert(names.end(), {name, NegatedName(name)});
 
   std::vector<std::string> fitting{typed};
   if (std::ranges::count(names, typed) == 0) {
@@ -220,19 +220,19 @@ std::string FlagSet::Resolve(const std::string& typed) const {
 
 void FlagSet::ReadCommandLine(std::vector<std::string> arguments) {
   for (const auto& [name, advice] : refusals_) {
-    std::erase(arguments, Negated(name));
+    std::erase(arguments, NegatedName(name));
     for (const std::string& argument : arguments) {
       if (argument.substr(0, argument.find('=')) != name) continue;
       throw ConfigError("{} is not supported. {}", name, advice);
     }
   }
-  // CLI11 cannot read an empty one of several values, and its error would not say so.
+  // An empty value is refused here, before a repetition of its flag can replace it.
   const Flag* last = nullptr;
   for (const std::string& argument : arguments) {
     if (argument.starts_with("--")) last = Find(argument.substr(0, argument.find('=')));
     if (argument.empty() && last != nullptr && last->refuses_blank) RefuseBlankValue(*last);
   }
-  MatchArguments(command_, std::move(arguments), flags_);
+  MatchArguments(command_, arguments, flags_);
 }
 
 void FlagSet::RequireValues(const Flag& flag) {
@@ -241,7 +241,8 @@ void FlagSet::RequireValues(const Flag& flag) {
     // A shell drops an unset variable that has no quotes, and the next flag takes its place.
     const std::string name = value.substr(0, value.find('='));
     if (name.starts_with(kNegation) || (name.starts_with("--") && Find(name) != nullptr)) {
-      throw ConfigError("{}{} has no value before {}. Give one.", PlaceOf(flag), flag.name, name);
+      throw ConfigError("{}{} has no value before {}. Give one.", OriginPrefix(flag), flag.name,
+                        name);
     }
   }
 }

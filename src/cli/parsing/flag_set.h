@@ -91,4 +91,7 @@ class FlagSet {
   std::multimap<std::size_t, std::function<void()>> steps_;  // By the number of flags before.
 };
 
+// "--no-name" for "--name".
+std::string NegatedName(const std::string& name);
+
 }  // namespace lockstep

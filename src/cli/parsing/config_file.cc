@@ -1,4 +1,4 @@
-#include "cli/config_file.h"
+#include "cli/parsing/config_file.h"
 
 #include <algorithm>
 #include <array>
@@ -18,8 +18,8 @@
 #include "base/json.h"
 #include "base/lines.h"
 #include "base/log.h"
-#include "cli/arguments.h"
-#include "cli/flag_values.h"
+#include "cli/parsing/arguments.h"
+#include "cli/parsing/flag_values.h"
 #include "text/utf8.h"
 
 namespace lockstep {
@@ -192,7 +192,7 @@ void GatherDotted(std::vector<ConfigEntry>& entries) {
 }  // namespace
 
 std::vector<ConfigEntry> ReadConfigFile(const std::filesystem::path& path) {
-  const auto place = [&](const YAML::Mark& mark) {
+  const auto locate = [&](const YAML::Mark& mark) {
     return fmt::format("{}, line {}", path.string(), std::max(mark.line, 0) + 1);
   };
   std::string text;
@@ -209,7 +209,7 @@ std::vector<ConfigEntry> ReadConfigFile(const std::filesystem::path& path) {
     for (const auto& member : root) {
       for (const YAML::Node& part : {member.first, member.second}) CountValue(part, 0, values);
       ConfigEntry entry = ReadEntry(KeyOf(member.first), member.second, values);
-      entry.origin = place(member.first.Mark());
+      entry.origin = locate(member.first.Mark());
       if (std::ranges::count(entries, entry.name, &ConfigEntry::name) > 0) {
         LogWarning("{}: {} is given more than once; the last holds.", entry.origin, entry.name);
       }
@@ -218,7 +218,7 @@ std::vector<ConfigEntry> ReadConfigFile(const std::filesystem::path& path) {
     GatherDotted(entries);
     return entries;
   } catch (const YAML::Exception& error) {
-    throw ConfigError("{}: {}.{}", place(error.mark), error.msg, LikelyCause(text, error.mark));
+    throw ConfigError("{}: {}.{}", locate(error.mark), error.msg, LikelyCause(text, error.mark));
   }
 }
 

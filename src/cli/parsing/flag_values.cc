@@ -1,10 +1,10 @@
-#include "cli/flag_values.h"
+#include "cli/parsing/flag_values.h"
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/json.h"
-#include "cli/arguments.h"
+#include "cli/parsing/arguments.h"
 
 namespace lockstep {
 

@@ -1,4 +1,4 @@
-#include "cli/arguments.h"
+#include "cli/parsing/arguments.h"
 
 #include <algorithm>
 #include <array>
@@ -104,17 +104,17 @@ void SetDotted(const Flag& flag, Json& root) {
   const bool appends = keys.back().ends_with('+');
   if (appends) keys.back().pop_back();
   if (Count(keys) >= kMaxJsonDepth) throw ConfigError("{} has too many dotted keys.", flag.name);
-  Json* place = &root;
+  Json* target = &root;
   for (const std::string& key : keys) {
-    if (!place->is_object()) *place = Json::object();
-    place = &(*place)[key];
+    if (!target->is_object()) *target = Json::object();
+    target = &(*target)[key];
   }
   if (!appends) {
-    *place = ReadDottedValue(*flag.value);
+    *target = ReadDottedValue(*flag.value);
     return;
   }
-  if (!place->is_array()) *place = Json::array();
-  for (const std::string& item : Split(*flag.value, ',')) place->push_back(ReadDottedValue(item));
+  if (!target->is_array()) *target = Json::array();
+  for (const std::string& item : Split(*flag.value, ',')) target->push_back(ReadDottedValue(item));
 }
 
 }  // namespace
@@ -129,7 +129,7 @@ std::vector<std::string> NormalizeArguments(const std::vector<std::string>& give
     if (!seen.insert(name).second) LogWarning("{} is given more than once; the last holds.", name);
     if (value && !value->empty()) return normal.push_back(name + "=" + *value);
     normal.push_back(name);
-    if (value) normal.emplace_back();  // After "--x=", CLI11 would take the next argument.
+    if (value) normal.emplace_back();  // "--x=" has an empty value, and not the next argument.
   };
   for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
     std::optional<Flag> flag = ReadFlag(*argument);

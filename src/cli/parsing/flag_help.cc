@@ -1,4 +1,4 @@
-#include "cli/flag_help.h"
+#include "cli/parsing/flag_help.h"
 
 #include <algorithm>
 #include <cctype>

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cli/parsing/flag_set.h"
+
+namespace lockstep {
+
+// Sets the `values` of each flag that `arguments` give, which NormalizeArguments has rewritten. Of
+// a repeated flag, the last holds. Throws a ConfigError that points to the help of `command`.
+//
+// A flag's first value is whatever follows it. A flag that takes several goes on up to the next
+// flag or "--", and reads "[a,b]" as two values. Any other word is the positional argument.
+void MatchArguments(const std::string& command, std::span<const std::string> arguments,
+                    std::vector<FlagSet::Flag>& flags);
+
+}  // namespace lockstep

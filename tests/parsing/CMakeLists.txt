@@ -1,0 +1,1 @@
+lockstep_test(parsing lockstep_parsing)
