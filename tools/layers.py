@@ -1,4 +1,4 @@
-"""Checks that each folder of src/ includes and links only those that CMakeLists.txt lists before it.
+"""Checks that each folder of src/ includes and links only those before it in CMakeLists.txt.
 
 The public header and the examples may include nothing of src/.
 """

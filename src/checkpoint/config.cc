@@ -49,8 +49,9 @@ Document* TextMember(Document& document, const char* key) {
   return Member(document, key) ? &document[key] : nullptr;
 }
 
-// RoPE's base and share may stand alone, but readers prefer those within its objects. So an
-// override of one goes there too, and a new "rope_scaling" inherits those that it leaves out.
+// RoPE's base and rotary share may be top-level keys, but readers prefer the values inside RoPE's
+// own objects. So an override of either is copied into those objects, and a new "rope_scaling"
+// inherits the values that it leaves out.
 void SpreadRopeOverrides(const Json& overrides, Json& merged) {
   const auto settings = [&](const char* name) {
     Json* object = TextMember(merged, name);

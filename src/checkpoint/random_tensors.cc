@@ -44,7 +44,7 @@ class RandomTensors final : public TensorSource {
             part("down_proj", spec.hidden, spec.width)};
   }
 
-  // A norm's gain is around one, whatever it would be stored around.
+  // A norm's gain is drawn around one, whatever offset the family stores it with.
   FloatReader ClaimFloats(const std::string& name, const Shape& shape, float /*offset*/) override {
     const float centre = shape.size() == 1 && name.ends_with("weight") ? 1 : 0;
     const float radius = std::sqrt(3 / static_cast<float>(shape.empty() ? 1 : shape.back()));

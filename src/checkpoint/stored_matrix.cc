@@ -11,7 +11,8 @@
 namespace lockstep {
 namespace {
 
-// Row i of the result is row rows[i] / sharing of `from`. It is in `copy` if it has to be.
+// Row i of the result is row rows[i] / sharing of `from`. If the rows must be copied, `copy` owns
+// the result.
 template <typename Byte>
 const Byte* Gather(const Byte* from, std::size_t row_bytes, std::span<const int> rows, int sharing,
                    std::unique_ptr<Byte[]>& copy) {

@@ -38,7 +38,8 @@ void WeightDigest::AddMatrix(const HostMatrix& stored, std::span<const int> rows
   const int outputs = rows.empty() ? stored.outputs : Count(rows);
   AddFormat(stored, outputs, quantization);
 
-  // Ranks hold consecutive rows in about these shares, so each reads few pages that it would not.
+  // Each rank loads about the same consecutive rows that it hashes, so hashing reads few extra
+  // pages.
   const std::int64_t begin = std::int64_t{outputs} * part_ / parts_;
   const std::int64_t end = std::int64_t{outputs} * (part_ + 1) / parts_;
   const auto per_task = static_cast<std::int64_t>(CeilDiv(kHashedBytesPerTask, RowBytes(stored)));

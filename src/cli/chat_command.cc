@@ -34,7 +34,7 @@ struct TerminalChatOptions {
 
 // The flags are those of `vllm chat`.
 void AddTerminalChatFlags(FlagSet& flags, TerminalChatOptions& options) {
-  const auto into = [](auto& place) { return [&place](const std::string& text) { place = text; }; };
+  const auto into = [](auto& field) { return [&field](const std::string& text) { field = text; }; };
   flags.Group("Chat");
   flags.Value("--url", "URL", "Default: " + options.url, into(options.url));
   flags.Value("--model-name", "NAME", "Default: the first that the server lists",
@@ -126,8 +126,8 @@ class TerminalChat {
     bench::EventStream events;
     const bench::EventStream::Sink read = [&](std::string_view data) { reply.Read(data); };
     std::string failure;
-    const auto end = [&](const bench::Ending& ending) {
-      failure = bench::DescribeFailure(ending);
+    const auto end = [&](const bench::ExchangeResult& result) {
+      failure = bench::DescribeFailure(result);
       if (failure.empty() && reply.finish_reason().empty()) failure = "The reply was cut off.";
     };
     bench::Client client(client_options_);

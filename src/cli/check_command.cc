@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
+#include "cli/check/comparison.h"
 #include "cli/check/prompts.h"
 #include "cli/check/report.h"
-#include "cli/check/trial.h"
 #include "cli/parsing/flag_values.h"
 #include "cli/serve_flags.h"
 #include "service/service.h"
@@ -49,8 +49,8 @@ int RunCheck(const std::vector<std::string>& arguments) {
                     model.tokenizer_config.chat_templates.contains("default");
   const std::vector<check::Case> cases =
       check::MakeCases(options.prompts, options.max_tokens, chat, service.context());
-  check::Findings findings = check::RunTrial(*model.executor, model.vocabulary(),
-                                             service.engine_options(), cases, options.concurrency);
+  check::Findings findings = check::RunComparison(
+      *model.executor, model.vocabulary(), service.engine_options(), cases, options.concurrency);
   findings.model = serve->service.model;
   findings.fingerprint = service.context().fingerprint;
   fmt::print("{}", options.json ? JsonReport(findings) : TextReport(findings));

@@ -18,7 +18,7 @@ class Admission {
 
   RequestMemory& memory() const { return *memory_; }
 
-  // Throws OverloadedError if the queue is full, unless it is other clients that fill it.
+  // Throws OverloadedError if the queue is full, unless other clients are the ones who fill it.
   void CheckQueue(ClientId client) const {
     if (!backlog_.full() || memory_->HoldsLittle(client)) return;
     throw OverloadedError("The queue is full (--max-num-queued-reqs). Try again.");

@@ -24,7 +24,7 @@ class Backlog {
 
   const BacklogOptions& options() const { return options_; }
 
-  // Follows each Engine::Submit that returned.
+  // Counts a request. Call it after each Engine::Submit that returned.
   void Add();
   void Record(const EngineReport& report);
 

@@ -20,8 +20,8 @@ struct CallServices {
   const Executor& executor;  // Only for its health.
   const RequestLog& request_log;
 
-  // What the client is told, if `update` ends its request with an error. A 503 if the executor has
-  // given up, since another server may do better.
+  // The error that the client gets if `update` ends its request with one. Its status is 503 if the
+  // executor has given up, since another server may do better.
   std::optional<ApiError> FailureIn(const Update& update) const {
     if (!update.finish || update.finish->reason != FinishReason::kError) return std::nullopt;
     ApiError error = ToApiError(*update.finish);

@@ -19,19 +19,19 @@ struct Caller {
   ErrorStyle error_style = ErrorStyle::kOpenAi;
   std::shared_ptr<HttpResponder> responder;
 
-  // As in HttpResponder, with the headers that name the request.
+  // These act like HttpResponder's, and add the headers that name the request.
   void Send(HttpResponse response) const;
   void Open(HttpResponse head) const;
 
   void Reply(std::string json) const;
   void Fail(const ApiError& error, HttpHeaders headers = {}) const;
 
-  // Runs `answer` on `queue`, or at once if that is null. It either answers, now or later, or
-  // throws before it has used the responder. Then the caller gets the error.
+  // Runs `answer` on `queue`, or at once if that is null. `answer` either responds, now or later,
+  // or throws before it has used the responder; the client then gets that error.
   void Attempt(TaskQueue* queue, std::function<void()> answer) const;
 };
 
-// A 503 also says when to try again.
+// A response with status 503 also says when to try again.
 HttpResponse ErrorResponse(const ApiError& error, ErrorStyle style, HttpHeaders headers = {});
 
 }  // namespace lockstep

@@ -17,7 +17,8 @@ struct Client {
   std::shared_ptr<ResponseStore> responses;
 };
 
-// By ClientId. They borrow `memory`, and what `context` does.
+// Returns the clients in the order of their ids. They borrow `memory`, and all that `context`
+// borrows.
 std::vector<Client> MakeClients(int count, const ApiContext& context, RequestMemory& memory);
 
 }  // namespace lockstep

@@ -11,14 +11,16 @@
 
 namespace lockstep {
 
-// Where requests wait for their grammars, so that no reader does. Any thread.
+// The threads on which requests wait for their grammars, so that no reader thread waits. Any thread
+// may call it.
 class Compilers {
  public:
   // Borrows `memory`.
   explicit Compilers(RequestMemory& memory) : memory_(memory), threads_(kThreads) {}
 
-  // Runs `answer`, as Caller::Attempt does: at once unless it `compiles`. While it waits, so many
-  // `bytes` are reserved for what it holds. Throws what RequestMemory::Admit throws.
+  // Runs `answer` at once, unless the request `compiles` a grammar: then it runs on one of these
+  // threads, as in Caller::Attempt, with `bytes` of memory reserved for it until it is done. Throws
+  // what RequestMemory::Admit throws.
   void Attempt(const Caller& caller, bool compiles, std::int64_t bytes,
                std::function<void()> answer) {
     if (!compiles) return answer();
@@ -28,7 +30,8 @@ class Compilers {
   }
 
  private:
-  // They mostly sleep. With many, a cached grammar does not queue behind slow ones.
+  // The threads mostly sleep. There are many, so that a cached grammar does not queue behind slow
+  // ones.
   static constexpr int kThreads = 32;
 
   RequestMemory& memory_;

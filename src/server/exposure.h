@@ -14,7 +14,7 @@ bool IsGuarded(const ServeOptions& options);
 // beyond loopback.
 HttpOptions ListeningOptions(const ServeOptions& options);
 
-// `options.gateway`, completed likewise.
+// `options.gateway`, completed from the other options and from where the server listens.
 GatewayOptions GatewayOptionsFor(const ServeOptions& options, const HttpServer& server);
 
 }  // namespace lockstep

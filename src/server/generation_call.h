@@ -8,7 +8,7 @@
 namespace lockstep {
 
 // Submits the choices, and answers the caller as their updates come, whole or as a stream. A client
-// that leaves cancels them all. `share` has room for the request.
+// that leaves cancels them all. `share` is the memory that was reserved for the request.
 void StartGeneration(Generation generation, RequestMemory::Share share, Caller caller,
                      const CallServices& services);
 

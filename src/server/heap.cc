@@ -14,8 +14,8 @@ void ConfigureHeap() {
   // threads that are seldom busy at once, resident memory would creep up under load.
   constexpr int kCoresPerHeap = 4;
   if (!GetEnv("MALLOC_ARENA_MAX")) mallopt(M_ARENA_MAX, std::max(1, UsableCores() / kCoresPerHeap));
-  // Left alone, glibc comes to take blocks of up to 32 MiB from the heap, where a list that has
-  // doubled leaves all of its earlier sizes behind.
+  // By default, glibc learns to take blocks of up to 32 MiB from the heap. A growing list then
+  // leaves all of its earlier allocations behind there.
   mallopt(M_MMAP_THRESHOLD, 2 << 20);
   mallopt(M_TRIM_THRESHOLD, 8 << 20);
 #endif

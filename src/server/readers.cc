@@ -18,7 +18,7 @@ Readers::Readers()
       medium_(std::clamp(UsableCores() / 4, 3, 5)),
       large_(1, TrimHeap) {}
 
-// A task of one may post to another.
+// All queues stop before any is destroyed, because a task of one may post to another.
 Readers::~Readers() {
   for (TaskQueue* queue : {&small_, &medium_, &large_}) queue->Stop();
 }

@@ -6,15 +6,16 @@
 
 namespace lockstep {
 
-// The threads that parse, template and tokenise requests. Requests of three sizes each have their
-// own, so a short one never waits for a long one. Reading takes tens of times a request's size in
-// memory, so the largest are read one at a time, each on a heap from which the last one is gone.
+// The threads that parse, template and tokenise requests. Small, medium and large requests each
+// have their own, so a short one never waits for a long one. Reading takes tens of times a
+// request's size in memory, so large ones are read one at a time, each after the last one's memory
+// has been returned to the system.
 class Readers {
  public:
   Readers();
   ~Readers();
 
-  // For a request with so many bytes to read.
+  // The queue for a request that has this many bytes to read.
   TaskQueue& For(std::size_t bytes);
 
  private:

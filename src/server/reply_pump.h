@@ -35,19 +35,20 @@ class ReplyPump : public std::enable_shared_from_this<ReplyPump<Item>> {
   ReplyPump(Caller caller, bool streamed, RequestMemory::Share share, TaskQueue& writers)
       : writers_(writers), share_(std::move(share)), outlet_(std::move(caller), streamed) {}
 
-  // The writer calls these four. Each text is taken before the next call.
+  // The writer calls the next four methods. It takes all of a returned text before it calls again.
   virtual ReplyText Spell(Item item) = 0;
   // The events that end a stream early.
   virtual ReplyText SpellFailure(const ApiError& /*error*/) { return {}; }
-  // The memory that Spell has kept of the items, and the last call, which frees it.
+  // kept_bytes is the memory that Spell has kept of the items. Discard frees it, and is the last
+  // call.
   virtual std::int64_t kept_bytes() const { return 0; }
   virtual void Discard() {}
 
   // Ends the engine's work for the request. Any thread, and perhaps more than once.
   virtual void Cancel() {}
 
-  // For Spell: the reply ends with the text that it returns, and then with `failure` if that is
-  // set.
+  // Spell calls this to end the reply with the text that it returns, and then with `failure` if
+  // that is set.
   void End(std::optional<ApiError> failure = std::nullopt) {
     ended_ = true;
     failure_ = std::move(failure);
@@ -65,7 +66,8 @@ class ReplyPump : public std::enable_shared_from_this<ReplyPump<Item>> {
     Yield(/*more=*/false);
   }
 
-  // Any thread. `bytes` is what the item holds. One that is not urgent can wait for others.
+  // Queues an item, which holds `bytes` of memory. An item that is not urgent can wait for later
+  // ones. Any thread may call it.
   void Push(Item item, std::int64_t bytes, bool urgent = true) {
     constexpr std::size_t kMostWaiting = 256;
     bytes += std::int64_t{sizeof(Item)};
@@ -127,9 +129,9 @@ class ReplyPump : public std::enable_shared_from_this<ReplyPump<Item>> {
       text_ = Spell(std::move(item));
     }
     if (text_.empty()) text_ = {};
-    const std::int64_t held =
+    const std::int64_t buffered =
         kept_bytes() + static_cast<std::int64_t>(text_.held_bytes() + slice.size());
-    share_.Grow(held - std::exchange(writer_bytes_, held));
+    share_.Grow(buffered - std::exchange(writer_bytes_, buffered));
     return slice;
   }
 
@@ -162,7 +164,7 @@ class ReplyPump : public std::enable_shared_from_this<ReplyPump<Item>> {
             "log-probabilities."});
   }
 
-  // No error can follow half of an event or of a body, so there the connection is dropped.
+  // An error cannot be sent after half of an event or of a body, so the connection is then dropped.
   void CutOff(const ApiError& error) {
     text_ = {};
     failure_ = error;

@@ -75,8 +75,9 @@ void RequestMemory::Change(Holding& holding, std::int64_t reserved, std::int64_t
   }
 }
 
-// A quarter is left for replies, so that a flood of requests is refused and evicts nothing. However
-// full the rest is, a client gets its equal part of it, and one request of any size.
+// A quarter of the capacity is left for replies, so that a flood of requests is refused and evicts
+// nothing. However full the rest is, each client may reserve an equal share of it, or one request
+// of any size.
 bool RequestMemory::MayReserve(ClientId client, std::int64_t bytes) const {
   const std::int64_t limit = capacity_ - capacity_ / 4;
   const std::int64_t own = clients_[ToIndex(client)].reserved;

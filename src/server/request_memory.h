@@ -34,11 +34,12 @@ class RequestMemory : public std::enable_shared_from_this<RequestMemory> {
     Share(Share&& other) noexcept = default;
     ~Share();
 
-    // For more input. Throws OverloadedError, or an Error if so much could never fit.
+    // Reserves memory for more input. Throws OverloadedError, or an Error if so much could never
+    // fit.
     void Reserve(std::int64_t bytes);
     void Unreserve(std::int64_t bytes);
 
-    // For the reply. `bytes` may be negative.
+    // Counts the reply's growth. `bytes` may be negative.
     void Grow(std::int64_t bytes);
 
     // Calls `callback` once if the request is evicted, or has been. That may happen on any thread,
@@ -57,8 +58,8 @@ class RequestMemory : public std::enable_shared_from_this<RequestMemory> {
   // Must be owned by a shared_ptr.
   RequestMemory(std::int64_t capacity, int clients) : capacity_(capacity), clients_(clients) {}
 
-  // Throws what Share::Reserve throws. What nobody could free on demand, such as a grammar that
-  // several requests use, is not `evictable`.
+  // Throws what Share::Reserve throws. Memory that an eviction would not free, such as a grammar
+  // that several requests use, is not `evictable`.
   Share Admit(ClientId client, std::int64_t bytes, bool evictable = true);
 
   // Whether `client` holds less than some other client.

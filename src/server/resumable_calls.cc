@@ -107,7 +107,8 @@ class ResumableCalls::Call final : public ReplyPump<std::variant<Update, CloseRe
 
   ReplyText SpellFailure(const ApiError& error) override { return reply_.Fail(error); }
 
-  // The engine keeps the context for the next segment, and a running one has a copy.
+  // The context counts twice: the engine keeps it for the next segment, and a running segment has a
+  // copy.
   std::int64_t kept_bytes() const override {
     return reply_.output_bytes() + 2 * context_tokens_ * std::int64_t{sizeof(TokenId)};
   }
@@ -190,7 +191,7 @@ void ResumableCalls::Append(const std::string& secret, const Field& body, const 
   InputMessage message = call->reader().Read(body);
   if (message.chunk) admission_.CheckQueue(caller.client);
   const bool compiles = message.chunk && message.chunk->start_grammar;
-  // Its constraint may be the opening call's.
+  // A chunk may inherit the opening call's constraint, so that call's reader counts too.
   const std::int64_t bytes =
       compiles ? caller.body_bytes + call->reader().bytes() + message.chunk->bytes() : 0;
   compilers_.Attempt(caller, compiles, bytes,

@@ -126,7 +126,8 @@ Router::Route Router::Generating(GenerationRoute read, bool may_resume) {
           }};
 }
 
-// A short body can continue a long conversation, which belongs to the readers of that size.
+// A short body can continue a long stored conversation, so the readers are chosen by the size of
+// both.
 void Router::Respond(const Call& call, const TaskQueue& readers) {
   admission_.CheckQueue(call.caller.client);
   const auto parsed = ParseBody(call.body);
@@ -160,7 +161,7 @@ void Router::Reply(ReplyText json, const Caller& caller) const {
   SendWholeReply(std::move(json), caller, admission_.memory(), services_.writers);
 }
 
-// A scrape waits in no client's line.
+// A scrape is posted without a client, so that it waits behind no client's tasks.
 void Router::AnswerMetrics(const Caller& caller) {
   services_.writers.Post([this, caller] {
     caller.Attempt(nullptr, [&] {

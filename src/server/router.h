@@ -51,7 +51,7 @@ class Router final : public HttpHandler {
     std::shared_ptr<const void> body_share;  // See HttpRequest.
   };
 
-  // As Caller::Attempt takes it.
+  // An answer responds or throws, as Caller::Attempt requires.
   using Answer = std::function<void(const Call&)>;
 
   enum class Thread { kIo, kReader };

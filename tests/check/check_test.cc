@@ -9,9 +9,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "cli/check/comparison.h"
 #include "cli/check/outcome.h"
 #include "cli/check/report.h"
-#include "cli/check/trial.h"
 #include "cli/check/verdict.h"
 #include "harness/hash_executor.h"
 
@@ -64,7 +64,7 @@ Findings CheckWith(FaultyExecutor::Fault fault) {
                       .logprobs = 2}});
   }
   FaultyExecutor executor(std::move(fault));
-  return RunTrial(executor, HashExecutor::vocabulary(), {}, cases, 4);
+  return RunComparison(executor, HashExecutor::vocabulary(), {}, cases, 4);
 }
 
 void NudgeOneBit(Sample& sample) {

@@ -14,7 +14,8 @@ namespace {
 // `qzeros` is [groups, outputs / fields of a word].
 std::vector<std::uint8_t> UnpackGptqZeroPoints(const Tensor& qzeros, int outputs, int bits,
                                                bool v1) {
-  // Version 1 is version 2 less this in each word, so a zero point of 0 borrows from the next.
+  // Version 1 subtracts `ones` from each word of version 2, so a zero point of 0 borrows from the
+  // next field.
   const std::uint32_t ones = bits == 4 ? 0x11111111 : 0x01010101;
   const int fields = 32 / bits;
   const std::size_t groups = qzeros.shape()[0];

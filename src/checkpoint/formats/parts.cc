@@ -93,11 +93,11 @@ std::vector<std::int32_t> ClaimInputOrder(const Module& module, const char* name
       tensor.Refuse(fmt::format("puts input {} in group {}, but there are {} groups. {}", input,
                                 group, members.size(), kDamageRemedy));
     }
-    const std::int64_t place = group * group_size + members[group];
-    if (++members[group] > group_size || place >= module.inputs) {
+    const std::int64_t position = group * group_size + members[group];
+    if (++members[group] > group_size || position >= module.inputs) {
       tensor.Refuse(fmt::format("puts too many inputs in group {}. {}", group, kDamageRemedy));
     }
-    order[place] = input;
+    order[position] = input;
   }
   if (std::ranges::is_sorted(order)) return {};
   return order;

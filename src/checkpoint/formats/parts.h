@@ -25,14 +25,15 @@ constexpr std::uint8_t FieldOf(std::uint32_t word, int field, int bits) {
   return static_cast<std::uint8_t>(word >> (field * bits) & ((1U << bits) - 1));
 }
 
-// The width among the config's for which `shape_for(bits)` is the shape of `codes`, which are I32.
+// Of the bit widths that the config mentions, returns the one for which `shape_for(bits)` is the
+// shape of `codes`, which are I32.
 int ChooseBits(const Module& module, const Tensor& codes,
                const std::function<Shape(int bits)>& shape_for);
 
 void RequireWholeWords(const Module& module, const Tensor& codes, int bits);
 
-// The size among the config's that cuts `extent` into `groups`. If there is none, one that does
-// not, for the caller's check of the shape to report.
+// Of the group sizes that the config mentions, returns the one that cuts `extent` into `groups`. If
+// none does, it returns another, and the caller's check of the shape reports the mismatch.
 int ChooseGroupSize(const Module& module, int extent, std::int64_t groups);
 
 // The matrix without pointers, given floating-point scales for each tensor, output, group or block.
@@ -49,7 +50,8 @@ std::optional<Encoding> Declared(const Module& module, const HostMatrix& outline
 std::vector<std::int32_t> ClaimInputOrder(const Module& module, const char* name,
                                           const HostMatrix& outline);
 
-// What a reader lends for an outline. Zero points and order are empty where it has none.
+// The data that goes with an outline while a matrix is read. Zero points and order are empty if the
+// format has none.
 struct Contents {
   const std::byte* codes = nullptr;
   const std::byte* scales = nullptr;
@@ -59,7 +61,7 @@ struct Contents {
 
 HostMatrix Filled(HostMatrix outline, const Contents& contents);
 
-// For tensors that are laid out as an Encoding wants them.
+// A matrix that is read without a copy, because its tensors already have an Encoding's layout.
 StoredMatrix InPlace(const HostMatrix& outline, const Tensor& codes, const Tensor& scales);
 
 }  // namespace lockstep

@@ -31,9 +31,9 @@ class RepoCache {
   bool Has(const std::string& commit, const std::string& name) const;
   void Link(const std::string& commit, const std::string& name, const std::string& etag) const;
 
-  // Every tool that shares the cache takes a mark for the hub's word, and never asks again. An
-  // empty mark does not show that it came from the hub and not from a proxy, so ours hold the hub's
-  // answer.
+  // Every tool that shares the cache trusts a mark, and never asks the hub again. An empty mark may
+  // have come from a proxy's answer, so ours contain the hub's answer, and only those count as
+  // confirmed.
   bool IsMarkedAbsent(const std::string& commit, const std::string& name) const;
   bool IsConfirmedAbsent(const std::string& commit, const std::string& name) const;
 

@@ -49,7 +49,8 @@ DiskFile::DiskFile(fs::path path) : path_(std::move(path)) {
 DiskFile::~DiskFile() { close(descriptor_); }
 
 void DiskFile::Lock() {
-  // Some network file systems have no locks. Rivals then write the same bytes to the same places.
+  // Some network file systems have no locks. Competing processes then write the same bytes at the
+  // same offsets.
   if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
   LogInfo("Waiting for another download of the same file, which holds {}", path_.string());
   while (flock(descriptor_, LOCK_EX) != 0) {

@@ -90,7 +90,8 @@ void DownloadBlob(const RemoteFile& file, Remote& remote, const RepoCache& cache
     Complete(file, remote, partial);
     if (!IsSha256(file.etag) || partial.Sha256() == file.etag) break;
     partial.Clear();
-    // A crash can leave wrong bytes in a partial file, so that case earns a second transfer.
+    // A crash can leave wrong bytes in a partial file, so a resumed download that is wrong is
+    // fetched once more.
     if (!inherited) {
       throw ConfigError(
           "{} arrived damaged: its SHA-256 is not {}. Start again, and check HF_ENDPOINT and any "

@@ -13,7 +13,7 @@
 
 namespace lockstep::hub {
 
-// A failure that another attempt may not meet.
+// A failure that may not recur on another attempt.
 class TransientError : public ConfigError {
  public:
   using ConfigError::ConfigError;

@@ -94,7 +94,7 @@ RemoteFile Remote::Look(const std::string& commit, const std::string& name) {
     return MayBeAbsent(response) && !IsConfirmedAbsent(response, commit);
   };
   if (is_unexplained() && absent_status_ == 0 && MeansAbsent(response.status, commit)) {
-    // Asking again tells a mirror's way from an outage that has just ended.
+    // A second request shows whether the mirror always answers so, or an outage has just ended.
     const int status = response.status;
     response = Head(commit, name, Goal::kFile);
     if (is_unexplained()) absent_status_ = status;
@@ -120,7 +120,7 @@ RemoteFile Remote::Look(const std::string& commit, const std::string& name) {
 
 void Remote::Read(const RemoteFile& file, std::int64_t offset, const PartSink& sink) {
   std::optional<std::int64_t> position;
-  const BodySink place = [&](const HttpResponse& response, std::string_view part) {
+  const BodySink forward = [&](const HttpResponse& response, std::string_view part) {
     if (!position) {
       position = response.status == 206 ? offset : 0;
       if (response.status == 206 &&
@@ -136,7 +136,7 @@ void Remote::Read(const RemoteFile& file, std::int64_t offset, const PartSink& s
   // The address that a redirect gives expires, so every attempt begins at the hub.
   std::string url = Url(file.commit, file.name);
   for (int hop = 0; hop <= kMaxRedirects; ++hop) {
-    const HttpResponse response = http_.Get(url, offset, place);
+    const HttpResponse response = http_.Get(url, offset, forward);
     if (response.status / 100 == 2) return;
     if (response.status == 416 && offset > 0) {
       offset = 0;

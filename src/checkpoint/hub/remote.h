@@ -46,8 +46,8 @@ class Remote {
   // Whether a look-up has found a file not offered, by a server that lacks the hub's own answer.
   bool is_mirror() const { return absent_status_ != 0; }
 
-  // One attempt at the content from `offset` on. `sink` gets each part with its place in the file;
-  // the first begins at `offset` or at 0.
+  // Makes one attempt to fetch the content from `offset` on. `sink` gets each part with its offset
+  // in the file; the first part begins at `offset` or at 0.
   using PartSink = std::function<void(std::int64_t position, std::string_view part)>;
   void Read(const RemoteFile& file, std::int64_t offset, const PartSink& sink);
 

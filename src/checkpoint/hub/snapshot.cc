@@ -18,8 +18,8 @@ constexpr const char* kTokenizerFile = "tokenizer.json";
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kWeightsIndex = "model.safetensors.index.json";
 
-// The first that a repository has holds its weights, or names the files that do. FindWeightFiles
-// chooses in the same order. Many EAGLE heads come only in torch's format.
+// The first of these files that a repository has holds its weights, or names the files that do.
+// FindWeightFiles chooses in the same order. Many EAGLE heads come only in torch's format.
 constexpr std::array kWeightForms = {kWeightsIndex, kWeightsFile, "pytorch_model.bin",
                                      "pytorch_model.bin.index.json"};
 
@@ -39,7 +39,8 @@ constexpr std::array kMetadataFiles = {kAdapterConfigFile,
 
 bool IsIndex(std::string_view form) { return form.ends_with(".index.json"); }
 
-// The index's shards if the cache has none of them but has model.safetensors, which then serves.
+// Returns the index's shards if the cache has none of them but has model.safetensors, which is then
+// used instead.
 std::set<std::string> SupersededShards(const RepoCache& cache, const std::string& commit) {
   const auto has = [&](const std::string& name) { return cache.Has(commit, name); };
   if (!has(kWeightsIndex) || !has(kWeightsFile)) return {};

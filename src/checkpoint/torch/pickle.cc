@@ -14,7 +14,7 @@ namespace {
 
 using Kind = PickleNode::Kind;
 
-// A tensor takes about 35.
+// One tensor takes about 35 opcodes.
 constexpr int kMaxOpcodes = 1 << 20;
 
 constexpr std::string_view kOrderedDict = "collections.OrderedDict";
@@ -191,7 +191,7 @@ class Interpreter {
     stack_.push_back(found->second);
   }
 
-  // A pair, since braces evaluate their elements in order.
+  // The parameter is a pair, because braces evaluate their elements in order and arguments do not.
   void PushGlobal(std::pair<std::string_view, std::string_view> module_and_name) {
     const std::string name =
         fmt::format("{:.100}.{:.100}", module_and_name.first, module_and_name.second);

@@ -26,7 +26,7 @@ constexpr long kConnectSeconds = 10;
 
 struct Transfer {
   Exchange exchange;
-  Ending ending;
+  ExchangeResult result;
   std::unique_ptr<CURL, void (*)(CURL*)> handle{curl_easy_init(), curl_easy_cleanup};
 
   int Status() const {
@@ -39,17 +39,17 @@ struct Transfer {
 std::size_t OnBytes(char* data, std::size_t /*one*/, std::size_t size, void* context) {
   Transfer& transfer = *static_cast<Transfer*>(context);
   try {
-    std::string& start = transfer.ending.start;
+    std::string& start = transfer.result.start;
     start.append(data, std::min(size, kKeptBytes - start.size()));
     if (transfer.Status() == 200) transfer.exchange.on_bytes({data, size});
     return size;
   } catch (const std::exception& error) {  // It must not unwind through C.
-    transfer.ending.fault = error.what();
+    transfer.result.fault = error.what();
     return 0;
   }
 }
 
-// Without the particulars of one exchange, so that equal faults can be counted together.
+// The message leaves out the details of one exchange, so that equal faults can be counted together.
 std::string Explain(CURLcode code, const Transfer& transfer, Seconds timeout) {
   double connected = 0;
   curl_easy_getinfo(transfer.handle.get(), CURLINFO_PRETRANSFER_TIME, &connected);
@@ -103,12 +103,12 @@ struct Client::State {
       const CURLcode code = message->data.result;
       const auto node = transfers.extract(message->easy_handle);
       Transfer& transfer = *node.mapped();
-      transfer.ending.status = transfer.Status();
-      if (code != CURLE_OK && transfer.ending.fault.empty()) {
-        transfer.ending.fault = Explain(code, transfer, options.timeout);
+      transfer.result.status = transfer.Status();
+      if (code != CURLE_OK && transfer.result.fault.empty()) {
+        transfer.result.fault = Explain(code, transfer, options.timeout);
       }
       curl_multi_remove_handle(multi, node.key());
-      transfer.exchange.on_end(transfer.ending);
+      transfer.exchange.on_end(transfer.result);
     }
   }
 
@@ -156,7 +156,7 @@ void Client::Start(Exchange exchange) {
                    static_cast<long>(state_->options.timeout.count() * 1e3));
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &OnBytes);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer.get());
-  // Or libcurl would change the handler of SIGPIPE twice for every event.
+  // Without this, libcurl would change the handler of SIGPIPE twice for every event.
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   // Some servers close a connection after each stream without saying so, and libcurl would then
   // send the next request twice.

@@ -16,7 +16,7 @@ struct ClientOptions {
 };
 
 // How an exchange ended.
-struct Ending {
+struct ExchangeResult {
   int status = 0;     // Zero if no answer began.
   std::string fault;  // Why the answer is not whole, if it is not.
   std::string start;  // The first bytes of the body, whatever the status.
@@ -27,7 +27,7 @@ struct Exchange {
   std::string body;  // JSON to post. Without it, the request is a GET.
   // Gets each piece of an answer whose status is 200. An exception ends the exchange, as its fault.
   std::function<void(std::string_view)> on_bytes;
-  std::function<void(const Ending&)> on_end;
+  std::function<void(const ExchangeResult&)> on_end;
 };
 
 // Many HTTP exchanges at once on the calling thread, which wakes only for sockets that are ready.

@@ -4,7 +4,7 @@
 
 namespace lockstep::bench {
 
-// While one lives, SIGINT and SIGTERM only leave a mark. One at a time.
+// While this object lives, SIGINT and SIGTERM are only recorded. Only one may live at a time.
 class Interruption {
  public:
   Interruption() {

@@ -84,8 +84,8 @@ Run Send(const Target& target, const Workload& workload, const Load& load) {
                         tokens += meter->output_tokens() - before;
                       },
                   .on_end =
-                      [meter, &failed](const Ending& ending) {
-                        meter->End(ending, SteadyNow());
+                      [meter, &failed](const ExchangeResult& result) {
+                        meter->End(result, SteadyNow());
                         if (!meter->Result().failure.empty()) ++failed;
                       }});
     run.peak_concurrency = std::max(run.peak_concurrency, client.running());

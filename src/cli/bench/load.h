@@ -15,8 +15,9 @@ inline constexpr int kMaxConcurrency = 16384;
 struct Load {
   int requests = 0;
   int concurrency = 1;
-  // Requests a second, at random times. One that finds `concurrency` running waits, on its own
-  // clock, so that a slow server cannot hide its queue. Without a rate, each follows another's end.
+  // Requests a second, at random times. A request that finds `concurrency` others running waits,
+  // and the wait counts towards its latency, so that a slow server cannot hide its queue. Without a
+  // rate, each request starts when another ends.
   std::optional<double> rate;
 };
 

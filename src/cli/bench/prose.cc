@@ -54,7 +54,7 @@ const char* Prose::OneOf(const Choices& choices) {
   return choices[random_() % choices.size()];
 }
 
-// Draws stand in braces, where their order is defined.
+// The draws are made inside braces, where their order of evaluation is defined.
 std::string Prose::Question() {
   const std::array drawn{OneOf(kTasks), OneOf(kTopics), OneOf(kFirstNames), OneOf(kReaders)};
   return fmt::format("{} {}. It is for {}, {}.", drawn[0], drawn[1], drawn[2], drawn[3]);
@@ -73,7 +73,7 @@ std::string Prose::Passage(int tokens) {
 
 std::string Prose::EditingTask(int tokens) {
   std::string text = Passage(tokens);
-  // About one in four, and the first of all.
+  // Misspells the first "the", and about one in four of the others.
   constexpr std::string_view kWord = " the ";
   bool first = true;
   for (auto at = text.find(kWord); at != std::string::npos; at = text.find(kWord, at + 1)) {

@@ -60,26 +60,26 @@ std::string MessageOf(std::string_view body) {
 
 }  // namespace
 
-std::string DescribeFailure(const Ending& ending) {
-  if (ending.status == 0 || ending.status == 200) return ending.fault;
+std::string DescribeFailure(const ExchangeResult& result) {
+  if (result.status == 0 || result.status == 200) return result.fault;
   const char* advice = "";
-  if (ending.status == 401 || ending.status == 403) advice = " (check --api-key)";
-  if (ending.status / 100 == 3) advice = " (a redirect: give its target as --url)";
-  const std::string message = MessageOf(ending.start);
-  return fmt::format("HTTP {}{}{}{}", ending.status, advice, message.empty() ? "" : ": ", message);
+  if (result.status == 401 || result.status == 403) advice = " (check --api-key)";
+  if (result.status / 100 == 3) advice = " (a redirect: give its target as --url)";
+  const std::string message = MessageOf(result.start);
+  return fmt::format("HTTP {}{}{}{}", result.status, advice, message.empty() ? "" : ": ", message);
 }
 
 void ReplyMeter::Feed(std::string_view bytes, Seconds now) {
   events_.Feed(bytes, [&](std::string_view data) { ReadEvent(data, now); });
 }
 
-void ReplyMeter::End(const Ending& ending, Seconds now) {
+void ReplyMeter::End(const ExchangeResult& result, Seconds now) {
   seen_.whole = now - due_;
-  seen_.failure = DescribeFailure(ending);
+  seen_.failure = DescribeFailure(result);
   if (!seen_.failure.empty()) return;
   try {
     events_.Finish([&](std::string_view data) { ReadEvent(data, now); });
-    if (!has_events_) throw Error("The answer is not a stream: {}", MessageOf(ending.start));
+    if (!has_events_) throw Error("The answer is not a stream: {}", MessageOf(result.start));
     if (!complete_) throw Error("The stream ended with neither a finish_reason nor [DONE].");
   } catch (const Error& error) {
     seen_.failure = error.what();

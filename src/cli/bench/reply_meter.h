@@ -36,7 +36,7 @@ struct Measurement {
 
 // One line that says why an exchange gave no reply, with the server's own message if it has one.
 // Empty if the status was 200 and the answer whole.
-std::string DescribeFailure(const Ending& ending);
+std::string DescribeFailure(const ExchangeResult& result);
 
 // Reads one streamed reply of chat or completions, in the dialects of OpenAI, vLLM and llama.cpp.
 class ReplyMeter {
@@ -45,7 +45,7 @@ class ReplyMeter {
 
   // Throws Error on an event that reports a failure or cannot be read.
   void Feed(std::string_view bytes, Seconds now);
-  void End(const Ending& ending, Seconds now);
+  void End(const ExchangeResult& result, Seconds now);
 
   std::int64_t output_tokens() const { return total_.value_or(streamed_); }
 

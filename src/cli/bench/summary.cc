@@ -12,11 +12,11 @@ std::optional<Distribution> Describe(std::vector<Seconds>& samples) {
   if (samples.empty()) return std::nullopt;
   std::ranges::sort(samples);
   const auto at = [&](double share) {
-    const double place = share * static_cast<double>(samples.size() - 1);
-    const double below = std::floor(place);
+    const double position = share * static_cast<double>(samples.size() - 1);
+    const double below = std::floor(position);
     return 1e3 * std::lerp(samples[static_cast<std::size_t>(below)].count(),
-                           samples[static_cast<std::size_t>(std::ceil(place))].count(),
-                           place - below);
+                           samples[static_cast<std::size_t>(std::ceil(position))].count(),
+                           position - below);
   };
   const Seconds sum = std::accumulate(samples.begin(), samples.end(), Seconds());
   return Distribution{.mean = 1e3 * sum.count() / static_cast<double>(samples.size()),

@@ -23,8 +23,8 @@ struct FailureCount {
   int count;
 };
 
-// A failed request counts as that and in nothing else. One that an interruption cut off counts with
-// what it had received.
+// A failed request counts as a failure, and in no other figure. One that an interruption cut off
+// counts with what it had received.
 struct Summary {
   int completed = 0;
   int failed = 0;

@@ -46,30 +46,30 @@ std::string Target::UrlOf(std::string_view route) const {
   return fmt::format("{}/v1{}", root_, route);
 }
 
-Ending Target::Get(const std::string& url, std::string& body) const {
+ExchangeResult Target::Get(const std::string& url, std::string& body) const {
   Client client({.api_key = options_.api_key, .timeout = std::min(options_.timeout, kPatience)});
-  Ending result;
+  ExchangeResult result;
   client.Start({.url = url,
                 .on_bytes =
                     [&](std::string_view bytes) {
                       body += bytes;
                       if (body.size() > kMaxAnswerBytes) throw Error("The answer has no end.");
                     },
-                .on_end = [&](const Ending& ending) { result = ending; }});
+                .on_end = [&](const ExchangeResult& ended) { result = ended; }});
   while (client.running() > 0) client.Poll(kPatience);
   return result;
 }
 
 std::string Target::ChooseModel(const std::optional<std::string>& given) const {
   std::string body;
-  const Ending ending = Get(UrlOf("/models"), body);
+  const ExchangeResult result = Get(UrlOf("/models"), body);
   const std::string host = hub::HostOf(root_);
-  const std::string failure = DescribeFailure(ending);
-  if (ending.status == 0) {
+  const std::string failure = DescribeFailure(result);
+  if (result.status == 0) {
     throw ConfigError("No answer from {}. {} Check --url, and that the server has started.", host,
                       failure);
   }
-  if (ending.status == 401) throw ConfigError("{} answers {}", host, failure);
+  if (result.status == 401) throw ConfigError("{} answers {}", host, failure);
   if (given) return *given;
   if (!failure.empty()) {
     throw ConfigError("Cannot list the models of {}; check --url, or give --model. {}", host,

@@ -27,7 +27,7 @@ class Target {
   std::optional<DraftCounts> ReadDraftCounters() const;
 
  private:
-  Ending Get(const std::string& url, std::string& body) const;
+  ExchangeResult Get(const std::string& url, std::string& body) const;
 
   std::string root_;
   ClientOptions options_;

@@ -14,7 +14,7 @@ namespace lockstep::bench {
 
 enum class WorkloadKind { kChat, kEditing, kJson, kSharedPrefix, kRandom, kFile };
 
-// Throws an Error that lists the names. kFile has none to be chosen by.
+// Throws an Error that lists the names if `name` is none of them. kFile cannot be chosen by name.
 WorkloadKind ParseWorkloadKind(std::string_view name);
 std::string_view NameOf(WorkloadKind kind);
 

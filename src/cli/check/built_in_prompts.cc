@@ -2,7 +2,7 @@
 
 namespace lockstep::check {
 
-// Greedy and seeded alternate, so each kind comes in both.
+// MakeCases alternates greedy and seeded sampling, so each kind of prompt gets both.
 std::vector<Prompt> BuiltInPrompts() {
   return {
       {"chat: explain", "Why is the sea salty, while most lakes are not?"},

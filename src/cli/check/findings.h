@@ -26,7 +26,7 @@ struct DraftTally {
 
   void Add(const DraftOutcome& draft);
 
-  // Of each draft's first token, so `drafted` is the number of drafts.
+  // The acceptance of each draft's first token, so `drafted` is the number of drafts.
   Acceptance first() const { return by_position.empty() ? Acceptance{} : by_position.front(); }
   // The tokens that a step with a draft yields.
   double mean_length() const;
@@ -44,8 +44,8 @@ struct Timing {
   double TokensPerSecond(Seconds time) const { return tokens == 0 ? 0 : tokens / time.count(); }
 };
 
-// How one way of running the cases went.
-struct Pass {
+// The result of one pass, which is one way of running all the cases.
+struct PassResult {
   std::string name;
   int replies = 0;  // That were compared with the plain ones.
   DraftTally drafts;
@@ -76,9 +76,9 @@ struct Findings {
   int concurrency = 0;
 
   std::vector<CaseResult> cases;
-  Pass alone{"alone"};
-  Pass loaded{"under load"};
-  Pass pinned{"pinned"};  // Every draft is as long as it can be.
+  PassResult alone{"alone"};
+  PassResult loaded{"under load"};
+  PassResult pinned{"pinned"};  // Every draft is as long as it can be.
   std::vector<Difference> differences;
 };
 

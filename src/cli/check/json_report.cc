@@ -37,7 +37,7 @@ void WriteList(const std::vector<Item>& items, JsonWriter& json) {
   });
 }
 
-void Write(const Pass& pass, JsonWriter& json) {
+void Write(const PassResult& pass, JsonWriter& json) {
   json.Key("replies").Int(pass.replies);
   json.Key("mean_acceptance_length").Float(pass.drafts.mean_length());
   WriteList(pass.drafts.by_position, json.Key("by_position"));

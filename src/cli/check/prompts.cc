@@ -34,7 +34,7 @@ std::shared_ptr<const Json> ReadBody(std::string_view line) {
   return body;
 }
 
-// By its name, or by a start that no one would type as a prompt.
+// Judges by the file's extension, or by a beginning that no one would type as a prompt.
 bool HoldsJson(const std::filesystem::path& path, std::string_view text) {
   const std::filesystem::path extension = path.extension();
   if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return true;

@@ -50,7 +50,7 @@ std::string AcceptanceTables(const Findings& findings) {
     positions += AcceptanceRow(std::to_string(++position), tokens);
   }
   std::string methods;
-  for (const Pass* pass : {&findings.alone, &findings.loaded, &findings.pinned}) {
+  for (const PassResult* pass : {&findings.alone, &findings.loaded, &findings.pinned}) {
     for (const auto& [method, tokens] : pass->drafts.by_method) {
       methods += AcceptanceRow(fmt::format("{}, {}", method, pass->name), tokens);
     }

@@ -6,7 +6,8 @@ namespace lockstep::check {
 namespace {
 
 constexpr int kDraftsToJudge = 24;
-// Of first tokens. Random weights get about none right, and published drafters over half.
+// Rates of acceptance of a draft's first token. Random weights get about none right, and published
+// drafters over half.
 constexpr double kBrokenBelow = 0.1;
 constexpr double kWeakBelow = 0.4;
 // Runs this short cannot tell a smaller change from noise.

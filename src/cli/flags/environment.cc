@@ -17,7 +17,8 @@
 namespace lockstep {
 namespace {
 
-// Each is read here, by a flag, or where it applies.
+// The variables that have an effect. Each is read in this file, by a flag, or by the code that it
+// concerns.
 constexpr auto kHonoured = std::to_array<std::string_view>(
     {"VLLM_ALLOW_LONG_MAX_MODEL_LEN", "VLLM_API_KEY", "VLLM_BATCH_INVARIANT", "VLLM_NCCL_SO_PATH",
      "VLLM_CPU_KVCACHE_SPACE", "VLLM_ENABLE_RESPONSES_API_STORE",

@@ -9,7 +9,8 @@
 namespace lockstep {
 namespace {
 
-// Python's names, and uvicorn's. An error that stops the start is always shown.
+// Takes Python's names of levels, and uvicorn's. An error that stops the start is shown at any
+// level.
 LogLevel ReadLevel(std::string name) {
   for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return ReadChoice<LogLevel>(name, {{"trace", LogLevel::kDebug},

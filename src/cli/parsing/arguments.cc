@@ -82,7 +82,7 @@ std::optional<Flag> ReadFlag(const std::string& argument) {
   for (const auto& [abbreviation, name] : kShortNames) {
     if (flag.name == abbreviation) flag.name = name;
   }
-  // With a space it is a value, such as a template that begins with a rule.
+  // An argument with a space is a value, such as a template that begins with "---".
   const bool spaced = flag.name.find_first_of(" \n") != std::string::npos;
   if (!flag.name.starts_with("--") || flag.name.size() == 2 || spaced) return std::nullopt;
   std::ranges::replace(flag.name, '_', '-');

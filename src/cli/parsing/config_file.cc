@@ -33,7 +33,7 @@ constexpr int kBytesPerValue = 256;  // A long text counts as several.
   throw YAML::ParserException(mark, why);
 }
 
-// With LF at the end of every line.
+// Returns the file's text with LF at the end of every line.
 std::string ReadLines(const std::filesystem::path& path) {
   const std::string text = ReadTextFile(path);
   std::string lines;
@@ -48,7 +48,7 @@ std::string ReadLines(const std::filesystem::path& path) {
   return lines;
 }
 
-// The parser says only what it expected, and these are hard to see.
+// Guesses at mistakes that are hard to see, since the YAML parser says only what it expected.
 std::string_view LikelyCause(std::string_view text, const YAML::Mark& mark) {
   std::array<std::string_view, 2> lines;  // The fault often shows a line late.
   for (int i = 0; i <= mark.line; ++i) lines[i % 2] = TakeLine(text);

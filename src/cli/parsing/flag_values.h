@@ -59,8 +59,8 @@ std::shared_ptr<const Json> ReadObject(Text text);
 // An environment variable that is 0, 1, true or false. Throws ConfigError.
 bool ReadSwitchVariable(const char* name, bool unset);
 
-// Refuses an empty one: that is most likely an unset variable, and an empty key must not leave the
-// server open.
+// Refuses an empty value, which most likely came from an unset variable: an empty key must not
+// leave the server open.
 std::vector<std::string> ReadNames(const std::vector<std::string>& values);
 
 }  // namespace lockstep

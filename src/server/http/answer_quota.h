@@ -6,10 +6,10 @@
 
 namespace lockstep {
 
-// Bounds the connections on which one client waits for answers. Those give way to nobody, so
-// without a bound one client could shut out the probes and every other client. A sixteenth of the
-// connections is kept for the probes, and of several clients each may have three quarters of what
-// the others leave. Clients are numbered from zero. I/O thread only.
+// Bounds the connections on which one client waits for answers. Such connections are never evicted,
+// so without a bound one client could shut out the probes and every other client. A sixteenth of
+// the connections is kept for the probes. If there are several clients, each may have three
+// quarters of what the others leave. Clients are numbered from zero. I/O thread only.
 class AnswerQuota {
  public:
   AnswerQuota(std::size_t connections, int clients)

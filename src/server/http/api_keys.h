@@ -20,8 +20,9 @@ class ApiKeys {
 
   int clients() const { return std::max(Count(digests_), 1); }
 
-  // By the bearer token, or else by x-api-key, which Anthropic's clients send. Nothing if neither
-  // is accepted. How long this takes says nothing of a key, even its length.
+  // Finds the client by its bearer token, or else by x-api-key, which Anthropic's clients send.
+  // Returns nothing if neither is accepted. The time that this takes reveals nothing of a key, not
+  // even its length.
   std::optional<ClientId> Identify(const HttpRequest& request) const;
 
  private:

@@ -6,9 +6,9 @@
 
 namespace lockstep {
 
-// Bounds the bytes of all requests that are arriving or wait to be parsed, which the limits on one
-// body and on connections do only at hundreds of GiB. Of several clients, each may hold half of
-// what the others leave. Any thread may use it. It must outlive its shares.
+// Bounds the total bytes of the requests that are arriving or waiting to be parsed. The limits on
+// one body and on connections would allow hundreds of GiB. If there are several clients, each may
+// hold half of what the others leave. Any thread may use the budget, which must outlive its shares.
 class BodyBudget {
  public:
   static constexpr std::size_t kBytes = 128 << 20;
@@ -17,7 +17,7 @@ class BodyBudget {
   static constexpr std::size_t kSmallBytes = 64 << 10;
 
   // Clients are numbered from zero.
-  explicit BodyBudget(int clients) : held_(clients) {}
+  explicit BodyBudget(int clients) : reserved_(clients) {}
 
   // What one request holds.
   class Share {
@@ -41,7 +41,7 @@ class BodyBudget {
 
  private:
   std::mutex mutex_;
-  std::vector<std::size_t> held_;  // By client.
+  std::vector<std::size_t> reserved_;  // By client.
   std::size_t total_ = 0;
 };
 

@@ -8,7 +8,8 @@
 namespace lockstep {
 namespace {
 
-// For unfinished heads and small bodies, requests sent ahead, and unread responses, together.
+// The limit on all connections' buffers together: unfinished heads and small bodies, pipelined
+// requests, and unread responses.
 constexpr std::size_t kMaxBufferedBytes = 64 << 20;
 
 }  // namespace
@@ -73,8 +74,8 @@ void ConnectionTable::Forget(const Connection& connection) {
   served_.erase(found);
 }
 
-// It frees a quarter at once, so that a flood does not cost a search for each read. The connections
-// that it spares for holding little hold less than half together.
+// Frees a quarter of the limit at once, so that a flood does not cost a search for each read.
+// Connections with small buffers are spared; together they hold less than half of the limit.
 void ConnectionTable::LimitBuffers(const ConnectionContext& context) {
   if (context.buffered_bytes <= kMaxBufferedBytes) return;
   std::vector<Candidate> candidates =
@@ -99,7 +100,7 @@ bool ConnectionTable::MakeRoomForBody(const HttpConnection& claimant) {
   return other != nullptr;
 }
 
-// A connection that closes leaves the table, so these two go through copies.
+// These two iterate over copies, because a connection that closes removes itself from the table.
 void ConnectionTable::Drain() {
   for (const auto& [connection, count] : decltype(served_)(served_)) connection->Drain();
 }

@@ -16,13 +16,13 @@ namespace lockstep {
 struct ConnectionLimits {
   std::size_t served = 0;
   std::size_t turned_away = 0;  // Those that are being told that there is no room.
-  // A connection that has kept the server waiting for so long gives way to any other.
+  // A connection that has kept the server waiting for this long may be evicted for any other.
   Seconds grace{};
 };
 
-// A server's open connections, and which of them gives way when there are too many or they hold too
-// much. That is one whose client keeps the server waiting: first from the address with the most
-// connections, and then the one that has waited longest. I/O thread only.
+// A server's open connections. When there are too many, or they buffer too much, it evicts one
+// whose client keeps the server waiting: from the address with the most connections, and of those
+// the one that has waited longest. I/O thread only.
 class ConnectionTable {
  public:
   using Connection = std::shared_ptr<HttpConnection>;
@@ -33,7 +33,7 @@ class ConnectionTable {
   void Admit(const Connection& connection);
   void Forget(const Connection& connection);
 
-  // As in ConnectionContext.
+  // These two implement the callbacks of ConnectionContext.
   void LimitBuffers(const ConnectionContext& context);
   bool MakeRoomForBody(const HttpConnection& claimant);
 

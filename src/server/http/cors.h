@@ -18,12 +18,12 @@ struct CorsPolicy {
 
   bool Allows(std::string_view origin) const;
 
-  // The whole response, if the request is a browser's question before the real one.
+  // The whole response, if the request is a browser's preflight.
   std::optional<HttpResponse> AnswerPreflight(const HttpRequest& request) const;
 
   // What to add to any other response, so that the page may read it.
   HttpHeaders HeadersFor(const HttpRequest& request) const;
-  // The same for a request whose Origin may never have been read.
+  // The same headers, for a request whose Origin may never have been read.
   HttpHeaders HeadersForRefusal(const HttpRequest& request) const;
 };
 

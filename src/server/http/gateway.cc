@@ -41,7 +41,7 @@ class AmendingResponder final : public HttpResponder {
   const std::string root_path_;
 };
 
-// Not through Log: parsers of access logs expect uvicorn's line, with nothing in front.
+// This bypasses Log, because parsers of access logs expect uvicorn's line with nothing in front.
 void LogAccess(const HttpAccess& access) {
   constexpr std::size_t kMaxTarget = 512;
   std::string target;

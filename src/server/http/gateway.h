@@ -21,8 +21,8 @@ struct GatewayOptions {
   std::vector<std::string> unlogged_paths;
 };
 
-// Stands before the routes, and does what is the same for all of them: the root path, HEAD, which
-// web pages may call, and the access log. Borrows `routes`.
+// Sees each request before the routes, and does what is the same for all of them: the root path,
+// HEAD, CORS and the access log. Borrows `routes`.
 class Gateway final : public HttpHandler {
  public:
   Gateway(GatewayOptions options, HttpHandler& routes)

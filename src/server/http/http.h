@@ -49,8 +49,8 @@ class HttpResponder {
 
   // Starts a response of unknown length. The body of `head` is not used.
   virtual void Open(HttpResponse head) = 0;
-  // Calls `written` once the socket has taken `data`. Wait for that before producing more, and a
-  // slow client costs one buffer.
+  // Calls `written` once the socket has taken `data`. A caller that waits for that before it
+  // produces more spends only one buffer on a slow client.
   virtual void Write(std::string data, std::function<void()> written) = 0;
   virtual void Close() = 0;
   // Drops the connection in place of Close, so that the client sees an incomplete response.
@@ -76,8 +76,8 @@ class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
-  // The number of the client that sent a request, from its line and headers. Without one, the body
-  // is discarded as it arrives, and Handle gets an empty one.
+  // Returns the number of the client that sent a request, judging by its line and headers. If there
+  // is no such client, the body is discarded as it arrives, and Handle gets an empty one.
   virtual std::optional<int> Identify(const HttpRequest& /*head*/) const { return 0; }
 
   virtual void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) = 0;

@@ -13,14 +13,14 @@
 namespace lockstep {
 namespace {
 
-// For a client that has had its last response, or is only to hear that there is no room.
+// How long to wait for a client that has had its last response, or that is being turned away.
 constexpr Seconds kLingerTimeout{5};
-// A body earns a second for so many bytes. A dial-up modem is about as fast.
+// A body's deadline grows by a second for this many bytes, which is about a dial-up modem's speed.
 constexpr double kSlowestBytesPerSecond = 8 << 10;
 // Most connections wait, and so get a small buffer until a request turns out to be longer.
 constexpr std::size_t kWaitingReadBytes = 2 << 10;
 constexpr std::size_t kReceivingReadBytes = 16 << 10;
-// Whoever sends a longer response has budgeted it.
+// A longer response does not count as buffered here, because its sender has budgeted for it.
 constexpr std::size_t kLongestCountedResponse = 128 << 10;
 // The log and the metrics use no more of a request's method and target.
 constexpr std::size_t kLongestKeptTarget = 1 << 10;
@@ -152,7 +152,7 @@ void HttpConnection::AwaitRequest(Seconds patience) {
 }
 
 void HttpConnection::Read() {
-  // Requests sent ahead of their turn wait in the socket once there are enough of them here.
+  // Once enough pipelined requests are buffered, further ones wait in the socket.
   if (reading_ || phase_ == Phase::kClosed || input_.size() > kMaxHeadBytes) return;
   const bool receiving = phase_ == Phase::kReceiving || phase_ == Phase::kLingering;
   const std::size_t size = receiving ? kReceivingReadBytes : kWaitingReadBytes;
@@ -204,7 +204,8 @@ void HttpConnection::Parse() {
 bool HttpConnection::ChargeBody() {
   const std::size_t bytes = parser_->parsed().request.body.size() + parser_->head_memory();
   if (!body_share_ || (bytes <= BodyBudget::kSmallBytes && !parser_->done())) return true;
-  // A probe must get through whatever others hold.
+  // A small request without a body may be a probe, which must get through however full the budget
+  // is.
   if (parser_->parsed().request.body.empty() && bytes <= kWaitingReadBytes) return true;
   while (!body_share_->GrowTo(bytes)) {
     if (!context_.make_room_for_body(*this)) return false;
@@ -212,7 +213,7 @@ bool HttpConnection::ChargeBody() {
   return true;
 }
 
-// Counted from the first byte, so that a trickle cannot hold the connection for ever.
+// The deadline counts from the first byte, so that a trickle cannot hold the connection for ever.
 void HttpConnection::AwaitRest() {
   const std::size_t bytes = parser_->parsed().request.body.size() + discarded_bytes_;
   const Seconds earned(bytes / kSlowestBytesPerSecond);
@@ -249,7 +250,7 @@ void HttpConnection::BeginAnswer() {
 }
 
 void HttpConnection::Dispatch() {
-  // Without a body it may be a probe, and none of those routes waits for the engine.
+  // A request without a body is exempt: it may be a probe, and no such route waits for the engine.
   if (body_share_ && !parser_->parsed().request.body.empty()) {
     if (!context_.answers.TryTake(body_share_->client())) {
       return Refuse(

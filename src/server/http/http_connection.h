@@ -29,7 +29,7 @@ struct ConnectionContext {
   std::size_t buffered_bytes = 0;                   // The sum over all connections.
   std::function<void(std::function<void()>)> post;  // To the I/O thread, from any.
   std::function<void(const std::shared_ptr<HttpConnection>&)> on_close;
-  // Follows any growth of `buffered_bytes`. It may drop connections, the caller's too.
+  // Called after `buffered_bytes` has grown. It may drop connections, including the calling one.
   std::function<void()> on_buffered;
   // Tries to end another upload of this connection's client. Returns whether it did.
   std::function<bool(const HttpConnection&)> make_room_for_body;
@@ -41,7 +41,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
  public:
   HttpConnection(std::unique_ptr<Stream> stream, ConnectionContext& context);
 
-  // One of these two follows.
+  // Call one of these two after construction.
   void Serve();
   void TurnAway(std::string why);
 
@@ -53,9 +53,10 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
 
   // The client's address, without the port.
   std::string_view address() const;
-  // Whether it is the client's turn: no request has arrived whole, or the last has been answered.
+  // Whether the server is waiting for the client: no request has arrived whole, or the last has
+  // been answered.
   bool awaits_client() const { return phase_ != Phase::kAnswering && phase_ != Phase::kClosed; }
-  // When the connection began to wait for what it waits for now.
+  // When the connection's present wait began.
   Seconds waiting_since() const { return waiting_since_; }
   // The memory that it holds for its client, less what other budgets cover.
   std::size_t buffered_bytes() const { return buffered_bytes_; }
@@ -73,7 +74,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     std::size_t sent = 0;
   };
 
-  // For what the I/O thread does on this connection's behalf, which must not end the others.
+  // Runs `step`. If memory runs out, it drops this connection, and the others go on.
   template <typename Step>
   void DropIfNoMemory(const Step& step);
 
@@ -88,7 +89,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void BeginAnswer();
   void Dispatch();
 
-  // As in HttpResponder.
+  // These implement HttpResponder's methods.
   void Send(HttpResponse response);
   void Open(const HttpResponse& head);
   void Write(std::string data, std::function<void()> written);
@@ -116,12 +117,12 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   std::string input_;          // Not parsed yet.
   std::deque<Output> output_;  // The front is being written.
 
-  // While a request arrives.
+  // The state of a request that is arriving.
   std::optional<HttpParser> parser_;
   std::shared_ptr<BodyBudget::Share> body_share_;  // Null until the head names a client.
   std::size_t discarded_bytes_ = 0;                // Of a body that no client has sent.
 
-  // While it is answered.
+  // The state of a request that is being answered.
   std::optional<int> quota_holder_;  // The client whose quota counts it.
   std::string method_;
   std::string target_;

@@ -27,8 +27,8 @@ Piece WithoutAuthority(Piece target) {
   return path == Piece::npos || target[path] == '?' ? Piece("/") : target.substr(path);
 }
 
-// Beast asserts that a last chunk, when it sees one again, has the five bytes of the shortest. No
-// chunked body can end with fewer, so they can wait.
+// When Beast resumes at a last chunk, it asserts that the chunk has at least five bytes. No chunked
+// body can end with fewer, so a shorter start of one is held back until more arrives.
 bool IsPartOfLastChunk(std::string_view rest) {
   return rest.size() < 5 && rest.starts_with("0\r\n");
 }

@@ -63,8 +63,9 @@ std::string Describe(const tcp::endpoint& endpoint) {
                      endpoint.port());
 }
 
-// Of all descriptors, a sixteenth is for telling clients that there is no room, and as many are for
-// callers at the port for workers. What connections leave beyond that, a restart can count on.
+// A sixteenth of the process's file descriptors is kept for turning clients away, and as many for
+// hosts that connect to the workers' port. `reserved_descriptors` more are kept for restarting the
+// workers.
 ConnectionLimits LimitsFor(const HttpOptions& options) {
   // The buffers of a TLS session take some twenty times the memory of a plain connection.
   const long wanted = options.max_connections.value_or(options.tls.certificate ? 2048 : 16384);
@@ -242,7 +243,7 @@ class HttpServer::Acceptor {
     deadline_.async_wait([this](error_code /*error*/) { DropAll(); });
   }
 
-  // Leaves the I/O thread nothing to wait for.
+  // Cancels all that the I/O thread waits for, so that its loop ends.
   void DropAll() {
     StopListening();
     pause_.cancel();
@@ -270,7 +271,7 @@ class HttpServer::Acceptor {
         Admit(std::move(client));
         return Accept();
       }
-      // Out of descriptors, most likely: trying again at once would spin.
+      // The process is most likely out of descriptors, so trying again at once would spin.
       LogWarning("Cannot accept a connection: {}.", error.message());
       pause_.expires_after(kAcceptPause);
       pause_.async_wait([this](error_code /*error*/) { Accept(); });

@@ -19,7 +19,8 @@ struct HttpOptions {
   int port = 8000;
   std::optional<std::filesystem::path> unix_socket;  // Takes the place of those two.
   TlsOptions tls;
-  // By default as many as take about 150 MiB. Fewer, if the process may not open enough files.
+  // The default is as many as take about 150 MiB, or fewer if the process may not open enough
+  // files.
   std::optional<int> max_connections;
   int reserved_descriptors = 32;  // Connections leave at least so many to the rest of the process.
   int clients = 1;                // How many HttpHandler::Identify tells apart.

@@ -20,7 +20,7 @@ std::string WithoutPort(const std::string& authority) {
   return has_port ? authority.substr(0, colon) : authority;
 }
 
-// No name server has a say in what these mean.
+// These names mean this machine, whatever any name server says.
 bool IsLoopbackName(const std::string& name) {
   in_addr address{};
   return name == "localhost" || name.ends_with(".localhost") || name == "[::1]" ||

@@ -23,7 +23,7 @@ class Stream {
 
   // Precedes any read or write.
   virtual void Handshake(Done done) = 0;
-  // These two take some of the bytes. The end of the input counts as a failure.
+  // Each of these two transfers some of the bytes. The end of the input counts as a failure.
   virtual void Read(std::span<char> buffer, Done done) = 0;
   virtual void Write(std::string_view data, Done done) = 0;
   // Tells the client that no more will come. Reading goes on. `done` may never run.

@@ -25,7 +25,7 @@ void Require(bool ok, std::string_view flag, std::string_view value, std::string
 }
 
 void LoadIdentity(SSL_CTX* context, const TlsOptions& options) {
-  // OpenSSL would ask the terminal, and hang a service.
+  // Without a callback, OpenSSL would ask the terminal for a key's password, and hang a service.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
   const char* certificate = options.certificate->c_str();
   Require(SSL_CTX_use_certificate_chain_file(context, certificate) == 1, "--ssl-certfile",
@@ -83,7 +83,7 @@ TlsContext::Versions TlsContext::ReadVersions() const {
   return versions;
 }
 
-// A certificate and its key are replaced one after the other, so a failure may well pass.
+// A certificate and its key are replaced one after the other, so a failure may be temporary.
 void TlsContext::Refresh() {
   const Versions versions = ReadVersions();
   if (std::exchange(versions_, versions) == versions) return;

@@ -154,7 +154,8 @@ struct Metrics::Series {
   Counter* drafted_tokens = nullptr;
   Counter* accepted_tokens = nullptr;
   std::vector<Counter*> accepted_at;
-  // Not under vllm:spec_decode, since benchmark scripts add up all that has that in its name.
+  // These names avoid vllm:spec_decode, since benchmark scripts add up every series that has it in
+  // its name.
   Family<Counter>* drafted_by_method = nullptr;
   Family<Counter>* accepted_by_method = nullptr;
   Histogram* draft_length = nullptr;

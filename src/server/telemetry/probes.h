@@ -13,9 +13,10 @@ class Probes {
   Probes(const Executor& executor, const Backlog& backlog)
       : executor_(executor), backlog_(backlog) {}
 
-  // Whether to send requests here: not while the workers restart.
+  // Whether requests should be sent here. It fails while the workers restart.
   void AnswerReadiness(const Caller& caller);
-  // Whether to let the process be. Its streams survive a restart of the workers, so that passes.
+  // Whether the process should be left running. It passes while the workers restart, since streams
+  // survive that.
   void AnswerLiveness(const Caller& caller);
 
  private:

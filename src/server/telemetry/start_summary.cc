@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-// No browser goes to the address that means every interface.
+// A browser cannot open the address that means every interface, so the URL names localhost instead.
 std::string ReachableUrl(std::string url) {
   for (const std::string_view any : {"://0.0.0.0:", "://[::]:"}) {
     if (const std::size_t at = url.find(any); at != std::string::npos) {

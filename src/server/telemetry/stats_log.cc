@@ -10,7 +10,8 @@
 namespace lockstep {
 namespace {
 
-// So that the hit rate follows the traffic, however long the server has run.
+// The hit rate covers only recent lookups, so that it follows the traffic however long the server
+// has run.
 constexpr std::size_t kRecentLookups = 1000;
 
 double Ratio(std::int64_t part, std::int64_t whole) {

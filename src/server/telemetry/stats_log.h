@@ -30,7 +30,7 @@ class StatsLog {
     std::int64_t preemptions = 0;
     std::int64_t drafts = 0;
     std::int64_t drafted_tokens = 0;
-    std::vector<std::int64_t> accepted_at;  // By place in the draft.
+    std::vector<std::int64_t> accepted_at;  // By position in the draft.
   };
 
   struct State {

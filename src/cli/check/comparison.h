@@ -12,7 +12,8 @@ namespace lockstep::check {
 
 // Runs the cases plainly, and then as `options` say: alone, `concurrency` at a time, and with the
 // length of drafts pinned. Logs its progress. No other engine may be using the executor.
-Findings RunTrial(Executor& executor, const Vocabulary& vocabulary, const EngineOptions& options,
-                  const std::vector<Case>& cases, int concurrency);
+Findings RunComparison(Executor& executor, const Vocabulary& vocabulary,
+                       const EngineOptions& options, const std::vector<Case>& cases,
+                       int concurrency);
 
 }  // namespace lockstep::check

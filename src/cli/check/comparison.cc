@@ -1,4 +1,4 @@
-#include "cli/check/trial.h"
+#include "cli/check/comparison.h"
 
 #include <algorithm>
 #include <optional>
@@ -32,10 +32,10 @@ void RunPair(int turn, const First& first, const Second& second) {
   if (turn % 2 != 0) first();
 }
 
-class Trial {
+class Comparison {
  public:
-  Trial(Executor& executor, const Vocabulary& vocabulary, const std::vector<Case>& cases,
-        int concurrency)
+  Comparison(Executor& executor, const Vocabulary& vocabulary, const std::vector<Case>& cases,
+             int concurrency)
       : executor_(executor), vocabulary_(vocabulary), cases_(cases), concurrency_(concurrency) {}
 
   Findings Run(const EngineOptions& options) && {
@@ -131,7 +131,7 @@ class Trial {
       configured.push_back(Salted(index));
       timing.tokens += plain_[index].usage.completion_tokens;
     }
-    Pass& pass = findings_.loaded;
+    PassResult& pass = findings_.loaded;
     RunPair(
         turn, [&] { timing.plain = RunWave(wave, std::move(plain), pass, ", plainly"); },
         [&] { timing.configured = RunWave(wave, std::move(configured), pass); });
@@ -147,7 +147,7 @@ class Trial {
   }
 
   // Returns the time that it took.
-  Seconds RunWave(const Wave& wave, std::vector<Request> requests, Pass& pass,
+  Seconds RunWave(const Wave& wave, std::vector<Request> requests, PassResult& pass,
                   const char* qualifier = "") {
     tally_ = &pass.drafts;
     const Seconds start = SteadyNow();
@@ -178,9 +178,10 @@ class Trial {
 
 }  // namespace
 
-Findings RunTrial(Executor& executor, const Vocabulary& vocabulary, const EngineOptions& options,
-                  const std::vector<Case>& cases, int concurrency) {
-  Findings findings = Trial(executor, vocabulary, cases, concurrency).Run(options);
+Findings RunComparison(Executor& executor, const Vocabulary& vocabulary,
+                       const EngineOptions& options, const std::vector<Case>& cases,
+                       int concurrency) {
+  Findings findings = Comparison(executor, vocabulary, cases, concurrency).Run(options);
   const ExecutorInfo& info = executor.info();
   findings.drafter = info.drafter ? info.drafter->method : "";
   findings.speculation = Describe(options.speculation, findings.drafter);
