@@ -95,7 +95,7 @@ use_python() {
     install_packages python
     say "Installing Python's $1 packages"
     python3 -m venv --clear "$environment"
-    "$environment/bin/pip" install --quiet --requirement "$requirements" >&2
+    "$environment/bin/pip" install --quiet --no-compile --requirement "$requirements" >&2
     if [[ -e $unchecked ]]; then
       "$environment/bin/pip" install --quiet --no-deps --requirement "$unchecked" >&2
     fi

@@ -5,8 +5,8 @@ every header of ours that it includes, so it holds across branches and checkouts
 
 Most of clang-tidy's time goes to other projects' headers, so sources are checked in batches. Each
 is pasted into one file, because some checks ignore what is only included. A library is one batch,
-which also shows that its private names are unique, as a unity build needs. Other sources are
-batched where they seem to fit.
+which also shows that its private names are unique, as a unity build needs. The sources of
+another target are batched where they seem to fit.
 """
 
 import argparse
@@ -29,12 +29,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 VERSION = 22 if shutil.which("clang-tidy-22") else 19
-CLANG_FLAGS = [
-    "-Wno-unknown-warning-option",
-    # Skips the templates that nothing instantiates, which saves a quarter of the time.
-    "-fdelayed-template-parsing",
-    "-Wno-delayed-template-parsing-in-cxx20",
-]
+CLANG_FLAGS = ["-Wno-unknown-warning-option"]
 # Nearly every batch includes these, so they are precompiled.
 COMMON_HEADERS = """algorithm chrono condition_variable deque filesystem functional map memory mutex
 optional random set span thread unordered_map variant vector fmt/format.h nlohmann/json.hpp
@@ -44,8 +39,8 @@ LARGEST_BATCH = 32
 BATCHES_TO_PRECOMPILE = 4
 # Flags that change no finding, and would keep sources out of each other's batches.
 IRRELEVANT = r"-O\d|-DUTF8PROC_EXPORTS|-DGTEST_HAS_PTHREAD=1"
-# The objects of a library that a unity build joins. The group names the library.
-LIBRARY_OBJECT = r"(src/(?!ops/).*?\.dir)/"
+# The build folders of the libraries that a unity build joins.
+LIBRARY = r"src/(?!ops/)"
 
 
 # A precompiled header for each set of language flags that has one.
@@ -56,7 +51,11 @@ class Source(NamedTuple):
     path: Path
     flags: tuple[str, ...]
     key: str
-    library: str | None
+    target: str  # Its build folder.
+
+    @property
+    def in_library(self) -> bool:
+        return re.match(LIBRARY, self.target) is not None
 
 
 @functools.cache
@@ -102,12 +101,13 @@ def read_sources(build: Path, roots: list[Path]) -> list[Source]:
             sys.exit(f"{paths[0]} has not been compiled. Build it first.")
         flags = tuple(flag for flag in words[1:output] if not re.fullmatch(IRRELEVANT, flag))
         inputs = settings + b"".join(map(content_hash, files))
-        library = re.match(LIBRARY_OBJECT, words[output + 1])
+        target = words[output + 1].partition(".dir/")[0]
         for path in paths:
             command = " ".join([*flags, str(path)]).replace(str(ROOT), "")
             key = hashlib.sha256(inputs + command.encode()).hexdigest()
-            sources.append(Source(path, flags, key, library[1] if library else None))
-    return sources
+            sources.append(Source(path, flags, key, target))
+    # A unity build joins them in this order.
+    return sorted(sources, key=lambda source: str(source.path))
 
 
 def private_names(path: Path) -> set[str]:
@@ -121,12 +121,13 @@ def private_names(path: Path) -> set[str]:
 
 
 def pack(sources: list[Source]) -> list[list[Source]]:
-    """Batches in which all sources have the same flags, and no two the same private name."""
+    """Batches whose sources have the same target and flags, and no private name in common."""
     batches: list[tuple[list[Source], set[str]]] = []
     for source in sources:
         names = private_names(source.path)
         for batch, taken in batches:
-            if batch[0].flags == source.flags and len(batch) < LARGEST_BATCH and not names & taken:
+            alike = (batch[0].target, batch[0].flags) == (source.target, source.flags)
+            if alike and len(batch) < LARGEST_BATCH and not names & taken:
                 batch.append(source)
                 taken |= names
                 break
@@ -137,10 +138,10 @@ def pack(sources: list[Source]) -> list[list[Source]]:
 
 def make_batches(sources: list[Source]) -> list[list[Source]]:
     changed = [source for source in sources if not (PASSES / source.key).exists()]
-    batches = pack([source for source in changed if source.library is None])
+    batches = pack([source for source in changed if not source.in_library])
     # A changed source may clash with one that has passed, so that one comes along.
-    for library in sorted({source.library for source in changed if source.library}):
-        batches.append([source for source in sources if source.library == library])
+    for library in sorted({source.target for source in changed if source.in_library}):
+        batches.append([source for source in sources if source.target == library])
     return sorted(batches, key=len, reverse=True)
 
 
@@ -205,7 +206,7 @@ def check(batch: list[Source], precompiled: Precompiled) -> bool:
         for source in batch:
             (PASSES / source.key).touch()
         return True
-    if "[clang-diagnostic-" in faults and len(batch) > 1 and batch[0].library is None:
+    if "[clang-diagnostic-" in faults and len(batch) > 1 and not batch[0].in_library:
         # The compiler's complaint may come from the pasting itself.
         middle = len(batch) // 2
         return check(batch[:middle], precompiled) & check(batch[middle:], precompiled)
