@@ -12,8 +12,8 @@ namespace lockstep::test {
 namespace {
 
 // One layer's parameters, and rows that each hold qkv, a and b.
-struct Problem {
-  Problem(const DeltaNetShape& state_shape, int rows)
+struct DeltaProblem {
+  DeltaProblem(const DeltaNetShape& state_shape, int rows)
       : shape(state_shape), inputs(RandomNormal(rows * input_cols(), 1, 1.5F)) {}
 
   int input_cols() const { return shape.channels() + 2 * shape.value_heads; }
@@ -28,7 +28,7 @@ struct Problem {
 
 constexpr DeltaNetShape kSmall{2, 4, 24, 40, 4};
 
-std::vector<double> Convolved(const Problem& p, int row, int first, int count) {
+std::vector<double> Convolved(const DeltaProblem& p, int row, int first, int count) {
   std::vector<double> out(count);
   for (int i = 0; i < count; ++i) {
     double sum = 0;
@@ -48,7 +48,7 @@ std::vector<double> UnitLength(std::vector<double> x) {
 }
 
 // All the rows as one sequence.
-std::vector<double> Reference(const Problem& p) {
+std::vector<double> Reference(const DeltaProblem& p) {
   const auto [key_heads, heads, dk, dv, width] = p.shape;
   // The columns of S, in the order of the outputs.
   std::vector<std::vector<double>> columns(heads * dv, std::vector<double>(dk));
@@ -80,7 +80,7 @@ class Layer {
  public:
   static constexpr int kSlots = 6;
 
-  Layer(Ops& ops, Problem problem)
+  Layer(Ops& ops, DeltaProblem problem)
       : ops_(ops),
         problem_(std::move(problem)),
         pool_(ops.Allocate(2 * kSlots * problem_.shape.StateFloats())),
@@ -123,7 +123,7 @@ class Layer {
   }
 
   Ops& ops_;
-  Problem problem_;
+  DeltaProblem problem_;
   Buffer pool_;  // Each slot has room for two layers.
   Matrix states_;
   DeltaNetSpec spec_;
@@ -136,7 +136,7 @@ TEST(DeltaNet, FollowsTheFormulaOnEveryBackend) {
                                     {{1, 1, 256, 256, 8}, 2},
                                     {{2, 6, 5, 3, 2}, 9},
                                     {{1, 1, 8, 20, 1}, 9}}) {
-    const Problem problem(shape, rows);
+    const DeltaProblem problem(shape, rows);
     const std::vector<float> actual =
         Unanimous([&](Ops& ops) { return Layer(ops, problem).Run({{.rows = rows, .drafts = 1}}); });
     EXPECT_LT(WorstError(actual, Reference(problem)), 1e-6) << shape.key_dim;
@@ -144,7 +144,7 @@ TEST(DeltaNet, FollowsTheFormulaOnEveryBackend) {
 }
 
 TEST(DeltaNet, ExtremeGatesStayFinite) {
-  Problem problem({1, 1, 16, 16, 4}, 8);
+  DeltaProblem problem({1, 1, 16, 16, 4}, 8);
   const std::vector<float> extremes{200, -200, 30, -30, 1e30F, -1e30F};
   for (int row = 1; row <= Count(extremes); ++row) {
     const int a = row * problem.input_cols() + problem.shape.channels();
@@ -169,7 +169,7 @@ class DeltaNetBits : public ::testing::Test {
     return IsPlain(layer.Run({{rows, 5, 0, slot, Layer::kSlots - 1}}), rows);
   }
 
-  Problem problem{kSmall, kRows};
+  DeltaProblem problem{kSmall, kRows};
   std::vector<float> plain = Layer(*Backends()[0].Create(1), problem).Run({{.rows = kRows}});
   std::unique_ptr<Ops> ops = FastestOps(3);
   Layer layer{*ops, problem};
@@ -245,7 +245,7 @@ TEST_F(DeltaNetBits, LayersKeepTheirOwnState) {
 }
 
 TEST_F(DeltaNetBits, ANanInADraftReachesNoEarlierRowAndNoSlot) {
-  Problem spoiled = problem;
+  DeltaProblem spoiled = problem;
   const int cols = problem.input_cols();
   std::fill_n(&spoiled.inputs[6 * cols], cols, std::nanf(""));
   Layer other(*ops, spoiled);

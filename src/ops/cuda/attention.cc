@@ -11,7 +11,7 @@ namespace lockstep::cuda {
 namespace {
 
 constexpr int kStoreThreads = 128;
-constexpr int kFewRows = 32;  // Enough for any draft.
+constexpr int kDraftRows = 32;  // Enough for any draft.
 // Blocks that share the spans of bundles, for each multiprocessor and for each bundle.
 constexpr int kBlocksWanted = 8;
 constexpr int kLeastShares = 2;
@@ -140,7 +140,7 @@ void DeviceCache::PlanBundles(const AttentionArgs& args, std::span<const Sequenc
     for (int end = sequence.rows * args.group; end > 0; end -= kBundleQueries) {
       bundle.queries = std::min(end, kBundleQueries);
       bundle.first_query = end - bundle.queries;
-      (sequence.rows <= kFewRows ? few_ : many_).push_back(bundle);
+      (sequence.rows <= kDraftRows ? few_ : many_).push_back(bundle);
     }
     first_row += sequence.rows;
   }
