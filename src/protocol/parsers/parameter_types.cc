@@ -44,6 +44,7 @@ class TypeReader {
     const Definition* definition = Target(schema);
     return definition == nullptr ? schema : *definition->schema;
   }
+  const Json& Follow(Json&&) = delete;
 
   ParameterType Read(const Json& schema, int depth = 0) {
     if (!schema.is_object() || depth == kMaxJsonDepth) return kAnyType;
