@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,13 @@ from harness import BINARY, TINY, Server
 @pytest.fixture(scope="session", autouse=True)
 def built():
     assert Path(BINARY).is_file(), f"{BINARY} is missing: build it, or set LOCKSTEP_BINARY"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hangups_reach_servers():
+    """Under nohup, servers would inherit an ignored SIGHUP. A handler is not inherited."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(scope="module")
