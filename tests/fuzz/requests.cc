@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <random>
+#include <tuple>
 #include <utility>
 
 #include "base/check.h"
@@ -91,11 +92,22 @@ const ApiContext& ContextFor(const Field& body) {
       Server({true, &HermesCalls(), &Qwen3Reasoning()}),
       Server({true, &QwenXmlCalls(), &DeepSeekR1Reasoning(),
               /*enable_in_reasoning=*/true, /*disable_any_whitespace=*/true}),
-      Server({true, &LlamaJsonCalls()}), Server({}, {.model_type = "gpt_oss"}), Server({})};
+      Server({true, &LlamaJsonCalls()}),
+      Server({}, {.model_type = "gpt_oss"}),
+      Server({}),
+      Server({true, &PythonicCalls(), &Qwen3Reasoning()})};
   return servers[static_cast<unsigned>(body["_server"].Int().value_or(0)) % servers.size()].context;
 }
 
 void CheckJson(std::string_view text) { CHECK(IsJson(text), "this is not JSON: {}", text); }
+
+// A model may write a number that no double holds, which JSON allows and the library refuses.
+void CheckJsonSyntax(std::string_view text) try {
+  std::ignore = Json::parse(text);
+} catch (const Json::exception& error) {
+  constexpr int kNumberOverflow = 406;
+  CHECK(error.id == kNumberOverflow, "this is not JSON: {}", text);
+}
 
 void CheckEvents(std::string_view events) {
   constexpr std::string_view kData = "data: ";
@@ -318,11 +330,12 @@ bool Calls(std::string_view input) {
   });
   CHECK(bytes == whole && characters == whole, "the result depends on where the text is cut");
 
-  // Arguments in XML become JSON of our own writing.
-  const bool only_xml = syntax.calls == &QwenXmlCalls() && syntax.other_calls == nullptr;
+  // Arguments in XML or Python become JSON of our own writing.
+  const bool translated = (syntax.calls == &QwenXmlCalls() || syntax.calls == &PythonicCalls()) &&
+                          syntax.other_calls == nullptr;
   for (const MessagePiece& piece : whole.pieces) {
-    if (only_xml && whole.complete && piece.part == Part::kArguments && IsUtf8(text)) {
-      CheckJson(piece.text);
+    if (translated && whole.complete && piece.part == Part::kArguments && IsUtf8(text)) {
+      CheckJsonSyntax(piece.text);
     }
   }
   return !whole.pieces.empty();

@@ -12,10 +12,7 @@ namespace {
 
 // Detection tries these in order, so a markup stands before any that its text contains.
 constexpr std::array kCallMarkups{
-    &HarmonyCalls,
-    &QwenXmlCalls,
-    &HermesCalls,
-    &LlamaJsonCalls,
+    &HarmonyCalls, &QwenXmlCalls, &HermesCalls, &LlamaJsonCalls, &PythonicCalls,
 };
 
 constexpr std::array kReasoningMarkups{

@@ -12,6 +12,7 @@ namespace lockstep {
 const CallMarkup& HarmonyCalls();
 const CallMarkup& HermesCalls();
 const CallMarkup& LlamaJsonCalls();
+const CallMarkup& PythonicCalls();
 const CallMarkup& QwenXmlCalls();
 
 const ReasoningMarkup& DeepSeekR1Reasoning();
