@@ -15,6 +15,9 @@ void BenchmarkSteps(const std::filesystem::path& folder, ExecutorOptions options
 // Times the same shape in this process, in one worker, and in two workers of half as many threads.
 void BenchmarkRanks(const std::filesystem::path& folder, ExecutorOptions options, int rounds);
 
+// Measures how long a fast device would wait for the engine, with a stand-in in a worker.
+void BenchmarkIdle(const SpeculativeConfig& speculation, int rounds);
+
 // Times the replies to a file of chat prompts with and without speculation, in interleaved pairs.
 // Throws Error if any two differ.
 void BenchmarkSpeculation(const ServiceOptions& options, const std::filesystem::path& prompts,

@@ -11,6 +11,7 @@
 #include "cli/parsing/flag_set.h"
 #include "cli/parsing/flag_values.h"
 #include "machine.h"
+#include "stand_in.h"
 #include "workers/rank_main.h"
 
 namespace lockstep::bench {
@@ -34,17 +35,17 @@ void AddFlags(FlagSet& flags, Settings& settings) {
   const auto into = [](std::string& field) { return [&field](Text text) { field = text; }; };
   const auto count = [](int& field) { return [&field](Text text) { field = ReadInt(text, 1); }; };
   flags.Group("Benchmarks");
-  flags.Values("NAME", "",
-               "steps, ranks, editing, chat, constraints or requests (default: steps editing)",
-               [&](const std::vector<std::string>& names) {
-                 const std::set<std::string> known{"steps", "ranks",       "editing",
-                                                   "chat",  "constraints", "requests"};
-                 for (Text name : names) {
-                   if (!known.contains(name))
-                     throw Error("there is no benchmark \"{}\". See --help.", name);
-                 }
-                 settings.names = names;
-               });
+  flags.Values(
+      "NAME", "",
+      "steps, ranks, idle, editing, chat, constraints or requests (default: steps editing)",
+      [&](const std::vector<std::string>& names) {
+        const std::set<std::string> known{"steps", "ranks",       "idle",    "editing",
+                                          "chat",  "constraints", "requests"};
+        for (Text name : names) {
+          if (!known.contains(name)) throw Error("there is no benchmark \"{}\". See --help.", name);
+        }
+        settings.names = names;
+      });
   flags.Value("--threads", "N", "Compute threads (default: 2)", count(settings.threads));
   flags.Value("--rounds", "N",
               "steps, ranks and constraints run several times as many (default: 5)",
@@ -72,6 +73,12 @@ void AddFlags(FlagSet& flags, Settings& settings) {
   flags.Value("--chat-template", "FILE", "requests: a template in place of the model's",
               into(settings.chat_template));
   flags.Switch("--verbose", "Log the replies", [] { SetLogLevel(LogLevel::kDebug); });
+}
+
+std::unique_ptr<Runner> LoadOrStandIn(const std::filesystem::path& folder,
+                                      const ExecutorOptions& options, const RankGroup& ranks) {
+  if (folder != kStandInFolder) return LoadRunner(folder, options, ranks);
+  return CreateStandIn(options.max_num_seqs, options.max_model_len.value());
 }
 
 int Main(int argc, char** argv) {
@@ -102,6 +109,8 @@ int Main(int argc, char** argv) {
       BenchmarkSteps(settings.shape, shaped, 6 * rounds);
     } else if (name == "ranks") {
       BenchmarkRanks(settings.shape, shaped, 16 * rounds);
+    } else if (name == "idle") {
+      BenchmarkIdle(settings.speculation, 2 * rounds);
     } else if (name == "requests") {
       BenchmarkRequests(ResolveModel(served.model, HubFiles::kMetadata, {}), settings.chat_template,
                         3 * rounds);
@@ -118,7 +127,7 @@ int Main(int argc, char** argv) {
 }  // namespace lockstep::bench
 
 int main(int argc, char** argv) try {
-  if (lockstep::IsRank({argv, argv + argc})) lockstep::RunRank();
+  if (lockstep::IsRank({argv, argv + argc})) lockstep::RunRank(lockstep::bench::LoadOrStandIn);
   return lockstep::bench::Main(argc, argv);
 } catch (const std::exception& error) {
   lockstep::Log(lockstep::LogLevel::kError, error.what());

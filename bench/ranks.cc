@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "benchmarks.h"
+#include "executor/load/load_runner.h"
 #include "executor/local_executor.h"
 #include "statistics.h"
 #include "stepper.h"
@@ -46,7 +47,7 @@ class Contender {
   Contender(const fs::path& folder, ExecutorOptions options, int ranks) {
     const std::set<fs::path> others = Children();
     if (ranks > 1) options.threads = std::max(1, *options.threads / ranks);
-    executor_ = ranks == 0 ? CreateLocalExecutor(folder, options)
+    executor_ = ranks == 0 ? std::make_unique<LocalExecutor>(LoadRunner(folder, options))
                            : CreateWorkerExecutor(folder, options, {.ranks = ranks});
     std::ranges::set_difference(Children(), others, std::back_inserter(processes_));
     stepper_ = std::make_unique<Stepper>(*executor_);
@@ -63,9 +64,7 @@ class Contender {
     return seconds / kStepsInBurst;
   }
 
-  double EmptyCall() {
-    return SecondsFor([this] { executor_->Run({}); });
-  }
+  double EmptyCall() { return stepper_->Idle(); }
 
   // The most that any of its ranks has resident. The peak would count the making of random weights.
   double Gigabytes() const {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "base/check.h"
 #include "cache/cache_manager.h"
 #include "executor/executor.h"
+#include "executor/step.h"
 #include "harness/dice.h"
 #include "statistics.h"
 
@@ -28,19 +30,36 @@ class Stepper {
   // Seconds for a step after kContext tokens that verifies `rows` - 1 drafts.
   double Decode(int rows) { return Run(kContext, rows, rows - 1); }
 
+  // Seconds for a step that asks for nothing.
+  double Idle() { return Time({}); }
+
  private:
   double Run(int start, int rows, int drafts) {
-    BatchEntry entry{.start = start,
-                     .drafts = drafts,
-                     .tables = sequence_.tables(),
-                     .state = cache_.UseState(sequence_, start),
-                     .first_sampled_row = rows - drafts - 1,
-                     .samples = std::vector<SampleSpec>(drafts + 1)};
-    for (int row = 0; row < rows; ++row) {
-      entry.tokens.push_back(TokenId{dice_.Between(0, executor_->info().vocab_size - 1)});
-    }
-    const Batch batch{.entries = {entry}};
-    return SecondsFor([&] { executor_->Run(batch); });
+    const int end = start + rows - drafts;
+    return Time({.release_all = true,
+                 .admitted = {{.tokens = RandomTokens(end),
+                               .prompt_length = end,
+                               .options = {.sampling = {.temperature = 0}},
+                               .tables = sequence_.tables()}},
+                 .spans = {{.start = start,
+                            .committed_rows = rows - drafts,
+                            .first_sampled = end - 1,
+                            .draft = RandomTokens(drafts),
+                            .state = cache_.UseState(sequence_, start)}}});
+  }
+
+  double Time(Step step) {
+    const Seconds began = SteadyNow();
+    executor_->Submit(std::move(step));
+    executor_->Collect();
+    return (SteadyNow() - began).count();
+  }
+
+  std::vector<TokenId> RandomTokens(int count) {
+    std::vector<TokenId> tokens(count);
+    for (TokenId& token : tokens)
+      token = TokenId{dice_.Between(0, executor_->info().vocab_size - 1)};
+    return tokens;
   }
 
   Executor* executor_;

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "benchmarks.h"
+#include "executor/load/load_runner.h"
 #include "executor/local_executor.h"
 #include "machine.h"
 #include "statistics.h"
@@ -11,9 +12,9 @@ namespace lockstep::bench {
 void BenchmarkSteps(const std::filesystem::path& folder, ExecutorOptions options, int rounds) {
   options.dummy_weights = true;
   options.max_model_len = 2 * kPrefill;
-  const std::unique_ptr<Executor> executor = CreateLocalExecutor(folder, options);
-  const WeightSizes sizes = executor->info().weights;
-  Stepper stepper(*executor);
+  LocalExecutor executor(LoadRunner(folder, options));
+  const WeightSizes sizes = executor.info().weights;
+  Stepper stepper(executor);
   Series prefill;
   for (int round = 0; round < CeilDiv(rounds, 10); ++round) {
     prefill.Add(kPrefill / stepper.Prefill(kPrefill));

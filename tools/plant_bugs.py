@@ -101,6 +101,32 @@ BUGS = {
             "    Record(draft, imagined);\n    imagined.counts = history_.counts;",
         ),
     ],
+    "remembered requests": [
+        Bug(
+            "the executor is not told that a block gave way to a shared copy",
+            "src/cache/cache_manager.cc",
+            "sequence.SetBlock(group, index, known);",
+            "sequence.tables_[group][index] = known;",
+        ),
+        Bug(
+            "a request that restarts loses the penalties of its output",
+            "src/executor/remembered_request.cc",
+            ".subspan(admitted.prompt_length))",
+            ".last(0))",
+        ),
+        Bug(
+            "the prefix cache outlives a replay that was never done",
+            "src/engine/step_writer.cc",
+            "  return undone;",
+            "  return undone && false;",
+        ),
+        Bug(
+            "a draft row whose mask was late is committed",
+            "src/executor/step_runner.cc",
+            "Count(samples[i]) - unmasked_rows",
+            "Count(samples[i]) - unmasked_rows / 2",
+        ),
+    ],
     "sharding": [
         Bug(
             "every rank takes the first heads' attention sinks",

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "cache/cache_manager.h"
 #include "commands.h"
-#include "executor/local_executor.h"
+#include "executor/load/load_runner.h"
 
 namespace lockstep::bench {
 namespace {
@@ -24,8 +24,8 @@ class StepTimer {
  public:
   StepTimer(const StepSizes& sizes, const std::string& folder)
       : sizes_(sizes),
-        executor_(CreateLocalExecutor(folder, Options(sizes))),
-        cache_(executor_->info().cache, /*prefix_caching=*/false),
+        runner_(LoadRunner(folder, Options(sizes))),
+        cache_(runner_->info().cache, /*prefix_caching=*/false),
         sequences_(sizes.streams) {}
 
   // The contexts of many streams take longest to fill, so they come last.
@@ -65,7 +65,7 @@ class StepTimer {
     }
     cache_.Grow(sequences_[stream], length);
     const Batch batch{.entries = {Entry(stream, 0, rows, 0)}};
-    return SecondsFor([&] { executor_->Run(batch); });
+    return SecondsFor([&] { runner_->Run(batch); });
   }
 
   void Decode(const char* name, int streams, int rows) {
@@ -76,12 +76,12 @@ class StepTimer {
     Series seconds;
     // The first two rounds make the graph.
     for (int round = -2; round < sizes_.rounds; ++round) {
-      const double taken = SecondsFor([&] { executor_->Run(batch); });
+      const double taken = SecondsFor([&] { runner_->Run(batch); });
       if (round >= 0) seconds.Add(taken);
     }
     Print({.name = name,
            .shape = {{"streams", streams}, {"rows", rows}, {"context", sizes_.context}},
-           .bytes = static_cast<double>(executor_->info().weights.read_per_token),
+           .bytes = static_cast<double>(runner_->info().weights.read_per_token),
            .timing = {.device = seconds.Quantile(0.5)}});
   }
 
@@ -94,14 +94,13 @@ class StepTimer {
                      .first_sampled_row = rows - drafts - 1,
                      .samples = std::vector<SampleSpec>(drafts + 1)};
     for (int row = 0; row < rows; ++row) {
-      entry.tokens.push_back(
-          TokenId{(stream * 7919 + row * 104729) % executor_->info().vocab_size});
+      entry.tokens.push_back(TokenId{(stream * 7919 + row * 104729) % runner_->info().vocab_size});
     }
     return entry;
   }
 
   StepSizes sizes_;
-  std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Runner> runner_;
   CacheManager cache_;
   std::vector<SequenceCache> sequences_;
 };

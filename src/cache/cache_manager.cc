@@ -8,6 +8,13 @@ namespace lockstep {
 
 using Node = PrefixIndex::Node;
 
+void SequenceCache::SetBlock(int group, int index, BlockId block) {
+  BlockTable& table = tables_[group];
+  if (index == Count(table)) table.emplace_back();
+  table[index] = block;
+  changes_.push_back({group, index, block});
+}
+
 CacheManager::CacheManager(CacheLayout layout, bool prefix_caching)
     : layout_(std::move(layout)),
       prefix_caching_(prefix_caching),
@@ -88,7 +95,10 @@ int CacheManager::Grow(SequenceCache& sequence, int length) {
 int CacheManager::GrowWithoutEvicting(SequenceCache& sequence, int length) {
   const auto room = [&] { return Count(sequence.tables_.front()) * layout_.block_size; };
   while (room() < length && blocks_.available() >= layout_.groups()) {
-    for (BlockTable& table : sequence.tables_) table.push_back(AcquireBlock());
+    const int index = Count(sequence.tables_.front());
+    for (int group = 0; group < layout_.groups(); ++group) {
+      sequence.SetBlock(group, index, AcquireBlock());
+    }
   }
   return std::min(room(), length);
 }
@@ -149,14 +159,15 @@ void CacheManager::Trim(SequenceCache& sequence, std::span<const TokenId> commit
   for (int group = 0; group < layout_.groups(); ++group) {
     const int first = layout_.FirstVisibleBlock(group, length);
     for (int index = layout_.FirstVisibleBlock(group, before); index < first; ++index) {
-      ReleaseBlock(std::exchange(sequence.tables_[group][index], kNoBlock));
+      ReleaseBlock(sequence.tables_[group][index]);
+      sequence.SetBlock(group, index, kNoBlock);
     }
   }
 }
 
 void CacheManager::ShareBlocks(SequenceCache& sequence, int index) {
   for (int group = 0; group < layout_.groups(); ++group) {
-    BlockId& own = sequence.tables_[group][index];
+    const BlockId own = sequence.tables_[group][index];
     const BlockId known = sequence.prefix_->block(group);
     if (known == kNoBlock) {
       index_.Insert(sequence.prefix_, group, own);
@@ -164,7 +175,8 @@ void CacheManager::ShareBlocks(SequenceCache& sequence, int index) {
     } else {
       // The same tokens give the same bits, so one copy serves both.
       blocks_.Retain(known);
-      ReleaseBlock(std::exchange(own, known));
+      ReleaseBlock(own);
+      sequence.SetBlock(group, index, known);
     }
   }
 }

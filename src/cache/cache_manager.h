@@ -25,6 +25,9 @@ class SequenceCache {
   const std::vector<BlockTable>& tables() const { return tables_; }
   std::optional<StateId> state() const { return state_; }
 
+  // The entries of the tables that were set since the last call, in order. A table also shrinks.
+  std::vector<BlockChange> TakeChanges() { return std::exchange(changes_, {}); }
+
  private:
   friend class CacheManager;
 
@@ -33,7 +36,11 @@ class SequenceCache {
     StateId slot{};
   };
 
+  // Sets or appends an entry of a table, and records the change.
+  void SetBlock(int group, int index, BlockId block);
+
   std::vector<BlockTable> tables_;  // One for each group, all of one length.
+  std::vector<BlockChange> changes_;
   int length_ = 0;
   PrefixIndex::Node* prefix_ = nullptr;  // Pinned: its whole blocks. Null without prefix caching.
 

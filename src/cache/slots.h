@@ -12,6 +12,13 @@ namespace lockstep {
 // Position p lives in slot p % block_size of table[p / block_size].
 using BlockTable = std::vector<BlockId>;
 
+// An entry of a sequence's block tables has been set.
+struct BlockChange {
+  int group = 0;
+  int index = 0;
+  BlockId block{};
+};
+
 // In a table, a block that has left the sliding window.
 inline constexpr BlockId kNoBlock{-1};
 

@@ -1,6 +1,8 @@
 #include "draft/draft_length.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "base/ids.h"
 
@@ -15,6 +17,15 @@ Seconds PriceOfToken(const DraftOffer& offer, const StepCost& cost, int rows_bef
 }
 
 }  // namespace
+
+bool DraftOffer::TakeIfBetter(std::vector<float> other) {
+  const auto sum = [](const std::vector<float>& each) {
+    return std::accumulate(each.begin(), each.end(), 0.0F);
+  };
+  if (!chances.empty() && sum(other) <= sum(chances)) return false;
+  chances = std::move(other);
+  return true;
+}
 
 DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOutlook& step) {
   // A near-certain token that is already drafted is verified whatever a row seems to cost, so that

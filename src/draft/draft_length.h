@@ -12,6 +12,9 @@ struct DraftOffer {
   // For each token, the chance that it and all before it are accepted. Never rising.
   std::vector<float> chances;
   Seconds price{};  // Of drafting each token, if that is yet to be done.
+
+  // Replaces the chances by `other`, if this has none or those promise more tokens.
+  bool TakeIfBetter(std::vector<float> other);
 };
 
 struct DraftChoice {

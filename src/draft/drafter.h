@@ -8,10 +8,13 @@
 
 namespace lockstep {
 
+class TrigramIndex;
+
 struct DraftQuery {
   RequestId request{};
-  std::span<const TokenId> tokens;  // The prompt and the committed output.
-  int limit = 0;                    // At least 1.
+  std::span<const TokenId> tokens;      // The prompt and the committed output.
+  const TrigramIndex* index = nullptr;  // Covers `tokens`. It is set for Propose only.
+  int limit = 0;                        // At least 1.
   int prompt_length = 0;
   std::string_view cache_namespace;     // What one tenant wrote must not speed up another.
   std::span<const TokenId> prediction;  // What the client expects the output to be like.
@@ -41,6 +44,16 @@ class Drafter {
   // Hears of a request that has run to its end.
   virtual void Remember(const DraftQuery& /*finished*/) {}
 };
+
+// Cuts a drafter's answer to `limit` tokens, and before the first that is not in the vocabulary.
+inline void CutDraft(std::vector<TokenId>& draft, int limit, int vocab_size) {
+  int length = 0;
+  while (length < limit && length < Count(draft) && ToIndex(draft[length]) >= 0 &&
+         ToIndex(draft[length]) < vocab_size) {
+    ++length;
+  }
+  draft.resize(length);
+}
 
 // How many tokens `a` and `b` have in common at their ends, up to `most`.
 inline int CommonSuffix(std::span<const TokenId> a, std::span<const TokenId> b, int most) {

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "draft/trigram_index.h"
+
 namespace lockstep {
 namespace {
 
 constexpr int kLongestTail = 6;  // After that many tokens, an exact match has found its way.
 constexpr int kLongestEdit = 2;
-constexpr int kShortestAnchor = 3;
+constexpr int kShortestAnchor = TrigramIndex::kTokens;
 constexpr int kLongestAnchor = 12;
+constexpr int kMostAnchors = 64;  // For each place of the edit, so that the time is bounded.
 
 struct Alignment {
   int source = 0;  // Where the copy goes on.
@@ -24,14 +27,18 @@ Draft EditDrafter::Propose(const DraftQuery& query) {
   const int length = Count(tokens);
   // A token that the text has used before, such as a comma, was more likely inserted than put in
   // another's place.
-  const bool familiar = std::ranges::count(tokens, tokens.back()) > 1;
+  const auto recent = tokens.last(std::min(length, TrigramIndex::kRecentTokens));
+  const bool familiar = std::ranges::find(recent, tokens.back()) != recent.end() - 1;
 
   // The text is: an anchor that matches, the tokens written in the edit, and a tail that matches.
   Alignment best;
   for (int back = 1; back <= kLongestTail + kLongestEdit && back < length; ++back) {
     const auto before = tokens.first(length - back);
-    for (int end = Count(before) - 1; end >= kShortestAnchor; --end) {
-      if (tokens[end - 1] != before.back() || tokens[end] == tokens[length - back]) continue;
+    int end = Count(before);
+    for (int seen = 0; seen < kMostAnchors; ++seen) {
+      end = query.index->Previous(end);
+      if (end == 0) break;
+      if (tokens[end] == tokens[length - back]) continue;
       const int anchor = CommonSuffix(tokens.first(end), before, kLongestAnchor);
       if (anchor < kShortestAnchor) continue;
       for (int written = 0; written <= std::min(back, kLongestEdit); ++written) {

@@ -1,5 +1,9 @@
 #include "draft/ngram_drafter.h"
 
+#include <algorithm>
+
+#include "draft/trigram_index.h"
+
 namespace lockstep {
 
 Draft NgramDrafter::Propose(const DraftQuery& query) {
@@ -7,11 +11,30 @@ Draft NgramDrafter::Propose(const DraftQuery& query) {
   const int length = Count(tokens);
   int best = shortest_match_ - 1;
   int source = 0;  // Where the best match ends.
-  for (int end = length - 1; end > best && best < longest_match_; --end) {
+  const auto consider = [&](int end) {
     const int match = CommonSuffix(tokens.first(end), tokens, longest_match_);
     if (match > best) {
       best = match;
       source = end;
+    }
+  };
+
+  constexpr int kMostMatches = 256;
+  int end = query.index->Previous(length);
+  for (int seen = 0; end > 0 && seen < kMostMatches && best < longest_match_; ++seen) {
+    consider(end);
+    end = query.index->Previous(end);
+  }
+
+  // The index finds a match of fewer tokens only by chance, and perhaps not the latest.
+  constexpr int kLongestShortMatch = TrigramIndex::kTokens - 1;
+  if (best <= kLongestShortMatch) {
+    best = shortest_match_ - 1;
+    source = 0;
+    const int enough = std::min(longest_match_, kLongestShortMatch);
+    const int first = std::max(0, length - TrigramIndex::kRecentTokens);
+    for (end = length - 1; end > first && best < enough; --end) {
+      if (tokens[end - 1] == tokens.back()) consider(end);
     }
   }
   if (source == 0) return {};

@@ -9,8 +9,8 @@ namespace lockstep {
 // Prompt lookup: finds the longest earlier occurrence of the text's last tokens, the latest of
 // equals, and proposes what followed it.
 //
-// It keeps no index. A scan reads four bytes for each token of context, where attention reads
-// thousands.
+// Its time does not grow with the context: it considers only so many of the latest matches, and
+// looks for one that is too short for the index only in the most recent text.
 class NgramDrafter final : public Drafter {
  public:
   NgramDrafter(int shortest_match, int longest_match)

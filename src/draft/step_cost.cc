@@ -30,6 +30,13 @@ double Square(double value) { return value * value; }
 
 StepCost::StepCost(Seconds first_guess) { Reset(first_guess.count()); }
 
+StepCost StepCost::Fixed(Seconds base, Seconds row) {
+  StepCost cost;
+  cost.fixed_ = true;
+  cost.prices_ = {base.count(), row.count(), row.count(), 0, 0};
+  return cost;
+}
+
 void StepCost::Reset(double scale) {
   covariance_ = {};
   for (int i = 0; i < kTerms; ++i) {
@@ -49,7 +56,7 @@ Seconds StepCost::Marginal(const StepWork& work, int rows) const {
 }
 
 void StepCost::Observe(const StepWork& work, Seconds took) {
-  if (took <= Seconds::zero()) return;
+  if (fixed_ || took <= Seconds::zero()) return;
   const Terms amounts = AmountsOf(work);
   if (!observed_) {
     observed_ = true;

@@ -34,6 +34,9 @@ class StepCost {
   // `first_guess` is the fixed time until a step has been observed.
   explicit StepCost(Seconds first_guess = Seconds(0.02));
 
+  // A cost that learns nothing: `base` for a step, and `row` for each of its rows.
+  static StepCost Fixed(Seconds base, Seconds row);
+
   void Observe(const StepWork& work, Seconds took);
 
   Seconds Predict(const StepWork& work) const;
@@ -46,6 +49,7 @@ class StepCost {
 
   void Reset(double scale);
 
+  bool fixed_ = false;
   bool observed_ = false;
   Terms prices_{};
   std::array<Terms, 5> covariance_{};

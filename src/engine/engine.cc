@@ -164,9 +164,9 @@ class Engine::Thread {
       }
       return;
     }
-    auto on_close = [this, id, tell = std::move(arrival.on_close)](CloseReason closure) {
+    auto on_close = [this, id, tell = std::move(arrival.on_close)](CloseReason close_reason) {
       Post([&] { inputs_.erase(id); });
-      tell(closure);
+      tell(close_reason);
     };
     resumables_.Open(id, std::move(arrival.input), std::move(arrival.listener), std::move(on_close),
                      SteadyNow());

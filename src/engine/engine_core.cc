@@ -6,7 +6,6 @@
 
 #include "base/check.h"
 #include "base/error.h"
-#include "base/float_mode.h"
 #include "base/log.h"
 #include "engine/grammar_stage.h"
 
@@ -29,31 +28,10 @@ std::string ShapeOf(const StepPlan& plan) {
   return shape;
 }
 
-bool IsInterruption(const std::exception& error) {
-  return dynamic_cast<const Interrupted*>(&error) != nullptr;
-}
-
-void Account(Sequence& sequence, const Update& update, Seconds now, EngineReport& report) {
-  if (!update.tokens.empty()) {
-    if (sequence.first_token) {
-      report.token_gaps.push_back(now - sequence.last_token);
-    } else {
-      sequence.first_token = now;
-      report.first_token_times.push_back(now - sequence.arrived);
-      report.prompt_tokens += update.usage.prompt_tokens;
-    }
-    sequence.last_token = now;
-    report.generated_tokens += Count(update.tokens);
-  }
-  if (!update.finish) return;
-  const Seconds scheduled = sequence.first_scheduled.value_or(now);
-  const Seconds first_token = sequence.first_token.value_or(now);
-  report.finished.push_back({.reason = update.finish->reason,
-                             .usage = update.usage,
-                             .max_tokens = sequence.reply.max_tokens(),
-                             .queued = scheduled - sequence.arrived,
-                             .prefill = first_token - scheduled,
-                             .decoding = now - first_token});
+std::optional<NeuralDraftPolicy> PolicyFor(const ExecutorInfo& info, const EngineOptions& options,
+                                           const Clock& clock) {
+  if (!info.drafter) return std::nullopt;
+  return NeuralDraftPolicy(*info.drafter, options.fixed_costs, clock);
 }
 
 }  // namespace
@@ -63,16 +41,16 @@ EngineCore::EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineO
     : executor_(&executor),
       vocabulary_(&vocabulary),
       options_(std::move(options)),
-      observer_(std::move(services.observer)),
       clock_(std::move(services.clock)),
       background_(std::move(services.background)),
+      publisher_(std::move(services.observer), clock_),
       cache_(executor.info().cache, options_.enable_prefix_caching),
-      speculator_(std::move(services.lookups),
-                  executor.info().drafter
-                      ? std::make_optional<NeuralDraftPolicy>(executor, cache_, clock_)
-                      : std::nullopt,
-                  options_.speculation.adaptive, executor.info().vocab_size),
-      scheduler_(options_.scheduler, cache_, speculator_, *background_, cost_, isolator_, report_) {
+      cost_(options_.fixed_costs
+                ? StepCost::Fixed(options_.fixed_costs->step, options_.fixed_costs->row)
+                : StepCost()),
+      speculator_(Lookups(std::move(services.lookups), executor.info().vocab_size),
+                  PolicyFor(executor.info(), options_, clock_), cost_, options_),
+      scheduler_(options_.scheduler, cache_, cost_, isolator_, publisher_.report()) {
   const ExecutorInfo& info = executor.info();
   CHECK(info.cache.blocks >= info.cache.BlocksFor(info.max_model_len),
         "{} blocks cannot hold a request of {} tokens", info.cache.blocks, info.max_model_len);
@@ -81,22 +59,22 @@ EngineCore::EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineO
 void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds arrived) {
   const int most = options_.speculation.num_speculative_tokens;
   const int max_drafts = std::min(most, request.num_speculative_tokens.value_or(most));
-  Sequence sequence{.id = id,
-                    .reply = Reply(request, *vocabulary_, options_),
-                    .listener = std::move(listener),
-                    .cache_namespace = NamespaceOf(request.cache_key),
-                    .media = std::move(request.prompt.media),
-                    .resumable = request.resumable,
-                    .client = request.cache_key.client,
-                    .group = request.group > 0 ? request.group : -ToIndex(id),
-                    .priority = request.priority,
-                    .max_drafts = max_drafts,
-                    .prediction = std::move(request.prediction),
-                    .arrived = arrived};
+  Sequence sequence{
+      .id = id,
+      .reply = Reply(request, *vocabulary_, options_),
+      .listener = std::move(listener),
+      .cache_namespace = NamespaceOf(request.cache_key),
+      .media = std::move(request.prompt.media),
+      .resumable = request.resumable,
+      .client = request.cache_key.client,
+      .group = request.group > 0 ? request.group : -ToIndex(id),
+      .priority = request.priority,
+      .drafting = {.max_tokens = max_drafts, .prediction = std::move(request.prediction)},
+      .timeline = {.arrived = arrived}};
   if (request.grammar) {
     const int max_forced = options_.speculation.adaptive ? max_drafts : 0;
-    sequence.grammar.emplace(std::move(request.grammar), max_forced, request.cache_key.client,
-                             *background_);
+    sequence.grammar.emplace(std::move(request.grammar), max_forced, options_.mask_deadline,
+                             request.cache_key.client, *background_);
   }
   const auto [entry, added] = sequences_.emplace(id, std::move(sequence));
   CHECK(added, "request {} is already live", ToIndex(id));
@@ -115,17 +93,15 @@ Finish EngineCore::Refuse(RequestId id, const std::exception& cause) {
   Finish finish{.reason = FinishReason::kError,
                 .error = fmt::format("There was no memory for this request: {}", cause.what())};
   LogError("Request {} failed: {}", ToIndex(id), finish.error);
-  report_.finished.push_back({.reason = finish.reason});
-  Publish();
+  publisher_.report().finished.push_back({.reason = finish.reason});
+  Flush();
   return finish;
 }
 
 void EngineCore::Cancel(RequestId id) {
-  const auto found = sequences_.find(id);
-  if (found == sequences_.end()) return;
-  found->second.reply.End({.reason = FinishReason::kAbort});
-  Collect(found->second);
-  Publish();
+  if (!sequences_.contains(id)) return;
+  cancelled_.push_back(id);
+  Flush();
 }
 
 void EngineCore::CancelAll() {
@@ -135,62 +111,85 @@ void EngineCore::CancelAll() {
 void EngineCore::Release(RequestId id, std::span<const FinishReason> unrun) {
   parked_.erase(id);
   cache_.Unpark(id);
-  for (const FinishReason reason : unrun) report_.finished.push_back({.reason = reason});
-  Publish();
+  for (const FinishReason reason : unrun)
+    publisher_.report().finished.push_back({.reason = reason});
+  Flush();
 }
 
 void EngineCore::Step() {
   if (executor_->lost()) return AwaitExecutor();
-  const StandardFloatMode float_mode;  // Penalties are worked out on this thread.
-  AwaitMasks(constrained_, *background_);
-  const StepPlan plan = scheduler_.Schedule();
+  StepPlan plan = Plan();
   if (plan.empty()) {
-    CHECK(idle() || std::ranges::any_of(constrained_, &Sequence::awaiting_mask),
+    CHECK(scheduler_.idle() || std::ranges::any_of(constrained_, &Sequence::awaiting_mask),
           "no request can run");
+    if (publisher_.pending()) Flush();
     AwaitAnyLateMask(constrained_, *background_);
     return;
   }
-  const Seconds began = clock_();
-  for (const PlannedSpan& span : plan) {
-    if (!span.sequence->first_scheduled) span.sequence->first_scheduled = began;
-  }
 
-  BatchResult result;
+  BatchResult samples;
   try {
-    result = executor_->Run(MakeBatch(plan));
+    samples = Execute(plan);
   } catch (const std::exception& error) {
-    Recover(plan, error);
-    Publish();
-    return;
+    return Recover(plan, error);
   }
-  cost_.Observe(WorkOf(plan), clock_() - began);
-
-  CHECK(result.size() == plan.size(), "{} results for {} entries", result.size(), plan.size());
-  for (int i = 0; i < Count(plan); ++i) Commit(plan[i], result[i]);
+  for (int i = 0; i < Count(plan); ++i) Commit(plan[i], samples[i]);
   Trim(plan);
-  for (const PlannedSpan& span : plan) Collect(*span.sequence);
-  Publish();
+  for (const PlannedSpan& span : plan) {
+    if (span.sequence->reply.finish()) Retire(*span.sequence);
+    publisher_.Mark(*span.sequence);
+  }
+  unpublished_ = std::move(plan);
+  if (!options_.async_scheduling || scheduler_.idle() || !cancelled_.empty()) Flush();
 }
 
-Batch EngineCore::MakeBatch(const StepPlan& plan) {
-  Batch batch{.stale = cache_.TakeStale()};
-  batch.entries.reserve(plan.size());
+StepPlan EngineCore::Plan() {
+  AwaitMasks(constrained_, *background_, options_.mask_deadline);
+  StepPlan plan = scheduler_.PlanRunning();
+  speculator_.Plan(plan, scheduler_.RowsForDrafts());
+  scheduler_.CompletePlan(plan);
   for (const PlannedSpan& span : plan) {
-    Sequence& sequence = *span.sequence;
-    const auto committed = sequence.reply.tokens().subspan(span.start, span.committed_rows);
-    BatchEntry entry{
-        .request = sequence.id,
-        .start = span.start,
-        .tokens = {committed.begin(), committed.end()},
-        .drafts = span.draft_rows,
-        .tables = sequence.cache.tables(),
-        .state = cache_.UseState(sequence.cache, span.committed_end()),
-        .first_sampled_row = span.committed_rows + span.draft_rows - span.sampled_rows(),
-        .samples = sequence.reply.Specs(span.committed_end(), span.drafts(), span.masks)};
-    entry.tokens.insert(entry.tokens.end(), span.drafts().begin(), span.drafts().end());
-    batch.entries.push_back(std::move(entry));
+    std::optional<Seconds>& first_scheduled = span.sequence->timeline.first_scheduled;
+    if (!first_scheduled) first_scheduled = clock_();
   }
-  return batch;
+  return plan;
+}
+
+// Returns the samples of each span, whose `draft_rows` it cuts to those that were run.
+BatchResult EngineCore::Execute(StepPlan& plan) {
+  lockstep::Step step = writer_.Begin(plan, scheduler_.TakeStopped());
+  if (GrammarAwaitsNeuralDraft(plan)) RoundTrip(std::exchange(step, {}), plan);
+  step.masks_follow =
+      ExploreDrafts(plan) && options_.async_scheduling && MasksMayFollow(plan, cost_);
+  if (!step.masks_follow) CutToGrammars(plan, *background_, options_.mask_deadline);
+  StepWriter::AddRun(plan, cache_, step);
+
+  const Seconds began = clock_();
+  StepResult result = RoundTrip(std::move(step), plan);
+  CHECK(result.samples.size() == plan.size(), "{} results for {} spans", result.samples.size(),
+        plan.size());
+  for (int i = 0; i < Count(plan); ++i) {
+    plan[i].draft_rows = std::min(plan[i].draft_rows, std::max(0, Count(result.samples[i]) - 1));
+  }
+  cost_.Observe(WorkOf(plan), clock_() - began - result.drafting_time);
+  return std::move(result.samples);
+}
+
+// While the device is busy, the engine does all that the step does not depend on.
+StepResult EngineCore::RoundTrip(lockstep::Step step, StepPlan& plan) {
+  const bool runs_model = !step.spans.empty();
+  const bool masks_follow = step.masks_follow;
+  executor_->Submit(std::move(step));
+  if (publisher_.pending()) Publish();
+  if (runs_model && options_.async_scheduling) speculator_.PlanAhead(plan);
+  if (masks_follow) {
+    CutToGrammars(plan, *background_, options_.mask_deadline);
+    executor_->SubmitMasks(StepWriter::MasksOf(plan));
+  }
+  StepResult result = executor_->Collect();
+  writer_.OnReplayed();
+  speculator_.TakeNeuralDrafts(plan, result);
+  return result;
 }
 
 // The whole verifier: a row counts if the draft that it was fed is the token sampled before it.
@@ -210,136 +209,147 @@ void EngineCore::Commit(const PlannedSpan& span, std::span<Sample> samples) {
       accepted += drafted ? 1 : 0;
       if (sequence.reply.finish() || (verifying && !drafted)) break;
     }
-    if (sequence.grammar && !sequence.reply.finish())
+    if (sequence.grammar && !sequence.reply.finish()) {
       sequence.grammar->Follow(sequence.reply.output());
+    }
   } catch (const std::exception& error) {
     sequence.reply.End({.reason = FinishReason::kError, .error = error.what()});
   }
 
-  speculator_.Learn(span);
   if (span.draft_rows == 0) return;
   sequence.usage.accepted_draft_tokens += accepted;
   sequence.usage.rejected_draft_tokens += span.draft_rows - accepted;
-  report_.drafts.push_back({span.draft_rows, accepted, speculator_.MethodOf(span)});
+  publisher_.report().drafts.push_back({span.draft_rows, accepted, speculator_.MethodOf(span)});
 }
 
 void EngineCore::Trim(const StepPlan& plan) {
-  std::vector<const PlannedSpan*> sound;
-  std::vector<StateReplay> replays;
+  // What a failed request wrote in this step is not shared.
+  const auto failed = [](const Sequence& sequence) {
+    return sequence.reply.finish() && sequence.reply.finish()->reason == FinishReason::kError;
+  };
+  // All replays take their slots before any is freed, so that no two of them write the same.
+  for (const PlannedSpan& span : plan) {
+    if (failed(*span.sequence)) continue;
+    auto replay = cache_.ReplayState(span.sequence->cache, KeptLength(span));
+    if (replay) writer_.Defer(std::move(*replay));
+  }
   for (const PlannedSpan& span : plan) {
     Sequence& sequence = *span.sequence;
-    if (sequence.reply.finish() && sequence.reply.finish()->reason == FinishReason::kError) {
-      continue;  // What it wrote in this step is not shared.
-    }
-    sound.push_back(&span);
-    auto replay = cache_.ReplayState(sequence.cache, KeptLength(span));
-    if (replay) replays.push_back(std::move(*replay));
-  }
-
-  try {
-    if (!replays.empty()) executor_->Replay(replays);
-  } catch (const std::exception& error) {
-    LogWarning("Recurrent state was lost, and will be recomputed: {}", error.what());
-    if (executor_->lost() && !IsInterruption(error)) ShortenSpans(plan);
-    scheduler_.StopAll();
-    return;
-  }
-  for (const PlannedSpan* span : sound) {
-    cache_.Trim(span->sequence->cache, span->sequence->reply.tokens().first(KeptLength(*span)),
-                span->sequence->media);
+    if (failed(sequence)) continue;
+    cache_.Trim(sequence.cache, sequence.reply.tokens().first(KeptLength(span)), sequence.media);
   }
   isolator_.OnSuccess();
+}
+
+void EngineCore::Recover(const StepPlan& plan, const std::exception& error) {
+  const auto* failure = dynamic_cast<const StepFailed*>(&error);
+  const StepStage stage = failure != nullptr ? failure->stage() : StepStage::kRun;
+  Sequence* at_fault = nullptr;
+  if (dynamic_cast<const Interrupted*>(&error) != nullptr) {
+    // Nothing in the step is to blame.
+  } else if (stage == StepStage::kReplay) {
+    LogWarning("Recurrent state was lost, and will be recomputed: {}", error.what());
+    if (executor_->lost()) HalveDrafts(scheduler_.running());
+  } else if (stage == StepStage::kDraft) {
+    speculator_.RestNeuralDrafter();
+  } else {
+    LogError("A step failed, and its requests will be recomputed: {}. Its start+rows+drafts:{}",
+             error.what(), ShapeOf(plan));
+    if (executor_->lost()) ShortenSpans(plan);
+    at_fault = isolator_.OnFailure(plan);
+  }
+
+  scheduler_.StopAll();
+  if (failure != nullptr && stage != StepStage::kReplay) writer_.OnReplayed();
+  // The prefix cache and the parked requests may hold states that a replay was to write.
+  if (writer_.Reset()) cache_ = CacheManager(cache_.layout(), cache_.shares_prefixes());
+  if (at_fault != nullptr) {
+    Publish();
+    EndEarly(*at_fault, {.reason = FinishReason::kError,
+                      .error = fmt::format("The model failed on this request: {}", error.what())});
+  }
+  Flush();
 }
 
 // Returns soon even if the executor is not back, so that arrivals and cancels go on applying.
 void EngineCore::AwaitExecutor() {
   constexpr Seconds kPatience{0.05};
   scheduler_.StopAll();
+  writer_.Reset();
+  Flush();
   try {
     if (executor_->Resume(kPatience)) {
       cache_ = CacheManager(cache_.layout(), cache_.shares_prefixes());
     }
   } catch (const Error& error) {
     for (auto& [id, sequence] : sequences_) {
-      sequence.reply.End({.reason = FinishReason::kError, .error = error.what()});
-      Collect(sequence);
+      EndEarly(sequence, {.reason = FinishReason::kError, .error = error.what()});
     }
+    Flush();
   }
-  Publish();
 }
 
-void EngineCore::Recover(const StepPlan& plan, const std::exception& error) {
-  if (IsInterruption(error)) return scheduler_.StopAll();
-  if (executor_->lost()) ShortenSpans(plan);
-  LogError("A step failed, and its requests will be recomputed: {}. Its start+rows+drafts:{}",
-           error.what(), ShapeOf(plan));
-  Sequence* at_fault = isolator_.OnFailure(plan);
-  scheduler_.StopAll();
-  if (at_fault == nullptr) return;
-  at_fault->reply.End({.reason = FinishReason::kError,
-                       .error = fmt::format("The model failed on this request: {}", error.what())});
-  Collect(*at_fault);
+// Ends a live sequence, all of whose tokens have been published, for a reason from outside.
+void EngineCore::EndEarly(Sequence& sequence, Finish finish) {
+  sequence.reply.End(std::move(finish));
+  Retire(sequence);
+  publisher_.Mark(sequence);
 }
 
-// Queues what is new for the sequence's listener, and accounts for it.
-void EngineCore::Collect(Sequence& sequence) {
-  std::optional<Update> update = sequence.reply.TakeUpdate();
-  if (!update) return;
-  const Seconds now = clock_();
-  sequence.usage.prompt_tokens = sequence.reply.prompt_length();
-  sequence.usage.completion_tokens = sequence.reply.output_length();
-  update->usage = sequence.usage;
-  Account(sequence, *update, now, report_);
-  if (update->finish) {
-    if (update->finish->reason == FinishReason::kError) {
-      // A dead end is the client's doing, and should alarm no operator.
-      Log(update->finish->dead_end ? LogLevel::kInfo : LogLevel::kError,
-          fmt::format("Request {} failed: {}", ToIndex(sequence.id), update->finish->error));
+// Frees what an ended sequence holds. It lives on until its last update is published.
+void EngineCore::Retire(Sequence& sequence) {
+  if (sequence.grammar) std::erase(constrained_, &sequence);
+  if (sequence.parks()) parked_.insert(sequence.id);
+  isolator_.Forget(sequence);
+  scheduler_.Remove(sequence);
+}
+
+void EngineCore::Flush() {
+  if (publisher_.pending() || cancelled_.empty()) Publish();
+  while (!cancelled_.empty()) {
+    for (const RequestId id : std::exchange(cancelled_, {})) {
+      const auto found = sequences_.find(id);
+      if (found == sequences_.end() || found->second.reply.finish()) continue;
+      EndEarly(found->second, {.reason = FinishReason::kAbort});
     }
-    if (sequence.grammar) std::erase(constrained_, &sequence);
-    if (sequence.parks()) parked_.insert(sequence.id);
-    isolator_.Forget(sequence);
-    scheduler_.Remove(sequence);
+    Publish();
   }
-  outbox_.emplace_back(&sequence, std::move(*update));
 }
 
-// The observer comes first, so that a client that has its reply finds it in the metrics.
+// This changes nothing that a step in flight depends on.
 void EngineCore::Publish() {
-  report_.running = Count(scheduler_.running());
-  report_.waiting = scheduler_.waiting();
-  report_.parked = Count(parked_);
-  report_.preemptions += cache_.TakeEvictions();
-  report_.cache_usage = 1 - static_cast<double>(cache_.available_blocks()) / cache_.layout().blocks;
-  report_.drafter_paused = speculator_.model_paused();
-  if (observer_) observer_(report_);
-  report_ = {};
+  for (const PlannedSpan& span : std::exchange(unpublished_, {})) speculator_.Learn(span);
 
-  std::vector<RequestId> unheard;
-  for (auto& [sequence, update] : std::exchange(outbox_, {})) {
-    const RequestId id = sequence->id;
-    try {
-      sequence->listener(std::move(update));
-    } catch (const std::exception& error) {
-      LogError("Request {} is cancelled, since its listener threw: {}", ToIndex(id), error.what());
-      unheard.push_back(id);
-    }
-    if (sequence->reply.finish()) sequences_.erase(id);
-  }
-  for (const RequestId id : unheard) Cancel(id);
+  EngineReport& report = publisher_.report();
+  report.running = Count(scheduler_.running());
+  report.waiting = scheduler_.waiting();
+  report.parked = Count(parked_);
+  report.preemptions += cache_.TakeEvictions();
+  report.cache_usage = 1 - static_cast<double>(cache_.available_blocks()) / cache_.layout().blocks;
+  report.drafter_paused = speculator_.neural_paused();
+
+  const auto [ended, unheard] = publisher_.Publish();
+  for (const RequestId id : ended) sequences_.erase(id);
+  cancelled_.insert(cancelled_.end(), unheard.begin(), unheard.end());
 }
 
 void EngineCore::Audit() const {
   std::vector<const SequenceCache*> caches;
+  int live = 0;
   for (const auto& [id, sequence] : sequences_) {
-    CHECK(!sequence.reply.finish() && sequence.cache.length() <= sequence.reply.first_wanted_row(),
-          "request {} has ended, or has cached a row that it needs to sample", ToIndex(id));
     CHECK(sequence.cache.is_open() == (std::ranges::count(scheduler_.running(), &sequence) == 1),
           "request {} holds a cache without running, or the reverse", ToIndex(id));
+    if (sequence.reply.finish()) {
+      CHECK(std::ranges::count(unpublished_, &sequence, &PlannedSpan::sequence) == 1,
+            "request {} has ended, and nobody will hear of it", ToIndex(id));
+      continue;
+    }
+    ++live;
+    CHECK(sequence.cache.length() <= sequence.reply.first_wanted_row(),
+          "request {} has cached a row that it needs to sample", ToIndex(id));
     if (sequence.cache.is_open()) caches.push_back(&sequence.cache);
   }
-  CHECK(Count(sequences_) == Count(scheduler_.running()) + scheduler_.waiting(),
-        "a request is not scheduled");
+  CHECK(live == Count(scheduler_.running()) + scheduler_.waiting(), "a request is not scheduled");
   CHECK(!idle() || isolator_.idle(), "a request that has ended is still a suspect");
   scheduler_.Audit();
   cache_.Audit(std::move(caches));

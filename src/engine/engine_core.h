@@ -5,7 +5,6 @@
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
-#include <utility>
 #include <vector>
 
 #include "base/clock.h"
@@ -16,11 +15,14 @@
 #include "engine/engine_options.h"
 #include "engine/fault_isolator.h"
 #include "engine/observer.h"
+#include "engine/publisher.h"
 #include "engine/request.h"
 #include "engine/scheduler.h"
 #include "engine/sequence.h"
 #include "engine/speculator.h"
+#include "engine/step_writer.h"
 #include "executor/executor.h"
+#include "executor/runner.h"
 #include "text/vocabulary.h"
 
 namespace lockstep {
@@ -52,7 +54,7 @@ class EngineCore {
   // Reports a request that could not be added as failed, and returns its end.
   Finish Refuse(RequestId id, const std::exception& cause);
 
-  // Ends the request, if it is live.
+  // Ends the request, if it is live. Its listener has had the last update when this returns.
   void Cancel(RequestId id);
   void CancelAll();
 
@@ -60,38 +62,50 @@ class EngineCore {
   // reports the chunks that never ran as finished, for these reasons.
   void Release(RequestId id, std::span<const FinishReason> unrun);
 
-  // Schedules, runs, commits and trims. A step that fails commits nothing.
+  // Plans a step, has the executor run it, and commits its tokens. A step that fails commits
+  // nothing.
+  //
+  // With asynchronous scheduling, listeners hear of those tokens while the device runs the next
+  // step, or at once if there is nothing more to run.
   void Step();
+
+  // Tells the observer and the listeners all that they have not heard yet.
+  void Flush();
 
   // Checks every invariant. Its time is linear in the size of the cache.
   void Audit() const;
 
  private:
-  Batch MakeBatch(const StepPlan& plan);
+  StepPlan Plan();
+  BatchResult Execute(StepPlan& plan);
+  StepResult RoundTrip(lockstep::Step step, StepPlan& plan);
   void Commit(const PlannedSpan& span, std::span<Sample> samples);
   void Trim(const StepPlan& plan);
-  void AwaitExecutor();
   void Recover(const StepPlan& plan, const std::exception& error);
-  void Collect(Sequence& sequence);
+  void AwaitExecutor();
+  void EndEarly(Sequence& sequence, Finish finish);
+  void Retire(Sequence& sequence);
   void Publish();
 
   Executor* executor_;
   const Vocabulary* vocabulary_;
   EngineOptions options_;
-  Observer observer_;
   Clock clock_;
   std::unique_ptr<Background> background_;
 
-  EngineReport report_;
+  Publisher publisher_;
   CacheManager cache_;
   StepCost cost_;
   Speculator speculator_;
   FaultIsolator isolator_;
   Scheduler scheduler_;
+  StepWriter writer_;
+  // The live requests, and those whose last update has yet to be published.
   std::unordered_map<RequestId, Sequence> sequences_;
   std::unordered_set<RequestId> parked_;  // Between segments, whether or not evicted.
   std::vector<Sequence*> constrained_;    // Those with a grammar.
-  std::vector<std::pair<Sequence*, Update>> outbox_;
+  StepPlan unpublished_;                  // The last step, until it is published.
+  std::vector<RequestId> cancelled_;      // These end as soon as no step is under way.
 };
 
 }  // namespace lockstep

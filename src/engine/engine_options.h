@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/clock.h"
@@ -21,6 +22,14 @@ struct SchedulerOptions {
   Seconds max_prefill_stall{0.1};
 };
 
+// Durations that stand in for measured ones, so that draft lengths and chunk sizes do not depend on
+// the machine's load. They change no reply.
+struct FixedCosts {
+  Seconds step{};
+  Seconds draft_pass{};
+  Seconds row{};  // Positive.
+};
+
 struct EngineOptions {
   SchedulerOptions scheduler;
   SpeculativeConfig speculation;
@@ -28,6 +37,10 @@ struct EngineOptions {
   LogprobsMode logprobs_mode = LogprobsMode::kRawLogprobs;
   std::vector<TokenId> eos_tokens;  // The first is the tokenizer's own.
   Seconds input_timeout{300};       // How long a resumable request may stay parked.
+  // Whether the engine does its own work while the device runs the next step.
+  bool async_scheduling = true;
+  Seconds mask_deadline{0.02};  // How long a step waits for the masks of a quick grammar.
+  std::optional<FixedCosts> fixed_costs;
 };
 
 }  // namespace lockstep

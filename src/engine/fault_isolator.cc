@@ -58,10 +58,14 @@ bool FaultIsolator::MayStart(const Sequence& sequence) const {
   return groups_.empty() || std::ranges::count(groups_.front(), &sequence, &Suspect::sequence) > 0;
 }
 
+void HalveDrafts(std::span<Sequence* const> sequences) {
+  for (Sequence* sequence : sequences) sequence->drafting.max_tokens /= 2;
+}
+
 void ShortenSpans(const StepPlan& plan) {
   constexpr int kShortestChunk = 64;  // Still bound by arithmetic, so it costs the innocent little.
   for (const PlannedSpan& span : plan) {
-    if (span.draft_rows > 0) span.sequence->max_drafts /= 2;
+    if (span.draft_rows > 0) span.sequence->drafting.max_tokens /= 2;
     if (span.committed_rows > kShortestChunk) {
       span.sequence->longest_chunk = std::max(span.committed_rows / 8, kShortestChunk);
     }

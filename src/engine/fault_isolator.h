@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <vector>
 
 #include "engine/sequence.h"
@@ -45,5 +46,8 @@ class FaultIsolator {
 // draft's row condemns no request, so it would crash it again and again if the drafts stayed as
 // they are; and a long chunk would be too slow again. Each time cuts the limits of both.
 void ShortenSpans(const StepPlan& plan);
+
+// The same for a crash in a replay, which may be that of any of these sequences' last drafts.
+void HalveDrafts(std::span<Sequence* const> sequences);
 
 }  // namespace lockstep

@@ -24,7 +24,7 @@ class FirstMasks {
   // False only while as many of its client's masks again are late.
   bool MayBegin(const Sequence& sequence) const { return Ahead(sequence) / 2 < slots_; }
 
-  // The sequence sits out until its mask has come.
+  // The sequence waits until its mask has come.
   void Begin(Sequence& sequence) {
     int& ahead = ahead_[sequence.client];
     sequence.grammar->Begin();

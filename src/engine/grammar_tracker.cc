@@ -13,8 +13,9 @@ namespace {
 
 using MaskPointer = std::shared_ptr<const TokenMask>;
 
-// A mask that takes more CPU time than this marks its grammar as slow for the next few tokens.
-constexpr Seconds kQuickMask{0.003};
+// A mask whose CPU time exceeds this share of the deadline marks its grammar as slow for the next
+// few tokens.
+constexpr double kQuickShare = 0.15;
 constexpr int kSlowTokens = 8;
 
 Seconds ThreadTime() {
@@ -31,6 +32,7 @@ bool IsAllowed(const MaskPointer& mask, TokenId token) { return !mask || Contain
 struct GrammarTracker::Progress {
   std::shared_ptr<const GrammarState> start;
   int max_forced = 0;
+  Seconds quick_mask{};
   std::unique_ptr<GrammarState> state;
   MaskPointer mask;
   std::vector<TokenId> forced;
@@ -53,7 +55,7 @@ struct GrammarTracker::Progress {
     } catch (const std::exception&) {
       forced.clear();  // It is only a draft.
     }
-    slow_for = ThreadTime() - began > kQuickMask ? kSlowTokens : std::max(0, slow_for - 1);
+    slow_for = ThreadTime() - began > quick_mask ? kSlowTokens : std::max(0, slow_for - 1);
     done = true;
   }
 };
@@ -66,7 +68,7 @@ struct GrammarTracker::Exploration {
   std::atomic<int> count = 0;
   std::atomic<bool> over = false;  // Finished, or abandoned.
 
-  void Run(std::atomic<int>& slow_for) {
+  void Run(Progress& progress) {
     const Seconds began = ThreadTime();
     try {
       for (int i = 0; i < Count(draft) && !over; ++i) {
@@ -77,16 +79,19 @@ struct GrammarTracker::Exploration {
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the draft ends here.
     }
-    if (ThreadTime() - began > kQuickMask * std::max(1, count.load())) slow_for = kSlowTokens;
+    if (ThreadTime() - began > progress.quick_mask * std::max(1, count.load())) {
+      progress.slow_for = kSlowTokens;
+    }
     over = true;
   }
 };
 
 GrammarTracker::GrammarTracker(std::shared_ptr<const GrammarState> start, int max_forced,
-                               ClientId client, Background& background)
+                               Seconds deadline, ClientId client, Background& background)
     : background_(&background), client_(client), progress_(std::make_shared<Progress>()) {
   progress_->start = std::move(start);
   progress_->max_forced = max_forced;
+  progress_->quick_mask = kQuickShare * deadline;
 }
 
 void GrammarTracker::Begin() {
@@ -117,6 +122,8 @@ const MaskPointer& GrammarTracker::mask() const { return progress_->mask; }
 bool GrammarTracker::Allows(TokenId next) const { return IsAllowed(progress_->mask, next); }
 
 void GrammarTracker::Explore(std::span<const TokenId> draft) {
+  // A step that failed may have left the exploration of another draft.
+  if (const auto abandoned = std::exchange(exploration_, nullptr)) abandoned->over = true;
   if (draft.empty() || !Allows(draft.front())) return;
   auto exploration = std::make_shared<Exploration>();
   try {
@@ -128,7 +135,7 @@ void GrammarTracker::Explore(std::span<const TokenId> draft) {
   exploration->masks.resize(draft.size());
   exploration_ = exploration;
   background_->Post(Background::Lane::kQuick, client_,
-                    [exploration, progress = progress_] { exploration->Run(progress->slow_for); });
+                    [exploration, progress = progress_] { exploration->Run(*progress); });
 }
 
 bool GrammarTracker::explored() const { return !exploration_ || exploration_->over; }

@@ -19,12 +19,10 @@ namespace lockstep {
 // thrown away, so there is nothing to roll back and an exploration can be abandoned at any time.
 class GrammarTracker {
  public:
-  // How long the engine may wait for work on a grammar that has been quick so far.
-  static constexpr Seconds kPatience{0.02};
-
-  // `max_forced` bounds forced(). Borrows `background`.
-  GrammarTracker(std::shared_ptr<const GrammarState> start, int max_forced, ClientId client,
-                 Background& background);
+  // `max_forced` bounds forced(). `deadline` is how long a step waits for masks; a grammar that
+  // needs a good part of that for one mask counts as slow. Borrows `background`.
+  GrammarTracker(std::shared_ptr<const GrammarState> start, int max_forced, Seconds deadline,
+                 ClientId client, Background& background);
 
   // Starts on the first token's mask. Until then it takes next to no memory.
   void Begin();
@@ -47,6 +45,7 @@ class GrammarTracker {
   bool Allows(TokenId next) const;
 
   // Starts to work out the mask after each token of `draft`, as far as the grammar allows them.
+  // It drops any earlier exploration, so it precedes each TakeMasks, if only with an empty draft.
   void Explore(std::span<const TokenId> draft);
   bool explored() const;
 

@@ -8,6 +8,8 @@
 namespace lockstep {
 namespace {
 
+constexpr Seconds kFirstGuess{1e-4};  // Of the fixed time of a pass.
+
 // A drafter gets this many drafts, whatever they cost, to show whether it works at all.
 constexpr int kDraftsToJudge = 24;
 constexpr int kAlmostNone = 1;
@@ -27,39 +29,39 @@ StepWork PerPass(const StepWork& work, int passes) {
 
 }  // namespace
 
-NeuralDraftPolicy::NeuralDraftPolicy(Executor& executor, CacheManager& cache, Clock clock)
-    : executor_(&executor),
-      info_(&executor.info().drafter.value()),
-      cache_(&cache),
-      clock_(std::move(clock)) {}
+NeuralDraftPolicy::NeuralDraftPolicy(const DrafterInfo& info,
+                                     const std::optional<FixedCosts>& fixed, Clock clock)
+    : info_(&info),
+      clock_(std::move(clock)),
+      pass_cost_(fixed ? StepCost::Fixed(fixed->draft_pass, fixed->row) : StepCost(kFirstGuess)) {}
 
-std::vector<int> NeuralDraftPolicy::ChooseCounts(std::span<PlannedSpan* const> spans,
+std::vector<int> NeuralDraftPolicy::ChooseCounts(std::span<const Candidate> candidates,
                                                  std::span<const DraftOffer> lookups,
                                                  const StepOutlook& step) {
-  std::vector<int> counts = MostProfitable(spans, lookups, step);
+  std::vector<int> counts = MostProfitable(candidates, lookups, step);
   idle_steps_ = std::ranges::max(counts) > 0 ? 0 : std::min(idle_steps_ + 1, kPausedAfter);
   probe_credit_ += step.base_time * kProbeShare;
-  AddProbe(spans, counts);
+  AddProbe(candidates, counts);
   return counts;
 }
 
 // Each pass has a fixed cost that all requests share, so the depths are tried in turn.
-std::vector<int> NeuralDraftPolicy::MostProfitable(std::span<PlannedSpan* const> spans,
+std::vector<int> NeuralDraftPolicy::MostProfitable(std::span<const Candidate> candidates,
                                                    std::span<const DraftOffer> lookups,
                                                    const StepOutlook& step) const {
   DraftChoice best = ChooseDraftLengths(lookups, step);
   const Seconds pass = pass_cost_.Predict({});
-  const Seconds share_of_pass = pass / Count(spans);
+  const Seconds share_of_pass = pass / Count(candidates);
 
   std::vector<DraftOffer> offers(lookups.begin(), lookups.end());
-  std::vector<std::vector<float>> chances(spans.size());  // Empty where the lookup stays.
+  std::vector<std::vector<float>> chances(candidates.size());  // Empty where the lookup stays.
   int deepest = 0;
-  for (int i = 0; i < Count(spans); ++i) {
+  for (int i = 0; i < Count(candidates); ++i) {
     StepWork row;
-    row.Add(spans[i]->start, 1, 1);
-    const Seconds price = pass_cost_.Marginal(row, Count(spans) - 1);
+    row.Add(candidates[i].position, 1, 1);
+    const Seconds price = pass_cost_.Marginal(row, Count(candidates) - 1);
     DraftOffer own{lookups[i].position,
-                   Chances(*spans[i]->sequence, std::min(spans[i]->draft_limit, max_tokens())),
+                   Chances(*candidates[i].sequence, std::min(candidates[i].limit, max_tokens())),
                    info_->one_pass ? price : price + share_of_pass};
     if (NetGain(own, step, best.rate()) <= NetGain(lookups[i], step, best.rate())) continue;
     deepest = std::max(deepest, Count(own.chances));
@@ -67,10 +69,10 @@ std::vector<int> NeuralDraftPolicy::MostProfitable(std::span<PlannedSpan* const>
     offers[i] = {.position = own.position, .price = price};
   }
 
-  std::vector<int> counts(spans.size());
+  std::vector<int> counts(candidates.size());
   double previous_rate = 0;
   for (int depth = 1; depth <= deepest; ++depth) {
-    for (int i = 0; i < Count(spans); ++i) {
+    for (int i = 0; i < Count(candidates); ++i) {
       if (depth <= Count(chances[i])) offers[i].chances.push_back(chances[i][depth - 1]);
     }
     StepOutlook longer = step;
@@ -78,7 +80,8 @@ std::vector<int> NeuralDraftPolicy::MostProfitable(std::span<PlannedSpan* const>
     DraftChoice choice = ChooseDraftLengths(offers, longer);
     if (choice.rate() <= std::exchange(previous_rate, choice.rate())) break;
     if (choice.rate() <= best.rate()) continue;
-    for (int i = 0; i < Count(spans); ++i) counts[i] = chances[i].empty() ? 0 : choice.lengths[i];
+    for (int i = 0; i < Count(candidates); ++i)
+      counts[i] = chances[i].empty() ? 0 : choice.lengths[i];
     best = std::move(choice);
   }
   return counts;
@@ -86,98 +89,75 @@ std::vector<int> NeuralDraftPolicy::MostProfitable(std::span<PlannedSpan* const>
 
 // One request that would not use the drafter tries it anyway, if enough time has been saved up. It
 // goes on asking, a call a step, until the drafter has read enough to answer.
-void NeuralDraftPolicy::AddProbe(std::span<PlannedSpan* const> spans, std::vector<int>& counts) {
+void NeuralDraftPolicy::AddProbe(std::span<const Candidate> candidates, std::vector<int>& counts) {
   const auto unfinished = std::ranges::find_if(
-      spans, [](const PlannedSpan* span) { return span->sequence->probe_calls > 0; });
-  const std::size_t turn =
-      unfinished != spans.end() ? unfinished - spans.begin() : next_probe_++ % spans.size();
-  const PlannedSpan& span = *spans[turn];
-  Sequence& sequence = *span.sequence;
-  const int count = std::min({kProbeTokens, span.draft_limit, max_tokens()});
-  if (sequence.probe_calls == 0) {
+      candidates, [](const Candidate& each) { return each.sequence->drafting.probe_calls > 0; });
+  const std::size_t turn = unfinished != candidates.end() ? unfinished - candidates.begin()
+                                                          : next_probe_++ % candidates.size();
+  const Candidate& candidate = candidates[turn];
+  DraftingState& state = candidate.sequence->drafting;
+  const int count = std::min({kProbeTokens, candidate.limit, max_tokens()});
+  if (state.probe_calls == 0) {
     if (counts[turn] > 0) return;
     if (calls_ >= kDraftsToJudge) {
-      if (probe_credit_ < PriceOfProbe(span, count)) return;
+      if (probe_credit_ < PriceOfProbe(candidate, count)) return;
       probe_credit_ = {};
     }
-    sequence.probe_calls = 1 + std::max(0, span.start - sequence.seen_by_drafter) / kBacklogTokens;
+    state.probe_calls =
+        1 + std::max(0, candidate.position - state.seen_by_drafter) / kBacklogTokens;
   }
-  --sequence.probe_calls;
+  --state.probe_calls;
   if (counts[turn] == 0) counts[turn] = count;
 }
 
-Seconds NeuralDraftPolicy::PriceOfProbe(const PlannedSpan& span, int count) const {
-  const int seen = span.sequence->seen_by_drafter;
+Seconds NeuralDraftPolicy::PriceOfProbe(const Candidate& candidate, int count) const {
+  const int seen = candidate.sequence->drafting.seen_by_drafter;
   const int charged_end =
-      std::min(span.start, std::max(seen, span.sequence->reply.prompt_length()) + kBacklogTokens);
+      std::min(candidate.position,
+               std::max(seen, candidate.sequence->reply.prompt_length()) + kBacklogTokens);
   StepWork work{.other_rows = std::max(0.0, static_cast<double>(charged_end - seen))};
-  work.Add(span.start, count, count);
+  work.Add(candidate.position, count, count);
   const int passes = PassesFor(count);
   return pass_cost_.Predict(PerPass(work, passes)) * passes;
 }
 
-// The mean pass. A drafter must first read the tokens that it has not seen.
-StepWork NeuralDraftPolicy::WorkOfPass(std::span<PlannedSpan* const> spans,
-                                       std::span<const int> counts) const {
+void NeuralDraftPolicy::Observe(const StepPlan& plan, Seconds took) {
   StepWork work;
-  for (int i = 0; i < Count(spans); ++i) {
-    if (counts[i] == 0) continue;
-    work.Add(spans[i]->start, counts[i], counts[i]);
-    work.other_rows += std::max(0, spans[i]->start - spans[i]->sequence->seen_by_drafter);
+  int deepest = 0;
+  bool all_answered = true;
+  for (const PlannedSpan& span : plan) {
+    if (span.neural_count == 0) continue;
+    DraftingState& state = span.sequence->drafting;
+    deepest = std::max(deepest, span.neural_count);
+    work.Add(span.start, span.neural_count, span.neural_count);
+    work.other_rows += std::max(0, span.start - state.seen_by_drafter);  // It first reads these.
+    if (span.neural.tokens.empty()) {
+      all_answered = false;
+    } else {
+      state.seen_by_drafter = span.committed_end();
+      state.probe_calls = 0;
+    }
   }
-  return PerPass(work, PassesFor(std::ranges::max(counts)));
-}
-
-std::vector<Draft> NeuralDraftPolicy::Propose(std::span<PlannedSpan* const> spans,
-                                              std::span<const int> counts) {
-  std::vector<int> granted(spans.size());
-  std::vector<DraftEntry> entries;
-  for (int i = 0; i < Count(spans); ++i) {
-    Sequence& sequence = *spans[i]->sequence;
-    const int end = spans[i]->committed_end();
-    granted[i] = cache_->GrowWithoutEvicting(sequence.cache, end + counts[i]) - end;
-    if (granted[i] == 0) continue;
-    const std::span<const TokenId> tokens = sequence.reply.tokens();
-    entries.push_back({.request = sequence.id,
-                       .tokens = {tokens.begin(), tokens.end()},
-                       .count = granted[i],
-                       .tables = sequence.cache.tables(),
-                       .state = sequence.cache.state(),
-                       .rules = sequence.reply.rules(),
-                       .mask = sequence.grammar ? sequence.grammar->mask() : nullptr});
-  }
-  std::vector<Draft> drafts(spans.size());
-  if (entries.empty()) return drafts;
-
-  const Seconds began = clock_();
-  calls_ = std::min(calls_ + 1, kDraftsToJudge);
-  std::vector<std::vector<TokenId>> results = executor_->Draft(entries);
-  results.resize(entries.size());
   // The first call is slow for reasons that pass, and one that is still reading a long prompt has
   // done an unknown share of the work.
-  if (calls_ > 1 && std::ranges::none_of(results, &std::vector<TokenId>::empty)) {
-    const int passes = PassesFor(std::ranges::max(granted));
-    pass_cost_.Observe(WorkOfPass(spans, granted), (clock_() - began) / passes);
-  }
+  calls_ = std::min(calls_ + 1, kDraftsToJudge);
+  if (calls_ == 1 || !all_answered) return;
+  const int passes = PassesFor(deepest);
+  pass_cost_.Observe(PerPass(work, passes), took / passes);
+}
 
-  auto result = results.begin();
-  for (int i = 0; i < Count(spans); ++i) {
-    if (granted[i] == 0) continue;
-    drafts[i].tokens = std::move(*result++);
-    if (drafts[i].tokens.empty()) continue;
-    spans[i]->sequence->seen_by_drafter = spans[i]->committed_end();
-    spans[i]->sequence->probe_calls = 0;
-  }
-  return drafts;
+void NeuralDraftPolicy::Rest() {
+  LogWarning("The drafter brought down the workers, and rests for {} s.", next_rest_.count());
+  rests_until_ = clock_() + std::exchange(next_rest_, 2 * next_rest_);
 }
 
 std::vector<float> NeuralDraftPolicy::Chances(const Sequence& sequence, int length) const {
-  return record_.Chances(sequence.model_acceptance, 0, length);
+  return record_.Chances(sequence.drafting.neural_acceptance, 0, length);
 }
 
 void NeuralDraftPolicy::Learn(Sequence& sequence, const Draft& draft,
                               std::span<const TokenId> committed) {
-  record_.Learn(sequence.model_acceptance, draft, committed);
+  record_.Learn(sequence.drafting.neural_acceptance, draft, committed);
   // A grammar's mask can make any drafter look good.
   if (draft.tokens.empty() || committed.empty() || sequence.grammar ||
       first_tokens_ == kDraftsToJudge) {

@@ -1,38 +1,54 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "base/clock.h"
-#include "cache/cache_manager.h"
 #include "draft/draft_length.h"
 #include "draft/step_cost.h"
 #include "draft/track_record.h"
+#include "engine/engine_options.h"
 #include "engine/step_plan.h"
-#include "executor/executor.h"
+#include "executor/executor_info.h"
 
 namespace lockstep {
 
-// The engine's side of the drafter that runs in the executor. Unlike a lookup it costs time, so how
-// much to ask of it is decided before its drafts are seen. Engine thread only.
+// Decides how much to ask of the drafter that runs in the executor. Unlike a lookup that drafter
+// costs time, so this is decided before its drafts are seen. Engine thread only.
 class NeuralDraftPolicy {
  public:
-  // The executor has a drafter. Borrows it and the cache.
-  NeuralDraftPolicy(Executor& executor, CacheManager& cache, Clock clock);
+  // A request that may get a draft of up to `limit` tokens after the token at `position`.
+  struct Candidate {
+    Sequence* sequence = nullptr;
+    int position = 0;
+    int limit = 0;
+  };
+
+  // Borrows `info`.
+  NeuralDraftPolicy(const DrafterInfo& info, const std::optional<FixedCosts>& fixed, Clock clock);
 
   std::string_view name() const { return info_->method; }
   int max_tokens() const { return info_->max_tokens; }
 
-  // It has not been worth its time for a while, and runs only now and then, to see if that changes.
+  // The drafter has not been worth its time for a while. It runs only now and then, to see if that
+  // changes.
   bool paused() const { return idle_steps_ >= kPausedAfter; }
 
-  // How many tokens to draft for each of `spans`: none where its lookup, in `lookups`, is better.
-  std::vector<int> ChooseCounts(std::span<PlannedSpan* const> spans,
+  // Returns how many tokens to draft for each candidate: none where its offer in `lookups` is
+  // better.
+  std::vector<int> ChooseCounts(std::span<const Candidate> candidates,
                                 std::span<const DraftOffer> lookups, const StepOutlook& step);
 
-  // A draft of up to that count for each span. Throws what the executor throws.
-  std::vector<Draft> Propose(std::span<PlannedSpan* const> spans, std::span<const int> counts);
+  // Learns from a call of the drafter, whose answers are in `plan`.
+  void Observe(const StepPlan& plan, Seconds took);
+
+  // Keeps a drafter that has crashed the executor from being asked for a while, longer each time.
+  // No request is blamed for such a crash, so nothing else would keep it from happening in every
+  // step.
+  void Rest();
+  bool resting() const { return rests_until_ && clock_() < *rests_until_; }
 
   std::vector<float> Chances(const Sequence& sequence, int length) const;
   void Learn(Sequence& sequence, const Draft& draft, std::span<const TokenId> committed);
@@ -41,26 +57,25 @@ class NeuralDraftPolicy {
   static constexpr int kPausedAfter = 16;
 
   int PassesFor(int count) const { return info_->one_pass ? 1 : count; }
-  StepWork WorkOfPass(std::span<PlannedSpan* const> spans, std::span<const int> counts) const;
-  std::vector<int> MostProfitable(std::span<PlannedSpan* const> spans,
+  std::vector<int> MostProfitable(std::span<const Candidate> candidates,
                                   std::span<const DraftOffer> lookups,
                                   const StepOutlook& step) const;
-  void AddProbe(std::span<PlannedSpan* const> spans, std::vector<int>& counts);
-  Seconds PriceOfProbe(const PlannedSpan& span, int count) const;
+  void AddProbe(std::span<const Candidate> candidates, std::vector<int>& counts);
+  Seconds PriceOfProbe(const Candidate& candidate, int count) const;
 
-  Executor* executor_;
   const DrafterInfo* info_;
-  CacheManager* cache_;
   Clock clock_;
 
   TrackRecord record_{TrackRecord::Kind::kModel};
-  StepCost pass_cost_{Seconds(1e-4)};
+  StepCost pass_cost_;
   int calls_ = 0;
   int idle_steps_ = 0;
   Seconds probe_credit_{};
   std::size_t next_probe_ = 0;
-  int first_tokens_ = 0;  // Of drafts, until there are enough to judge the drafter by.
+  int first_tokens_ = 0;  // Drafts are counted until there are enough to judge the drafter by.
   int first_tokens_right_ = 0;
+  std::optional<Seconds> rests_until_;
+  Seconds next_rest_{60};
 };
 
 }  // namespace lockstep

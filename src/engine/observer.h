@@ -43,7 +43,7 @@ struct EngineReport {
   bool drafter_paused = false;  // The executor's drafter is not worth its time at present.
 };
 
-// Called on the engine's thread after each step or cancel, before the listeners hear of it.
+// Called on the engine's thread for each step or cancel, before the listeners hear of it.
 using Observer = std::function<void(const EngineReport&)>;
 
 }  // namespace lockstep

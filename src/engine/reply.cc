@@ -22,33 +22,20 @@ Reply::Reply(const Request& request, const Vocabulary& vocabulary, const EngineO
       prompt_length_(Count(tokens_)),
       stopping_(request.stopping),
       eos_tokens_(stopping_.ignore_eos ? std::vector<TokenId>() : options.eos_tokens),
-      logprobs_(request.logprobs),
-      prompt_logprobs_(request.prompt_logprobs),
-      logprobs_mode_(options.logprobs_mode),
-      rules_(request.sampling, tokens_, BanFor(stopping_, options.eos_tokens)),
+      row_options_{.sampling = request.sampling,
+                   .ban = BanFor(stopping_, options.eos_tokens),
+                   .logprobs = request.logprobs,
+                   .prompt_logprobs = request.prompt_logprobs,
+                   .logprobs_mode = options.logprobs_mode},
+      detokenized_(prompt_length_),
       detokenizer_(vocabulary, request.skip_special_tokens),
       stop_strings_(stopping_.stop, stopping_.include_stop_str_in_output) {
   std::ranges::sort(stopping_.stop_token_ids);
 }
 
 int Reply::first_wanted_row() const {
-  return prompt_logprobs_ && scored_ < prompt_length_ - 1 ? scored_ : Count(tokens_) - 1;
-}
-
-std::vector<SampleSpec> Reply::Specs(
-    int end, std::span<const TokenId> drafts,
-    std::span<const std::shared_ptr<const TokenMask>> masks) const {
-  std::vector<SampleSpec> specs;
-  for (int row = first_wanted_row(); row < std::min(end, Count(tokens_) - 1); ++row) {
-    specs.push_back({.given = tokens_[row + 1], .top_logprobs = prompt_logprobs_});
-  }
-  if (end < Count(tokens_)) return specs;
-  for (SampleSpec& spec : rules_.Specs(drafts, masks)) {
-    spec.top_logprobs = logprobs_;
-    spec.logprobs_mode = logprobs_mode_;
-    specs.push_back(std::move(spec));
-  }
-  return specs;
+  return row_options_.prompt_logprobs && scored_ < prompt_length_ - 1 ? scored_
+                                                                      : Count(tokens_) - 1;
 }
 
 void Reply::Commit(Sample sample, bool drafted) {
@@ -74,9 +61,12 @@ void Reply::Commit(Sample sample, bool drafted) {
 
   tokens_.push_back(sample.token);
   update_.tokens.push_back({sample.token, std::move(sample.scores), drafted});
-  rules_.Commit(sample.token);
 
   std::optional<Finish> finish = StopAt(sample.token);
+  if (!finish && output_length() < stopping_.max_tokens && stopping_.stop.empty()) return;
+
+  DetokenizeUpTo(Count(tokens_) - 1);
+  ++detokenized_;
   std::string piece;
   if (!finish || stopping_.include_stop_str_in_output) detokenizer_.Append(sample.token, piece);
   const bool armed = !finish && output_length() > stopping_.min_tokens;
@@ -99,7 +89,12 @@ std::optional<Finish> Reply::StopAt(TokenId token) const {
   return finish;
 }
 
+void Reply::DetokenizeUpTo(int end) {
+  while (detokenized_ < end) detokenizer_.Append(tokens_[detokenized_++], update_.text);
+}
+
 void Reply::End(Finish finish) {
+  DetokenizeUpTo(Count(tokens_));
   stop_strings_.Finish(update_.text);
   detokenizer_.Finish(update_.text);
   finish_ = std::move(finish);
@@ -107,6 +102,7 @@ void Reply::End(Finish finish) {
 
 std::optional<Update> Reply::TakeUpdate() {
   if (update_.tokens.empty() && !finish_) return std::nullopt;
+  DetokenizeUpTo(Count(tokens_));
   update_.finish = finish_;
   return std::exchange(update_, {});
 }

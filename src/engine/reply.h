@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -25,19 +24,15 @@ class Reply {
 
   std::span<const TokenId> tokens() const { return tokens_; }  // The prompt, then the output.
   std::span<const TokenId> output() const { return tokens().subspan(prompt_length_); }
-  const SamplingRules& rules() const { return rules_; }
+  const RowOptions& row_options() const { return row_options_; }
   int prompt_length() const { return prompt_length_; }
   int output_length() const { return Count(tokens_) - prompt_length_; }
   int max_tokens() const { return stopping_.max_tokens; }
   const std::optional<Finish>& finish() const { return finish_; }
 
-  // The first position whose logits it needs: the last, unless the prompt is still to be scored.
+  // The first position whose logits the reply needs: the last, unless the prompt is yet to be
+  // scored.
   int first_wanted_row() const;
-
-  // What to sample from the rows first_wanted_row() up to `end`, and from those of `drafts`, which
-  // can only follow the last token. `masks` are as for SamplingRules::Specs.
-  std::vector<SampleSpec> Specs(int end, std::span<const TokenId> drafts,
-                                std::span<const std::shared_ptr<const TokenMask>> masks) const;
 
   // Takes the sample of first_wanted_row(). `drafted` is only recorded.
   void Commit(Sample sample, bool drafted);
@@ -45,22 +40,22 @@ class Reply {
   // Ends it for a reason from outside.
   void End(Finish finish);
 
-  // What is new since the last call, less the usage; nothing until there is a token or an end.
+  // Returns what is new since the last call, without the usage, or nothing until there is a token
+  // or an end. Text that no stop string has to be found in is made here, while the device is busy.
   std::optional<Update> TakeUpdate();
 
  private:
   std::optional<Finish> StopAt(TokenId token) const;
+  void DetokenizeUpTo(int end);
 
   std::vector<TokenId> tokens_;
   int prompt_length_;
   StopOptions stopping_;  // With the stop tokens sorted.
   std::vector<TokenId> eos_tokens_;
-  std::optional<int> logprobs_;
-  std::optional<int> prompt_logprobs_;
-  LogprobsMode logprobs_mode_;
+  RowOptions row_options_;
   int scored_ = 0;  // Rows of the prompt.
 
-  SamplingRules rules_;
+  int detokenized_;  // The tokens from this position on are not text yet.
   Detokenizer detokenizer_;
   StopStrings stop_strings_;
   Update update_;

@@ -10,7 +10,7 @@
 namespace lockstep {
 namespace {
 
-std::optional<CloseReason> ClosureAfter(FinishReason reason, bool context_is_full) {
+std::optional<CloseReason> CloseReasonAfter(FinishReason reason, bool context_is_full) {
   if (reason == FinishReason::kAbort) return CloseReason::kAbort;
   if (reason == FinishReason::kError) return CloseReason::kError;
   if (reason == FinishReason::kLength && context_is_full) return CloseReason::kLength;
@@ -34,7 +34,7 @@ void ResumableRequests::Open(RequestId id, std::shared_ptr<InputQueue> input, Li
 void ResumableRequests::Cancel(RequestId id) {
   const auto found = open_.find(id);
   if (found == open_.end()) return;
-  if (!found->second.closure) found->second.closure = CloseReason::kAbort;
+  if (!found->second.close_reason) found->second.close_reason = CloseReason::kAbort;
   Close(id);
 }
 
@@ -48,7 +48,7 @@ std::optional<Seconds> ResumableRequests::deadline() const {
 }
 
 void ResumableRequests::Advance(Seconds now) {
-  for (const RequestId id : std::exchange(due_, {})) Settle(id, now);
+  SettleDue(now);
   while (!parked_.empty() && now >= *deadline()) {
     const auto oldest = *parked_.begin();
     const RequestId id = oldest.second;
@@ -61,6 +61,14 @@ void ResumableRequests::Advance(Seconds now) {
     request.input->End();
     Settle(id, now);
   }
+  SettleDue(now);
+}
+
+// Closing one request makes the core publish, which can end the segment of another.
+void ResumableRequests::SettleDue(Seconds now) {
+  while (!due_.empty()) {
+    for (const RequestId id : std::exchange(due_, {})) Settle(id, now);
+  }
 }
 
 // Does whatever comes next for a request, if anything does.
@@ -68,13 +76,13 @@ void ResumableRequests::Settle(RequestId id, Seconds now) {
   const auto found = open_.find(id);
   if (found == open_.end()) return;
   OpenRequest& request = found->second;
-  if (request.closure) return Close(id);
+  if (request.close_reason) return Close(id);
   if (request.running) return;
 
   const bool ended = request.input->ended();  // First: a chunk and the end can come in between.
   if (auto chunk = request.input->Pop()) return Start(id, request, std::move(*chunk), now);
   if (ended) {
-    request.closure = request.expired ? CloseReason::kExpired : CloseReason::kComplete;
+    request.close_reason = request.expired ? CloseReason::kExpired : CloseReason::kComplete;
     Close(id);
   } else if (!request.parked_since) {
     request.parked_since = now;
@@ -92,7 +100,7 @@ void ResumableRequests::Start(RequestId id, OpenRequest& request, InputQueue::Ch
 
   const int room = max_model_len_ - Count(request.context) - Count(segment.prompt.tokens);
   if (room <= 0) {
-    request.closure = CloseReason::kLength;
+    request.close_reason = CloseReason::kLength;
     Hear(id, request, {.finish = Finish{.reason = FinishReason::kLength}});
     return Close(id, {FinishReason::kLength});
   }
@@ -119,11 +127,11 @@ void ResumableRequests::Start(RequestId id, OpenRequest& request, InputQueue::Ch
 void ResumableRequests::Hear(RequestId id, OpenRequest& request, Update update) {
   for (const TokenRecord& record : update.tokens) request.context.push_back(record.token);
   if (update.finish) {
-    if (!request.closure) {
-      request.closure =
-          ClosureAfter(update.finish->reason, Count(request.context) == max_model_len_);
+    if (!request.close_reason) {
+      request.close_reason =
+          CloseReasonAfter(update.finish->reason, Count(request.context) == max_model_len_);
     }
-    if (request.closure) {
+    if (request.close_reason) {
       request.input->End();
     } else {
       request.context.pop_back();  // It was sampled, and never computed.
@@ -135,7 +143,7 @@ void ResumableRequests::Hear(RequestId id, OpenRequest& request, Update update) 
     request.listener(std::move(update));
   } catch (const std::exception& error) {
     LogError("Request {} is cancelled, since its listener threw: {}", ToIndex(id), error.what());
-    if (!request.closure) request.closure = CloseReason::kAbort;
+    if (!request.close_reason) request.close_reason = CloseReason::kAbort;
     due_.push_back(id);
   }
 }
@@ -156,7 +164,7 @@ void ResumableRequests::Close(RequestId id, std::vector<FinishReason> unrun) {
   core_->Release(id, unrun);
 
   const OpenRequest closed = std::move(open_.extract(id).mapped());
-  closed.on_close(closed.closure.value());
+  closed.on_close(closed.close_reason.value());
 }
 
 }  // namespace lockstep

@@ -57,9 +57,10 @@ class ResumableRequests {
     bool running = false;
     std::optional<Seconds> parked_since;
     bool expired = false;
-    std::optional<CloseReason> closure;  // Once it is known to be over.
+    std::optional<CloseReason> close_reason;  // Once it is known to be over.
   };
 
+  void SettleDue(Seconds now);
   void Settle(RequestId id, Seconds now);
   void Start(RequestId id, OpenRequest& request, InputQueue::Chunk chunk, Seconds now);
   void Hear(RequestId id, OpenRequest& request, Update update);

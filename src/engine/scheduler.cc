@@ -7,20 +7,12 @@
 #include <utility>
 
 #include "base/check.h"
-#include "engine/grammar_stage.h"
 
 namespace lockstep {
 
-Scheduler::Scheduler(const SchedulerOptions& options, CacheManager& cache, Speculator& speculator,
-                     Background& background, const StepCost& cost, const FaultIsolator& isolator,
-                     EngineReport& report)
-    : options_(options),
-      cache_(&cache),
-      speculator_(&speculator),
-      background_(&background),
-      cost_(&cost),
-      isolator_(&isolator),
-      report_(&report) {
+Scheduler::Scheduler(const SchedulerOptions& options, CacheManager& cache, const StepCost& cost,
+                     const FaultIsolator& isolator, EngineReport& report)
+    : options_(options), cache_(&cache), cost_(&cost), isolator_(&isolator), report_(&report) {
   CHECK(options.max_num_seqs > 0 && options.max_num_batched_tokens > 0, "a step has no room");
 }
 
@@ -38,11 +30,12 @@ void Scheduler::Add(Sequence& sequence) {
 void Scheduler::Remove(Sequence& sequence) {
   if (sequence.cache.is_open()) {
     std::erase(running_, &sequence);
+    stopped_.push_back(sequence.id);
     shares_.Stop(sequence);
     sequence.parks() ? cache_->Park(sequence.id, sequence.cache) : cache_->Close(sequence.cache);
   } else {
     waiting_.Erase(sequence);
-    if (!sequence.first_scheduled) first_masks_.OnLeaving(sequence);
+    if (!sequence.timeline.first_scheduled) first_masks_.OnLeaving(sequence);
   }
 }
 
@@ -60,42 +53,49 @@ void Scheduler::Stop(Sequence& sequence) {
   cache_->Close(sequence.cache);
   waiting_.Insert(sequence);
   std::erase(running_, &sequence);
+  stopped_.push_back(sequence.id);
   shares_.Stop(sequence);
 }
 
-StepPlan Scheduler::Schedule() {
+StepPlan Scheduler::PlanRunning() {
   EnforceShares();
   const int were_running = Count(running_);
   StepPlan plan = PlanOneRowEach();
-  int rows = options_.max_num_batched_tokens - Count(running_);
+  cache_ran_out_ = Count(running_) < were_running;
+  return plan;
+}
 
-  // Drafts leave prompts half of the rows. They wait while a fault is being traced, since a fault
-  // in a draft's row must not be held against its request.
-  const bool prompts_wait =
-      !waiting_.empty() || !std::ranges::all_of(running_, &Sequence::decoding);
-  if (isolator_->idle()) rows -= AddDrafts(plan, prompts_wait ? rows / 2 : rows);
+// Drafts leave prompts half of the rows. They wait while a fault is being traced, since a fault in
+// a draft's row must not be held against its request.
+int Scheduler::RowsForDrafts() const {
+  if (!isolator_->idle()) return 0;
+  const int rows = options_.max_num_batched_tokens - Count(running_);
+  return HasPrompts() ? rows / 2 : rows;
+}
+
+bool Scheduler::HasPrompts() const {
+  return !waiting_.empty() || !std::ranges::all_of(running_, &Sequence::decoding);
+}
+
+void Scheduler::CompletePlan(StepPlan& plan) {
+  const int rows = options_.max_num_batched_tokens - Count(running_) - MakeRoomForDrafts(plan);
+  if (!HasPrompts()) return;
 
   StepWork decoding;
   for (const PlannedSpan& span : plan) {
-    if (span.sequence->decoding())
+    if (span.sequence->decoding()) {
       decoding.Add(span.start, 1 + span.draft_rows, span.sampled_rows());
+    }
   }
   PrefillBudget budget(options_, *cost_, decoding, rows);
-  const bool admit = Count(running_) == were_running;  // Not right after the cache ran out.
   prefill_turn_ = NextPrefillTurn(plan);
-  Prefill(plan, budget, admit, prefill_turn_);
-  Prefill(plan, budget, admit, std::nullopt);
-
-  for (PlannedSpan& span : plan) {
-    auto& grammar = span.sequence->grammar;
-    if (grammar && span.masks.empty()) span.masks = grammar->TakeMasks();
-  }
-  return plan;
+  Prefill(plan, budget, prefill_turn_);
+  Prefill(plan, budget, std::nullopt);
 }
 
 void Scheduler::Audit() const {
   CHECK(std::ranges::is_sorted(running_, {}, &Sequence::rank),
-        "a running request has left its place in the order");
+        "a running request has left its position in the order");
   waiting_.Audit();
   SlotShares counted(options_.max_num_seqs);
   for (const Sequence* sequence : running_) counted.Start(*sequence);
@@ -123,6 +123,7 @@ void Scheduler::EnforceShares() {
 
 StepPlan Scheduler::PlanOneRowEach() {
   StepPlan plan;
+  plan.reserve(running_.size());
   for (Sequence* sequence : std::vector(running_)) {
     if (sequence->awaiting_mask) continue;
     const int start = sequence->cache.length();
@@ -138,20 +139,16 @@ StepPlan Scheduler::PlanOneRowEach() {
   return plan;
 }
 
-int Scheduler::AddDrafts(StepPlan& plan, int max_rows) {
-  std::vector<PlannedSpan*> decoding;
-  for (PlannedSpan& span : plan) {
-    if (span.sequence->decoding()) decoding.push_back(&span);
-  }
-  speculator_->Plan(decoding, *cost_, max_rows);
-  CutToGrammars(decoding, *background_);
-
+// Returns the rows of all drafts. The neural drafter needs slots too, verified or not.
+int Scheduler::MakeRoomForDrafts(StepPlan& plan) {
   int rows = 0;
-  for (PlannedSpan* span : decoding) {
-    const int end = span->committed_end();
-    SequenceCache& cache = span->sequence->cache;
-    span->draft_rows = cache_->GrowWithoutEvicting(cache, end + span->draft_rows) - end;
-    rows += span->draft_rows;
+  for (PlannedSpan& span : plan) {
+    const int end = span.committed_end();
+    const int wanted = std::max(span.draft_rows, span.neural_count);
+    const int room = cache_->GrowWithoutEvicting(span.sequence->cache, end + wanted) - end;
+    span.draft_rows = std::min(span.draft_rows, room);
+    span.neural_count = std::min(span.neural_count, room);
+    rows += span.draft_rows;
   }
   return rows;
 }
@@ -170,21 +167,20 @@ ClientId Scheduler::NextPrefillTurn(const StepPlan& plan) const {
   }
   if (const Sequence* next = NextToStart()) claimants.push_back(next);
   if (claimants.empty()) return prefill_turn_;
-  const auto place = [this](const Sequence* sequence) {
+  const auto turn = [this](const Sequence* sequence) {
     return std::tuple(sequence->priority, sequence->client <= prefill_turn_, sequence->client);
   };
-  return std::ranges::min(claimants, {}, place)->client;
+  return std::ranges::min(claimants, {}, turn)->client;
 }
 
-void Scheduler::Prefill(StepPlan& plan, PrefillBudget& budget, bool admit,
-                        std::optional<ClientId> only) {
+void Scheduler::Prefill(StepPlan& plan, PrefillBudget& budget, std::optional<ClientId> only) {
   for (PlannedSpan& span : plan) {
     const Sequence& sequence = *span.sequence;
     if (!sequence.decoding() && sequence.client == only.value_or(sequence.client)) {
       Extend(span, budget);
     }
   }
-  if (admit) Admit(plan, budget, only);
+  if (!cache_ran_out_) Admit(plan, budget, only);
 }
 
 // With `only`, it stops at the first request that is another client's.
@@ -238,7 +234,7 @@ Scheduler::Attempt Scheduler::TryAdmit(Sequence& sequence, int spare_blocks) {
     if (IsAboutToBeCached(sequence, prefix, hit.length)) return Attempt::kDeferred;
     if (!TryStart(sequence, hit, spare_blocks)) return Attempt::kNoRoom;
   }
-  if (!sequence.first_scheduled) {
+  if (!sequence.timeline.first_scheduled) {
     CountHit(sequence);
     first_masks_.OnLeaving(sequence);
   }
@@ -258,7 +254,8 @@ bool Scheduler::TryStart(Sequence& sequence, const PrefixHit& hit, int spare_blo
 bool Scheduler::TryResume(Sequence& sequence, int spare_blocks) {
   const int length = sequence.reply.prompt_length();
   if (!cache_->TryResume(sequence.cache, sequence.id, length, spare_blocks)) return false;
-  sequence.seen_by_drafter = sequence.cache.length();  // Its rows were parked with the model's.
+  sequence.drafting.seen_by_drafter =
+      sequence.cache.length();  // Its rows were parked with the model's.
   return true;
 }
 

@@ -10,13 +10,20 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "cache/cache_manager.h"
-#include "draft/acceptance.h"
-#include "draft/track_record.h"
+#include "engine/drafting_state.h"
 #include "engine/grammar_tracker.h"
 #include "engine/reply.h"
 #include "engine/request.h"
 
 namespace lockstep {
+
+// When things happened to a request, for metrics.
+struct Timeline {
+  Seconds arrived{};
+  std::optional<Seconds> first_scheduled;
+  std::optional<Seconds> first_token;
+  Seconds last_token{};
+};
 
 // A live request. Only `reply` and `grammar` decide what its client gets; the rest decides how
 // soon.
@@ -39,20 +46,11 @@ struct Sequence {
   int longest_chunk = std::numeric_limits<int>::max();  // See ShortenSpans.
 
   std::optional<GrammarTracker> grammar;
-  bool awaiting_mask = false;  // Of this step, since its mask is late.
+  bool awaiting_mask = false;  // Its mask is late, so it has no part in this step.
 
-  int max_drafts = 0;
-  std::vector<TokenId> prediction;
-  std::vector<AcceptanceRates> lookup_acceptance;
-  AcceptanceRates model_acceptance = TrackRecord::ForNewRequest();
-  int seen_by_drafter = 0;
-  int probe_calls = 0;  // What is left of a probe that has been paid for.
-
+  DraftingState drafting;
   Usage usage;
-  Seconds arrived{};
-  std::optional<Seconds> first_scheduled;
-  std::optional<Seconds> first_token;
-  Seconds last_token{};
+  Timeline timeline;
 
   auto rank() const { return std::pair(priority, ticket); }
 
@@ -60,7 +58,7 @@ struct Sequence {
   int uncomputed() const { return Count(reply.tokens()) - cache.length(); }
   bool decoding() const { return uncomputed() == 1 && reply.output_length() > 0; }
 
-  // For one that has ended: whether another segment may follow.
+  // Whether another segment may follow this one, which has ended.
   bool parks() const {
     const FinishReason reason = reply.finish()->reason;
     return resumable && (reason == FinishReason::kStop || reason == FinishReason::kLength);

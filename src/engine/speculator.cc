@@ -1,182 +1,159 @@
 #include "engine/speculator.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
-#include "base/log.h"
-#include "draft/edit_drafter.h"
-#include "draft/grammar_drafter.h"
-#include "draft/ngram_drafter.h"
-#include "draft/prediction_drafter.h"
-#include "draft/suffix_drafter.h"
+#include "base/check.h"
 
 namespace lockstep {
 namespace {
 
-DraftQuery QueryFor(const Sequence& sequence, int limit) {
-  return {.request = sequence.id,
-          .tokens = sequence.reply.tokens(),
-          .limit = limit,
-          .prompt_length = sequence.reply.prompt_length(),
-          .cache_namespace = sequence.cache_namespace,
-          .prediction = sequence.prediction};
-}
+// About what the lookups and the choice of a drafter take for one request, and the share of a step
+// that the device may wait for them. Beyond that, a choice that is one step old is the smaller
+// loss.
+constexpr Seconds kPlanningTime{10e-6};
+constexpr double kPlanningShare = 0.01;
 
 // A step commits one token more than it accepts. A request's max_tokens lies within max_model_len,
 // so this keeps to both.
 int DraftLimit(const Sequence& sequence) {
   const int room = sequence.reply.max_tokens() - sequence.reply.output_length() - 1;
-  // Each row has a copy of the request's lists, which may name the whole vocabulary.
-  constexpr int kListedTokensPerDraft = 1 << 18;
-  const int affordable = kListedTokensPerDraft / (sequence.reply.rules().ListedTokens() + 1);
-  return std::min({sequence.max_drafts, room, affordable});
+  return std::min(sequence.drafting.max_tokens, room);
 }
 
 }  // namespace
 
-std::vector<std::unique_ptr<Drafter>> CreateLookups(const SpeculativeConfig& config,
-                                                    bool has_model_drafter) {
-  std::vector<std::unique_ptr<Drafter>> lookups;
-  if (!config.enabled() || (has_model_drafter && !config.adaptive)) return lookups;
-  lookups.push_back(
-      std::make_unique<NgramDrafter>(config.prompt_lookup_min, config.prompt_lookup_max));
-  if (config.method == DraftMethod::kSuffix) {
-    lookups.push_back(std::make_unique<SuffixDrafter>(config.suffix));
-  }
-  if (config.adaptive) {
-    lookups.push_back(std::make_unique<EditDrafter>());
-    lookups.push_back(std::make_unique<PredictionDrafter>());
-    lookups.push_back(std::make_unique<GrammarDrafter>());
-  }
-  return lookups;
-}
+Speculator::Speculator(Lookups lookups, std::optional<NeuralDraftPolicy> neural,
+                       const StepCost& cost, const EngineOptions& options)
+    : lookups_(std::move(lookups)),
+      neural_(std::move(neural)),
+      cost_(&cost),
+      adaptive_(options.speculation.adaptive) {}
 
-Speculator::Speculator(std::vector<std::unique_ptr<Drafter>> lookups,
-                       std::optional<NeuralDraftPolicy> model, bool adaptive, int vocab_size)
-    : model_(std::move(model)), adaptive_(adaptive), vocab_size_(vocab_size) {
-  for (auto& drafter : lookups) lookups_.push_back({std::move(drafter)});
-}
-
-void Speculator::Plan(std::span<PlannedSpan* const> spans, const StepCost& cost, int max_rows) {
-  StepWork base;
-  std::vector<PlannedSpan*> asking;
-  std::vector<DraftOffer> offers;
-  for (PlannedSpan* span : spans) {
-    base.Add(span->start, 1, 1);
-    // Others would have to wait for the masks of a slow grammar's drafts.
-    const auto& grammar = span->sequence->grammar;
-    if (grammar && grammar->slow() && spans.size() > 1) continue;
-    span->draft_limit = std::min(DraftLimit(*span->sequence), max_rows);
-    if (span->draft_limit == 0) continue;
-    asking.push_back(span);
-    offers.push_back(BestLookup(*span));
-  }
-  if (asking.empty()) return;
-
-  const StepOutlook step{Count(spans), cost.Predict(base), max_rows, &cost};
-  if (model_) AddModelDrafts(asking, offers, step);
-  const std::vector<int> lengths =
-      adaptive_ ? ChooseDraftLengths(offers, step).lengths : FullDraftLengths(offers, max_rows);
-  for (int i = 0; i < Count(asking); ++i) asking[i]->draft_rows = lengths[i];
-}
-
-DraftOffer Speculator::BestLookup(PlannedSpan& span) {
-  Sequence& sequence = *span.sequence;
-  sequence.lookup_acceptance.resize(lookups_.size(), TrackRecord::ForNewRequest());
-  span.proposals.resize(lookups_.size() + 1);
-  DraftQuery query = QueryFor(sequence, span.draft_limit);
-  if (sequence.grammar) query.forced = sequence.grammar->forced();
-
-  DraftOffer offer{.position = span.committed_end()};
-  for (int i = 0; i < Count(lookups_); ++i) {
-    Draft& draft = span.proposals[i];
-    try {
-      draft = Sanitize(lookups_[i].drafter->Propose(query), query.limit);
-    } catch (const std::exception& error) {
-      Report(lookups_[i].drafter->name(), error);
-    }
-    const AcceptanceRates& own = sequence.lookup_acceptance[i];
-    Consider(span, i, lookups_[i].record.Chances(own, draft.evidence, Count(draft.tokens)), offer);
-  }
-  return offer;
-}
-
-void Speculator::AddModelDrafts(std::span<PlannedSpan* const> spans, std::span<DraftOffer> offers,
-                                const StepOutlook& step) {
-  std::vector<int> counts;
-  if (adaptive_) {
-    counts = model_->ChooseCounts(spans, offers, step);
-  } else {
-    std::vector<DraftOffer> whole(spans.size());
-    for (int i = 0; i < Count(spans); ++i) {
-      whole[i].chances.resize(std::min(spans[i]->draft_limit, model_->max_tokens()));
-    }
-    counts = FullDraftLengths(whole, step.max_rows);
-  }
-
-  std::vector<Draft> drafts(spans.size());
-  try {
-    drafts = model_->Propose(spans, counts);
-  } catch (const std::exception& error) {
-    Report(model_->name(), error);
-  }
-  for (int i = 0; i < Count(spans); ++i) {
-    const Draft& draft = spans[i]->proposals.back() = Sanitize(std::move(drafts[i]), counts[i]);
-    Consider(*spans[i], Count(lookups_), model_->Chances(*spans[i]->sequence, Count(draft.tokens)),
-             offers[i]);
-  }
-}
-
-// Makes a proposal the span's draft if it promises more tokens than `offer` does.
-void Speculator::Consider(PlannedSpan& span, int source, std::vector<float> chances,
-                          DraftOffer& offer) const {
-  if (chances.empty()) return;
-  const auto& grammar = span.sequence->grammar;
-  if (grammar && !grammar->Allows(span.proposals[source].tokens.front())) return;
-  const auto sum = [](const std::vector<float>& each) {
-    return std::accumulate(each.begin(), each.end(), 0.0F);
+// For the next step, a request counts if this one computes the last of its prompt.
+Speculator::Round Speculator::Gather(StepPlan& plan, bool next_step) const {
+  const auto decodes = [&](const PlannedSpan& span) {
+    return next_step ? span.committed_end() == Count(span.sequence->reply.tokens())
+                     : span.sequence->decoding();
   };
-  if (!offer.chances.empty() && sum(chances) <= sum(offer.chances)) return;
-  span.chosen = source;
-  offer.chances = std::move(chances);
+  Round round{.step = {.requests = static_cast<int>(std::ranges::count_if(plan, decodes)),
+                       .max_rows = max_rows_,
+                       .cost = cost_}};
+  round.spans.reserve(round.step.requests);
+  round.candidates.reserve(round.step.requests);
+  StepWork base;
+  for (PlannedSpan& span : plan) {
+    if (!decodes(span)) continue;
+    Sequence& sequence = *span.sequence;
+    const int position = span.committed_end() - 1;
+    base.Add(position, 1, 1);
+    // Others would have to wait for the masks of a slow grammar's drafts.
+    if (sequence.grammar && sequence.grammar->slow() && round.step.requests > 1) continue;
+    const int limit = std::min(DraftLimit(sequence), max_rows_);
+    if (limit <= 0) continue;
+    round.spans.push_back(&span);
+    round.candidates.push_back({&sequence, position, limit});
+  }
+  round.step.base_time = cost_->Predict(base);
+  return round;
 }
 
-// Within the limit and the vocabulary, whatever the drafter did.
-Draft Speculator::Sanitize(Draft draft, int limit) const {
-  const auto unknown = std::ranges::find_if(draft.tokens, [this](TokenId token) {
-    return ToIndex(token) < 0 || ToIndex(token) >= vocab_size_;
-  });
-  draft.tokens.resize(std::min<std::ptrdiff_t>(unknown - draft.tokens.begin(), limit));
-  return draft;
+void Speculator::Plan(StepPlan& plan, int max_rows) {
+  max_rows_ = max_rows;
+  const Round round = Gather(plan, /*next_step=*/false);
+  if (round.spans.empty()) return;
+  for (int i = 0; i < Count(round.spans); ++i) {
+    PlannedSpan& span = *round.spans[i];
+    span.draft_limit = round.candidates[i].limit;
+    span.lookup_offer.position = span.committed_end();
+    // What a grammar forces is worth more than any guess, so it is always asked.
+    const bool lookups_wait =
+        planned_ahead_ && span.sequence->drafting.planned_count > 0 && !span.sequence->grammar;
+    if (!lookups_wait) lookups_.Ask(span);
+  }
+
+  const std::vector<int> counts = NeuralCounts(round);
+  std::vector<DraftOffer> offers;
+  offers.reserve(round.spans.size());
+  for (int i = 0; i < Count(round.spans); ++i) {
+    PlannedSpan& span = *round.spans[i];
+    DraftOffer& offer = offers.emplace_back(span.lookup_offer);
+    span.neural_count = counts[i];
+    span.verifies_neural =
+        counts[i] > 0 && offer.TakeIfBetter(neural_->Chances(*span.sequence, counts[i]));
+  }
+  const std::vector<int> lengths = adaptive_ ? ChooseDraftLengths(offers, round.step).lengths
+                                             : FullDraftLengths(offers, max_rows);
+  for (int i = 0; i < Count(round.spans); ++i) round.spans[i]->draft_rows = lengths[i];
 }
 
-void Speculator::Report(std::string_view drafter, const std::exception& error) {
-  if (dynamic_cast<const Interrupted*>(&error) != nullptr) return;
-  Log(std::exchange(warned_, true) ? LogLevel::kDebug : LogLevel::kWarning,
-      fmt::format("The {} drafter failed, which costs speed and changes no reply: {}", drafter,
-                  error.what()));
+std::vector<int> Speculator::NeuralCounts(const Round& round) {
+  std::vector<int> counts(round.spans.size());
+  if (!neural_ || neural_->resting()) return counts;
+  if (!adaptive_) {
+    std::vector<DraftOffer> whole(counts.size());
+    for (int i = 0; i < Count(counts); ++i) {
+      whole[i].chances.resize(std::min(round.candidates[i].limit, neural_->max_tokens()));
+    }
+    return FullDraftLengths(whole, max_rows_);
+  }
+  if (!planned_ahead_) return ChooseNeuralCounts(round);
+  for (int i = 0; i < Count(counts); ++i) {
+    const NeuralDraftPolicy::Candidate& candidate = round.candidates[i];
+    counts[i] = std::min(candidate.sequence->drafting.planned_count, candidate.limit);
+  }
+  return counts;
+}
+
+std::vector<int> Speculator::ChooseNeuralCounts(const Round& round) {
+  std::vector<DraftOffer> offers;
+  offers.reserve(round.spans.size());
+  for (const PlannedSpan* span : round.spans) {
+    offers.push_back({span->committed_end(), span->lookup_offer.chances});
+  }
+  return neural_->ChooseCounts(round.candidates, offers, round.step);
+}
+
+void Speculator::PlanAhead(StepPlan& plan) {
+  if (!neural_ || !adaptive_) return;
+  for (PlannedSpan& span : plan) {
+    if (span.draft_limit > 0 && span.lookups.empty()) lookups_.Ask(span);
+    span.sequence->drafting.planned_count = 0;
+  }
+  const Round round = Gather(plan, /*next_step=*/true);
+  planned_ahead_ = kPlanningTime * Count(round.spans) > kPlanningShare * round.step.base_time;
+  if (!planned_ahead_ || neural_->resting()) return;
+  const std::vector<int> counts = ChooseNeuralCounts(round);
+  for (int i = 0; i < Count(counts); ++i) {
+    round.candidates[i].sequence->drafting.planned_count = counts[i];
+  }
+}
+
+void Speculator::TakeNeuralDrafts(StepPlan& plan, StepResult& result) {
+  if (result.drafts.empty()) return;
+  if (result.draft_error)
+    LogDrafterFailure(neural_->name(), *result.draft_error, neural_has_failed_);
+  auto draft = result.drafts.begin();
+  for (PlannedSpan& span : plan) {
+    if (span.neural_count == 0) continue;
+    CHECK(draft != result.drafts.end(), "the executor left out a draft");
+    span.neural.tokens = std::move(*draft++);
+    if (span.verifies_neural)
+      span.draft_rows = std::min(span.draft_rows, Count(span.neural.tokens));
+  }
+  neural_->Observe(plan, result.drafting_time);
 }
 
 void Speculator::Learn(const PlannedSpan& span) {
   Sequence& sequence = *span.sequence;
-  const auto committed = sequence.reply.tokens().subspan(span.committed_end());
-  if (model_ && !span.proposals.empty()) model_->Learn(sequence, span.proposals.back(), committed);
-  const bool ended = sequence.reply.finish() && sequence.max_drafts > 0;
-  for (int i = 0; i < Count(lookups_); ++i) {
-    if (!span.proposals.empty()) {
-      lookups_[i].record.Learn(sequence.lookup_acceptance[i], span.proposals[i], committed);
-    }
-    try {
-      if (ended) lookups_[i].drafter->Remember(QueryFor(sequence, 1));
-    } catch (const std::exception& error) {
-      Report(lookups_[i].drafter->name(), error);
-    }
+  if (neural_) {
+    neural_->Learn(sequence, span.neural, sequence.reply.tokens().subspan(span.committed_end()));
   }
+  lookups_.Learn(span);
 }
 
 std::string_view Speculator::MethodOf(const PlannedSpan& span) const {
-  return span.chosen < Count(lookups_) ? lookups_[span.chosen].drafter->name() : model_->name();
+  return span.verifies_neural ? neural_->name() : lookups_.name(span.best_lookup);
 }
 
 }  // namespace lockstep

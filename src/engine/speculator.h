@@ -1,64 +1,71 @@
 #pragma once
 
-#include <exception>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "draft/draft_length.h"
-#include "draft/drafter.h"
-#include "draft/speculative_config.h"
 #include "draft/step_cost.h"
-#include "draft/track_record.h"
+#include "engine/engine_options.h"
+#include "engine/lookups.h"
 #include "engine/neural_draft_policy.h"
 #include "engine/step_plan.h"
+#include "executor/step.h"
 
 namespace lockstep {
 
-// Stands between the engine and its drafters: contains their faults, learns how far to trust each,
-// and decides whose draft, and how much of it, is worth rows. Engine thread only.
+// Decides whose draft, and how much of it, is worth rows. Engine thread only.
+//
+// What a neural draft is worth depends on its length and not on its tokens. So all is decided
+// before the drafter runs, and the executor can draft and verify in one round trip.
 class Speculator {
  public:
-  // Without any drafter, it drafts nothing.
-  Speculator(std::vector<std::unique_ptr<Drafter>> lookups, std::optional<NeuralDraftPolicy> model,
-             bool adaptive, int vocab_size);
+  // Without any drafter, it drafts nothing. Borrows `cost`, the cost of the model's run.
+  Speculator(Lookups lookups, std::optional<NeuralDraftPolicy> neural, const StepCost& cost,
+             const EngineOptions& options);
 
-  bool model_paused() const { return model_ && model_->paused(); }
+  bool neural_paused() const { return neural_ && neural_->paused(); }
 
-  // Gives drafts to `spans`, which all decode; at most `max_rows` rows in all.
-  void Plan(std::span<PlannedSpan* const> spans, const StepCost& cost, int max_rows);
+  // Gives drafts to the spans that decode, with at most `max_rows` rows in all.
+  void Plan(StepPlan& plan, int max_rows);
 
-  // Compares each drafter's proposal with the tokens that the step committed. That needs no row, so
-  // a drafter that has fallen out of use can earn its way back.
+  // Uses the time in which the device runs `plan`. If steps are so short that planning would hold
+  // the device up, this chooses the next step's drafter for each request, from how the lookups do
+  // in this one. Plan then asks the lookups only for the requests that go without a neural draft.
+  void PlanAhead(StepPlan& plan);
+
+  // Moves the neural drafter's answers into the spans that asked for them.
+  void TakeNeuralDrafts(StepPlan& plan, StepResult& result);
+
+  // See NeuralDraftPolicy::Rest.
+  void RestNeuralDrafter() { neural_.value().Rest(); }
+
+  // Compares each drafter's proposal with the tokens that the span's step committed.
   void Learn(const PlannedSpan& span);
 
-  // Whose draft the span got.
+  // Names the drafter whose draft the span verified.
   std::string_view MethodOf(const PlannedSpan& span) const;
 
  private:
-  struct Lookup {
-    std::unique_ptr<Drafter> drafter;
-    TrackRecord record{TrackRecord::Kind::kLookup};
+  // The requests of a step that may get a draft.
+  struct Round {
+    std::vector<PlannedSpan*> spans;
+    std::vector<NeuralDraftPolicy::Candidate> candidates;
+    StepOutlook step;
   };
 
-  DraftOffer BestLookup(PlannedSpan& span);
-  void AddModelDrafts(std::span<PlannedSpan* const> spans, std::span<DraftOffer> offers,
-                      const StepOutlook& step);
-  void Consider(PlannedSpan& span, int source, std::vector<float> chances, DraftOffer& offer) const;
-  Draft Sanitize(Draft draft, int limit) const;
-  void Report(std::string_view drafter, const std::exception& error);
+  Round Gather(StepPlan& plan, bool next_step) const;
+  std::vector<int> NeuralCounts(const Round& round);
+  std::vector<int> ChooseNeuralCounts(const Round& round);
 
-  std::vector<Lookup> lookups_;
-  std::optional<NeuralDraftPolicy> model_;  // Its proposal comes after the lookups'.
+  Lookups lookups_;
+  std::optional<NeuralDraftPolicy> neural_;
+  const StepCost* cost_;
   bool adaptive_;
-  int vocab_size_;
-  bool warned_ = false;
+  int max_rows_ = 0;            // Of the latest plan.
+  bool planned_ahead_ = false;  // Each sequence's `planned_count` is for the next plan.
+  bool neural_has_failed_ = false;
 };
-
-// The lookups that `config` asks for, beside the executor's drafter if there is one.
-std::vector<std::unique_ptr<Drafter>> CreateLookups(const SpeculativeConfig& config,
-                                                    bool has_model_drafter);
 
 }  // namespace lockstep

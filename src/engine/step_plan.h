@@ -6,32 +6,40 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "draft/draft_length.h"
 #include "draft/drafter.h"
 #include "draft/step_cost.h"
 #include "engine/sequence.h"
 
 namespace lockstep {
 
-// One sequence's part in a step. Its cache has room for all the rows.
+// One sequence's part in a step. Once the plan is complete, its cache has room for all the rows.
 struct PlannedSpan {
   Sequence* sequence = nullptr;
   int start = 0;
   int committed_rows = 0;
 
   int draft_limit = 0;
-  std::vector<Draft> proposals;  // From each drafter, if they were asked.
-  int chosen = 0;
-  int draft_rows = 0;  // Of the chosen proposal, which can be longer.
-  std::vector<std::shared_ptr<const TokenMask>>
-      masks;  // With a grammar: for each sampled row, or more.
+  std::vector<Draft> lookups;  // The proposal of each lookup, once they have been asked.
+  int best_lookup = 0;
+  DraftOffer lookup_offer;  // What that proposal is worth.
+  int neural_count = 0;     // How many tokens the neural drafter is asked for,
+  Draft neural;             // and its answer, once that has come.
+
+  bool verifies_neural = false;  // The step verifies the neural draft, and not the best lookup's.
+  int draft_rows = 0;            // How much of it.
+  // With a grammar, the mask of each row from the last committed one on.
+  std::vector<std::shared_ptr<const TokenMask>> masks;
 
   int committed_end() const { return start + committed_rows; }
-  std::span<const TokenId> drafts() const {
-    if (draft_rows == 0) return {};
-    return std::span(proposals[chosen].tokens).first(draft_rows);
-  }
   int sampled_rows() const {
     return std::max(0, committed_end() - sequence->reply.first_wanted_row()) + draft_rows;
+  }
+
+  // The tokens of the draft rows. A neural draft must have come.
+  std::span<const TokenId> drafts() const {
+    if (draft_rows == 0) return {};
+    return std::span((verifies_neural ? neural : lookups[best_lookup]).tokens).first(draft_rows);
   }
 };
 

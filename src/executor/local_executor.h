@@ -1,28 +1,34 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
+#include <optional>
 
+#include "base/clock.h"
 #include "executor/executor.h"
-#include "executor/executor_options.h"
-#include "parallel/rank_group.h"
+#include "executor/runner.h"
+#include "executor/step.h"
+#include "executor/step_runner.h"
 
 namespace lockstep {
 
-class Checkpoint;
+// Runs steps in this process and on the caller's thread, when their results are collected.
+class LocalExecutor : public Executor {
+ public:
+  explicit LocalExecutor(std::unique_ptr<Runner> runner);
+  // Borrows `runner`, and times its drafts by `clock`.
+  explicit LocalExecutor(Runner& runner, Clock clock = SteadyNow);
 
-// Loads `checkpoint` to run in this process, and logs the memory plan. Throws
-// ConfigError if it is missing, damaged, unsupported or too large.
-//
-// With several ranks it loads this one's share. All must then get the same calls, and give the same
-// results; a call throws RankFault if another rank fails.
-std::unique_ptr<Executor> CreateLocalExecutorFrom(const Checkpoint& checkpoint,
-                                                  const ExecutorOptions& options,
-                                                  const RankGroup& ranks = {});
+  const ExecutorInfo& info() const override { return runner_->info(); }
+  void Submit(Step step) override;
+  void SubmitMasks(LateMasks masks) override;
+  StepResult Collect() override;
 
-// The same for the checkpoint at `path`.
-std::unique_ptr<Executor> CreateLocalExecutor(const std::filesystem::path& path,
-                                              const ExecutorOptions& options,
-                                              const RankGroup& ranks = {});
+ private:
+  std::unique_ptr<Runner> owned_;
+  Runner* runner_;
+  StepRunner steps_;
+  Step step_;
+  std::optional<LateMasks> masks_;
+};
 
 }  // namespace lockstep

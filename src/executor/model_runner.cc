@@ -73,6 +73,11 @@ BatchResult ModelRunner::Run(const Batch& batch) {
   const Taps taps = drafter_ ? drafter_->TapsFor(Count(input_.tokens)) : Taps{};
   Forward(*ops_, model_, input_, Memory(), scratch, features, taps);
   if (drafter_) drafter_->Observe(input_, taps);
+  if (batch.complete_specs) {
+    ops_->Finish();  // A device that puts work off would otherwise idle until the specs are
+                     // complete.
+    batch.complete_specs(specs_);
+  }
   SampleFeatures(features, scratch);
   ops_->Finish();
 

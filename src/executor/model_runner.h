@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "executor/drafting/draft_runner.h"
-#include "executor/executor.h"
 #include "executor/executor_options.h"
 #include "executor/recurrent_state.h"
+#include "executor/runner.h"
 #include "models/model.h"
 #include "ops/ops.h"
 
 namespace lockstep {
 
 // Runs batches through a loaded model. It allocates all device memory when it is made.
-class ModelRunner final : public Executor {
+class ModelRunner final : public Runner {
  public:
   // `model` and `drafter` live on `ops`. No batch may have more than options.max_batch_tokens
   // tokens.

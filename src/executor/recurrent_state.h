@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cache/slots.h"
-#include "executor/executor.h"
+#include "executor/runner.h"
 #include "models/model.h"
 #include "ops/ops.h"
 
@@ -28,7 +28,7 @@ class RecurrentState {
   // Completes what Forward needs.
   void Lend(ModelMemory& memory) const;
 
-  // As Executor::Replay, after a Forward on what Describe last set.
+  // As Runner::Replay, after a Forward on what Describe last set.
   void Replay(const Model& model, std::span<const StateReplay> replays);
 
  private:

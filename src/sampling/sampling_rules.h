@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -18,11 +18,20 @@ struct EarlyStopBan {
   std::vector<TokenId> tokens;
 };
 
+// All that decides how a request's rows are sampled and scored, beside its tokens and its grammar.
+struct RowOptions {
+  SamplingOptions sampling;
+  EarlyStopBan ban;
+  // If set, tokens of the output or the prompt are scored, with this many of the best alternatives.
+  std::optional<int> logprobs;
+  std::optional<int> prompt_logprobs;
+  LogprobsMode logprobs_mode = LogprobsMode::kRawLogprobs;
+};
+
 // Folds a request's options and history into the SampleSpec of each row. It learns only of
 // committed tokens, and so has nothing to roll back.
 class SamplingRules {
  public:
-  SamplingRules() = default;
   // `options` are valid.
   SamplingRules(const SamplingOptions& options, std::span<const TokenId> prompt,
                 const EarlyStopBan& ban);
@@ -37,13 +46,6 @@ class SamplingRules {
 
   // About how many tokens the lists of one spec hold, at most.
   int ListedTokens() const;
-
-  // Every member of `rules`, to carry it to another process. With one left out it does not compile.
-  template <typename Self>
-  static auto Members(Self& rules) {
-    auto& [fixed, frequency, presence, bad_words, longest, ban, history] = rules;
-    return std::tie(fixed, frequency, presence, bad_words, longest, ban, history);
-  }
 
  private:
   // As much of the past as the options look at.

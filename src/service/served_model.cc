@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "checkpoint/generation_config.h"
 #include "checkpoint/hub.h"
+#include "executor/load/load_runner.h"
 #include "executor/local_executor.h"
 #include "service/other_hosts.h"
 #include "workers/worker_executor.h"
@@ -132,9 +133,10 @@ ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoin
   ServedModel model{std::move(loaded.tokenizer), std::move(loaded.config), loaded.digest};
   const ExecutorOptions executor =
       ExecutorOptionsOf(options, checkpoint, FilesToLoad(options), model.tokenizer.get());
-  model.executor = options.workers ? CreateWorkerExecutor(checkpoint.path(), executor,
-                                                          *options.workers, LaunchOf(options))
-                                   : CreateLocalExecutorFrom(checkpoint, executor);
+  model.executor =
+      options.workers
+          ? CreateWorkerExecutor(checkpoint.path(), executor, *options.workers, LaunchOf(options))
+          : std::make_unique<LocalExecutor>(LoadRunnerFrom(checkpoint, executor));
   model.eos_tokens = CollectEosTokens(checkpoint, model);
   return model;
 }

@@ -18,7 +18,10 @@ EngineOptions EngineOptionsOf(const ServiceOptions& options, std::vector<TokenId
           .enable_prefix_caching = options.enable_prefix_caching,
           .logprobs_mode = options.logprobs_mode,
           .eos_tokens = std::move(eos_tokens),
-          .input_timeout = options.input_timeout};
+          .input_timeout = options.input_timeout,
+          .async_scheduling = options.async_scheduling,
+          .mask_deadline = options.mask_deadline,
+          .fixed_costs = options.fixed_costs};
 }
 
 }  // namespace lockstep

@@ -48,6 +48,9 @@ struct ServiceOptions {
   bool enable_prefix_caching = EngineOptions{}.enable_prefix_caching;
   LogprobsMode logprobs_mode = EngineOptions{}.logprobs_mode;
   Seconds input_timeout = EngineOptions{}.input_timeout;
+  bool async_scheduling = EngineOptions{}.async_scheduling;
+  Seconds mask_deadline = EngineOptions{}.mask_deadline;
+  std::optional<FixedCosts> fixed_costs;
 
   GenerationConfigOptions generation;
   ChatOptions chat;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "workers/wire.h"
+#include "executor/step.h"
 
 namespace lockstep::workers {
 namespace {
@@ -68,9 +68,31 @@ std::string Group::Describe() const {
   return text;
 }
 
-void Group::Broadcast(const std::string& frame) {
+void Group::Submit(const Step& step) {
+  const std::string frame = MakeFrame(Kind::kStep, Encode(step, &masks_));
   relayed_.clear();
+  for (Rank& rank : ranks_) {
+    rank.stage = StepStage::kRun;
+    Send(rank, frame);
+  }
+}
+
+void Group::SubmitMasks(const LateMasks& masks) {
+  const std::string frame = MakeFrame(Kind::kMasks, Encode(masks, &masks_));
   for (Rank& rank : ranks_) Send(rank, frame);
+}
+
+StepResult Group::Collect(Seconds patience) {
+  const Frame answer = Agreed(Gather(patience), /*own_bytes=*/sizeof(Seconds));
+  if (answer.kind != Kind::kAnswer) {
+    const auto failure = Decode<Failure>(answer.body);
+    throw StepFailed(failure.stage, failure.text);
+  }
+  const std::string_view body = answer.body;
+  const auto drafting_time = Decode<Seconds>(body.substr(0, sizeof(Seconds)));
+  auto result = Decode<StepResult>(body.substr(sizeof(Seconds)));
+  result.drafting_time = drafting_time;
+  return result;
 }
 
 void Group::Send(Rank& rank, const std::string& frame) {
@@ -113,9 +135,14 @@ std::vector<Frame> Group::Gather(Seconds patience) {
 }
 
 // Ranks that differ would go on to wait for each other in different exchanges (sglang#31071).
-Frame Group::Agreed(std::vector<Frame> answers) const {
+// The first `own_bytes` of an answer may differ.
+Frame Group::Agreed(std::vector<Frame> answers, std::size_t own_bytes) const {
+  const auto shared = [&](const Frame& frame) {
+    return std::pair(frame.kind,
+                     std::string_view(frame.body).substr(std::min(own_bytes, frame.body.size())));
+  };
   for (int i = 1; i < Count(ranks_); ++i) {
-    if (answers[i].kind == answers[0].kind && answers[i].body == answers[0].body) continue;
+    if (shared(answers[i]) == shared(answers[0])) continue;
     throw GroupLost(Cause::kCrash, fmt::format("Rank {} gave another result than rank 0", i));
   }
   return std::move(answers.front());
@@ -149,6 +176,8 @@ void Group::Read(Rank& rank) try {
     if (!frame) return;
     if (frame->kind == Kind::kLog) {
       Relay(rank, Decode<LogLine>(frame->body));
+    } else if (frame->kind == Kind::kStage) {
+      rank.stage = Decode<StepStage>(frame->body);
     } else if (frame->kind == Kind::kEnd) {
       rank.ending = Decode<Ending>(frame->body);
     } else if (frame->kind != Kind::kHeartbeat) {
@@ -179,9 +208,11 @@ void Group::ThrowLoss() const {
   Cause cause = Cause::kRankFault;
   for (const Rank& rank : ranks_) cause = rank.ending ? std::max(cause, rank.ending->cause) : cause;
   std::string text;
+  StepStage stage = StepStage::kRun;
   for (int i = 0; i < Count(ranks_); ++i) {
     const Rank& rank = ranks_[i];
     if (!rank.ending || rank.ending->cause != cause) continue;
+    stage = std::min(stage, rank.stage);
     const std::string name = fmt::format("Rank {}{}", i, rank.process ? "" : " at " + rank.address);
     const std::string& own = rank.ending->text;
     if (cause == Cause::kRefusal) {
@@ -189,7 +220,7 @@ void Group::ThrowLoss() const {
     }
     text += fmt::format("{}{} {}", text.empty() ? "" : ". ", name, own);
   }
-  throw GroupLost(cause, text);
+  throw GroupLost(cause, text, stage);
 }
 
 }  // namespace lockstep::workers

@@ -11,8 +11,8 @@
 #include "base/error.h"
 #include "executor/executor.h"
 #include "workers/channel.h"
-#include "workers/list_history.h"
 #include "workers/rank_process.h"
+#include "workers/wire.h"
 
 namespace lockstep::workers {
 
@@ -26,12 +26,15 @@ struct Recruit {
 
 class GroupLost : public Error {
  public:
-  GroupLost(Cause cause, const std::string& text) : Error("{}", text), cause_(cause) {}
+  GroupLost(Cause cause, const std::string& text, StepStage stage = StepStage::kRun)
+      : Error("{}", text), cause_(cause), stage_(stage) {}
 
   Cause cause() const { return cause_; }
+  StepStage stage() const { return stage_; }  // What the rank that explains the loss was doing.
 
  private:
   Cause cause_;
+  StepStage stage_;
 };
 
 // The server's side of all ranks, from their start until the first of them ends. Any method then
@@ -47,15 +50,15 @@ class Group {
   // Has the ranks load the model.
   ExecutorInfo Start(const ExecutorOptions& options, int ranks_per_node);
 
-  // Returns the frame that all ranks answer with: kAnswer or kThrew. A rank that has not answered
-  // within `patience` counts as crashed, even if its heartbeats go on.
-  template <typename Arguments>
-  Frame Call(Kind kind, const Arguments& arguments, Seconds patience) {
-    Broadcast(MakeFrame(kind, Encode(arguments, &history_)));
-    return Agreed(Gather(patience));
-  }
+  // These send a step, and its late masks, to all ranks.
+  void Submit(const Step& step);
+  void SubmitMasks(const LateMasks& masks);
 
-  // Between calls, several times a second: reads what has arrived, and does not wait.
+  // Returns the result that all ranks agree on, or throws StepFailed if they agree on a failure. A
+  // rank that has not answered within `patience` counts as crashed, even if its heartbeats go on.
+  StepResult Collect(Seconds patience);
+
+  // Reads what has arrived, without waiting. Call it between steps, several times a second.
   void Watch();
 
   // "rank 0 is process 41, rank 1 is at 10.0.0.2".
@@ -64,14 +67,14 @@ class Group {
  private:
   struct Rank : Recruit {
     Seconds silence{};
+    StepStage stage = StepStage::kRun;
     std::optional<Frame> answer;
     std::optional<Ending> ending;
   };
 
-  void Broadcast(const std::string& frame);
   void Send(Rank& rank, const std::string& frame);
   std::vector<Frame> Gather(Seconds patience = Seconds::max());
-  Frame Agreed(std::vector<Frame> answers) const;
+  Frame Agreed(std::vector<Frame> answers, std::size_t own_bytes = 0) const;
   Seconds Listen(Seconds patience);
   void Read(Rank& rank);
   void Relay(const Rank& rank, const LogLine& line);
@@ -82,9 +85,9 @@ class Group {
   const Seconds timeout_;
   LogLevel least_logged_;
   const std::atomic<bool>& stopping_;
-  ListHistory history_;
+  MaskCache masks_;
   Seconds last_listened_ = SteadyNow();
-  std::set<std::string> relayed_;  // Since the last call began.
+  std::set<std::string> relayed_;  // Since the last step began.
 };
 
 }  // namespace lockstep::workers

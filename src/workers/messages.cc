@@ -1,29 +1,30 @@
 #include "workers/messages.h"
 
-#include "executor/executor.h"
+#include "executor/step.h"
 #include "workers/fields.h"
 #include "workers/join.h"
 
 namespace lockstep::workers {
 
 // The templates are slow to compile, so only this file does.
-#define LOCKSTEP_MESSAGE(Written, Read)                      \
-  template std::string Encode(const Written&, ListHistory*); \
-  template Read Decode(std::string_view, ListHistory*)
+#define LOCKSTEP_MESSAGE(Type)                          \
+  template std::string Encode(const Type&, MaskCache*); \
+  template Type Decode(std::string_view, MaskCache*)
 
-LOCKSTEP_MESSAGE(JoinRequest, JoinRequest);
-LOCKSTEP_MESSAGE(Verdict, Verdict);
-LOCKSTEP_MESSAGE(Terms, Terms);
-LOCKSTEP_MESSAGE(Credentials, Credentials);
-LOCKSTEP_MESSAGE(Assignment, Assignment);
-LOCKSTEP_MESSAGE(ExecutorInfo, ExecutorInfo);
-LOCKSTEP_MESSAGE(std::vector<std::string>, std::vector<std::string>);
-LOCKSTEP_MESSAGE(Batch, Batch);
-LOCKSTEP_MESSAGE(BatchResult, BatchResult);
-LOCKSTEP_MESSAGE(std::span<const StateReplay>, std::vector<StateReplay>);
-LOCKSTEP_MESSAGE(std::span<const DraftEntry>, std::vector<DraftEntry>);
-LOCKSTEP_MESSAGE(std::vector<std::vector<TokenId>>, std::vector<std::vector<TokenId>>);
-LOCKSTEP_MESSAGE(LogLine, LogLine);
-LOCKSTEP_MESSAGE(Ending, Ending);
+LOCKSTEP_MESSAGE(JoinRequest);
+LOCKSTEP_MESSAGE(Verdict);
+LOCKSTEP_MESSAGE(Terms);
+LOCKSTEP_MESSAGE(Credentials);
+LOCKSTEP_MESSAGE(Assignment);
+LOCKSTEP_MESSAGE(ExecutorInfo);
+LOCKSTEP_MESSAGE(std::vector<std::string>);
+LOCKSTEP_MESSAGE(Step);
+LOCKSTEP_MESSAGE(LateMasks);
+LOCKSTEP_MESSAGE(StepStage);
+LOCKSTEP_MESSAGE(Seconds);
+LOCKSTEP_MESSAGE(StepResult);
+LOCKSTEP_MESSAGE(Failure);
+LOCKSTEP_MESSAGE(LogLine);
+LOCKSTEP_MESSAGE(Ending);
 
 }  // namespace lockstep::workers

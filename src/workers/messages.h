@@ -9,14 +9,15 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "executor/executor.h"
 #include "executor/executor_options.h"
 
 // What the server and its ranks say to each other. Both are the same build.
 namespace lockstep::workers {
 
-class ListHistory;
+struct MaskCache;
 
-// Each with the type of its body.
+// The kinds of message, each with the type of its body.
 enum class Kind : std::uint32_t {
   // From one host to another, before there is a rank. See join.h.
   kChallenge,  // The bytes of a nonce.
@@ -26,13 +27,13 @@ enum class Kind : std::uint32_t {
   // To a rank.
   kAssignment,  // Assignment; answered with ExecutorInfo.
   kGathered,    // Every rank's value from kExchange, as std::vector<std::string>.
-  kRun,         // Batch; answered with BatchResult.
-  kReplay,      // std::vector<StateReplay>; answered with nothing.
-  kDraft,       // std::vector<DraftEntry>; answered with std::vector<std::vector<TokenId>>.
+  kStep,        // Step; answered with the time spent drafting, and then a StepResult without it.
+  kMasks,       // LateMasks.
 
   // From a rank.
   kAnswer,
-  kThrew,     // The text of an exception, in place of an answer. The rank can go on.
+  kThrew,     // Failure, in place of an answer. The rank can go on.
+  kStage,     // The StepStage that it begins. Until a step's first such message, that is kRun.
   kExchange,  // The bytes of a value for all ranks, while they start.
   kHeartbeat,
   kLog,  // LogLine.
@@ -50,6 +51,11 @@ enum class Cause : std::int32_t {
 struct Ending {
   Cause cause = Cause::kOutside;
   std::string text;  // What follows "Rank 3 ", or for a refusal whole sentences.
+};
+
+struct Failure {
+  StepStage stage = StepStage::kRun;
+  std::string text;
 };
 
 struct LogLine {
@@ -75,11 +81,11 @@ struct Assignment {
   ExecutorOptions options;
 };
 
-// For the types named above; a span is written as a vector is. All messages that use one history
+// These exist for the types named above. All messages that use one cache
 // must be decoded in order, with another. Decode throws MalformedMessage.
 template <typename Value>
-std::string Encode(const Value& value, ListHistory* history = nullptr);
+std::string Encode(const Value& value, MaskCache* masks = nullptr);
 template <typename Value>
-Value Decode(std::string_view bytes, ListHistory* history = nullptr);
+Value Decode(std::string_view bytes, MaskCache* masks = nullptr);
 
 }  // namespace lockstep::workers

@@ -11,10 +11,12 @@
 #include <cstring>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "base/log.h"
 #include "base/rank_fault.h"
 #include "base/system.h"
+#include "executor/step_runner.h"
 #include "workers/channel.h"
 #include "workers/cores.h"
 #include "workers/join.h"
@@ -101,7 +103,7 @@ void StartHeartbeat(Seconds timeout) {
   }).detach();
 }
 
-std::unique_ptr<Executor> LoadAssigned(Assignment assignment, const ExecutorFactory& create) {
+std::unique_ptr<Runner> LoadAssigned(Assignment assignment, const RunnerFactory& create) {
   RankGroup ranks{.rank = assignment.rank,
                   .size = assignment.size,
                   .local_rank = assignment.rank % assignment.local_size,
@@ -131,37 +133,44 @@ std::unique_ptr<Executor> LoadAssigned(Assignment assignment, const ExecutorFact
   }
 }
 
-// Decodes at once, so that the history keeps up even if the work throws.
-std::function<std::string()> Prepare(const Frame& call, Executor& executor, ListHistory& history) {
-  switch (call.kind) {
-    case Kind::kRun:
-      return
-          [&, batch = Decode<Batch>(call.body, &history)] { return Encode(executor.Run(batch)); };
-    case Kind::kReplay:
-      return [&, replays = Decode<std::vector<StateReplay>>(call.body, &history)] {
-        executor.Replay(replays);
-        return std::string();
-      };
-    case Kind::kDraft:
-      return [&, entries = Decode<std::vector<DraftEntry>>(call.body, &history)] {
-        return Encode(executor.Draft(entries));
-      };
-    default:
-      throw MalformedMessage("A message of kind {} is no call.", ToIndex(call.kind));
+template <typename Message>
+Message Receive(Kind kind, MaskCache& masks) {
+  const Frame frame = Server::Receive();
+  if (frame.kind != kind) {
+    throw MalformedMessage("A message of kind {} came out of turn.", ToIndex(frame.kind));
   }
+  return Decode<Message>(frame.body, &masks);
 }
 
-[[noreturn]] void Serve(Executor& executor, bool alone) {
-  Server::Send(Kind::kAnswer, Encode(executor.info()));
-  for (ListHistory history;;) {
-    const auto work = Prepare(Server::Receive(), executor, history);
+[[noreturn]] void Serve(Runner& runner, bool alone) {
+  Server::Send(Kind::kAnswer, Encode(runner.info()));
+  StepStage announced{};
+  StepRunner steps(runner, SteadyNow, [&](StepStage stage) {
+    if (std::exchange(announced, stage) != stage) Server::Send(Kind::kStage, Encode(stage));
+  });
+  for (MaskCache masks;;) {
+    auto step = Receive<Step>(Kind::kStep, masks);
+    announced = StepStage::kRun;
+    bool masks_follow = step.masks_follow;
+    const auto await_masks = [&] {
+      masks_follow = false;
+      try {
+        return Receive<LateMasks>(Kind::kMasks, masks);
+      } catch (const std::exception& error) {
+        throw RankFault("Masks were lost: {}", error.what());  // The cache of masks may be behind.
+      }
+    };
     try {
-      Server::Send(Kind::kAnswer, work());
+      StepResult result = steps.Run(std::move(step), await_masks);
+      // The time differs from rank to rank, and the rest must not.
+      const std::string time = Encode(std::exchange(result.drafting_time, {}));
+      Server::Send(Kind::kAnswer, time + Encode(result));
     } catch (const RankFault&) {
       throw;
     } catch (const std::exception& error) {
       if (!alone) throw;  // The others may be in the middle of an exchange with it.
-      Server::Send(Kind::kThrew, error.what());
+      if (masks_follow) await_masks();
+      Server::Send(Kind::kThrew, Encode(Failure{steps.stage(), error.what()}));
     }
   }
 }
@@ -174,15 +183,15 @@ bool IsRank(std::span<char* const> command_line) {
          command_line[2] == workers::kRankFlag;
 }
 
-void RunRank(const ExecutorFactory& create) {
+void RunRank(const RunnerFactory& create) {
   using namespace workers;
   PrepareProcess();
-  std::unique_ptr<Executor> executor;
+  std::unique_ptr<Runner> runner;
   try {
     const auto assignment = Decode<Assignment>(Server::Receive().body);
     StartHeartbeat(assignment.timeout);
-    executor = LoadAssigned(assignment, create);
-    Serve(*executor, assignment.size == 1);
+    runner = LoadAssigned(assignment, create);
+    Serve(*runner, assignment.size == 1);
   } catch (const RankFault& fault) {
     End(Cause::kRankFault, fmt::format("failed ({})", fault.what()));
   } catch (const std::exception& error) {

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/error.h"
-#include "workers/list_history.h"
+#include "ops/sample.h"
 
 // The bytes of a message, value by value. fields.h says in which order they come.
 namespace lockstep::workers {
@@ -17,24 +19,31 @@ class MalformedMessage : public Error {
   using Error::Error;
 };
 
+// The masks that have crossed lately, by a hash of their content. A grammar returns to the same
+// few, such as that for the inside of a string. Both ends of a stream of messages keep one, and the
+// two stay alike because they see the same messages in the same order.
+struct MaskCache {
+  static constexpr std::size_t kSlots = 256;
+
+  std::array<std::shared_ptr<const TokenMask>, kSlots> slots;
+};
+
 class WireWriter {
  public:
   static constexpr bool kReads = false;
 
-  // Without a history, every list is written whole.
-  explicit WireWriter(ListHistory* history) : history_(history) {}
+  // Without a cache, every mask is written whole.
+  explicit WireWriter(MaskCache* masks) : masks_(masks) {}
 
   void Raw(const void* data, std::size_t size);
   void Number(std::uint64_t number);  // Seven bits to a byte.
-
-  // `place` names lists that tend to be alike, such as one request's block table in each step.
-  void List(std::string_view list, std::uint64_t place);
+  void List(std::string_view list);
   void Mask(const std::shared_ptr<const TokenMask>& mask);
 
-  std::string Finish() &&;
+  std::string Finish() && { return std::move(bytes_); }
 
  private:
-  ListHistory* history_;
+  MaskCache* masks_;
   std::string bytes_;
 };
 
@@ -43,21 +52,20 @@ class WireReader {
  public:
   static constexpr bool kReads = true;
 
-  WireReader(std::string_view bytes, ListHistory* history) : history_(history), rest_(bytes) {}
+  WireReader(std::string_view bytes, MaskCache* masks) : masks_(masks), rest_(bytes) {}
 
   std::string_view Raw(std::size_t size);
   std::uint64_t Number(std::uint64_t most);
-  // Of things that take a byte or more each.
+  // Reads the length of a list whose elements take a byte or more each.
   std::size_t Length() { return Number(rest_.size()); }
 
-  // Valid until the next call.
-  std::string_view List(std::uint64_t place);
+  std::string_view List() { return Raw(Length()); }
   std::shared_ptr<const TokenMask> Mask();
 
-  void Finish();
+  void Finish() const;
 
  private:
-  ListHistory* history_;
+  MaskCache* masks_;
   std::string_view rest_;
 };
 

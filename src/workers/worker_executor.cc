@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "executor/step.h"
 #include "workers/launcher.h"
 
 namespace lockstep {
@@ -16,22 +17,21 @@ namespace workers {
 namespace {
 
 constexpr Seconds kWatchInterval{0.1};
-// The pause after a failed restart grows fourfold, so that five attempts outlast a shortage of 20
-// s.
+// The pause after a failed restart grows fourfold, so that five attempts outlast a shortage of
+// 20 seconds.
 constexpr Seconds kFirstRetryPause{0.25};
 constexpr Seconds kLongestRetryPause{30};
 // Workers that die so soon after a restart, and before any work, are likely to do it again. The
 // pause before the next restart then doubles each time.
 constexpr Seconds kProbation{60};
 constexpr Seconds kFirstRelapsePause{0.1};
-constexpr Seconds kFirstDrafterRest{60};
 
 using State = ExecutorHealth::State;
 
 std::string AsSentence(const std::string& text) { return text.ends_with('.') ? text : text + "."; }
 
-// The engine's thread talks to the ranks itself, so that a call wakes no third thread. The
-// supervisor starts them, watches them between calls, and starts them again.
+// The engine's thread talks to the ranks itself, so that a step wakes no third thread. The
+// supervisor starts them, watches them between steps, and starts them again.
 class WorkerExecutor final : public Executor {
  public:
   WorkerExecutor(const std::filesystem::path& folder, const ExecutorOptions& options,
@@ -60,21 +60,38 @@ class WorkerExecutor final : public Executor {
 
   const ExecutorInfo& info() const override { return launcher_.info(); }
 
-  BatchResult Run(const Batch& batch) override {
-    return Decode<BatchResult>(Call(Kind::kRun, batch));
+  void Submit(Step step) override {
+    Send([&] {
+      // The ranks may be waiting for masks that will never come, or their answer would pass for
+      // this step's.
+      if (in_flight_) throw Interrupted("A step was abandoned.");
+      group_->Submit(step);
+      in_flight_ = true;
+    });
   }
 
-  void Replay(std::span<const StateReplay> replays) override { Call(Kind::kReplay, replays); }
+  void SubmitMasks(LateMasks masks) override {
+    Send([&] { group_->SubmitMasks(masks); });
+  }
 
-  std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries) override {
-    if (SteadyNow() < drafter_rests_until_) return {};
+  StepResult Collect() override {
+    const std::lock_guard lock(calling_);
+    in_flight_ = false;
+    // The engine bounds the restarts that a request causes, and other requests wait for them. So
+    // only a loss from outside leaves the workers on probation.
+    const Seconds probation_ends = std::exchange(probation_ends_, {});
     try {
-      return Decode<std::vector<std::vector<TokenId>>>(Call(Kind::kDraft, entries));
-    } catch (const GroupLost&) {
-      // No request is blamed for this, so nothing else would keep it from happening at every step.
-      LogWarning("The drafter brought down the workers, and rests for {} s.",
-                 drafter_rest_.count());
-      drafter_rests_until_ = SteadyNow() + std::exchange(drafter_rest_, 2 * drafter_rest_);
+      return group_->Collect(workers_.call_timeout());
+    } catch (const StepFailed&) {
+      throw;
+    } catch (const GroupLost& loss) {
+      const bool from_outside = loss.cause() == Cause::kOutside;
+      if (from_outside) probation_ends_ = probation_ends;
+      Lose(loss);
+      if (from_outside) throw Interrupted("{}", loss.what());
+      throw StepFailed(loss.stage(), loss.what());
+    } catch (const std::exception& error) {
+      Lose(error);  // Half a message may have been read.
       throw;
     }
   }
@@ -95,26 +112,17 @@ class WorkerExecutor final : public Executor {
   }
 
  private:
-  template <typename Arguments>
-  std::string Call(Kind kind, const Arguments& arguments) {
+  template <typename Call>
+  void Send(const Call& call) {
     const std::lock_guard lock(calling_);
     if (lost_) throw Interrupted("The workers were lost.");
-    Frame answer;
     try {
-      answer = group_->Call(kind, arguments, workers_.call_timeout());
-    } catch (const GroupLost& loss) {
-      // The engine bounds the restarts that a request causes, and other requests wait for them.
-      if (loss.cause() != Cause::kOutside) probation_ends_ = {};
-      Lose(loss);
-      if (loss.cause() == Cause::kOutside) throw Interrupted("{}", loss.what());
-      throw;
+      call();
     } catch (const std::exception& error) {
-      Lose(error);  // Half a message may have been sent or remembered.
+      in_flight_ = false;
+      Lose(error);  // Half a message may have been sent, or its masks remembered.
       throw;
     }
-    probation_ends_ = {};
-    if (answer.kind != Kind::kAnswer) throw Error("{}", answer.body);
-    return std::move(answer.body);
   }
 
   template <typename Edit>
@@ -154,7 +162,7 @@ class WorkerExecutor final : public Executor {
 
   void Watch() {
     const std::unique_lock lock(calling_, std::try_to_lock);
-    if (!lock || health().state != State::kReady) return;
+    if (!lock || in_flight_ || health().state != State::kReady) return;
     try {
       group_->Watch();
     } catch (const GroupLost& loss) {
@@ -220,6 +228,7 @@ class WorkerExecutor final : public Executor {
 
   std::mutex calling_;  // Taken before `mutex_`.
   std::unique_ptr<Group> group_;
+  bool in_flight_ = false;  // A loss is then for Collect to find, since the step may be to blame.
   Seconds probation_ends_{};
   Seconds relapse_pause_{};  // The supervisor reads it while no call can lose the workers.
 
@@ -227,10 +236,6 @@ class WorkerExecutor final : public Executor {
   std::condition_variable changed_;
   ExecutorHealth health_;
   std::atomic<bool> lost_ = false;  // Outlasts the restart, until the engine has heard of it.
-
-  // For the engine's thread alone.
-  Seconds drafter_rest_ = kFirstDrafterRest;
-  Seconds drafter_rests_until_{};
 
   std::thread supervisor_;
 };

@@ -80,7 +80,7 @@ def check_launch(case, server):
     assert f"tokens of {dtype if case.cache == 'auto' else case.cache} in blocks" in log
     assert len(local_ranks(server)) == case.ranks
     # Scheduling is asynchronous either way.
-    assert ("--async-scheduling stays on" in log) != case.async_scheduling
+    assert ("Scheduling is synchronous" in log) != case.async_scheduling
     if case.drafter == "self":
         assert ("is no faster here" in log) == (case.weights in ("int4", *STORED))
 

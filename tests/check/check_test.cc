@@ -26,11 +26,11 @@ using testing::Not;
 using testing::Optional;
 
 // A model with a drafter that is never right, and a fault of the test's choice.
-class FaultyExecutor final : public Executor {
+class FaultyRunner final : public Runner {
  public:
   using Fault = std::function<void(const Batch&, const BatchEntry&, Sample&)>;
 
-  explicit FaultyExecutor(Fault fault) : fault_(std::move(fault)) {}
+  explicit FaultyRunner(Fault fault) : fault_(std::move(fault)) {}
 
   const ExecutorInfo& info() const override { return model_.info(); }
 
@@ -54,7 +54,7 @@ class FaultyExecutor final : public Executor {
   Fault fault_;
 };
 
-Findings CheckWith(FaultyExecutor::Fault fault) {
+Findings CheckWith(FaultyRunner::Fault fault) {
   std::vector<Case> cases;
   for (const int first : {1, 2, 3}) {
     cases.push_back({"case " + std::to_string(first),
@@ -63,7 +63,7 @@ Findings CheckWith(FaultyExecutor::Fault fault) {
                       .stopping = {.max_tokens = 20},
                       .logprobs = 2}});
   }
-  FaultyExecutor executor(std::move(fault));
+  LocalExecutor executor(std::make_unique<FaultyRunner>(std::move(fault)));
   return RunComparison(executor, HashExecutor::vocabulary(), {}, cases, 4);
 }
 

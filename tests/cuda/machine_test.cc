@@ -19,7 +19,7 @@
 #include "cuda/storages.h"
 #include "executor/load/device_choice.h"
 #include "executor/load/load_plan.h"
-#include "executor/local_executor.h"
+#include "executor/load/load_runner.h"
 #include "ops/cuda/kernels/attention.h"
 #include "ops/cuda/kernels/products.h"
 #include "ops/cuda/kernels/recurrence.h"
@@ -115,12 +115,12 @@ using SelfCheck = Emulated;
 
 TEST_F(SelfCheck, RefusesAGpuAndNamesTheKernelWithAPlantedBug) {
   const auto start = [](const char* model) {
-    CreateLocalExecutor(Fixture(model), {.dtype = DType::kBFloat16,
-                                         .quantization = Quantization::kInt4,
-                                         .device = DeviceChoice::kCuda,
-                                         .max_model_len = 16,
-                                         .blocks = 4,
-                                         .state_slots = 4});
+    LoadRunner(Fixture(model), {.dtype = DType::kBFloat16,
+                                .quantization = Quantization::kInt4,
+                                .device = DeviceChoice::kCuda,
+                                .max_model_len = 16,
+                                .blocks = 4,
+                                .state_slots = 4});
   };
   Plant(cuda::kRmsNorm, [](cuda::NormArgs& args) { args.epsilon *= 2; });
   ExpectError<ConfigError>("differs from the scalar recipe, in the kernel RmsNorm.",
@@ -151,10 +151,10 @@ using Steps = Emulated;
 
 TEST_F(Steps, ReplayAsGraphsWithTheSameBitsUnlessTheyAreEager) {
   const auto run = [](DeviceChoice device, bool graphs) {
-    const auto executor = CreateLocalExecutor(
-        Fixture("models/qwen3_moe"),
-        {.device = device, .cuda_graphs = graphs, .max_model_len = 64, .blocks = 4});
-    CacheManager cache(executor->info().cache, /*prefix_caching=*/false);
+    const auto runner =
+        LoadRunner(Fixture("models/qwen3_moe"),
+                   {.device = device, .cuda_graphs = graphs, .max_model_len = 64, .blocks = 4});
+    CacheManager cache(runner->info().cache, /*prefix_caching=*/false);
     SequenceCache sequence;
     EXPECT_TRUE(cache.TryOpen(sequence, "", {}, 64, 64, 0));
     cache.Grow(sequence, 64);
@@ -167,7 +167,7 @@ TEST_F(Steps, ReplayAsGraphsWithTheSameBitsUnlessTheyAreEager) {
                              .tokens = std::vector(rows, TokenId{start}),
                              .tables = sequence.tables(),
                              .samples = std::vector(rows, SampleSpec{.top_logprobs = 1})};
-      results.push_back(executor->Run({.entries = {entry}}));
+      results.push_back(runner->Run({.entries = {entry}}));
       start += rows;
     }
     return results;

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "checkpoint/digest.h"
 #include "engine/engine.h"
+#include "executor/load/load_runner.h"
 #include "executor/local_executor.h"
 #include "harness/workload.h"
 #include "ops/cuda/cuda_ops.h"
@@ -57,9 +58,10 @@ std::vector<Pairing> Pairings() {
   return all;
 }
 
-std::vector<Transcript> ServeOn(Executor& executor, const SpeculativeConfig& speculation,
+std::vector<Transcript> ServeOn(Runner& runner, const SpeculativeConfig& speculation,
                                 std::span<const Request> requests, int at_once) {
   const Vocabulary none(std::vector<Vocabulary::Entry>{});
+  LocalExecutor executor(runner);
   Engine engine(executor, none, {.speculation = speculation});
   return Serve(engine, requests, at_once);
 }
@@ -99,8 +101,8 @@ class Replies : public testing::TestWithParam<Pairing> {
     return options;
   }
 
-  void ExpectTheCpusPlainReplies(Executor& gpu, int at_once) const {
-    const auto cpu = CreateLocalExecutor(folder_, Small(GetParam().options, DeviceChoice::kCpu));
+  void ExpectTheCpusPlainReplies(Runner& gpu, int at_once) const {
+    const auto cpu = LoadRunner(folder_, Small(GetParam().options, DeviceChoice::kCpu));
     const auto expected = ServeOn(*cpu, {.num_speculative_tokens = 0}, requests_, 1);
     const auto actual = ServeOn(gpu, speculation_, requests_, at_once);
     EXPECT_EQ(gpu.info().fingerprint, cpu->info().fingerprint);
@@ -125,7 +127,7 @@ TEST_P(Replies, AndTheDraftersLogitsHaveTheCpusBitsOnOneRank) {
     options.observe_draft_logits = [&](std::span<const float> row) {
       digest.Add(std::as_bytes(row));
     };
-    return CreateLocalExecutor(folder_, options);
+    return LoadRunner(folder_, options);
   };
   Digest actual;
   Digest expected;
@@ -155,7 +157,7 @@ FULL_TEST(Engine, EveryStoredFamilyAndFormatHasTheCpusBits) {
       const auto reply = [&](DeviceChoice device) {
         ExecutorOptions options = Small({}, device);
         options.max_model_len = 48;
-        const auto executor = CreateLocalExecutor(entry.path(), options);
+        const auto executor = LoadRunner(entry.path(), options);
         return ServeOn(*executor, {.num_speculative_tokens = 0}, requests, 1).front();
       };
       EXPECT_EQ(Difference(reply(DeviceChoice::kCuda), reply(DeviceChoice::kCpu)), std::nullopt)

@@ -9,7 +9,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "executor/local_executor.h"
+#include "executor/load/load_runner.h"
 #include "fixtures.h"
 #include "harness.h"
 

@@ -70,38 +70,48 @@ Request Continue(std::vector<TokenId> prompt, int max_tokens) {
 }
 
 Stepper::Stepper(Executor& executor, std::vector<TokenId> tokens, SamplingOptions sampling)
-    : executor_(executor), tokens_(std::move(tokens)), sampling_(std::move(sampling)) {
+    : executor_(executor), tokens_(std::move(tokens)) {
   const ExecutorInfo& info = executor.info();
   for (int i = info.cache.BlocksFor(info.max_model_len); i > 0; --i) table_.push_back(BlockId{i});
   if (info.cache.state_slots > 0) state_ = StateId{1};
+  step_.release_all = true;
+  step_.admitted = {{RequestId{}, tokens_, Count(tokens_), {std::move(sampling)}, {table_}}};
   const int half = Count(tokens_) / 2;
-  Run(0, {tokens_.begin(), tokens_.begin() + half}, 0);
-  Run(half, {tokens_.begin() + half, tokens_.end() - 1}, 0);
-}
-
-DraftEntry Stepper::Entry(int count) const {
-  return {RequestId{1}, tokens_, count, {table_}, state_, {sampling_, tokens_, {}}};
+  Run(0, half, {});
+  Run(half, Count(tokens_) - 1 - half, {});
 }
 
 std::vector<TokenId> Stepper::Draft(int count) {
-  return executor_.Draft(std::vector{Entry(count)}).at(0);
+  step_.drafts = {{.count = count, .state = state_}};
+  const StepResult result = Submit();
+  if (result.draft_error) throw Error("{}", *result.draft_error);
+  return result.drafts.at(0);
 }
 
 void Stepper::Commit(std::span<const TokenId> drafts, std::span<const TokenId> committed) {
-  std::vector<TokenId> rows{tokens_.back()};
-  for (const TokenId draft : drafts) rows.push_back(draft);
-  Run(Count(tokens_) - 1, rows, Count(drafts));
+  Run(Count(tokens_) - 1, 1, drafts);
   if (const int accepted = Count(committed) - 1; state_ && accepted > 0) {
-    executor_.Replay(std::vector<StateReplay>{{*state_, accepted}});
+    step_.replays = {{*state_, accepted}};
   }
+  step_.updates = {{.committed = {committed.begin(), committed.end()}, .blocks = Count(table_)}};
   tokens_.insert(tokens_.end(), committed.begin(), committed.end());
 }
 
-void Stepper::Run(int start, std::vector<TokenId> tokens, int drafts) {
-  BatchEntry entry{RequestId{1}, start, std::move(tokens), drafts, {table_}};
-  if (state_) entry.state = {.slot = *state_};
+void Stepper::Run(int start, int rows, std::span<const TokenId> drafts) {
+  StepSpan span{.start = start,
+                .committed_rows = rows,
+                .first_sampled = Count(tokens_) - 1,
+                .draft = {drafts.begin(), drafts.end()}};
+  if (state_) span.state = {.slot = *state_};
   const int size = executor_.info().cache.block_size;
-  executor_.Run({.stale = {{table_[start / size], start % size}}, .entries = {entry}});
+  step_.stale = {{table_[start / size], start % size}};
+  step_.spans = {span};
+  Submit();
+}
+
+StepResult Stepper::Submit() {
+  executor_.Submit(std::exchange(step_, {}));
+  return executor_.Collect();
 }
 
 }  // namespace lockstep::test

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "executor/step.h"
 #include "harness/transcript.h"
 #include "service/served_model.h"
 
@@ -62,18 +63,18 @@ class Stepper {
   // Computes all of `tokens` but the last, in two chunks.
   Stepper(Executor& executor, std::vector<TokenId> tokens, SamplingOptions sampling);
 
-  DraftEntry Entry(int count) const;
   std::vector<TokenId> Draft(int count);
 
   // Verifies `drafts`, and appends `committed`: those of them that were accepted, and one token.
   void Commit(std::span<const TokenId> drafts, std::span<const TokenId> committed);
 
  private:
-  void Run(int start, std::vector<TokenId> tokens, int drafts);
+  void Run(int start, int rows, std::span<const TokenId> drafts);
+  StepResult Submit();
 
   Executor& executor_;
   std::vector<TokenId> tokens_;
-  SamplingOptions sampling_;
+  Step step_;  // What the executor has yet to hear.
   BlockTable table_;
   std::optional<StateId> state_;
 };

@@ -21,7 +21,7 @@ TEST(Scheduler, ALongPromptStallsAStreamOnlyBrieflyAndRunsWholeWhenAlone) {
   EXPECT_EQ(rig.rows, std::vector{900});
 
   rig.Add(Continue(Text(5, 2), 200));
-  for (int step = 0; step < 20; ++step) rig.core.Step();
+  for (int step = 0; step < 20; ++step) rig.Step();
   rig.rows.clear();
   rig.Run(Continue(Text(900, 3), 1));
   // The stall of 100 ms buys 100 rows, give or take what the engine has yet to learn.
@@ -38,14 +38,14 @@ TEST(Scheduler, RequestsThatArriveTogetherComputeTheirCommonPrefixOnce) {
   EXPECT_EQ(third.usage.cached_tokens, 160);
 }
 
-TEST(Scheduler, ARequestThatWaitsForASharedPrefixKeepsItsSeatAndHoldsUpNoOther) {
-  for (const int seats : {2, 3}) {
-    Rig rig(kRoomy, {.scheduler = {.max_num_seqs = seats, .long_prefill_token_threshold = 32}});
+TEST(Scheduler, ARequestThatWaitsForASharedPrefixKeepsItsSlotAndHoldsUpNoOther) {
+  for (const int slots : {2, 3}) {
+    Rig rig(kRoomy, {.scheduler = {.max_num_seqs = slots, .long_prefill_token_threshold = 32}});
     rig.Add(Continue(Text(900, 1), 1));
     const Transcript& twin = rig.Add(Continue(Text(900, 1), 1));
     const Transcript& brief = rig.Add(Continue(Text(9, 2), 1));
-    rig.core.Step();
-    EXPECT_EQ(brief.finish.has_value(), seats == 3);
+    rig.Step();
+    EXPECT_EQ(brief.finish.has_value(), slots == 3);
     rig.Drain();
     EXPECT_GE(twin.usage.cached_tokens, 864);
   }
@@ -70,7 +70,7 @@ Request WithPriority(int priority, Request request) {
 TEST(Priorities, LowerValuesStartFirstAndEqualOnesInOrderOfArrival) {
   Rig rig(kRoomy, {.scheduler = {.max_num_seqs = 1}});
   rig.Add(WithPriority(9, Continue(Text(9, 0), 3)));
-  rig.core.Step();
+  rig.Step();
   for (const int priority : {5, -1, 5, 0}) rig.Add(WithPriority(priority, Continue(Text(9, 1), 1)));
   rig.Drain();
   std::vector<std::int64_t> order;
@@ -84,7 +84,7 @@ TEST(Priorities, TheHighestValueIsPreemptedEvenIfItIsTheOldest) {
   for (const int priority : {0, 1}) {
     Rig rig({.blocks = 8}, {}, 128);
     const Transcript& older = rig.Add(WithPriority(priority, Continue(Text(9, 1), 100)));
-    rig.core.Step();
+    rig.Step();
     const Transcript& younger = rig.Run(Continue(Text(9, 2), 100));
     EXPECT_EQ(older.usage.preemptions > 0, priority == 1);
     EXPECT_EQ(younger.usage.preemptions > 0, priority == 0);
@@ -143,7 +143,7 @@ TEST(Speculation, APausedDraftModelResumesWithinOneLongReply) {
     return std::vector(1, std::vector(read == Count(entries[0].tokens) ? 15 : 0, guess));
   };
   const Transcript& reply = rig.Add(Repeat(Text(9, 1), kLength));
-  while (Count(reply.tokens) < 1000) rig.core.Step();
+  while (Count(reply.tokens) < 1000) rig.Step();
   ASSERT_TRUE(rig.report.drafter_paused);
   ASSERT_EQ(reply.usage.accepted_draft_tokens, 0);
 
@@ -198,9 +198,9 @@ TEST(Grammar, ALateMaskOrADeadEndAffectsOnlyItsRequest) {
   const Transcript& constrained = rig.Add(Constrained(10));
   const Transcript& doomed = rig.Add(Constrained(4, ToyGrammar::Ending::kDeadEnd));
   const Transcript& other = rig.Add(NeverConstant(20));
-  rig.core.Step();
+  rig.Step();
   rig.masks_are_late = true;
-  for (int step = 0; step < 19; ++step) rig.core.Step();
+  for (int step = 0; step < 19; ++step) rig.Step();
   EXPECT_TRUE(other.finish);
   EXPECT_EQ(constrained.tokens.size(), 1);
 

@@ -27,7 +27,7 @@ std::vector<const Transcript*> AddMany(Rig& rig, int count, int client, std::int
 }
 
 void Step(Rig& rig, int steps) {
-  for (int i = 0; i < steps; ++i) rig.core.Step();
+  for (int i = 0; i < steps; ++i) rig.Step();
 }
 
 // How many of the last step's entries have an id from `first` to `last`.

@@ -34,7 +34,7 @@ TEST(Faults, ARequestThatFailsEveryStepIsFoundAmongMany) {
   Rig rig(kRoomy);
   std::vector<const Transcript*> others(31);
   for (int i = 0; i < Count(others); ++i) others[i] = &rig.Add(Continue(Text(9, i), 20));
-  rig.core.Step();
+  rig.Step();
   const Transcript& harmful = rig.Run(Continue({HashExecutor::kFatalToken}, 5));
   EXPECT_EQ(harmful.finish->reason, FinishReason::kError);
   for (int i = 0; i < Count(others); ++i) {

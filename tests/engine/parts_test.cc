@@ -17,6 +17,7 @@
 #include "draft/prediction_drafter.h"
 #include "draft/speculative_config.h"
 #include "draft/step_cost.h"
+#include "draft/trigram_index.h"
 #include "engine/reply.h"
 #include "engine/stop_strings.h"
 #include "harness/dice.h"
@@ -180,7 +181,9 @@ TEST(Request, IsRefusedWithTheNameOfTheField) {
 
 Draft Lookup(std::initializer_list<int> text, int shortest, int longest) {
   const std::vector<TokenId> tokens = Ids(text);
-  return NgramDrafter(shortest, longest).Propose({.tokens = tokens, .limit = 3});
+  TrigramIndex index;
+  index.Extend(tokens);
+  return NgramDrafter(shortest, longest).Propose({.tokens = tokens, .index = &index, .limit = 3});
 }
 
 TEST(NgramDrafter, CopiesWhatFollowedTheLongestMatchAndOfEqualsTheLatest) {
@@ -196,7 +199,9 @@ TEST(EditDrafter, ResumesACopyAfterATokenWasInsertedReplacedOrDropped) {
   const auto after = [](std::initializer_list<int> copy) {
     std::vector<TokenId> tokens = Ids({20, 1, 2, 3, 4, 5, 6, 7, 8, 21});
     for (const TokenId token : Ids(copy)) tokens.push_back(token);
-    return EditDrafter().Propose({.tokens = tokens, .limit = 2}).tokens;
+    TrigramIndex index;
+    index.Extend(tokens);
+    return EditDrafter().Propose({.tokens = tokens, .index = &index, .limit = 2}).tokens;
   };
   EXPECT_EQ(after({1, 2, 3, 20}), Ids({4, 5}));
   EXPECT_EQ(after({1, 2, 3, 99}), Ids({5, 6}));

@@ -55,7 +55,7 @@ class Rig {
  public:
   explicit Rig(const CacheLayout& layout, const EngineOptions& options = {},
                int max_model_len = kMaxLength, const std::optional<DrafterInfo>& drafter = {})
-      : executor(layout, max_model_len, drafter),
+      : executor(layout, max_model_len, drafter, [this] { return now; }),
         core(executor, HashExecutor::vocabulary(), options,
              {.lookups = OneLookup([this](const DraftQuery& query) { return lookup(query); }),
               .background = std::make_unique<InlineBackground>([this] { return masks_are_late; }),
@@ -84,6 +84,12 @@ class Rig {
         RequestId{Count(transcripts_)}, std::move(request),
         [&](const Update& update) { transcript.Add(update); }, now);
     return transcript;
+  }
+
+  // One step, of which the listeners hear at once.
+  void Step() {
+    core.Step();
+    core.Flush();
   }
 
   void Drain() {

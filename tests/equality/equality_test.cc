@@ -14,6 +14,7 @@
 #include "harness/workload.h"
 #include "service/served_model.h"
 #include "support/environment.h"
+#include "support/full_test.h"
 
 namespace lockstep::test {
 namespace {
@@ -227,8 +228,7 @@ TEST(HybridModel, RequestsWithAndWithoutRoomForDraftsShareABatchAtTheLengthLimit
   EXPECT_GT(TotalUsage(actual).rejected_draft_tokens, 0);
 }
 
-TEST(RealModel, RepliesHaveTheSameBitsInEveryConfiguration) {
-  if (!FullRun()) GTEST_SKIP() << "Takes minutes: ./run test --full";
+FULL_TEST(RealModel, RepliesHaveTheSameBitsInEveryConfiguration) {
   const auto folder = RealModel();
   if (!folder) GTEST_SKIP() << "LOCKSTEP_TEST_MODEL is not set";
   CheckThePromise(*folder, {}, 200, 4);

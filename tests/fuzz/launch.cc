@@ -8,7 +8,7 @@
 #include "base/check.h"
 #include "base/lines.h"
 #include "cli/serve_flags.h"
-#include "executor/executor.h"
+#include "executor/step.h"
 #include "fuzz/targets.h"
 #include "support/environment.h"
 #include "workers/channel.h"
@@ -108,8 +108,10 @@ bool Join(std::string_view input) {
       TryDecode<workers::Terms>(input).has_value(),
       TryDecode<workers::Assignment>(input).has_value(),
       TryDecode<workers::Ending>(input).has_value(),
-      TryDecode<Batch>(input).has_value(),
-      TryDecode<BatchResult>(input).has_value()};
+      TryDecode<Step>(input).has_value(),
+      TryDecode<LateMasks>(input).has_value(),
+      TryDecode<workers::Failure>(input).has_value(),
+      TryDecode<StepResult>(input).has_value()};
   return std::ranges::count(accepted, true) > 0;
 }
 
@@ -117,7 +119,7 @@ Seeds JoinSeeds() {
   const std::string credentials = Encode(workers::Credentials{
       {1, 2}, {{"--dtype", "float16"}}, {"folder", "drafter", 2}, /*node=*/1, /*local_rank=*/1});
   const std::string request = Encode(workers::JoinRequest{"nonce", 7, credentials});
-  const SampleSpec spec{.grammar_mask = std::make_shared<const TokenMask>(2, 5), .top_logprobs = 1};
+  const RowMasks masks{std::make_shared<const TokenMask>(2, 5)};
   return {SealedFrame(request),
           request,
           credentials,
@@ -125,8 +127,9 @@ Seeds JoinSeeds() {
           Encode(SampleTerms()),
           Encode(workers::Assignment{.address = "host", .folder = "folder"}),
           Encode(workers::Ending{.text = "ended"}),
-          Encode(Batch{.entries = {{.tokens = {TokenId{1}}, .samples = {spec}}}}),
-          Encode(BatchResult{{Sample{.scores = TokenScores{.top = {{}}}}}})};
+          Encode(Step{.admitted = {{.tokens = {TokenId{1}}}}, .spans = {{.masks = masks}}}),
+          Encode(LateMasks{{masks}}),
+          Encode(StepResult{.samples = {{Sample{.scores = TokenScores{.top = {{}}}}}}})};
 }
 
 }  // namespace lockstep::fuzz

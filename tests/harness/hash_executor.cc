@@ -25,14 +25,26 @@ const Vocabulary& HashExecutor::vocabulary() {
 }
 
 HashExecutor::HashExecutor(CacheLayout layout, int max_model_len,
-                           std::optional<DrafterInfo> drafter)
-    : info_{.vocab_size = kVocabSize,
+                           std::optional<DrafterInfo> drafter, Clock clock)
+    : LocalExecutor(static_cast<Runner&>(*this), std::move(clock)),
+      info_{.vocab_size = kVocabSize,
             .max_model_len = max_model_len,
             .cache = std::move(layout),
             .drafter = std::move(drafter)},
       sampler_(cpu::SupportedIsas().back()),
       slots_(info_.cache.blocks * info_.cache.block_size, kNan),
       states_(info_.cache.state_slots, kNan) {}
+
+void HashExecutor::Submit(Step step) {
+  busy_ = true;
+  if (on_submit) on_submit(step);
+  LocalExecutor::Submit(std::move(step));
+}
+
+StepResult HashExecutor::Collect() {
+  busy_ = false;
+  return LocalExecutor::Collect();
+}
 
 std::uint64_t HashExecutor::Combine(std::uint64_t a, std::uint64_t b) {
   return a == kNan || b == kNan ? kNan : Mix(a, b) | 1;
@@ -46,7 +58,16 @@ BatchResult HashExecutor::Run(const Batch& batch) {
 
   draft_inputs_.clear();
   BatchResult result;
-  for (const BatchEntry& entry : batch.entries) result.push_back(RunEntry(entry));
+  std::vector<SampleSpec> specs;
+  for (const BatchEntry& entry : batch.entries) {
+    specs.insert(specs.end(), entry.samples.begin(), entry.samples.end());
+  }
+  if (batch.complete_specs) batch.complete_specs(specs);
+  std::span<const SampleSpec> rest = specs;
+  for (const BatchEntry& entry : batch.entries) {
+    result.push_back(RunEntry(entry, rest));
+    rest = rest.subspan(entry.samples.size());
+  }
   RuinIfThrows([&] {
     for (const BatchEntry& entry : batch.entries) {
       if (std::ranges::count(entry.tokens, kFatalToken) > 0)
@@ -57,7 +78,8 @@ BatchResult HashExecutor::Run(const Batch& batch) {
   return result;
 }
 
-std::vector<Sample> HashExecutor::RunEntry(const BatchEntry& entry) {
+std::vector<Sample> HashExecutor::RunEntry(const BatchEntry& entry,
+                                           std::span<const SampleSpec> specs) {
   const int rows = Count(entry.tokens);
   CHECK(entry.drafts < rows && entry.start + rows <= info_.max_model_len, "rows {}+{}, {} drafts",
         entry.start, rows, entry.drafts);
@@ -86,7 +108,7 @@ std::vector<Sample> HashExecutor::RunEntry(const BatchEntry& entry) {
       hidden = state;
     }
     if (row < entry.first_sampled_row) continue;
-    samples.push_back(SampleRow(hidden, token, entry.samples[row - entry.first_sampled_row]));
+    samples.push_back(SampleRow(hidden, token, specs[row - entry.first_sampled_row]));
   }
   return samples;
 }

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "executor/executor.h"
+#include "executor/local_executor.h"
 #include "ops/cpu/sampler.h"
 #include "text/vocabulary.h"
 
@@ -15,8 +15,10 @@ namespace lockstep::test {
 
 // A model of a few dozen tokens whose logits hash everything that it reads from the caches, so that
 // one wrong, stale or missing slot changes them. It samples with the real sampler, and it checks
-// each batch against the executor's contract.
-class HashExecutor final : public Executor {
+// each batch against the runner's contract.
+//
+// It is its own executor, so that an engine can be given it directly.
+class HashExecutor final : public Runner, public LocalExecutor {
  public:
   static constexpr int kVocabSize = 24;
   static constexpr int kPlainTokens = 22;  // The model never chooses the other two.
@@ -30,12 +32,18 @@ class HashExecutor final : public Executor {
   // The token that the model tends to put after `token`.
   static TokenId Successor(TokenId token) { return TokenId{(ToIndex(token) * 5 + 3) % 21 + 1}; }
 
-  HashExecutor(CacheLayout layout, int max_model_len, std::optional<DrafterInfo> drafter = {});
+  HashExecutor(CacheLayout layout, int max_model_len, std::optional<DrafterInfo> drafter = {},
+               Clock clock = SteadyNow);
 
   const ExecutorInfo& info() const override { return info_; }
   BatchResult Run(const Batch& batch) override;
   void Replay(std::span<const StateReplay> replays) override;
   std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries) override;
+
+  void Submit(Step step) override;
+  StepResult Collect() override;
+  bool busy() const { return busy_; }  // A step has been submitted, and not yet collected.
+  std::function<void(const Step&)> on_submit;
 
   // What the drafter says, if there is one.
   std::function<std::vector<std::vector<TokenId>>(std::span<const DraftEntry>)> draft;
@@ -49,7 +57,7 @@ class HashExecutor final : public Executor {
 
   static std::uint64_t Combine(std::uint64_t a, std::uint64_t b);
 
-  std::vector<Sample> RunEntry(const BatchEntry& entry);
+  std::vector<Sample> RunEntry(const BatchEntry& entry, std::span<const SampleSpec> specs);
   std::uint64_t Attend(const BatchEntry& entry, int position, std::uint64_t hidden);
   Sample SampleRow(std::uint64_t hidden, TokenId token, const SampleSpec& spec);
   std::uint64_t& Slot(const BlockTable& table, int position);
@@ -58,6 +66,7 @@ class HashExecutor final : public Executor {
   void RuinIfThrows(const std::function<void()>& call);
 
   ExecutorInfo info_;
+  bool busy_ = false;
   cpu::Sampler sampler_;
   std::vector<std::uint64_t> slots_;
   std::vector<std::uint64_t> states_;

@@ -18,6 +18,8 @@
 
 #include "base/log.h"
 #include "engine/engine.h"
+#include "executor/load/load_runner.h"
+#include "executor/local_executor.h"
 #include "harness/transcript.h"
 #include "lockstep/lockstep.h"
 #include "service/served_model.h"
@@ -347,9 +349,9 @@ TEST(Vllm42490, ThroughTheLibraryAsLaunched) { SweepLibrary(/*adaptive=*/true); 
 TEST(Vllm42490, ThroughTheLibraryWithFullDrafts) { SweepLibrary(/*adaptive=*/false); }
 
 // What the library cannot show: the model's input, and a moment inside a step.
-class WatchedExecutor final : public Executor {
+class WatchedRunner final : public Runner {
  public:
-  explicit WatchedExecutor(Executor& real) : real_(&real) {}
+  explicit WatchedRunner(Runner& real) : real_(&real) {}
 
   const ExecutorInfo& info() const override { return real_->info(); }
   BatchResult Run(const Batch& batch) override {
@@ -360,7 +362,7 @@ class WatchedExecutor final : public Executor {
   std::function<void(const Batch&)> meanwhile;  // On another thread.
 
  private:
-  Executor* real_;
+  Runner* real_;
 };
 
 Request RequestFor(const TokenIds& prompt, int tokens) {
@@ -378,6 +380,8 @@ void SweepInFlight(bool adaptive) {
       LoadModel({.model = Fixture("formats/gptq8"),
                  .tokenizer = Fixture("models/qwen3"),
                  .executor = {.threads = 1, .blocks = 128, .poison_stale_slots = true}});
+  const auto runner = LoadRunner(Fixture("formats/gptq8"),
+                                 {.threads = 1, .blocks = 128, .poison_stale_slots = true});
   const auto alone = [&](const Request& request) {
     Engine plain(*model.executor, model.vocabulary(),
                  {.speculation = {.num_speculative_tokens = 0}, .enable_prefix_caching = false});
@@ -400,7 +404,8 @@ void SweepInFlight(bool adaptive) {
     std::promise<CloseReason> closed;
     std::array<std::promise<void>, 2> ended;
     EngineReport last;
-    WatchedExecutor executor(*model.executor);
+    WatchedRunner watched(*runner);
+    LocalExecutor executor(watched);
     Engine engine(executor, model.vocabulary(),
                   {.speculation = {.num_speculative_tokens = 4, .adaptive = adaptive}},
                   [&](const EngineReport& report) { last = report; });
@@ -417,7 +422,7 @@ void SweepInFlight(bool adaptive) {
     int step = 0;
     int in_flight = 0;
     RequestId third{};
-    executor.meanwhile = [&](const Batch& batch) {
+    watched.meanwhile = [&](const Batch& batch) {
       for (const BatchEntry& entry : batch.entries) {
         for (const TokenId token : entry.tokens) {
           EXPECT_TRUE(ToIndex(token) >= 10 && ToIndex(token) <= 31) << "no prompt or reply has it";

@@ -14,6 +14,7 @@
 
 #include "base/log.h"
 #include "engine/engine.h"
+#include "executor/local_executor.h"
 #include "executor/model_runner.h"
 #include "harness/workload.h"
 #include "models/harness.h"
@@ -185,9 +186,9 @@ Usage ExpectPlainReplies(const ComposedSetup& setup, const EngineOptions& option
   const std::vector<Request> requests = MixedRequests(30);
   const auto serve = [&](const ComposedSetup& with, EngineOptions engine_options, int count) {
     const Vocabulary none(std::vector<Vocabulary::Entry>{});
-    const auto executor = StartComposed(with);
+    LocalExecutor executor(StartComposed(with));
     engine_options.scheduler.max_num_batched_tokens = 256;
-    Engine engine(*executor, none, engine_options);
+    Engine engine(executor, none, engine_options);
     return Serve(engine, requests, count);
   };
   const auto expected =

@@ -1,4 +1,4 @@
-// What the models compute, seen through the Executor interface.
+// What the models compute, seen through the Runner interface.
 
 #include <algorithm>
 #include <cmath>
@@ -151,16 +151,16 @@ TEST_P(Family, ChunksAndCompanyChangeNoBit) {
 }
 
 TEST_P(Family, RowsThatAreNotSampledStillFillTheCache) {
-  const auto executor = Load(folder);
-  const auto all = executor->Run({.entries = {ScoringEntry(*executor, tokens, 0, 60, 5)}}).at(0);
+  const auto runner = Load(folder);
+  const auto all = runner->Run({.entries = {ScoringEntry(*runner, tokens, 0, 60, 5)}}).at(0);
 
-  BatchEntry first = ScoringEntry(*executor, tokens, 0, 40, 5, 10);
+  BatchEntry first = ScoringEntry(*runner, tokens, 0, 40, 5, 10);
   first.samples.clear();
-  EXPECT_TRUE(executor->Run({.entries = {first}}).at(0).empty());
-  BatchEntry second = ScoringEntry(*executor, tokens, 40, 60, 5, 10);
+  EXPECT_TRUE(runner->Run({.entries = {first}}).at(0).empty());
+  BatchEntry second = ScoringEntry(*runner, tokens, 40, 60, 5, 10);
   second.first_sampled_row = 17;
   second.samples = {second.samples[17], second.samples[18]};
-  EXPECT_EQ(executor->Run({.entries = {second}}).at(0), std::vector({all.at(57), all.at(58)}));
+  EXPECT_EQ(runner->Run({.entries = {second}}).at(0), std::vector({all.at(57), all.at(58)}));
 }
 
 TEST_P(Family, RunsOnDummyWeightsFromTheConfigAlone) {
@@ -186,7 +186,7 @@ class Hybrid : public Family {
   static constexpr int kOther = 64;  // The blocks and the slot of a second sequence.
 
   BatchEntry Entry(int start, int end, int first_block = 0) const {
-    return ScoringEntry(*executor, tokens, start, end, 5, first_block);
+    return ScoringEntry(*runner, tokens, start, end, 5, first_block);
   }
 
   std::vector<Sample> Whole(int start, int end) const {
@@ -197,11 +197,11 @@ class Hybrid : public Family {
   std::vector<Sample> Resume(StateId snapshot, int start, int end) {
     BatchEntry entry = Entry(start, end);
     entry.state = {.slot = StateId{1}, .snapshot = snapshot};
-    return executor->Run({.entries = {entry}}).at(0);
+    return runner->Run({.entries = {entry}}).at(0);
   }
 
-  const std::unique_ptr<Executor> executor = Load(folder);
-  const std::vector<Sample> whole = executor->Run({.entries = {Entry(0, 120, 30)}}).at(0);
+  const std::unique_ptr<Runner> runner = Load(folder);
+  const std::vector<Sample> whole = runner->Run({.entries = {Entry(0, 120, 30)}}).at(0);
 };
 
 TEST_P(Hybrid, ReplayingAcceptedDraftsChangesNoBit) {
@@ -219,8 +219,8 @@ TEST_P(Hybrid, ReplayingAcceptedDraftsChangesNoBit) {
       entry.drafts = accepted + rejected;
       if (accepted > 0) replays.push_back({.slot = entry.state->slot, .rows = accepted});
     }
-    ASSERT_TRUE(executor->Run(batch) == BatchResult(2, Whole(start, end))) << "from " << start;
-    executor->Replay(replays);
+    ASSERT_TRUE(runner->Run(batch) == BatchResult(2, Whole(start, end))) << "from " << start;
+    runner->Replay(replays);
     start = end;
   }
 }
@@ -229,8 +229,8 @@ TEST_P(Hybrid, SnapshotsResumeWhereTheyWereTaken) {
   BatchEntry entry = Entry(0, 60);
   entry.drafts = 10;
   entry.state->saves = {{2, StateId{2}}, {32, StateId{3}}, {50, StateId{4}}};
-  executor->Run({.entries = {entry}});
-  executor->Replay(std::vector<StateReplay>{{StateId{0}, 8, {{1, StateId{5}}, {8, StateId{6}}}}});
+  runner->Run({.entries = {entry}});
+  runner->Replay(std::vector<StateReplay>{{StateId{0}, 8, {{1, StateId{5}}, {8, StateId{6}}}}});
 
   // The third is used twice, since starting from a snapshot must leave it as it was.
   for (const auto& [slot, position] :
@@ -252,21 +252,21 @@ TEST_P(NanToken, ReachesNoOtherRequestAndNoEarlierRow) {
   model.EditTensor(GetParam() == "qwen3_5_moe" ? "model.language_model.embed_tokens.weight"
                                                : "model.embed_tokens.weight",
                    [](std::span<char> bytes) { std::ranges::fill(bytes.last(kRowBytes), '\xFF'); });
-  const auto executor = Load(model.path());
+  const auto runner = Load(model.path());
   const auto entry = [&](int start, int end, int first_block) {
-    return ScoringEntry(*executor, tokens, start, end, 5, first_block);
+    return ScoringEntry(*runner, tokens, start, end, 5, first_block);
   };
-  const auto alone = executor->Run({.entries = {entry(0, 60, 30)}}).at(0);
+  const auto alone = runner->Run({.entries = {entry(0, 60, 30)}}).at(0);
 
   Batch batch{.entries = {entry(0, 40, 0), entry(0, 40, 64)}};
   batch.entries[0].tokens[36] = kNan;
   batch.entries[0].drafts = 4;
-  const BatchResult result = executor->Run(batch);
+  const BatchResult result = runner->Run(batch);
   EXPECT_EQ(result[0][39].status, SampleStatus::kNotFinite);
   EXPECT_TRUE(std::equal(alone.begin(), alone.begin() + 36, result[0].begin()));
   EXPECT_TRUE(std::equal(alone.begin(), alone.begin() + 40, result[1].begin()));
   // As a rejected draft, it leaves no trace.
-  EXPECT_TRUE(executor->Run({.entries = {entry(36, 60, 0)}}).at(0) ==
+  EXPECT_TRUE(runner->Run({.entries = {entry(36, 60, 0)}}).at(0) ==
               std::vector(alone.begin() + 36, alone.end()));
 }
 
@@ -274,7 +274,7 @@ INSTANTIATE_TEST_SUITE_P(Tiny, NanToken,
                          testing::Values("qwen3_moe", "qwen3_next", "qwen3_5_moe", "gpt_oss"),
                          CaseName);
 
-TEST(Executor, FillsABatchToItsLimit) {
+TEST(Runner, FillsABatchToItsLimit) {
   const std::vector<TokenId> tokens = ReadExpected("qwen3").tokens;
   const auto roomy = Score(*Load(Fixture("models/qwen3")), tokens);
   for (const int rows : {1, 70}) {
@@ -284,14 +284,14 @@ TEST(Executor, FillsABatchToItsLimit) {
   }
 }
 
-TEST(Executor, PoisonsStaleSlotsOnlyWhenAsked) {
+TEST(Runner, PoisonsStaleSlotsOnlyWhenAsked) {
   const std::vector<TokenId> tokens = ReadExpected("qwen3").tokens;
   const auto status_after_trimming = [&](bool poison, int first_slot) {
-    const auto executor = Load(Fixture("models/qwen3"), {.poison_stale_slots = poison});
-    executor->Run({.entries = {ScoringEntry(*executor, tokens, 0, 12, 0)}});
+    const auto runner = Load(Fixture("models/qwen3"), {.poison_stale_slots = poison});
+    runner->Run({.entries = {ScoringEntry(*runner, tokens, 0, 12, 0)}});
     const Batch next{.stale = {{BlockId{0}, first_slot}},
-                     .entries = {ScoringEntry(*executor, tokens, 8, 9, 0)}};
-    return executor->Run(next).at(0).at(0).status;
+                     .entries = {ScoringEntry(*runner, tokens, 8, 9, 0)}};
+    return runner->Run(next).at(0).at(0).status;
   };
   EXPECT_EQ(status_after_trimming(true, 8), SampleStatus::kOk);
   EXPECT_EQ(status_after_trimming(true, 7), SampleStatus::kNotFinite);
@@ -308,14 +308,14 @@ class RealWeights : public testing::Test {
 };
 
 TEST_F(RealWeights, GiveTheGreedyReplyOfTransformers) {
-  const auto executor = Load(*RealModel(), kFloat32);
+  const auto runner = Load(*RealModel(), kFloat32);
   std::vector<TokenId> tokens = expected.prompt;
   std::vector<TokenId> reply;
   for (int start = 0; reply.size() < expected.reply.size(); start = Count(tokens) - 1) {
-    BatchEntry entry = ScoringEntry(*executor, tokens, start, Count(tokens), 0);
+    BatchEntry entry = ScoringEntry(*runner, tokens, start, Count(tokens), 0);
     entry.first_sampled_row = Count(entry.tokens) - 1;
     entry.samples = {SampleSpec{}};
-    reply.push_back(executor->Run({.entries = {entry}}).at(0).at(0).token);
+    reply.push_back(runner->Run({.entries = {entry}}).at(0).at(0).token);
     tokens.push_back(reply.back());
   }
   EXPECT_EQ(reply, expected.reply);
@@ -329,8 +329,8 @@ TEST_F(RealWeights, AgreeWithTransformersAndStayCloseInNarrowTypes) {
   EXPECT_LT(error, 1e-3);
 
   const auto kl = [&](const char* name, Quantization quantization) {
-    const auto executor = Load(*RealModel(), {.quantization = quantization});
-    const double mean = MeanKl(exact, Score(*executor, expected.tokens, stride));
+    const auto runner = Load(*RealModel(), {.quantization = quantization});
+    const double mean = MeanKl(exact, Score(*runner, expected.tokens, stride));
     fmt::print("{}: mean KL divergence {:.2e} at {} positions\n", name, mean,
                CeilDiv(Count(exact), stride));
     return mean;

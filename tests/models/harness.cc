@@ -90,17 +90,17 @@ void ModelCopy::RenameTensor(std::string_view name, std::string_view new_name) c
   folder_.Write("model.safetensors", bytes.replace(at, name.size(), new_name));
 }
 
-std::unique_ptr<Executor> Load(const std::filesystem::path& folder, ExecutorOptions options) {
+std::unique_ptr<Runner> Load(const std::filesystem::path& folder, ExecutorOptions options) {
   SetLogLevel(LogLevel::kError);
   if (!options.threads) options.threads = 2;
   if (!options.blocks) options.blocks = 128;
-  return CreateLocalExecutor(folder, options);
+  return LoadRunner(folder, options);
 }
 
-BatchEntry ScoringEntry(const Executor& executor, std::span<const TokenId> tokens, int start,
-                        int end, int top, int first_block) {
+BatchEntry ScoringEntry(const Runner& runner, std::span<const TokenId> tokens, int start, int end,
+                        int top, int first_block) {
   BatchEntry entry{.start = start, .tokens = {tokens.begin() + start, tokens.begin() + end}};
-  const CacheLayout& cache = executor.info().cache;
+  const CacheLayout& cache = runner.info().cache;
   for (int group = 0; group < cache.groups(); ++group) {
     BlockTable& table = entry.tables.emplace_back(cache.FirstVisibleBlock(group, start), kNoBlock);
     for (int i = Count(table); i < CeilDiv(end, cache.block_size); ++i) {
@@ -114,12 +114,12 @@ BatchEntry ScoringEntry(const Executor& executor, std::span<const TokenId> token
   return entry;
 }
 
-std::vector<Sample> Score(Executor& executor, std::span<const TokenId> tokens, int stride) {
-  BatchEntry entry = ScoringEntry(executor, tokens, 0, Count(tokens), 1);
+std::vector<Sample> Score(Runner& runner, std::span<const TokenId> tokens, int stride) {
+  BatchEntry entry = ScoringEntry(runner, tokens, 0, Count(tokens), 1);
   for (int i = 0; i < Count(entry.samples); i += stride) {
-    entry.samples[i].top_logprobs = executor.info().vocab_size;
+    entry.samples[i].top_logprobs = runner.info().vocab_size;
   }
-  return executor.Run({.entries = {entry}}).at(0);
+  return runner.Run({.entries = {entry}}).at(0);
 }
 
 double LargestError(const std::vector<Sample>& samples, const Expected& expected) {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "executor/local_executor.h"
+#include "executor/load/load_runner.h"
 #include "support/environment.h"
 
 namespace lockstep::test {
@@ -48,15 +48,15 @@ class ModelCopy {
 };
 
 // Loads quietly, by default on two threads and with a small cache.
-std::unique_ptr<Executor> Load(const std::filesystem::path& folder, ExecutorOptions options = {});
+std::unique_ptr<Runner> Load(const std::filesystem::path& folder, ExecutorOptions options = {});
 
 // Runs tokens [start, end) of a sequence that has the consecutive blocks from `first_block` on and
 // the state slot of that number, and scores the token after each, with the `top` best.
-BatchEntry ScoringEntry(const Executor& executor, std::span<const TokenId> tokens, int start,
-                        int end, int top, int first_block = 0);
+BatchEntry ScoringEntry(const Runner& runner, std::span<const TokenId> tokens, int start, int end,
+                        int top, int first_block = 0);
 
 // The scores of all tokens but the first, from one step. Every `stride`th has the whole vocabulary.
-std::vector<Sample> Score(Executor& executor, std::span<const TokenId> tokens, int stride = 1);
+std::vector<Sample> Score(Runner& runner, std::span<const TokenId> tokens, int stride = 1);
 
 // The largest difference from any log-probability that `expected` has; NaN if there is one.
 double LargestError(const std::vector<Sample>& samples, const Expected& expected);

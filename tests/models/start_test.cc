@@ -1,4 +1,4 @@
-// What happens between naming a checkpoint and having an executor.
+// What happens between naming a checkpoint and having a runner.
 
 #include <array>
 #include <cstdlib>
@@ -133,13 +133,13 @@ TEST(Start, GroupsAttentionLayersByWindow) {
 }
 
 // Runs a prompt and then one token at a time, for a few steps.
-void ExpectToGenerate(Executor& executor) {
+void ExpectToGenerate(Runner& runner) {
   std::vector<TokenId> tokens{TokenId{1}, TokenId{2}, TokenId{3}};
   for (int start = 0; Count(tokens) < 6; start = Count(tokens) - 1) {
-    BatchEntry entry = ScoringEntry(executor, tokens, start, Count(tokens), 0);
+    BatchEntry entry = ScoringEntry(runner, tokens, start, Count(tokens), 0);
     entry.first_sampled_row = Count(entry.tokens) - 1;
     entry.samples = {{.top_logprobs = 2}};
-    const Sample sample = executor.Run({.entries = {entry}}).at(0).at(0);
+    const Sample sample = runner.Run({.entries = {entry}}).at(0).at(0);
     ASSERT_EQ(sample.status, SampleStatus::kOk);
     EXPECT_GT(sample.scores.value().top.at(0).value, sample.scores->top.at(1).value);
     tokens.push_back(sample.token);

@@ -15,8 +15,8 @@
 #include "checkpoint/checkpoint_folder.h"
 #include "checkpoint/safetensors.h"
 #include "executor/load/load_plan.h"
-#include "executor/local_executor.h"
-#include "executor/rank_executor.h"
+#include "executor/load/load_runner.h"
+#include "executor/rank_runner.h"
 #include "harness/workload.h"
 #include "parallel/gloo_communicator.h"
 #include "parallel/shard.h"
@@ -150,7 +150,7 @@ TEST(Ranks, MayBeAsManyAsTheQueryHeadsAndNoMore) {
   const ExecutorOptions options{.dummy_weights = true};
   const std::filesystem::path folder = Fixture("parallel/dense");
   EXPECT_EQ(CompareSizes(folder, options, kPlain, std::array{12}, Requests(2, 3)).difference, "");
-  EXPECT_THAT([&] { CreateLocalExecutor(folder, options, {.size = 13}); },
+  EXPECT_THAT([&] { LoadRunner(folder, options, {.size = 13}); },
               ThrowsMessage<ConfigError>(HasSubstr("is 13, but the model has 12 query heads")));
 }
 
@@ -253,10 +253,10 @@ TEST(Start, GivesAllRanksOnePlanThatFitsTheLargestShare) {
   constexpr int kBlockBytes = 2 * 2 * 2 * 16 * 16 * 2;
   const std::vector<RankGroup> group = MakeGroup(2);
   OnEachRank(2, [&](int rank) {
-    const auto executor = CreateLocalExecutor(
+    const auto runner = LoadRunner(
         Fixture("parallel/dense"),
         {.dummy_weights = true, .threads = 1, .kv_cache_bytes = 100 * kBlockBytes}, group[rank]);
-    EXPECT_EQ(executor->info().cache.blocks, 100);
+    EXPECT_EQ(runner->info().cache.blocks, 100);
   });
 }
 
@@ -273,7 +273,7 @@ TEST(Start, RefusesRanksWithOtherNumericSettings) {
   OnEachRank(2, [&](int rank) {
     const ExecutorOptions options{
         .quantization = rank == 0 ? Quantization::kInt8 : Quantization::kInt4, .threads = 1};
-    EXPECT_THAT([&] { CreateLocalExecutor(Fixture("models/qwen3"), options, group[rank]); },
+    EXPECT_THAT([&] { LoadRunner(Fixture("models/qwen3"), options, group[rank]); },
                 ThrowsMessage<ConfigError>(HasSubstr("differ in their checkpoint")));
   });
 }
@@ -342,15 +342,15 @@ TEST_F(Gloo, ARankThatIsOutOfStepIsNotBelieved) {
 }
 
 TEST_F(Gloo, ARankThatFailsInAStepHangsUp) {
-  struct Failing final : Executor {
+  struct Failing final : Runner {
     const ExecutorInfo& info() const override { return empty; }
     BatchResult Run(const Batch& /*batch*/) override { throw std::bad_alloc(); }
     ExecutorInfo empty;
   };
   Connect(2);
-  const auto executor = CreateRankExecutor(std::make_unique<Failing>(), std::move(ranks[1]), 1);
-  EXPECT_THAT([&] { executor->Run({}); }, ThrowsMessage<RankFault>(HasSubstr("bad_alloc")));
-  EXPECT_THROW(executor->Draft({}), RankFault);
+  const auto runner = CreateRankRunner(std::make_unique<Failing>(), std::move(ranks[1]), 1);
+  EXPECT_THAT([&] { runner->Run({}); }, ThrowsMessage<RankFault>(HasSubstr("bad_alloc")));
+  EXPECT_THROW(runner->Draft({}), RankFault);
   EXPECT_THAT([&] { Gather(0); }, ThrowsMessage<RankFault>(testing::Not(HasSubstr("timeout"))));
 }
 

@@ -8,15 +8,17 @@
 #include "base/log.h"
 #include "checkpoint/digest.h"
 #include "engine/engine.h"
+#include "executor/load/load_runner.h"
 #include "executor/local_executor.h"
 #include "text/vocabulary.h"
 
 namespace lockstep::test {
 namespace {
 
-std::vector<Transcript> ServeOn(Executor& executor, const SpeculativeConfig& speculation,
+std::vector<Transcript> ServeOn(Runner& runner, const SpeculativeConfig& speculation,
                                 std::span<const Request> requests, int at_once) {
   const Vocabulary none(std::vector<Vocabulary::Entry>{});
+  LocalExecutor executor(runner);
   Engine engine(executor, none, {.speculation = speculation});
   return Serve(engine, requests, at_once);
 }
@@ -57,7 +59,7 @@ Ensemble::Ensemble(const std::filesystem::path& folder, const ExecutorOptions& o
       own.observe_draft_logits = [&digest = ranks[rank].draft_logits](std::span<const float> row) {
         digest = Digest().Add(digest).Add(std::as_bytes(row)).value();
       };
-      ranks[rank].executor = CreateLocalExecutor(folder, own, group[rank]);
+      ranks[rank].runner = LoadRunner(folder, own, group[rank]);
     });
   };
   add_group(1);
@@ -67,14 +69,14 @@ Ensemble::Ensemble(const std::filesystem::path& folder, const ExecutorOptions& o
 template <typename Call>
 auto Ensemble::Compare(const char* name, const Call& call) {
   const Rank& lone = groups_.front().front();
-  auto expected = call(*lone.executor);
+  auto expected = call(*lone.runner);
   for (int group = 1; group < Count(groups_); ++group) {
     const std::vector<Rank>& ranks = groups_[group];
     std::vector<decltype(expected)> results(ranks.size());
-    OnEachRank(Count(ranks), [&](int rank) { results[rank] = call(*ranks[rank].executor); });
+    OnEachRank(Count(ranks), [&](int rank) { results[rank] = call(*ranks[rank].runner); });
     for (int rank = 0; rank < Count(ranks) && difference_.empty(); ++rank) {
       if (results[rank] == expected && ranks[rank].draft_logits == lone.draft_logits &&
-          ranks[rank].executor->info().fingerprint == info().fingerprint) {
+          ranks[rank].runner->info().fingerprint == info().fingerprint) {
         continue;
       }
       difference_ = fmt::format("{} differs on rank {} of {}", name, rank, ranks.size());
@@ -84,18 +86,18 @@ auto Ensemble::Compare(const char* name, const Call& call) {
 }
 
 BatchResult Ensemble::Run(const Batch& batch) {
-  return Compare("Run", [&](Executor& executor) { return executor.Run(batch); });
+  return Compare("Run", [&](Runner& runner) { return runner.Run(batch); });
 }
 
 void Ensemble::Replay(std::span<const StateReplay> replays) {
-  Compare("Replay", [&](Executor& executor) {
-    executor.Replay(replays);
+  Compare("Replay", [&](Runner& runner) {
+    runner.Replay(replays);
     return 0;
   });
 }
 
 std::vector<std::vector<TokenId>> Ensemble::Draft(std::span<const DraftEntry> entries) {
-  return Compare("Draft", [&](Executor& executor) { return executor.Draft(entries); });
+  return Compare("Draft", [&](Runner& runner) { return runner.Draft(entries); });
 }
 
 Comparison CompareSizes(const std::filesystem::path& folder, ExecutorOptions options,
@@ -107,7 +109,7 @@ Comparison CompareSizes(const std::filesystem::path& folder, ExecutorOptions opt
   options.blocks = 512;
   options.state_slots = 64;
   options.poison_stale_slots = true;
-  const std::unique_ptr<Executor> plainest = CreateLocalExecutor(folder, options);
+  const std::unique_ptr<Runner> plainest = LoadRunner(folder, options);
   const std::vector<Transcript> expected =
       ServeOn(*plainest, {.num_speculative_tokens = 0}, requests, 1);
 

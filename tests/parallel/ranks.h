@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "draft/speculative_config.h"
-#include "executor/executor.h"
 #include "executor/executor_options.h"
+#include "executor/runner.h"
 #include "harness/transcript.h"
 #include "parallel/rank_group.h"
 
@@ -25,7 +25,7 @@ void OnEachRank(int size, const std::function<void(int rank)>& body);
 std::vector<RankGroup> MakeGroup(int size);
 
 // A lone rank and groups of other sizes, which all get every call. It answers as the lone rank.
-class Ensemble final : public Executor {
+class Ensemble final : public Runner {
  public:
   Ensemble(const std::filesystem::path& folder, const ExecutorOptions& options,
            std::span<const int> sizes);
@@ -34,14 +34,14 @@ class Ensemble final : public Executor {
   // Verification hides a drafter's faults, so equal replies would not show those.
   const std::string& difference() const { return difference_; }
 
-  const ExecutorInfo& info() const override { return groups_.front().front().executor->info(); }
+  const ExecutorInfo& info() const override { return groups_.front().front().runner->info(); }
   BatchResult Run(const Batch& batch) override;
   void Replay(std::span<const StateReplay> replays) override;
   std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries) override;
 
  private:
   struct Rank {
-    std::unique_ptr<Executor> executor;
+    std::unique_ptr<Runner> runner;
     std::uint64_t draft_logits = 0;  // A digest of all so far.
   };
 

@@ -13,7 +13,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "checkpoint/safetensors.h"
-#include "executor/local_executor.h"
+#include "executor/load/load_runner.h"
 #include "harness/workload.h"
 #include "ranks.h"
 #include "support/environment.h"
@@ -88,7 +88,7 @@ std::vector<std::string> StartOn(const std::vector<std::filesystem::path>& hosts
     try {
       const ExecutorOptions options{.threads = 1, .max_model_len = 16, .blocks = 4};
       outcomes[rank] =
-          CreateLocalExecutor(hosts[rank / ranks_each], options, group[rank])->info().fingerprint;
+          LoadRunner(hosts[rank / ranks_each], options, group[rank])->info().fingerprint;
     } catch (const ConfigError& error) {
       outcomes[rank] = error.what();
     }

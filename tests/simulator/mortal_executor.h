@@ -1,13 +1,11 @@
 #pragma once
 
-#include <exception>
 #include <functional>
 #include <memory>
-#include <span>
 #include <utility>
-#include <vector>
 
 #include "executor/executor.h"
+#include "executor/step.h"
 
 namespace lockstep::test {
 
@@ -26,10 +24,28 @@ class MortalExecutor final : public Executor {
   void Kill() { alive_.reset(); }
 
   const ExecutorInfo& info() const override { return info_; }
-  BatchResult Run(const Batch& batch) override { return Call(&Executor::Run, batch); }
-  void Replay(std::span<const StateReplay> replays) override { Call(&Executor::Replay, replays); }
-  std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries) override {
-    return Call(&Executor::Draft, entries);
+  void Submit(Step step) override {
+    CheckAlive();
+    alive_->Submit(std::move(step));
+  }
+  void SubmitMasks(LateMasks masks) override {
+    CheckAlive();
+    alive_->SubmitMasks(std::move(masks));
+  }
+  StepResult Collect() override {
+    CheckAlive();
+    StepResult result;
+    try {
+      result = alive_->Collect();
+    } catch (const StepFailed&) {
+      if (crashes()) Kill();
+      throw;
+    }
+    if (result.draft_error && crashes()) {
+      Kill();
+      throw StepFailed(StepStage::kDraft, *result.draft_error);
+    }
+    return result;
   }
 
   bool lost() const override { return !alive_; }
@@ -39,16 +55,9 @@ class MortalExecutor final : public Executor {
   }
 
  private:
-  template <typename Result, typename Parameter, typename Argument>
-  Result Call(Result (Executor::*method)(Parameter), const Argument& argument) {
+  void CheckAlive() {
     if (is_killed()) Kill();
     if (lost()) throw Interrupted("killed from outside");
-    try {
-      return (*alive_.*method)(argument);
-    } catch (const std::exception&) {
-      if (crashes()) Kill();
-      throw;
-    }
   }
 
   std::function<std::unique_ptr<Executor>()> start_;

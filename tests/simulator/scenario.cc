@@ -94,6 +94,8 @@ Scenario RandomScenario(Dice& dice) {
   engine.logprobs_mode = dice.Pick({LogprobsMode::kRawLogprobs, LogprobsMode::kProcessedLogits});
   engine.eos_tokens = {HashExecutor::kEos};
   engine.input_timeout = Seconds(dice.Pick({0.1, 5.0, 5.0}));
+  engine.async_scheduling = !dice.OneIn(4);
+  scenario.speed = dice.Pick({1, 50});
   return scenario;
 }
 

@@ -19,6 +19,7 @@ struct Scenario {
   std::optional<DrafterInfo> drafter;
   int fault_odds = 0;  // One step in this many fails for no request's fault. Zero for none.
   int death_odds = 0;  // Likewise, of the executor losing all its memory.
+  int speed = 1;  // Divides the time of a step. The engine overlaps more of its work on short ones.
 };
 
 Scenario RandomScenario(Dice& dice);

@@ -31,7 +31,8 @@ Transcript RunAlone(const Scenario& scenario, const Request& request) {
   HashExecutor executor(layout, scenario.max_model_len);
   const EngineOptions plain{.enable_prefix_caching = false,
                             .logprobs_mode = scenario.engine.logprobs_mode,
-                            .eos_tokens = scenario.engine.eos_tokens};
+                            .eos_tokens = scenario.engine.eos_tokens,
+                            .async_scheduling = false};
   EngineCore core(executor, HashExecutor::vocabulary(), plain,
                   {.background = std::make_unique<InlineBackground>()});
 
@@ -96,6 +97,7 @@ class Simulation {
     Transcript expected;
     Transcript actual;
     bool cancelled = false;
+    int updates_since_cancel = 0;
     int kept = 0;  // If it is a later segment, how much of its prompt the earlier ones left.
   };
 
@@ -114,8 +116,14 @@ class Simulation {
   }
 
   std::unique_ptr<Executor> StartExecutor() {
-    auto executor =
-        std::make_unique<HashExecutor>(scenario_.cache, scenario_.max_model_len, scenario_.drafter);
+    auto executor = std::make_unique<HashExecutor>(scenario_.cache, scenario_.max_model_len,
+                                                   scenario_.drafter, [this] { return now_; });
+    executor->on_submit = [this](const Step& step) {
+      Note("steps that replayed, drafted and ran",
+           !step.replays.empty() && !step.drafts.empty() && !step.spans.empty());
+      Note("steps that only drafted", step.spans.empty());
+      Note("steps whose masks followed", step.masks_follow);
+    };
     executor->after_run = [this](const Batch& batch) { AfterRun(batch); };
     executor->draft = [this](auto entries) { return DraftInExecutor(entries); };
     executor->after_replay = [this] {
@@ -130,8 +138,9 @@ class Simulation {
   EngineServices MakeServices() {
     auto lookups = CreateLookups(scenario_.engine.speculation, scenario_.drafter.has_value());
     if (!scenario_.drafter) {
-      lookups.push_back(std::make_unique<CallbackDrafter>(
-          [this](const DraftQuery& query) { return Foretell(query.request, query.limit); }));
+      lookups.push_back(std::make_unique<CallbackDrafter>([this](const DraftQuery& query) {
+        return Foretell(query.request, Count(query.tokens), query.limit);
+      }));
     }
     const auto is_late = [this] {
       const bool late = dice_.OneIn(5);
@@ -247,6 +256,7 @@ class Simulation {
     CHECK(!live_.at(id).empty(), "an update belongs to no chunk");
     Client& client = *live_.at(id).front();
     client.actual.Add(update);
+    client.updates_since_cancel += client.cancelled ? 1 : 0;
     if (update.finish) {
       if (conversations_.contains(id)) {
         conversations_[id].last_heard = now_;
@@ -267,7 +277,13 @@ class Simulation {
     const auto difference = Difference(actual, client.expected);
     CHECK(!difference, "a reply is not what its request gets alone: {}", *difference);
     const FinishReason reason = actual.finish->reason;
-    CHECK((reason == FinishReason::kAbort) == client.cancelled, "an abort was missed or made up");
+    // With asynchronous scheduling a cancel can come too late for the one step that ends the reply.
+    const bool aborted = reason == FinishReason::kAbort;
+    const bool overtaken = client.cancelled && !aborted && scenario_.engine.async_scheduling &&
+                           client.updates_since_cancel == 1;
+    CHECK(aborted == client.cancelled || overtaken, "an abort was missed or made up");
+    CHECK(client.updates_since_cancel <= 2, "a reply went on after its cancel");
+    Note("cancels that came too late", overtaken);
     const bool harmful =
         ToIndex(std::ranges::max(client.request.prompt.tokens)) >= HashExecutor::kPlainTokens;
     CHECK(reason != FinishReason::kError || harmful || client.request.grammar,
@@ -323,7 +339,7 @@ class Simulation {
     const SchedulerOptions& limits = scenario_.engine.scheduler;
     CHECK(rows <= limits.max_num_batched_tokens && Count(batch.entries) <= limits.max_num_seqs,
           "a batch of {} rows in {} entries", rows, batch.entries.size());
-    now_ += Seconds((10 + rows) * 0.001 * dice_.Pick({1, 1, 1, 1, 2, 20}));
+    now_ += Seconds((10 + rows) * 0.001 * dice_.Pick({1, 1, 1, 1, 2, 20}) / scenario_.speed);
     Note("steps");
 
     // A request that keeps failing alone is rightly taken to be at fault, so that happens once.
@@ -335,24 +351,26 @@ class Simulation {
 
   std::vector<std::vector<TokenId>> DraftInExecutor(std::span<const DraftEntry> entries) {
     Note("drafts by the executor", Count(entries));
-    now_ += Seconds(0.001);
+    now_ += Seconds(0.001 / scenario_.speed);
     std::vector<std::vector<TokenId>> drafts;
     for (const DraftEntry& entry : entries)
-      drafts.push_back(Foretell(entry.request, entry.count).tokens);
+      drafts.push_back(Foretell(entry.request, Count(entry.tokens), entry.count).tokens);
     if (dice_.OneIn(50)) drafts.resize(dice_.Between(0, Count(drafts) + 1));
     return drafts;
   }
 
-  // The reply's own future, past its end and past the limit, often with one token spoilt.
-  Draft Foretell(RequestId id, int limit) {
+  // The reply's own future after `length` tokens, past its end and past the limit, often with one
+  // token spoilt.
+  Draft Foretell(RequestId id, int length, int limit) {
     if (dice_.OneIn(50)) {
       Note("drafters that threw");
       throw std::runtime_error("the drafter is broken");
     }
     const Client& client = *live_.at(id).front();
     const std::vector<TokenId>& future = client.expected.tokens;
-    Draft draft{.tokens = {future.begin() + Count(client.actual.tokens), future.end()},
-                .evidence = dice_.Between(-1, 40)};
+    Draft draft{
+        .tokens = {future.begin() + length - Count(client.request.prompt.tokens), future.end()},
+        .evidence = dice_.Between(-1, 40)};
     draft.tokens.resize(dice_.Between(0, limit + 2), TokenId{1});
     if (!draft.tokens.empty() && dice_.OneIn(2)) {
       const int wrong =

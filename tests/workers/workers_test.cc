@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "executor/step.h"
 #include "harness/dice.h"
 #include "harness/transcript.h"
 #include "harness/workload.h"
@@ -26,68 +27,38 @@ std::vector<Id> Ids(int count) {
   return ids;
 }
 
-// A step of decoding after a long prompt, with a penalty and a grammar.
-Batch LongBatch(int requests) {
-  const auto mask = std::make_shared<TokenMask>(5000, 0x12345678);
-  const SampleSpec spec{.grammar_mask = mask, .repeated = Ids<TokenId>(20'000), .top_logprobs = 2};
-  Batch batch{.stale = {{BlockId{4}, 3}}};
-  for (int i = 0; i < requests; ++i) {
-    batch.entries.push_back({.request = RequestId{i},
-                             .tokens = Ids<TokenId>(4),
-                             .tables = {Ids<BlockId>(10'000 + i), Ids<BlockId>(7)},
-                             .state = StateUse{.slot = StateId{2}, .saves = {{1, StateId{5}}}},
-                             .samples = std::vector(4, spec)});
-  }
-  return batch;
-}
-
-TEST(Wire, AStepCostsItsChangesWhateverTheLengthOfItsRequests) {
-  ListHistory sent;
-  ListHistory received;
-  Batch batch = LongBatch(3);
+TEST(Wire, AMaskThatHasCrossedLatelyDoesNotCrossAgain) {
+  MaskCache sent;
+  MaskCache received;
   Dice dice(1);
-  for (int step = 0; step < 140; ++step) {
-    std::ranges::rotate(batch.entries, batch.entries.begin() + 1);
-    for (BatchEntry& entry : batch.entries) {
-      entry.tables.front().push_back(BlockId{step});
-      const int place = dice.Between(0, 20'000);
-      for (SampleSpec& spec : entry.samples) {
-        spec.repeated.insert(spec.repeated.begin() + place, TokenId{step});
-        spec.grammar_mask = std::make_shared<TokenMask>(5000, dice.Between(0, 1));
-      }
-    }
-    const std::string bytes = Encode(batch, &sent);
-    ASSERT_EQ(Encode(Decode<Batch>(bytes, &received)), Encode(batch));
-    ASSERT_LT(bytes.size(), step > 0 ? 1500 : Encode(batch).size() / 3);
+  int small = 0;
+  for (int step = 0; step < 1000; ++step) {
+    // A few masks recur, among more than the cache has slots for.
+    const auto mask = std::make_shared<TokenMask>(500, dice.Between(0, dice.OneIn(2) ? 2 : 999));
+    const LateMasks masks{{{mask, nullptr}, {}, {mask}}};
+    const std::string bytes = Encode(masks, &sent);
+    ASSERT_EQ(Encode(Decode<LateMasks>(bytes, &received)), Encode(masks));
+    ASSERT_LT(bytes.size(), 2100);
+    small += bytes.size() < 100 ? 1 : 0;
   }
-}
-
-TEST(Wire, ListsSurviveAnyEditAndAnyAbsence) {
-  ListHistory sent;
-  ListHistory received;
-  Dice dice(2);
-  std::vector<DraftEntry> all(200);
-  for (int message = 0; message < 3000; ++message) {
-    const int id = dice.Between(0, dice.OneIn(4) ? 199 : 2);
-    DraftEntry& entry = all[id];
-    entry.request = RequestId{id};
-    entry.tokens.resize(dice.OneIn(9) ? dice.Between(1, 3000) : Count(entry.tokens) + 1);
-    entry.tokens[dice.Between(0, Count(entry.tokens) - 1)] = TokenId{dice.Between(0, 1)};
-    const std::string bytes = Encode(std::span<const DraftEntry>(&entry, 1), &sent);
-    ASSERT_EQ(Decode<std::vector<DraftEntry>>(bytes, &received).at(0).tokens, entry.tokens);
-  }
+  EXPECT_GT(small, 450);
 }
 
 TEST(Wire, DamagedMessagesAreRefusedOrReadWithinBounds) {
-  Batch batch = LongBatch(1);
-  batch.entries[0].tables = {Ids<BlockId>(20)};
-  batch.entries[0].samples = {{.grammar_mask = std::make_shared<TokenMask>(3, 1)}};
-  ListHistory sent;
-  const std::string bytes = Encode(batch, &sent);
+  const auto mask = std::make_shared<TokenMask>(3, 1);
+  const Step step{
+      .replays = {{StateId{2}, 1, {{1, StateId{5}}}}},
+      .admitted = {{.tokens = Ids<TokenId>(4),
+                    .options = {.logprobs = 2},
+                    .tables = {Ids<BlockId>(20)}}},
+      .updates = {{.committed = Ids<TokenId>(2), .changes = {{0, 1, BlockId{3}}}}},
+      .spans = {{.draft = Ids<TokenId>(1), .state = StateUse{}, .masks = {mask, mask}}}};
+  MaskCache sent;
+  const std::string bytes = Encode(step, &sent);
   const auto reads = [](std::string_view message) {
-    ListHistory history;
+    MaskCache masks;
     try {
-      Decode<Batch>(message, &history);
+      Decode<Step>(message, &masks);
     } catch (const MalformedMessage&) {
       return false;
     }

@@ -67,11 +67,11 @@ void AddSchedulingFlags(FlagSet& flags, ServiceOptions& options) {
   flags.Value("--long-prefill-token-threshold", "N",
               "Tokens of one prompt in one step (default: 0, no limit)",
               [&](Text text) { options.long_prefill_token_threshold = ReadInt(text, 0); });
-  for (const char* name : {"--enable-chunked-prefill", "--async-scheduling"}) {
-    flags.Toggle(name, "Always on", [name](bool on) {
-      if (!on) LogWarning("{} stays on. It does not change any reply.", name);
-    });
-  }
+  flags.Toggle("--async-scheduling", "Do the engine's own work while the device runs (default: on)",
+               [&](bool on) { options.async_scheduling = on; });
+  flags.Toggle("--enable-chunked-prefill", "Always on", [](bool on) {
+    if (!on) LogWarning("--enable-chunked-prefill stays on. It does not change any reply.");
+  });
 }
 
 }  // namespace lockstep

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 #include <set>
 #include <string_view>
+#include <vector>
 
 #include <fmt/format.h>
 
@@ -33,6 +35,24 @@ std::optional<double> ReadAmount(const char* name, const char* unit, double leas
   throw ConfigError("{} is \"{}\"; give {} from {} to 1000000.", name, *text, unit, least);
 }
 
+std::optional<FixedCosts> ReadFixedCosts() {
+  const auto text = GetEnv("LOCKSTEP_FIXED_COSTS");
+  if (!text) return std::nullopt;
+  std::vector<Seconds> costs;
+  for (const auto part : std::views::split(*text, ',')) {
+    costs.emplace_back(
+        ParseNumber<double>(Trimmed(std::string_view(part.begin(), part.end()))).value_or(0));
+  }
+  const auto usable = [](Seconds cost) { return cost > Seconds(0) && cost < Seconds(1e6); };
+  if (costs.size() == 3 && std::ranges::all_of(costs, usable)) {
+    return FixedCosts{costs[0], costs[1], costs[2]};
+  }
+  throw ConfigError(
+      "LOCKSTEP_FIXED_COSTS is \"{}\"; give the seconds that a step, a drafter's pass and a row "
+      "take, such as 0.003,0.0001,0.00001.",
+      *text);
+}
+
 }  // namespace
 
 void ReadEnvironment(ServeOptions& options) {
@@ -44,6 +64,11 @@ void ReadEnvironment(ServeOptions& options) {
   // Zero leaves the size to the server.
   if (const auto gibibytes = ReadAmount("VLLM_CPU_KVCACHE_SPACE", "GiB", 0); gibibytes > 0) {
     options.service.executor.kv_cache_bytes = std::llround(*gibibytes * (1 << 30));
+  }
+  // These two let a test decide what the clock would otherwise.
+  options.service.fixed_costs = ReadFixedCosts();
+  if (const auto seconds = ReadAmount("LOCKSTEP_MASK_DEADLINE", "seconds", 0)) {
+    options.service.mask_deadline = Seconds(*seconds);
   }
 }
 

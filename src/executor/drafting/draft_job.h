@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "executor/executor.h"
+#include "executor/runner.h"
 #include "ops/delta_net.h"
 
 namespace lockstep {
@@ -24,9 +24,7 @@ struct DraftJob {
   // The position of the last committed token.
   int anchor() const { return Count(entry->tokens) - 1; }
   const BlockTable& table() const { return entry->tables.front(); }
-  std::span<const TokenId> Before(int position) const {
-    return std::span(entry->tokens).first(position);
-  }
+  std::span<const TokenId> Before(int position) const { return entry->tokens.first(position); }
   TokenId TokenAt(int position) const {
     return position <= anchor() ? entry->tokens[position] : drafts[position - anchor() - 1];
   }

@@ -139,7 +139,7 @@ std::vector<DraftJob> DraftRunner::Admit(std::span<const DraftEntry> entries) {
     const int anchor = Count(entry.tokens) - 1;
     const int count = std::min({entry.count, MaxTokens(drafter_), drafter_.positions - anchor});
     if (anchor < 1 || count < 1) continue;
-    jobs.push_back({.entry = &entry, .count = count, .sound = count, .rules = entry.rules});
+    jobs.push_back({.entry = &entry, .count = count, .sound = count, .rules = *entry.rules});
     if (!cache_ && entry.state) jobs.back().state = ToIndex(*entry.state);
   }
   if (states_) states_->Assign(jobs);

@@ -11,9 +11,9 @@
 #include "executor/drafting/draft_job.h"
 #include "executor/drafting/draft_sampler.h"
 #include "executor/drafting/draft_states.h"
-#include "executor/executor.h"
 #include "executor/executor_options.h"
 #include "executor/load/memory_plan.h"
+#include "executor/runner.h"
 #include "models/model.h"
 
 namespace lockstep {
@@ -44,7 +44,7 @@ class DraftRunner {
 
   void Poison(const BlockTail& tail);
 
-  // As Executor::Draft.
+  // As Runner::Draft.
   std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries,
                                           const ModelMemory& target);
 

@@ -11,7 +11,7 @@
 namespace lockstep {
 
 // Which request's recurrent state a draft model has in each of its few slots. Holds no tensors.
-// Nothing tells it that a request has ended, so it checks each state against the tokens.
+// A state outlives its request, whose next segment may use it, so it is checked against the tokens.
 class DraftStates {
  public:
   explicit DraftStates(int slots) : slots_(slots) {}

@@ -38,7 +38,7 @@ struct LoadPlan {
   std::int64_t state_bytes() const { return memory.cache.state_slots * needs.state_bytes; }
 };
 
-// What CreateLocalExecutor would plan for so many ranks, all on this host. It needs no weight file,
+// What LoadRunner would plan for so many ranks, all on this host. It needs no weight file,
 // and so cannot know of an MTP head that `options` do not name, nor of a stored head that differs
 // from a tied embedding. Throws ConfigError.
 LoadPlan PlanFromConfig(const Checkpoint& checkpoint, ExecutorOptions options, int ranks = 1);

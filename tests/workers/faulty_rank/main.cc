@@ -21,9 +21,9 @@ bool Holds(const Batch& batch, Fault fault, int least_drafts = 0) {
   });
 }
 
-class FaultyExecutor final : public Executor {
+class FaultyRunner final : public Runner {
  public:
-  explicit FaultyExecutor(std::unique_ptr<Executor> sound) : sound_(std::move(sound)) {}
+  explicit FaultyRunner(std::unique_ptr<Runner> sound) : sound_(std::move(sound)) {}
 
   const ExecutorInfo& info() const override { return sound_->info(); }
 
@@ -51,14 +51,14 @@ class FaultyExecutor final : public Executor {
 
   std::vector<std::vector<TokenId>> Draft(std::span<const DraftEntry> entries) override {
     for (const DraftEntry& entry : entries) {
-      const std::uint64_t seed = entry.rules.Specs({}).front().seed;
+      const std::uint64_t seed = entry.rules->Specs({}).front().seed;
       if (seed == ToIndex(Fault::kSegfaultInDrafter)) std::raise(SIGSEGV);
     }
     return sound_->Draft(entries);
   }
 
  private:
-  std::unique_ptr<Executor> sound_;
+  std::unique_ptr<Runner> sound_;
 };
 
 }  // namespace
@@ -69,10 +69,10 @@ int main() {
   prctl(PR_SET_DUMPABLE, 0);      // No core files.
   std::signal(SIGSEGV, SIG_DFL);  // A sanitizer would report what is meant.
   RunRank([](const auto& folder, const auto& options, const RankGroup& ranks) {
-    std::unique_ptr<Executor> executor = CreateLocalExecutor(folder, options, ranks);
+    std::unique_ptr<Runner> runner = LoadRunner(folder, options, ranks);
     if (ranks.rank + 1 == ranks.size) {
-      executor = std::make_unique<test::FaultyExecutor>(std::move(executor));
+      runner = std::make_unique<test::FaultyRunner>(std::move(runner));
     }
-    return executor;
+    return runner;
   });
 }

@@ -1,4 +1,4 @@
-#include "executor/rank_executor.h"
+#include "executor/rank_runner.h"
 
 #include <exception>
 #include <utility>
@@ -8,10 +8,9 @@
 namespace lockstep {
 namespace {
 
-class RankExecutor final : public Executor {
+class RankRunner final : public Runner {
  public:
-  RankExecutor(std::unique_ptr<Executor> runner, std::unique_ptr<Communicator> communicator,
-               int rank)
+  RankRunner(std::unique_ptr<Runner> runner, std::unique_ptr<Communicator> communicator, int rank)
       : runner_(std::move(runner)), communicator_(std::move(communicator)), rank_(rank) {}
 
   const ExecutorInfo& info() const override { return runner_->info(); }
@@ -43,16 +42,16 @@ class RankExecutor final : public Executor {
     }
   }
 
-  std::unique_ptr<Executor> runner_;
+  std::unique_ptr<Runner> runner_;
   std::unique_ptr<Communicator> communicator_;  // Last, since it may use the runner's device.
   int rank_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executor> CreateRankExecutor(std::unique_ptr<Executor> runner,
-                                             std::unique_ptr<Communicator> communicator, int rank) {
-  return std::make_unique<RankExecutor>(std::move(runner), std::move(communicator), rank);
+std::unique_ptr<Runner> CreateRankRunner(std::unique_ptr<Runner> runner,
+                                         std::unique_ptr<Communicator> communicator, int rank) {
+  return std::make_unique<RankRunner>(std::move(runner), std::move(communicator), rank);
 }
 
 }  // namespace lockstep

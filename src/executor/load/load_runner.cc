@@ -1,0 +1,99 @@
+#include "executor/load/load_runner.h"
+
+#include <array>
+#include <new>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/float_mode.h"
+#include "base/log.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/weight_loader.h"
+#include "executor/load/device.h"
+#include "executor/load/fingerprint.h"
+#include "executor/load/load_report.h"
+#include "executor/load/model_files.h"
+#include "executor/model_runner.h"
+#include "executor/rank_runner.h"
+#include "models/model.h"
+#include "parallel/exchange.h"
+
+namespace lockstep {
+namespace {
+
+// Waits until all ranks have loaded, so that no step's timeout has to cover that. Returns the sum
+// of their weights.
+WeightSizes AwaitOthers(const RankGroup& ranks, const WeightSizes& own) {
+  WeightSizes sum;
+  for (const auto& [resident, read_per_token] :
+       Exchange(ranks, std::array{own.resident, own.read_per_token})) {
+    sum.resident += resident;
+    sum.read_per_token += read_per_token;
+  }
+  return sum;
+}
+
+std::unique_ptr<Runner> Load(const Checkpoint& checkpoint, const ExecutorOptions& options,
+                             const RankGroup& ranks) {
+  ModelFiles files(checkpoint, options, ranks.size);
+  const TargetCheckpoint& target = files.target();
+  Device device = OpenDevice(options, target.dtype, ranks);
+  const Shard shard{ranks.rank, ranks.size, device.communicator.get()};
+  const LoadPlan plan = files.Plan(device, {&shard, 1}, ranks);
+  const std::string own_device = device.ops->Description();
+  if (ranks.rank == 0) LogPlan(plan, own_device);
+
+  WeightDigest digest = StartWeightDigest(*device.ops, ranks);
+  DeviceLoader loader(*device.ops, target.tensors, target.quantization, shard,
+                      plan.numeric.kv_dtype, &digest);
+  Model model = BuildModel(target.architecture.blueprint, loader);
+  target.tensors.CheckUnchanged();
+  if (ranks.rank == 0 && target.architecture.blueprint.tied_head && model.head != model.embedding) {
+    LogInfo(
+        "The config ties the output head to the embedding, but the checkpoint stores another "
+        "lm_head. That one is used, as in transformers and vLLM.");
+  }
+  ExecutorInfo info{.vocab_size = model.vocab_size(),
+                    .max_model_len = plan.memory.max_model_len,
+                    .cache = plan.memory.cache};
+  std::optional<NeuralDrafter> drafter;
+  if (files.drafter()) {
+    drafter = files.drafter()->Load(*device.ops, model);
+    info.drafter = DraftRunner::Describe(files.drafter()->method(), *drafter);
+  }
+  info.weights = AwaitOthers(ranks, files.weights());
+  info.fingerprint = AgreeOnFingerprint(ranks, plan.numeric, target.architecture.config,
+                                        model.ropes.specs(), digest);
+  info.summary = Summarize(
+      plan, ranks.size > 1 ? ranks.exchange(own_device) : std::vector<std::string>{own_device});
+
+  auto runner = std::make_unique<ModelRunner>(std::move(device.ops), std::move(model),
+                                              std::move(drafter), std::move(info), options);
+  if (ranks.size == 1) return runner;
+  return CreateRankRunner(std::move(runner), std::move(device.communicator), ranks.rank);
+}
+
+}  // namespace
+
+std::unique_ptr<Runner> LoadRunnerFrom(const Checkpoint& checkpoint, const ExecutorOptions& options,
+                                       const RankGroup& ranks) {
+  const StandardFloatMode float_mode;  // Loading computes constants that reach the logits.
+  try {
+    return Load(checkpoint, options, ranks);
+  } catch (const std::bad_alloc&) {
+    throw ConfigError(
+        "The system refused memory while {} was loading. Raise this process's limits (ulimit -v), "
+        "lower --kv-cache-memory-bytes, or use --quantization int8 or int4.",
+        checkpoint.path().string());
+  }
+}
+
+std::unique_ptr<Runner> LoadRunner(const std::filesystem::path& path,
+                                   const ExecutorOptions& options, const RankGroup& ranks) {
+  return LoadRunnerFrom(*OpenCheckpoint(path), options, ranks);
+}
+
+}  // namespace lockstep
