@@ -15,26 +15,27 @@ namespace lockstep {
 [[noreturn]] void RefuseFeature(const Config& config, std::string_view key,
                                 std::string_view feature);
 
-// For a flag whose other value asks for `feature`.
+// Refuses the other value of a flag, which asks for `feature`.
 void RequireFlag(const Config& config, std::string_view key, bool value, std::string_view feature);
 
-// For a key that names an activation function.
+// Refuses any other activation function under `key`.
 void RequireSilu(const Config& config, std::string_view key);
 
-// For the keys of a whole config that choose other code or other files. `name` is what the family's
-// classes begin with, such as "Llama".
+// Refuses the keys of a whole config that choose other code or other files. `name` is what the
+// family's classes begin with, such as "Llama".
 void RequireFamilyCode(const Config& config, std::string_view name);
 
-// For the keys that make another kind of model of any family.
+// Refuses the keys that would turn any family into another kind of model.
 void RequirePlainDecoder(const Config& config);
 
-// For the keys that vLLM applies to the families that it runs on transformers' code.
+// Refuses the keys that vLLM applies to the families that it runs on transformers' code.
 void RefuseLogitTransforms(const Config& config);
 
-// For a `window` that every layer has. One that spans the whole context hides nothing.
+// Refuses a `window` that every layer has, unless it spans the whole context and so hides nothing.
 void RefuseWindow(const Config& config, const Blueprint& blueprint, std::optional<int> window);
 
-// For a `window` in the layers that `layer_types` names, or else in those from `first` on.
+// Does the same for a `window` in the layers that `layer_types` names, or else in those from
+// `first` on.
 void RefuseWindowInLayers(const Config& config, const Blueprint& blueprint,
                           std::optional<int> window, int first);
 

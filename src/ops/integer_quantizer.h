@@ -36,7 +36,7 @@ class IntegerQuantizer {
 
   // Four partial sums, of every fourth term.
   struct Sum {
-    void Add(int place, Floats term) { parts[place] += term; }
+    void Add(int part, Floats term) { parts[part] += term; }
     Floats Total() const { return (parts[0] + parts[2]) + (parts[1] + parts[3]); }
 
     Floats parts[4]{};
@@ -47,7 +47,7 @@ class IntegerQuantizer {
 #pragma GCC unroll 2
     for (int first = 0; first < 32; first += 4) {
 #pragma GCC unroll 4
-      for (int place = 0; place < 4; ++place) body(place, weights[first + place]);
+      for (int part = 0; part < 4; ++part) body(part, weights[first + part]);
     }
   }
 
@@ -74,9 +74,9 @@ class IntegerQuantizer {
       const Floats step = Unit::FromFloat16(candidate);
       const Floats per_step = 1 / step;
       Sum errors;
-      ForEach(weights, [&](int place, Floats w) {
+      ForEach(weights, [&](int part, Floats w) {
         const Floats error = w * per_step - Round(w * per_step);
-        errors.Add(place, error * error);
+        errors.Add(part, error * error);
       });
       const Floats error = errors.Total() * step * step;
       const Ints better = (error < least_error) & (finest > 0) & (candidate < kInfinity);
@@ -93,7 +93,7 @@ class IntegerQuantizer {
     const auto clamp = [](Floats steps) { return Min(Max(steps, Floats{} - 8), Floats{} + 7); };
     const Floats largest = RounderFor<32, false>(weights).largest;
     Floats highest{};
-    ForEach(weights, [&](int /*place*/, Floats w) { highest = Max(highest, w); });
+    ForEach(weights, [&](int /*part*/, Floats w) { highest = Max(highest, w); });
     const Floats extreme = highest < largest ? -largest : largest;
 
     // Rounds with the extreme weight at or near -8, and fits a scale to the codes by least squares.
@@ -104,10 +104,10 @@ class IntegerQuantizer {
     for (const float target : kTargets) {
       Sum products;
       Sum squares;
-      ForEach(weights, [&](int place, Floats w) {
+      ForEach(weights, [&](int part, Floats w) {
         const Floats code = Round(clamp(w * (target * unit)));
-        products.Add(place, code * w);
-        squares.Add(place, code * code);
+        products.Add(part, code * w);
+        squares.Add(part, code * code);
       });
       const Floats scale = products.Total() / Max(squares.Total(), Floats{} + 1);
       const Floats gain = scale * products.Total();

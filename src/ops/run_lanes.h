@@ -12,16 +12,16 @@
 namespace lockstep {
 namespace {
 
-// The 16 bytes at each of `place(first)`, `place(first + 4)` and so on.
-template <int kBytes, typename Place>
-auto LoadQuarters(const Place& place, int first) {
+// The 16 bytes at each of `address(first)`, `address(first + 4)` and so on.
+template <int kBytes, typename Address>
+auto LoadQuarters(const Address& address, int first) {
   if constexpr (kBytes == 16) {
     float __attribute__((vector_size(16))) quarter;
-    __builtin_memcpy(&quarter, place(first), sizeof quarter);
+    __builtin_memcpy(&quarter, address(first), sizeof quarter);
     return quarter;
   } else {
-    const auto low = LoadQuarters<kBytes / 2>(place, first);
-    const auto high = LoadQuarters<kBytes / 2>(place, first + kBytes / 8);
+    const auto low = LoadQuarters<kBytes / 2>(address, first);
+    const auto high = LoadQuarters<kBytes / 2>(address, first + kBytes / 8);
     return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
       return __builtin_shufflevector(low, high, kLane...);
     }(std::make_integer_sequence<int, kBytes / 4>());
@@ -52,10 +52,10 @@ void TransposeFours(Vector* v) {
 template <int kCount, typename Floats>
 void LoadRuns(const float* x, int runs, Floats (&values)[kCount]) {
   for (int i = 0; i < kCount; i += 4) {
-    const auto place = [&](int lane) { return x + (lane < runs ? lane : runs - 1) * kCount + i; };
+    const auto address = [&](int lane) { return x + (lane < runs ? lane : runs - 1) * kCount + i; };
     Floats four[4];
 #pragma GCC unroll 4
-    for (int j = 0; j < 4; ++j) four[j] = LoadQuarters<sizeof(Floats)>(place, j);
+    for (int j = 0; j < 4; ++j) four[j] = LoadQuarters<sizeof(Floats)>(address, j);
     TransposeFours(four);
 #pragma GCC unroll 4
     for (int j = 0; j < 4; ++j) values[i + j] = four[j];

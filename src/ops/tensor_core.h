@@ -6,7 +6,7 @@
 
 #include "ops/dtype.h"
 
-// What NVIDIA's tensor cores compute from 16-bit floats, bit for bit (docs/cuda.md).
+// What NVIDIA's tensor cores compute from 16-bit floats, bit for bit (docs/internals/cuda.md).
 namespace lockstep::recipe {
 
 struct TensorCore {

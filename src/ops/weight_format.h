@@ -6,7 +6,7 @@
 #include "ops/dtype.h"
 #include "ops/weight.h"
 
-// What every device's matrix products have in common (docs/kernels.md).
+// What every device's matrix products have in common (docs/internals/kernels.md).
 namespace lockstep::recipe {
 
 inline constexpr int kSpan = 512;  // Inputs that are summed from zero before they join the total.

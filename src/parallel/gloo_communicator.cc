@@ -90,7 +90,8 @@ class ShareCursor {
 
   bool done() const { return left_ == 0; }
 
-  // Calls `copy(floats, their place in the piece, count)` for the next piece, and returns its size.
+  // Calls `copy(floats, their offset in the piece, count)` for the next piece, and returns its
+  // size.
   template <typename Copy>
   std::int64_t NextPiece(std::int64_t most, Copy copy) {
     const std::int64_t size = std::min(left_, most);
@@ -138,7 +139,7 @@ std::uint64_t HashShapes(std::span<const SplitMatrix> matrices) {
   return hash;
 }
 
-// Gloo's messages begin with a place in its source.
+// Gloo's messages begin with a file and line of its source.
 std::string_view ReasonOf(const std::exception& error) {
   const std::string_view what = error.what();
   const std::size_t end = what.find("] ");

@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-// This process's place among the ranks that run one model together.
+// Which of the ranks that run one model together this process is.
 struct RankGroup {
   int rank = 0;
   int size = 1;

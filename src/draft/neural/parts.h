@@ -21,28 +21,30 @@ inline constexpr int kMaxTaps = 64;
 // 4. Under --dtype float32, which is for comparison with references, both follow --quantization.
 WeightLoader& LayerLoader(const DrafterSource& source);
 
-// The target's output matrix, or a copy of it in 4 bits if that is much smaller.
+// Returns the target's output matrix, or a copy of it in 4 bits if that is much smaller.
 TokenMatrix BorrowHead(const DrafterSource& source);
 
-// The bytes of the weights that `load` asks for, undivided, so that all ranks decide alike.
+// Counts the bytes of the weights that `load` asks for, undivided, so that all ranks decide alike.
 std::int64_t BytesOf(const DrafterSource& source, Quantization quantization,
                      const std::function<void(WeightLoader&)>& load);
 
 // Refuses a number of tokens that differs from the target's by more than padding would.
 void CheckVocabulary(const DrafterSource& source, const Config& config, int vocab_size);
 
-// A trained head's layers, which are Llama's or Qwen3's. `attention` is the module of its first
-// attention: a bias or norm that is stored there counts, whatever the config says.
+// Reads a trained head's layers, which are Llama's or Qwen3's. `attention` is the module of its
+// first attention: a bias or norm that is stored there counts, whatever the config says.
 Blueprint ReadHeadLayers(const DrafterSource& source, const std::string& attention, bool qk_norm);
 
 // Refuses a head that was not trained on a residual stream as wide as the target's.
 void CheckTargetWidth(const DrafterSource& source, std::string_view key);
 
-// The layer ids under `key` plus `offset`, which must be boundaries before the target's final norm.
+// Reads the layer ids under `key` plus `offset`, which must be boundaries before the target's final
+// norm.
 std::vector<int> ReadBoundaries(const DrafterSource& source, const Config& config,
                                 std::string_view key, int offset);
 
-// The stored embedding and output matrix of a head, or the target's where it needs none.
+// These load the embedding and the output matrix of a head, or borrow the target's if it needs none
+// of its own.
 TokenMatrix LoadOrBorrowEmbedding(const DrafterSource& source, const Blueprint& blueprint);
 DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& blueprint);
 

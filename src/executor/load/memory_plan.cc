@@ -65,7 +65,7 @@ std::int64_t SmallestPool(const MemoryNeeds& needs) {
       limited ? "raise --gpu-memory-utilization, " : "");
 }
 
-// The bytes that blocks and recurrent state share.
+// Returns the bytes that blocks and recurrent state share.
 std::int64_t PoolRoom(const MemoryNeeds& needs, const ExecutorOptions& options,
                       const HostMemory& memory) {
   const bool given = options.blocks || options.kv_cache_bytes;
@@ -93,7 +93,7 @@ std::int64_t PoolRoom(const MemoryNeeds& needs, const ExecutorOptions& options,
   return options.kv_cache_bytes.value_or(room);
 }
 
-// As many slots as are of use and fit in `bytes`, but never too few to run.
+// Returns as many slots as are of use and fit in `bytes`, but never too few to run.
 int StateSlots(const MemoryNeeds& needs, const ExecutorOptions& options, std::int64_t bytes) {
   if (needs.state_bytes == 0) return 0;
   const int running = std::min(options.max_num_seqs, options.max_batch_tokens);

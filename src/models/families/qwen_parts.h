@@ -6,17 +6,17 @@
 #include "models/blueprint.h"
 #include "models/delta_net.h"
 
-// What Qwen's families share. These throw ConfigError.
+// Qwen's families share these functions, which throw ConfigError.
 namespace lockstep {
 
-// The sliding window that the config turns on, if any.
+// Returns the sliding window that the config turns on, if any.
 std::optional<int> FindQwenWindow(const Config& config);
 
-// A dense decoder, whose config may ask for a window only if that has no effect.
+// Reads a dense decoder, whose config may ask for a window only if that has no effect.
 Blueprint ReadDenseQwen(const Config& config, DecoderTraits traits);
 
-// Gated DeltaNet, with gated attention in every few layers. The feed-forward networks remain to be
-// chosen.
+// Reads layers of Gated DeltaNet, with gated attention in every few layers. The feed-forward
+// networks remain to be chosen.
 Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout);
 
 struct QwenExpertTraits {

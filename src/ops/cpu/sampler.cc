@@ -183,7 +183,7 @@ TokenScores Sampler::Score(std::span<const float> row, TokenId token, const Samp
   return scores;
 }
 
-// The worst of them ends up last.
+// Selects the `count` best tokens, of which the worst ends up last.
 void Sampler::SelectBest(std::span<const float> row, int count) {
   candidates_.clear();
   float floor = kMasked;
@@ -197,7 +197,7 @@ void Sampler::SelectBest(std::span<const float> row, int count) {
   }
 }
 
-// The fewest best tokens that hold `top_p` of the weight of those from `floor` up.
+// Selects the fewest best tokens that hold `top_p` of the weight of those from `floor` up.
 void Sampler::SelectNucleus(std::span<const float> row, float floor, float top_p) {
   weights_.resize(row.size());
   const std::uint64_t total = kernels_->weigh(row.data(), Count(row), floor, weights_.data());

@@ -41,7 +41,7 @@ class DeviceCache final : public KvCache {
   CacheView view_;
   DeviceMemory memory_;
 
-  // Of the last call, kept for their capacity.
+  // These belong to the last call, and are kept for their capacity.
   std::vector<CacheSlot> slots_;
   std::vector<int> tables_;
   std::vector<QueryBundle> few_;  // Of sequences with few rows, which blocks may share by span.

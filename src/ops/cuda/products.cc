@@ -64,7 +64,7 @@ void NarrowRows(Launcher& launcher, const NarrowArgs& args, int inputs) {
 void Multiply(Launcher& launcher, const ProductShape& shape, const ProductArgs& args) {
   const ProductKernel& chosen = KernelFor(shape.method, shape.panel_rows == kFewRows);
   const int row_warps = shape.panel_rows / chosen.rows;
-  // As few rounds as can be, and as even.
+  // The rounds are as few and as even as they can be.
   const int rounds = CeilDiv(shape.spans, ProductArgs::kMaxWarps / row_warps);
   launcher.Add(chosen.kernel,
                {{args.panels * CeilDiv(shape.outputs, chosen.outputs), shape.products},

@@ -31,7 +31,7 @@ int IndexIn(int cols, TokenId token) {
   return ToIndex(token);
 }
 
-// All but the pointers to what it writes.
+// Fills in all but the pointers to what the kernel writes.
 RowSpec Describe(Launcher& launcher, const SampleSpec& spec, int cols) {
   const auto stage = [&]<typename T>(const std::vector<T>& list) {
     for (const T& entry : list) {

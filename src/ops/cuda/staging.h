@@ -17,9 +17,10 @@ class Staging {
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
 
-  // Where the bytes will be on the device, aligned to 16, until Clear.
+  // Returns where the bytes will be on the device, aligned to 16, until Clear.
   const std::byte* Add(std::span<const std::byte> bytes);
-  // The same, but finds them if they are among the last few, as every layer's block tables are.
+  // Does the same, but reuses equal bytes that are among the last few added, as every layer's block
+  // tables are.
   const std::byte* AddOnce(std::span<const std::byte> bytes);
 
   // Queues the copies. Nothing may be added until they have ended and Clear has been called.

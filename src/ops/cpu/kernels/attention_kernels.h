@@ -114,16 +114,18 @@ class AttentionRecipes {
       for (int i = 0; i < kQueries * kVectors; ++i) body(i / kVectors, i % kVectors);
     }
 
-    // sums[q][v] += in[q].values[i] * the vector at place(v) + (i - first) * stride, for each i
+    // sums[q][v] += in[q].values[i] * the vector at address(v) + (i - first) * stride, for each i
     // from `first` to `end` in turn.
-    template <typename Place>
+    template <typename Address>
     static void Steps(const HeadVector* in, std::ptrdiff_t first, std::ptrdiff_t end,
-                      const Place& place, std::ptrdiff_t stride, V (&sums)[kQueries][kVectors]) {
+                      const Address& address, std::ptrdiff_t stride,
+                      V (&sums)[kQueries][kVectors]) {
       std::ptrdiff_t offset = 0;
       const auto step = [&](std::ptrdiff_t i) {
         V loaded[kVectors];
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) loaded[v] = V::template Widen<kType>(place(v) + offset);
+        for (int v = 0; v < kVectors; ++v)
+          loaded[v] = V::template Widen<kType>(address(v) + offset);
         V factor{};
         ForEachSum([&](int q, int v) {
           if (v == 0) factor = V::Splat(in[q].values[i]);
@@ -160,8 +162,8 @@ class AttentionRecipes {
         ForEachSum([&](int q, int v) { sums[q][v] = V::Splat(0); });
         for (std::ptrdiff_t i = 0; i < head_dim; i += turn) {
           values.Fetch(kTurnBytes);
-          const auto place = [&](int v) { return keys[v] + i * kVectorBytes; };
-          Steps(queries, i, i + turn < head_dim ? i + turn : head_dim, place, kVectorBytes, sums);
+          const auto address = [&](int v) { return keys[v] + i * kVectorBytes; };
+          Steps(queries, i, i + turn < head_dim ? i + turn : head_dim, address, kVectorBytes, sums);
         }
         const float scale = span.scale;
         ForEachSum([&](int q, int v) {
@@ -186,8 +188,8 @@ class AttentionRecipes {
           const std::byte* values =
               span.tiles[key / std::size_t{kLanes}] + (kLanes + slot) * stride + column * kBytes;
           const std::ptrdiff_t end = key - slot + kLanes;
-          const auto place = [&](int v) { return values + v * kVectorBytes; };
-          Steps(weights, key, end < keys.end ? end : keys.end, place, stride, sums);
+          const auto address = [&](int v) { return values + v * kVectorBytes; };
+          Steps(weights, key, end < keys.end ? end : keys.end, address, stride, sums);
         }
         ForEachSum([&](int q, int v) { sums[q][v].Store(out[q].values + column + v * kLanes); });
       }

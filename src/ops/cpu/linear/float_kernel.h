@@ -101,12 +101,12 @@ struct FloatMethod {
 
   // Adds `inputs` inputs from `first` on, whose cells are at `w`.
   template <int kRows>
-  [[gnu::always_inline]] static void AddInputs(const Pass& pass, unsigned first, unsigned inputs,
+  [[gnu::always_inline]] static void AddInputs(const Sweep& sweep, unsigned first, unsigned inputs,
                                                const std::byte* w, const std::byte* ahead,
                                                Floats (&sums)[kRows][kVectors]) {
     constexpr int kStep = kRows * kPieceBytes;
-    const std::ptrdiff_t pace = 2 * kPairBytes * pass.pace / std::size_t{kFullPace};
-    const std::byte* x = pass.panel + first / kQuad * kStep;
+    const std::ptrdiff_t pace = 2 * kPairBytes * sweep.pace / std::size_t{kFullPace};
+    const std::byte* x = sweep.panel + first / kQuad * kStep;
     const std::byte* const end = x + inputs / kQuad * kStep;
     if (x == end) __builtin_unreachable();
 #pragma GCC unroll 1
@@ -118,23 +118,23 @@ struct FloatMethod {
   }
 
   template <int kRows>
-  LOCKSTEP_KERNEL static void Multiply(const Pass& given) {
-    const Pass pass = given;
-    const Layout& layout = *pass.layout;
+  LOCKSTEP_KERNEL static void Multiply(const Sweep& given) {
+    const Sweep sweep = given;
+    const Layout& layout = *sweep.layout;
     // Short turns pay only while memory is the limit.
-    const bool streaming = pass.tiles > 1 && pass.pace == kFullPace;
+    const bool streaming = sweep.tiles > 1 && sweep.pace == kFullPace;
     const int turn = kFormat == Format::kFp8 ? layout.group : streaming ? kTurn<kRows> : kSpan;
     std::ptrdiff_t offset = 0;
     for (int first = 0; first < layout.inputs; first += kSpan) {
       const int end = Smaller(first + kSpan, layout.inputs);
-      SpanSums<Cpu, kRows> spans(pass);
+      SpanSums<Cpu, kRows> spans(sweep);
       for (int input = first; input < end; input += turn) {
         const int inputs = Smaller(turn, end - input);
         spans.ForEachTile(offset, [&](const std::byte* tile, const std::byte* ahead, auto& span) {
           Floats sums[kRows][kVectors];
           if constexpr (kFormat == Format::kFp8) {
             ForEachSum<Cpu, kRows>([&](int r, int v) { sums[r][v] = Floats{}; });
-            AddInputs(pass, input, inputs, tile + offset + layout.header_bytes, ahead, sums);
+            AddInputs(sweep, input, inputs, tile + offset + layout.header_bytes, ahead, sums);
             Floats scales[kVectors];
             LoadScales<Cpu>(layout.scale_type, tile + offset, scales);
             ForEachSum<Cpu, kRows>([&](int r, int v) {
@@ -142,7 +142,7 @@ struct FloatMethod {
             });
           } else {
             ForEachSum<Cpu, kRows>([&](int r, int v) { sums[r][v] = span[r][v]; });
-            AddInputs(pass, input, inputs, tile + offset, ahead, sums);
+            AddInputs(sweep, input, inputs, tile + offset, ahead, sums);
             ForEachSum<Cpu, kRows>([&](int r, int v) { span[r][v] = sums[r][v]; });
           }
         });

@@ -7,7 +7,7 @@
 //
 //   kFlip              see Tiling::int8_flip
 //   Start(bias, sums)  a lane's first value, which cancels the bias of unsigned codes; sums[i] adds
-//                      the activations in place i of each four, for a run in each lane
+//                      the activations at index i of each four, for a run in each lane
 //   Add, Finish        a step, and the lanes as 32-bit sums
 //   kNarrow            whether its lanes are too narrow for a whole run of 8-bit codes
 namespace lockstep::cpu {

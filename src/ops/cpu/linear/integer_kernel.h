@@ -146,16 +146,16 @@ struct IntegerMethod {
   }
 
   template <int kRows>
-  LOCKSTEP_KERNEL static void Multiply(const Pass& given) {
-    const Pass pass = given;
-    const Layout layout = *pass.layout;
+  LOCKSTEP_KERNEL static void Multiply(const Sweep& given) {
+    const Sweep sweep = given;
+    const Layout layout = *sweep.layout;
     const int run_bytes = layout.run / kStep * kStepBytes;
-    const auto* x = reinterpret_cast<const Run*>(pass.panel);
+    const auto* x = reinterpret_cast<const Run*>(sweep.panel);
     std::ptrdiff_t header = 0;
     std::ptrdiff_t cells = 0;
     for (int first = 0; first < layout.inputs; first += kSpan) {
       const int end = Smaller(first + kSpan, layout.inputs);
-      SpanSums<Cpu, kRows> spans(pass);
+      SpanSums<Cpu, kRows> spans(sweep);
       for (int input = first; input < end; input += layout.run, x += kRows, cells += run_bytes) {
         if ((input & (layout.group - 1)) == 0) {
           header = cells;

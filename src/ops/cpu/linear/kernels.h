@@ -15,9 +15,10 @@ inline constexpr int kFullPace = 1024;
 
 using TileSums = float[kMaxPanelRows * kMaxTileOutputs];  // [rows, outputs of a tile].
 
-// A few tiles times one panel: some rows of activations, prepared, and interleaved. The
-// kernel reads the tiles side by side, since a core draws more from memory in several streams.
-struct Pass {
+// One call of a kernel multiplies a few tiles by one panel, which is some rows of activations,
+// prepared, and interleaved. The kernel reads the tiles side by side, since a core draws more from
+// memory in several streams.
+struct Sweep {
   const Layout* layout;
   const std::byte* tile;  // The first.
   int tiles;
@@ -37,10 +38,10 @@ struct Kernel {
   int piece_bytes;  // A panel takes this much of each row in turn.
   // Narrows one padded row, and writes its pieces `stride` bytes apart.
   void (*prepare)(const float* x, const Layout& layout, std::byte* out, std::ptrdiff_t stride);
-  void (*multiply[kMaxPanelRows])(const Pass& pass);  // For 1, 2, ... rows.
+  void (*multiply[kMaxPanelRows])(const Sweep& sweep);  // For 1, 2, ... rows.
 };
 
-// Where a pass's sums go.
+// Where a sweep's sums go.
 struct Destination {
   float* out;
   std::ptrdiff_t stride;

@@ -131,14 +131,14 @@ template <typename Cpu, int kRows, typename Body>
   }
 }
 
-// The sums of one span, for all the tiles of a pass.
+// The sums of one span, for all the tiles of a sweep.
 template <typename Cpu, int kRows>
 class SpanSums {
   using Floats = typename Cpu::Floats;
 
  public:
-  explicit SpanSums(const Pass& pass) : pass_(pass), end_(sums_ + pass.tiles) {
-    for (int tile = 0; tile < pass.tiles; ++tile) {
+  explicit SpanSums(const Sweep& sweep) : sweep_(sweep), end_(sums_ + sweep.tiles) {
+    for (int tile = 0; tile < sweep.tiles; ++tile) {
       ForEachSum<Cpu, kRows>([&](int r, int v) {
         sums_[tile][r][v] = Floats{};
         asm volatile("" : "+m"(sums_[tile][r][v]));  // Or GCC calls memset, which takes longer.
@@ -149,21 +149,21 @@ class SpanSums {
   // Calls `body(tile, what to prefetch, its sums)` for a kernel that is `offset` bytes into each.
   template <typename Body>
   void ForEachTile(std::ptrdiff_t offset, const Body& body) {
-    const std::byte* tile = pass_.tile;
-    const std::byte* ahead = pass_.ahead + offset * pass_.pace / std::size_t{kFullPace};
+    const std::byte* tile = sweep_.tile;
+    const std::byte* ahead = sweep_.ahead + offset * sweep_.pace / std::size_t{kFullPace};
     for (auto* sums = sums_; sums != end_; ++sums) {
       asm("" : "+r"(sums));  // Or GCC unrolls this loop.
       body(tile, ahead, *sums);
-      tile += pass_.stride;
-      ahead += pass_.ahead_stride;
+      tile += sweep_.stride;
+      ahead += sweep_.ahead_stride;
     }
   }
 
   // `first` is the span's first input.
   void AddToTotals(int first) const {
 #pragma GCC unroll 1
-    for (int tile = 0; tile < pass_.tiles; ++tile) {
-      float* const totals = pass_.sums[tile];
+    for (int tile = 0; tile < sweep_.tiles; ++tile) {
+      float* const totals = sweep_.sums[tile];
       ForEachSum<Cpu, kRows>([&](int r, int v) {
         float* total = totals + (r * Cpu::kVectors + v) * Cpu::kLanes;
         Store((first == 0 ? Floats{} : Load<Floats>(total)) + sums_[tile][r][v], total);
@@ -172,7 +172,7 @@ class SpanSums {
   }
 
  private:
-  const Pass& pass_;
+  const Sweep& sweep_;
   Floats sums_[kMaxPassTiles][kRows][Cpu::kVectors];
   const Floats (*end_)[kRows][Cpu::kVectors];
 };

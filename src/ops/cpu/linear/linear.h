@@ -21,9 +21,9 @@ struct Product {
   Projection projection;
 };
 
-// The CPU's weights and matrix products (docs/kernels.md). The methods keep the contracts of their
-// namesakes in Ops, and take only weights that this object made. One thread at a time. `pool` must
-// outlive this object; weights may outlive both.
+// The CPU's weights and matrix products (docs/internals/kernels.md). The methods keep the contracts
+// of their namesakes in Ops, and take only weights that this object made. One thread at a time.
+// `pool` must outlive this object; weights may outlive both.
 class LinearOps {
  public:
   LinearOps(ThreadPool& pool, Isa isa, DType dtype);

@@ -17,7 +17,7 @@ T Element(const std::vector<std::uint8_t>& bytes, int index) {
   return value;
 }
 
-// Calls `copy(place in the tile, place in the row, bytes)` for each part of one output's row.
+// Calls `copy(offset in the tile, offset in the row, bytes)` for each part of one output's row.
 template <int kCell, typename Row, typename Copy>
 void ForEachPart(const Layout& layout, std::byte* tile, int lane, Row& row, Copy copy) {
   const int width = layout.tiling.outputs;

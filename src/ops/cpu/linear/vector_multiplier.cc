@@ -9,14 +9,14 @@
 namespace lockstep::cpu {
 namespace {
 
-constexpr std::ptrdiff_t kPrefetchDistance = 768;  // In each of a pass's streams.
+constexpr std::ptrdiff_t kPrefetchDistance = 768;  // In each of a sweep's streams.
 // Prepared rows that meet every tile before the next ones do: half of a small L2 cache.
 constexpr std::ptrdiff_t kResidentBytes = 256 << 10;
-// Up to so many panels, a piece waits for memory, and takes as many tiles in a pass as it can. With
-// more, the tiles of a pass must fit in the cache beside the panels.
+// Up to so many panels, a piece waits for memory, and takes as many tiles in a sweep as it can.
+// With more, the tiles of a sweep must fit in the cache beside the panels.
 constexpr int kStreamingPanels = 3;
 constexpr std::ptrdiff_t kResidentTileBytes = 128 << 10;
-// From so many panels on, taking 4-bit codes apart once is less work than in each pass.
+// From so many panels on, taking 4-bit codes apart once is less work than in each sweep.
 constexpr int kUnpackingPanels = 5;
 // Below these, another task costs more than it saves.
 constexpr std::int64_t kSmallestTask = 128 << 10;  // In the units of Piece::tile_cost.
@@ -50,14 +50,14 @@ struct Piece {
   Conversion conversion;
   Layout layout;  // Of the tiles after that.
   const Kernel* kernel;
-  int streams;  // Tiles in a pass.
+  int streams;  // Tiles in a sweep.
   int first_panel;
   int panels;
   std::int64_t start;
   std::int64_t tile_cost;
 };
 
-// Those of one pass.
+// The tiles of one sweep.
 struct Tiles {
   int first;
   int count;
@@ -239,16 +239,16 @@ class VectorMultiplier final : public Multiplier {
     alignas(kCacheLine) TileSums sums[kMaxPassTiles];
     const std::byte* const packed = weight.Tile(tiles.first);
     const std::ptrdiff_t stride = tiles.apart * layout.tile_bytes;
-    Pass pass{.layout = &piece.layout,
-              .tile = packed,
-              .tiles = tiles.count,
-              .stride = stride,
-              .ahead_stride = stride,
-              .sums = sums};
+    Sweep sweep{.layout = &piece.layout,
+                .tile = packed,
+                .tiles = tiles.count,
+                .stride = stride,
+                .ahead_stride = stride,
+                .sums = sums};
     for (std::ptrdiff_t i = 0; cold && i < kPrefetchDistance; i += kCacheLine) {
       for (int t = 0; t < tiles.count; ++t) __builtin_prefetch(packed + t * stride + i);
     }
-    if (piece.conversion != Conversion::kNone) Convert(piece, scratch_[thread].data(), pass);
+    if (piece.conversion != Conversion::kNone) Convert(piece, scratch_[thread].data(), sweep);
 
     const int width = layout.tiling.outputs;
     const std::ptrdiff_t share = layout.tile_bytes / piece.panels;
@@ -261,8 +261,8 @@ class VectorMultiplier final : public Multiplier {
       const bool in_place = piece.conversion == Conversion::kNone;
       const bool catch_up = in_place && cold && index == 0;
       const std::ptrdiff_t lead = layout.tile_bytes + (index - (in_place ? 1 : 0)) * share;
-      pass.ahead = packed + (in_place ? kPrefetchDistance : 0) + (catch_up ? 0 : lead);
-      pass.pace = catch_up ? kFullPace : pace;
+      sweep.ahead = packed + (in_place ? kPrefetchDistance : 0) + (catch_up ? 0 : lead);
+      sweep.pace = catch_up ? kFullPace : pace;
 
       const Panel& panel = panels_[piece.first_panel + index];
       const auto destination_of = [&](int t) {
@@ -281,17 +281,17 @@ class VectorMultiplier final : public Multiplier {
           PrefetchToWrite(to.out + row * to.stride + to.cols - 1);
         }
       }
-      pass.panel = prepared_.data() + panel.offset;
-      piece.kernel->multiply[panel.rows - 1](pass);
+      sweep.panel = prepared_.data() + panel.offset;
+      piece.kernel->multiply[panel.rows - 1](sweep);
       for (int t = 0; t < tiles.count; ++t) kernels_.store(sums[t], destination_of(t));
     }
   }
 
-  // Rewrites the pass's tiles into `out`, and points it at those.
-  void Convert(const Piece& piece, std::byte* out, Pass& pass) const {
+  // Rewrites the sweep's tiles into `out`, and points it at those.
+  void Convert(const Piece& piece, std::byte* out, Sweep& sweep) const {
     const Layout& layout = WeightOf(*piece.projection).layout();
-    for (int t = 0; t < pass.tiles; ++t) {
-      const std::byte* const from = pass.tile + t * pass.stride;
+    for (int t = 0; t < sweep.tiles; ++t) {
+      const std::byte* const from = sweep.tile + t * sweep.stride;
       std::byte* const to = out + t * piece.layout.tile_bytes;
       if (piece.conversion == Conversion::kExpand) {
         kernels_.expand(layout, from, to);
@@ -299,8 +299,8 @@ class VectorMultiplier final : public Multiplier {
         kernels_.unpack(layout, piece.layout, from, to);
       }
     }
-    pass.tile = out;
-    pass.stride = piece.layout.tile_bytes;
+    sweep.tile = out;
+    sweep.stride = piece.layout.tile_bytes;
   }
 
   float* Scratch(int thread) const { return reinterpret_cast<float*>(scratch_[thread].data()); }

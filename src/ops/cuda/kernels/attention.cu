@@ -38,10 +38,10 @@ __global__ void StoreKv(const StoreArgs* args) {
   }
   const CacheSlot slot = a.slots[row];
   const int position = slot.slot % kTilePositions;
-  const int place = is_value ? (kTilePositions + position) * cache.vectors + vector
-                             : vector * kTilePositions + position;
-  reinterpret_cast<uint4*>(cache.Tile(slot.block, head, slot.slot))[place] = {words[0], words[1],
-                                                                              words[2], words[3]};
+  const int in_tile = is_value ? (kTilePositions + position) * cache.vectors + vector
+                               : vector * kTilePositions + position;
+  reinterpret_cast<uint4*>(cache.Tile(slot.block, head, slot.slot))[in_tile] = {words[0], words[1],
+                                                                                words[2], words[3]};
 }
 
 __device__ inline int HeadOf(const AttentionArgs& a, const QueryBundle& bundle, int query) {

@@ -83,7 +83,7 @@ struct AttentionArgs {
   const float* sinks;  // Optional.
   float* partials;
 
-  // Of one query's result for one span: its values, then its maximum and its sum.
+  // The floats of one query's result for one span: its values, then its maximum and its sum.
   constexpr int partial_floats() const { return cache.dims + 4; }
 
   constexpr KeyRange KeysOf(const QueryBundle& bundle, int query) const {
@@ -91,7 +91,7 @@ struct AttentionArgs {
     return {next - first_position > window ? next - window : first_position,
             causal ? next : bundle.start + bundle.rows};
   }
-  // Those that any query of the bundle sees.
+  // Returns the keys that any query of the bundle sees.
   constexpr KeyRange KeysOf(const QueryBundle& bundle) const {
     return {KeysOf(bundle, 0).begin, KeysOf(bundle, bundle.queries - 1).end};
   }
