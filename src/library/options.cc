@@ -49,27 +49,26 @@ DeviceChoice ReadDevice(const std::string& name) {
   throw Error("device is \"{}\". Choose from auto, cpu and cuda.", name);
 }
 
-CompletionFields ReadOptions(const GenerateOptions& options, std::optional<std::int64_t> seed,
-                             const ApiContext& context) {
-  Json body =
+PreparedCompletion ReadOptions(const GenerateOptions& options, std::optional<std::int64_t> seed,
+                               const ApiContext& context) {
+  const Json body =
       ParseObject("extra_fields", options.extra_fields.empty() ? "{}" : options.extra_fields);
   for (const char* name : {"prompt", "n", "echo", "logprobs", "prompt_logprobs", "stream",
                            "resumable", "truncate_prompt_tokens"}) {
     if (body.contains(name)) throw Error("extra_fields cannot hold `{}`. Leave it out.", name);
   }
-  const auto set = [&](const char* name, const auto& value) {
-    if (value) body[name] = *value;
-  };
-  if (!body.contains("seed")) set("seed", seed);
-  set("seed", options.seed);
-  set("max_tokens", options.max_tokens);
-  set("temperature", options.temperature);
-  set("top_p", options.top_p);
-  if (!options.stop.empty()) body["stop"] = options.stop;
-  if (options.logprobs) body["logprobs"] = 0;
-  if (options.priority != 0) body["priority"] = options.priority;
+  CompletionRequest request = ReadCompletionRequest(Field(body), "library", context);
+  SamplingFields& sampling = request.sampling;
+  if (!body.contains("seed")) sampling.seed = seed;
+  if (options.seed) sampling.seed = options.seed;
+  if (options.max_tokens) sampling.max_tokens = options.max_tokens;
+  if (options.temperature) sampling.temperature = options.temperature;
+  if (options.top_p) sampling.top_p = options.top_p;
+  if (!options.stop.empty()) sampling.stop = options.stop;
+  if (options.logprobs) sampling.logprobs = 0;
+  if (options.priority != 0) sampling.priority = options.priority;
 
-  CompletionFields fields = ReadCompletionFields(Field(body), "library", context);
+  PreparedCompletion fields = PrepareCompletion(std::move(request), context);
   fields.spec.fallback_max_tokens.reset();
   if (fields.start_grammar) fields.spec.options.grammar = fields.start_grammar();
   return fields;
@@ -128,15 +127,15 @@ Request ToChunk(std::span<const std::int32_t> chunk, const GenerateOptions& opti
 }
 
 PromptText RenderChat(std::span<const ChatTurn> turns, const ApiContext& context) {
-  Json body = Json::object();
-  Json& messages = body["messages"] = Json::array();
+  Conversation conversation;
+  std::vector<Message>& messages = conversation.messages;
   for (const ChatTurn& turn : turns) {
     if (!IsUtf8(turn.role) || !IsUtf8(turn.content)) {
       throw Error("Turn {} is not valid UTF-8. Convert it to UTF-8.", messages.size());
     }
-    messages.push_back({{"role", turn.role}, {"content", turn.content}});
+    messages.push_back({.role = turn.role, .content = TextContent(turn.content)});
   }
-  return context.chat.Render(Field(body)).content;
+  return context.chat.Render(std::move(conversation)).content;
 }
 
 }  // namespace lockstep

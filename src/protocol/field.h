@@ -10,52 +10,41 @@
 
 #include "base/error.h"
 #include "base/ids.h"
-#include "base/json_fwd.h"
+#include "base/json_reader.h"
 
 namespace lockstep {
 
-// A place in a request's body, which it borrows. Null and absent are the same thing. Reading a
-// value of the wrong type throws a RequestError for the top-level field that holds it.
-class Field {
+// A value in a request's body, which it borrows. Reading a value of the wrong type throws a
+// RequestError for the top-level field that holds it.
+class Field : public JsonReader<Field> {
  public:
-  using Named = std::vector<std::pair<std::string_view, Field>>;
+  explicit Field(const Json& body) : JsonReader(JsonCursor(body)) {}
+  // A value from outside the body, which errors blame on the client's field `name`.
+  Field(const Json* value, const char* name) : JsonReader(JsonCursor(*value, name)) {}
 
-  explicit Field(const Json& body) : value_(&body) {}
-  // A value that was made from what the client wrote at `path`. May be null.
-  Field(const Json* value, std::string path);
+  // An absent field, through which code that has no JSON can refuse the value at `path`.
+  static Field At(std::string path) { return Field(Detached(std::move(path))); }
 
-  // This object, with `members` standing in for its own of those names. Borrows them.
-  Field With(const Named& members) const;
+  // The name of the top-level field that holds this one. It searches the body.
+  std::string name() const;
 
-  explicit operator bool() const { return value_ != nullptr; }
-  bool is_string() const;
-  bool is_list() const;
-  const Json& json() const { return *value_; }  // Only if present.
-  std::string Dump() const;                     // Likewise: as compact JSON text.
-  std::string name() const;                     // Of the top-level field that holds it.
-
-  // A member of this object. Absent if the object is.
-  Field operator[](std::string_view key) const;
-
-  // This field, if it is present.
-  Field Required() const;
-
-  // The items of a list, of which there may be `limit`, or the members of an object. None if
-  // absent.
+  // The items of a list, or the members of an object that are not null. There may be `limit`.
   std::vector<Field> Items(int limit) const;
-  Named Members(int limit) const;
+  std::vector<Field> Members(int limit) const;
   std::vector<TokenId> Tokens() const;
 
   // Whether it is a list whose first item is a number.
   bool HoldsNumbers() const;
 
-  std::optional<bool> Bool() const;
-  std::optional<int> Int() const;
-  std::optional<std::int64_t> Int64() const;
-  std::optional<float> Float() const;
-  std::optional<std::string_view> String() const;
-  // A string that is present, not empty, and within limit::kShortTextBytes.
+  std::optional<int> IntAtLeast(int least) const;
+  // A string that is present and passes CheckShortText.
   std::string_view ShortText() const;
+
+  // Each refuses this field if a value that came from it is out of bounds. A short text has 1 to
+  // limit::kShortTextBytes bytes.
+  void CheckAtLeast(std::optional<int> value, int least) const;
+  void CheckShortText(std::string_view text) const;
+  void CheckItemCount(std::size_t count, int limit) const;
 
   // Throws a RequestError that reads "`messages[2].role` " and then the complaint.
   template <typename... Args>
@@ -64,19 +53,16 @@ class Field {
   }
 
  private:
-  Field Member(std::string_view key, const Json* value) const;
-  Field Item(std::size_t index) const;
-  void Expect(bool has_type, const char* type) const;
-  [[noreturn]] void Throw(const std::string& complaint) const;
+  friend JsonReader;
 
-  const Json* value_;
-  std::string path_;
-  const Named* stand_ins_ = nullptr;
+  explicit Field(JsonCursor cursor) : JsonReader(std::move(cursor)) {}
+
+  [[noreturn]] void Reject(std::string_view demand) const;
+  [[noreturn]] void Throw(const std::string& complaint) const;
 };
 
-// Whether a JSON text is surely beyond limit::kJsonValues in strings, lists and objects alone. They
-// take many times their text once they are built, so this is asked first.
-bool HasFarTooManyValues(std::string_view json);
+// About how many values a JSON text holds besides the outermost, found without parsing it.
+std::int64_t CountInnerValues(std::string_view json);
 
 // Parses a request's body. Throws Error unless it is a JSON object within limit::kJsonValues.
 std::shared_ptr<const Json> ParseBody(std::string_view text);

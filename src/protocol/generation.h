@@ -7,8 +7,8 @@
 
 #include "engine/request.h"
 #include "protocol/api_context.h"
-#include "protocol/choices.h"
 #include "protocol/reply.h"
+#include "protocol/requests/choices.h"
 
 namespace lockstep {
 

@@ -21,13 +21,18 @@ TEST(ResponseStore, KeepsSmallResponsesWithinItsCapacity) {
   const std::size_t before = mallinfo2().uordblks;
   ResponseStore store(kCapacity);
   for (int number = 0; number < kResponses; ++number) {
-    StoredResponse response{id(number), std::string(100, 'm'), std::string(100, 'b')};
-    response.messages.reserve(1000);  // As text that grew by appends may.
+    StoredResponse response{id(number), {}, std::string(100, 'b')};
+    response.body.reserve(1000);  // As text that grew by appends may.
+    response.messages.push_back({.role = "user", .content = TextContent(std::string(100, 'm'))});
+    response.messages.push_back(
+        {.role = "assistant",
+         .reasoning = std::string(100, 'r'),
+         .tool_calls = {{.name = std::string(40, 'n'), .arguments = std::string(100, 'a')}}});
     store.Put(std::move(response));
   }
   EXPECT_LE(mallinfo2().uordblks, before + kCapacity);
   EXPECT_THROW(store.Get(id(0), "id"), NotFoundError);
-  EXPECT_EQ(store.Get(id(kResponses - 5000), "id")->body, std::string(100, 'b'));
+  EXPECT_EQ(store.Get(id(kResponses - 2000), "id")->body, std::string(100, 'b'));
 }
 
 }  // namespace

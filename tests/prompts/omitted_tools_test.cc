@@ -35,7 +35,7 @@ const Json& ToolLoop() {
 
 std::string Rendered(const std::string& source, const Json& body, const CallMarkup* format) {
   return ChatPrompter(nullptr, test::ConfigWith(source), {}, format)
-      .Render(Field(body))
+      .Render(ReadConversation(Field(body)))
       .content.text;
 }
 
@@ -122,7 +122,7 @@ TEST(Documents, AreRefusedIfThePromptWouldLackThem) {
 
   const Tokenizer tokenizer = test::TokenizerWith({"<|channel|>"});
   const ChatPrompter harmony(&tokenizer, {.model_type = "gpt_oss"}, {}, &HarmonyCalls());
-  EXPECT_THAT([&] { harmony.Render(Field(body)); }, refused);
+  EXPECT_THAT([&] { harmony.Render(ReadConversation(Field(body))); }, refused);
 }
 
 TEST(OmittedTools, ATemplateThatPrintsToolsInASystemMessageGetsOne) {

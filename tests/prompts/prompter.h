@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "protocol/chat/chat_prompt.h"
+#include "protocol/openai/chat_conversation.h"
 #include "support/environment.h"
 #include "text/tokenizer.h"
 

@@ -35,7 +35,7 @@ Spellings Found(const std::string& source, const Json& body, const ChatOptions& 
   TokenizerConfig config = test::ConfigWith(source);
   config.chat_control_tokens = std::move(listed);
   const ChatPrompter prompter(&tokenizer, config, options, &HermesCalls());
-  return AddedTokensIn(prompter.Render(Field(body)).content, tokenizer);
+  return AddedTokensIn(prompter.Render(ReadConversation(Field(body))).content, tokenizer);
 }
 
 Json Saying(const std::string& role, const Json& content) {
@@ -126,7 +126,8 @@ TEST(SpecialTokens, HarmonysAreGuardedEvenIfTheyAreNotMarkedSpecial) {
   const Tokenizer tokenizer = test::TokenizerWith(tags, /*bars_are_special=*/false);
   const ChatPrompter prompter(&tokenizer, {.model_type = "gpt_oss"}, {}, &HarmonyCalls());
   const auto found = [&](const std::string& text) {
-    return AddedTokensIn(prompter.Render(Field(Saying("user", text))).content, tokenizer);
+    return AddedTokensIn(prompter.Render(ReadConversation(Field(Saying("user", text)))).content,
+                         tokenizer);
   };
   EXPECT_THAT(found("Hi"), testing::Contains("<|message|>"));
   EXPECT_EQ(found(fmt::format("{}", fmt::join(tags, " "))), found("Hi"));
@@ -137,7 +138,7 @@ TEST(SpecialTokens, APrintedSchemaIsOneQuotation) {
   Json body = Saying("user", "");
   body["tools"] =
       ParseJson(R"([{"function": {"name": "f", "parameters": {"enum": ["a\n", 1, "b"]}}}])");
-  EXPECT_EQ(prompter.Render(Field(body)).content.quotations.size(), 1);
+  EXPECT_EQ(prompter.Render(ReadConversation(Field(body))).content.quotations.size(), 1);
 }
 
 // Every text that a user, a tool or a tool's maker can reach holds `text`.
@@ -183,9 +184,11 @@ TEST(SpecialTokens, InTheFamiliesTemplatesAQuoteAddsNoneAndOtherTextKeepsItsIds)
     for (const bool with_tools : {false, true}) {
       const auto render = [&](const std::string& text) {
         try {
-          return prompter.Render(Field(ConversationWith(text, with_tools, true))).content;
+          return prompter.Render(ReadConversation(Field(ConversationWith(text, with_tools, true))))
+              .content;
         } catch (const RequestError&) {
-          return prompter.Render(Field(ConversationWith(text, with_tools, false))).content;
+          return prompter.Render(ReadConversation(Field(ConversationWith(text, with_tools, false))))
+              .content;
         }
       };
       PromptText plain;

@@ -12,7 +12,8 @@ const ReasoningMarkup* ReadReasoningParser(Text text) {
 
 void ReadStructuredOutputsConfig(Text text, DialectOptions& dialect) {
   const auto config = ReadObject(text);
-  for (const auto& [key, value] : Field(*config).Members(Count(*config))) {
+  for (const Field& value : Field(*config).Members(Count(*config))) {
+    const std::string_view key = value.key();
     if (key == "enable_in_reasoning") {
       dialect.enable_in_reasoning = *value.Bool();
     } else if (key == "disable_any_whitespace") {

@@ -6,12 +6,12 @@
 
 namespace lockstep {
 
-BlockFormat::BlockFormat(const Field& body, const ChatRequest& request, const ApiContext& context)
+BlockFormat::BlockFormat(const Field& body, const PreparedChat& chat, const ApiContext& context)
     : context_(context),
-      seed_(request.spec.options.sampling.seed),
+      seed_(chat.spec.options.sampling.seed),
       return_token_ids_(body["return_token_ids"].Bool().value_or(false)),
-      keeps_tokens_(return_token_ids_ || request.spec.options.logprobs) {
-  if (return_token_ids_) prompt_ = request.spec.prompts.front();
+      keeps_tokens_(return_token_ids_ || chat.spec.options.logprobs) {
+  if (return_token_ids_) prompt_ = chat.spec.prompts.front();
 }
 
 ReplyText BlockFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "protocol/chat/chat_request.h"
+#include "protocol/field.h"
 #include "protocol/json_writer.h"
 #include "protocol/reply.h"
 
@@ -41,8 +42,8 @@ class BlockFormat : public ReplyFormat {
  protected:
   using Members = std::function<void(JsonWriter&)>;
 
-  // `body` has the client's own fields. Throws RequestError.
-  BlockFormat(const Field& body, const ChatRequest& request, const ApiContext& context);
+  // Reads `return_token_ids` from `body`. Throws RequestError.
+  BlockFormat(const Field& body, const PreparedChat& chat, const ApiContext& context);
 
   // Each returns a stream's events. All but the first and the last concern the last block.
   virtual ReplyText Started() = 0;

@@ -1,7 +1,6 @@
 #include "protocol/chat/chat_prompt.h"
 
 #include <algorithm>
-#include <array>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -13,6 +12,7 @@
 #include "checkpoint/digest.h"
 #include "protocol/chat/harmony_prompt.h"
 #include "protocol/chat/template_probe.h"
+#include "protocol/chat/template_variables.h"
 #include "protocol/chat/tool_text.h"
 #include "protocol/chat/turn.h"
 #include "protocol/dialects/harmony.h"
@@ -34,12 +34,11 @@ constexpr std::string_view kHarmonyMarkers =
     "<|start|><|channel|><|constrain|><|message|><|end|><|call|><|return|>"
     "<|startoftext|><|endoftext|>";
 
-bool HasDocuments(const Field& body) { return !body["documents"].Items(limit::kListItems).empty(); }
-
-[[noreturn]] void RefuseDocuments(const Field& body) {
-  body["documents"].Refuse(
-      "would not reach the model, since its chat format leaves them out. Put their text in a "
-      "message, or start the server with a --chat-template that prints them.");
+[[noreturn]] void RefuseDocuments() {
+  Field::At("documents")
+      .Refuse(
+          "would not reach the model, since its chat format leaves them out. Put their text in a "
+          "message, or start the server with a --chat-template that prints them.");
 }
 
 // Whether `text` is also the prompt without the documents. No probe could tell, since a template
@@ -51,30 +50,6 @@ bool IgnoresDocuments(const ChatTemplate& program, Json variables, std::string_v
   } catch (const Error&) {
     return false;
   }
-}
-
-std::string_view RequiredText(const Field& field) { return *field.Required().String(); }
-
-// Null if there are none, which is what transformers passes.
-Json ReadTools(const Field& tools) {
-  Json out;
-  for (const Field& tool : tools.Items(limit::kListItems)) {
-    RequiredText(tool["function"]["name"]);
-    out.push_back(tool.json());
-  }
-  return out;
-}
-
-void ReadReasoningEffort(const Field& field, Json& variables) {
-  constexpr std::array<std::string_view, 7> kEfforts{"none", "minimal", "low", "medium",
-                                                     "high", "xhigh",   "max"};
-  const auto effort = field.String();
-  if (!effort) return;
-  if (std::ranges::find(kEfforts, *effort) == kEfforts.end()) {
-    field.Refuse("must be one of {}.", fmt::join(kEfforts, ", "));
-  }
-  variables["reasoning_effort"] = *effort;
-  variables["enable_thinking"] = *effort != "none";
 }
 
 void CutAtEndMark(PromptText& prompt) {
@@ -99,28 +74,6 @@ void MarkToContinue(Turn& turn) {
 }
 
 }  // namespace
-
-std::string_view PartText(const Field& part) {
-  if (part.is_string()) return *part.String();
-  const std::string_view type =
-      part["type"].String().value_or(part["image_url"] ? "image_url" : "text");
-  if (type == "text" || type == "input_text" || type == "output_text") {
-    return RequiredText(part["text"]);
-  }
-  if (type == "refusal" || type == "thinking") return RequiredText(part[type]);
-  part.Refuse("has the type {}, but only text is supported.", Quote(type));
-}
-
-Json ReadArguments(const Field& arguments) {
-  if (!arguments) return Json::object();
-  if (!arguments.is_string()) return arguments.json();
-  if (arguments.String()->empty()) return Json::object();
-  try {
-    return ParseJson(*arguments.String());
-  } catch (const Error& error) {
-    arguments.Refuse("must hold JSON text: {}.", error.what());
-  }
-}
 
 ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config,
                            ChatOptions options, const CallMarkup* parsed_calls)
@@ -173,9 +126,9 @@ void ChatPrompter::CompileOwnTemplates() {
 
 // What a probe finds makes Render adapt later requests, so nothing is kept until all have run.
 void ChatPrompter::ProbeTemplates() {
-  const TemplateProbe probe([this](const Json& body) -> std::optional<std::string> {
+  const TemplateProbe probe([this](Conversation conversation) -> std::optional<std::string> {
     try {
-      return Render(Field(body)).content.text;
+      return Render(std::move(conversation)).content.text;
     } catch (const Error&) {
       return std::nullopt;
     }
@@ -212,39 +165,18 @@ std::uint64_t ChatPrompter::digest() const {
   return Digest().Add(DumpJson(settings)).value();
 }
 
-// All but the messages. Later sources override earlier ones.
-Json ChatPrompter::Variables(const Field& body) const {
-  Json variables = Json::object();
-  for (const auto& [role, spelling] : config_.special_tokens) variables[role] = spelling;
-  variables["tools"] = ReadTools(body["tools"]);
-  const Field choice = body["tool_choice"];
-  if (options_.exclude_tools_when_tool_choice_none && choice.is_string() &&
-      choice.String() == "none") {
-    variables["tools"] = nullptr;
-  }
-  Json& documents = variables["documents"];
-  for (const Field& document : body["documents"].Items(limit::kListItems)) {
-    documents.push_back(document.Required().json());
-  }
-  if (options_.default_kwargs) variables.update(*options_.default_kwargs);
-  ReadReasoningEffort(body["reasoning_effort"], variables);
-  for (const auto& [name, value] : body["chat_template_kwargs"].Members(limit::kTemplateKwargs)) {
-    variables[std::string(name)] = value.json();
-  }
-  return variables;
-}
-
-ChatPrompter::Format ChatPrompter::ChooseFormat(const Field& body, bool has_tools) const {
-  const Field given = body["chat_template"];
-  if (!given) {
+ChatPrompter::Format ChatPrompter::ChooseFormat(const Conversation& conversation,
+                                                bool has_tools) const {
+  if (!conversation.chat_template) {
     const Format& chosen = has_tools && tool_format_.program ? tool_format_ : format_;
-    if (!chosen.program) throw RequestError(body["messages"].name(), "{}", why_no_template_);
+    if (!chosen.program) throw RequestError(conversation.messages_field, "{}", why_no_template_);
     return chosen;
   }
+  const Field given = Field::At("chat_template");
   if (!options_.trust_request_template) {
     given.Refuse("needs a server started with --trust-request-chat-template.");
   }
-  const std::string_view source = *given.String();
+  const std::string_view source = *conversation.chat_template;
   if (Count(source) > limit::kTemplateBytes) {
     given.Refuse("has {} bytes; the limit is {}.", source.size(), limit::kTemplateBytes);
   }
@@ -256,21 +188,19 @@ ChatPrompter::Format ChatPrompter::ChooseFormat(const Field& body, bool has_tool
 }
 
 // With `adapt`, instructions that the server's template would not print join its system message.
-std::vector<Turn> ChatPrompter::ReadTurns(const std::vector<Field>& messages, bool continues,
-                                          bool adapt) const {
-  const auto role_of = [&](const Field& message) -> std::string_view {
-    const std::string_view role = message["role"].ShortText();
-    return adapt && !prints_developer_ && role == "developer" ? "system" : role;
-  };
-  const bool gathers = adapt && !prints_late_system_ &&
-                       std::any_of(messages.begin() + 1, messages.end(), [&](const Field& message) {
-                         return role_of(message) == "system";
-                       });
+std::vector<Turn> ChatPrompter::TakeTurns(Conversation& conversation, bool adapt) const {
+  std::vector<Message>& messages = conversation.messages;
+  for (Message& message : messages) {
+    if (adapt && !prints_developer_ && message.role == "developer") message.role = "system";
+  }
+  const bool gathers =
+      adapt && !prints_late_system_ &&
+      std::ranges::count(messages.begin() + 1, messages.end(), "system", &Message::role) > 0;
   std::vector<Turn> turns;
   std::optional<PromptText> gathered;
-  for (const Field& message : messages) {
-    Turn turn = Turn::Read(message, role_of(message));
-    if (continues && &message == &messages.back()) {
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    Turn turn = Turn::From(std::move(messages[i]), conversation.MessageField(i));
+    if (conversation.end == PromptEnd::kInsideLastMessage && i + 1 == messages.size()) {
       MarkToContinue(turn);
     } else if (gathers && turn.role == "system") {
       (gathered ? gathered->Append("\n\n") : gathered.emplace()).Append(JoinParts(turn.parts));
@@ -283,12 +213,11 @@ std::vector<Turn> ChatPrompter::ReadTurns(const std::vector<Field>& messages, bo
 }
 
 // A request's own template gets the messages as they are, since their author wrote it too.
-PromptText ChatPrompter::RenderTemplate(const Field& body, const std::vector<Field>& messages,
-                                        Json variables, bool continues) const {
+PromptText ChatPrompter::RenderTemplate(Conversation conversation, Json variables) const {
   const bool has_tools = !variables["tools"].is_null();
-  const bool adapt = !body["chat_template"];
-  Format format = ChooseFormat(body, has_tools);
-  std::vector<Turn> turns = ReadTurns(messages, continues, adapt);
+  const bool adapt = !conversation.chat_template;
+  Format format = ChooseFormat(conversation, has_tools);
+  std::vector<Turn> turns = TakeTurns(conversation, adapt);
   if (adapt) {
     turns = WriteOmittedTools(std::move(turns), variables["tools"],
                               has_tools ? omitted_with_tools_ : omitted_without_tools_,
@@ -301,48 +230,38 @@ PromptText ChatPrompter::RenderTemplate(const Field& body, const std::vector<Fie
   try {
     prompt = format.program->Render(variables, quoted);
   } catch (const Error& error) {
-    throw RequestError(body["messages"].name(), "The chat template refused the messages: {}",
+    throw RequestError(conversation.messages_field, "The chat template refused the messages: {}",
                        error.what());
   }
-  if (HasDocuments(body) && IgnoresDocuments(*format.program, std::move(variables), prompt.text)) {
-    RefuseDocuments(body);
+  if (!conversation.documents.empty() &&
+      IgnoresDocuments(*format.program, std::move(variables), prompt.text)) {
+    RefuseDocuments();
   }
-  if (continues) CutAtEndMark(prompt);
+  if (conversation.end == PromptEnd::kInsideLastMessage) CutAtEndMark(prompt);
   prompt.markers = std::move(format.markers);
   return prompt;
 }
 
-ChatPrompt ChatPrompter::Render(const Field& body) const {
-  const std::vector<Field> messages = body["messages"].Required().Items(limit::kListItems);
-  if (messages.empty()) body["messages"].Refuse("must hold at least one message.");
-  const bool continues = body["continue_final_message"].Bool().value_or(false);
-  const bool opens_turn = body["add_generation_prompt"].Bool().value_or(!continues);
-  if (continues && opens_turn) {
-    body["continue_final_message"].Refuse("and `add_generation_prompt` cannot both be true.");
-  }
-
-  Json variables = Variables(body);
-  variables["add_generation_prompt"] = opens_turn;
+ChatPrompt ChatPrompter::Render(Conversation conversation) const {
+  conversation.CheckLimits();
+  Json variables = TemplateVariables(conversation, config_, options_);
   const auto thinking = variables.find("enable_thinking");
-  ChatPrompt prompt{.continues = continues,
-                    .thinking = thinking == variables.end() || *thinking != false};
-  if (harmony_ && !body["chat_template"]) {
-    if (HasDocuments(body)) RefuseDocuments(body);
-    const PromptEnd unopened = continues ? PromptEnd::kInsideLastMessage : PromptEnd::kClosed;
+  const Message& last = conversation.messages.back();
+  ChatPrompt prompt{
+      .reply_role = conversation.end == PromptEnd::kOpensReply ? options_.response_role : last.role,
+      .continues = conversation.end == PromptEnd::kInsideLastMessage,
+      .thinking = thinking == variables.end() || *thinking != false};
+  if (last.role == prompt.reply_role) prompt.opening = JoinTexts(last.content, "\n");
+
+  if (harmony_ && !conversation.chat_template) {
+    if (!conversation.documents.empty()) RefuseDocuments();
     prompt.content =
-        WriteHarmony(messages, Field(variables), opens_turn ? PromptEnd::kOpensReply : unopened,
-                     options_.harmony_system_instructions);
+        WriteHarmony(conversation, Field(variables), options_.harmony_system_instructions);
     prompt.content.markers = format_.markers;
   } else {
-    prompt.content = RenderTemplate(body, messages, std::move(variables), continues);
+    prompt.content = RenderTemplate(std::move(conversation), std::move(variables));
   }
   if (options_.allow_special_tokens) prompt.content.quotations.clear();
-
-  const std::string_view last_role = RequiredText(messages.back()["role"]);
-  prompt.reply_role = opens_turn ? options_.response_role : last_role;
-  if (last_role == prompt.reply_role) {
-    prompt.opening = fmt::format("{}", fmt::join(ContentTexts(messages.back()["content"]), "\n"));
-  }
   return prompt;
 }
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "protocol/chat/conversation.h"
 #include "protocol/chat/template_omissions.h"
-#include "protocol/field.h"
 #include "text/chat_template.h"
 #include "text/prompt_text.h"
 #include "text/tokenizer.h"
@@ -36,15 +36,9 @@ struct ChatPrompt {
   PromptText content;
   std::string reply_role;
   std::string opening;     // The text of the last message, if it has the reply's role.
-  bool continues = false;  // It ends inside that message.
-  bool thinking = true;    // The template was not told otherwise by `enable_thinking`.
+  bool continues = false;  // The prompt ends inside that message.
+  bool thinking = true;    // False if the template was given `enable_thinking` as false.
 };
-
-// The text of one part of a message's content. Throws RequestError for an image or the like.
-std::string_view PartText(const Field& part);
-
-// A past call's arguments as templates expect them: parsed, if they are text. Throws RequestError.
-Json ReadArguments(const Field& arguments);
 
 // Turns a conversation into a prompt. Immutable, so any thread may use it.
 class ChatPrompter {
@@ -55,14 +49,13 @@ class ChatPrompter {
   ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config, ChatOptions options,
                const CallMarkup* parsed_calls);
 
-  // Reads `messages`, `tools` and the other fields of a chat request that reach the template.
   // Throws RequestError.
-  ChatPrompt Render(const Field& body) const;
+  ChatPrompt Render(Conversation conversation) const;
 
   // The markup in which the model's own format writes a call. Null if it has none that is known.
   const CallMarkup* call_markup() const { return call_markup_; }
 
-  // The model's, with the template that is in use.
+  // The model's tokenizer config, with the template that is in use.
   const TokenizerConfig& config() const { return config_; }
 
   // Covers all that decides a prompt, apart from the request, the tokenizer and the date.
@@ -79,11 +72,9 @@ class ChatPrompter {
   void CompileOwnTemplates();
   void ProbeTemplates();
   bool WantsHarmony() const;
-  Json Variables(const Field& body) const;
-  Format ChooseFormat(const Field& body, bool has_tools) const;
-  std::vector<Turn> ReadTurns(const std::vector<Field>& messages, bool continues, bool adapt) const;
-  PromptText RenderTemplate(const Field& body, const std::vector<Field>& messages, Json variables,
-                            bool continues) const;
+  Format ChooseFormat(const Conversation& conversation, bool has_tools) const;
+  std::vector<Turn> TakeTurns(Conversation& conversation, bool adapt) const;
+  PromptText RenderTemplate(Conversation conversation, Json variables) const;
 
   const Tokenizer* tokenizer_;
   TokenizerConfig config_;
@@ -94,7 +85,7 @@ class ChatPrompter {
   std::string why_no_template_;
   bool harmony_ = false;  // Prompts are written in code, and the templates are not used.
   const CallMarkup* call_markup_ = nullptr;
-  // Agents send both. Many templates refuse them, or drop them without a word.
+  // Agents send developer messages and late system messages, which many templates refuse or drop.
   bool prints_developer_ = true;
   bool prints_late_system_ = true;
   TemplateOmissions omitted_with_tools_;

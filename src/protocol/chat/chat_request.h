@@ -4,27 +4,38 @@
 #include <optional>
 
 #include "protocol/api_context.h"
+#include "protocol/chat/conversation.h"
 #include "protocol/chat/output_rules.h"
-#include "protocol/field.h"
 #include "protocol/generation.h"
+#include "protocol/requests/sampling_fields.h"
 
 namespace lockstep {
 
-// A conversation to be answered: all of a chat request but how its reply is spelt. Responses and
-// Messages are translated into one, so the same conversation gives the same tokens through each.
+// A conversation to be answered: all of a request but how its reply is spelt. Chat completions,
+// Responses and Messages are each read into one, so the same request gives the same tokens through
+// all three.
 struct ChatRequest {
+  Conversation conversation;
+  SamplingFields sampling;
+  std::optional<Constraint> constraint;  // The format of the output.
+  bool include_reasoning = true;
+  std::optional<int> thinking_token_budget;
+  bool add_special_tokens = false;
+};
+
+// A chat request that is checked, rendered and tokenised. It borrows nothing from the body.
+struct PreparedChat {
   GenerationSpec spec;
   ChatPrompt prompt;
   MessageRules rules;
   Choices choices;
-  bool named_tool = false;
+  bool named_tool = false;  // The client chose the function that is to be called.
 };
 
 // Throws Error.
-ChatRequest ReadChatRequest(const Field& body, std::optional<int> prompt_logprobs,
-                            const ApiContext& context);
+PreparedChat PrepareChat(ChatRequest request, const ApiContext& context);
 
-Generation MakeGeneration(ChatRequest request, std::unique_ptr<ReplyFormat> format, bool stream,
+Generation MakeGeneration(PreparedChat chat, std::unique_ptr<ReplyFormat> format, bool stream,
                           const ApiContext& context);
 
 }  // namespace lockstep

@@ -26,16 +26,14 @@ struct HarmonyMessage {
   std::string_view ending = harmony::kEnd;
 };
 
-// Null for content that is null or has no parts, which differs from an empty string.
-std::optional<std::string> FlatText(const Field& content) {
-  const std::vector<std::string_view> texts = ContentTexts(content);
-  if (texts.empty()) return std::nullopt;
-  return fmt::format("{}", fmt::join(texts, ""));
+// Content without parts gives nothing, which differs from an empty string.
+std::optional<std::string> FlatText(const Message& message) {
+  if (message.content.empty()) return std::nullopt;
+  return JoinTexts(message.content, "");
 }
 
-bool IsInstruction(const Field& message) {
-  const std::string_view role = message["role"].ShortText();
-  return role == "system" || role == "developer";
+bool IsInstruction(const Message& message) {
+  return message.role == "system" || message.role == "developer";
 }
 
 std::string_view ReadHarmonyEffort(const Field& field) {
@@ -66,16 +64,16 @@ class HarmonyConversation {
   }
 
   // With `continues`, an empty answer is kept, so that there is a message to go on with.
-  void Add(const Field& message, bool continues) {
-    const std::string_view role = message["role"].ShortText();
+  void Add(const Message& message, const Field& field, bool continues) {
+    const std::string& role = message.role;
     if (role == "assistant") return AddAssistant(message, continues);
-    if (role == "tool") return AddResult(message);
-    if (role == "user") return AddParts("user", "", message["content"]);
+    if (role == "tool") return AddResult(message, field);
+    if (role == "user") return AddParts("user", "", message);
     if (!IsInstruction(message)) {
-      message["role"].Refuse("must be system, developer, user, assistant or tool, not {}.",
-                             Quote(role));
+      field["role"].Refuse("must be system, developer, user, assistant or tool, not {}.",
+                           Quote(role));
     }
-    const std::optional<std::string> text = FlatText(message["content"]);
+    const std::optional<std::string> text = FlatText(message);
     if (!text) return;
     if (system_instructions_ && role == "system") return AddSystem(text, "medium");
     messages_.push_back({"developer", "", {"# Instructions\n\n" + *text}});
@@ -109,55 +107,52 @@ class HarmonyConversation {
     messages_.push_back({"system", "", {std::move(text)}});
   }
 
-  void AddParts(const char* sender, const char* channel, const Field& content) {
-    const std::vector<std::string_view> texts = ContentTexts(content);
-    messages_.push_back({sender, channel, {texts.begin(), texts.end()}});
+  void AddParts(const char* sender, const char* channel, const Message& message) {
+    messages_.push_back({sender, channel});
+    for (const ContentPart& part : message.content)
+      messages_.back().texts.emplace_back(TextOf(part));
   }
 
-  void AddAssistant(const Field& message, bool continues) {
-    const std::vector<Field> calls = message["tool_calls"].Items(limit::kListItems);
-    const std::string text = FlatText(message["content"]).value_or("");
+  void AddAssistant(const Message& message, bool continues) {
+    const std::vector<ToolCall>& calls = message.tool_calls;
+    const std::string text = FlatText(message).value_or("");
     if (continues && !calls.empty()) {
       throw RequestError("continue_final_message", "A message with calls cannot be continued.");
     }
     if (!calls.empty() && !text.empty()) messages_.push_back({"assistant", "commentary", {text}});
-    if (const auto reasoning = ReasoningOf(message).String(); reasoning && !reasoning->empty()) {
-      messages_.push_back({"assistant", "analysis", {std::string(*reasoning)}});
+    if (message.reasoning && !message.reasoning->empty()) {
+      messages_.push_back({"assistant", "analysis", {*message.reasoning}});
     }
-    for (const Field& call : calls) AddCall(call);
+    for (const ToolCall& call : calls) AddCall(call);
     if (!calls.empty() || (text.empty() && !continues)) return;
     // The answer that is being written still needs its reasoning.
     if (!continues) last_answer_ = messages_.size();
-    AddParts("assistant", "final", message["content"]);
+    AddParts("assistant", "final", message);
   }
 
   // Newer renderers put the recipient after the channel. The model is apt to garble that form, so
   // vLLM restores this one.
-  void AddCall(const Field& call) {
-    const std::string_view name = *call["function"]["name"].Required().String();
-    if (call["id"].is_string()) functions_[*call["id"].String()] = name;
-    const Field arguments = call["function"]["arguments"];
-    std::string text;
-    if (arguments)
-      text = arguments.is_string() ? *arguments.String() : SpacedJson(arguments.json());
-    messages_.push_back({fmt::format("assistant to=functions.{}", name),
-                         "commentary json",
-                         {std::move(text)},
-                         harmony::kCall});
+  void AddCall(const ToolCall& call) {
+    if (call.id) functions_[*call.id] = call.name;
+    const auto* text = std::get_if<std::string>(&call.arguments);
+    messages_.push_back(
+        {fmt::format("assistant to=functions.{}", call.name),
+         "commentary json",
+         {text != nullptr ? *text : SpacedJson(*std::get<const Json*>(call.arguments))},
+         harmony::kCall});
   }
 
   // A call's name is repeated in each of its results, so it must be short.
-  void AddResult(const Field& message) {
-    const auto found = functions_.find(message["tool_call_id"].String().value_or(""));
-    const std::string_view name =
-        found != functions_.end() ? found->second : message["name"].String().value_or("");
+  void AddResult(const Message& message, const Field& field) {
+    const auto found = functions_.find(message.tool_call_id.value_or(""));
+    const std::string name =
+        found != functions_.end() ? std::string(found->second) : message.name.value_or("");
     if (Count(name) > limit::kShortTextBytes) {
-      message.Refuse("is from a function whose name has more than {} bytes.",
-                     limit::kShortTextBytes);
+      field.Refuse("is from a function whose name has more than {} bytes.", limit::kShortTextBytes);
     }
     messages_.push_back({fmt::format("functions.{}", name),
                          "commentary to=assistant",
-                         {FlatText(message["content"]).value_or("")}});
+                         {FlatText(message).value_or("")}});
   }
 
   const Field& variables_;
@@ -181,27 +176,28 @@ void WriteOpenMessage(const HarmonyMessage& message, PromptText& out) {
 
 }  // namespace
 
-PromptText WriteHarmony(std::span<const Field> messages, const Field& variables, PromptEnd end,
+PromptText WriteHarmony(const Conversation& conversation, const Field& variables,
                         bool system_instructions) {
-  const bool continues = end == PromptEnd::kInsideLastMessage;
+  const std::vector<Message>& messages = conversation.messages;
+  const bool continues = conversation.end == PromptEnd::kInsideLastMessage;
   if (continues && IsInstruction(messages.back())) {
     throw RequestError("continue_final_message", "This model cannot continue its instructions.");
   }
-  HarmonyConversation conversation(variables, system_instructions);
+  HarmonyConversation harmony(variables, system_instructions);
   const bool opens_with_instructions = IsInstruction(messages.front());
-  conversation.AddPreamble(opens_with_instructions ? FlatText(messages.front()["content"])
-                                                   : std::nullopt);
-  for (const Field& message : messages.subspan(opens_with_instructions ? 1 : 0)) {
-    conversation.Add(message, continues && &message == &messages.back());
+  harmony.AddPreamble(opens_with_instructions ? FlatText(messages.front()) : std::nullopt);
+  for (std::size_t i = opens_with_instructions ? 1 : 0; i < messages.size(); ++i) {
+    harmony.Add(messages[i], conversation.MessageField(i), continues && i + 1 == messages.size());
   }
 
   PromptText prompt;
-  const std::vector<HarmonyMessage> all = std::move(conversation).Finish();
+  const std::vector<HarmonyMessage> all = std::move(harmony).Finish();
   for (const HarmonyMessage& message : all) {
     WriteOpenMessage(message, prompt);
     if (!continues || &message != &all.back()) prompt.Append(message.ending);
   }
-  if (end == PromptEnd::kOpensReply) prompt.Append(harmony::kStart).Append("assistant");
+  if (conversation.end == PromptEnd::kOpensReply)
+    prompt.Append(harmony::kStart).Append("assistant");
   return prompt;
 }
 

@@ -16,7 +16,7 @@
 namespace lockstep {
 namespace {
 
-// A schema's keyword, if it is there and of the type that it needs. Any other is passed over.
+// Each of these returns a schema's keyword, and treats one of the wrong type as absent.
 const Json* Keyword(const Json& schema, const char* name) {
   const auto found = schema.find(name);
   return found == schema.end() ? nullptr : &*found;
@@ -84,9 +84,9 @@ class NamespaceWriter {
       if (is_ended && line.ends_with('\r')) line.remove_suffix(1);
       Put("// ", line, "\n");
     }
-    Put("type ", *function["name"].Required().String(), " = (");
+    Put("type ", function["name"].RequiredString(), " = (");
     if (const Field parameters = function["parameters"]) {
-      if (!parameters.json().is_object()) parameters.Refuse("must be an object.");
+      if (!parameters.is_object()) parameters.Refuse("must be an object.");
       Put("_: ");
       Type(parameters.json(), "");
     }

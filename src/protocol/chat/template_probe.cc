@@ -11,29 +11,36 @@ namespace lockstep {
 namespace {
 
 // The tool differs from the functions that are called, so a name in a prompt has only one source.
-constexpr std::string_view kProbeTools = R"([{"type": "function", "function": {
-  "name": "probe_tool", "description": "F.", "parameters":
-  {"type": "object", "properties": {"a": {"type": "string", "description": "A."}}}}}])";
+ToolDefinition ProbeTool() {
+  static const Json parameters = ParseJson(
+      R"({"type": "object", "properties": {"a": {"type": "string", "description": "A."}}})");
+  return {.name = "probe_tool",
+          .name_field = Field::At("tools"),
+          .description = "F.",
+          .parameters = Field(parameters)};
+}
 
-Json Said(const char* role, const char* content) { return {{"role", role}, {"content", content}}; }
+Message Said(const char* role, const char* text) {
+  return {.role = role, .content = TextContent(text)};
+}
 
 // Mistral's templates demand ids of nine characters.
-Json Called(int count, const char* text = nullptr) {
-  Json message = {{"role", "assistant"}};
-  if (text != nullptr) message["content"] = text;
+std::string ProbeCallId(int call) { return fmt::format("call0000{}", call); }
+
+Message Called(int count, const char* text = nullptr) {
+  Message message{.role = "assistant"};
+  if (text != nullptr) message.content = TextContent(text);
   for (int i = 1; i <= count; ++i) {
-    const Json function = {{"name", fmt::format("probe_call{}", i)},
-                           {"arguments", {{"a", fmt::format("probe_value{}", i)}}}};
-    message["tool_calls"].push_back(
-        {{"id", fmt::format("call0000{}", i)}, {"type", "function"}, {"function", function}});
+    message.tool_calls.push_back({.id = ProbeCallId(i),
+                                  .name = fmt::format("probe_call{}", i),
+                                  .arguments = fmt::format(R"({{"a": "probe_value{}"}})", i)});
   }
   return message;
 }
 
-Json Returned(int call) {
-  return {{"role", "tool"},
-          {"tool_call_id", fmt::format("call0000{}", call)},
-          {"content", "probe_result"}};
+Message Returned(int call) {
+  return {
+      .role = "tool", .content = TextContent("probe_result"), .tool_call_id = ProbeCallId(call)};
 }
 
 bool Shows(const std::optional<std::string>& prompt, std::string_view text) {
@@ -52,30 +59,29 @@ bool OmitsCall(const std::optional<std::string>& prompt, int call) {
 
 }  // namespace
 
-std::optional<std::string> TemplateProbe::Prompt(const Json& messages, bool with_tools) const {
-  Json body = {{"messages", messages}};
-  if (with_tools) body["tools"] = ParseJson(kProbeTools);
-  return render_(body);
+std::optional<std::string> TemplateProbe::Prompt(std::vector<Message> messages,
+                                                 bool with_tools) const {
+  Conversation conversation{.messages = std::move(messages)};
+  if (with_tools) conversation.tools.push_back(ProbeTool());
+  return render_(std::move(conversation));
 }
 
 const CallMarkup* TemplateProbe::FindCallMarkup() const {
-  const Json messages = Json::array({Said("user", "Hi"), Called(1), Returned(1)});
+  const std::vector messages{Said("user", "Hi"), Called(1), Returned(1)};
   std::string text = Prompt(messages, /*with_tools=*/true).value_or("");
   std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
   return DetectCallMarkup(text);
 }
 
 bool TemplateProbe::PrintsLate(const char* role) const {
-  const Json messages = Json::array({Said("system", "a"), Said("user", "b"), Said("assistant", "c"),
-                                     Said(role, "probe_text"), Said("user", "d")});
+  const std::vector messages{Said("system", "a"), Said("user", "b"), Said("assistant", "c"),
+                             Said(role, "probe_text"), Said("user", "d")};
   return Shows(Prompt(messages, /*with_tools=*/false), "probe_text");
 }
 
 TemplateOmissions TemplateProbe::FindOmissions(bool with_tools) const {
-  const auto prompt = [&](const auto&... messages) {
-    return Prompt(Json::array({messages...}), with_tools);
-  };
-  const Json user = Said("user", "Hi");
+  const auto prompt = [&](const auto&... messages) { return Prompt({messages...}, with_tools); };
+  const Message user = Said("user", "Hi");
   const auto instructed = prompt(Said("system", "probe_text"), user);
   const bool omits_tools = Omits(prompt(user), "probe_tool");
   TemplateOmissions omissions{

@@ -4,19 +4,20 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "base/json_fwd.h"
+#include "protocol/chat/conversation.h"
 #include "protocol/chat/template_omissions.h"
 
 namespace lockstep {
 
 class CallMarkup;
 
-// Learns what a chat template does by rendering small requests.
+// Learns what a chat template does by rendering small conversations.
 class TemplateProbe {
  public:
-  // Gives the prompt for a request's body, or nothing if the template refuses it.
-  using Renderer = std::function<std::optional<std::string>(const Json& body)>;
+  // Gives the prompt for a conversation, or nothing if the template refuses it.
+  using Renderer = std::function<std::optional<std::string>(Conversation)>;
 
   explicit TemplateProbe(Renderer render) : render_(std::move(render)) {}
 
@@ -30,7 +31,7 @@ class TemplateProbe {
   TemplateOmissions FindOmissions(bool with_tools) const;
 
  private:
-  std::optional<std::string> Prompt(const Json& messages, bool with_tools) const;
+  std::optional<std::string> Prompt(std::vector<Message> messages, bool with_tools) const;
 
   Renderer render_;
 };

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "protocol/chat/conversation.h"
 #include "protocol/dialect.h"
 #include "protocol/field.h"
 #include "protocol/parsers/parameter_types.h"
@@ -21,10 +23,10 @@ struct Tool {
 
 // What a request lets the model call.
 struct ToolUse {
-  enum class Choice { kNone, kAuto, kRequired, kNamed };
+  using Choice = ToolChoice::Mode;
 
   Choice choice = Choice::kNone;
-  std::vector<Tool> tools;  // Those that the choice leaves.
+  std::vector<Tool> tools;  // Those that the choice allows.
   bool parallel = true;
   bool bound = false;  // A grammar is to hold calls to their markup and schemas.
   std::shared_ptr<const ParameterTypes> types;
@@ -32,10 +34,12 @@ struct ToolUse {
   bool forced() const { return choice == Choice::kRequired || choice == Choice::kNamed; }
 };
 
-// A function's name. Throws RequestError.
+// Reads a function's name, and refuses one that no markup could carry. Throws RequestError.
 std::string_view ReadToolName(const Field& field);
 
-// Reads a chat request's `tools`, `tool_choice` and `parallel_tool_calls`. Throws RequestError.
-ToolUse ReadToolUse(const Field& body, const Dialect& dialect);
+// Checks the tools that `choice` allows, and decides how calls are held to them. Throws
+// RequestError.
+ToolUse ChooseToolUse(std::span<const ToolDefinition> tools, const ToolChoice& choice,
+                      const Dialect& dialect);
 
 }  // namespace lockstep

@@ -4,9 +4,6 @@
 #include <cctype>
 #include <utility>
 
-#include "protocol/chat/chat_prompt.h"
-#include "protocol/request_limits.h"
-
 namespace lockstep {
 namespace {
 
@@ -20,11 +17,15 @@ bool IsPlainRole(std::string_view role) {
   return std::ranges::all_of(role, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
 }
 
-Json ReadToolCall(const Field& call) {
-  call["function"]["name"].Required().String();
-  Json copy = call.json();
-  copy["function"]["arguments"] = ReadArguments(call["function"]["arguments"]);
-  return copy;
+Json TemplateCall(const ToolCall& call, const Field& arguments_field) {
+  Json out = call.verbatim != nullptr ? *call.verbatim
+                                      : Json{{"id", call.id.value_or("")},
+                                             {"type", "function"},
+                                             {"function", {{"name", call.name}}}};
+  const auto* text = std::get_if<std::string>(&call.arguments);
+  out["function"]["arguments"] = text != nullptr ? ParseArguments(*text, arguments_field)
+                                                 : *std::get<const Json*>(call.arguments);
+  return out;
 }
 
 void QuoteAll(const Json& value, Author author, std::vector<QuotedBytes>& quoted) {
@@ -75,32 +76,30 @@ void QuoteMessage(const Turn& turn, const Json& message, std::vector<QuotedBytes
 
 }  // namespace
 
-Turn Turn::Read(const Field& message, std::string_view role) {
-  Turn turn{.role = std::string(role), .author = AuthorOfRole(role)};
-  for (const std::string_view text : ContentTexts(message["content"])) {
-    turn.parts.push_back(PromptText::By(turn.author, text));
+Turn Turn::From(Message message, const Field& field) {
+  Turn turn{.role = message.role, .author = AuthorOfRole(message.role)};
+  for (const ContentPart& part : message.content) {
+    turn.parts.push_back(PromptText::By(turn.author, TextOf(part)));
   }
-  for (const char* key : {"name", "tool_call_id"}) {
-    if (const auto text = message[key].String()) turn.fields[key] = *text;
-  }
-  // ChatTemplate adds the other names that templates use.
-  if (const auto text = ReasoningOf(message).String()) turn.fields["reasoning"] = *text;
-  for (const Field& call : message["tool_calls"].Items(limit::kListItems)) {
-    turn.fields["tool_calls"].push_back(ReadToolCall(call));
+  if (message.name) turn.fields["name"] = std::move(*message.name);
+  if (message.tool_call_id) turn.fields["tool_call_id"] = std::move(*message.tool_call_id);
+  // ChatTemplate adds the other names that templates use for reasoning.
+  if (message.reasoning) turn.fields["reasoning"] = std::move(*message.reasoning);
+  for (std::size_t i = 0; i < message.tool_calls.size(); ++i) {
+    const Field call = Field::At(fmt::format("{}.tool_calls[{}]", field.Path(), i));
+    turn.fields["tool_calls"].push_back(
+        TemplateCall(message.tool_calls[i], call["function"]["arguments"]));
   }
   return turn;
 }
 
-std::vector<std::string_view> ContentTexts(const Field& content) {
-  if (content.is_string()) return {*content.String()};
-  if (content && !content.is_list()) content.Refuse("must be a string or a list of parts.");
-  std::vector<std::string_view> texts;
-  for (const Field& part : content.Items(limit::kListItems)) texts.push_back(PartText(part));
-  return texts;
-}
-
-Field ReasoningOf(const Field& message) {
-  return message[message["reasoning"] ? "reasoning" : "reasoning_content"];
+Json ParseArguments(std::string_view text, const Field& field) {
+  if (text.empty()) return Json::object();
+  try {
+    return ParseJson(text);
+  } catch (const Error& error) {
+    field.Refuse("must hold JSON text: {}.", error.what());
+  }
 }
 
 PromptText JoinParts(const std::vector<PromptText>& parts) {

@@ -5,15 +5,16 @@
 #include <vector>
 
 #include "base/json.h"
+#include "protocol/chat/message.h"
 #include "protocol/field.h"
 #include "text/prompt_text.h"
 
 namespace lockstep {
 
-// A message on its way to a chat template.
+// A message on its way to a chat template, which remembers who wrote each part of it.
 struct Turn {
-  // Reads a request's `message`, which is to have `role`. Throws RequestError.
-  static Turn Read(const Field& message, std::string_view role);
+  // Throws a RequestError through `field` if a call's arguments are not JSON.
+  static Turn From(Message message, const Field& field);
 
   std::string role;
   Author author = Author::kOperator;  // Of `fields`.
@@ -21,11 +22,9 @@ struct Turn {
   Json fields = Json::object();       // name, tool_call_id, reasoning and tool_calls, if present.
 };
 
-// The texts of a message's content. Throws RequestError.
-std::vector<std::string_view> ContentTexts(const Field& content);
-
-// A message's reasoning, which clients give under either of two names.
-Field ReasoningOf(const Field& message);
+// Parses the text of a past call's arguments, as templates expect them. Empty text gives an empty
+// object. Throws a RequestError through `field`.
+Json ParseArguments(std::string_view text, const Field& field);
 
 // The parts as one text, a line apart.
 PromptText JoinParts(const std::vector<PromptText>& parts);

@@ -35,9 +35,9 @@ void WriteBlock(const Block& block, JsonWriter& json) {
 
 class MessagesFormat final : public BlockFormat {
  public:
-  MessagesFormat(const Field& body, std::string_view request_id, const ChatRequest& request,
+  MessagesFormat(const Field& body, std::string_view request_id, const PreparedChat& chat,
                  const ApiContext& context)
-      : BlockFormat(body, request, context), id_(fmt::format("msg_{}", request_id)) {}
+      : BlockFormat(body, chat, context), id_(fmt::format("msg_{}", request_id)) {}
 
   ReplyText StreamError(const ApiError& error) override {
     return fmt::format("event: error\ndata: {}\n\n", ErrorBody(error, ErrorStyle::kAnthropic));
@@ -144,9 +144,9 @@ class MessagesFormat final : public BlockFormat {
 }  // namespace
 
 std::unique_ptr<ReplyFormat> MakeMessagesFormat(const Field& body, std::string_view request_id,
-                                                const ChatRequest& request,
+                                                const PreparedChat& chat,
                                                 const ApiContext& context) {
-  return std::make_unique<MessagesFormat>(body, request_id, request, context);
+  return std::make_unique<MessagesFormat>(body, request_id, chat, context);
 }
 
 }  // namespace lockstep

@@ -9,7 +9,7 @@ namespace lockstep {
 
 // Spells the reply to `body` as Anthropic's API does. Throws RequestError.
 std::unique_ptr<ReplyFormat> MakeMessagesFormat(const Field& body, std::string_view request_id,
-                                                const ChatRequest& request,
+                                                const PreparedChat& chat,
                                                 const ApiContext& context);
 
 }  // namespace lockstep

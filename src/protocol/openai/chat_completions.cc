@@ -4,23 +4,26 @@
 #include <string>
 #include <utility>
 
+#include "protocol/chat/chat_fields.h"
 #include "protocol/chat/chat_request.h"
+#include "protocol/openai/chat_conversation.h"
 #include "protocol/openai/chat_message.h"
 #include "protocol/openai/openai_format.h"
-#include "protocol/openai/openai_request.h"
+#include "protocol/request_limits.h"
+#include "protocol/requests/common_fields.h"
+#include "protocol/requests/constraint_fields.h"
 
 namespace lockstep {
 namespace {
 
 class ChatFormat final : public OpenAiFormat {
  public:
-  ChatFormat(const OpenAiReplyOptions& options, const ChatRequest& request,
-             const ApiContext& context)
+  ChatFormat(const OpenAiReplyOptions& options, const PreparedChat& chat, const ApiContext& context)
       : OpenAiFormat(options.stream ? "chat.completion.chunk" : "chat.completion", options,
-                     request.spec, context),
-        role_(request.prompt.reply_role),
-        echo_(options.echo ? request.prompt.opening : ""),
-        named_tool_(request.named_tool) {}
+                     chat.spec, context),
+        role_(chat.prompt.reply_role),
+        echo_(options.echo ? chat.prompt.opening : ""),
+        named_tool_(chat.named_tool) {}
 
   // Each choice opens with an event that gives its role and no text.
   ReplyText StreamDelta(const ChoiceDelta& delta) override {
@@ -55,7 +58,7 @@ class ChatFormat final : public OpenAiFormat {
     });
   }
 
-  // A call that the client named is no news to it, and OpenAI ends that reply with "stop".
+  // OpenAI ends a reply with "stop", not "tool_calls", if the client named the function.
   const char* FinishName(const ChoiceDelta& delta) const override {
     const FinishReason reason = delta.update.finish->reason;
     const bool called = reason == FinishReason::kStop && delta.calls_complete && !named_tool_;
@@ -74,16 +77,61 @@ class ChatFormat final : public OpenAiFormat {
   ChoiceDelta rest_;
 };
 
+std::optional<int> ReadChatLogprobs(const Field& body, const ApiContext& context) {
+  const int top = ReadLogprobCount(body["top_logprobs"], context).value_or(0);
+  if (body["logprobs"].Bool().value_or(false)) return top;
+  if (top > 0) body["top_logprobs"].Refuse("needs `logprobs` to be true.");
+  return std::nullopt;
+}
+
+SamplingFields ReadChatSampling(const Field& body, const ApiContext& context) {
+  SamplingFields sampling = ReadSamplingFields(body, context);
+  sampling.n = body["n"].Int().value_or(1);
+  if (body["max_completion_tokens"]) sampling.max_tokens_field = "max_completion_tokens";
+  sampling.max_tokens = body[sampling.max_tokens_field].Int();
+  sampling.logprobs = ReadChatLogprobs(body, context);
+  return sampling;
+}
+
+ToolChoice ReadChatToolChoice(const Field& body) {
+  const Field tools = body["tools"];
+  if (tools.is_list() && tools.Items(limit::kListItems).empty()) {
+    tools.Refuse("must not be empty. Leave it out.");
+  }
+  ToolChoice choice{.parallel = body["parallel_tool_calls"].Bool().value_or(true)};
+  if (const Field field = body["tool_choice"]; field.is_string()) {
+    choice.mode = ReadToolChoiceMode(field.RequiredString(), field);
+  } else if (field) {
+    choice.mode = ToolChoice::Mode::kNamed;
+    choice.name = field["function"]["name"].ShortText();
+  }
+  return choice;
+}
+
+ChatRequest ReadChatRequest(const Field& body, const ApiContext& context) {
+  CheckModel(body, context);
+  ChatRequest request;
+  request.sampling = ReadChatSampling(body, context);
+  request.constraint = ReadConstraint(body, context.options.dialect);
+  request.conversation = ReadConversation(body);
+  request.conversation.tool_choice = ReadChatToolChoice(body);
+  ReadChatExtensions(body, request);
+  return request;
+}
+
 }  // namespace
 
 Generation ReadChatCompletion(const Field& body, std::string_view request_id,
                               const ApiContext& context) {
   OpenAiReplyOptions options = ReadReplyOptions(body, "chatcmpl-", request_id, context);
-  ChatRequest request = ReadChatRequest(body, options.prompt_logprobs, context);
-  options.logprobs = request.spec.options.logprobs;
-  if (options.echo) CheckEchoSize(body, std::ssize(request.prompt.opening) * request.spec.n);
-  auto format = std::make_unique<ChatFormat>(options, request, context);
-  return MakeGeneration(std::move(request), std::move(format), options.stream, context);
+  ChatRequest request = ReadChatRequest(body, context);
+  request.sampling.prompt_logprobs = options.prompt_logprobs;
+  options.logprobs = request.sampling.logprobs;
+
+  PreparedChat chat = PrepareChat(std::move(request), context);
+  if (options.echo) CheckEchoSize(std::ssize(chat.prompt.opening) * chat.spec.n);
+  auto format = std::make_unique<ChatFormat>(options, chat, context);
+  return MakeGeneration(std::move(chat), std::move(format), options.stream, context);
 }
 
 }  // namespace lockstep

@@ -14,8 +14,8 @@ struct Call {
   std::string arguments;
 };
 
-struct Message {
-  explicit Message(std::span<const MessagePiece> pieces) {
+struct JoinedPieces {
+  explicit JoinedPieces(std::span<const MessagePiece> pieces) {
     for (const auto& [part, text, call] : pieces) {
       if (part == Part::kReasoning || part == Part::kContent) {
         (part == Part::kContent ? content : reasoning) += text;
@@ -61,7 +61,7 @@ void WriteCalls(std::span<const Call> calls, bool indexed, JsonWriter& json) {
 }  // namespace
 
 void WriteMessage(std::string_view echo, std::span<const MessagePiece> pieces, JsonWriter& json) {
-  Message message(pieces);
+  JoinedPieces message(pieces);
   message.content.insert(0, echo);
   json.Key("content");
   message.has_content() ? json.String(message.content) : json.Null();
@@ -70,7 +70,7 @@ void WriteMessage(std::string_view echo, std::span<const MessagePiece> pieces, J
 }
 
 void WriteMessageDelta(std::span<const MessagePiece> pieces, JsonWriter& json) {
-  const Message message(pieces);
+  const JoinedPieces message(pieces);
   if (message.has_content()) json.Key("content").String(message.content);
   if (!message.reasoning.empty()) WriteReasoning(message.reasoning, json);
   WriteCalls(message.calls, /*indexed=*/true, json);

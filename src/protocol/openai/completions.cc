@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "protocol/chat/output_rules.h"
-#include "protocol/constraint_fields.h"
 #include "protocol/openai/openai_format.h"
-#include "protocol/openai/openai_request.h"
-#include "protocol/prompt_encoding.h"
 #include "protocol/request_limits.h"
+#include "protocol/requests/common_fields.h"
+#include "protocol/requests/constraint_fields.h"
+#include "protocol/requests/prompt_encoding.h"
 #include "text/detokenizer.h"
 
 namespace lockstep {
@@ -30,7 +30,7 @@ class TextCursor {
       : detokenizer_(vocabulary, skip_special_tokens), offset_(start) {}
 
   // Returns the offset of `token`, and steps over it.
-  std::int64_t Pass(TokenId token) {
+  std::int64_t Advance(TokenId token) {
     std::string text;
     detokenizer_.Append(token, text);
     return std::exchange(offset_, offset_ + CountCharacters(text));
@@ -71,7 +71,8 @@ class CompletionFormat final : public OpenAiFormat {
     std::vector<ScoredToken> scored;
     if (echoes) scored = ScorePrompt(delta);
     for (const TokenRecord& record : delta.update.tokens) {
-      scored.push_back({record.token, &*record.scores, cursors_[delta.index].Pass(record.token)});
+      scored.push_back(
+          {record.token, &*record.scores, cursors_[delta.index].Advance(record.token)});
     }
     logprob_writer().WriteCompletion(std::move(scored), *options().logprobs, json);
   }
@@ -84,10 +85,10 @@ class CompletionFormat final : public OpenAiFormat {
     // A special token that the tokenizer put in front is not in the text.
     const bool added =
         vocabulary_.IsSpecial(prompt[0]) && !echo.starts_with(vocabulary_.Bytes(prompt[0]));
-    std::vector<ScoredToken> scored{{prompt[0], nullptr, added ? 0 : cursor.Pass(prompt[0])}};
+    std::vector<ScoredToken> scored{{prompt[0], nullptr, added ? 0 : cursor.Advance(prompt[0])}};
     for (const TokenScores& scores : delta.update.prompt_scores) {
       const TokenId token = prompt[scored.size()];
-      scored.push_back({token, &scores, std::min(cursor.Pass(token), end)});
+      scored.push_back({token, &scores, std::min(cursor.Advance(token), end)});
     }
     return scored;
   }
@@ -97,7 +98,7 @@ class CompletionFormat final : public OpenAiFormat {
   std::vector<TextCursor> cursors_;  // By choice.
 };
 
-// Each is a string or a list of ids.
+// Each prompt is a string or a list of ids.
 std::vector<Field> ListPrompts(const Field& field) {
   if (field.Required().is_string() || field.HoldsNumbers()) return {field};
   if (!field.is_list()) field.Refuse("must be a string, a list of token ids, or a list of those.");
@@ -115,27 +116,34 @@ std::unique_ptr<ReplyFormat> CreateCompletionFormat(OpenAiReplyOptions options,
                                             std::vector<std::string>(spec.prompts.size()), context);
 }
 
-CompletionFields ReadCompletionFields(const Field& body, std::string_view request_id,
-                                      const ApiContext& context) {
-  GenerationSpec spec = ReadGenerationFields(body, context);
-  OpenAiReplyOptions options = ReadReplyOptions(body, "cmpl-", request_id, context);
-  options.logprobs = ReadLogprobCount(body["logprobs"], context);
-  spec.options.logprobs = options.logprobs;
-  spec.options.prompt_logprobs =
-      std::max(options.prompt_logprobs, options.echo ? options.logprobs : std::nullopt);
-  spec.max_tokens = ReadAtLeast(body["max_tokens"], options.echo ? 0 : 1);
-  spec.fallback_max_tokens = kDefaultMaxTokens;
+CompletionRequest ReadCompletionRequest(const Field& body, std::string_view request_id,
+                                        const ApiContext& context) {
+  CheckModel(body, context);
+  SamplingFields sampling = ReadSamplingFields(body, context);
+  sampling.n = body["n"].Int().value_or(1);
+  sampling.max_tokens = body["max_tokens"].Int();
+  OpenAiReplyOptions reply = ReadReplyOptions(body, "cmpl-", request_id, context);
+  reply.logprobs = ReadLogprobCount(body["logprobs"], context);
+  sampling.echo = reply.echo;
+  sampling.logprobs = reply.logprobs;
+  sampling.prompt_logprobs =
+      std::max(reply.prompt_logprobs, reply.echo ? reply.logprobs : std::nullopt);
   if (const Field budget = body["thinking_token_budget"]) budget.Refuse("is for chat requests.");
+  return {std::move(sampling), ReadConstraint(body, context.options.dialect), std::move(reply)};
+}
+
+PreparedCompletion PrepareCompletion(CompletionRequest request, const ApiContext& context) {
+  GenerationSpec spec = ResolveSampling(std::move(request.sampling), context);
+  spec.fallback_max_tokens = kDefaultMaxTokens;
   GrammarStarter start_grammar;
-  if (auto constraint = ReadConstraint(body, context.options.dialect)) {
-    start_grammar = BindText(std::move(*constraint), spec, context);
-  }
-  return {std::move(spec), std::move(options), std::move(start_grammar)};
+  if (request.constraint) start_grammar = BindText(std::move(*request.constraint), spec, context);
+  return {std::move(spec), std::move(request.reply), std::move(start_grammar)};
 }
 
 Generation ReadCompletion(const Field& body, std::string_view request_id,
                           const ApiContext& context) {
-  auto [spec, options, start_grammar] = ReadCompletionFields(body, request_id, context);
+  auto [spec, options, start_grammar] =
+      PrepareCompletion(ReadCompletionRequest(body, request_id, context), context);
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(true);
   const std::vector<Field> prompts = ListPrompts(body["prompt"]);
   std::vector<std::size_t> lengths;
@@ -154,7 +162,7 @@ Generation ReadCompletion(const Field& body, std::string_view request_id,
     echoes[i] = as_written ? std::string(*prompts[i].String())
                            : context.tokenizer().Decode(spec.prompts[i], false);
     echoed_bytes += std::ssize(echoes[i]) * spec.n;
-    CheckEchoSize(body, echoed_bytes);
+    CheckEchoSize(echoed_bytes);
   }
   const bool stream = options.stream;
   ReplyBuilder reply(

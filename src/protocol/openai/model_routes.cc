@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "protocol/json_writer.h"
-#include "protocol/openai/openai_request.h"
+#include "protocol/openai/chat_conversation.h"
 #include "protocol/request_limits.h"
+#include "protocol/requests/common_fields.h"
 
 namespace lockstep {
 namespace {
@@ -73,8 +74,9 @@ ReplyText Tokenize(const Field& body, const ApiContext& context) {
   const bool return_spellings = body["return_token_strs"].Bool().value_or(false);
   const Tokenizer& tokenizer = context.tokenizer();
   const auto tokens = std::make_shared<const std::vector<TokenId>>(
-      chat ? tokenizer.Encode(context.chat.Render(body).content, add_special_tokens)
-           : tokenizer.Encode(*body["prompt"].Required().String(), add_special_tokens));
+      chat ? tokenizer.Encode(context.chat.Render(ReadConversation(body)).content,
+                              add_special_tokens)
+           : tokenizer.Encode(body["prompt"].RequiredString(), add_special_tokens));
   ReplyText reply = ReplyText::Object([&](JsonWriter& json) {
     json.Key("count").Int(Count(*tokens));
     json.Key("max_model_len").Int(context.limits.max_model_len);

@@ -4,8 +4,9 @@
 #include <utility>
 #include <variant>
 
-#include "protocol/openai/openai_request.h"
 #include "protocol/request_id.h"
+#include "protocol/request_limits.h"
+#include "protocol/requests/common_fields.h"
 
 namespace lockstep {
 namespace {
@@ -53,6 +54,12 @@ OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefi
     body["prompt_logprobs"].Refuse("cannot be positive when `stream` is true.");
   }
   return options;
+}
+
+void CheckEchoSize(std::int64_t bytes) {
+  if (bytes <= limit::kEchoBytes) return;
+  Field::At("echo").Refuse("would repeat more than {} bytes. Split the request.",
+                           limit::kEchoBytes);
 }
 
 OpenAiFormat::OpenAiFormat(const char* object, OpenAiReplyOptions options, GenerationSpec spec,

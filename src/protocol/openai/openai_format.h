@@ -34,6 +34,9 @@ struct OpenAiReplyOptions {
 OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefix,
                                     std::string_view request_id, const ApiContext& context);
 
+// Throws a RequestError if `echo` would repeat too many `bytes`, over all choices.
+void CheckEchoSize(std::int64_t bytes);
+
 // What completions and chat replies have in common: the envelope, usage, framing, and how a
 // choice ends.
 class OpenAiFormat : public ReplyFormat {

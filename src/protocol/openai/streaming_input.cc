@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "protocol/openai/completions.h"
-#include "protocol/prompt_encoding.h"
+#include "protocol/requests/prompt_encoding.h"
 
 namespace lockstep {
 namespace {
@@ -41,9 +41,10 @@ Json Overlay(Json fields, const Json& chunk) {
   return fields;
 }
 
-CompletionFields ReadSegmentFields(const Field& body, std::string_view request_id,
-                                   const ApiContext& context) {
-  CompletionFields fields = ReadCompletionFields(body, request_id, context);
+PreparedCompletion ReadSegmentFields(const Field& body, std::string_view request_id,
+                                     const ApiContext& context) {
+  PreparedCompletion fields =
+      PrepareCompletion(ReadCompletionRequest(body, request_id, context), context);
   const auto refuse_if = [&](const char* name, bool asked, const char* why) {
     if (asked) body[name].Refuse("cannot be used with `resumable`, {}. Leave it out.", why);
   };
@@ -70,7 +71,7 @@ std::vector<TokenId> ReadOnePrompt(const Field& body, bool first, const Generati
   return prompt.Tokens();
 }
 
-InputChunk Assemble(Request request, CompletionFields fields) {
+InputChunk Assemble(Request request, PreparedCompletion fields) {
   GenerationSpec shown{.prompts = {request.prompt.tokens},
                        .options = {.sampling = {.seed = request.sampling.seed},
                                    .skip_special_tokens = request.skip_special_tokens}};
@@ -128,7 +129,7 @@ InputReader::InputReader(const Field& body, std::string_view request_id, const A
   Json inherited = body.json();
   inherited.erase("resumable");
   const Field opening(inherited);
-  CompletionFields fields = ReadSegmentFields(opening, request_id, context);
+  PreparedCompletion fields = ReadSegmentFields(opening, request_id, context);
   fields.spec.prompts = {ReadOnePrompt(opening, /*first=*/true, fields.spec, context)};
   Request request = MakeChoices(fields.spec, context).front();
   first = Assemble(std::move(request), std::move(fields));
@@ -157,7 +158,7 @@ InputMessage InputReader::Read(const Field& body) const {
 
   const Json merged = Overlay(*inherited_, body.json());
   const Field fields_of_chunk(merged);
-  CompletionFields fields = ReadSegmentFields(fields_of_chunk, id_, context_);
+  PreparedCompletion fields = ReadSegmentFields(fields_of_chunk, id_, context_);
   fields.reply.id = id_;
   fields.reply.created = created_;
   // However long it is, it is accepted, and ends the request with `length`.

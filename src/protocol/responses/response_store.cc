@@ -11,71 +11,72 @@ namespace lockstep {
 namespace {
 
 // The nodes of the list and the map, the shared object, and the allocator's headers.
-constexpr std::size_t kBookkeepingBytes = 320;
+constexpr std::size_t kBookkeepingBytes = 336;
 
 std::size_t SizeOf(const StoredResponse& response) {
-  return kBookkeepingBytes + response.id.size() + response.messages.size() + response.body.size();
+  return kBookkeepingBytes + response.id.size() + Measure(response.messages).memory_bytes +
+         response.body.size();
 }
 
 }  // namespace
 
-ResponseStore::ResponseStore(std::size_t capacity) : ResponseStore(std::make_shared<Room>()) {
-  room_->capacity = capacity;
+ResponseStore::ResponseStore(std::size_t capacity) : ResponseStore(std::make_shared<Pool>()) {
+  pool_->capacity = capacity;
 }
 
-ResponseStore::ResponseStore(std::shared_ptr<Room> room) : room_(std::move(room)) {
-  const std::lock_guard lock(room_->mutex);
-  shelf_ = &room_->shelves.emplace_back();
+ResponseStore::ResponseStore(std::shared_ptr<Pool> pool) : pool_(std::move(pool)) {
+  const std::lock_guard lock(pool_->mutex);
+  partition_ = &pool_->partitions.emplace_back();
 }
 
 void ResponseStore::Put(StoredResponse response) {
   const std::size_t size = SizeOf(response);
-  if (size > room_->capacity) return;
-  response.messages.shrink_to_fit();
+  if (size > pool_->capacity) return;
   response.body.shrink_to_fit();
-  const std::lock_guard lock(room_->mutex);
-  Entries& entries = shelf_->entries;
-  entries.push_back(std::make_shared<const StoredResponse>(std::move(response)));
-  shelf_->by_id.emplace(entries.back()->id, std::prev(entries.end()));
-  shelf_->bytes += size;
-  room_->bytes += size;
-  while (room_->bytes > room_->capacity) {
-    Shelf& fullest = *std::ranges::max_element(room_->shelves, {}, &Shelf::bytes);
-    room_->Drop(fullest, fullest.entries.begin());
+  const std::lock_guard lock(pool_->mutex);
+  Entries& entries = partition_->entries;
+  entries.push_back({std::make_shared<const StoredResponse>(std::move(response)), size});
+  partition_->by_id.emplace(entries.back().response->id, std::prev(entries.end()));
+  partition_->bytes += size;
+  pool_->bytes += size;
+  while (pool_->bytes > pool_->capacity) {
+    Partition& fullest = *std::ranges::max_element(pool_->partitions, {}, &Partition::bytes);
+    pool_->Drop(fullest, fullest.entries.begin());
   }
 }
 
 std::shared_ptr<const StoredResponse> ResponseStore::Get(std::string_view id, const char* field) {
-  const std::lock_guard lock(room_->mutex);
-  Entries& entries = shelf_->entries;
+  const std::lock_guard lock(pool_->mutex);
+  Entries& entries = partition_->entries;
   entries.splice(entries.end(), entries, Find(id, field));
-  return entries.back();
+  return entries.back().response;
 }
 
 void ResponseStore::Erase(std::string_view id, const char* field) {
-  const std::lock_guard lock(room_->mutex);
-  room_->Drop(*shelf_, Find(id, field));
+  const std::lock_guard lock(pool_->mutex);
+  pool_->Drop(*partition_, Find(id, field));
 }
 
 std::size_t ResponseStore::BytesOf(std::string_view id) const {
-  const std::lock_guard lock(room_->mutex);
-  const auto found = shelf_->by_id.find(id);
-  return found == shelf_->by_id.end() ? 0 : SizeOf(**found->second);
+  const std::lock_guard lock(pool_->mutex);
+  const auto found = partition_->by_id.find(id);
+  return found == partition_->by_id.end() ? 0 : found->second->bytes;
 }
 
 ResponseStore::Entries::iterator ResponseStore::Find(std::string_view id, const char* field) const {
-  if (const auto found = shelf_->by_id.find(id); found != shelf_->by_id.end()) return found->second;
+  if (const auto found = partition_->by_id.find(id); found != partition_->by_id.end())
+    return found->second;
   throw NotFoundError(field, "The response {} is not stored. {}", Quote(id),
                       enabled() ? "It may have made room for newer ones."
                                 : "Send the whole conversation as `input`, or start the server "
                                   "with VLLM_ENABLE_RESPONSES_API_STORE=1.");
 }
 
-void ResponseStore::Room::Drop(Shelf& shelf, Entries::iterator entry) {
-  shelf.bytes -= SizeOf(**entry);
-  bytes -= SizeOf(**entry);
-  shelf.by_id.erase((*entry)->id);
-  shelf.entries.erase(entry);
+void ResponseStore::Pool::Drop(Partition& partition, Entries::iterator entry) {
+  partition.bytes -= entry->bytes;
+  bytes -= entry->bytes;
+  partition.by_id.erase(entry->response->id);
+  partition.entries.erase(entry);
 }
 
 }  // namespace lockstep

@@ -7,13 +7,17 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "protocol/chat/message.h"
 
 namespace lockstep {
 
 struct StoredResponse {
   std::string id;
-  std::string messages;  // The conversation that it answers, less `instructions`, as JSON text.
-  std::string body;      // As its client got it.
+  // The conversation that it answers, less `instructions`. These messages borrow nothing.
+  std::vector<Message> messages;
+  std::string body;  // As its client got it.
 };
 
 // Keeps one client's responses in memory. When the responses of all clients take more than the
@@ -24,45 +28,49 @@ class ResponseStore {
   explicit ResponseStore(std::size_t capacity);
 
   // An empty store for another client, within the same capacity.
-  ResponseStore Sibling() const { return ResponseStore(room_); }
+  ResponseStore Sibling() const { return ResponseStore(pool_); }
 
-  bool enabled() const { return room_->capacity > 0; }
+  bool enabled() const { return pool_->capacity > 0; }
 
-  // Its id must be new.
+  // The response's id must be new.
   void Put(StoredResponse response);
 
   // These throw a NotFoundError for `field`.
   std::shared_ptr<const StoredResponse> Get(std::string_view id, const char* field);
   void Erase(std::string_view id, const char* field);
 
-  // Zero if it is not stored.
+  // The memory that a response takes, or zero if it is not stored.
   std::size_t BytesOf(std::string_view id) const;
 
  private:
-  using Entries = std::list<std::shared_ptr<const StoredResponse>>;
+  struct Entry {
+    std::shared_ptr<const StoredResponse> response;
+    std::size_t bytes = 0;
+  };
+  using Entries = std::list<Entry>;
 
-  // One client's.
-  struct Shelf {
+  // The responses of one client.
+  struct Partition {
     Entries entries;  // In the order of their last use.
     std::map<std::string_view, Entries::iterator> by_id;
     std::size_t bytes = 0;
   };
 
-  // What siblings share.
-  struct Room {
-    void Drop(Shelf& shelf, Entries::iterator entry);
+  // The capacity that siblings share, and their responses.
+  struct Pool {
+    void Drop(Partition& partition, Entries::iterator entry);
 
     std::size_t capacity = 0;
     std::mutex mutex;
-    std::list<Shelf> shelves;
+    std::list<Partition> partitions;
     std::size_t bytes = 0;
   };
 
-  explicit ResponseStore(std::shared_ptr<Room> room);
+  explicit ResponseStore(std::shared_ptr<Pool> pool);
   Entries::iterator Find(std::string_view id, const char* field) const;
 
-  std::shared_ptr<Room> room_;
-  Shelf* shelf_;
+  std::shared_ptr<Pool> pool_;
+  Partition* partition_;
 };
 
 }  // namespace lockstep

@@ -34,7 +34,7 @@ const char* StatusOf(const Block& block) {
 // Arguments that do not hold the one string are passed on as they are, for the tool to judge.
 std::string CustomInput(const std::string& arguments) {
   try {
-    return std::string(*Field(*ParseBody(arguments))[kCustomInput].Required().String());
+    return Field(*ParseBody(arguments))[kCustomInput].RequiredString();
   } catch (const Error&) {
     return arguments;
   }
@@ -42,13 +42,13 @@ std::string CustomInput(const std::string& arguments) {
 
 class ResponsesFormat final : public BlockFormat {
  public:
-  ResponsesFormat(const Field& body, ResponseSettings settings, const ChatRequest& request,
+  ResponsesFormat(const Field& body, ResponseSettings settings, const PreparedChat& chat,
                   const ApiContext& context)
-      : BlockFormat(body, request, context),
+      : BlockFormat(body, chat, context),
         settings_(std::move(settings)),
-        temperature_(request.spec.options.sampling.temperature),
-        top_p_(request.spec.options.sampling.top_p),
-        top_logprobs_(request.spec.options.logprobs),
+        temperature_(chat.spec.options.sampling.temperature),
+        top_p_(chat.spec.options.sampling.top_p),
+        top_logprobs_(chat.spec.options.logprobs),
         message_is_last_(settings_.tools.empty() && !context.dialect.separate_messages()),
         logprob_writer_(context.vocabulary, context.options.return_tokens_as_token_ids),
         created_(std::time(nullptr)) {}
@@ -66,7 +66,7 @@ class ResponsesFormat final : public BlockFormat {
 
   std::int64_t request_bytes() const override {
     constexpr std::int64_t kToolBytes = 256;
-    std::int64_t bytes = BlockFormat::request_bytes() + std::ssize(settings_.messages) +
+    std::int64_t bytes = BlockFormat::request_bytes() + Measure(settings_.messages).memory_bytes +
                          Count(settings_.tools) * kToolBytes;
     for (const auto& [name, value] : settings_.echoed) bytes += std::ssize(value);
     return bytes;
@@ -299,9 +299,9 @@ class ResponsesFormat final : public BlockFormat {
 }  // namespace
 
 std::unique_ptr<ReplyFormat> MakeResponsesFormat(const Field& body, ResponseSettings settings,
-                                                 const ChatRequest& request,
+                                                 const PreparedChat& chat,
                                                  const ApiContext& context) {
-  return std::make_unique<ResponsesFormat>(body, std::move(settings), request, context);
+  return std::make_unique<ResponsesFormat>(body, std::move(settings), chat, context);
 }
 
 }  // namespace lockstep

@@ -26,13 +26,13 @@ struct ResponseSettings {
   std::string id;
   std::vector<std::pair<const char*, std::string>> echoed;  // Members, with their JSON text.
   std::map<std::string, ClientTool> tools;                  // By the name that the model knows.
-  std::shared_ptr<ResponseStore> store;                     // Null unless the reply is to be kept,
-  std::string messages;                                     // with these.
+  std::shared_ptr<ResponseStore> store;                     // Null unless the reply is to be kept.
+  std::vector<Message> messages;                            // Those that are kept with it.
 };
 
 // Spells the reply to `body` as OpenAI's Responses API does. Throws RequestError.
 std::unique_ptr<ReplyFormat> MakeResponsesFormat(const Field& body, ResponseSettings settings,
-                                                 const ChatRequest& request,
+                                                 const PreparedChat& chat,
                                                  const ApiContext& context);
 
 }  // namespace lockstep

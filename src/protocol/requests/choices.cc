@@ -1,4 +1,4 @@
-#include "protocol/choices.h"
+#include "protocol/requests/choices.h"
 
 namespace lockstep {
 

@@ -1,4 +1,4 @@
-#include "protocol/constraint_fields.h"
+#include "protocol/requests/constraint_fields.h"
 
 #include <array>
 #include <string>
@@ -30,7 +30,7 @@ Constraint Read(Kind kind, const Field& value) {
   Constraint constraint{.kind = kind, .field = value.name()};
   if (kind == Kind::kChoice) {
     for (const Field& item : value.Items(limit::kListItems)) {
-      constraint.choices.emplace_back(*item.Required().String());
+      constraint.choices.emplace_back(item.RequiredString());
     }
     if (constraint.choices.empty()) value.Refuse("must not be empty.");
   } else if (value.is_string() || kind == Kind::kRegex || kind == Kind::kEbnf) {
@@ -42,7 +42,8 @@ Constraint Read(Kind kind, const Field& value) {
 }
 
 std::optional<Constraint> ReadResponseFormat(const Field& format) {
-  const std::string_view type = format ? *format["type"].Required().String() : "text";
+  if (!format) return std::nullopt;
+  const std::string& type = format["type"].RequiredString();
   if (type == "text") return std::nullopt;
   if (type == "structural_tag") return Read(Kind::kStructuralTag, format);
   if (type == "json_object") return Constraint{.kind = Kind::kJsonObject, .field = format.name()};
@@ -53,10 +54,18 @@ std::optional<Constraint> ReadResponseFormat(const Field& format) {
                         Quote(type));
 }
 
-}  // namespace
+std::optional<Constraint> ReadFlatFormat(const Field& format) {
+  if (!format) return std::nullopt;
+  const std::string& type = format["type"].RequiredString();
+  if (type == "text") return std::nullopt;
+  if (type == "json_object") return Constraint{.kind = Kind::kJsonObject, .field = format.name()};
+  if (type == "json_schema") return Read(Kind::kJsonSchema, format["schema"].Required());
+  format["type"].Refuse("must be text, json_object or json_schema, not {}.", Quote(type));
+}
 
-std::optional<Constraint> ReadConstraint(const Field& body, const DialectOptions& options) {
-  std::optional<Constraint> found = ReadResponseFormat(body["response_format"]);
+// Reads vLLM's fields, which every API takes. `found` is the constraint in the API's own field.
+std::optional<Constraint> AddStructuredOutputs(std::optional<Constraint> found, const Field& body,
+                                               const DialectOptions& options) {
   const auto add = [&](const Field& value, Constraint constraint) {
     if (found) value.Refuse("is a second constraint, after one in `{}`. Give one.", found->field);
     found = std::move(constraint);
@@ -79,6 +88,17 @@ std::optional<Constraint> ReadConstraint(const Field& body, const DialectOptions
                           !structured["disable_any_whitespace"].Bool().value_or(false);
   found->whitespace_pattern = structured["whitespace_pattern"].String().value_or(older_pattern);
   return found;
+}
+
+}  // namespace
+
+std::optional<Constraint> ReadConstraint(const Field& body, const DialectOptions& options) {
+  return AddStructuredOutputs(ReadResponseFormat(body["response_format"]), body, options);
+}
+
+std::optional<Constraint> ReadConstraint(const Field& body, const Field& format,
+                                         const DialectOptions& options) {
+  return AddStructuredOutputs(ReadFlatFormat(format), body, options);
 }
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-#include "protocol/prompt_encoding.h"
+#include "protocol/requests/prompt_encoding.h"
 
 #include <algorithm>
 #include <cstdint>

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "protocol/chat/conversation.h"
+#include "protocol/field.h"
+
+namespace lockstep {
+
+// Reads the fields of a chat completion that decide its prompt, which /tokenize takes too. Of
+// `tool_choice` only "none" can do that, so other values are left unread. Borrows from the body,
+// and throws RequestError.
+Conversation ReadConversation(const Field& body);
+
+}  // namespace lockstep
