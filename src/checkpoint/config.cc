@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <map>
 #include <utility>
 
@@ -17,15 +16,6 @@ constexpr const char* kInner = "text_config";
 const Json* Member(const Json& object, std::string_view key) {
   const auto found = object.find(std::string(key));
   return found == object.end() || found->is_null() ? nullptr : &*found;
-}
-
-bool IsNumberIn(const Json& value, double min, double max) {
-  return value.is_number() && value.get<double>() >= min && value.get<double>() <= max;
-}
-
-// Some tools write 8192 as 8192.0.
-bool IsIntIn(const Json& value, int min, int max) {
-  return IsNumberIn(value, min, max) && std::floor(value.get<double>()) == value.get<double>();
 }
 
 // Removes the spelling that readers prefer to `key`, which would hide an override of it.
@@ -81,6 +71,25 @@ Json SortKeys(const Json& value) {
 
 }  // namespace
 
+// A value of the document. It borrows from the Config that made it.
+class Config::Setting : public JsonReader<Setting> {
+ public:
+  Setting(JsonCursor cursor, const std::string& origin)
+      : JsonReader(std::move(cursor)), origin_(&origin) {}
+
+  [[noreturn]] void Reject(std::string_view demand) const { Refuse(fmt::format("it {}", demand)); }
+
+  [[noreturn]] void Refuse(std::string_view objection) const {
+    constexpr std::size_t kMaxQuoted = 120;
+    const std::string value = *this ? Dump() : "missing";
+    throw ConfigError("{}: \"{}\" is {:.{}}{}, but {}.", *origin_, Path(), value, kMaxQuoted,
+                      value.size() > kMaxQuoted ? "..." : "", objection);
+  }
+
+ private:
+  const std::string* origin_;
+};
+
 Config Config::Read(const std::filesystem::path& path) {
   return {ReadJsonFile(path), path.string()};
 }
@@ -88,7 +97,7 @@ Config Config::Read(const std::filesystem::path& path) {
 Config::Config(const Json& object, std::string origin)
     : document_(std::make_shared<const Json>(object)),
       origin_(std::move(origin)),
-      scopes_{{.object = document_.get()}} {
+      scopes_{JsonCursor(*document_)} {
   if (!object.is_object()) {
     throw ConfigError("{} must be a JSON object, but is {:.80}.", origin_, DumpJson(object));
   }
@@ -96,38 +105,33 @@ Config::Config(const Json& object, std::string origin)
 
 Config Config::Within(std::string_view key) const {
   Config inner = *this;
-  if (const Entry entry = Find(key); entry.value) {
-    if (!entry.value->is_object()) Refuse(key, "it must be an object");
-    inner.scopes_.insert(inner.scopes_.begin(), {entry.value, entry.path + "."});
+  if (const Setting section = Find(key)) {
+    section.ExpectObject();
+    inner.scopes_.insert(inner.scopes_.begin(), section);
   }
   return inner;
 }
 
 std::optional<Config> Config::FindSection(std::string_view key) const {
-  if (!Has(key)) return std::nullopt;
-  Config section = Within(key);
-  section.scopes_.resize(1);
-  return section;
+  const Setting section = Find(key);
+  section.ExpectObject();
+  return section ? std::optional(ViewOf(section)) : std::nullopt;
 }
 
 std::vector<std::pair<std::string, Config>> Config::FindSections(std::string_view key) const {
-  const std::optional<Config> outer = FindSection(key);
-  if (!outer) return {};
-  const Scope& scope = outer->scopes_.front();
   std::vector<std::pair<std::string, Config>> sections;
-  for (const auto& [name, value] : scope.object->get_ref<const Json::object_t&>()) {
-    if (!value.is_object()) Refuse(key, "it must hold objects");
-    sections.emplace_back(name, *outer).second.scopes_ = {{&value, scope.prefix + name + "."}};
+  for (const Setting& member : Find(key).Members()) {
+    if (!member.is_object()) Refuse(key, "it must hold objects");
+    sections.emplace_back(member.key(), ViewOf(member));
   }
   return sections;
 }
 
 std::vector<Config> Config::FindSectionList(std::string_view key) const {
   std::vector<Config> sections;
-  for (const Json* item : Items(key)) {
-    if (!item->is_object()) Refuse(key, "it must hold objects");
-    const std::string prefix = fmt::format("{}[{}].", Find(key).path, sections.size());
-    sections.emplace_back(*this).scopes_ = {{item, prefix}};
+  for (const Setting& item : Items(key)) {
+    if (!item.is_object()) Refuse(key, "it must hold objects");
+    sections.push_back(ViewOf(item));
   }
   return sections;
 }
@@ -153,130 +157,100 @@ Config Config::Overridden(const Json& overrides) const {
 }
 
 std::string_view Config::Spelling(std::initializer_list<std::string_view> keys) const {
-  for (const Scope& scope : scopes_) {
+  for (const JsonCursor& scope : scopes_) {
     for (const std::string_view key : keys) {
-      if (Member(*scope.object, key)) return key;
+      if (Member(scope.json(), key)) return key;
     }
   }
   return *keys.begin();
 }
 
-bool Config::Has(std::string_view key) const { return Find(key).value != nullptr; }
+bool Config::Has(std::string_view key) const { return static_cast<bool>(Find(key)); }
 
 bool Config::IsEmpty(std::string_view key) const {
-  const Json* value = Find(key).value;
-  return !value || value->empty();
+  const Setting setting = Find(key);
+  return !setting || setting.json().empty();
 }
 
 bool Config::IsNull(std::string_view key) const {
-  return !Has(key) && std::ranges::any_of(scopes_, [&](const Scope& scope) {
-    return scope.object->contains(std::string(key));
+  return !Has(key) && std::ranges::any_of(scopes_, [&](const JsonCursor& scope) {
+    return Setting(scope, origin_)[key].is_written();
   });
 }
 
 bool Config::IsText(std::string_view key, std::string_view text) const {
-  const Json* value = Find(key).value;
-  return value && value->is_string() && value->get_ref<const std::string&>() == text;
+  const Setting setting = Find(key);
+  return setting.is_string() && setting.String() == text;
 }
 
-std::optional<bool> Config::FindFlag(std::string_view key) const {
-  const Json* value = Find(key).value;
-  if (!value) return std::nullopt;
-  if (!value->is_boolean()) Refuse(key, "it must be true or false");
-  return value->get<bool>();
-}
+std::optional<bool> Config::FindFlag(std::string_view key) const { return Find(key).Bool(); }
 
 std::optional<int> Config::FindInt(std::string_view key, int min, int max) const {
-  const Json* value = Find(key).value;
-  if (!value) return std::nullopt;
-  if (!IsIntIn(*value, min, max)) {
-    Refuse(key, fmt::format("it must be an integer from {} to {}", min, max));
-  }
-  return value->get<int>();
+  return Find(key).Int(min, max);
 }
 
 std::optional<double> Config::FindNumber(std::string_view key, double min, double max) const {
-  const Json* value = Find(key).value;
-  if (!value) return std::nullopt;
-  if (!IsNumberIn(*value, min, max)) {
-    Refuse(key, fmt::format("it must be a number from {:g} to {:g}", min, max));
-  }
-  return value->get<double>();
+  return Find(key).Number(min, max);
 }
 
 std::optional<std::string> Config::FindText(std::string_view key) const {
-  const Json* value = Find(key).value;
-  if (!value) return std::nullopt;
-  if (!value->is_string()) Refuse(key, "it must be a string");
-  return value->get<std::string>();
+  return std::optional<std::string>(Find(key).String());
 }
 
 std::vector<int> Config::FindInts(std::string_view key, int min, int max) const {
   std::vector<int> values;
-  for (const Json* item : Items(key)) {
-    if (!IsIntIn(*item, min, max)) {
+  for (const Setting& item : Items(key)) {
+    const std::optional<std::int64_t> value = item.AsInteger();
+    if (!value || *value < min || *value > max) {
       Refuse(key, fmt::format("it must hold integers from {} to {}", min, max));
     }
-    values.push_back(item->get<int>());
+    values.push_back(static_cast<int>(*value));
   }
   return values;
 }
 
 std::vector<std::string> Config::FindTexts(std::string_view key) const {
   std::vector<std::string> values;
-  for (const Json* item : Items(key)) {
-    if (!item->is_string()) Refuse(key, "it must hold strings");
-    values.push_back(item->get<std::string>());
+  for (const Setting& item : Items(key)) {
+    if (!item.is_string()) Refuse(key, "it must hold strings");
+    values.push_back(item.RequiredString());
   }
   return values;
 }
 
 int Config::Int(std::string_view key, int min, int max) const {
-  Require(key);
-  return *FindInt(key, min, max);
+  return *Find(key).Required().Int(min, max);
 }
 
 double Config::Number(std::string_view key, double min, double max) const {
-  Require(key);
-  return *FindNumber(key, min, max);
+  return *Find(key).Required().Number(min, max);
 }
 
-std::string Config::Text(std::string_view key) const {
-  Require(key);
-  return *FindText(key);
-}
+std::string Config::Text(std::string_view key) const { return Find(key).RequiredString(); }
 
 void Config::Refuse(std::string_view key, std::string_view objection) const {
-  constexpr std::size_t kMaxQuoted = 120;
-  const Entry entry = Find(key);
-  const std::string value = entry.value ? DumpJson(*entry.value) : "missing";
-  throw ConfigError("{}: \"{}\" is {:.{}}{}, but {}.", origin_, entry.path, value, kMaxQuoted,
-                    value.size() > kMaxQuoted ? "..." : "", objection);
+  Find(key).Refuse(objection);
 }
 
 std::string Config::Dump() const { return DumpJson(SortKeys(*document_)); }
 
-Config::Entry Config::Find(std::string_view key) const {
-  for (const Scope& scope : scopes_) {
-    if (const Json* value = Member(*scope.object, key)) {
-      return {value, scope.prefix + std::string(key)};
-    }
+// A key that no scope has is missing from the innermost.
+Config::Setting Config::Find(std::string_view key) const {
+  for (const JsonCursor& scope : scopes_) {
+    if (Setting setting = Setting(scope, origin_)[key]) return setting;
   }
-  return {nullptr, scopes_.front().prefix + std::string(key)};
+  return Setting(scopes_.front(), origin_)[key];
 }
 
-void Config::Require(std::string_view key) const {
-  if (!Has(key)) Refuse(key, "it is required");
+std::vector<Config::Setting> Config::Items(std::string_view key) const {
+  const Setting setting = Find(key);
+  return setting && !setting.is_list() ? std::vector{setting} : setting.Elements();
 }
 
-std::vector<const Json*> Config::Items(std::string_view key) const {
-  const Json* value = Find(key).value;
-  if (!value) return {};
-  if (!value->is_array()) return {value};
-  std::vector<const Json*> items;
-  items.reserve(value->size());
-  for (const Json& item : *value) items.push_back(&item);
-  return items;
+Config Config::ViewOf(const JsonCursor& object) const {
+  Config view = *this;
+  view.scopes_ = {object};
+  return view;
 }
 
 }  // namespace lockstep

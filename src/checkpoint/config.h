@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/json_fwd.h"
+#include "base/json_reader.h"
 
 namespace lockstep {
 
@@ -69,23 +69,15 @@ class Config {
   std::string Dump() const;
 
  private:
-  struct Scope {
-    const Json* object = nullptr;  // Points into `document_`.
-    std::string prefix;            // "text_config."
-  };
+  class Setting;
 
-  struct Entry {
-    const Json* value = nullptr;
-    std::string path;
-  };
-
-  Entry Find(std::string_view key) const;
-  void Require(std::string_view key) const;
-  std::vector<const Json*> Items(std::string_view key) const;
+  Setting Find(std::string_view key) const;
+  std::vector<Setting> Items(std::string_view key) const;
+  Config ViewOf(const JsonCursor& object) const;
 
   std::shared_ptr<const Json> document_;
   std::string origin_;
-  std::vector<Scope> scopes_;  // Innermost first.
+  std::vector<JsonCursor> scopes_;  // Objects within `document_`, innermost first.
 };
 
 }  // namespace lockstep

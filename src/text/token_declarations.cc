@@ -18,9 +18,9 @@ bool IsStandard(std::string_view role) { return std::ranges::count(kStandardRole
 
 // A token is its spelling, or an object that has it as "content".
 DeclaredToken ReadDeclared(const JsonField& field, bool special_by_default) {
-  if (!field.IsObject()) return {.content = field.String()};
+  if (!field.is_object()) return {.content = field.RequiredString()};
   const bool special = field["special"].BoolOr(special_by_default);
-  return {.content = field["content"].String(),
+  return {.content = field["content"].RequiredString(),
           .special = special,
           .normalized = field["normalized"].BoolOr(!special),
           .single_word = field["single_word"].BoolOr(false),
@@ -30,7 +30,7 @@ DeclaredToken ReadDeclared(const JsonField& field, bool special_by_default) {
 
 std::vector<DeclaredToken> ReadDeclaredList(const JsonField& list) {
   std::vector<DeclaredToken> tokens;
-  if (!list.IsArray()) return tokens;
+  if (!list.is_list()) return tokens;
   for (const JsonField& entry : list.Elements()) tokens.push_back(ReadDeclared(entry, true));
   return tokens;
 }
@@ -59,10 +59,10 @@ std::map<std::string, std::string> DefaultRoles(TokenizerClass chosen) {
 
 void TokenDeclarations::ReadRoles(const JsonField& object) {
   for (const JsonField& field : object.Members()) {
-    if (field.key() == "extra_special_tokens" && field.IsObject()) ReadRoles(field);
+    if (field.key() == "extra_special_tokens" && field.is_object()) ReadRoles(field);
     if (!field.key().ends_with("_token") && object.key() != "extra_special_tokens") continue;
     if (field.IsNull()) roles_.emplace_back(field.key(), std::nullopt);
-    if (field.IsString() || field.IsObject()) {
+    if (field.is_string() || field.is_object()) {
       roles_.emplace_back(field.key(), ReadDeclared(field, true)).second->special = true;
     }
   }
@@ -71,13 +71,13 @@ void TokenDeclarations::ReadRoles(const JsonField& object) {
 void TokenDeclarations::ReadConfig(const JsonField& root) {
   ReadRoles(root);
   for (const char* key : {"extra_special_tokens", "additional_special_tokens"}) {
-    if (root[key].IsArray() && (!extra_ || extra_->empty())) extra_ = ReadDeclaredList(root[key]);
+    if (root[key].is_list() && (!extra_ || extra_->empty())) extra_ = ReadDeclaredList(root[key]);
   }
   const JsonField decoder = root["added_tokens_decoder"];
   has_decoder_ = !decoder.IsNull();
   if (!has_decoder_) return;
   for (const JsonField& entry : decoder.Members()) {
-    if (entry["content"].String().empty()) entry["content"].Reject("must not be empty");
+    if (entry["content"].RequiredString().empty()) entry["content"].Reject("must not be empty");
     numbered_[ReadIdKey(entry)] = ReadDeclared(entry, false);
   }
 }

@@ -27,8 +27,8 @@ void CheckOutline(const bpe::JsonField& root) {
   root.AllowOnly({"version", "truncation", "padding", "added_tokens", "normalizer", "pre_tokenizer",
                   "post_processor", "decoder", "model"});
   // The oldest files, such as GPT-2's, name no type.
-  const bpe::JsonField type = root["model"]["type"];
-  if (!type.IsNull() && type.String() != "BPE") type.Unsupported();
+  const bpe::JsonField type = root["model"].Required()["type"];
+  if (!type.IsNull() && type.RequiredString() != "BPE") type.Unsupported();
 }
 
 // The added tokens, each with the content that it has in the text where it is looked for.
@@ -158,7 +158,7 @@ Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json, const Tokenize
 
 Tokenizer::Tokenizer(Json definition, const std::string& origin, const TokenizerConfig& config) {
   ApplyTokenizerClass(config, definition);
-  bpe::JsonField::Read(std::move(definition), origin, [&](const bpe::JsonField& root) {
+  bpe::JsonField::Read(definition, origin, [&](const bpe::JsonField& root) {
     CheckOutline(root);
     parts_ = std::make_unique<Parts>(root, config);
   });

@@ -25,16 +25,16 @@ bool IsPresent(const fs::path& file) {
 // One source, a list of {"name", "template"}, or sources by name.
 Strings ReadTemplates(const JsonField& field) {
   Strings templates;
-  if (field.IsArray()) {
+  if (field.is_list()) {
     for (const JsonField& entry : field.Elements()) {
-      templates[entry["name"].String()] = entry["template"].String();
+      templates[entry["name"].RequiredString()] = entry["template"].RequiredString();
     }
-  } else if (field.IsObject()) {
+  } else if (field.is_object()) {
     for (const JsonField& entry : field.Members()) {
-      templates[std::string(entry.key())] = entry.String();
+      templates[std::string(entry.key())] = entry.RequiredString();
     }
   } else if (!field.IsNull()) {
-    templates["default"] = field.String();
+    templates["default"] = field.RequiredString();
   }
   return templates;
 }
@@ -56,7 +56,7 @@ Strings ReadTemplateFiles(const fs::path& folder, std::set<fs::path>& read) {
 }
 
 std::string StringOr(const JsonField& field, const std::string& if_null) {
-  return field.IsNull() ? if_null : field.String();
+  return field.IsNull() ? if_null : field.RequiredString();
 }
 
 // What the files other than tokenizer_config.json say about the class.
@@ -100,7 +100,7 @@ void ReadOptions(const JsonField& root, TokenizerClues& clues, TokenizerConfig& 
   config.tokenizer_class = StringOr(root["tokenizer_class"], "");
   if (!config.tokenizer_class.empty()) clues.class_name = config.tokenizer_class;
   const JsonField code = root["auto_map"];
-  clues.has_own_code = code.IsArray() || (code.IsObject() && !code["AutoTokenizer"].IsNull());
+  clues.has_own_code = code.is_list() || (code.is_object() && !code["AutoTokenizer"].IsNull());
 
   if (const JsonField space = root["add_prefix_space"]; !space.IsNull()) {
     config.add_prefix_space = space.BoolOr(false);
@@ -108,7 +108,7 @@ void ReadOptions(const JsonField& root, TokenizerClues& clues, TokenizerConfig& 
   config.legacy = root["legacy"].BoolOr(false) && !clues.class_name.starts_with("CodeLlama");
   if (const JsonField listed = root["chat_control_tokens"]; !listed.IsNull()) {
     std::vector<std::string>& tokens = config.chat_control_tokens.emplace();
-    for (const JsonField& token : listed.Elements()) tokens.push_back(token.String());
+    for (const JsonField& token : listed.Elements()) tokens.push_back(token.RequiredString());
   }
 }
 

@@ -142,7 +142,7 @@ TEST(Tokenizer, RefusesByNameWhatIsMalformedOrNotImplemented) {
       {"gpt2", "/model/unk_token", R"("<none>")", "not in the vocabulary"},
       {"gpt2", "/model/vocab", "{}", "must not be empty"},
       {"gpt2", "/model/vocab/a", "2000000000", "model.vocab.a (2000000000)"},
-      {"gpt2", "/model/vocab/a", "-1", "whole number"},
+      {"gpt2", "/model/vocab/a", "-1", "must be an integer from 0 to"},
       {"gpt2", "/model/vocab/a", "0", "repeats the id"},
       {"gpt2", "/model/merges/3", R"("a b c")", "model.merges[3]"},
       {"gpt2", "/model/merges/3", R"(["a"])", "two tokens"},

@@ -69,7 +69,7 @@ std::vector<AddedToken> ReadAddedTokens(const JsonField& list, Spellings& spelli
   if (list.IsNull()) return tokens;
   for (const JsonField& entry : list.Elements()) {
     entry.AllowOnly({"id", "content", "special", "normalized", "single_word", "lstrip", "rstrip"});
-    const std::string& content = entry["content"].String();
+    const std::string& content = entry["content"].RequiredString();
     if (content.empty()) entry["content"].Reject("must not be empty");
     // The tokenizers library would renumber the token, and the model would see a wrong id.
     const TokenId id = spellings.Add(content);

@@ -23,7 +23,7 @@ struct Decoder {
 
 bool ReadStrip(const JsonField& step) {
   step.AllowOnly({"type", "content", "start", "stop"});
-  if (step["content"].String() != " ") step["content"].Unsupported();
+  if (step["content"].RequiredString() != " ") step["content"].Unsupported();
   if (!step["stop"].IsZero()) step["stop"].Unsupported();
   const int count = step["start"].IntBelow(std::numeric_limits<int>::max());
   if (count > 1) step["start"].Unsupported();
@@ -35,7 +35,7 @@ Decoder ReadDecoder(const JsonField& stage) {
   if (steps.empty()) stage.Unsupported();
   auto next = steps.begin();
   const auto take = [&](std::string_view type) {
-    return next != steps.end() && (*next)["type"].String() == type ? &*next++ : nullptr;
+    return next != steps.end() && (*next)["type"].RequiredString() == type ? &*next++ : nullptr;
   };
 
   Decoder decoder;

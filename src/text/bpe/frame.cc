@@ -11,7 +11,7 @@ namespace {
 Frame ReadTemplate(const JsonField& step, int vocabulary_size) {
   constexpr std::size_t kMaxTokens = 64;
   step.AllowOnly({"type", "single", "pair", "special_tokens"});
-  const std::vector<JsonField> items = step["single"].Elements();
+  const std::vector<JsonField> items = step["single"].Required().Elements();
   if (items.size() > kMaxTokens) step["single"].Unsupported();
 
   Frame frame;
@@ -19,12 +19,12 @@ Frame ReadTemplate(const JsonField& step, int vocabulary_size) {
   for (const JsonField& item : items) {
     item.AllowOnly({"Sequence", "SpecialToken"});
     if (!item["Sequence"].IsNull()) {
-      if (seen_text || item["Sequence"]["id"].String() != "A") item.Unsupported();
+      if (seen_text || item["Sequence"]["id"].RequiredString() != "A") item.Unsupported();
       seen_text = true;
       continue;
     }
-    const std::string& name = item["SpecialToken"]["id"].String();
-    for (const JsonField& id : step["special_tokens"][name]["ids"].Elements()) {
+    const std::string& name = item["SpecialToken"]["id"].RequiredString();
+    for (const JsonField& id : step["special_tokens"][name]["ids"].Required().Elements()) {
       (seen_text ? frame.after : frame.before).push_back(TokenId{id.IntBelow(vocabulary_size)});
     }
     if (frame.before.size() + frame.after.size() > kMaxTokens) step["single"].Unsupported();
@@ -38,7 +38,7 @@ Frame ReadTemplate(const JsonField& step, int vocabulary_size) {
 Frame ReadFrame(const JsonField& stage, int vocabulary_size) {
   std::optional<Frame> frame;
   for (const JsonField& step : StepsOf(stage, "processors")) {
-    const std::string& type = step["type"].String();
+    const std::string& type = step["type"].RequiredString();
     if (type == "TemplateProcessing" && !frame) {
       frame = ReadTemplate(step, vocabulary_size);
     } else if (type == "ByteLevel") {  // Changes offsets, never ids.

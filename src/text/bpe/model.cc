@@ -22,14 +22,14 @@ std::uint64_t PairKey(TokenId left, TokenId right) {
 
 // Older files write "a b", newer ones ["a", "b"].
 std::pair<std::string_view, std::string_view> ReadPair(const JsonField& merge) {
-  if (merge.IsString()) {
-    const std::string_view text = merge.String();
+  if (merge.is_string()) {
+    const std::string_view text = merge.RequiredString();
     if (std::ranges::count(text, ' ') != 1) merge.Reject("must be two tokens and a space");
     return {text.substr(0, text.find(' ')), text.substr(text.find(' ') + 1)};
   }
   const std::vector<JsonField> parts = merge.Elements();
   if (parts.size() != 2) merge.Reject("must be two tokens");
-  return {parts[0].String(), parts[1].String()};
+  return {parts[0].RequiredString(), parts[1].RequiredString()};
 }
 
 }  // namespace
@@ -43,10 +43,10 @@ Model::Model(const JsonField& model, const Spellings& spellings)
                    "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix"});
   if (!model["dropout"].IsNull() && !model["dropout"].IsZero()) model["dropout"].Unsupported();
   for (const JsonField& affix : {model["continuing_subword_prefix"], model["end_of_word_suffix"]}) {
-    if (!affix.IsNull() && !affix.String().empty()) affix.Unsupported();
+    if (!affix.IsNull() && !affix.RequiredString().empty()) affix.Unsupported();
   }
   if (const JsonField unknown = model["unk_token"]; !unknown.IsNull()) {
-    unknown_ = Find(unknown.String());
+    unknown_ = Find(unknown.RequiredString());
     if (!unknown_) unknown.Reject("is not in the vocabulary");
   }
   if (model["byte_fallback"].BoolOr(false)) {
@@ -63,7 +63,7 @@ Model::Model(const JsonField& model, const Spellings& spellings)
 }
 
 void Model::ReadMerges(const JsonField& list) {
-  const std::vector<JsonField> merges = list.Elements();
+  const std::vector<JsonField> merges = list.Required().Elements();
   merges_.reserve(merges.size());
   std::string joined;
   for (int rank = 0; rank < Count(merges); ++rank) {

@@ -115,7 +115,7 @@ std::string PrependStep(std::string_view prefix, std::string_view text,
 
 Normalizer::Normalizer(const JsonField& stage) {
   for (const JsonField& step : StepsOf(stage, "normalizers")) {
-    const std::string& type = step["type"].String();
+    const std::string& type = step["type"].RequiredString();
     if (type == "NFC") {
       step.AllowOnly({"type"});
       steps_.emplace_back(NfcStep);

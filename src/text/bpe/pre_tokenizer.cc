@@ -26,10 +26,10 @@ Step Isolate(std::string_view pattern) {
 Step ReadSplit(const JsonField& step) {
   step.AllowOnly({"type", "pattern", "behavior", "invert"});
   step["pattern"].AllowOnly({"Regex"});
-  if (step["behavior"].String() != "Isolated") step["behavior"].Unsupported();
+  if (step["behavior"].RequiredString() != "Isolated") step["behavior"].Unsupported();
   if (step["invert"].BoolOr(false)) step["invert"].Unsupported();
   const JsonField pattern = step["pattern"]["Regex"];
-  const std::string& source = pattern.String();
+  const std::string& source = pattern.RequiredString();
   try {
     return Isolate(source);
   } catch (const Error& error) {
@@ -54,7 +54,7 @@ class Metaspace {
         {"type", "replacement", "str_rep", "prepend_scheme", "add_prefix_space", "split"});
     const JsonField field = step["prepend_scheme"];
     std::string_view scheme = step["add_prefix_space"].BoolOr(true) ? "always" : "never";
-    if (!field.IsNull()) scheme = field.String();
+    if (!field.IsNull()) scheme = field.RequiredString();
     if (scheme != "always" && scheme != "first" && scheme != "never") field.Unsupported();
     prepend_to_first_ = scheme != "never";
     prepend_to_others_ = scheme == "always";
@@ -84,7 +84,7 @@ class Metaspace {
 
 PreTokenizer::PreTokenizer(const JsonField& stage) {
   for (const JsonField& step : StepsOf(stage, "pretokenizers")) {
-    const std::string& type = step["type"].String();
+    const std::string& type = step["type"].RequiredString();
     if (type == "Split") {
       steps_.push_back(ReadSplit(step));
     } else if (type == "Digits") {

@@ -7,7 +7,7 @@
 namespace lockstep::bpe {
 
 const std::string& ReadCharacter(const JsonField& field) {
-  const std::string& text = field.String();
+  const std::string& text = field.RequiredString();
   if (text.empty() || ScanUtf8(text).size != text.size()) field.Unsupported();
   return text;
 }
@@ -16,8 +16,8 @@ Replacement Replacement::Read(const JsonField& step) {
   step.AllowOnly({"type", "pattern", "content"});
   step["pattern"].AllowOnly({"String"});
   const JsonField from = step["pattern"]["String"];
-  if (from.String().empty()) from.Unsupported();
-  return {from.String(), ReadCharacter(step["content"])};
+  if (from.RequiredString().empty()) from.Unsupported();
+  return {from.RequiredString(), ReadCharacter(step["content"])};
 }
 
 std::string Replacement::operator()(std::string_view text) const {

@@ -5,7 +5,7 @@
 namespace lockstep::bpe {
 
 Spellings::Spellings(const JsonField& vocab) {
-  const std::vector<JsonField> tokens = vocab.Members();
+  const std::vector<JsonField> tokens = vocab.Required().Members();
   if (tokens.empty()) vocab.Reject("must not be empty");
   ids_.reserve(tokens.size());
   for (const JsonField& token : tokens) {
