@@ -1,7 +1,7 @@
 #include "protocol/api_error.h"
 
 #include "base/log.h"
-#include "protocol/json_writer.h"
+#include "protocol/replies/json_writer.h"
 
 namespace lockstep {
 namespace {

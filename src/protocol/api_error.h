@@ -30,7 +30,7 @@ struct ApiError {
 // An OverloadedError is a 503, and any other Error the client's mistake. All other exceptions are
 // ours, and are logged.
 ApiError ToApiError(const std::exception& exception);
-// For a reply that ended with FinishReason::kError.
+// The error of a reply that ended with FinishReason::kError.
 ApiError ToApiError(const Finish& finish);
 
 enum class ErrorStyle {

@@ -7,7 +7,7 @@
 
 #include "engine/request.h"
 #include "protocol/api_context.h"
-#include "protocol/reply.h"
+#include "protocol/replies/reply.h"
 #include "protocol/requests/choices.h"
 
 namespace lockstep {
@@ -40,7 +40,7 @@ struct GenerationSpec {
   std::optional<int> max_tokens;
   std::optional<int> fallback_max_tokens;
   int stream_interval = 1;
-  Request options;  // All else.
+  Request options;  // All that the engine needs besides the prompt and max_tokens.
 };
 
 // Truncates the prompts in place, and returns the choices, prompt by prompt. Throws RequestError

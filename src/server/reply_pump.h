@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "protocol/api_error.h"
-#include "protocol/reply_text.h"
+#include "protocol/replies/reply_text.h"
 #include "server/caller.h"
 #include "server/reply_outlet.h"
 #include "server/request_memory.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "protocol/api_error.h"
-#include "protocol/request_id.h"
+#include "protocol/replies/request_id.h"
 #include "server/reply_pump.h"
 
 namespace lockstep {

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "protocol/api_context.h"
-#include "protocol/field.h"
 #include "protocol/openai/streaming_input.h"
+#include "protocol/requests/field.h"
 #include "server/admission.h"
 #include "server/call_services.h"
 #include "server/caller.h"

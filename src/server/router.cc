@@ -7,12 +7,12 @@
 
 #include <fmt/format.h>
 
-#include "protocol/json_writer.h"
 #include "protocol/messages/messages.h"
 #include "protocol/openai/chat_completions.h"
 #include "protocol/openai/completions.h"
 #include "protocol/openai/model_routes.h"
-#include "protocol/request_id.h"
+#include "protocol/replies/json_writer.h"
+#include "protocol/replies/request_id.h"
 #include "protocol/responses/responses.h"
 #include "server/generation_call.h"
 #include "server/http/route_pattern.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/reply_text.h"
+#include "protocol/replies/reply_text.h"
 #include "server/caller.h"
 #include "server/request_memory.h"
 #include "server/task_queue.h"

@@ -9,7 +9,7 @@
 
 #include "prompts/prompter.h"
 #include "protocol/chat/message_builder.h"
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

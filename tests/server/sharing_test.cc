@@ -11,7 +11,7 @@
 #include <gtest/gtest.h>
 
 #include "protocol/api_error.h"
-#include "protocol/reply_text.h"
+#include "protocol/replies/reply_text.h"
 #include "protocol/responses/response_store.h"
 #include "server/request_memory.h"
 #include "server/task_queue.h"

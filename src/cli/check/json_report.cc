@@ -1,6 +1,6 @@
 #include "cli/check/report.h"
 #include "cli/check/verdict.h"
-#include "protocol/json_writer.h"
+#include "protocol/replies/json_writer.h"
 
 namespace lockstep::check {
 namespace {

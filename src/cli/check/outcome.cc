@@ -9,7 +9,7 @@
 
 #include <fmt/core.h>
 
-#include "protocol/reply.h"
+#include "protocol/replies/reply.h"
 
 namespace lockstep::check {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "protocol/chat/chat_request.h"
 #include "protocol/chat/conversation.h"
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 
 // Readers for what chat completions, Responses and Messages spell alike. All of these throw
 // RequestError.

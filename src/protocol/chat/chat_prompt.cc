@@ -17,7 +17,7 @@
 #include "protocol/chat/turn.h"
 #include "protocol/dialects/harmony.h"
 #include "protocol/dialects/registry.h"
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 #include "text/markers.h"
 
 namespace lockstep {

@@ -1,6 +1,6 @@
 #include "protocol/chat/conversation.h"
 
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "protocol/chat/message.h"
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 
 namespace lockstep {
 

@@ -13,7 +13,7 @@
 #include "protocol/chat/harmony_tools.h"
 #include "protocol/chat/turn.h"
 #include "protocol/dialects/harmony.h"
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 #include "text/prompt_date.h"
 
 namespace lockstep {
@@ -21,9 +21,9 @@ namespace {
 
 struct HarmonyMessage {
   std::string sender;   // What comes before the channel.
-  std::string channel;  // With what follows it in the header. Only the assistant and tools use one.
+  std::string channel;  // The rest of the header. Only the assistant and tools have a channel.
   std::vector<std::string> texts;  // Each is tokenised apart.
-  std::string_view ending = harmony::kEnd;
+  std::string_view end_marker = harmony::kEnd;
 };
 
 // Content without parts gives nothing, which differs from an empty string.
@@ -194,7 +194,7 @@ PromptText WriteHarmony(const Conversation& conversation, const Field& variables
   const std::vector<HarmonyMessage> all = std::move(harmony).Finish();
   for (const HarmonyMessage& message : all) {
     WriteOpenMessage(message, prompt);
-    if (!continues || &message != &all.back()) prompt.Append(message.ending);
+    if (!continues || &message != &all.back()) prompt.Append(message.end_marker);
   }
   if (conversation.end == PromptEnd::kOpensReply)
     prompt.Append(harmony::kStart).Append("assistant");

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 #include "text/jinja/budget.h"
 
 namespace lockstep {

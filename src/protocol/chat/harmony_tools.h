@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 
 namespace lockstep {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 
 namespace lockstep {
 namespace {

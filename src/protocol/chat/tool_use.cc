@@ -4,8 +4,8 @@
 #include <set>
 #include <utility>
 
-#include "protocol/json_writer.h"
-#include "protocol/request_limits.h"
+#include "protocol/replies/json_writer.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

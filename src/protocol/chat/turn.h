@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "protocol/chat/message.h"
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 #include "text/prompt_text.h"
 
 namespace lockstep {
@@ -17,8 +17,8 @@ struct Turn {
   static Turn From(Message message, const Field& field);
 
   std::string role;
-  Author author = Author::kOperator;  // Of `fields`.
-  std::vector<PromptText> parts;      // Of its content.
+  Author author = Author::kOperator;  // Who wrote `fields`.
+  std::vector<PromptText> parts;      // The content.
   Json fields = Json::object();       // name, tool_call_id, reasoning and tool_calls, if present.
 };
 

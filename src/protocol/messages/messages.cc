@@ -6,11 +6,11 @@
 #include "protocol/chat/chat_fields.h"
 #include "protocol/chat/chat_request.h"
 #include "protocol/chat/message_builder.h"
-#include "protocol/json_writer.h"
 #include "protocol/messages/messages_format.h"
-#include "protocol/request_limits.h"
+#include "protocol/replies/json_writer.h"
 #include "protocol/requests/common_fields.h"
 #include "protocol/requests/constraint_fields.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

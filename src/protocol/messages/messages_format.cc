@@ -3,8 +3,8 @@
 #include <string>
 #include <variant>
 
-#include "protocol/chat/block_format.h"
 #include "protocol/parsers/json_text.h"
+#include "protocol/replies/block_format.h"
 
 namespace lockstep {
 namespace {

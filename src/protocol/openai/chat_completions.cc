@@ -9,9 +9,9 @@
 #include "protocol/openai/chat_conversation.h"
 #include "protocol/openai/chat_message.h"
 #include "protocol/openai/openai_format.h"
-#include "protocol/request_limits.h"
 #include "protocol/requests/common_fields.h"
 #include "protocol/requests/constraint_fields.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

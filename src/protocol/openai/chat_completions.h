@@ -3,8 +3,8 @@
 #include <string_view>
 
 #include "protocol/api_context.h"
-#include "protocol/field.h"
 #include "protocol/generation.h"
+#include "protocol/requests/field.h"
 
 namespace lockstep {
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "protocol/chat/chat_fields.h"
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

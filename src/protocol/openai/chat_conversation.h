@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/chat/conversation.h"
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 
 namespace lockstep {
 

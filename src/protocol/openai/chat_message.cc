@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "protocol/request_id.h"
+#include "protocol/replies/request_id.h"
 
 namespace lockstep {
 namespace {

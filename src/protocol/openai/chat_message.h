@@ -3,8 +3,8 @@
 #include <span>
 #include <string_view>
 
-#include "protocol/json_writer.h"
 #include "protocol/parsers/message_parser.h"
+#include "protocol/replies/json_writer.h"
 
 // Writes the content, reasoning and calls of a chat message, as members of an open object.
 namespace lockstep {

@@ -8,10 +8,10 @@
 
 #include "protocol/chat/output_rules.h"
 #include "protocol/openai/openai_format.h"
-#include "protocol/request_limits.h"
 #include "protocol/requests/common_fields.h"
 #include "protocol/requests/constraint_fields.h"
 #include "protocol/requests/prompt_encoding.h"
+#include "protocol/requests/request_limits.h"
 #include "text/detokenizer.h"
 
 namespace lockstep {

@@ -5,9 +5,9 @@
 #include <string_view>
 
 #include "protocol/api_context.h"
-#include "protocol/field.h"
 #include "protocol/generation.h"
 #include "protocol/openai/openai_format.h"
+#include "protocol/requests/field.h"
 #include "protocol/requests/sampling_fields.h"
 
 namespace lockstep {

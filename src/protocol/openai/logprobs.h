@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/request.h"
-#include "protocol/json_writer.h"
+#include "protocol/replies/json_writer.h"
 #include "text/vocabulary.h"
 
 namespace lockstep {

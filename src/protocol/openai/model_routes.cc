@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "protocol/json_writer.h"
 #include "protocol/openai/chat_conversation.h"
-#include "protocol/request_limits.h"
+#include "protocol/replies/json_writer.h"
 #include "protocol/requests/common_fields.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "protocol/api_context.h"
-#include "protocol/field.h"
-#include "protocol/reply_text.h"
+#include "protocol/replies/reply_text.h"
+#include "protocol/requests/field.h"
 
 // The routes that describe the model and its tokenizer. Each returns a JSON body, or throws Error.
 namespace lockstep {

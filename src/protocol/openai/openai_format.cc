@@ -4,9 +4,9 @@
 #include <utility>
 #include <variant>
 
-#include "protocol/request_id.h"
-#include "protocol/request_limits.h"
+#include "protocol/replies/request_id.h"
 #include "protocol/requests/common_fields.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

@@ -7,11 +7,11 @@
 #include <string_view>
 
 #include "protocol/api_context.h"
-#include "protocol/field.h"
 #include "protocol/generation.h"
-#include "protocol/json_writer.h"
 #include "protocol/openai/logprobs.h"
-#include "protocol/reply.h"
+#include "protocol/replies/json_writer.h"
+#include "protocol/replies/reply.h"
+#include "protocol/requests/field.h"
 
 namespace lockstep {
 

@@ -11,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-// These belong to the stream, and a chunk may only repeat them.
+// These fields belong to the stream, and a chunk may only repeat them.
 constexpr std::array kFixedFields{"stream", "stream_options", "cache_salt", "request_id"};
 
 // These only adjust a constraint that another field gives.
@@ -26,7 +26,7 @@ bool IsAboutConstraint(std::string_view name) {
 
 // A null takes a field back to the server's default. A constraint replaces one of any spelling.
 Json Overlay(Json fields, const Json& chunk) {
-  constexpr int kMaxFields = 256;  // Each takes a search.
+  constexpr int kMaxFields = 256;  // Each field costs a linear search.
   if (Count(chunk) > kMaxFields) throw Error("A chunk may have at most {} fields.", kMaxFields);
   bool constrains = false;
   for (const auto& member : chunk.items()) {
@@ -114,7 +114,8 @@ class OpenEndedFormat final : public ReplyFormat {
 bool IsResumable(const Field& body) { return body["resumable"].Bool().value_or(false); }
 
 Request MakeChunk(GenerationSpec spec, std::vector<TokenId> tokens, const ApiContext& context) {
-  // It is judged as if it had the most room that it can have. What is cut off here could not fit.
+  // The options are checked as if the context were empty. Tokens beyond the context's length could
+  // never fit, so they are dropped.
   spec.prompts = {{tokens.begin(), tokens.begin() + std::min(Count(tokens), 1)}};
   if (spec.max_tokens) spec.fallback_max_tokens = std::exchange(spec.max_tokens, std::nullopt);
   Request chunk = MakeChoices(spec, context).front();
@@ -161,7 +162,7 @@ InputMessage InputReader::Read(const Field& body) const {
   PreparedCompletion fields = ReadSegmentFields(fields_of_chunk, id_, context_);
   fields.reply.id = id_;
   fields.reply.created = created_;
-  // However long it is, it is accepted, and ends the request with `length`.
+  // A chunk of any length is accepted. One that does not fit ends the request with `length`.
   const GenerationSpec any_length{.truncation = {.keep = context_.limits.max_model_len}};
   Request request = MakeChunk(
       fields.spec, ReadOnePrompt(fields_of_chunk, /*first=*/false, any_length, context_), context_);

@@ -10,10 +10,10 @@
 
 #include "engine/request.h"
 #include "protocol/api_context.h"
-#include "protocol/field.h"
 #include "protocol/generation.h"
 #include "protocol/openai/openai_format.h"
-#include "protocol/reply.h"
+#include "protocol/replies/reply.h"
+#include "protocol/requests/field.h"
 
 // A resumable /v1/completions: its chunks of input, and the one stream of its segments.
 namespace lockstep {
@@ -34,7 +34,7 @@ struct InputChunk {
     return BytesOf(request) + std::ssize(std::as_bytes(std::span(request.prompt.tokens)));
   }
 
-  // As Generation::Constrain.
+  // Gives the request its grammar, if there is one. Call it before the chunk is submitted.
   void Constrain() {
     if (start_grammar) request.grammar = start_grammar();
   }
@@ -81,8 +81,8 @@ class SegmentedReply {
   bool between_segments() const { return !segment_ || segment_->complete(); }
   void Begin(SegmentStyle style);
 
-  // Each returns server-sent events, and needs a segment to have begun. Add is as ReplyBuilder's.
-  // The usage at the end is the sum of the segments'.
+  // Each returns server-sent events, and needs a segment to have begun. Add works as
+  // ReplyBuilder::Add. The usage at the end is the sum of the segments'.
   ReplyText Add(Update update);
   ReplyText End() { return format_->StreamEnd(usage_); }
   ReplyText Fail(const ApiError& error) { return format_->StreamError(error); }
@@ -91,7 +91,7 @@ class SegmentedReply {
 
  private:
   const ApiContext& context_;
-  // Of the latest segment.
+  // These two belong to the latest segment.
   std::unique_ptr<ReplyFormat> format_;
   std::optional<ReplyBuilder> segment_;
   int begun_ = 0;

@@ -32,7 +32,7 @@ class Choices {
   Request operator[](int index) const;
   Request front() const { return (*this)[0]; }
 
-  // The sum of BytesOf over all of them.
+  // The sum of BytesOf over all the choices.
   std::int64_t bytes() const { return bytes_; }
 
  private:

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "protocol/api_error.h"
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "protocol/api_context.h"
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 #include "protocol/requests/sampling_fields.h"
 
 // Readers for the fields that every API spells alike. All of these throw RequestError.

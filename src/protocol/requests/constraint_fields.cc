@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

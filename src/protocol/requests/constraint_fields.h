@@ -4,7 +4,7 @@
 
 #include "grammar/constraint.h"
 #include "protocol/dialect.h"
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 
 namespace lockstep {
 

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
-#include "protocol/field.h"
-#include "protocol/request_limits.h"
+#include "protocol/requests/field.h"
+#include "protocol/requests/request_limits.h"
 #include "text/utf8.h"
 
 namespace lockstep {

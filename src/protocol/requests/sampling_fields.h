@@ -36,7 +36,7 @@ struct SamplingFields {
   std::vector<TokenId> stop_token_ids;
   bool ignore_eos = false;
 
-  // Numbers of alternatives, which the caller has held to --max-logprobs.
+  // Numbers of alternatives, which the caller has checked against --max-logprobs.
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
   std::optional<bool> skip_special_tokens;

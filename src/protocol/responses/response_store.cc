@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "protocol/api_error.h"
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 
 namespace lockstep {
 namespace {

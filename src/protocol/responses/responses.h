@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "protocol/api_context.h"
-#include "protocol/field.h"
 #include "protocol/generation.h"
+#include "protocol/requests/field.h"
 #include "protocol/responses/response_store.h"
 
 // OpenAI's Responses API. Each throws Error.

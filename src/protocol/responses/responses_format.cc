@@ -5,9 +5,9 @@
 #include <optional>
 #include <utility>
 
-#include "protocol/chat/block_format.h"
 #include "protocol/openai/logprobs.h"
-#include "protocol/request_limits.h"
+#include "protocol/replies/block_format.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

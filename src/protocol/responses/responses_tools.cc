@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "protocol/chat/chat_fields.h"
-#include "protocol/json_writer.h"
-#include "protocol/request_limits.h"
+#include "protocol/replies/json_writer.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {

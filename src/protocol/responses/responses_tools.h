@@ -9,7 +9,7 @@
 
 #include "base/json.h"
 #include "protocol/chat/conversation.h"
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 #include "protocol/responses/responses_format.h"
 
 // The Responses API has namespaces and custom tools. The model knows only functions, in one flat

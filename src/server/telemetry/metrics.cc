@@ -15,7 +15,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-#include "protocol/reply.h"
+#include "protocol/replies/reply.h"
 
 #include "base/log_output.h"
 

@@ -1,4 +1,4 @@
-#include "protocol/reply.h"
+#include "protocol/replies/reply.h"
 
 #include <algorithm>
 #include <array>

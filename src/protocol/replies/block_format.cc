@@ -1,8 +1,8 @@
-#include "protocol/chat/block_format.h"
+#include "protocol/replies/block_format.h"
 
 #include <utility>
 
-#include "protocol/request_id.h"
+#include "protocol/replies/request_id.h"
 
 namespace lockstep {
 

@@ -20,7 +20,8 @@ inline constexpr std::int64_t kInputItems = 1 << 24;
 inline constexpr std::int64_t kLogprobs = 1 << 25;
 // Text that is echoed, over all choices.
 inline constexpr std::int64_t kEchoBytes = 1 << 26;
-// A text or a conversation that a request stands for without holding it. As much as a body holds.
+// Text that a request refers to without holding it, such as a stored conversation or decoded ids.
+// It may be as long as a body.
 inline constexpr std::int64_t kTextBytes = 1 << 24;
 inline constexpr int kIdsToDecode = 1 << 22;
 

@@ -9,14 +9,14 @@
 #include "engine/request.h"
 #include "protocol/api_error.h"
 #include "protocol/parsers/output_reader.h"
-#include "protocol/reply_text.h"
+#include "protocol/replies/reply_text.h"
 
 namespace lockstep {
 
-// As `finish_reason` spells it.
+// The reason as `finish_reason` spells it.
 const char* NameOf(FinishReason reason);
 
-// Makes `sum` what one update would be that held `next` too.
+// Appends `next` to `sum`, as if both had come in one update.
 void Accumulate(Update next, Update& sum);
 
 // What one choice has gained. A stream shows each of these; a whole reply shows their sums.
@@ -24,7 +24,7 @@ struct ChoiceDelta {
   int index = 0;
   bool first = false;  // Nothing of this choice came before.
   Update update;
-  // If the reply is parsed: the text, and two facts about all of the choice so far.
+  // These are set if the reply is parsed. The last two cover all of the choice so far.
   std::vector<MessagePiece> pieces;
   int reasoning_tokens = 0;
   bool calls_complete = false;
@@ -55,9 +55,9 @@ class ReplyFormat {
   virtual ReplyText StreamEnd(const ReplyUsage& usage) = 0;
   virtual ReplyText StreamError(const ApiError& error) = 0;
 
-  // About how much memory it needs for what it keeps of the request.
+  // About how much memory the format needs for what it keeps of the request.
   virtual std::int64_t request_bytes() const { return 0; }
-  // Whether it keeps what it has streamed, to repeat it at the end.
+  // Whether the format keeps what it has streamed, to repeat it at the end.
   virtual bool keeps_output() const { return false; }
 };
 
@@ -70,7 +70,7 @@ class ReplyBuilder {
   // Has each choice's text parsed into pieces. Call it before Add. Borrows the vocabulary.
   void Parse(const OutputSyntax& syntax, const Vocabulary& vocabulary, bool skip_special_tokens);
 
-  // Between a choice's first event and its last, each waits for this many tokens.
+  // Each event of a choice but its first and its last waits for this many tokens.
   void set_stream_interval(int tokens) { stream_interval_ = tokens; }
 
   // Returns the text that can be sent: events, or with the last update the whole body. It must be
@@ -81,7 +81,7 @@ class ReplyBuilder {
   // The events that end a stream early.
   ReplyText Fail(const ApiError& error) { return format_->StreamError(error); }
 
-  // About how much memory it needs for the request, and for the updates that it holds.
+  // About how much memory the reply needs for the request, and for the updates that it holds.
   std::int64_t request_bytes() const { return format_->request_bytes(); }
   std::int64_t output_bytes() const { return output_bytes_; }
 
@@ -98,7 +98,7 @@ class ReplyBuilder {
   int unfinished_;
   int longest_choice_ = 0;
   std::vector<ChoiceDelta> unsent_;                     // By choice.
-  std::vector<std::unique_ptr<OutputReader>> readers_;  // Likewise, or none.
+  std::vector<std::unique_ptr<OutputReader>> readers_;  // By choice, if the reply is parsed.
   ChoiceDelta sent_;                                    // The latest text borrows from it.
   std::int64_t output_bytes_ = 0;
   ReplyUsage usage_;

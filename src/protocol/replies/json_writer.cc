@@ -1,4 +1,4 @@
-#include "protocol/json_writer.h"
+#include "protocol/replies/json_writer.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/json.h"
-#include "protocol/reply_text.h"
+#include "protocol/replies/reply_text.h"
 
 namespace lockstep {
 

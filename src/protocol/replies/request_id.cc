@@ -1,4 +1,4 @@
-#include "protocol/request_id.h"
+#include "protocol/replies/request_id.h"
 
 #include <algorithm>
 #include <random>

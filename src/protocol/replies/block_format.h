@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "protocol/chat/chat_request.h"
-#include "protocol/field.h"
-#include "protocol/json_writer.h"
-#include "protocol/reply.h"
+#include "protocol/replies/json_writer.h"
+#include "protocol/replies/reply.h"
+#include "protocol/requests/field.h"
 
 namespace lockstep {
 
@@ -21,8 +21,8 @@ struct Block {
 
   Part kind = Part::kContent;  // kReasoning, kContent or kCallName.
   std::string id;              // Random, and without a prefix.
-  std::string name;            // Of a call's function.
-  std::string text;            // Or a call's arguments.
+  std::string name;            // The function, if the block is a call.
+  std::string text;            // The arguments, if the block is a call.
   State state = State::kOpen;
 };
 

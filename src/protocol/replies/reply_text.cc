@@ -1,4 +1,4 @@
-#include "protocol/reply_text.h"
+#include "protocol/replies/reply_text.h"
 
 #include <algorithm>
 #include <limits>

@@ -30,7 +30,7 @@ class JsonWriter {
     Nest('[', contents, ']');
   }
 
-  // An array of `count` items, which `write` is asked for once each, in order. Within a ReplyText
+  // An array of `count` items, which `write` writes one by one, in order. Within a ReplyText
   // that happens only as the text is taken, so what `write` refers to must last until then.
   void List(int count, ItemWriter write);
 
@@ -46,9 +46,9 @@ class JsonWriter {
   void String(std::string_view value);
   // `json` is the text of one value.
   void Raw(std::string_view json) { Next() += json; }
-  // Likewise. Only within a ReplyText.
+  // The same for text that has lists still to be written. Only a ReplyText's writer can do this.
   void Insert(ReplyText json);
-  // A List.
+  // Writes the ids as a List, so they must last as long.
   void Tokens(std::span<const TokenId> tokens);
 
  private:
@@ -68,7 +68,7 @@ class JsonWriter {
   std::string& Next();
 
   std::string& out_;
-  ReplyText* owner_ = nullptr;  // Of `out_`, if it has one.
+  ReplyText* owner_ = nullptr;  // The text that `out_` belongs to, if any.
   bool after_value_ = false;
 };
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "protocol/json_writer.h"
+#include "protocol/replies/json_writer.h"
 
 namespace lockstep {
 
@@ -28,7 +28,7 @@ class ReplyText {
     return object;
   }
 
-  // Nothing may have been taken of `other`, and it keeps nothing.
+  // `other` must be whole, and must not have been given data to Keep.
   ReplyText& operator+=(ReplyText other);
   friend ReplyText operator+(ReplyText first, ReplyText second) {
     first += std::move(second);
@@ -38,7 +38,7 @@ class ReplyText {
   // Appends `count` items with commas between them.
   void AppendItems(int count, JsonWriter::ItemWriter write);
 
-  // Keeps what its lists borrow, which takes so many bytes.
+  // Takes ownership of the `data` that the lists borrow, which occupies `bytes` of memory.
   void Keep(std::shared_ptr<const void> data, std::size_t bytes) {
     kept_ = std::move(data);
     kept_bytes_ = bytes;
@@ -55,7 +55,7 @@ class ReplyText {
 
  private:
   struct List {
-    std::size_t offset = 0;  // Its place in `text_`.
+    std::size_t offset = 0;  // Where in `text_` the items go.
     int count = 0;
     JsonWriter::ItemWriter write;
   };
@@ -67,10 +67,10 @@ class ReplyText {
   std::shared_ptr<const void> kept_;
   std::size_t kept_bytes_ = 0;
 
-  std::size_t taken_ = 0;  // Of `text_`.
+  std::size_t taken_ = 0;  // Bytes of `text_`.
   std::size_t next_list_ = 0;
   int next_item_ = 0;
-  std::unique_ptr<ReplyText> item_;  // What is left of the item before that.
+  std::unique_ptr<ReplyText> item_;  // What is left to take of the item before `next_item_`.
 };
 
 }  // namespace lockstep

@@ -1,7 +1,7 @@
-#include "protocol/field.h"
+#include "protocol/requests/field.h"
 
 #include "base/json.h"
-#include "protocol/request_limits.h"
+#include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {
