@@ -13,6 +13,9 @@ from harness import COMPLETIONS, PATIENCE, PLAIN, Server, join_choices, wait_for
 
 FULL = "LOCKSTEP_TEST_FULL" in os.environ
 RESTARTS = "lockstep:worker_restarts_total"
+# With these variables, a server's drafts do not depend on the clock. A step seems to cost a hundred
+# passes of a drafter or a thousand rows, so drafts are worth their time, and no mask is ever late.
+STEADY = {"LOCKSTEP_FIXED_COSTS": "0.001,0.00001,0.000001", "LOCKSTEP_MASK_DEADLINE": "60"}
 
 
 def state_and_parent(pid):
@@ -121,15 +124,6 @@ def count_drafts(server, length):
     )
     shorter = [count for bound, count in buckets if bound < length]
     return buckets[len(shorter)][1] - shorter[-1]
-
-
-def until_it_arises(attempt, pinned):
-    """Runs a scenario, which returns whether the drafts that it is about were made.
-
-    An adaptive length follows the clock, and may rightly find a tiny model's drafter not worth its
-    time. Then the scenario starts afresh; its other assertions hold every time.
-    """
-    assert any(attempt() for _ in range(1 if pinned else 40)), "the drafts were never made"
 
 
 def assert_unharmed(server):

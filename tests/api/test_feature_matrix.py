@@ -23,12 +23,12 @@ from harness import CHAT, COMPLETIONS, HELLO, Server
 from ranks import (
     FULL,
     RESTARTS,
+    STEADY,
     assert_unharmed,
     count_drafts,
     drafts,
     in_one_batch,
     local_ranks,
-    until_it_arises,
 )
 
 CASES = covering_array()
@@ -79,7 +79,6 @@ def check_launch(case, server):
     assert f"dtype {dtype}, quantization {quantization}," in log
     assert f"tokens of {dtype if case.cache == 'auto' else case.cache} in blocks" in log
     assert len(local_ranks(server)) == case.ranks
-    # Scheduling is asynchronous either way.
     assert ("Scheduling is synchronous" in log) != case.async_scheduling
     if case.drafter == "self":
         assert ("is no faster here" in log) == (case.weights in ("int4", *STORED))
@@ -104,12 +103,13 @@ def check_replies(case, requests, expected, plain):
         assert any(reply[0]["token_ids"] != reply[1]["token_ids"] for reply in chats)
 
 
-def drafted_as_asked(case, server):
+def check_drafts(case, server):
     accepted = server.metric("lockstep:accepted_tokens_total", method=case.drafter)
     verified = server.metric("lockstep:draft_tokens_total", method=case.drafter)
     if case.length == "adaptive":  # It takes each draft from the source that promises most.
-        return verified > 0 and min(drafts(server)) > 0
-    return 0 < accepted < verified and count_drafts(server, case.length) > 0
+        assert verified > 0 and min(drafts(server)) > 0
+    else:
+        assert 0 < accepted < verified and count_drafts(server, case.length) > 0
 
 
 def name_of(case):
@@ -125,22 +125,18 @@ def test_a_case_has_the_bits_of_the_plainest_configuration(case, tmp_path, unqua
         check_replies(case, requests, expected, plain)
         assert case.weights in FLOATS or weight_bytes(plain) < unquantised(case)
 
-    def attempt():
-        with Server(*featured(case, tmp_path)) as server:
-            check_launch(case, server)
-            assert requests[0].together(server) == expected[0]  # It leaves a prefix to be hit.
-            if case.drafter == "suffix":  # It remembers a reply that goes another way halfway.
-                chats = [request for request in requests if isinstance(request, Chat)]
-                chats[2].ask(server, **chats[2].sampling() | {"frequency_penalty": 0.5})
-            jobs = [partial(request.together, server) for request in requests]
-            assert in_one_batch(server, jobs) == expected
-            assert (server.metric("vllm:prefix_cache_hits_total") > 0) == case.prefix_caching
-            assert (server.metric("vllm:num_preemptions_total") > 0) == case.preemption
-            drafted = drafted_as_asked(case, server)
-            assert is_chunked(server) == (case.chunking != "off")
-            assert not re.search(" ERROR |drafter failed", server.log), server.log
-            assert server.metric(RESTARTS) == 0
-            assert_unharmed(server)
-        return drafted
-
-    until_it_arises(attempt, pinned=case.length != "adaptive")
+    with Server(*featured(case, tmp_path), **STEADY) as server:
+        check_launch(case, server)
+        assert requests[0].together(server) == expected[0]  # It leaves a prefix to be hit.
+        if case.drafter == "suffix":  # It remembers a reply that goes another way halfway.
+            chats = [request for request in requests if isinstance(request, Chat)]
+            chats[2].ask(server, **chats[2].sampling() | {"frequency_penalty": 0.5})
+        jobs = [partial(request.together, server) for request in requests]
+        assert in_one_batch(server, jobs) == expected
+        assert (server.metric("vllm:prefix_cache_hits_total") > 0) == case.prefix_caching
+        assert (server.metric("vllm:num_preemptions_total") > 0) == case.preemption
+        check_drafts(case, server)
+        assert is_chunked(server) == (case.chunking != "off")
+        assert not re.search(" ERROR |drafter failed", server.log), server.log
+        assert server.metric(RESTARTS) == 0
+        assert_unharmed(server)

@@ -22,7 +22,7 @@ from agents import (
 )
 from derived import fp8_coder
 from harness import CHAT, PLAIN, TINY, Server
-from ranks import assert_unharmed, drafts, in_one_batch, until_it_arises, verified
+from ranks import STEADY, assert_unharmed, drafts, in_one_batch, verified
 
 K = 5
 EOS = 2
@@ -80,7 +80,7 @@ def valid_replies(flags):
 
 def check_together(flags, expected, *methods):
     """Returns how many draft tokens were accepted and rejected, and how many each method made."""
-    with Server(*flags) as server:
+    with Server(*flags, **STEADY) as server:
         assert in_one_batch(server, [partial(ask, server, body) for body in BODIES]) == expected
         assert_unharmed(server)
         return *drafts(server), *(verified(server, method) for method in methods)
@@ -97,7 +97,7 @@ def test_vllm_27210_concurrent_calls_are_valid(coder, expected, method, length):
     """40 calls and answers at once, `required`, named and strict, are valid: EAGLE and EAGLE-3."""
     config = {"method": method, "model": str(TRAINED / method), "num_speculative_tokens": K}
     flags = (*coder, "--speculative-config", json.dumps(config | length))
-    until_it_arises(lambda: min(check_together(flags, expected, method)) > 0, pinned=length)
+    assert min(check_together(flags, expected, method)) > 0
 
 
 @pytest.mark.parametrize(
@@ -123,14 +123,16 @@ def scripted(coder, tmp_path_factory):
     config = {"method": "ngram", "num_speculative_tokens": K, "adaptive": False}
     config |= {"prompt_lookup_min": 1, "prompt_lookup_max": 32}
     flags = (*coder, "--tokenizer", folder)
-    with Server(*flags, "-sc", json.dumps(config)) as server, Server(*flags, *PLAIN) as plain:
+    drafting = (*flags, "-sc", json.dumps(config))
+    with Server(*drafting, **STEADY) as server, Server(*flags, *PLAIN) as plain:
         yield server, plain
 
 
-def has_outcome(server, body, expected, outcome):
+def outcome_of(server, body, expected):
+    """How many draft tokens were accepted and rejected on the way to the expected reply."""
     before = drafts(server)
     assert ask(server, body) == expected
-    return tuple(now - was for now, was in zip(drafts(server), before, strict=True)) == outcome
+    return tuple(now - was for now, was in zip(drafts(server), before, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -177,8 +179,7 @@ def test_vllm_27210_the_stop_token_at_each_draft_position(scripted, choice, scri
             # The early stop is rejected, and after the second call, the start of a third.
             "stops too soon": (2 * (K * steps + position), (position < K) + K - position),
         }[script]
-        # On a busy machine a late mask may cut a draft short.
-        until_it_arises(partial(has_outcome, server, body, expected, outcome), pinned=False)
+        assert outcome_of(server, body, expected) == outcome
     assert positions == set(range(K + 1))
     assert_unharmed(server)
 
@@ -200,5 +201,5 @@ def test_vllm_27210_a_legal_wrong_token_before_the_end(scripted):
         assert expected["message"]["content"] == f'"{right}"'
         # Z, the quotation mark and the stop token, as far as the draft reaches.
         outcome = (position, min(3, K - position))
-        until_it_arises(partial(has_outcome, server, body, expected, outcome), pinned=False)
+        assert outcome_of(server, body, expected) == outcome
     assert_unharmed(server)

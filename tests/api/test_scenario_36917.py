@@ -8,6 +8,7 @@ from derived import hybrid_with_experts
 from harness import CHAT, PATIENCE, Server, wait_for
 from ranks import (
     RESTARTS,
+    STEADY,
     all_at_once,
     assert_unharmed,
     bits,
@@ -15,7 +16,6 @@ from ranks import (
     drafts,
     in_one_batch,
     plain_replies,
-    until_it_arises,
     verified,
 )
 
@@ -49,8 +49,7 @@ def flags(tmp_path_factory):
 
 
 def check_the_step(flags, limit, k, length):
-    """Returns whether the others drafted, and drafts were then accepted and rejected."""
-    with Server(*flags, *mtp(k, **length)) as server:
+    with Server(*flags, *mtp(k, **length), **STEADY) as server:
         server.http.timeout = limit * PATIENCE
         # After prefill the long one needs one row. Only then have the others room for k drafts.
         long = chat(filler(server, limit - 2))
@@ -62,15 +61,14 @@ def check_the_step(flags, limit, k, length):
         replies = in_one_batch(server, [partial(bits, server, body, CHAT) for body in bodies])
         assert replies == expected[:5]
         assert (replies[0][0]["finish_reason"], len(replies[0][0]["token_ids"])) == ("length", 2)
-        drafted = count_drafts(server, k) == 4 if length else sum(drafts(server)) > 0
+        assert count_drafts(server, k) == 4
         # One step for the request that held them up, and one for their prompts.
         assert server.metric("vllm:iteration_tokens_total_count") <= 2 + k + 1
 
         assert all_at_once(server, longer, CHAT) == expected[5:]
-        made = *drafts(server), verified(server, "mtp")
+        assert min(*drafts(server), verified(server, "mtp")) > 0
         assert server.metric(RESTARTS) == 0
         assert_unharmed(server)
-    return drafted and min(made) > 0
 
 
 @pytest.mark.parametrize(
@@ -80,7 +78,7 @@ def check_the_step(flags, limit, k, length):
 )
 def test_vllm_36917_the_others_still_draft_in_that_step(flags, k, length):
     """With a limit of 128, it ends with `length`, and the others draft in that very step."""
-    until_it_arises(lambda: check_the_step(flags, LIMIT, k, length), pinned=length)
+    check_the_step(flags, LIMIT, k, length)
 
 
 @pytest.mark.full
@@ -92,7 +90,7 @@ def test_vllm_36917_at_the_real_limit(flags):
     narrow |= {"num_hidden_layers": 2, "layer_types": ["linear_attention", "full_attention"]}
     flags += ("-tp", 1, "--max-model-len", limit, "--max-num-batched-tokens", limit + 1000)
     flags += ("--load-format", "dummy", "--hf-overrides", json.dumps({"text_config": narrow}))
-    assert check_the_step(flags, limit, 1, PINNED)
+    check_the_step(flags, limit, 1, PINNED)
 
 
 def test_vllm_36917_the_reporters_workaround_starts_and_serves(flags):

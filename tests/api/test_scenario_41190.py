@@ -5,7 +5,7 @@ import json
 import pytest
 from derived import Checkpoint, Tensor, awq_hybrid, nvfp4_hybrid
 from harness import CHAT, DRAFTERS, Server
-from ranks import RESTARTS, assert_unharmed, bits, drafts, plain_replies, until_it_arises, verified
+from ranks import RESTARTS, STEADY, assert_unharmed, bits, drafts, plain_replies, verified
 
 # Less its --port.
 LAUNCH = """--tensor-parallel-size 2 --max-model-len 65536 --gpu-memory-utilization 0.85
@@ -72,15 +72,11 @@ def test_vllm_41190_the_first_request(awq, folder, drafter, graphs, length):
     flags += ("--speculative-config", json.dumps(config | length))
     flags += ("--compilation-config", json.dumps({"cudagraph_mode": graphs}))
 
-    def attempt():
-        with Server(*flags, **NCCL) as server:
-            assert bits(server, FIRST, CHAT) == expected
-            made = *drafts(server), verified(server, method)
-            assert server.metric(RESTARTS) == 0
-            assert_unharmed(server)
-        return min(made) > 0
-
-    until_it_arises(attempt, pinned=length)
+    with Server(*flags, **NCCL, **STEADY) as server:
+        assert bits(server, FIRST, CHAT) == expected
+        assert min(*drafts(server), verified(server, method)) > 0
+        assert server.metric(RESTARTS) == 0
+        assert_unharmed(server)
 
 
 @pytest.fixture(scope="module")
@@ -100,15 +96,11 @@ def nvfp4(folder):
 def test_vllm_41190_a_head_in_an_nvfp4_checkpoint(nvfp4, head, length):
     """NVFP4: a trained head is accepted; one that is always wrong only earns a warning."""
     models, flags, expected = nvfp4
-
-    def attempt():
-        with Server(models[head], *flags, "-sc", json.dumps(mtp(2) | length), **NCCL) as server:
-            assert bits(server, FIRST, CHAT) == expected
-            accepted = server.metric("lockstep:accepted_tokens_total", method="mtp")
-            rejected = server.metric("lockstep:draft_tokens_total", method="mtp") - accepted
-            assert accepted == 0 or head == "trained"
-            assert ("got the first token right in only 0 of" in server.log) == (head == "wrong")
-            assert_unharmed(server)
-        return rejected > 0 and (accepted > 0 or head == "wrong")
-
-    until_it_arises(attempt, pinned=length)
+    flags += ("-sc", json.dumps(mtp(2) | length))
+    with Server(models[head], *flags, **NCCL, **STEADY) as server:
+        assert bits(server, FIRST, CHAT) == expected
+        accepted = server.metric("lockstep:accepted_tokens_total", method="mtp")
+        rejected = server.metric("lockstep:draft_tokens_total", method="mtp") - accepted
+        assert rejected > 0 and (accepted > 0) == (head == "trained")
+        assert ("got the first token right in only 0 of" in server.log) == (head == "wrong")
+        assert_unharmed(server)
