@@ -23,8 +23,6 @@ using testing::IsEmpty;
 using testing::SizeIs;
 
 const SamplingOptions kGreedy{.temperature = 0};
-const std::filesystem::path kDense = DrafterFixture("dense");
-const std::filesystem::path kHybrid = DrafterFixture("hybrid");
 
 // With no method named, so that it has to be inferred. The hybrid's drafter is its own MTP head.
 SpeculativeConfig Inferred(const std::filesystem::path& drafter, int k = 5) {
@@ -126,12 +124,12 @@ TEST(Drafts, DflashMayAlsoDraftFromTheAnchor) {
   EXPECT_EQ(std::vector(drafts.begin() + 1, drafts.end()), reference.rounds[0].drafts);
 }
 
-struct Pairing {
+struct DrafterAndTarget {
   std::string drafter;
   std::string target;
 };
 
-class TrainedDrafter : public testing::TestWithParam<Pairing> {
+class TrainedDrafter : public testing::TestWithParam<DrafterAndTarget> {
  protected:
   TrainedDrafter() {
     for (int i = 0; i < Count(expected.prompts); ++i) {
@@ -235,16 +233,15 @@ TEST_P(TrainedDrafter, LosesLittleToQuantisedWeights) {
             0.95 * expected.mean_length);
 }
 
-INSTANTIATE_TEST_SUITE_P(Drafts, TrainedDrafter,
-                         testing::Values(Pairing{"eagle", "dense"}, Pairing{"eagle", "hybrid"},
-                                         Pairing{"eagle3", "dense"}, Pairing{"eagle3", "hybrid"},
-                                         Pairing{"dflash", "dense"}, Pairing{"dflash", "hybrid"},
-                                         Pairing{"hybrid", "hybrid"}),
-                         [](const auto& each) {
-                           return each.param.drafter + "_on_" + each.param.target;
-                         });
+INSTANTIATE_TEST_SUITE_P(
+    Drafts, TrainedDrafter,
+    testing::Values(DrafterAndTarget{"eagle", "dense"}, DrafterAndTarget{"eagle", "hybrid"},
+                    DrafterAndTarget{"eagle3", "dense"}, DrafterAndTarget{"eagle3", "hybrid"},
+                    DrafterAndTarget{"dflash", "dense"}, DrafterAndTarget{"dflash", "hybrid"},
+                    DrafterAndTarget{"hybrid", "hybrid"}),
+    [](const auto& each) { return each.param.drafter + "_on_" + each.param.target; });
 
-std::vector<TokenId> Text(int length) {
+std::vector<TokenId> RepeatedText(int length) {
   const std::vector<TokenId> sample = ReadReference("eagle3").tokens;
   std::vector<TokenId> text(length);
   for (int i = 0; i < length; ++i) text[i] = sample[i % sample.size()];
@@ -255,11 +252,11 @@ TEST(Drafts, ALongPromptIsReadOverSeveralCalls) {
   for (const std::filesystem::path& folder : {kDense, kHybrid}) {
     const ServedModel model =
         LoadTiny(folder, Pinned(kDraftModel, 3, folder), {.max_model_len = 1024});
-    Stepper request(*model.executor, Text(700), kGreedy);
+    Stepper request(*model.executor, RepeatedText(700), kGreedy);
     EXPECT_THAT(request.Draft(3), IsEmpty());
     EXPECT_THAT(request.Draft(3), IsEmpty());
     const Outcome plain = TinyServer(folder, kPlain, {.max_model_len = 1024})
-                              .Run(std::vector{Continue(Text(700), 3)});
+                              .Run(std::vector{Continue(RepeatedText(700), 3)});
     EXPECT_EQ(request.Draft(3), plain.replies[0].tokens);
   }
 }
@@ -268,11 +265,11 @@ TEST(Drafts, TheirOwnLimitsOnlyShortenThem) {
   const EditedFixture small("dense", R"({"max_position_embeddings": 40})");
   const ServedModel model = LoadTiny(kDense, Pinned(kDraftModel, 5, small.path()));
   EXPECT_EQ(model.executor->info().max_model_len, 256);
-  EXPECT_THAT(Stepper(*model.executor, Text(39), kGreedy).Draft(5), SizeIs(2));
-  EXPECT_THAT(Stepper(*model.executor, Text(60), kGreedy).Draft(5), IsEmpty());
+  EXPECT_THAT(Stepper(*model.executor, RepeatedText(39), kGreedy).Draft(5), SizeIs(2));
+  EXPECT_THAT(Stepper(*model.executor, RepeatedText(60), kGreedy).Draft(5), IsEmpty());
 
   const ServedModel block = LoadTiny(kDense, Inferred(DrafterFixture("dflash_speculators"), 15));
-  EXPECT_THAT(Stepper(*block.executor, Text(20), kGreedy).Draft(15), SizeIs(7));
+  EXPECT_THAT(Stepper(*block.executor, RepeatedText(20), kGreedy).Draft(15), SizeIs(7));
 }
 
 TEST(Drafts, FollowTheRequestsOptionsAndEndWhereThoseLeaveNoToken) {
@@ -280,7 +277,7 @@ TEST(Drafts, FollowTheRequestsOptionsAndEndWhereThoseLeaveNoToken) {
   const SamplingOptions sampling{.allowed_token_ids = {only}, .bad_words = {{only, only, only}}};
   for (const char* name : {"eagle3", "dflash"}) {
     const ServedModel model = LoadTiny(kDense, Inferred(DrafterFixture(name)));
-    EXPECT_EQ(Stepper(*model.executor, Text(20), sampling).Draft(5), std::vector(2, only));
+    EXPECT_EQ(Stepper(*model.executor, RepeatedText(20), sampling).Draft(5), std::vector(2, only));
   }
 }
 

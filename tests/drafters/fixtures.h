@@ -16,6 +16,10 @@ namespace lockstep::test {
 
 std::filesystem::path DrafterFixture(std::string_view name);
 
+// The two target models.
+inline const std::filesystem::path kDense = DrafterFixture("dense");
+inline const std::filesystem::path kHybrid = DrafterFixture("hybrid");
+
 // What the independent implementation gave.
 struct Reference {
   struct Round {

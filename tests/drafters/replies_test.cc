@@ -18,9 +18,6 @@ namespace {
 
 using enum DraftMethod;
 
-const std::filesystem::path kDense = DrafterFixture("dense");
-const std::filesystem::path kHybrid = DrafterFixture("hybrid");
-
 // Text in the language that the targets know.
 const std::vector<std::vector<TokenId>>& Prompts() {
   static const auto kPrompts = ReadReference("eagle3").acceptance.at("dense").prompts;
