@@ -178,8 +178,8 @@ def find_faults(batch: list[Source], precompiled: Precompiled) -> str:
     texts = [movable_text(source.path) for source in batch]
     starts = [0, *itertools.accumulate(text.count("\n") for text in texts)]
 
-    def origin(place: re.Match[str]) -> str:
-        line = int(place[1])
+    def origin(location: re.Match[str]) -> str:
+        line = int(location[1])
         index = bisect.bisect_left(starts, line, hi=len(batch)) - 1
         return f"{batch[index].path}:{line - starts[index]}"
 

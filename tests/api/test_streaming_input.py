@@ -23,7 +23,7 @@ from harness import (
 from resumable import WITH_USAGE, Reader, Resumable, bits, drafts, fresh_segments
 
 BRIEF = {"prompt": [5, 6], "max_tokens": 3, "ignore_eos": True, "return_token_ids": True}
-# With one seat, it keeps every later request waiting until it is closed.
+# With --max-num-seqs 1, this request keeps every later request waiting until it is closed.
 ENDLESS = {"prompt": [5], "n": 1024, "max_tokens": 2000, "ignore_eos": True}
 
 

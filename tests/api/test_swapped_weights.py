@@ -16,10 +16,10 @@ def edit_unseen(path, tensor):
     before = path.stat()
     with path.open("r+b") as file:
         (length,) = struct.unpack("<Q", file.read(8))
-        place = 8 + length + json.loads(file.read(length))[tensor]["data_offsets"][1] - 1
-        file.seek(place)
+        offset = 8 + length + json.loads(file.read(length))[tensor]["data_offsets"][1] - 1
+        file.seek(offset)
         (byte,) = file.read(1)
-        file.seek(place)
+        file.seek(offset)
         file.write(bytes([byte ^ 0x80]))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 

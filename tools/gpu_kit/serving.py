@@ -38,7 +38,7 @@ def requests(count: int, length: int) -> list[Body]:
     """Greedy and sampled. Some allow only two tokens, so that random weights accept drafts too."""
     return [
         {
-            "prompt": [10 + (7 * i + 13 * place) % 400 for place in range(3 + 5 * i)],
+            "prompt": [10 + (7 * i + 13 * t) % 400 for t in range(3 + 5 * i)],
             "max_tokens": length,
             "ignore_eos": True,
             "temperature": 0.8 * (i % 3 != 1),

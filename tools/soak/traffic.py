@@ -86,8 +86,8 @@ class Traffic:
         number = -1 - dice.randrange(SENDINGS) if pause else dice.randrange(self._cases)
         self._open += 1
         self._start(f"case {number}", self._ask(number, dice))
-        for place, (abuse, interval) in enumerate(ABUSES):
-            if self._sent % interval == place:
+        for phase, (abuse, interval) in enumerate(ABUSES):
+            if self._sent % interval == phase:
                 self._start(abuse.__name__, abuse(self._client, Random(dice.getrandbits(64))))
         self._sent += 1
 
