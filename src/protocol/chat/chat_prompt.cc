@@ -10,12 +10,10 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "checkpoint/digest.h"
-#include "protocol/chat/harmony_prompt.h"
 #include "protocol/chat/template_probe.h"
 #include "protocol/chat/template_variables.h"
 #include "protocol/chat/tool_text.h"
 #include "protocol/chat/turn.h"
-#include "protocol/dialects/harmony.h"
 #include "protocol/dialects/registry.h"
 #include "protocol/requests/request_limits.h"
 #include "text/markers.h"
@@ -29,10 +27,6 @@ constexpr std::string_view kEndMark = "LOCKSTEP_CONTINUES_HERE ";
 
 // WriteOmittedTools writes these, so they are guarded even if a template does not spell them.
 constexpr std::string_view kResultTags = "<tool_response></tool_response>";
-
-constexpr std::string_view kHarmonyMarkers =
-    "<|start|><|channel|><|constrain|><|message|><|end|><|call|><|return|>"
-    "<|startoftext|><|endoftext|>";
 
 [[noreturn]] void RefuseDocuments() {
   Field::At("documents")
@@ -88,11 +82,13 @@ ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& co
     CompileOwnTemplates();
   }
   ProbeTemplates();
-  harmony_ = WantsHarmony();
-  if (harmony_) {
-    call_markup_ = &HarmonyCalls();
-    if (tokenizer_ != nullptr) format_.markers = FindMarkers(kHarmonyMarkers, *tokenizer_, config_);
-    LogInfo("Prompts are written in Harmony, as the model was trained, and not by its template.");
+  if (!options_.chat_template) writer_ = FindPromptWriter(config_, tokenizer_, call_markup_);
+  if (writer_ != nullptr) {
+    call_markup_ = &writer_->calls();
+    if (tokenizer_ != nullptr)
+      format_.markers = FindMarkers(writer_->markers(), *tokenizer_, config_);
+    LogInfo("Prompts are written in {}, as the model was trained, and not by its template.",
+            writer_->name());
   } else if (!why_no_template_.empty()) {
     LogWarning("{}", why_no_template_);
   }
@@ -140,20 +136,10 @@ void ChatPrompter::ProbeTemplates() {
                  probe.FindOmissions(/*with_tools=*/false));
 }
 
-// gpt-oss's template only approximates Harmony. One that writes another format is a fine-tune's.
-bool ChatPrompter::WantsHarmony() const {
-  if (config_.model_type != "gpt_oss" || options_.chat_template) return false;
-  if (call_markup_ == &HarmonyCalls()) return true;
-  const auto source = config_.chat_templates.find("default");
-  const bool writes_other = source != config_.chat_templates.end() &&
-                            source->second.find(harmony::kChannel) == std::string::npos;
-  return !writes_other && tokenizer_ != nullptr && tokenizer_->Find(harmony::kChannel);
-}
-
 std::uint64_t ChatPrompter::digest() const {
   const Json settings = {config_.chat_templates,
                          config_.special_tokens,
-                         harmony_,
+                         writer_ != nullptr,
                          MarkupId(parsed_calls_),
                          options_.default_kwargs ? *options_.default_kwargs : Json::object(),
                          options_.exclude_tools_when_tool_choice_none,
@@ -253,10 +239,9 @@ ChatPrompt ChatPrompter::Render(Conversation conversation) const {
       .thinking = thinking == variables.end() || *thinking != false};
   if (last.role == prompt.reply_role) prompt.opening = JoinTexts(last.content, "\n");
 
-  if (harmony_ && !conversation.chat_template) {
+  if (writer_ != nullptr && !conversation.chat_template) {
     if (!conversation.documents.empty()) RefuseDocuments();
-    prompt.content =
-        WriteHarmony(conversation, Field(variables), options_.harmony_system_instructions);
+    prompt.content = writer_->Write(conversation, variables, options_);
     prompt.content.markers = format_.markers;
   } else {
     prompt.content = RenderTemplate(std::move(conversation), std::move(variables));

@@ -18,6 +18,7 @@
 namespace lockstep {
 
 class CallMarkup;
+class PromptWriter;
 struct Turn;
 
 struct ChatOptions {
@@ -71,7 +72,6 @@ class ChatPrompter {
   Format MakeFormat(std::string_view source, std::shared_ptr<const ChatTemplate> program) const;
   void CompileOwnTemplates();
   void ProbeTemplates();
-  bool WantsHarmony() const;
   Format ChooseFormat(const Conversation& conversation, bool has_tools) const;
   std::vector<Turn> TakeTurns(Conversation& conversation, bool adapt) const;
   PromptText RenderTemplate(Conversation conversation, Json variables) const;
@@ -83,7 +83,7 @@ class ChatPrompter {
   Format format_;
   Format tool_format_;  // Some models have a second template, for requests with tools.
   std::string why_no_template_;
-  bool harmony_ = false;  // Prompts are written in code, and the templates are not used.
+  const PromptWriter* writer_ = nullptr;  // If set, it writes prompts instead of the templates.
   const CallMarkup* call_markup_ = nullptr;
   // Agents send developer messages and late system messages, which many templates refuse or drop.
   bool prints_developer_ = true;

@@ -11,8 +11,10 @@
 #include <string>
 #include <utility>
 
-#include "protocol/chat/harmony_tools.h"
+#include "protocol/chat/chat_prompt.h"
 #include "protocol/chat/turn.h"
+#include "protocol/dialects/harmony_prompt.h"
+#include "protocol/dialects/harmony_tools.h"
 #include "protocol/dialects/registry.h"
 #include "protocol/dialects/shared/structural_tag.h"
 #include "protocol/parsers/json_text.h"
@@ -207,7 +209,40 @@ class HarmonyCallMarkup final : public CallMarkup {
   }
 };
 
+class HarmonyPromptWriter final : public PromptWriter {
+ public:
+  std::string_view name() const override { return "Harmony"; }
+
+  // gpt-oss's template only approximates Harmony. One that writes another format is a fine-tune's.
+  bool Suits(const TokenizerConfig& config, const Tokenizer* tokenizer,
+             const CallMarkup* templated) const override {
+    if (config.model_type != "gpt_oss") return false;
+    if (templated == &HarmonyCalls()) return true;
+    const auto source = config.chat_templates.find("default");
+    const bool writes_other = source != config.chat_templates.end() &&
+                              source->second.find(harmony::kChannel) == std::string::npos;
+    return !writes_other && tokenizer != nullptr && tokenizer->Find(harmony::kChannel);
+  }
+
+  const CallMarkup& calls() const override { return HarmonyCalls(); }
+
+  std::string_view markers() const override {
+    return "<|start|><|channel|><|constrain|><|message|><|end|><|call|><|return|>"
+           "<|startoftext|><|endoftext|>";
+  }
+
+  PromptText Write(const Conversation& conversation, const Json& variables,
+                   const ChatOptions& options) const override {
+    return WriteHarmony(conversation, Field(variables), options.harmony_system_instructions);
+  }
+};
+
 }  // namespace
+
+const PromptWriter& HarmonyPrompts() {
+  static const HarmonyPromptWriter writer;
+  return writer;
+}
 
 const ReasoningMarkup& HarmonyReasoning() {
   static const HarmonyReasoningMarkup markup;

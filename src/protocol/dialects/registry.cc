@@ -21,6 +21,8 @@ constexpr std::array kReasoningMarkups{
     &Qwen3Reasoning,
 };
 
+constexpr std::array kPromptWriters{&HarmonyPrompts};
+
 template <typename Kind, std::size_t kCount>
 std::vector<const Kind*> SortedById(const std::array<const Kind& (*)(), kCount>& listed) {
   std::vector<const Kind*> markups;
@@ -64,6 +66,14 @@ const ReasoningMarkup& FindReasoningMarkup(std::string_view name) {
 const CallMarkup* DetectCallMarkup(std::string_view prompt) {
   for (const auto get : kCallMarkups) {
     if (get().IsShownIn(prompt)) return &get();
+  }
+  return nullptr;
+}
+
+const PromptWriter* FindPromptWriter(const TokenizerConfig& config, const Tokenizer* tokenizer,
+                                     const CallMarkup* templated) {
+  for (const auto get : kPromptWriters) {
+    if (get().Suits(config, tokenizer, templated)) return &get();
   }
   return nullptr;
 }

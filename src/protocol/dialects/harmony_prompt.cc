@@ -1,4 +1,4 @@
-#include "protocol/chat/harmony_prompt.h"
+#include "protocol/dialects/harmony_prompt.h"
 
 #include <map>
 #include <optional>
@@ -10,9 +10,9 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
-#include "protocol/chat/harmony_tools.h"
 #include "protocol/chat/turn.h"
 #include "protocol/dialects/harmony.h"
+#include "protocol/dialects/harmony_tools.h"
 #include "protocol/requests/request_limits.h"
 #include "text/prompt_date.h"
 

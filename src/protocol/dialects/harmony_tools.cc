@@ -1,4 +1,4 @@
-#include "protocol/chat/harmony_tools.h"
+#include "protocol/dialects/harmony_tools.h"
 
 #include <array>
 #include <charconv>
