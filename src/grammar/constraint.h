@@ -43,9 +43,9 @@ struct Constraint {
   std::vector<std::string> choices;
 
   // White space between the parts of JSON. By default there may be a bounded run of it at each
-  // place. Without `any_whitespace` there is one space after each comma and colon, and no other.
+  // position. Without `any_whitespace` there is one space after each comma and colon, and no other.
   bool any_whitespace = true;
-  // Unless empty, a regular expression for the white space at each place, such as "[ \n]?".
+  // Unless empty, a regular expression for the white space at each position, such as "[ \n]?".
   std::string whitespace_pattern;
 
   // The API's name for the constraint, which a RequestError carries.

@@ -98,7 +98,7 @@ CharSet Cursor::Class() {
     return Take(U"\\") ? Escape() : CharSet::Of(std::u32string(1, Next()));
   };
   const bool negated = Take(U"^");
-  // Dialects differ on both.
+  // Engines for regular expressions disagree on what these two mean.
   if (Peek() == ']') Fail("A ] that opens a class must be escaped");
   if (Take(U"[:")) Fail("POSIX classes are not supported");
 

@@ -18,21 +18,21 @@ class Cursor {
   std::size_t position() const { return position_; }
   void Rewind(std::size_t position) { position_ = position; }
 
-  // Zero at the end.
+  // The next character, or zero at the end of the text.
   char32_t Peek() const { return done() ? 0 : text_[position_]; }
   char32_t Next();
   bool Take(std::u32string_view expected);
 
-  // What follows a backslash and stands for one character.
+  // Reads what follows a backslash, which must stand for one character.
   char32_t EscapedCharacter();
-  // The same, or one of \d, \s, \w and their opposites, with ECMAScript's meanings.
+  // Reads such an escape, or one of \d, \s, \w and their opposites, with ECMAScript's meanings.
   CharSet Escape();
-  // What follows a "[", through the "]".
+  // Reads a character class from after its "[", up to and including its "]".
   CharSet Class();
   // Takes *, +, ?, {n}, {n,} or {n,m} if one is next.
   std::optional<CountRange> Quantifier();
 
-  // Says where.
+  // Throws an Error that gives the problem and its position.
   [[noreturn]] void Fail(std::string_view problem) const;
 
  private:

@@ -26,7 +26,7 @@ namespace {
 
 using grammar::CompiledConstraint;
 
-// The JSON parser's errors are clauses.
+// The JSON parser's errors are clauses, so this makes a sentence of a message.
 std::string AsSentence(std::string text) {
   text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
   return text.ends_with('.') ? text : text + '.';
@@ -48,7 +48,7 @@ std::string CacheKey(const Constraint& constraint) {
   return key;
 }
 
-// The library opens a message with the time and a place in its source.
+// The library opens a message with the time and a line of its source.
 std::string_view WithoutSourcePlace(std::string_view message) {
   const std::size_t text = message.find(": ", message.find(".cc:"));
   if (text != std::string_view::npos) message.remove_prefix(text + 2);
@@ -135,7 +135,7 @@ class GrammarCompiler::Cache {
     return entry->compiled;
   }
 
-  // The same constraint, counted for as long as any such pointer to it is left.
+  // Returns a pointer to `compiled` that keeps its memory counted until no such pointer is left.
   std::shared_ptr<const CompiledConstraint> Lend(
       std::shared_ptr<const CompiledConstraint> compiled) {
     if (!lend_) return compiled;
@@ -162,7 +162,7 @@ class GrammarCompiler::Cache {
   xgrammar::GrammarCompiler& Library() {
     const std::lock_guard lock(library_mutex_);
     if (!library_) {
-      // With more threads it aborts when memory runs out, rather than throw. It gives the masks a
+      // With more threads the library aborts when memory runs out. It gives its cache of masks a
       // third of its limit.
       library_.emplace(tokens_->Get(), /*max_threads=*/1, /*cache_enabled=*/true,
                        static_cast<std::int64_t>(3 * options_.mask_bytes),

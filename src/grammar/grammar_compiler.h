@@ -17,10 +17,10 @@ struct GrammarCompilerOptions {
   // Compiled constraints are kept, the least recently used going first, up to both limits.
   int cache_entries = 256;
   std::size_t cache_bytes = std::size_t{96} << 20;
-  // For the masks of rules that grammars have in common.
+  // The size of the cache for masks of rules that grammars have in common.
   std::size_t mask_bytes = std::size_t{32} << 20;
   // How long a request waits for its constraint. A compile cannot be interrupted, so one that takes
-  // longer runs on, and keeps its place among the `max_compiles` that may run at once.
+  // longer runs on, and still counts among the `max_compiles` that may run at once.
   Seconds timeout{10};
   int max_compiles = 4;
   // A method of a state throws Error when it has run this long.

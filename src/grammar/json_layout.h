@@ -21,12 +21,12 @@ class JsonLayout {
 
   bool in_string_ = false;
   bool escaped_ = false;
-  char last_ = 0;       // The last character that was not white space,
-  std::string spaces_;  // and the white space since.
-  std::string indent_;  // Of this line.
+  char last_ = 0;       // The last character that was not white space.
+  std::string spaces_;  // The white space since that character.
+  std::string indent_;  // The indentation of the current line.
 
   std::string after_colon_ = " ";
-  std::optional<std::string> after_comma_;  // Within a line.
+  std::optional<std::string> after_comma_;  // The spaces after a comma within a line.
   std::string step_;                        // What a level adds to the indent.
   std::string broken_;                      // For each open bracket, whether a new line followed.
   bool breaks_objects_ = false;

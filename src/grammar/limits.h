@@ -11,23 +11,23 @@
 namespace lockstep::grammar {
 
 inline constexpr std::size_t kMaxConstraintBytes = 1 << 20;
-// Of groups in a pattern or a grammar, and of $ref, allOf, anyOf and oneOf around one value.
+// The depth of groups in a pattern or grammar, and of $ref, allOf, anyOf and oneOf around a value.
 inline constexpr int kMaxNesting = 64;
-// Of the automaton for one pattern, string or number.
+// The states of the automaton for one pattern, string or number.
 inline constexpr int kMaxStates = 10'000;
-// Of the grammar that the library receives.
+// These two bound the grammar that the library receives.
 inline constexpr int kMaxRules = 30'000;
 inline constexpr std::int64_t kMaxGrammarBytes = 4 << 20;
-// An estimate of the work of compiling it. This many take a few seconds.
+// The estimated work of compiling that grammar. This many steps take a few seconds.
 inline constexpr double kMaxLibrarySteps = 30e6;
-// Of the shortest text that any part of a constraint admits.
+// The length of the shortest text that any part of a constraint admits.
 inline constexpr std::int64_t kMaxShortestText = 100'000;
 // Triggers and excluded strings, over all stretches of free text. Each takes a pass over the
 // vocabulary.
 inline constexpr int kMaxWatchedStrings = 256;
 
 // Counts the steps spent on translating one constraint, where a short input can ask for very many.
-// Steps rather than time, so that a constraint is refused always or never.
+// It counts steps rather than time, so that a constraint is refused always or never.
 class Effort {
  public:
   void Spend(std::size_t steps) {

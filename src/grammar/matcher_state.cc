@@ -17,7 +17,7 @@ constexpr std::size_t kBytesPerToken = 12;
 
 // What may follow white space in JSON.
 constexpr std::string_view kJsonStarts = "\"{}[],:tfn-0123456789";
-// Likelier continuations first.
+// The characters that are tried after forced text, the likelier ones first.
 constexpr std::string_view kContinuations =
     "etaoinsrhldcumfpgwybvkxjqz,1234567890\"{}[]ETAOINSRHLDCUMFPGWYBVKXJQZ_-.<\n ";
 
@@ -27,15 +27,15 @@ void Set(TokenMask& mask, TokenId token, bool allowed) {
                                                            << id % 32;
 }
 
-// Steps a matcher ahead, and takes the steps back when it goes.
-class Trial {
+// Steps a matcher ahead, and takes the steps back when it is destroyed.
+class Lookahead {
  public:
-  explicit Trial(xgrammar::GrammarMatcher& matcher) : matcher_(matcher) {}
-  ~Trial() {
+  explicit Lookahead(xgrammar::GrammarMatcher& matcher) : matcher_(matcher) {}
+  ~Lookahead() {
     if (steps_ > 0) matcher_.Rollback(steps_);
   }
-  Trial(const Trial&) = delete;
-  Trial& operator=(const Trial&) = delete;
+  Lookahead(const Lookahead&) = delete;
+  Lookahead& operator=(const Lookahead&) = delete;
 
   bool Advance(const std::string& bytes) {
     if (bytes.empty()) return true;
@@ -101,7 +101,7 @@ class MatcherState final : public GrammarState {
  private:
   const Vocabulary& vocabulary() const { return constraint_->tokenizer.vocabulary(); }
   bool IsStop(TokenId token) const { return std::ranges::count(stop_tokens_, token) > 0; }
-  bool Accepts(const std::string& bytes) { return Trial(matcher_).Advance(bytes); }
+  bool Accepts(const std::string& bytes) { return Lookahead(matcher_).Advance(bytes); }
 
   // An exception leaves the library's matcher wherever it had got to. A request outlives one that
   // only cost it a draft, so the matcher reads the output again, which it has done in time before.
@@ -137,8 +137,8 @@ class MatcherState final : public GrammarState {
   bool MarkerFits(TokenId marker) {
     std::string text(vocabulary().Bytes(marker));
     {
-      Trial trial(matcher_);
-      if (!trial.Advance(text)) return false;
+      Lookahead lookahead(matcher_);
+      if (!lookahead.Advance(text)) return false;
       if (IsStop(marker) && !matcher_.IsCompleted()) return false;
     }
     // Where a misspelling fits too, as in a JSON string, the marker would be mere text. Free text,
@@ -151,26 +151,26 @@ class MatcherState final : public GrammarState {
   std::vector<TokenId> FindForced(int limit) {
     Repair();
     const TimeLimit time_limit(constraint_->token_timeout);
-    Trial trial(matcher_);
-    std::string text = FollowForcedText(trial, kBytesPerToken * (limit + 1));
+    Lookahead lookahead(matcher_);
+    std::string text = FollowForcedText(lookahead, kBytesPerToken * (limit + 1));
     const std::size_t certain = text.size();
     // A tokenizer cannot start inside a character.
     if (text.empty() || IsContinuationByte(text[0])) return {};
 
     // The last token may merge with what follows. A plausible sequel shows whether it does.
     const auto sequel =
-        std::ranges::find_if(kContinuations, [&](char next) { return trial.Advance({next}); });
+        std::ranges::find_if(kContinuations, [&](char next) { return lookahead.Advance({next}); });
     if (sequel != kContinuations.end()) text += *sequel + matcher_.FindJumpForwardString();
     text.resize(std::min(text.size(), kBytesPerToken * (limit + 2)));
     return Tokenise(text, certain, limit);
   }
 
   // Goes on while there is one way, apart from white space in JSON, which it guesses.
-  std::string FollowForcedText(Trial& trial, std::size_t enough) {
+  std::string FollowForcedText(Lookahead& lookahead, std::size_t enough) {
     JsonLayout layout = layout_;
     std::string text;
     const auto take = [&](const std::string& bytes) {
-      if (!trial.Advance(bytes)) return false;
+      if (!lookahead.Advance(bytes)) return false;
       layout.Read(bytes);
       text += bytes;
       return true;
@@ -196,7 +196,7 @@ class MatcherState final : public GrammarState {
 
   // The tokens of `text` that lie within its first `certain` bytes.
   std::vector<TokenId> Tokenise(std::string_view text, std::size_t certain, int limit) const {
-    // Such a tokenizer puts a space before a text, which a newline then keeps away from ours.
+    // Some tokenizers put a space before a text. A leading newline keeps that space from ours.
     const bool anchored = vocabulary().strips_first_space();
     std::string characters = anchored ? "\n" : "";
     AppendCharacters(text, characters);
@@ -227,11 +227,11 @@ class MatcherState final : public GrammarState {
   xgrammar::GrammarMatcher matcher_;
   std::string accepted_;
   JsonLayout layout_;
-  std::shared_ptr<const TokenMask> mask_;  // Once computed, until the next token.
+  std::shared_ptr<const TokenMask> mask_;  // Caches the mask until the next token.
   bool stopped_ = false;
-  // `matcher_` must not be used before Repair. A new state begins so, and takes little memory.
+  // Repair must run before `matcher_` is used. A new state starts so, to take little memory.
   bool spoilt_ = true;
-  bool forces_ = true;  // Until that has failed once.
+  bool forces_ = true;  // False once a search for forced text has failed.
 };
 
 }  // namespace

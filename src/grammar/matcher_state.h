@@ -18,11 +18,11 @@ struct CompiledConstraint {
   const Tokenizer& tokenizer;
   int head_size;
   Seconds token_timeout;
-  // Over a vocabulary in which special tokens have no bytes, and that has no stop tokens.
+  // It is compiled for a vocabulary without stop tokens, in which special tokens have no bytes.
   xgrammar::CompiledGrammar grammar;
   xgrammar::GrammarMatcher start;
   std::vector<TokenId> markers;            // The special tokens that may stand for their text.
-  mutable std::weak_ptr<const void> loan;  // For the compiler, which counts its memory.
+  mutable std::weak_ptr<const void> loan;  // The compiler counts the memory while this lives.
 };
 
 std::unique_ptr<GrammarState> StartMatcher(std::shared_ptr<const CompiledConstraint> constraint,

@@ -53,7 +53,7 @@ struct Comparison {
   }
 };
 
-// Right about well-formed numbers other than minus zero.
+// The numbers within `bound`. It may also accept malformed numbers, and may misjudge minus zero.
 Automaton Within(const Bound& bound, Effort& effort) {
   const auto visit = [&](const Automaton::Key& key, const Automaton::Go& go) {
     Comparison state{key[0], key[1], key[2], key[3]};
@@ -67,7 +67,7 @@ Automaton Within(const Bound& bound, Effort& effort) {
   return Automaton::Explore({0, 0, 0, 0}, visit, effort);
 }
 
-// Right about well-formed integers.
+// The multiples of `divisor`. It may also accept texts that are not well-formed integers.
 Automaton Multiples(int divisor, Effort& effort) {
   const auto visit = [&](const Automaton::Key& remainder, const Automaton::Go& go) {
     go({'-', '-'}, remainder);

@@ -15,7 +15,7 @@ struct Decimal {
 
   bool IsMultipleOf(int divisor) const;
 
-  bool negative = false;  // Zero is not.
+  bool negative = false;  // False for zero.
   std::string whole;      // No leading zeros, but "0".
   std::string fraction;   // No trailing zeros.
 };

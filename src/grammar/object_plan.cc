@@ -29,7 +29,7 @@ std::vector<Automaton> KeySets(const Conjunction& names, SchemaLogic& logic, Eff
 // Keys that the same patterns match.
 struct Group {
   ObjectPlan::Other members;
-  bool matched_here = false;  // By the schema in hand.
+  bool matched_here = false;  // A pattern of the current schema matches them.
   bool matched = false;
 };
 
@@ -115,7 +115,7 @@ ObjectPlan PlanObject(const Conjunction& schemas, SchemaLogic& logic, Effort& ef
                           logic.Admits(names, Json(key))});
   }
 
-  // A grammar cannot keep a key from being repeated, so it can count on only one that has no name.
+  // A grammar cannot keep a key from being repeated, so unlisted keys count as one at most.
   if (plan.count.min > std::ssize(keys) + 1) {
     throw Error(
         "The keyword 'minProperties' at {}: It may exceed the number of named properties by 1 at "

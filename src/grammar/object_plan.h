@@ -14,7 +14,7 @@ struct ObjectPlan {
     std::string key;
     Conjunction value;
     bool required = false;
-    bool allowed = true;  // By propertyNames.
+    bool allowed = true;  // False if propertyNames forbids the key.
   };
   // Any number of these follow the named ones.
   struct Other {

@@ -63,9 +63,9 @@ class ReasoningState final : public GrammarState {
  private:
   struct Progress {
     int tokens = 0;
-    int matched = 0;  // Of the marker, by the last tokens.
+    int matched = 0;  // How many of the marker's tokens the output ends with.
     bool ended = false;
-    std::optional<std::shared_ptr<const TokenMask>> mask;  // Of WhileReasoning(), once known.
+    std::optional<std::shared_ptr<const TokenMask>> mask;  // Caches WhileReasoning().
   };
 
   bool OutOfBudget() const { return gate_->budget >= 0 && progress_.tokens >= gate_->budget; }

@@ -155,7 +155,7 @@ Symbol RuleSet::Class(const CharSet& characters, CountRange count) {
   symbol.ebnf += ']';
   if (count == CountRange{1, 1}) return symbol;
 
-  // It unrolls up to this many copies.
+  // The library unrolls up to this many copies.
   const std::int64_t copies = std::min<std::int64_t>(count.bounded() ? count.max : count.min, 256);
   CountRules(copies);
   Grow(copies * std::ssize(symbol.ebnf));

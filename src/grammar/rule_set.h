@@ -19,7 +19,7 @@ struct Symbol {
   static constexpr int kTerminal = -1;
 
   int rule = kTerminal;
-  std::string ebnf;           // Of a terminal.
+  std::string ebnf;           // The text of a terminal.
   std::int64_t shortest = 0;  // The fewest characters that a terminal matches.
 };
 using Sequence = std::vector<Symbol>;
@@ -42,7 +42,7 @@ class RuleSet {
   Symbol Class(const CharSet& characters, CountRange count = {1, 1});
   // Takes a number of rules that is logarithmic in the count.
   Symbol Repeat(const Symbol& part, CountRange count);
-  // The same for a rule that always leaves a choice. It is never forced text, so kMaxShortestText
+  // Repeats a rule that always leaves a choice. That is never forced text, so kMaxShortestText
   // does not limit its count.
   Symbol RepeatChoice(const Symbol& rule, CountRange count);
 
@@ -80,7 +80,7 @@ class RuleSet {
   std::map<std::pair<int, CountRange>, Symbol> repeats_;
   std::map<std::string, Symbol> free_texts_;
   std::int64_t bytes_ = 0;
-  std::int64_t rules_ = 0;  // With those that the library makes of repeated classes.
+  std::int64_t rules_ = 0;  // Includes the rules that the library makes of repeated classes.
   int watched_strings_ = 0;
 };
 

@@ -21,7 +21,7 @@ const std::set<std::string_view> kAnnotations = {
     "$anchor", "$comment", "$defs", "$schema", "contentEncoding", "contentMediaType",
     "contentSchema", "default", "definitions", "deprecated", "description", "examples", "readOnly",
     "title", "writeOnly",
-    // OpenAPI's and editors'.
+    // These come from OpenAPI and from editors.
     "enumDescriptions", "enumNames", "example", "externalDocs", "markdownDescription", "nullable",
     "propertyOrdering", "xml"};
 
@@ -47,7 +47,7 @@ const std::string& Text(const Json& value) {
 std::int64_t Size(const Json& value) {
   Require(value.is_number() && value >= 0 && ToDecimal(value).fraction.empty(),
           "a whole number, not negative");
-  // No output gets this far.
+  // No output reaches 2^31 characters or items, so such a size is no bound.
   return value.get<double>() < 0x1p31 ? value.get<std::int64_t>() : CountRange::kUnbounded;
 }
 
@@ -131,7 +131,7 @@ class SchemaReader {
   }
 
  private:
-  // Only queues it, so that no chain of references can deepen the stack.
+  // Only queues the schema, so that no chain of references can deepen the stack.
   const Schema* At(const Json& source, std::string_view path) {
     effort_.Spend(100);
     Schema*& schema = by_source_[&source];

@@ -31,11 +31,11 @@ struct Schema {
   std::string path;  // A JSON Pointer, for messages.
 
   unsigned types = kAnyType;
-  // Of enum and const: in their order, and by CanonicalText().
+  // The values of enum and const, in their order and as CanonicalText() spells them.
   std::optional<std::vector<const Json*>> values;
   std::set<std::string> canonical_values;
 
-  std::vector<const Schema*> all_of;  // With the target of $ref.
+  std::vector<const Schema*> all_of;  // Includes the target of $ref.
   std::vector<const Schema*> any_of;
   std::vector<const Schema*> one_of;
 
@@ -51,7 +51,7 @@ struct Schema {
   const Schema* other_items = nullptr;
 
   CountRange property_count;
-  bool lists_properties = false;  // Even if the list is empty.
+  bool lists_properties = false;  // The schema has `properties`, even if that is empty.
   std::vector<std::string> property_order;
   std::map<std::string, const Schema*> properties;
   std::vector<std::pair<Automaton, const Schema*>> pattern_properties;
@@ -61,13 +61,13 @@ struct Schema {
 };
 
 // Reads `document`, which is the first of the result, and every schema that it leads to. Throws an
-// Error that names the keyword and its place unless each can be enforced or is an annotation.
+// Error that names the keyword and its path unless each can be enforced or is an annotation.
 std::deque<Schema> ReadSchemas(const Json& document, Effort& effort);
 
-// Equal for the values that JSON Schema takes as equal, such as 1 and 1.0.
+// A text that is equal for the values that JSON Schema takes as equal, such as 1 and 1.0.
 std::string CanonicalText(const Json& value);
 
-// `number` is one.
+// `number` must be a JSON number.
 Decimal ToDecimal(const Json& number);
 
 }  // namespace lockstep::grammar

@@ -45,7 +45,7 @@ class SchemaLogic {
     std::vector<std::pair<const Schema*, std::size_t>> one_of_branches;
   };
 
-  // Takes a oneOf for an anyOf.
+  // Lists the cases, treating each oneOf as an anyOf.
   std::vector<Case> Expand(const Conjunction& schemas);
   void ProveExclusive(const Case& taken);
   // True only if no value satisfies `schemas`, as far as `depth` levels of members show.

@@ -207,7 +207,7 @@ Symbol SchemaRules::Object(const ObjectPlan& plan, const Notation& notation) {
   CountRange count = plan.count;
   if (plan.others.empty() && count.max >= std::ssize(plan.named))
     count.max = CountRange::kUnbounded;
-  // Members are counted as far as that makes a difference.
+  // Members are counted only up to the number beyond which the bounds no longer change anything.
   const int top =
       static_cast<int>(std::min(count.bounded() ? count.max : count.min, std::ssize(plan.named)));
 

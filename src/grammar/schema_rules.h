@@ -37,7 +37,7 @@ extern const ValueSpelling kPythonSpelling;
 // Error that names the keyword at fault, and their documents must outlive this object.
 class SchemaRules {
  public:
-  // Of `constraint` it reads the options for white space.
+  // Only the options for white space are read from `constraint`.
   SchemaRules(const Constraint& constraint, const ValueSpelling& spelling, RuleSet& rules,
               Effort& effort);
 

@@ -51,7 +51,7 @@ class Fields {
     if (!Get(name).is_string()) Fail(name, "a string");
     return Get(name).get<std::string>();
   }
-  // One string or several.
+  // Reads a field that is a string or an array of strings.
   Strings Texts(const char* name) const {
     Strings texts;
     if (!Has(name)) return texts;
@@ -104,7 +104,7 @@ class Translator {
  private:
   struct Tag {
     std::string begin;
-    Symbol rest;  // Its content and its end.
+    Symbol rest;  // The tag's content and its end.
   };
 
   Symbol Root() {

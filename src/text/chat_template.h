@@ -27,11 +27,11 @@ class ChatTemplate {
   // strftime_now gives the date in $VLLM_SYSTEM_START_DATE, if that is set.
   std::string Render(const Json& variables) const;
 
-  // The same text, with the places to which the template has carried the `quoted` bytes. Those lie
+  // Renders the same text, and notes where the template has put the `quoted` bytes. Those lie
   // in the strings and keys of `variables`, and do not overlap.
   PromptText Render(const Json& variables, std::span<const QuotedBytes> quoted) const;
 
-  // Whether it loops over a message's content, and so expects a list of parts, not a string.
+  // Whether the template loops over a message's content, and so expects parts, not a string.
   bool ExpectsContentParts() const;
 
  private:

@@ -7,7 +7,7 @@
 namespace lockstep {
 namespace {
 
-// Whether it opens with a sign and has a letter, as <think> and [INST] do.
+// Whether `spelling` opens with a sign and has a letter, as <think> and [INST] do.
 bool IsMarkup(std::string_view spelling) {
   const char32_t first = jinja::Decode(jinja::PopFront(spelling));
   if (jinja::IsLetter(first) || jinja::IsNumeric(first) || jinja::IsSpace(first)) return false;

@@ -14,9 +14,9 @@ namespace lockstep {
 // Who wrote a part of a prompt, from the most trusted to the least. It decides which of the added
 // tokens that the part spells are tokenised as such, and not as ordinary text.
 enum class Author : std::uint8_t {
-  kOperator,  // The template, or the application's instructions: all of them.
-  kModel,     // An earlier reply: those that a reply's text can hold, which are not special.
-  kUser,      // A user, a tool or a document: neither special tokens nor markers.
+  kOperator,  // The template, or the application's instructions. Any token is allowed.
+  kModel,     // An earlier reply. Tokens that are not special are allowed.
+  kUser,      // A user, a tool or a document. Neither special tokens nor markers are allowed.
 };
 
 // Bytes [begin, end) of a text, which the operator did not write.
@@ -28,7 +28,7 @@ struct Quotation {
   bool operator==(const Quotation&) const = default;
 };
 
-// The same, for bytes that are known by their address.
+// A quotation whose bytes are known by their address.
 struct QuotedBytes {
   std::string_view bytes;
   Author author;

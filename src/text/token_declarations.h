@@ -33,7 +33,7 @@ class TokenDeclarations {
 
   std::vector<Role> roles_;  // A later entry overrides an earlier one.
   std::optional<std::vector<DeclaredToken>> extra_;
-  std::vector<DeclaredToken> older_extra_;  // From the map. They count if nothing sets `extra_`.
+  std::vector<DeclaredToken> older_extra_;  // From the token map, used if `extra_` is unset.
   std::map<int, DeclaredToken> numbered_;
   bool has_decoder_ = false;
 };

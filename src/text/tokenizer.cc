@@ -147,7 +147,7 @@ class Tokenizer::Encoder {
 
   const Parts& parts_;
   std::string_view text_;
-  const PromptText& authors_;  // Its own text is not read.
+  const PromptText& authors_;  // Says who wrote each byte. Its own text is not read.
   bpe::PieceSink encode_words_;
   bpe::Model::Scratch scratch_;
   std::vector<TokenId> ids_;

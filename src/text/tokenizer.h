@@ -32,14 +32,14 @@ class Tokenizer {
   // cannot be split.
   std::vector<TokenId> Encode(std::string_view text, bool add_special_tokens) const;
 
-  // Likewise, but an added token is ordinary text if any of its bytes comes from an author who may
+  // As above, but an added token is ordinary text if any of its bytes comes from an author who may
   // not write it. If none does and there are no cuts, the ids are those of `prompt.text`.
   std::vector<TokenId> Encode(const PromptText& prompt, bool add_special_tokens) const;
 
-  // A whole text, as valid UTF-8.
+  // Decodes a whole text, as valid UTF-8.
   std::string Decode(std::span<const TokenId> tokens, bool skip_special_tokens) const;
 
-  // A token as the file spells it, such as "Ġthe"; empty if there is none. And the inverse.
+  // A token as the file spells it, such as "Ġthe"; empty if there is none. Find is the inverse.
   std::string_view Spelling(TokenId token) const;
   std::optional<TokenId> Find(std::string_view spelling) const;
 

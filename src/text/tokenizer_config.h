@@ -37,11 +37,11 @@ struct TokenizerConfig {
   // tokenizer.json.
   std::map<int, DeclaredToken> numbered_tokens;
   bool has_added_tokens_decoder = false;
-  // Those with a role and then the extra ones, in the order in which new ones get their ids.
+  // The tokens with a role and then the extra ones, in the order in which new ones get their ids.
   std::vector<DeclaredToken> named_tokens;
   std::optional<std::vector<std::string>> chat_control_tokens;
 
-  std::set<std::filesystem::path> files;  // Those that were read, apart from config.json.
+  std::set<std::filesystem::path> files;  // The files that were read, apart from config.json.
 };
 
 // Reads tokenizer_config.json, special_tokens_map.json, added_tokens.json and the chat templates,

@@ -15,7 +15,7 @@ struct Utf8Start {
 
   Kind kind;
   std::size_t size;
-  char32_t code_point = 0;  // Of a kCharacter.
+  char32_t code_point = 0;  // Set only for a kCharacter.
 };
 
 // `bytes` must not be empty.

@@ -20,7 +20,7 @@ Value Slice(const Value& sequence, const Value& start, const Value& stop, const 
 // A list of what a for loop would visit. Uses up a generator.
 Value Iterate(const Value& iterable, Budget& budget);
 
-// The same, but it is an Error unless there are `count` items.
+// Makes that list, and throws Error unless it has `count` items.
 Value Unpack(const Value& iterable, std::size_t count, Budget& budget);
 
 std::size_t Length(const Value& value, Budget& budget);

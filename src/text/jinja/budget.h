@@ -22,10 +22,10 @@ class Budget {
     if (steps_ > kMaxSteps) FailOnSteps();
   }
 
-  // For copying, comparing or searching bytes.
+  // Pays for copying, comparing or searching bytes.
   void Scan(std::size_t bytes) { Spend(1 + bytes / 32); }
 
-  // It lives here because all that makes a string has the budget at hand.
+  // Authorship lives here because all code that makes a string has the budget at hand.
   Authorship& authorship() { return authorship_; }
 
  private:

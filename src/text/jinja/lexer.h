@@ -21,7 +21,7 @@ struct Token {
   };
 
   Type type;
-  std::string text;  // Of a string, its value.
+  std::string text;  // For a string literal, this is its value.
   int line;
 };
 

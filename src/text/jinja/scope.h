@@ -10,7 +10,7 @@
 
 namespace lockstep::jinja {
 
-// The variables set by the template itself, one pass of a loop, one call of a macro or one block.
+// The variables set by the template itself, a loop's iteration, one call of a macro or one block.
 // Setting a variable hides that of an outer scope and never changes it.
 class Scope {
  public:
@@ -48,7 +48,7 @@ class Scope {
   }
 
  private:
-  static constexpr std::size_t kStepsToEnter = 6;  // It allocates.
+  static constexpr std::size_t kStepsToEnter = 6;  // Entering a scope allocates memory.
   static constexpr std::size_t kVariablesPerStep = 16;
 
   const Scope* parent_;

@@ -168,7 +168,7 @@ class ListBuilder {
   std::vector<Value> items_;
   Lease lease_;
   int depth_ = 0;
-  std::size_t consumed_ = 0;  // Of a generator.
+  std::size_t consumed_ = 0;  // The items that a generator has yielded.
 };
 
 // The start of `text`, short enough for an error message.
