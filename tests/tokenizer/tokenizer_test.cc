@@ -69,7 +69,7 @@ TEST_P(TokenizerStyle, AgreesWithTheTokenizersLibrary) {
 INSTANTIATE_TEST_SUITE_P(, TokenizerStyle,
                          testing::Values("gpt2", "prefix_space", "smollm2", "llama3", "qwen3",
                                          "qwen3_5", "gpt_oss", "llama2", "mistral", "fused_unknown",
-                                         "single_unknown"),
+                                         "single_unknown", "gemma", "split_after_spaces"),
                          [](const auto& style) { return style.param; });
 
 TEST(Tokenizer, AgreesWithTheTokenizersLibraryOnARealModel) {
@@ -160,6 +160,7 @@ TEST(Tokenizer, RefusesByNameWhatIsMalformedOrNotImplemented) {
       {"llama2", "/normalizer/normalizers/1/pattern/String", R"("")", "pattern.String"},
       {"llama2", "/decoder/decoders/2", R"({"type": "CTC"})", "CTC"},
       {"llama2", "/decoder/decoders/3/stop", "1", "decoders[3].stop"},
+      {"gemma", "/pre_tokenizer/pattern/String", R"("")", "pattern.String"},
       {"mistral", "/pre_tokenizer/prepend_scheme", R"("last")", "prepend_scheme"},
   };
   const test::TempDir folder;

@@ -159,6 +159,25 @@ def sentencepiece_styles() -> Iterator[tuple[str, Tokenizer]]:
         yield name, add_tokens(tokenizer, "<s> $A </s>" if scheme == "never" else "<s> $A")
 
 
+def gemma_styles() -> Iterator[tuple[str, Tokenizer]]:
+    """Gemma splits after spaces, of which its normalizer leaves none. The second style has some."""
+    for name, space in [("gemma", "▁"), ("split_after_spaces", " ")]:
+        tokens, merges = train([text.replace(" ", space) for text in TEXTS[:8]], [], 250)
+        tokenizer = assemble(
+            ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *tokens],
+            merges,
+            unk_token="<unk>",
+            fuse_unk=True,
+            byte_fallback=True,
+        )
+        if name == "gemma":
+            tokenizer.normalizer = norm.Replace(" ", space)
+        tokenizer.pre_tokenizer = pre.Split(" ", "merged_with_previous")
+        steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+        tokenizer.decoder = decoders.Sequence(steps)
+        yield name, add_tokens(tokenizer, "<s> $A")
+
+
 def text_case(tokenizer: Tokenizer, text: str) -> dict[str, Any]:
     ids = tokenizer.encode(text, add_special_tokens=False).ids
     framed = tokenizer.encode(text).ids
@@ -200,7 +219,7 @@ def write(name: str, value: Any) -> None:
 
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    styles = dict([*byte_level_styles(), *sentencepiece_styles()])
+    styles = dict([*byte_level_styles(), *sentencepiece_styles(), *gemma_styles()])
     for name, tokenizer in styles.items():
         content = json.loads(tokenizer.to_str())
         if name in ("gpt2", "llama2"):  # Their published files have the older form of merges.

@@ -23,8 +23,24 @@ Step Isolate(std::string_view pattern) {
   };
 }
 
+// Ends a piece after each `delimiter`, as Gemma's tokenizers do.
+Step SplitAfter(const std::string& delimiter) {
+  return [delimiter](std::string_view rest, bool opens_text, const PieceSink& next) {
+    while (!rest.empty()) {
+      const std::size_t at = rest.find(delimiter);
+      const std::size_t size = at == std::string_view::npos ? rest.size() : at + delimiter.size();
+      next(rest.substr(0, size), std::exchange(opens_text, false));
+      rest.remove_prefix(size);
+    }
+  };
+}
+
 Step ReadSplit(const JsonField& step) {
   step.AllowOnly({"type", "pattern", "behavior", "invert"});
+  if (step["behavior"].RequiredString() == "MergedWithPrevious" && !step["invert"].BoolOr(false)) {
+    step["pattern"].AllowOnly({"String"});
+    return SplitAfter(ReadCharacter(step["pattern"]["String"]));
+  }
   step["pattern"].AllowOnly({"Regex"});
   if (step["behavior"].RequiredString() != "Isolated") step["behavior"].Unsupported();
   if (step["invert"].BoolOr(false)) step["invert"].Unsupported();
