@@ -237,9 +237,9 @@ TEST(ComposedFamily, KeepsItsBitsThroughDraftsPreemptionAndCacheHits) {
 // A drafter has a cache of its own for each shape. With the target's weights it is always right.
 TEST(ComposedFamily, DraftsItsOwnReplyWithoutAMiss) {
   const Vocabulary none(std::vector<Vocabulary::Entry>{});
-  const auto executor = StartComposed({.drafts_for_itself = true});
+  LocalExecutor executor(StartComposed({.drafts_for_itself = true}));
   Engine engine(
-      *executor, none,
+      executor, none,
       {.scheduler = {.max_num_batched_tokens = 256},
        .speculation = {
            .num_speculative_tokens = 3, .adaptive = false, .method = DraftMethod::kDraftModel}});
