@@ -25,7 +25,7 @@ struct LoadedTokenizer {
 
 // A stored model, whatever its container. An implementation translates its own layout into
 // transformers' terms: the keys of config.json, and its names of tensors. No code above this
-// interface reads a model's files, so a new container is one subclass and a line in OpenCheckpoint.
+// interface reads a model's files. OpenCheckpoint chooses the subclass for ResolveModel's path.
 //
 // A method reads only the part that it returns, since a checkpoint may lack the others: one that
 // --tokenizer names has no weights. Each throws a ConfigError that says what is missing or damaged.

@@ -11,8 +11,8 @@
 #include "protocol/api_context.h"
 #include "service/service_options.h"
 
-// From the library's terms to the server's, by way of the server's own readers, so that defaults
-// and checks cannot differ. All of these throw Error.
+// These turn the library's options into the typed requests that the server's readers fill too, so
+// that defaults and checks cannot differ. All of them throw Error.
 namespace lockstep {
 
 ServiceOptions ToServiceOptions(const std::string& model, const LlmOptions& options);

@@ -142,6 +142,27 @@ TEST(Library, BadInputThrowsAndLosesNothing) {
   EXPECT_EQ(segments.size(), 2);
 }
 
+TEST(Library, ATypedOptionIsRefusedLikeItsFieldInJson) {
+  const Llm llm = Tiny();
+  const auto refusal = [&](const GenerateOptions& options) -> std::optional<std::string> {
+    try {
+      Complete(llm, {5}, options);
+    } catch (const LlmError& error) {
+      return error.what();
+    }
+    return std::nullopt;
+  };
+  const std::vector<std::pair<GenerateOptions, std::string>> cases{
+      {{.max_tokens = 0}, R"({"max_tokens": 0})"},
+      {{.max_tokens = 1 << 30}, R"({"max_tokens": 1073741824})"},
+      {{.temperature = -1}, R"({"temperature": -1})"},
+      {{.top_p = 0}, R"({"top_p": 0})"},
+      {{.stop = {"a", ""}}, R"({"stop": ["a", ""]})"}};
+  for (const auto& [typed, json] : cases) {
+    EXPECT_EQ(refusal(typed).value_or("accepted"), refusal({.extra_fields = json})) << json;
+  }
+}
+
 TEST(Library, RunsOnTheDeviceThatItIsGiven) {
   setenv("CUDA_VISIBLE_DEVICES", "", /*overwrite=*/1);  // So that no machine has a GPU to offer.
   const auto refused_with = [](const char* text) {
