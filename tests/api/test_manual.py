@@ -10,6 +10,7 @@ USER_PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 INDEX = ROOT / "docs" / "internals" / "README.md"
 INTERNALS = sorted(INDEX.parent.glob("*.md"))
 PAGES = [*USER_PAGES, *INTERNALS]
+FOLDERS = ["src", "include", "examples", "tests", "tools", "bench", "cmake", "packaging"]
 MOST_USER_WORDS = 22_000
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 
@@ -38,6 +39,19 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+@pytest.fixture(scope="module")
+def sources():
+    """The text of the project's code, tests and scripts."""
+    suffixes = {".h", ".cc", ".cu", ".cuh", ".py", ".sh", ".cmake"}
+    files = (path for folder in FOLDERS for path in (ROOT / folder).rglob("*"))
+    return "\n".join(path.read_text() for path in files if path.suffix in suffixes)
+
+
+@pytest.fixture(scope="module")
+def source_words(sources):
+    return set(re.findall(r"\w+", sources))
+
+
 def launch_lines():
     for page in PAGES:
         for block in blocks(page, "sh"):
@@ -57,7 +71,7 @@ def test_links_and_paths_lead_somewhere(page):
     for file, anchor in links(page):
         assert file.exists(), file
         assert not anchor or anchor in anchors(file), f"{file.name} has no #{anchor}"
-    folders = "src|include|examples|tests|tools|bench|cmake|packaging"
+    folders = "|".join(FOLDERS)
     paths = re.findall(rf"`(?:python3 )?((?:{folders})/[\w./*-]*)`", prose(page))
     missing = [path for path in paths if "NAME" not in path and not any(ROOT.glob(path))]
     assert missing == []
@@ -86,8 +100,26 @@ def test_the_config_file_parses(tmp_path):
     parses("--config", tmp_path / "config.yaml")
 
 
-def test_the_code_that_the_internals_quote_is_in_the_source():
-    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.[ch]*"))
+def test_the_code_that_the_internals_quote_is_in_the_source(sources):
     quoted = [code for page in INTERNALS for code in blocks(page, "cpp")]
     assert quoted
-    assert [code for code in quoted if code not in source] == []
+    assert [code for code in quoted if code not in sources] == []
+
+
+@pytest.mark.parametrize("page", INTERNALS, ids=name_of)
+def test_the_types_and_functions_that_the_internals_name_exist(page, source_words):
+    """These are the backticked names in CamelCase, with or without their class."""
+    names = re.findall(r"`(k?[A-Z][a-z]\w*(?:::\w+)*)(?:\(\))?`", prose(page))
+    assert {part for name in names for part in name.split("::")} - source_words == set()
+
+
+def test_the_architecture_page_lists_the_folders_in_their_order():
+    (layers,) = re.findall(r"set\(LOCKSTEP_LAYERS([^)]*)\)", (ROOT / "CMakeLists.txt").read_text())
+    table = prose(INDEX.with_name("architecture.md")).partition("## Folders")[2]
+    assert re.findall(r"^\| `(\w+)` \|", table, re.M) == layers.split()
+
+
+def test_the_pages_that_the_code_cites_exist(sources):
+    cited = set(re.findall(r"\bdocs/[\w/-]+\.md", sources))
+    assert "docs/formats.md" in cited
+    assert [page for page in cited if not (ROOT / page).exists()] == []
