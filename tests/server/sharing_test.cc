@@ -101,10 +101,10 @@ TEST(ResponseStore, ASiblingSeesNothingAndTheFullerOneMakesRoom) {
   const std::string body(10'000, 'x');
   ResponseStore light(45'000);
   ResponseStore heavy = light.Sibling();
-  light.Put({"oldest", "", body});
+  light.Put({"oldest", {}, body});
   EXPECT_THROW(heavy.Get("oldest", "id"), NotFoundError);
   EXPECT_THROW(heavy.Erase("oldest", "id"), NotFoundError);
-  for (int i = 0; i < 10; ++i) heavy.Put({std::to_string(i), "", body});
+  for (int i = 0; i < 10; ++i) heavy.Put({std::to_string(i), {}, body});
   EXPECT_EQ(light.Get("oldest", "id")->body, body);
   EXPECT_EQ(heavy.BytesOf("6"), 0);
   EXPECT_GT(heavy.BytesOf("7"), body.size());
