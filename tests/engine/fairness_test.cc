@@ -26,7 +26,7 @@ std::vector<const Transcript*> AddMany(Rig& rig, int count, int client, std::int
   return added;
 }
 
-void Step(Rig& rig, int steps) {
+void RunSteps(Rig& rig, int steps) {
   for (int i = 0; i < steps; ++i) rig.Step();
 }
 
@@ -44,15 +44,15 @@ const EngineOptions kEightSlots{.scheduler = {.max_num_seqs = 8},
 TEST(Fairness, TheChoicesOfARequestGiveUpSlotsDownToTheirShare) {
   Rig rig(kRoomy, kEightSlots);
   const auto choices = AddMany(rig, 20, 0, 1);
-  Step(rig, 3);
+  RunSteps(rig, 3);
   ASSERT_EQ(Running(rig, 1, 20), 8);
 
   const Transcript& single = rig.Add(Continue(Text(4, 99), 50));
-  Step(rig, 1);
+  RunSteps(rig, 1);
   EXPECT_EQ(Count(single.tokens), 1);
 
   AddMany(rig, 20, 0, 2);
-  Step(rig, 8);
+  RunSteps(rig, 8);
   EXPECT_EQ(Running(rig, 1, 20), 4);
   EXPECT_EQ(Running(rig, 22, 41), 3);
 
@@ -69,7 +69,7 @@ TEST(Fairness, TheChoicesOfARequestGiveUpSlotsDownToTheirShare) {
 TEST(Fairness, SingleRequestsOfOneClientAreServedInOrderAndKeepTheirSlots) {
   Rig rig(kRoomy, kEightSlots);
   const auto requests = AddMany(rig, 10, 0, 0);
-  Step(rig, 20);
+  RunSteps(rig, 20);
   EXPECT_EQ(Running(rig, 1, 8), 8);
   rig.Drain();
   for (const Transcript* request : requests) EXPECT_EQ(request->usage.preemptions, 0);
@@ -79,7 +79,7 @@ TEST(Fairness, RequestsWithAFewChoicesRunWholeAndInOrder) {
   Rig rig(kRoomy,
           {.scheduler = {.max_num_seqs = 32}, .speculation = {.num_speculative_tokens = 0}});
   for (int group = 1; group <= 20; ++group) AddMany(rig, 4, 0, group);
-  Step(rig, 20);
+  RunSteps(rig, 20);
   EXPECT_EQ(Running(rig, 1, 32), 32);
 }
 
@@ -89,9 +89,9 @@ TEST(Fairness, APromptThatWaitsForRoomHoldsUpNoLighterClient) {
   Rig rig(small, {.speculation = {.num_speculative_tokens = 0}}, kLength);
   rig.Add(Continue(Text(260, 1), 60));
   const Transcript& blocked = rig.Add(Continue(Text(300, 2), 1));
-  Step(rig, 2);
+  RunSteps(rig, 2);
   const auto light = AddMany(rig, 4, 1, 0);
-  Step(rig, 20);
+  RunSteps(rig, 20);
   EXPECT_EQ(Running(rig, 3, 6), 4);
   EXPECT_TRUE(blocked.tokens.empty());
   rig.Drain();
@@ -120,12 +120,12 @@ TEST(Fairness, ADeepQueueHoldsNoMatchersAndLetsASmallRequestThrough) {
   Request request = From(0, 1, Continue(Text(4, 1), 20));
   request.grammar = std::make_shared<CountedGrammar>(forks);
   for (int i = 0; i < 100; ++i) rig.Add(request);
-  Step(rig, 5);
+  RunSteps(rig, 5);
   EXPECT_EQ(forks, 8);
 
   request.group = 0;
   const Transcript& single = rig.Add(request);
-  Step(rig, 2);
+  RunSteps(rig, 2);
   EXPECT_FALSE(single.tokens.empty());
   rig.Drain();
   EXPECT_EQ(forks, 101);
@@ -134,9 +134,9 @@ TEST(Fairness, ADeepQueueHoldsNoMatchersAndLetsASmallRequestThrough) {
 TEST(Fairness, ClientsShareTheSlotsHoweverTheirWorkIsDivided) {
   Rig rig(kRoomy, kEightSlots);
   AddMany(rig, 20, 0, 0);
-  Step(rig, 3);
+  RunSteps(rig, 3);
   AddMany(rig, 20, 1, 1);
-  Step(rig, 8);
+  RunSteps(rig, 8);
   EXPECT_EQ(Running(rig, 1, 20), 4);
   EXPECT_EQ(Running(rig, 21, 40), 4);
 }
@@ -146,11 +146,11 @@ TEST(Fairness, AClientThatFillsTheCacheMakesRoomAndBearsTheShortage) {
   const CacheLayout small{.blocks = 3 * kLength / kRoomy.block_size};
   Rig rig(small, {.speculation = {.num_speculative_tokens = 0}}, kLength);
   AddMany(rig, 40, 0, 0);
-  Step(rig, 5);
+  RunSteps(rig, 5);
   ASSERT_GT(rig.report.waiting, 0);
 
   const Transcript& late = rig.Add(From(1, 0, Continue(Text(40, 99), 80)));
-  Step(rig, 90);
+  RunSteps(rig, 90);
   ASSERT_TRUE(late.finish);
   EXPECT_EQ(late.usage.preemptions, 0);
 }
@@ -158,9 +158,9 @@ TEST(Fairness, AClientThatFillsTheCacheMakesRoomAndBearsTheShortage) {
 TEST(Fairness, ALongPromptDoesNotKeepAnotherClientsFromStarting) {
   Rig rig(kRoomy, {.scheduler = {.max_num_batched_tokens = 16}});
   const Transcript& lengthy = rig.Add(Continue(Text(800, 1), 1));
-  Step(rig, 2);
+  RunSteps(rig, 2);
   const Transcript& brief = rig.Add(From(1, 0, Continue(Text(30, 2), 1)));
-  Step(rig, 4);
+  RunSteps(rig, 4);
   EXPECT_TRUE(brief.finish);
   EXPECT_FALSE(lengthy.finish);
 }
@@ -173,7 +173,7 @@ TEST(Fairness, NoShareOutweighsAPriority) {
   Request patient = From(1, 0, Continue(Text(4, 99), 1));
   patient.priority = 1;
   const Transcript& waiting = rig.Add(patient);
-  Step(rig, 20);
+  RunSteps(rig, 20);
   EXPECT_TRUE(waiting.tokens.empty());
 }
 
