@@ -1,6 +1,7 @@
 #include "draft/ngram_drafter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "draft/trigram_index.h"
 
@@ -26,16 +27,18 @@ Draft NgramDrafter::Propose(const DraftQuery& query) {
     end = query.index->Previous(end);
   }
 
-  // The index finds a match of fewer tokens only by chance, and perhaps not the latest.
+  // The index finds a match of fewer tokens only as part of a longer one, and perhaps not the
+  // latest.
   constexpr int kLongestShortMatch = TrigramIndex::kTokens - 1;
   if (best <= kLongestShortMatch) {
-    best = shortest_match_ - 1;
-    source = 0;
+    if (source > 0) --best;  // A recent match of the same length replaces it.
+    const int indexed = std::exchange(source, 0);
     const int enough = std::min(longest_match_, kLongestShortMatch);
     const int first = std::max(0, length - TrigramIndex::kRecentTokens);
     for (end = length - 1; end > first && best < enough; --end) {
       if (tokens[end - 1] == tokens.back()) consider(end);
     }
+    if (source == 0 && indexed > 0) consider(indexed);
   }
   if (source == 0) return {};
 

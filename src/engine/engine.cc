@@ -141,6 +141,8 @@ class Engine::Thread {
   // Leaves the rest in `inbox` if that takes long, so that a flood of arrivals pauses no stream.
   void Apply(Inbox& inbox) {
     constexpr Seconds kLongestPause{0.05};
+    constexpr int kFewArrivals = 8;  // The last step's tokens wait for no more than these.
+    if (Count(inbox.arrivals) > kFewArrivals) core_.Flush();
     for (const Seconds end = SteadyNow() + kLongestPause; !inbox.arrivals.empty();) {
       if (SteadyNow() > end) return;
       Admit(std::move(inbox.arrivals.front()));

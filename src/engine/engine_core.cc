@@ -140,7 +140,17 @@ void EngineCore::Step() {
     publisher_.Mark(*span.sequence);
   }
   unpublished_ = std::move(plan);
-  if (!options_.async_scheduling || scheduler_.idle() || !cancelled_.empty()) Flush();
+  if (!PublishingMayWait()) Flush();
+}
+
+// Whether the next step will be submitted at once, and does not depend on what listeners do. The
+// end of a segment starts the next one, and with a grammar there is a mask to wait for anyway.
+bool EngineCore::PublishingMayWait() const {
+  const auto ends_segment = [](const PlannedSpan& span) {
+    return span.sequence->resumable && span.sequence->reply.finish();
+  };
+  return options_.async_scheduling && !scheduler_.idle() && cancelled_.empty() &&
+         constrained_.empty() && std::ranges::none_of(unpublished_, ends_segment);
 }
 
 StepPlan EngineCore::Plan() {
@@ -249,7 +259,7 @@ void EngineCore::Recover(const StepPlan& plan, const std::exception& error) {
     // Nothing in the step is to blame.
   } else if (stage == StepStage::kReplay) {
     LogWarning("Recurrent state was lost, and will be recomputed: {}", error.what());
-    if (executor_->lost()) HalveDrafts(scheduler_.running());
+    HalveDrafts(scheduler_.running());
   } else if (stage == StepStage::kDraft) {
     speculator_.RestNeuralDrafter();
   } else {
@@ -265,8 +275,9 @@ void EngineCore::Recover(const StepPlan& plan, const std::exception& error) {
   if (writer_.Reset()) cache_ = CacheManager(cache_.layout(), cache_.shares_prefixes());
   if (at_fault != nullptr) {
     Publish();
-    EndEarly(*at_fault, {.reason = FinishReason::kError,
-                      .error = fmt::format("The model failed on this request: {}", error.what())});
+    EndEarly(*at_fault,
+             {.reason = FinishReason::kError,
+              .error = fmt::format("The model failed on this request: {}", error.what())});
   }
   Flush();
 }
@@ -316,8 +327,9 @@ void EngineCore::Flush() {
   }
 }
 
-// This changes nothing that a step in flight depends on.
-void EngineCore::Publish() {
+// This changes nothing that a step in flight depends on. It must not be abandoned half way, since
+// updates would be lost, so if the engine has no memory for it the process ends.
+void EngineCore::Publish() noexcept {
   for (const PlannedSpan& span : std::exchange(unpublished_, {})) speculator_.Learn(span);
 
   EngineReport& report = publisher_.report();

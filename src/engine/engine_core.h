@@ -66,7 +66,7 @@ class EngineCore {
   // nothing.
   //
   // With asynchronous scheduling, listeners hear of those tokens while the device runs the next
-  // step, or at once if there is nothing more to run.
+  // step, or at once if something else would have to be waited for first.
   void Step();
 
   // Tells the observer and the listeners all that they have not heard yet.
@@ -84,8 +84,9 @@ class EngineCore {
   void Recover(const StepPlan& plan, const std::exception& error);
   void AwaitExecutor();
   void EndEarly(Sequence& sequence, Finish finish);
+  bool PublishingMayWait() const;
   void Retire(Sequence& sequence);
-  void Publish();
+  void Publish() noexcept;
 
   Executor* executor_;
   const Vocabulary* vocabulary_;

@@ -65,7 +65,8 @@ void HalveDrafts(std::span<Sequence* const> sequences) {
 void ShortenSpans(const StepPlan& plan) {
   constexpr int kShortestChunk = 64;  // Still bound by arithmetic, so it costs the innocent little.
   for (const PlannedSpan& span : plan) {
-    if (span.draft_rows > 0) span.sequence->drafting.max_tokens /= 2;
+    // The device may have run draft rows that a grammar has cut from the plan since.
+    if (span.draft_limit > 0) span.sequence->drafting.max_tokens /= 2;
     if (span.committed_rows > kShortestChunk) {
       span.sequence->longest_chunk = std::max(span.committed_rows / 8, kShortestChunk);
     }

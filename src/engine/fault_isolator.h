@@ -47,7 +47,7 @@ class FaultIsolator {
 // they are; and a long chunk would be too slow again. Each time cuts the limits of both.
 void ShortenSpans(const StepPlan& plan);
 
-// The same for a crash in a replay, which may be that of any of these sequences' last drafts.
+// The same for a failed replay, which may be that of any of these sequences' last drafts.
 void HalveDrafts(std::span<Sequence* const> sequences);
 
 }  // namespace lockstep

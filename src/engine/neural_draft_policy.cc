@@ -131,7 +131,8 @@ void NeuralDraftPolicy::Observe(const StepPlan& plan, Seconds took) {
     deepest = std::max(deepest, span.neural_count);
     work.Add(span.start, span.neural_count, span.neural_count);
     work.other_rows += std::max(0, span.start - state.seen_by_drafter);  // It first reads these.
-    if (span.neural.tokens.empty()) {
+    state.neural_is_silent = span.neural.tokens.empty();
+    if (state.neural_is_silent) {
       all_answered = false;
     } else {
       state.seen_by_drafter = span.committed_end();

@@ -66,10 +66,7 @@ void Speculator::Plan(StepPlan& plan, int max_rows) {
     PlannedSpan& span = *round.spans[i];
     span.draft_limit = round.candidates[i].limit;
     span.lookup_offer.position = span.committed_end();
-    // What a grammar forces is worth more than any guess, so it is always asked.
-    const bool lookups_wait =
-        planned_ahead_ && span.sequence->drafting.planned_count > 0 && !span.sequence->grammar;
-    if (!lookups_wait) lookups_.Ask(span);
+    if (!LookupsWait(*span.sequence)) lookups_.Ask(span);
   }
 
   const std::vector<int> counts = NeuralCounts(round);
@@ -79,12 +76,21 @@ void Speculator::Plan(StepPlan& plan, int max_rows) {
     PlannedSpan& span = *round.spans[i];
     DraftOffer& offer = offers.emplace_back(span.lookup_offer);
     span.neural_count = counts[i];
-    span.verifies_neural =
-        counts[i] > 0 && offer.TakeIfBetter(neural_->Chances(*span.sequence, counts[i]));
+    // A drafter that may not answer must not cost a request its lookup's draft.
+    const bool lookup_stays = span.sequence->drafting.neural_is_silent && !offer.chances.empty();
+    span.verifies_neural = counts[i] > 0 && !lookup_stays &&
+                           offer.TakeIfBetter(neural_->Chances(*span.sequence, counts[i]));
   }
   const std::vector<int> lengths = adaptive_ ? ChooseDraftLengths(offers, round.step).lengths
                                              : FullDraftLengths(offers, max_rows);
   for (int i = 0; i < Count(round.spans); ++i) round.spans[i]->draft_rows = lengths[i];
+}
+
+// What a grammar forces is worth more than any guess, so it is always asked for.
+bool Speculator::LookupsWait(const Sequence& sequence) const {
+  const DraftingState& state = sequence.drafting;
+  return planned_ahead_ && state.planned_count > 0 && state.lookups_may_wait &&
+         !state.neural_is_silent && !sequence.grammar;
 }
 
 std::vector<int> Speculator::NeuralCounts(const Round& round) {
@@ -125,7 +131,11 @@ void Speculator::PlanAhead(StepPlan& plan) {
   if (!planned_ahead_ || neural_->resting()) return;
   const std::vector<int> counts = ChooseNeuralCounts(round);
   for (int i = 0; i < Count(counts); ++i) {
-    round.candidates[i].sequence->drafting.planned_count = counts[i];
+    Sequence& sequence = *round.candidates[i].sequence;
+    sequence.drafting.planned_count = counts[i];
+    // A probe asks the drafter even where a lookup is better.
+    DraftOffer offer = round.spans[i]->lookup_offer;
+    sequence.drafting.lookups_may_wait = offer.TakeIfBetter(neural_->Chances(sequence, counts[i]));
   }
 }
 

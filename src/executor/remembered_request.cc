@@ -41,7 +41,7 @@ void RememberedRequest::Apply(const RequestUpdate& update) {
 DraftEntry RememberedRequest::ToDraftEntry(const DraftRequest& asked) const {
   return {.request = asked.request,
           .tokens = tokens_,
-          .count = asked.count,
+          .count = std::clamp(LongestDraft(), 1, asked.count),
           .tables = tables_,
           .state = asked.state,
           .rules = &rules_,
@@ -80,15 +80,18 @@ std::vector<SampleSpec> RememberedRequest::Specs(const StepSpan& span,
   return specs;
 }
 
-std::span<const TokenId> RememberedRequest::DraftOf(const StepSpan& span) const {
-  // Each row has a copy of the request's lists, which may name the whole vocabulary.
+// Each row has a copy of the request's lists, which may name the whole vocabulary.
+int RememberedRequest::LongestDraft() const {
   constexpr int kListedTokensPerDraft = 1 << 18;
-  const int affordable = kListedTokensPerDraft / (rules_.ListedTokens() + 1);
+  return kListedTokensPerDraft / (rules_.ListedTokens() + 1);
+}
+
+std::span<const TokenId> RememberedRequest::DraftOf(const StepSpan& span) const {
   const std::span<const TokenId> draft =
       span.neural_rows > 0
           ? std::span(neural_draft_).first(std::min(span.neural_rows, Count(neural_draft_)))
           : std::span(span.draft);
-  return draft.first(std::min(Count(draft), affordable));
+  return draft.first(std::min(Count(draft), LongestDraft()));
 }
 
 }  // namespace lockstep

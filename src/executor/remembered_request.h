@@ -36,6 +36,7 @@ class RememberedRequest {
   void SwapTables(BatchEntry& entry) { tables_.swap(entry.tables); }
 
  private:
+  int LongestDraft() const;
   std::span<const TokenId> DraftOf(const StepSpan& span) const;
 
   std::vector<TokenId> tokens_;

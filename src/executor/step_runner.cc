@@ -22,7 +22,7 @@ StepResult StepRunner::Run(Step step, const std::function<LateMasks()>& await_ma
     Enter(StepStage::kReplay);
     runner_->Replay(step.replays);
   }
-  stage_ = StepStage::kRun;
+  Enter(StepStage::kRun);
   Remember(step);
 
   StepResult result;
@@ -64,7 +64,7 @@ void StepRunner::Draft(const Step& step, StepResult& result) {
     result.draft_error = error.what();
   }
   result.drafting_time = clock_() - began;
-  stage_ = StepStage::kRun;
+  Enter(StepStage::kRun);
 
   result.drafts.resize(entries.size());
   for (int i = 0; i < Count(entries); ++i) {
@@ -88,7 +88,6 @@ BatchResult StepRunner::RunModel(Step& step, const std::function<LateMasks()>& a
     };
   }
 
-  Enter(StepStage::kRun);
   BatchResult samples = runner_->Run(batch);
   CHECK(late.has_value() == step.masks_follow, "the runner sampled without its masks");
   for (int i = 0; i < Count(batch.entries); ++i) {

@@ -16,7 +16,8 @@ namespace lockstep {
 // of a Runner. One thread at a time.
 class StepRunner {
  public:
-  // Hears of a stage just before the runner begins it, so that a crash can be attributed.
+  // Hears of a stage just before it begins, perhaps more than once, so that a crash can be
+  // attributed.
   using StageListener = std::function<void(StepStage)>;
 
   // Borrows `runner`.

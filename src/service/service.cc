@@ -45,7 +45,7 @@ Service::Service(const ServiceOptions& options, const Checkpoint& checkpoint)
       dialect_(ChooseDialect(options.api.dialect, chat_.call_markup())) {
   if (model_.tokenizer) grammars_.emplace(*model_.tokenizer, model_.executor->info().vocab_size);
   LogSpeculation(options.speculation, model_.executor->info());
-  if (!engine_options_.async_scheduling) {
+  if (!options.async_scheduling) {
     LogInfo("Scheduling is synchronous: the device waits while the engine does its own work.");
   }
 }

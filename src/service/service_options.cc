@@ -19,7 +19,8 @@ EngineOptions EngineOptionsOf(const ServiceOptions& options, std::vector<TokenId
           .logprobs_mode = options.logprobs_mode,
           .eos_tokens = std::move(eos_tokens),
           .input_timeout = options.input_timeout,
-          .async_scheduling = options.async_scheduling,
+          // A model in this process runs on the engine's thread, so nothing could overlap it.
+          .async_scheduling = options.async_scheduling && options.workers.has_value(),
           .mask_deadline = options.mask_deadline,
           .fixed_costs = options.fixed_costs};
 }

@@ -123,6 +123,26 @@ TEST(AsyncScheduling, OnShortStepsLookupsRunWhileTheDeviceDoesUnlessTheyAreInUse
   }
 }
 
+TEST(Speculation, ALookupKeepsItsDraftsWhileTheNeuralDrafterGivesNone) {
+  for (const Seconds step : {Seconds(1e-4), Seconds(0.1)}) {
+    Rig rig(kRoomy, {.fixed_costs = FixedCosts{step, step / 100, step / 100}}, kMaxLength, kHead);
+    int calls = 0;
+    rig.executor.draft = [&](std::span<const DraftEntry> /*entries*/) {
+      ++calls;
+      return std::vector<std::vector<TokenId>>();
+    };
+    // This promises less than the neural drafter does, which is never proved wrong.
+    int asked = 0;
+    rig.lookup = [&](const DraftQuery& /*query*/) {
+      return Draft{{++asked % 4 == 0 ? TokenId{1} : kConstant}, 3};
+    };
+    const Usage usage = rig.Run(Repeat(Text(9, 1), 350)).usage;
+    EXPECT_GT(calls, 100);
+    EXPECT_GT(usage.accepted_draft_tokens, 130);
+    EXPECT_GT(usage.rejected_draft_tokens, 0);
+  }
+}
+
 TEST(AsyncScheduling, TheMasksOfADraftFollowItsStepOnlyWhereRowsAreCheap) {
   const Request request{
       .prompt = {Text(9, 1)},
@@ -162,6 +182,16 @@ int ScanForMatch(std::span<const TokenId> tokens, int shortest, int longest) {
     }
   }
   return 0;
+}
+
+TEST(TrigramIndex, FindsAShortLookupsMatchFarBack) {
+  std::vector<TokenId> tokens(2 * TrigramIndex::kRecentTokens);
+  for (int i = 0; i < Count(tokens); ++i) tokens[i] = TokenId{i % (Count(tokens) - 3)};
+  TrigramIndex index;
+  index.Extend(tokens);
+  const Draft draft = NgramDrafter(1, 2).Propose({.tokens = tokens, .index = &index, .limit = 2});
+  EXPECT_THAT(draft.tokens, ElementsAre(TokenId{3}, TokenId{4}));
+  EXPECT_EQ(draft.evidence, 2);
 }
 
 TEST(TrigramIndex, FindsWhatAScanFindsAsTheTextGrows) {

@@ -241,17 +241,16 @@ TEST(Library, WhatACallbackSubmitsWhileItsModelIsDestroyedIsCancelled) {
 // vllm#42490: two requests run and share a prefix; a third hits it, and gets two appends.
 //
 // Steps are counted from the first request's. Each append is tried at every step from the one in
-// which the third is submitted until after the segment before it must have ended. A callback
-// hears of a step while the next one runs, so what it submits starts in the step after that.
+// which the third is submitted until after the segment before it must have ended.
 constexpr int kSecondStarts = 1;
-constexpr int kThirdStarts = 4;
+constexpr int kThirdStarts = 3;
 constexpr int kSegmentTokens = 8;
 constexpr int kCompanionTokens = 64;
 constexpr int kSharedTokens = 32;
 
 void ForEachMoment(const std::function<void(int, int)>& run) {
-  for (int first = 0; first <= kSegmentTokens + 2; ++first) {
-    for (int second = first; second <= 2 * kSegmentTokens + 4; ++second) {
+  for (int first = 0; first <= kSegmentTokens + 1; ++first) {
+    for (int second = first; second <= 2 * kSegmentTokens + 2; ++second) {
       SCOPED_TRACE(fmt::format("appends after {} and {} steps", first, second));
       run(kThirdStarts + first, kThirdStarts + second);
     }
