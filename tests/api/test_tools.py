@@ -119,6 +119,16 @@ def test_a_schema_that_cannot_be_enforced_is_refused_only_if_strict(thinker):
     jsonschema.validate(made["route"], ROUTE)
 
 
+def test_strict_must_be_a_boolean_only_in_a_tool_that_may_be_called(thinker):
+    fields = {"messages": HELLO, "tools": [tool("odd", strict="true"), tool("plain")]}
+    assert thinker.post("/tokenize", **fields)["tokens"]
+    for choice in ("none", named("plain")):
+        assert thinker.post(CHAT, **fields, tool_choice=choice, max_tokens=1)["choices"]
+    for choice in (None, "required", named("odd")):
+        error = thinker.refusal(CHAT, **fields, tool_choice=choice)
+        assert "tools[0].function.strict" in error["message"]
+
+
 def test_calls_are_parsed_only_if_they_may_be_made(thinker):
     text = 'So.<tool_call>{"name": "route", "arguments": {"a": "</tool_call>"}}</tool_call>'
     fields = {**force(text), "tools": TOOLS, "reasoning_effort": "none"}

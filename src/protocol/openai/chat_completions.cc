@@ -108,6 +108,17 @@ ToolChoice ReadChatToolChoice(const Field& body) {
   return choice;
 }
 
+// Refuses a `strict` that is not a boolean, in each tool that the model may call.
+void CheckStrictFields(const Field& tools, const ToolChoice& choice) {
+  if (choice.mode == ToolChoice::Mode::kNone) return;
+  for (const Field& tool : tools.Items(limit::kListItems)) {
+    const Field function = tool["function"];
+    if (choice.mode != ToolChoice::Mode::kNamed || function["name"].String() == choice.name) {
+      static_cast<void>(function["strict"].Bool());
+    }
+  }
+}
+
 ChatRequest ReadChatRequest(const Field& body, const ApiContext& context) {
   CheckModel(body, context);
   ChatRequest request;
@@ -115,6 +126,7 @@ ChatRequest ReadChatRequest(const Field& body, const ApiContext& context) {
   request.constraint = ReadConstraint(body, context.options.dialect);
   request.conversation = ReadConversation(body);
   request.conversation.tool_choice = ReadChatToolChoice(body);
+  CheckStrictFields(body["tools"], request.conversation.tool_choice);
   ReadChatExtensions(body, request);
   return request;
 }

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/json.h"
 #include "protocol/chat/chat_fields.h"
 #include "protocol/requests/request_limits.h"
 
@@ -33,15 +34,17 @@ Message ReadChatMessage(const Field& field) {
   return message;
 }
 
-// The description reaches the template within the client's own object, whatever its type.
+// The description and `strict` reach the template within the client's own object, whatever their
+// types. A chat completion checks `strict` for the tools that may be called.
 ToolDefinition ReadChatTool(const Field& tool) {
   const Field function = tool["function"];
   const Field description = function["description"];
+  const Field strict = function["strict"];
   return {.name = function["name"].RequiredString(),
           .name_field = function["name"],
           .description = description.is_string() ? description.String() : std::nullopt,
           .parameters = function["parameters"],
-          .strict = function["strict"].Bool(),
+          .strict = strict && strict.json().is_boolean() ? strict.Bool() : std::nullopt,
           .verbatim = &tool.json()};
 }
 
