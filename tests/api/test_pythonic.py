@@ -43,8 +43,16 @@ def test_a_models_own_calls_are_read_whole_and_streamed(caller):
         ("weather", {"city": "Köln", "days": 3}),
         ("route", {"stops": ["market"], "direct": None}),
     ]
-    prose = "[weather](link) is a link."
-    assert chat(caller, **force(prose), tools=TOOLS)["content"] == prose
+    for prose in ("[weather](link) is a link.", "[weather(city=c) shows it]"):
+        reply = chat(caller, **force(prose), tools=TOOLS)
+        assert (reply["content"], calls(reply), reply["finish_reason"]) == (prose, [], "stop")
+
+
+def test_a_list_that_the_token_limit_cuts_is_content(caller):
+    text = f"[weather(city='{'far ' * 40}')]"
+    reply = chat(caller, **force(text), tools=TOOLS, max_tokens=30)
+    assert (calls(reply), reply["finish_reason"]) == ([], "length")
+    assert reply["content"].startswith("[weather(city='far")
 
 
 def test_forced_calls_are_valid_and_python_reads_them_alike(caller):
@@ -81,14 +89,16 @@ def test_names_that_cannot_be_written_are_refused(caller):
     assert "'a b'" in error["message"]
 
 
-def test_a_template_that_writes_python_is_recognised():
+def test_a_template_that_writes_python_does_not_override_the_flag():
     template = (
         "{% for m in messages %}{% for c in m.tool_calls or [] %}[{{ c.function.name }}("
         "{% for key, value in c.function.arguments.items() %}{{ key }}={{ value | tojson }}"
         "{% endfor %})]{% endfor %}{{ m.content }}{% endfor %}"
     )
     with Server(TINY, "--chat-template", template, *auto_tools("hermes")) as server:
-        assert "pass --tool-call-parser pythonic" in server.log
+        assert "pythonic" not in server.log
+        text = "[weather(city='Bonn')]"
+        assert chat(server, **force(text), tools=TOOLS)["content"] == text
 
 
 def test_speculation_changes_no_call():

@@ -36,13 +36,13 @@ TEST(Markups, KeepTheirNumbersInTheFingerprint) {
   EXPECT_EQ(describe("openai_gptoss", "hermes", "hermes"), "3 4 1 true 1 false false");
 }
 
-TEST(Markups, AreDetectedInTheCallsThatTheyWrite) {
+TEST(Markups, ButPythonicAreDetectedInTheCallsThatTheyWrite) {
   const Json arguments = {{"a", "probe_value1"}};
   const PastCall call{"probe_call1", arguments};
   for (const CallMarkup* markup : CallMarkups()) {
     std::string text = markup->WriteCalls({&call, 1}).text;
     std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
-    EXPECT_EQ(DetectCallMarkup(text), markup) << text;
+    EXPECT_EQ(DetectCallMarkup(text), markup == &PythonicCalls() ? nullptr : markup) << text;
   }
 }
 

@@ -2,100 +2,65 @@
 //
 //   [NAME(KEY=LITERAL, KEY=LITERAL), NAME()]
 
-#include <optional>
+#include <algorithm>
 #include <string>
-#include <utility>
+#include <vector>
 
 #include "base/json.h"
 #include "protocol/dialects/registry.h"
 #include "protocol/dialects/shared/structural_tag.h"
-#include "protocol/parsers/python_arguments.h"
+#include "protocol/parsers/python_calls.h"
 #include "text/python_literal.h"
 
 namespace lockstep {
 namespace {
 
-// Prose can begin with a bracket too, so a call is announced only at "NAME(KEY=" or "NAME()".
+// Prose can look like a list of calls up to its last bracket, so a list is held back until it
+// proves valid, and is otherwise content. The held text is read anew only when its length has
+// doubled, which keeps the time linear.
 class PythonicParser final : public OutputParser {
  public:
   using OutputParser::OutputParser;
 
-  void Flush() override {
-    if (state_ != State::kBeforeList) BeginProse();
-  }
+  void Flush() override { ReadHeld(/*ended=*/true); }
 
  private:
-  enum class State { kBeforeList, kBeforeCall, kName, kArguments, kAfterCall, kProse };
-
   void Take(char byte) override {
-    if (state_ == State::kProse || (state_ == State::kBeforeList && IsBlank(byte))) {
-      return Emit(Part::kContent, {&byte, 1});
-    }
-    if (state_ == State::kArguments ? TakeArgument(byte) : TakeListByte(byte)) return;
-    BeginProse();
-    Emit(Part::kContent, {&byte, 1});
+    if (in_prose_) return Emit(Part::kContent, {&byte, 1});
+    held_ += byte;
+    if (held_.size() >= 2 * undecided_bytes_) ReadHeld(/*ended=*/false);
   }
 
-  // This and the next return false if `byte` does not fit a list of calls.
-  bool TakeListByte(char byte) {
-    const bool between_calls = state_ == State::kBeforeCall || state_ == State::kAfterCall;
-    if (between_calls && called_ && byte == ']') {
-      unannounced_.clear();
-      state_ = State::kBeforeList;
-      return true;
+  void ReadHeld(bool ended) {
+    std::string_view text = held_;
+    for (EmitBlanks(text); !text.empty(); EmitBlanks(text)) {
+      std::string_view rest = text;
+      const std::vector<PythonCall> calls = TakePythonCalls(rest, ended);
+      if (calls.empty()) {
+        in_prose_ = ended || !rest.empty();
+        break;
+      }
+      for (const auto& [name, arguments] : calls) {
+        Emit(Part::kCallName, name);
+        Emit(Part::kArguments, arguments);
+        next().Put(Part::kCallEnd, "");
+      }
+      text = rest;
     }
-    if (state_ == State::kAfterCall && byte == ',') {
-      state_ = State::kBeforeCall;
-      return true;
-    }
-    if (state_ == State::kBeforeList && byte == '[') {
-      called_ = false;
-      state_ = State::kBeforeCall;
-    } else if ((state_ == State::kBeforeCall || state_ == State::kName) && IsCallNameByte(byte)) {
-      name_ += byte;
-      state_ = State::kName;
-    } else if (state_ == State::kName && byte == '(') {
-      arguments_.emplace();
-      state_ = State::kArguments;
-    } else if (!between_calls || !IsBlank(byte)) {
-      return false;
-    }
-    unannounced_ += byte;
-    return true;
+    if (in_prose_) Emit(Part::kContent, text);
+    held_ = in_prose_ ? "" : std::string(text);
+    undecided_bytes_ = held_.size();
   }
 
-  bool TakeArgument(char byte) {
-    const CallStep step = arguments_->Take(byte);
-    const std::string json = arguments_->TakeJson();
-    if (!json.empty() && !name_.empty()) {
-      Emit(Part::kCallName, std::exchange(name_, {}));
-      unannounced_.clear();
-      called_ = true;
-    }
-    Emit(Part::kArguments, json);
-    const bool announced = name_.empty();
-    if (step == CallStep::kForeign) {
-      if (announced) Emit(Part::kContent, arguments_->unread());
-      return false;
-    }
-    if (!announced) unannounced_ += byte;
-    if (step == CallStep::kLast) {
-      next().Put(Part::kCallEnd, "");
-      state_ = State::kAfterCall;
-    }
-    return true;
+  void EmitBlanks(std::string_view& text) const {
+    const std::size_t count = std::min(text.find_first_not_of(kBlanks), text.size());
+    Emit(Part::kContent, text.substr(0, count));
+    text.remove_prefix(count);
   }
 
-  void BeginProse() {
-    Emit(Part::kContent, std::exchange(unannounced_, {}));
-    state_ = State::kProse;
-  }
-
-  State state_ = State::kBeforeList;
-  std::string unannounced_;  // Text that becomes content unless a call follows.
-  std::string name_;         // It is cleared when its call is announced.
-  bool called_ = false;      // The list has a call.
-  std::optional<PythonArgumentsReader> arguments_;
+  std::string held_;
+  std::size_t undecided_bytes_ = 0;  // The length of held_ after it was last read.
+  bool in_prose_ = false;            // Other text has begun, so a later list holds no calls.
 };
 
 class PythonicMarkup final : public CallMarkup {
@@ -104,9 +69,9 @@ class PythonicMarkup final : public CallMarkup {
       : CallMarkup({.id = 5, .names = {"pythonic"}},
                    {.open = "[", .separator = ", ", .close = "]"}) {}
 
-  bool IsShownIn(std::string_view prompt) const override {
-    return prompt.find("[probe_call1(a=") != std::string_view::npos;
-  }
+  // Only the flag selects this markup. Many templates write such a list inside tags of their own,
+  // which this parser would take for prose.
+  bool IsShownIn(std::string_view /*prompt*/) const override { return false; }
 
   std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& /*syntax*/,
                                            PartSink& next) const override {
