@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "draft/neural/parts.h"
+#include "models/embedding_scale.h"
 
 namespace lockstep {
 namespace {
@@ -37,7 +38,8 @@ NeuralDrafter MakeModelDrafter(Model model) {
 
 // It has the server's numeric settings, so a model that drafts for itself is always right.
 NeuralDrafter LoadDraftModel(const DrafterSource& source) {
-  const Architecture architecture = ReadArchitecture(source.stored);
+  Architecture architecture = ReadArchitecture(source.stored);
+  RoundEmbeddingScale(source.checkpoint.dtype, architecture.blueprint);
   CheckVocabulary(source, architecture.config, architecture.blueprint.vocab_size);
   Model model = BuildModel(architecture.blueprint,
                            source.loader_for(source.tensors, source.checkpoint.quantization));

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "checkpoint/weight_loader.h"
 #include "executor/model_runner.h"
+#include "models/embedding_scale.h"
 #include "parallel/exchange.h"
 
 namespace lockstep {
@@ -113,7 +114,9 @@ ModelFiles::ModelFiles(const Checkpoint& checkpoint, const ExecutorOptions& opti
               .dtype =
                   options.dtype.value_or(architecture_.dtype.value_or(tensors_->PrevailingDType())),
               .quantization = options.quantization,
-              .dummy_weights = options.dummy_weights} {}
+              .dummy_weights = options.dummy_weights} {
+  RoundEmbeddingScale(target_.dtype, architecture_.blueprint);
+}
 
 LoadPlan ModelFiles::Plan(const Device& device, std::span<const Shard> shards,
                           const RankGroup& ranks) {
