@@ -39,6 +39,30 @@ Document* TextMember(Document& document, const char* key) {
   return Member(document, key) ? &document[key] : nullptr;
 }
 
+// A type of layer that may have its own object within "rope_parameters".
+struct RopeLayerType {
+  const char* name;
+  const char* theta_key;  // The top-level key for its base.
+};
+
+constexpr std::array kRopeLayerTypes{RopeLayerType{"full_attention", "rope_theta"},
+                                     RopeLayerType{"sliding_attention", "rope_local_base_freq"}};
+
+// Removes from each layer type's object the settings that would hide an override of a top-level
+// key. Returns whether `parameters` has any such object.
+bool UncoverLayerRopeOverrides(const Json& overrides, Json& parameters) {
+  bool by_layer = false;
+  for (const auto& [name, theta_key] : kRopeLayerTypes) {
+    if (const Json* own = Member(parameters, name); own == nullptr || !own->is_object()) continue;
+    by_layer = true;
+    if (TextMember(overrides, theta_key)) parameters[name].erase("rope_theta");
+    if (TextMember(overrides, "partial_rotary_factor")) {
+      parameters[name].erase("partial_rotary_factor");
+    }
+  }
+  return by_layer;
+}
+
 // RoPE's base and rotary share may be top-level keys, but readers prefer the values inside RoPE's
 // own objects. So an override of either is copied into those objects, and a new "rope_scaling"
 // inherits the values that it leaves out.
@@ -49,10 +73,11 @@ void SpreadRopeOverrides(const Json& overrides, Json& merged) {
   };
   Json* parameters = settings("rope_parameters");
   Json* scaling = settings("rope_scaling");
+  const bool by_layer = parameters && UncoverLayerRopeOverrides(overrides, *parameters);
   const bool inherits = parameters && scaling && TextMember(overrides, "rope_scaling");
   for (const char* key : {"rope_theta", "partial_rotary_factor"}) {
     if (const Json* given = TextMember(overrides, key)) {
-      if (parameters) (*parameters)[key] = *given;
+      if (parameters && !by_layer) (*parameters)[key] = *given;
       if (scaling) (*scaling)[key] = *given;
     } else if (inherits && Member(*parameters, key) && !Member(*scaling, key)) {
       (*scaling)[key] = (*parameters)[key];

@@ -117,6 +117,37 @@ TEST(ConfigKeys, RopeOverridesReachTheObjectThatIsRead) {
   }
 }
 
+TEST(ConfigKeys, AnOverrideOfARopeBaseReachesOnlyItsTypeOfLayer) {
+  const auto by_layer = [](const std::filesystem::path& folder, const Json& overrides) {
+    const Architecture architecture =
+        ReadArchitecture(CheckpointFolder(folder), DumpJson(overrides));
+    std::vector<std::vector<float>> frequencies;
+    for (const LayerOptions& layer : architecture.blueprint.layers) {
+      frequencies.push_back(layer.mixer.Find<AttentionOptions>()->rope.value().frequencies);
+    }
+    return frequencies;
+  };
+  const std::filesystem::path folder = Fixture("models/gemma3");
+  for (const auto& [key, type] :
+       {std::pair{"rope_theta", "full_attention"}, {"rope_local_base_freq", "sliding_attention"}}) {
+    Json config = ReadJsonFile(folder / "config.json");
+    config["rope_parameters"][type]["rope_theta"] = 5000;
+    const auto expected = by_layer(ModelCopy("gemma3", DumpJson(config)).path(), Json::object());
+    EXPECT_NE(by_layer(folder, Json::object()), expected) << key;
+    EXPECT_EQ(by_layer(folder, {{key, 5000}}), expected) << key;
+  }
+
+  // A refusal names the key as the user wrote it.
+  const ModelCopy whole_heads("gemma3", R"({"rope_parameters": {
+      "full_attention": {"rope_theta": 100, "partial_rotary_factor": 1},
+      "sliding_attention": {"rope_theta": 100, "partial_rotary_factor": 1}}})");
+  for (const std::string key : {"rope_theta", "rope_local_base_freq", "partial_rotary_factor"}) {
+    const Json overrides = {{key, 0.5}};
+    EXPECT_THAT([&] { by_layer(whole_heads.path(), overrides); },
+                ThrowsMessage<ConfigError>(HasSubstr('"' + key + "\" is 0.5")));
+  }
+}
+
 TEST(ConfigKeys, AModelsOwnCodeIsNamedIfItWouldGenerate) {
   const auto warnings = [](const char* edits) {
     SetLogLevel(LogLevel::kWarning);
