@@ -42,10 +42,13 @@ std::vector<Pairing> Pairings() {
   // In float32 a drafter always borrows the head. Otherwise it takes a 4-bit copy if that is much
   // smaller, which for so narrow a model depends on how the device pads it.
   const ExecutorOptions fp8_cache{.dtype = DType::kFloat32, .kv_cache_dtype = DType::kFloat8E4M3};
+  // Even the quick run's sequences outgrow this window.
+  const ExecutorOptions short_window{.hf_overrides = R"({"sliding_window": 8})"};
   std::vector<Pairing> all{{"dense_eagle3", "drafters/dense", kEagle3, int8},
                            {"hybrid_mtp", "drafters/hybrid", kMtp},
                            {"gpt_oss_dflash", "parallel/gpt_oss", kDflash, mxfp4},
-                           {"cache_scales_self", "formats/cache_scales", kSelf, fp8_cache}};
+                           {"cache_scales_self", "formats/cache_scales", kSelf, fp8_cache},
+                           {"gemma3_self", "models/gemma3", kSelf, short_window}};
   if (!FullRun()) return all;
   for (const std::string model : {"dense", "hybrid", "gpt_oss"}) {
     for (const DraftMethod method : {kEagle, kEagle3, kDflash, kDraftModel, kSelf}) {
