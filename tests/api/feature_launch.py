@@ -8,6 +8,9 @@ from harness import MODELS, PLAIN
 
 LIMIT = 192
 BLOCK = 16
+# A request has three blocks in each cache group with a sliding window. Gemma has three such groups.
+# It gets them for two requests, or else none would start beside another and need preempting.
+WINDOW_BLOCKS = {"gpt_oss": 3, "gemma3": 2 * 3 * 3}
 SHAPES = MODELS.parent / "parallel"
 # The context is short, so this is ChatML in which a tool takes no more room than its name.
 TERSE_TEMPLATE = (
@@ -88,6 +91,6 @@ def featured(case, folder):
     flags += ("--tensor-parallel-size", case.ranks, *CHUNKING[case.chunking])
     flags += (switch("enable-prefix-caching", case.prefix_caching),)
     flags += (switch("async-scheduling", case.async_scheduling),)
-    # The least that holds one request. A sliding window has three blocks of its own.
-    least = LIMIT // BLOCK + 3 * (case.family == "gpt_oss")
+    # The layers with full attention have room for one request of the greatest length.
+    least = LIMIT // BLOCK + WINDOW_BLOCKS.get(case.family, 0)
     return (*flags, "--num-gpu-blocks-override", least if case.preemption else 1024)

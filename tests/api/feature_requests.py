@@ -41,7 +41,9 @@ class Request:
         self.case, self.index, self.room = case, index, room
         self.dice = random.Random(f"{index} {case}")
         self.letters = self.dice.sample(string.ascii_uppercase, letters)
-        self.bias = dict.fromkeys(plain.tokenize("".join(self.letters)), 30)
+        # The temperature divides the bias, which must still keep all other tokens out.
+        self.strength = 45 if case.sampling == "temperature" else 30
+        self.bias = dict.fromkeys(plain.tokenize("".join(self.letters)), self.strength)
         self.seed = self.dice.randrange(1 << 32)
         # The others are left to hit the cache, and to be complete.
         self.scores_prompt = case.logprobs == "prompt" and index % 3 == 1
@@ -110,7 +112,7 @@ class Chat(Request):
             self.body["messages"][0]["content"] += self.text(LIMIT - room - used)
             self.body["max_tokens"] = None
         if (case.tools, case.constraint) == ("auto", "none"):
-            self.bias[MARKER["<tool_call>"]] = 60
+            self.bias[MARKER["<tool_call>"]] = self.strength + 30
 
     def ask(self, server, **fields):
         reply = server.post(CHAT, **self.body | fields)
@@ -192,4 +194,9 @@ def requests_of(case, plain):
     requests = [kind(own, i, room, plain) for i, room in enumerate(rooms) for kind, own in kinds]
     if case.drafter == "self":  # A model's own copy is seldom wrong, so it needs more chances.
         requests += [Chat(kinds[-1][1]._replace(n=1), i, None, plain, 26) for i in range(6, 14)]
+    if (case.tools, case.constraint) == ("auto", "none"):
+        # A neural drafter sees only the first token's mask. Within a call, the bias makes its next
+        # token the opening marker, where the draft is cut. So long drafts need a chat with no tool.
+        # It goes first, since that request also runs alone, with all of a step's rows to itself.
+        requests.insert(0, Chat(case._replace(tools="none"), 14, None, plain))
     return requests

@@ -28,7 +28,7 @@ STORED = {
 }
 FLOATS = ["bfloat16", "float16", "float32"]
 WHILE_LOADING = ["int8", "int4", "fp8"]
-WITHOUT_MTP = ["llama", "qwen2", "qwen3", "qwen3_moe", "gpt_oss"]
+WITHOUT_MTP = ["llama", "qwen2", "qwen3", "qwen3_moe", "gpt_oss", "gemma3"]
 BOTH = [False, True]
 
 FEATURES = {

@@ -128,9 +128,10 @@ def test_a_case_has_the_bits_of_the_plainest_configuration(case, tmp_path, unqua
     with Server(*featured(case, tmp_path), **STEADY) as server:
         check_launch(case, server)
         assert requests[0].together(server) == expected[0]  # It leaves a prefix to be hit.
-        if case.drafter == "suffix":  # It remembers a reply that goes another way halfway.
+        if case.drafter == "suffix":  # It remembers replies that go another way halfway.
             chats = [request for request in requests if isinstance(request, Chat)]
-            chats[2].ask(server, **chats[2].sampling() | {"frequency_penalty": 0.5})
+            for chat in chats[2:4]:
+                chat.ask(server, **chat.sampling() | {"frequency_penalty": 0.5})
         jobs = [partial(request.together, server) for request in requests]
         assert in_one_batch(server, jobs) == expected
         assert (server.metric("vllm:prefix_cache_hits_total") > 0) == case.prefix_caching
