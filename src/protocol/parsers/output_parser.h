@@ -22,8 +22,8 @@ class PartSink {
 // A stage that finds one markup in the content that it is given. It hands what it finds,
 // and all the rest, to the next stage, which it borrows.
 //
-// A parser sees one byte at a time, so it cannot tell how the text was cut. It never goes back over
-// what it has held, so it takes linear time. No text makes it fail.
+// A parser sees one byte at a time, so it cannot tell how the text was cut. It takes linear time.
+// No text makes it fail.
 class OutputParser : public PartSink {
  public:
   explicit OutputParser(PartSink& next) : next_(next) {}
