@@ -29,6 +29,7 @@ class StandIn final : public Runner {
       : info_{.vocab_size = kVocabulary,
               .max_model_len = max_model_len,
               .drafter = DrafterInfo{"eagle3", SpeculativeConfig::kMaxDraftTokens}} {
+    info_.on_accelerator = true;
     info_.cache.blocks = streams * info_.cache.BlocksFor(max_model_len);
   }
 

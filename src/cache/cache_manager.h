@@ -55,14 +55,14 @@ class SequenceCache {
 struct PrefixHit {
   int length = 0;
   std::vector<PrefixIndex::Node*>
-      path;  // Can be longer: where tokens are known but not all is kept.
+      path;  // It goes on past `length` where the tokens are known but some layer's data is gone.
 };
 
 // The bookkeeping of KV blocks and recurrent state, and their sharing between requests. Holds no
 // tensors. Engine thread only.
 //
 // Between steps a sequence holds committed tokens and nothing else, and only those are shared. A
-// step goes: Grow, UseState, the model runs, ReplayState, Trim.
+// step calls Grow and UseState before the model runs, and ReplayState and Trim after.
 //
 // A sequence that will go on later can be parked whole. It stands in nobody's way: when blocks or
 // state run out, those parked for longest are closed, if that is enough.
@@ -89,13 +89,15 @@ class CacheManager {
 
   // Makes room for as many as it can of the positions below `length`. Returns how many have room.
   int Grow(SequenceCache& sequence, int length);
-  // The same for drafts, which are not worth another request's parked cache.
+  // Grows for drafts, which are not worth evicting another request's parked cache.
   int GrowWithoutEvicting(SequenceCache& sequence, int length);
 
-  // For a step that computes committed tokens up to `length`. Nothing without recurrent layers.
+  // Returns how a step that computes committed tokens up to `length` is to use recurrent state, or
+  // nothing if the model has none.
   std::optional<StateUse> UseState(SequenceCache& sequence, int length);
 
-  // For a step whose accepted drafts reach `length`. Nothing if the state is there already.
+  // Returns the replay that advances recurrent state through accepted drafts up to `length`, or
+  // nothing if the state is there already.
   std::optional<StateReplay> ReplayState(SequenceCache& sequence, int length);
 
   // Ends a step: the sequence holds `committed` and nothing after. Shares what is new.
@@ -112,7 +114,8 @@ class CacheManager {
   void Park(RequestId request, SequenceCache& sequence);
   bool IsParked(RequestId request) const;
 
-  // As TryOpen, from what is parked for `request`, for a prompt that continues it.
+  // Opens `sequence` as TryOpen does, but from the cache that is parked for `request`. The prompt
+  // must continue that cache.
   [[nodiscard]] bool TryResume(SequenceCache& sequence, RequestId request, int prompt_length,
                                int spare_blocks);
 

@@ -59,7 +59,7 @@ class SlotPool {
     }
   }
 
-  // For a slot that is not free.
+  // The slot must not be free.
   void SetCached(Id id, bool cached) {
     Retain(id);
     slots_[ToIndex(id)].cached = cached;

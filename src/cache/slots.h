@@ -19,7 +19,7 @@ struct BlockChange {
   BlockId block{};
 };
 
-// In a table, a block that has left the sliding window.
+// Stands in a table for a block that has left the sliding window.
 inline constexpr BlockId kNoBlock{-1};
 
 // A block's slots from `first_slot` on.

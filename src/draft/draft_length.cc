@@ -34,15 +34,17 @@ DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOut
 
   struct Row {
     int offer;
-    double tokens;
-    Seconds time;
-
-    double rate() const { return tokens / time.count(); }
+    float tokens;
+    double rate;
   };
+  std::vector<Seconds>
+      prices;  // Of each offer's rows, once they no longer hide behind the streaming.
   std::vector<Row> rows;
+  prices.reserve(offers.size());
   for (int i = 0; i < Count(offers); ++i) {
-    const Seconds price = PriceOfToken(offers[i], *step.cost, StepCost::kHiddenRows);
-    for (const float chance : offers[i].chances) rows.push_back({i, chance, price});
+    prices.push_back(PriceOfToken(offers[i], *step.cost, StepCost::kHiddenRows));
+    for (const float chance : offers[i].chances)
+      rows.push_back({i, chance, chance / prices[i].count()});
   }
   std::ranges::sort(rows, std::greater(), &Row::rate);
 
@@ -50,16 +52,19 @@ DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOut
   DraftChoice choice{std::vector<int>(offers.size()), static_cast<double>(step.requests),
                      step.base_time};
   int added = 0;
-  for (Row row : rows) {
+  for (const Row& row : rows) {
     if (added == step.max_rows) break;
     const DraftOffer& offer = offers[row.offer];
-    row.time = PriceOfToken(offer, *step.cost, step.requests + added);
+    const int before = step.requests + added;
+    const Seconds time = before < StepCost::kHiddenRows ? PriceOfToken(offer, *step.cost, before)
+                                                        : prices[row.offer];
     const bool drafted = offer.price == Seconds::zero();
-    if (row.rate() <= choice.rate() && !(drafted && row.tokens >= kNearCertain)) continue;
+    if (row.tokens / time.count() <= choice.rate() && !(drafted && row.tokens >= kNearCertain))
+      continue;
     ++choice.lengths[row.offer];
     ++added;
     choice.tokens += row.tokens;
-    choice.time += row.time;
+    choice.time += time;
   }
   return choice;
 }

@@ -35,7 +35,7 @@ class Drafter {
  public:
   virtual ~Drafter() = default;
 
-  // For metrics. A literal.
+  // Returns the name under which metrics count its drafts, as a string literal.
   virtual std::string_view name() const = 0;
 
   // May be empty, or longer than the query's limit.

@@ -35,7 +35,8 @@ struct SpeculativeConfig {
 // Reads the flag's value, with vLLM's keys and defaults. Throws ConfigError.
 SpeculativeConfig ParseSpeculativeConfig(const Json& object);
 
-// For the start-up log. `loaded` is the method of the executor's drafter, if it has one.
+// Describes the drafters for the start-up log. `loaded` is the method of the executor's drafter, if
+// it has one.
 std::string Describe(const SpeculativeConfig& config, std::string_view loaded = {});
 
 }  // namespace lockstep

@@ -8,9 +8,11 @@ std::vector<float> TrackRecord::Chances(const AcceptanceRates& own, int evidence
                                         int length) const {
   std::vector<float> chances(length);
   float chance = 1;
+  float rate = 0;
   for (int i = 0; i < length; ++i) {
     const int level = LevelAt(evidence, i);
-    chance *= own.Estimate(level, Overall(level));
+    if (i == 0 || level != LevelAt(evidence, i - 1)) rate = own.Estimate(level, Overall(level));
+    chance *= rate;
     chances[i] = chance;
   }
   return chances;

@@ -58,7 +58,7 @@ class EngineCore {
   void Cancel(RequestId id);
   void CancelAll();
 
-  // For a resumable request that is over, and has no live segment. Frees its parked cache, and
+  // Frees the parked cache of a resumable request that is over and has no live segment, and
   // reports the chunks that never ran as finished, for these reasons.
   void Release(RequestId id, std::span<const FinishReason> unrun);
 

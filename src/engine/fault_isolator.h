@@ -22,7 +22,7 @@ class FaultIsolator {
   // Clears the suspects that have got far enough.
   void OnSuccess();
 
-  // For a sequence that has ended.
+  // Drops a sequence that has ended from the suspects.
   void Forget(const Sequence& sequence);
 
   bool idle() const { return groups_.empty(); }
@@ -39,15 +39,16 @@ class FaultIsolator {
   };
   using Group = std::vector<Suspect>;
 
-  std::deque<Group> groups_;  // The first is on trial. None is empty.
+  std::deque<Group> groups_;  // The first is being tried. None is empty.
 };
 
-// For a step that crashed the executor, or took so long that it passed for hung. A fault in a
-// draft's row condemns no request, so it would crash it again and again if the drafts stayed as
-// they are; and a long chunk would be too slow again. Each time cuts the limits of both.
+// Lowers the limits on drafts and chunks for the requests of a step that crashed the executor, or
+// took so long that it passed for hung. A fault in a draft's row condemns no request, so it would
+// crash it again and again if the drafts stayed as they are; and a long chunk would be too slow
+// again.
 void ShortenSpans(const StepPlan& plan);
 
-// The same for a failed replay, which may be that of any of these sequences' last drafts.
+// Lowers the limit on drafts after a failed replay, which any of these sequences may have caused.
 void HalveDrafts(std::span<Sequence* const> sequences);
 
 }  // namespace lockstep

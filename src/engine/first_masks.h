@@ -21,7 +21,7 @@ class FirstMasks {
     if (IsDue(sequence) && Ahead(sequence) < slots_) Begin(sequence);
   }
 
-  // False only while as many of its client's masks again are late.
+  // Returns false only while its client has twice as many first masks under way as there are slots.
   bool MayBegin(const Sequence& sequence) const { return Ahead(sequence) / 2 < slots_; }
 
   // The sequence waits until its mask has come.
@@ -32,7 +32,7 @@ class FirstMasks {
     ++ahead;
   }
 
-  // For a sequence that starts for the first time, or ends before that.
+  // Stops counting a sequence that starts for the first time, or ends before that.
   void OnLeaving(const Sequence& sequence) {
     if (sequence.grammar && sequence.grammar->begun()) --ahead_.at(sequence.client);
   }

@@ -21,6 +21,13 @@ int DraftLimit(const Sequence& sequence) {
   return std::min(sequence.drafting.max_tokens, room);
 }
 
+// A lookup is as good in the next step as in this one only if all of this proposal holds.
+DraftOffer NextLookupOffer(const PlannedSpan& span) {
+  DraftOffer offer{span.committed_end(), span.lookup_offer.chances};
+  for (float& chance : offer.chances) chance *= span.lookup_offer.chances.back();
+  return offer;
+}
+
 }  // namespace
 
 Speculator::Speculator(Lookups lookups, std::optional<NeuralDraftPolicy> neural,
@@ -103,21 +110,17 @@ std::vector<int> Speculator::NeuralCounts(const Round& round) {
     }
     return FullDraftLengths(whole, max_rows_);
   }
-  if (!planned_ahead_) return ChooseNeuralCounts(round);
+  if (!planned_ahead_) {
+    std::vector<DraftOffer> offers;
+    offers.reserve(round.spans.size());
+    for (const PlannedSpan* span : round.spans) offers.push_back(span->lookup_offer);
+    return neural_->ChooseCounts(round.candidates, offers, round.step);
+  }
   for (int i = 0; i < Count(counts); ++i) {
     const NeuralDraftPolicy::Candidate& candidate = round.candidates[i];
     counts[i] = std::min(candidate.sequence->drafting.planned_count, candidate.limit);
   }
   return counts;
-}
-
-std::vector<int> Speculator::ChooseNeuralCounts(const Round& round) {
-  std::vector<DraftOffer> offers;
-  offers.reserve(round.spans.size());
-  for (const PlannedSpan* span : round.spans) {
-    offers.push_back({span->committed_end(), span->lookup_offer.chances});
-  }
-  return neural_->ChooseCounts(round.candidates, offers, round.step);
 }
 
 void Speculator::PlanAhead(StepPlan& plan) {
@@ -129,13 +132,16 @@ void Speculator::PlanAhead(StepPlan& plan) {
   const Round round = Gather(plan, /*next_step=*/true);
   planned_ahead_ = kPlanningTime * Count(round.spans) > kPlanningShare * round.step.base_time;
   if (!planned_ahead_ || neural_->resting()) return;
-  const std::vector<int> counts = ChooseNeuralCounts(round);
+  std::vector<DraftOffer> offers;
+  offers.reserve(round.spans.size());
+  for (const PlannedSpan* span : round.spans) offers.push_back(NextLookupOffer(*span));
+  const std::vector<int> counts = neural_->ChooseCounts(round.candidates, offers, round.step);
   for (int i = 0; i < Count(counts); ++i) {
     Sequence& sequence = *round.candidates[i].sequence;
     sequence.drafting.planned_count = counts[i];
     // A probe asks the drafter even where a lookup is better.
-    DraftOffer offer = round.spans[i]->lookup_offer;
-    sequence.drafting.lookups_may_wait = offer.TakeIfBetter(neural_->Chances(sequence, counts[i]));
+    sequence.drafting.lookups_may_wait =
+        offers[i].TakeIfBetter(neural_->Chances(sequence, counts[i]));
   }
 }
 

@@ -58,7 +58,6 @@ class Speculator {
   Round Gather(StepPlan& plan, bool next_step) const;
   bool LookupsWait(const Sequence& sequence) const;
   std::vector<int> NeuralCounts(const Round& round);
-  std::vector<int> ChooseNeuralCounts(const Round& round);
 
   Lookups lookups_;
   std::optional<NeuralDraftPolicy> neural_;

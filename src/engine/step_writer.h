@@ -32,7 +32,7 @@ class StepWriter {
   // Reports that the executor has done the replays of the last step that was begun.
   void OnReplayed() { replays_in_flight_ = false; }
 
-  // For when a step has failed, or the executor was lost: the next step has it forget all requests.
+  // Makes the next step have the executor forget all requests, after a failure or a loss.
   // Returns whether a replay was left undone, so that recurrent state cannot be trusted.
   bool Reset();
 

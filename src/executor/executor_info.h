@@ -39,6 +39,9 @@ struct ExecutorInfo {
   WeightSizes weights;
   std::optional<DrafterInfo> drafter;
   LoadSummary summary;
+  // The model runs on a GPU, which leaves the host's cores free. Server and ranks then wait for
+  // each other by spinning, since waking from a sleep would keep the device idle.
+  bool on_accelerator = false;
 };
 
 }  // namespace lockstep

@@ -20,7 +20,7 @@ void LocalExecutor::SubmitMasks(LateMasks masks) { masks_ = std::move(masks); }
 
 StepResult LocalExecutor::Collect() {
   try {
-    return steps_.Run(std::exchange(step_, {}), [this] { return std::move(masks_.value()); });
+    return steps_.Run(step_, [this] { return std::move(masks_.value()); });
   } catch (const std::exception& error) {
     throw StepFailed(steps_.stage(), error.what());
   }

@@ -47,7 +47,7 @@ class ModelRunner final : public Runner {
   std::int64_t scratch_floats_;
   Buffer scratch_;
 
-  // Of the batch that is running; members so that they keep their capacity.
+  // These belong to the running batch. They are members so that they keep their capacity.
   ModelInput input_;
   std::vector<SampleSpec> specs_;  // One for each wanted row, as is `samples_`.
   std::vector<Sample> samples_;

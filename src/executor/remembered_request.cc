@@ -74,7 +74,8 @@ std::vector<SampleSpec> RememberedRequest::Specs(const StepSpan& span,
     spec.logprobs_mode = logprobs_mode_;
   }
   // Before those come the rows that score a token of the prompt.
-  const int scored = std::max(0, std::min(end, Count(tokens_) - 1) - span.first_sampled);
+  const int scored = std::min(end, Count(tokens_) - 1) - span.first_sampled;
+  if (scored <= 0) return specs;
   specs.insert(specs.begin(), scored, {.top_logprobs = prompt_logprobs_});
   for (int i = 0; i < scored; ++i) specs[i].given = tokens_[span.first_sampled + i + 1];
   return specs;

@@ -16,7 +16,7 @@ namespace lockstep {
 StepRunner::StepRunner(Runner& runner, Clock clock, StageListener on_stage)
     : runner_(&runner), clock_(std::move(clock)), on_stage_(std::move(on_stage)) {}
 
-StepResult StepRunner::Run(Step step, const std::function<LateMasks()>& await_masks) {
+StepResult StepRunner::Run(Step& step, const std::function<LateMasks()>& await_masks) {
   const StandardFloatMode float_mode;  // Penalties are worked out on this thread.
   if (!step.replays.empty()) {
     Enter(StepStage::kReplay);
@@ -74,24 +74,26 @@ void StepRunner::Draft(const Step& step, StepResult& result) {
 }
 
 BatchResult StepRunner::RunModel(Step& step, const std::function<LateMasks()>& await_masks) {
-  Batch batch{.stale = std::move(step.stale)};
-  batch.entries.reserve(step.spans.size());
+  batch_.stale = std::move(step.stale);
+  batch_.entries.clear();
+  batch_.complete_specs = nullptr;
+  batch_.entries.reserve(step.spans.size());
   for (const StepSpan& span : step.spans) {
     RememberedRequest& request = requests_.at(span.request);
-    request.SwapTables(batch.entries.emplace_back(request.ToBatchEntry(span)));
+    request.SwapTables(batch_.entries.emplace_back(request.ToBatchEntry(span)));
   }
   std::optional<LateMasks> late;
   if (step.masks_follow) {
-    batch.complete_specs = [&](std::span<SampleSpec> specs) {
+    batch_.complete_specs = [&](std::span<SampleSpec> specs) {
       if (!late) late = await_masks();
-      ApplyMasks(step, batch, *late, specs);
+      ApplyMasks(step, *late, specs);
     };
   }
 
-  BatchResult samples = runner_->Run(batch);
+  BatchResult samples = runner_->Run(batch_);
   CHECK(late.has_value() == step.masks_follow, "the runner sampled without its masks");
-  for (int i = 0; i < Count(batch.entries); ++i) {
-    BatchEntry& entry = batch.entries[i];
+  for (int i = 0; i < Count(batch_.entries); ++i) {
+    BatchEntry& entry = batch_.entries[i];
     requests_.at(entry.request).SwapTables(entry);
     if (!late || late->spans[i].empty()) continue;
     const int unmasked_rows = std::max(0, 1 + entry.drafts - Count(late->spans[i]));
@@ -100,12 +102,12 @@ BatchResult StepRunner::RunModel(Step& step, const std::function<LateMasks()>& a
   return samples;
 }
 
-void StepRunner::ApplyMasks(const Step& step, const Batch& batch, const LateMasks& masks,
+void StepRunner::ApplyMasks(const Step& step, const LateMasks& masks,
                             std::span<SampleSpec> specs) const {
   CHECK(masks.spans.size() == step.spans.size(), "masks for {} of {} spans", masks.spans.size(),
         step.spans.size());
   for (int i = 0; i < Count(step.spans); ++i) {
-    const BatchEntry& entry = batch.entries[i];
+    const BatchEntry& entry = batch_.entries[i];
     if (!masks.spans[i].empty()) {
       RowMasks padded = masks.spans[i];
       padded.resize(1 + entry.drafts);  // The samples of rows without a mask are dropped.

@@ -23,9 +23,13 @@ class StepRunner {
   // Borrows `runner`.
   explicit StepRunner(Runner& runner, Clock clock = SteadyNow, StageListener on_stage = {});
 
-  // Throws what the runner throws. A drafter's failure is only reported in the result, unless it is
-  // a RankFault. If the step has `masks_follow` set, `await_masks` is called at most once.
-  StepResult Run(Step step, const std::function<LateMasks()>& await_masks);
+  // Moves parts out of `step`. Throws what the runner throws. A drafter's failure is only reported
+  // in the result, unless it is a RankFault. If the step has `masks_follow` set, `await_masks` is
+  // called at most once.
+  StepResult Run(Step& step, const std::function<LateMasks()>& await_masks);
+
+  // Frees what the last step built. A rank does so once it has answered, while the engine works.
+  void Tidy() { batch_.entries.clear(); }
 
   // The stage that the last step had reached. Its bookkeeping counts as part of the model's run.
   StepStage stage() const { return stage_; }
@@ -35,14 +39,14 @@ class StepRunner {
   void Remember(Step& step);
   void Draft(const Step& step, StepResult& result);
   BatchResult RunModel(Step& step, const std::function<LateMasks()>& await_masks);
-  void ApplyMasks(const Step& step, const Batch& batch, const LateMasks& masks,
-                  std::span<SampleSpec> specs) const;
+  void ApplyMasks(const Step& step, const LateMasks& masks, std::span<SampleSpec> specs) const;
 
   Runner* runner_;
   Clock clock_;
   StageListener on_stage_;
   StepStage stage_ = StepStage::kRun;
   std::unordered_map<RequestId, RememberedRequest> requests_;
+  Batch batch_;
 };
 
 }  // namespace lockstep

@@ -98,6 +98,7 @@ void SamplingRules::Record(TokenId token, History& history) const {
     }
     ++place->second;
   }
+  if (bad_words_.empty()) return;
   history.recent.push_back(token);
   if (Count(history.recent) > longest_bad_word_) history.recent.erase(history.recent.begin());
 }

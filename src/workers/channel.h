@@ -47,7 +47,7 @@ class Channel {
   // The next frame, if it has arrived. Throws Disconnected or MalformedMessage.
   std::optional<Frame> TryReceive(std::size_t max_size = kAnySize);
 
-  // Likewise, but waits for it.
+  // Returns the next frame, waiting up to `patience` for it. Throws as TryReceive does.
   std::optional<Frame> Receive(Seconds patience, std::size_t max_size = kAnySize);
 
  private:

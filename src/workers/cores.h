@@ -21,7 +21,8 @@ struct CoreShare {
 CoreShare DivideCores(const Topology& nodes, int usable, int rank, int ranks,
                       std::optional<int> threads);
 
-// For this thread and those that it starts. The memory that they touch first is then their node's.
+// Pins this thread, and those that it starts, to these CPUs. The memory that they touch first then
+// lies on their NUMA node.
 void RunOn(const std::vector<int>& cpus);
 
 }  // namespace lockstep::workers

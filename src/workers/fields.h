@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -52,6 +53,8 @@ void SerializeElements(Coder& coder, Elements& elements) {
     std::size_t count = elements.size();
     if constexpr (Coder::kReads) {
       count = coder.Length();
+      // Only so many, since a damaged message could name a great number of large elements.
+      elements.reserve(std::min<std::size_t>(count, 256));
     } else {
       coder.Number(count);
     }

@@ -1,6 +1,7 @@
 #include "workers/group.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/log.h"
@@ -43,7 +44,9 @@ ExecutorInfo Group::Start(const ExecutorOptions& options, int ranks_per_node) {
     std::vector<Frame> frames = Gather();
     if (std::ranges::count(frames, Kind::kExchange, &Frame::kind) < Count(frames)) {
       least_logged_ = LogLevel::kDebug;
-      return Decode<ExecutorInfo>(Agreed(std::move(frames)).body);
+      auto info = Decode<ExecutorInfo>(Agreed(std::move(frames)).body);
+      spin_ = SpinTime(info);
+      return info;
     }
     std::vector<std::string> values;
     values.reserve(frames.size());
@@ -108,7 +111,8 @@ std::vector<Frame> Group::Gather(Seconds patience) {
   const auto busy = [](const Rank& rank) { return !rank.answer && !rank.ending; };
   for (Seconds waited{}; std::ranges::any_of(ranks_, busy) && !AnyEnded();) {
     if (stopping_) throw GroupLost(Cause::kOutside, "The server is stopping");
-    waited += Listen(kTick);
+    if (waited < spin_) std::this_thread::yield();
+    waited += Listen(waited < spin_ ? Seconds{} : kTick);
     for (Rank& rank : ranks_) {
       if (waited <= patience || !busy(rank)) continue;
       rank.ending = {Cause::kCrash,

@@ -86,6 +86,7 @@ class Group {
   LogLevel least_logged_;
   const std::atomic<bool>& stopping_;
   MaskCache masks_;
+  Seconds spin_{};
   Seconds last_listened_ = SteadyNow();
   std::set<std::string> relayed_;  // Since the last step began.
 };

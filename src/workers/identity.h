@@ -10,7 +10,7 @@
 // Whether two ranks, or two starts of one, would compute the same. These throw ConfigError.
 namespace lockstep::workers {
 
-// Of every byte of the running program.
+// Returns a digest of every byte of the running program.
 std::uint64_t BuildDigest();
 
 // The files that decide what the model and its drafter compute: configs, and weights if those are

@@ -79,7 +79,7 @@ struct Verdict {
   enum class Outcome { kRefused, kLater, kTerms, kAdmitted };
 
   Outcome outcome = Outcome::kRefused;
-  std::string text;  // For the first two the reason, and for the third encoded Terms.
+  std::string text;  // The reason for a refusal or a delay, or else the encoded Terms.
   int node = 0;      // If admitted.
 };
 

@@ -25,7 +25,7 @@ class Launcher {
   // The last one must be gone. Throws Error.
   std::unique_ptr<Group> Start();
 
-  // After the first Start, and the same from then on.
+  // This is valid after the first Start, and stays the same from then on.
   const ExecutorInfo& info() const { return *info_; }
 
  private:

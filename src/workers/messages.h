@@ -81,6 +81,12 @@ struct Assignment {
   ExecutorOptions options;
 };
 
+// How long either side spins for the other's next message before it sleeps. Beyond that, the time
+// to wake up no longer matters.
+inline Seconds SpinTime(const ExecutorInfo& info) {
+  return Seconds(info.on_accelerator ? 0.01 : 0);
+}
+
 // These exist for the types named above. All messages that use one cache
 // must be decoded in order, with another. Decode throws MalformedMessage.
 template <typename Value>

@@ -15,7 +15,7 @@ class OutputRelay {
   // Copies what the child has printed so far, and waits for no more.
   ~OutputRelay();
 
-  // For the child's standard output and standard error.
+  // The child's standard output and standard error go to this descriptor.
   int descriptor() const { return theirs_.descriptor(); }
 
  private:

@@ -40,7 +40,11 @@ class Server {
     std::_Exit(EXIT_FAILURE);
   }
 
-  static Frame Receive() try {
+  // It spins for that long before it sleeps.
+  static Frame Receive(Seconds spin = {}) try {
+    for (const Seconds end = SteadyNow() + spin; SteadyNow() < end; std::this_thread::yield()) {
+      if (auto frame = Get().channel_.TryReceive()) return std::move(*frame);
+    }
     return Get().channel_.Receive(kForever).value();
   } catch (const Disconnected&) {
     std::_Exit(EXIT_SUCCESS);
@@ -134,8 +138,8 @@ std::unique_ptr<Runner> LoadAssigned(Assignment assignment, const RunnerFactory&
 }
 
 template <typename Message>
-Message Receive(Kind kind, MaskCache& masks) {
-  const Frame frame = Server::Receive();
+Message Receive(Kind kind, MaskCache& masks, Seconds spin) {
+  const Frame frame = Server::Receive(spin);
   if (frame.kind != kind) {
     throw MalformedMessage("A message of kind {} came out of turn.", ToIndex(frame.kind));
   }
@@ -144,27 +148,29 @@ Message Receive(Kind kind, MaskCache& masks) {
 
 [[noreturn]] void Serve(Runner& runner, bool alone) {
   Server::Send(Kind::kAnswer, Encode(runner.info()));
+  const Seconds spin = SpinTime(runner.info());
   StepStage announced{};
   StepRunner steps(runner, SteadyNow, [&](StepStage stage) {
     if (std::exchange(announced, stage) != stage) Server::Send(Kind::kStage, Encode(stage));
   });
   for (MaskCache masks;;) {
-    auto step = Receive<Step>(Kind::kStep, masks);
+    auto step = Receive<Step>(Kind::kStep, masks, spin);
     announced = StepStage::kRun;
     bool masks_follow = step.masks_follow;
     const auto await_masks = [&] {
       masks_follow = false;
       try {
-        return Receive<LateMasks>(Kind::kMasks, masks);
+        return Receive<LateMasks>(Kind::kMasks, masks, spin);
       } catch (const std::exception& error) {
         throw RankFault("Masks were lost: {}", error.what());  // The cache of masks may be behind.
       }
     };
     try {
-      StepResult result = steps.Run(std::move(step), await_masks);
+      StepResult result = steps.Run(step, await_masks);
       // The time differs from rank to rank, and the rest must not.
       const std::string time = Encode(std::exchange(result.drafting_time, {}));
       Server::Send(Kind::kAnswer, time + Encode(result));
+      steps.Tidy();
     } catch (const RankFault&) {
       throw;
     } catch (const std::exception& error) {

@@ -20,7 +20,7 @@ inline constexpr std::string_view kRankCommand = "worker";
 inline constexpr std::string_view kRankFlag = "--rank";
 inline constexpr int kRankDescriptor = 3;
 
-// Those that a process's own work raises.
+// The signals that a process's own work raises.
 inline constexpr std::array kCrashSignals{SIGSEGV, SIGBUS,  SIGILL, SIGFPE,
                                           SIGABRT, SIGTRAP, SIGSYS};
 

@@ -15,15 +15,6 @@ enum MaskForm : std::uint64_t { kNoMask, kNewMask, kKnownMask };
 
 }  // namespace
 
-void WireWriter::Raw(const void* data, std::size_t size) {
-  bytes_.append(std::string_view(static_cast<const char*>(data), size));
-}
-
-void WireWriter::Number(std::uint64_t number) {
-  for (; number >= 0x80; number >>= 7) bytes_ += static_cast<char>(number | 0x80);
-  bytes_ += static_cast<char>(number);
-}
-
 void WireWriter::List(std::string_view list) {
   Number(list.size());
   Raw(list.data(), list.size());
@@ -40,14 +31,9 @@ void WireWriter::Mask(const std::shared_ptr<const TokenMask>& mask) {
   if (!known) List(bytes);
 }
 
-std::string_view WireReader::Raw(std::size_t size) {
-  if (size > rest_.size()) throw MalformedMessage("A message is cut short.");
-  const std::string_view bytes = rest_.substr(0, size);
-  rest_.remove_prefix(size);
-  return bytes;
-}
+void WireReader::ThrowCutShort() { throw MalformedMessage("A message is cut short."); }
 
-std::uint64_t WireReader::Number(std::uint64_t most) {
+std::uint64_t WireReader::LongNumber(std::uint64_t most) {
   std::uint64_t number = 0;
   for (int shift = 0; shift < 63; shift += 7) {
     const auto byte = static_cast<unsigned char>(Raw(1).front());

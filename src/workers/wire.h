@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -35,16 +36,33 @@ class WireWriter {
   // Without a cache, every mask is written whole.
   explicit WireWriter(MaskCache* masks) : masks_(masks) {}
 
-  void Raw(const void* data, std::size_t size);
-  void Number(std::uint64_t number);  // Seven bits to a byte.
+  void Raw(const void* data, std::size_t size) {
+    if (size == 0) return;
+    if (size > bytes_.size() - size_) bytes_.resize(2 * size_ + size);
+    std::memcpy(bytes_.data() + size_, data, size);
+    size_ += size;
+  }
+
+  // Writes seven bits to a byte.
+  void Number(std::uint64_t number) {
+    do {
+      const auto byte = static_cast<unsigned char>(number < 0x80 ? number : number | 0x80);
+      Raw(&byte, 1);
+      number >>= 7;
+    } while (number > 0);
+  }
   void List(std::string_view list);
   void Mask(const std::shared_ptr<const TokenMask>& mask);
 
-  std::string Finish() && { return std::move(bytes_); }
+  std::string Finish() && {
+    bytes_.resize(size_);
+    return std::move(bytes_);
+  }
 
  private:
   MaskCache* masks_;
-  std::string bytes_;
+  std::string bytes_;  // Only the first `size_` are written. Appending each field would be slower.
+  std::size_t size_ = 0;
 };
 
 // Throws MalformedMessage rather than read past the end of `bytes`, which must outlive it.
@@ -54,8 +72,20 @@ class WireReader {
 
   WireReader(std::string_view bytes, MaskCache* masks) : masks_(masks), rest_(bytes) {}
 
-  std::string_view Raw(std::size_t size);
-  std::uint64_t Number(std::uint64_t most);
+  std::string_view Raw(std::size_t size) {
+    if (size > rest_.size()) ThrowCutShort();
+    const std::string_view bytes(rest_.data(), size);
+    rest_.remove_prefix(size);
+    return bytes;
+  }
+
+  std::uint64_t Number(std::uint64_t most) {
+    const std::uint64_t first = rest_.empty() ? 0x80 : static_cast<unsigned char>(rest_.front());
+    if (first >= 0x80 || first > most) return LongNumber(most);
+    rest_.remove_prefix(1);
+    return first;
+  }
+
   // Reads the length of a list whose elements take a byte or more each.
   std::size_t Length() { return Number(rest_.size()); }
 
@@ -65,6 +95,9 @@ class WireReader {
   void Finish() const;
 
  private:
+  [[noreturn]] static void ThrowCutShort();
+  std::uint64_t LongNumber(std::uint64_t most);
+
   MaskCache* masks_;
   std::string_view rest_;
 };

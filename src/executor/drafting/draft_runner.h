@@ -30,7 +30,8 @@ class DraftRunner {
   DraftRunner(const DraftRunner&) = delete;
   DraftRunner& operator=(const DraftRunner&) = delete;
 
-  // These use only shapes. The first adds all that it needs but weights to what the target does.
+  // These two use only shapes. AddNeeds adds the drafter's memory, apart from its weights, to
+  // `needs`.
   static void AddNeeds(const NeuralDrafter& drafter, const Model& target, int max_batch_tokens,
                        MemoryNeeds& needs);
   static DrafterInfo Describe(DraftMethod method, const NeuralDrafter& drafter);
@@ -38,7 +39,8 @@ class DraftRunner {
   // How many slots the target's pool of recurrent state must have for it, after the engine's.
   int borrowed_states() const;
 
-  // Around each Forward of the target: what that is to copy, and then what it has run.
+  // Before each Forward of the target, TapsFor says which hidden states to copy. After it, Observe
+  // stores their features.
   Taps TapsFor(int rows);
   void Observe(const ModelInput& input, const Taps& taps);
 
@@ -77,7 +79,7 @@ class DraftRunner {
   std::int64_t scratch_floats_;
   Buffer scratch_;
 
-  // Of the call that is running.
+  // These belong to the call that is running.
   ModelMemory memory_;
   ModelInput input_;
 };

@@ -58,7 +58,8 @@ std::unique_ptr<Runner> Load(const Checkpoint& checkpoint, const ExecutorOptions
   }
   ExecutorInfo info{.vocab_size = model.vocab_size(),
                     .max_model_len = plan.memory.max_model_len,
-                    .cache = plan.memory.cache};
+                    .cache = plan.memory.cache,
+                    .on_accelerator = device.name != "cpu"};
   std::optional<NeuralDrafter> drafter;
   if (files.drafter()) {
     drafter = files.drafter()->Load(*device.ops, model);
