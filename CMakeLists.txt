@@ -24,7 +24,7 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()
 # The kernels are compiled as they are measured.
-set_target_properties(lockstep_ops lockstep_cuda_host lockstep_cuda PROPERTIES UNITY_BUILD OFF)
+set_target_properties(lockstep_ops lockstep_cuda PROPERTIES UNITY_BUILD OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Install.cmake)
@@ -36,7 +36,6 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 if(LOCKSTEP_TESTS)
-  set(CMAKE_UNITY_BUILD OFF)  # These programs have few sources each.
   enable_testing()
   add_subdirectory(examples)
   add_subdirectory(tests)

@@ -8,14 +8,20 @@ function(lockstep_library name)
 endfunction()
 
 # lockstep_test(NAME DEPENDENCY...): every source in this folder, as the program NAME_test.
-# Files named *_test.cc hold assertions and compile three times faster unoptimised; loops that
-# need speed belong in the other files.
+# Tests compile three times faster unoptimised. A source with loops that need speed can be given -O2
+# as its COMPILE_OPTIONS, which also keeps it out of the unity build.
 function(lockstep_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
-  file(GLOB assertions CONFIGURE_DEPENDS *_test.cc)
-  set_property(SOURCE ${assertions} APPEND PROPERTY COMPILE_OPTIONS -O0)
   add_executable(${name}_test ${sources})
+  target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE lockstep_test_support GTest::gmock_main ${ARGN})
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+# lockstep_borrow(TARGET SOURCE...): adds sources of other folders. Their private names may clash
+# with the target's, so a unity build leaves them out.
+function(lockstep_borrow target)
+  target_sources(${target} PRIVATE ${ARGN})
+  set_property(SOURCE ${ARGN} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()

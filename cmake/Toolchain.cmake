@@ -24,19 +24,21 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)
 endif()
 
-# With -DCMAKE_UNITY_BUILD=ON each library is one translation unit, which suits a build that is made
-# once. A unit names its sources by absolute paths; without them, checkouts share ccache's entries.
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# With -DCMAKE_UNITY_BUILD=ON, as ./run builds, a target's sources are joined into a few translation
+# units, so that their headers are compiled once. A unit of this size takes about half a minute.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 32)
 if(CMAKE_UNITY_BUILD)
+  # A unit names its sources by absolute paths. Without them, checkouts share ccache's entries.
   add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
   # GCC takes a source that is included for a header.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endif()
 
+# In its depend mode, ccache does not preprocess a source before compiling it.
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_DEPEND=1 ${CCACHE})
 endif()
 
 find_program(MOLD mold)

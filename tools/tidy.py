@@ -40,7 +40,7 @@ BATCHES_TO_PRECOMPILE = 4
 # Flags that change no finding, and would keep sources out of each other's batches.
 IRRELEVANT = r"-O\d|-DUTF8PROC_EXPORTS|-DGTEST_HAS_PTHREAD=1"
 # The build folders of the libraries that a unity build joins.
-LIBRARY = r"src/(?!ops/)"
+LIBRARY = r"src/(?!ops/)|.*/lockstep_cuda_host"
 
 
 # A precompiled header for each set of language flags that has one.

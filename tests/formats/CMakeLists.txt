@@ -1,2 +1,2 @@
 lockstep_test(formats lockstep_executor)
-target_sources(formats_test PRIVATE ../models/harness.cc)
+lockstep_borrow(formats_test ../models/harness.cc)

@@ -1,4 +1,5 @@
 lockstep_test(ops lockstep_ops)
+set_property(SOURCE harness.cc reference.cc PROPERTY COMPILE_OPTIONS -O2)
 
 # The AVX-512 kernels once more, on intrinsics that any x86-64 CPU can run.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
