@@ -29,7 +29,8 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 VERSION = 22 if shutil.which("clang-tidy-22") else 19
-CLANG_FLAGS = ["-Wno-unknown-warning-option"]
+# GCC reports deprecations. Clang would also report those that libstdc++ 12 uses itself.
+CLANG_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
 # Nearly every batch includes these, so they are precompiled.
 COMMON_HEADERS = """algorithm chrono condition_variable deque filesystem functional map memory mutex
 optional random set span thread unordered_map variant vector fmt/format.h nlohmann/json.hpp
@@ -39,6 +40,7 @@ LARGEST_BATCH = 32
 BATCHES_TO_PRECOMPILE = 4
 # Flags that change no finding, and would keep sources out of each other's batches.
 IRRELEVANT = r"-O\d|-DUTF8PROC_EXPORTS|-DGTEST_HAS_PTHREAD=1"
+GCC_PRECOMPILED_HEADER = r" -Winvalid-pch -include .*?/cmake_pch\.hxx\"?"
 # The build folders of the libraries that a unity build joins.
 LIBRARY = r"src/(?!ops/)|.*/lockstep_cuda_host"
 
@@ -94,7 +96,7 @@ def read_sources(build: Path, roots: list[Path]) -> list[Source]:
         ]
         if not paths:
             continue
-        words = shlex.split(entry["command"])
+        words = shlex.split(re.sub(GCC_PRECOMPILED_HEADER, "", entry["command"]))
         output = words.index("-o")
         files = dependencies.get(words[output + 1])
         if not files:

@@ -5,7 +5,7 @@ add_library(cuda_checks OBJECT kernels_test.cc replies_test.cc)
 lockstep_borrow(cuda_checks ../parallel/ranks.cc)
 target_link_libraries(cuda_checks PUBLIC lockstep_test_support lockstep_engine_harness
                                          GTest::gmock_main)
-target_compile_options(cuda_checks PRIVATE -O0)
+lockstep_compile_as_tests(cuda_checks)
 
 add_executable(cuda_test machine_test.cc faulty_kernels.cu)
 set_source_files_properties(machine_test.cc PROPERTIES COMPILE_OPTIONS -O0)

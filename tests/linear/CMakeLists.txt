@@ -1,8 +1,8 @@
 lockstep_test(linear lockstep_ops)
-set_property(SOURCE matrices.cc PROPERTY COMPILE_OPTIONS -O2)
+lockstep_compile_apart(matrices.cc -O2)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set_property(SOURCE emulated_avx512.cc PROPERTY HEADER_FILE_ONLY ON)
 else()
-  set_property(SOURCE emulated_avx512.cc APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c -Wno-psabi)
+  lockstep_compile_apart(emulated_avx512.cc -mavx2 -mfma -mf16c -Wno-psabi)
 endif()

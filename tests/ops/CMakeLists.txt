@@ -1,5 +1,6 @@
 lockstep_test(ops lockstep_ops)
-set_property(SOURCE harness.cc reference.cc PROPERTY COMPILE_OPTIONS -O2)
+lockstep_compile_apart(harness.cc -O2)
+lockstep_compile_apart(reference.cc -O2)
 
 # The AVX-512 kernels once more, on intrinsics that any x86-64 CPU can run.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
