@@ -78,8 +78,6 @@ class JsonCursor {
 template <typename Reader>
 class JsonReader : public JsonCursor {
  public:
-  explicit JsonReader(JsonCursor cursor) : JsonCursor(std::move(cursor)) {}
-
   Reader Required() const {
     if (!*this) self().Reject("is required");
     return self();
@@ -158,6 +156,10 @@ class JsonReader : public JsonCursor {
   }
 
  private:
+  friend Reader;
+
+  explicit JsonReader(JsonCursor cursor) : JsonCursor(std::move(cursor)) {}
+
   const Reader& self() const { return static_cast<const Reader&>(*this); }
 
   std::vector<Reader> Children() const {
