@@ -23,8 +23,8 @@ set(LOCKSTEP_LAYERS
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()
-# The kernels are compiled as they are measured.
-set_target_properties(lockstep_ops lockstep_cuda PROPERTIES UNITY_BUILD OFF)
+# The kernels are compiled as they are measured, and the GPU kit takes an object for each source.
+set_target_properties(lockstep_ops lockstep_cuda_host lockstep_cuda PROPERTIES UNITY_BUILD OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Install.cmake)

@@ -42,7 +42,7 @@ BATCHES_TO_PRECOMPILE = 4
 IRRELEVANT = r"-O\d|-DUTF8PROC_EXPORTS|-DGTEST_HAS_PTHREAD=1"
 GCC_PRECOMPILED_HEADER = r" -Winvalid-pch -include .*?/cmake_pch\.hxx\"?"
 # The build folders of the libraries that a unity build joins.
-LIBRARY = r"src/(?!ops/)|.*/lockstep_cuda_host"
+LIBRARY = r"src/(?!ops/)"
 
 
 # A precompiled header for each set of language flags that has one.

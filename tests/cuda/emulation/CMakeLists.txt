@@ -7,6 +7,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(cuda_emulation_objects OBJECT ${sources} ${kernels} ${back_end}/gpu.cc)
 target_include_directories(cuda_emulation_objects BEFORE PRIVATE include)
 target_link_libraries(cuda_emulation_objects PRIVATE lockstep_test_support)
+# The GPU kit takes an object for each source.
+set_target_properties(cuda_emulation_objects PROPERTIES UNITY_BUILD OFF)
 
 # CUDA forgives the type punning of vector loads, but not their misalignment.
 set(EMULATED_KERNEL_OPTIONS -O1 -fsanitize=address,alignment -fno-sanitize-recover=all
