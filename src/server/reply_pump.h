@@ -144,15 +144,14 @@ class ReplyPump : public std::enable_shared_from_this<ReplyPump<Item>> {
     outlet_.Write(std::move(slice), [self, more] { self->Yield(more); });
   }
 
+  // It retires first, so that a client that has read the end finds the request gone.
   void Close(std::string slice) {
-    if (failure_ && slice.empty() && !outlet_.opened()) {
-      outlet_.caller().Fail(*failure_);
-    } else {
-      if (failure_) slice += SpellFailure(*failure_).TakeAll();
-      // The callback keeps the share until the socket has the slice.
-      outlet_.WriteLast(std::move(slice), [self = this->shared_from_this()] {});
-    }
+    const bool fails_whole = failure_ && slice.empty() && !outlet_.opened();
+    if (failure_ && !fails_whole) slice += SpellFailure(*failure_).TakeAll();
     Retire();
+    if (fails_whole) return outlet_.caller().Fail(*failure_);
+    // The callback keeps the share until the socket has the slice.
+    outlet_.WriteLast(std::move(slice), [self = this->shared_from_this()] {});
   }
 
   void Evict() {
