@@ -74,7 +74,7 @@ class WireReader {
 
   std::string_view Raw(std::size_t size) {
     if (size > rest_.size()) ThrowCutShort();
-    const std::string_view bytes(rest_.data(), size);
+    const std::string_view bytes = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return bytes;
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <future>
 #include <sstream>
@@ -103,6 +104,7 @@ TEST_F(LogPipe, LinesForAReaderThatHasLeftAreCounted) {
 // The thread copies a line as soon as it has read it, and then more follow than the pipe holds, so
 // "the last line" arrives only if the queue is flushed.
 void LogThroughANarrowPipe() {
+  std::signal(SIGABRT, SIG_DFL);  // A sanitizer would report the abort that the test expects.
   std::array<int, 2> ends{};
   CHECK(pipe(ends.data()) == 0, "there is no pipe");
   std::thread([from = ends[0], to = dup(STDERR_FILENO)] {

@@ -97,7 +97,7 @@ def test_serving_fails_on_another_bit_and_without_both_fates_of_a_draft():
     [
         ("kManyPanels=2", {"integer_products.cu"}),
         ("kMergeWarps=2", {"attention.cu", "attention.cc", "cuda_ops.cc"}),
-        ("attention.cc:kFewRows=16", {"attention.cc"}),
+        ("attention.cc:kDraftRows=16", {"attention.cc"}),
     ],
 )
 def test_a_variant_compiles_only_what_its_setting_reaches(tmp_path, setting, rebuilt):
@@ -110,7 +110,7 @@ def test_a_variant_compiles_only_what_its_setting_reaches(tmp_path, setting, reb
 
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [("kFewRows=4", "Name one as FILE:"), ("kAbsent=1", "defines no"), ("kWarp=", "of the form")],
+    [("kResidentBlocks=4", "Name one as FILE:"), ("kAbsent=1", "defines no"), ("kWarp=", "of the form")],
 )
 def test_a_setting_must_name_one_constant(setting, message):
     with pytest.raises(Failure, match=message):

@@ -122,6 +122,7 @@ TEST(ConfigKeys, AnOverrideOfARopeBaseReachesOnlyItsTypeOfLayer) {
     const Architecture architecture =
         ReadArchitecture(CheckpointFolder(folder), DumpJson(overrides));
     std::vector<std::vector<float>> frequencies;
+    frequencies.reserve(architecture.blueprint.layers.size());
     for (const LayerOptions& layer : architecture.blueprint.layers) {
       frequencies.push_back(layer.mixer.Find<AttentionOptions>()->rope.value().frequencies);
     }

@@ -3,7 +3,7 @@
   kit [STAGE...]                      by default the first stages below, in under 8 minutes
   kit sweep PATTERN... [SETTING...]   rebuilds what has changed, and times it within a minute
 
-A PATTERN is like 'product/int4/*', and a SETTING like kMaxWarps=4,8 or attention.cc:kFewRows=16.
+A PATTERN is like 'product/int4/*', and a SETTING like kMaxWarps=4,8 or attention.cc:kDraftRows=16.
 """
 
 import argparse
