@@ -28,7 +28,9 @@ PrefixIndex::PrefixIndex(const CacheLayout& layout)
     : block_size_(layout.block_size),
       groups_(layout.groups()),
       block_owners_(layout.blocks),
-      state_owners_(layout.state_slots) {}
+      state_owners_(layout.state_slots) {
+  nodes_.reserve(layout.blocks / groups_);  // Rehashing a large table would stall a step.
+}
 
 std::vector<PrefixIndex::Node*> PrefixIndex::Path(std::string_view root,
                                                   std::span<const TokenId> tokens,

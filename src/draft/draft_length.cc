@@ -18,11 +18,13 @@ Seconds PriceOfToken(const DraftOffer& offer, const StepCost& cost, int rows_bef
 
 }  // namespace
 
+float DraftOffer::expected_tokens() const {
+  return std::accumulate(chances.begin(), chances.end(), 0.0F);
+}
+
 bool DraftOffer::TakeIfBetter(std::vector<float> other) {
-  const auto sum = [](const std::vector<float>& each) {
-    return std::accumulate(each.begin(), each.end(), 0.0F);
-  };
-  if (!chances.empty() && sum(other) <= sum(chances)) return false;
+  if (!chances.empty() && std::accumulate(other.begin(), other.end(), 0.0F) <= expected_tokens())
+    return false;
   chances = std::move(other);
   return true;
 }
@@ -49,7 +51,7 @@ DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOut
   std::ranges::sort(rows, std::greater(), &Row::rate);
 
   // A row raises the step's rate exactly if its own rate is higher.
-  DraftChoice choice{std::vector<int>(offers.size()), static_cast<double>(step.requests),
+  DraftChoice choice{std::vector<int>(offers.size()), step.requests + step.settled_tokens,
                      step.base_time};
   int added = 0;
   for (const Row& row : rows) {

@@ -13,6 +13,8 @@ struct DraftOffer {
   std::vector<float> chances;
   Seconds price{};  // Of drafting each token, if that is yet to be done.
 
+  float expected_tokens() const;
+
   // Replaces the chances by `other`, if this has none or those promise more tokens.
   bool TakeIfBetter(std::vector<float> other);
 };
@@ -31,6 +33,7 @@ struct StepOutlook {
   Seconds base_time{};
   int max_rows = 0;  // For all drafts together.
   const StepCost* cost = nullptr;
+  double settled_tokens = 0;  // What drafts that are chosen already add. Their time is in the base.
 };
 
 // How many tokens of each offer to verify, so as to commit the most tokens per second.

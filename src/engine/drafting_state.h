@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/ids.h"
@@ -21,7 +22,8 @@ struct DraftingState {
   int seen_by_drafter = 0;  // How many tokens the neural drafter has read.
   int probe_calls = 0;      // What is left of a probe that has been paid for.
   int planned_count = 0;    // How many tokens it is to draft in the next step, if planned ahead.
-  bool lookups_may_wait = false;  // That draft promises more than the lookups did.
+  // How many of those are likely to be accepted, if that is more than the lookups promised.
+  std::optional<float> planned_gain;
   // Its last answer was empty: it is catching up, the context is too long for it, or it failed.
   bool neural_is_silent = false;
 };

@@ -73,30 +73,44 @@ void Speculator::Plan(StepPlan& plan, int max_rows) {
     PlannedSpan& span = *round.spans[i];
     span.draft_limit = round.candidates[i].limit;
     span.lookup_offer.position = span.committed_end();
-    if (!LookupsWait(*span.sequence)) lookups_.Ask(span);
+    if (!IsSettled(*span.sequence)) lookups_.Ask(span);
   }
 
   const std::vector<int> counts = NeuralCounts(round);
+  StepOutlook step = round.step;
+  StepWork settled;
+  std::vector<PlannedSpan*> open;
   std::vector<DraftOffer> offers;
-  offers.reserve(round.spans.size());
   for (int i = 0; i < Count(round.spans); ++i) {
     PlannedSpan& span = *round.spans[i];
-    DraftOffer& offer = offers.emplace_back(span.lookup_offer);
+    const Sequence& sequence = *span.sequence;
     span.neural_count = counts[i];
+    if (IsSettled(sequence)) {
+      span.verifies_neural = true;
+      span.draft_rows = std::min(counts[i], step.max_rows);
+      step.max_rows -= span.draft_rows;
+      step.settled_tokens += sequence.drafting.planned_gain.value_or(0);
+      settled.Add(span.committed_end(), span.draft_rows, span.draft_rows);
+      continue;
+    }
+    open.push_back(&span);
+    DraftOffer& offer = offers.emplace_back(span.lookup_offer);
     // A drafter that may not answer must not cost a request its lookup's draft.
-    const bool lookup_stays = span.sequence->drafting.neural_is_silent && !offer.chances.empty();
-    span.verifies_neural = counts[i] > 0 && !lookup_stays &&
-                           offer.TakeIfBetter(neural_->Chances(*span.sequence, counts[i]));
+    const bool lookup_stays = sequence.drafting.neural_is_silent && !offer.chances.empty();
+    span.verifies_neural =
+        counts[i] > 0 && !lookup_stays && offer.TakeIfBetter(neural_->Chances(sequence, counts[i]));
   }
-  const std::vector<int> lengths = adaptive_ ? ChooseDraftLengths(offers, round.step).lengths
-                                             : FullDraftLengths(offers, max_rows);
-  for (int i = 0; i < Count(round.spans); ++i) round.spans[i]->draft_rows = lengths[i];
+  step.base_time += cost_->Marginal(settled);
+  const std::vector<int> lengths =
+      adaptive_ ? ChooseDraftLengths(offers, step).lengths : FullDraftLengths(offers, max_rows);
+  for (int i = 0; i < Count(open); ++i) open[i]->draft_rows = lengths[i];
 }
 
+// Whether the request gets the neural draft that was planned for it, without asking the lookups.
 // What a grammar forces is worth more than any guess, so it is always asked for.
-bool Speculator::LookupsWait(const Sequence& sequence) const {
+bool Speculator::IsSettled(const Sequence& sequence) const {
   const DraftingState& state = sequence.drafting;
-  return planned_ahead_ && state.planned_count > 0 && state.lookups_may_wait &&
+  return planned_ahead_ && state.planned_count > 0 && state.planned_gain &&
          !state.neural_is_silent && !sequence.grammar;
 }
 
@@ -140,8 +154,9 @@ void Speculator::PlanAhead(StepPlan& plan) {
     Sequence& sequence = *round.candidates[i].sequence;
     sequence.drafting.planned_count = counts[i];
     // A probe asks the drafter even where a lookup is better.
-    sequence.drafting.lookups_may_wait =
-        offers[i].TakeIfBetter(neural_->Chances(sequence, counts[i]));
+    const bool better = offers[i].TakeIfBetter(neural_->Chances(sequence, counts[i]));
+    sequence.drafting.planned_gain =
+        better ? std::optional(offers[i].expected_tokens()) : std::nullopt;
   }
 }
 

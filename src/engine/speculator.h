@@ -56,7 +56,7 @@ class Speculator {
   };
 
   Round Gather(StepPlan& plan, bool next_step) const;
-  bool LookupsWait(const Sequence& sequence) const;
+  bool IsSettled(const Sequence& sequence) const;
   std::vector<int> NeuralCounts(const Round& round);
 
   Lookups lookups_;

@@ -67,7 +67,8 @@ std::vector<SampleSpec> SamplingRules::Specs(
   std::vector<SampleSpec> specs;
   specs.reserve(drafts.size() + 1);
   const auto add = [&](const History& history) {
-    specs.push_back(SpecAfter(history, masks.empty() ? nullptr : masks[specs.size()]));
+    std::shared_ptr<const TokenMask> mask = masks.empty() ? nullptr : masks[specs.size()];
+    ApplyHistory(history, std::move(mask), specs.emplace_back(fixed_));
   };
   add(history_);
   if (drafts.empty()) return specs;
@@ -103,9 +104,8 @@ void SamplingRules::Record(TokenId token, History& history) const {
   if (Count(history.recent) > longest_bad_word_) history.recent.erase(history.recent.begin());
 }
 
-SampleSpec SamplingRules::SpecAfter(const History& history,
-                                    std::shared_ptr<const TokenMask> mask) const {
-  SampleSpec spec = fixed_;
+void SamplingRules::ApplyHistory(const History& history, std::shared_ptr<const TokenMask> mask,
+                                 SampleSpec& spec) const {
   spec.position += history.output_length;
   // A grammar that is finished ends the reply, whatever min_tokens says.
   if (history.output_length < ban_.min_tokens && !(mask && HoldsOnly(*mask, ban_.tokens))) {
@@ -121,7 +121,6 @@ SampleSpec SamplingRules::SpecAfter(const History& history,
     spec.penalties.push_back(
         {token, frequency_penalty_ * static_cast<float>(count) + presence_penalty_});
   }
-  return spec;
 }
 
 }  // namespace lockstep

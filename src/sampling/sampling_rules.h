@@ -57,7 +57,8 @@ class SamplingRules {
   };
 
   void Record(TokenId token, History& history) const;
-  SampleSpec SpecAfter(const History& history, std::shared_ptr<const TokenMask> mask) const;
+  void ApplyHistory(const History& history, std::shared_ptr<const TokenMask> mask,
+                    SampleSpec& spec) const;
 
   SampleSpec fixed_;  // What is the same for every row; its position is the prompt's length.
   float frequency_penalty_ = 0;
