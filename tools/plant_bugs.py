@@ -52,8 +52,8 @@ BUGS = {
         Bug(
             "the trim discards the last committed slot",
             "src/cache/cache_manager.cc",
-            "{table.back(), length % size}",
-            "{table.back(), length % size - 1}",
+            "length % size, group}",
+            "length % size - 1, group}",
         ),
     ],
     "prefix cache": [

@@ -110,7 +110,11 @@ def test_a_variant_compiles_only_what_its_setting_reaches(tmp_path, setting, reb
 
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [("kResidentBlocks=4", "Name one as FILE:"), ("kAbsent=1", "defines no"), ("kWarp=", "of the form")],
+    [
+        ("kResidentBlocks=4", "Name one as FILE:"),
+        ("kAbsent=1", "defines no"),
+        ("kWarp=", "of the form"),
+    ],
 )
 def test_a_setting_must_name_one_constant(setting, message):
     with pytest.raises(Failure, match=message):
