@@ -37,7 +37,11 @@ class WorkerExecutor final : public Executor {
   WorkerExecutor(const std::filesystem::path& folder, const ExecutorOptions& options,
                  const WorkerOptions& workers, const Launch& launch)
       : workers_(workers), launcher_(folder, options, workers, launch, stopping_) {
-    std::packaged_task<void()> start([this] { group_ = launcher_.Start(); });
+    std::packaged_task<void()> start([this] {
+      std::unique_ptr<Group> group = launcher_.Start();
+      const std::lock_guard lock(calling_);
+      group_ = std::move(group);
+    });
     std::future<void> started = start.get_future();
     supervisor_ = std::thread([this, start = std::move(start)]() mutable {
       start();
