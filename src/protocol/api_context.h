@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,9 @@
 
 namespace lockstep {
 
+// What a reply's `metrics` say of its drafts. kDetailed adds the counts of each step.
+enum class DraftMetrics { kNone, kSummary, kDetailed };
+
 // The flags that shape requests and replies.
 struct ApiOptions {
   std::vector<std::string> model_names;  // At least one. Replies give the first.
@@ -22,9 +26,15 @@ struct ApiOptions {
   bool enable_prompt_tokens_details = false;
   bool return_tokens_as_token_ids = false;
   bool force_include_usage = false;
-  bool tokenizer_info = false;   // Whether GET /tokenizer_info answers.
-  bool store_responses = false;  // Whether /v1/responses honours `store`.
-  bool development = false;      // Whether POST /reset_prefix_cache answers.
+  bool per_request_metrics = false;  // Whether replies have timings in their `metrics`.
+  DraftMetrics draft_metrics = DraftMetrics::kNone;
+  bool hide_fingerprint = false;           // Whether `system_fingerprint` is null.
+  std::optional<int> max_tokenize_tokens;  // For requests to tokenise, detokenise or count.
+  int max_prompts = 1024;                  // Of a completion, or conversations of a batch.
+  bool enable_prompt_token_ids = false;    // Whether a chat request may bring its prompt as ids.
+  bool tokenizer_info = false;             // Whether GET /tokenizer_info answers.
+  bool store_responses = false;            // Whether /v1/responses honours `store`.
+  bool development = false;                // Whether POST /reset_prefix_cache answers.
   int stream_interval = 1;
   // If set, the source of seeds for requests that give none: 64 random bits. Any thread.
   std::function<std::uint64_t()> draw_seed;

@@ -17,6 +17,7 @@ std::string SystemFingerprint(const ServedModel& model, const EngineOptions& eng
   digest.Add(std::as_bytes(std::span(engine.eos_tokens))).Add(ToIndex(engine.logprobs_mode));
   // It decides where a reply without max_tokens ends, and what truncation keeps of a prompt.
   digest.Add(context.limits.max_model_len);
+  if (context.options.enable_prompt_token_ids) digest.Add("prompt_token_ids");
   return fmt::format("fp_{:012x}", digest.value() >> 16);
 }
 

@@ -1,10 +1,13 @@
 #include <algorithm>
 #include <filesystem>
+#include <limits>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "cli/flags/groups.h"
 #include "cli/parsing/flag_values.h"
+#include "protocol/chat/chat_fields.h"
 
 namespace lockstep {
 namespace {
@@ -36,6 +39,55 @@ void ReadGenerationConfig(Text text, GenerationConfigOptions& options) {
   options.folder = text;
 }
 
+void ReadEffortMap(Text text, ChatOptions& chat) {
+  const auto map = ReadObject(text);
+  for (const auto& [effort, replacement] : map->items()) {
+    if (!replacement.is_string()) throw Error("the value of \"{}\" must be a string.", effort);
+    const Json request = {{effort, effort}};
+    ReadReasoningEffort(Field(request)[effort]);  // It refuses an effort that no request can name.
+    chat.reasoning_effort_map[effort] = replacement.get<std::string>();
+  }
+}
+
+void AddEffortFlags(FlagSet& flags, ChatOptions& chat) {
+  flags.Value("--reasoning-effort-map", "JSON", R"(Renames efforts, as in '{"xhigh": "max"}')",
+              [&](Text text) { ReadEffortMap(text, chat); });
+  flags.Value("--anthropic-disabled-thinking-effort", "NAME",
+              "The effort when Messages turn thinking off (default: auto, none or else low)",
+              [&](Text text) {
+                RequireOneOf(text, {"auto", "none", "low", "medium", "high", "xhigh", "max"});
+                if (text != "auto") chat.disabled_thinking_effort = text;
+              });
+}
+
+void AddReportFlags(FlagSet& flags, ApiOptions& api) {
+  flags.Toggle("--enable-per-request-metrics", "Report timings in each reply's metrics",
+               [&](bool on) { api.per_request_metrics = on; });
+  flags.Value("--per-request-spec-decode-metrics", "NAME",
+              "Likewise, its drafts: none (default), summary or detailed", [&](Text text) {
+                api.draft_metrics =
+                    ReadChoice<DraftMetrics>(text, {{"none", DraftMetrics::kNone},
+                                                    {"summary", DraftMetrics::kSummary},
+                                                    {"detailed", DraftMetrics::kDetailed}});
+              });
+  flags.Value("--fingerprint-mode", "NAME", "full (default) or hash give it; none gives null",
+              [&](Text text) {
+                api.hide_fingerprint =
+                    ReadChoice<bool>(text, {{"full", false}, {"hash", false}, {"none", true}});
+              });
+}
+
+void AddTokenizeFlags(FlagSet& flags, ApiOptions& api) {
+  flags.Toggle("--enable-tokenizer-info-endpoint", "Serve GET /tokenizer_info",
+               [&](bool on) { api.tokenizer_info = on; });
+  flags.Value("--max-tokenize-tokens", "N",
+              "For /tokenize and its like (default: 0, which allows any number)", [&](Text text) {
+                const int tokens = ReadInt(text, std::numeric_limits<int>::min());
+                if (tokens > 0) api.max_tokenize_tokens = tokens;
+              });
+  flags.SetVariable("--max-tokenize-tokens", "VLLM_MAX_TOKENIZE_TOKENS");
+}
+
 }  // namespace
 
 void AddReplyFlags(FlagSet& flags, ServiceOptions& options) {
@@ -62,6 +114,8 @@ void AddReplyFlags(FlagSet& flags, ServiceOptions& options) {
   flags.Toggle("--allow-special-tokens-in-messages",
                "Let a message spell special tokens, and so forge a turn",
                [&](bool on) { options.chat.allow_special_tokens = on; });
+  flags.Toggle("--enable-prompt-token-ids", "Let a chat request bring its prompt as token ids",
+               [&](bool on) { options.api.enable_prompt_token_ids = on; });
   flags.Value("--response-role", "NAME", "The role of a chat reply (default: assistant)",
               [&](Text text) { options.chat.response_role = text; });
   flags.Value("--default-chat-template-kwargs", "JSON", "Variables for the template",
@@ -81,17 +135,20 @@ void AddReplyFlags(FlagSet& flags, ServiceOptions& options) {
                [&](bool on) { options.api.enable_prompt_tokens_details = on; });
   flags.Toggle("--return-tokens-as-token-ids", "Write token_id:N in log-probabilities",
                [&](bool on) { options.api.return_tokens_as_token_ids = on; });
-  flags.Toggle("--enable-force-include-usage", "End every stream with its usage",
+  flags.Toggle("--enable-force-include-usage", "Put usage in every chunk of a stream",
                [&](bool on) { options.api.force_include_usage = on; });
   flags.Value("--stream-interval", "N", "Tokens that a streamed event waits for (default: 1)",
               [&](Text text) { options.api.stream_interval = ReadInt(text, 1); });
   flags.Toggle("--enable-request-id-headers", "Always on: responses carry x-request-id",
                [](bool) {});
-  flags.Toggle("--enable-tokenizer-info-endpoint", "Serve GET /tokenizer_info",
-               [&](bool on) { options.api.tokenizer_info = on; });
+  AddEffortFlags(flags, options.chat);
+  AddReportFlags(flags, options.api);
+  AddTokenizeFlags(flags, options.api);
   options.chat.harmony_system_instructions =
       ReadSwitchVariable("VLLM_GPT_OSS_HARMONY_SYSTEM_INSTRUCTIONS", false);
   options.api.store_responses = ReadSwitchVariable("VLLM_ENABLE_RESPONSES_API_STORE", false);
+  options.api.max_prompts =
+      ReadCountVariable("VLLM_MAX_COMPLETION_PROMPTS", options.api.max_prompts);
   options.api.development = ReadSwitchVariable("VLLM_SERVER_DEV_MODE", false);
 }
 

@@ -3,10 +3,18 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <fmt/format.h>
+
 #include "base/json.h"
 #include "cli/parsing/arguments.h"
 
 namespace lockstep {
+
+void RequireOneOf(Text text, const std::vector<std::string_view>& choices) {
+  if (std::ranges::count(choices, text) > 0) return;
+  throw Error("\"{}\" is not supported. Choose from {}.", text,
+              fmt::to_string(fmt::join(choices, ", ")));
+}
 
 std::int64_t ReadSize(Text text, std::int64_t most) {
   const auto size = ParseSize(text);
@@ -30,6 +38,13 @@ bool ReadSwitchVariable(const char* name, bool unset) {
   if (value == "1" || value == "true" || value == "True") return true;
   if (value == "0" || value == "false" || value == "False") return false;
   throw ConfigError("{} is \"{}\". Set it to 0 or 1.", name, value);
+}
+
+int ReadCountVariable(const char* name, int unset) {
+  const char* given = std::getenv(name);
+  if (given == nullptr || *given == '\0') return unset;
+  if (const auto count = ParseNumber<int>(given); count > 0) return *count;
+  throw ConfigError("{} is \"{}\". Set it to a whole number above 0.", name, given);
 }
 
 std::vector<std::string> ReadNames(const std::vector<std::string>& values) {

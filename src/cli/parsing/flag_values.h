@@ -50,6 +50,8 @@ Value ReadChoice(Text text, std::initializer_list<std::pair<std::string_view, Va
   throw Error("\"{}\" is not supported. Choose from {}.", text, names);
 }
 
+void RequireOneOf(Text text, const std::vector<std::string_view>& choices);
+
 // With a suffix, if any: see ParseSize.
 std::int64_t ReadSize(Text text, std::int64_t most);
 int ReadTokenCount(Text text);
@@ -58,6 +60,8 @@ std::shared_ptr<const Json> ReadObject(Text text);
 
 // An environment variable that is 0, 1, true or false. Throws ConfigError.
 bool ReadSwitchVariable(const char* name, bool unset);
+// Likewise, one that is a whole number above 0.
+int ReadCountVariable(const char* name, int unset);
 
 // Refuses an empty value, which most likely came from an unset variable: an empty key must not
 // leave the server open.

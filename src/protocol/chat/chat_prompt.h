@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,6 +33,10 @@ struct ChatOptions {
   std::string response_role = "assistant";
   bool allow_special_tokens = false;         // Whether those that a message spells become tokens.
   bool harmony_system_instructions = false;  // Instructions go into Harmony's system message.
+  // What the template is given in place of a request's reasoning effort. Others pass unchanged.
+  std::map<std::string, std::string, std::less<>> reasoning_effort_map;
+  // The effort of a Messages request that turns thinking off. By default, the template decides.
+  std::optional<std::string> disabled_thinking_effort;
 };
 
 struct ChatPrompt {

@@ -35,7 +35,9 @@ Json TemplateVariables(const Conversation& conversation, const TokenizerConfig& 
   for (const Field& document : conversation.documents) documents.push_back(document.json());
 
   if (options.default_kwargs) variables.update(*options.default_kwargs);
-  if (const auto effort = conversation.reasoning_effort) {
+  if (auto effort = conversation.reasoning_effort) {
+    const auto& renamed = options.reasoning_effort_map;
+    if (const auto entry = renamed.find(*effort); entry != renamed.end()) effort = entry->second;
     variables["reasoning_effort"] = *effort;
     variables["enable_thinking"] = *effort != "none";
   }
