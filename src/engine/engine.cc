@@ -231,7 +231,8 @@ void Engine::Cancel(RequestId id) { thread_->Cancel(id); }
 
 RequestLimits LimitsOf(const ExecutorInfo& info, const EngineOptions& options) {
   return {info.vocab_size, info.max_model_len, options.eos_tokens,
-          options.scheduler.policy == SchedulingPolicy::kPriority};
+          options.scheduler.policy == SchedulingPolicy::kPriority,
+          options.speculation.num_speculative_tokens};
 }
 
 }  // namespace lockstep

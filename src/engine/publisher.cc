@@ -7,6 +7,16 @@
 #include "base/log.h"
 
 namespace lockstep {
+namespace {
+
+Timing TimingOf(const Timeline& timeline, Seconds now) {
+  const Seconds scheduled = timeline.first_scheduled.value_or(now);
+  const Seconds queued = scheduled - timeline.arrived;
+  if (!timeline.first_token) return {.queued = queued};
+  return {queued, *timeline.first_token - scheduled, timeline.last_token - scheduled};
+}
+
+}  // namespace
 
 Publisher::Publisher(Observer observer, Clock clock)
     : observer_(std::move(observer)), clock_(std::move(clock)) {}
@@ -22,6 +32,7 @@ Publisher::Outcome Publisher::Publish() {
     sequence->usage.completion_tokens = sequence->reply.output_length();
     update->usage = sequence->usage;
     Account(*sequence, *update, now);
+    update->timing = TimingOf(sequence->timeline, now);
     updates.emplace_back(sequence, std::move(*update));
   }
   marked_.clear();

@@ -26,10 +26,12 @@ Reply::Reply(const Request& request, const Vocabulary& vocabulary, const EngineO
                    .ban = BanFor(stopping_, options.eos_tokens),
                    .logprobs = request.logprobs,
                    .prompt_logprobs = request.prompt_logprobs,
-                   .logprobs_mode = options.logprobs_mode},
+                   .logprobs_mode = options.logprobs_mode,
+                   .scored_tokens = request.logprob_token_ids},
       detokenized_(prompt_length_),
       detokenizer_(vocabulary, request.skip_special_tokens),
-      stop_strings_(stopping_.stop, stopping_.include_stop_str_in_output) {
+      stop_strings_(stopping_.stop, stopping_.include_stop_str_in_output),
+      repetition_(stopping_.repetition) {
   std::ranges::sort(stopping_.stop_token_ids);
 }
 
@@ -63,7 +65,9 @@ void Reply::Commit(Sample sample, bool drafted) {
   update_.tokens.push_back({sample.token, std::move(sample.scores), drafted});
 
   std::optional<Finish> finish = StopAt(sample.token);
-  if (!finish && output_length() < stopping_.max_tokens && stopping_.stop.empty()) return;
+  const bool at_limit = output_length() == stopping_.max_tokens;
+  const bool repeats = repetition_.Advance(output()) && output_length() >= stopping_.min_tokens;
+  if (!finish && !at_limit && !repeats && stopping_.stop.empty()) return;
 
   DetokenizeUpTo(Count(tokens_) - 1);
   ++detokenized_;
@@ -74,8 +78,10 @@ void Reply::Commit(Sample sample, bool drafted) {
     finish_ = Finish{.reason = FinishReason::kStop, .stop_reason = std::move(*stop)};
   } else if (finish) {
     End(std::move(*finish));
-  } else if (output_length() == stopping_.max_tokens) {
+  } else if (at_limit) {
     End({.reason = FinishReason::kLength});
+  } else if (repeats) {
+    End({.reason = FinishReason::kRepetition, .stop_reason = "repetition_detected"});
   }
 }
 

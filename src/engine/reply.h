@@ -6,6 +6,7 @@
 
 #include "base/ids.h"
 #include "engine/engine_options.h"
+#include "engine/repetition.h"
 #include "engine/request.h"
 #include "engine/stop_strings.h"
 #include "sampling/sampling_rules.h"
@@ -58,6 +59,7 @@ class Reply {
   int detokenized_;  // The tokens from this position on are not text yet.
   Detokenizer detokenizer_;
   StopStrings stop_strings_;
+  RepetitionDetector repetition_;
   Update update_;
   std::optional<Finish> finish_;
 };

@@ -42,6 +42,7 @@ void ValidateStopping(const StopOptions& stopping, int vocab_size) {
   for (const TokenId token : stopping.stop_token_ids) {
     ValidateToken(token, vocab_size, "stop_token_ids");
   }
+  Validate(stopping.repetition);
 }
 
 void ValidateMedia(const Prompt& prompt) {
@@ -97,6 +98,9 @@ void ValidateAllButLength(const Request& request, const RequestLimits& limits) {
   ValidateChoice(request, limits);
   ValidateCount(request.logprobs, limits.vocab_size, "logprobs");
   ValidateCount(request.prompt_logprobs, limits.vocab_size, "prompt_logprobs");
+  for (const TokenId token : request.logprob_token_ids) {
+    ValidateToken(token, limits.vocab_size, "logprob_token_ids");
+  }
   if (request.num_speculative_tokens.value_or(0) < 0) {
     throw RequestError("num_speculative_tokens",
                        "num_speculative_tokens must not be negative, got {}.",
@@ -142,7 +146,7 @@ std::int64_t CountItems(const Request& request) {
   const SamplingOptions& sampling = request.sampling;
   std::size_t items = request.prompt.tokens.size() + request.stopping.stop_token_ids.size() +
                       sampling.logit_bias.size() + sampling.allowed_token_ids.size() +
-                      request.prediction.size();
+                      request.prediction.size() + request.logprob_token_ids.size();
   for (const auto& word : sampling.bad_words) items += word.size();
   for (const auto& stop : request.stopping.stop) items += stop.size();
   return static_cast<std::int64_t>(items);

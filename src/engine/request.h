@@ -8,9 +8,11 @@
 #include <variant>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/ids.h"
 #include "cache/prompt.h"
 #include "engine/cache_key.h"
+#include "engine/repetition.h"
 #include "grammar/grammar_state.h"
 #include "ops/sample.h"
 #include "sampling/sampling_options.h"
@@ -25,6 +27,7 @@ struct StopOptions {
   bool include_stop_str_in_output = false;
   std::vector<TokenId> stop_token_ids;
   bool ignore_eos = false;
+  RepetitionOptions repetition;
 };
 
 // One sequence to continue. An API request with `n` choices or several prompts is several of these.
@@ -38,6 +41,8 @@ struct Request {
   // If set, tokens come with scores, and this many of the best alternatives.
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
+  // Unless empty, these distinct tokens are the output's alternatives, and `logprobs` is zero.
+  std::vector<TokenId> logprob_token_ids;
   bool skip_special_tokens = true;
   std::optional<int> num_speculative_tokens;  // Lowers the server's limit; zero drafts nothing.
   std::vector<TokenId> prediction;            // What the client expects the output to be like.
@@ -56,7 +61,7 @@ struct TokenRecord {
   bool drafted = false;  // A draft had supplied it. Outside the promise.
 };
 
-enum class FinishReason { kStop, kLength, kAbort, kError };
+enum class FinishReason { kStop, kLength, kAbort, kError, kRepetition };
 
 struct Finish {
   FinishReason reason = FinishReason::kStop;
@@ -73,9 +78,18 @@ struct Usage {
   int completion_tokens = 0;
   // The rest is outside the promise.
   int cached_tokens = 0;
+  int created_cache_tokens = 0;  // Those that the prompt's whole blocks add to the prefix cache.
   int accepted_draft_tokens = 0;
   int rejected_draft_tokens = 0;
   int preemptions = 0;
+};
+
+// How long a request has taken so far. It is outside the promise.
+struct Timing {
+  Seconds queued{};  // From its arrival to its first step.
+  // These count from its first step, and are zero until it has a token.
+  Seconds first_token{};
+  Seconds last_token{};
 };
 
 // What a step added to a reply.
@@ -86,6 +100,7 @@ struct Update {
   // Valid UTF-8. It can lag behind `tokens`, while a character or a stop string may be under way.
   std::string text;
   Usage usage;
+  Timing timing;
   std::optional<Finish> finish;  // In the last update, and only there.
 };
 
@@ -110,6 +125,7 @@ struct RequestLimits {
   int max_model_len = 0;
   std::vector<TokenId> eos_tokens;
   bool takes_priorities = false;
+  int num_speculative_tokens = 0;  // The server's longest draft.
 };
 
 // Throws a RequestError for the first thing that the engine could not serve. Any thread.

@@ -262,6 +262,9 @@ bool Scheduler::TryResume(Sequence& sequence, int spare_blocks) {
 void Scheduler::CountHit(Sequence& sequence) {
   sequence.usage.cached_tokens = sequence.cache.length();
   if (!cache_->shares_prefixes()) return;
+  const int block_size = cache_->layout().block_size;
+  sequence.usage.created_cache_tokens = std::max(
+      0, sequence.reply.prompt_length() / block_size * block_size - sequence.cache.length());
   report_->prefix_queries += sequence.reply.prompt_length();
   report_->prefix_hits += sequence.cache.length();
 }

@@ -61,7 +61,7 @@ struct Sequence {
   // Whether another segment may follow this one, which has ended.
   bool parks() const {
     const FinishReason reason = reply.finish()->reason;
-    return resumable && (reason == FinishReason::kStop || reason == FinishReason::kLength);
+    return resumable && reason != FinishReason::kAbort && reason != FinishReason::kError;
   }
 };
 

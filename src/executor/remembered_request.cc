@@ -14,7 +14,8 @@ RememberedRequest::RememberedRequest(AdmittedRequest admitted)
              admitted.options.ban),
       logprobs_(admitted.options.logprobs),
       prompt_logprobs_(admitted.options.prompt_logprobs),
-      logprobs_mode_(admitted.options.logprobs_mode) {
+      logprobs_mode_(admitted.options.logprobs_mode),
+      scored_tokens_(std::move(admitted.options.scored_tokens)) {
   for (const TokenId token : std::span(tokens_).subspan(admitted.prompt_length)) {
     rules_.Commit(token);
   }
@@ -72,6 +73,7 @@ std::vector<SampleSpec> RememberedRequest::Specs(const StepSpan& span,
   for (SampleSpec& spec : specs) {
     spec.top_logprobs = logprobs_;
     spec.logprobs_mode = logprobs_mode_;
+    spec.scored_tokens = scored_tokens_;
   }
   // Before those come the rows that score a token of the prompt.
   const int scored = std::min(end, Count(tokens_) - 1) - span.first_sampled;

@@ -45,6 +45,7 @@ class RememberedRequest {
   std::optional<int> logprobs_;
   std::optional<int> prompt_logprobs_;
   LogprobsMode logprobs_mode_;
+  std::vector<TokenId> scored_tokens_;
   std::vector<TokenId> neural_draft_;
 };
 

@@ -29,7 +29,7 @@ auto WithPublicErrors(const Work& work) {
 }
 
 Ending ToEnding(FinishReason reason) {
-  if (reason == FinishReason::kStop) return Ending::kStop;
+  if (reason == FinishReason::kStop || reason == FinishReason::kRepetition) return Ending::kStop;
   if (reason == FinishReason::kLength) return Ending::kLength;
   return reason == FinishReason::kAbort ? Ending::kCancelled : Ending::kFailed;
 }

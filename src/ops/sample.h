@@ -54,12 +54,14 @@ struct SampleSpec {
   // If set, the result has scores, with this many of the best tokens.
   std::optional<int> top_logprobs;
   LogprobsMode logprobs_mode = LogprobsMode::kRawLogprobs;
+  // Unless empty, the scores list these tokens in place of the best, and `top_logprobs` is zero.
+  std::vector<TokenId> scored_tokens;
 };
 
 struct TokenScores {
   float logprob = 0;            // May be -inf, here and in `top`.
   int rank = 0;                 // 1 + the number of tokens with a greater value.
-  std::vector<TokenValue> top;  // Best first; ties by id.
+  std::vector<TokenValue> top;  // Best first and ties by id, or the spec's `scored_tokens`.
 
   bool operator==(const TokenScores&) const = default;
 };

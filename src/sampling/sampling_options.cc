@@ -16,8 +16,9 @@ void Require(bool holds, const char* field, const char* rule, float value) {
 
 void ValidateToken(TokenId token, int vocab_size, const char* field) {
   if (ToIndex(token) < 0 || ToIndex(token) >= vocab_size) {
-    throw RequestError(field, "Token id {} in {} is out of vocabulary: ids run from 0 to {}.",
-                       ToIndex(token), field, vocab_size - 1);
+    throw RequestError(field,
+                       "Token id {} in {} is out of vocabulary: the model has {} ids, from 0.",
+                       ToIndex(token), field, vocab_size);
   }
 }
 

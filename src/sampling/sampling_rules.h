@@ -26,6 +26,7 @@ struct RowOptions {
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
   LogprobsMode logprobs_mode = LogprobsMode::kRawLogprobs;
+  std::vector<TokenId> scored_tokens;  // As in SampleSpec, for the rows of the output.
 };
 
 // Folds a request's options and history into the SampleSpec of each row. It learns only of

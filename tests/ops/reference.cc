@@ -166,6 +166,9 @@ Sample ReferenceSample(std::span<const float> logits, const SampleSpec& spec) {
     if (Count(scores.top) == spec.top_logprobs.value_or(0)) break;
     scores.top.push_back({TokenId{token}, static_cast<float>(shown[token])});
   }
+  for (const TokenId token : spec.scored_tokens) {
+    scores.top.push_back({token, static_cast<float>(shown[ToIndex(token)])});
+  }
   return sample;
 }
 

@@ -46,6 +46,11 @@ SampleSpec RandomSpec(int vocabulary, std::mt19937_64& random) {
   if (below(10) == 0) spec.given = TokenId{below(vocabulary)};
   if (below(4) > 0) spec.top_logprobs = below(2) == 0 ? below(6) : below(vocabulary + 2);
   spec.logprobs_mode = static_cast<LogprobsMode>(below(4));
+  if (spec.top_logprobs == 0 && !spec.given) {
+    for (int token = vocabulary - 1; token >= 0; token -= 1 + token / 2) {
+      spec.scored_tokens.push_back(TokenId{token});
+    }
+  }
   return spec;
 }
 

@@ -171,6 +171,7 @@ TokenScores Sampler::Score(std::span<const float> row, TokenId token, const Samp
     std::ranges::sort(candidates_, kBetter);
     scores.top = candidates_;
   }
+  for (const TokenId listed : spec.scored_tokens) scores.top.push_back({listed, At(row, listed)});
 
   if (spec.logprobs_mode == LogprobsMode::kRawLogprobs ||
       spec.logprobs_mode == LogprobsMode::kProcessedLogprobs) {
