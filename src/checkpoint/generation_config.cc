@@ -60,6 +60,7 @@ void GenerationDefaults::Merge(const Json& object, const std::string& origin) {
                       origin, member.key(), fmt::join(known, ", "));
   }
   MergeConfig(config, *this);
+  if (config.Has("max_new_tokens")) caps_max_tokens = true;
 }
 
 std::string GenerationDefaults::Describe() const {
@@ -67,6 +68,7 @@ std::string GenerationDefaults::Describe() const {
   ForEachDefault(*this, [&](const char* name, const auto& field, auto... /*range*/) {
     if (field) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name, *field);
   });
+  if (max_new_tokens && !caps_max_tokens) list += " (a request may ask for more tokens)";
   return list;
 }
 

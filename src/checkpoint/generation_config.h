@@ -22,9 +22,13 @@ struct GenerationDefaults {
   std::optional<float> frequency_penalty;
   std::optional<int> max_new_tokens;
   std::optional<bool> skip_special_tokens;
+  // Whether `max_new_tokens` also lowers a limit that a request gives. It does if the operator
+  // chose it, and not if it came with the model.
+  bool caps_max_tokens = false;
 
   // Replaces the values that `object` has, under generation_config.json's names. Throws a
   // ConfigError that names `origin` and the key if one is unknown, or has the wrong type or range.
+  // A `max_new_tokens` in it is a cap.
   void Merge(const Json& object, const std::string& origin);
 
   // The values that are set, exactly, as in "temperature 0.6, top_k 20".

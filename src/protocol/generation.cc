@@ -10,38 +10,54 @@
 namespace lockstep {
 namespace {
 
-void Truncate(const GenerationSpec& spec, int max_model_len, std::vector<TokenId>& prompt) {
-  const auto [requested, keep_first] = spec.truncation;
-  if (!requested) return;
-  const int keep =
-      *requested == -1 ? std::max(1, max_model_len - spec.max_tokens.value_or(1)) : *requested;
-  if (Count(prompt) <= keep) return;
-  if (!keep_first) prompt.erase(prompt.begin(), prompt.end() - keep);
-  prompt.resize(keep);
-  prompt.shrink_to_fit();
-}
-
 int MaxTokens(int prompt_tokens, const GenerationSpec& spec, const ApiContext& context) {
   const int room = context.limits.max_model_len - prompt_tokens;
   if (const int needed = spec.max_tokens.value_or(1); needed > room) {
     return needed;  // Which Validate refuses, with the numbers.
   }
-  const int wanted = spec.max_tokens.value_or(spec.fallback_max_tokens.value_or(room));
-  return std::min({wanted, room, context.defaults.max_new_tokens.value_or(room)});
+  const GenerationDefaults& defaults = context.defaults;
+  const int configured = defaults.max_new_tokens.value_or(room);
+  const int wanted = spec.max_tokens.value_or(spec.fallback_max_tokens.value_or(configured));
+  return std::min({wanted, room, defaults.caps_max_tokens ? configured : room});
 }
 
 std::int64_t CountLogprobs(const Request& request) {
   const auto per_position = [](std::optional<int> top) -> std::int64_t {
     return top.value_or(-1) + 1;
   };
-  return per_position(request.logprobs) * request.stopping.max_tokens +
+  return (per_position(request.logprobs) + Count(request.logprob_token_ids)) *
+             request.stopping.max_tokens +
          per_position(request.prompt_logprobs) * Count(request.prompt.tokens);
 }
 
 }  // namespace
 
+bool Generation::has_grammar() const {
+  const auto is_set = [](const GrammarStarter& start) { return start != nullptr; };
+  return is_set(start_grammar) || std::ranges::any_of(start_prompt_grammars, is_set);
+}
+
 void Generation::Constrain() {
   if (start_grammar) choices.set_grammar(start_grammar());
+  for (int prompt = 0; prompt < Count(start_prompt_grammars); ++prompt) {
+    const GrammarStarter& start = start_prompt_grammars[prompt];
+    if (start) choices.set_grammar(prompt, start());
+  }
+}
+
+bool TruncatePrompt(const GenerationSpec& spec, int max_model_len, PromptFrame frame,
+                    std::vector<TokenId>& prompt) {
+  const auto [requested, keep_first] = spec.truncation;
+  if (!requested) return false;
+  const int keep =
+      *requested == -1 ? std::max(1, max_model_len - spec.max_tokens.value_or(1)) : *requested;
+  const int excess = Count(prompt) - keep;
+  if (excess <= 0) return false;
+  if (frame.before + frame.after > keep) frame = {};
+  const auto first = prompt.begin() + (keep_first ? keep - frame.after : frame.before);
+  prompt.erase(first, first + excess);
+  prompt.shrink_to_fit();
+  return true;
 }
 
 Choices MakeChoices(GenerationSpec& spec, const ApiContext& context) {
@@ -54,7 +70,7 @@ Choices MakeChoices(GenerationSpec& spec, const ApiContext& context) {
   std::int64_t items = 0;
   std::int64_t logprobs = 0;
   for (std::vector<TokenId>& prompt : spec.prompts) {
-    Truncate(spec, context.limits.max_model_len, prompt);
+    TruncatePrompt(spec, context.limits.max_model_len, {}, prompt);
     Request request = spec.options;
     request.prompt.tokens = prompt;
     request.stopping.max_tokens = MaxTokens(Count(prompt), spec, context);

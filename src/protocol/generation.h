@@ -20,8 +20,13 @@ struct Generation {
   Choices choices;
   ReplyBuilder reply;
   GrammarStarter start_grammar;  // May be empty.
+  // A batch has one of these for each prompt instead, since a prompt decides where its grammar
+  // takes hold. Any may be empty.
+  std::vector<GrammarStarter> start_prompt_grammars;
 
-  // Gives the choices their grammar, if there is one. Call it before they are submitted.
+  bool has_grammar() const;
+
+  // Gives the choices their grammars, if there are any. Call it before they are submitted.
   void Constrain();
 };
 
@@ -42,6 +47,17 @@ struct GenerationSpec {
   int stream_interval = 1;
   Request options;  // All that the engine needs besides the prompt and max_tokens.
 };
+
+// How many tokens at each end of a prompt its tokenizer has added to the text, such as a BOS.
+struct PromptFrame {
+  int before = 0;
+  int after = 0;
+};
+
+// Cuts `prompt` as `spec` asks, and returns whether that removed anything. The frame stays and
+// counts towards the limit, unless it alone exceeds it.
+bool TruncatePrompt(const GenerationSpec& spec, int max_model_len, PromptFrame frame,
+                    std::vector<TokenId>& prompt);
 
 // Truncates the prompts in place, and returns the choices, prompt by prompt. Throws RequestError
 // if the engine would refuse any, or they are too much together.

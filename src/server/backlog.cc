@@ -12,6 +12,7 @@ void Backlog::Add() {
 void Backlog::Record(const EngineReport& report) {
   const std::lock_guard lock(mutex_);
   requests_ -= Count(report.finished);
+  load_ = {.waiting = report.waiting, .cache_usage = report.cache_usage};
   silent_since_ = SteadyNow();
 }
 
@@ -23,6 +24,11 @@ int Backlog::size() const {
 bool Backlog::full() const {
   const std::lock_guard lock(mutex_);
   return requests_ >= options_.max_requests;
+}
+
+Backlog::Load Backlog::load() const {
+  const std::lock_guard lock(mutex_);
+  return load_;
 }
 
 std::optional<Seconds> Backlog::Stall() const {

@@ -31,6 +31,13 @@ class Backlog {
   int size() const;
   bool full() const;
 
+  // How things stood at the engine's latest report.
+  struct Load {
+    int waiting = 0;
+    double cache_usage = 0;
+  };
+  Load load() const;
+
   // How long the engine has had work and reported nothing, if that is beyond the timeout.
   std::optional<Seconds> Stall() const;
 
@@ -39,6 +46,7 @@ class Backlog {
   mutable std::mutex mutex_;
   int requests_ = 0;  // Below zero for a moment, if one ends before its Add.
   Seconds silent_since_{};
+  Load load_;
 };
 
 }  // namespace lockstep

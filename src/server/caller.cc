@@ -6,10 +6,13 @@
 namespace lockstep {
 namespace {
 
-HttpResponse WithRequestId(HttpResponse response, const Caller& caller) {
+HttpResponse WithCallerHeaders(HttpResponse response, const Caller& caller) {
   response.headers.emplace_back("x-request-id", caller.request_id);
   if (caller.error_style == ErrorStyle::kAnthropic) {
     response.headers.emplace_back("request-id", caller.request_id);
+  }
+  if (caller.report_load) {
+    response.headers.emplace_back("endpoint-load-metrics", caller.report_load());
   }
   return response;
 }
@@ -17,11 +20,11 @@ HttpResponse WithRequestId(HttpResponse response, const Caller& caller) {
 }  // namespace
 
 void Caller::Send(HttpResponse response) const {
-  responder->Send(WithRequestId(std::move(response), *this));
+  responder->Send(WithCallerHeaders(std::move(response), *this));
 }
 
 void Caller::Open(HttpResponse head) const {
-  responder->Open(WithRequestId(std::move(head), *this));
+  responder->Open(WithCallerHeaders(std::move(head), *this));
 }
 
 void Caller::Reply(std::string json) const { Send({.body = std::move(json)}); }

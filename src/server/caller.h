@@ -7,6 +7,7 @@
 
 #include "protocol/api_error.h"
 #include "server/http/http.h"
+#include "server/orca.h"
 #include "server/task_queue.h"
 
 namespace lockstep {
@@ -18,8 +19,9 @@ struct Caller {
   std::int64_t body_bytes = 0;
   ErrorStyle error_style = ErrorStyle::kOpenAi;
   std::shared_ptr<HttpResponder> responder;
+  LoadReporter report_load;  // Set if the request asked for the server's load.
 
-  // These act like HttpResponder's, and add the headers that name the request.
+  // These act like HttpResponder's, and add the headers that name the request and report the load.
   void Send(HttpResponse response) const;
   void Open(HttpResponse head) const;
 

@@ -48,6 +48,7 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
   const auto health = [this](const Call& call) { probes_.AnswerReadiness(call.caller); };
   const auto live = [this](const Call& call) { probes_.AnswerLiveness(call.caller); };
   const auto respond = [this](const Call& call) { Respond(call, readers_.For(call.body.size())); };
+  const auto batch = [this](const Call& call) { GenerateBatch(call); };
   const auto stored = [this](const Call& call) { AnswerStoredResponse(call); };
   const std::int64_t created = std::time(nullptr);
   const auto model = [created](const Call& call) {
@@ -68,6 +69,7 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       {"/v1/completions", Generating(ReadCompletion, /*may_resume=*/true)},
       {"/v1/completions/{id}/input", {{"POST"}, Thread::kReader, append}},
       {"/v1/chat/completions", Generating(ReadChatCompletion)},
+      {"/v1/chat/completions/batch", {{"POST"}, Thread::kReader, batch}},
       {"/v1/responses", {{"POST"}, Thread::kReader, respond}},
       {"/v1/responses/{id}", {{"GET", "DELETE"}, Thread::kReader, stored}},
       {"/v1/messages", Generating(ReadMessages)},
@@ -149,12 +151,27 @@ void Router::Generate(Generation generation, const Caller& caller) {
   Choices& choices = admitted->first.choices;
   choices.set_cache_epoch(cache_resets_.load());
   services_.request_log.Record(caller.request_id, choices.front(), choices.size());
-  const bool compiles = admitted->first.start_grammar != nullptr;
+  const bool compiles = admitted->first.has_grammar();
   compilers_.Attempt(caller, compiles, caller.body_bytes, [this, admitted, caller] {
     auto& [constrained, share] = *admitted;
     constrained.Constrain();
     StartGeneration(std::move(constrained), std::move(share), caller, services_);
   });
+}
+
+// A batch repeats its shared fields for each conversation, so it counts as a body of that size.
+void Router::GenerateBatch(const Call& call) {
+  admission_.CheckQueue(call.caller.client);
+  const auto parsed = ParseBody(call.body);
+  Caller caller = call.caller;
+  caller.body_bytes += RepeatedBatchBytes(Field(*parsed));
+  TaskQueue& fitting = readers_.For(caller.body_bytes);
+  const auto generate = [this, caller, &context = call.client.context](const Json& body) {
+    Generate(ReadChatBatch(Field(body), caller.request_id, context), caller);
+  };
+  if (&fitting == &readers_.For(call.body.size())) return generate(*parsed);
+  // It waits as text, which the budget for bodies counts, and not as a tree.
+  caller.Attempt(&fitting, [generate, call] { generate(*ParseBody(call.body)); });
 }
 
 void Router::Reply(ReplyText json, const Caller& caller) const {
@@ -203,11 +220,15 @@ std::optional<int> Router::Identify(const HttpRequest& head) const {
 
 void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) {
   const std::optional<ClientId> client = keys_.Identify(request);
-  const Caller caller{.request_id = MakeRequestId(request.Header("x-request-id")),
-                      .client = client.value_or(ClientId{}),
-                      .body_bytes = std::ssize(request.body),
-                      .error_style = ErrorStyleOf(request.path),
-                      .responder = std::move(responder)};
+  Caller caller{.request_id = MakeRequestId(request.Header("x-request-id")),
+                .client = client.value_or(ClientId{}),
+                .body_bytes = std::ssize(request.body),
+                .error_style = ErrorStyleOf(request.path),
+                .responder = std::move(responder)};
+  if (client) {
+    caller.report_load =
+        ChooseLoadReporter(request.Header("endpoint-load-metrics-format"), services_.backlog);
+  }
   const auto found = Find(request.path);
   if (!client && (found == routes_.end() || found->second.needs_key)) {
     return caller.Fail({401, "The API key is missing or wrong."}, {{"www-authenticate", "Bearer"}});

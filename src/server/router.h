@@ -76,6 +76,7 @@ class Router final : public HttpHandler {
   Route Generating(GenerationRoute read, bool may_resume = false);
   void Generate(Generation generation, const Caller& caller);
   void Respond(const Call& call, const TaskQueue& readers);
+  void GenerateBatch(const Call& call);
   void Reply(ReplyText json, const Caller& caller) const;
   void AnswerMetrics(const Caller& caller);
   static void AnswerPage(const Call& call);

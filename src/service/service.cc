@@ -15,6 +15,7 @@ GenerationDefaults ReadDefaults(const GenerationConfigOptions& options,
   if (options.read_file) {
     defaults = options.folder ? ReadGenerationDefaults(*OpenCheckpoint(*options.folder))
                               : ReadGenerationDefaults(checkpoint);
+    defaults.caps_max_tokens = options.folder.has_value();
   }
   if (options.overrides) defaults.Merge(*options.overrides, "--override-generation-config");
 

@@ -21,6 +21,7 @@ from resumable import Resumable, bits, fresh_segments
 SHARED = "~" * 34
 LETTERS = "[A-Z]{32}"
 BUDGET = 9  # Tokens of reasoning.
+LISTED = [300, 7]  # For logprob_token_ids.
 ROOMS = (2, 13)  # The tokens that a prompt at the limit leaves.
 
 
@@ -47,6 +48,7 @@ class Request:
         self.seed = self.dice.randrange(1 << 32)
         # The others are left to hit the cache, and to be complete.
         self.scores_prompt = case.logprobs == "prompt" and index % 3 == 1
+        self.lists_scores = case.logprobs != "none" and index % 2 == 0
         self.stops = case.sampling == "stop" and index % 2 == 1
 
     def text(self, length):
@@ -54,6 +56,9 @@ class Request:
 
     def sampling(self):
         first, second = self.letters[:2]
+        ending = {"stop": [first + second, second + first]}
+        if self.index == 3:
+            ending = {"repetition_detection": {"max_pattern_size": 3, "min_count": 2}}
         return {
             # Several choices must be sampled, so they have the greedy token by another way.
             "greedy": {"temperature": 0} if self.case.n == 1 else {"top_k": 1},
@@ -65,9 +70,7 @@ class Request:
                 "presence_penalty": 0.5,
             },
             "bans": {"bad_words": [first + second, first * 3], "min_tokens": 2},
-            "stop": {"stop": [first + second, second + first], "min_tokens": 2}
-            if self.stops
-            else {},
+            "stop": ending | {"min_tokens": 2} if self.stops else {},
         }[self.case.sampling]
 
     def fields(self):
@@ -79,6 +82,8 @@ class Request:
         }[self.case.constraint]
         free = not constraint and self.case.tools == "none"
         common = {"seed": self.seed, "logit_bias": self.bias, "return_token_ids": True}
+        if self.lists_scores:
+            common["logprob_token_ids"] = LISTED
         return {**common, **constraint, "max_tokens": 44 if free else 110}
 
     def check_constraint(self, text):
@@ -134,7 +139,8 @@ class Chat(Request):
             message, prompt = choice["message"], choice["prompt_token_ids"]
             if self.case.logprobs != "none":
                 tops = [len(token["top_logprobs"]) for token in choice["logprobs"]["content"]]
-                assert tops == [2] * len(choice["token_ids"])
+                listed = [len({token, *LISTED}) for token in choice["token_ids"]]
+                assert tops == (listed if self.lists_scores else [2] * len(listed))
             assert len(choice["prompt_logprobs"] or ()) == len(prompt) * self.scores_prompt
             if self.room and not self.stops:
                 assert choice["finish_reason"] == "length"

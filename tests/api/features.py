@@ -47,7 +47,9 @@ FEATURES = {
     "reasoning": BOTH,
     "streaming_input": BOTH,
     "n": [1, 3],
+    # In each case with scores, some requests name their alternatives with logprob_token_ids.
     "logprobs": ["none", "output", "prompt"],
+    # Under "stop", some requests have stop strings, and some repetition_detection.
     "sampling": ["greedy", "temperature", "truncation", "penalties", "bans", "stop"],
     "at_limit": BOTH,
 }

@@ -102,7 +102,6 @@ BAD_CHATS = [
     {"reasoning_effort": "extreme"},
     {"tools": [{}], "tool_choice": "none"},
     {"tool_choice": None, "tools": TOOLS},
-    {"tools": []},
     {"tools": TOOLS * 2, "tool_choice": "required"},
     {"tools": [{"function": {"name": "a>b"}}], "tool_choice": "required"},
     {"tools": [{"function": {"name": "a", "parameters": []}}], "tool_choice": "required"},

@@ -43,6 +43,8 @@ def test_echoed_logprobs_are_those_of_transformers(family):
         {"stop": ["e", " a"], "logprobs": 1, "max_tokens": 200},
         {"stop": "e", "include_stop_str_in_output": True, "max_tokens": 200},
         {"allowed_token_ids": [40, 41], "logprobs": 2, "max_tokens": 60},
+        {"echo": True, "logprobs": 2, "logprob_token_ids": [9, 8], "return_weight_versions": True},
+        {"echo": True, "logprobs": 2, "return_token_ids": True},
     ],
     ids=str,
 )
@@ -162,6 +164,36 @@ def test_logprobs_are_as_lm_eval_needs_them(server):
     for token, value, top in list(rows)[1:]:
         assert top[token] == value
     assert logprobs["token_logprobs"][-1] == max(logprobs["top_logprobs"][-1].values())
+
+
+def test_a_position_lists_its_own_token_first_and_then_the_best(server):
+    fields = {"echo": True, "logprobs": 3, "temperature": 2, "seed": 1, "max_tokens": 8}
+    logprobs = server.complete(PROMPT, **fields)["logprobs"]
+    tops = logprobs["top_logprobs"][1:]
+    assert [next(iter(top)) for top in tops] == logprobs["tokens"][1:]
+    values = [list(top.values()) for top in tops]
+    assert all(rest == sorted(rest, reverse=True) for _, *rest in values)
+    assert any(own < best for own, best, *_ in values)
+
+
+def test_with_token_ids_an_echo_is_ids_and_scores_and_not_text(server):
+    fields = {"logprobs": 1, "return_token_ids": True}
+    assert server.complete(PROMPT, echo=True, **fields) == server.complete(
+        PROMPT, prompt_logprobs=1, **fields
+    )
+    scored = server.complete(PROMPT, echo=True, max_tokens=0, **fields)
+    assert (scored["text"], scored["token_ids"], scored["logprobs"]["tokens"]) == ("", [], [])
+    assert len(scored["prompt_logprobs"]) == len(server.tokenize(PROMPT))
+
+
+def test_one_version_of_the_weights_made_all_tokens(server):
+    choice = server.complete(PROMPT, return_weight_versions=True, max_tokens=5, ignore_eos=True)
+    assert choice["weight_versions"] == [{"version": "default", "start": 0, "end": 5}]
+    assert "weight_versions" not in server.complete(PROMPT)
+
+
+def test_empty_stream_options_need_no_stream(server):
+    assert server.complete(PROMPT, stream_options={}) == server.complete(PROMPT)
 
 
 def test_text_offsets_count_characters(server):

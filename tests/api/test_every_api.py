@@ -1,5 +1,7 @@
 """What holds through all of the APIs, and the flags and routes that shape their replies."""
 
+import itertools
+
 import pytest
 from agents import NGRAM, WEATHER, auto_tools, calls, family_template, schema_format, tool
 from dialects import MESSAGES, RESPONSES, named_events, prompt_of, saying, whole
@@ -115,7 +117,7 @@ def flagged(marked):
         yield started
 
 
-def test_streams_wait_for_the_interval_and_end_with_usage(flagged):
+def test_streams_wait_for_the_interval_and_have_usage_in_every_event(flagged):
     body = {
         "prompt": [5],
         "seed": 0,
@@ -130,6 +132,8 @@ def test_streams_wait_for_the_interval_and_end_with_usage(flagged):
             "".join(e["choices"][0]["text"] for e in events)
             == flagged.complete(**body, temperature=None)["text"]
         )
+        counts = [event["usage"]["completion_tokens"] for event in events]
+        assert counts == list(itertools.accumulate(sizes))
         assert last["usage"]["completion_tokens"] == 12
 
 

@@ -74,6 +74,8 @@ struct Server {
              dialect.tool_call_parser),
         context{.options = {.model_names = {"tiny"},
                             .enable_prompt_tokens_details = true,
+                            .per_request_metrics = true,
+                            .draft_metrics = DraftMetrics::kDetailed,
                             .draw_seed = [] { return 1; },
                             .dialect = dialect},
                 .limits = {kHeadSize, 2048, {kEos}, /*takes_priorities=*/true},
@@ -201,6 +203,7 @@ void ServeBody(const Field& body) {
   if (route == "completions" && IsResumable(body)) return ServeResumable(body, output, context);
   const auto read = route == "completions" ? ReadCompletion
                     : route == "messages"  ? ReadMessages
+                    : route == "batch"     ? ReadChatBatch
                                            : ReadChatCompletion;
   Generation generation = read(body, "id", context);
   generation.Constrain();

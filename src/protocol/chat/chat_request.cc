@@ -18,8 +18,13 @@ PreparedChat PrepareChat(ChatRequest request, const ApiContext& context) {
 
   GenerationSpec& spec = chat.spec;
   chat.prompt = context.chat.Render(std::move(conversation));
-  spec.prompts.push_back(
-      EncodePrompt(chat.prompt.content, request.add_special_tokens, spec, context));
+  if (request.prompt_tokens.empty()) {
+    spec.prompts.push_back(
+        EncodePrompt(chat.prompt.content, request.add_special_tokens, spec, context));
+  } else {
+    chat.prompt.content = {.text = context.tokenizer().Decode(request.prompt_tokens, false)};
+    spec.prompts.push_back(std::move(request.prompt_tokens));
+  }
   chat.rules = ChooseMessageRules(std::move(output), chat.prompt, spec, context);
   chat.choices = MakeChoices(spec, context);
   return chat;

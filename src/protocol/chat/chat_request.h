@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "protocol/api_context.h"
 #include "protocol/chat/conversation.h"
@@ -21,6 +22,7 @@ struct ChatRequest {
   bool include_reasoning = true;
   std::optional<int> thinking_token_budget;
   bool add_special_tokens = false;
+  std::vector<TokenId> prompt_tokens;  // Unless empty, these valid ids replace the rendered text.
 };
 
 // A chat request that is checked, rendered and tokenised. It borrows nothing from the body.

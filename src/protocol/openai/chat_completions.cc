@@ -1,13 +1,17 @@
 #include "protocol/openai/chat_completions.h"
 
+#include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "base/json.h"
 #include "protocol/chat/chat_fields.h"
 #include "protocol/chat/chat_request.h"
 #include "protocol/openai/chat_conversation.h"
-#include "protocol/openai/chat_message.h"
+#include "protocol/openai/chat_format.h"
 #include "protocol/openai/openai_format.h"
 #include "protocol/requests/common_fields.h"
 #include "protocol/requests/constraint_fields.h"
@@ -15,67 +19,6 @@
 
 namespace lockstep {
 namespace {
-
-class ChatFormat final : public OpenAiFormat {
- public:
-  ChatFormat(const OpenAiReplyOptions& options, const PreparedChat& chat, const ApiContext& context)
-      : OpenAiFormat(options.stream ? "chat.completion.chunk" : "chat.completion", options,
-                     chat.spec, context),
-        role_(chat.prompt.reply_role),
-        echo_(options.echo ? chat.prompt.opening : ""),
-        named_tool_(chat.named_tool) {}
-
-  // Each choice opens with an event that gives its role and no text.
-  ReplyText StreamDelta(const ChoiceDelta& delta) override {
-    if (!delta.first) return OpenAiFormat::StreamDelta(delta);
-    const Usage usage{.prompt_tokens = delta.update.usage.prompt_tokens,
-                      .cached_tokens = delta.update.usage.cached_tokens};
-    opening_ = {.index = delta.index,
-                .first = true,
-                .update = {.prompt_scores = delta.update.prompt_scores, .usage = usage}};
-    rest_ = delta;
-    rest_.first = false;
-    rest_.pieces.insert(rest_.pieces.begin(), {Part::kContent, echo_});
-    ReplyText events = OpenAiFormat::StreamDelta(opening_);
-    return std::move(events) + OpenAiFormat::StreamDelta(rest_);
-  }
-
-  std::int64_t request_bytes() const override {
-    return OpenAiFormat::request_bytes() + 2 * std::ssize(echo_);
-  }
-
- private:
-  void WriteContent(const ChoiceDelta& delta, JsonWriter& json) override {
-    const bool stream = options().stream;
-    json.Key(stream ? "delta" : "message").Object([&] {
-      if (delta.first) json.Key("role").String(role_);
-      stream ? WriteMessageDelta(delta.pieces, json) : WriteMessage(echo_, delta.pieces, json);
-    });
-    json.Key("logprobs");
-    if (!options().logprobs || delta.update.tokens.empty()) return json.Null();
-    json.Object([&] {
-      logprob_writer().WriteChat(delta.update.tokens, *options().logprobs, json.Key("content"));
-    });
-  }
-
-  // OpenAI ends a reply with "stop", not "tool_calls", if the client named the function.
-  const char* FinishName(const ChoiceDelta& delta) const override {
-    const FinishReason reason = delta.update.finish->reason;
-    const bool called = reason == FinishReason::kStop && delta.calls_complete && !named_tool_;
-    return called ? "tool_calls" : NameOf(reason);
-  }
-
-  void WriteOpening(const ChoiceDelta& first, JsonWriter& json) const override {
-    WritePromptData(first, json);
-  }
-
-  std::string role_;
-  std::string echo_;
-  bool named_tool_;
-  // The two halves of the latest first delta, from which its events borrow.
-  ChoiceDelta opening_;
-  ChoiceDelta rest_;
-};
 
 std::optional<int> ReadChatLogprobs(const Field& body, const ApiContext& context) {
   const int top = ReadLogprobCount(body["top_logprobs"], context).value_or(0);
@@ -85,8 +28,7 @@ std::optional<int> ReadChatLogprobs(const Field& body, const ApiContext& context
 }
 
 SamplingFields ReadChatSampling(const Field& body, const ApiContext& context) {
-  SamplingFields sampling = ReadSamplingFields(body, context);
-  sampling.n = body["n"].Int().value_or(1);
+  SamplingFields sampling = ReadOpenAiSampling(body, context);
   if (body["max_completion_tokens"]) sampling.max_tokens_field = "max_completion_tokens";
   sampling.max_tokens = body[sampling.max_tokens_field].Int();
   sampling.logprobs = ReadChatLogprobs(body, context);
@@ -94,13 +36,12 @@ SamplingFields ReadChatSampling(const Field& body, const ApiContext& context) {
 }
 
 ToolChoice ReadChatToolChoice(const Field& body) {
-  const Field tools = body["tools"];
-  if (tools.is_list() && tools.Items(limit::kListItems).empty()) {
-    tools.Refuse("must not be empty. Leave it out.");
-  }
   ToolChoice choice{.parallel = body["parallel_tool_calls"].Bool().value_or(true)};
   if (const Field field = body["tool_choice"]; field.is_string()) {
     choice.mode = ReadToolChoiceMode(field.RequiredString(), field);
+  } else if (field && field["type"].String() == "allowed_tools") {
+    choice.mode =
+        ReadToolChoiceMode(field["allowed_tools"]["mode"].String().value_or("auto"), field);
   } else if (field) {
     choice.mode = ToolChoice::Mode::kNamed;
     choice.name = field["function"]["name"].ShortText();
@@ -119,16 +60,69 @@ void CheckStrictFields(const Field& tools, const ToolChoice& choice) {
   }
 }
 
-ChatRequest ReadChatRequest(const Field& body, const ApiContext& context) {
+ChatRequest ReadChatRequest(const Field& body, const Field& messages,
+                            const OpenAiReplyOptions& reply, const ApiContext& context) {
   CheckModel(body, context);
   ChatRequest request;
   request.sampling = ReadChatSampling(body, context);
+  request.sampling.prompt_logprobs = reply.prompt_logprobs;
   request.constraint = ReadConstraint(body, context.options.dialect);
-  request.conversation = ReadConversation(body);
+  request.conversation = ReadConversation(body, messages);
   request.conversation.tool_choice = ReadChatToolChoice(body);
   CheckStrictFields(body["tools"], request.conversation.tool_choice);
   ReadChatExtensions(body, request);
   return request;
+}
+
+Field ForwardedTokensField(const Field& body) {
+  return body["kv_transfer_params"]["prompt_token_ids"];
+}
+
+bool WantsPromptText(const Field& body) {
+  return body["return_prompt_text"].Bool().value_or(false);
+}
+
+// A router that has tokenised the prompt may pass the ids on. They bypass the template and all that
+// keeps a user from spelling special tokens, so the operator must allow them. A reply that shows
+// text of the prompt needs the messages all the same.
+std::vector<TokenId> ReadForwardedTokens(const Field& body, const OpenAiReplyOptions& reply,
+                                         const ApiContext& context) {
+  const Field field = ForwardedTokensField(body);
+  if (!field || !context.options.enable_prompt_token_ids) return {};
+  if (reply.echo || WantsPromptText(body)) return {};
+  std::vector<TokenId> tokens = field.Tokens();
+  if (tokens.empty()) field.Refuse("must not be empty.");
+  for (const TokenId token : tokens) {
+    ValidateToken(token, context.limits.vocab_size, "kv_transfer_params");
+  }
+  return tokens;
+}
+
+// Adds what the reply shows of `chat` to `shown`. `bytes` counts such text over all choices.
+void Show(const PreparedChat& chat, const Field& body, const OpenAiReplyOptions& reply,
+          ChatReplyOptions& shown, std::int64_t& bytes) {
+  ShownConversation conversation{.role = chat.prompt.reply_role};
+  if (reply.echo) conversation.echo = chat.prompt.opening;
+  bytes += std::ssize(conversation.echo) * chat.spec.n;
+  CheckEchoSize(bytes);
+  if (WantsPromptText(body)) {
+    conversation.prompt_text = chat.prompt.content.text;
+    bytes += std::ssize(*conversation.prompt_text) * (shown.batch ? chat.spec.n : 1);
+    CheckEchoSize(bytes, "return_prompt_text");
+  }
+  shown.conversations.push_back(std::move(conversation));
+  shown.named_tool = chat.named_tool;
+}
+
+std::vector<Field> ListConversations(const Field& body, const ApiContext& context) {
+  const Field messages = body["messages"].Required();
+  std::vector<Field> conversations =
+      messages.Items(std::min(context.options.max_prompts, limit::kChoices));
+  if (conversations.empty()) messages.Refuse("must hold at least one conversation.");
+  for (const Field& conversation : conversations) {
+    if (!conversation.is_list()) conversation.Refuse("must be a list of messages.");
+  }
+  return conversations;
 }
 
 }  // namespace
@@ -136,14 +130,71 @@ ChatRequest ReadChatRequest(const Field& body, const ApiContext& context) {
 Generation ReadChatCompletion(const Field& body, std::string_view request_id,
                               const ApiContext& context) {
   OpenAiReplyOptions options = ReadReplyOptions(body, "chatcmpl-", request_id, context);
-  ChatRequest request = ReadChatRequest(body, context);
-  request.sampling.prompt_logprobs = options.prompt_logprobs;
+  ChatRequest request = ReadChatRequest(body, body["messages"], options, context);
+  request.prompt_tokens = ReadForwardedTokens(body, options, context);
   options.logprobs = request.sampling.logprobs;
 
   PreparedChat chat = PrepareChat(std::move(request), context);
-  if (options.echo) CheckEchoSize(std::ssize(chat.prompt.opening) * chat.spec.n);
-  auto format = std::make_unique<ChatFormat>(options, chat, context);
+  ChatReplyOptions shown;
+  std::int64_t shown_bytes = 0;
+  Show(chat, body, options, shown, shown_bytes);
+  auto format = CreateChatFormat(options, std::move(shown), chat.spec, context);
   return MakeGeneration(std::move(chat), std::move(format), options.stream, context);
+}
+
+std::int64_t RepeatedBatchBytes(const Field& body) {
+  const Field messages = body["messages"];
+  if (!messages.is_list()) return 0;
+  std::int64_t shared = 0;
+  for (const auto& [name, value] : body.json().items()) {
+    if (name != "messages") shared += std::ssize(name) + std::ssize(DumpJson(value));
+  }
+  return shared * std::max<std::int64_t>(std::ssize(messages.json()) - 1, 0);
+}
+
+// Each conversation is prepared as a request of its own would be, so it gets that request's reply.
+Generation ReadChatBatch(const Field& body, std::string_view request_id,
+                         const ApiContext& context) {
+  OpenAiReplyOptions options = ReadReplyOptions(body, "chatcmpl-", request_id, context);
+  const std::vector<Field> conversations = ListConversations(body, context);
+  if (const Field ids = ForwardedTokensField(body)) ids.Refuse("cannot be used in a batch.");
+  if (RepeatedBatchBytes(body) > limit::kTextBytes) {
+    body["messages"].Refuse(
+        "has so many conversations that the other fields, repeated for each, exceed {} bytes. "
+        "Split the batch.",
+        limit::kTextBytes);
+  }
+
+  std::optional<GenerationSpec> spec;
+  std::vector<MessageRules> rules;
+  ChatReplyOptions shown{.batch = true};
+  std::int64_t shown_bytes = 0;
+  for (const Field& messages : conversations) {
+    ChatRequest request = ReadChatRequest(body, messages, options, context);
+    options.logprobs = request.sampling.logprobs;
+    if (spec) request.sampling.seed = static_cast<std::int64_t>(spec->options.sampling.seed);
+    PreparedChat chat = PrepareChat(std::move(request), context);
+    Show(chat, body, options, shown, shown_bytes);
+    rules.push_back(std::move(chat.rules));
+    if (spec) {
+      spec->prompts.push_back(std::move(chat.spec.prompts.front()));
+    } else {
+      spec = std::move(chat.spec);
+    }
+  }
+
+  Choices choices = MakeChoices(*spec, context);
+  ReplyBuilder reply(CreateChatFormat(options, std::move(shown), *spec, context), choices.size(),
+                     spec->n, options.stream);
+  reply.set_stream_interval(spec->stream_interval);
+  std::vector<GrammarStarter> grammars;
+  for (int i = 0; i < Count(rules); ++i) {
+    reply.Parse(i, rules[i].syntax, context.vocabulary, spec->options.skip_special_tokens);
+    grammars.push_back(std::move(rules[i].start_grammar));
+  }
+  return {.choices = std::move(choices),
+          .reply = std::move(reply),
+          .start_prompt_grammars = std::move(grammars)};
 }
 
 }  // namespace lockstep

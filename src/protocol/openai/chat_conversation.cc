@@ -60,9 +60,9 @@ PromptEnd ReadPromptEnd(const Field& body) {
 
 }  // namespace
 
-Conversation ReadConversation(const Field& body) {
+Conversation ReadConversation(const Field& body, const Field& messages) {
   Conversation conversation;
-  for (const Field& message : body["messages"].Required().Items(limit::kListItems)) {
+  for (const Field& message : messages.Required().Items(limit::kListItems)) {
     conversation.messages.push_back(ReadChatMessage(message));
   }
   conversation.end = ReadPromptEnd(body);

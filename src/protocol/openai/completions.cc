@@ -71,11 +71,13 @@ class CompletionFormat final : public OpenAiFormat {
     std::vector<ScoredToken> scored;
     if (echoes) scored = ScorePrompt(delta);
     for (const TokenRecord& record : delta.update.tokens) {
-      scored.push_back(
-          {record.token, &*record.scores, cursors_[delta.index].Advance(record.token)});
+      scored.push_back({record.token, &*record.scores, cursors_[delta.index].Advance(record.token),
+                        Count(record.scores->top)});
     }
-    logprob_writer().WriteCompletion(std::move(scored), *options().logprobs, json);
+    logprob_writer().WriteCompletion(std::move(scored), json);
   }
+
+  bool HasContent(const ChoiceDelta& delta) const override { return !delta.update.text.empty(); }
 
   std::vector<ScoredToken> ScorePrompt(const ChoiceDelta& delta) const {
     const auto prompt = Prompt(delta.index);
@@ -88,7 +90,7 @@ class CompletionFormat final : public OpenAiFormat {
     std::vector<ScoredToken> scored{{prompt[0], nullptr, added ? 0 : cursor.Advance(prompt[0])}};
     for (const TokenScores& scores : delta.update.prompt_scores) {
       const TokenId token = prompt[scored.size()];
-      scored.push_back({token, &scores, std::min(cursor.Advance(token), end)});
+      scored.push_back({token, &scores, std::min(cursor.Advance(token), end), *options().logprobs});
     }
     return scored;
   }
@@ -99,10 +101,10 @@ class CompletionFormat final : public OpenAiFormat {
 };
 
 // Each prompt is a string or a list of ids.
-std::vector<Field> ListPrompts(const Field& field) {
+std::vector<Field> ListPrompts(const Field& field, const ApiContext& context) {
   if (field.Required().is_string() || field.HoldsNumbers()) return {field};
   if (!field.is_list()) field.Refuse("must be a string, a list of token ids, or a list of those.");
-  std::vector<Field> prompts = field.Items(limit::kChoices);
+  std::vector<Field> prompts = field.Items(std::min(context.options.max_prompts, limit::kChoices));
   if (prompts.empty()) field.Refuse("must not be empty.");
   return prompts;
 }
@@ -119,8 +121,7 @@ std::unique_ptr<ReplyFormat> CreateCompletionFormat(OpenAiReplyOptions options,
 CompletionRequest ReadCompletionRequest(const Field& body, std::string_view request_id,
                                         const ApiContext& context) {
   CheckModel(body, context);
-  SamplingFields sampling = ReadSamplingFields(body, context);
-  sampling.n = body["n"].Int().value_or(1);
+  SamplingFields sampling = ReadOpenAiSampling(body, context);
   sampling.max_tokens = body["max_tokens"].Int();
   OpenAiReplyOptions reply = ReadReplyOptions(body, "cmpl-", request_id, context);
   reply.logprobs = ReadLogprobCount(body["logprobs"], context);
@@ -128,6 +129,11 @@ CompletionRequest ReadCompletionRequest(const Field& body, std::string_view requ
   sampling.logprobs = reply.logprobs;
   sampling.prompt_logprobs =
       std::max(reply.prompt_logprobs, reply.echo ? reply.logprobs : std::nullopt);
+  if (reply.echo && reply.return_token_ids) {
+    // The prompt then comes back as ids, with its scores in `prompt_logprobs`, and not as text.
+    reply.echo = false;
+    if (!reply.prompt_logprobs) reply.prompt_logprobs = reply.logprobs;
+  }
   if (const Field budget = body["thinking_token_budget"]) budget.Refuse("is for chat requests.");
   return {std::move(sampling), ReadConstraint(body, context.options.dialect), std::move(reply)};
 }
@@ -145,22 +151,27 @@ Generation ReadCompletion(const Field& body, std::string_view request_id,
   auto [spec, options, start_grammar] =
       PrepareCompletion(ReadCompletionRequest(body, request_id, context), context);
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(true);
-  const std::vector<Field> prompts = ListPrompts(body["prompt"]);
-  std::vector<std::size_t> lengths;
-  for (const Field& prompt : prompts) {
-    spec.prompts.push_back(prompt.is_string()
-                               ? EncodePrompt(*prompt.String(), add_special_tokens, spec, context)
-                               : prompt.Tokens());
-    lengths.push_back(spec.prompts.back().size());
+  const std::vector<Field> prompts = ListPrompts(body["prompt"], context);
+  std::vector<std::string> echoes(prompts.size());
+  for (int i = 0; i < Count(prompts); ++i) {
+    const std::optional<std::string_view> text =
+        prompts[i].is_string() ? prompts[i].String() : std::nullopt;
+    if (!text) {
+      spec.prompts.push_back(prompts[i].Tokens());
+    } else if (!options.echo) {
+      spec.prompts.push_back(EncodePrompt(*text, add_special_tokens, spec, context));
+    } else {
+      EncodedPrompt prompt = EncodeEchoedPrompt(*text, add_special_tokens, spec, context);
+      spec.prompts.push_back(std::move(prompt.tokens));
+      echoes[i] = std::move(prompt.truncated_text).value_or(std::string(*text));
+    }
   }
   Choices choices = MakeChoices(spec, context);
 
-  std::vector<std::string> echoes(prompts.size());
+  // Ids can be decoded only now that they are truncated and checked.
   std::int64_t echoed_bytes = 0;
-  for (std::size_t i = 0; options.echo && i < prompts.size(); ++i) {
-    const bool as_written = prompts[i].is_string() && spec.prompts[i].size() == lengths[i];
-    echoes[i] = as_written ? std::string(*prompts[i].String())
-                           : context.tokenizer().Decode(spec.prompts[i], false);
+  for (int i = 0; options.echo && i < Count(prompts); ++i) {
+    if (!prompts[i].is_string()) echoes[i] = context.tokenizer().Decode(spec.prompts[i], false);
     echoed_bytes += std::ssize(echoes[i]) * spec.n;
     CheckEchoSize(echoed_bytes);
   }

@@ -43,41 +43,54 @@ void LogprobWriter::WriteChatMembers(TokenValue entry, JsonWriter& json) const {
   });
 }
 
-void LogprobWriter::WriteChat(std::span<const TokenRecord> tokens, int top,
-                              JsonWriter& json) const {
-  json.List(Count(tokens), [this, tokens, top](int index, JsonWriter& item) {
-    const TokenRecord& record = tokens[index];
-    item.Object([&] {
-      WriteChatMembers({record.token, record.scores->logprob}, item);
-      item.Key("top_logprobs").Array([&] {
-        for (const TokenValue& entry : Best(*record.scores, top)) {
-          item.Object([&] { WriteChatMembers(entry, item); });
-        }
-      });
+void LogprobWriter::WriteChatPosition(TokenValue own, std::span<const TokenValue> alternatives,
+                                      JsonWriter& json) const {
+  json.Object([&] {
+    WriteChatMembers(own, json);
+    json.Key("top_logprobs").Array([&] {
+      for (const TokenValue& entry : alternatives) {
+        json.Object([&] { WriteChatMembers(entry, json); });
+      }
     });
   });
 }
 
-// Tokens can share a text: all parts of characters read U+FFFD. The chosen one, or else the best,
-// goes by that text, and the others by their ids.
-void LogprobWriter::WriteByText(const ScoredToken& position, int top, JsonWriter& json) const {
-  const std::string chosen = Text(position.token);
-  std::unordered_set<std::string> taken{chosen};
-  bool listed = false;
-  json.Object([&] {
-    for (const auto& [token, value] : Best(*position.scores, top)) {
-      const std::string text = Text(token);
-      const bool is_chosen = token == position.token;
-      listed = listed || is_chosen;
-      json.Key(is_chosen || taken.insert(text).second ? text : IdText(token));
-      json.Float(Reported(value));
-    }
-    if (!listed) json.Key(chosen).Float(Reported(position.scores->logprob));
+void LogprobWriter::WriteChat(std::span<const TokenRecord> tokens, int top,
+                              JsonWriter& json) const {
+  json.List(Count(tokens), [this, tokens, top](int index, JsonWriter& item) {
+    const TokenRecord& record = tokens[index];
+    WriteChatPosition({record.token, record.scores->logprob}, Best(*record.scores, top), item);
   });
 }
 
-void LogprobWriter::WriteCompletion(std::vector<ScoredToken> tokens, int top,
-                                    JsonWriter& json) const {
+void LogprobWriter::WriteChatListed(std::span<const TokenRecord> tokens, JsonWriter& json) const {
+  json.List(Count(tokens), [this, tokens](int index, JsonWriter& item) {
+    const TokenRecord& record = tokens[index];
+    std::vector<TokenValue> listed{{record.token, record.scores->logprob}};
+    for (const TokenValue& entry : record.scores->top) {
+      if (entry.token != record.token) listed.push_back(entry);
+    }
+    WriteChatPosition(listed.front(), listed, item);
+  });
+}
+
+// The position's own token comes first. Tokens can share a text, since all parts of characters
+// read U+FFFD. The first then goes by that text, and the others by their ids.
+void LogprobWriter::WriteByText(const ScoredToken& position, JsonWriter& json) const {
+  std::unordered_set<std::string> taken;
+  const auto write = [&](TokenValue entry) {
+    const std::string text = Text(entry.token);
+    json.Key(taken.insert(text).second ? text : IdText(entry.token)).Float(Reported(entry.value));
+  };
+  json.Object([&] {
+    write({position.token, position.scores->logprob});
+    for (const TokenValue& entry : Best(*position.scores, position.top)) {
+      if (entry.token != position.token) write(entry);
+    }
+  });
+}
+
+void LogprobWriter::WriteCompletion(std::vector<ScoredToken> tokens, JsonWriter& json) const {
   const auto rows = std::make_shared<const std::vector<ScoredToken>>(std::move(tokens));
   const auto column = [&](const char* name, auto write) {
     json.Key(name).List(Count(*rows),
@@ -89,8 +102,8 @@ void LogprobWriter::WriteCompletion(std::vector<ScoredToken> tokens, int top,
     column("token_logprobs", [](const ScoredToken& at, JsonWriter& cell) {
       at.scores ? cell.Float(Reported(at.scores->logprob)) : cell.Null();
     });
-    column("top_logprobs", [this, top](const ScoredToken& at, JsonWriter& cell) {
-      at.scores ? WriteByText(at, top, cell) : cell.Null();
+    column("top_logprobs", [this](const ScoredToken& at, JsonWriter& cell) {
+      at.scores ? WriteByText(at, cell) : cell.Null();
     });
     column("text_offset",
            [](const ScoredToken& at, JsonWriter& cell) { cell.Int(at.text_offset); });

@@ -16,6 +16,7 @@ struct ScoredToken {
   TokenId token{};
   const TokenScores* scores = nullptr;  // Null for the first token of a prompt.
   std::int64_t text_offset = 0;
+  int top = 0;  // The most alternatives to show.
 };
 
 // Writes the three shapes in which replies carry log-probabilities, each with at most `top`
@@ -28,9 +29,11 @@ class LogprobWriter {
 
   // [{token, logprob, bytes, top_logprobs}].
   void WriteChat(std::span<const TokenRecord> tokens, int top, JsonWriter& json) const;
+  // The same if the request named the alternatives. The position's own token comes before them.
+  void WriteChatListed(std::span<const TokenRecord> tokens, JsonWriter& json) const;
 
   // {"tokens", "token_logprobs", "top_logprobs", "text_offset"}.
-  void WriteCompletion(std::vector<ScoredToken> tokens, int top, JsonWriter& json) const;
+  void WriteCompletion(std::vector<ScoredToken> tokens, JsonWriter& json) const;
 
   // [null, {id: {logprob, rank, decoded_token}}]. `scores` begins at the second token.
   void WritePrompt(std::span<const TokenId> prompt, std::span<const TokenScores> scores, int top,
@@ -39,7 +42,9 @@ class LogprobWriter {
  private:
   std::string Text(TokenId token) const;
   void WriteChatMembers(TokenValue entry, JsonWriter& json) const;
-  void WriteByText(const ScoredToken& position, int top, JsonWriter& json) const;
+  void WriteChatPosition(TokenValue own, std::span<const TokenValue> alternatives,
+                         JsonWriter& json) const;
+  void WriteByText(const ScoredToken& position, JsonWriter& json) const;
   void WriteById(TokenId chosen, const TokenScores& scores, int top, JsonWriter& json) const;
 
   const Vocabulary& vocabulary_;

@@ -7,6 +7,7 @@
 #include "protocol/openai/chat_conversation.h"
 #include "protocol/replies/json_writer.h"
 #include "protocol/requests/common_fields.h"
+#include "protocol/requests/prompt_encoding.h"
 #include "protocol/requests/request_limits.h"
 
 namespace lockstep {
@@ -77,6 +78,7 @@ ReplyText Tokenize(const Field& body, const ApiContext& context) {
       chat ? tokenizer.Encode(context.chat.Render(ReadConversation(body)).content,
                               add_special_tokens)
            : tokenizer.Encode(body["prompt"].RequiredString(), add_special_tokens));
+  CheckTokenizeLimit(Count(*tokens), context);
   ReplyText reply = ReplyText::Object([&](JsonWriter& json) {
     json.Key("count").Int(Count(*tokens));
     json.Key("max_model_len").Int(context.limits.max_model_len);
@@ -98,6 +100,7 @@ std::string Detokenize(const Field& body, const ApiContext& context) {
   if (Count(tokens) > limit::kIdsToDecode) {
     field.Refuse("has {} ids; the limit is {}.", tokens.size(), limit::kIdsToDecode);
   }
+  CheckTokenizeLimit(Count(tokens), context);
   const Vocabulary& vocabulary = context.vocabulary;
   std::int64_t bytes = 0;
   for (const TokenId token : tokens) {

@@ -4,6 +4,7 @@
 #include <utility>
 #include <variant>
 
+#include "base/json.h"
 #include "protocol/replies/request_id.h"
 #include "protocol/requests/common_fields.h"
 #include "protocol/requests/request_limits.h"
@@ -29,37 +30,55 @@ void WriteStopReason(const std::optional<Finish>& finish, JsonWriter& json) {
   }
 }
 
+// The weights never change while a server runs, so one span has all the tokens, under the label
+// that vLLM gives to the weights that it starts with.
+void WriteWeightVersions(const Update& update, JsonWriter& json) {
+  json.Key("weight_versions");
+  if (!update.finish) return json.Null();
+  json.Array([&] {
+    if (update.usage.completion_tokens == 0) return;
+    json.Object([&] {
+      json.Key("version").String("default");
+      json.Key("start").Int(0);
+      json.Key("end").Int(update.usage.completion_tokens);
+    });
+  });
+}
+
 }  // namespace
 
 OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefix,
                                     std::string_view request_id, const ApiContext& context) {
   const auto flag = [](const Field& field) { return field.Bool().value_or(false); };
   const Field stream_options = body["stream_options"];
-  const bool include_usage =
-      flag(stream_options["include_usage"]) || context.options.force_include_usage;
+  const bool forced = context.options.force_include_usage;
+  const bool include_usage = flag(stream_options["include_usage"]) || forced;
   OpenAiReplyOptions options{
       .id =
           std::string(id_prefix) + MakeRequestId(body["request_id"].String().value_or(request_id)),
       .created = std::time(nullptr),
       .stream = flag(body["stream"]),
       .include_usage = include_usage,
-      .continuous_usage = flag(stream_options["continuous_usage_stats"]) && include_usage,
+      .continuous_usage =
+          (flag(stream_options["continuous_usage_stats"]) && include_usage) || forced,
       .echo = flag(body["echo"]),
       .return_token_ids = flag(body["return_token_ids"]),
+      .return_weight_versions = flag(body["return_weight_versions"]),
       .tokens_as_ids = body["return_tokens_as_token_ids"].Bool().value_or(
           context.options.return_tokens_as_token_ids),
       .prompt_logprobs = ReadLogprobCount(body["prompt_logprobs"], context)};
-  if (stream_options && !options.stream) stream_options.Refuse("needs `stream` to be true.");
+  if (stream_options && !stream_options.json().empty() && !options.stream) {
+    stream_options.Refuse("needs `stream` to be true.");
+  }
   if (options.stream && options.prompt_logprobs > 0) {
     body["prompt_logprobs"].Refuse("cannot be positive when `stream` is true.");
   }
   return options;
 }
 
-void CheckEchoSize(std::int64_t bytes) {
+void CheckEchoSize(std::int64_t bytes, const char* field) {
   if (bytes <= limit::kEchoBytes) return;
-  Field::At("echo").Refuse("would repeat more than {} bytes. Split the request.",
-                           limit::kEchoBytes);
+  Field::At(field).Refuse("would repeat more than {} bytes. Split the request.", limit::kEchoBytes);
 }
 
 OpenAiFormat::OpenAiFormat(const char* object, OpenAiReplyOptions options, GenerationSpec spec,
@@ -68,13 +87,20 @@ OpenAiFormat::OpenAiFormat(const char* object, OpenAiReplyOptions options, Gener
       options_(std::move(options)),
       spec_(std::move(spec)),
       context_(context),
-      logprob_writer_(context.vocabulary, options_.tokens_as_ids) {}
+      logprob_writer_(context.vocabulary, options_.tokens_as_ids),
+      metrics_(context),
+      measured_(Count(spec_.prompts) * spec_.n == 1 && !options_.segment) {}
+
+void OpenAiFormat::Observe(const Update& update) {
+  if (measured_) metrics_.Observe(update);
+}
 
 ReplyText OpenAiFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
   return Envelope(choices, &usage);
 }
 
 ReplyText OpenAiFormat::StreamDelta(const ChoiceDelta& delta) {
+  if (HasContent(delta)) metrics_.ObserveContent();
   ReplyUsage usage;
   usage.Add(delta, /*with_prompt=*/true);
   return Event(Envelope({&delta, 1}, options_.continuous_usage ? &usage : nullptr));
@@ -100,11 +126,13 @@ ReplyText OpenAiFormat::Envelope(std::span<const ChoiceDelta> choices, const Rep
     json.Key("object").String(object_);
     json.Key("created").Int(options_.created);
     json.Key("model").String(context_.options.model_names.front());
-    json.Key("system_fingerprint").String(context_.fingerprint);
+    json.Key("system_fingerprint");
+    context_.options.hide_fingerprint ? json.Null() : json.String(context_.fingerprint);
     json.Key("choices").List(Count(choices), [this, choices](int index, JsonWriter& item) {
       item.Object([&] { WriteChoice(choices[index], item); });
     });
     if (usage != nullptr) json.Key("usage").Object([&] { WriteUsage(*usage, json); });
+    if (!options_.stream || choices.empty()) WriteMetrics(json);
     if (!std::exchange(opened_, true)) {
       json.Key("seed").Int(static_cast<std::int64_t>(spec_.options.sampling.seed));
       WriteOpening(choices.front(), json);
@@ -119,6 +147,7 @@ void OpenAiFormat::WriteChoice(const ChoiceDelta& delta, JsonWriter& json) {
   json.Key("finish_reason");
   delta.update.finish ? json.String(FinishName(delta)) : json.Null();
   WriteStopReason(delta.update.finish, json);
+  if (options_.return_weight_versions) WriteWeightVersions(delta.update, json);
   json.Key("token_ids");
   if (!options_.return_token_ids) return json.Null();
   json.Array([&] {
@@ -135,6 +164,13 @@ void OpenAiFormat::WritePromptData(const ChoiceDelta& delta, JsonWriter& json) c
   logprob_writer_.WritePrompt(prompt, delta.update.prompt_scores, *options_.prompt_logprobs, json);
 }
 
+// As in vLLM, a whole reply has nulls for what is unknown, and a stream's last event leaves it out.
+void OpenAiFormat::WriteMetrics(JsonWriter& json) const {
+  using enum RequestMetrics::Unknowns;
+  if (measured_) return metrics_.Write(options_.stream ? kLeftOut : kNull, json);
+  if (metrics_.enabled() && !options_.stream) json.Key("metrics").Null();
+}
+
 void OpenAiFormat::WriteUsage(const ReplyUsage& usage, JsonWriter& json) const {
   json.Key("prompt_tokens").Int(usage.prompt_tokens);
   json.Key("completion_tokens").Int(usage.completion_tokens);
@@ -142,6 +178,7 @@ void OpenAiFormat::WriteUsage(const ReplyUsage& usage, JsonWriter& json) const {
   if (context_.options.enable_prompt_tokens_details) {
     json.Key("prompt_tokens_details").Object([&] {
       json.Key("cached_tokens").Int(usage.cached_tokens);
+      json.Key("created_cache_tokens").Int(usage.created_cache_tokens);
     });
   }
   json.Key("completion_tokens_details").Object([&] {

@@ -11,6 +11,7 @@
 #include "protocol/openai/logprobs.h"
 #include "protocol/replies/json_writer.h"
 #include "protocol/replies/reply.h"
+#include "protocol/replies/request_metrics.h"
 #include "protocol/requests/field.h"
 
 namespace lockstep {
@@ -24,6 +25,7 @@ struct OpenAiReplyOptions {
   bool continuous_usage = false;
   bool echo = false;
   bool return_token_ids = false;
+  bool return_weight_versions = false;
   bool tokens_as_ids = false;
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
@@ -34,13 +36,14 @@ struct OpenAiReplyOptions {
 OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefix,
                                     std::string_view request_id, const ApiContext& context);
 
-// Throws a RequestError if `echo` would repeat too many `bytes`, over all choices.
-void CheckEchoSize(std::int64_t bytes);
+// Throws a RequestError if `field` would repeat too many `bytes` of prompts, over all choices.
+void CheckEchoSize(std::int64_t bytes, const char* field = "echo");
 
 // What completions and chat replies have in common: the envelope, usage, framing, and how a
 // choice ends.
 class OpenAiFormat : public ReplyFormat {
  public:
+  void Observe(const Update& update) override;
   ReplyText Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) override;
   ReplyText StreamDelta(const ChoiceDelta& delta) override;
   ReplyText StreamEnd(const ReplyUsage& usage) override;
@@ -55,6 +58,9 @@ class OpenAiFormat : public ReplyFormat {
   // Writes a choice's text and log-probabilities. Called once for each delta, in order.
   virtual void WriteContent(const ChoiceDelta& delta, JsonWriter& json) = 0;
 
+  // Whether a delta has text for the client, as opposed to reasoning or a call.
+  virtual bool HasContent(const ChoiceDelta& delta) const = 0;
+
   // The `finish_reason` of a choice that has ended.
   virtual const char* FinishName(const ChoiceDelta& delta) const {
     return NameOf(delta.update.finish->reason);
@@ -67,6 +73,7 @@ class OpenAiFormat : public ReplyFormat {
   void WritePromptData(const ChoiceDelta& delta, JsonWriter& json) const;
 
   const OpenAiReplyOptions& options() const { return options_; }
+  const GenerationSpec& spec() const { return spec_; }
   const LogprobWriter& logprob_writer() const { return logprob_writer_; }
   int PromptIndex(int choice) const { return choice / spec_.n; }
   std::span<const TokenId> Prompt(int choice) const { return spec_.prompts[PromptIndex(choice)]; }
@@ -74,6 +81,7 @@ class OpenAiFormat : public ReplyFormat {
  private:
   ReplyText Envelope(std::span<const ChoiceDelta> choices, const ReplyUsage* usage);
   void WriteChoice(const ChoiceDelta& delta, JsonWriter& json);
+  void WriteMetrics(JsonWriter& json) const;
   void WriteUsage(const ReplyUsage& usage, JsonWriter& json) const;
 
   const char* object_;
@@ -81,6 +89,8 @@ class OpenAiFormat : public ReplyFormat {
   GenerationSpec spec_;
   const ApiContext& context_;
   LogprobWriter logprob_writer_;
+  RequestMetrics metrics_;
+  bool measured_;  // Metrics describe one sequence, so a reply with several has none.
   bool opened_ = false;
 };
 

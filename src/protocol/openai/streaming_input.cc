@@ -51,7 +51,8 @@ PreparedCompletion ReadSegmentFields(const Field& body, std::string_view request
   refuse_if("n", fields.spec.n > 1, "which has one context");
   refuse_if("truncate_prompt_tokens", fields.spec.truncation.keep.has_value(),
             "which keeps all of its context");
-  refuse_if("echo", fields.reply.echo, "where it would repeat the context for each chunk");
+  refuse_if("echo", body["echo"].Bool().value_or(false),
+            "where it would repeat the context for each chunk");
   refuse_if("prompt_logprobs", fields.reply.prompt_logprobs.has_value(),
             "where it would compute the context again for each chunk");
   if (!fields.reply.stream) body["stream"].Refuse("must be true if `resumable` is.");
@@ -163,7 +164,8 @@ InputMessage InputReader::Read(const Field& body) const {
   fields.reply.id = id_;
   fields.reply.created = created_;
   // A chunk of any length is accepted. One that does not fit ends the request with `length`.
-  const GenerationSpec any_length{.truncation = {.keep = context_.limits.max_model_len}};
+  const GenerationSpec any_length{
+      .truncation = {.keep = context_.limits.max_model_len, .keep_first = true}};
   Request request = MakeChunk(
       fields.spec, ReadOnePrompt(fields_of_chunk, /*first=*/false, any_length, context_), context_);
   message.chunk = Assemble(std::move(request), std::move(fields));

@@ -6,12 +6,14 @@
 
 namespace lockstep {
 
-BlockFormat::BlockFormat(const Field& body, const PreparedChat& chat, const ApiContext& context)
+BlockFormat::BlockFormat(const Field& body, const PreparedChat& chat, const ApiContext& context,
+                         bool keeps_tokens)
     : context_(context),
       seed_(chat.spec.options.sampling.seed),
       return_token_ids_(body["return_token_ids"].Bool().value_or(false)),
-      keeps_tokens_(return_token_ids_ || chat.spec.options.logprobs) {
-  if (return_token_ids_) prompt_ = chat.spec.prompts.front();
+      keeps_tokens_(keeps_tokens || return_token_ids_ || chat.spec.options.logprobs),
+      metrics_(context) {
+  if (keeps_tokens || return_token_ids_) prompt_ = chat.spec.prompts.front();
 }
 
 ReplyText BlockFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) {
@@ -21,10 +23,12 @@ ReplyText BlockFormat::Whole(std::span<const ChoiceDelta> choices, const ReplyUs
 }
 
 ReplyText BlockFormat::StreamDelta(const ChoiceDelta& delta) {
+  if (delta.has_content()) metrics_.ObserveContent();
   ReplyText events;
   if (delta.first) {
     usage_.prompt_tokens = delta.update.usage.prompt_tokens;
     usage_.cached_tokens = delta.update.usage.cached_tokens;
+    usage_.created_cache_tokens = delta.update.usage.created_cache_tokens;
     events = Started();
   }
   return std::move(events) + Absorb(delta, /*stream=*/true);
@@ -77,7 +81,8 @@ ReplyText BlockFormat::Event(std::string_view type, const Members& members) {
 
 void BlockFormat::WriteProvenance(JsonWriter& json) const {
   json.Key("seed").Int(static_cast<std::int64_t>(seed_));
-  json.Key("system_fingerprint").String(context_.fingerprint);
+  json.Key("system_fingerprint");
+  context_.options.hide_fingerprint ? json.Null() : json.String(context_.fingerprint);
 }
 
 void BlockFormat::WriteTokenIds(JsonWriter& json) const {

@@ -11,6 +11,7 @@
 #include "protocol/chat/chat_request.h"
 #include "protocol/replies/json_writer.h"
 #include "protocol/replies/reply.h"
+#include "protocol/replies/request_metrics.h"
 #include "protocol/requests/field.h"
 
 namespace lockstep {
@@ -31,6 +32,7 @@ struct Block {
 // was cut into steps.
 class BlockFormat : public ReplyFormat {
  public:
+  void Observe(const Update& update) final { metrics_.Observe(update); }
   ReplyText Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) final;
   ReplyText StreamDelta(const ChoiceDelta& delta) final;
   ReplyText StreamEnd(const ReplyUsage& usage) final;
@@ -42,8 +44,10 @@ class BlockFormat : public ReplyFormat {
  protected:
   using Members = std::function<void(JsonWriter&)>;
 
-  // Reads `return_token_ids` from `body`. Throws RequestError.
-  BlockFormat(const Field& body, const PreparedChat& chat, const ApiContext& context);
+  // Reads `return_token_ids` from `body`. With `keeps_tokens`, prompt() and tokens() are
+  // kept whatever the request says. Throws RequestError.
+  BlockFormat(const Field& body, const PreparedChat& chat, const ApiContext& context,
+              bool keeps_tokens = false);
 
   // Each returns a stream's events. All but the first and the last concern the last block.
   virtual ReplyText Started() = 0;
@@ -62,10 +66,16 @@ class BlockFormat : public ReplyFormat {
   void WriteProvenance(JsonWriter& json) const;
   // `prompt_token_ids` and `token_ids`, if they were asked for.
   void WriteTokenIds(JsonWriter& json) const;
+  // `metrics`, if the flags ask for them. They are complete once the reply has finished.
+  void WriteMetrics(JsonWriter& json) const {
+    metrics_.Write(RequestMetrics::Unknowns::kNull, json);
+  }
 
   const ApiContext& context() const { return context_; }
   const std::vector<Block>& blocks() const { return blocks_; }
-  std::span<const TokenRecord> tokens() const { return tokens_; }  // Kept only if they are shown.
+  // These two are kept only if they are shown.
+  std::span<const TokenId> prompt() const { return prompt_; }
+  std::span<const TokenRecord> tokens() const { return tokens_; }
   const ReplyUsage& usage() const { return usage_; }
   const std::optional<Finish>& finish() const { return finish_; }
   bool calls_complete() const { return calls_complete_; }
@@ -78,6 +88,7 @@ class BlockFormat : public ReplyFormat {
   bool return_token_ids_;
   bool keeps_tokens_;
   std::vector<TokenId> prompt_;
+  RequestMetrics metrics_;
 
   std::vector<Block> blocks_;
   std::vector<TokenRecord> tokens_;

@@ -12,12 +12,19 @@ void Accumulate(Update next, Update& sum) {
   std::ranges::move(next.tokens, std::back_inserter(sum.tokens));
   sum.text += next.text;
   sum.usage = next.usage;
+  sum.timing = next.timing;
   sum.finish = std::move(next.finish);
 }
 
 const char* NameOf(FinishReason reason) {
-  constexpr std::array kNames{"stop", "length", "abort", "error"};
+  constexpr std::array kNames{"stop", "length", "abort", "error", "repetition"};
   return kNames.at(ToIndex(reason));
+}
+
+bool ChoiceDelta::has_content() const {
+  return std::ranges::any_of(pieces, [](const MessagePiece& piece) {
+    return piece.part == Part::kContent && !piece.text.empty();
+  });
 }
 
 void ReplyUsage::Add(const ChoiceDelta& choice, bool with_prompt) {
@@ -25,6 +32,7 @@ void ReplyUsage::Add(const ChoiceDelta& choice, bool with_prompt) {
   if (with_prompt) {
     prompt_tokens += usage.prompt_tokens;
     cached_tokens += usage.cached_tokens;
+    created_cache_tokens += usage.created_cache_tokens;
   }
   completion_tokens += usage.completion_tokens;
   reasoning_tokens += choice.reasoning_tokens;
@@ -39,8 +47,15 @@ ReplyBuilder::ReplyBuilder(std::unique_ptr<ReplyFormat> format, int choices, int
 
 void ReplyBuilder::Parse(const OutputSyntax& syntax, const Vocabulary& vocabulary,
                          bool skip_special_tokens) {
+  for (int prompt = 0; prompt < Count(unsent_) / n_; ++prompt) {
+    Parse(prompt, syntax, vocabulary, skip_special_tokens);
+  }
+}
+
+void ReplyBuilder::Parse(int prompt, const OutputSyntax& syntax, const Vocabulary& vocabulary,
+                         bool skip_special_tokens) {
   readers_.resize(unsent_.size());
-  for (auto& reader : readers_) {
+  for (auto& reader : std::span(readers_).subspan(prompt * n_, n_)) {
     reader = std::make_unique<OutputReader>(syntax, vocabulary, skip_special_tokens);
   }
 }
@@ -49,6 +64,7 @@ ReplyText ReplyBuilder::Add(int choice, Update update) {
   if (!format_->keeps_output()) output_bytes_ -= BytesOf(sent_.update);
   sent_ = {};
   output_bytes_ += BytesOf(update);
+  format_->Observe(update);
   ChoiceDelta& delta = unsent_[choice];
   // What preceded a failure is sent, since it is drafts that decide whether it shared its step.
   const bool failed = update.finish && update.finish->reason == FinishReason::kError;

@@ -28,12 +28,16 @@ struct ChoiceDelta {
   std::vector<MessagePiece> pieces;
   int reasoning_tokens = 0;
   bool calls_complete = false;
+
+  // Whether any of `pieces` is content.
+  bool has_content() const;
 };
 
 // Totals over choices. A prompt counts once, however many choices continue it.
 struct ReplyUsage {
   std::int64_t prompt_tokens = 0;
   std::int64_t cached_tokens = 0;
+  std::int64_t created_cache_tokens = 0;
   std::int64_t completion_tokens = 0;
   std::int64_t reasoning_tokens = 0;
   std::int64_t accepted_draft_tokens = 0;
@@ -47,6 +51,9 @@ struct ReplyUsage {
 class ReplyFormat {
  public:
   virtual ~ReplyFormat() = default;
+
+  // Sees each update as it comes, before it is joined with others into a delta.
+  virtual void Observe(const Update& /*update*/) {}
 
   virtual ReplyText Whole(std::span<const ChoiceDelta> choices, const ReplyUsage& usage) = 0;
 
@@ -69,6 +76,9 @@ class ReplyBuilder {
 
   // Has each choice's text parsed into pieces. Call it before Add. Borrows the vocabulary.
   void Parse(const OutputSyntax& syntax, const Vocabulary& vocabulary, bool skip_special_tokens);
+  // The same for the choices of one prompt. Call it for every prompt, or for none.
+  void Parse(int prompt, const OutputSyntax& syntax, const Vocabulary& vocabulary,
+             bool skip_special_tokens);
 
   // Each event of a choice but its first and its last waits for this many tokens.
   void set_stream_interval(int tokens) { stream_interval_ = tokens; }

@@ -12,6 +12,7 @@ Request Choices::operator[](int index) const {
   Request request = options_;
   request.prompt = input.prompt;
   request.stopping.max_tokens = input.max_tokens;
+  if (input.grammar) request.grammar = input.grammar;
   request.sampling.seed += index % n_;
   return request;
 }

@@ -25,6 +25,10 @@ class Choices {
   void set_grammar(std::shared_ptr<const GrammarState> grammar) {
     options_.grammar = std::move(grammar);
   }
+  // Gives a grammar to the choices of one prompt only.
+  void set_grammar(int prompt, std::shared_ptr<const GrammarState> grammar) {
+    inputs_[prompt].grammar = std::move(grammar);
+  }
 
   void set_cache_epoch(std::int64_t epoch) { options_.cache_key.epoch = epoch; }
 
@@ -39,6 +43,7 @@ class Choices {
   struct Input {
     Prompt prompt;
     int max_tokens = 0;
+    std::shared_ptr<const GrammarState> grammar;
   };
 
   Request options_;

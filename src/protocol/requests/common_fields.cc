@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include "protocol/api_error.h"
 #include "protocol/requests/request_limits.h"
 
@@ -17,8 +19,7 @@ void RefuseUnsupported(const Field& body) {
   const auto refuse_if = [&](const char* name, bool asked) {
     if (asked) body[name].Refuse("is not supported by this server. Leave it out.");
   };
-  for (const char* name : {"functions", "repetition_detection", "logits_processors",
-                           "prompt_embeds", "audio", "logprob_token_ids"}) {
+  for (const char* name : {"functions", "logits_processors", "prompt_embeds", "audio"}) {
     refuse_if(name, static_cast<bool>(body[name]));
   }
   refuse_if("use_beam_search", body["use_beam_search"].Bool().value_or(false));
@@ -29,15 +30,21 @@ void RefuseUnsupported(const Field& body) {
 }
 
 std::vector<TokenValue> ReadLogitBias(const Field& field, int vocab_size) {
+  constexpr int kMostNamed = 8;
   std::vector<TokenValue> bias;
+  std::vector<std::string> bad_keys;
   for (const Field& member : field.Members(vocab_size)) {
     const std::string_view key = member.key();
     std::int32_t id = 0;
     const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
-    if (error != std::errc() || end != key.data() + key.size()) {
-      field.Refuse("has the key {}, which is not a token id.", Quote(key));
+    if (error == std::errc() && end == key.data() + key.size()) {
+      bias.push_back({TokenId{id}, *member.Float()});
+    } else if (Count(bad_keys) < kMostNamed) {
+      bad_keys.push_back(Quote(key));
     }
-    bias.push_back({TokenId{id}, *member.Float()});
+  }
+  if (!bad_keys.empty()) {
+    field.Refuse("must have token ids as its keys, not {}.", fmt::join(bad_keys, ", "));
   }
   return bias;
 }
@@ -80,8 +87,11 @@ void CheckModel(const Field& body, const ApiContext& context) {
 void CheckModelName(std::string_view model, const ApiContext& context) {
   const std::vector<std::string>& names = context.options.model_names;
   if (model.empty() || std::ranges::find(names, model) != names.end()) return;
-  throw NotFoundError("model", "The model {} does not exist. This server has {}.", Quote(model),
-                      Quote(names.front()));
+  // Clients of OpenAI and vLLM recognise this error by its text.
+  constexpr std::size_t kMostShown = 256;
+  throw NotFoundError("model", "The model `{}{}` does not exist. Valid aliases: {}.",
+                      model.substr(0, kMostShown), model.size() > kMostShown ? "..." : "",
+                      fmt::join(names, ", "));
 }
 
 SamplingFields ReadSamplingFields(const Field& body, const ApiContext& context,
@@ -116,6 +126,17 @@ SamplingFields ReadSamplingFields(const Field& body, const ApiContext& context,
   fields.prediction = ReadPrediction(body["prediction"]);
   fields.cache_salt = body["cache_salt"].String();
   fields.priority = body["priority"].Int64().value_or(0);
+  return fields;
+}
+
+SamplingFields ReadOpenAiSampling(const Field& body, const ApiContext& context) {
+  SamplingFields fields = ReadSamplingFields(body, context);
+  fields.n = body["n"].Int().value_or(1);
+  fields.logprob_token_ids = body["logprob_token_ids"].Tokens();
+  const Field repetition = body["repetition_detection"];
+  fields.repetition = {.max_pattern_size = repetition["max_pattern_size"].Int().value_or(0),
+                       .min_pattern_size = repetition["min_pattern_size"].Int().value_or(0),
+                       .min_count = repetition["min_count"].Int().value_or(0)};
   return fields;
 }
 

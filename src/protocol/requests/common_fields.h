@@ -19,6 +19,10 @@ void CheckModelName(std::string_view model, const ApiContext& context);
 SamplingFields ReadSamplingFields(const Field& body, const ApiContext& context,
                                   const char* stop_field = "stop");
 
+// Also reads what only completions and chat completions have: `n`, `logprob_token_ids` and
+// `repetition_detection`.
+SamplingFields ReadOpenAiSampling(const Field& body, const ApiContext& context);
+
 // A number of alternatives, within --max-logprobs.
 std::optional<int> ReadLogprobCount(const Field& field, const ApiContext& context);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "base/error.h"
 
@@ -39,18 +40,63 @@ void RefuseIfFarTooLong(std::string_view text, const GenerationSpec& spec,
   }
 }
 
+// A tokenizer puts the same tokens around every text, so one letter shows them. Only truncation
+// needs to know.
+PromptFrame FrameOf(bool add_special_tokens, const GenerationSpec& spec,
+                    const Tokenizer& tokenizer) {
+  if (!add_special_tokens || !spec.truncation.keep) return {};
+  const std::vector<TokenId> framed = tokenizer.Encode("a", true);
+  const auto letter = std::ranges::search(framed, tokenizer.Encode("a", false));
+  return {.before = static_cast<int>(letter.begin() - framed.begin()),
+          .after = static_cast<int>(framed.end() - letter.end())};
+}
+
+std::vector<TokenId> Truncated(std::vector<TokenId> tokens, bool add_special_tokens,
+                               const GenerationSpec& spec, const ApiContext& context) {
+  const PromptFrame frame = FrameOf(add_special_tokens, spec, context.tokenizer());
+  TruncatePrompt(spec, context.limits.max_model_len, frame, tokens);
+  return tokens;
+}
+
 }  // namespace
 
 std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens,
                                   const GenerationSpec& spec, const ApiContext& context) {
   RefuseIfFarTooLong(text, spec, context);
-  return context.tokenizer().Encode(text, add_special_tokens);
+  return Truncated(context.tokenizer().Encode(text, add_special_tokens), add_special_tokens, spec,
+                   context);
 }
 
 std::vector<TokenId> EncodePrompt(const PromptText& prompt, bool add_special_tokens,
                                   const GenerationSpec& spec, const ApiContext& context) {
   RefuseIfFarTooLong(prompt.text, spec, context);
-  return context.tokenizer().Encode(prompt, add_special_tokens);
+  return Truncated(context.tokenizer().Encode(prompt, add_special_tokens), add_special_tokens, spec,
+                   context);
+}
+
+EncodedPrompt EncodeEchoedPrompt(std::string_view text, bool add_special_tokens,
+                                 const GenerationSpec& spec, const ApiContext& context) {
+  RefuseIfFarTooLong(text, spec, context);
+  const Tokenizer& tokenizer = context.tokenizer();
+  EncodedPrompt prompt{.tokens = tokenizer.Encode(text, add_special_tokens)};
+  const PromptFrame frame = FrameOf(add_special_tokens, spec, tokenizer);
+  if (!TruncatePrompt(spec, context.limits.max_model_len, frame, prompt.tokens)) return prompt;
+  std::span<const TokenId> shown = prompt.tokens;
+  if (const int length = Count(shown) - frame.before - frame.after; length >= 0) {
+    shown = shown.subspan(frame.before, length);
+  }
+  prompt.truncated_text = tokenizer.Decode(shown, /*skip_special_tokens=*/false);
+  return prompt;
+}
+
+// Clients know this error by its first words, as they do that of a prompt that does not fit.
+void CheckTokenizeLimit(int tokens, const ApiContext& context) {
+  const std::optional<int> most = context.options.max_tokenize_tokens;
+  if (!most || tokens <= *most) return;
+  throw RequestError("input_tokens",
+                     "The maximum context length for tokenising is {} tokens, but the input has "
+                     "{}. Shorten it, or raise --max-tokenize-tokens.",
+                     *most, tokens);
 }
 
 }  // namespace lockstep

@@ -8,6 +8,7 @@ namespace lockstep::limit {
 inline constexpr int kChoices = 1024;  // Prompts times `n`.
 inline constexpr int kStopStrings = 256;
 inline constexpr int kBadWords = 1024;
+inline constexpr int kLogprobTokenIds = 256;
 inline constexpr int kShortTextBytes = 1024;  // A stop string, bad word, role or salt.
 inline constexpr int kListItems = 16384;      // Messages, parts, calls, tools or documents.
 inline constexpr int kJsonValues = 1 << 19;   // Outside `prompt` and lists of token ids.

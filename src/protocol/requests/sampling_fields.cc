@@ -32,6 +32,12 @@ void CheckBounds(const SamplingFields& fields) {
     Field::At("allowed_token_ids").Refuse("must not be empty.");
   }
   CheckShortTexts(fields.stop, limit::kStopStrings, fields.stop_field);
+  const Field scored = Field::At("logprob_token_ids");
+  scored.CheckItemCount(fields.logprob_token_ids.size(), limit::kLogprobTokenIds);
+  if (!fields.logprob_token_ids.empty()) {
+    if (!fields.logprobs) scored.Refuse("needs `logprobs`.");
+    if (fields.max_tokens == 0) scored.Refuse("scores the output, so `max_tokens` must not be 0.");
+  }
   Field::At("num_speculative_tokens").CheckAtLeast(fields.num_speculative_tokens, 0);
   if (fields.cache_salt) Field::At("cache_salt").CheckShortText(*fields.cache_salt);
   Field::At("stream_interval").CheckAtLeast(fields.stream_interval, 1);
@@ -73,6 +79,15 @@ std::vector<TokenId> EncodePrediction(std::string_view text, const ApiContext& c
   return tokens;
 }
 
+// Keeps the first place of each token. The list is short.
+std::vector<TokenId> WithoutRepeats(const std::vector<TokenId>& tokens) {
+  std::vector<TokenId> distinct;
+  for (const TokenId token : tokens) {
+    if (std::ranges::find(distinct, token) == distinct.end()) distinct.push_back(token);
+  }
+  return distinct;
+}
+
 SamplingOptions TakeSamplingOptions(SamplingFields& fields, const ApiContext& context) {
   const GenerationDefaults& defaults = context.defaults;
   const auto choose = [](auto& value, const auto& given, const auto& configured) {
@@ -109,14 +124,18 @@ GenerationSpec ResolveSampling(SamplingFields fields, const ApiContext& context)
   }
   if (!fields.stop.empty() && context.optional_tokenizer == nullptr) {
     Field::At(fields.stop_field)
-        .Refuse("cannot match, since the model has no tokenizer. Use `stop_token_ids`.");
+        .Refuse(
+            "cannot match: stop strings require a tokenizer, and the model has none. Use "
+            "`stop_token_ids`.");
   }
   options.stopping = {.min_tokens = fields.min_tokens,
                       .stop = std::move(fields.stop),
                       .include_stop_str_in_output = fields.include_stop_str_in_output,
                       .stop_token_ids = std::move(fields.stop_token_ids),
-                      .ignore_eos = fields.ignore_eos};
-  options.logprobs = fields.logprobs;
+                      .ignore_eos = fields.ignore_eos,
+                      .repetition = fields.repetition};
+  options.logprobs = fields.logprob_token_ids.empty() ? fields.logprobs : 0;
+  options.logprob_token_ids = WithoutRepeats(fields.logprob_token_ids);
   options.prompt_logprobs = fields.prompt_logprobs;
   options.skip_special_tokens =
       fields.skip_special_tokens.value_or(context.defaults.skip_special_tokens.value_or(true));

@@ -35,10 +35,12 @@ struct SamplingFields {
   bool include_stop_str_in_output = false;
   std::vector<TokenId> stop_token_ids;
   bool ignore_eos = false;
+  RepetitionOptions repetition;
 
   // Numbers of alternatives, which the caller has checked against --max-logprobs.
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
+  std::vector<TokenId> logprob_token_ids;  // Unless empty, these replace the output's alternatives.
   std::optional<bool> skip_special_tokens;
   int stream_interval = 1;
 
