@@ -20,7 +20,9 @@ struct Constraint {
     //   {"format": FORMAT}
     // A FORMAT is one of these, where "?" marks what may be left out:
     //   {"type": "const_string", "value": "..."}
-    //   {"type": "json_schema", "json_schema": {...}, "style"?: "json" | "qwen_xml" | "python"}
+    //   {"type": "json_schema", "json_schema": {...}, "style"?: "json" | "qwen_xml" | "python",
+    //    "also"?: {...}}, where "also" is a second schema that a value in the style "json"
+    //    satisfies
     //   {"type": "qwen_xml_parameter", "json_schema": {...}}
     //   {"type": "any_text", "excludes"?: ["..."]}
     //   {"type": "regex", "pattern": "..."}
@@ -47,6 +49,13 @@ struct Constraint {
   bool any_whitespace = true;
   // Unless empty, a regular expression for the white space at each position, such as "[ \n]?".
   std::string whitespace_pattern;
+
+  // A schema that lists properties, and says nothing of additional ones, forbids them.
+  bool closes_objects = false;
+
+  // The constraint describes a message's answer, and a tool call may stand in its place. Otherwise
+  // it binds the raw text. Only JSON can be an answer.
+  bool answer_only = false;
 
   // The API's name for the constraint, which a RequestError carries.
   std::string field = "response_format";

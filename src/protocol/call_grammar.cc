@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "protocol/dialects/shared/structural_tag.h"
+#include "protocol/parsers/json_text.h"
 
 namespace lockstep {
 namespace {
@@ -16,16 +17,25 @@ namespace {
 constexpr int kMaxToolsTried = 128;
 
 Constraint Describe(const CallGrammar& grammar, std::span<const Tool> tools) {
-  std::string format = grammar.markup->Grammar(
-      {.tools = tools, .forced = grammar.use.forced(), .parallel = grammar.use.parallel});
+  const std::optional<Constraint>& answer = grammar.answer;
+  const AllowedCalls allowed{
+      .tools = tools, .forced = grammar.use.forced() || answer, .parallel = grammar.use.parallel};
+  std::string format;
+  if (answer) {
+    const bool any_object = answer->kind == Constraint::Kind::kJsonObject;
+    format = grammar.markup->CallsOrAnswer(allowed, any_object ? kAnyArguments : answer->text);
+  } else {
+    format = grammar.markup->Grammar(allowed);
+  }
   if (!grammar.padding.empty()) {
     format =
         structural::Sequence({structural::Optional(structural::Text(grammar.padding)), format});
   }
-  return {.kind = Constraint::Kind::kStructuralTag,
-          .text = fmt::format(R"({{"format":{}}})", format),
-          .any_whitespace = grammar.any_whitespace,
-          .field = "tools"};
+  Constraint constraint = answer.value_or(Constraint{.any_whitespace = grammar.any_whitespace});
+  constraint.kind = Constraint::Kind::kStructuralTag;
+  constraint.text = fmt::format(R"({{"format":{}}})", format);
+  constraint.field = "tools";
+  return constraint;
 }
 
 }  // namespace
@@ -45,7 +55,14 @@ std::unique_ptr<GrammarState> StartCallGrammar(CallGrammar grammar, const Gramma
     }
   };
   std::vector<Tool>& tools = grammar.use.tools;
+  const std::optional<Constraint>& answer = grammar.answer;
+  // A schema that came as a string becomes part of the tag only if it is one JSON value.
+  if (answer && answer->kind == Constraint::Kind::kJsonSchema && !IsJson(answer->text)) {
+    throw RequestError(answer->field, "`{}` is not valid JSON.", answer->field);
+  }
   if (auto state = attempt(tools)) return state;
+  // If the answer is at fault, this throws an error that names its own field.
+  if (answer) compiler.Start(*answer, stop_tokens);
 
   if (Count(tools) <= kMaxToolsTried) {
     for (Tool& tool : tools) {

@@ -42,10 +42,11 @@ std::string DescribeParsers(const Dialect& dialect, const DialectOptions& flags)
   const auto& [reasoning, calls, other_calls, auto_tool_choice, strictness] = dialect;
   // The flags that are not printed have gone into `dialect`.
   const auto& [auto_flag, call_flag, reasoning_flag, enable_in_reasoning, disable_any_whitespace,
-               strictness_flag] = flags;
-  return fmt::format("{} {} {} {} {} {} {}", MarkupId(reasoning), MarkupId(calls),
+               strictness_flag, disable_additional_properties] = flags;
+  return fmt::format("{} {} {} {} {} {} {}{}", MarkupId(reasoning), MarkupId(calls),
                      MarkupId(other_calls), auto_tool_choice, ToIndex(strictness),
-                     enable_in_reasoning, disable_any_whitespace);
+                     enable_in_reasoning, disable_any_whitespace,
+                     disable_additional_properties ? " closed" : "");
 }
 
 }  // namespace lockstep

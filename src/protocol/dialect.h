@@ -23,6 +23,7 @@ struct DialectOptions {
   bool enable_in_reasoning = false;  // A constraint binds from the first token.
   bool disable_any_whitespace = false;
   ToolStrictness strictness = ToolStrictness::kAuto;
+  bool disable_additional_properties = false;
 };
 
 // How the served model marks its reasoning and its calls. A markup that is null is not read.

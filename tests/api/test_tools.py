@@ -11,6 +11,7 @@ from agents import (
     MARKER,
     NGRAM,
     ROUTE,
+    SCHEMAS,
     TOOLS,
     auto_tools,
     calls,
@@ -100,6 +101,53 @@ def test_strict_tools_leave_the_model_free_to_call_or_not(marked, parser, opener
         ]
     assert {len(valid_calls(reply)) for reply in replies} == {0, 1}
     assert all(reply["content"] or reply["finish_reason"] != "length" for reply in replies)
+
+
+@pytest.mark.parametrize(
+    ("parser", "call", "answer"),
+    [
+        ("hermes", "<tool_call>", "{"),
+        ("qwen3_xml", "<tool_call>", "{"),
+        ("llama3_json", "<|python_tag|>", "{\n"),
+        ("pythonic", "[", "{"),
+        ("openai", " ", "f"),
+    ],
+)
+def test_tools_beside_a_format_give_a_call_or_the_answer(marked, parser, call, answer):
+    tools = [tool(name, schema) for name, schema in SCHEMAS.items()]
+    fields = {"tools": tools, "response_format": schema_format(OK), "parallel_tool_calls": False}
+    if parser == "openai":
+        fields["thinking_token_budget"] = 0
+    with Server(*marked, *NGRAM, *auto_tools(parser)) as server:
+
+        def leaning(text, **more):
+            bias = dict.fromkeys(server.tokenize(text), 100)
+            if text == answer:
+                bias |= {MARKER["<|python_tag|>"]: -100, MARKER["<|channel|>"]: 100}
+                bias |= dict.fromkeys(server.tokenize(" "), -100)
+            return chat(server, **fields, logit_bias=bias, **more)
+
+        called, answered = leaning(call), leaning(answer)
+        forced = leaning(answer, tool_choice="required")
+    for reply in (called, forced):
+        assert (len(valid_calls(reply)), reply["content"]) == (1, None)
+        assert reply["finish_reason"] == "tool_calls"
+    assert (calls(answered), answered["finish_reason"]) == ([], "stop")
+    jsonschema.validate(json.loads(answered["content"]), OK)
+
+
+def test_only_the_apis_own_format_leaves_room_for_a_call(thinker):
+    bias = {MARKER["<tool_call>"]: 100}
+    fields = {"tools": TOOLS, "parallel_tool_calls": False, "logit_bias": bias}
+    # The call also ends the reasoning.
+    assert valid_calls(chat(thinker, **fields, response_format={"type": "json_object"}))
+    raw = chat(thinker, **fields, structured_outputs={"json": OK}, thinking_token_budget=1)
+    jsonschema.validate(json.loads(raw["content"]), OK)
+    for schema in ({"type": "colour"}, '{}}, {"type": "any_text"'):
+        error = thinker.refusal(
+            CHAT, messages=HELLO, **fields, response_format=schema_format(schema)
+        )
+        assert error["param"].startswith("response_format")
 
 
 def test_a_schema_that_cannot_be_enforced_is_refused_only_if_strict(thinker):
@@ -221,13 +269,12 @@ def test_a_call_can_end_reasoning_as_the_grammars_first_token(thinker):
     [
         {"chat_template_kwargs": {"enable_thinking": False}},
         {"reasoning_effort": "none"},
-        {"include_reasoning": False},
         {
             "messages": [*HELLO, {"role": "assistant", "content": "<think>Hm.</think>So: "}],
             "continue_final_message": True,
         },
     ],
-    ids=["kwarg", "effort", "excluded", "prompt"],
+    ids=["kwarg", "effort", "prompt"],
 )
 def test_without_reasoning_the_grammar_starts_at_once(thinker, fields):
     reply = chat(thinker, **fields, guided_choice=["yes"])
@@ -239,8 +286,9 @@ def test_an_earlier_turns_end_tag_does_not_end_this_turns_reasoning(thinker):
     assert chat(thinker, messages=messages, max_tokens=3)["reasoning_tokens"] == 3
 
 
-def test_excluded_reasoning_is_still_counted(thinker):
-    fields = {"thinking_token_budget": 4, "max_tokens": 10}
+@pytest.mark.parametrize("constraint", [{}, {"guided_choice": ["yes"]}], ids=["free", "bound"])
+def test_excluded_reasoning_still_happens_and_is_counted(thinker, constraint):
+    fields = {"thinking_token_budget": 4, "max_tokens": 10, **constraint}
     shown, hidden = chat(thinker, **fields), chat(thinker, **fields, include_reasoning=False)
     assert shown["reasoning"]
     assert (hidden["reasoning"], hidden["reasoning_tokens"]) == (None, 4)
@@ -260,12 +308,12 @@ def test_harmony_binds_the_final_channel_and_leaks_no_special_token(harmony):
     assert "<|" not in reply["reasoning"]
     assert reply["reasoning_tokens"] == 30
     assert "<|end|><|start|>assistant<|channel|>final<|message|>{" in raw_text(harmony, reply)
-    assert chat(harmony, guided_choice=["yes"], include_reasoning=False)["content"] == "yes"
+    assert chat(harmony, guided_choice=["yes"], thinking_token_budget=0)["content"] == "yes"
 
 
 def test_harmonys_own_tokens_end_a_reply(harmony):
     for token in (MARKER["<|call|>"], MARKER["<|return|>"]):
-        fields = {"tools": TOOLS, "tool_choice": "required", "include_reasoning": False}
+        fields = {"tools": TOOLS, "tool_choice": "required", "thinking_token_budget": 0}
         reply = chat(harmony, **fields, logit_bias={token: 100})
         assert (reply["stop_reason"], reply["finish_reason"]) == (token, "tool_calls")
         assert chat(harmony, logit_bias={token: 100})["token_ids"] == [token]

@@ -96,6 +96,20 @@ TEST(Hermes, WhatBreaksInsideTheArgumentsIsAnIncompleteCall) {
   Check(kHermes, R"(<tool_call>{"name": "f", "arguments": {}}</tool_)", "f({})!");
 }
 
+TEST(Hermes, ReadsAListBetweenTheTags) {
+  Check(kHermes,
+        "<tool_call>[\n{\"name\": \"f\", \"arguments\": {\"a\": [1]}},\n{\"name\": "
+        "\"g\"}\n]</tool_call>OK",
+        R"(f({"a": [1]})g({})'OK'!)");
+  Check(kHermes, "<tool_call>[ ]</tool_call>No tool fits.", "'No tool fits.'");
+  Check(kHermes, R"(<tool_call>[{"name": "f"}</tool_call>)", "f({})!");
+  Check(kHermes, R"(<tool_call>[{"name": "f"}, {"name": "g", "arguments": {"a)", R"(f({})g({"a))");
+  for (const std::string text :
+       {"<tool_call> [", "<tool_call>[1]</tool_call>", R"(<tool_call>[ {"a": 1}]</tool_call>)"}) {
+    Check(kHermes, text, "'" + text + "'");
+  }
+}
+
 TEST(Hermes, KeepsOneCallIfParallelCallsAreOff) {
   Check({.calls = &HermesCalls(), .parallel_calls = false},
         R"(<tool_call>{"name": "f"}</tool_call><tool_call>{"name": "g", "arguments": {)", "f({})!");
@@ -183,6 +197,32 @@ TEST(Harmony, SortsMessagesByChannelAndRecipient) {
   Check(kHarmony, " today", "' today'");
 }
 
+TEST(Harmony, AnOfferedFunctionNeedsNoNamespace) {
+  OutputSyntax syntax = kHarmony;
+  syntax.types = Types();
+  Check(syntax, "<|channel|>commentary to=f json<|message|>{}<|call|>", "f({})!");
+  Check(syntax, "<|channel|>commentary to=python<|message|>{}<|call|>", "~{}~");
+}
+
+TEST(Parsers, AnAnswerBesideToolsIsNotSearchedForCalls) {
+  const std::vector<Tool> tools{{.name = "f"}};
+  const Json arguments = Json::object();
+  const PastCall call{"f", arguments};
+  for (const CallMarkup* markup :
+       {&HermesCalls(), &QwenXmlCalls(), &LlamaJsonCalls(), &PythonicCalls()}) {
+    const OutputSyntax syntax{.reasoning = &Qwen3Reasoning(),
+                              .calls = markup,
+                              .types = Types(),
+                              .call_openings = markup->Openings(tools)};
+    Check(syntax, "hm</think>\n\n" + markup->WriteCalls({&call, 1}).text, "~hm~f({})!");
+    for (const std::string answer :
+         {R"(["<tool_call>[]", "<function=f></function>", "<|python_tag|>é"])", "[f", "{",
+          R"({"name": "Ann", "parameters": {}})"}) {
+      Check(syntax, "hm</think>\n\n" + answer, "~hm~'" + answer + "'");
+    }
+  }
+}
+
 TEST(Parsers, MarkersInsideStringArgumentsAreText) {
   for (const char* inner :
        {"</tool_call>", "<tool_call>{\"name\": \"g\"}", "</think>", "<think>", "</parameter>",
@@ -223,6 +263,8 @@ TEST(Parsers, AnyJumbleOfMarkupGivesOneResult) {
                          "{",
                          "}",
                          "{}",
+                         "<tool_call>[",
+                         "]",
                          "\"",
                          "\\",
                          "<",

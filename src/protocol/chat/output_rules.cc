@@ -46,16 +46,13 @@ void AddStopMarkers(const ReasoningMarkup& markup, StopOptions& stopping,
 }
 
 Start ChooseStart(const OutputOptions& options, const ApiContext& context) {
-  const bool in_reasoning = context.options.dialect.enable_in_reasoning;
-  if (!in_reasoning && options.include_reasoning) return Start::kAfterReasoning;
+  if (!context.options.dialect.enable_in_reasoning) return Start::kAfterReasoning;
   if (!options.constraint) {
     return options.tool_use.forced() ? Start::kAtAnswer : Start::kAfterReasoning;
   }
   // A structural tag may allow free text, in which the model would reason all the same.
   const auto& constraint = *options.constraint;
-  if (constraint.kind == Kind::kStructuralTag) {
-    return in_reasoning ? Start::kAtReasoning : Start::kAfterReasoning;
-  }
+  if (constraint.kind == Kind::kStructuralTag) return Start::kAtReasoning;
   const ReasoningMarkup* markup = context.dialect.reasoning;
   const auto spells = [&](const std::string& text) {
     return markup != nullptr && markup->IsSpeltIn(text);
@@ -64,6 +61,22 @@ Start ChooseStart(const OutputOptions& options, const ApiContext& context) {
       constraint.kind != Kind::kJsonSchema &&
       (spells(constraint.text) || std::ranges::any_of(constraint.choices, spells));
   return spells_marker ? Start::kAtReasoning : Start::kAtAnswer;
+}
+
+// Where the model may call a tool, a constraint on the answer joins the grammar of the calls. This
+// takes such a constraint out of `options`, and returns it unless a call is forced.
+std::optional<Constraint> TakeAnswer(OutputOptions& options, const ChatPrompt& prompt,
+                                     const Dialect& dialect) {
+  ToolUse& use = options.tool_use;
+  if (!options.constraint || !options.constraint->answer_only || use.choice == Choice::kNone) {
+    return std::nullopt;
+  }
+  // A message that is continued cannot become a call, if calls are messages of their own.
+  if (!use.forced() && dialect.separate_messages() && prompt.continues) return std::nullopt;
+  std::optional<Constraint> answer = std::exchange(options.constraint, std::nullopt);
+  use.bound = true;
+  if (use.forced()) answer.reset();
+  return answer;
 }
 
 bool BindsCalls(const OutputOptions& options) {
@@ -103,12 +116,14 @@ GrammarStarter BindText(Constraint constraint, GenerationSpec& spec, const ApiCo
 
 MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
                                 GenerationSpec& spec, const ApiContext& context) {
+  const Start start = ChooseStart(options, context);
+  std::optional<Constraint> format = TakeAnswer(options, prompt, context.dialect);
   OutputSyntax syntax = ChooseSyntax(options, context.dialect);
+  if (format) syntax.call_openings = syntax.calls->Openings(options.tool_use.tools);
   const ReasoningMarkup* reasoning = syntax.reasoning;
   const bool separate_messages = context.dialect.separate_messages();
   const bool has_constraint = options.constraint.has_value();
   const bool bound = has_constraint || BindsCalls(options);
-  const Start start = ChooseStart(options, context);
   // An answer that is a message of its own begins with a header, even if no reasoning precedes it.
   syntax.starts_in_answer =
       reasoning == nullptr ||
@@ -150,7 +165,8 @@ MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
     CallGrammar grammar{.markup = syntax.calls,
                         .use = std::move(options.tool_use),
                         .padding = syntax.starts_in_answer ? "" : reasoning->padding(),
-                        .any_whitespace = !context.options.dialect.disable_any_whitespace};
+                        .any_whitespace = !context.options.dialect.disable_any_whitespace,
+                        .answer = std::move(format)};
     answer = [&compiler = Compiler(context), grammar = std::move(grammar),
               stops = GrammarStopTokens(stopping, context)] {
       return StartCallGrammar(grammar, compiler, stops);

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "base/json.h"
 #include "protocol/replies/json_writer.h"
 #include "protocol/requests/request_limits.h"
 
@@ -57,6 +58,7 @@ ToolUse ChooseToolUse(std::span<const ToolDefinition> tools, const ToolChoice& c
 
   const bool named = use.choice == Choice::kNamed;
   auto types = std::make_shared<ParameterTypes>();
+  const Json no_parameters;
   std::set<std::string_view> names;
   for (const ToolDefinition& tool : tools) {
     CheckToolName(tool.name, tool.name_field);
@@ -65,7 +67,7 @@ ToolUse ChooseToolUse(std::span<const ToolDefinition> tools, const ToolChoice& c
     const bool strict =
         tool.strict.value_or(false) || dialect.strictness == ToolStrictness::kParameter;
     use.tools.push_back({tool.name, ReadSchema(tool.parameters, strict), strict});
-    if (tool.parameters) types->Add(tool.name, tool.parameters.json());
+    types->Add(tool.name, tool.parameters ? tool.parameters.json() : no_parameters);
   }
   if (use.tools.empty()) {
     choice_field.Refuse("names {}, which is not in `tools`.", Quote(choice.name));

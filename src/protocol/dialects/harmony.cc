@@ -42,6 +42,7 @@ class HarmonyParser final : public OutputParser {
  public:
   HarmonyParser(const OutputSyntax& syntax, PartSink& next)
       : OutputParser(next),
+        offered_(syntax.types.get()),
         reads_calls_(syntax.calls == &HarmonyCalls() || syntax.other_calls == &HarmonyCalls()),
         state_(syntax.starts_in_answer ? State::kContent : State::kOpening) {}
 
@@ -99,9 +100,12 @@ class HarmonyParser final : public OutputParser {
 
   void BeginBody() {
     const std::string_view recipient = WordAfter(kRecipient, header_);
-    const bool to_function = recipient.starts_with(kFunctions) && recipient != kFunctions;
+    // The model sometimes leaves the namespace off the name of an offered function.
+    const bool prefixed = recipient.starts_with(kFunctions) && recipient != kFunctions;
+    const bool to_function =
+        prefixed || (recipient != "assistant" && offered_ != nullptr && offered_->Has(recipient));
     if (to_function && reads_calls_) {
-      Emit(Part::kCallName, recipient.substr(kFunctions.size()));
+      Emit(Part::kCallName, recipient.substr(prefixed ? kFunctions.size() : 0));
       arguments_ = {};
       state_ = State::kBeforeCall;
       return;
@@ -113,6 +117,7 @@ class HarmonyParser final : public OutputParser {
     if (std::exchange(thinks ? had_reasoning_ : had_content_, true)) TakeText("\n");
   }
 
+  const ParameterTypes* offered_;  // Null if no function is offered.
   bool reads_calls_;
   State state_;
   MarkerScanner scanner_;
@@ -191,6 +196,12 @@ class HarmonyCallMarkup final : public CallMarkup {
       messages.push_back(
           structural::Sequence({structural::Text(kAnswerHeader), structural::kAnyText}));
     return structural::Either(messages);
+  }
+
+  std::string CallsOrAnswer(const AllowedCalls& allowed, std::string_view schema) const override {
+    return structural::Either(
+        {Grammar(allowed),
+         structural::Sequence({structural::Text(kAnswerHeader), structural::Value(schema)})});
   }
 
   const ReasoningMarkup* reasoning() const override { return &HarmonyReasoning(); }

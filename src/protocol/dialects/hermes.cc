@@ -1,6 +1,8 @@
 // The calls of Hermes, Qwen2.5 and Qwen3:
 //
 //   <tool_call>\n{"name": NAME, "arguments": {...}}\n</tool_call>
+//
+// SmolLM2 puts a list of such objects between the tags, which is read too.
 
 #include <utility>
 
@@ -22,7 +24,7 @@ class HermesMarkup final : public TaggedCalls {
       : TaggedCalls({.id = 1, .names = {"hermes"}, .guarded_tags = {kOpen, kClose}},
                     {.open = kOpen,
                      .close = kClose,
-                     .body_start = "{",
+                     .body_starts = {"{", "["},
                      .body_markers = XmlCallReader::Markers()}) {}
 
   bool IsShownIn(std::string_view prompt) const override {
@@ -31,6 +33,8 @@ class HermesMarkup final : public TaggedCalls {
 
   std::unique_ptr<CallReader> ReadBody(std::string opening, const OutputSyntax& /*syntax*/,
                                        PartSink& out) const override {
+    if (opening.ends_with('['))
+      return std::make_unique<JsonCallListReader>(std::move(opening), out);
     return std::make_unique<JsonCallReader>(std::move(opening), /*name_suffices=*/true, out);
   }
 

@@ -30,6 +30,12 @@ class LlamaJsonMarkup final : public CallMarkup {
     return allowed.forced ? calls : structural::Either({calls, structural::ProseWithout("{<")});
   }
 
+  std::vector<std::string> Openings(std::span<const Tool> tools) const override {
+    std::vector<std::string> openings{std::string(kPythonTag)};
+    for (const Tool& tool : tools) openings.push_back(structural::BareJsonOpening(tool));
+    return openings;
+  }
+
  private:
   static constexpr std::string_view kPythonTag = "<|python_tag|>";
 

@@ -1,11 +1,21 @@
 #include "protocol/dialects/markup.h"
 
 #include "protocol/chat/turn.h"
+#include "protocol/dialects/shared/structural_tag.h"
 
 namespace lockstep {
 
 std::string PastCall::ToJson(const char* arguments_key) const {
   return SpacedJson({{"name", name}, {arguments_key, arguments}});
+}
+
+std::vector<std::string> CallMarkup::Openings(std::span<const Tool> /*tools*/) const {
+  if (opening_tag().empty()) return {};
+  return {std::string(opening_tag())};
+}
+
+std::string CallMarkup::CallsOrAnswer(const AllowedCalls& allowed, std::string_view schema) const {
+  return structural::Either({Grammar(allowed), structural::Value(schema)});
 }
 
 PromptText CallMarkup::WriteCalls(std::span<const PastCall> calls) const {

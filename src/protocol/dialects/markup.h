@@ -88,6 +88,14 @@ class CallMarkup : public Markup {
   // parser must read each text that it allows as complete calls. Throws RequestError.
   virtual std::string Grammar(const AllowedCalls& allowed) const = 0;
 
+  // The texts with which Grammar() can begin forced calls of `tools`. They tell a call from an
+  // answer in JSON. By default there is only the opening tag.
+  virtual std::vector<std::string> Openings(std::span<const Tool> tools) const;
+
+  // The grammar of either the `allowed` calls, which are forced ones, or an answer that fits
+  // `schema`, which is JSON text. No such answer may begin with one of the Openings().
+  virtual std::string CallsOrAnswer(const AllowedCalls& allowed, std::string_view schema) const;
+
   // The tag that opens a call anywhere in an answer. Without one, calls stand only at its start.
   virtual std::string_view opening_tag() const { return {}; }
 

@@ -384,6 +384,12 @@ class PythonicMarkup final : public CallMarkup {
     return allowed.forced ? calls : structural::Either({calls, structural::ProseWithout("\\[")});
   }
 
+  std::vector<std::string> Openings(std::span<const Tool> tools) const override {
+    std::vector<std::string> openings;
+    for (const Tool& tool : tools) openings.push_back("[" + tool.name + "(");
+    return openings;
+  }
+
  private:
   static std::string TagFor(const Tool& tool) {
     if (!IsCallName(tool.name)) {

@@ -20,7 +20,7 @@ class QwenXmlMarkup final : public TaggedCalls {
             {.id = 2, .names = {"qwen3_coder", "qwen3_xml"}, .guarded_tags = {kOpen, kClose}},
             {.open = kOpen,
              .close = kClose,
-             .body_start = XmlCallReader::kFunction,
+             .body_starts = {XmlCallReader::kFunction},
              .open_is_optional = true,
              .body_markers = XmlCallReader::Markers()}) {}
 

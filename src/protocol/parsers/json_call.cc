@@ -94,4 +94,37 @@ void JsonCallReader::Report() {
   if (std::exchange(arguments_ended_, false)) out_.Put(Part::kCallEnd, "");
 }
 
+CallStep JsonCallListReader::Take(char byte) {
+  if (item_) {
+    const CallStep step = item_->Take(byte);
+    if (step == CallStep::kMore) return step;
+    return EndItem() && step == CallStep::kLast ? CallStep::kMore : step;
+  }
+  if (byte == ']') {
+    is_markup_ = true;
+    return CallStep::kLast;
+  }
+  if (byte == '{') {
+    item_.emplace(std::exchange(raw_, {}) + byte, /*name_suffices=*/true, out_);
+  } else if (!IsBlank(byte) && !(is_markup_ && byte == ',')) {
+    return CallStep::kForeign;
+  } else if (!is_markup_) {
+    raw_ += byte;
+  }
+  return CallStep::kMore;
+}
+
+bool JsonCallListReader::EndItem() {
+  const bool called = item_->Finish();
+  item_.reset();
+  is_markup_ = is_markup_ || called;
+  return called;
+}
+
+bool JsonCallListReader::Finish() {
+  if (item_) EndItem();
+  if (!is_markup_ && !raw_.empty()) out_.Put(Part::kContent, raw_);
+  return is_markup_;
+}
+
 }  // namespace lockstep

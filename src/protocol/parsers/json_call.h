@@ -51,4 +51,25 @@ class JsonCallReader final : public CallReader {
   bool announced_ = false;
 };
 
+// Reads [CALL, CALL, ...], from after its opening bracket, where a JsonCallReader reads each call.
+// An empty list says that there is no call, and is dropped. The list ends at an item that is no
+// call.
+class JsonCallListReader final : public CallReader {
+ public:
+  // `opening` is the text up to and including the bracket.
+  JsonCallListReader(std::string opening, PartSink& out) : out_(out), raw_(std::move(opening)) {}
+
+  CallStep Take(char byte) override;
+  bool Finish() override;
+
+ private:
+  // Returns whether the item was a call.
+  bool EndItem();
+
+  PartSink& out_;
+  std::string raw_;  // The text before the first item, which is content if that is no call.
+  std::optional<JsonCallReader> item_;
+  bool is_markup_ = false;  // The list has had a call, or has closed without any item.
+};
+
 }  // namespace lockstep

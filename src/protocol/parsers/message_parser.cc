@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "protocol/dialects/markup.h"
+#include "protocol/parsers/answer_switch.h"
 
 namespace lockstep {
 
@@ -17,6 +18,9 @@ MessageParser::MessageParser(OutputSyntax syntax) : syntax_(std::move(syntax)) {
   if (first != nullptr && !first->opening_tag().empty()) std::swap(first, second);
   prepend(second);
   prepend(first);
+  if (!syntax_.call_openings.empty()) {
+    stages_.push_back(MakeAnswerSwitch(syntax_.call_openings, first_stage(), *this));
+  }
   prepend(syntax_.reasoning);
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "protocol/parsers/parameter_types.h"
 
@@ -24,6 +25,9 @@ struct OutputSyntax {
   bool parallel_calls = true;                   // Otherwise calls after the first are dropped.
   std::string function;                         // The function called, if the markup names none.
   std::shared_ptr<const ParameterTypes> types;  // For markups that write strings without quotes.
+  // Unless empty, the text after the reasoning is calls if it begins with one of these. Otherwise
+  // it is an answer in JSON, in which no markup is looked for.
+  std::vector<std::string> call_openings;
 };
 
 }  // namespace lockstep

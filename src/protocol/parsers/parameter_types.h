@@ -33,6 +33,8 @@ class ParameterTypes {
   // `schema` may be any JSON; what makes no sense in it is passed over.
   void Add(std::string_view function, const Json& schema);
 
+  bool Has(std::string_view function) const { return functions_.contains(function); }
+
   // What no schema describes is a string.
   ParameterType Find(std::string_view function, std::string_view parameter) const;
 

@@ -66,6 +66,7 @@ std::optional<Constraint> ReadFlatFormat(const Field& format) {
 // Reads vLLM's fields, which every API takes. `found` is the constraint in the API's own field.
 std::optional<Constraint> AddStructuredOutputs(std::optional<Constraint> found, const Field& body,
                                                const DialectOptions& options) {
+  if (found) found->answer_only = found->kind != Kind::kStructuralTag;
   const auto add = [&](const Field& value, Constraint constraint) {
     if (found) value.Refuse("is a second constraint, after one in `{}`. Give one.", found->field);
     found = std::move(constraint);
@@ -86,6 +87,8 @@ std::optional<Constraint> AddStructuredOutputs(std::optional<Constraint> found, 
 
   found->any_whitespace = !options.disable_any_whitespace &&
                           !structured["disable_any_whitespace"].Bool().value_or(false);
+  found->closes_objects = options.disable_additional_properties ||
+                          structured["disable_additional_properties"].Bool().value_or(false);
   found->whitespace_pattern = structured["whitespace_pattern"].String().value_or(older_pattern);
   return found;
 }

@@ -40,6 +40,11 @@ std::string Tag(std::string_view begin, std::string_view format, std::string_vie
                      Quoted(end));
 }
 
+std::string Value(std::string_view schema, std::string_view also) {
+  return fmt::format(R"({{"type":"json_schema","json_schema":{},"also":{}}})", schema,
+                     also.empty() ? "null" : also);
+}
+
 std::string Arguments(const Tool& tool, std::string_view style) {
   return fmt::format(R"({{"type":"json_schema","style":"{}","json_schema":{}}})", style,
                      tool.schema);
@@ -51,8 +56,11 @@ std::string ProseWithout(std::string_view openers) {
 }
 
 std::string BareJsonCall(const Tool& tool) {
-  return Tag(fmt::format(R"({{"name": {}, "parameters": )", Quoted(tool.name)), Arguments(tool),
-             "}");
+  return Tag(BareJsonOpening(tool), Arguments(tool), "}");
+}
+
+std::string BareJsonOpening(const Tool& tool) {
+  return fmt::format(R"({{"name": {}, "parameters": )", Quoted(tool.name));
 }
 
 std::string ListOfCalls(const AllowedCalls& allowed, const CallTag& call, const CallList& list) {

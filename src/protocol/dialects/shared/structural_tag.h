@@ -22,6 +22,9 @@ std::string Either(const std::vector<std::string>& formats);
 std::string Optional(std::string_view format);
 std::string Tag(std::string_view begin, std::string_view format, std::string_view end);
 
+// A JSON value that satisfies `schema`, and `also` if that is not empty. Both are JSON text.
+std::string Value(std::string_view schema, std::string_view also = {});
+
 // Arguments that the tool's schema allows, written in one of the styles of `json_schema`.
 std::string Arguments(const Tool& tool, std::string_view style = "json");
 
@@ -32,8 +35,9 @@ std::string ProseWithout(std::string_view openers);
 // Gives the Tag() for a call of one tool.
 using CallTag = std::function<std::string(const Tool&)>;
 
-// The CallTag for {"name": NAME, "parameters": ARGUMENTS}.
+// The CallTag for {"name": NAME, "parameters": ARGUMENTS}, and its text before the arguments.
 std::string BareJsonCall(const Tool& tool);
+std::string BareJsonOpening(const Tool& tool);
 
 // One call or more, and no other text than that of `list`.
 std::string ListOfCalls(const AllowedCalls& allowed, const CallTag& call, const CallList& list);

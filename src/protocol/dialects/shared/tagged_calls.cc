@@ -1,5 +1,6 @@
 #include "protocol/dialects/shared/tagged_calls.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "protocol/dialects/shared/structural_tag.h"
@@ -20,7 +21,7 @@ class TaggedCallParser final : public OutputParser {
         close_(markups_.front()->tags().close),
         watched_{"", open_} {
     for (const TaggedCalls* markup : markups_) {
-      if (markup->tags().open_is_optional) watched_.push_back(markup->tags().body_start);
+      if (markup->tags().open_is_optional) watched_.push_back(markup->tags().body_starts.front());
     }
   }
 
@@ -72,7 +73,7 @@ class TaggedCallParser final : public OutputParser {
   // Returns false if no markup's body begins with `start`.
   bool BeginCall(std::string_view start) {
     for (const TaggedCalls* markup : markups_) {
-      if (markup->tags().body_start != start) continue;
+      if (std::ranges::count(markup->tags().body_starts, start) == 0) continue;
       call_ = markup->ReadBody(std::exchange(opening_, {}).append(start), syntax_, next());
       return true;
     }
@@ -121,7 +122,7 @@ std::string TaggedCalls::Grammar(const AllowedCalls& allowed) const {
   // The parser would take a body without its opening tag for a call, which the grammar did not
   // bind.
   return structural::CallsAmongText(allowed, call, tags_.open,
-                                    tags_.open_is_optional ? tags_.body_start : "");
+                                    tags_.open_is_optional ? tags_.body_starts.front() : "");
 }
 
 }  // namespace lockstep

@@ -18,9 +18,9 @@ class TaggedCalls : public CallMarkup {
   struct Tags {
     std::string_view open;
     std::string_view close;
-    // What a body begins with: one character, which follows the opening tag and any blanks, or,
-    // with `open_is_optional`, a marker that begins a call wherever it stands.
-    std::string_view body_start;
+    // What a body may begin with: one character, which follows the opening tag and any blanks, or,
+    // with `open_is_optional`, the one marker, which begins a call wherever it stands.
+    std::vector<std::string_view> body_starts;
     bool open_is_optional = false;
     std::vector<std::string_view> body_markers;  // These reach the parser even as special tokens.
   };
@@ -33,7 +33,7 @@ class TaggedCalls : public CallMarkup {
 
   const Tags& tags() const { return tags_; }
 
-  // Makes the reader of one body. `opening` is the call's text up to and including `body_start`.
+  // Makes the reader of one body. `opening` is the call's text up to and including its start.
   virtual std::unique_ptr<CallReader> ReadBody(std::string opening, const OutputSyntax& syntax,
                                                PartSink& out) const = 0;
 
