@@ -32,16 +32,11 @@ std::int64_t CountLogprobs(const Request& request) {
 
 }  // namespace
 
-bool Generation::has_grammar() const {
-  const auto is_set = [](const GrammarStarter& start) { return start != nullptr; };
-  return is_set(start_grammar) || std::ranges::any_of(start_prompt_grammars, is_set);
-}
-
 void Generation::Constrain() {
   if (start_grammar) choices.set_grammar(start_grammar());
-  for (int prompt = 0; prompt < Count(start_prompt_grammars); ++prompt) {
-    const GrammarStarter& start = start_prompt_grammars[prompt];
-    if (start) choices.set_grammar(prompt, start());
+  for (const auto& [start, prompts] : prompt_grammars) {
+    const std::shared_ptr<const GrammarState> state = start();
+    for (const int prompt : prompts) choices.set_grammar(prompt, state);
   }
 }
 

@@ -15,16 +15,20 @@ namespace lockstep {
 // Compiles a grammar, which can take seconds, and returns its first state. Throws RequestError.
 using GrammarStarter = std::function<std::unique_ptr<GrammarState>()>;
 
+// A grammar that holds for some of a request's prompts.
+struct PromptGrammar {
+  GrammarStarter start;
+  std::vector<int> prompts;
+};
+
 // What every route that generates makes of its request. The engine accepts each of the choices.
 struct Generation {
   Choices choices;
   ReplyBuilder reply;
-  GrammarStarter start_grammar;  // May be empty.
-  // A batch has one of these for each prompt instead, since a prompt decides where its grammar
-  // takes hold. Any may be empty.
-  std::vector<GrammarStarter> start_prompt_grammars;
+  GrammarStarter start_grammar;                // May be empty.
+  std::vector<PromptGrammar> prompt_grammars;  // A batch has these instead.
 
-  bool has_grammar() const;
+  bool has_grammar() const { return start_grammar || !prompt_grammars.empty(); }
 
   // Gives the choices their grammars, if there are any. Call it before they are submitted.
   void Constrain();

@@ -125,6 +125,19 @@ std::vector<Field> ListConversations(const Field& body, const ApiContext& contex
   return conversations;
 }
 
+// The conversations of a batch share their constraint and tools, so their grammars differ only in
+// whether reasoning comes first. Each kind is compiled once, even if it is too large to be cached.
+std::vector<PromptGrammar> GroupGrammars(std::vector<MessageRules> rules) {
+  std::vector<PromptGrammar> grammars(2);
+  for (int i = 0; i < Count(rules); ++i) {
+    PromptGrammar& grammar = grammars[rules[i].syntax.starts_in_answer ? 1 : 0];
+    grammar.start = std::move(rules[i].start_grammar);
+    grammar.prompts.push_back(i);
+  }
+  std::erase_if(grammars, [](const PromptGrammar& grammar) { return !grammar.start; });
+  return grammars;
+}
+
 }  // namespace
 
 Generation ReadChatCompletion(const Field& body, std::string_view request_id,
@@ -187,14 +200,12 @@ Generation ReadChatBatch(const Field& body, std::string_view request_id,
   ReplyBuilder reply(CreateChatFormat(options, std::move(shown), *spec, context), choices.size(),
                      spec->n, options.stream);
   reply.set_stream_interval(spec->stream_interval);
-  std::vector<GrammarStarter> grammars;
   for (int i = 0; i < Count(rules); ++i) {
     reply.Parse(i, rules[i].syntax, context.vocabulary, spec->options.skip_special_tokens);
-    grammars.push_back(std::move(rules[i].start_grammar));
   }
   return {.choices = std::move(choices),
           .reply = std::move(reply),
-          .start_prompt_grammars = std::move(grammars)};
+          .prompt_grammars = GroupGrammars(std::move(rules))};
 }
 
 }  // namespace lockstep

@@ -89,7 +89,7 @@ EncodedPrompt EncodeEchoedPrompt(std::string_view text, bool add_special_tokens,
   return prompt;
 }
 
-// Clients know this error by its first words, as they do that of a prompt that does not fit.
+// Clients look for "maximum context length", as in the error for a prompt that does not fit.
 void CheckTokenizeLimit(int tokens, const ApiContext& context) {
   const std::optional<int> most = context.options.max_tokenize_tokens;
   if (!most || tokens <= *most) return;
