@@ -60,6 +60,7 @@ StopOptions RandomStopping(Dice& dice, int room) {
   if (dice.OneIn(4))
     options.stop = {dice.Pick({"aba", "é ", "dde"}), dice.Pick({"bcd", "€", "aab"})};
   if (dice.OneIn(8)) options.stop_token_ids = {RandomToken(dice)};
+  if (dice.OneIn(8)) options.repetition = {.max_pattern_size = dice.Between(1, 8), .min_count = 2};
   return options;
 }
 
@@ -110,6 +111,7 @@ Request RandomRequest(Dice& dice, const Scenario& scenario,
   if (dice.OneIn(2)) request.group = 1 + 2 * ToIndex(request.cache_key.client) + dice.Between(0, 1);
   request.stopping = RandomStopping(dice, scenario.max_model_len - Count(request.prompt.tokens));
   if (!dice.OneIn(5)) request.logprobs = dice.Between(0, 2);
+  if (request.logprobs == 0 && dice.OneIn(2)) request.logprob_token_ids = {RandomToken(dice)};
   if (dice.OneIn(6)) request.prompt_logprobs = dice.Between(0, 1);
   if (dice.OneIn(8)) request.num_speculative_tokens = dice.Pick({0, 1, 100});
   if (dice.OneIn(8) && !texts.empty()) request.prediction = texts.back();

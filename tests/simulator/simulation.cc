@@ -306,7 +306,9 @@ class Simulation {
          client.request.priority != 0 ? actual.usage.preemptions : 0);
     Note("cancels", reason == FinishReason::kAbort);
     Note("requests that failed alone", reason == FinishReason::kError);
-    Note("stop strings", std::holds_alternative<std::string>(actual.finish->stop_reason));
+    Note("stop strings", reason == FinishReason::kStop &&
+                             std::holds_alternative<std::string>(actual.finish->stop_reason));
+    Note("repetitions", reason == FinishReason::kRepetition);
     Note("replies that filled the context",
          actual.usage.prompt_tokens + actual.usage.completion_tokens == scenario_.max_model_len);
     Note("accepted drafts", actual.usage.accepted_draft_tokens);

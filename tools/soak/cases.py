@@ -143,6 +143,11 @@ def streaming_input(dice: Random) -> Case:
     return Case(COMPLETIONS, body.body, chunks)
 
 
+def repeating(dice: Random) -> Case:
+    rule = {"max_pattern_size": 4, "min_count": dice.randint(2, 3)}
+    return completion(dice, allowed_token_ids=tokens(dice, 3), repetition_detection=rule)
+
+
 def bulky(dice: Random) -> Case:
     """Its stream is several times what a narrow connection holds."""
     wide = {"logprobs": True, "top_logprobs": 20, "n": 4, "temperature": 1}
@@ -157,6 +162,8 @@ KINDS: list[Callable[[Random], Case]] = [
     lambda dice: completion(dice, prompt=words(dice, 12), stop=["e ", "an"], bad_words=["the"]),
     lambda dice: completion(dice, prompt=[prompt(dice), prompt(dice)]),
     lambda dice: completion(dice, prompt=tokens(dice, 12), echo=True, logprobs=1),
+    lambda dice: completion(dice, logprobs=0, logprob_token_ids=tokens(dice, 3)),
+    repeating,
     lambda dice: completion(dice, **constraint(dice)),
     lambda dice: chat(dice, **constraint(dice)),
     lambda dice: chat(dice, n=dice.randint(2, 3), temperature=1),
