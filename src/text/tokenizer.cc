@@ -11,10 +11,10 @@
 #include "text/bpe/decoder.h"
 #include "text/bpe/frame.h"
 #include "text/bpe/json_field.h"
-#include "text/bpe/model.h"
 #include "text/bpe/normalizer.h"
 #include "text/bpe/pre_tokenizer.h"
 #include "text/bpe/spellings.h"
+#include "text/bpe/word_model.h"
 #include "text/detokenizer.h"
 #include "text/tokenizer_class.h"
 #include "text/utf8.h"
@@ -26,9 +26,7 @@ void CheckOutline(const bpe::JsonField& root) {
   // Truncation and padding are left over from training. transformers ignores them too.
   root.AllowOnly({"version", "truncation", "padding", "added_tokens", "normalizer", "pre_tokenizer",
                   "post_processor", "decoder", "model"});
-  // The oldest files, such as GPT-2's, name no type.
-  const bpe::JsonField type = root["model"].Required()["type"];
-  if (!type.IsNull() && type.RequiredString() != "BPE") type.Unsupported();
+  root["model"].Required();
 }
 
 // The added tokens, each with the content that it has in the text where it is looked for.
@@ -52,7 +50,7 @@ struct Tokenizer::Parts {
       : normalizer(root["normalizer"]),
         pre_tokenizer(root["pre_tokenizer"]),
         spellings(root["model"]["vocab"]),
-        model(root["model"], spellings),
+        model(bpe::WordModel::Read(root["model"], spellings)),
         added(
             Normalize(bpe::WithDeclaredTokens(bpe::ReadAddedTokens(root["added_tokens"], spellings),
                                               config, spellings),
@@ -60,12 +58,12 @@ struct Tokenizer::Parts {
         raw_tokens(FinderOf(added, /*normalized=*/false)),
         normalized_tokens(FinderOf(added, /*normalized=*/true)),
         frame(bpe::ReadFrame(root["post_processor"], spellings.size())),
-        vocabulary(bpe::DecodeVocabulary(root["decoder"], spellings, added)) {}
+        vocabulary(bpe::DecodeVocabulary(root, spellings, added)) {}
 
   bpe::Normalizer normalizer;
   bpe::PreTokenizer pre_tokenizer;
   bpe::Spellings spellings;
-  bpe::Model model;  // Before `added`, whose tokens no merge may make.
+  std::unique_ptr<const bpe::WordModel> model;  // Before `added`, whose tokens it must not make.
   std::vector<bpe::AddedToken> added;
   bpe::TokenFinder raw_tokens;
   bpe::TokenFinder normalized_tokens;
@@ -81,11 +79,12 @@ class Tokenizer::Encoder {
         text_(text),
         authors_(authors),
         encode_words_(parts.pre_tokenizer.Into([this](std::string_view word, bool /*opens_text*/) {
-          parts_.model.Encode(word, scratch_, ids_);
+          parts_.model->Encode(word, scratch_, ids_);
         })) {}
 
   std::vector<TokenId> Run(bool add_special_tokens) && {
     if (!IsUtf8(text_)) throw Error("The text is not valid UTF-8. Convert it to UTF-8.");
+    if (parts_.normalizer.folds() && !authors_.quotations.empty()) BarGuardedTokens();
     if (add_special_tokens) ids_ = parts_.frame.before;
     std::size_t done = 0;
     for (const std::size_t cut : authors_.cuts) EncodeRaw(std::exchange(done, cut), cut);
@@ -95,6 +94,15 @@ class Tokenizer::Encoder {
   }
 
  private:
+  // A quotation could come to spell a token only through the normaliser, where Admits never sees
+  // it.
+  void BarGuardedTokens() {
+    scratch_.barred.insert(authors_.markers.begin(), authors_.markers.end());
+    for (const bpe::AddedToken& token : parts_.added) {
+      if (token.special) scratch_.barred.insert(token.id);
+    }
+  }
+
   bool Admits(const bpe::AddedToken& token, std::size_t offset,
               std::span<const Quotation> quotations) {
     const Author author =
@@ -102,7 +110,7 @@ class Tokenizer::Encoder {
     if (author == Author::kOperator) return true;
     const bool is_marker = std::ranges::binary_search(authors_.markers, token.id);
     if (!token.special && (author == Author::kModel || !is_marker)) return true;
-    scratch_.Bar(token.id);
+    scratch_.barred.insert(token.id);
     return false;
   }
 
@@ -149,7 +157,7 @@ class Tokenizer::Encoder {
   std::string_view text_;
   const PromptText& authors_;  // Says who wrote each byte. Its own text is not read.
   bpe::PieceSink encode_words_;
-  bpe::Model::Scratch scratch_;
+  bpe::WordScratch scratch_;
   std::vector<TokenId> ids_;
 };
 

@@ -65,9 +65,10 @@ std::string_view ClassToLoad(const TokenizerClues& clues) {
   return ShortName(clues.class_name);
 }
 
-// Warns if the saved pre-tokenizer lacks `sign`, by which that of the class `name` is known.
+// Warns if the saved pre-tokenizer lacks `sign`, by which that of the class `name` is known. Older
+// files have none.
 void WarnOfOtherSplit(std::string_view name, std::string_view sign, const Json& saved) {
-  if (HasString(DumpJson(saved), sign)) return;
+  if (saved.is_null() || HasString(DumpJson(saved), sign)) return;
   LogWarning(
       "As in transformers, {}'s pre-tokenizer replaces a different one in tokenizer.json. If the "
       "model was trained with that file's, give --tokenizer a copy of the tokenizer's files, "
@@ -88,10 +89,7 @@ void UseQwenStages(std::string_view pattern, bool add_prefix_space, Json& tokeni
 }
 
 void UseLlamaStages(bool add_prefix_space, bool legacy, Json& tokenizer) {
-  // Older files have none, and do the same work in their normalizer.
-  if (const Json& saved = tokenizer["pre_tokenizer"]; !saved.is_null()) {
-    WarnOfOtherSplit("Llama", "Metaspace", saved);
-  }
+  WarnOfOtherSplit("Llama", "Metaspace", tokenizer["pre_tokenizer"]);
   const char* scheme = legacy ? "always" : "first";
   tokenizer["normalizer"] = nullptr;
   tokenizer["pre_tokenizer"] = {{"type", "Metaspace"},
@@ -174,6 +172,8 @@ TokenizerClass ChooseTokenizerClass(const TokenizerClues& clues,
 void ApplyTokenizerClass(const TokenizerConfig& config, Json& tokenizer) {
   const TokenizerClass chosen = config.chosen_class;
   if (!tokenizer.contains("model") || !tokenizer["model"].is_object()) return;
+  // The classes are for BPE, and would keep nothing of another model but its vocabulary.
+  if (!tokenizer["model"].contains("merges")) return;
   if (chosen == kAsSaved) {
     if (config.add_prefix_space && IsPlainByteClass(ShortName(config.tokenizer_class))) {
       SetPrefixSpace(*config.add_prefix_space, tokenizer["pre_tokenizer"]);

@@ -1,5 +1,7 @@
 #include "text/bpe/decoder.h"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <limits>
 #include <optional>
@@ -19,6 +21,10 @@ struct Decoder {
   std::optional<Replacement> replacement;
   bool byte_fallback = false;
   bool strips_first_space = false;
+  // If true, a space goes before each token that does not open with `continuation`.
+  bool separates_words = false;
+  std::optional<std::string> continuation;
+  bool attaches_punctuation = false;
 };
 
 bool ReadStrip(const JsonField& step) {
@@ -30,9 +36,25 @@ bool ReadStrip(const JsonField& step) {
   return count == 1;
 }
 
-Decoder ReadDecoder(const JsonField& stage) {
-  const std::vector<JsonField> steps = StepsOf(stage, "decoders");
-  if (steps.empty()) stage.Unsupported();
+// Whether a "Replace" step does what Strip does, to a space at the start of the text.
+bool RemovesFirstSpace(const JsonField& step) {
+  return step["pattern"]["Regex"].String() == R"((?<!\n)^ )" && step["content"].String() == "";
+}
+
+void ReadMetaspace(const JsonField& step, Decoder& decoder) {
+  step.AllowOnly({"type", "replacement", "str_rep", "prepend_scheme", "add_prefix_space", "split"});
+  decoder.replacement = Replacement{ReadCharacter(step["replacement"]), " "};
+  decoder.strips_first_space =
+      step["add_prefix_space"].BoolOr(true) && step["prepend_scheme"].String() != "never";
+}
+
+Decoder ReadDecoder(const JsonField& root) {
+  const std::vector<JsonField> steps = StepsOf(root["decoder"], "decoders");
+  if (steps.empty()) {
+    // The library then puts spaces between the tokens, which makes sense only of whole words.
+    if (root["model"]["type"].String() != "WordLevel") root["decoder"].Unsupported();
+    return {.strips_first_space = true, .separates_words = true};
+  }
   auto next = steps.begin();
   const auto take = [&](std::string_view type) {
     return next != steps.end() && (*next)["type"].RequiredString() == type ? &*next++ : nullptr;
@@ -42,24 +64,49 @@ Decoder ReadDecoder(const JsonField& stage) {
   if (const JsonField* byte_level = take("ByteLevel")) {
     byte_level->AllowOnly({"type", "add_prefix_space", "trim_offsets", "use_regex"});
     decoder.byte_level = true;
+  } else if (const JsonField* pieces = take("WordPiece")) {
+    pieces->AllowOnly({"type", "prefix", "cleanup"});
+    decoder = {.strips_first_space = true,
+               .separates_words = true,
+               .continuation = (*pieces)["prefix"].RequiredString(),
+               .attaches_punctuation = (*pieces)["cleanup"].BoolOr(true)};
   } else {
-    if (const JsonField* step = take("Replace")) decoder.replacement = Replacement::Read(*step);
-    if (const JsonField* step = take("ByteFallback")) {
-      step->AllowOnly({"type"});
-      decoder.byte_fallback = true;
+    decoder.byte_fallback = take("ByteFallback") != nullptr;
+    if (const JsonField* metaspace = take("Metaspace")) {
+      ReadMetaspace(*metaspace, decoder);
+    } else if (const JsonField* step = take("Replace")) {
+      decoder.replacement = Replacement::Read(*step);
     }
-    // Before Fuse, Strip would act on every token.
-    if (const JsonField* fuse = take("Fuse")) {
-      fuse->AllowOnly({"type"});
-      if (const JsonField* step = take("Strip")) decoder.strips_first_space = ReadStrip(*step);
+    decoder.byte_fallback = decoder.byte_fallback || take("ByteFallback") != nullptr;
+    // Before Fuse, a step for the start of the text would act on every token.
+    if (take("Fuse") != nullptr && !decoder.strips_first_space) {
+      if (const JsonField* strip = take("Strip")) {
+        decoder.strips_first_space = ReadStrip(*strip);
+      } else if (const JsonField* step = take("Replace")) {
+        if (!RemovesFirstSpace(*step)) step->Unsupported();
+        decoder.strips_first_space = true;
+      }
     }
   }
   if (next != steps.end()) (*next)["type"].Unsupported();
   return decoder;
 }
 
+std::string WordBytes(std::string_view spelling, const Decoder& decoder) {
+  if (decoder.continuation && spelling.starts_with(*decoder.continuation)) {
+    return std::string(spelling.substr(decoder.continuation->size()));
+  }
+  constexpr std::array kAttached{".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"};
+  const bool attached =
+      decoder.attaches_punctuation && std::ranges::any_of(kAttached, [&](const char* start) {
+        return spelling.starts_with(start);
+      });
+  return std::string(attached ? "" : " ").append(spelling);
+}
+
 std::string BytesOf(std::string_view spelling, const Decoder& decoder) {
   if (decoder.byte_level) return UnspellBytes(spelling).value_or(std::string(spelling));
+  if (decoder.separates_words) return WordBytes(spelling, decoder);
   std::string text = decoder.replacement ? (*decoder.replacement)(spelling) : std::string(spelling);
   if (decoder.byte_fallback && text.size() == 6 && text.starts_with("<0x") && text[5] == '>') {
     unsigned char byte = 0;
@@ -72,9 +119,9 @@ std::string BytesOf(std::string_view spelling, const Decoder& decoder) {
 
 }  // namespace
 
-Vocabulary DecodeVocabulary(const JsonField& stage, const Spellings& spellings,
+Vocabulary DecodeVocabulary(const JsonField& root, const Spellings& spellings,
                             std::span<const AddedToken> added) {
-  const Decoder decoder = ReadDecoder(stage);
+  const Decoder decoder = ReadDecoder(root);
   std::vector<Vocabulary::Entry> entries(spellings.size());
   for (int id = 0; id < spellings.size(); ++id) {
     entries[id].bytes = BytesOf(spellings.Of(TokenId{id}), decoder);

@@ -9,9 +9,10 @@
 
 namespace lockstep::bpe {
 
-// Applies the "decoder" of a tokenizer.json to every token once. That is ByteLevel, or else
-// Replace, ByteFallback, Fuse and Strip in this order, which SentencePiece's models have.
-Vocabulary DecodeVocabulary(const JsonField& stage, const Spellings& spellings,
+// Applies the "decoder" of a tokenizer.json to every token once. That is ByteLevel, WordPiece,
+// or what SentencePiece's models have: Metaspace or Replace, ByteFallback, Fuse and Strip. `root`
+// is the whole file.
+Vocabulary DecodeVocabulary(const JsonField& root, const Spellings& spellings,
                             std::span<const AddedToken> added);
 
 }  // namespace lockstep::bpe

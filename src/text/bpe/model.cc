@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <utility>
 
-#include "base/error.h"
 #include "text/utf8.h"
 
 namespace lockstep::bpe {
 namespace {
 
-// Merging takes up to 70 bytes of memory for each symbol of a word.
-constexpr int kMaxWordSymbols = 1 << 21;
 constexpr int kNone = -1;
 constexpr TokenId kAbsorbed{-1};
 
@@ -35,8 +33,7 @@ std::pair<std::string_view, std::string_view> ReadPair(const JsonField& merge) {
 }  // namespace
 
 Model::Model(const JsonField& model, const Spellings& spellings)
-    : spellings_(&spellings),
-      size_(spellings.size()),
+    : WordModel(model, spellings),
       whole_words_first_(model["ignore_merges"].BoolOr(false)),
       fuse_unknown_(model["fuse_unk"].BoolOr(false)) {
   model.AllowOnly({"type", "vocab", "merges", "dropout", "unk_token", "fuse_unk", "byte_fallback",
@@ -45,15 +42,7 @@ Model::Model(const JsonField& model, const Spellings& spellings)
   for (const JsonField& affix : {model["continuing_subword_prefix"], model["end_of_word_suffix"]}) {
     if (!affix.IsNull() && !affix.RequiredString().empty()) affix.Unsupported();
   }
-  if (const JsonField unknown = model["unk_token"]; !unknown.IsNull()) {
-    unknown_ = Find(unknown.RequiredString());
-    if (!unknown_) unknown.Reject("is not in the vocabulary");
-  }
-  if (model["byte_fallback"].BoolOr(false)) {
-    for (int byte = 0; byte < 256; ++byte)
-      byte_tokens_[byte] = Find(fmt::format("<0x{:02X}>", byte));
-  }
-  for (int id = 0; id < size_; ++id) {
+  for (int id = 0; id < spellings.size(); ++id) {
     const std::string_view spelling = spellings.Of(TokenId{id});
     if (spelling.empty()) continue;
     const Utf8Start first = ScanUtf8(spelling);
@@ -76,23 +65,14 @@ void Model::ReadMerges(const JsonField& list) {
   }
 }
 
-std::optional<TokenId> Model::Find(std::string_view spelling) const {
-  const std::optional<TokenId> token = spellings_->Find(spelling);
-  return token && ToIndex(*token) < size_ ? token : std::nullopt;
-}
-
 // A character that has no token becomes its bytes, or else the unknown token, or else nothing.
-void Model::SplitIntoCharacters(std::string_view word, Scratch& scratch) const {
-  auto& symbols = scratch.symbols_;
+void Model::SplitIntoCharacters(std::string_view word, WordScratch& scratch) const {
+  auto& symbols = scratch.symbols;
   symbols.clear();
   const auto add = [&](TokenId token) {
-    if (Count(symbols) == kMaxWordSymbols) {
-      throw Error("A word of more than {} characters is too long to tokenize. Break it up.",
-                  kMaxWordSymbols);
-    }
+    if (Count(symbols) == kMaxWordSymbols) RefuseLongWord();
     symbols.push_back({token, Count(symbols) - 1, Count(symbols) + 1});
   };
-  const auto has_token = [&](unsigned char byte) { return byte_tokens_[byte].has_value(); };
 
   bool unknown_pending = false;
   while (!word.empty()) {
@@ -100,46 +80,46 @@ void Model::SplitIntoCharacters(std::string_view word, Scratch& scratch) const {
     const std::string_view bytes = word.substr(0, next.size);
     word.remove_prefix(next.size);
     if (const auto known = characters_.find(next.code_point); known != characters_.end()) {
-      if (std::exchange(unknown_pending, false)) add(*unknown_);
+      if (std::exchange(unknown_pending, false)) add(*unknown());
       add(known->second);
-    } else if (std::ranges::all_of(bytes, has_token)) {
+    } else if (HasByteTokens(bytes)) {
       // These overtake a pending unknown token, as they do in the tokenizers library.
-      for (const unsigned char byte : bytes) add(*byte_tokens_[byte]);
-    } else if (unknown_) {
-      if (std::exchange(unknown_pending, true) && !fuse_unknown_) add(*unknown_);
+      for (const unsigned char byte : bytes) add(ByteToken(byte));
+    } else if (unknown()) {
+      if (std::exchange(unknown_pending, true) && !fuse_unknown_) add(*unknown());
     }
   }
-  if (unknown_pending) add(*unknown_);
+  if (unknown_pending) add(*unknown());
   if (!symbols.empty()) symbols.back().next = kNone;
 }
 
 // Queues the merge of the symbol at `position` with the next, if there is one.
-void Model::Propose(int position, Scratch& scratch) const {
-  if (position == kNone || scratch.symbols_[position].next == kNone) return;
-  const TokenId left = scratch.symbols_[position].token;
-  const TokenId right = scratch.symbols_[scratch.symbols_[position].next].token;
+void Model::Propose(int position, WordScratch& scratch) const {
+  if (position == kNone || scratch.symbols[position].next == kNone) return;
+  const TokenId left = scratch.symbols[position].token;
+  const TokenId right = scratch.symbols[scratch.symbols[position].next].token;
   const auto merge = merges_.find(PairKey(left, right));
-  if (merge == merges_.end() || scratch.barred_.contains(merge->second.merged)) return;
-  scratch.queue_.Push({merge->second.rank, position, left, right, merge->second.merged});
+  if (merge == merges_.end() || scratch.barred.contains(merge->second.merged)) return;
+  scratch.queue.Push({merge->second.rank, position, left, right, merge->second.merged});
 }
 
-void Model::Encode(std::string_view word, Scratch& scratch, std::vector<TokenId>& ids) const {
-  const auto whole = whole_words_first_ ? Find(word) : std::nullopt;
-  if (whole && !scratch.barred_.contains(*whole)) {
+void Model::Encode(std::string_view word, WordScratch& scratch, std::vector<TokenId>& ids) const {
+  const auto whole = whole_words_first_ ? FindAllowed(word, scratch) : std::nullopt;
+  if (whole) {
     ids.push_back(*whole);
     return;
   }
   SplitIntoCharacters(word, scratch);
-  auto& symbols = scratch.symbols_;
-  scratch.queue_.Start(Count(symbols));
+  auto& symbols = scratch.symbols;
+  scratch.queue.Start(Count(symbols));
   for (int position = 0; position < Count(symbols); ++position) Propose(position, scratch);
 
-  while (const std::optional<Candidate> next = scratch.queue_.Pop()) {
+  while (const std::optional<Candidate> next = scratch.queue.Pop()) {
     const Candidate& best = *next;
     // A candidate stays queued when another merge takes one of its symbols.
-    Scratch::Symbol& left = symbols[best.position];
+    WordScratch::Symbol& left = symbols[best.position];
     if (left.token != best.left || left.next == kNone) continue;
-    Scratch::Symbol& right = symbols[left.next];
+    WordScratch::Symbol& right = symbols[left.next];
     if (right.token != best.right) continue;
 
     left.token = best.merged;
@@ -149,7 +129,7 @@ void Model::Encode(std::string_view word, Scratch& scratch, std::vector<TokenId>
     Propose(left.previous, scratch);
     Propose(best.position, scratch);
   }
-  for (const Scratch::Symbol& symbol : symbols) {
+  for (const WordScratch::Symbol& symbol : symbols) {
     if (symbol.token != kAbsorbed) ids.push_back(symbol.token);
   }
 }

@@ -1,107 +1,35 @@
 #include "text/bpe/normalizer.h"
 
-#include <algorithm>
 #include <array>
-#include <iterator>
-#include <list>
+#include <utility>
 
 #include <utf8proc.h>
 
-#include "base/check.h"
+#include "text/bpe/byte_level.h"
+#include "text/bpe/character_map.h"
+#include "text/bpe/regex.h"
 #include "text/bpe/replacement.h"
+#include "text/bpe/rewriter.h"
+#include "text/bpe/unicode_forms.h"
 #include "text/utf8.h"
 
 namespace lockstep::bpe {
 namespace {
 
-using CodePoints = std::vector<utf8proc_int32_t>;
+using NormalizerStep = Normalizer::Step;
 
-int CombiningClass(utf8proc_int32_t code_point) {
-  return utf8proc_get_property(code_point)->combining_class;
+// Replaces each match with what `rewrite` makes of it.
+NormalizerStep RewriteMatches(const Regex& regex,
+                              const std::function<std::string(std::string_view)>& rewrite) {
+  return [regex, rewrite](std::string_view text, std::span<std::size_t> offsets) {
+    Rewriter rewriter(text, offsets);
+    regex.FindAll(text, [&](std::string_view match) { rewriter.Replace(match, rewrite(match)); });
+    return std::move(rewriter).Finish();
+  };
 }
 
-// Appends the composition of `decomposed` to `text`, and empties it.
-void Compose(CodePoints& decomposed, std::string& text) {
-  // utf8proc would order the marks too, but in time quadratic in the length of a run.
-  for (auto run = decomposed.begin(); run != decomposed.end();) {
-    run = std::find_if(run, decomposed.end(), CombiningClass);
-    const auto end = std::find_if_not(run, decomposed.end(), CombiningClass);
-    if (!std::ranges::is_sorted(run, end, {}, CombiningClass)) {
-      std::list<utf8proc_int32_t> marks(run, end);  // Its sort is stable.
-      marks.sort([](auto a, auto b) { return CombiningClass(a) < CombiningClass(b); });
-      std::ranges::copy(marks, run);
-    }
-    run = end;
-  }
-  const utf8proc_ssize_t count = std::ssize(decomposed);
-  decomposed.push_back(0);  // Room for the terminator that is written after the text.
-  const utf8proc_ssize_t size = utf8proc_reencode(
-      decomposed.data(), count, static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
-  CHECK(size >= 0, "composition failed: {}", utf8proc_errmsg(size));
-  text.append(reinterpret_cast<const char*>(decomposed.data()), size);
-  decomposed.clear();
-}
-
-std::string Nfc(std::string_view text) {
-  // Nothing below U+0300, whose first byte is 0xCC, changes or combines.
-  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0xCC; })) {
-    return std::string(text);
-  }
-  std::string result;
-  CodePoints decomposed;
-  while (!text.empty()) {
-    const Utf8Start next = ScanUtf8(text);
-    text.remove_prefix(next.size);
-    // utf8proc 2.8 takes this vowel for an empty final consonant, and drops it after a syllable.
-    if (next.code_point == 0x11A7) Compose(decomposed, result);
-
-    std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition is longer.
-    const utf8proc_ssize_t count =
-        utf8proc_decompose_char(static_cast<utf8proc_int32_t>(next.code_point), parts.data(),
-                                parts.size(), UTF8PROC_DECOMPOSE, nullptr);
-    CHECK(count > 0 && count <= std::ssize(parts), "a character has {} parts", count);
-    decomposed.insert(decomposed.end(), parts.begin(), parts.begin() + count);
-  }
-  Compose(decomposed, result);
-  return result;
-}
-
-// The first place from `at` on where nothing can combine with what precedes it.
-std::size_t NextNfcBoundary(std::string_view text, std::size_t at) {
-  while (at < text.size()) {
-    const Utf8Start next = ScanUtf8(text.substr(at));
-    const bool is_jamo = next.code_point >= 0x1160 && next.code_point <= 0x11FF;
-    const auto code = static_cast<utf8proc_int32_t>(next.code_point);
-    if (!is_jamo && utf8proc_category_string(code)[0] != 'M') break;
-    at += next.size;
-  }
-  return at;
-}
-
-// Composes the pieces between the offsets one by one, to learn how long each becomes.
-std::string NfcStep(std::string_view text, std::span<std::size_t> offsets) {
-  std::string result;
-  std::size_t done = 0;
-  for (std::size_t& offset : offsets) {
-    const std::size_t cut = NextNfcBoundary(text, std::max(offset, done));
-    result += Nfc(text.substr(done, cut - done));
-    offset = result.size();
-    done = cut;
-  }
-  return done == 0 ? Nfc(text) : result + Nfc(text.substr(done));
-}
-
-std::string ReplaceStep(const Replacement& replace, std::string_view text,
-                        std::span<std::size_t> offsets) {
-  std::size_t matches = 0;
-  std::size_t next = text.find(replace.from);
-  for (std::size_t& offset : offsets) {
-    for (; next != std::string_view::npos && next + replace.from.size() <= offset; ++matches) {
-      next = text.find(replace.from, next + replace.from.size());
-    }
-    offset = std::min(offset, next) - matches * replace.from.size() + matches * replace.to.size();
-  }
-  return replace(text);
+NormalizerStep ReplaceMatches(const Regex& regex, const std::string& content) {
+  return RewriteMatches(regex, [content](std::string_view) { return content; });
 }
 
 std::string PrependStep(std::string_view prefix, std::string_view text,
@@ -111,28 +39,105 @@ std::string PrependStep(std::string_view prefix, std::string_view text,
   return std::string(prefix).append(text);
 }
 
+// Without regard to its neighbours, as in the tokenizers library: a final sigma stays a sigma.
+std::string LowercaseCharacter(std::string_view character) {
+  if (character == "\u0130") return "i\u0307";  // The one letter that becomes two.
+  const auto upper = static_cast<utf8proc_int32_t>(ScanUtf8(character).code_point);
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto size = utf8proc_encode_char(utf8proc_tolower(upper), bytes.data());
+  return {bytes.begin(), bytes.begin() + size};
+}
+
+NormalizerStep LowercaseStep() {
+  return RewriteMatches(Regex(R"([\p{Lu}\p{Lt}\p{Nl}\p{So}])"), LowercaseCharacter);
+}
+
+void AddStripSteps(const JsonField& step, std::vector<NormalizerStep>& steps) {
+  step.AllowOnly({"type", "strip_left", "strip_right"});
+  if (step["strip_left"].BoolOr(true)) steps.push_back(ReplaceMatches(Regex(R"(\A\s+)"), ""));
+  if (step["strip_right"].BoolOr(true)) {
+    steps.push_back(ReplaceMatches(Regex(R"((?<!\s)\s++\z)"), ""));
+  }
+}
+
+void AddNmtSteps(std::vector<NormalizerStep>& steps) {
+  steps.push_back(ReplaceMatches(Regex("[\x01-\x08\x0B\x0E-\x1F\x7F\u008F\u009F]"), ""));
+  steps.push_back(
+      ReplaceMatches(Regex("[\t\n\f\r\u1680\u200B-\u200F\u2028\u2029\u2581\uFEFF\uFFFD]"), " "));
+}
+
+void AddBertSteps(const JsonField& step, std::vector<NormalizerStep>& steps) {
+  step.AllowOnly({"type", "clean_text", "handle_chinese_chars", "strip_accents", "lowercase"});
+  if (step["clean_text"].BoolOr(true)) {
+    steps.push_back(ReplaceMatches(Regex("(?![\t\n\r])[\\p{Cc}\\p{Cf}\\p{Co}\uFFFD]"), ""));
+    steps.push_back(ReplaceMatches(Regex(R"(\s)"), " "));
+  }
+  if (step["handle_chinese_chars"].BoolOr(true)) {
+    const Regex ideograph(
+        "[\u3400-\u4DBF\u4E00-\u9FFF\uF900-\uFAFF\U00020000-\U0002A6DF\U0002A700-\U0002B81F"
+        "\U0002B920-\U0002CEAF\U0002F800-\U0002FA1F]");
+    steps.push_back(RewriteMatches(
+        ideograph, [](std::string_view match) { return " " + std::string(match) + " "; }));
+  }
+  const bool lowercase = step["lowercase"].BoolOr(true);
+  if (step["strip_accents"].BoolOr(lowercase)) {
+    steps.emplace_back(UnicodeForm{.composed = false});
+    steps.push_back(ReplaceMatches(Regex(R"(\p{Mn})"), ""));
+  }
+  if (lowercase) steps.push_back(LowercaseStep());
+}
+
+// SentencePiece's tokenizers mark spaces, and may put a mark before the text.
+bool OnlyMarksSpaces(const JsonField& step) {
+  const std::string& type = step["type"].RequiredString();
+  return type == "Prepend" || (type == "Replace" && step["pattern"]["String"].String() == " " &&
+                               step["content"].String() == "▁");
+}
+
 }  // namespace
 
 Normalizer::Normalizer(const JsonField& stage) {
   for (const JsonField& step : StepsOf(stage, "normalizers")) {
-    const std::string& type = step["type"].RequiredString();
-    if (type == "NFC") {
-      step.AllowOnly({"type"});
-      steps_.emplace_back(NfcStep);
-    } else if (type == "Prepend") {
-      step.AllowOnly({"type", "prepend"});
-      steps_.emplace_back(std::bind_front(PrependStep, ReadCharacter(step["prepend"])));
-    } else if (type == "Replace") {
-      steps_.emplace_back(std::bind_front(ReplaceStep, Replacement::Read(step)));
-    } else {
-      step["type"].Unsupported();
-    }
+    AddSteps(step);
+    folds_ = folds_ || !(step["type"].String() == "NFC" || OnlyMarksSpaces(step));
+  }
+}
+
+void Normalizer::AddSteps(const JsonField& step) {
+  const std::string& type = step["type"].RequiredString();
+  if (type == "Strip") return AddStripSteps(step, steps_);
+  if (type == "BertNormalizer") return AddBertSteps(step, steps_);
+  if (type == "Prepend") {
+    step.AllowOnly({"type", "prepend"});
+    steps_.emplace_back(std::bind_front(PrependStep, ReadCharacter(step["prepend"])));
+  } else if (type == "Replace") {
+    // A longer replacement could make a text grow by any factor.
+    step.AllowOnly({"type", "pattern", "content"});
+    const JsonField content = step["content"];
+    steps_.push_back(ReplaceMatches(Regex::Read(step["pattern"]), content.RequiredString().empty()
+                                                                      ? ""
+                                                                      : ReadCharacter(content)));
+  } else if (type == "Precompiled") {
+    step.AllowOnly({"type", "precompiled_charsmap"});
+    steps_.emplace_back(CharacterMap(step["precompiled_charsmap"]));
+  } else if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
+    steps_.emplace_back(UnicodeForm{.compatible = type[2] == 'K', .composed = type.back() == 'C'});
+  } else if (type == "Lowercase") {
+    steps_.push_back(LowercaseStep());
+  } else if (type == "StripAccents") {
+    steps_.push_back(ReplaceMatches(Regex(R"(\p{M})"), ""));
+  } else if (type == "Nmt") {
+    AddNmtSteps(steps_);
+  } else if (type == "ByteLevel") {
+    steps_.push_back(RewriteMatches(Regex("[^!-~]"), SpellBytes));
+  } else {
+    step["type"].Unsupported();
   }
 }
 
 std::string Normalizer::Apply(std::string_view text, std::span<std::size_t> offsets) const {
   std::string result(text);
-  for (const auto& step : steps_) result = step(result, offsets);
+  for (const Step& step : steps_) result = step(result, offsets);
   return result;
 }
 

@@ -11,18 +11,26 @@
 
 namespace lockstep::bpe {
 
-// The "normalizer" of a tokenizer.json: NFC, Prepend and Replace. NFC follows utf8proc, whose
-// Unicode is newer than the tokenizers library's: that leaves the most recent marks unordered.
+// The "normalizer" of a tokenizer.json, which rewrites text before it is cut into words.
 class Normalizer {
  public:
+  using Step = std::function<std::string(std::string_view text, std::span<std::size_t> offsets)>;
+
   explicit Normalizer(const JsonField& stage);
 
   // `text` must be valid UTF-8. The `offsets` into it, which are in order, are moved to the same
   // places in the result.
   std::string Apply(std::string_view text, std::span<std::size_t> offsets = {}) const;
 
+  // Whether it folds or drops characters, and so can turn other text into the spelling of a token,
+  // as lower case does "</S>".
+  bool folds() const { return folds_; }
+
  private:
-  std::vector<std::function<std::string(std::string_view, std::span<std::size_t>)>> steps_;
+  void AddSteps(const JsonField& step);
+
+  std::vector<Step> steps_;
+  bool folds_ = false;
 };
 
 }  // namespace lockstep::bpe

@@ -16,41 +16,76 @@ using Step = PreTokenizer::Step;
 constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-Step Isolate(std::string_view pattern) {
-  return [regex = Regex(pattern)](std::string_view piece, bool opens_text, const PieceSink& next) {
-    regex.Split(piece,
-                [&](std::string_view part) { next(part, std::exchange(opens_text, false)); });
-  };
+constexpr std::string_view kPunctuationPattern = R"([!-/:-@\[-`{-~\p{P}])";
+
+// \w as Unicode defines it, which counts joiners and enclosed letters.
+constexpr std::string_view kWordCharacters =
+    "\\p{L}\\p{M}\\p{Nd}\\p{Nl}\\p{Pc}\u200C\u200D\u24B6-\u24E9\U0001F130-\U0001F149"
+    "\U0001F150-\U0001F169\U0001F170-\U0001F189";
+
+// What becomes of the delimiters at which a text is cut.
+enum class Behavior { kIsolated, kRemoved, kMergedWithPrevious, kMergedWithNext, kContiguous };
+
+Behavior ReadBehavior(const JsonField& field) {
+  const std::string_view name = field.String().value_or("Isolated");
+  if (name == "Isolated") return Behavior::kIsolated;
+  if (name == "Removed") return Behavior::kRemoved;
+  if (name == "MergedWithPrevious") return Behavior::kMergedWithPrevious;
+  if (name == "MergedWithNext") return Behavior::kMergedWithNext;
+  if (name == "Contiguous") return Behavior::kContiguous;
+  field.Unsupported();
 }
 
-// Ends a piece after each `delimiter`, as Gemma's tokenizers do.
-Step SplitAfter(const std::string& delimiter) {
-  return [delimiter](std::string_view rest, bool opens_text, const PieceSink& next) {
-    while (!rest.empty()) {
-      const std::size_t at = rest.find(delimiter);
-      const std::size_t size = at == std::string_view::npos ? rest.size() : at + delimiter.size();
-      next(rest.substr(0, size), std::exchange(opens_text, false));
-      rest.remove_prefix(size);
-    }
-  };
+// Cuts a piece at the matches of a pattern, which must not be empty.
+struct Splitter {
+  void operator()(std::string_view piece, bool opens_text, const PieceSink& next) const {
+    std::string_view word = piece.substr(0, 0);  // It is held back while it may still grow.
+    bool after_delimiter = false;
+    const auto pass_on = [&] {
+      if (word.empty() || (after_delimiter && behavior == Behavior::kRemoved)) return;
+      next(word, opens_text && word.data() == piece.data());
+    };
+    const auto add = [&](const char* end, bool is_delimiter) {
+      const char* begin = word.data() + word.size();
+      if (begin == end) return;
+      const bool joins = Joins(after_delimiter, is_delimiter);
+      if (!joins) pass_on();
+      word = {joins ? word.data() : begin, end};
+      after_delimiter = is_delimiter;
+    };
+    regex.FindAll(piece, [&](std::string_view match) {
+      add(match.data(), invert);
+      add(match.data() + match.size(), !invert);
+    });
+    add(piece.data() + piece.size(), invert);
+    pass_on();
+  }
+
+  bool Joins(bool left_is_delimiter, bool right_is_delimiter) const {
+    if (left_is_delimiter == right_is_delimiter) return behavior == Behavior::kContiguous;
+    return behavior ==
+           (right_is_delimiter ? Behavior::kMergedWithPrevious : Behavior::kMergedWithNext);
+  }
+
+  Regex regex;
+  Behavior behavior = Behavior::kIsolated;
+  bool invert = false;  // The delimiters are then what lies between the matches.
+};
+
+Step Isolate(std::string_view pattern) { return Splitter{Regex(pattern)}; }
+
+// The words are the matches, and all else is dropped.
+Step KeepOnly(std::string_view pattern) {
+  return Splitter{Regex(pattern), Behavior::kRemoved, /*invert=*/true};
 }
 
 Step ReadSplit(const JsonField& step) {
   step.AllowOnly({"type", "pattern", "behavior", "invert"});
-  if (step["behavior"].RequiredString() == "MergedWithPrevious" && !step["invert"].BoolOr(false)) {
-    step["pattern"].AllowOnly({"String"});
-    return SplitAfter(ReadCharacter(step["pattern"]["String"]));
+  const Regex regex = Regex::Read(step["pattern"]);
+  if (regex.CanMatchEmpty()) {
+    step["pattern"].Unsupported("Rewrite the pattern: it can match an empty string");
   }
-  step["pattern"].AllowOnly({"Regex"});
-  if (step["behavior"].RequiredString() != "Isolated") step["behavior"].Unsupported();
-  if (step["invert"].BoolOr(false)) step["invert"].Unsupported();
-  const JsonField pattern = step["pattern"]["Regex"];
-  const std::string& source = pattern.RequiredString();
-  try {
-    return Isolate(source);
-  } catch (const Error& error) {
-    pattern.Unsupported(fmt::format("Rewrite the pattern: {}", error.what()));
-  }
+  return Splitter{regex, ReadBehavior(step["behavior"].Required()), step["invert"].BoolOr(false)};
 }
 
 void AddLeadingSpace(std::string_view piece, bool opens_text, const PieceSink& next) {
@@ -113,6 +148,18 @@ PreTokenizer::PreTokenizer(const JsonField& stage) {
       steps_.emplace_back(Spell);
     } else if (type == "Metaspace") {
       steps_.emplace_back(Metaspace(step));
+    } else if (type == "Punctuation") {
+      step.AllowOnly({"type", "behavior"});
+      steps_.emplace_back(Splitter{Regex(kPunctuationPattern), ReadBehavior(step["behavior"])});
+    } else if (type == "CharDelimiterSplit") {
+      step.AllowOnly({"type", "delimiter"});
+      steps_.emplace_back(
+          Splitter{Regex::Literal(ReadCharacter(step["delimiter"])), Behavior::kRemoved});
+    } else if (type == "Whitespace") {
+      steps_.push_back(KeepOnly(fmt::format(R"([{0}]+|[^{0}\s]+)", kWordCharacters)));
+    } else if (type == "WhitespaceSplit" || type == "BertPreTokenizer") {
+      steps_.push_back(KeepOnly(R"(\S+)"));
+      if (type == "BertPreTokenizer") steps_.push_back(Isolate(kPunctuationPattern));
     } else {
       step["type"].Unsupported();
     }

@@ -11,8 +11,8 @@ namespace lockstep::bpe {
 // Receives pieces of valid UTF-8, none empty. `opens_text` marks one that nothing precedes.
 using PieceSink = std::function<void(std::string_view piece, bool opens_text)>;
 
-// The "pre_tokenizer" of a tokenizer.json, which cuts text into the words that merges stay
-// within: Split, Digits, ByteLevel and Metaspace.
+// The "pre_tokenizer" of a tokenizer.json, which cuts text into the words that tokens stay
+// within.
 class PreTokenizer {
  public:
   using Step = std::function<void(std::string_view piece, bool opens_text, const PieceSink& next)>;

@@ -13,6 +13,7 @@
 #include <pcre2.h>
 
 #include "base/error.h"
+#include "text/utf8.h"
 
 namespace lockstep::bpe {
 namespace {
@@ -35,14 +36,14 @@ std::size_t PortableLength(std::string_view rest, bool in_class) {
   }
   if (rest.starts_with('\\')) {
     if (rest.size() == 1) return 0;
-    const bool known = std::string_view("dDfnrt").find(rest[1]) != std::string_view::npos;
+    const bool known = std::string_view("AdDfnrtz").find(rest[1]) != std::string_view::npos;
     return known || !std::isalnum(static_cast<unsigned char>(rest[1])) ? 2 : 0;
   }
   if (in_class) return rest.starts_with('[') || rest.starts_with("&&") ? 0 : 1;
   for (const std::string_view group : {"(?:", "(?i:", "(?=", "(?!", "(?>", "(?<=", "(?<!"}) {
     if (rest.starts_with(group)) return group.size();
   }
-  for (const std::string_view other : {"(?", "(*", "^", "$", "{,", "}+", "}?", "[]", "[^]"}) {
+  for (const std::string_view other : {"(?", "(*", "{,", "}+", "}?", "[]", "[^]"}) {
     if (rest.starts_with(other)) return 0;
   }
   return 1;
@@ -78,7 +79,8 @@ struct Regex::Code {
 };
 
 Regex::Regex(std::string_view pattern) {
-  const std::string source = ToPcre2(pattern);
+  // Oniguruma's ^ and $ match at every line, which only a line feed ends.
+  const std::string source = "(*LF)(?m)" + ToPcre2(pattern);
   int error = 0;
   PCRE2_SIZE offset = 0;
   Owned<pcre2_code> compiled(
@@ -87,16 +89,41 @@ Regex::Regex(std::string_view pattern) {
       pcre2_code_free);
   if (!compiled) throw Error("{}", ErrorText(error));
 
-  std::uint32_t matches_empty = 0;
-  pcre2_pattern_info(compiled.get(), PCRE2_INFO_MATCHEMPTY, &matches_empty);
-  if (matches_empty != 0) throw Error("it can match an empty string");
-
   // Where executable memory is forbidden this fails, and the interpreter runs instead.
   pcre2_jit_compile(compiled.get(), PCRE2_JIT_COMPLETE);
   code_ = std::make_shared<Code>(Code{std::move(compiled)});
 }
 
-void Regex::Split(std::string_view text, const std::function<void(std::string_view)>& visit) const {
+Regex Regex::Read(const JsonField& pattern) {
+  pattern.AllowOnly({"Regex", "String"});
+  const bool is_literal = !pattern["String"].IsNull();
+  const JsonField field = pattern[is_literal ? "String" : "Regex"];
+  const std::string& source = field.RequiredString();
+  if (source.empty()) field.Unsupported();
+  try {
+    return is_literal ? Literal(source) : Regex(source);
+  } catch (const Error& error) {
+    field.Unsupported(fmt::format("Rewrite the pattern: {}", error.what()));
+  }
+}
+
+Regex Regex::Literal(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (std::ispunct(static_cast<unsigned char>(c))) escaped += '\\';
+    escaped += c;
+  }
+  return Regex(escaped);
+}
+
+bool Regex::CanMatchEmpty() const {
+  std::uint32_t can = 0;
+  pcre2_pattern_info(code_->compiled.get(), PCRE2_INFO_MATCHEMPTY, &can);
+  return can != 0;
+}
+
+void Regex::FindAll(std::string_view text,
+                    const std::function<void(std::string_view)>& visit) const {
   const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   const Owned<pcre2_match_context> limits(pcre2_match_context_create(nullptr),
                                           pcre2_match_context_free);
@@ -107,12 +134,13 @@ void Regex::Split(std::string_view text, const std::function<void(std::string_vi
   pcre2_set_match_limit(limits.get(), std::min(kMaxSteps, 100'000 + 32 * text.size()));
   pcre2_set_heap_limit(limits.get(), kMaxHeapKibibytes);
 
-  std::size_t done = 0;
+  std::size_t from = 0;
   const auto search = [&](std::uint32_t options) {
     return pcre2_match(code_->compiled.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
-                       text.size(), done, options | PCRE2_NO_UTF_CHECK, match.get(), limits.get());
+                       text.size(), from, options | PCRE2_NO_UTF_CHECK, match.get(), limits.get());
   };
-  while (done < text.size()) {
+  // An empty text has no match, and an empty match may not touch the match before it.
+  for (std::size_t last_end = text.npos; !text.empty() && from <= text.size();) {
     int status = search(0);
     // Repeated groups fill the small stack of compiled code. The interpreter uses the heap.
     if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = search(PCRE2_NO_JIT);
@@ -122,11 +150,10 @@ void Regex::Split(std::string_view text, const std::function<void(std::string_vi
                   ErrorText(status));
     }
     const PCRE2_SIZE* span = pcre2_get_ovector_pointer(match.get());
-    if (span[0] > done) visit(text.substr(done, span[0] - done));
-    visit(text.substr(span[0], span[1] - span[0]));
-    done = span[1];
+    if (span[1] != last_end) visit(text.substr(span[0], span[1] - span[0]));
+    from = last_end = span[1];
+    if (span[0] == span[1]) from += from < text.size() ? ScanUtf8(text.substr(from)).size : 1;
   }
-  if (done < text.size()) visit(text.substr(done));
 }
 
 }  // namespace lockstep::bpe

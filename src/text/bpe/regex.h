@@ -4,6 +4,8 @@
 #include <memory>
 #include <string_view>
 
+#include "text/bpe/json_field.h"
+
 namespace lockstep::bpe {
 
 // A pattern in the dialect of tokenizer.json, which is Oniguruma's, run by PCRE2. Any thread.
@@ -11,13 +13,19 @@ namespace lockstep::bpe {
 // version for symbols. The ids of such text can differ from the tokenizers library's.
 class Regex {
  public:
-  // Throws Error if `pattern` is malformed, can match an empty string, or uses a construct that
-  // the two dialects read differently.
+  // Throws Error if `pattern` is malformed, or uses a construct that the two dialects read
+  // differently.
   explicit Regex(std::string_view pattern);
 
-  // Passes on the matches and the stretches between them, in order. None is empty. `text` must be
-  // valid UTF-8. Throws Error if the pattern backtracks far more than the text is long.
-  void Split(std::string_view text, const std::function<void(std::string_view)>& visit) const;
+  // From a step's "pattern", which holds a "Regex" or a literal "String".
+  static Regex Read(const JsonField& pattern);
+  static Regex Literal(std::string_view text);
+
+  bool CanMatchEmpty() const;
+
+  // Passes on the matches in order, as views into `text`, which must be valid UTF-8. Throws Error
+  // if the pattern backtracks far more than the text is long.
+  void FindAll(std::string_view text, const std::function<void(std::string_view)>& visit) const;
 
  private:
   struct Code;

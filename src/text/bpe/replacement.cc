@@ -14,9 +14,10 @@ const std::string& ReadCharacter(const JsonField& field) {
 
 Replacement Replacement::Read(const JsonField& step) {
   step.AllowOnly({"type", "pattern", "content"});
-  step["pattern"].AllowOnly({"String"});
-  const JsonField from = step["pattern"]["String"];
-  if (from.RequiredString().empty()) from.Unsupported();
+  const JsonField pattern = step["pattern"];
+  pattern.AllowOnly({"String", "Regex"});
+  const JsonField from = pattern[pattern["Regex"].String() == "▁" ? "Regex" : "String"];
+  if (from.IsNull() || from.RequiredString().empty()) pattern.Unsupported();
   return {from.RequiredString(), ReadCharacter(step["content"])};
 }
 

@@ -12,7 +12,7 @@ const std::string& ReadCharacter(const JsonField& field);
 
 // Puts one character in the place of every occurrence of a string.
 struct Replacement {
-  // From a "Replace" step of a normaliser or a decoder.
+  // From a "Replace" step of a decoder, whose pattern must be literal.
   static Replacement Read(const JsonField& step);
 
   std::string operator()(std::string_view text) const;

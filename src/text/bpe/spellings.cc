@@ -5,10 +5,17 @@
 namespace lockstep::bpe {
 
 Spellings::Spellings(const JsonField& vocab) {
-  const std::vector<JsonField> tokens = vocab.Required().Members();
+  const auto tokens = vocab.is_list() ? vocab.Elements() : vocab.Required().Members();
   if (tokens.empty()) vocab.Reject("must not be empty");
   ids_.reserve(tokens.size());
   for (const JsonField& token : tokens) {
+    if (vocab.is_list()) {
+      const std::vector<JsonField> pair = token.Elements();
+      if (pair.size() != 2) token.Reject("must be a token and its score");
+      const TokenId next{size()};
+      ids_[by_id_.emplace_back(pair[0].RequiredString())] = next;
+      continue;
+    }
     // Ids may have gaps, but a small file must not be able to claim a large table.
     const int id = token.IntBelow(2 * Count(tokens));
     if (id >= size()) by_id_.resize(id + 1);

@@ -14,6 +14,7 @@ namespace lockstep::bpe {
 // Tokens as tokenizer.json spells them, by id and by spelling.
 class Spellings {
  public:
+  // `vocab` gives ids by spelling, or lists a spelling and a score for each id.
   explicit Spellings(const JsonField& vocab);
   Spellings(const Spellings&) = delete;
   Spellings& operator=(const Spellings&) = delete;
