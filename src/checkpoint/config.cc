@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/python_json.h"
 
 namespace lockstep {
 namespace {
@@ -116,7 +117,7 @@ class Config::Setting : public JsonReader<Setting> {
 };
 
 Config Config::Read(const std::filesystem::path& path) {
-  return {ReadJsonFile(path), path.string()};
+  return {ReadPythonJsonFile(path), path.string()};
 }
 
 Config::Config(const Json& object, std::string origin)

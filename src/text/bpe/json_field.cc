@@ -5,12 +5,13 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/python_json.h"
 
 namespace lockstep::bpe {
 
 void JsonField::Read(const std::filesystem::path& file,
                      const std::function<void(const JsonField&)>& visit) {
-  Read(ReadJsonFile(file), file.string(), visit);
+  Read(ReadPythonJsonFile(file), file.string(), visit);
 }
 
 void JsonField::Read(const Json& root, const std::string& origin,
