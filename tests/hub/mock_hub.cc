@@ -17,6 +17,7 @@ std::string Content(const HttpRequest& request, const std::string& etag, const s
   }
   if (request.range.empty()) return HttpReply(200, headers, body);
   const auto first = std::stoul(request.range.substr(request.range.find('=') + 1));
+  if (first >= body.size()) return HttpReply(416);
   return HttpReply(
       206, fmt::format("Content-Range: bytes {}-{}/{}\r\n", first, body.size() - 1, body.size()),
       body.substr(first));

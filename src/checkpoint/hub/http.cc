@@ -107,9 +107,11 @@ HttpResponse Http::Head(const std::string& url, std::chrono::seconds timeout) {
   return Perform(url, nullptr);
 }
 
-HttpResponse Http::Get(const std::string& url, std::int64_t offset, const BodySink& sink) {
+HttpResponse Http::Get(const std::string& url, std::int64_t offset, std::optional<std::int64_t> end,
+                       const BodySink& sink) {
   CURL* curl = curl_.get();
-  if (offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
+  const std::string range = fmt::format("{}-{}", offset, end ? std::to_string(*end - 1) : "");
+  if (offset > 0 || end) curl_easy_setopt(curl, CURLOPT_RANGE, range.c_str());
   const long patience = settings_->stall_timeout.count();
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, patience);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, patience);

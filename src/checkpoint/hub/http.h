@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -48,8 +49,10 @@ class Http {
 
   HttpResponse Head(const std::string& url, std::chrono::seconds timeout);
 
-  // Asks for the bytes from `offset` on, which a server is free to ignore.
-  HttpResponse Get(const std::string& url, std::int64_t offset, const BodySink& sink);
+  // Asks for the bytes from `offset` up to `end`, or else up to the last. A server is free to
+  // ignore that.
+  HttpResponse Get(const std::string& url, std::int64_t offset, std::optional<std::int64_t> end,
+                   const BodySink& sink);
 
  private:
   HttpResponse Perform(const std::string& url, const BodySink& sink);

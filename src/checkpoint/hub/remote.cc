@@ -15,7 +15,17 @@ namespace {
 constexpr int kMaxRedirects = 10;
 constexpr std::chrono::seconds kHurriedTimeout{3};
 
+// The hub's storage refuses to send a file of over 50 GB in one answer, but serves ranges of it.
+// Returns where the range from `offset` must end, if the file is that large.
+std::optional<std::int64_t> EndOfRange(const RemoteFile& file, std::int64_t offset) {
+  constexpr std::int64_t kGigabyte = 1'000'000'000;
+  if (file.size <= 50 * kGigabyte) return std::nullopt;
+  return std::min(file.size, (offset / kGigabyte + 1) * kGigabyte);
+}
+
 bool IsTransient(int status) { return status == 408 || status == 429 || status >= 500; }
+
+bool MayRefuseSize(int status) { return status == 400 || status == 413 || status == 416; }
 
 // A 403 or 404 that blames the file alone, or nothing in particular. If the hub has described the
 // file, it exists, whatever the storage behind the redirect says.
@@ -119,6 +129,15 @@ RemoteFile Remote::Look(const std::string& commit, const std::string& name) {
 }
 
 void Remote::Read(const RemoteFile& file, std::int64_t offset, const PartSink& sink) {
+  while (true) {
+    const std::optional<std::int64_t> end = EndOfRange(file, offset);
+    offset = ReadRange(file, offset, sink);
+    if (offset != end || offset == file.size) return;
+  }
+}
+
+// Returns the offset that it reached.
+std::int64_t Remote::ReadRange(const RemoteFile& file, std::int64_t offset, const PartSink& sink) {
   std::optional<std::int64_t> position;
   const BodySink forward = [&](const HttpResponse& response, std::string_view part) {
     if (!position) {
@@ -136,12 +155,20 @@ void Remote::Read(const RemoteFile& file, std::int64_t offset, const PartSink& s
   // The address that a redirect gives expires, so every attempt begins at the hub.
   std::string url = Url(file.commit, file.name);
   for (int hop = 0; hop <= kMaxRedirects; ++hop) {
-    const HttpResponse response = http_.Get(url, offset, forward);
-    if (response.status / 100 == 2) return;
-    if (response.status == 416 && offset > 0) {
-      offset = 0;
-    } else if (!response.redirect.empty()) {
+    const std::optional<std::int64_t> end = EndOfRange(file, offset);
+    const HttpResponse response = http_.Get(url, offset, end, forward);
+    if (response.status / 100 == 2) return position.value_or(offset);
+    if (!response.redirect.empty()) {
       url = response.redirect;
+    } else if (end && MayRefuseSize(response.status)) {
+      throw ConfigError(
+          "{0} has {1} GB, and {2} refuses to send it (HTTP {3}). The hub may offer a file of over "
+          "50 GB only to its own client. Run `hf download {4} --revision {5} --cache-dir {6}`, and "
+          "start again.",
+          file.name, file.size / 1'000'000'000, HostOf(url), response.status, repo_, file.commit,
+          settings_->cache.string());
+    } else if (response.status == 416 && offset > 0) {
+      offset = 0;
     } else {
       ThrowRefusal(response, file.commit, file.name);
     }

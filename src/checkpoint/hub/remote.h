@@ -57,6 +57,7 @@ class Remote {
   std::string Url(const std::string& revision, const std::string& name) const;
   HttpResponse HeadOnce(const std::string& revision, const std::string& name, Goal goal);
   HttpResponse Head(const std::string& revision, const std::string& name, Goal goal);
+  std::int64_t ReadRange(const RemoteFile& file, std::int64_t offset, const PartSink& sink);
   bool MeansAbsent(int status, const std::string& commit);
   [[noreturn]] void ThrowMalformed(std::string_view what, const std::string& name) const;
   [[noreturn]] void ThrowRefusal(const HttpResponse& response, const std::string& revision,
