@@ -35,7 +35,8 @@ bool NeedsNoClaim(std::string_view name) {
       // These say how to round activations with scales fixed in advance. Our products compute a
       // scale for each token, and our attention rounds neither queries nor probabilities.
       ".input_scale", ".input_global_scale", ".input_zero_point", ".output_scale", ".q_scale",
-      ".q.scale", ".q_zero_point", ".prob_scale", ".prob_output_scale",
+      ".q.scale", ".q_zero_point", ".prob_scale", ".prob_output_scale", "_proj_input_scale",
+      "_proj_input_global_scale", "_proj_output_scale",
       // Only an FP8 cache needs these, and FindCacheScales reads them for it.
       ".k_scale", ".v_scale", ".kv_scale", ".k_cache.scale", ".v_cache.scale", ".k_zero_point",
       ".v_zero_point"};
@@ -61,17 +62,24 @@ std::vector<std::int64_t> WidenIntegers(std::span<const std::byte> bytes) {
 
 }  // namespace
 
+std::vector<std::int64_t> Tensor::shape() const {
+  return {stored_->shape.begin() + sliced_dimensions_, stored_->shape.end()};
+}
+
 Tensor Tensor::Slice(int index) const {
   Tensor slice = *this;
+  ++slice.sliced_dimensions_;
   const std::size_t size = bytes_.size() / shape().front();
   slice.bytes_ = bytes_.subspan(index * size, size);
   return slice;
 }
 
 Tensor Tensor::Expect(const std::vector<std::int64_t>& shape) const {
-  if (shape == stored_->shape) return *this;
+  std::vector<std::int64_t> whole = shape;
+  whole.insert(whole.begin(), stored_->shape.begin(), stored_->shape.begin() + sliced_dimensions_);
+  if (whole == stored_->shape) return *this;
   Refuse(fmt::format("has the shape {:.200}, but config.json implies {}. {}",
-                     FormatShape(stored_->shape), FormatShape(shape), kMismatchRemedy));
+                     FormatShape(stored_->shape), FormatShape(whole), kMismatchRemedy));
 }
 
 Tensor Tensor::Expect(std::initializer_list<std::string_view> types,
@@ -135,6 +143,11 @@ TensorTable::TensorTable(std::filesystem::path folder) : folder_(std::move(folde
 bool TensorTable::ContainsPrefix(const std::string& prefix) const {
   const auto first = entries_.lower_bound(prefix);
   return first != entries_.end() && first->first.starts_with(prefix);
+}
+
+bool TensorTable::ContainsSuffix(std::string_view suffix) const {
+  return std::ranges::any_of(entries_,
+                             [&](const auto& named) { return named.first.ends_with(suffix); });
 }
 
 std::optional<Tensor> TensorTable::Find(const std::string& name) const {

@@ -29,14 +29,13 @@ class Tensor {
   Tensor(const StoredTensor& stored, const MappedFile& file)
       : stored_(&stored), file_(&file), bytes_(stored.bytes) {}
 
-  // Of the whole tensor.
   const std::string& type() const { return stored_->type; }
-  const std::vector<std::int64_t>& shape() const { return stored_->shape; }
+  std::vector<std::int64_t> shape() const;
 
   // Not necessarily aligned.
   std::span<const std::byte> bytes() const { return bytes_; }
 
-  // Entry `index` of the first dimension.
+  // Entry `index` of the first dimension, which the result's shape lacks.
   Tensor Slice(int index) const;
 
   // These throw a ConfigError that names the file and the tensor.
@@ -59,6 +58,7 @@ class Tensor {
   const StoredTensor* stored_;
   const MappedFile* file_;
   std::span<const std::byte> bytes_;
+  int sliced_dimensions_ = 0;
 };
 
 inline void Release(std::initializer_list<Tensor> tensors) {
@@ -73,6 +73,7 @@ class TensorTable {
 
   std::optional<Tensor> Find(const std::string& name) const;
   bool ContainsPrefix(const std::string& prefix) const;
+  bool ContainsSuffix(std::string_view suffix) const;
 
   // Whether the tensors under the two prefixes are equal, and so is the rest of their names. Those
   // that need no claim are left out.

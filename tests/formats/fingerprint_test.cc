@@ -97,7 +97,7 @@ int ExpectEachTensorToCount(Checkpoint checkpoint, const std::string& part) {
   std::mt19937 random(1);
   std::set<std::string> seen{checkpoint.Info().fingerprint};
   for (auto& [name, entry] : checkpoint.tensors) {
-    if (name.find(part) == std::string::npos || name.find(".input_") != std::string::npos) continue;
+    if (name.find(part) == std::string::npos || name.find("input_") != std::string::npos) continue;
     char& byte = entry.bytes[random() % entry.bytes.size()];
     byte ^= 0x10;
     try {

@@ -40,8 +40,9 @@ const std::vector<std::string> kDenseCases{"gptq4",
                                            "compressed_act_order",
                                            "compressed_int8",
                                            "compressed_fp4"};
-const std::vector<std::string> kExpertCases{"qwen3_moe_mixed", "qwen3_next_compressed",
-                                            "qwen3_5_moe_modelopt", "gpt_oss_mxfp4"};
+const std::vector<std::string> kExpertCases{"qwen3_moe_mixed",      "qwen3_next_compressed",
+                                            "qwen3_5_moe_modelopt", "gpt_oss_mxfp4",
+                                            "qwen3_moe_fused",      "gpt_oss_modelopt"};
 
 std::string CaseName(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
@@ -89,7 +90,7 @@ TEST_P(EveryCase, NamesEachMissingOrMisshapenTensor) {
   int tried = 0;
   const auto intact = checkpoint.tensors;
   for (const auto& [name, entry] : intact) {
-    if (name.find("down_proj") == std::string::npos || name.find(".input_") != std::string::npos) {
+    if (name.find("down_proj") == std::string::npos || name.find("input_") != std::string::npos) {
       continue;
     }
     checkpoint.tensors[name].shape.insert(checkpoint.tensors[name].shape.end(), {1, 1, 1});

@@ -131,6 +131,27 @@ def modelopt_nvfp4(weight: Any) -> Packed:
     return tensors | {"input_scale": torch.tensor(0.1)}, value
 
 
+def modelopt_transposed(pack: Packer) -> Packer:
+    """For gpt-oss's [experts, inputs, outputs]. ModelOpt's export transposes before and after."""
+
+    def pack_transposed(weight: Any) -> Packed:
+        tensors, value = pack(weight.transpose(1, 2).contiguous())
+        turned = {k: v.transpose(1, 2) if v.dim() == 3 else v for k, v in tensors.items()}
+        return turned, value.transpose(1, 2)
+
+    return pack_transposed
+
+
+def each_expert(pack: Packer) -> Packer:
+    """Packs the experts of a fused tensor one by one, and stacks the results."""
+
+    def pack_all(weight: Any) -> Packed:
+        parts, values = zip(*map(pack, weight), strict=True)
+        return {key: torch.stack([p[key] for p in parts]) for key in parts[0]}, torch.stack(values)
+
+    return pack_all
+
+
 def fused_mxfp4(weight: Any) -> Packed:
     """`weight` is gpt-oss's [experts, inputs, outputs]."""
     by_output = weight.transpose(1, 2).contiguous()

@@ -35,6 +35,7 @@ DENSE = {
 }
 # These have enough rows for the tokenizer of tests/fixtures/models/qwen3.
 TIED = {"num_hidden_layers": 2, "tie_word_embeddings": True, "num_experts_per_tok": 2}
+GPT_OSS = TIED | {"num_local_experts": 3, "num_attention_heads": 2, "num_key_value_heads": 1}
 HYBRID = TIED | {
     "layer_types": [LINEAR, FULL],
     "num_attention_heads": 2,
@@ -53,7 +54,7 @@ class Case:
     family: str = "qwen3"
     config: dict[str, Any] = field(default_factory=lambda: DENSE)
     side_file: bool = False
-    fused_layer: int | None = None  # Its experts are stacked in two tensors.
+    fused_layers: tuple[int, ...] = ()  # Their experts are stacked in two tensors.
 
 
 PROJECTIONS = r"_proj\.weight"
@@ -151,7 +152,17 @@ CASES = {
         },
         family="qwen3_moe",
         config=TIED | {"mlp_only_layers": [], "num_experts": 3},
-        fused_layer=0,
+        fused_layers=(0,),
+    ),
+    "qwen3_moe_fused": Case(
+        {"quant_method": "fp8", "weight_block_size": [16, 32]},
+        {
+            r"layers\.0\.mlp\.experts": packers.each_expert(packers.modelopt_nvfp4),
+            r"layers\.1\.mlp\.experts": packers.each_expert(packers.fp8_blocks([16, 32])),
+        },
+        family="qwen3_moe",
+        config=TIED | {"mlp_only_layers": [], "num_experts": 3},
+        fused_layers=(0, 1),
     ),
     # The family splits these projections by rows, across blocks of scales.
     "qwen3_next_compressed": compressed(
@@ -190,7 +201,16 @@ CASES = {
         {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]},
         {r"experts\.\w+_proj$": packers.fused_mxfp4},
         family="gpt_oss",
-        config=TIED | {"num_local_experts": 3, "num_attention_heads": 2, "num_key_value_heads": 1},
+        config=GPT_OSS,
+    ),
+    "gpt_oss_modelopt": Case(
+        {"quant_method": "modelopt", "quant_algo": "NVFP4"},
+        {
+            r"0\.mlp\.experts\.\w+_proj$": packers.modelopt_transposed(packers.modelopt_fp8),
+            r"1\.mlp\.experts\.\w+_proj$": packers.modelopt_transposed(packers.modelopt_nvfp4),
+        },
+        family="gpt_oss",
+        config=GPT_OSS,
     ),
 }
 
@@ -218,6 +238,13 @@ def fuse_experts(tensors: dict[str, Any], layer: int, count: int) -> None:
     tensors |= {f"{at}.gate_up_proj": torch.cat([gate, up], 1), f"{at}.down_proj": down}
 
 
+def stored_name(name: str, part: str) -> str:
+    if name.endswith("weight"):
+        return name.removesuffix("weight") + part
+    # These are fused experts. transformers calls their scales gate_up_proj_scale_inv.
+    return name + {"weight": "", "weight_scale_inv": "_scale_inv"}.get(part, f"_{part}")
+
+
 def pack_all(case: Case, tensors: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The tensors to store, and the float32 weights that they stand for."""
     stored, values = {}, {}
@@ -228,8 +255,7 @@ def pack_all(case: Case, tensors: dict[str, Any]) -> tuple[dict[str, Any], dict[
             continue
         parts, values[name] = pack(tensor.float())
         assert (values[name] - tensor).norm() < 0.2 * tensor.float().norm(), name
-        stem = name.removesuffix("weight") if name.endswith("weight") else f"{name}_"
-        stored |= {stem + part: value for part, value in parts.items()}
+        stored |= {stored_name(name, part): value for part, value in parts.items()}
     if "kv_cache_quant_algo" in case.quantization:
         stored |= {f"model.layers.0.self_attn.{x}_proj.{x}_scale": torch.ones(()) for x in "kv"}
     return stored, values
@@ -260,9 +286,10 @@ def write_case(name: str, case: Case, scratch: Path) -> None:
     torch.manual_seed(sum(name.encode()))
     write_unquantised(case, scratch)
     config = json.loads((scratch / "config.json").read_text())
-    stored, values = pack_all(case, load_file(scratch / "model.safetensors"))
-    if case.fused_layer is not None:
-        fuse_experts(stored, case.fused_layer, case.config["num_experts"])
+    tensors = load_file(scratch / "model.safetensors")
+    for layer in case.fused_layers:
+        fuse_experts(tensors, layer, case.config["num_experts"])
+    stored, values = pack_all(case, tensors)
 
     folder = ROOT / name
     folder.mkdir(parents=True)

@@ -73,6 +73,10 @@ StoredMatrix ClaimAwq(const Module& module) {
   outline.encoding->has_zero_points = true;
   const std::int64_t groups = scales.shape()[0];
   const Tensor qzeros = module.Claim("qzeros").Expect({"I32"}, {groups, words});
+  // Writers that also pack for GPTQ may store this, though AWQ's inputs are always in order.
+  if (module.Has("g_idx") && !ClaimInputOrder(module, "g_idx", outline).empty()) {
+    module.Claim("g_idx").Refuse("reorders the inputs, which AWQ cannot. See docs/formats.md.");
+  }
 
   return {outline, [=](const MatrixConsumer& consume) {
             const auto codes = Repack(qweight);

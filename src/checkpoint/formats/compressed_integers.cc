@@ -1,5 +1,6 @@
 // The integer formats of compressed-tensors: pack-quantized and int-quantized.
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 #include <vector>
@@ -31,7 +32,7 @@ std::vector<std::uint8_t> UnpackZeroPoints(const Tensor& packed, int outputs, in
 std::vector<std::uint8_t> ToUnsigned(const Tensor& tensor) {
   const std::span<const std::byte> bytes = tensor.bytes();
   std::vector<std::uint8_t> codes(RoundUp(bytes.size(), sizeof(std::uint64_t)));
-  std::memcpy(codes.data(), bytes.data(), bytes.size());
+  std::ranges::copy(bytes, std::as_writable_bytes(std::span(codes)).begin());
   for (std::uint8_t *at = codes.data(), *end = at + codes.size(); at != end; at += 8) {
     std::uint64_t eight = 0;
     std::memcpy(&eight, at, sizeof eight);

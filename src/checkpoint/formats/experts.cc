@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include <fmt/core.h>
@@ -10,33 +12,21 @@ namespace {
 
 using Part = StoredExpert::Part;
 
-Part ClaimSeparate(const Module& module, const ExpertsSpec& spec) {
-  Part part{ClaimAnyFormat(module)};
+StoredMatrix ClaimExpertMatrix(const Module& module, const ExpertsSpec& spec) {
+  if (!module.stack) return ClaimAnyFormat(module);
+  const bool interleaved = spec.fusion == ExpertFusion::kInterleaved;
+  if (module.Has("blocks") || (interleaved && module.Has("scales")))
+    return ClaimMxfp4Blocks(module);
+  // Only a matrix that keeps transformers' name also keeps its orientation there.
+  if (!interleaved || !module.table.Find(module.name)) return ClaimAnyFormat(module);
+  const std::string type = module.Claim("weight").type();
+  if (type == "F8_E4M3") return ClaimTransposedFp8(module);
+  return type == "U8" ? ClaimTransposedNvfp4(module) : ClaimTransposedFloats(module);
+}
+
+Part ClaimPart(const Module& module, const ExpertsSpec& spec) {
+  Part part{ClaimExpertMatrix(module, spec)};
   if (spec.has_bias) part.bias = module.Claim("bias").Expect({module.outputs}).Floats();
-  return part;
-}
-
-// Here `module.name` is the name of a tensor, or the stem of several.
-StoredMatrix ClaimSlice(const Module& module, const ExpertsSpec& spec, int index) {
-  if (module.table.Find(module.name + "_blocks") || module.table.Find(module.name + "_scales")) {
-    return ClaimMxfp4Slice(module, spec.count, index);
-  }
-  const int outputs = module.outputs;
-  const int inputs = module.inputs;
-  const Tensor all = module.table.Claim(module.name);
-  if (spec.fusion == ExpertFusion::kInterleaved) {
-    return TransposedFloatMatrix(all.Expect({spec.count, inputs, outputs}).Slice(index), outputs,
-                                 inputs);
-  }
-  return FloatMatrix(all.Expect({spec.count, outputs, inputs}).Slice(index), outputs, inputs);
-}
-
-Part ClaimFused(const Module& module, const ExpertsSpec& spec, int index) {
-  Part part{ClaimSlice(module, spec, index)};
-  if (spec.has_bias) {
-    const Tensor all = module.table.Claim(module.name + "_bias");
-    part.bias = all.Expect({spec.count, module.outputs}).Slice(index).Floats();
-  }
   return part;
 }
 
@@ -61,18 +51,19 @@ Part SelectHalf(const Part& both, const ExpertsSpec& spec, int half) {
 
 StoredExpert ClaimAnyExpert(TensorTable& table, const QuantizationConfig& quantization,
                             const std::string& experts, const ExpertsSpec& spec, int index) {
-  const auto module = [&](const std::string& name, int outputs, int inputs) {
-    return Module{table, quantization, fmt::format("{}.{}", experts, name), outputs, inputs};
+  std::optional<Module::Stack> stack;
+  if (table.ContainsPrefix(experts + ".gate_up_proj")) stack = Module::Stack{spec.count, index};
+  const std::string prefix = stack ? experts + "." : fmt::format("{}.{}.", experts, index);
+  const auto claim = [&](const char* name, int outputs, int inputs) {
+    return ClaimPart({table, quantization, prefix + name, outputs, inputs, stack}, spec);
   };
-  if (table.ContainsPrefix(experts + ".gate_up_proj")) {
-    const Part both = ClaimFused(module("gate_up_proj", 2 * spec.width, spec.hidden), spec, index);
-    return {SelectHalf(both, spec, 0), SelectHalf(both, spec, 1),
-            ClaimFused(module("down_proj", spec.hidden, spec.width), spec, index)};
+  if (!table.ContainsPrefix(prefix + "gate_up_proj")) {
+    return {claim("gate_proj", spec.width, spec.hidden), claim("up_proj", spec.width, spec.hidden),
+            claim("down_proj", spec.hidden, spec.width)};
   }
-  const std::string at = fmt::format("{}.", index);
-  return {ClaimSeparate(module(at + "gate_proj", spec.width, spec.hidden), spec),
-          ClaimSeparate(module(at + "up_proj", spec.width, spec.hidden), spec),
-          ClaimSeparate(module(at + "down_proj", spec.hidden, spec.width), spec)};
+  const Part both = claim("gate_up_proj", 2 * spec.width, spec.hidden);
+  return {SelectHalf(both, spec, 0), SelectHalf(both, spec, 1),
+          claim("down_proj", spec.hidden, spec.width)};
 }
 
 }  // namespace lockstep

@@ -3,7 +3,10 @@
 
 namespace lockstep {
 
-StoredMatrix FloatMatrix(const Tensor& weight, int outputs, int inputs) {
+StoredMatrix ClaimFloatMatrix(const Module& module) {
+  const int outputs = module.outputs;
+  const int inputs = module.inputs;
+  const Tensor weight = module.Claim("weight").Expect({outputs, inputs});
   const DType dtype = weight.FloatType();
   return {{nullptr, dtype, outputs, inputs}, [=](const MatrixConsumer& consume) {
             consume({weight.bytes().data(), dtype, outputs, inputs});
@@ -11,7 +14,10 @@ StoredMatrix FloatMatrix(const Tensor& weight, int outputs, int inputs) {
           }};
 }
 
-StoredMatrix TransposedFloatMatrix(const Tensor& weight, int outputs, int inputs) {
+StoredMatrix ClaimTransposedFloats(const Module& module) {
+  const int outputs = module.outputs;
+  const int inputs = module.inputs;
+  const Tensor weight = module.Claim("weight").Expect({inputs, outputs});
   const DType dtype = weight.FloatType();
   return {{nullptr, dtype, outputs, inputs}, [=](const MatrixConsumer& consume) {
             const auto data = Transpose(weight.bytes(), inputs, SizeOf(dtype));

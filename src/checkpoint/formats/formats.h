@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "checkpoint/formats/module.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/stored_matrix.h"
 #include "checkpoint/tensor_source.h"
@@ -11,18 +12,6 @@
 // The layouts of docs/formats.md. Each function claims and checks a matrix's tensors, or throws a
 // ConfigError that names the one at fault. Reading the result converts it to an Encoding.
 namespace lockstep {
-
-// Where a matrix of [outputs, inputs] is to be found.
-struct Module {
-  TensorTable& table;
-  const QuantizationConfig& quantization;
-  std::string name;
-  int outputs = 0;
-  int inputs = 0;
-
-  bool Has(const char* tensor) const { return table.Find(name + "." + tensor).has_value(); }
-  Tensor Claim(const char* tensor) const { return table.Claim(name + "." + tensor); }
-};
 
 // Whether the table has the tensor that holds the module's weights in one of the formats.
 bool HasAnyFormat(const TensorTable& table, const std::string& module);
@@ -41,13 +30,15 @@ StoredMatrix ClaimInt8(const Module& module);
 StoredMatrix ClaimPackedIntegers(const Module& module);
 StoredMatrix ClaimPackedFp4(const Module& module);
 StoredMatrix ClaimModelOptNvfp4(const Module& module);
+StoredMatrix ClaimFloatMatrix(const Module& module);
 
-// One of the matrices that are stacked in the tensors NAME_blocks and NAME_scales.
-StoredMatrix ClaimMxfp4Slice(const Module& module, int slices, int index);
+// gpt-oss's `blocks` and `scales`.
+StoredMatrix ClaimMxfp4Blocks(const Module& module);
 
-// `weight` holds [outputs, inputs] floating-point numbers, or their transpose.
-StoredMatrix FloatMatrix(const Tensor& weight, int outputs, int inputs);
-StoredMatrix TransposedFloatMatrix(const Tensor& weight, int outputs, int inputs);
+// These are stored with their inputs first, as transformers holds gpt-oss's experts.
+StoredMatrix ClaimTransposedFloats(const Module& module);
+StoredMatrix ClaimTransposedFp8(const Module& module);
+StoredMatrix ClaimTransposedNvfp4(const Module& module);
 
 // As TensorSource::ReadCacheScales.
 std::optional<CacheScales> FindCacheScales(const TensorTable& table,

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "checkpoint/formats/parts.h"
+#include "checkpoint/formats/transpose.h"
 
 namespace lockstep {
 namespace {
@@ -50,14 +51,29 @@ StoredMatrix ClaimPackedFp4(const Module& module) {
   return ClaimFp4(module, "weight_packed", encoding);
 }
 
-StoredMatrix ClaimMxfp4Slice(const Module& module, int slices, int index) {
-  const Tensor blocks = module.table.Claim(module.name + "_blocks");
-  const Tensor scales = module.table.Claim(module.name + "_scales");
+StoredMatrix ClaimMxfp4Blocks(const Module& module) {
+  const Tensor blocks = module.Claim("blocks");
+  const Tensor scales = module.Claim("scales");
   const int groups = CountGroups(module, blocks, kMxfp4);
-  blocks.Expect({"U8"}, {slices, module.outputs, groups, kMxfp4.group_inputs / 2});
-  scales.Expect({"U8"}, {slices, module.outputs, groups});
-  return InPlace({.outputs = module.outputs, .inputs = module.inputs, .encoding = kMxfp4},
-                 blocks.Slice(index), scales.Slice(index));
+  blocks.Expect({"U8"}, {module.outputs, groups, kMxfp4.group_inputs / 2});
+  scales.Expect({"U8"}, {module.outputs, groups});
+  return InPlace({.outputs = module.outputs, .inputs = module.inputs, .encoding = kMxfp4}, blocks,
+                 scales);
+}
+
+// ModelOpt packs two inputs into each byte as usual, and then transposes the bytes.
+StoredMatrix ClaimTransposedNvfp4(const Module& module) {
+  HostMatrix outline{.outputs = module.outputs, .inputs = module.inputs, .encoding = kNvfp4};
+  outline.encoding->global_scale = ReadGlobalScale(module.Claim("weight_scale_2"));
+  const Tensor codes = module.Claim("weight").Expect({module.inputs / 2, module.outputs});
+  const int groups = CountGroups(module, codes, kNvfp4);
+  const Tensor scales = module.Claim("weight_scale").Expect({"F8_E4M3"}, {groups, module.outputs});
+  return {outline, [=](const MatrixConsumer& consume) {
+            const auto codes_by_output = Transpose<1>(codes.bytes(), outline.inputs / 2);
+            const auto scales_by_output = Transpose<1>(scales.bytes(), groups);
+            Release({codes, scales});
+            consume(Filled(outline, {codes_by_output.get(), scales_by_output.get()}));
+          }};
 }
 
 }  // namespace lockstep

@@ -1,4 +1,5 @@
 #include "checkpoint/formats/parts.h"
+#include "checkpoint/formats/transpose.h"
 
 namespace lockstep {
 
@@ -8,6 +9,19 @@ StoredMatrix ClaimFp8(const Module& module) {
   const Tensor scales =
       module.Claim(module.Has("weight_scale_inv") ? "weight_scale_inv" : "weight_scale");
   return InPlace(ScaledOutline(module, CodeType::kE4M3, scales), weight, scales);
+}
+
+StoredMatrix ClaimTransposedFp8(const Module& module) {
+  const Tensor weight = module.Claim("weight").Expect({module.inputs, module.outputs});
+  // ModelOpt writes one scale, or one for each output. Blocks would leave their orientation open.
+  const Tensor scales = module.Claim("weight_scale");
+  if (!scales.shape().empty() && scales.shape() != Shape{1}) scales.Expect({module.outputs});
+  const HostMatrix outline = ScaledOutline(module, CodeType::kE4M3, scales);
+  return {outline, [=](const MatrixConsumer& consume) {
+            const auto codes = Transpose<1>(weight.bytes(), outline.inputs);
+            consume(Filled(outline, {codes.get(), scales.bytes().data()}));
+            Release({weight, scales});
+          }};
 }
 
 }  // namespace lockstep

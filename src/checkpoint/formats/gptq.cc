@@ -30,14 +30,6 @@ std::vector<std::uint8_t> UnpackGptqZeroPoints(const Tensor& qzeros, int outputs
   return zero_points;
 }
 
-// Some writers give every module a bias, of zeros where the model has none.
-void ClaimIdleBias(const Module& module) {
-  const std::optional<Tensor> bias = module.table.Find(module.name + ".bias");
-  if (bias && std::ranges::all_of(bias->Floats()(), [](float value) { return value == 0; })) {
-    module.Claim("bias").Expect({module.outputs});
-  }
-}
-
 }  // namespace
 
 StoredMatrix ClaimGptq(const Module& module) {
@@ -52,7 +44,6 @@ StoredMatrix ClaimGptq(const Module& module) {
   const Tensor qzeros =
       module.Claim("qzeros").Expect({"I32"}, {groups, CeilDiv(module.outputs * bits, 32)});
   const auto order = ClaimInputOrder(module, "g_idx", outline);
-  ClaimIdleBias(module);
   const bool v1 = module.quantization.gptq_v1();
   const std::optional<Encoding> declared = Declared(module, outline);
   const bool symmetric = declared && !declared->has_zero_points;
