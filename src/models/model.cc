@@ -19,6 +19,14 @@ const std::string& FindPrefix(const Blueprint& blueprint, const WeightLoader& lo
   return blueprint.prefixes.front();
 }
 
+// The head lies at the top, or else beside the body, as language_model.lm_head does.
+std::string FindStoredHead(const Blueprint& blueprint, const WeightLoader& loader) {
+  const std::string& body = FindPrefix(blueprint, loader);
+  const std::string parent = body.substr(0, body.rfind('.', body.size() - 2) + 1);
+  const std::string& head = blueprint.names.head;
+  return loader.Has(parent + head + ".") ? parent + head : head;
+}
+
 struct TokenModules {
   std::string embedding;
   std::string head;
@@ -28,7 +36,7 @@ struct TokenModules {
 // whichever is stored serves as both, but a head that differs from the embedding stays the head.
 TokenModules FindTokenModules(const Blueprint& blueprint, const WeightLoader& loader) {
   const std::string embedding = FindPrefix(blueprint, loader) + blueprint.names.embedding;
-  const std::string& head = blueprint.names.head;
+  const std::string head = FindStoredHead(blueprint, loader);
   if (!blueprint.tied_head) return {embedding, head};
   if (!loader.HasMatrix(head)) return {embedding, embedding};
   if (!loader.HasMatrix(embedding)) return {head, head};
@@ -72,7 +80,8 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
   const bool shared = modules.embedding == modules.head;
   const auto embedding = load(modules.embedding, shared ? WeightRole::kHead : WeightRole::kTable);
   const auto head = shared ? embedding : load(modules.head, WeightRole::kHead);
-  if (const std::string& stored_head = blueprint.names.head; modules.head != stored_head) {
+  if (const std::string stored_head = FindStoredHead(blueprint, loader);
+      modules.head != stored_head) {
     // This leaves a copy of the embedding, or scales whose weights the writer dropped as tied.
     const std::string rest = loader.HasMatrix(stored_head) ? "" : "weight_";
     loader.SkipPrefix(fmt::format("{}.{}", stored_head, rest));

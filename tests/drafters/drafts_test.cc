@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <gmock/gmock.h>
@@ -111,6 +112,31 @@ TEST(Drafts, OtherSpellingsOfAConfigGiveTheSameLogits) {
               "eagle_config": {"eagle_aux_hidden_state_layer_ids": [1, 4, 7]}})");
   expect_same("dflash", R"({"block_size": null, "dflash_config": {"block_size": 16}})");
   expect_same("dflash_speculators", R"({"sliding_window_non_causal": null, "is_causal": false})");
+}
+
+TEST(Drafts, TensorsThatVllmPassesOverChangeNoLogits) {
+  for (const auto& [name, tensor] : {std::pair{"eagle3", "input_norm.weight"},
+                                     {"eagle3", "mask_hidden"},
+                                     {"eagle3_final_state", "fc.weight"},
+                                     {"dflash", "mask_embedding"}}) {
+    SCOPED_TRACE(tensor);
+    const EditedFixture drafter(name, "{}", [idle = tensor](Tensors& all) {
+      ASSERT_TRUE(all.emplace(idle, all.at("norm.weight")).second);
+    });
+    ExpectReferenceLogits(drafter.path(), ReadReference(name), 1);
+  }
+}
+
+TEST(Start, FindsAnMtpHeadBesideVllmsNamesForTheTarget) {
+  const EditedFixture target("hybrid", "{}", [](Tensors& all) {
+    for (const auto& [name, tensor] : std::exchange(all, {})) {
+      const std::size_t at = name.rfind("model.");
+      const std::string rest = at == std::string::npos ? name : name.substr(at);
+      all[name.starts_with("mtp.") ? name : "language_model." + rest] = tensor;
+    }
+    all["visual.pos_embed.weight"] = all.at("mtp.norm.weight");
+  });
+  EXPECT_TRUE(LoadTiny(target.path(), Pinned(kMtp, 3)).executor->info().drafter);
 }
 
 TEST(Drafts, DflashMayAlsoDraftFromTheAnchor) {
@@ -368,8 +394,6 @@ TEST(Start, AccountsForEveryTensor) {
   }
   EXPECT_THAT(Refusal(EditedFixture("hybrid", "{}", add).path(), Pinned(kMtp, 3)),
               HasSubstr("no use for the tensor mtp.extra.weight"));
-  EXPECT_THAT(RefusalOf("eagle3_speculators", R"({"norm_before_fc": false})"),
-              HasSubstr("no use for the tensor input_norm.weight"));
   EXPECT_THAT(RefusalOf("eagle3", "{}", [](Tensors& all) { all.at("d2t").bytes[10] = 1; }),
               HasSubstr("d2t[1]"));
 }

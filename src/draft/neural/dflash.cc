@@ -103,6 +103,7 @@ NeuralDrafter LoadDflash(const DrafterSource& source) {
   features.fc = LoadSplitLinear(loader, "fc", width,
                                 Count(features.boundaries) * source.target.hidden(), false);
   features.output_norm = LoadNorm(loader, "hidden_norm", width, norm);
+  loader.SkipPrefix("mask_embedding");  // As in vLLM, masks get the row of their token.
   TokenMatrix embedding = LoadOrBorrowEmbedding(source, blueprint);
   const DraftBlock block{
       .size = settings.Int("block_size", 2, kMaxPositions),

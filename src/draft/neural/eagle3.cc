@@ -65,6 +65,8 @@ std::vector<int> Eagle3Boundaries(const DrafterSource& source) {
 }
 
 FeatureWeights LoadFeatures(const DrafterSource& source, const LayerOptions& layer) {
+  // Trainers save these whether or not the config uses them. The last is for parallel drafting.
+  for (const char* idle : {"fc.", "input_norm.", "mask_hidden"}) source.tensors.Skip(idle);
   if (!IsSet(source, "use_aux_hidden_state", true)) {
     CheckTargetWidth(source, "hidden_size");
     return {.boundaries = {source.final_boundary()}};

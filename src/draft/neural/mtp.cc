@@ -38,8 +38,9 @@ NeuralDrafter LoadMtp(const DrafterSource& source) {
       [](const LayerOptions& each) { return each.mixer.Find<AttentionOptions>() != nullptr; });
   layer.module = "layers.0";
   WeightLoader& loader = LayerLoader(source);
-  loader.SkipPrefix("model.");
-  loader.SkipMatrix("lm_head");
+  for (const char* target : {"model.", "language_model.", "visual.", "lm_head."}) {
+    loader.SkipPrefix(target);
+  }
   const auto load_norm = [&](const char* module) {
     return LoadNorm(loader, module, layer.hidden, layer.norm);
   };

@@ -15,7 +15,11 @@ Blueprint ReadLanguageModel(const Config& config) {
   // Tools that strip the vision tower do not all rename what remains.
   blueprint.prefixes = {"model.", "model.language_model."};
   if (config.Has("text_config")) std::ranges::reverse(blueprint.prefixes);
-  blueprint.skipped.emplace_back("model.visual.");
+  // vLLM also reads the names of its own modules. transformers 5.5 saved the tower within the rest.
+  blueprint.prefixes.emplace_back("language_model.model.");
+  for (const char* tower : {"model.visual.", "model.language_model.visual.", "visual."}) {
+    blueprint.skipped.emplace_back(tower);
+  }
   return blueprint;
 }
 
