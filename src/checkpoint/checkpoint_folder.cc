@@ -9,17 +9,19 @@
 #include "base/log.h"
 #include "checkpoint/adapter.h"
 #include "checkpoint/digest.h"
+#include "checkpoint/quantizer_files.h"
 #include "checkpoint/safetensors.h"
 #include "text/tokenizer.h"
+#include "text/vocab_and_merges.h"
 
 namespace lockstep {
 namespace {
 
 // Files count by their names alone, so that a model keeps its digest in any folder.
-std::uint64_t DigestTokenizerFiles(const std::filesystem::path& tokenizer_json,
+std::uint64_t DigestTokenizerFiles(const std::filesystem::path& vocabulary,
                                    const TokenizerConfig& config) {
   Digest digest;
-  digest.Add(ReadTextFile(tokenizer_json));
+  digest.Add(ReadTextFile(vocabulary));
   digest.Add(static_cast<std::uint64_t>(config.chosen_class)).Add(std::uint64_t{config.legacy});
   for (const std::filesystem::path& file : config.files) {
     digest.Add(file.filename().string()).Add(ReadTextFile(file));
@@ -50,7 +52,7 @@ std::optional<Config> CheckpointFolder::ReadGenerationConfig() const {
 bool CheckpointFolder::HasTokenizer() const {
   // A file that cannot even be examined counts as present, so that reading it gives the reason.
   std::error_code error;
-  return exists(tokenizer_json(), error) || error;
+  return exists(tokenizer_json(), error) || error || UsesVocabAndMerges(folder_);
 }
 
 LoadedTokenizer CheckpointFolder::ReadTokenizer() const {
@@ -61,17 +63,27 @@ LoadedTokenizer CheckpointFolder::ReadTokenizer() const {
         tokenizer_json().string());
   }
   LoadedTokenizer loaded{.config = ReadTokenizerConfig(folder_)};
-  loaded.tokenizer = std::make_unique<Tokenizer>(tokenizer_json(), loaded.config);
-  loaded.digest = DigestTokenizerFiles(tokenizer_json(), loaded.config);
+  if (UsesVocabAndMerges(folder_)) {
+    loaded.tokenizer = LoadVocabAndMerges(folder_, loaded.config);
+    loaded.config.files.insert(folder_ / kMergesFile);
+    loaded.digest = DigestTokenizerFiles(folder_ / kVocabFile, loaded.config);
+  } else {
+    loaded.tokenizer = std::make_unique<Tokenizer>(tokenizer_json(), loaded.config);
+    loaded.digest = DigestTokenizerFiles(tokenizer_json(), loaded.config);
+  }
   return loaded;
 }
 
 std::unique_ptr<const Tokenizer> CheckpointFolder::ReadVocabulary() const {
+  if (UsesVocabAndMerges(folder_)) {
+    return LoadVocabAndMerges(folder_, {.chosen_class = TokenizerClass::kGpt2});
+  }
   return std::make_unique<Tokenizer>(tokenizer_json());
 }
 
 QuantizationConfig CheckpointFolder::ReadQuantization(const Config& config) const {
-  return QuantizationConfig::Read(config, folder_ / "hf_quant_config.json");
+  QuantizationConfig stated = QuantizationConfig::Read(config, folder_ / "hf_quant_config.json");
+  return stated.method().empty() ? ReadQuantizerFile(folder_).value_or(stated) : stated;
 }
 
 std::unique_ptr<TensorSource> CheckpointFolder::OpenTensors(QuantizationConfig quantization) const {

@@ -106,22 +106,39 @@ std::optional<Config> FindSettings(const Config& config) {
   return section && section->Has("quant_method") ? section : std::nullopt;
 }
 
-// vLLM takes a method's name in either case, and compressed-tensors' with an underscore too.
+// vLLM takes a method's name in either case, with underscores, or as that of one of its kernels.
+// ModelOpt may name no method. Empty if there is none.
 std::string ReadMethod(const Config& section) {
+  if (!section.Has("quant_method")) {
+    return section.Within("quantization").Has("quant_algo") ? "modelopt" : "";
+  }
   std::string method = section.Text("quant_method");
   for (char& c : method)
     c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  constexpr auto kAliases = std::to_array<std::pair<std::string_view, const char*>>({
+      {"auto-awq", "awq"},
+      {"awq-marlin", "awq"},
+      {"auto-gptq", "gptq"},
+      {"gptq-marlin", "gptq"},
+      {"gpt-oss-mxfp4", "mxfp4"},
+      {"inc", "auto-round"},
+      {"modelopt-fp4", "modelopt"},
+      {"modelopt-mixed", "modelopt"},
+  });
+  for (const auto& [alias, usual] : kAliases) {
+    if (method == alias) return usual;
+  }
   return method;
 }
 
 std::optional<Encoding> ModelOptEncoding(const Config& config) {
   if (!config.Has("quant_algo")) return std::nullopt;
-  const std::string algorithm =
-      ReadChoice(config, "quant_algo",
-                 {"FP8", "FP8_PER_CHANNEL_PER_TOKEN", "NVFP4", "W4A16_NVFP4", "MIXED_PRECISION"});
+  const std::string algorithm = ReadChoice(
+      config, "quant_algo",
+      {"FP8", "FP8_PER_CHANNEL_PER_TOKEN", "W8A16_FP8", "NVFP4", "W4A16_NVFP4", "MIXED_PRECISION"});
   if (algorithm == "MIXED_PRECISION") return std::nullopt;
   if (algorithm.ends_with("NVFP4")) return kNvfp4;
-  return algorithm == "FP8" ? kFp8PerTensor : kFp8PerChannel;
+  return algorithm.ends_with("FP8") ? kFp8PerTensor : kFp8PerChannel;
 }
 
 }  // namespace
@@ -140,8 +157,8 @@ QuantizationConfig QuantizationConfig::Read(const Config& config,
   }};
   QuantizationConfig result;
   const std::optional<Config> section = FindSettings(config);
-  if (section && section->Has("quant_method")) {
-    result.method_ = ReadMethod(*section);
+  if (section) result.method_ = ReadMethod(*section);
+  if (!result.method_.empty()) {
     std::vector<std::string_view> names;
     for (const auto& [name, read] : kMethods) {
       names.push_back(name);

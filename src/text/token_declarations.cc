@@ -45,12 +45,17 @@ int ReadIdKey(const JsonField& entry) {
   return id;
 }
 
-std::map<std::string, std::string> DefaultRoles(TokenizerClass chosen) {
+std::map<std::string, std::string> DefaultRoles(const TokenizerConfig& config) {
+  const TokenizerClass chosen = config.chosen_class;
   if (chosen == TokenizerClass::kAsSaved) return {};
   if (chosen == TokenizerClass::kLlama) {
     return {{"bos_token", "<s>"}, {"eos_token", "</s>"}, {"unk_token", "<unk>"}};
   }
   const std::string end = "<|endoftext|>";
+  if (config.tokenizer_class.starts_with("GPTNeoX") && chosen == TokenizerClass::kGpt2) {
+    return {
+        {"eos_token", end}, {"unk_token", end}, {"bos_token", end}, {"pad_token", "<|padding|>"}};
+  }
   const char* third = chosen == TokenizerClass::kGpt2 ? "bos_token" : "pad_token";
   return {{"eos_token", end}, {"unk_token", end}, {third, end}};
 }
@@ -113,7 +118,7 @@ void TokenDeclarations::ReadAddedTokensFile(const JsonField& root) {
 
 void TokenDeclarations::Finish(TokenizerConfig& config) {
   std::map<std::string, std::optional<DeclaredToken>> by_role;
-  for (const auto& [role, content] : DefaultRoles(config.chosen_class)) {
+  for (const auto& [role, content] : DefaultRoles(config)) {
     by_role[role] = DeclaredToken{.content = content};
   }
   std::vector<std::string> order(kStandardRoles.begin(), kStandardRoles.end());

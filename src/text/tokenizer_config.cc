@@ -8,6 +8,7 @@
 #include "text/bpe/json_field.h"
 #include "text/token_declarations.h"
 #include "text/tokenizer_class.h"
+#include "text/vocab_and_merges.h"
 
 namespace lockstep {
 namespace {
@@ -70,6 +71,9 @@ TokenizerClues GatherClues(const fs::path& folder) {
   }
   if (const fs::path file = folder / "tokenizer.json"; IsPresent(file)) {
     clues.ReadStages(ReadTextFile(file));
+  } else if (UsesVocabAndMerges(folder)) {
+    // These files spell bytes, and have no pattern that could contradict a Qwen model's.
+    clues.byte_level = clues.has_qwen_pattern = true;
   }
   return clues;
 }

@@ -21,6 +21,7 @@
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
 #include "text/utf8.h"
+#include "text/vocab_and_merges.h"
 
 namespace lockstep::fuzz {
 namespace {
@@ -54,6 +55,15 @@ void RoundTrip(const Tokenizer& tokenizer) {
           "token {} is not in the vocabulary", ToIndex(token));
   }
   CHECK(IsUtf8(tokenizer.Decode(tokens, false)), "the decoded text is not UTF-8");
+}
+
+bool ReadsMerges(std::string_view merges) {
+  static const test::TempDir folder;
+  folder.Write(kVocabFile, R"({"a": 0, "b": 1, "ab": 2, "aa": 3, "abab": 4})");
+  folder.Write(kMergesFile, merges);
+  return Reads([] {
+    RoundTrip(*LoadVocabAndMerges(folder.path(), {.chosen_class = TokenizerClass::kGpt2}));
+  });
 }
 
 // The sanitizer does not watch mapped files, so this does.
@@ -120,6 +130,7 @@ Seeds TemplateSeeds() {
 }
 
 bool Tokenizers(std::string_view input) {
+  if (input.starts_with("#version")) return ReadsMerges(input);
   static const test::TempDir folder;
   static const bool linked = [] {
     for (const char* name :
@@ -138,7 +149,27 @@ bool Tokenizers(std::string_view input) {
          });
 }
 
-Seeds TokenizerSeeds() { return ListedSeeds("tokenizers"); }
+Seeds TokenizerSeeds() {
+  Seeds seeds = ListedSeeds("tokenizers");
+  seeds.emplace_back("#version: 0.2\na b\r\na a\n\nab ab");
+  seeds.emplace_back(R"(
+      {"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Strip"},
+      {"type": "Replace", "pattern": {"Regex": "^|a*$"}, "content": "b"},
+      {"type": "Precompiled", "precompiled_charsmap": "CAAAAAAAAAABAQAAYQA="}]},
+      "pre_tokenizer": {"type": "Punctuation", "behavior": "MergedWithNext"},
+      "decoder": {"type": "Metaspace", "replacement": "▁"}, "model": {"type": "Unigram",
+      "unk_id": 0, "byte_fallback": true, "vocab": [["<s>", 0], ["a", -1], ["b", -2.5], ["ab",
+      -3], ["<0x20>", 0]]}})");
+  seeds.emplace_back(R"(
+      {"normalizer": {"type": "BertNormalizer"}, "pre_tokenizer": {"type": "BertPreTokenizer"},
+      "decoder": {"type": "WordPiece", "prefix": "##"}, "model": {"type": "WordPiece",
+      "unk_token": "?", "continuing_subword_prefix": "##", "max_input_chars_per_word": 9,
+      "vocab": {"?": 0, "a": 1, "##b": 2, "##ab": 3}}})");
+  seeds.emplace_back(R"(
+      {"pre_tokenizer": {"type": "Split", "pattern": {"String": " "}, "behavior": "Removed"},
+      "model": {"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "ab": 1}}})");
+  return seeds;
+}
 
 bool Configs(std::string_view input) {
   static const test::TempDir folder;
@@ -164,6 +195,7 @@ Seeds ConfigSeeds() {
       if (std::filesystem::exists(file)) seeds.push_back(DumpJson(ReadJsonFile(file)));
     }
   }
+  seeds.push_back(R"({"idle": [NaN, -Infinity, "\"Infinity"], )" + seeds.front().substr(1));
   return seeds;
 }
 

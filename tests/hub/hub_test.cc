@@ -286,6 +286,24 @@ TEST_F(Hub, FetchesTheTemplateForTools) {
   ExpectWhole(Resolve());
 }
 
+TEST_F(Hub, FetchesVocabAndMergesOnlyInPlaceOfTokenizerJson) {
+  files.insert({{"vocab.json", "vocab"}, {"merges.txt", "merges"}});
+  hub.Publish(kFirst, files);
+  EXPECT_FALSE(exists(Resolve() / "vocab.json"));
+  files.erase("tokenizer.json");
+  hub.Publish(kSecond, files);
+  ExpectWhole(Resolve());
+}
+
+TEST_F(Hub, FetchesTheSettingsOfQuantizers) {
+  for (const char* name :
+       {"quantize_config.json", "quant_config.json", "quantization_config.json"}) {
+    files[name] = name;
+  }
+  hub.Publish(kFirst, files);
+  ExpectWhole(Resolve());
+}
+
 TEST_F(Hub, AnAdapterStopsTheStartBeforeTheWeightsAreFetched) {
   files["adapter_config.json"] = "{}";
   hub.Publish(kFirst, files);

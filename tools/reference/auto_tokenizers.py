@@ -1,6 +1,7 @@
 """Records what AutoTokenizer makes of a tokenizer.json among seeded, random configs.
 
-Writes tests/fixtures/tokenizer/auto.json. An argument changes the number of cases.
+Writes tests/fixtures/tokenizer/auto.json, and vocab_and_merges.json for folders that have those two
+files in its place. An argument changes the number of cases.
 """
 
 import json
@@ -28,6 +29,16 @@ SETTINGS: list[tuple[list[str], list[str], list[str | None]]] = [
         ["qwen2", "qwen3", "qwen3_moe", "qwen3_next", "qwen3_5", "qwen3_5_moe", "qwen3_5_text"],
         ["Qwen2Tokenizer", "Qwen2TokenizerFast", "TokenizersBackend", None],
     ),
+]
+# Qwen3.5 is left out, since its class makes an empty vocabulary of vocab.json.
+SLOW_CLASSES = [
+    ("qwen2", "Qwen2Tokenizer"),
+    ("qwen2", "PreTrainedTokenizerFast"),
+    ("qwen3", None),
+    ("qwen3_moe", "Qwen2TokenizerFast"),
+    ("llama", "GPT2Tokenizer"),
+    ("llama", "GPTNeoXTokenizer"),
+    ("llama", "CodeGenTokenizer"),
 ]
 
 
@@ -73,10 +84,14 @@ def run(saved: dict[str, Any], files: dict[str, Any]) -> dict[str, Any]:
     decoder = files["tokenizer_config.json"].get("added_tokens_decoder")
     for token in saved["added_tokens"] if decoder else []:
         decoder.setdefault(str(token["id"]), {k: v for k, v in token.items() if k != "id"})
+    return encode({"tokenizer.json": saved, **files})
+
+
+def encode(files: dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "tokenizer.json").write_text(json.dumps(saved))
         for name, content in files.items():
-            (Path(folder) / name).write_text(json.dumps(content))
+            text = content if isinstance(content, str) else json.dumps(content)
+            (Path(folder) / name).write_text(text, encoding="utf-8")
         tokenizer = AutoTokenizer.from_pretrained(folder)
     ids = tokenizer.encode(TEXT)
     return {
@@ -84,6 +99,29 @@ def run(saved: dict[str, Any], files: dict[str, Any]) -> dict[str, Any]:
         "skipped": tokenizer.decode(ids, skip_special_tokens=True),
         "roles": {role: getattr(tokenizer, role) for role in ("bos_token", "eos_token")},
     }
+
+
+def write(name: str, cases: list[dict[str, Any]]) -> None:
+    text = json.dumps({"text": TEXT, "cases": cases}, ensure_ascii=False, separators=(",", ":"))
+    (FOLDER / name).write_text(text + "\n", encoding="utf-8")
+
+
+def vocab_and_merges_cases() -> list[dict[str, Any]]:
+    model = json.loads((FOLDER / "gpt2.json").read_text(encoding="utf-8"))["model"]
+    merges = "".join(f"{line}\n" for line in ["#version: 0.2", *model["merges"]])
+    saved = {"added_tokens": [{"id": len(model["vocab"]), "content": "<think>"}]}
+    dice, cases = random.Random(0), []
+    for model_type, name in SLOW_CLASSES * 3:
+        files = random_files(dice, saved, name)
+        files["config.json"] = {"model_type": model_type}
+        # New tokens follow this one, so a list of them must begin with it.
+        if "added_tokens.json" in files:
+            files["added_tokens.json"]["<think>"] = len(model["vocab"])
+        decoder = files["tokenizer_config.json"].get("added_tokens_decoder", {})
+        decoder.setdefault(str(len(model["vocab"])), {"content": "<think>"})
+        result = encode({"vocab.json": model["vocab"], "merges.txt": merges, **files})
+        cases.append({"files": files, "ids": result["ids"], "skipped": result["skipped"]})
+    return cases
 
 
 def main() -> None:
@@ -107,8 +145,8 @@ def main() -> None:
         generic = files["tokenizer_config.json"].get("tokenizer_class") == "TokenizersBackend"
         as_llama = {"config.json": {"model_type": "llama"}} if generic and style == "llama3" else {}
         cases.append({"style": style, "files": files, **run(saved, files | as_llama)})
-    text = json.dumps({"text": TEXT, "cases": cases}, ensure_ascii=False, separators=(",", ":"))
-    (FOLDER / "auto.json").write_text(text + "\n", encoding="utf-8")
+    write("auto.json", cases)
+    write("vocab_and_merges.json", vocab_and_merges_cases())
 
 
 if __name__ == "__main__":

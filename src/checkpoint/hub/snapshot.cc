@@ -8,6 +8,8 @@
 #include "checkpoint/adapter.h"
 #include "checkpoint/hub/download.h"
 #include "checkpoint/hub/shards.h"
+#include "checkpoint/quantizer_files.h"
+#include "text/vocab_and_merges.h"
 
 namespace lockstep::hub {
 namespace {
@@ -34,8 +36,17 @@ constexpr std::array kMetadataFiles = {kAdapterConfigFile,
                                        "chat_template.json",
                                        "additional_chat_templates/tool_use.jinja",
                                        "hf_quant_config.json",
+                                       kQuantizerFiles[0].name,
+                                       kQuantizerFiles[1].name,
+                                       kQuantizerFiles[2].name,
                                        kTokenizerFile,
+                                       kMergesFile,
+                                       kVocabFile,
                                        kConfigFile};
+
+bool IsNeeded(std::string_view name, bool has_tokenizer_file) {
+  return !has_tokenizer_file || (name != kMergesFile && name != kVocabFile);
+}
 
 bool IsIndex(std::string_view form) { return form.ends_with(".index.json"); }
 
@@ -57,7 +68,7 @@ std::set<std::string> SupersededShards(const RepoCache& cache, const std::string
 
 std::optional<std::string> Snapshot::FirstMissing(HubFiles files) const {
   // A repository may hold a tokenizer alone.
-  if (files == HubFiles::kMetadata && Has(kTokenizerFile) &&
+  if (files == HubFiles::kMetadata && (Has(kTokenizerFile) || Has(kVocabFile)) &&
       cache_->IsMarkedAbsent(commit_, kConfigFile)) {
     return std::nullopt;
   }
@@ -80,7 +91,7 @@ std::optional<std::string> Snapshot::FirstMissing(HubFiles files) const {
 std::vector<std::string> Snapshot::Unsettled(HubFiles files) const {
   std::vector<std::string> names;
   for (const char* name : kMetadataFiles) {
-    if (!IsSettled(name)) names.emplace_back(name);
+    if (IsNeeded(name, Has(kTokenizerFile)) && !IsSettled(name)) names.emplace_back(name);
   }
   if (files == HubFiles::kMetadata) return names;
   for (const char* form : kWeightForms) {
@@ -94,7 +105,9 @@ std::vector<std::string> Snapshot::Unsettled(HubFiles files) const {
 }
 
 void Snapshot::Fill(HubFiles files, Remote& remote) const {
-  for (const char* name : kMetadataFiles) Settle(name, remote);
+  for (const char* name : kMetadataFiles) {
+    if (IsNeeded(name, Has(kTokenizerFile))) Settle(name, remote);
+  }
   if (files == HubFiles::kMetadata) return;
   RefuseAdapter(folder());  // It would stop the start, so the weights are not worth fetching.
   if (!Has(kConfigFile)) return;
