@@ -18,6 +18,8 @@ namespace {
 
 Json ReadMergesFile(const std::filesystem::path& file) {
   const std::string text = ReadTextFile(file);
+  // Even a tokenizer without merges has the line that gives the version.
+  if (Trimmed(text).empty()) throw ConfigError("{} is empty. Fetch it again.", file.string());
   Json merges = Json::array();
   int number = 0;
   for (std::string_view rest = text; !rest.empty();) {

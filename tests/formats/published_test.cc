@@ -177,7 +177,7 @@ TEST(SlowTokenizer, HasADigestThatCoversBothOfItsFiles) {
     return checkpoint.ReadTokenizer().digest;
   };
   const auto first = digest(R"({"a": 0, "b": 1, "ab": 2})", "a b");
-  EXPECT_NE(digest(R"({"a": 0, "b": 1, "ab": 2})", ""), first);
+  EXPECT_NE(digest(R"({"a": 0, "b": 1, "ab": 2})", "#version: 0.2"), first);
   EXPECT_NE(digest(R"({"a": 1, "b": 0, "ab": 2})", "a b"), first);
   EXPECT_EQ(checkpoint.ReadVocabulary()->Find("a"), TokenId{1});
 }

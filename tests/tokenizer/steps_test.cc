@@ -98,6 +98,15 @@ TEST(TokenizerSteps, AUnigramModelWithoutAnUnknownTokenNamesTheText) {
               testing::ThrowsMessage<Error>(testing::HasSubstr("no token for \"語\"")));
 }
 
+TEST(TokenizerSteps, AModelOfAnOldFileNeedsNoType) {
+  for (const char* model : {"Unigram", "WordPiece"}) {
+    Json file = StyleWithParts("mistral", PartsWithModel(model));
+    const std::vector<TokenId> ids = Tokenizer(file, "test", {}).Encode("the quick fox", false);
+    file["model"].erase("type");
+    EXPECT_EQ(Tokenizer(file, "test", {}).Encode("the quick fox", false), ids);
+  }
+}
+
 TEST(TokenizerSteps, AClassForBpeLeavesAnotherModelAsItIs) {
   const Json file = StyleWithParts("mistral", PartsWithModel("Unigram"));
   const std::string text = "the quick</s> brown 語";

@@ -71,6 +71,8 @@ TEST_F(VocabAndMerges, NameWhatIsWrongAndGiveWayToTokenizerJson) {
   folder.Write("config.json", R"({"model_type": "qwen3"})");
   folder.Write(kMergesFile, "#version: 0.2\n\na\tb\n");
   expect_refusal("merges.txt, line 3");
+  folder.Write(kMergesFile, "");
+  expect_refusal("merges.txt is empty");
   folder.Write(kMergesFile, "~ ~");
   expect_refusal("vocabulary lacks");
   std::filesystem::remove(folder.path() / kMergesFile);

@@ -8,11 +8,20 @@
 #include "text/bpe/word_piece.h"
 
 namespace lockstep::bpe {
+namespace {
+
+// The oldest files, such as those of GPT-2, T5 and BERT, name no type.
+std::string_view TypeOfModel(const JsonField& model) {
+  if (const std::optional<std::string_view> named = model["type"].String()) return *named;
+  if (model["vocab"].is_list()) return "Unigram";
+  return model["max_input_chars_per_word"].IsNull() ? "BPE" : "WordPiece";
+}
+
+}  // namespace
 
 std::unique_ptr<const WordModel> WordModel::Read(const JsonField& model,
                                                  const Spellings& spellings) {
-  // The oldest files, such as GPT-2's, name no type.
-  const std::string_view type = model["type"].String().value_or("BPE");
+  const std::string_view type = TypeOfModel(model);
   if (type == "BPE") return std::make_unique<Model>(model, spellings);
   if (type == "Unigram") return std::make_unique<Unigram>(model, spellings);
   if (type == "WordPiece") return std::make_unique<WordPiece>(model, spellings);
