@@ -161,7 +161,6 @@ TEST(ChatTemplate, WhatIsNotSupportedIsRefused) {
            "{% include 'a' %}",
            "{% call f() %}{% endcall %}",
            "{% for a in [] recursive %}{% endfor %}",
-           "{{ f(*a) }}",
            "{{ 'a' | wordwrap }}",
            "{% if true %}{{ 'a' | wordwrap }}{% endif %}",
            "{{ 'a'.swapcase() }}",

@@ -22,7 +22,7 @@ struct Argument {
   Int IntegerOr(Int fallback) const { return value != nullptr ? value->integer() : fallback; }
 };
 
-// The arguments of a filter, test, method, function or macro. The names are views of the template.
+// The arguments of a filter, test, method, function or macro. The names outlive every value.
 struct Call {
   struct Keyword {
     std::string_view name;

@@ -276,7 +276,7 @@ class Evaluator {
       call.positional.push_back(Evaluate(expression.operands[next++], scope));
     }
     for (const std::string& name : expression.keywords) {
-      call.keywords.push_back({name, Evaluate(expression.operands[next++], scope)});
+      AddKeyword(name, Evaluate(expression.operands[next++], scope), call);
     }
     line_ = expression.line;
     if (builtin) return expression.RequireBuiltin()(first, call);
@@ -286,8 +286,27 @@ class Evaluator {
     return globals_.Invoke(first, call);
   }
 
+  void AddKeyword(std::string_view name, Value value, Call& call) {
+    if (name == "*") {
+      const Value list = Iterate(value, budget_);
+      budget_.Spend(list.items().size());
+      call.positional.insert(call.positional.end(), list.items().begin(), list.items().end());
+    } else if (name == "**") {
+      if (!value.Is(Kind::kDict)) value.Reject("a dict after **");
+      for (const auto& [key, item] : value.object<Dict>().entries()) {
+        budget_.Spend(1);
+        if (!key.IsBorrowed()) spread_keys_.Add(key);
+        call.keywords.push_back({key.string(), item});
+      }
+    } else {
+      call.keywords.push_back({name, std::move(value)});
+    }
+  }
+
   Budget& budget_;
   int& line_;
+  // Values borrow the names of keywords, so those that came from a dict must live as long.
+  ListBuilder spread_keys_{budget_};
   Globals globals_;
   std::vector<Value> inputs_;  // By symbol: what a variable is until the template sets it.
   Value capture_;

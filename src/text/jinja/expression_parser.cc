@@ -287,9 +287,10 @@ Expression ExpressionParser::ParseCall(Expression::Type type, Expression first) 
   const int line = tokens_.line();
   for (const bool open = tokens_.Accept("("); open && tokens_.NextItem(operands.size() - 1, ")");) {
     if (operands.size() > kMaxArguments) throw Error("a call has over {} arguments", kMaxArguments);
-    if (tokens_.Sees("*") || tokens_.Sees("**"))
-      throw Error("* and ** in a call are not supported");
-    if (tokens_.Sees("=", 1) || !keywords.empty()) {
+    if (!keywords.empty() && keywords.back() == "**") tokens_.Fail("')'");
+    if (tokens_.Sees("**") || (tokens_.Sees("*") && std::ranges::count(keywords, "*") == 0)) {
+      keywords.push_back(tokens_.Next().text);
+    } else if (tokens_.Sees("=", 1) || !keywords.empty()) {
       keywords.push_back(tokens_.Expect(Token::Type::kName, "a keyword argument").text);
       tokens_.Expect("=");
     }

@@ -49,7 +49,7 @@ struct Expression {
   int height = 1;
   std::vector<Expression> operands;
   std::vector<Operator> operators;    // Between the operands.
-  std::vector<std::string> keywords;  // The names of the last arguments.
+  std::vector<std::string> keywords;  // The names of the last arguments, or "*" or "**".
   std::string text;
   Value constant;
   Symbol symbol{};
