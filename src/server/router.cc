@@ -42,14 +42,16 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       clients_(MakeClients(keys_.clients(), context, admission_.memory())),
       probes_(services.executor, services.backlog),
       resumables_(services, admission_, compilers_),
+      background_(clients_, admission_.memory(), services.writers),
       compilers_(admission_.memory()) {
   const auto version = [&](JsonWriter& json) { json.Key("version").String(options.version); };
   const auto scrape = [this](const Call& call) { AnswerMetrics(call.caller); };
   const auto health = [this](const Call& call) { probes_.AnswerReadiness(call.caller); };
   const auto live = [this](const Call& call) { probes_.AnswerLiveness(call.caller); };
-  const auto respond = [this](const Call& call) { Respond(call, readers_.For(call.body.size())); };
   const auto batch = [this](const Call& call) { GenerateBatch(call); };
   const auto stored = [this](const Call& call) { AnswerStoredResponse(call); };
+  const auto cancel = [this](const Call& call) { AnswerCancel(call); };
+  const auto compact = [](const Call& /*call*/) { RefuseCompaction(); };
   const std::int64_t created = std::time(nullptr);
   const auto model = [created](const Call& call) {
     call.caller.Reply(DescribeModel(call.parameter, created, call.client.context));
@@ -70,7 +72,10 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       {"/v1/completions/{id}/input", {{"POST"}, Thread::kReader, append}},
       {"/v1/chat/completions", Generating(ReadChatCompletion)},
       {"/v1/chat/completions/batch", {{"POST"}, Thread::kReader, batch}},
-      {"/v1/responses", {{"POST"}, Thread::kReader, respond}},
+      {"/v1/responses", Recalling(&Router::Respond)},
+      {"/v1/responses/input_tokens", Recalling(&Router::CountInputTokens)},
+      {"/v1/responses/compact", {{"POST"}, Thread::kIo, compact}},
+      {"/v1/responses/{id}/cancel", {{"POST"}, Thread::kReader, cancel}},
       {"/v1/responses/{id}", {{"GET", "DELETE"}, Thread::kReader, stored}},
       {"/v1/messages", Generating(ReadMessages)},
       {"/v1/messages/count_tokens", Replying(CountMessageTokens)},
@@ -128,20 +133,37 @@ Router::Route Router::Generating(GenerationRoute read, bool may_resume) {
           }};
 }
 
+Router::Route Router::Recalling(HistoryRoute answer) {
+  return {{"POST"}, Thread::kReader, [this, answer](const Call& call) {
+            AnswerWithHistory(call, answer, readers_.For(call.body.size()));
+          }};
+}
+
 // A short body can continue a long stored conversation, so the readers are chosen by the size of
 // both.
-void Router::Respond(const Call& call, const TaskQueue& readers) {
-  admission_.CheckQueue(call.caller.client);
+void Router::AnswerWithHistory(const Call& call, HistoryRoute answer, const TaskQueue& readers) {
   const auto parsed = ParseBody(call.body);
   const Field body(*parsed);
-  const Client& client = call.client;
   const auto previous = body["previous_response_id"].String().value_or("");
-  TaskQueue& fitting = readers_.For(call.body.size() + client.responses->BytesOf(previous));
-  if (&fitting != &readers) {
-    return call.caller.Attempt(&fitting, [this, call, &fitting] { Respond(call, fitting); });
-  }
-  Generate(ReadResponses(body, call.caller.request_id, client.context, client.responses),
-           call.caller);
+  TaskQueue& fitting = readers_.For(call.body.size() + call.client.responses->BytesOf(previous));
+  if (&fitting == &readers) return (this->*answer)(call, body);
+  call.caller.Attempt(&fitting,
+                      [this, call, answer, &fitting] { AnswerWithHistory(call, answer, fitting); });
+}
+
+void Router::Respond(const Call& call, const Field& body) {
+  admission_.CheckQueue(call.caller.client);
+  ResponsesRequest request =
+      ReadResponses(body, call.caller.request_id, call.client.context, call.client.responses);
+  const auto generate = [&](const Caller& caller) {
+    Generate(std::move(request.generation), caller);
+  };
+  request.background ? background_.Start(request.background, call.caller, generate)
+                     : generate(call.caller);
+}
+
+void Router::CountInputTokens(const Call& call, const Field& body) {
+  Reply(CountResponseTokens(body, call.client.context, *call.client.responses), call.caller);
 }
 
 void Router::Generate(Generation generation, const Caller& caller) {
@@ -199,9 +221,13 @@ void Router::AnswerPage(const Call& call) {
 void Router::AnswerStoredResponse(const Call& call) {
   ResponseStore& responses = *call.client.responses;
   if (call.method == "DELETE") return call.caller.Reply(DeleteResponse(call.parameter, responses));
-  call.caller.Attempt(&readers_.For(responses.BytesOf(call.parameter)), [this, call, &responses] {
-    Reply(responses.Get(call.parameter, "response_id")->body, call.caller);
+  call.caller.Attempt(&readers_.For(responses.BytesOf(call.parameter)), [this, call] {
+    background_.Retrieve(call.parameter, call.query, call.caller);
   });
+}
+
+void Router::AnswerCancel(const Call& call) {
+  Reply(CancelResponse(call.parameter, *call.client.responses), call.caller);
 }
 
 // Later requests get another cache key, so they miss all that is cached, which then ages out.
@@ -249,6 +275,7 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responde
             .client = clients_[ToIndex(caller.client)],
             .method = std::move(request.method),
             .parameter = *MatchRoute(found->first, request.path),
+            .query = std::move(request.query),
             .body = std::move(request.body),
             .body_share = std::move(request.body_share)};
   caller.Attempt(queue, [&route, call = std::move(call)] { route.answer(call); });

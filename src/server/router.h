@@ -12,6 +12,7 @@
 #include "protocol/api_context.h"
 #include "protocol/generation.h"
 #include "server/admission.h"
+#include "server/background_calls.h"
 #include "server/call_services.h"
 #include "server/caller.h"
 #include "server/clients.h"
@@ -47,6 +48,7 @@ class Router final : public HttpHandler {
     const Client& client;
     std::string method;
     std::string parameter;  // What the path has in place of the route's {parameter}.
+    std::string query;
     std::string body;
     std::shared_ptr<const void> body_share;  // See HttpRequest.
   };
@@ -68,6 +70,7 @@ class Router final : public HttpHandler {
 
   using JsonRoute = std::function<ReplyText(const Field&, const ApiContext&)>;
   using GenerationRoute = Generation (*)(const Field&, std::string_view id, const ApiContext&);
+  using HistoryRoute = void (Router::*)(const Call&, const Field& body);
 
   Routes::const_iterator Find(std::string_view path) const;
   static Route Constant(std::string body);
@@ -75,12 +78,16 @@ class Router final : public HttpHandler {
   Route Replying(JsonRoute reply);
   Route Generating(GenerationRoute read, bool may_resume = false);
   void Generate(Generation generation, const Caller& caller);
-  void Respond(const Call& call, const TaskQueue& readers);
+  Route Recalling(HistoryRoute answer);
+  void AnswerWithHistory(const Call& call, HistoryRoute answer, const TaskQueue& readers);
+  void Respond(const Call& call, const Field& body);
+  void CountInputTokens(const Call& call, const Field& body);
   void GenerateBatch(const Call& call);
   void Reply(ReplyText json, const Caller& caller) const;
   void AnswerMetrics(const Caller& caller);
   static void AnswerPage(const Call& call);
   void AnswerStoredResponse(const Call& call);
+  void AnswerCancel(const Call& call);
   void ResetPrefixCache(const Call& call);
 
   CallServices services_;
@@ -91,6 +98,7 @@ class Router final : public HttpHandler {
   std::atomic<int> cache_resets_ = 0;
   Routes routes_;
   ResumableCalls resumables_;
+  BackgroundCalls background_;
   Compilers compilers_;
   Readers readers_;  // Last, so that they stop before the rest is destroyed.
 };

@@ -91,7 +91,7 @@ BAD_CHATS = [
     {"messages": [{"role": "user", "content": 5}]},
     {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]},
     {"messages": [{"role": "assistant", "tool_calls": [{"function": {}}]}]},
-    {"messages": [{"role": "x", "tool_calls": [{"function": {"name": "f", "arguments": "{"}}]}]},
+    {"messages": [{"role": "x", "tool_calls": [{"function": {"arguments": "{}"}}]}]},
     {"max_completion_tokens": 0},
     {"logprobs": 5},
     {"top_logprobs": 2},
@@ -110,7 +110,6 @@ BAD_CHATS = [
     {"tool_choice": {"function": {"name": "add"}}, "tools": TOOLS, "guided_regex": "a"},
     {"tool_choice": "required", "tools": TOOLS, "guided_regex": "a"},
     {"tool_choice": "required"},
-    {"tool_choice": "auto"},
 ]
 
 CASES = [(COMPLETIONS, {"prompt": "Hi"}, bad) for bad in BAD_ANYWHERE + BAD_COMPLETIONS] + [

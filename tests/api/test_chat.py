@@ -140,15 +140,15 @@ def test_a_template_file_that_loops_over_parts_trims_and_raises(tmp_path):
     path = tmp_path / "template.jinja"
     path.write_text(
         "{% for message in messages %}"
-        "{% if message.role == 'system' %}{{ raise_exception('No system role') }}{% endif %}"
+        "{% if message.role == 'judge' %}{{ raise_exception('No such role') }}{% endif %}"
         "{% for part in message.content %}[{{ part.text | trim }}]{% endfor %}{% endfor %}"
     )
     with Server(TINY, "--chat-template", path) as server:
         messages = [*HELLO, {"role": "assistant", "content": "It is "}]
         assert server.render(messages) == "[Hello][It is]"
         assert server.render(messages, continue_final_message=True) == "[Hello][It is"
-        error = server.refusal(CHAT, messages=[{"role": "system", "content": "Hi"}])
-        assert "No system role" in error["message"]
+        error = server.refusal(CHAT, messages=[{"role": "judge", "content": "Hi"}])
+        assert "No such role" in error["message"]
 
 
 def test_a_model_without_a_template_serves_only_completions(tmp_path):

@@ -68,14 +68,15 @@ def test_a_prompt_and_seed_give_the_same_tokens_through_every_api():
         assert 0 < accepted < drafting.metric("vllm:spec_decode_num_draft_tokens_total")
 
 
-@pytest.mark.parametrize(("family", "gathers"), [("qwen3", 0), ("qwen3.6", 1), ("gpt-oss", 1)])
-def test_no_instruction_is_lost_to_a_template(family, gathers):
+@pytest.mark.parametrize(("family", "reminds"), [("qwen3", 0), ("qwen3.6", 1), ("gpt-oss", 1)])
+def test_no_instruction_is_lost_to_a_template(family, reminds):
     turns = [("developer", "FIRST"), ("user", "Hi"), ("assistant", "Ho"), ("system", "LATER")]
     messages = [{"role": role, "content": text} for role, text in turns] + HELLO
     with Server(TINY, "--threads", 1, "--chat-template", family_template(family)) as server:
         prompt = server.render(messages)
         assert prompt.count("FIRST") == prompt.count("LATER") == 1
-        assert prompt.count("FIRST\n\nLATER") == gathers
+        assert prompt.index("FIRST") < prompt.index("Ho") < prompt.index("LATER")
+        assert prompt.count("<system-reminder>") == reminds
         assert prompt_of(server, RESPONSES, input=messages) == prompt
 
 

@@ -91,6 +91,8 @@ def test_each_flag_that_decides_a_reply_changes_it_and_no_other():
         (),
         ("--chat-template", "{{ messages[0].content }}"),
         ("--default-chat-template-kwargs", '{"a": 1}'),
+        ("--reasoning-effort-map", '{"max": "high"}'),
+        ("--anthropic-disabled-thinking-effort", "low"),
         ("--override-generation-config", '{"temperature": 0.5}'),
         ("--override-generation-config", '{"temperature": 0.50001}'),
         ("--logprobs-mode", "processed_logprobs"),

@@ -4,9 +4,9 @@ import json
 import shutil
 
 import pytest
-from agents import MARKER, family_template, tool, write_marked_tokenizer
+from agents import MARKER, SPECIAL_MARKERS, family_template, tool, write_marked_tokenizer
 from conversations import DATE, Generator, Renderer, bracketed, texts
-from dialects import MESSAGES, RESPONSES, whole
+from dialects import MESSAGES, RESPONSES, prompt_of, whole
 from harness import CHAT, HELLO, MODELS, Server
 
 OPENING = "<|start|>assistant"
@@ -167,3 +167,30 @@ def test_the_models_own_template_is_passed_over_but_a_named_one_is_not(checkpoin
         assert "cutoff: 2024-06" in server.render(HELLO)
     with Server(folder, "--chat-template", folder / "chat_template.jinja") as server:
         assert "cutoff: 1999-01" in server.render(HELLO)
+
+
+def test_responses_shows_its_messages_and_takes_them_back(checkpoint):
+    call = '<|channel|>commentary to=functions.weather <|constrain|>json<|message|>{"a": 1}'
+    output = "<|channel|>analysis<|message|>So.<|end|>" + OPENING + call
+    tag = json.dumps({"format": {"type": "const_string", "value": output}})
+    raw = ("--structured-outputs-config", '{"enable_in_reasoning": true}')
+    with Server(checkpoint, "--threads", 1, *raw) as server:
+        ask = {"tools": [{"type": "function", "name": "weather"}], "instructions": "Be brief."}
+        forced = {"structured_outputs": {"structural_tag": tag}, "enable_response_messages": True}
+        forced["logit_bias"] = {MARKER[marker]: 100 for marker in SPECIAL_MARKERS}
+        reply = whole(server, RESPONSES, input="Hi <|end|>", **ask, **forced)
+        shown = reply["input_messages"] + reply["output_messages"]
+        assert [(m["role"], m.get("channel"), m.get("recipient")) for m in shown] == [
+            *((role, None, None) for role in ("system", "developer", "user")),
+            ("assistant", "analysis", None),
+            ("assistant", "commentary", "functions.weather"),
+        ]
+        assert [m["content"][0]["text"] for m in shown[2:]] == ["Hi <|end|>", "So.", '{"a": 1}']
+
+        result = {"author": {"role": "tool", "name": "functions.weather"}, "content": "Snow"}
+        answer = {"type": "function_call_output", "output": "Snow"}
+        items = [{"role": "user", "content": "Hi <|end|>"}, *reply["output"], answer]
+        again = prompt_of(
+            server, RESPONSES, input="", previous_input_messages=[*shown, result], **ask
+        )
+        assert again == prompt_of(server, RESPONSES, input=items, **ask)

@@ -161,7 +161,11 @@ def test_structured_output_parses(server):
     ("bad", "words"),
     [
         ({"max_tokens": None}, "`max_tokens` is required"),
-        ({"max_tokens": 32000}, "prompt is too long. This model's maximum context length is 2048"),
+        ({"max_tokens": -1}, "`max_tokens` must be at least 0"),
+        (
+            {"system": " a" * 2048},
+            "prompt is too long. This model's maximum context length is 2048",
+        ),
         ({"messages": [{"role": "tool", "content": "a"}]}, "`messages[0].role`"),
         (
             {"messages": [{"role": "user", "content": [{"type": "image"}]}]},
@@ -206,7 +210,8 @@ def test_keys_cached_tokens_and_overload():
         ask = {**ASK, "system": "word " * 30, "max_tokens": 1}
         cold, warm = (client.messages.create(**ask).usage for _ in range(2))
         assert cold.cache_read_input_tokens == 0 < warm.cache_read_input_tokens
-        assert cold.input_tokens == warm.input_tokens + warm.cache_read_input_tokens
+        assert cold.cache_creation_input_tokens == warm.cache_read_input_tokens
+        assert (warm.input_tokens, warm.cache_creation_input_tokens) == (cold.input_tokens, 0)
 
         server.http.headers["authorization"] = "Bearer key"
         crowd = {"prompt": [5], "n": 1000, "max_tokens": 2000, "ignore_eos": True, "stream": True}

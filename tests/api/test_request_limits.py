@@ -159,16 +159,14 @@ def test_the_values_in_the_text_of_arguments_count_but_not_what_its_strings_hold
         if path == RESPONSES:
             call = {"type": "function_call", "call_id": "a", "name": "f", "arguments": text}
             return talk(path, [call] * 2)
-        call = {"type": "tool_use", "id": "a", "name": "f", "input": text}
+        call = {"type": "tool_use", "id": "a", "name": "f", "input": {"a": arguments}}
         return talk(path, [{"role": "assistant", "content": [call] * 2}])
 
     half = 1 << 18
     refused = send(capped, path, two_calls([0] * half))
-    cause = "must be an object" if path == MESSAGES else "more than 524288 JSON values"
-    assert refused.status_code == 400 and cause in refused.text
-    if path != MESSAGES:
-        fields = {**two_calls('"' + "," * half), "chat_template": "a"}
-        assert send(capped, path, fields).status_code == 200
+    assert refused.status_code == 400 and "more than 524288 JSON values" in refused.text
+    fields = {**two_calls('"' + "," * half), "chat_template": "a"}
+    assert send(capped, path, fields).status_code == 200
 
 
 def test_a_body_of_empty_lists_is_refused_before_it_is_built(capped):

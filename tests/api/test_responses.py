@@ -29,7 +29,10 @@ def respond(server, **fields):
     Response.model_validate(reply)
     events = named_events(server, RESPONSES, **body)
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
-    assert (events[0]["type"], events[-1]["type"]) == ("response.created", "response.completed")
+    assert (events[0]["type"], events[-1]["type"]) == (
+        "response.created",
+        f"response.{reply['status']}",
+    )
     assert events[0]["response"]["seed"] == reply["seed"]
     final = events[-1]["response"]
     assert without_ids(final["output"]) == without_ids(reply["output"])
@@ -226,6 +229,16 @@ def test_streamed_log_probabilities_do_not_depend_on_drafts(
     assert streamed(0) == streamed(5)
 
 
+def test_a_reply_shows_the_text_and_tokens_of_both_sides(server):
+    asked = {"enable_response_messages": True, "return_token_ids": True, **saying("Hi")}
+    reply = respond(server, **asked)
+    raw = {"type": "raw_message_tokens"}
+    prompt = {**raw, "message": server.render(HELLO), "tokens": reply["prompt_token_ids"]}
+    assert reply["input_messages"] == [prompt]
+    (output,) = reply["output_messages"]
+    assert (output["message"][:2], output["tokens"]) == ("Hi", reply["token_ids"])
+
+
 def test_truncation_keeps_the_end_of_the_prompt(server):
     body = {"input": "word " * 3000, "max_output_tokens": 2000, "stop_token_ids": list(range(512))}
     assert server.refusal(RESPONSES, **body)["param"] == "input_tokens"
@@ -267,7 +280,8 @@ def test_a_failure_in_a_stream_is_raised_by_the_client(server):
         {"input": []},
         {"input": [{"role": "user", "content": [{"type": "input_image", "image_url": "x"}]}]},
         {"input": [{"type": "item_reference", "id": "x"}]},
-        {"input": [{"type": "function_call", "call_id": "a", "name": "f", "arguments": "{"}]},
+        {"input": [{"type": "unheard_of"}]},
+        {"previous_response_id": "a", "previous_input_messages": HELLO},
         {"max_output_tokens": 0},
         {"text": {"format": {"type": "json_schema", "schema": {"not": {}}}}},
         {"reasoning": {"effort": "extreme"}},

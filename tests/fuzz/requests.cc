@@ -184,7 +184,7 @@ void ServeResumable(const Field& body, std::string_view output, const ApiContext
 // A stored response is also continued.
 void ServeResponses(const Field& body, std::string_view output, const ApiContext& context) {
   const auto store = std::make_shared<ResponseStore>(1 << 20);
-  Generation generation = ReadResponses(body, "id", context, store);
+  Generation generation = ReadResponses(body, "id", context, store).generation;
   generation.Constrain();
   const std::string response = Answer(generation, output);
   if (generation.reply.streamed() || body["store"].Bool() == false) return;
@@ -199,6 +199,10 @@ void ServeBody(const Field& body) {
   if (route == "tokenize") return CheckJson(Tokenize(body, context).TakeAll());
   if (route == "detokenize") return CheckJson(Detokenize(body, context));
   if (route == "count_tokens") return CheckJson(CountMessageTokens(body, context));
+  if (route == "input_tokens") {
+    ResponseStore store(0);
+    return CheckJson(CountResponseTokens(body, context, store));
+  }
   if (route == "responses") return ServeResponses(body, output, context);
   if (route == "completions" && IsResumable(body)) return ServeResumable(body, output, context);
   const auto read = route == "completions" ? ReadCompletion

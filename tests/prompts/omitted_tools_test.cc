@@ -144,7 +144,7 @@ TEST(OmittedTools, NoFamilysTemplateLosesAnyOrRepeatsThem) {
       try {
         prompt = Rendered(ReadTextFile(file), body, &HermesCalls());
       } catch (const RequestError&) {
-        continue;  // Llama's refuse parallel calls.
+        continue;  // It takes no tools, or no plain chat.
       }
       ++rendered;
       EXPECT_THAT(prompt, HasSubstr("offered"));

@@ -55,7 +55,8 @@ def join_choices(events: list[Any]) -> Json:
 
 
 def join_response(events: list[Any]) -> Json:
-    expect(events[-1]["type"] == "response.completed", f"a stream failed: {events[-1]}")
+    endings = ("response.completed", "response.incomplete")
+    expect(events[-1]["type"] in endings, f"a stream failed: {events[-1]}")
     expect(all(e["sequence_number"] == i for i, e in enumerate(events)), "an event is missing")
     whole: Json = events[-1]["response"]
     texts = [

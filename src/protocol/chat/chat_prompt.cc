@@ -14,6 +14,7 @@
 #include "protocol/chat/template_variables.h"
 #include "protocol/chat/tool_text.h"
 #include "protocol/chat/turn.h"
+#include "protocol/chat/turn_fitting.h"
 #include "protocol/dialects/registry.h"
 #include "protocol/requests/request_limits.h"
 #include "text/markers.h"
@@ -81,7 +82,14 @@ ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& co
   } else {
     CompileOwnTemplates();
   }
-  ProbeTemplates();
+  const TemplateProbe probe([this](Conversation conversation) -> std::optional<std::string> {
+    try {
+      return Render(std::move(conversation)).content.text;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  });
+  ProbeTemplates(probe);
   if (!options_.chat_template) writer_ = FindPromptWriter(config_, tokenizer_, call_markup_);
   if (writer_ != nullptr) {
     call_markup_ = &writer_->calls();
@@ -92,6 +100,8 @@ ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& co
   } else if (!why_no_template_.empty()) {
     LogWarning("{}", why_no_template_);
   }
+  knows_deferral_ = writer_ == nullptr && TemplatesSpell("defer_loading");
+  knows_effort_none_ = probe.KnowsEffortNone();
 }
 
 ChatPrompter::Format ChatPrompter::MakeFormat(std::string_view source,
@@ -120,34 +130,45 @@ void ChatPrompter::CompileOwnTemplates() {
   why_no_template_ += " Use /v1/completions, or start the server with --chat-template.";
 }
 
-// What a probe finds makes Render adapt later requests, so nothing is kept until all have run.
-void ChatPrompter::ProbeTemplates() {
-  const TemplateProbe probe([this](Conversation conversation) -> std::optional<std::string> {
-    try {
-      return Render(std::move(conversation)).content.text;
-    } catch (const Error&) {
-      return std::nullopt;
-    }
+bool ChatPrompter::TemplatesSpell(std::string_view word) const {
+  return std::ranges::any_of(config_.chat_templates, [&](const auto& named) {
+    return named.second.find(word) != std::string::npos;
   });
-  std::tie(call_markup_, prints_developer_, prints_late_system_, omitted_with_tools_,
-           omitted_without_tools_) =
-      std::tuple(probe.FindCallMarkup(), probe.PrintsLate("developer"), probe.PrintsLate("system"),
-                 probe.FindOmissions(/*with_tools=*/true),
-                 probe.FindOmissions(/*with_tools=*/false));
+}
+
+// What a probe finds makes Render adapt later requests, so nothing is kept until all have run.
+void ChatPrompter::ProbeTemplates(const TemplateProbe& probe) {
+  std::tie(call_markup_, demands_, omitted_with_tools_, omitted_without_tools_) = std::tuple(
+      probe.FindCallMarkup(), probe.FindDemands(), probe.FindOmissions(/*with_tools=*/true),
+      probe.FindOmissions(/*with_tools=*/false));
+  // A template that prints any role would otherwise show the model one that it has never seen.
+  demands_.no_developer |= !TemplatesSpell("'developer'") && !TemplatesSpell("\"developer\"");
+}
+
+// With the flag at its default, `enable_thinking` is false even if the effort has to be "low".
+void ChatPrompter::DisableThinking(Conversation& conversation) const {
+  if (options_.disabled_thinking_effort) {
+    conversation.reasoning_effort = *options_.disabled_thinking_effort;
+  } else {
+    conversation.reasoning_effort = knows_effort_none_ ? "none" : "low";
+    conversation.enable_thinking = false;
+  }
 }
 
 std::uint64_t ChatPrompter::digest() const {
-  const Json settings = {config_.chat_templates,
-                         config_.special_tokens,
-                         writer_ != nullptr,
-                         MarkupId(parsed_calls_),
-                         options_.default_kwargs ? *options_.default_kwargs : Json::object(),
-                         options_.exclude_tools_when_tool_choice_none,
-                         options_.trust_request_template,
-                         options_.content_as_parts ? Json(*options_.content_as_parts) : Json(),
-                         options_.response_role,
-                         options_.allow_special_tokens,
-                         options_.harmony_system_instructions};
+  Json settings = {config_.chat_templates,
+                   config_.special_tokens,
+                   writer_ != nullptr,
+                   MarkupId(parsed_calls_),
+                   options_.default_kwargs ? *options_.default_kwargs : Json::object(),
+                   options_.exclude_tools_when_tool_choice_none,
+                   options_.trust_request_template,
+                   options_.content_as_parts ? Json(*options_.content_as_parts) : Json(),
+                   options_.response_role,
+                   options_.allow_special_tokens,
+                   options_.harmony_system_instructions};
+  if (!options_.reasoning_effort_map.empty()) settings.push_back(options_.reasoning_effort_map);
+  if (options_.disabled_thinking_effort) settings.push_back(*options_.disabled_thinking_effort);
   return Digest().Add(DumpJson(settings)).value();
 }
 
@@ -173,41 +194,22 @@ ChatPrompter::Format ChatPrompter::ChooseFormat(const Conversation& conversation
   }
 }
 
-// With `adapt`, instructions that the server's template would not print join its system message.
-std::vector<Turn> ChatPrompter::TakeTurns(Conversation& conversation, bool adapt) const {
-  std::vector<Message>& messages = conversation.messages;
-  for (Message& message : messages) {
-    if (adapt && !prints_developer_ && message.role == "developer") message.role = "system";
-  }
-  const bool gathers =
-      adapt && !prints_late_system_ &&
-      std::ranges::count(messages.begin() + 1, messages.end(), "system", &Message::role) > 0;
-  std::vector<Turn> turns;
-  std::optional<PromptText> gathered;
-  for (std::size_t i = 0; i < messages.size(); ++i) {
-    Turn turn = Turn::From(std::move(messages[i]), conversation.MessageField(i));
-    if (conversation.end == PromptEnd::kInsideLastMessage && i + 1 == messages.size()) {
-      MarkToContinue(turn);
-    } else if (gathers && turn.role == "system") {
-      (gathered ? gathered->Append("\n\n") : gathered.emplace()).Append(JoinParts(turn.parts));
-      continue;
-    }
-    turns.push_back(std::move(turn));
-  }
-  if (gathered) turns.insert(turns.begin(), {.role = "system", .parts = {std::move(*gathered)}});
-  return turns;
-}
-
 // A request's own template gets the messages as they are, since their author wrote it too.
 PromptText ChatPrompter::RenderTemplate(Conversation conversation, Json variables) const {
   const bool has_tools = !variables["tools"].is_null();
   const bool adapt = !conversation.chat_template;
   Format format = ChooseFormat(conversation, has_tools);
-  std::vector<Turn> turns = TakeTurns(conversation, adapt);
+  std::vector<Turn> turns;
+  turns.reserve(conversation.messages.size());
+  for (Message& message : conversation.messages) turns.push_back(Turn::From(std::move(message)));
+  const bool continues = conversation.end == PromptEnd::kInsideLastMessage;
+  if (continues) MarkToContinue(turns.back());
   if (adapt) {
+    turns = FitInstructions(std::move(turns), demands_, continues);
     turns = WriteOmittedTools(std::move(turns), variables["tools"],
                               has_tools ? omitted_with_tools_ : omitted_without_tools_,
                               call_markup_ != nullptr ? call_markup_ : parsed_calls_);
+    turns = FitSequence(std::move(turns), demands_);
   }
   const bool as_parts = options_.content_as_parts.value_or(format.program->ExpectsContentParts());
   const std::vector<QuotedBytes> quoted = SetMessages(std::move(turns), as_parts, variables);
@@ -223,20 +225,25 @@ PromptText ChatPrompter::RenderTemplate(Conversation conversation, Json variable
       IgnoresDocuments(*format.program, std::move(variables), prompt.text)) {
     RefuseDocuments();
   }
-  if (conversation.end == PromptEnd::kInsideLastMessage) CutAtEndMark(prompt);
+  if (continues) CutAtEndMark(prompt);
   prompt.markers = std::move(format.markers);
   return prompt;
 }
 
 ChatPrompt ChatPrompter::Render(Conversation conversation) const {
   conversation.CheckLimits();
+  if (!knows_deferral_) {
+    std::erase_if(conversation.tools, [](const ToolDefinition& tool) {
+      return tool.loading != ToolDefinition::Loading::kListed;
+    });
+  }
   Json variables = TemplateVariables(conversation, config_, options_);
   const auto thinking = variables.find("enable_thinking");
   const Message& last = conversation.messages.back();
   ChatPrompt prompt{
       .reply_role = conversation.end == PromptEnd::kOpensReply ? options_.response_role : last.role,
       .continues = conversation.end == PromptEnd::kInsideLastMessage,
-      .thinking = thinking == variables.end() || *thinking != false};
+      .thinking = thinking == variables.end() || (*thinking != false && !thinking->is_null())};
   if (last.role == prompt.reply_role) prompt.opening = JoinTexts(last.content, "\n");
 
   if (writer_ != nullptr && !conversation.chat_template) {

@@ -11,6 +11,7 @@
 
 #include "base/json_fwd.h"
 #include "protocol/chat/conversation.h"
+#include "protocol/chat/template_demands.h"
 #include "protocol/chat/template_omissions.h"
 #include "text/chat_template.h"
 #include "text/prompt_text.h"
@@ -21,7 +22,7 @@ namespace lockstep {
 
 class CallMarkup;
 class PromptWriter;
-struct Turn;
+class TemplateProbe;
 
 struct ChatOptions {
   std::shared_ptr<const ChatTemplate> chat_template;  // If set, it replaces the model's.
@@ -44,7 +45,7 @@ struct ChatPrompt {
   std::string reply_role;
   std::string opening;     // The text of the last message, if it has the reply's role.
   bool continues = false;  // The prompt ends inside that message.
-  bool thinking = true;    // False if the template was given `enable_thinking` as false.
+  bool thinking = true;    // False if the template was given `enable_thinking` as false or null.
 };
 
 // Turns a conversation into a prompt. Immutable, so any thread may use it.
@@ -58,6 +59,10 @@ class ChatPrompter {
 
   // Throws RequestError.
   ChatPrompt Render(Conversation conversation) const;
+
+  // Asks for a reply without reasoning, or with as little as the model allows. The conversation
+  // then borrows from this.
+  void DisableThinking(Conversation& conversation) const;
 
   // The markup in which the model's own format writes a call. Null if it has none that is known.
   const CallMarkup* call_markup() const { return call_markup_; }
@@ -77,9 +82,9 @@ class ChatPrompter {
 
   Format MakeFormat(std::string_view source, std::shared_ptr<const ChatTemplate> program) const;
   void CompileOwnTemplates();
-  void ProbeTemplates();
+  void ProbeTemplates(const TemplateProbe& probe);
   Format ChooseFormat(const Conversation& conversation, bool has_tools) const;
-  std::vector<Turn> TakeTurns(Conversation& conversation, bool adapt) const;
+  bool TemplatesSpell(std::string_view word) const;
   PromptText RenderTemplate(Conversation conversation, Json variables) const;
 
   const Tokenizer* tokenizer_;
@@ -91,9 +96,9 @@ class ChatPrompter {
   std::string why_no_template_;
   const PromptWriter* writer_ = nullptr;  // If set, it writes prompts instead of the templates.
   const CallMarkup* call_markup_ = nullptr;
-  // Agents send developer messages and late system messages, which many templates refuse or drop.
-  bool prints_developer_ = true;
-  bool prints_late_system_ = true;
+  TemplateDemands demands_;
+  bool knows_deferral_ = false;  // The templates decide themselves how to show a deferred tool.
+  bool knows_effort_none_ = false;
   TemplateOmissions omitted_with_tools_;
   TemplateOmissions omitted_without_tools_;
 };

@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "protocol/api_context.h"
@@ -22,6 +24,7 @@ struct ChatRequest {
   bool include_reasoning = true;
   std::optional<int> thinking_token_budget;
   bool add_special_tokens = false;
+  bool cuts_max_tokens = false;  // A limit beyond the end of the context is lowered, not refused.
   std::vector<TokenId> prompt_tokens;  // Unless empty, these valid ids replace the rendered text.
 };
 
@@ -31,11 +34,16 @@ struct PreparedChat {
   ChatPrompt prompt;
   MessageRules rules;
   Choices choices;
-  bool named_tool = false;  // The client chose the function that is to be called.
+  bool named_tool = false;             // The client chose the function that is to be called.
+  std::set<std::string> custom_tools;  // The names of the tools that take free text.
 };
 
 // Throws Error.
 PreparedChat PrepareChat(ChatRequest request, const ApiContext& context);
+
+// The length of the conversation's prompt, which need not fit in the context. Throws Error.
+int CountPromptTokens(Conversation conversation, bool add_special_tokens,
+                      const ApiContext& context);
 
 Generation MakeGeneration(PreparedChat chat, std::unique_ptr<ReplyFormat> format, bool stream,
                           const ApiContext& context);

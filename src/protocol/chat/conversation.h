@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,12 @@ namespace lockstep {
 
 // A function that the model is offered.
 struct ToolDefinition {
+  enum class Loading {
+    kListed,    // It is in the template's list of tools.
+    kDeferred,  // The model has not seen it, and cannot call it.
+    kLoaded,    // A message holds its definition.
+  };
+
   std::string name;
   Field name_field;  // Where the client wrote the name, for errors.
   std::optional<std::string_view> description;
@@ -20,6 +27,9 @@ struct ToolDefinition {
   // If set, the object that a chat completion's client wrote. Templates get that object, since they
   // may print any of its keys, in its order.
   const Json* verbatim = nullptr;
+  Loading loading = Loading::kListed;
+  bool custom = false;                         // It stands for a tool that takes free text.
+  std::shared_ptr<const Json> own_parameters;  // Holds `parameters`, if the server made them.
 };
 
 // Which calls a request allows or demands.
@@ -43,6 +53,7 @@ struct Conversation {
 
   std::vector<ToolDefinition> tools;
   ToolChoice tool_choice;
+  bool tools_restricted = false;  // The history may show tools that must not be called now.
   std::vector<Field> documents;
 
   // These set the template's variables, and each overrides those before it.

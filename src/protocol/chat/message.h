@@ -14,6 +14,7 @@ namespace lockstep {
 
 struct TextPart {
   std::string text;
+  bool untrusted = false;  // It counts as a user's text even in a system message.
 };
 
 // One part of a message's content. Each kind of content is an alternative.

@@ -6,6 +6,7 @@
 namespace lockstep {
 
 Message& MessageBuilder::AssistantMessage() {
+  has_reply_ = true;
   if (messages_.empty() || messages_.back().role != "assistant") {
     messages_.push_back({.role = "assistant"});
   }
@@ -30,9 +31,10 @@ void MessageBuilder::AddCall(ToolCall call) {
   AssistantMessage().tool_calls.push_back(std::move(call));
 }
 
-void MessageBuilder::AddResult(std::string_view call_id, std::vector<ContentPart> content) {
+Message& MessageBuilder::AddResult(std::string_view call_id, std::vector<ContentPart> content) {
   messages_.push_back(
       {.role = "tool", .content = std::move(content), .tool_call_id = std::string(call_id)});
+  return messages_.back();
 }
 
 bool MessageBuilder::CanContinue() const {

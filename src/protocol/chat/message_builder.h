@@ -14,12 +14,18 @@ namespace lockstep {
 // templates expect it.
 class MessageBuilder {
  public:
-  explicit MessageBuilder(std::vector<Message> earlier = {}) : messages_(std::move(earlier)) {}
+  MessageBuilder() = default;
+  // Goes on with messages that have been answered.
+  explicit MessageBuilder(std::vector<Message> answered)
+      : messages_(std::move(answered)), has_reply_(true) {}
 
   void AddContent(std::string_view role, std::vector<ContentPart> content);
   void AddReasoning(std::string_view text);
   void AddCall(ToolCall call);
-  void AddResult(std::string_view call_id, std::vector<ContentPart> content);
+  Message& AddResult(std::string_view call_id, std::vector<ContentPart> content);
+
+  // Whether any message is the assistant's.
+  bool HasReply() const { return has_reply_; }
 
   // Whether the last message is the assistant's, with content and without calls.
   bool CanContinue() const;
@@ -30,6 +36,7 @@ class MessageBuilder {
   Message& AssistantMessage();
 
   std::vector<Message> messages_;
+  bool has_reply_ = false;
 };
 
 }  // namespace lockstep

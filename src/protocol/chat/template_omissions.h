@@ -6,8 +6,8 @@ namespace lockstep {
 struct TemplateOmissions {
   bool tools = false;
   bool tools_without_system = false;  // It prints them only within a system message.
-  bool calls = false;
-  bool later_calls = false;  // Those after the first of a message.
+  bool calls = false;                 // It drops or refuses them.
+  bool later_calls = false;           // It drops or refuses those after the first of a message.
   bool results = false;
   bool system = false;  // It drops or refuses a system message.
 };

@@ -1,5 +1,7 @@
 #include "protocol/chat/template_probe.h"
 
+#include <algorithm>
+#include <array>
 #include <string_view>
 
 #include <fmt/format.h>
@@ -73,10 +75,51 @@ const CallMarkup* TemplateProbe::FindCallMarkup() const {
   return DetectCallMarkup(text);
 }
 
-bool TemplateProbe::PrintsLate(const char* role) const {
-  const std::vector messages{Said("system", "a"), Said("user", "b"), Said("assistant", "c"),
-                             Said(role, "probe_text"), Said("user", "d")};
-  return Shows(Prompt(messages, /*with_tools=*/false), "probe_text");
+// Some templates print a late instruction, but at the start, where it changes the cached prefix.
+bool TemplateProbe::PrintsInPlace(const char* role) const {
+  const auto follows_reply = [&](const Message& fourth, const Message& fifth) {
+    const auto prompt = Prompt(
+        {Said("system", "a"), Said("user", "b"), Said("assistant", "probe_reply"), fourth, fifth},
+        /*with_tools=*/false);
+    if (!Shows(prompt, "probe_text")) return false;
+    return !Shows(prompt, "probe_reply") ||
+           prompt->find("probe_reply") < prompt->find("probe_text");
+  };
+  const Message instruction = Said(role, "probe_text");
+  return follows_reply(instruction, Said("user", "d")) &&
+         follows_reply(Said("user", "d"), instruction);
+}
+
+bool TemplateProbe::RefusesOnly(const std::vector<Message>& odd,
+                                const std::vector<Message>& usual) const {
+  return std::ranges::any_of(std::array{false, true}, [&](bool with_tools) {
+    return !Prompt(odd, with_tools) && Prompt(usual, with_tools);
+  });
+}
+
+TemplateDemands TemplateProbe::FindDemands() const {
+  const Message user = Said("user", "Hi");
+  const std::vector loop{user, Called(1), Returned(1)};
+  std::vector long_ids = loop;
+  long_ids[1].tool_calls.front().id = long_ids[2].tool_call_id = "call_0123456789abcdef";
+  return {.no_developer = !PrintsInPlace("developer"),
+          .system_first = !PrintsInPlace("system"),
+          .no_system = RefusesOnly({Said("system", "a"), user}, {user}),
+          .alternation = RefusesOnly({user, user}, {user}),
+          .reply_after_results = RefusesOnly({user, Called(1), Returned(1), user}, loop),
+          .no_empty_reply = RefusesOnly({user, Said("assistant", ""), user},
+                                        {user, Said("assistant", "a"), user}) ||
+                            RefusesOnly(loop, {user, Called(1, ""), Returned(1)}),
+          .short_call_ids = RefusesOnly(long_ids, loop)};
+}
+
+bool TemplateProbe::KnowsEffortNone() const {
+  const auto prompt = [&](const char* effort) {
+    return render_({.messages = {Said("user", "Hi")}, .reasoning_effort = effort});
+  };
+  const std::optional<std::string> none = prompt("none");
+  return none && std::ranges::none_of(std::array{"low", "medium", "high", "xhigh", "max"},
+                                      [&](const char* effort) { return prompt(effort) == none; });
 }
 
 TemplateOmissions TemplateProbe::FindOmissions(bool with_tools) const {
@@ -95,6 +138,13 @@ TemplateOmissions TemplateProbe::FindOmissions(bool with_tools) const {
     omissions.later_calls |= OmitsCall(prompt(user, Called(2, text), Returned(1)), 2);
     omissions.results |= Omits(answered, "probe_result");
   }
+  // Others fail on any call, as those do that want its arguments as text.
+  omissions.calls |= prompt(user, Said("assistant", "Well."), user) &&
+                     !prompt(user, Called(1), Returned(1)) && !prompt(user, Called(1), user) &&
+                     !prompt(user, Called(1, "Well."), Returned(1)) &&
+                     !prompt(user, Called(1, "Well."));
+  omissions.later_calls |=
+      !prompt(user, Called(2), Returned(1), Returned(2)) && prompt(user, Called(1), Returned(1));
   return omissions;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "protocol/chat/conversation.h"
+#include "protocol/chat/template_demands.h"
 #include "protocol/chat/template_omissions.h"
 
 namespace lockstep {
@@ -24,14 +25,19 @@ class TemplateProbe {
   // The markup in which the template writes a call. Null if it writes none, or an unknown one.
   const CallMarkup* FindCallMarkup() const;
 
-  // Whether the template prints a message of `role` in the middle of a conversation.
-  bool PrintsLate(const char* role) const;
+  // What either of the model's templates demands.
+  TemplateDemands FindDemands() const;
+
+  // Whether the reasoning effort "none" gives a prompt that no effort of thinking gives.
+  bool KnowsEffortNone() const;
 
   // What the template leaves out. Some models have a second template for requests with tools.
   TemplateOmissions FindOmissions(bool with_tools) const;
 
  private:
   std::optional<std::string> Prompt(std::vector<Message> messages, bool with_tools) const;
+  bool PrintsInPlace(const char* role) const;
+  bool RefusesOnly(const std::vector<Message>& odd, const std::vector<Message>& usual) const;
 
   Renderer render_;
 };

@@ -15,6 +15,7 @@ Json TemplateTool(const ToolDefinition& tool) {
   if (tool.description) function["description"] = *tool.description;
   if (tool.parameters) function["parameters"] = tool.parameters.json();
   if (tool.strict) function["strict"] = *tool.strict;
+  if (tool.loading != ToolDefinition::Loading::kListed) function["defer_loading"] = true;
   return {{"type", "function"}, {"function", std::move(function)}};
 }
 

@@ -4,6 +4,8 @@
 #include <cctype>
 #include <utility>
 
+#include "base/error.h"
+
 namespace lockstep {
 namespace {
 
@@ -17,14 +19,28 @@ bool IsPlainRole(std::string_view role) {
   return std::ranges::all_of(role, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
 }
 
-Json TemplateCall(const ToolCall& call, const Field& arguments_field) {
+// Templates need an object. Any other arguments, such as those that a limit cut off, become an
+// empty one: they stay in the client's history, so to refuse them would end the conversation.
+Json TemplateArguments(const ToolCall& call) {
+  Json arguments;
+  if (const auto* value = std::get_if<const Json*>(&call.arguments)) {
+    arguments = **value;
+  } else {
+    try {
+      arguments = ParseJson(std::get<std::string>(call.arguments));
+    } catch (const Error&) {
+      return Json::object();
+    }
+  }
+  return arguments.is_object() ? std::move(arguments) : Json::object();
+}
+
+Json TemplateCall(const ToolCall& call) {
   Json out = call.verbatim != nullptr ? *call.verbatim
                                       : Json{{"id", call.id.value_or("")},
                                              {"type", "function"},
                                              {"function", {{"name", call.name}}}};
-  const auto* text = std::get_if<std::string>(&call.arguments);
-  out["function"]["arguments"] = text != nullptr ? ParseArguments(*text, arguments_field)
-                                                 : *std::get<const Json*>(call.arguments);
+  out["function"]["arguments"] = TemplateArguments(call);
   return out;
 }
 
@@ -50,6 +66,8 @@ Json TakeMessage(Turn& turn, bool as_parts) {
       parts.push_back({{"type", "text"}, {"text", std::move(part.text)}});
     }
   } else {
+    if (!as_parts)
+      std::erase_if(turn.parts, [](const PromptText& part) { return part.text.empty(); });
     if (turn.parts.size() != 1) turn.parts = {JoinParts(turn.parts)};
     message["content"] = std::move(turn.parts.front().text);
   }
@@ -76,30 +94,23 @@ void QuoteMessage(const Turn& turn, const Json& message, std::vector<QuotedBytes
 
 }  // namespace
 
-Turn Turn::From(Message message, const Field& field) {
+Turn Turn::From(Message message) {
   Turn turn{.role = message.role, .author = AuthorOfRole(message.role)};
   for (const ContentPart& part : message.content) {
-    turn.parts.push_back(PromptText::By(turn.author, TextOf(part)));
+    const bool untrusted = std::visit([](const TextPart& text) { return text.untrusted; }, part);
+    turn.parts.push_back(PromptText::By(untrusted ? Author::kUser : turn.author, TextOf(part)));
   }
   if (message.name) turn.fields["name"] = std::move(*message.name);
-  if (message.tool_call_id) turn.fields["tool_call_id"] = std::move(*message.tool_call_id);
+  if (turn.role == "tool" && message.tool_call_id) {
+    turn.fields["tool_call_id"] = std::move(*message.tool_call_id);
+  }
+  if (turn.role != "assistant") return turn;
   // ChatTemplate adds the other names that templates use for reasoning.
   if (message.reasoning) turn.fields["reasoning"] = std::move(*message.reasoning);
-  for (std::size_t i = 0; i < message.tool_calls.size(); ++i) {
-    const Field call = Field::At(fmt::format("{}.tool_calls[{}]", field.Path(), i));
-    turn.fields["tool_calls"].push_back(
-        TemplateCall(message.tool_calls[i], call["function"]["arguments"]));
+  for (const ToolCall& call : message.tool_calls) {
+    turn.fields["tool_calls"].push_back(TemplateCall(call));
   }
   return turn;
-}
-
-Json ParseArguments(std::string_view text, const Field& field) {
-  if (text.empty()) return Json::object();
-  try {
-    return ParseJson(text);
-  } catch (const Error& error) {
-    field.Refuse("must hold JSON text: {}.", error.what());
-  }
 }
 
 PromptText JoinParts(const std::vector<PromptText>& parts) {

@@ -6,25 +6,19 @@
 
 #include "base/json.h"
 #include "protocol/chat/message.h"
-#include "protocol/requests/field.h"
 #include "text/prompt_text.h"
 
 namespace lockstep {
 
 // A message on its way to a chat template, which remembers who wrote each part of it.
 struct Turn {
-  // Throws a RequestError through `field` if a call's arguments are not JSON.
-  static Turn From(Message message, const Field& field);
+  static Turn From(Message message);
 
   std::string role;
   Author author = Author::kOperator;  // Who wrote `fields`.
   std::vector<PromptText> parts;      // The content.
   Json fields = Json::object();       // name, tool_call_id, reasoning and tool_calls, if present.
 };
-
-// Parses the text of a past call's arguments, as templates expect them. Empty text gives an empty
-// object. Throws a RequestError through `field`.
-Json ParseArguments(std::string_view text, const Field& field);
 
 // The parts as one text, a line apart.
 PromptText JoinParts(const std::vector<PromptText>& parts);

@@ -1,5 +1,6 @@
 #include "protocol/messages/messages_format.h"
 
+#include <cstdint>
 #include <string>
 #include <variant>
 
@@ -128,14 +129,15 @@ class MessagesFormat final : public BlockFormat {
     stop_sequence() != nullptr ? json.String(*stop_sequence()) : json.Null();
   }
 
-  // Here the tokens that were read from the cache are not among the input tokens.
+  // Here the input tokens are only those that were neither read from the cache nor written to it.
   void WriteUsage(JsonWriter& json) const {
     const bool detailed = context().options.enable_prompt_tokens_details;
-    json.Key("input_tokens").Int(usage().prompt_tokens - (detailed ? usage().cached_tokens : 0));
+    const std::int64_t of_cache = usage().cached_tokens + usage().created_cache_tokens;
+    json.Key("input_tokens").Int(usage().prompt_tokens - (detailed ? of_cache : 0));
     json.Key("output_tokens").Int(usage().completion_tokens);
     if (!detailed) return;
     json.Key("cache_read_input_tokens").Int(usage().cached_tokens);
-    json.Key("cache_creation_input_tokens").Int(0);
+    json.Key("cache_creation_input_tokens").Int(usage().created_cache_tokens);
   }
 
   std::string id_;

@@ -44,7 +44,7 @@ ToolChoice ReadChatToolChoice(const Field& body) {
         ReadToolChoiceMode(field["allowed_tools"]["mode"].String().value_or("auto"), field);
   } else if (field) {
     choice.mode = ToolChoice::Mode::kNamed;
-    choice.name = field["function"]["name"].ShortText();
+    choice.name = ReadChatToolReference(field);
   }
   return choice;
 }
@@ -112,6 +112,7 @@ void Show(const PreparedChat& chat, const Field& body, const OpenAiReplyOptions&
   }
   shown.conversations.push_back(std::move(conversation));
   shown.named_tool = chat.named_tool;
+  shown.custom_tools = chat.custom_tools;
 }
 
 std::vector<Field> ListConversations(const Field& body, const ApiContext& context) {

@@ -1,18 +1,32 @@
 #include "protocol/openai/chat_conversation.h"
 
+#include <algorithm>
+#include <set>
 #include <string>
+#include <utility>
+#include <variant>
+#include <vector>
 
 #include "base/json.h"
 #include "protocol/chat/chat_fields.h"
+#include "protocol/chat/custom_tools.h"
+#include "protocol/chat/tool_set.h"
 #include "protocol/requests/request_limits.h"
 
 namespace lockstep {
 namespace {
 
 ToolCall ReadChatToolCall(const Field& field) {
-  const Field function = field["function"];
-  ToolCall call{.name = function["name"].RequiredString(), .verbatim = &field.json()};
+  ToolCall call;
   if (const Field id = field["id"]; id.is_string()) call.id = id.RequiredString();
+  if (const Field custom = field["custom"]) {
+    call.name = PastCallName(custom["name"].RequiredString());
+    call.arguments = CustomArguments(custom["input"].RequiredString());
+    return call;
+  }
+  const Field function = field["function"];
+  call.name = PastCallName(function["name"].RequiredString());
+  call.verbatim = &field.json();
   if (const Field arguments = function["arguments"]; arguments.is_string()) {
     call.arguments = arguments.RequiredString();
   } else if (arguments) {
@@ -21,9 +35,26 @@ ToolCall ReadChatToolCall(const Field& field) {
   return call;
 }
 
-Message ReadChatMessage(const Field& field) {
+// A reply that refused has its text in `refusal`. Gateways pass Claude Code's system text on.
+std::vector<ContentPart> ReadChatContent(const Field& message, bool newest_of_user,
+                                         ToolSet& tools) {
+  const std::string_view role = message["role"].ShortText();
+  std::vector<ContentPart> content =
+      ReadContent(message["content"], MediaIn(role, newest_of_user), &tools);
+  const auto is_empty = [](const ContentPart& part) { return TextOf(part).empty(); };
+  if (role == "assistant" && message["refusal"] && std::ranges::all_of(content, is_empty)) {
+    return TextContent(message["refusal"].RequiredString());
+  }
+  if (role != "system") return content;
+  for (ContentPart& part : content) {
+    std::visit([](TextPart& own) { own.text = std::string(WithoutBillingHeader(own.text)); }, part);
+  }
+  return content;
+}
+
+Message ReadChatMessage(const Field& field, bool newest_of_user, ToolSet& tools) {
   Message message{.role = std::string(field["role"].ShortText()),
-                  .content = ReadContent(field["content"])};
+                  .content = ReadChatContent(field, newest_of_user, tools)};
   message.name = field["name"].String();
   message.tool_call_id = field["tool_call_id"].String();
   // Clients give reasoning under either name.
@@ -37,6 +68,9 @@ Message ReadChatMessage(const Field& field) {
 // The description and `strict` reach the template within the client's own object, whatever their
 // types. A chat completion checks `strict` for the tools that may be called.
 ToolDefinition ReadChatTool(const Field& tool) {
+  if (const Field custom = tool["custom"]) {
+    return ReadCustomTool(custom["name"].RequiredString(), custom, custom["format"]["grammar"]);
+  }
   const Field function = tool["function"];
   const Field description = function["description"];
   const Field strict = function["strict"];
@@ -45,7 +79,25 @@ ToolDefinition ReadChatTool(const Field& tool) {
           .description = description.is_string() ? description.String() : std::nullopt,
           .parameters = function["parameters"],
           .strict = strict && strict.json().is_boolean() ? strict.Bool() : std::nullopt,
-          .verbatim = &tool.json()};
+          .verbatim = &tool.json(),
+          .loading = ReadLoading(function["defer_loading"] ? function : tool)};
+}
+
+// Applies what `tool_choice` says of the prompt. A chat completion checks the rest of it.
+void ChooseChatTools(const Field& choice, ToolSet tools, Conversation& conversation) {
+  if (choice.is_string() && choice.String() == "none") {
+    conversation.tool_choice.mode = ToolChoice::Mode::kNone;
+  } else if (choice.is_object() && choice["type"].String() == "allowed_tools") {
+    std::set<std::string_view> allowed;
+    for (const Field& tool : choice["allowed_tools"]["tools"].Required().Items(limit::kListItems)) {
+      allowed.insert(ReadChatToolReference(tool));
+    }
+    tools.RemoveIf([&](const std::string& name) { return !allowed.contains(name); });
+    conversation.tools_restricted = true;
+  } else if (choice.is_object()) {
+    conversation.tool_choice.name = ReadChatToolReference(choice);
+  }
+  conversation.tools = std::move(tools).Finish(conversation.tool_choice, /*search=*/true);
 }
 
 PromptEnd ReadPromptEnd(const Field& body) {
@@ -60,18 +112,25 @@ PromptEnd ReadPromptEnd(const Field& body) {
 
 }  // namespace
 
+std::string_view ReadChatToolReference(const Field& reference) {
+  return reference[reference["custom"] ? "custom" : "function"]["name"].ShortText();
+}
+
 Conversation ReadConversation(const Field& body, const Field& messages) {
   Conversation conversation;
-  for (const Field& message : messages.Required().Items(limit::kListItems)) {
-    conversation.messages.push_back(ReadChatMessage(message));
+  ToolSet tools;
+  for (const Field& tool : body["tools"].Items(limit::kListItems))
+    tools.Declare(ReadChatTool(tool));
+  const std::vector<Field> history = messages.Required().Items(limit::kListItems);
+  const auto newest = std::find_if(history.rbegin(), history.rend(), [](const Field& message) {
+    return message["role"].String() == "user";
+  });
+  for (const Field& message : history) {
+    const bool newest_of_user = newest != history.rend() && &message == &*newest;
+    conversation.messages.push_back(ReadChatMessage(message, newest_of_user, tools));
   }
   conversation.end = ReadPromptEnd(body);
-  for (const Field& tool : body["tools"].Items(limit::kListItems)) {
-    conversation.tools.push_back(ReadChatTool(tool));
-  }
-  if (const Field choice = body["tool_choice"]; choice.is_string() && choice.String() == "none") {
-    conversation.tool_choice.mode = ToolChoice::Mode::kNone;
-  }
+  ChooseChatTools(body["tool_choice"], std::move(tools), conversation);
   conversation.reasoning_effort = ReadReasoningEffort(body["reasoning_effort"]);
   ReadTemplateFields(body, conversation);
   return conversation;

@@ -1,6 +1,7 @@
 #include "protocol/openai/chat_format.h"
 
 #include <cstdint>
+#include <map>
 #include <utility>
 
 #include "protocol/openai/chat_message.h"
@@ -49,8 +50,11 @@ class ChatFormat final : public OpenAiFormat {
     const bool stream = options().stream;
     json.Key(stream ? "delta" : "message").Object([&] {
       if (delta.first) json.Key("role").String(conversation.role);
-      stream ? WriteMessageDelta(delta.pieces, json)
-             : WriteMessage(conversation.echo, delta.pieces, json);
+      const std::set<std::string>& custom = chat_.custom_tools;
+      if (!stream) return WriteMessage(conversation.echo, delta.pieces, custom, json);
+      if (custom.empty()) return WriteMessageDelta(delta.pieces, custom, json);
+      const bool last = delta.update.finish.has_value();
+      WriteMessageDelta(held_calls_[delta.index].Pass(delta.pieces, custom, last), custom, json);
     });
     if (chat_.batch && delta.first) WritePrompt(delta, json);
     json.Key("logprobs");
@@ -85,6 +89,7 @@ class ChatFormat final : public OpenAiFormat {
   }
 
   ChatReplyOptions chat_;
+  std::map<int, CustomCallBuffer> held_calls_;  // By choice.
   // The two halves of the latest first delta, from which its events borrow.
   ChoiceDelta opening_;
   ChoiceDelta rest_;

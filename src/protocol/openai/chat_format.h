@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,8 @@ struct ShownConversation {
 // What a chat completion needs to know beyond what a completion does.
 struct ChatReplyOptions {
   std::vector<ShownConversation> conversations;  // One for each prompt.
-  bool named_tool = false;  // The client chose the function that is to be called.
+  bool named_tool = false;             // The client chose the function that is to be called.
+  std::set<std::string> custom_tools;  // The names of the tools that take free text.
   // In a batch, the members that describe a prompt are in each choice, and not at the top level.
   bool batch = false;
 };

@@ -1,8 +1,12 @@
 #include "protocol/openai/chat_message.h"
 
+#include <algorithm>
+#include <iterator>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "protocol/chat/custom_tools.h"
 #include "protocol/replies/request_id.h"
 
 namespace lockstep {
@@ -40,16 +44,20 @@ void WriteReasoning(std::string_view text, JsonWriter& json) {
   }
 }
 
-void WriteCalls(std::span<const Call> calls, bool indexed, JsonWriter& json) {
+void WriteCalls(std::span<const Call> calls, const std::set<std::string>& custom_tools,
+                bool indexed, JsonWriter& json) {
   const auto write = [&](const Call& call) {
     if (indexed) json.Key("index").Int(call.index);
+    const bool custom = custom_tools.contains(call.name);
+    const char* type = custom ? "custom" : "function";
     if (!call.name.empty()) {
       json.Key("id").String("chatcmpl-tool-" + MakeRequestId(""));
-      json.Key("type").String("function");
+      json.Key("type").String(type);
     }
-    json.Key("function").Object([&] {
+    json.Key(type).Object([&] {
       if (!call.name.empty()) json.Key("name").String(call.name);
-      json.Key("arguments").String(call.arguments);
+      custom ? json.Key("input").String(CustomInput(call.arguments))
+             : json.Key("arguments").String(call.arguments);
     });
   };
   if (calls.empty()) return;
@@ -60,20 +68,46 @@ void WriteCalls(std::span<const Call> calls, bool indexed, JsonWriter& json) {
 
 }  // namespace
 
-void WriteMessage(std::string_view echo, std::span<const MessagePiece> pieces, JsonWriter& json) {
+void WriteMessage(std::string_view echo, std::span<const MessagePiece> pieces,
+                  const std::set<std::string>& custom_tools, JsonWriter& json) {
   JoinedPieces message(pieces);
   message.content.insert(0, echo);
   json.Key("content");
   message.has_content() ? json.String(message.content) : json.Null();
   WriteReasoning(message.reasoning, json);
-  WriteCalls(message.calls, /*indexed=*/false, json);
+  WriteCalls(message.calls, custom_tools, /*indexed=*/false, json);
 }
 
-void WriteMessageDelta(std::span<const MessagePiece> pieces, JsonWriter& json) {
+void WriteMessageDelta(std::span<const MessagePiece> pieces,
+                       const std::set<std::string>& custom_tools, JsonWriter& json) {
   const JoinedPieces message(pieces);
   if (message.has_content()) json.Key("content").String(message.content);
   if (!message.reasoning.empty()) WriteReasoning(message.reasoning, json);
-  WriteCalls(message.calls, /*indexed=*/true, json);
+  WriteCalls(message.calls, custom_tools, /*indexed=*/true, json);
+}
+
+std::vector<MessagePiece> CustomCallBuffer::Pass(std::span<const MessagePiece> pieces,
+                                                 const std::set<std::string>& custom_tools,
+                                                 bool last) {
+  std::vector<MessagePiece> passed;
+  const auto release = [&] {
+    std::ranges::move(std::exchange(held_, {}), std::back_inserter(passed));
+  };
+  for (const MessagePiece& piece : pieces) {
+    if (piece.text.empty()) continue;
+    if (!held_.empty() && piece.part == Part::kArguments) {
+      held_.back().text += piece.text;
+      continue;
+    }
+    release();
+    if (piece.part == Part::kCallName && custom_tools.contains(piece.text)) {
+      held_ = {piece, {Part::kArguments, "", piece.call}};
+    } else {
+      passed.push_back(piece);
+    }
+  }
+  if (last) release();
+  return passed;
 }
 
 }  // namespace lockstep

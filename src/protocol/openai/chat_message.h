@@ -1,7 +1,10 @@
 #pragma once
 
+#include <set>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "protocol/parsers/message_parser.h"
 #include "protocol/replies/json_writer.h"
@@ -11,9 +14,24 @@ namespace lockstep {
 
 // A whole message, whose content begins with `echo`. Content is null if the message has only other
 // parts.
-void WriteMessage(std::string_view echo, std::span<const MessagePiece> pieces, JsonWriter& json);
+void WriteMessage(std::string_view echo, std::span<const MessagePiece> pieces,
+                  const std::set<std::string>& custom_tools, JsonWriter& json);
 
 // What a stream adds. A call's id, type and name go out once, since clients join repeated strings.
-void WriteMessageDelta(std::span<const MessagePiece> pieces, JsonWriter& json);
+// A call of a custom tool must be whole.
+void WriteMessageDelta(std::span<const MessagePiece> pieces,
+                       const std::set<std::string>& custom_tools, JsonWriter& json);
+
+// Holds back a streamed call of a custom tool until it has ended, since its text can be taken only
+// from whole arguments.
+class CustomCallBuffer {
+ public:
+  // Returns the pieces that can be sent. With `last`, none is held back.
+  std::vector<MessagePiece> Pass(std::span<const MessagePiece> pieces,
+                                 const std::set<std::string>& custom_tools, bool last);
+
+ private:
+  std::vector<MessagePiece> held_;  // The call's name and its arguments, or nothing.
+};
 
 }  // namespace lockstep

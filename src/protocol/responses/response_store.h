@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -13,11 +14,17 @@
 
 namespace lockstep {
 
+class BackgroundResponse;
+
 struct StoredResponse {
   std::string id;
   // The conversation that it answers, less `instructions`. These messages borrow nothing.
   std::vector<Message> messages;
   std::string body;  // As its client got it.
+  // A JSON list of the conversation's items that changed its tools or its settings, or else empty.
+  std::string configuration;
+  bool background = false;
+  std::string events;  // The stream of a background response, if it had one.
 };
 
 // Keeps one client's responses in memory. When the responses of all clients take more than the
@@ -32,10 +39,16 @@ class ResponseStore {
 
   bool enabled() const { return pool_->capacity > 0; }
 
-  // The response's id must be new.
+  // The response's id must be new, or that of a running response, which this replaces.
   void Put(StoredResponse response);
 
-  // These throw a NotFoundError for `field`.
+  // Running responses take none of the capacity, and are never dropped. Running gives null for an
+  // id that is not of one.
+  void PutRunning(const std::string& id, std::shared_ptr<BackgroundResponse> response);
+  std::shared_ptr<BackgroundResponse> Running(std::string_view id) const;
+  std::vector<std::shared_ptr<BackgroundResponse>> AllRunning() const;
+
+  // These throw a NotFoundError for `field`, or a RequestError if the response is running.
   std::shared_ptr<const StoredResponse> Get(std::string_view id, const char* field);
   void Erase(std::string_view id, const char* field);
 
@@ -53,6 +66,7 @@ class ResponseStore {
   struct Partition {
     Entries entries;  // In the order of their last use.
     std::map<std::string_view, Entries::iterator> by_id;
+    std::map<std::string, std::shared_ptr<BackgroundResponse>, std::less<>> running;
     std::size_t bytes = 0;
   };
 

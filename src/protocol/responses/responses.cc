@@ -1,117 +1,76 @@
 #include "protocol/responses/responses.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
-#include "base/json.h"
 #include "protocol/chat/chat_fields.h"
 #include "protocol/chat/chat_request.h"
-#include "protocol/chat/message_builder.h"
-#include "protocol/chat/turn.h"
 #include "protocol/replies/json_writer.h"
 #include "protocol/replies/request_id.h"
 #include "protocol/requests/common_fields.h"
 #include "protocol/requests/constraint_fields.h"
 #include "protocol/requests/request_limits.h"
+#include "protocol/responses/background_response.h"
 #include "protocol/responses/responses_format.h"
-#include "protocol/responses/responses_tools.h"
+#include "protocol/responses/responses_input.h"
 
 namespace lockstep {
 namespace {
 
-// Another server's item may have only a summary, or only ciphertext, which is of no use here.
-void AddReasoning(const Field& item, MessageBuilder& messages) {
-  std::vector<Field> parts = item["content"].Items(limit::kListItems);
-  if (parts.empty()) parts = item["summary"].Items(limit::kListItems);
-  for (const Field& part : parts) messages.AddReasoning(part["text"].RequiredString());
-}
-
-// Arguments become text, since a stored call outlives the body. Text is parsed here only so that an
-// error names the client's field.
-std::string ReadArgumentsText(const Field& arguments) {
-  if (!arguments) return "{}";
-  if (!arguments.is_string()) return SpacedJson(arguments.json());
-  ParseArguments(arguments.RequiredString(), arguments);
-  return arguments.RequiredString();
-}
-
-ToolCall ReadCallItem(const Field& item, std::string arguments) {
-  return {.id = std::string(item["call_id"].ShortText()),
-          .name = ReadFunctionReference(item),
-          .arguments = std::move(arguments)};
-}
-
-void AddItem(const Field& item, MessageBuilder& messages) {
-  const std::string_view type = item["type"].String().value_or("message");
-  if (type == "message") {
-    const std::string_view role = item["role"].ShortText();
-    messages.AddContent(role == "developer" ? "system" : role,
-                        ReadContent(item["content"].Required()));
-  } else if (type == "reasoning") {
-    AddReasoning(item, messages);
-  } else if (type == "function_call") {
-    messages.AddCall(ReadCallItem(item, ReadArgumentsText(item["arguments"])));
-  } else if (type == "custom_tool_call") {
-    const Json arguments = {{kCustomInput, item["input"].RequiredString()}};
-    messages.AddCall(ReadCallItem(item, SpacedJson(arguments)));
-  } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    messages.AddResult(item["call_id"].ShortText(), ReadContent(item["output"]));
-  } else {
-    item.Refuse("has the type {}, which this server does not support. Leave it out.", Quote(type));
-  }
-}
-
-// The conversation of a stored response, followed by its output.
-MessageBuilder Recall(const Field& id, ResponseStore& store) {
-  if (!id) return MessageBuilder();
-  constexpr const char* kIdField = "previous_response_id";
-  const auto previous = store.Get(id.ShortText(), kIdField);
-  MessageBuilder messages(previous->messages);
-  const Json body = ParseJson(previous->body);
-  for (const Field& item : Field(&body, kIdField)["output"].Items(limit::kListItems)) {
-    AddItem(item, messages);
-  }
-  return messages;
-}
-
-// A last message that is marked as unfinished is continued.
-void ReadInput(const Field& body, ResponseStore& store, Conversation& conversation) {
-  MessageBuilder messages = Recall(body["previous_response_id"], store);
-  const Field input = body["input"].Required();
-  bool unfinished = false;
-  if (input.is_string()) {
-    messages.AddContent("user", TextContent(input.RequiredString()));
-  } else {
-    if (!input.is_list()) input.Refuse("must be a string or a list of items.");
-    for (const Field& item : input.Items(limit::kListItems)) {
-      AddItem(item, messages);
-      const auto status = item["status"].String();
-      unfinished = status == "in_progress" || status == "incomplete";
-    }
-  }
-  if (unfinished && messages.CanContinue()) conversation.end = PromptEnd::kInsideLastMessage;
-  conversation.messages = std::move(messages).Finish();
-  conversation.messages_field = "input";
-}
+constexpr const char* kIdInPath = "response_id";
 
 // A conversation that grows over many requests may hold no more than one body could.
-void CheckStoredSize(const std::vector<Message>& messages) {
+void CheckStoredSize(const std::vector<Message>& messages, std::string_view configuration) {
   const MessagesSize size = Measure(messages);
-  if (size.text_bytes <= limit::kTextBytes && size.values <= limit::kJsonValues) return;
+  if (size.text_bytes + std::ssize(configuration) <= limit::kTextBytes &&
+      size.values + CountInnerValues(configuration) <= limit::kJsonValues) {
+    return;
+  }
   Field::At("input").Refuse(
       "makes a conversation of more than {} bytes or {} JSON values. Start anew.",
       limit::kTextBytes, limit::kJsonValues);
 }
 
-void CheckResponsesOptions(const Field& body) {
+// Checks what both the routes that take a conversation check.
+void CheckPromptOptions(const Field& body, const ApiContext& context) {
+  CheckModel(body, context);
   for (const char* name : {"conversation", "prompt"}) {
     if (body[name]) body[name].Refuse("is not supported by this server. Leave it out.");
   }
-  if (body["background"].Bool().value_or(false)) {
-    body["background"].Refuse("is not supported by this server. Use `stream`.");
+}
+
+// Reads what decides the prompt besides the history, and is not stored with it.
+void ReadInstructions(const Field& body, Conversation& conversation) {
+  if (const auto text = body["instructions"].String(); text && !text->empty()) {
+    conversation.messages.insert(conversation.messages.begin(),
+                                 {.role = "system", .content = TextContent(*text)});
   }
-  body["metadata"].Members(limit::kListItems);  // It is only echoed, but must be an object.
+  ReadTemplateFields(body, conversation);
+}
+
+bool ReadBackground(const Field& body, const ResponseStore& store) {
+  const Field background = body["background"];
+  if (!background.Bool().value_or(false)) return false;
+  if (!body["store"].Bool().value_or(true)) {
+    throw RequestError("background", "background can only be used when `store` is true.");
+  }
+  if (!store.enabled()) {
+    background.Refuse("needs a server started with VLLM_ENABLE_RESPONSES_API_STORE=1.");
+  }
+  return true;
+}
+
+// A background response that could not be stored would be lost, so that is ruled out beforehand.
+void CheckBackgroundLogprobs(const Request& request) {
+  const std::int64_t most =
+      std::int64_t{request.stopping.max_tokens} * (request.logprobs.value_or(-1) + 1);
+  if (most <= kMostStoredLogprobs) return;
+  Field::At("max_output_tokens")
+      .Refuse("allows {} log-probabilities, but a background response may have {}. Lower it.", most,
+              kMostStoredLogprobs);
 }
 
 SamplingFields ReadResponsesSampling(const Field& body, const ApiContext& context) {
@@ -133,7 +92,9 @@ SamplingFields ReadResponsesSampling(const Field& body, const ApiContext& contex
 }
 
 void Echo(const Field& body, ResponseSettings& settings) {
-  for (const auto& [name, absent] : {std::pair{"instructions", "null"},
+  body["metadata"].Members(limit::kListItems);  // It is only echoed, but must be an object.
+  for (const auto& [name, absent] : {std::pair{"background", "false"},
+                                     {"instructions", "null"},
                                      {"max_output_tokens", "null"},
                                      {"metadata", "null"},
                                      {"parallel_tool_calls", "true"},
@@ -148,45 +109,91 @@ void Echo(const Field& body, ResponseSettings& settings) {
 
 }  // namespace
 
-Generation ReadResponses(const Field& body, std::string_view request_id, const ApiContext& context,
-                         const std::shared_ptr<ResponseStore>& store) {
-  CheckModel(body, context);
-  CheckResponsesOptions(body);
+ResponsesRequest ReadResponses(const Field& body, std::string_view request_id,
+                               const ApiContext& context,
+                               const std::shared_ptr<ResponseStore>& store) {
+  CheckPromptOptions(body, context);
+  const bool in_background = ReadBackground(body, *store);
+  const bool stream = body["stream"].Bool().value_or(false);
   ResponseSettings settings;
+  settings.shows_messages = body["enable_response_messages"].Bool().value_or(false);
   ChatRequest request;
   Conversation& conversation = request.conversation;
-  const ResponsesTools tools(body, conversation, settings);
-  ReadInput(body, *store, conversation);
+  const ResponsesInput input(body, *store, settings, conversation);
 
   const std::string_view given_id = body["request_id"].String().value_or(request_id);
   const bool stores = body["store"].Bool().value_or(true) && store->enabled();
-  if (stores || body["previous_response_id"]) CheckStoredSize(conversation.messages);
-  if (stores) {
-    settings.store = store;
-    settings.messages = conversation.messages;
-  }
   // Whoever has the id of a stored response can read it, so no client chooses one.
   settings.id = "resp_" + MakeRequestId(stores ? "" : given_id);
-
-  if (const auto text = body["instructions"].String(); text && !text->empty()) {
-    conversation.messages.insert(conversation.messages.begin(),
-                                 {.role = "system", .content = TextContent(*text)});
+  if (stores || body["previous_response_id"]) {
+    CheckStoredSize(conversation.messages, input.configuration());
   }
-  conversation.reasoning_effort = ReadReasoningEffort(body["reasoning"]["effort"]);
-  ReadTemplateFields(body, conversation);
+  if (stores) {
+    StoredResponse record{.id = settings.id,
+                          .messages = conversation.messages,
+                          .configuration = input.configuration()};
+    if (in_background) {
+      settings.background = std::make_shared<BackgroundResponse>(std::move(record), store, stream);
+    } else {
+      settings.record = std::move(record);
+      settings.store = store;
+    }
+  }
+
+  ReadInstructions(body, conversation);
   request.sampling = ReadResponsesSampling(body, context);
-  request.constraint = ReadConstraint(body, body["text"]["format"], context.options.dialect);
+  request.constraint = ReadConstraint(body, input.format(), context.options.dialect);
   ReadChatExtensions(body, request);
 
   PreparedChat chat = PrepareChat(std::move(request), context);
+  if (in_background) CheckBackgroundLogprobs(chat.choices.front());
   Echo(body, settings);
+  std::shared_ptr<BackgroundResponse> background = settings.background;
   auto format = MakeResponsesFormat(body, std::move(settings), chat, context);
-  const bool stream = body["stream"].Bool().value_or(false);
-  return MakeGeneration(std::move(chat), std::move(format), stream, context);
+  return {MakeGeneration(std::move(chat), std::move(format), stream || in_background, context),
+          std::move(background)};
+}
+
+std::string CountResponseTokens(const Field& body, const ApiContext& context,
+                                ResponseStore& store) {
+  CheckPromptOptions(body, context);
+  ResponseSettings unused;
+  Conversation conversation;
+  const ResponsesInput input(body, store, unused, conversation);
+  ReadInstructions(body, conversation);
+  const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(false);
+  const int count = CountPromptTokens(std::move(conversation), add_special_tokens, context);
+  return WriteObject([&](JsonWriter& json) {
+    json.Key("object").String("response.input_tokens");
+    json.Key("input_tokens").Int(count);
+  });
+}
+
+void RefuseCompaction() {
+  throw NotFoundError("",
+                      "This server does not compact conversations. Ask the model for a summary "
+                      "through /v1/responses, and send that in place of the history.");
+}
+
+std::string GetResponse(std::string_view id, ResponseStore& store) {
+  if (const auto running = store.Running(id)) {
+    if (std::optional<std::string> body = running->Body()) return std::move(*body);
+  }
+  return store.Get(id, kIdInPath)->body;
+}
+
+std::string CancelResponse(std::string_view id, ResponseStore& store) {
+  if (const auto running = store.Running(id)) running->Cancel();
+  const auto stored = store.Get(id, kIdInPath);
+  if (stored->background) return stored->body;
+  throw RequestError(kIdInPath,
+                     "Cannot cancel a synchronous response. This one has ended; only those that "
+                     "are created with `background` can be cancelled by their id.");
 }
 
 std::string DeleteResponse(std::string_view id, ResponseStore& store) {
-  store.Erase(id, "response_id");
+  if (const auto running = store.Running(id)) running->Cancel();
+  store.Erase(id, kIdInPath);
   return WriteObject([&](JsonWriter& json) {
     json.Key("id").String(id);
     json.Key("object").String("response");

@@ -12,11 +12,30 @@
 // OpenAI's Responses API. Each throws Error.
 namespace lockstep {
 
-// POST /v1/responses.
-Generation ReadResponses(const Field& body, std::string_view request_id, const ApiContext& context,
-                         const std::shared_ptr<ResponseStore>& store);
+struct ResponsesRequest {
+  Generation generation;
+  // If set, the generation's reply is a stream that goes to this, and not to the client.
+  std::shared_ptr<BackgroundResponse> background;
+};
 
-// DELETE /v1/responses/{id}.
+// POST /v1/responses.
+ResponsesRequest ReadResponses(const Field& body, std::string_view request_id,
+                               const ApiContext& context,
+                               const std::shared_ptr<ResponseStore>& store);
+
+// POST /v1/responses/input_tokens.
+std::string CountResponseTokens(const Field& body, const ApiContext& context, ResponseStore& store);
+
+// POST /v1/responses/compact, which would need a model that is trained for it.
+[[noreturn]] void RefuseCompaction();
+
+// GET /v1/responses/{id}.
+std::string GetResponse(std::string_view id, ResponseStore& store);
+
+// POST /v1/responses/{id}/cancel. A background response that has ended is returned as it is.
+std::string CancelResponse(std::string_view id, ResponseStore& store);
+
+// DELETE /v1/responses/{id}. It cancels a response that is running.
 std::string DeleteResponse(std::string_view id, ResponseStore& store);
 
 }  // namespace lockstep

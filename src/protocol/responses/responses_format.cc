@@ -5,9 +5,11 @@
 #include <optional>
 #include <utility>
 
+#include "protocol/chat/custom_tools.h"
 #include "protocol/openai/logprobs.h"
 #include "protocol/replies/block_format.h"
-#include "protocol/requests/request_limits.h"
+#include "protocol/responses/background_response.h"
+#include "protocol/responses/response_messages.h"
 
 namespace lockstep {
 namespace {
@@ -16,7 +18,7 @@ namespace {
 struct ItemSpelling {
   const char* type;
   const char* id_prefix;
-  const char* events;  // The stem of the names of its `delta` and `done` events.
+  const char* events;  // The stem of the names of its `delta` and `done` events, if it has any.
   const char* key;     // Of its text.
   const char* part;    // The type of its one part. A call has none.
 };
@@ -24,6 +26,7 @@ struct ItemSpelling {
 constexpr ItemSpelling kMessage{"message", "msg_", "output_text", "text", "output_text"};
 constexpr ItemSpelling kReasoning{"reasoning", "rs_", "reasoning_text", "text", "reasoning_text"};
 constexpr ItemSpelling kCall{"function_call", "fc_", "function_call_arguments", "arguments"};
+constexpr ItemSpelling kSearchCall{"tool_search_call", "tsc_", nullptr, "arguments"};
 constexpr ItemSpelling kCustomCall{"custom_tool_call", "ctc_", "custom_tool_call_input", "input"};
 
 const char* StatusOf(const Block& block) {
@@ -31,50 +34,62 @@ const char* StatusOf(const Block& block) {
   return block.state == Block::State::kComplete ? "completed" : "incomplete";
 }
 
-// Arguments that do not hold the one string are passed on as they are, for the tool to judge.
-std::string CustomInput(const std::string& arguments) {
+// The arguments of a search are an object, unless the model has broken them.
+void WriteSearchArguments(const Block& call, JsonWriter& json) {
   try {
-    return Field(*ParseBody(arguments))[kCustomInput].RequiredString();
+    json.Raw(call.text.empty() ? "{}" : Field(*ParseBody(call.text)).Dump());
   } catch (const Error&) {
-    return arguments;
+    json.String(call.text);
   }
+}
+
+void WriteFailure(const ApiError& failure, JsonWriter& json) {
+  json.Key("code").String(failure.status < 500 ? "invalid_prompt" : "server_error");
+  json.Key("message").String(failure.message);
 }
 
 class ResponsesFormat final : public BlockFormat {
  public:
   ResponsesFormat(const Field& body, ResponseSettings settings, const PreparedChat& chat,
                   const ApiContext& context)
-      : BlockFormat(body, chat, context),
+      : BlockFormat(body, chat, context, /*keeps_tokens=*/settings.shows_messages),
         settings_(std::move(settings)),
         temperature_(chat.spec.options.sampling.temperature),
         top_p_(chat.spec.options.sampling.top_p),
         top_logprobs_(chat.spec.options.logprobs),
         message_is_last_(settings_.tools.empty() && !context.dialect.separate_messages()),
         logprob_writer_(context.vocabulary, context.options.return_tokens_as_token_ids),
-        created_(std::time(nullptr)) {}
+        created_(std::time(nullptr)) {
+    if (!settings_.background) return;
+    settings_.background->Describe(
+        ReplyText::Object([&](JsonWriter& json) { WriteResponse(json); }).TakeAll());
+    sequence_number_ = 1;
+  }
 
   // OpenAI's client raises on the first event, and Codex reads the second.
   ReplyText StreamError(const ApiError& error) override {
     failure_ = error;
     ReplyText event = Numbered("error", [&](JsonWriter& json) {
-      WriteFailure(json);
+      WriteFailure(error, json);
       json.Key("param").Null();
-      json.Key("error").Object([&] { WriteFailure(json); });
+      json.Key("error").Object([&] { WriteFailure(error, json); });
     });
     return std::move(event) + Snapshot("response.failed");
   }
 
   std::int64_t request_bytes() const override {
     constexpr std::int64_t kToolBytes = 256;
-    std::int64_t bytes = BlockFormat::request_bytes() + Measure(settings_.messages).memory_bytes +
-                         Count(settings_.tools) * kToolBytes;
+    std::int64_t bytes =
+        BlockFormat::request_bytes() + Measure(settings_.record.messages).memory_bytes +
+        std::ssize(settings_.record.configuration) + Count(settings_.tools) * kToolBytes;
     for (const auto& [name, value] : settings_.echoed) bytes += std::ssize(value);
     return bytes;
   }
 
  private:
+  // A background response was announced when it was queued.
   ReplyText Started() override {
-    ReplyText created = Snapshot("response.created");
+    ReplyText created = settings_.background ? ReplyText() : Snapshot("response.created");
     return std::move(created) + Snapshot("response.in_progress");
   }
 
@@ -102,25 +117,31 @@ class ResponsesFormat final : public BlockFormat {
     return std::move(events) + ItemEvent("response.output_item.done");
   }
 
-  // As in vLLM, an incomplete response ends so too: OpenAI's client has no result without it.
-  ReplyText Ended() override { return Snapshot("response.completed"); }
+  ReplyText Ended() override {
+    return Snapshot(Status() == "completed" ? "response.completed" : "response.incomplete");
+  }
 
   // A response is stored before its client can know that it has ended.
   ReplyText Body() override {
     if (finish() && !FitsTheStore()) settings_.store = nullptr;  // The body then says so.
-    ReplyText body = ReplyText::Object([&](JsonWriter& json) { WriteResponse(json); });
-    if (!finish() || !settings_.store) return body;
+    ReplyText body = ReplyText::Object([&](JsonWriter& json) {
+      WriteResponseState(Status(), failure_ ? &*failure_ : nullptr, json);
+      WriteResponse(json);
+    });
+    const bool kept = settings_.background ? finish() || failure_ : finish() && settings_.store;
+    if (!kept) return body;
     std::string text = body.TakeAll();
-    std::exchange(settings_.store, nullptr)
-        ->Put({settings_.id, std::move(settings_.messages), text});
+    if (settings_.background) {
+      settings_.background->SetResult(text);
+    } else {
+      settings_.record.body = text;
+      std::exchange(settings_.store, nullptr)->Put(std::move(settings_.record));
+    }
     return text;
   }
 
-  // What is stored must be held as text, which for log-probabilities is about this long.
   bool FitsTheStore() const {
-    constexpr std::int64_t kBytesPerScore = 100;
-    return std::ssize(tokens()) * (top_logprobs_.value_or(-1) + 1) * kBytesPerScore <=
-           limit::kTextBytes;
+    return std::ssize(tokens()) * (top_logprobs_.value_or(-1) + 1) <= kMostStoredLogprobs;
   }
 
   ReplyText Numbered(std::string_view type, const Members& members) {
@@ -163,6 +184,7 @@ class ResponsesFormat final : public BlockFormat {
   ReplyText TextEvent(std::string_view text, bool done) {
     const Block& block = blocks().back();
     const ItemSpelling& spelling = SpellingOf(block);
+    if (spelling.events == nullptr) return {};
     return InnerEvent(spelling.events, done ? "done" : "delta", [&](JsonWriter& json) {
       json.Key(done ? spelling.key : "delta").String(text);
       if (&spelling == &kCall && done) json.Key("name").String(ToolOf(block).name);
@@ -182,7 +204,9 @@ class ResponsesFormat final : public BlockFormat {
   const ItemSpelling& SpellingOf(const Block& block) const {
     if (block.kind == Part::kContent) return kMessage;
     if (block.kind == Part::kReasoning) return kReasoning;
-    return ToolOf(block).custom ? kCustomCall : kCall;
+    const ClientTool::Kind kind = ToolOf(block).kind;
+    if (kind == ClientTool::Kind::kSearch) return kSearchCall;
+    return kind == ClientTool::Kind::kCustom ? kCustomCall : kCall;
   }
 
   std::string TextOf(const Block& block) const {
@@ -223,6 +247,10 @@ class ResponsesFormat final : public BlockFormat {
     if (spelling.part == nullptr) {
       const ClientTool tool = ToolOf(block);
       json.Key("call_id").String("call_" + block.id);
+      if (&spelling == &kSearchCall) {
+        json.Key("execution").String("client");
+        return WriteSearchArguments(block, json.Key(spelling.key));
+      }
       json.Key("name").String(tool.name);
       if (!tool.space.empty()) json.Key("namespace").String(tool.space);
       return json.Key(spelling.key).String(TextOf(block));
@@ -231,11 +259,6 @@ class ResponsesFormat final : public BlockFormat {
     json.Key("content").Array([&] {
       if (!block.text.empty()) json.Object([&] { WritePart(block, json); });
     });
-  }
-
-  void WriteFailure(JsonWriter& json) const {
-    json.Key("code").String(failure_->status < 500 ? "invalid_prompt" : "server_error");
-    json.Key("message").String(failure_->message);
   }
 
   std::string_view Status() const {
@@ -249,7 +272,7 @@ class ResponsesFormat final : public BlockFormat {
     json.Key("input_tokens").Int(usage().prompt_tokens);
     json.Key("input_tokens_details").Object([&] {
       json.Key("cached_tokens").Int(usage().cached_tokens);
-      json.Key("cache_write_tokens").Int(0);
+      json.Key("cache_write_tokens").Int(usage().created_cache_tokens);
     });
     json.Key("output_tokens").Int(usage().completion_tokens);
     json.Key("output_tokens_details").Object([&] {
@@ -260,14 +283,12 @@ class ResponsesFormat final : public BlockFormat {
     json.Key("total_tokens").Int(usage().prompt_tokens + usage().completion_tokens);
   }
 
+  // All members but those of WriteResponseState.
   void WriteResponse(JsonWriter& json) const {
     json.Key("id").String(settings_.id);
     json.Key("object").String("response");
     json.Key("created_at").Int(created_);
     json.Key("model").String(context().options.model_names.front());
-    json.Key("status").String(Status());
-    json.Key("error");
-    failure_ ? json.Object([&] { WriteFailure(json); }) : json.Null();
     json.Key("incomplete_details");
     Status() == "incomplete" ? json.Raw(R"({"reason":"max_output_tokens"})") : json.Null();
     json.Key("output").Array([&] {
@@ -278,9 +299,12 @@ class ResponsesFormat final : public BlockFormat {
     for (const auto& [name, value] : settings_.echoed) json.Key(name).Raw(value);
     json.Key("temperature").Raw(fmt::format("{}", temperature_));
     json.Key("top_p").Raw(fmt::format("{}", top_p_));
-    json.Key("store").Bool(settings_.store != nullptr);
+    json.Key("store").Bool(settings_.store || settings_.background);
     WriteProvenance(json);
-    if (finish()) WriteTokenIds(json);
+    if (!finish()) return;
+    WriteTokenIds(json);
+    WriteMetrics(json);
+    if (settings_.shows_messages) WriteResponseMessages(prompt(), tokens(), context(), json);
   }
 
   ResponseSettings settings_;
@@ -297,6 +321,12 @@ class ResponsesFormat final : public BlockFormat {
 };
 
 }  // namespace
+
+void WriteResponseState(std::string_view status, const ApiError* failure, JsonWriter& json) {
+  json.Key("status").String(status);
+  json.Key("error");
+  failure != nullptr ? json.Object([&] { WriteFailure(*failure, json); }) : json.Null();
+}
 
 std::unique_ptr<ReplyFormat> MakeResponsesFormat(const Field& body, ResponseSettings settings,
                                                  const PreparedChat& chat,

@@ -16,6 +16,7 @@ using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 struct HttpRequest {
   std::string method;
   std::string path;     // The target, less its query.
+  std::string query;    // What follows the target's question mark.
   HttpHeaders headers;  // With names in lower case.
   std::string body;
   // The request's bytes count against the server's budget until the last copy of this is gone.

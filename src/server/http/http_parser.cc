@@ -49,7 +49,9 @@ class HttpParser::Reader final : public http::basic_parser<true> {
                        error_code& /*error*/) override {
     target = WithoutAuthority(target);
     parsed.request.method = method;
-    parsed.request.path = target.substr(0, target.find('?'));
+    const std::size_t mark = target.find('?');
+    parsed.request.path = target.substr(0, mark);
+    if (mark != Piece::npos) parsed.request.query = target.substr(mark + 1);
     parsed.target = target;
     parsed.http10 = version < 11;
   }
@@ -132,7 +134,7 @@ bool HttpParser::done() const { return reader_->is_done(); }
 
 std::size_t HttpParser::head_memory() const {
   const ParsedRequest& parsed = reader_->parsed;
-  return head_bytes_ + parsed.request.path.size() +
+  return head_bytes_ + parsed.request.path.size() + parsed.request.query.size() +
          parsed.request.headers.capacity() * sizeof(HttpHeaders::value_type);
 }
 
