@@ -43,6 +43,14 @@ def real_model():
 
 
 @pytest.fixture(scope="session")
+def tool_model():
+    folder = os.environ.get("LOCKSTEP_TEST_TOOL_MODEL")
+    if not folder:
+        pytest.skip("./run test --full fetches HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def agent(marked):
     """Reasons and calls tools, and can be told what to say."""
     flags = (
