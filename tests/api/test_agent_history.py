@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from agents import WEATHER, auto_tools, family_template, tool
+from agents import WEATHER, auto_tools, family_template, schema_format, tool
 from dialects import MESSAGES, RESPONSES, call_markup, named_events, prompt_of, saying, whole
 from harness import CHAT, HELLO, Server
 
@@ -79,6 +79,27 @@ def test_an_image_becomes_a_note_once_it_is_history(agent, path):
     refused = agent.http.post(path, json={field: [*HELLO, shown, reminder], "max_tokens": 1})
     assert refused.status_code == 400
     assert f"{field}[1].content[0]" in refused.text
+
+
+def test_chats_image_after_a_result_is_that_of_the_tool(agent):
+    history = tool_loop(CHAT, {}, "See below.")["messages"]
+    history += [{"role": "user", "content": [IMAGES[CHAT]]}]
+    assert seen(agent.render(history))[1][-1]["content"] == UNSEEN
+
+
+def test_a_model_that_may_call_or_answer_is_told_the_answers_schema(agent):
+    flat_format = {"type": "json_schema", "name": "a", "schema": {"type": "boolean"}}
+    system = [{"role": "system", "content": "Be brief."}]
+    bodies = {
+        CHAT: {"messages": system + HELLO, "response_format": schema_format({"type": "boolean"})},
+        RESPONSES: {"input": system + HELLO, "text": {"format": flat_format}},
+        MESSAGES: {"messages": system + HELLO, "output_config": {"format": flat_format}},
+    }
+    tools = {CHAT: tool("f"), RESPONSES: flat("f"), MESSAGES: anthropic_tool("f")}
+    for path, body in bodies.items():
+        assert seen_through(agent, path, **body)[1] == system + HELLO
+        told, _ = seen_through(agent, path, **body, tools=[tools[path]])[1]
+        assert re.fullmatch(r'Be brief.\n\n.*schema:\n\{"type": "boolean"\}', told["content"])
 
 
 def test_chat_reads_a_past_refusal_and_drops_the_billing_header(agent):

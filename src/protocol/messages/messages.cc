@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "protocol/chat/answer_format.h"
 #include "protocol/chat/chat_fields.h"
 #include "protocol/chat/chat_request.h"
 #include "protocol/messages/messages_format.h"
@@ -14,6 +15,11 @@
 
 namespace lockstep {
 namespace {
+
+Field OutputFormatField(const Field& body) {
+  const Field configured = body["output_config"]["format"];
+  return configured ? configured : body["output_format"];
+}
 
 // Reads what both routes take: the conversation, and the budget for reasoning.
 ChatRequest ReadPromptFields(const Field& body, const ApiContext& context) {
@@ -33,6 +39,7 @@ ChatRequest ReadPromptFields(const Field& body, const ApiContext& context) {
   // Agents ask every model to think, so a budget is no error where there is no reasoning to limit.
   if (context.dialect.reasoning != nullptr) request.thinking_token_budget = budget;
   ReadTemplateFields(body, conversation);
+  ExplainAnswerFormat(OutputFormatField(body), conversation);
   return request;
 }
 
@@ -45,9 +52,7 @@ Generation ReadMessages(const Field& body, std::string_view request_id, const Ap
   request.sampling.max_tokens = max_tokens;
   request.sampling.echo = max_tokens == 0;  // Which only fills the prefix cache.
   request.cuts_max_tokens = true;
-  const Field configured = body["output_config"]["format"];
-  request.constraint = ReadConstraint(body, configured ? configured : body["output_format"],
-                                      context.options.dialect);
+  request.constraint = ReadConstraint(body, OutputFormatField(body), context.options.dialect);
   ReadChatExtensions(body, request);
 
   PreparedChat chat = PrepareChat(std::move(request), context);

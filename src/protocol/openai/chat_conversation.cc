@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "protocol/chat/answer_format.h"
 #include "protocol/chat/chat_fields.h"
 #include "protocol/chat/custom_tools.h"
 #include "protocol/chat/tool_set.h"
@@ -125,14 +126,18 @@ Conversation ReadConversation(const Field& body, const Field& messages) {
   const auto newest = std::find_if(history.rbegin(), history.rend(), [](const Field& message) {
     return message["role"].String() == "user";
   });
+  // This API has no media in results, so agents put those into a user's message after them.
+  const bool is_own = newest != history.rend() &&
+                      (newest + 1 == history.rend() || newest[1]["role"].String() != "tool");
   for (const Field& message : history) {
-    const bool newest_of_user = newest != history.rend() && &message == &*newest;
+    const bool newest_of_user = is_own && &message == &*newest;
     conversation.messages.push_back(ReadChatMessage(message, newest_of_user, tools));
   }
   conversation.end = ReadPromptEnd(body);
   ChooseChatTools(body["tool_choice"], std::move(tools), conversation);
   conversation.reasoning_effort = ReadReasoningEffort(body["reasoning_effort"]);
   ReadTemplateFields(body, conversation);
+  ExplainAnswerFormat(body["response_format"], conversation);
   return conversation;
 }
 

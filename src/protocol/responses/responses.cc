@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "protocol/chat/answer_format.h"
 #include "protocol/chat/chat_fields.h"
 #include "protocol/chat/chat_request.h"
 #include "protocol/replies/json_writer.h"
@@ -43,12 +44,13 @@ void CheckPromptOptions(const Field& body, const ApiContext& context) {
 }
 
 // Reads what decides the prompt besides the history, and is not stored with it.
-void ReadInstructions(const Field& body, Conversation& conversation) {
+void ReadInstructions(const Field& body, const Field& format, Conversation& conversation) {
   if (const auto text = body["instructions"].String(); text && !text->empty()) {
     conversation.messages.insert(conversation.messages.begin(),
                                  {.role = "system", .content = TextContent(*text)});
   }
   ReadTemplateFields(body, conversation);
+  ExplainAnswerFormat(format, conversation);
 }
 
 bool ReadBackground(const Field& body, const ResponseStore& store) {
@@ -140,7 +142,7 @@ ResponsesRequest ReadResponses(const Field& body, std::string_view request_id,
     }
   }
 
-  ReadInstructions(body, conversation);
+  ReadInstructions(body, input.format(), conversation);
   request.sampling = ReadResponsesSampling(body, context);
   request.constraint = ReadConstraint(body, input.format(), context.options.dialect);
   ReadChatExtensions(body, request);
@@ -160,7 +162,7 @@ std::string CountResponseTokens(const Field& body, const ApiContext& context,
   ResponseSettings unused;
   Conversation conversation;
   const ResponsesInput input(body, store, unused, conversation);
-  ReadInstructions(body, conversation);
+  ReadInstructions(body, input.format(), conversation);
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(false);
   const int count = CountPromptTokens(std::move(conversation), add_special_tokens, context);
   return WriteObject([&](JsonWriter& json) {
