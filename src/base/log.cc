@@ -9,21 +9,14 @@
 #include <spdlog/sinks/base_sink.h>
 
 #include "base/ids.h"
+#include "base/log_form.h"
 #include "base/log_output.h"
 
 namespace lockstep {
 namespace {
 
-struct Level {
-  spdlog::level::level_enum severity;
-  std::string_view name;
-};
-
-constexpr std::array<Level, 5> kLevels{{{spdlog::level::debug, "DEBUG"},
-                                        {spdlog::level::info, "INFO"},
-                                        {spdlog::level::warn, "WARNING"},
-                                        {spdlog::level::err, "ERROR"},
-                                        {spdlog::level::off, ""}}};
+constexpr std::array kSeverities{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                                 spdlog::level::err, spdlog::level::off};
 
 LogSink log_sink = nullptr;
 
@@ -71,15 +64,16 @@ std::size_t PrintableLength(std::string_view text) {
 
 }  // namespace
 
-void SetLogLevel(LogLevel level) { Logger().set_level(kLevels.at(ToIndex(level)).severity); }
+void SetLogLevel(LogLevel level) { Logger().set_level(kSeverities.at(ToIndex(level))); }
 
 void SetLogSink(LogSink sink) { log_sink = sink; }
 
 void Log(LogLevel level, std::string_view message) {
   if (log_sink != nullptr) return log_sink(level, message);
-  const auto& [severity, name] = kLevels.at(ToIndex(level));
+  const auto severity = kSeverities.at(ToIndex(level));
   if (!Logger().should_log(severity)) return;
-  const std::string line = fmt::format("{} {}", name, EscapeControls(message));
+  if (CurrentLogForm() == LogForm::kJson) return LogBare({level}, message);
+  const std::string line = fmt::format("{} {}", NameOf(level), EscapeControls(message));
   Logger().log(severity, spdlog::string_view_t(line));
 }
 

@@ -10,6 +10,8 @@
 
 #include <fmt/format.h>
 
+#include "base/log_form.h"
+
 namespace lockstep {
 
 bool WriteAll(int descriptor, std::string_view text) {
@@ -82,10 +84,12 @@ void LogQueue::Run() {
     lock.unlock();
 
     if (unreported > 0) {
-      fmt::memory_buffer notice;  // It stays on the stack, so a lack of memory cannot throw here.
-      fmt::format_to(fmt::appender(notice),
-                     "WARNING:  The log was blocked, and {} lines were dropped here.\n",
+      // Both stay on the stack, so a lack of memory cannot throw here.
+      fmt::memory_buffer message;
+      fmt::memory_buffer notice;
+      fmt::format_to(fmt::appender(message), "The log was blocked, and {} lines were dropped here.",
                      unreported);
+      AppendLogLine({LogLevel::kWarning, "WARNING:  "}, {message.data(), message.size()}, notice);
       if (Write({notice.data(), notice.size()})) unreported = 0;
     }
     if (!Write(line)) {

@@ -9,8 +9,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "base/log.h"
-#include "base/log_output.h"
+#include "base/log_form.h"
 
 namespace lockstep::workers {
 
@@ -30,7 +29,7 @@ void OutputRelay::Run() const {
   constexpr std::size_t kLongestLine = 16 << 10;
   std::string line;
   const auto end_line = [&line] {
-    WriteLogLine(EscapeControls(line) + '\n');
+    LogBare({LogLevel::kWarning}, line);
     line.clear();
   };
   while (true) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/log_form.h"
 #include "base/log_output.h"
 #include "base/system.h"
 
@@ -20,7 +21,10 @@ constexpr const char* kEraseLine = "\r\x1B[K";
 }  // namespace
 
 Progress::Progress(std::string name, std::int64_t done, std::int64_t total)
-    : name_(std::move(name)), first_(done), total_(total), terminal_(isatty(STDERR_FILENO) != 0) {
+    : name_(std::move(name)),
+      first_(done),
+      total_(total),
+      terminal_(isatty(STDERR_FILENO) != 0 && CurrentLogForm() == LogForm::kText) {
   LogInfo("Downloading {} ({}){}", name_, FormatBytes(total),
           done > 0 ? ", resuming after " + FormatBytes(done) : "");
 }

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "base/log.h"
-#include "base/log_output.h"
+#include "base/log_form.h"
 #include "server/exposure.h"
 
 namespace lockstep {
@@ -46,7 +46,7 @@ void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
     LogSummaryRow("Open", fmt::format("{0} to chat, or {0}/v1 as the API", ReachableUrl(url)));
   }
   // This is uvicorn's line, which comes whatever the level of the log.
-  WriteLogLine("INFO:     Application startup complete.\n");
+  LogBare({LogLevel::kInfo, kUvicornPrefix, "uvicorn.error"}, "Application startup complete.");
 }
 
 }  // namespace lockstep
