@@ -1,6 +1,7 @@
 #include "cache/cache_manager.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/check.h"
 
@@ -24,6 +25,12 @@ CacheManager::CacheManager(CacheLayout layout, bool prefix_caching)
   CHECK(layout_.groups() > 0, "a model without attention");
   CHECK(layout_.state_slots == 0 || layout_.state_slots >= CacheLayout::kMinStateSlots,
         "{} state slots", layout_.state_slots);
+}
+
+void CacheManager::Clear() {
+  CacheManager empty(layout_, prefix_caching_);
+  empty.ages_ = std::move(ages_);
+  *this = std::move(empty);
 }
 
 PrefixHit CacheManager::Lookup(std::string_view root, std::span<const TokenId> tokens,
@@ -74,6 +81,11 @@ bool CacheManager::TryOpen(SequenceCache& sequence, std::string_view root, const
     sequence.state_ = AcquireState();
     sequence.state_length_ = hit.length;
     sequence.policy_ = {layout_.block_size, prompt_length, Count(hit.path) * layout_.block_size};
+  }
+  if (ages_) {
+    for (const BlockId block : sequence.tables_ | std::views::join) {
+      if (block != kNoBlock) ages_->Reuse(block);
+    }
   }
   return true;
 }
@@ -288,7 +300,9 @@ BlockId CacheManager::AcquireBlock() {
   if (blocks_.IsCached(block)) {
     Uncache(blocks_, block);
     stale_.push_back({block});
+    if (ages_) ages_->Evict(block);
   }
+  if (ages_) ages_->Allocate(block);
   return block;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "cache/block_ages.h"
 #include "cache/cache_layout.h"
 #include "cache/prefix_index.h"
 #include "cache/slot_pool.h"
@@ -74,6 +76,9 @@ class CacheManager {
   int available_blocks() const { return blocks_.available(); }
   bool shares_prefixes() const { return prefix_caching_; }
 
+  // Forgets all that is cached or parked. No sequence may be open.
+  void Clear();
+
   // The longest prefix of `tokens` for which every layer has what it needs to go on. `root` names
   // the namespace in which to look.
   PrefixHit Lookup(std::string_view root, std::span<const TokenId> tokens,
@@ -125,6 +130,10 @@ class CacheManager {
   // How many parked sequences were evicted since the last call.
   int TakeEvictions() { return std::exchange(evictions_, 0); }
 
+  // Starts to time that share of the blocks. Until then TakeBlockTimes returns nothing.
+  void MeasureAges(double share) { ages_ = std::make_unique<BlockAges>(layout_.blocks, share); }
+  BlockTimes TakeBlockTimes() { return ages_ ? ages_->Take() : BlockTimes{}; }
+
   // The slots whose content has lost its meaning since the last call.
   std::vector<BlockTail> TakeStale() { return std::exchange(stale_, {}); }
 
@@ -161,6 +170,7 @@ class CacheManager {
   std::vector<BlockTail> stale_;
   std::list<Parked> parked_;  // The oldest first.
   int evictions_ = 0;
+  std::unique_ptr<BlockAges> ages_;
 };
 
 }  // namespace lockstep

@@ -54,6 +54,7 @@ EngineCore::EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineO
   const ExecutorInfo& info = executor.info();
   CHECK(info.cache.blocks >= info.cache.BlocksFor(info.max_model_len),
         "{} blocks cannot hold a request of {} tokens", info.cache.blocks, info.max_model_len);
+  if (options_.block_sample) cache_.MeasureAges(*options_.block_sample);
 }
 
 void EngineCore::Add(RequestId id, Request request, Listener listener, Seconds arrived) {
@@ -272,7 +273,7 @@ void EngineCore::Recover(const StepPlan& plan, const std::exception& error) {
   scheduler_.StopAll();
   if (failure != nullptr && stage != StepStage::kReplay) writer_.OnReplayed();
   // The prefix cache and the parked requests may hold states that a replay was to write.
-  if (writer_.Reset()) cache_ = CacheManager(cache_.layout(), cache_.shares_prefixes());
+  if (writer_.Reset()) cache_.Clear();
   if (at_fault != nullptr) {
     Publish();
     EndEarly(*at_fault,
@@ -290,7 +291,7 @@ void EngineCore::AwaitExecutor() {
   Flush();
   try {
     if (executor_->Resume(kPatience)) {
-      cache_ = CacheManager(cache_.layout(), cache_.shares_prefixes());
+      cache_.Clear();
     }
   } catch (const Error& error) {
     for (auto& [id, sequence] : sequences_) {
@@ -337,6 +338,7 @@ void EngineCore::Publish() noexcept {
   report.waiting = scheduler_.waiting();
   report.parked = Count(parked_);
   report.preemptions += cache_.TakeEvictions();
+  report.block_times = cache_.TakeBlockTimes();
   report.cache_usage = 1 - static_cast<double>(cache_.available_blocks()) / cache_.layout().blocks;
   report.drafter_paused = speculator_.neural_paused();
 

@@ -41,6 +41,7 @@ struct EngineOptions {
   bool async_scheduling = true;
   Seconds mask_deadline{0.02};  // How long a step waits for the masks of a quick grammar.
   std::optional<FixedCosts> fixed_costs;
+  std::optional<double> block_sample;  // The share of KV blocks whose ages are reported.
 };
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "cache/block_ages.h"
 #include "engine/request.h"
 
 namespace lockstep {
@@ -19,14 +20,16 @@ struct FinishedRequest {
   FinishReason reason = FinishReason::kStop;
   Usage usage;
   int max_tokens = 0;
-  Seconds queued{};    // From its arrival to its first step.
-  Seconds prefill{};   // From then to its first token.
-  Seconds decoding{};  // From then to its end.
+  Seconds queued{};         // From its arrival to its first step.
+  Seconds prefill{};        // From then to its first token.
+  Seconds decoding{};       // From then to its end.
+  bool not_finite = false;  // As in Finish.
 };
 
 // What happened since the last report, and how things stand.
 struct EngineReport {
   int prompt_tokens = 0;  // Of the requests that got their first token, cached ones included.
+  int cached_tokens = 0;  // Of those.
   int generated_tokens = 0;
   int prefix_queries = 0;  // In tokens, at a request's first admission.
   int prefix_hits = 0;
@@ -35,6 +38,7 @@ struct EngineReport {
   std::vector<Seconds> first_token_times;  // From arrival.
   std::vector<Seconds> token_gaps;         // Between a request's steps.
   std::vector<FinishedRequest> finished;   // Each chunk of a resumable request counts as one.
+  BlockTimes block_times;                  // Only with EngineOptions::block_sample.
 
   int running = 0;
   int waiting = 0;

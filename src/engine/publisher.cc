@@ -63,6 +63,7 @@ void Publisher::Account(Sequence& sequence, const Update& update, Seconds now) {
       timeline.first_token = now;
       report_.first_token_times.push_back(now - timeline.arrived);
       report_.prompt_tokens += update.usage.prompt_tokens;
+      report_.cached_tokens += update.usage.cached_tokens;
     }
     timeline.last_token = now;
     report_.generated_tokens += Count(update.tokens);
@@ -80,7 +81,8 @@ void Publisher::Account(Sequence& sequence, const Update& update, Seconds now) {
                               .max_tokens = sequence.reply.max_tokens(),
                               .queued = scheduled - timeline.arrived,
                               .prefill = first_token - scheduled,
-                              .decoding = now - first_token});
+                              .decoding = now - first_token,
+                              .not_finite = update.finish->not_finite});
 }
 
 }  // namespace lockstep

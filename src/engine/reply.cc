@@ -48,7 +48,8 @@ void Reply::Commit(Sample sample, bool drafted) {
                                  : "The model gave a NaN or an infinity";
     End({.reason = FinishReason::kError,
          .error = fmt::format("{} at position {}.", cause, first_wanted_row()),
-         .dead_end = dead_end});
+         .dead_end = dead_end,
+         .not_finite = !dead_end});
     return;
   }
   if (first_wanted_row() < Count(tokens_) - 1) {

@@ -70,6 +70,7 @@ struct Finish {
   std::string error;  // For kError. Holds none of the user's text.
   // The error is that the request's own rules left no token, so sending it again would not help.
   bool dead_end = false;
+  bool not_finite = false;  // The error is that the model gave a NaN or an infinity.
 };
 
 // Totals so far.

@@ -22,7 +22,8 @@ EngineOptions EngineOptionsOf(const ServiceOptions& options, std::vector<TokenId
           // A model in this process runs on the engine's thread, so nothing could overlap it.
           .async_scheduling = options.async_scheduling && options.workers.has_value(),
           .mask_deadline = options.mask_deadline,
-          .fixed_costs = options.fixed_costs};
+          .fixed_costs = options.fixed_costs,
+          .block_sample = options.block_sample};
 }
 
 }  // namespace lockstep

@@ -51,6 +51,7 @@ struct ServiceOptions {
   bool async_scheduling = EngineOptions{}.async_scheduling;
   Seconds mask_deadline = EngineOptions{}.mask_deadline;
   std::optional<FixedCosts> fixed_costs;
+  std::optional<double> block_sample;
 
   GenerationConfigOptions generation;
   ChatOptions chat;
