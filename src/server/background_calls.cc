@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "protocol/responses/responses.h"
+#include "server/http/query.h"
 #include "server/reply_pump.h"
 #include "server/whole_reply.h"
 
@@ -83,18 +84,6 @@ class EventFollower final : public ReplyPump<EventBatch> {
 
   std::int64_t to_skip_;
 };
-
-// The value of a parameter in a query such as "stream=true&starting_after=7".
-std::optional<std::string_view> QueryParameter(std::string_view query, std::string_view name) {
-  while (!query.empty()) {
-    const std::string_view pair = query.substr(0, query.find('&'));
-    if (pair.starts_with(name) && pair.substr(name.size()).starts_with('=')) {
-      return pair.substr(name.size() + 1);
-    }
-    query.remove_prefix(std::min(pair.size() + 1, query.size()));
-  }
-  return std::nullopt;
-}
 
 bool AsksForEvents(std::string_view query) {
   const std::string_view value = QueryParameter(query, "stream").value_or("false");

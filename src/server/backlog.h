@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <optional>
 
@@ -11,7 +13,8 @@ namespace lockstep {
 
 struct BacklogOptions {
   int max_requests = 16384;
-  std::optional<std::int64_t> max_bytes;  // For RequestMemory. Serve sets it if no flag has.
+  std::optional<std::int64_t> max_tokens;  // Of the prompts that have not had their first token.
+  std::optional<std::int64_t> max_bytes;   // For RequestMemory. Serve sets it if no flag has.
   // A step that prefills a full batch of a large model on a few cores takes minutes.
   Seconds stall_timeout{600};
 };
@@ -28,8 +31,13 @@ class Backlog {
   void Add();
   void Record(const EngineReport& report);
 
+  // Counts a prompt as queued until the last copy of the result is gone. That must happen before
+  // this object goes.
+  std::shared_ptr<const void> QueuePrompt(int tokens);
+
   int size() const;
   bool full() const;
+  bool full_of_tokens() const;
 
   // How things stood at the engine's latest report.
   struct Load {
@@ -38,13 +46,14 @@ class Backlog {
   };
   Load load() const;
 
-  // How long the engine has had work and reported nothing, if that is beyond the timeout.
-  std::optional<Seconds> Stall() const;
+  // How long the engine has had work and reported nothing, if that is beyond `timeout`.
+  std::optional<Seconds> Stall(Seconds timeout) const;
 
  private:
   const BacklogOptions options_;
   mutable std::mutex mutex_;
   int requests_ = 0;  // Below zero for a moment, if one ends before its Add.
+  std::atomic<std::int64_t> queued_tokens_ = 0;
   Seconds silent_since_{};
   Load load_;
 };

@@ -49,7 +49,13 @@ class GenerationCall final : public ReplyPump<ChoiceUpdate> {
       try {
         Request request = choices[i];
         request.group = group;
-        const RequestId id = services_.engine.Submit(std::move(request), listener);
+        // The first update, which has a token or the end, takes the prompt out of the queue.
+        auto queued = services_.backlog.QueuePrompt(Count(request.prompt.tokens));
+        const RequestId id = services_.engine.Submit(
+            std::move(request), [listener, queued = std::move(queued)](Update update) mutable {
+              queued.reset();
+              listener(std::move(update));
+            });
         services_.backlog.Add();
         if (!Track(id)) return;
       } catch (const std::exception& error) {

@@ -56,10 +56,12 @@ class ReplyPump : public std::enable_shared_from_this<ReplyPump<Item>> {
 
   RequestMemory::Share& share() { return share_; }
 
-  // Lets the writer begin. With any `headers`, the head of the reply goes out at once.
+  // Lets the writer begin. With any `headers`, the head of the reply goes out at once, and so it
+  // does if the stream is to be kept alive while it waits.
   void Begin(HttpHeaders headers = {}) {
     outlet_.caller().responder->OnDisconnect([self = this->shared_from_this()] { self->Stop(); });
-    if (!headers.empty()) outlet_.Open(std::move(headers));
+    const bool kept_alive = outlet_.streamed() && outlet_.caller().responder->keeps_events_alive();
+    if (!headers.empty() || kept_alive) outlet_.Open(std::move(headers));
     share_.OnEviction([weak = this->weak_from_this()] {
       if (const auto self = weak.lock()) self->writers_.Post([self] { self->Evict(); });
     });

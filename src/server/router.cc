@@ -17,6 +17,7 @@
 #include "server/generation_call.h"
 #include "server/http/route_pattern.h"
 #include "server/openapi.h"
+#include "server/telemetry/server_info.h"
 #include "server/web_page.h"
 #include "server/whole_reply.h"
 
@@ -32,21 +33,31 @@ ErrorStyle ErrorStyleOf(std::string_view path) {
   return path.starts_with("/v1/messages") ? ErrorStyle::kAnthropic : ErrorStyle::kOpenAi;
 }
 
+void RequireDevelopment(const char* route, const ApiContext& context) {
+  if (context.options.development) return;
+  throw NotFoundError("", "{} needs VLLM_SERVER_DEV_MODE=1.", route);
+}
+
 }  // namespace
 
 Router::Router(const RouterOptions& options, const ApiContext& context,
                const CallServices& services)
     : services_(services),
       keys_(options.api_keys),
-      admission_(services.backlog, keys_.clients()),
+      admission_(services.backlog, services.metrics, keys_.clients()),
       clients_(MakeClients(keys_.clients(), context, admission_.memory())),
-      probes_(services.executor, services.backlog),
+      probes_(services),
       resumables_(services, admission_, compilers_),
       background_(clients_, admission_.memory(), services.writers),
       compilers_(admission_.memory()) {
   const auto version = [&](JsonWriter& json) { json.Key("version").String(options.version); };
   const auto scrape = [this](const Call& call) { AnswerMetrics(call.caller); };
   const auto health = [this](const Call& call) { probes_.AnswerReadiness(call.caller); };
+  const auto runs = [this](const Call& call) { probes_.AnswerGeneration(call.query, call.caller); };
+  const auto info = [settings = options.settings, release = options.version](const Call& call) {
+    RequireDevelopment("/server_info", call.client.context);
+    call.caller.Reply(DescribeServer(settings, release, call.query));
+  };
   const auto live = [this](const Call& call) { probes_.AnswerLiveness(call.caller); };
   const auto batch = [this](const Call& call) { GenerateBatch(call); };
   const auto stored = [this](const Call& call) { AnswerStoredResponse(call); };
@@ -86,9 +97,11 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       {"/detokenize", Replying(Detokenize)},
       {"/tokenizer_info", {{"GET"}, Thread::kReader, tokenizer}},
       {"/reset_prefix_cache", {{"POST"}, Thread::kIo, reset}},
+      {"/server_info", {{"GET"}, Thread::kIo, info}},
       {"/load", {{"GET"}, Thread::kIo, load}},
       {"/openapi.json", Constant(std::string(OpenApiDocument()))},
       {"/health", Public({{"GET"}, Thread::kIo, health})},
+      {"/health_generate", Public({{"GET"}, Thread::kIo, runs})},
       {"/ping", Public({{"GET", "POST"}, Thread::kIo, health})},
       {"/live", Public({{"GET"}, Thread::kIo, live})},
       {"/version", Constant(WriteObject(version))},
@@ -232,9 +245,7 @@ void Router::AnswerCancel(const Call& call) {
 
 // Later requests get another cache key, so they miss all that is cached, which then ages out.
 void Router::ResetPrefixCache(const Call& call) {
-  if (!call.client.context.options.development) {
-    throw NotFoundError("", "/reset_prefix_cache needs VLLM_SERVER_DEV_MODE=1.");
-  }
+  RequireDevelopment("/reset_prefix_cache", call.client.context);
   ++cache_resets_;
   call.caller.Send({.content_type = "text/plain"});
 }
@@ -285,13 +296,18 @@ HttpResponse Router::Refuse(const HttpRequest& request, int status, std::string_
   return ErrorResponse({status, std::string(message)}, ErrorStyleOf(request.path));
 }
 
+// The route's pattern, which unlike the target is no client's text.
+std::string_view Router::HandlerOf(std::string_view target) const {
+  const auto found = Find(target.substr(0, target.find('?')));
+  return found == routes_.end() ? "none" : found->first;
+}
+
 void Router::Record(const HttpAccess& access) {
-  const std::string_view path = access.target.substr(0, access.target.find('?'));
-  const bool usual = access.method == "GET" || access.method == "POST" ||
-                     access.method == "DELETE" || access.method == "HEAD";
-  const auto found = Find(path);
-  services_.metrics.RecordHttp(found == routes_.end() ? "none" : found->first,
-                               usual ? access.method : "other", access.status);
+  services_.metrics.http().Record(HandlerOf(access.target), access);
+}
+
+void Router::RecordEnd(const HttpExchange& exchange) {
+  services_.metrics.http().Record(HandlerOf(exchange.target), exchange);
 }
 
 }  // namespace lockstep

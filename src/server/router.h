@@ -29,6 +29,7 @@ namespace lockstep {
 struct RouterOptions {
   std::string version;
   std::vector<std::string> api_keys;
+  std::string settings;  // See DescribeSettings.
 };
 
 // Sends each request to its route. Borrows what the context and `services` refer to.
@@ -40,6 +41,7 @@ class Router final : public HttpHandler {
   void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) override;
   HttpResponse Refuse(const HttpRequest& request, int status, std::string_view message) override;
   void Record(const HttpAccess& access) override;
+  void RecordEnd(const HttpExchange& exchange) override;
   void Drain() override { resumables_.Drain(); }
 
  private:
@@ -73,6 +75,7 @@ class Router final : public HttpHandler {
   using HistoryRoute = void (Router::*)(const Call&, const Field& body);
 
   Routes::const_iterator Find(std::string_view path) const;
+  std::string_view HandlerOf(std::string_view target) const;
   static Route Constant(std::string body);
   static Route Public(Route route);
   Route Replying(JsonRoute reply);

@@ -18,6 +18,7 @@
 #include "server/http/http_server.h"
 #include "server/task_queue.h"
 #include "server/telemetry/metrics.h"
+#include "server/telemetry/server_info.h"
 #include "server/telemetry/start_summary.h"
 #include "server/telemetry/stats_log.h"
 #include "service/service.h"
@@ -86,7 +87,7 @@ void Serve(const ServeOptions& options) {
   const ServedModel& model = service.model();
 
   Backlog backlog(WithMemoryLimit(options, model.executor->info()));
-  Metrics metrics(options.service.api.model_names.front(), model.executor->info(),
+  Metrics metrics(options.metrics, options.service.api.model_names.front(), model.executor->info(),
                   service.engine_options());
   std::optional<StatsLog> stats;
   if (options.stats_interval) {
@@ -102,8 +103,10 @@ void Serve(const ServeOptions& options) {
   Engine engine(*model.executor, model.vocabulary(), service.engine_options(), observe);
   const ApiContext context = service.context();
   const RequestLog request_log{options.request_log, model.vocabulary()};
-  Router router(options.router, context,
-                {engine, writers, metrics, backlog, *model.executor, request_log});
+  RouterOptions routes = options.router;
+  routes.settings =
+      DescribeSettings(options.service, model.executor->info(), service.engine_options());
+  Router router(routes, context, {engine, writers, metrics, backlog, *model.executor, request_log});
   Gateway gateway(GatewayOptionsFor(options, http), router);
   const StopOnExit stop_writers{writers};
   http.Run(gateway, [&] {

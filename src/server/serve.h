@@ -7,6 +7,7 @@
 #include "server/http/gateway.h"
 #include "server/http/http_server.h"
 #include "server/router.h"
+#include "server/telemetry/metrics.h"
 #include "server/telemetry/request_log.h"
 #include "service/service_options.h"
 
@@ -19,6 +20,7 @@ struct ServeOptions {
   GatewayOptions gateway;
   RouterOptions router;
   RequestLogOptions request_log;
+  MetricsOptions metrics;
   BacklogOptions backlog;
   std::optional<Seconds> stats_interval;  // If set, throughput is logged this often.
 };

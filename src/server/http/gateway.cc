@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/log.h"
-#include "base/log_output.h"
+#include "base/log_form.h"
 
 namespace lockstep {
 namespace {
@@ -26,6 +26,7 @@ class AmendingResponder final : public HttpResponder {
   void OnDisconnect(std::function<void()> callback) override {
     inner_->OnDisconnect(std::move(callback));
   }
+  bool keeps_events_alive() const override { return inner_->keeps_events_alive(); }
 
  private:
   HttpResponse Amended(HttpResponse response) const {
@@ -48,9 +49,9 @@ void LogAccess(const HttpAccess& access) {
   for (const char c : EscapeControls(access.target.substr(0, kMaxTarget))) {
     target += c == '"' ? "%22" : std::string(1, c);  // It would end the line's quoted part.
   }
-  WriteLogLine(fmt::format("INFO:     {} - \"{} {} {}\" {} {}\n", access.peer,
-                           access.method.substr(0, kMaxTarget), target, access.protocol,
-                           access.status, access.reason));
+  LogBare({LogLevel::kInfo, kUvicornPrefix, "uvicorn.access"},
+          fmt::format("{} - \"{} {} {}\" {} {}", access.peer, access.method.substr(0, kMaxTarget),
+                      target, access.protocol, access.status, access.reason));
 }
 
 }  // namespace
@@ -96,6 +97,12 @@ void Gateway::Record(const HttpAccess& access) {
   if (options_.access_log && std::ranges::count(options_.unlogged_paths, path) == 0) {
     LogAccess(access);
   }
+}
+
+void Gateway::RecordEnd(const HttpExchange& exchange) {
+  HttpExchange routed = exchange;
+  routed.target = WithoutRoot(exchange.target);
+  routes_.RecordEnd(routed);
 }
 
 bool Gateway::IsFromForeignPage(const HttpRequest& request) const {

@@ -32,6 +32,7 @@ class Gateway final : public HttpHandler {
   void Handle(HttpRequest request, std::shared_ptr<HttpResponder> responder) override;
   HttpResponse Refuse(const HttpRequest& request, int status, std::string_view message) override;
   void Record(const HttpAccess& access) override;
+  void RecordEnd(const HttpExchange& exchange) override;
   void Drain() override { routes_.Drain(); }
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -7,6 +8,8 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "base/clock.h"
 
 // What the routes see of HTTP.
 namespace lockstep {
@@ -60,6 +63,9 @@ class HttpResponder {
   // Calls `callback` if the connection ends, or has ended, before the response is complete. Must
   // precede the calls above.
   virtual void OnDisconnect(std::function<void()> callback) = 0;
+
+  // Whether an open stream of events gets comments while it is silent. If so, open it early.
+  virtual bool keeps_events_alive() const { return false; }
 };
 
 // A response whose status has gone out.
@@ -70,6 +76,15 @@ struct HttpAccess {
   std::string_view protocol;  // "HTTP/1.1".
   int status = 0;
   std::string_view reason;  // "OK".
+};
+
+// A response whose last byte has gone out.
+struct HttpExchange {
+  std::string_view method;  // This and `target` are as in HttpAccess.
+  std::string_view target;
+  std::size_t request_bytes = 0;  // These two count only the bodies.
+  std::size_t response_bytes = 0;
+  Seconds duration{};  // From the request's last byte.
 };
 
 // Called on the I/O thread, so it should hand all work on.
@@ -88,6 +103,7 @@ class HttpHandler {
   virtual HttpResponse Refuse(const HttpRequest& request, int status, std::string_view message) = 0;
 
   virtual void Record(const HttpAccess& access) = 0;
+  virtual void RecordEnd(const HttpExchange& /*exchange*/) {}
 
   // The server has stopped taking requests, and waits for the responses that are under way.
   virtual void Drain() {}

@@ -80,6 +80,8 @@ class HttpConnection::Responder final : public HttpResponder {
          callback);
   }
 
+  bool keeps_events_alive() const override { return context_.event_interval.has_value(); }
+
  private:
   void Post(std::function<void(HttpConnection&)> call, std::function<void()> if_gone = nullptr) {
     context_.post([weak = connection_, call = std::move(call), if_gone = std::move(if_gone)] {
@@ -237,7 +239,9 @@ void HttpConnection::Refuse(int status, std::string_view message) {
 void HttpConnection::BeginAnswer() {
   const ParsedRequest& parsed = parser_->parsed();
   phase_ = Phase::kAnswering;
-  waiting_since_ = SteadyNow();
+  waiting_since_ = answering_since_ = SteadyNow();
+  request_bytes_ = parsed.request.body.size() + discarded_bytes_;
+  response_bytes_ = 0;
   method_ = parsed.request.method.substr(0, kLongestKeptTarget);
   target_ = parsed.target.substr(0, kLongestKeptTarget);
   http10_ = parsed.http10;
@@ -268,6 +272,7 @@ void HttpConnection::Dispatch() {
 void HttpConnection::Send(HttpResponse response) {
   std::string head = Head(response, fmt::format("content-length: {}\r\n", response.body.size()));
   if (method_ == "HEAD") response.body.clear();
+  response_bytes_ = response.body.size();
   waiting_since_ = SteadyNow();
   unsent_bytes_ = std::min(head.size() + response.body.size(), kLongestCountedResponse);
   // One write is quicker than two, unless it takes a copy of a long body.
@@ -281,16 +286,21 @@ void HttpConnection::Send(HttpResponse response) {
 
 void HttpConnection::Open(const HttpResponse& head) {
   keep_alive_ = keep_alive_ && !http10_;  // There, only a close can end the body.
+  sends_events_ = context_.event_interval && head.content_type.starts_with("text/event-stream");
+  within_event_ = false;
   Enqueue(Head(head, http10_ ? "" : "transfer-encoding: chunked\r\n"), nullptr);
 }
 
 void HttpConnection::Write(std::string data, std::function<void()> written) {
   if (method_ == "HEAD") data.clear();
+  response_bytes_ += data.size();
+  if (!data.empty()) within_event_ = !data.ends_with("\n\n");
   if (!http10_ && !data.empty()) data = fmt::format("{:x}\r\n{}\r\n", data.size(), data);
   Enqueue(std::move(data), std::move(written));
 }
 
 void HttpConnection::Close() {
+  sends_events_ = false;
   Enqueue(http10_ || method_ == "HEAD" ? "" : "0\r\n\r\n", [this] { EndResponse(); });
 }
 
@@ -333,9 +343,17 @@ void HttpConnection::OnWritten(bool ok, std::size_t size) {
   if (!output_.empty()) {
     Flush();
   } else if (phase_ == Phase::kAnswering) {
-    stream_->CancelAlarm();
+    AwaitOutput();
   }
   if (written) written();
+}
+
+// The client has taken all that there is. The next write replaces the alarm.
+void HttpConnection::AwaitOutput() {
+  if (!sends_events_ || within_event_) return stream_->CancelAlarm();
+  stream_->SetAlarm(*context_.event_interval, [self = shared_from_this()] {
+    self->DropIfNoMemory([&] { self->Write(": keep-alive\n\n", nullptr); });
+  });
 }
 
 void HttpConnection::ReleaseQuota() {
@@ -344,6 +362,11 @@ void HttpConnection::ReleaseQuota() {
 }
 
 void HttpConnection::EndResponse() {
+  context_.handler->RecordEnd({.method = method_,
+                               .target = target_,
+                               .request_bytes = request_bytes_,
+                               .response_bytes = response_bytes_,
+                               .duration = SteadyNow() - answering_since_});
   ReleaseQuota();
   on_disconnect_ = nullptr;
   unsent_bytes_ = 0;

@@ -24,6 +24,7 @@ struct ConnectionContext {
   HttpHandler* handler = nullptr;
   Seconds idle_timeout{};
   Seconds keep_alive_timeout{};
+  const std::optional<Seconds> event_interval;  // See HttpOptions. Any thread may read it.
   BodyBudget bodies;
   AnswerQuota answers;
   std::size_t buffered_bytes = 0;                   // The sum over all connections.
@@ -99,6 +100,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void Enqueue(std::string data, std::function<void()> written);
   void Flush();
   void OnWritten(bool ok, std::size_t size);
+  void AwaitOutput();
   void EndResponse();
   void ReleaseQuota();
   void DropAfter(Seconds timeout);
@@ -129,6 +131,11 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   bool http10_ = false;
   bool keep_alive_ = false;
   std::size_t unsent_bytes_ = 0;  // Of a response from Send.
+  bool sends_events_ = false;     // The response is a stream of events that is to be kept alive.
+  bool within_event_ = false;     // The last write ended where a comment would corrupt an event.
+  Seconds answering_since_ = SteadyNow();
+  std::size_t request_bytes_ = 0;
+  std::size_t response_bytes_ = 0;
   std::function<void()> on_disconnect_;
 };
 

@@ -187,6 +187,7 @@ class HttpServer::Acceptor {
         context_{
             .idle_timeout = options.idle_timeout,
             .keep_alive_timeout = options.keep_alive_timeout.value_or(options.idle_timeout),
+            .event_interval = options.event_interval,
             .bodies = BodyBudget(options.clients),
             .answers = AnswerQuota(LimitsFor(options).served, options.clients),
             .post = [this](std::function<void()> task) { asio::post(io_, std::move(task)); },

@@ -28,6 +28,8 @@ struct HttpOptions {
   // balancers keep an idle connection, so that they close first.
   Seconds idle_timeout{75};
   std::optional<Seconds> keep_alive_timeout;  // Between two requests; by default the same.
+  std::optional<Seconds>
+      event_interval;  // A stream of events that is silent so long gets a comment.
   Seconds shutdown_timeout{0};
 };
 

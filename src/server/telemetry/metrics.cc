@@ -3,21 +3,23 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <mutex>
 #include <utility>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-#include "protocol/replies/reply.h"
-
+#include "base/check.h"
 #include "base/log_output.h"
+#include "protocol/replies/reply.h"
+#include "server/telemetry/process_metrics.h"
 
 namespace lockstep {
 namespace {
@@ -66,6 +68,14 @@ struct Metrics::Series {
                                                                                      buckets);
   }
 
+  Buckets Chosen(std::string_view family, Buckets usual) const {
+    CHECK(std::ranges::count(kBucketFamilies, family) > 0, "no family of buckets is {}", family);
+    const auto custom = options.buckets.find(family);
+    return custom == options.buckets.end() ? std::move(usual) : custom->second;
+  }
+
+  void AddBlockTimes();
+  void Record(const BlockTimes& times);
   void AddSpeculation(int longest_draft);
   void RecordSpeculation(const EngineReport& report);
   void RecordMethod(const DraftOutcome& draft);
@@ -73,13 +83,17 @@ struct Metrics::Series {
   void Record(const FinishedRequest& request);
 
   Labels labels;
-  Buckets token_buckets;
-  Buckets first_token_buckets{.001, .005, .01, .02, .04, .06, .08, .1, .25, .5,  .75,
-                              1,    2.5,  5,   7.5, 10,  20,  40,  80, 160, 640, 2560};
-  Buckets gap_buckets{.01, .025, .05, .075, .1,  .15, .2, .3, .4, .5,
-                      .75, 1,    2.5, 5,    7.5, 10,  20, 40, 80};
-  Buckets latency_buckets{.3, .5, .8, 1,  1.5, 2,   2.5, 5,   10,   15,  20,
-                          30, 40, 50, 60, 120, 240, 480, 960, 1920, 7680};
+  MetricsOptions options;
+  int max_model_len = 0;
+  Buckets token_buckets = Chosen("request_tokens", RoundNumbersUpTo(max_model_len));
+  Buckets first_token_buckets =
+      Chosen("time_to_first_token", {.001, .005, .01, .02, .04, .06, .08, .1, .25, .5,  .75,
+                                     1,    2.5,  5,   7.5, 10,  20,  40,  80, 160, 640, 2560});
+  Buckets gap_buckets = Chosen("inter_token_latency", {.01, .025, .05, .075, .1, .15, .2, .3, .4,
+                                                       .5, .75, 1, 2.5, 5, 7.5, 10, 20, 40, 80});
+  Buckets latency_buckets = Chosen(
+      "request_latency",
+      {.3, .5, .8, 1, 1.5, 2, 2.5, 5, 10, 15, 20, 30, 40, 50, 60, 120, 240, 480, 960, 1920, 7680});
   prometheus::Registry registry{};
 
   Gauge& running = NewGauge("vllm:num_requests_running", "Requests being computed.", labels);
@@ -105,6 +119,20 @@ struct Metrics::Series {
   Counter& from_compute = by_source.Add({{"source", "local_compute"}});
   Counter& from_cache = by_source.Add({{"source", "local_cache_hit"}});
   Family<Counter>& finished = Counters("vllm:request_success_total", "Requests finished.");
+  Counter& corrupted =
+      NewCounter("vllm:corrupted_requests_total",
+                 "Requests that ended because the model gave a NaN or an infinity.");
+  Family<Counter>& hits_by_source =
+      Counters("vllm:prompt_tokens_cached_by_source_total",
+               "Tokens found in the prefix cache, by where they were kept.");
+  Counter& device_hits = hits_by_source.Add({{"source", "device"}});
+  Family<Counter>& rejections = prometheus::BuildCounter()
+                                    .Name("vllm:admission_rejections_total")
+                                    .Help("Requests that a limit on the queue refused.")
+                                    .Labels({{"model_name", labels.at("model_name")}})
+                                    .Register(registry);
+  Counter& too_many_requests = rejections.Add({{"reason", "max_num_queued_reqs"}});
+  Counter& too_many_tokens = rejections.Add({{"reason", "max_num_queued_tokens"}});
 
   Histogram& first_token = NewHistogram("vllm:time_to_first_token_seconds",
                                         "From arrival to the first token.", first_token_buckets);
@@ -133,10 +161,14 @@ struct Metrics::Series {
                                            "Tokens in a reply's longest choice.", token_buckets);
   Histogram& max_tokens =
       NewHistogram("vllm:request_params_max_tokens", "A request's max_tokens.", token_buckets);
-  Histogram& n = NewHistogram("vllm:request_params_n", "A request's n.", RoundNumbersUpTo(20));
-  Histogram& step_tokens =
-      NewHistogram("vllm:iteration_tokens_total", "Prompt and generated tokens in a step.",
-                   {1, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384});
+  Histogram& n = NewHistogram("vllm:request_params_n", "A request's n.",
+                              Chosen("request_params_n", RoundNumbersUpTo(20)));
+  Histogram& times_preempted =
+      NewHistogram("vllm:request_num_preemptions", "How often a request was preempted.",
+                   Chosen("request_num_preemptions", {1, 2, 3, 4, 5, 10, 20}));
+  Histogram& step_tokens = NewHistogram(
+      "vllm:iteration_tokens_total", "Computed prompt tokens and generated tokens in a step.",
+      Chosen("iteration_tokens", {1, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384}));
 
   Gauge& recovering = NewGauge("lockstep:workers_recovering", "1 while workers restart.", labels);
   Counter& restarts = NewCounter("lockstep:worker_restarts_total", "Recoveries of the workers.");
@@ -144,16 +176,18 @@ struct Metrics::Series {
                                       "Lines that the log dropped because nothing read it.");
   std::mutex catching_up{};  // For counters that follow a count kept elsewhere.
 
-  Family<Counter>& http = prometheus::BuildCounter()
-                              .Name("http_requests_total")
-                              .Help("HTTP responses, by route and class of status.")
-                              .Register(registry);
+  // Only if the engine times its blocks.
+  Histogram* block_lifetime = nullptr;
+  Histogram* block_idle_time = nullptr;
+  Histogram* block_reuse_gap = nullptr;
 
   // Only with speculation.
   Counter* drafts = nullptr;
   Counter* drafted_tokens = nullptr;
   Counter* accepted_tokens = nullptr;
+  Counter* verified_tokens = nullptr;
   std::vector<Counter*> accepted_at;
+  std::vector<Counter*> verified_at;
   // These names avoid vllm:spec_decode, since benchmark scripts add up every series that has it in
   // its name.
   Family<Counter>* drafted_by_method = nullptr;
@@ -162,13 +196,36 @@ struct Metrics::Series {
   Gauge* drafter_paused = nullptr;
 };
 
+void Metrics::Series::AddBlockTimes() {
+  const Buckets buckets =
+      Chosen("kv_cache_residency", {.001, .002, .005, .01, .02, .05, .1,  .2,  .5,   1,   2,
+                                    5,    10,   20,   30,  60,  120, 300, 600, 1200, 1800});
+  block_lifetime = &NewHistogram("vllm:kv_block_lifetime_seconds",
+                                 "From a cached block's allocation to its eviction.", buckets);
+  block_idle_time = &NewHistogram("vllm:kv_block_idle_before_evict_seconds",
+                                  "From its last use to its eviction.", buckets);
+  block_reuse_gap =
+      &NewHistogram("vllm:kv_block_reuse_gap_seconds", "Between two uses of a block.", buckets);
+}
+
+void Metrics::Series::Record(const BlockTimes& times) {
+  for (const Seconds time : times.lifetimes) block_lifetime->Observe(time.count());
+  for (const Seconds time : times.idle_times) block_idle_time->Observe(time.count());
+  for (const Seconds time : times.reuse_gaps) block_reuse_gap->Observe(time.count());
+}
+
 void Metrics::Series::AddSpeculation(int longest_draft) {
   drafts = &NewCounter("vllm:spec_decode_num_drafts_total", "Drafts verified.");
   drafted_tokens = &NewCounter("vllm:spec_decode_num_draft_tokens_total", "Tokens drafted.");
   accepted_tokens = &NewCounter("vllm:spec_decode_num_accepted_tokens_total", "Tokens accepted.");
   Family<Counter>& by_position = Counters("vllm:spec_decode_num_accepted_tokens_per_pos_total",
                                           "Tokens accepted, by their place in the draft.");
+  // Every token that is drafted here is also verified.
+  verified_tokens = &NewCounter("vllm:spec_decode_num_verified_tokens_total", "Tokens verified.");
+  Family<Counter>& verified = Counters("vllm:spec_decode_num_verified_tokens_per_pos_total",
+                                       "Tokens verified, by their place in the draft.");
   for (int i = 0; i < longest_draft; ++i) {
+    verified_at.push_back(&verified.Add({{"position", std::to_string(i)}}));
     accepted_at.push_back(&by_position.Add({{"position", std::to_string(i)}}));
   }
 
@@ -202,6 +259,8 @@ void Metrics::Series::Record(const DraftOutcome& draft) {
   drafted_tokens->Increment(draft.drafted);
   accepted_tokens->Increment(draft.accepted);
   for (int i = 0; i < draft.accepted; ++i) accepted_at.at(i)->Increment();
+  verified_tokens->Increment(draft.drafted);
+  for (int i = 0; i < draft.drafted; ++i) verified_at.at(i)->Increment();
   draft_length->Observe(draft.drafted);
   RecordMethod(draft);
 }
@@ -209,6 +268,8 @@ void Metrics::Series::Record(const DraftOutcome& draft) {
 void Metrics::Series::Record(const FinishedRequest& request) {
   const Usage& usage = request.usage;
   finished.Add({{"finished_reason", NameOf(request.reason)}}).Increment();
+  if (request.not_finite) corrupted.Increment();
+  times_preempted.Observe(usage.preemptions);
   const int computed = usage.prompt_tokens - usage.cached_tokens;
   cached_tokens.Increment(usage.cached_tokens);
   from_cache.Increment(usage.cached_tokens);
@@ -226,15 +287,20 @@ void Metrics::Series::Record(const FinishedRequest& request) {
   time_per_token.Observe(request.decoding.count() / std::max(1, usage.completion_tokens - 1));
 }
 
-Metrics::Metrics(const std::string& model_name, const ExecutorInfo& executor,
-                 const EngineOptions& engine)
+Metrics::Metrics(const MetricsOptions& options, const std::string& model_name,
+                 const ExecutorInfo& executor, const EngineOptions& engine)
     : series_(new Series{.labels = {{"model_name", model_name}, {"engine", "0"}},
-                         .token_buckets = RoundNumbersUpTo(executor.max_model_len)}) {
+                         .options = options,
+                         .max_model_len = executor.max_model_len}) {
   // Dashboards expect every series from the start, also those that stay at zero here.
   for (const char* reason : {"stop", "length", "abort", "error", "repetition"}) {
     series_->finished.Add({{"finished_reason", reason}});
   }
   series_->by_source.Add({{"source", "external_kv_transfer"}});
+  for (const char* source : {"host", "p2p", "disk", "external_unspecified"}) {
+    series_->hits_by_source.Add({{"source", source}});
+  }
+  if (engine.block_sample) series_->AddBlockTimes();
   Family<Gauge>& sleep = series_->Gauges("vllm:engine_sleep_state", "The engine is always awake.");
   sleep.Add({{"sleep_state", "awake"}}).Set(1);
   for (const char* state : {"weights_offloaded", "discard_all"})
@@ -244,10 +310,16 @@ Metrics::Metrics(const std::string& model_name, const ExecutorInfo& executor,
     const char* lookup = engine.speculation.method == DraftMethod::kSuffix ? "suffix" : "ngram";
     series_->RecordMethod({.method = executor.drafter ? executor.drafter->method.c_str() : lookup});
   }
-  const Labels cache{{"engine", "0"},
-                     {"block_size", std::to_string(executor.cache.block_size)},
-                     {"num_gpu_blocks", std::to_string(executor.cache.blocks)},
-                     {"enable_prefix_caching", engine.enable_prefix_caching ? "True" : "False"}};
+  // How many requests of the longest kind the cache holds.
+  const double concurrency =
+      static_cast<double>(executor.cache.blocks) / executor.cache.BlocksFor(executor.max_model_len);
+  const Labels cache{
+      {"engine", "0"},
+      {"block_size", std::to_string(executor.cache.block_size)},
+      {"num_gpu_blocks", std::to_string(executor.cache.blocks)},
+      {"kv_cache_size_tokens", fmt::format("{:.0f}", concurrency * executor.max_model_len)},
+      {"kv_cache_max_concurrency", fmt::to_string(concurrency)},
+      {"enable_prefix_caching", engine.enable_prefix_caching ? "True" : "False"}};
   series_->NewGauge("vllm:cache_config_info", "The KV cache's settings, as labels.", cache).Set(1);
 }
 
@@ -259,13 +331,15 @@ void Metrics::Record(const EngineReport& report) {
   series.generated_tokens.Increment(report.generated_tokens);
   series.prefix_queries.Increment(report.prefix_queries);
   series.prefix_hits.Increment(report.prefix_hits);
+  series.device_hits.Increment(report.prefix_hits);
   series.preemptions.Increment(report.preemptions);
-  const int tokens = report.prompt_tokens + report.generated_tokens;
+  const int tokens = report.prompt_tokens - report.cached_tokens + report.generated_tokens;
   if (tokens > 0) series.step_tokens.Observe(tokens);
   for (const Seconds time : report.first_token_times) series.first_token.Observe(time.count());
   for (const Seconds time : report.token_gaps) series.token_gap.Observe(time.count());
   if (series.drafts != nullptr) series.RecordSpeculation(report);
   for (const FinishedRequest& request : report.finished) series.Record(request);
+  series.Record(report.block_times);
   series.cache_usage.Set(report.cache_usage);
   series.waiting.Set(report.waiting + report.parked);
   series.waiting_for_room.Set(report.waiting);
@@ -286,11 +360,9 @@ void Metrics::RecordReply(int n, int longest_choice) {
   series_->longest_choice.Observe(longest_choice);
 }
 
-void Metrics::RecordHttp(std::string_view handler, std::string_view method, int status) {
-  const Labels labels{{"handler", std::string(handler)},
-                      {"method", std::string(method)},
-                      {"status", fmt::format("{}xx", status / 100)}};
-  series_->http.Add(labels).Increment();
+void Metrics::RecordRejection(QueueLimit limit) {
+  (limit == QueueLimit::kRequests ? series_->too_many_requests : series_->too_many_tokens)
+      .Increment();
 }
 
 std::string Metrics::Render() const {
@@ -301,6 +373,8 @@ std::string Metrics::Render() const {
     copy.name = older;
     families.push_back(std::move(copy));
   }
+  std::ranges::move(http_.Collect(), std::back_inserter(families));
+  std::ranges::move(CollectProcessMetrics(), std::back_inserter(families));
   return prometheus::TextSerializer().Serialize(families);
 }
 

@@ -1,27 +1,32 @@
 #pragma once
 
-#include "executor/executor.h"
-#include "server/backlog.h"
+#include <string_view>
+
+#include "server/call_services.h"
 #include "server/caller.h"
 
 namespace lockstep {
 
 // Answers an orchestrator's probes without the engine's thread, so a busy server answers at once.
-// Borrows both. I/O thread only.
+// I/O thread only.
 class Probes {
  public:
-  Probes(const Executor& executor, const Backlog& backlog)
-      : executor_(executor), backlog_(backlog) {}
+  explicit Probes(const CallServices& services) : services_(services) {}
 
   // Whether requests should be sent here. It fails while the workers restart.
   void AnswerReadiness(const Caller& caller);
   // Whether the process should be left running. It passes while the workers restart, since streams
   // survive that.
   void AnswerLiveness(const Caller& caller);
+  // Whether the model runs. An idle engine proves that by computing a token, and a busy one by
+  // having finished a step within the `timeout_s` of `query`. So at most one probe is ever computed
+  // at a time. Throws RequestError.
+  void AnswerGeneration(std::string_view query, const Caller& caller);
 
  private:
-  const Executor& executor_;
-  const Backlog& backlog_;
+  void Generate(const Caller& caller);
+
+  const CallServices services_;
   bool stalled_ = false;  // At the last probe.
 };
 

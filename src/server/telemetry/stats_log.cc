@@ -91,10 +91,12 @@ void StatsLog::LogSpeculation(const Interval& interval, double seconds) {
   }
   LogInfo(
       "SpecDecoding metrics: Mean acceptance length: {:.2f}, Accepted throughput: {:.2f} tokens/s, "
-      "Drafted throughput: {:.2f} tokens/s, Accepted: {} tokens, Drafted: {} tokens, Per-position "
+      "Drafted throughput: {:.2f} tokens/s, Accepted: {} tokens, Drafted: {} tokens, Verified: {} "
+      "tokens, Per-position "
       "acceptance rate: {}Avg Draft acceptance rate: {:.1f}%",
       1 + Ratio(accepted, interval.drafts), accepted / seconds, interval.drafted_tokens / seconds,
-      accepted, interval.drafted_tokens, rates, 100 * Ratio(accepted, interval.drafted_tokens));
+      accepted, interval.drafted_tokens, interval.drafted_tokens, rates,
+      100 * Ratio(accepted, interval.drafted_tokens));
 }
 
 }  // namespace lockstep
