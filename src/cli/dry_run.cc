@@ -1,13 +1,17 @@
 #include "cli/dry_run.h"
 
+#include <algorithm>
 #include <cstdio>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "base/log.h"
 #include "base/system.h"
 #include "cli/parsing/arguments.h"
+#include "cli/parsing/config_errors.h"
 #include "cli/parsing/flag_help.h"
 #include "executor/load/load_plan.h"
 #include "server/exposure.h"
@@ -73,15 +77,36 @@ void PrintMemory(const LoadPlan& plan) {
                                 FormatBytes(plan.available.available)));
 }
 
+bool NamesModel(const FlagSet& flags) {
+  return std::ranges::any_of(flags.flags(), [](const FlagSet::Flag& flag) {
+    return (flag.name == "MODEL" || flag.name == "--model") && !flag.values.empty();
+  });
+}
+
 }  // namespace
 
-void DryRun(const FlagSet& flags, const ServeOptions& options) {
-  PrintFlags(flags);
-  if (options.http.tls.certificate) const TlsContext loads(options.http.tls);
-  const LoadPlan plan = PlanModel(options.service);
+void DryRun(const FlagSet& flags, const ServeOptions& options,
+            const std::vector<std::string>& problems) {
+  if (problems.empty()) PrintFlags(flags);
+  std::vector<std::string> found;
+  const auto attempt = [&](const auto& check) {
+    try {
+      check();
+    } catch (const Error& error) {
+      found.emplace_back(error.what());
+    }
+  };
+  if (options.http.tls.certificate) attempt([&] { const TlsContext loads(options.http.tls); });
+  // The model's name may have been taken for the value of an unknown flag. The default model is
+  // then not the one to judge.
+  std::optional<LoadPlan> plan;
+  if (problems.empty() || NamesModel(flags)) attempt([&] { plan = PlanModel(options.service); });
+  found.insert(found.end(), problems.begin(), problems.end());
+  if (!found.empty()) throw ConfigErrors(std::move(found));
+
   PrintServer(options);
-  PrintModel(plan, options.service);
-  PrintMemory(plan);
+  PrintModel(*plan, options.service);
+  PrintMemory(*plan);
 }
 
 }  // namespace lockstep

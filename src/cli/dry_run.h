@@ -1,12 +1,17 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "cli/parsing/flag_set.h"
 #include "server/serve.h"
 
 namespace lockstep {
 
-// Prints the flags that were parsed, and then the plan, for which it fetches configs but no
-// weights, and takes no port. Throws the ConfigError of a start that could not succeed.
-void DryRun(const FlagSet& flags, const ServeOptions& options);
+// Prints what the parsed `flags` became, and the plan of the memory. Takes no port and loads no
+// weights. If the flags had `problems`, it prints nothing, and only looks for more. Throws
+// ConfigErrors with all of them.
+void DryRun(const FlagSet& flags, const ServeOptions& options,
+            const std::vector<std::string>& problems);
 
 }  // namespace lockstep

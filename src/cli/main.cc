@@ -14,6 +14,7 @@
 #include "cli/build_info.h"
 #include "cli/chat_command.h"
 #include "cli/check_command.h"
+#include "cli/parsing/config_errors.h"
 #include "cli/serve_command.h"
 #include "cli/worker_command.h"
 #include "workers/rank_main.h"
@@ -67,6 +68,9 @@ int main(int argc, char** argv) {
     lockstep::Log(lockstep::LogLevel::kError,
                   "Out of memory. Lower --max-model-len or --max-num-batched-tokens, or use "
                   "--quantization.");
+  } catch (const lockstep::ConfigErrors& errors) {
+    for (const auto& problem : errors.problems())
+      lockstep::Log(lockstep::LogLevel::kError, problem);
   } catch (const std::exception& error) {
     lockstep::Log(lockstep::LogLevel::kError, error.what());
   }

@@ -1,19 +1,17 @@
 #include "cli/serve_flags.h"
 
-#include "base/error.h"
 #include "cli/flags/groups.h"
 
 namespace lockstep {
 
-std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
-                                            const std::vector<std::string>& arguments) {
-  ServeOptions options{.service = {.model = kDefaultModel},
-                       .router = {.version = LOCKSTEP_VERSION}};
+void AddServeFlags(FlagSet& flags, ServeOptions& options) {
+  options = {.service = {.model = kDefaultModel}, .router = {.version = LOCKSTEP_VERSION}};
   ServiceOptions& service = options.service;
-  ReadEnvironment(options);
 
   flags.Group("Launch");
   flags.ConfigFile("YAML with flags' names as its keys. The command line beats it");
+  AddLogFormFlags(flags);
+  AddVariables(flags, options);
   AddModelFlags(flags, service);
   AddNumericFlags(flags, service);
   AddMemoryFlags(flags, service);
@@ -26,15 +24,20 @@ std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
   AddToolFlags(flags, service.api.dialect, service.chat);
   AddServerFlags(flags, options);
   AddLoggingFlags(flags, options);
-  AddForeignFlags(flags);
-  if (!flags.Parse(arguments)) return std::nullopt;
-  NoteIdleVariables();
+  AddMetricsFlags(flags, options);
+  AddIdleFlags(flags);
+  AddRefusedFlags(flags);
+  flags.Then([&service] {
+    NoteIdleVariables();
+    if (service.api.model_names.empty()) service.api.model_names = {service.model};
+  });
+}
 
-  const DialectOptions& dialect = service.api.dialect;
-  if (dialect.enable_auto_tool_choice && dialect.tool_call_parser == nullptr) {
-    throw ConfigError("--enable-auto-tool-choice needs --tool-call-parser.");
-  }
-  if (service.api.model_names.empty()) service.api.model_names = {service.model};
+std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
+                                            const std::vector<std::string>& arguments) {
+  ServeOptions options;
+  AddServeFlags(flags, options);
+  if (!flags.Parse(arguments)) return std::nullopt;
   return options;
 }
 

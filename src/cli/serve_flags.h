@@ -9,9 +9,12 @@
 
 namespace lockstep {
 
-// Adds the flags of `lockstep serve` to any that a command has of its own, and reads the arguments
-// and the environment; `flags` is spent then. Returns nothing if they asked for the help, which it
-// prints. Throws ConfigError.
+// Adds the flags of `lockstep serve` to any that a command has of its own. Parsing them, and the
+// environment, then fills `options`.
+void AddServeFlags(FlagSet& flags, ServeOptions& options);
+
+// Adds those flags and parses; `flags` is spent then. Returns nothing if the arguments asked for
+// the help, which it prints. Throws ConfigErrors.
 std::optional<ServeOptions> ParseServeFlags(FlagSet& flags,
                                             const std::vector<std::string>& arguments);
 

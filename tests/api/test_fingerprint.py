@@ -100,6 +100,8 @@ def test_each_flag_that_decides_a_reply_changes_it_and_no_other():
         ("--reasoning-parser", "qwen3"),
         auto_tools("hermes"),
         ("--structured-outputs-config", '{"disable_any_whitespace": true}'),
+        ("--structured-outputs-config", '{"disable_additional_properties": true}'),
+        ("--enable-prompt-token-ids",),
     ]
     fingerprints = [observe(TINY, *flags)[0] for flags in deciding]
     assert len(set(fingerprints)) == len(deciding)

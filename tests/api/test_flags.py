@@ -47,7 +47,7 @@ def test_dotted_keys_merge_and_replace_a_whole_value():
         *("--default-chat-template-kwargs.a.b_c=2k", "--default-chat-template-kwargs.a.d+", "x,1"),
         *("--chat-template", "{{ a | tojson }}"),
     ) as server:
-        assert sum("per_pos" in name for name, _, _ in server.metrics()) == 4
+        assert sum("accepted_tokens_per_pos" in name for name, _, _ in server.metrics()) == 4
         assert json.loads(server.render([{"role": "user"}])) == {"b_c": 2000, "d": ["x", 1]}
 
 
@@ -97,7 +97,19 @@ def test_the_log_says_that_speculation_is_on_and_how_to_turn_it_off(server):
         ["--allowed-origins", "*"],
         ["--log-level", "loud"],
         ["--max-num"],
-        ["--no-disable-log-stats"],
+        ["--no-headless"],
+        ["--tokenizer-mode", "mistral"],
+        ["--fingerprint-mode", "custom"],
+        ["--quantization", "fp8_per_block"],
+        ["--quantization-config.moe", "mxfp8"],
+        ["--kv-cache-dtype-skip-layers", "0", "--kv-cache-dtype", "fp8"],
+        ["--reasoning-effort-map", '{"huge": "max"}'],
+        ["--reasoning-config.reasoning_end_str", "</think>"],
+        ["--reasoning-config.reasoning_end_str", "So.</think>", "--reasoning-parser", "qwen3"],
+        ["--custom-histogram-buckets", '{"latency": [1]}'],
+        ["--custom-histogram-buckets", '{"request_latency": [1, 1]}'],
+        ["--logging-config.formatter", "xml"],
+        ["--device-ids", "1,1"],
         ["surplus"],
     ],
     ids=" ".join,

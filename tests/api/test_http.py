@@ -186,6 +186,7 @@ def test_a_fault_in_the_engine_ends_only_its_request(tmp_path):
         for stream in (False, True):
             error = server.refusal(COMPLETIONS, 500, prompt=[7], stream=stream)
             assert error["type"] == "InternalServerError"
+        assert server.metric("vllm:corrupted_requests_total") == 2
         *events, last = server.stream(COMPLETIONS, prompt=[[5], [6], [7]], **fields)
         assert events
         assert last["error"]["code"] == 500

@@ -1,6 +1,8 @@
 """Overload, shutdown, health, and the metrics that are Lockstep's own."""
 
+import contextlib
 import json
+import shutil
 import signal
 
 import httpx
@@ -8,16 +10,21 @@ import pytest
 from harness import (
     COMPLETIONS,
     DRAFTERS,
+    HELLO,
+    MODELS,
     PATIENCE,
     TINY,
     Server,
     command,
     parse_events,
+    poison_embedding,
     run,
     wait_for,
 )
+from ranks import local_ranks, signal_ranks
 
 ONE_AT_A_TIME = ("--max-num-seqs", 1, "--threads", 1)
+REJECTIONS = "vllm:admission_rejections_total"
 ENDLESS = {"prompt": [5], "n": 1024, "max_tokens": 2000, "ignore_eos": True, "stream": True}
 
 
@@ -51,8 +58,89 @@ def test_a_full_queue_turns_requests_away_until_it_has_room():
             wait_for(lambda: server.metric("vllm:num_requests_waiting") > 600)
             assert server.metric("vllm:num_requests_waiting_by_reason", reason="capacity") > 500
             assert_overloaded(attempt(), "--max-num-queued-reqs")
+            assert server.metric(REJECTIONS, reason="max_num_queued_reqs") == 1
             assert server.http.get("/health").status_code == 200
         wait_for(lambda: attempt().status_code == 200)
+
+
+@contextlib.contextmanager
+def frozen(server):
+    """No step ends meanwhile."""
+    signal_ranks(server, local_ranks(server), signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        signal_ranks(server, local_ranks(server), signal.SIGCONT)
+
+
+@pytest.fixture(scope="module")
+def proxied():
+    flags = ("--sse-keep-alive-interval", 0.01, "--max-num-queued-tokens", 100)
+    with Server(TINY, *flags, "--threads", 1, "--worker-timeout", PATIENCE) as server:
+        yield server
+
+
+def test_prompts_count_as_queued_until_their_first_token(proxied):
+    for _ in range(3):
+        proxied.complete([5] * 200, max_tokens=1)
+    with proxied.connect() as first, proxied.connect() as second:
+        with frozen(proxied):
+            for load, client in enumerate((first, second), 1):
+                send(client, {"prompt": [6] * 50, "max_tokens": 1, "stream": True})
+                wait_for(lambda load=load: proxied.http.get("/load").json()["server_load"] == load)
+            refused = proxied.http.post(COMPLETIONS, json={"prompt": "a"})
+            assert_overloaded(refused, "--max-num-queued-tokens")
+        assert "[DONE]" in rest(first) and "[DONE]" in rest(second)
+    assert proxied.metric(REJECTIONS, reason="max_num_queued_tokens") == 1
+    with proxied.connect() as decoding:
+        send(decoding, {**ENDLESS, "prompt": [7] * 200, "n": 1, "max_tokens": 1800})
+        with decoding.makefile("rb") as reader:
+            assert any(line.startswith(b"data:") for line in reader)
+        proxied.complete("a", max_tokens=1)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (COMPLETIONS, {"prompt": "a", "max_tokens": 2}),
+        ("/v1/chat/completions", {"messages": HELLO, "max_tokens": 2}),
+        ("/v1/messages", {"messages": HELLO, "max_tokens": 2}),
+        ("/v1/responses", {"input": "a", "max_output_tokens": 2}),
+    ],
+)
+def test_a_silent_stream_gets_comments_between_its_events(proxied, path, body):
+    with contextlib.ExitStack() as stack:
+        with frozen(proxied):
+            request = proxied.http.stream("POST", path, json={**body, "stream": True})
+            lines = stack.enter_context(request).iter_lines()
+            assert [next(lines) for _ in range(4)] == [": keep-alive", ""] * 2
+        events = [event for event in "\n".join(lines).split("\n\n") if event != ": keep-alive"]
+    assert events
+    assert not any("keep-alive" in event for event in events)
+    assert proxied.post(path, **body)
+
+
+def test_health_generate_runs_the_model_only_when_idle(proxied, tmp_path):
+    def probe(server, timeout=PATIENCE):
+        return server.http.get("/health_generate", params={"timeout_s": timeout})
+
+    wait_for(lambda: proxied.http.get("/load").json()["server_load"] == 0)
+    before = proxied.metric("vllm:generation_tokens_total")
+    assert (probe(proxied).status_code, probe(proxied, 0).status_code) == (200, 400)
+    assert proxied.metric("vllm:generation_tokens_total") == before + 1
+    with proxied.connect() as client:
+        with frozen(proxied):
+            send(client, {"prompt": "a", "max_tokens": 1, "stream": True})
+            wait_for(lambda: proxied.http.get("/load").json()["server_load"] == 1)
+            assert probe(proxied).status_code == 200
+            assert_overloaded(probe(proxied, 1e-9), "timeout_s")
+        rest(client)
+
+    model = shutil.copytree(MODELS / "qwen2", tmp_path / "model")
+    poison_embedding(model, 0)
+    with Server(model, "--api-key", "key") as broken:
+        assert broken.http.get("/health").status_code == 200
+        assert_overloaded(probe(broken), "NaN")
 
 
 def test_a_queue_of_one_counts_every_request_out_again():

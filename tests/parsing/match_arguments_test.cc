@@ -5,10 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
-
-#include "base/error.h"
 
 namespace lockstep {
 namespace {
@@ -16,14 +13,14 @@ namespace {
 using Words = std::vector<std::string>;
 using Matches = std::map<std::string, Words>;
 
-Matches Match(const Words& arguments) {
+Matches Match(const Words& arguments, const Words& problems = {}) {
   using enum FlagSet::Kind;
   std::vector<FlagSet::Flag> flags{{"MODEL", kValue},
                                    {"--one", kValue, "N"},
                                    {"--many", kValues},
                                    {"--toggle", kToggle},
                                    {"--switch", kSwitch}};
-  MatchArguments("run", arguments, flags);
+  EXPECT_EQ(MatchArguments(arguments, flags), problems);
   Matches matches;
   for (const FlagSet::Flag& flag : flags) {
     if (!flag.values.empty()) matches[flag.name] = flag.values;
@@ -44,7 +41,7 @@ TEST(MatchArguments, SeveralValuesEndAtAFlagOrAtTwoDashes) {
             (Matches{{"--many", {"a", "", "b"}}, {"--toggle", {"true"}}}));
 }
 
-TEST(MatchArguments, AnErrorNamesTheArgumentAndTheHelp) {
+TEST(MatchArguments, AProblemNamesTheArgument) {
   const std::map<Words, std::string> errors{
       {{"a", "b"}, R"(Unexpected argument "b")"},
       {{"--many", "a", "-x"}, R"(Unexpected argument "-x")"},
@@ -53,10 +50,13 @@ TEST(MatchArguments, AnErrorNamesTheArgumentAndTheHelp) {
       {{"--one"}, "--one: 1 required N missing"},
       {{"--many", "[]"}, "--many: 1 required TEXT missing"},
       {{"--toggle=false"}, "toggle was given a disallowed flag override"}};
-  for (const auto& error : errors) {
-    EXPECT_THAT([&] { Match(error.first); },
-                testing::ThrowsMessage<ConfigError>(error.second + ". See `run --help`."));
-  }
+  for (const auto& [arguments, problem] : errors) Match(arguments, {problem});
+}
+
+TEST(MatchArguments, AProblemDoesNotEndTheMatch) {
+  EXPECT_EQ(Match({"-x", "--switch", "--one"},
+                  {R"(Unexpected argument "-x")", "--one: 1 required N missing"}),
+            (Matches{{"--switch", {"true"}}}));
 }
 
 TEST(MatchArguments, TheLastOfEachFlagHoldsInAnyOrderAndSpelling) {

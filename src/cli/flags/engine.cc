@@ -22,9 +22,10 @@ void AddSpeculationFlags(FlagSet& flags, SpeculativeConfig& speculation) {
   shortcut("--spec-method", "NAME", "method", std::identity());
   shortcut("--spec-model", "MODEL", "model", std::identity());
   shortcut("--spec-tokens", "N", "num_speculative_tokens", [](Text n) { return ReadInt(n, 0); });
-  flags.Then([config, &speculation] {
+  const auto parse = [config, &speculation] {
     if (!config->is_null()) speculation = ParseSpeculativeConfig(*config);
-  });
+  };
+  flags.Then(parse, {"--speculative-config"});
 }
 
 }  // namespace
@@ -37,13 +38,8 @@ void AddMemoryFlags(FlagSet& flags, ServiceOptions& options) {
                 if (text != "auto" && text != "-1") executor.max_model_len = ReadTokenCount(text);
               });
   flags.Value("--gpu-memory-utilization", "SHARE", "Of the memory, RAM on a CPU (default: 0.9)",
-              [&](Text text) {
-                const auto share = ParseNumber<double>(text);
-                if (!(share > 0.0 && share <= 1.0)) {
-                  throw Error("\"{}\" is not a number above 0 and at most 1.", text);
-                }
-                executor.memory_utilization = *share;
-              });
+              [&](Text text) { executor.memory_utilization = ReadShare(text); });
+  flags.SetAlias("--gpu-memory-utilization", "--device-memory-utilization");
   flags.Value("--kv-cache-memory-bytes", "SIZE", "The KV cache in bytes; overrides the share",
               [&](Text text) { executor.kv_cache_bytes = ReadSize(text, std::int64_t{1} << 50); });
   flags.Value("--num-gpu-blocks-override", "N", "The KV cache in blocks; overrides both",

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <ranges>
 #include <set>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <fmt/format.h>
@@ -25,7 +27,9 @@ constexpr auto kHonoured = std::to_array<std::string_view>(
     {"VLLM_ALLOW_LONG_MAX_MODEL_LEN", "VLLM_API_KEY", "VLLM_BATCH_INVARIANT", "VLLM_NCCL_SO_PATH",
      "VLLM_CPU_KVCACHE_SPACE", "VLLM_ENABLE_RESPONSES_API_STORE",
      "VLLM_ENFORCE_STRICT_TOOL_CALLING", "VLLM_HTTP_TIMEOUT_KEEP_ALIVE", "VLLM_LOGGING_LEVEL",
-     "VLLM_LOG_STATS_INTERVAL", "VLLM_SERVER_DEV_MODE", "VLLM_SYSTEM_START_DATE"});
+     "VLLM_LOG_STATS_INTERVAL", "VLLM_SERVER_DEV_MODE", "VLLM_SYSTEM_START_DATE",
+     "VLLM_GPT_OSS_HARMONY_SYSTEM_INSTRUCTIONS", "VLLM_MAX_COMPLETION_PROMPTS",
+     "VLLM_MAX_TOKENIZE_TOKENS"});
 
 std::optional<double> ReadAmount(const char* name, const char* unit, double least) {
   const auto text = GetEnv(name);
@@ -53,23 +57,46 @@ std::optional<FixedCosts> ReadFixedCosts() {
       *text);
 }
 
+void AddSwitchVariable(FlagSet& flags, const char* name, bool& setting) {
+  flags.Then([name, &setting] { setting = ReadSwitchVariable(name, setting); });
+}
+
+void AddAmount(FlagSet& flags, const char* name, const char* unit, double least,
+               std::function<void(double)> read) {
+  flags.Then([=, read = std::move(read)] {
+    if (const auto amount = ReadAmount(name, unit, least)) read(*amount);
+  });
+}
+
 }  // namespace
 
-void ReadEnvironment(ServeOptions& options) {
-  options.stats_interval =
-      Seconds(ReadAmount("VLLM_LOG_STATS_INTERVAL", "seconds", 0.01).value_or(10));
-  if (const auto seconds = ReadAmount("VLLM_HTTP_TIMEOUT_KEEP_ALIVE", "seconds", 0)) {
-    options.http.keep_alive_timeout = Seconds(*seconds);
-  }
-  // Zero leaves the size to the server.
-  if (const auto gibibytes = ReadAmount("VLLM_CPU_KVCACHE_SPACE", "GiB", 0); gibibytes > 0) {
-    options.service.executor.kv_cache_bytes = std::llround(*gibibytes * (1 << 30));
-  }
+void AddVariables(FlagSet& flags, ServeOptions& options) {
+  ServiceOptions& service = options.service;
+  ApiOptions& api = service.api;
+  options.stats_interval = Seconds(10);
+  AddAmount(flags, "VLLM_LOG_STATS_INTERVAL", "seconds", 0.01,
+            [&](double seconds) { options.stats_interval = Seconds(seconds); });
+  AddAmount(flags, "VLLM_HTTP_TIMEOUT_KEEP_ALIVE", "seconds", 0,
+            [&](double seconds) { options.http.keep_alive_timeout = Seconds(seconds); });
+  AddAmount(flags, "VLLM_CPU_KVCACHE_SPACE", "GiB", 0, [&](double gibibytes) {
+    // Zero leaves the size to the server.
+    if (gibibytes > 0) service.executor.kv_cache_bytes = std::llround(gibibytes * (1 << 30));
+  });
+  AddSwitchVariable(flags, "VLLM_GPT_OSS_HARMONY_SYSTEM_INSTRUCTIONS",
+                    service.chat.harmony_system_instructions);
+  AddSwitchVariable(flags, "VLLM_ENABLE_RESPONSES_API_STORE", api.store_responses);
+  AddSwitchVariable(flags, "VLLM_SERVER_DEV_MODE", api.development);
+  flags.Then(
+      [&] { api.max_prompts = ReadCountVariable("VLLM_MAX_COMPLETION_PROMPTS", api.max_prompts); });
+  flags.Then([&] {
+    if (!ReadSwitchVariable("VLLM_ENFORCE_STRICT_TOOL_CALLING", true)) {
+      api.dialect.strictness = ToolStrictness::kNever;
+    }
+  });
   // These two let a test decide what the clock would otherwise.
-  options.service.fixed_costs = ReadFixedCosts();
-  if (const auto seconds = ReadAmount("LOCKSTEP_MASK_DEADLINE", "seconds", 0)) {
-    options.service.mask_deadline = Seconds(*seconds);
-  }
+  flags.Then([&] { service.fixed_costs = ReadFixedCosts(); });
+  AddAmount(flags, "LOCKSTEP_MASK_DEADLINE", "seconds", 0,
+            [&](double seconds) { service.mask_deadline = Seconds(seconds); });
 }
 
 void NoteIdleVariables() {

@@ -3,12 +3,14 @@
 #include "cli/parsing/flag_set.h"
 #include "server/serve.h"
 
-// The flags of `lockstep serve`, a group to a function. ParseServeFlags calls each. The options
+// The flags of `lockstep serve`, a group to a function. AddServeFlags calls each. The options
 // must outlive the parse.
 namespace lockstep {
 
 inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
+// Comes first, so that the lines which other flags log have the chosen form.
+void AddLogFormFlags(FlagSet& flags);
 void AddModelFlags(FlagSet& flags, ServiceOptions& options);
 void AddNumericFlags(FlagSet& flags, ServiceOptions& options);
 void AddMemoryFlags(FlagSet& flags, ServiceOptions& options);
@@ -21,14 +23,16 @@ void AddSeedFlag(FlagSet& flags, ApiOptions& api);
 void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat);
 void AddServerFlags(FlagSet& flags, ServeOptions& options);
 void AddLoggingFlags(FlagSet& flags, ServeOptions& options);
+void AddMetricsFlags(FlagSet& flags, ServeOptions& options);
 
-// The flags of `vllm serve` that stand for nothing here, out of sight of the help. One that could
-// change no reply is accepted with a notice. Any other is refused, since ignoring it could drop
-// encryption or authentication, or change the output.
-void AddForeignFlags(FlagSet& flags);
+// These two add the flags of `vllm serve` that stand for nothing here, out of sight of the help.
+// One that could change no reply is accepted with a notice. Any other is refused, since ignoring it
+// could drop encryption or authentication, or change the output.
+void AddIdleFlags(FlagSet& flags);
+void AddRefusedFlags(FlagSet& flags);
 
-// Reads those of vLLM's variables that stand for no flag. Throws ConfigError.
-void ReadEnvironment(ServeOptions& options);
+// Has the parse read those of vLLM's variables that stand for no flag. Later flags override them.
+void AddVariables(FlagSet& flags, ServeOptions& options);
 // Logs which of vLLM's variables are set and mean nothing here.
 void NoteIdleVariables();
 

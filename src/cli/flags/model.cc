@@ -2,6 +2,7 @@
 #include <array>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "cli/flags/groups.h"
 #include "cli/parsing/flag_values.h"
 
@@ -9,9 +10,32 @@ namespace lockstep {
 namespace {
 
 void ReadQuantization(Text text, ServiceOptions& options) {
-  constexpr auto kStoredFormats = std::to_array<std::string_view>(
-      {"auto-round", "awq", "awq_marlin", "compressed-tensors", "fp8", "gptq", "gptq_marlin", "inc",
-       "modelopt", "modelopt_fp4", "moe_wna16", "mxfp4"});
+  constexpr auto kStoredFormats = std::to_array<std::string_view>({"auto-round",
+                                                                   "auto_awq",
+                                                                   "auto_gptq",
+                                                                   "awq",
+                                                                   "awq_marlin",
+                                                                   "compressed-tensors",
+                                                                   "deepseek_v4_fp8",
+                                                                   "fbgemm_fp8",
+                                                                   "fp8",
+                                                                   "gpt_oss_mxfp4",
+                                                                   "gptq",
+                                                                   "gptq_marlin",
+                                                                   "humming",
+                                                                   "inc",
+                                                                   "inkling2",
+                                                                   "modelopt",
+                                                                   "modelopt_fp4",
+                                                                   "modelopt_int8",
+                                                                   "modelopt_mixed",
+                                                                   "modelopt_mxfp8",
+                                                                   "moe_wna16",
+                                                                   "mxfp4",
+                                                                   "quark",
+                                                                   "torchao",
+                                                                   "w4afp8"});
+  if (text == "None") return;
   if (std::ranges::count(kStoredFormats, text) > 0) options.stored_format = text;
   if (options.stored_format && text != "fp8") return;
   options.executor.quantization = ReadChoice<Quantization>(
@@ -25,9 +49,32 @@ bool ReadLoadFormat(Text text) {
                                  {"dummy", true},
                                  {"safetensors", false},
                                  {"fastsafetensors", false},
+                                 {"instanttensor", false},
                                  {"runai_streamer", false},
                                  {"hf", false},
                                  {"pt", false}});
+}
+
+// Activations are never quantised, so a config that speaks of nothing else changes no weight.
+void ReadQuantizationConfig(Text text) {
+  const auto config = ReadObject(text);
+  for (const auto& [layers, rule] : config->items()) {
+    if (rule.empty() || (rule.is_object() && rule.size() == 1 && rule.contains("activation")))
+      continue;
+    throw Error(
+        "\"{}\" may set only \"activation\". To quantise weights while loading, pass -q with int8, "
+        "int4 or fp8.",
+        layers);
+  }
+  LogInfo("--quantization-config has no effect: activations are not quantised.");
+}
+
+void RequireOneCacheType(const ExecutorOptions& executor) {
+  const auto type = executor.kv_cache_dtype;
+  if (type == DType::kFloat8E4M3 || type == DType::kFloat8E5M2) {
+    throw Error("all layers have one type of KV cache. Leave out this flag or --kv-cache-dtype.");
+  }
+  LogInfo("--kv-cache-dtype-skip-layers has no effect: all layers have one type of KV cache.");
 }
 
 void AddOverrideFlags(FlagSet& flags, std::string& overrides) {
@@ -99,6 +146,10 @@ void AddNumericFlags(FlagSet& flags, ServiceOptions& options) {
                                                             {"fp8_e5m2", DType::kFloat8E5M2}});
               });
   AddOverrideFlags(flags, executor.hf_overrides);
+  flags.Value("--quantization-config", "JSON", "Only the types of activations, without effect",
+              ReadQuantizationConfig);
+  flags.Values("--kv-cache-dtype-skip-layers", "LAYER", "Only without an fp8 KV cache",
+               [&](const auto& /*layers*/) { RequireOneCacheType(executor); });
 }
 
 }  // namespace lockstep

@@ -1,6 +1,12 @@
+#include <algorithm>
 #include <cstdlib>
+#include <string>
+#include <vector>
+
+#include <fmt/format.h>
 
 #include "base/lines.h"
+#include "base/system.h"
 #include "cli/flags/groups.h"
 #include "cli/parsing/flag_values.h"
 #include "workers/join.h"
@@ -31,12 +37,35 @@ void AddHostFlags(FlagSet& flags, WorkerOptions& workers) {
     if (workers.node > 0) return;
     throw Error("the first node serves the API. Leave the flag out, or give --node-rank above 0.");
   });
-  if (const char* const secret = std::getenv(workers::kSecretVariable)) {
+  flags.Then([&] {
+    const char* const secret = std::getenv(workers::kSecretVariable);
+    if (secret == nullptr) return;
     if (Trimmed(secret).empty()) {
       throw ConfigError("{} is blank. Give it a value, or unset it.", workers::kSecretVariable);
     }
     workers.join.secret = secret;
+  });
+}
+
+// The workers inherit the variable. As in vLLM, a number counts among the GPUs that it already
+// names.
+void ChooseGpus(Text text) {
+  constexpr const char* kVariable = "CUDA_VISIBLE_DEVICES";
+  const std::vector<std::string> visible = ReadCommaList(GetEnv(kVariable).value_or(""));
+  std::vector<std::string> chosen;
+  for (std::string id : ReadNames(ReadCommaList(text))) {
+    if (!id.starts_with("GPU-") && !id.starts_with("MIG-")) {
+      const int index = ReadInt(id, 0, visible.empty() ? kMaxRanks - 1 : Count(visible) - 1);
+      id = visible.empty() ? std::to_string(index) : visible[index];
+    }
+    if (std::ranges::count(chosen, id) > 0) throw Error("the GPU {} is named twice.", id);
+    chosen.push_back(id);
   }
+  // An empty variable hides every GPU, and the flag must not uncover one.
+  if (visible.empty() && std::getenv(kVariable) != nullptr) {
+    throw Error("{} is empty, which hides every GPU. Unset it.", kVariable);
+  }
+  setenv(kVariable, fmt::to_string(fmt::join(chosen, ",")).c_str(), /*replace=*/1);
 }
 
 void AddOnlyOne(FlagSet& flags, const char* name, const char* advice) {
@@ -51,6 +80,8 @@ void AddParallelFlags(FlagSet& flags, WorkerOptions& workers) {
   flags.Group("Ranks and hosts");
   flags.Value("--tensor-parallel-size", "N", "Worker processes that share the model (also -tp)",
               [&](Text text) { workers.ranks = ReadInt(text, 1, kMaxRanks); });
+  flags.Value("--device-ids", "LIST", "This host's GPUs, such as 2,3 (default: the first ones)",
+              ChooseGpus);
   AddHostFlags(flags, workers);
   flags.Value("--worker-timeout", "SECONDS", "A worker silent for so long is dead (default: 30)",
               [&](Text text) { workers.timeout = ReadSeconds(text, 0.1); });

@@ -14,6 +14,14 @@ void AddQueueFlags(FlagSet& flags, ServiceOptions& options) {
   flags.Value("--streaming-input-timeout", "SECONDS",
               "How long a resumable request waits for input (default: 300)",
               [&](Text text) { options.input_timeout = ReadSeconds(text, 0.001); });
+
+  // vLLM sizes its buffers by one limit and schedules by another, lower one. Here they are the
+  // same.
+  flags.Group("");
+  flags.Value("--max-num-active-seqs", "N", "Overrides --max-num-seqs",
+              [&](Text text) { options.executor.max_num_seqs = ReadInt(text, 1); });
+  flags.Value("--max-num-scheduled-tokens", "SIZE", "Overrides --max-num-batched-tokens",
+              [&](Text text) { options.executor.max_batch_tokens = ReadTokenCount(text); });
 }
 
 }  // namespace lockstep

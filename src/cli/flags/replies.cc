@@ -144,12 +144,6 @@ void AddReplyFlags(FlagSet& flags, ServiceOptions& options) {
   AddEffortFlags(flags, options.chat);
   AddReportFlags(flags, options.api);
   AddTokenizeFlags(flags, options.api);
-  options.chat.harmony_system_instructions =
-      ReadSwitchVariable("VLLM_GPT_OSS_HARMONY_SYSTEM_INSTRUCTIONS", false);
-  options.api.store_responses = ReadSwitchVariable("VLLM_ENABLE_RESPONSES_API_STORE", false);
-  options.api.max_prompts =
-      ReadCountVariable("VLLM_MAX_COMPLETION_PROMPTS", options.api.max_prompts);
-  options.api.development = ReadSwitchVariable("VLLM_SERVER_DEV_MODE", false);
 }
 
 }  // namespace lockstep

@@ -47,11 +47,19 @@ void AddLimitFlags(FlagSet& flags, HttpOptions& http, BacklogOptions& backlog) {
               [&](Text text) { http.max_connections = ReadInt(text, 1); });
   flags.Value("--max-num-queued-reqs", "N", "Likewise, of unfinished requests (default: 16384)",
               [&](Text text) { backlog.max_requests = ReadInt(text, 1); });
+  flags.Value("--max-num-queued-tokens", "SIZE",
+              "Likewise, of prompts without a first token (default: no limit)",
+              [&](Text text) { backlog.max_tokens = ReadSize(text, std::int64_t{1} << 50); });
   flags.Value("--request-memory-bytes", "SIZE",
               "For requests and unsent replies (default: 256M or more)",
               [&](Text text) { backlog.max_bytes = ReadSize(text, std::int64_t{1} << 50); });
   flags.Value("--idle-timeout", "SECONDS", "For a client that sends or reads nothing (default: 75)",
               [&](Text text) { http.idle_timeout = ReadSeconds(text, 0.1); });
+  flags.Value("--sse-keep-alive-interval", "SECONDS",
+              "A stream that is silent so long gets a comment (default: 0, never)", [&](Text text) {
+                const Seconds interval = ReadSeconds(text, 0);
+                if (interval > Seconds(0)) http.event_interval = ReadSeconds(text, 0.01);
+              });
   flags.Value("--shutdown-timeout", "SECONDS", "For replies to finish after SIGTERM (default: 0)",
               [&](Text text) { http.shutdown_timeout = ReadSeconds(text, 0); });
   flags.Value("--stall-timeout", "SECONDS",
@@ -94,11 +102,11 @@ void AddTlsFlags(FlagSet& flags, ServeOptions& options) {
               [&](Text text) { tls.ciphers = text; });
   flags.Toggle("--enable-ssl-refresh", "Read those files again when they change",
                [&](bool on) { tls.refresh = on; });
-  for (const char* name :
-       {"--ssl-certfile", "--ssl-keyfile", "--ssl-ca-certs", "--ssl-cert-reqs", "--ssl-ciphers"}) {
-    flags.RefuseBlank(name);
-  }
-  flags.Then([&] { CheckTls(options); });
+  std::vector<std::string> needs{"--ssl-certfile", "--ssl-keyfile", "--ssl-ca-certs",
+                                 "--ssl-cert-reqs", "--ssl-ciphers"};
+  for (Text name : needs) flags.RefuseBlank(name);
+  needs.emplace_back("--api-key");
+  flags.Then([&] { CheckTls(options); }, needs);
 }
 
 void AddCorsFlags(FlagSet& flags, CorsPolicy& cors) {

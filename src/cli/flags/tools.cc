@@ -1,3 +1,7 @@
+#include <strings.h>
+
+#include <memory>
+
 #include "base/json.h"
 #include "cli/flags/groups.h"
 #include "cli/parsing/flag_values.h"
@@ -7,7 +11,8 @@ namespace lockstep {
 namespace {
 
 const ReasoningMarkup* ReadReasoningParser(Text text) {
-  return text.empty() ? nullptr : &FindReasoningMarkup(text);
+  return text.empty() || strcasecmp(text.c_str(), "none") == 0 ? nullptr
+                                                               : &FindReasoningMarkup(text);
 }
 
 void ReadStructuredOutputsConfig(Text text, DialectOptions& dialect) {
@@ -20,11 +25,55 @@ void ReadStructuredOutputsConfig(Text text, DialectOptions& dialect) {
       dialect.disable_any_whitespace = *value.Bool();
     } else if (key == "reasoning_parser") {
       dialect.reasoning_parser = ReadReasoningParser(std::string(*value.String()));
+    } else if (key == "disable_additional_properties") {
+      dialect.disable_additional_properties = *value.Bool();
+    } else if (key == "reasoning_parser_plugin") {
+      if (!value.String()->empty())
+        value.Refuse("names Python code, which this server cannot run.");
     } else if (key != "backend" && key != "disable_fallback") {
       value.Refuse(
-          "is not enable_in_reasoning, disable_any_whitespace, reasoning_parser or backend.");
+          "is not enable_in_reasoning, disable_any_whitespace, disable_additional_properties, "
+          "reasoning_parser or backend.");
     }
   }
+}
+
+// vLLM forces the end marker when a budget runs out, and it may then be any phrase. Here a markup
+// knows its markers, so the flag can only repeat them. An empty value means the parser's own.
+void CheckReasoningConfig(const Json& config, const ReasoningMarkup* parser) {
+  const bool tagged = parser != nullptr && parser->calls() == nullptr;
+  for (const Field& value : Field(config).Members(Count(config))) {
+    const std::string_view key = value.key();
+    const bool starts = key == "reasoning_start_str";
+    const bool is_marker = starts || key == "reasoning_end_str";
+    if (!is_marker && key != "reasoning_parser") {
+      value.Refuse("is not reasoning_start_str, reasoning_end_str or reasoning_parser.");
+    }
+    const std::string_view given = *value.String();
+    // --reasoning-parser overrides the key of that name.
+    if (given.empty() || (!is_marker && parser != nullptr)) continue;
+    if (!tagged) value.Refuse("needs a --reasoning-parser that has such a marker.");
+    const auto& tags = parser->info().guarded_tags;
+    const std::string_view own = starts ? tags.front() : tags.back();
+    if (given != own) value.Refuse("must be the parser's own marker, {}.", own);
+  }
+}
+
+void AddReasoningFlags(FlagSet& flags, DialectOptions& dialect) {
+  flags.Value("--reasoning-parser", "NAME", ReasoningParserNames(),
+              [&](Text text) { dialect.reasoning_parser = ReadReasoningParser(text); });
+  flags.Group("");
+  const auto config = std::make_shared<Json>(Json::object());
+  flags.Value("--reasoning-config", "JSON", "Only the markers of --reasoning-parser",
+              [config](Text text) { *config = *ReadObject(text); });
+  const auto check = [config, &dialect] {
+    try {
+      CheckReasoningConfig(*config, dialect.reasoning_parser);
+    } catch (const Error& error) {
+      throw Error("--reasoning-config: {}", error.what());
+    }
+  };
+  flags.Then(check, {"--reasoning-parser"});
 }
 
 }  // namespace
@@ -35,6 +84,11 @@ void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
               [&](Text text) { dialect.tool_call_parser = &FindCallMarkup(text); });
   flags.Toggle("--enable-auto-tool-choice", "Let the model decide whether to call a tool",
                [&](bool on) { dialect.enable_auto_tool_choice = on; });
+  const auto require_parser = [&] {
+    if (!dialect.enable_auto_tool_choice || dialect.tool_call_parser != nullptr) return;
+    throw Error("--enable-auto-tool-choice needs --tool-call-parser.");
+  };
+  flags.Then(require_parser, {"--tool-call-parser"});
   flags.Value("--tool-strict-level", "NAME",
               "When a grammar binds calls: auto (if a tool is strict), function or parameter",
               [&](Text text) {
@@ -44,15 +98,12 @@ void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
                                                       {"parameter", ToolStrictness::kParameter}});
                 if (dialect.strictness != ToolStrictness::kNever) dialect.strictness = level;
               });
-  if (!ReadSwitchVariable("VLLM_ENFORCE_STRICT_TOOL_CALLING", true)) {
-    dialect.strictness = ToolStrictness::kNever;
-  }
   flags.Toggle("--exclude-tools-when-tool-choice-none", "Keep unusable tools out of the prompt",
                [&](bool on) { chat.exclude_tools_when_tool_choice_none = on; });
-  flags.Value("--structured-outputs-config", "JSON", "enable_in_reasoning, disable_any_whitespace",
+  flags.Value("--structured-outputs-config", "JSON",
+              "enable_in_reasoning, disable_any_whitespace, disable_additional_properties",
               [&](Text text) { ReadStructuredOutputsConfig(text, dialect); });
-  flags.Value("--reasoning-parser", "NAME", ReasoningParserNames(),
-              [&](Text text) { dialect.reasoning_parser = ReadReasoningParser(text); });
+  AddReasoningFlags(flags, dialect);
 }
 
 }  // namespace lockstep

@@ -10,7 +10,6 @@
 #include "base/error.h"
 #include "base/ids.h"
 #include "base/json.h"
-#include "base/log.h"
 
 namespace lockstep {
 namespace {
@@ -48,8 +47,18 @@ constexpr auto kShortNames = std::to_array<std::pair<std::string_view, std::stri
     {"-ac", "--attention-config"},
     {"-asc", "--api-server-count"},
     {"-cc", "--compilation-config"},
+    {"-dc", "--diffusion-config"},
     {"-dcp", "--decode-context-parallel-size"},
     {"-dp", "--data-parallel-size"},
+    {"-dpa", "--data-parallel-address"},
+    {"-dpb", "--data-parallel-backend"},
+    {"-dpe", "--data-parallel-external-lb"},
+    {"-dph", "--data-parallel-hybrid-lb"},
+    {"-dpl", "--data-parallel-size-local"},
+    {"-dpm", "--data-parallel-multi-port-external-lb"},
+    {"-dpn", "--data-parallel-rank"},
+    {"-dpp", "--data-parallel-rpc-port"},
+    {"-dpr", "--data-parallel-start-rank"},
     {"-ep", "--enable-expert-parallel"},
     {"-n", "--nnodes"},
     {"-pcp", "--prefill-context-parallel-size"},
@@ -99,12 +108,13 @@ Json ReadDottedValue(const std::string& text) {
 }
 
 // A last key that ends in '+' appends comma-separated items to a list.
-void SetDotted(const Flag& flag, Json& root) {
+void SetDotted(const std::string& name, const Flag& flag, std::map<std::string, Json>& objects) {
+  if (!flag.value) throw ConfigError("{}.{} needs a value.", name, *flag.keys);
   std::vector<std::string> keys = Split(*flag.keys, '.');
   const bool appends = keys.back().ends_with('+');
   if (appends) keys.back().pop_back();
-  if (Count(keys) >= kMaxJsonDepth) throw ConfigError("{} has too many dotted keys.", flag.name);
-  Json* target = &root;
+  if (Count(keys) >= kMaxJsonDepth) throw ConfigError("{} has too many dotted keys.", name);
+  Json* target = &objects[name];
   for (const std::string& key : keys) {
     if (!target->is_object()) *target = Json::object();
     target = &(*target)[key];
@@ -119,34 +129,38 @@ void SetDotted(const Flag& flag, Json& root) {
 
 }  // namespace
 
-std::vector<std::string> NormalizeArguments(const std::vector<std::string>& given,
-                                            const ResolveName& resolve) {
+NormalArguments NormalizeArguments(const std::vector<std::string>& given,
+                                   const ResolveName& resolve) {
   const std::vector<std::string> arguments = WithoutCarriageReturns(given);
-  std::vector<std::string> normal;
+  NormalArguments normal;
   std::map<std::string, Json> dotted;
   std::set<std::string> seen;
   const auto add = [&](const std::string& name, const std::optional<std::string>& value) {
-    if (!seen.insert(name).second) LogWarning("{} is given more than once; the last holds.", name);
-    if (value && !value->empty()) return normal.push_back(name + "=" + *value);
-    normal.push_back(name);
-    if (value) normal.emplace_back();  // "--x=" has an empty value, and not the next argument.
+    if (!seen.insert(name).second) normal.repeated.push_back(name);
+    if (value && !value->empty()) return normal.arguments.push_back(name + "=" + *value);
+    normal.arguments.push_back(name);
+    // "--x=" has an empty value, and not the next argument.
+    if (value) normal.arguments.emplace_back();
   };
-  for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
-    std::optional<Flag> flag = ReadFlag(*argument);
-    if (flag) flag->name = resolve(flag->name);
+  for (auto next = arguments.begin(); next != arguments.end();) {
+    const std::string& argument = *next++;
+    std::optional<Flag> flag = ReadFlag(argument);
+    const std::optional<std::string> name = flag ? resolve(flag->name) : std::nullopt;
     if (!flag) {
-      normal.push_back(*argument);
+      normal.arguments.push_back(argument);
+    } else if (!name) {
+      // Nobody knows how many values it takes. They may be secret, so no error should quote them.
+      while (!flag->value && next != arguments.end() && !ReadFlag(*next)) ++next;
     } else if (!flag->keys) {
-      add(flag->name, flag->value);
+      add(*name, flag->value);
     } else {
-      if (!flag->value) {
-        ++argument;
-        if (argument == arguments.end() || argument->starts_with("--")) {
-          throw ConfigError("{}.{} needs a value.", flag->name, *flag->keys);
-        }
-        flag->value = *argument;
+      if (!flag->value && next != arguments.end() && !next->starts_with("--"))
+        flag->value = *next++;
+      try {
+        SetDotted(*name, *flag, dotted);
+      } catch (const ConfigError& error) {
+        normal.problems.emplace_back(error.what());
       }
-      SetDotted(*flag, dotted[flag->name]);
     }
   }
   for (const auto& [name, object] : dotted) add(name, DumpJson(object));

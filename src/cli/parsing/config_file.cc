@@ -182,7 +182,9 @@ void GatherDotted(std::vector<ConfigEntry>& entries) {
     origins.emplace(entry.name.substr(0, dot), entry.origin);
     return true;
   });
-  for (const std::string& whole : NormalizeArguments(dotted, [](Text name) { return name; })) {
+  const NormalArguments normal = NormalizeArguments(dotted, [](Text name) { return name; });
+  if (!normal.problems.empty()) throw ConfigError("{}", normal.problems.front());
+  for (const std::string& whole : normal.arguments) {
     const std::string name = whole.substr(0, whole.find('='));
     entries.push_back(
         {.name = name, .origin = origins[name], .text = whole.substr(name.size() + 1)});

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <optional>
+#include <set>
 #include <string_view>
 
 #include <fmt/format.h>
@@ -13,8 +13,10 @@
 #include "base/lines.h"
 #include "base/log.h"
 #include "cli/parsing/arguments.h"
+#include "cli/parsing/config_errors.h"
 #include "cli/parsing/config_file.h"
 #include "cli/parsing/flag_help.h"
+#include "cli/parsing/flag_names.h"
 #include "cli/parsing/match_arguments.h"
 
 namespace lockstep {
@@ -24,36 +26,6 @@ using Kind = FlagSet::Kind;
 
 constexpr const char* kConfig = "--config";
 constexpr std::string_view kNegation = "--no-";
-
-// The Levenshtein distance.
-std::size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-// The name that `typed` misspells, or an empty one.
-std::string Nearest(const std::string& typed, const std::vector<std::string>& names) {
-  constexpr std::size_t kMaxEdits = 3;
-  std::string nearest;
-  std::size_t least = std::min(kMaxEdits, typed.size() / 3) + 1;
-  for (const std::string& name : names) {
-    if (typed.size() > name.size() + kMaxEdits) continue;
-    const std::size_t edits = EditDistance(typed, name);
-    if (edits < least) {
-      least = edits;
-      nearest = name;
-    }
-  }
-  return nearest;
-}
 
 // What follows --help=, which is empty for the plain help.
 std::optional<std::string> FindHelpTopic(const std::vector<std::string>& arguments) {
@@ -87,9 +59,9 @@ std::string OriginPrefix(const FlagSet::Flag& flag) {
   return flag.origin.empty() ? "" : flag.origin + ": ";
 }
 
-[[noreturn]] void RefuseBlankValue(const FlagSet::Flag& flag) {
-  throw ConfigError("{}{} has a blank value. Give one, or leave the setting out.",
-                    OriginPrefix(flag), flag.name);
+std::string BlankValueProblem(const FlagSet::Flag& flag) {
+  return fmt::format("{}{} has a blank value. Give one, or leave the setting out.",
+                     OriginPrefix(flag), flag.name);
 }
 
 void Read(const FlagSet::Flag& flag) {
@@ -102,8 +74,6 @@ void Read(const FlagSet::Flag& flag) {
 }
 
 }  // namespace
-
-std::string NegatedName(const std::string& name) { return std::string(kNegation) + name.substr(2); }
 
 void FlagSet::Value(const std::string& name, const std::string& type, const std::string& help,
                     ReadValue read) {
@@ -143,6 +113,11 @@ void FlagSet::Refuse(const std::string& name, std::string advice) {
   if (Find(name) == nullptr) refusals_.emplace(name, std::move(advice));
 }
 
+void FlagSet::SetAlias(const std::string& name, const std::string& alias) {
+  CHECK(Find(name) != nullptr, "{} is not declared", name);
+  aliases_.emplace(alias, name);
+}
+
 void FlagSet::SetVariable(const std::string& name, const char* variable) {
   CHECK(Find(name) != nullptr, "{} is not declared", name);
   Find(name)->variable = variable;
@@ -158,27 +133,29 @@ void FlagSet::RefuseBlank(const std::string& name) {
   Find(name)->refuses_blank = true;
 }
 
+void FlagSet::Then(std::function<void()> step, std::vector<std::string> needs) {
+  steps_.emplace(flags_.size(), Step{std::move(step), std::move(needs)});
+}
+
 bool FlagSet::Parse(const std::vector<std::string>& arguments) {
   if (const auto topic = FindHelpTopic(arguments)) {
     fmt::print("{}", FormatHelp({command_, description_, flags_, refusals_}, *topic));
     return false;
   }
-  ReadCommandLine(NormalizeArguments(arguments, [&](const auto& name) { return Resolve(name); }));
+  spellings_ = Spellings();
+  Attempt([&] { ReadCommandLine(arguments); });
   if (const Flag* config = Find(kConfig); config != nullptr && !config->values.empty()) {
-    ReadConfig(config->values.front());
+    Attempt([&] { ReadConfig(config->values.front()); });
   }
-  auto step = steps_.begin();
-  for (std::size_t i = 0; i < flags_.size(); ++i) {
-    Flag& flag = flags_[i];
-    const char* const variable = flag.variable != nullptr ? std::getenv(flag.variable) : nullptr;
-    if (flag.values.empty() && variable != nullptr && (*variable != '\0' || flag.refuses_blank)) {
-      flag.values = {variable};
-      flag.origin = flag.variable;
-    }
-    if (flag.refuses_blank) RequireValues(flag);
-    if (!flag.values.empty()) Read(flag);
-    for (; step != steps_.end() && step->first <= i + 1; ++step) step->second();
+  ReadFlags();
+  // These lines come last, because the flags choose the form of the log.
+  for (const auto& [typed, name] : abbreviations_) LogInfo("{} is read as {}.", typed, name);
+  for (const std::string& name : repeated_) {
+    LogWarning("{} is given more than once; the last holds.", name);
   }
+  std::set<std::string> reported;
+  std::erase_if(problems_, [&](const auto& problem) { return !reported.insert(problem).second; });
+  if (!problems_.empty()) throw ConfigErrors(problems_);
   return true;
 }
 
@@ -191,53 +168,90 @@ FlagSet::Flag* FlagSet::Find(const std::string& name) {
   return found == flags_.end() ? nullptr : &*found;
 }
 
-// As in Python's argparse, a prefix stands for a flag's name if no other name starts with it.
-std::string FlagSet::Resolve(const std::string& typed) const {
-  std::vector<std::string> names;
-  for (const Flag& flag : flags_) {
-    names.push_back(flag.name);
-    if (flag.kind == Kind::kToggle) names.push_back(NegatedName(flag.name));
-  }
-  for (const auto& [name, advice] : refusals_) names.insert(names.end(), {name, NegatedName(name)});
+// Returns false, and keeps the message, if `work` throws an Error.
+bool FlagSet::Attempt(const std::function<void()>& work) try {
+  work();
+  return true;
+} catch (const Error& error) {
+  problems_.emplace_back(error.what());
+  return false;
+}
 
-  std::vector<std::string> fitting{typed};
-  if (std::ranges::count(names, typed) == 0) {
-    fitting = names;
-    std::erase_if(fitting, [&](const std::string& name) { return !name.starts_with(typed); });
+// Every name that may be typed, with the declared name, or its "--no-" form, that it means.
+std::map<std::string, std::string> FlagSet::Spellings() const {
+  std::map<std::string, std::string> spellings = aliases_;
+  const auto add = [&](const std::string& name, bool has_negative) {
+    spellings[name] = name;
+    if (!has_negative) return;
+    spellings.emplace(NegatedName(name), NegatedName(name));
+    if (const auto opposite = OppositeName(name)) {
+      spellings.emplace(*opposite, NegatedName(name));
+      spellings.emplace(NegatedName(*opposite), name);
+    }
+  };
+  for (const Flag& flag : flags_) add(flag.name, flag.kind == Kind::kToggle);
+  for (const auto& [name, advice] : refusals_) add(name, true);
+  return spellings;
+}
+
+// As in Python's argparse, a prefix stands for a flag's name if no other name starts with it.
+std::string FlagSet::Resolve(const std::string& typed) {
+  if (const auto exact = spellings_.find(typed); exact != spellings_.end()) return exact->second;
+  std::vector<std::string> names;
+  std::vector<std::string> fitting;
+  for (const auto& [name, meaning] : spellings_) {
+    names.push_back(name);
+    if (name.starts_with(typed)) fitting.push_back(name);
   }
   if (fitting.size() > 1) {
     throw ConfigError("{} is ambiguous: it begins {:.300}.", typed,
                       fmt::to_string(fmt::join(fitting, ", ")));
   }
   if (fitting.empty()) {
-    const std::string nearest = Nearest(typed, names);
-    if (nearest.empty()) throw ConfigError("Unknown flag {}. See `{} --help`.", typed, command_);
-    throw ConfigError("Unknown flag {}. Did you mean {}?", typed, nearest);
+    const auto meant = SuggestName(typed, names);
+    if (!meant) throw ConfigError("Unknown flag {}. See `{} --help`.", typed, command_);
+    throw ConfigError("Unknown flag {}. Did you mean {}?", typed, *meant);
   }
-  if (fitting.front() != typed) LogInfo("{} is read as {}.", typed, fitting.front());
-  return fitting.front();
+  abbreviations_[typed] = fitting.front();
+  return spellings_.at(fitting.front());
 }
 
-void FlagSet::ReadCommandLine(std::vector<std::string> arguments) {
-  for (const auto& [name, advice] : refusals_) {
-    std::erase(arguments, NegatedName(name));
-    for (const std::string& argument : arguments) {
-      if (argument.substr(0, argument.find('=')) != name) continue;
-      throw ConfigError("{} is not supported. {}", name, advice);
+// Resolves a name on the command line. Returns nothing, and keeps the reason, if it cannot be used.
+std::optional<std::string> FlagSet::Admit(const std::string& typed) {
+  std::optional<std::string> admitted;
+  Attempt([&] {
+    const std::string name = Resolve(typed);
+    if (const auto refusal = refusals_.find(name); refusal != refusals_.end()) {
+      throw ConfigError("{} is not supported. {}", name, refusal->second);
     }
-  }
+    admitted = name;
+  });
+  return admitted;
+}
+
+void FlagSet::ReadCommandLine(const std::vector<std::string>& given) {
+  NormalArguments normal = NormalizeArguments(given, [&](const auto& name) { return Admit(name); });
+  std::vector<std::string>& arguments = normal.arguments;
+  repeated_ = std::move(normal.repeated);
+  problems_.insert(problems_.end(), normal.problems.begin(), normal.problems.end());
+  for (const auto& [name, advice] : refusals_) std::erase(arguments, NegatedName(name));
+
   // An empty value is refused here, before a repetition of its flag can replace it.
   const Flag* last = nullptr;
   for (const std::string& argument : arguments) {
     if (argument.starts_with("--")) last = Find(argument.substr(0, argument.find('=')));
-    if (argument.empty() && last != nullptr && last->refuses_blank) RefuseBlankValue(*last);
+    if (argument.empty() && last != nullptr && last->refuses_blank) {
+      problems_.push_back(BlankValueProblem(*last));
+    }
   }
-  MatchArguments(command_, arguments, flags_);
+  for (const std::string& problem : MatchArguments(arguments, flags_)) {
+    problems_.push_back(fmt::format("{}. See `{} --help`.", problem, command_));
+  }
 }
 
 void FlagSet::RequireValues(const Flag& flag) {
   for (const std::string& value : flag.values) {
-    if (Trimmed(value).empty()) RefuseBlankValue(flag);
+    if (Trimmed(value).empty()) throw ConfigError("{}", BlankValueProblem(flag));
     // A shell drops an unset variable that has no quotes, and the next flag takes its place.
     const std::string name = value.substr(0, value.find('='));
     if (name.starts_with(kNegation) || (name.starts_with("--") && Find(name) != nullptr)) {
@@ -264,7 +278,29 @@ void FlagSet::ReadConfig(const std::string& path) {
       flag->origin = entry.origin;
       if (negated && entry.truth) flag->values = {*entry.truth ? "false" : "true"};
     } catch (const Error& error) {
-      throw ConfigError("{}: {}", entry.origin, error.what());
+      problems_.push_back(fmt::format("{}: {}", entry.origin, error.what()));
+    }
+  }
+}
+
+void FlagSet::ReadFlags() {
+  std::set<std::string> failed;
+  const auto has_failed = [&](const std::string& name) { return failed.contains(name); };
+  auto step = steps_.begin();
+  for (std::size_t i = 0; i < flags_.size(); ++i) {
+    Flag& flag = flags_[i];
+    const char* const variable = flag.variable != nullptr ? std::getenv(flag.variable) : nullptr;
+    if (flag.values.empty() && variable != nullptr && (*variable != '\0' || flag.refuses_blank)) {
+      flag.values = {variable};
+      flag.origin = flag.variable;
+    }
+    const bool good = Attempt([&] {
+      if (flag.refuses_blank) RequireValues(flag);
+      if (!flag.values.empty()) Read(flag);
+    });
+    if (!good) failed.insert(flag.name);
+    for (; step != steps_.end() && step->first <= i + 1; ++step) {
+      if (std::ranges::none_of(step->second.needs, has_failed)) Attempt(step->second.run);
     }
   }
 }

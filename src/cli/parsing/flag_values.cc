@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <sstream>
 
 #include <fmt/format.h>
 
 #include "base/json.h"
+#include "base/lines.h"
 #include "cli/parsing/arguments.h"
 
 namespace lockstep {
@@ -24,6 +26,15 @@ std::int64_t ReadSize(Text text, std::int64_t most) {
 }
 
 int ReadTokenCount(Text text) { return static_cast<int>(ReadSize(text, 1 << 30)); }
+
+std::vector<std::string> ReadCommaList(Text text) {
+  std::vector<std::string> items;
+  std::istringstream list(text);
+  for (std::string item; std::getline(list, item, ',');) {
+    if (!Trimmed(item).empty()) items.emplace_back(Trimmed(item));
+  }
+  return items;
+}
 
 std::shared_ptr<const Json> ReadObject(Text text) {
   auto object = std::make_shared<const Json>(ParseJson(text));

@@ -40,6 +40,12 @@ inline Seconds ReadSeconds(std::string_view text, double least) {
   throw Error("\"{}\" is not a number of seconds from {} to 1000000.", text, least);
 }
 
+inline double ReadShare(std::string_view text) {
+  const auto share = ParseNumber<double>(text);
+  if (share > 0.0 && share <= 1.0) return *share;
+  throw Error("\"{}\" is not a number above 0 and at most 1.", text);
+}
+
 template <typename Value>
 Value ReadChoice(Text text, std::initializer_list<std::pair<std::string_view, Value>> choices) {
   std::string names;
@@ -55,6 +61,9 @@ void RequireOneOf(Text text, const std::vector<std::string_view>& choices);
 // With a suffix, if any: see ParseSize.
 std::int64_t ReadSize(Text text, std::int64_t most);
 int ReadTokenCount(Text text);
+
+// The items between commas, without the blanks around them. Empty ones are left out.
+std::vector<std::string> ReadCommaList(Text text);
 
 std::shared_ptr<const Json> ReadObject(Text text);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "cli/parsing/flag_names.h"
 
 namespace lockstep {
 namespace {
@@ -33,14 +34,13 @@ class ArgumentMatcher {
   ArgumentMatcher(std::span<const std::string> arguments, std::vector<FlagSet::Flag>& flags)
       : rest_(arguments), flags_(flags) {}
 
-  // Throws an Error that lacks its full stop.
-  void Run() {
-    while (!rest_.empty()) {
-      const std::string& argument = Take();
-      const bool matched =
-          LooksLikeFlag(argument) ? MatchFlag(argument) : MatchPositional(argument);
-      if (!matched) throw Error("Unexpected argument \"{}\"", argument);
-    }
+  bool done() const { return rest_.empty(); }
+
+  // Takes at least one argument. Throws an Error that lacks its full stop.
+  void MatchNext() {
+    const std::string& argument = Take();
+    const bool matched = LooksLikeFlag(argument) ? MatchFlag(argument) : MatchPositional(argument);
+    if (!matched) throw Error("Unexpected argument \"{}\"", argument);
   }
 
  private:
@@ -103,13 +103,17 @@ class ArgumentMatcher {
 
 }  // namespace
 
-void MatchArguments(const std::string& command, std::span<const std::string> arguments,
-                    std::vector<FlagSet::Flag>& flags) {
-  try {
-    ArgumentMatcher(arguments, flags).Run();
-  } catch (const Error& error) {
-    throw ConfigError("{}. See `{} --help`.", error.what(), command);
+std::vector<std::string> MatchArguments(std::span<const std::string> arguments,
+                                        std::vector<FlagSet::Flag>& flags) {
+  std::vector<std::string> problems;
+  for (ArgumentMatcher matcher(arguments, flags); !matcher.done();) {
+    try {
+      matcher.MatchNext();
+    } catch (const Error& error) {
+      problems.emplace_back(error.what());
+    }
   }
+  return problems;
 }
 
 }  // namespace lockstep
