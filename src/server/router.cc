@@ -164,7 +164,7 @@ void Router::AnswerWithHistory(const Call& call, HistoryRoute answer, const Task
                       [this, call, answer, &fitting] { AnswerWithHistory(call, answer, fitting); });
 }
 
-void Router::Respond(const Call& call, const Field& body) {
+void Router::Respond(const Call& call, const Field& body) try {
   admission_.CheckQueue(call.caller.client);
   ResponsesRequest request =
       ReadResponses(body, call.caller.request_id, call.client.context, call.client.responses);
@@ -173,6 +173,10 @@ void Router::Respond(const Call& call, const Field& body) {
   };
   request.background ? background_.Start(request.background, call.caller, generate)
                      : generate(call.caller);
+} catch (const RequestError& error) {
+  std::optional<std::string> overflow = OverflowErrorBody(error, body);
+  if (!overflow) throw;
+  call.caller.Send({.status = 400, .body = std::move(*overflow)});
 }
 
 void Router::CountInputTokens(const Call& call, const Field& body) {

@@ -239,6 +239,13 @@ def test_a_reply_shows_the_text_and_tokens_of_both_sides(server):
     assert (output["message"][:2], output["tokens"]) == ("Hi", reply["token_ids"])
 
 
+def test_a_stream_that_cannot_fit_gets_the_code_that_makes_codex_compact(server):
+    with pytest.raises(openai.BadRequestError) as raised:
+        server.openai().responses.create(input="word " * 3000, stream=True)
+    assert (raised.value.code, raised.value.param) == ("context_length_exceeded", "input_tokens")
+    assert server.refusal(RESPONSES, input=[], stream=True)["param"] == "input"
+
+
 def test_truncation_keeps_the_end_of_the_prompt(server):
     body = {"input": "word " * 3000, "max_output_tokens": 2000, "stop_token_ids": list(range(512))}
     assert server.refusal(RESPONSES, **body)["param"] == "input_tokens"

@@ -10,8 +10,11 @@
 #include "protocol/requests/request_limits.h"
 
 namespace lockstep {
+namespace {
 
 using Loading = ToolDefinition::Loading;
+
+}  // namespace
 
 void ToolSet::Declare(ToolDefinition tool) {
   if (Count(entries_) == limit::kListItems) {

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/json.h"
+#include "protocol/api_error.h"
 #include "protocol/chat/answer_format.h"
 #include "protocol/chat/chat_fields.h"
 #include "protocol/chat/chat_request.h"
@@ -154,6 +156,14 @@ ResponsesRequest ReadResponses(const Field& body, std::string_view request_id,
   auto format = MakeResponsesFormat(body, std::move(settings), chat, context);
   return {MakeGeneration(std::move(chat), std::move(format), stream || in_background, context),
           std::move(background)};
+}
+
+std::optional<std::string> OverflowErrorBody(const RequestError& error, const Field& body) {
+  const ApiError refusal = ToApiError(error);
+  if (refusal.param != "input_tokens" || body["stream"].AsBool() != true) return std::nullopt;
+  Json reply = ParseJson(ErrorBody(refusal));
+  reply["error"]["code"] = "context_length_exceeded";
+  return DumpJson(reply);
 }
 
 std::string CountResponseTokens(const Field& body, const ApiContext& context,

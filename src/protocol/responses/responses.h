@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "protocol/api_context.h"
 #include "protocol/generation.h"
 #include "protocol/requests/field.h"
@@ -22,6 +24,10 @@ struct ResponsesRequest {
 ResponsesRequest ReadResponses(const Field& body, std::string_view request_id,
                                const ApiContext& context,
                                const std::shared_ptr<ResponseStore>& store);
+
+// The error for a stream whose prompt does not fit, or nothing for any other. Its `code` is
+// OpenAI's word and not the status, because only that makes Codex compact its history and go on.
+std::optional<std::string> OverflowErrorBody(const RequestError& error, const Field& body);
 
 // POST /v1/responses/input_tokens.
 std::string CountResponseTokens(const Field& body, const ApiContext& context, ResponseStore& store);
