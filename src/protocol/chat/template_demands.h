@@ -10,6 +10,8 @@ struct TemplateDemands {
   bool alternation = false;   // It refuses two messages of the user, or of the assistant, in a row.
   bool reply_after_results = false;  // It refuses a user's message straight after a tool's result.
   bool no_empty_reply = false;       // It refuses a reply that has neither text nor calls.
+  bool no_bare_reasoning = false;    // It does so even if the reply has reasoning.
+  bool reply_needs_part = false;     // It reads the first part of a reply, even beside calls.
   bool short_call_ids = false;       // It accepts only ids of nine characters, as Mistral's do.
 };
 

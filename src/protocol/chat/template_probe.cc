@@ -102,14 +102,18 @@ TemplateDemands TemplateProbe::FindDemands() const {
   const std::vector loop{user, Called(1), Returned(1)};
   std::vector long_ids = loop;
   long_ids[1].tool_calls.front().id = long_ids[2].tool_call_id = "call_0123456789abcdef";
+  const std::vector answered{user, Said("assistant", "a"), user};
+  std::vector unanswered{user, Said("assistant", ""), user};
+  const bool no_empty_reply = RefusesOnly(unanswered, answered);
+  unanswered[1].reasoning = "a";
   return {.no_developer = !PrintsInPlace("developer"),
           .system_first = !PrintsInPlace("system"),
           .no_system = RefusesOnly({Said("system", "a"), user}, {user}),
           .alternation = RefusesOnly({user, user}, {user}),
           .reply_after_results = RefusesOnly({user, Called(1), Returned(1), user}, loop),
-          .no_empty_reply = RefusesOnly({user, Said("assistant", ""), user},
-                                        {user, Said("assistant", "a"), user}) ||
-                            RefusesOnly(loop, {user, Called(1, ""), Returned(1)}),
+          .no_empty_reply = no_empty_reply,
+          .no_bare_reasoning = RefusesOnly(unanswered, answered),
+          .reply_needs_part = RefusesOnly(loop, {user, Called(1, ""), Returned(1)}),
           .short_call_ids = RefusesOnly(long_ids, loop)};
 }
 

@@ -126,9 +126,12 @@ std::vector<Turn> FitSequence(std::vector<Turn> turns, const TemplateDemands& de
   std::vector<Turn> fitted;
   for (Turn& turn : turns) {
     if (demands.short_call_ids) ShortenCallIds(turn);
-    if (demands.no_empty_reply && turn.role == "assistant") {
-      if (!fitted.empty() && IsEmptyReply(turn)) continue;
-      if (turn.parts.empty()) turn.parts.emplace_back();  // The template may read the first part.
+    if (turn.role == "assistant") {
+      const bool needs_text = turn.fields.value("reasoning", "").empty()
+                                  ? demands.no_empty_reply
+                                  : demands.no_bare_reasoning;
+      if (needs_text && !fitted.empty() && IsEmptyReply(turn)) continue;
+      if (demands.reply_needs_part && turn.parts.empty()) turn.parts.emplace_back();
     }
     if (fitted.empty() || !MustJoin(fitted.back(), turn, demands)) {
       fitted.push_back(std::move(turn));
