@@ -127,7 +127,9 @@ def test_history_reaches_the_template_in_the_form_that_templates_expect(mirror):
         {"role": "tool", "content": "3", "tool_call_id": "c"},
     ]
     assert list(seen["messages"][1]["tool_calls"][0]["function"]["arguments"]) == ["z", "a"]
-    assert (seen["tools"], seen["eos"]) == (TOOLS, "<|im_end|>")
+    function = {"name": "add", "description": None, "parameters": {"type": "object"}}
+    assert seen["tools"] == [{"type": "function", "function": function}]
+    assert seen["eos"] == "<|im_end|>"
 
 
 def test_a_request_overrides_the_default_template_variables(mirror):

@@ -209,7 +209,7 @@ def test_streamed_log_probabilities_do_not_depend_on_drafts(
     # A structural tag may spell special tokens. The drafter finds it in the prompt, but for a word.
     tag = json.dumps({"format": {"type": "const_string", "value": output}})
     fields = {"input": output.replace("will", "may"), "structured_outputs": {"structural_tag": tag}}
-    fields |= {"seed": 0, "top_logprobs": 1, "tools": tools}
+    fields |= {"seed": 1, "top_logprobs": 1, "tools": tools}
 
     def streamed(drafts):
         events = named_events(server, RESPONSES, **fields, num_speculative_tokens=drafts)

@@ -3,7 +3,6 @@
 #include <array>
 #include <cstdlib>
 #include <ctime>
-#include <set>
 #include <string>
 
 #include <fmt/format.h>
@@ -108,14 +107,11 @@ TEST(ChatTemplate, PublishedTemplatesRenderAsInTransformers) {
   const auto folder = test::ExternalData("chat_templates");
   if (!folder) GTEST_SKIP() << "LOCKSTEP_TEST_DATA has no chat_templates";
   const Json fixture = ReadJsonFile(test::Fixture("templates/conversations.json"));
-  const std::set<std::string> with_parts = {"ministral-3-reasoning", "mistral-small-3.2",
-                                            "qwen3.5-nothink", "qwen3.5-think", "qwen3.6"};
   ASSERT_EQ(fixture.at("templates").size(), 16);
   for (const auto& [name, digests] : fixture.at("templates").items()) {
     SCOPED_TRACE(name);
     const ChatTemplate chat(ReadTextFile(*folder / (name + ".jinja")));
     ExpectDigests(chat, fixture, digests);
-    EXPECT_EQ(chat.ExpectsContentParts(), with_parts.contains(name));
   }
 }
 
@@ -125,26 +121,6 @@ TEST(ChatTemplate, TheRealModelsTemplateRendersAsInTransformers) {
   const Json fixture = ReadJsonFile(test::Fixture("templates/conversations.json"));
   const std::string source = ReadJsonFile(*folder / "tokenizer_config.json").at("chat_template");
   ExpectDigests(ChatTemplate(source), fixture, fixture.at("models").at("SmolLM2"));
-}
-
-TEST(ChatTemplate, ExpectsPartsOnlyIfContentReachesALoop) {
-  for (const char* source : {
-           "{% for m in messages %}{% for p in m.content %}{% endfor %}{% endfor %}",
-           "{% for p in messages[0]['content'] | selectattr('text') %}{% endfor %}",
-           "{% set a = m.get('content') or [] %}{% set b = a[1:] %}{% for p in b %}{% endfor %}",
-           "{% macro f(a, b) %}{% for p in b %}{% endfor %}{% endmacro %}{{ f(1, m.content) }}",
-           "{% macro f(a, b) %}{% for p in b %}{% endfor %}{% endmacro %}{{ f(b=m.content) }}",
-       }) {
-    EXPECT_TRUE(ChatTemplate(source).ExpectsContentParts()) << source;
-  }
-  for (const char* source : {
-           "{% for m in messages %}{{ m.content }}{% endfor %}",
-           "{% for line in m.content.split('\\n') %}{% endfor %}",
-           "{% set a = b %}{% set b = a or m.content %}{% for c in m.tool_calls %}{% endfor %}",
-           "{% macro f(a, b) %}{% for p in b %}{% endfor %}{% endmacro %}{{ f(m.content, 1) }}",
-       }) {
-    EXPECT_FALSE(ChatTemplate(source).ExpectsContentParts()) << source;
-  }
 }
 
 TEST(ChatTemplate, AnErrorGivesTheLineAndTheCause) {

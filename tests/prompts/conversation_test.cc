@@ -44,14 +44,11 @@ TEST(Conversation, WithoutJsonGivesTheTemplateWhatAChatCompletionWould) {
             PrintedValues(ReadConversation(Field(body))));
 }
 
-TEST(Conversation, KeepsTheKeysOfAChatCompletionsToolsAndCallsInTheirOrder) {
+TEST(Conversation, KeepsTheKeysOfAChatCompletionsCallsInTheirOrder) {
   const Json body = ParseJson(R"({
-    "tools": [{"function": {"returns": 1, "name": "f", "description": null}}],
     "messages": [{"role": "assistant", "tool_calls": [
       {"index": 0, "function": {"arguments": "{\"a\": 1}", "name": "f"}, "id": 7}]}]})");
   const std::string printed = PrintedValues(ReadConversation(Field(body)));
-  EXPECT_THAT(printed, testing::StartsWith(
-                           R"([{"function": {"returns": 1, "name": "f", "description": null}}])"));
   EXPECT_THAT(printed,
               testing::HasSubstr(
                   R"({"index": 0, "function": {"arguments": {"a": 1}, "name": "f"}, "id": 7})"));

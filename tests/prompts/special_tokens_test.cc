@@ -88,7 +88,8 @@ TEST(SpecialTokens, NoFilterTurnsAUsersTextIntoOne) {
 }
 
 TEST(SpecialTokens, PartsCannotAddUpToOne) {
-  const std::string source = "{% for p in messages[0].content %}{{ p.text | trim }}{% endfor %}";
+  const std::string source =
+      "{% for m in messages %}{% for p in m.content %}{{ p.text | trim }}{% endfor %}{% endfor %}";
   const Json parts = Json::array({"<| ", " a", "|>"});
   EXPECT_THAT(Found(source, Saying("user", parts)), IsEmpty());
   EXPECT_THAT(Found(source, Saying("system", parts)), ElementsAre("<|a|>"));
@@ -198,7 +199,14 @@ TEST(SpecialTokens, InTheFamiliesTemplatesAQuoteAddsNoneAndOtherTextKeepsItsIds)
         continue;
       }
       EXPECT_EQ(tokenizer.Encode(plain, false), tokenizer.Encode(plain.text, false));
-      const PromptText hostile = render(fmt::format("a {} b", fmt::join(tags, "")));
+      PromptText hostile;
+      try {
+        hostile = render(fmt::format("a {} b", fmt::join(tags, "")));
+      } catch (const RequestError& error) {
+        // DeepSeek V4.1's template refuses a text that spells its token for images.
+        EXPECT_THAT(error.what(), testing::HasSubstr("contains image special token"));
+        continue;
+      }
       EXPECT_EQ(AddedTokensIn(hostile, tokenizer), AddedTokensIn(plain, tokenizer));
       ++compared;
     }

@@ -1,19 +1,24 @@
 """Writes tests/fixtures/templates: what transformers renders from chat templates and snippets.
 
-Reads the templates in $LOCKSTEP_TEST_DATA/chat_templates and that of $LOCKSTEP_TEST_MODEL.
+Also what vLLM renders from whole requests, for which $VLLM_SOURCE names its source release. Reads
+the templates in $LOCKSTEP_TEST_DATA and that of $LOCKSTEP_TEST_MODEL.
 """
 
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+from template_requests import CONTENT_LOOPS, GROUPS, parts, result, say
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
+from vllm_prompts import Renderer
 
 Object = dict[str, Any]
 
@@ -64,21 +69,9 @@ TOOL_SETS = {
 }
 
 
-def say(role: str, content: Any, **fields: Any) -> Object:
-    return {"role": role, "content": content, **fields}
-
-
 def call(number: int, name: str, arguments: Any) -> Object:
     function = {"name": name, "arguments": arguments}
     return {"id": f"call{number:05}", "type": "function", "function": function}
-
-
-def result(number: int, content: str) -> Object:
-    return say("tool", content, tool_call_id=f"call{number:05}")
-
-
-def parts(*texts: str) -> list[Object]:
-    return [{"type": "text", "text": text} for text in texts]
 
 
 SYSTEM = say("system", " Be brief.\n")
@@ -163,14 +156,12 @@ def render(template: str, variables: Object) -> str | None:
     options = dict(variables)
     # A batch of one lets an empty conversation reach the template.
     batch = [options.pop("messages")]
-    with mock.patch("transformers.utils.chat_template_utils.datetime") as clock:
-        clock.now.return_value = DATE
-        try:
-            texts = TOKENIZER.apply_chat_template(
-                batch, chat_template=template, tokenize=False, **options
-            )
-        except Exception:
-            return None
+    try:
+        texts = TOKENIZER.apply_chat_template(
+            batch, chat_template=template, tokenize=False, **options
+        )
+    except Exception:
+        return None
     return str(texts[0])
 
 
@@ -215,6 +206,49 @@ def snippets() -> Iterator[Object]:
         yield {"source": source, "text": text}
 
 
+def short_hash(text: str, digits: int) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:digits]
+
+
+def is_faithful(prompt: str, body: Object) -> bool:
+    """Whether the prompt has each marked word, and a late system message in its place."""
+    if any(word not in prompt for word in re.findall(r"zq[a-z]+", json.dumps(body))):
+        return False
+    return "zqlate" not in prompt or prompt.index("zquser") < prompt.index("zqlate")
+
+
+def vllm_expectations(vllm: Renderer, template: str) -> str:
+    """A word for each request: the prompt's hash, or "-" for a refusal.
+
+    A "?" follows the hash if the template is unfaithful to any request of the same group.
+    """
+    words = []
+    for group in GROUPS.values():
+        prompts = [vllm.render(template, body) for body in group.values()]
+        pairs = zip(prompts, group.values(), strict=True)
+        adapted = any(text is not None and not is_faithful(text, body) for text, body in pairs)
+        words += ["-" if text is None else short_hash(text, 6) + "?" * adapted for text in prompts]
+    return " ".join(words)
+
+
+def write_requests(data: Path) -> None:
+    """Templates go by their hashes, since packages publish the same one under several names."""
+    backend = Tokenizer(models.BPE())
+    vllm = Renderer(PreTrainedTokenizerFast(tokenizer_object=backend, **SPECIAL_TOKENS))
+    sources = (path.read_bytes().decode() for path in data.glob("*_templates/*.jinja"))
+    templates = sorted({short_hash(source, 12): source for source in sources}.items())
+    write(
+        "requests.json",
+        {
+            "date": DATE.date().isoformat(),
+            "special_tokens": SPECIAL_TOKENS,
+            "content_formats": {source: vllm.content_format(source) for source in CONTENT_LOOPS},
+            "requests": {name: body for group in GROUPS.values() for name, body in group.items()},
+            "templates": {key: vllm_expectations(vllm, source) for key, source in templates},
+        },
+    )
+
+
 def write(name: str, sections: Object) -> None:
     """Writes a JSON object with a line for each entry of each section."""
 
@@ -232,6 +266,7 @@ def write(name: str, sections: Object) -> None:
     (FIXTURES / name).write_text("{\n" + body + "\n}\n", "utf-8")
 
 
+@mock.patch("transformers.utils.chat_template_utils.datetime", SimpleNamespace(now=lambda: DATE))
 def main() -> None:
     folder = Path(os.environ["LOCKSTEP_TEST_DATA"]) / "chat_templates"
     templates = {path.stem: path.read_text("utf-8") for path in sorted(folder.glob("*.jinja"))}
@@ -256,6 +291,7 @@ def main() -> None:
             "models": {"SmolLM2": expectations("SmolLM2", real_model)},
         },
     )
+    write_requests(folder.parent)
 
 
 if __name__ == "__main__":

@@ -24,9 +24,6 @@ struct ToolDefinition {
   std::optional<std::string_view> description;
   Field parameters;  // A JSON Schema, if it is present.
   std::optional<bool> strict;
-  // If set, the object that a chat completion's client wrote. Templates get that object, since they
-  // may print any of its keys, in its order.
-  const Json* verbatim = nullptr;
   Loading loading = Loading::kListed;
   bool custom = false;                         // It stands for a tool that takes free text.
   std::shared_ptr<const Json> own_parameters;  // Holds `parameters`, if the server made them.
@@ -56,7 +53,7 @@ struct Conversation {
   bool tools_restricted = false;  // The history may show tools that must not be called now.
   std::vector<Field> documents;
 
-  // These set the template's variables, and each overrides those before it.
+  // These set the template's variables. The last overrides the others, but not the effort.
   std::optional<std::string_view> reasoning_effort;
   std::optional<bool> enable_thinking;
   std::vector<Field> template_kwargs;  // The members of an object.

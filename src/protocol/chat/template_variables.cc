@@ -9,11 +9,12 @@
 namespace lockstep {
 namespace {
 
+// As in vLLM, a tool has these keys in this order whatever the client wrote, and null for a missing
+// description or schema.
 Json TemplateTool(const ToolDefinition& tool) {
-  if (tool.verbatim != nullptr) return *tool.verbatim;
-  Json function = {{"name", tool.name}};
-  if (tool.description) function["description"] = *tool.description;
-  if (tool.parameters) function["parameters"] = tool.parameters.json();
+  Json function = {{"name", tool.name},
+                   {"description", tool.description ? Json(*tool.description) : Json()},
+                   {"parameters", tool.parameters ? tool.parameters.json() : Json()}};
   if (tool.strict) function["strict"] = *tool.strict;
   if (tool.loading != ToolDefinition::Loading::kListed) function["defer_loading"] = true;
   return {{"type", "function"}, {"function", std::move(function)}};
@@ -44,6 +45,9 @@ Json TemplateVariables(const Conversation& conversation, const TokenizerConfig& 
   }
   if (conversation.enable_thinking) variables["enable_thinking"] = *conversation.enable_thinking;
   for (const Field& kwarg : conversation.template_kwargs) {
+    // vLLM takes "auto" to leave a variable unset, and prefers the request's own effort.
+    if (kwarg.is_string() && kwarg.String() == "auto") continue;
+    if (kwarg.key() == "reasoning_effort" && conversation.reasoning_effort) continue;
     variables[std::string(kwarg.key())] = kwarg.json();
   }
   variables["add_generation_prompt"] = conversation.end == PromptEnd::kOpensReply;

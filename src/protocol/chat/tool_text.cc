@@ -10,11 +10,23 @@
 namespace lockstep {
 namespace {
 
+// Templates get a null for a tool's missing description or schema, which tells a model nothing.
+Json WithoutNullFields(Json tools) {
+  for (Json& tool : tools) {
+    if (!tool.contains("function")) continue;
+    Json& function = tool["function"];
+    for (const char* key : {"description", "parameters"}) {
+      if (function.contains(key) && function[key].is_null()) function.erase(key);
+    }
+  }
+  return tools;
+}
+
 PromptText ToolInstructions(const Json& tools, const CallMarkup& markup) {
   const Json arguments = {{"PARAMETER", "VALUE"}};
   const PastCall example{"NAME", arguments};
   PromptText out;
-  out.Append("You can call these functions:\n").Append(markup.WriteTools(tools));
+  out.Append("You can call these functions:\n").Append(markup.WriteTools(WithoutNullFields(tools)));
   out.Append("\nTo call one, write:\n").Append(markup.WriteCalls({&example, 1}));
   return out;
 }

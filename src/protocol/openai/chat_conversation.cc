@@ -66,21 +66,18 @@ Message ReadChatMessage(const Field& field, bool newest_of_user, ToolSet& tools)
   return message;
 }
 
-// The description and `strict` reach the template within the client's own object, whatever their
-// types. A chat completion checks `strict` for the tools that may be called.
+// A chat completion checks `strict` for the tools that may be called.
 ToolDefinition ReadChatTool(const Field& tool) {
   if (const Field custom = tool["custom"]) {
     return ReadCustomTool(custom["name"].RequiredString(), custom, custom["format"]["grammar"]);
   }
   const Field function = tool["function"];
-  const Field description = function["description"];
   const Field strict = function["strict"];
   return {.name = function["name"].RequiredString(),
           .name_field = function["name"],
-          .description = description.is_string() ? description.String() : std::nullopt,
+          .description = function["description"].String(),
           .parameters = function["parameters"],
           .strict = strict && strict.json().is_boolean() ? strict.Bool() : std::nullopt,
-          .verbatim = &tool.json(),
           .loading = ReadLoading(function["defer_loading"] ? function : tool)};
 }
 

@@ -4,8 +4,9 @@
 
 namespace lockstep::jinja {
 
-// Whether some loop runs over `x.content`, `x['content']` or `x.get('content')`: directly, or by
-// way of filters, variables and the parameters of macros. Scopes are not told apart.
+// Whether vLLM would give the template each message's content as a list of parts. It looks for a
+// loop over `m.content`, where `m` runs over the messages; over a macro's parameter that is given
+// such content; or, outside macros, over a variable named `content`.
 bool LoopsOverContent(const Template& program);
 
 }  // namespace lockstep::jinja
