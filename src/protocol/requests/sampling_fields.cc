@@ -125,7 +125,7 @@ GenerationSpec ResolveSampling(SamplingFields fields, const ApiContext& context)
   if (!fields.stop.empty() && context.optional_tokenizer == nullptr) {
     Field::At(fields.stop_field)
         .Refuse(
-            "cannot match: stop strings require a tokenizer, and the model has none. Use "
+            "cannot match, since the model has no tokenizer, which stop strings require. Use "
             "`stop_token_ids`.");
   }
   options.stopping = {.min_tokens = fields.min_tokens,
