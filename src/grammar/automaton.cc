@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/ids.h"
 
@@ -27,7 +28,7 @@ Automaton Automaton::Explore(Key start, const std::function<bool(const Key&, con
     const auto [entry, added] = numbers.try_emplace(std::move(key), Count(keys));
     if (added) keys.push_back(&entry->first);
     if (Count(keys) > kMaxStates) {
-      throw Error("It needs an automaton of over {} states. Use smaller counts.", kMaxStates);
+      throw TooLarge("It needs an automaton of over {} states. Use smaller counts.", kMaxStates);
     }
     return entry->second;
   };
@@ -152,15 +153,112 @@ Automaton Automaton::Without(const Automaton& other, Effort& effort) const {
   return Product(other, /*subtract=*/true, effort);
 }
 
+// Moore's algorithm: states stay in one class until their edges tell them apart.
+Automaton Automaton::Minimal(Effort& effort) const {
+  if (empty()) return {};
+  std::vector<int> classes(states_.size());
+  std::vector<int> examples;  // The first state of each class.
+  for (std::size_t before = 0; examples.empty() || examples.size() > before;) {
+    before = examples.size();
+    examples.clear();
+    std::map<Key, int> numbers;
+    std::vector<int> refined;
+    for (int state = 0; state < Count(states_); ++state) {
+      Key signature{classes[state], static_cast<int>(states_[state].accepts)};
+      const Edge* last = nullptr;
+      for (const Edge& edge : states_[state].edges) {
+        if (last != nullptr && last->on.last + 1 == edge.on.first &&
+            classes[last->target] == classes[edge.target]) {
+          signature.pop_back();
+        } else {
+          signature.insert(signature.end(),
+                           {classes[edge.target], static_cast<int>(edge.on.first)});
+        }
+        signature.push_back(static_cast<int>(edge.on.last));
+        last = &edge;
+      }
+      effort.Spend(4 + states_[state].edges.size());
+      const auto [entry, added] = numbers.try_emplace(std::move(signature), Count(examples));
+      if (added) examples.push_back(state);
+      refined.push_back(entry->second);
+    }
+    classes = std::move(refined);
+  }
+  const auto visit = [&](const Key& key, const Go& go) {
+    const State& state = states_[examples[key[0]]];
+    for (const Edge& edge : state.edges) go(edge.on, {classes[edge.target]});
+    return state.accepts;
+  };
+  return Explore({0}, visit, effort);
+}
+
+// A state is visited after all that lead to it, so one on a cycle is never visited.
+std::int64_t Automaton::Longest() const {
+  if (empty()) return 0;
+  std::vector<int> entries(states_.size());
+  for (const State& state : states_) {
+    for (const Edge& edge : state.edges) ++entries[edge.target];
+  }
+  std::vector<std::int64_t> depths(states_.size());
+  std::vector<int> order;
+  if (entries[0] == 0) order.push_back(0);
+  for (int next = 0; next < Count(order); ++next) {
+    const int state = order[next];
+    for (const Edge& edge : states_[state].edges) {
+      depths[edge.target] = std::max(depths[edge.target], depths[state] + 1);
+      if (--entries[edge.target] == 0) order.push_back(edge.target);
+    }
+  }
+  return order.size() == states_.size() ? std::ranges::max(depths) : CountRange::kUnbounded;
+}
+
+std::int64_t Automaton::LengthThatFits(std::int64_t most, int states, Effort& effort) const {
+  std::set<int> reached;  // By the strings of one length.
+  if (!empty()) reached.insert(0);
+  for (std::int64_t length = 0; length <= most && !reached.empty(); ++length) {
+    states -= Count(reached);
+    if (states < 0) return length - 1;
+    for (const int state : std::exchange(reached, {})) {
+      effort.Spend(states_[state].edges.size());
+      for (const Edge& edge : states_[state].edges) reached.insert(edge.target);
+    }
+  }
+  return most;
+}
+
+std::int64_t Automaton::CountUpTo(std::int64_t most, Effort& effort) const {
+  if (Longest() == CountRange::kUnbounded) return most;
+  std::map<int, std::int64_t> reached;  // How many strings of one length lead to each state.
+  if (!empty()) reached[0] = 1;
+  std::int64_t total = 0;
+  while (!reached.empty() && total < most) {
+    for (const auto& [state, count] : std::exchange(reached, {})) {
+      effort.Spend(1 + states_[state].edges.size());
+      if (states_[state].accepts) total += count;
+      for (const Edge& edge : states_[state].edges) {
+        std::int64_t& next = reached[edge.target];
+        next = std::min(most, next + count * (edge.on.last - edge.on.first + 1));
+      }
+    }
+  }
+  return std::min(total, most);
+}
+
+std::optional<int> Automaton::Next(int state, char32_t character) const {
+  const std::vector<Edge>& edges = states_[state].edges;
+  const auto edge = EdgeFrom(edges, character);
+  if (edge == edges.end() || edge->on.first > character) return std::nullopt;
+  return edge->target;
+}
+
 bool Automaton::Matches(std::string_view text) const {
   if (empty()) return false;
-  const State* state = states_.data();
+  std::optional<int> state = 0;
   for (const char32_t character : Characters(text)) {
-    const auto edge = EdgeFrom(state->edges, character);
-    if (edge == state->edges.end() || edge->on.first > character) return false;
-    state = &states_[edge->target];
+    state = Next(*state, character);
+    if (!state) return false;
   }
-  return state->accepts;
+  return states_[*state].accepts;
 }
 
 }  // namespace lockstep::grammar

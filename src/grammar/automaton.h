@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,7 +34,7 @@ struct CountRange {
 // whatever must hold of one string or number at once is intersected in this form first.
 //
 // State 0 is the start, and every state leads to an accepting one, so an empty set has no states.
-// Whatever builds one throws Error beyond kMaxStates.
+// Whatever builds one throws TooLarge beyond kMaxStates.
 class Automaton {
  public:
   struct Edge {
@@ -52,12 +53,24 @@ class Automaton {
   static Automaton Explore(Key start, const std::function<bool(const Key&, const Go& go)>& visit,
                            Effort& effort);
 
+  static Automaton OfAll(Effort& effort) { return OfLength({}, CharSet::All(), effort); }
   static Automaton OfLength(CountRange length, const CharSet& alphabet, Effort& effort);
   static Automaton OfStrings(std::span<const std::string> strings, Effort& effort);
 
   Automaton Intersect(const Automaton& other, Effort& effort) const;
   Automaton Without(const Automaton& other, Effort& effort) const;
+  // The same strings in the fewest states. It may take a pass over the states for each of them.
+  Automaton Minimal(Effort& effort) const;
 
+  // The length of the longest string, which may be CountRange::kUnbounded.
+  std::int64_t Longest() const;
+  // The greatest length, up to `most`, to which the strings can be held in `states` states.
+  std::int64_t LengthThatFits(std::int64_t most, int states, Effort& effort) const;
+  // The number of strings, or `most` if there are more.
+  std::int64_t CountUpTo(std::int64_t most, Effort& effort) const;
+
+  // The state after `state` on `character`, if there is one.
+  std::optional<int> Next(int state, char32_t character) const;
   bool Matches(std::string_view text) const;
   bool empty() const { return states_.empty(); }
   const std::vector<State>& states() const { return states_; }

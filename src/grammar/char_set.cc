@@ -39,10 +39,14 @@ CharSet CharSet::Complement() const {
   return CharSet(std::move(gaps));
 }
 
+CharSet CharSet::With(const CharSet& other) const {
+  std::vector<Range> both = ranges_;
+  both.insert(both.end(), other.ranges_.begin(), other.ranges_.end());
+  return CharSet(std::move(both));
+}
+
 CharSet CharSet::Without(const CharSet& other) const {
-  std::vector<Range> outside = Complement().ranges_;
-  outside.insert(outside.end(), other.ranges_.begin(), other.ranges_.end());
-  return CharSet(std::move(outside)).Complement();
+  return Complement().With(other).Complement();
 }
 
 bool CharSet::Has(char32_t character) const {

@@ -24,6 +24,7 @@ class CharSet {
   static CharSet Of(std::u32string_view characters);
 
   CharSet Complement() const;
+  CharSet With(const CharSet& other) const;
   CharSet Without(const CharSet& other) const;
   bool Has(char32_t character) const;
 

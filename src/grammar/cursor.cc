@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "text/jinja/unicode.h"
+
 namespace lockstep::grammar {
 namespace {
 
@@ -12,6 +14,32 @@ constexpr std::int64_t kMaxCount = 1'000'000;
 
 bool IsSingle(const CharSet& set) {
   return set.ranges().size() == 1 && set.ranges()[0].first == set.ranges()[0].last;
+}
+
+CharSet DecimalDigits() {
+  constexpr char32_t kFirstPlaneWithout = 0x20000;
+  std::vector<CharSet::Range> digits;
+  for (char32_t code = 0; code < kFirstPlaneWithout; ++code) {
+    if (jinja::IsDecimal(code)) digits.push_back({code, code});
+  }
+  return CharSet(std::move(digits));
+}
+
+// `letter` is d, s or w.
+const CharSet& Shorthand(char32_t letter, Shorthands shorthands) {
+  static const CharSet digit({{'0', '9'}});
+  static const CharSet word({{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}});
+  static const CharSet space = CharSet::Of(
+      U"\t\n\v\f\r \u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200A"
+      U"\u2028\u2029\u202F\u205F\u3000\uFEFF");
+  if (shorthands == Shorthands::kEcmaScript) {
+    return letter == 'd' ? digit : letter == 's' ? space : word;
+  }
+  static const CharSet any_digit = DecimalDigits();
+  static const CharSet any_word = word.With(CharSet({{0x80, CharSet::kLast}}));
+  static const CharSet any_space =
+      space.With(CharSet({{0x1C, 0x1F}, {0x85, 0x85}})).Without(CharSet::Of(U"\uFEFF"));
+  return letter == 'd' ? any_digit : letter == 's' ? any_space : any_word;
 }
 
 }  // namespace
@@ -75,27 +103,21 @@ char32_t Cursor::EscapedCharacter() {
   return value;
 }
 
-CharSet Cursor::Escape() {
-  static const CharSet digit({{'0', '9'}});
-  static const CharSet word({{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}});
-  static const CharSet space = CharSet::Of(
-      U"\t\n\v\f\r \u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200A"
-      U"\u2028\u2029\u202F\u205F\u3000\uFEFF");
-  if (Take(U"d")) return digit;
-  if (Take(U"D")) return digit.Complement();
-  if (Take(U"w")) return word;
-  if (Take(U"W")) return word.Complement();
-  if (Take(U"s")) return space;
-  if (Take(U"S")) return space.Complement();
+CharSet Cursor::Escape(Shorthands shorthands) {
+  for (const char32_t letter : {U'd', U's', U'w'}) {
+    if (Peek() != letter && Peek() != letter - 'a' + 'A') continue;
+    const CharSet& set = Shorthand(letter, shorthands);
+    return Next() == letter ? set : set.Complement();
+  }
   const CharSet set = CharSet::Of(std::u32string(1, EscapedCharacter()));
   if (set.empty()) Fail("Half of a surrogate pair is not a character");
   return set;
 }
 
-CharSet Cursor::Class() {
-  const auto member = [this] {
+CharSet Cursor::Class(Shorthands shorthands) {
+  const auto member = [&] {
     if (done()) Fail("A [ is not closed");
-    return Take(U"\\") ? Escape() : CharSet::Of(std::u32string(1, Next()));
+    return Take(U"\\") ? Escape(shorthands) : CharSet::Of(std::u32string(1, Next()));
   };
   const bool negated = Take(U"^");
   // Engines for regular expressions disagree on what these two mean.

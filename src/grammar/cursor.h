@@ -9,6 +9,14 @@
 
 namespace lockstep::grammar {
 
+// What \d, \s and \w stand for.
+enum class Shorthands {
+  kEcmaScript,
+  // As in Python and Rust, except that \w takes in every character beyond ASCII, since those two
+  // do not agree on them.
+  kUnicode,
+};
+
 // Reads the notation that regular expressions and GBNF share. Throws Error where it is malformed.
 class Cursor {
  public:
@@ -25,10 +33,10 @@ class Cursor {
 
   // Reads what follows a backslash, which must stand for one character.
   char32_t EscapedCharacter();
-  // Reads such an escape, or one of \d, \s, \w and their opposites, with ECMAScript's meanings.
-  CharSet Escape();
+  // Reads such an escape, or one of \d, \s, \w and their opposites.
+  CharSet Escape(Shorthands shorthands = Shorthands::kEcmaScript);
   // Reads a character class from after its "[", up to and including its "]".
-  CharSet Class();
+  CharSet Class(Shorthands shorthands = Shorthands::kEcmaScript);
   // Takes *, +, ?, {n}, {n,} or {n,m} if one is next.
   std::optional<CountRange> Quantifier();
 

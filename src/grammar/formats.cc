@@ -42,12 +42,14 @@ std::map<std::string, Automaton> BuildFormats() {
                                       authority, in_path, after_path);
   const std::string relative = fmt::format(R"(({0}(/{1}*)*|/({1}+(/{1}*)*)?|[\w.~-]+(/{1}*)*)?{2})",
                                            authority, in_path, after_path);
+  const std::string pointer = "(/([^/~]|~[01])*)*";
+  const std::string ipv4 = fmt::format(R"({0}(\.{0}){{3}})", octet);
   const auto uuid = [](std::string_view version, std::string_view variant) {
     return fmt::format("{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-{2}{0}{{3}}-{0}{{12}}", "[0-9a-fA-F]",
                        version, variant);
   };
 
-  const std::map<std::string, std::string> patterns = {
+  std::map<std::string, std::string> patterns = {
       {"date", Date()},
       {"time", time},
       {"date-time", Date() + "T" + time},
@@ -57,18 +59,22 @@ std::map<std::string, Automaton> BuildFormats() {
       // At most 63 characters to a label, and 253 in all.
       {"hostname",
        fmt::format(R"({0}(\.{0}){{0,5}})", "[A-Za-z0-9]([A-Za-z0-9-]{0,39}[A-Za-z0-9])?")},
-      {"ipv4", fmt::format(R"({0}(\.{0}){{3}})", octet)},
+      {"ipv4", ipv4},
+      {"ipvanyaddress", ipv4 + "|" + Ipv6()},
       {"ipv6", Ipv6()},
       {"uuid", uuid("[0-9a-fA-F]", "[0-9a-fA-F]")},
-      {"uuid4", uuid("4", "[89abAB]")},
+      {"relative-json-pointer", R"((0|[1-9]\d*)(#|)" + pointer + ")"},
       {"uri", uri},
       {"uri-reference", uri + "|" + relative},
-      {"json-pointer", "(/([^/~]|~[01])*)*"},
+      {"json-pointer", pointer},
   };
+  for (const std::string version : {"1", "3", "4", "5", "6", "7", "8"}) {
+    patterns["uuid" + version] = uuid(version, "[89abAB]");
+  }
   std::map<std::string, Automaton> formats;
   Effort effort;
   for (const auto& [name, pattern] : patterns) {
-    formats[name] = RegexAutomaton(pattern, Match::kWhole, effort);
+    formats[name] = RegexAutomaton(pattern, effort);
   }
   return formats;
 }

@@ -6,7 +6,7 @@
 
 namespace lockstep::grammar {
 
-// Strings of JSON Schema's format `name`, or null if it is not supported. Every one is valid;
+// Strings of JSON Schema's format `name`, or null if it is not known. Every one is valid;
 // rarities such as leap seconds and quoted mailboxes are left out. Lives as long as the process.
 const Automaton* FormatAutomaton(const std::string& name);
 

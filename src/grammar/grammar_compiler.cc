@@ -17,6 +17,7 @@
 #include <xgrammar/compiler.h>
 
 #include "base/error.h"
+#include "grammar/distinct_items.h"
 #include "grammar/limits.h"
 #include "grammar/matcher_state.h"
 #include "grammar/translation.h"
@@ -33,7 +34,8 @@ std::string AsSentence(std::string text) {
 }
 
 std::string CacheKey(const Constraint& constraint) {
-  std::string key = fmt::format("{} {:d}", ToIndex(constraint.kind), constraint.any_whitespace);
+  std::string key = fmt::format("{} {:d} {:d}", ToIndex(constraint.kind), constraint.any_whitespace,
+                                constraint.closes_objects);
   std::size_t bytes = 0;
   const auto append = [&](const std::string& part) {
     bytes += std::max<std::size_t>(part.size(), 1);
@@ -176,11 +178,15 @@ class GrammarCompiler::Cache {
     const int head_size = tokens_->head_size();
     grammar::Translation translation = grammar::Translate(constraint, tokenizer.vocabulary());
     std::erase_if(translation.markers, [&](TokenId token) { return ToIndex(token) >= head_size; });
+    std::vector<TokenId> separating;
+    if (translation.has_unique_arrays)
+      separating = grammar::SeparatingTokens(tokenizer.vocabulary());
     try {
       const xgrammar::CompiledGrammar compiled = Library().CompileGrammar(translation.ebnf);
       return std::make_shared<const CompiledConstraint>(
           CompiledConstraint{tokenizer, head_size, options_.token_timeout, compiled,
-                             xgrammar::GrammarMatcher(compiled), std::move(translation.markers)});
+                             xgrammar::GrammarMatcher(compiled), std::move(translation.markers),
+                             translation.has_unique_arrays, std::move(separating)});
     } catch (const std::exception& error) {
       throw Error("{}", WithoutSourcePlace(error.what()));
     }

@@ -48,7 +48,7 @@ class GrammarCompiler {
   // tokens that the constraint does not name, and rows past the vocabulary, are never allowed.
   //
   // Blocks while the constraint compiles; a cached one takes microseconds. Throws a RequestError
-  // that names the keyword, pattern or limit if the constraint cannot be enforced exactly, and what
+  // that names the keyword, pattern or limit if the constraint cannot be enforced, and what
   // the lender throws.
   std::unique_ptr<GrammarState> Start(const Constraint& constraint,
                                       std::span<const TokenId> stop_tokens) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -26,22 +27,45 @@ inline constexpr std::int64_t kMaxShortestText = 100'000;
 // vocabulary.
 inline constexpr int kMaxWatchedStrings = 256;
 
+// An automaton or a grammar exceeds its limit. One for a smaller set of texts may still fit.
+class TooLarge : public Error {
+ public:
+  using Error::Error;
+};
+
+// How much is written of a schema whose valid values no grammar of a fair size holds in full.
+struct Breadth {
+  int cases = 64;  // For one type of one branch, once its conditions and exclusions are settled.
+  int ways = 8;    // For breaking one excluded schema.
+  // A pattern or format is held to its greatest length if counting takes `exact_states` at most.
+  // Otherwise it is held to the shorter length that takes `cut_states`.
+  int exact_states = kMaxStates;
+  int cut_states = 6000;
+  int rules = kMaxRules / 2;  // A grammar with more takes long enough to try a narrower one.
+};
+// These are tried in turn, until a grammar fits.
+inline constexpr std::array kBreadths{
+    Breadth{}, Breadth{.cases = 16, .ways = 4, .exact_states = 3000, .cut_states = 3000},
+    Breadth{.cases = 4, .ways = 2, .exact_states = 1000, .cut_states = 1000, .rules = kMaxRules}};
+
 // Counts the steps spent on translating one constraint, where a short input can ask for very many.
 // It counts steps rather than time, so that a constraint is refused always or never.
 class Effort {
  public:
+  explicit Effort(std::size_t max_steps = 20'000'000) : max_steps_(max_steps) {}
+
   void Spend(std::size_t steps) {
     spent_ += steps;
-    if (spent_ > kMaxSteps) {
+    if (spent_ > max_steps_) {
       throw Error(
           "It is too complex: translating it takes over {} steps. Use fewer alternatives, "
           "patterns or counted repeats.",
-          kMaxSteps);
+          max_steps_);
     }
   }
 
  private:
-  static constexpr std::size_t kMaxSteps = 20'000'000;
+  std::size_t max_steps_;
   std::size_t spent_ = 0;
 };
 

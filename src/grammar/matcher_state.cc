@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "grammar/distinct_items.h"
 #include "grammar/json_layout.h"
+#include "grammar/lookahead.h"
 #include "grammar/time_limit.h"
 #include "text/utf8.h"
 
@@ -26,28 +28,6 @@ void Set(TokenMask& mask, TokenId token, bool allowed) {
   mask[id / 32] = (mask[id / 32] & ~(1U << id % 32)) | static_cast<std::uint32_t>(allowed)
                                                            << id % 32;
 }
-
-// Steps a matcher ahead, and takes the steps back when it is destroyed.
-class Lookahead {
- public:
-  explicit Lookahead(xgrammar::GrammarMatcher& matcher) : matcher_(matcher) {}
-  ~Lookahead() {
-    if (steps_ > 0) matcher_.Rollback(steps_);
-  }
-  Lookahead(const Lookahead&) = delete;
-  Lookahead& operator=(const Lookahead&) = delete;
-
-  bool Advance(const std::string& bytes) {
-    if (bytes.empty()) return true;
-    const bool accepted = matcher_.AcceptString(bytes);
-    steps_ += static_cast<int>(accepted);
-    return accepted;
-  }
-
- private:
-  xgrammar::GrammarMatcher& matcher_;
-  int steps_ = 0;
-};
 
 // The library matches bytes; special and stop tokens are dealt with here.
 class MatcherState final : public GrammarState {
@@ -79,6 +59,7 @@ class MatcherState final : public GrammarState {
     Repair();
     const TimeLimit time_limit(constraint_->token_timeout);
     const std::string bytes(vocabulary().Bytes(token));
+    if (constraint_->has_unique_arrays) distinct_.Accept(matcher_, bytes);
     if (bytes.empty() || !matcher_.AcceptString(bytes)) {
       throw Error("Token {} does not continue the constrained output.", ToIndex(token));
     }
@@ -90,7 +71,9 @@ class MatcherState final : public GrammarState {
   std::vector<TokenId> Forced(int limit) override {
     if (stopped_ || !forces_ || limit <= 0) return {};
     try {
-      return FindForced(limit);
+      std::vector<TokenId> tokens = FindForced(limit);
+      if (LeadsToRepeat(tokens)) tokens.clear();
+      return tokens;
     } catch (...) {
       spoilt_ = true;
       forces_ = false;
@@ -127,6 +110,12 @@ class MatcherState final : public GrammarState {
     matcher_.FillNextTokenBitmask(&tensor);
     if (size % 32 != 0) mask.back() &= (1U << size % 32) - 1;
 
+    if (constraint_->has_unique_arrays) {
+      for (const TokenId token :
+           distinct_.Repeating(matcher_, mask, vocabulary(), constraint_->separating_tokens)) {
+        Set(mask, token, false);
+      }
+    }
     for (const TokenId token : stop_tokens_) Set(mask, token, matcher_.IsCompleted());
     for (const TokenId marker : constraint_->markers) {
       if (MarkerFits(marker)) Set(mask, marker, true);
@@ -146,6 +135,15 @@ class MatcherState final : public GrammarState {
     // belong.
     text.back() = '\x7F';
     return !Accepts(text) || Accepts("\xFF");
+  }
+
+  // A guess at white space can end a number where it equals an earlier item.
+  bool LeadsToRepeat(const std::vector<TokenId>& tokens) {
+    if (!constraint_->has_unique_arrays) return false;
+    const TimeLimit time_limit(constraint_->token_timeout);
+    std::string bytes;
+    for (const TokenId token : tokens) bytes += vocabulary().Bytes(token);
+    return !distinct_.Allows(matcher_, bytes);
   }
 
   std::vector<TokenId> FindForced(int limit) {
@@ -227,6 +225,7 @@ class MatcherState final : public GrammarState {
   xgrammar::GrammarMatcher matcher_;
   std::string accepted_;
   JsonLayout layout_;
+  DistinctItems distinct_;
   std::shared_ptr<const TokenMask> mask_;  // Caches the mask until the next token.
   bool stopped_ = false;
   // Repair must run before `matcher_` is used. A new state starts so, to take little memory.

@@ -21,7 +21,9 @@ struct CompiledConstraint {
   // It is compiled for a vocabulary without stop tokens, in which special tokens have no bytes.
   xgrammar::CompiledGrammar grammar;
   xgrammar::GrammarMatcher start;
-  std::vector<TokenId> markers;            // The special tokens that may stand for their text.
+  std::vector<TokenId> markers;  // The special tokens that may stand for their text.
+  bool has_unique_arrays = false;
+  std::vector<TokenId> separating_tokens;  // For DistinctItems, if there are such arrays.
   mutable std::weak_ptr<const void> loan;  // The compiler counts the memory while this lives.
 };
 

@@ -67,26 +67,41 @@ Automaton Within(const Bound& bound, Effort& effort) {
   return Automaton::Explore({0, 0, 0, 0}, visit, effort);
 }
 
-// The multiples of `divisor`. It may also accept texts that are not well-formed integers.
-Automaton Multiples(int divisor, Effort& effort) {
-  const auto visit = [&](const Automaton::Key& remainder, const Automaton::Go& go) {
-    go({'-', '-'}, remainder);
-    for (char32_t digit = '0'; digit <= '9'; ++digit) {
-      go({digit, digit}, {(remainder[0] * 10 + static_cast<int>(digit - '0')) % divisor});
+// The multiples of `divisor`. It may also accept malformed numbers.
+Automaton Multiples(const Divisor& divisor, Effort& effort) {
+  // A key is the remainder of the digits so far, and how many of them follow the point.
+  constexpr int kBeforePoint = -1;
+  const auto visit = [&](const Automaton::Key& key, const Automaton::Go& go) {
+    int remainder = key[0];
+    const int decimals = key[1];
+    if (decimals == kBeforePoint) {
+      go({'-', '-'}, key);
+      go({'.', '.'}, {remainder, 0});
     }
-    return remainder[0] == 0;
+    if (decimals == divisor.scale) {
+      go({'0', '0'}, key);
+    } else {
+      for (char32_t digit = '0'; digit <= '9'; ++digit) {
+        go({digit, digit}, {(remainder * 10 + static_cast<int>(digit - '0')) % divisor.units,
+                            decimals == kBeforePoint ? decimals : decimals + 1});
+      }
+    }
+    for (int place = std::max(decimals, 0); place < divisor.scale; ++place) {
+      remainder = remainder * 10 % divisor.units;
+    }
+    return remainder == 0;
   };
-  return Automaton::Explore({0}, visit, effort);
+  return Automaton::Explore({0, kBeforePoint}, visit, effort);
 }
 
 Automaton Spellings(bool integer, Effort& effort) {
   std::string nonzero = R"([1-9]\d*)";
-  if (integer) return RegexAutomaton("0|-?" + nonzero, Match::kWhole, effort);
+  if (integer) return RegexAutomaton("0|-?" + nonzero, effort);
   nonzero += fmt::format(R"(|0\.0{{0,20}}[1-9]\d{{0,{}}})", kExactDigits - 1);
   for (int whole = 1; whole < kExactDigits; ++whole) {
     nonzero += fmt::format(R"(|[1-9]\d{{{}}}\.\d{{1,{}}})", whole - 1, kExactDigits - whole);
   }
-  return RegexAutomaton(fmt::format(R"(0(\.0{{1,20}})?|-?({}))", nonzero), Match::kWhole, effort);
+  return RegexAutomaton(fmt::format(R"(0(\.0{{1,20}})?|-?({}))", nonzero), effort);
 }
 
 }  // namespace
@@ -102,10 +117,17 @@ Decimal Decimal::Parse(std::string_view text) {
   return number;
 }
 
-bool Decimal::IsMultipleOf(int divisor) const {
+bool Decimal::Fits(const Divisor& divisor) const {
+  if (Count(fraction) > divisor.scale) return divisor.excluded;
   int remainder = 0;
-  for (const char digit : whole) remainder = (remainder * 10 + (digit - '0')) % divisor;
-  return remainder == 0 && fraction.empty();
+  for (const char digit : whole + fraction + std::string(divisor.scale - Count(fraction), '0')) {
+    remainder = (remainder * 10 + (digit - '0')) % divisor.units;
+  }
+  return (remainder == 0) != divisor.excluded;
+}
+
+std::string Decimal::Text() const {
+  return (negative ? "-" : "") + whole + (fraction.empty() ? "" : "." + fraction);
 }
 
 int Compare(const Decimal& a, const Decimal& b) {
@@ -116,12 +138,23 @@ int Compare(const Decimal& a, const Decimal& b) {
   return a.negative ? -Sign(order) : Sign(order);
 }
 
-Automaton NumberAutomaton(bool integer, std::span<const Bound> bounds,
-                          std::span<const int> divisors, Effort& effort) {
-  Automaton numbers = Spellings(integer || !divisors.empty(), effort);
-  for (const Bound& bound : bounds) numbers = numbers.Intersect(Within(bound, effort), effort);
-  for (const int divisor : divisors)
-    numbers = numbers.Intersect(Multiples(divisor, effort), effort);
+Automaton NumberAutomaton(const NumberSet& set, Effort& effort) {
+  const bool whole =
+      !set.fractions || std::ranges::any_of(set.divisors, [](const Divisor& divisor) {
+        return divisor.scale == 0 && !divisor.excluded;
+      });
+  Automaton numbers = Spellings(whole, effort);
+  const auto remove = [&](std::string_view pattern) {
+    numbers = numbers.Without(RegexAutomaton(pattern, effort), effort);
+  };
+  if (!set.integers) remove(R"(-?\d+(\.0+)?)");
+  if (set.canonical) remove(R"(-?\d+\.\d*0)");
+  for (const Bound& bound : set.bounds) numbers = numbers.Intersect(Within(bound, effort), effort);
+  for (const Divisor& divisor : set.divisors) {
+    const Automaton multiples = Multiples(divisor, effort);
+    numbers = divisor.excluded ? numbers.Without(multiples, effort)
+                               : numbers.Intersect(multiples, effort);
+  }
   return numbers;
 }
 

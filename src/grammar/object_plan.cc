@@ -1,10 +1,10 @@
 #include "grammar/object_plan.h"
 
-#include <algorithm>
 #include <set>
 #include <utility>
 
 #include "base/json.h"
+#include "grammar/schema_strings.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -12,15 +12,15 @@ namespace {
 // The keys that satisfy `names`, in sets that may overlap.
 std::vector<Automaton> KeySets(const Conjunction& names, SchemaLogic& logic, Effort& effort) {
   std::vector<Automaton> sets;
-  for (const Conjunction& each : logic.Cases(names)) {
-    if (const auto values = logic.Values(each)) {
+  for (const auto& [each, values] : logic.Cases(names)) {
+    if (values) {
       std::vector<std::string> keys;
       for (const Json* value : *values) {
         if (value->is_string()) keys.push_back(value->get<std::string>());
       }
       sets.push_back(Automaton::OfStrings(keys, effort));
     } else if ((CommonTypes(each) & kString) != 0) {
-      sets.push_back(StringAutomaton(each, effort));
+      sets.push_back(StringAutomaton(each, logic.breadth(), effort));
     }
   }
   return sets;
@@ -33,14 +33,17 @@ struct Group {
   bool matched = false;
 };
 
-void Split(std::vector<Group>& groups, const Automaton& pattern, const Schema* value,
-           Effort& effort) {
+// A key that only some validators match with the pattern stays in no group.
+void Split(std::vector<Group>& groups, const Pattern& pattern, const Schema* value,
+           SchemaValidator& validator, Effort& effort) {
   std::vector<Group> parts;
   for (Group& group : groups) {
     effort.Spend(100 + group.members.value.size());
-    Group inside{{group.members.keys.Intersect(pattern, effort), group.members.value}, true, true};
+    Group inside{
+        {group.members.keys.Intersect(pattern.strings, effort), group.members.value}, true, true};
     inside.members.value.push_back(value);
-    group.members.keys = group.members.keys.Without(pattern, effort);
+    group.members.keys =
+        group.members.keys.Without(validator.Strings(pattern, Certainty::kPossibly), effort);
     if (!inside.members.keys.empty()) parts.push_back(std::move(inside));
     if (!group.members.keys.empty()) parts.push_back(std::move(group));
   }
@@ -48,10 +51,10 @@ void Split(std::vector<Group>& groups, const Automaton& pattern, const Schema* v
 }
 
 std::vector<ObjectPlan::Other> OtherMembers(const Conjunction& schemas, std::vector<Group> groups,
-                                            bool open, Effort& effort) {
+                                            bool open, SchemaValidator& validator, Effort& effort) {
   for (const Schema* schema : schemas) {
     for (const auto& [pattern, value] : schema->pattern_properties)
-      Split(groups, pattern, value, effort);
+      Split(groups, *pattern, value, validator, effort);
     effort.Spend(groups.size());
     for (Group& group : groups) {
       if (!std::exchange(group.matched_here, false) && schema->other_properties != nullptr) {
@@ -69,50 +72,27 @@ std::vector<ObjectPlan::Other> OtherMembers(const Conjunction& schemas, std::vec
 
 }  // namespace
 
-Automaton StringAutomaton(const Conjunction& schemas, Effort& effort) {
-  try {
-    Automaton strings =
-        Automaton::OfLength(CommonCount(schemas, &Schema::length), CharSet::All(), effort);
-    for (const Schema* schema : schemas) {
-      if (schema->pattern) strings = strings.Intersect(*schema->pattern, effort);
-      if (schema->format != nullptr) strings = strings.Intersect(*schema->format, effort);
-    }
-    return strings;
-  } catch (const Error& error) {
-    if (schemas.empty()) throw;
-    throw Error("The combination of 'pattern', 'format', 'minLength' and 'maxLength' at {}: {}",
-                schemas[0]->path, error.what());
-  }
-}
-
 ObjectPlan PlanObject(const Conjunction& schemas, SchemaLogic& logic, Effort& effort) {
   ObjectPlan plan{.count = CommonCount(schemas, &Schema::property_count)};
   Conjunction names;
-  std::vector<std::string> keys;
-  std::set<std::string> seen;
+  const std::vector<std::string> keys = NamedKeys(schemas, effort);
   std::set<std::string> required;
   bool listed = false;
   bool patterned = false;
   bool invited = false;
-  const auto name = [&](const std::string& key) {
-    effort.Spend(8 + key.size());
-    if (seen.insert(key).second) keys.push_back(key);
-  };
   for (const Schema* schema : schemas) {
-    std::ranges::for_each(schema->property_order, name);
     if (schema->property_names != nullptr) names.push_back(schema->property_names);
     listed = listed || schema->lists_properties;
     patterned = patterned || !schema->pattern_properties.empty();
     invited =
         invited || (schema->other_properties != nullptr && schema->other_properties->types != 0);
-  }
-  for (const Schema* schema : schemas) {
-    std::ranges::for_each(schema->required, name);
     required.insert(schema->required.begin(), schema->required.end());
   }
+  SchemaValidator& validator = logic.validator();
   for (const std::string& key : keys) {
-    plan.named.push_back({key, logic.MemberSchemas(schemas, key), required.contains(key),
-                          logic.Admits(names, Json(key))});
+    plan.named.push_back({key, validator.MemberSchemas(schemas, key, Certainty::kSurely),
+                          required.contains(key),
+                          validator.Admits(names, Json(key), Certainty::kSurely)});
   }
 
   // A grammar cannot keep a key from being repeated, so unlisted keys count as one at most.
@@ -128,7 +108,7 @@ ObjectPlan PlanObject(const Conjunction& schemas, SchemaLogic& logic, Effort& ef
     std::vector<Group> groups;
     for (const Automaton& set : KeySets(names, logic, effort))
       groups.push_back({{set.Without(taken, effort)}});
-    plan.others = OtherMembers(schemas, std::move(groups), open, effort);
+    plan.others = OtherMembers(schemas, std::move(groups), open, validator, effort);
   }
   return plan;
 }

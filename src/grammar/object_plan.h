@@ -31,7 +31,4 @@ struct ObjectPlan {
 // ones, there are none: a model would only invent them.
 ObjectPlan PlanObject(const Conjunction& schemas, SchemaLogic& logic, Effort& effort);
 
-// The strings that the length, pattern and format keywords of a case admit.
-Automaton StringAutomaton(const Conjunction& schemas, Effort& effort);
-
 }  // namespace lockstep::grammar

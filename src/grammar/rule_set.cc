@@ -78,13 +78,14 @@ Symbol Literal(std::string_view text) {
 void RuleSet::Grow(std::int64_t bytes) {
   bytes_ += bytes;
   if (bytes_ > kMaxGrammarBytes) {
-    throw Error("It is too large: its grammar is over {} bytes.", kMaxGrammarBytes);
+    throw TooLarge("It is too large: its grammar is over {} bytes.", kMaxGrammarBytes);
   }
 }
 
 void RuleSet::CountRules(std::int64_t rules) {
   rules_ += rules;
-  if (rules_ > kMaxRules) throw Error("It is too large: its grammar has over {} rules.", kMaxRules);
+  if (rules_ > max_rules_)
+    throw TooLarge("It is too large: its grammar has over {} rules.", max_rules_);
 }
 
 Symbol RuleSet::Rule(std::vector<Sequence> alternatives) {
@@ -104,6 +105,8 @@ void RuleSet::Expect(const Symbol& rule, Symbol next) {
   definitions_[rule.rule].expected = {std::move(next)};
   Grow(Bytes(definitions_[rule.rule].expected));
 }
+
+Symbol RuleSet::Needed(Symbol rule) { return needed_.emplace_back(std::move(rule)); }
 
 Symbol RuleSet::OneOf(std::vector<std::string> texts) {
   std::ranges::sort(texts);
@@ -316,16 +319,19 @@ void RuleSet::CheckLibraryWork(const std::vector<int>& rules) const {
              (extent.size + extent.count * extent.count / kComparisonsPerStep);
   }
   if (steps > kMaxLibrarySteps)
-    throw Error("It is too large: its rules have too many long alternatives.");
+    throw TooLarge("It is too large: its rules have too many long alternatives.");
 }
 
 std::string RuleSet::Print(const Symbol& root) {
   const int top = Rule({{root}}).rule;
   const std::vector<std::int64_t> shortest = ShortestTexts();
-  if (shortest[top] == kNever) throw Error("No output can satisfy it.");
   const auto impossible = [&](const Symbol& symbol) {
     return IsRule(symbol) && shortest[symbol.rule] == kNever;
   };
+
+  if (shortest[top] == kNever || std::ranges::any_of(needed_, impossible)) {
+    throw Error("No output can satisfy it.");
+  }
 
   std::vector<int> used = {top};
   std::vector<bool> seen(definitions_.size());

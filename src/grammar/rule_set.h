@@ -31,6 +31,8 @@ Symbol Literal(std::string_view text);
 // this is where its size is bounded: any method throws Error beyond the limits.
 class RuleSet {
  public:
+  explicit RuleSet(int max_rules = kMaxRules) : max_rules_(max_rules) {}
+
   // A rule that matches any of its alternatives. With none it matches nothing, and Print() drops
   // whatever needs it, so that an output cannot walk into a dead end.
   Symbol Rule(std::vector<Sequence> alternatives = {});
@@ -55,6 +57,10 @@ class RuleSet {
   // tokens that run past the rule's end once, rather than for every mask.
   void Expect(const Symbol& rule, Symbol next);
 
+  // Makes Print() fail if `rule` matches nothing, even where the grammar has other ways. Returns
+  // it.
+  Symbol Needed(Symbol rule);
+
   // The grammar in XGrammar's EBNF. Throws Error if no text matches `root`.
   std::string Print(const Symbol& root);
 
@@ -76,9 +82,11 @@ class RuleSet {
   std::vector<std::int64_t> ShortestTexts() const;
   void CheckLibraryWork(const std::vector<int>& rules) const;
 
+  int max_rules_;
   std::vector<Definition> definitions_;
   std::map<std::pair<int, CountRange>, Symbol> repeats_;
   std::map<std::string, Symbol> free_texts_;
+  Sequence needed_;
   std::int64_t bytes_ = 0;
   std::int64_t rules_ = 0;  // Includes the rules that the library makes of repeated classes.
   int watched_strings_ = 0;

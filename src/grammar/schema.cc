@@ -6,28 +6,57 @@
 #include <cmath>
 #include <string_view>
 
+#include "base/ids.h"
 #include "base/json.h"
 #include "grammar/formats.h"
 #include "grammar/regex.h"
+#include "grammar/schema_index.h"
 
 namespace lockstep::grammar {
 namespace {
 
-constexpr int kMaxDivisor = 1000;
+constexpr int kMaxDivisorUnits = 1024;
+constexpr int kMaxDivisorScale = 20;
 // The parser rounds an integer beyond 64 bits to a double.
 constexpr double kRounded = 0x1p63;
 
-const std::set<std::string_view> kAnnotations = {
-    "$anchor", "$comment", "$defs", "$schema", "contentEncoding", "contentMediaType",
-    "contentSchema", "default", "definitions", "deprecated", "description", "examples", "readOnly",
-    "title", "writeOnly",
-    // These come from OpenAPI and from editors.
-    "enumDescriptions", "enumNames", "example", "externalDocs", "markdownDescription", "nullable",
-    "propertyOrdering", "xml"};
-
-// Pydantic's and OpenAPI's formats that say nothing of a string's text.
-const std::set<std::string_view> kFreeFormats = {"binary", "directory-path", "file-path",
-                                                 "password", "path"};
+// The keywords that can make a value invalid, each with the first draft that has it. `then`,
+// `else`, `minContains` and `maxContains` mean nothing by themselves.
+const std::map<std::string_view, SchemaDraft> kAssertions = [] {
+  std::map<std::string_view, SchemaDraft> drafts;
+  const auto add = [&](SchemaDraft draft, std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names) drafts[name] = draft;
+  };
+  add(SchemaDraft::k3, {"$ref",
+                        "additionalItems",
+                        "additionalProperties",
+                        "dependencies",
+                        "enum",
+                        "exclusiveMaximum",
+                        "exclusiveMinimum",
+                        "format",
+                        "items",
+                        "maxItems",
+                        "maxLength",
+                        "maximum",
+                        "minItems",
+                        "minLength",
+                        "minimum",
+                        "pattern",
+                        "patternProperties",
+                        "properties",
+                        "type",
+                        "uniqueItems"});
+  add(SchemaDraft::k4, {"allOf", "anyOf", "maxProperties", "minProperties", "multipleOf", "not",
+                        "oneOf", "required"});
+  add(SchemaDraft::k6, {"const", "contains", "propertyNames"});
+  add(SchemaDraft::k7, {"if"});
+  add(SchemaDraft::k2019, {"$recursiveRef", "dependentRequired", "dependentSchemas",
+                           "unevaluatedItems", "unevaluatedProperties"});
+  add(SchemaDraft::k2020, {"$dynamicRef", "prefixItems"});
+  return drafts;
+}();
+const std::set<std::string_view> kOnlyInDraft3 = {"disallow", "divisibleBy", "extends"};
 
 const std::map<std::string_view, unsigned> kTypeNames = {
     {"null", kNull},       {"boolean", kBoolean},
@@ -76,70 +105,65 @@ unsigned ReadTypes(const Json& value) {
   return types;
 }
 
-// The steps of a reference within the document, decoded as a URI and then as a JSON Pointer.
-std::vector<std::string> PointerSteps(std::string_view reference) {
-  if (reference != "#" && !reference.starts_with("#/")) {
-    throw Error("'{}' is not a JSON Pointer into this schema, such as #/$defs/Name.",
-                Excerpt(reference));
-  }
-  std::string pointer;
-  for (std::size_t at = 1; at < reference.size(); ++at) {
-    const std::string_view hex = reference.substr(at + 1, 2);
-    unsigned char byte = 0;
-    const bool encoded = reference[at] == '%' && hex.size() == 2 &&
-                         std::from_chars(hex.begin(), hex.end(), byte, 16).ptr == hex.end();
-    pointer += encoded ? static_cast<char>(byte) : reference[at];
-    if (encoded) at += 2;
-  }
-  std::vector<std::string> steps;
-  for (std::size_t at = 0; at < pointer.size(); ++at) {
-    if (pointer[at] == '/') {
-      steps.emplace_back();
-    } else if (pointer[at] == '~' && (pointer[at + 1] == '0' || pointer[at + 1] == '1')) {
-      steps.back() += pointer[++at] == '0' ? '~' : '/';
-    } else {
-      steps.back() += pointer[at];
-    }
-  }
-  return steps;
-}
-
-const Json* Child(const Json& parent, const std::string& step) {
-  if (parent.is_object()) {
-    const auto child = parent.find(step);
-    return child == parent.end() ? nullptr : &*child;
-  }
-  std::size_t index = parent.size();
-  std::from_chars(step.data(), step.data() + step.size(), index);
-  const bool found = parent.is_array() && index < parent.size() && std::to_string(index) == step;
-  return found ? &parent[index] : nullptr;
+Divisor ReadDivisor(const Json& value) {
+  Require(value.is_number() && value > 0, "a positive number");
+  const Decimal number = ToDecimal(value);
+  const std::string digits = number.whole + number.fraction;
+  Divisor divisor{.units = kMaxDivisorUnits + 1, .scale = Count(number.fraction)};
+  std::from_chars(digits.data(), digits.data() + digits.size(), divisor.units);
+  Require(divisor.units <= kMaxDivisorUnits && divisor.scale <= kMaxDivisorScale,
+          fmt::format("at most {} once its point is left out, and have at most {} decimals",
+                      kMaxDivisorUnits, kMaxDivisorScale));
+  return divisor;
 }
 
 class SchemaReader {
  public:
-  SchemaReader(const Json& document, Effort& effort) : document_(document), effort_(effort) {}
+  SchemaReader(const Json& document, SchemaOptions options, Effort& effort)
+      : document_(document), options_(options), effort_(effort), index_(document, effort) {}
 
   std::deque<Schema> Read() {
     At(document_, "#");
-    for (std::size_t next = 0; next < schemas_.size(); ++next)
-      Read(*sources_[next], schemas_[next]);
-    if (has_reference_ && has_inner_id_) {
-      throw Error("A schema that uses '$ref' may have '$id' only at its top.");
+    for (; !unread_.empty(); unread_.pop_front()) {
+      Read(*unread_.front(), *by_source_[unread_.front()]);
     }
     for (const Schema& schema : schemas_) Height(schema, 0);
     return std::move(schemas_);
   }
 
  private:
+  Schema& Add(Schema schema) {
+    effort_.Spend(100);
+    Schema& added = schemas_.emplace_back(std::move(schema));
+    writable_[&added] = &added;
+    return added;
+  }
+
   // Only queues the schema, so that no chain of references can deepen the stack.
   const Schema* At(const Json& source, std::string_view path) {
-    effort_.Spend(100);
     Schema*& schema = by_source_[&source];
     if (schema == nullptr) {
-      schema = &schemas_.emplace_back(Schema{.path = Excerpt(path)});
-      sources_.push_back(&source);
+      schema = &Add({.path = Excerpt(path)});
+      unread_.push_back(&source);
     }
     return schema;
+  }
+
+  Schema& Precaution(Schema& schema) {
+    if (schema.precaution == nullptr) schema.precaution = &Add({.path = schema.path});
+    return *schema.precaution;
+  }
+
+  // Equal patterns share one object, by which the rules for them are shared too.
+  std::shared_ptr<const Pattern> ReadPattern(const std::string& source) {
+    std::shared_ptr<const Pattern>& pattern = patterns_[source];
+    if (pattern == nullptr) {
+      // If faults are skipped, patterns that are too complex must not cost the other keywords.
+      Effort& effort = options_.skips_faults ? pattern_effort_ : effort_;
+      pattern = std::make_shared<const Pattern>(
+          PatternAutomaton(source, Certainty::kSurely, effort), source);
+    }
+    return pattern;
   }
 
   std::vector<const Schema*> List(const Json& list, const std::string& path) {
@@ -150,39 +174,40 @@ class SchemaReader {
     return schemas;
   }
 
-  const Schema* Resolve(const std::string& reference) {
-    has_reference_ = true;
-    const Json* target = &document_;
-    for (const std::string& step : PointerSteps(reference)) {
-      effort_.Spend(target->size() / 2);
-      if (const Json* id = Child(*target, "$id");
-          id != nullptr && id->is_string() && target != &document_) {
-        has_inner_id_ = true;
-      }
-      target = Child(*target, step);
-      if (target == nullptr) throw Error("'{}' leads nowhere.", Excerpt(reference));
-    }
-    return At(*target, reference);
-  }
-
   void Read(const Json& source, Schema& schema) {
-    if (source.is_boolean()) {
-      if (source == false) schema.types = 0;
-      return;
-    }
-    if (!source.is_object())
+    if (source == false) schema.types = 0;
+    if (!source.is_object()) {
+      if (source.is_boolean() || options_.skips_faults) return;
       throw Error("The schema at {} must be an object or a boolean.", schema.path);
-    for (const auto& [keyword, value] : source.get_ref<const Json::object_t&>()) {
-      if (kAnnotations.contains(keyword) || keyword.starts_with("x-")) continue;
-      const Keyword read{keyword, value, source, schema.path + "/" + keyword};
+    }
+    const SchemaDraft draft = index_.DraftOf(source);
+    const bool only_reference = draft <= SchemaDraft::k7 && source.contains("$ref");
+    for (const auto& [name, value] : source.get_ref<const Json::object_t&>()) {
+      const auto known = kAssertions.find(name);
+      const bool asserts =
+          known != kAssertions.end() || (draft == SchemaDraft::k3 && kOnlyInDraft3.contains(name));
+      if (!asserts && name != "discriminator") continue;
+      // Later drafts dropped `dependencies`, and a validator may fall back on one of them.
+      const bool checked = known != kAssertions.end() && known->second <= draft &&
+                           name != "dependencies" && (!only_reference || name == "$ref");
+      Schema& into = checked ? schema : Precaution(schema);
+      const Keyword read{name, value, source, schema.path + "/" + name};
       try {
-        if (!ReadGeneral(read, schema) && !ReadNumeric(read, schema) &&
-            !ReadTextual(read, schema) && !ReadArray(read, schema) && !ReadObject(read, schema)) {
+        if (!ReadGeneral(read, into) && !ReadCondition(read, into) && !ReadNumeric(read, into) &&
+            !ReadTextual(read, into) && !ReadArray(read, into) && !ReadObject(read, into)) {
           throw Error("It is not supported. Remove it, and check the reply for it instead.");
         }
       } catch (const Error& error) {
-        throw Error("The keyword '{}' at {}: {}", Excerpt(keyword), schema.path, error.what());
+        if (options_.skips_faults) continue;
+        throw Error("The keyword '{}' at {}: {}", Excerpt(name), schema.path, error.what());
       }
+    }
+    if (options_.closes_objects && schema.lists_properties && schema.other_properties == nullptr) {
+      const Schema* closed = &Add({.path = schema.path,
+                                   .properties = schema.properties,
+                                   .pattern_properties = schema.pattern_properties,
+                                   .other_properties = &NoValue()});
+      Precaution(schema).all_of.push_back(closed);
     }
   }
 
@@ -206,9 +231,9 @@ class SchemaReader {
       for (const Json& item : value) values.push_back(&item);
       Restrict(values, schema);
     } else if (name == "$ref") {
-      schema.all_of.push_back(Resolve(Text(value)));
-    } else if (name == "$id") {
-      has_inner_id_ = has_inner_id_ || &parent != &document_;
+      schema.all_of.push_back(At(index_.Resolve(parent, Text(value)), Text(value)));
+    } else if (name == "not") {
+      schema.excluded.push_back(At(value, path));
     } else if (name == "allOf" || name == "anyOf" || name == "oneOf") {
       auto& list = name == "allOf"   ? schema.all_of
                    : name == "anyOf" ? schema.any_of
@@ -217,9 +242,44 @@ class SchemaReader {
       Require(!value.empty(), "an array of at least one schema");
     } else if (name == "discriminator") {
       // Pydantic needs the tag to pick a branch, yet does not require one that has a default.
-      if (const Json* tag = Child(value, "propertyName")) schema.required.push_back(Text(*tag));
+      const Json* tag = Child(value, "propertyName");
+      if (tag != nullptr && tag->is_string()) schema.required.push_back(Text(*tag));
     } else {
       return false;
+    }
+    return true;
+  }
+
+  bool ReadCondition(const Keyword& keyword, Schema& schema) {
+    const auto& [name, value, parent, path] = keyword;
+    const auto either = [&](const Schema* first, const Schema* second) {
+      schema.conditions.push_back(&Add({.path = schema.path, .any_of = {first, second}}));
+    };
+    if (name == "if") {
+      if (!parent.contains("then") && !parent.contains("else")) return true;
+      const auto outcome = [&](const char* branch, Schema premise) {
+        if (const Json* source = Child(keyword.parent, branch)) {
+          premise.all_of.push_back(At(*source, schema.path + "/" + branch));
+        }
+        return &Add(std::move(premise));
+      };
+      const Schema* test = At(value, path);
+      const Schema* unmet = outcome("else", {.path = schema.path, .excluded = {test}});
+      either(unmet, outcome("then", {.path = schema.path, .all_of = {test}}));
+      return true;
+    }
+    if (name != "dependencies" && name != "dependentRequired" && name != "dependentSchemas") {
+      return false;
+    }
+    Require(value.is_object(), "an object");
+    for (const auto& [key, dependent] : value.get_ref<const Json::object_t&>()) {
+      Schema& met = Add({.path = schema.path, .types = kObject});
+      if (dependent.is_array()) {
+        for (const Json& needed : dependent) met.required.push_back(Text(needed));
+      } else {
+        met.all_of.push_back(At(dependent, fmt::format("{}/{}", path, key)));
+      }
+      either(&met, &Add(LackingKey(key, schema.path)));
     }
     return true;
   }
@@ -238,21 +298,22 @@ class SchemaReader {
     schema.canonical_values = std::move(canonical);
   }
 
-  static bool ReadNumeric(const Keyword& keyword, Schema& schema) {
+  bool ReadNumeric(const Keyword& keyword, Schema& schema) {
     const auto& [name, value, parent, path] = keyword;
+    const auto add = [&](bool lower, bool exclusive) {
+      // A bound that may have been rounded is moved inwards, where it says more than the schema.
+      Schema& into = MayBeRounded(keyword.value) ? Precaution(schema) : schema;
+      into.bounds.push_back(ReadBound(keyword.value, lower, exclusive));
+    };
     if (name == "minimum" || name == "maximum") {
-      // Draft 4 marks an exclusive bound with a boolean beside it.
+      // SchemaDraft 4 marks an exclusive bound with a boolean beside it.
       const bool lower = name == "minimum";
       const Json* exclusive = Child(parent, lower ? "exclusiveMinimum" : "exclusiveMaximum");
-      schema.bounds.push_back(ReadBound(value, lower, exclusive != nullptr && *exclusive == true));
+      add(lower, exclusive != nullptr && *exclusive == true);
     } else if (name == "exclusiveMinimum" || name == "exclusiveMaximum") {
-      if (!value.is_boolean())
-        schema.bounds.push_back(ReadBound(value, name == "exclusiveMinimum", true));
+      if (!value.is_boolean()) add(name == "exclusiveMinimum", true);
     } else if (name == "multipleOf") {
-      Require(value.is_number() && value >= 1 && value <= kMaxDivisor &&
-                  ToDecimal(value).fraction.empty(),
-              fmt::format("a whole number from 1 to {}", kMaxDivisor));
-      schema.divisor = value.get<int>();
+      schema.divisor = ReadDivisor(value);
     } else {
       return false;
     }
@@ -262,15 +323,9 @@ class SchemaReader {
   bool ReadTextual(const Keyword& keyword, Schema& schema) {
     const auto& [name, value, parent, path] = keyword;
     if (name == "pattern") {
-      schema.pattern = RegexAutomaton(Text(value), Match::kAnywhere, effort_);
+      schema.pattern = ReadPattern(Text(value));
     } else if (name == "format") {
-      const Json* type = Child(parent, "type");
-      const bool for_strings = type == nullptr || (ReadTypes(*type) & kString) != 0;
-      if (!for_strings || kFreeFormats.contains(Text(value))) return true;
-      schema.format = FormatAutomaton(Text(value));
-      if (schema.format == nullptr) {
-        throw Error("'{}' is not supported. Use a pattern instead.", Excerpt(Text(value)));
-      }
+      if (value.is_string()) schema.format = FormatAutomaton(Text(value));
     } else {
       return ReadCount(keyword, "Length", schema.length);
     }
@@ -287,9 +342,11 @@ class SchemaReader {
     } else if (name == "additionalItems") {
       const Json* items = Child(parent, "items");
       if (items != nullptr && items->is_array()) schema.other_items = At(value, path);
+    } else if (name == "uniqueItems") {
+      Require(value.is_boolean(), "a boolean");
+      schema.unique_items = value == true;
     } else {
-      return (name == "uniqueItems" && value == false) ||
-             ReadCount(keyword, "Items", schema.item_count);
+      return ReadCount(keyword, "Items", schema.item_count);
     }
     return true;
   }
@@ -305,8 +362,7 @@ class SchemaReader {
           schema.property_order.push_back(key);
           schema.properties[key] = member;
         } else {
-          schema.pattern_properties.emplace_back(RegexAutomaton(key, Match::kAnywhere, effort_),
-                                                 member);
+          schema.pattern_properties.emplace_back(ReadPattern(key), member);
         }
       }
     } else if (name == "additionalProperties") {
@@ -339,30 +395,62 @@ class SchemaReader {
     const auto known = heights_.find(&schema);
     int height = known == heights_.end() ? 0 : known->second;
     if (depth + height > kMaxNesting) {
-      throw Error("At {}, '$ref', 'allOf', 'anyOf' and 'oneOf' form a cycle or a chain of over {}.",
-                  schema.path, kMaxNesting);
+      if (!options_.skips_faults) {
+        throw Error(
+            "At {}, '$ref' and keywords such as 'anyOf' form a cycle or a chain of over {}.",
+            schema.path, kMaxNesting);
+      }
+      *writable_.at(&schema) = {.path = schema.path, .types = kString};
+      return heights_[&schema] = 0;
     }
     if (known != heights_.end()) return height;
-    for (const auto* list : {&schema.all_of, &schema.any_of, &schema.one_of}) {
-      for (const Schema* next : *list) height = std::max(height, 1 + Height(*next, depth + 1));
+    // This is a copy, since a deeper call may cut the chain at this very schema.
+    std::vector<const Schema*> parts;
+    for (const auto* list :
+         {&schema.all_of, &schema.any_of, &schema.one_of, &schema.excluded, &schema.conditions}) {
+      parts.insert(parts.end(), list->begin(), list->end());
     }
+    if (schema.precaution != nullptr) parts.push_back(schema.precaution);
+    effort_.Spend(parts.size());
+    for (const Schema* part : parts) height = std::max(height, 1 + Height(*part, depth + 1));
     return heights_[&schema] = height;
   }
 
   const Json& document_;
+  const SchemaOptions options_;
   Effort& effort_;
+  Effort pattern_effort_{4'000'000};
+  SchemaIndex index_;
   std::deque<Schema> schemas_;
-  std::vector<const Json*> sources_;
+  std::deque<const Json*> unread_;
   std::map<const Json*, Schema*> by_source_;
+  std::map<const Schema*, Schema*> writable_;
+  std::map<std::string, std::shared_ptr<const Pattern>> patterns_;
   std::map<const Schema*, int> heights_;
-  bool has_reference_ = false;
-  bool has_inner_id_ = false;  // It would change what the references below it mean.
 };
 
 }  // namespace
 
-std::deque<Schema> ReadSchemas(const Json& document, Effort& effort) {
-  return SchemaReader(document, effort).Read();
+const Schema& NoValue() {
+  static const Schema schema{.types = 0};
+  return schema;
+}
+
+Schema LackingKey(const std::string& key, std::string path) {
+  return {.path = std::move(path),
+          .property_order = {key},
+          .properties = {{key, &NoValue()}},
+          .only_lacks_key = true};
+}
+
+std::deque<Schema> ReadSchemas(const Json& document, SchemaOptions options, Effort& effort) {
+  return SchemaReader(document, options, effort).Read();
+}
+
+unsigned TypeOf(const Json& value) {
+  if (value.is_number()) return ToDecimal(value).fraction.empty() ? kInteger : kFraction;
+  if (value.is_structured()) return value.is_array() ? kArray : kObject;
+  return value.is_string() ? kString : value.is_null() ? kNull : kBoolean;
 }
 
 Decimal ToDecimal(const Json& number) {
@@ -374,10 +462,7 @@ Decimal ToDecimal(const Json& number) {
 }
 
 std::string CanonicalText(const Json& value) {
-  if (value.is_number()) {
-    const Decimal number = ToDecimal(value);
-    return fmt::format("{}{}.{}", number.negative ? "-" : "", number.whole, number.fraction);
-  }
+  if (value.is_number()) return ToDecimal(value).Text();
   if (!value.is_structured()) return DumpJson(value);
   std::vector<std::string> parts;
   for (auto part = value.begin(); part != value.end(); ++part) {

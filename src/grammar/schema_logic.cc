@@ -1,7 +1,10 @@
 #include "grammar/schema_logic.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 
+#include "base/ids.h"
 #include "base/json.h"
 
 namespace lockstep::grammar {
@@ -9,17 +12,9 @@ namespace {
 
 constexpr int kProofDepth = 3;
 
-unsigned TypeOf(const Json& value) {
-  if (value.is_number()) return ToDecimal(value).fraction.empty() ? kInteger : kFraction;
-  if (value.is_structured()) return value.is_array() ? kArray : kObject;
-  return value.is_string() ? kString : value.is_null() ? kNull : kBoolean;
-}
-
-const Schema* WithValues(const Conjunction& schemas) {
-  const auto found = std::ranges::find_if(
-      schemas, [](const Schema* schema) { return schema->values.has_value(); });
-  return found == schemas.end() ? nullptr : *found;
-}
+// Each keyword speaks of one of these at most, so a schema is broken for each separately.
+constexpr std::array<unsigned, 5> kTypeGroups{kNull | kBoolean, kInteger | kFraction, kString,
+                                              kArray, kObject};
 
 bool BoundsConflict(const Conjunction& schemas, Effort& effort) {
   std::vector<const Bound*> bounds;
@@ -37,86 +32,69 @@ bool BoundsConflict(const Conjunction& schemas, Effort& effort) {
   return false;
 }
 
+// Whether `way` only forbids a key that an object of `schemas` is not given anyway.
+bool CostsNothing(const Schema& way, const Conjunction& schemas) {
+  if (!way.only_lacks_key) return false;
+  const std::string& key = way.property_order.front();
+  return std::ranges::any_of(schemas, &Schema::lists_properties) &&
+         std::ranges::none_of(schemas, [&](const Schema* schema) {
+           const auto named = schema->properties.find(key);
+           return (named != schema->properties.end() && named->second->types != 0) ||
+                  std::ranges::count(schema->required, key) > 0;
+         });
+}
+
+const Schema* TakeFirst(Conjunction& schemas) {
+  const Schema* first = schemas.front();
+  schemas.erase(schemas.begin());
+  return first;
+}
+
 }  // namespace
 
-unsigned CommonTypes(const Conjunction& schemas) {
-  unsigned types = kAnyType;
-  for (const Schema* schema : schemas) types &= schema->types;
-  return types;
-}
-
-CountRange CommonCount(const Conjunction& schemas, CountRange Schema::* count) {
-  CountRange common;
-  for (const Schema* schema : schemas) {
-    common = {std::max(common.min, (schema->*count).min),
-              std::min(common.max, (schema->*count).max)};
-  }
-  return common;
-}
-
-Conjunction ItemSchemas(const Conjunction& schemas, std::size_t index) {
-  Conjunction item;
-  for (const Schema* schema : schemas) {
-    const Schema* own =
-        index < schema->prefix_items.size() ? schema->prefix_items[index] : schema->other_items;
-    if (own != nullptr) item.push_back(own);
-  }
-  return item;
-}
-
-Conjunction SchemaLogic::MemberSchemas(const Conjunction& schemas, const std::string& key) {
-  Conjunction member;
-  for (const Schema* schema : schemas) {
-    effort_.Spend((1 + schema->pattern_properties.size()) * (4 + key.size()));
-    const std::size_t before = member.size();
-    if (const auto named = schema->properties.find(key); named != schema->properties.end()) {
-      member.push_back(named->second);
-    }
-    for (const auto& [pattern, matched] : schema->pattern_properties) {
-      if (pattern.Matches(key)) member.push_back(matched);
-    }
-    if (member.size() == before && schema->other_properties != nullptr) {
-      member.push_back(schema->other_properties);
-    }
-  }
-  return member;
-}
-
-std::vector<SchemaLogic::Case> SchemaLogic::Expand(const Conjunction& schemas) {
+std::vector<SchemaLogic::OpenCase> SchemaLogic::Expand(OpenCase start, const Conjunction& more,
+                                                       Certainty certainty) {
   // A case's schemas are opened in order, each in three stages: allOf, anyOf and oneOf.
   struct Partial {
-    Case so_far;
     std::size_t stage = 0;
+    OpenCase so_far;
   };
-  const auto include = [this](Case& into, const Schema* schema) {
+  const auto include = [this](OpenCase& into, const Schema* schema) {
     effort_.Spend(1 + into.schemas.size());
     if (std::ranges::count(into.schemas, schema) == 0) into.schemas.push_back(schema);
   };
-  std::vector<Partial> pending(1);
-  for (const Schema* schema : schemas) include(pending[0].so_far, schema);
+  std::vector<Partial> pending;
+  pending.push_back({3 * start.schemas.size(), std::move(start)});
+  for (const Schema* schema : more) include(pending[0].so_far, schema);
 
-  std::vector<Case> cases;
+  std::vector<OpenCase> cases;
   while (!pending.empty()) {
     Partial partial = std::move(pending.back());
     pending.pop_back();
+    OpenCase& open = partial.so_far;
     effort_.Spend(2);
-    if (partial.stage == 3 * partial.so_far.schemas.size()) {
-      if (CommonTypes(partial.so_far.schemas) != 0) cases.push_back(std::move(partial.so_far));
+    if (partial.stage == 3 * open.schemas.size()) {
+      if (CommonTypes(open.schemas) != 0) cases.push_back(std::move(open));
       continue;
     }
-    const Schema* schema = partial.so_far.schemas[partial.stage / 3];
+    const Schema* schema = open.schemas[partial.stage / 3];
     const std::size_t stage = partial.stage++ % 3;
-    const Conjunction& branches = stage == 0   ? schema->all_of
-                                  : stage == 1 ? schema->any_of
-                                               : schema->one_of;
+    if (stage == 0) {
+      for (const Schema* part : schema->all_of) include(open, part);
+      if (certainty == Certainty::kSurely) {
+        if (schema->precaution != nullptr) include(open, schema->precaution);
+        std::ranges::copy(schema->conditions, std::back_inserter(open.conditions));
+        std::ranges::copy(schema->excluded, std::back_inserter(open.excluded));
+      }
+    }
+    const Conjunction& branches = stage == 1 ? schema->any_of : schema->one_of;
     if (stage == 0 || branches.empty()) {
-      for (const Schema* part : branches) include(partial.so_far, part);
       pending.push_back(std::move(partial));
       continue;
     }
     for (std::size_t branch = branches.size(); branch-- > 0;) {
-      effort_.Spend(20);
-      Case& next = pending.emplace_back(partial).so_far;
+      effort_.Spend(20 + open.conditions.size() + open.excluded.size());
+      OpenCase& next = pending.emplace_back(partial).so_far;
       include(next, branches[branch]);
       if (stage == 2) next.one_of_branches.emplace_back(schema, branch);
     }
@@ -124,47 +102,150 @@ std::vector<SchemaLogic::Case> SchemaLogic::Expand(const Conjunction& schemas) {
   return cases;
 }
 
-std::vector<Conjunction> SchemaLogic::Cases(const Conjunction& schemas) {
+std::vector<Conjunction> SchemaLogic::LooseCases(const Conjunction& schemas) {
   std::vector<Conjunction> cases;
-  for (Case& each : Expand(schemas)) {
-    if (WithValues(each.schemas) == nullptr) ProveExclusive(each);
+  for (OpenCase& each : Expand({}, schemas, Certainty::kPossibly)) {
     cases.push_back(std::move(each.schemas));
   }
   return cases;
 }
 
-void SchemaLogic::ProveExclusive(const Case& taken) {
-  for (const auto& [schema, branch] : taken.one_of_branches) {
-    for (std::size_t other = 0; other < schema->one_of.size(); ++other) {
-      if (other == branch) continue;
-      const std::vector<Case> rivals = Expand({schema->one_of[other]});
-      const bool exclusive = std::ranges::all_of(rivals, [&](const Case& rival) {
-        Conjunction both = taken.schemas;
-        both.insert(both.end(), rival.schemas.begin(), rival.schemas.end());
-        // The shallow proof is cheap, and finds a discriminator.
-        return CaseContradictory(both, 1) || CaseContradictory(both, kProofDepth);
-      });
-      if (!exclusive) {
-        throw Error(
-            "The keyword 'oneOf' at {}: A value might match both branch {} and branch {}. Use "
-            "anyOf, or require a property whose constant differs between them.",
-            schema->path, branch, other);
-      }
+const std::vector<SchemaCase>& SchemaLogic::Cases(const Conjunction& schemas) {
+  effort_.Spend(8 + schemas.size());
+  if (const auto known = cases_.find(schemas); known != cases_.end()) return known->second;
+  std::vector<SchemaCase> cases;
+  for (OpenCase& open : Expand({}, schemas, Certainty::kSurely)) {
+    if (WithValues(open.schemas) != nullptr ||
+        (open.conditions.empty() && open.excluded.empty() && open.one_of_branches.empty())) {
+      Keep(std::move(open.schemas), cases);
+      continue;
+    }
+    for (const unsigned group : kTypeGroups) {
+      if ((IntendedTypes(open.schemas) & group) == 0) continue;
+      OpenCase typed = open;
+      typed.schemas.push_back(complement_.OfTypes(group));
+      Settle(std::move(typed), cases);
+    }
+  }
+  return cases_.try_emplace(schemas, std::move(cases)).first->second;
+}
+
+void SchemaLogic::Keep(Conjunction schemas, std::vector<SchemaCase>& cases) {
+  std::optional<std::vector<const Json*>> values;
+  if (const Schema* listing = WithValues(schemas)) {
+    values = listing->values;
+    std::erase_if(*values, [&](const Json* value) {
+      return !validator_.Admits(schemas, *value, Certainty::kSurely);
+    });
+    if (values->empty()) return;
+  }
+  cases.push_back({std::move(schemas), std::move(values)});
+}
+
+// The search goes depth first, so that stopping it early leaves complete cases.
+void SchemaLogic::Settle(OpenCase start, std::vector<SchemaCase>& cases) {
+  constexpr int kStepsForACase = 32;
+  const int before = Count(cases);
+  std::vector<OpenCase> pending;
+  pending.push_back(std::move(start));
+  for (int steps = 0; !pending.empty(); ++steps) {
+    const int found = Count(cases) - before;
+    if (found == breadth_.cases || (found > 0 && steps > kStepsForACase * breadth_.cases)) break;
+    OpenCase open = std::move(pending.back());
+    pending.pop_back();
+    if (auto parts = Split(open)) {
+      std::move(parts->rbegin(), parts->rend(), std::back_inserter(pending));
+    } else {
+      Keep(std::move(open.schemas), cases);
     }
   }
 }
 
+std::optional<std::vector<SchemaLogic::OpenCase>> SchemaLogic::Split(OpenCase& open) {
+  if (WithValues(open.schemas) != nullptr) return std::nullopt;
+  // Conditions come first, since they may name the keys by which an exclusion is best met.
+  if (!open.conditions.empty()) {
+    const Schema* condition = TakeFirst(open.conditions);
+    return Follow(open, condition->any_of);
+  }
+  for (const auto& [schema, taken] : std::exchange(open.one_of_branches, {})) {
+    for (std::size_t branch = 0; branch < schema->one_of.size(); ++branch) {
+      if (branch != taken) open.excluded.push_back(schema->one_of[branch]);
+    }
+  }
+  while (!open.excluded.empty()) {
+    const Schema& excluded = *TakeFirst(open.excluded);
+    if (Disjoint(open.schemas, excluded)) continue;
+    Breaches ways = complement_.Ways(excluded, open.schemas);
+    std::vector<OpenCase> parts = Follow(open, std::move(ways.natural));
+    if (parts.empty()) parts = Follow(open, std::move(ways.contrived));
+    return parts;
+  }
+  return std::nullopt;
+}
+
+std::vector<SchemaLogic::OpenCase> SchemaLogic::Follow(const OpenCase& open,
+                                                       std::vector<const Schema*> ways) {
+  effort_.Spend(ways.size() * open.schemas.size());
+  const auto free = std::ranges::find_if(
+      ways, [&](const Schema* way) { return CostsNothing(*way, open.schemas); });
+  if (free != ways.end()) ways = {*free};
+
+  std::vector<OpenCase> parts;
+  int followed = 0;
+  for (auto way = ways.begin(); way != ways.end() && followed < breadth_.ways; ++way) {
+    effort_.Spend(20 + open.schemas.size() + open.conditions.size() + open.excluded.size());
+    const std::size_t before = parts.size();
+    for (OpenCase& part : Expand(open, {*way}, Certainty::kSurely)) {
+      if (MayHaveValues(part.schemas)) parts.push_back(std::move(part));
+    }
+    followed += static_cast<int>(parts.size() > before);
+  }
+  return parts;
+}
+
+// A case without values would do no harm, but would take the place of one that has some.
+bool SchemaLogic::MayHaveValues(const Conjunction& schemas) {
+  if (CaseContradictory(schemas, 0)) return false;
+  if (members_entered_ == kProofDepth) return true;
+  std::vector<Conjunction> needed;
+  const unsigned types = CommonTypes(schemas);
+  if (types == kArray && CommonCount(schemas, &Schema::item_count).min > 0) {
+    needed.push_back(ItemSchemas(schemas, 0));
+  }
+  for (const Schema* schema : schemas) {
+    if (types != kObject) break;
+    for (const std::string& key : schema->required) {
+      needed.push_back(validator_.MemberSchemas(schemas, key, Certainty::kSurely));
+    }
+  }
+  ++members_entered_;
+  const bool possible = std::ranges::none_of(
+      needed, [this](const Conjunction& member) { return Cases(member).empty(); });
+  --members_entered_;
+  return possible;
+}
+
+bool SchemaLogic::Disjoint(const Conjunction& taken, const Schema& other) {
+  return std::ranges::all_of(LooseCases({&other}), [&](Conjunction both) {
+    both.insert(both.begin(), taken.begin(), taken.end());
+    // The shallow proof is cheap, and finds a discriminator.
+    return CaseContradictory(both, 1) || CaseContradictory(both, kProofDepth);
+  });
+}
+
 bool SchemaLogic::Contradictory(const Conjunction& schemas, int depth) {
   return std::ranges::all_of(
-      Expand(schemas), [&](const Case& each) { return CaseContradictory(each.schemas, depth); });
+      LooseCases(schemas), [&](const Conjunction& each) { return CaseContradictory(each, depth); });
 }
 
 bool SchemaLogic::CaseContradictory(const Conjunction& schemas, int depth) {
   effort_.Spend(schemas.size());
   if (const Schema* listing = WithValues(schemas)) {
     return std::ranges::none_of(*listing->values, [&](const Json* value) {
-      return std::ranges::all_of(
-          schemas, [&](const Schema* schema) { return OwnKeywordsAdmit(*schema, *value); });
+      return std::ranges::all_of(schemas, [&](const Schema* schema) {
+        return validator_.OwnKeywordsAdmit(*schema, *value, Certainty::kPossibly);
+      });
     });
   }
 
@@ -181,71 +262,10 @@ bool SchemaLogic::CaseContradictory(const Conjunction& schemas, int depth) {
   if ((types & kObject) == 0 || CommonCount(schemas, &Schema::property_count).empty()) return true;
   return depth > 0 && std::ranges::any_of(schemas, [&](const Schema* schema) {
            return std::ranges::any_of(schema->required, [&](const std::string& key) {
-             return Contradictory(MemberSchemas(schemas, key), depth - 1);
+             return Contradictory(validator_.MemberSchemas(schemas, key, Certainty::kPossibly),
+                                  depth - 1);
            });
          });
-}
-
-std::optional<std::vector<const Json*>> SchemaLogic::Values(const Conjunction& schemas) {
-  const Schema* listing = WithValues(schemas);
-  if (listing == nullptr) return std::nullopt;
-  std::vector<const Json*> values = *listing->values;
-  std::erase_if(values, [&](const Json* value) { return !Admits(schemas, *value); });
-  return values;
-}
-
-bool SchemaLogic::Admits(const Conjunction& schemas, const Json& value) {
-  return std::ranges::all_of(schemas, [&](const Schema* schema) { return Admits(*schema, value); });
-}
-
-bool SchemaLogic::Admits(const Schema& schema, const Json& value) {
-  const auto admits = [&](const Schema* branch) { return Admits(*branch, value); };
-  return OwnKeywordsAdmit(schema, value) && Admits(schema.all_of, value) &&
-         (schema.any_of.empty() || std::ranges::any_of(schema.any_of, admits)) &&
-         (schema.one_of.empty() || std::ranges::count_if(schema.one_of, admits) == 1);
-}
-
-bool SchemaLogic::OwnKeywordsAdmit(const Schema& schema, const Json& value) {
-  effort_.Spend(8);
-  if ((schema.types & TypeOf(value)) == 0) return false;
-  if (schema.values) {
-    const std::string text = CanonicalText(value);
-    effort_.Spend(text.size());
-    if (!schema.canonical_values.contains(text)) return false;
-  }
-  if (value.is_number()) {
-    const Decimal number = ToDecimal(value);
-    return (!schema.divisor || number.IsMultipleOf(*schema.divisor)) &&
-           std::ranges::all_of(schema.bounds, [&](const Bound& bound) {
-             return bound.Allows(Compare(number, bound.value));
-           });
-  }
-  if (value.is_string()) {
-    const auto& text = value.get_ref<const std::string&>();
-    effort_.Spend(text.size());
-    return schema.length.Has(Characters(text).size()) &&
-           (!schema.pattern || schema.pattern->Matches(text));
-  }
-  if (value.is_array()) {
-    effort_.Spend(value.size());
-    for (std::size_t index = 0; index < value.size(); ++index) {
-      if (!Admits(ItemSchemas({&schema}, index), value[index])) return false;
-    }
-    return schema.item_count.Has(value.size());
-  }
-  return !value.is_object() || ObjectAdmitted(schema, value);
-}
-
-bool SchemaLogic::ObjectAdmitted(const Schema& schema, const Json& object) {
-  for (const auto& [key, member] : object.get_ref<const Json::object_t&>()) {
-    if (!Admits(MemberSchemas({&schema}, key), member)) return false;
-    if (schema.property_names != nullptr && !Admits(*schema.property_names, Json(key)))
-      return false;
-  }
-  effort_.Spend(schema.required.size() * object.size());
-  return schema.property_count.Has(object.size()) &&
-         std::ranges::all_of(schema.required,
-                             [&](const std::string& key) { return object.contains(key); });
 }
 
 }  // namespace lockstep::grammar

@@ -1,62 +1,76 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
 #include "base/json_fwd.h"
-#include "grammar/schema.h"
+#include "grammar/conjunction.h"
+#include "grammar/schema_complement.h"
+#include "grammar/schema_validator.h"
 
 namespace lockstep::grammar {
 
-// Schemas that must all hold of one value. With none, any value will do.
-using Conjunction = std::vector<const Schema*>;
+// A set of values that can be written without regard to references, branches or exclusions.
+struct SchemaCase {
+  Conjunction schemas;                             // Only their own keywords count.
+  std::optional<std::vector<const Json*>> values;  // If set, the case is exactly these.
+};
 
-unsigned CommonTypes(const Conjunction& schemas);
-CountRange CommonCount(const Conjunction& schemas, CountRange Schema::* count);
-
-// What `schemas` ask of an array's item.
-Conjunction ItemSchemas(const Conjunction& schemas, std::size_t index);
-
-// Works out what combinations of schemas admit. Any method throws Error once the effort is spent.
+// Works out what combinations of schemas admit. Its results point to schemas that it owns. Any
+// method throws Error once the effort is spent.
 class SchemaLogic {
  public:
-  explicit SchemaLogic(Effort& effort) : effort_(effort) {}
+  SchemaLogic(Breadth breadth, Effort& effort)
+      : breadth_(breadth), effort_(effort), validator_(effort), complement_(validator_, effort) {}
+  SchemaLogic(const SchemaLogic&) = delete;
+  SchemaLogic& operator=(const SchemaLogic&) = delete;
 
-  // Resolves $ref, allOf, anyOf and oneOf. A value satisfies `schemas` exactly if it satisfies the
-  // other keywords of one of the cases, or, where a case has an enum or const, is among its
-  // Values(). Throws Error if a value might satisfy two branches of a oneOf.
-  std::vector<Conjunction> Cases(const Conjunction& schemas);
+  // Every value of every case surely satisfies `schemas`. The cases hold all such values unless a
+  // value must break a schema or meet a condition, as with oneOf, `not`, `if` and dependencies.
+  const std::vector<SchemaCase>& Cases(const Conjunction& schemas);
 
-  // The values that a case admits, if it has an enum or const.
-  std::optional<std::vector<const Json*>> Values(const Conjunction& schemas);
+  // The converse: each value that possibly satisfies `schemas` is in one of these cases.
+  std::vector<Conjunction> LooseCases(const Conjunction& schemas);
 
-  // What `schemas` ask of an object's member.
-  Conjunction MemberSchemas(const Conjunction& schemas, const std::string& key);
-
-  // Validates as the standard does by default, to which a format is an annotation.
-  bool Admits(const Conjunction& schemas, const Json& value);
+  SchemaValidator& validator() { return validator_; }
+  const Breadth& breadth() const { return breadth_; }
 
  private:
-  struct Case {
+  // A case, and what it must still be made to satisfy.
+  struct OpenCase {
     Conjunction schemas;
-    std::vector<std::pair<const Schema*, std::size_t>> one_of_branches;
+    Conjunction conditions;
+    Conjunction excluded;
+    std::vector<std::pair<const Schema*, std::size_t>> one_of_branches;  // The branches taken.
   };
 
-  // Lists the cases, treating each oneOf as an anyOf.
-  std::vector<Case> Expand(const Conjunction& schemas);
-  void ProveExclusive(const Case& taken);
-  // True only if no value satisfies `schemas`, as far as `depth` levels of members show.
+  // Adds `more` to `start`, and resolves $ref, allOf, anyOf and the choice of a oneOf's branch.
+  std::vector<OpenCase> Expand(OpenCase start, const Conjunction& more, Certainty certainty);
+  // Appends the cases, of one type, that satisfy all that `start` leaves open.
+  void Settle(OpenCase start, std::vector<SchemaCase>& cases);
+  // Takes the next condition or exclusion out of `open`, and returns the cases that meet it.
+  // Returns nothing if none is left.
+  std::optional<std::vector<OpenCase>> Split(OpenCase& open);
+  std::vector<OpenCase> Follow(const OpenCase& open, std::vector<const Schema*> ways);
+  // Appends `schemas` as a case, unless they list values of which none is valid.
+  void Keep(Conjunction schemas, std::vector<SchemaCase>& cases);
+  bool MayHaveValues(const Conjunction& schemas);
+
+  // These are true only if no value possibly satisfies all their schemas, as far as `depth` levels
+  // of members show.
+  bool Disjoint(const Conjunction& taken, const Schema& other);
   bool Contradictory(const Conjunction& schemas, int depth);
   bool CaseContradictory(const Conjunction& schemas, int depth);
 
-  bool Admits(const Schema& schema, const Json& value);
-  bool OwnKeywordsAdmit(const Schema& schema, const Json& value);
-  bool ObjectAdmitted(const Schema& schema, const Json& object);
-
+  const Breadth breadth_;
   Effort& effort_;
+  SchemaValidator validator_;
+  SchemaComplement complement_;
+  std::map<Conjunction, std::vector<SchemaCase>> cases_;
+  int members_entered_ = 0;  // How deep MayHaveValues is.
 };
 
 }  // namespace lockstep::grammar

@@ -4,7 +4,10 @@
 
 #include "base/ids.h"
 #include "base/json.h"
+#include "grammar/distinct_items.h"
 #include "grammar/regex.h"
+#include "grammar/schema_strings.h"
+#include "grammar/value_count.h"
 #include "text/python_literal.h"
 
 namespace lockstep::grammar {
@@ -13,8 +16,9 @@ namespace {
 // Enough for any indentation, and too little for a model to get lost in.
 constexpr std::string_view kWhiteSpace = R"(( |(\r?\n){1,2}[ \t]{0,64})?)";
 constexpr std::string_view kXmlClose = "\n</parameter>";
-// A parser ends a value at any of these.
-constexpr std::string_view kXmlMarkup = "</parameter>|<parameter=|</function>";
+// A parser ends a value at any of these tags. A string that could hold kUniqueMark would hide an
+// array with uniqueItems that may stand in its place.
+constexpr std::string_view kXmlMarkup = R"(</parameter>|<parameter=|</function>|\x01)";
 // The keys that a schema does not name, where a notation writes keys without quotes.
 constexpr std::string_view kBareKey = R"([\w.-]+)";
 
@@ -23,25 +27,9 @@ Sequence Join(Sequence first, const Sequence& second) {
   return first;
 }
 
-bool HasPattern(const Conjunction& schemas) {
-  return std::ranges::any_of(
-      schemas, [](const Schema* schema) { return schema->pattern || schema->format != nullptr; });
-}
-
-// Whoever describes members or items but omits the type means an object or an array.
-unsigned IntendedTypes(const Conjunction& schemas) {
-  const unsigned types = CommonTypes(schemas);
-  unsigned described = 0;
-  for (const Schema* schema : schemas) {
-    if (schema->lists_properties || !schema->required.empty()) described |= kObject;
-    if (schema->other_items != nullptr || !schema->prefix_items.empty()) described |= kArray;
-  }
-  return types == kAnyType && described != 0 ? described : types;
-}
-
 Symbol WhiteSpace(std::string_view pattern, const ValueSpelling& spelling, RuleSet& rules,
                   Effort& effort) {
-  const Automaton spaces = RegexAutomaton(pattern, Match::kWhole, effort);
+  const Automaton spaces = RegexAutomaton(pattern, effort);
   const Automaton allowed = Automaton::OfLength({}, CharSet::Of(U" \t\r\n"), effort);
   if (!spaces.Without(allowed, effort).empty()) {
     throw Error("The whitespace_pattern '{}' matches more than JSON's white space.",
@@ -68,21 +56,28 @@ const ValueSpelling kPythonSpelling{.null_word = "None",
                                     .after_string = U",:]}) \t\r\n",
                                     .write = PythonLiteral};
 
-SchemaRules::SchemaRules(const Constraint& constraint, const ValueSpelling& spelling,
+SchemaRules::SchemaRules(const ValueSpelling& spelling, bool canonical, SchemaLogic& logic,
                          RuleSet& rules, Effort& effort)
     : spelling_(spelling),
+      canonical_(canonical),
+      logic_(logic),
       rules_(rules),
       effort_(effort),
-      logic_(effort),
       bare_({}, rules, effort),
       quoted_({.escapes = spelling.escapes,
                .closer = "\"",
-               .followers = CharSet::Of(spelling.after_string)},
+               .followers = CharSet::Of(spelling.after_string),
+               .canonical = canonical},
               rules, effort),
-      xml_({.closer = std::string(kXmlClose), .alphabet = CharSet::Of(U"<").Complement()}, rules,
-           effort),
+      xml_({.closer = std::string(kXmlClose), .alphabet = CharSet::Of(U"<\x01").Complement()},
+           rules, effort),
       pad_(Literal("")),
-      gap_(Literal(" ")) {
+      gap_(Literal(" ")) {}
+
+SchemaRules::SchemaRules(const Constraint& constraint, const ValueSpelling& spelling,
+                         SchemaLogic& logic, RuleSet& rules, Effort& effort)
+    : SchemaRules(spelling, /*canonical=*/false, logic, rules, effort) {
+  options_.closes_objects = constraint.closes_objects;
   if (!constraint.whitespace_pattern.empty()) {
     pad_ = gap_ = WhiteSpace(constraint.whitespace_pattern, spelling, rules, effort);
   } else if (constraint.any_whitespace) {
@@ -91,11 +86,15 @@ SchemaRules::SchemaRules(const Constraint& constraint, const ValueSpelling& spel
 }
 
 const Schema* SchemaRules::Read(const Json& document) {
-  return &documents_.emplace_back(ReadSchemas(document, effort_)).front();
+  return &documents_.emplace_back(ReadSchemas(document, options_, effort_)).front();
 }
 
-Symbol SchemaRules::Value(const Json& document) {
-  Symbol value = ValueRule({Read(document)});
+Symbol SchemaRules::Value(const Json& document, const Json* also) {
+  Conjunction schemas{Read(document)};
+  if (also != nullptr) {
+    schemas.push_back(&documents_.emplace_back(ReadSchemas(*also, {}, effort_)).front());
+  }
+  Symbol value = rules_.Needed(ValueRule(schemas));
   DefineQueued();
   return value;
 }
@@ -110,16 +109,75 @@ Symbol SchemaRules::ValueRule(const Conjunction& schemas) {
 void SchemaRules::DefineQueued() {
   for (; !queue_.empty(); queue_.pop_front()) {
     const auto& [schemas, rule] = queue_.front();
-    for (const Conjunction& each : logic_.Cases(schemas)) {
-      if (const auto values = logic_.Values(each)) {
+    for (const auto& [each, values] : logic_.Cases(schemas)) {
+      if (values) {
         std::vector<std::string> texts;
-        for (const Json* value : *values) texts.push_back(spelling_.write(*value));
+        for (const Json* value : *values) texts.push_back(Write(*value, each));
         rules_.Add(rule, {rules_.OneOf(std::move(texts))});
       } else {
         AddCase(rule, each, IntendedTypes(each));
       }
     }
   }
+  if (canonical_rules_ != nullptr) canonical_rules_->DefineQueued();
+}
+
+std::string SchemaRules::Write(const Json& value, const Conjunction& schemas) {
+  // To draft 4, 1.0 is no integer.
+  const bool integer = value.is_number() && (CommonTypes(schemas) & kFraction) == 0;
+  return canonical_ || integer ? WriteCanonical(value) : spelling_.write(value);
+}
+
+std::string SchemaRules::WriteCanonical(const Json& value) {
+  if (value.is_number()) return ToDecimal(value).Text();
+  if (!value.is_structured()) return spelling_.write(value);
+  std::map<int, std::string> parts;
+  for (auto part = value.begin(); part != value.end(); ++part) {
+    const int rank = value.is_array() ? Count(parts) : KeyRank(part.key());
+    parts[rank] = (value.is_array() ? "" : DumpJson(part.key()) + ": ") + WriteCanonical(*part);
+  }
+  std::string text;
+  for (const auto& [rank, part] : parts) text += (text.empty() ? "" : ", ") + part;
+  return value.is_array() ? '[' + text + ']' : '{' + text + '}';
+}
+
+int SchemaRules::KeyRank(const std::string& key) {
+  return key_ranks_.try_emplace(key, Count(key_ranks_)).first->second;
+}
+
+ObjectPlan SchemaRules::Plan(const Conjunction& schemas) {
+  ObjectPlan plan = PlanObject(schemas, logic_, effort_);
+  if (!canonical_) return plan;
+  for (const ObjectPlan::Named& member : plan.named) KeyRank(member.key);
+  std::ranges::sort(plan.named, {},
+                    [this](const ObjectPlan::Named& member) { return KeyRank(member.key); });
+  // Keys that the schema does not name could come in any order, so such a key must stand alone.
+  if (plan.named.empty()) {
+    plan.count.max = std::min<std::int64_t>(plan.count.max, 1);
+  } else {
+    plan.others.clear();
+  }
+  return plan;
+}
+
+SchemaRules& SchemaRules::UniqueItemRules(const Conjunction& schemas) {
+  // Each item that is required must have more values than there are items before it.
+  const std::int64_t required = CommonCount(schemas, &Schema::item_count).min;
+  for (std::int64_t index = required - 1; index > 0; --index) {
+    const Conjunction item = ItemSchemas(schemas, index);
+    effort_.Spend(8 + schemas.size());
+    if (index + 1 < required && item == ItemSchemas(schemas, index + 1)) continue;
+    if (CountValues(item, index + 1, logic_, effort_) <= index) {
+      throw Error(
+          "The keyword 'uniqueItems' at {}: The items may have too few values to fill 'minItems'.",
+          schemas[0]->path);
+    }
+  }
+  if (canonical_) return *this;
+  if (canonical_rules_ == nullptr) {
+    canonical_rules_.reset(new SchemaRules(spelling_, /*canonical=*/true, logic_, rules_, effort_));
+  }
+  return *canonical_rules_;
 }
 
 void SchemaRules::AddCase(const Symbol& rule, const Conjunction& schemas, unsigned types) {
@@ -128,7 +186,7 @@ void SchemaRules::AddCase(const Symbol& rule, const Conjunction& schemas, unsign
     rules_.Add(rule, {Literal(spelling_.true_word)});
     rules_.Add(rule, {Literal(spelling_.false_word)});
   }
-  if ((types & kInteger) != 0) rules_.Add(rule, {Number(schemas, (types & kFraction) == 0)});
+  if ((types & (kInteger | kFraction)) != 0) rules_.Add(rule, {Number(schemas)});
   if ((types & kString) != 0) rules_.Add(rule, {Literal("\""), StringBody(schemas)});
   if ((types & kArray) != 0) rules_.Add(rule, {Array(schemas)});
   if ((types & kObject) == 0) return;
@@ -143,63 +201,81 @@ void SchemaRules::AddCase(const Symbol& rule, const Conjunction& schemas, unsign
                         return {Literal("\""), quoted_.Of(keys), Literal(":"), gap_,
                                 ValueRule(value)};
                       }};
-  rules_.Add(rule, {Object(PlanObject(schemas, logic_, effort_), json)});
+  rules_.Add(rule, {Object(Plan(schemas), json)});
 }
 
-Symbol SchemaRules::Number(const Conjunction& schemas, bool integer) {
-  std::vector<Bound> bounds;
-  std::vector<int> divisors;
-  std::string key = integer ? "integer" : "number";
-  for (const Schema* schema : schemas) {
-    for (const Bound& bound : schema->bounds) {
-      bounds.push_back(bound);
-      key += fmt::format(" {:d}{:d}{:d}{}.{}", bound.lower, bound.exclusive, bound.value.negative,
-                         bound.value.whole, bound.value.fraction);
-    }
-    if (schema->divisor) key += fmt::format(" /{}", divisors.emplace_back(*schema->divisor));
+Symbol SchemaRules::Number(const Conjunction& schemas) {
+  NumberSet set = CommonNumbers(schemas);
+  set.canonical = canonical_;
+  std::string key = fmt::format("{:d}{:d}", set.integers, set.fractions);
+  for (const Bound& bound : set.bounds) {
+    key += fmt::format(" {:d}{:d}{}", bound.lower, bound.exclusive, bound.value.Text());
+  }
+  for (const Divisor& divisor : set.divisors) {
+    key += fmt::format(" /{:d}{}e{}", divisor.excluded, divisor.units, divisor.scale);
   }
   effort_.Spend(key.size());
   const auto [entry, added] = numbers_.try_emplace(key);
   if (!added) return entry->second;
 
-  if (!integer && bounds.empty() && divisors.empty()) {
+  if (set.integers && set.fractions && !canonical_ && set.bounds.empty() && set.divisors.empty()) {
     // The exponent stays within a double's.
     constexpr std::string_view kAny = R"(-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?[0-2]?\d?\d)?)";
-    return entry->second = bare_.Of(RegexAutomaton(kAny, Match::kWhole, effort_));
+    return entry->second = bare_.Of(RegexAutomaton(kAny, effort_));
   }
   try {
-    return entry->second = bare_.Of(NumberAutomaton(integer, bounds, divisors, effort_));
-  } catch (const Error& error) {
-    throw Error("The combination of 'minimum', 'maximum' and 'multipleOf' at {}: {}",
-                schemas[0]->path, error.what());
+    return entry->second = bare_.Of(NumberAutomaton(set, effort_));
+  } catch (const TooLarge& error) {
+    if (schemas.empty()) throw;
+    throw TooLarge("The combination of 'minimum', 'maximum' and 'multipleOf' at {}: {}",
+                   schemas[0]->path, error.what());
   }
 }
 
 Symbol SchemaRules::StringBody(const Conjunction& schemas) {
-  if (HasPattern(schemas)) return quoted_.Of(StringAutomaton(schemas, effort_));
-  return quoted_.OfLength(CommonCount(schemas, &Schema::length));
+  const CountRange length = CommonCount(schemas, &Schema::length);
+  if (!HasPattern(schemas)) return quoted_.OfLength(length);
+  std::vector<const void*> sets;
+  for (const Schema* schema : schemas) {
+    if (schema->pattern != nullptr) sets.push_back(schema->pattern.get());
+    if (schema->format != nullptr) sets.push_back(schema->format);
+  }
+  const auto [entry, added] = strings_.try_emplace({std::move(sets), length});
+  if (added) entry->second = quoted_.Of(StringAutomaton(schemas, logic_.breadth(), effort_));
+  return entry->second;
 }
 
 Symbol SchemaRules::Array(const Conjunction& schemas) {
   const CountRange count = CommonCount(schemas, &Schema::item_count);
   Symbol array = rules_.Rule();
   if (count.min == 0) rules_.Add(array, {Literal("["), pad_, Literal("]")});
-  if (count.max == 0) return array;
+  if (count.max == 0 || count.empty()) return array;
+
+  Sequence open{Literal("["), pad_};
+  Sequence separator{Literal(","), gap_};
+  const bool unique = count.max > 1 && std::ranges::any_of(schemas, &Schema::unique_items);
+  SchemaRules& items = unique ? UniqueItemRules(schemas) : *this;
+  if (unique) {
+    const Symbol mark = rules_.Rule({{}, {Literal(kUniqueMark)}});
+    for (Sequence* start : {&open, &separator}) start->insert(start->begin() + 1, mark);
+  }
 
   // The first item and those with schemas of their own are written out, from the last backwards.
   std::int64_t listed = 1;
   for (const Schema* schema : schemas)
     listed = std::max<std::int64_t>(listed, std::ssize(schema->prefix_items));
   listed = std::min(listed, count.max);
-  const auto item = [&](std::int64_t index) { return ValueRule(ItemSchemas(schemas, index)); };
-  Symbol rest = rules_.Repeat(rules_.Rule({{Literal(","), gap_, item(listed)}}),
+  const auto item = [&](std::int64_t index) {
+    return items.ValueRule(ItemSchemas(schemas, index));
+  };
+  Symbol rest = rules_.Repeat(rules_.Rule({Join(separator, {item(listed)})}),
                               {std::max<std::int64_t>(count.min - listed, 0),
                                count.bounded() ? count.max - listed : count.max});
   for (std::int64_t index = listed - 1; index > 0; --index) {
-    rest = rules_.Rule({{Literal(","), gap_, item(index), rest}});
+    rest = rules_.Rule({Join(separator, {item(index), rest})});
     if (index >= count.min) rules_.Add(rest, {});
   }
-  rules_.Add(array, {Literal("["), pad_, item(0), rest, pad_, Literal("]")});
+  rules_.Add(array, Join(open, {item(0), rest, pad_, Literal("]")}));
   return array;
 }
 
@@ -249,10 +325,10 @@ Symbol SchemaRules::Object(const ObjectPlan& plan, const Notation& notation) {
 }
 
 Symbol SchemaRules::Members(const Json& document, const Notation& notation, const char* what) {
-  Symbol members = rules_.Rule();
-  for (const Conjunction& each : logic_.Cases({Read(document)})) {
+  Symbol members = rules_.Needed(rules_.Rule());
+  for (const auto& [each, values] : logic_.Cases({Read(document)})) {
     if ((CommonTypes(each) & kObject) == 0) continue;
-    if (logic_.Values(each)) throw Error("{} cannot have 'enum' or 'const' as a whole.", what);
+    if (values) throw Error("{} cannot have 'enum' or 'const' as a whole.", what);
     rules_.Add(members, {Object(PlanObject(each, logic_, effort_), notation)});
   }
   DefineQueued();
@@ -261,7 +337,8 @@ Symbol SchemaRules::Members(const Json& document, const Notation& notation, cons
 
 Symbol SchemaRules::XmlString(const Conjunction& schemas) {
   const auto text = [&] {
-    return xml_.Of(StringAutomaton(schemas, effort_).Without(*xml_markup_, effort_));
+    return xml_.Of(
+        StringAutomaton(schemas, logic_.breadth(), effort_).Without(*xml_markup_, effort_));
   };
   const CountRange length = CommonCount(schemas, &Schema::length);
   if (HasPattern(schemas) || length == CountRange{.min = 1}) return text();
@@ -274,8 +351,8 @@ Symbol SchemaRules::XmlString(const Conjunction& schemas) {
 Symbol SchemaRules::XmlValue(const Conjunction& schemas) {
   const Symbol json = rules_.Rule();
   Symbol rule = rules_.Rule({{json, Literal(kXmlClose)}});
-  for (const Conjunction& each : logic_.Cases(schemas)) {
-    if (const auto values = logic_.Values(each)) {
+  for (const auto& [each, values] : logic_.Cases(schemas)) {
+    if (values) {
       std::vector<std::string> texts;
       for (const Json* value : *values) {
         std::string text = value->is_string() ? value->get<std::string>() : DumpJson(*value);
@@ -292,8 +369,8 @@ Symbol SchemaRules::XmlValue(const Conjunction& schemas) {
 }
 
 Symbol SchemaRules::XmlParameters(const Json& document) {
-  if (!xml_markup_) xml_markup_ = RegexAutomaton(kXmlMarkup, Match::kAnywhere, effort_);
-  const Automaton words = RegexAutomaton(kBareKey, Match::kWhole, effort_);
+  if (!xml_markup_) xml_markup_ = PatternAutomaton(kXmlMarkup, Certainty::kSurely, effort_);
+  const Automaton words = RegexAutomaton(kBareKey, effort_);
   const Notation xml{.separator = {Literal("\n")},
                      .close = {rules_.Class(CharSet::Of(U"\n"), {0, 1})},
                      .named = [&](const std::string& key, const Conjunction& value) -> Sequence {
@@ -311,7 +388,7 @@ Symbol SchemaRules::XmlParameters(const Json& document) {
 }
 
 Symbol SchemaRules::KeywordArguments(const Json& document) {
-  const Automaton words = RegexAutomaton(kBareKey, Match::kWhole, effort_);
+  const Automaton words = RegexAutomaton(kBareKey, effort_);
   const Notation call{
       .open = {Literal("(")},
       .separator = {Literal(", ")},

@@ -3,9 +3,11 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -37,19 +39,26 @@ extern const ValueSpelling kPythonSpelling;
 // Error that names the keyword at fault, and their documents must outlive this object.
 class SchemaRules {
  public:
-  // Only the options for white space are read from `constraint`.
-  SchemaRules(const Constraint& constraint, const ValueSpelling& spelling, RuleSet& rules,
-              Effort& effort);
+  // Only the options are read from `constraint`. Borrows the other arguments.
+  SchemaRules(const Constraint& constraint, const ValueSpelling& spelling, SchemaLogic& logic,
+              RuleSet& rules, Effort& effort);
 
-  // One value, in the spelling.
-  Symbol Value(const Json& document);
+  // One value, in the spelling. It satisfies `also` too, unless that is null.
+  Symbol Value(const Json& document, const Json* also = nullptr);
   // An object's members in Qwen's markup: "<parameter=KEY>\nVALUE\n</parameter>", with a newline
   // between two and optionally after the last. A string stands as it is, other values as JSON.
   Symbol XmlParameters(const Json& document);
   // An object's members as the arguments of a call in Python: "(KEY=VALUE, KEY=VALUE)".
   Symbol KeywordArguments(const Json& document);
 
+  // Whether the rules are valid only together with DistinctItems.
+  bool has_unique_arrays() const { return canonical_rules_ != nullptr; }
+
  private:
+  // With `canonical`, equal values have equal text, and there is no choice of white space.
+  SchemaRules(const ValueSpelling& spelling, bool canonical, SchemaLogic& logic, RuleSet& rules,
+              Effort& effort);
+
   // How an object is written.
   struct Notation {
     Sequence open;
@@ -66,7 +75,16 @@ class SchemaRules {
   // Adds the values of one of SchemaLogic's cases that have one of `types`.
   void AddCase(const Symbol& rule, const Conjunction& schemas, unsigned types);
 
-  Symbol Number(const Conjunction& schemas, bool integer);
+  // The text of a value of an enum or const.
+  std::string Write(const Json& value, const Conjunction& schemas);
+  std::string WriteCanonical(const Json& value);
+  // Canonical objects have their keys in the order of these numbers.
+  int KeyRank(const std::string& key);
+  ObjectPlan Plan(const Conjunction& schemas);
+  // The rules for the items of an array with uniqueItems.
+  SchemaRules& UniqueItemRules(const Conjunction& schemas);
+
+  Symbol Number(const Conjunction& schemas);
   Symbol StringBody(const Conjunction& schemas);
   Symbol Array(const Conjunction& schemas);
   Symbol Object(const ObjectPlan& plan, const Notation& notation);
@@ -76,9 +94,11 @@ class SchemaRules {
   Symbol XmlString(const Conjunction& schemas);
 
   const ValueSpelling& spelling_;
+  const bool canonical_;
+  SchemaOptions options_;
+  SchemaLogic& logic_;
   RuleSet& rules_;
   Effort& effort_;
-  SchemaLogic logic_;
   TextRules bare_;
   TextRules quoted_;
   TextRules xml_;
@@ -89,6 +109,9 @@ class SchemaRules {
   std::map<Conjunction, Symbol> values_;
   std::deque<std::pair<Conjunction, Symbol>> queue_;
   std::map<std::string, Symbol> numbers_;
+  std::map<std::tuple<std::vector<const void*>, CountRange>, Symbol> strings_;
+  std::map<std::string, int> key_ranks_;
+  std::unique_ptr<SchemaRules> canonical_rules_;
   std::optional<Automaton> xml_markup_;
   std::optional<Symbol> xml_text_;
 };

@@ -22,7 +22,7 @@ TextRules::TextRules(Style style, RuleSet& rules, Effort& effort)
 
 // What may follow "\u". Within a narrower set, only characters that have no other spelling get one.
 Symbol TextRules::UnicodeEscape(const CharSet& characters) {
-  const bool all = characters == CharSet::All();
+  const bool all = characters == CharSet::All() && !style_.canonical;
   const CharSet spelt =
       all ? characters
           : characters.Without(CharSet({{'\b', '\n'}, {'\f', '\r'}, {' ', CharSet::kLast}}));
@@ -60,7 +60,8 @@ void TextRules::AddStep(const Symbol& rule, const CharSet& characters, const Sym
 
   std::u32string letters;
   for (std::size_t index = 0; index < kEscaped.size(); ++index) {
-    if (kEscaped[index] == '/' && style_.escapes == Escapes::kPython) continue;
+    if (kEscaped[index] == '/' && (style_.escapes == Escapes::kPython || style_.canonical))
+      continue;
     if (characters.Has(kEscaped[index])) letters += kEscapeLetters[index];
   }
   if (!letters.empty()) rules_.Add(rule, {Literal("\\"), rules_.Class(CharSet::Of(letters)), next});

@@ -25,6 +25,7 @@ class TextRules {
     std::string closer;
     CharSet followers;  // Unless empty, one of them comes after the closer, if anything does.
     CharSet alphabet = CharSet::All();  // For OfLength().
+    bool canonical = false;             // A character is spelt only as DumpJson spells it.
   };
 
   TextRules(Style style, RuleSet& rules, Effort& effort);

@@ -83,7 +83,7 @@ void CollectLiterals(const Json& part, bool literal, std::string& literals) {
   for (auto child = part.begin(); child != part.end(); ++child) {
     if (part.is_array()) {
       CollectLiterals(*child, literal, literals);
-    } else if (child.key() != "schema" && child.key() != "json_schema") {
+    } else if (child.key() != "schema" && child.key() != "json_schema" && child.key() != "also") {
       CollectLiterals(*child, fixed.contains(child.key()), literals);
     }
   }
@@ -91,14 +91,18 @@ void CollectLiterals(const Json& part, bool literal, std::string& literals) {
 
 class Translator {
  public:
-  Translator(const Constraint& constraint, const Vocabulary& vocabulary)
+  Translator(const Constraint& constraint, const Vocabulary& vocabulary, Breadth breadth)
       : constraint_(constraint),
         vocabulary_(vocabulary),
-        schemas_(constraint, kJsonSpelling, rules_, effort_) {}
+        rules_(breadth.rules),
+        logic_(breadth, effort_),
+        schemas_(constraint, kJsonSpelling, logic_, rules_, effort_) {}
 
   Translation Run() {
     const Symbol root = Root();
-    return {rules_.Print(root), std::move(markers_)};
+    return {
+        rules_.Print(root), std::move(markers_),
+        schemas_.has_unique_arrays() || (python_schemas_ && python_schemas_->has_unique_arrays())};
   }
 
  private:
@@ -127,12 +131,13 @@ class Translator {
 
   // Made on demand, because its rules for white space count towards the limits.
   SchemaRules& Python() {
-    if (!python_schemas_) python_schemas_.emplace(constraint_, kPythonSpelling, rules_, effort_);
+    if (!python_schemas_)
+      python_schemas_.emplace(constraint_, kPythonSpelling, logic_, rules_, effort_);
     return *python_schemas_;
   }
 
   Symbol Regex(std::string_view pattern) {
-    return TextRules({}, rules_, effort_).Of(RegexAutomaton(pattern, Match::kWhole, effort_));
+    return TextRules({}, rules_, effort_).Of(RegexAutomaton(pattern, effort_));
   }
 
   Symbol StructuralTag(const Fields& top) {
@@ -170,11 +175,15 @@ class Translator {
       return Literal(fields.Text("value"));
     }
     if (type == "json_schema" || type == "qwen_xml_parameter") {
-      fields.AllowOnly({"json_schema", "style"});
       const std::string style = type != "json_schema" ? "qwen_xml"
                                 : fields.Has("style") ? fields.Text("style")
                                                       : "json";
-      if (style == "json") return schemas_.Value(fields.Get("json_schema"));
+      if (style == "json") {
+        fields.AllowOnly({"json_schema", "style", "also"});
+        return schemas_.Value(fields.Get("json_schema"),
+                              fields.Has("also") ? &fields.Get("also") : nullptr);
+      }
+      fields.AllowOnly({"json_schema", "style"});
       if (style == "qwen_xml") return schemas_.XmlParameters(fields.Get("json_schema"));
       if (style == "python") return Python().KeywordArguments(fields.Get("json_schema"));
       throw Error("The style '{}' is not supported. Use json, qwen_xml or python.", Excerpt(style));
@@ -305,6 +314,7 @@ class Translator {
   Json document_;
   Effort effort_;
   RuleSet rules_;
+  SchemaLogic logic_;
   SchemaRules schemas_;
   std::optional<SchemaRules> python_schemas_;
   std::vector<TokenId> markers_;
@@ -313,7 +323,16 @@ class Translator {
 }  // namespace
 
 Translation Translate(const Constraint& constraint, const Vocabulary& vocabulary) {
-  return Translator(constraint, vocabulary).Run();
+  const bool has_schemas = constraint.kind == Constraint::Kind::kJsonSchema ||
+                           constraint.kind == Constraint::Kind::kStructuralTag;
+  for (std::size_t index = 0; has_schemas && index + 1 < kBreadths.size(); ++index) {
+    try {
+      return Translator(constraint, vocabulary, kBreadths[index]).Run();
+    } catch (const TooLarge&) {
+      continue;
+    }
+  }
+  return Translator(constraint, vocabulary, kBreadths.back()).Run();
 }
 
 }  // namespace lockstep::grammar

@@ -10,8 +10,9 @@
 namespace lockstep::grammar {
 
 struct Translation {
-  std::string ebnf;              // In XGrammar's dialect, and within limits.h.
-  std::vector<TokenId> markers;  // The special tokens that the constraint spells.
+  std::string ebnf;                // In XGrammar's dialect, and within limits.h.
+  std::vector<TokenId> markers;    // The special tokens that the constraint spells.
+  bool has_unique_arrays = false;  // The grammar must be followed by DistinctItems.
 };
 
 // XGrammar's own converters skip keywords, match patterns against escaped text and recurse without

@@ -124,23 +124,29 @@ TEST(Grammar, AReferenceIsAFullJsonPointer) {
 TEST(Grammar, ARefusalNamesItsCause) {
   const std::vector<std::pair<Constraint, std::string>> cases = {
       {Schema(R"({"type": "string", "pattern": "^(ab$"})"), "'^(ab$'"},
-      {Schema(R"({"items": {"uniqueItems": true}})"), "'uniqueItems' at #/items"},
-      {Schema(R"({"format": "colour"})"), "'colour'"},
+      {Schema(R"({"items": {"contains": {}}})"), "'contains' at #/items"},
+      {Schema(R"({"items": {"type": "boolean"}, "uniqueItems": true, "minItems": 3})"),
+       "'uniqueItems'"},
+      {Schema(R"({"$schema": "http://json-schema.org/draft-03/schema", "divisibleBy": 2})"),
+       "'divisibleBy'"},
+      {Schema(R"({"properties": {"a": "string"}})"), "#/properties/a"},
       {Schema(R"({"$ref": "other.json"})"), "other.json"},
-      {Schema(R"({"oneOf": [{"type": "string"}, {"const": "a"}]})"), "'oneOf'"},
+      {Schema(R"({"oneOf": [{"type": "string"}, {"type": "string"}]})"), "No output"},
       {Schema(R"({"type": "integer", "minimum": 0.2, "maximum": 0.8})"), "No output"},
       {Schema(R"({"properties": {"a": {"$ref": "#"}}, "required": ["a"]})"), "No output"},
       {Schema("{"), "response_format"},
       {{Kind::kRegex, R"((a)\1)"}, R"(\1 is not supported)"},
-      {{Kind::kRegex, "a(?=b)"}, "Look-around"},
+      {{Kind::kRegex, "(?<=a)b"}, "Look-behind"},
       {{.kind = Kind::kChoice, .field = "guided_choice"}, "No output"},
       {{Kind::kEbnf, "root ::= other"}, "'other' is not defined"},
       {{Kind::kEbnf, "root ::= \"a\"\n  (=\"b\")"}, "line 2"},
       {{.whitespace_pattern = "[ x]"}, "[ x]"},
-      {Tag(R"({"type": "plus", "content": {"type": "qwen_xml_parameter", "json_schema": {"not": {}}}})"),
-       "'not'"},
+      {Tag(R"({"type": "plus", "content": {"type": "qwen_xml_parameter", "json_schema": {"contains": {}}}})"),
+       "'contains'"},
       {Tag(R"({"type": "json_schema", "style": "python", "json_schema": {"properties": {"a b": {}}}})"),
        "'a b'"},
+      {Tag(R"({"type": "optional", "content": {"type": "json_schema", "json_schema": {"not": {}}}})"),
+       "No output"},
       {Tag(R"({"type": "any_text", "max_tokens": 3})"), "'max_tokens'"},
       {{Kind::kStructuralTag,
         R"({"structures": [{"begin": "<a>", "schema": {}, "end": ""}], "triggers": ["<b"]})"},
@@ -170,7 +176,7 @@ TEST(Grammar, HostileSizesAreRefusedBeforeTheLibrarySeesThem) {
       {Schema(R"({"anyOf": [{"$ref": "#"}, {"type": "null"}]})"), "cycle"},
       {Schema(R"({"allOf":[)" + Repeat(40, fork) + "{}]}"), "too complex"},
       {Schema(R"({"minItems": 1e12})"), "'minItems'"},
-      {Schema(R"({"pattern": "^a*$", "maxLength": 1000000})"), "'maxLength'"},
+      {Schema(R"({"pattern": "^a*$", "minLength": 20000})"), "'minLength'"},
       {{Kind::kRegex, std::string(50'000, '(')}, "nest over 64"},
       {{Kind::kRegex, "((a{1000}){1000}){1000}"}, "too large"},
       {{Kind::kRegex, ".*a.{40}"}, "states"},
@@ -183,6 +189,24 @@ TEST(Grammar, HostileSizesAreRefusedBeforeTheLibrarySeesThem) {
        "too large"},
   };
   for (const auto& [constraint, cause] : cases) EXPECT_THAT(Refusal(constraint), HasSubstr(cause));
+}
+
+TEST(Grammar, ClosedObjectsHaveOnlyTheirOwnProperties) {
+  Constraint schema =
+      Schema(R"({"properties": {"a": {}}, "anyOf": [{"additionalProperties": true}]})");
+  EXPECT_TRUE(Admits(schema, R"({"a": {"c": 1}, "b": 2})"));
+  schema.closes_objects = true;
+  EXPECT_FALSE(Admits(schema, R"({"a": {"c": 1}, "b": 2})"));
+  EXPECT_TRUE(Admits(schema, R"({"a": {"c": 1}})"));
+}
+
+TEST(Grammar, UniqueItemsBindNoFreeTextAndSurviveADraft) {
+  const Constraint tags{Kind::kStructuralTag, R"({"triggers": ["<a>"], "structures": [
+      {"begin": "<a>", "schema": {"items": {"type": "integer"}, "uniqueItems": true}, "end": "."}]})"};
+  const auto committed = After(tags, "So [1, 1] <a>[1, ");
+  EXPECT_TRUE(Feed(*committed->Fork(), Tiny(), "2, 3]. [2, 2]<a>[1].<|im_end|>"));
+  EXPECT_FALSE(Feed(*committed->Fork(), Tiny(), "2, 1]"));
+  EXPECT_TRUE(Feed(*committed, Tiny(), "3, 2].<|im_end|>"));
 }
 
 TEST(Grammar, LargeCountsCostLittle) {

@@ -5,6 +5,7 @@ import datetime
 import decimal
 import enum
 import ipaddress
+import itertools
 import json
 import os
 import random
@@ -44,19 +45,30 @@ def ask():
         yield call
 
 
-def check_outputs(answer, validator):
+def exact(text):
+    """In doubles, 0.07 is no multiple of 0.01. No walk writes a thousand digits."""
+    decimal.getcontext().prec = 1000
+
+    def number(spelling):
+        value = decimal.Decimal(spelling)
+        return int(value) if value == value.to_integral_value() else value
+
+    return json.loads(text, parse_float=number)
+
+
+def check_outputs(answer, validator, parse=json.loads):
     assert "error" not in answer, answer["error"]
     assert answer["outputs"], f"No walk finished: {validator.schema}"
     for output in answer["outputs"]:
-        assert validator.is_valid(json.loads(output)), f"{output!r} breaks {validator.schema}"
+        assert validator.is_valid(parse(output)), f"{output!r} breaks {validator.schema}"
 
 
 @pytest.mark.parametrize(
     ("draft", "validator", "least"),
     [
-        ("draft2020-12", jsonschema.Draft202012Validator, 169),
-        ("draft7", jsonschema.Draft7Validator, 166),
-        ("draft4", jsonschema.Draft4Validator, 118),
+        ("draft2020-12", jsonschema.Draft202012Validator, 230),
+        ("draft7", jsonschema.Draft7Validator, 215),
+        ("draft4", jsonschema.Draft4Validator, 140),
     ],
 )
 def test_the_public_suite_is_enforced_or_refused(ask, draft, validator, least):
@@ -74,7 +86,7 @@ def test_the_public_suite_is_enforced_or_refused(ask, draft, validator, least):
         answer = ask("json", group["schema"], invalid)
         if "error" in answer:
             continue
-        check_outputs(answer, validator(group["schema"]))
+        check_outputs(answer, validator(exact(json.dumps(group["schema"]))), exact)
         assert not any(answer["accepted"]), group
         enforced += 1
         outputs += len(answer["outputs"])
@@ -126,7 +138,17 @@ class Record(pydantic.BaseModel):
     counts: dict[str, Annotated[int, pydantic.Field(gt=2**40)]]
 
 
-@pytest.mark.parametrize("model", [Home, Tree, Record])
+class Order(pydantic.BaseModel):
+    total: Annotated[decimal.Decimal, pydantic.Field(json_schema_extra={"unit": "euro"})]
+    tags: set[str]
+    colours: frozenset[Colour]
+    sizes: Annotated[set[int], pydantic.Field(min_length=2)]
+    receipt: pydantic.UUID1
+    host: pydantic.IPvAnyAddress
+    key: pydantic.SecretStr
+
+
+@pytest.mark.parametrize("model", [Home, Tree, Record, Order])
 def test_pydantic_reads_every_output(ask, model):
     schema = model.model_json_schema()
     answer = ask("json", schema, walks=5 * WALKS)
@@ -148,21 +170,27 @@ def random_schema(dice, depth):
     keywords = {
         "type": lambda: some(["null", "integer", "number", "string", "array", "object"]),
         "enum": lambda: dice.sample([None, 1, 2.0, 2.5, "a", "ab", [1], {}, {"a": 1}], 4),
-        "pattern": lambda: dice.choice(["a", "^b", '^[^a]"?$']),
+        "pattern": lambda: dice.choice(["a", "^b", '^[^a]"?$', r"^\w+$", r"\ba(?!b)"]),
         "required": lambda: some(["a", "b", "ab"]),
-        "multipleOf": lambda: 2,
+        "multipleOf": lambda: dice.choice([2, 3, 0.5]),
+        "uniqueItems": lambda: True,
+        "format": lambda: "date",
+        "dependentRequired": lambda: {dice.choice("ab"): some(["b", "ab"])},
     }
     for name in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
         keywords[name] = lambda: dice.randint(-8, 8) / 2
     for name in ("Length", "Items", "Properties"):
         keywords |= {f"min{name}": count, f"max{name}": count}
     if depth > 0:
-        keywords |= dict.fromkeys(["items", "additionalProperties", "propertyNames"], inner)
+        keywords |= dict.fromkeys(["items", "additionalProperties", "propertyNames", "not"], inner)
+        keywords["if"] = inner
+        keywords["dependentSchemas"] = lambda: {dice.choice("ab"): inner()}
         for name in ("prefixItems", "allOf", "anyOf", "oneOf"):
             keywords[name] = lambda: [inner(), inner()]
         keywords["properties"] = lambda: {key: inner() for key in some(["a", "b", "ab"])}
         keywords["patternProperties"] = lambda: {key: inner() for key in some(["^a", "b$"])}
-    return {name: keywords[name]() for name in dice.sample(list(keywords), dice.randint(1, 6))}
+    schema = {name: keywords[name]() for name in dice.sample(list(keywords), dice.randint(1, 6))}
+    return schema | {name: inner() for name in some(["then", "else"]) if "if" in schema}
 
 
 def test_keywords_hold_in_any_combination(ask):
@@ -176,13 +204,27 @@ def test_keywords_hold_in_any_combination(ask):
     assert enforced >= 6 * WALKS
 
 
+def test_one_of_and_not_exclude_whatever_their_schemas_admit(ask):
+    enforced = 0
+    for seed in range(10 * WALKS):
+        dice = random.Random(seed)
+        first, second, third = (random_schema(dice, depth=1) for _ in range(3))
+        kind = dice.choice(["number", "string", "array", "object"])
+        schema = {"type": kind, "oneOf": [first, second]} | ({"not": third} if seed % 2 else {})
+        answer = ask("json", schema, walks=12)
+        if "error" not in answer:
+            check_outputs(answer, jsonschema.Draft202012Validator(schema))
+            enforced += 1
+    assert enforced >= 4 * WALKS
+
+
 def check_exact(ask, schema, texts, parse=json.loads):
     """A text is accepted exactly if it is valid."""
     validator = jsonschema.Draft202012Validator(parse(json.dumps(schema)))
     expected = {text: validator.is_valid(parse(text)) for text in texts}
     assert set(expected.values()) == {False, True}
     answer = ask("json", schema, texts)
-    check_outputs(answer, jsonschema.Draft202012Validator(schema))
+    check_outputs(answer, validator, parse)
     assert dict(zip(texts, answer["accepted"], strict=True)) == expected
 
 
@@ -195,6 +237,9 @@ def check_exact(ask, schema, texts, parse=json.loads):
         {"minimum": 1e-8},
         {"maximum": 2**63 - 1, "minimum": -(2**63)},
         {"minimum": -20, "multipleOf": 4},
+        {"maximum": 99, "multipleOf": 0.01},
+        {"multipleOf": 2.5},
+        {"not": {"enum": [0.1, 12]}, "oneOf": [{"multipleOf": 3}, {"minimum": 10}]},
     ],
 )
 def test_numbers_are_exact_at_their_bounds(ask, bounds):
@@ -203,7 +248,7 @@ def test_numbers_are_exact_at_their_bounds(ask, bounds):
     sizes += [str(2**63 + offset) for offset in (-1, 0, 1)]
     texts = ["0", *sizes, *(f"-{size}" for size in sizes)]
     schema = {"type": "number", **bounds}
-    check_exact(ask, schema, texts, lambda text: json.loads(text, parse_float=decimal.Decimal))
+    check_exact(ask, schema, texts, exact)
 
 
 @pytest.mark.parametrize(
@@ -250,6 +295,10 @@ def test_any_subset_of_the_optional_properties_will_do(ask):
         r"[^a\-]c|a$b",
         r"(?:a|)+?.d",
         r"\w\W?[a-c-]{2}",
+        r"^(?!-)(?!.*aa)(?=.*b).+$",
+        r"(?:(?!ab).)*d",
+        r"(?=a(?!a\b)|^b)..+",
+        r".*\ba\B.*|-\b.",
     ],
 )
 def test_patterns_match_what_python_matches(ask, pattern):
@@ -262,6 +311,126 @@ def test_patterns_match_what_python_matches(ask, pattern):
 
     answer = ask("json", {"type": "string", "pattern": pattern}, map(json.dumps, texts), walks=0)
     assert answer["accepted"] == [bool(re.search(pattern, text)) for text in texts]
+
+
+def objects(*keys):
+    """An object for each subset of `keys`, in their order."""
+    subsets = (
+        [key for at, key in enumerate(keys) if bits >> at & 1] for bits in range(2 ** len(keys))
+    )
+    return [json.dumps(dict.fromkeys(subset, 1)) for subset in subsets]
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"oneOf": [{"required": ["a"]}, {"required": ["b", "c"]}]},
+        {"dependentRequired": {"a": ["c"], "c": ["b"], "d": ["a"]}},
+        {"dependentSchemas": {"b": {"not": {"required": ["d"]}}}},
+        {"if": {"required": ["a"]}, "then": {"required": ["b"]}, "else": {"maxProperties": 1}},
+    ],
+    ids=["oneOf", "dependentRequired", "dependentSchemas", "if"],
+)
+def test_keys_that_depend_on_others_are_exact(ask, keywords):
+    schema = {"properties": dict.fromkeys("abcd", {"type": "integer"}), **keywords}
+    check_exact(ask, schema, objects(*"abcd"))
+
+
+def test_a_long_chain_of_conditions_keeps_every_kind(ask):
+    kinds = range(30)
+    rules = [
+        {
+            "if": {"properties": {"k": {"const": kind}}},
+            "then": {"properties": {"v": {"const": kind}}},
+        }
+        for kind in kinds
+    ]
+    properties = {"k": {"enum": list(kinds)}, "v": {}}
+    schema = {"properties": properties, "required": ["k", "v"], "allOf": rules}
+    check_exact(ask, schema, [json.dumps({"k": k, "v": v}) for k in kinds for v in (k, k + 1)])
+
+
+DRAFT_4 = "http://json-schema.org/draft-04/schema#"
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ({"not": {"format": "date"}}, '"a"'),
+        ({"not": {"pattern": r"^\w$"}}, '"é"'),
+        ({"not": {"pattern": "^a$"}}, '"a\\n"'),
+        ({"pattern": r"^\D$"}, '"٣"'),
+        ({"pattern": r"a\b"}, '"aé"'),
+        ({"not": {"discriminator": {"propertyName": "a"}}}, "{}"),
+        ({"not": {"dependencies": {"a": ["b"]}}}, '{"a": 1}'),
+        ({"$schema": DRAFT_4, "not": {"const": 1}}, "2"),
+        ({"$schema": DRAFT_4, "x": {}, "not": {"$ref": "#/x", "type": "null"}}, "2"),
+    ],
+)
+def test_a_value_that_only_some_validators_accept_is_not_written(ask, schema, text):
+    assert not jsonschema.validators.validator_for(schema)(schema).is_valid(json.loads(text))
+    assert ask("json", schema, [text], walks=0).get("accepted", [False]) == [False]
+
+
+@pytest.mark.parametrize(
+    ("items", "values"),
+    [
+        ({"enum": ["red", "re", 1, 12, None]}, ["red", "re", 1, 12]),
+        ({"type": "string"}, ["", "a", "a,", '"]/']),
+        ({"type": "integer", "minimum": 0, "maximum": 2}, [0, 1, 2]),
+        ({"type": "string", "pattern": "^[éè]x$"}, ["éx", "èx"]),
+        ({"properties": {"a": {"type": "boolean"}}}, [{}, {"a": True}, {"a": False}]),
+        ({"items": {"type": "boolean"}, "uniqueItems": True}, [[], [True, False], [True, True]]),
+    ],
+)
+def test_unique_items_come_in_any_order_and_never_twice(ask, items, values):
+    lists = [list(some) for count in range(4) for some in itertools.product(values, repeat=count)]
+    texts = [json.dumps(each, ensure_ascii=False) for each in lists]
+    schema = {"type": "array", "items": items, "uniqueItems": True, "minItems": 2}
+    check_exact(ask, schema, texts)
+
+
+def test_a_unique_item_has_no_second_spelling(ask):
+    texts = ['["a", "\\u0061"]', '["/", "\\/"]', "[1, 1.0]", "[0.5, 5e-1]", "[[1], [ 1]]"]
+    texts += ['[{"a": 1, "b": 2}, {"b": 2, "a": 1}]', "[\x011]"]
+    answer = ask("json", {"uniqueItems": True}, [*texts, '[1, "1", [1], 1.5]'], walks=0)
+    assert answer["accepted"] == [False] * len(texts) + [True]
+    # A branch that allows repeats still does.
+    repeats = {"items": {"type": "null"}, "minItems": 3}
+    unique = {"items": {"type": "boolean"}, "uniqueItems": True}
+    check_exact(ask, {"anyOf": [unique, repeats]}, ["[null, null, null]", "[true, true]"])
+
+
+@pytest.mark.parametrize(
+    ("keywords", "text"),
+    [
+        ({"format": "uri", "minLength": 1, "maxLength": 2083}, "https://a.org/" + "b/" * 90),
+        ({"format": "email", "maxLength": 254}, "a" * 244 + "@b.example"),
+        ({"format": "hostname", "maxLength": 255}, ".".join(["a" * 40] * 5)),
+        ({"pattern": "^[a-z ]{1,65535}$"}, "ab " * 300),
+        ({"pattern": "^a*$", "maxLength": 1_000_000}, "a" * 1000),
+        ({"format": "time", "pattern": r"^\d\d:\d\d$"}, "12:30"),
+        ({"format": "email", "pattern": r"^(?!\.)(?!.*\.\.)[a-z.]+@[a-z]+\.org$"}, "a.b@c.org"),
+        ({"pattern": r"^(?=.{1,253}$)[a-z]{1,63}(\.[a-z]{1,63})*$"}, "mail.example.org"),
+        ({"format": "colour", "unit": "none"}, "teal"),
+    ],
+    ids=[
+        "uri",
+        "email",
+        "hostname",
+        "count",
+        "length",
+        "conflict",
+        "look-ahead",
+        "counts",
+        "unknown",
+    ],
+)
+def test_long_and_unknown_formats_leave_room_for_real_values(ask, keywords, text):
+    schema = {"type": "string", **keywords}
+    answer = ask("json", schema, [json.dumps(text)])
+    check_outputs(answer, jsonschema.Draft202012Validator(schema))
+    assert answer["accepted"] == [True]
 
 
 def test_keyword_arguments_are_python_and_hold_their_schemas(ask):

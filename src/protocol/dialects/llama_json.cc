@@ -2,6 +2,11 @@
 //
 //   <|python_tag|>{"name": NAME, "parameters": {...}}; {"name": ...}
 
+#include <string>
+#include <vector>
+
+#include <fmt/format.h>
+
 #include "protocol/dialects/registry.h"
 #include "protocol/dialects/shared/structural_tag.h"
 #include "protocol/parsers/bare_call_parser.h"
@@ -34,6 +39,17 @@ class LlamaJsonMarkup final : public CallMarkup {
     std::vector<std::string> openings{std::string(kPythonTag)};
     for (const Tool& tool : tools) openings.push_back(structural::BareJsonOpening(tool));
     return openings;
+  }
+
+  // A call is a JSON object too, and one that the answer's schema allowed would escape its tool's.
+  std::string CallsOrAnswer(const AllowedCalls& allowed, std::string_view schema) const override {
+    std::vector<std::string> names;
+    for (const Tool& tool : allowed.tools) names.push_back(structural::Quoted(tool.name));
+    const std::string no_call =
+        fmt::format(R"({{"not":{{"type":"object","required":["parameters","name"],)"
+                    R"("properties":{{"name":{{"enum":[{}]}}}}}}}})",
+                    fmt::join(names, ","));
+    return structural::Either({Grammar(allowed), structural::Value(schema, no_call)});
   }
 
  private:

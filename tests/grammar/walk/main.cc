@@ -1,7 +1,9 @@
 // Answers each line of input, {"kind", "text", "walks", "probes"}, with a line that holds either
 // "error", or the "outputs" of the random walks that finished and whether each probe is "accepted".
+// Both have the processor "seconds" that compiling took.
 
 #include <array>
+#include <ctime>
 #include <iostream>
 #include <map>
 #include <string>
@@ -24,15 +26,18 @@ Json Answer(const Json& question, const Tokenizer& tokenizer, const GrammarCompi
       {"json", Constraint::Kind::kJsonSchema},
       {"regex", Constraint::Kind::kRegex},
       {"structural_tag", Constraint::Kind::kStructuralTag}};
+  const auto seconds = [begin = std::clock()] {
+    return static_cast<double>(std::clock() - begin) / CLOCKS_PER_SEC;
+  };
   std::unique_ptr<GrammarState> start;
   try {
     start =
         compiler.Start({.kind = kinds.at(question.at("kind")), .text = question.at("text")}, kStop);
   } catch (const RequestError& error) {
-    return {{"error", error.what()}};
+    return {{"error", error.what()}, {"seconds", seconds()}};
   }
 
-  Json answer = {{"outputs", Json::array()}, {"accepted", Json::array()}};
+  Json answer = {{"outputs", Json::array()}, {"accepted", Json::array()}, {"seconds", seconds()}};
   for (int walk = 0; walk < question.at("walks"); ++walk) {
     std::mt19937 random(walk);
     const std::optional<std::string> output =
