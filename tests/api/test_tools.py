@@ -136,6 +136,30 @@ def test_tools_beside_a_format_give_a_call_or_the_answer(marked, parser, call, a
     jsonschema.validate(json.loads(answered["content"]), OK)
 
 
+def test_an_answer_cannot_pass_for_a_bare_call(marked):
+    # The answer's schema allows the very text of a call, with arguments that the tool's forbids.
+    call = {"name": "route", "parameters": {"stops": 3}}
+    fields = {"tools": TOOLS, "response_format": schema_format({"enum": [call, "no"]})}
+    fields["parallel_tool_calls"] = False
+    with Server(*marked, *NGRAM, *auto_tools("llama3_json")) as server:
+        answers = {chat(server, **fields, seed=seed)["content"] for seed in range(12)}
+    assert answers == {None, '"no"'}
+
+
+def test_a_strict_call_in_xml_validates_where_strings_look_like_other_values(marked):
+    def branch(kind, value):
+        return {"properties": {"v": value, "kind": {"const": kind}}, "required": ["v", "kind"]}
+
+    digit = {"type": "string", "pattern": "^[1-9]$"}
+    schema = {"oneOf": [branch("a", digit), branch("b", {"enum": [1, 2, "None", "3"]})]}
+    fields = {"tools": [tool("f", schema, strict=True)], "tool_choice": named("f")}
+    with Server(*marked, *NGRAM, *auto_tools("qwen3_xml")) as server:
+        made = [calls(chat(server, **fields, seed=seed, temperature=5))[0][1] for seed in range(24)]
+    for arguments in made:
+        jsonschema.validate(arguments, schema)
+    assert {type(arguments["v"]) for arguments in made} == {int, str}
+
+
 def test_only_the_apis_own_format_leaves_room_for_a_call(thinker):
     bias = {MARKER["<tool_call>"]: 100}
     fields = {"tools": TOOLS, "parallel_tool_calls": False, "logit_bias": bias}
@@ -151,12 +175,12 @@ def test_only_the_apis_own_format_leaves_room_for_a_call(thinker):
 
 
 def test_a_schema_that_cannot_be_enforced_is_refused_only_if_strict(thinker):
-    odd = {"type": "object", "properties": {"a": {"not": {"type": "string"}}}}
+    odd = {"type": "object", "properties": {"a": {"contains": {"type": "string"}}}}
     fields = {"messages": HELLO, "tool_choice": "required", "reasoning_effort": "none"}
     error = thinker.refusal(CHAT, **fields, tools=[*TOOLS, tool("odd", odd, strict=True)])
     assert error["param"] == "tools"
     assert '"odd"' in error["message"]
-    assert "not" in error["message"]
+    assert "contains" in error["message"]
 
     # The other tool keeps its schema.
     tools = [tool("odd", odd), tool("route", ROUTE)]

@@ -132,6 +132,61 @@ TEST(QwenXml, TypesValuesByTheSchema) {
   }
 }
 
+// Asserts what the parameters of one call, as pairs of a key and a text, become under `schema`.
+void CheckTyped(std::string_view schema,
+                const std::vector<std::pair<std::string_view, std::string_view>>& parameters,
+                std::string_view json) {
+  const auto types = std::make_shared<ParameterTypes>();
+  types->Add("f", ParseJson(schema));
+  std::string text = "<function=f>\n";
+  for (const auto& [key, value] : parameters) {
+    text += fmt::format("<parameter={}>\n{}\n</parameter>\n", key, value);
+  }
+  const OutputSyntax syntax{.calls = &QwenXmlCalls(), .types = types};
+  text += "</function>";
+  const std::string expected = fmt::format("f({})!", json);
+  EXPECT_EQ(Parse(syntax, {text}), expected) << schema;
+  test::Dice dice(0);
+  EXPECT_EQ(Parse(syntax, CutAtRandom(text, dice)), expected) << schema;
+}
+
+TEST(QwenXml, FindsTypesThroughAnyUnionOrReference) {
+  for (
+      const char* schema : {
+          R"({"oneOf": [{"properties": {"m": {}}}, {"properties": {"n": {"type": "integer"}}}]})",
+          R"({"allOf": [{"$ref": "#/x/0"}], "x": [{"properties": {"n": {"$ref": "#/x/1"}}}, {"enum": [3]}]})",
+          R"({"$defs": {"A": {"$anchor": "a", "type": "number"}}, "properties": {"n": {"$ref": "#a"}}})",
+          R"({"patternProperties": {"^n": {"type": "integer"}, "^s": {"type": "string"}}})",
+          R"({"if": {"required": ["n"]}, "then": {"properties": {"n": {"type": "integer"}}}})",
+          R"({"properties": {"n": {"type": "integer", "maximum": 1}, "m": {"$ref": "far.json"}}})",
+      }) {
+    CheckTyped(schema, {{"n", "3"}, {"s", "4"}}, R"({"n": 3, "s": "4"})");
+  }
+}
+
+TEST(QwenXml, AValueIsAStringIfOnlyThatIsValid) {
+  const char* schema = R"({"additionalProperties": {"anyOf": [
+      {"type": "integer", "minimum": 100}, {"type": "string"}, {"const": true}]}})";
+  CheckTyped(schema, {{"a", "12"}, {"b", "120"}, {"c", "false"}, {"d", "True"}},
+             R"({"a": "12", "b": 120, "c": "false", "d": true})");
+}
+
+TEST(QwenXml, TheOtherArgumentsChooseTheBranch) {
+  const char* schema = R"({"oneOf": [
+      {"properties": {"kind": {"const": "count"}, "v": {"type": "integer"}}, "required": ["kind"]},
+      {"properties": {"kind": {"const": "code"}, "v": {"type": "string"}}, "required": ["kind"]}]})";
+  CheckTyped(schema, {{"kind", "count"}, {"v", "3"}}, R"({"kind": "count", "v": 3})");
+  CheckTyped(schema, {{"kind", "code"}, {"v", "3"}}, R"({"kind": "code", "v": "3"})");
+  CheckTyped(schema, {{"v", "3"}, {"kind", "count"}}, R"({"v": 3, "kind": "count"})");
+  CheckTyped(schema, {{"v", "3"}, {"kind", "code"}}, R"({"v": "3", "kind": "code"})");
+}
+
+TEST(QwenXml, TagsInsideTheStringsOfAJsonValueAreText) {
+  const std::string list = R"(["\"</parameter></function>", "</parameter> <parameter=n>"])";
+  Check(kXml, Xml("list", list), "f({\"list\": " + list + "})!");
+  Check(kXml, Xml("list", "[\"a"), R"(f({"list": "[\"a"})!)");
+}
+
 TEST(QwenXml, ForgivesMissingTags) {
   Check(kXml, "So <function=f>\n<parameter=s>\na\n<parameter=n>\n1\n</function>",
         R"('So 'f({"s": "a", "n": 1})!)");

@@ -67,7 +67,7 @@ ToolUse ChooseToolUse(std::span<const ToolDefinition> tools, const ToolChoice& c
     const bool strict =
         tool.strict.value_or(false) || dialect.strictness == ToolStrictness::kParameter;
     use.tools.push_back({tool.name, ReadSchema(tool.parameters, strict), strict});
-    types->Add(tool.name, tool.parameters ? tool.parameters.json() : no_parameters);
+    types->Add(tool.name, tool.parameters ? tool.parameters.json() : no_parameters, strict);
   }
   if (use.tools.empty()) {
     choice_field.Refuse("names {}, which is not in `tools`.", Quote(choice.name));

@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -9,39 +11,27 @@
 
 namespace lockstep {
 
-// What a tool's schema lets one parameter be, besides a string. The XML format writes strings
-// without quotes, so only the schema can tell 12 from "12".
-struct ParameterType {
-  bool null = false;
-  bool boolean = false;
-  bool integer = false;
-  bool number = false;
-  bool array = false;
-  bool object = false;
+class ArgumentSchema;
 
-  bool only_string() const { return *this == ParameterType{}; }
-  bool operator==(const ParameterType&) const = default;
-
-  // `text` as JSON: a value of one of these types if it spells one, in JSON or as Python's True,
-  // False or None, and otherwise a string.
-  std::string ToJson(std::string_view text) const;
-};
-
-// The types of the parameters of a request's tools.
+// The functions that a request offers, and the schemas of their parameters. Once they are added,
+// any thread may use it.
 class ParameterTypes {
  public:
-  // `schema` may be any JSON; what makes no sense in it is passed over.
-  void Add(std::string_view function, const Json& schema);
+  // `schema` may be any JSON; what makes no sense in it is passed over. `strict` is as for
+  // ArgumentSchema.
+  void Add(std::string_view function, const Json& schema, bool strict = false);
 
   bool Has(std::string_view function) const { return functions_.contains(function); }
 
-  // What no schema describes is a string.
-  ParameterType Find(std::string_view function, std::string_view parameter) const;
+  // The schema of `function`, or null if that is not offered. It is read when it is first needed.
+  const ArgumentSchema* Find(std::string_view function) const;
 
  private:
   struct Function {
-    std::map<std::string, ParameterType, std::less<>> declared;
-    ParameterType additional;
+    std::string text;
+    bool strict = false;
+    mutable std::once_flag read;
+    mutable std::shared_ptr<const ArgumentSchema> schema;
   };
 
   std::map<std::string, Function, std::less<>> functions_;

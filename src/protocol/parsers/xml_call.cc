@@ -1,7 +1,5 @@
 #include "protocol/parsers/xml_call.h"
 
-#include "protocol/parsers/json_text.h"
-
 namespace lockstep {
 
 CallStep XmlCallReader::Take(char byte) {
@@ -23,6 +21,7 @@ bool XmlCallReader::Finish() {
     return false;
   }
   if (state_ == State::kAfterValue) EndValue();
+  Write(arguments_->Release());
   return true;
 }
 
@@ -33,6 +32,7 @@ CallStep XmlCallReader::TakeName(char byte) {
     return CallStep::kMore;
   }
   out_.Put(Part::kCallName, name_);
+  arguments_.emplace(types_.Find(name_));
   Write("{");
   state_ = State::kBetween;
   return CallStep::kMore;
@@ -43,10 +43,7 @@ void XmlCallReader::TakeKey(char byte) {
     key_ += byte;
     return;
   }
-  type_ = types_.Find(name_, key_);
-  Write(std::exchange(first_parameter_, false) ? "\"" : ", \"");
-  Write(EscapeJson(std::exchange(key_, {})));
-  Write(type_.only_string() ? "\": \"" : "\": ");
+  Write(arguments_->Begin(std::exchange(key_, {})));
   state_ = State::kValue;
   value_begun_ = newline_pending_ = false;
 }
@@ -61,6 +58,10 @@ void XmlCallReader::TakeText(std::string_view text) {
 }
 
 CallStep XmlCallReader::TakeMarker(std::string_view found) {
+  if (state_ == State::kValue && !newline_pending_ && arguments_->in_json_string()) {
+    AddToValue(found);
+    return CallStep::kMore;
+  }
   if (found == kParameterEnd) {
     if (state_ == State::kBetween) return CallStep::kMore;
     AddToValue(std::exchange(closing_, found));
@@ -77,22 +78,23 @@ CallStep XmlCallReader::TakeMarker(std::string_view found) {
     state_ = State::kKey;
     return CallStep::kMore;
   }
-  Write("}");
+  Write(arguments_->Release() + "}");
   out_.Put(Part::kCallEnd, "");
   return CallStep::kLast;
 }
 
 void XmlCallReader::AddToValue(std::string_view text) {
+  std::string value;
   for (const char byte : text) {
     if (!std::exchange(value_begun_, true) && byte == '\n') continue;
-    if (std::exchange(newline_pending_, byte == '\n')) value_ += '\n';
-    if (byte != '\n') value_ += byte;
+    if (std::exchange(newline_pending_, byte == '\n')) value += '\n';
+    if (byte != '\n') value += byte;
   }
-  if (type_.only_string()) Write(EscapeJson(std::exchange(value_, {})));
+  Write(arguments_->Append(value));
 }
 
 void XmlCallReader::EndValue() {
-  Write(type_.only_string() ? "\"" : type_.ToJson(std::exchange(value_, {})));
+  Write(arguments_->End());
   closing_.clear();
   state_ = State::kBetween;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "protocol/parsers/marker_scanner.h"
 #include "protocol/parsers/output_parser.h"
 #include "protocol/parsers/parameter_types.h"
+#include "protocol/parsers/untyped_arguments.h"
 
 namespace lockstep {
 
@@ -17,7 +19,8 @@ namespace lockstep {
 //
 // The call is announced with its name. A value that can only be a string streams; another waits for
 // its end. Nothing is escaped in this format, so </parameter> ends a value only where another tag
-// of the call follows it, and another tag does so only at the start of a line.
+// of the call follows it, and another tag does so only at the start of a line. Neither does
+// so inside a string of a value that is JSON.
 class XmlCallReader final : public CallReader {
  public:
   static constexpr std::string_view kFunction = "<function=";
@@ -47,7 +50,9 @@ class XmlCallReader final : public CallReader {
   CallStep TakeMarker(std::string_view found);
   void AddToValue(std::string_view text);
   void EndValue();
-  void Write(std::string_view json) { out_.Put(Part::kArguments, json); }
+  void Write(std::string_view json) {
+    if (!json.empty()) out_.Put(Part::kArguments, json);
+  }
 
   PartSink& out_;
   const ParameterTypes& types_;
@@ -58,10 +63,8 @@ class XmlCallReader final : public CallReader {
   MarkerScanner scanner_;
   std::string name_;
   std::string key_;
-  bool first_parameter_ = true;
+  std::optional<UntypedArguments> arguments_;  // Set once the name is known.
 
-  ParameterType type_;
-  std::string value_;             // What is not yet written.
   std::string closing_;           // In kAfterValue: </parameter> and the blanks after it.
   bool value_begun_ = false;      // Until then, a newline belongs to the markup.
   bool newline_pending_ = false;  // A newline is held back, since the last one is markup too.

@@ -1,0 +1,194 @@
+#include "protocol/parsers/untyped_arguments.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/json.h"
+#include "base/lines.h"
+#include "protocol/parsers/argument_schema.h"
+#include "protocol/parsers/json_text.h"
+
+namespace lockstep {
+namespace {
+
+using grammar::Certainty;
+using grammar::Conjunction;
+
+// The JSON that `text` spells, if that has one of `types` and is no string.
+std::optional<std::string> SpeltLiteral(std::string_view text, unsigned types) {
+  std::string_view word = Trimmed(text);
+  if (word == "None") word = "null";
+  if (word == "True") word = "true";
+  if (word == "False") word = "false";
+  if (!IsJson(word)) return std::nullopt;
+  try {
+    if ((grammar::TypeOf(ParseJson(word)) & types & ~grammar::kString) == 0) return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // It is nested too deeply.
+  }
+  return std::string(word);
+}
+
+}  // namespace
+
+// Answers the questions about one argument, or one call. Its methods throw Error if they take too
+// long, and the caller then goes by what it knew before.
+class UntypedArguments::Judge {
+ public:
+  explicit Judge(const ArgumentSchema& schema) : schema_(schema) {}
+
+  // The types that a case allows for `key`. There are none if it does not describe that.
+  unsigned Types(std::size_t index, const std::string& key) {
+    const Conjunction member = Member(index, key);
+    if (member.empty()) return 0;
+    unsigned types = 0;
+    for (const Conjunction& each : logic_.LooseCases(member)) {
+      unsigned listed = grammar::kAnyType;
+      if (const grammar::Schema* listing = grammar::WithValues(each)) {
+        effort_.Spend(listing->values->size());
+        listed = 0;
+        for (const Json* value : *listing->values) listed |= grammar::TypeOf(*value);
+      }
+      types |= grammar::CommonTypes(each) & listed;
+    }
+    return types;
+  }
+
+  Reading Read(std::size_t index, const Argument& argument) {
+    const Conjunction member = Member(index, argument.key);
+    if (member.empty()) return Reading::kUndescribed;
+    effort_.Spend(argument.text.size() / 8);
+    const auto admits = [&](const Json& value) {
+      return logic_.validator().Admits(member, value, Certainty::kSurely);
+    };
+    if (argument.literal && admits(ParseJson(*argument.literal))) return Reading::kLiteral;
+    return admits(argument.text) ? Reading::kString : Reading::kInvalid;
+  }
+
+  bool IsValid(const std::vector<Argument>& arguments) {
+    std::string text;
+    for (const Argument& argument : arguments) {
+      text += fmt::format("{}\"{}\":{}", text.empty() ? "" : ",", EscapeJson(argument.key),
+                          JsonOf(argument));
+    }
+    effort_.Spend(text.size() / 8);
+    return logic_.validator().Admits(schema_.root(), ParseJson('{' + text + '}'),
+                                     Certainty::kSurely);
+  }
+
+ private:
+  Conjunction Member(std::size_t index, const std::string& key) {
+    return logic_.validator().MemberSchemas(schema_.cases()[index], key, Certainty::kSurely);
+  }
+
+  const ArgumentSchema& schema_;
+  grammar::Effort effort_{2'000'000};
+  grammar::SchemaLogic logic_{{}, effort_};
+};
+
+UntypedArguments::UntypedArguments(const ArgumentSchema* schema)
+    : schema_(schema), cases_(schema != nullptr ? schema->cases().size() : 0) {
+  std::iota(cases_.begin(), cases_.end(), 0);
+}
+
+std::string UntypedArguments::JsonOf(const Argument& argument) {
+  return argument.literal.value_or('"' + EscapeJson(argument.text) + '"');
+}
+
+std::string UntypedArguments::Opening(std::size_t index) const {
+  return fmt::format("{}\"{}\": ", index == 0 ? "" : ", ", EscapeJson(arguments_[index].key));
+}
+
+std::string UntypedArguments::Begin(std::string key) {
+  types_ = 0;
+  if (!cases_.empty()) {
+    try {
+      Judge judge(*schema_);
+      for (const std::size_t index : cases_) types_ |= judge.Types(index, key);
+    } catch (const Error&) {
+      types_ = grammar::kAnyType;
+    }
+  }
+  const bool holds_back = written_ < arguments_.size();
+  arguments_.push_back({std::move(key)});
+  streams_ = !holds_back && (types_ & ~grammar::kString) == 0;
+  first_ = 0;
+  in_json_string_ = escaped_ = false;
+  return holds_back ? "" : Opening(written_) + (streams_ ? "\"" : "");
+}
+
+std::string UntypedArguments::Append(std::string_view text) {
+  arguments_.back().text += text;
+  if (streams_) return EscapeJson(text);
+  for (const char byte : text) {
+    if (first_ == 0 && !IsBlank(byte)) first_ = byte;
+    const unsigned type = first_ == '[' ? grammar::kArray : first_ == '{' ? grammar::kObject : 0U;
+    if ((types_ & type) == 0) continue;
+    // No string of JSON goes on past the end of its line.
+    in_json_string_ = byte != '\n' && in_json_string_ != (byte == '"' && !escaped_);
+    escaped_ = in_json_string_ && !escaped_ && byte == '\\';
+  }
+  return {};
+}
+
+std::string UntypedArguments::End() {
+  Argument& argument = arguments_.back();
+  if (!streams_) argument.literal = SpeltLiteral(argument.text, types_);
+  if (cases_.size() > 1 || (argument.literal && (types_ & grammar::kString) != 0)) Narrow(argument);
+  const bool is_next = written_ == ended_++;
+  if (!is_next || !argument.settled) return {};
+  ++written_;
+  return streams_ ? "\"" : JsonOf(argument);
+}
+
+void UntypedArguments::Narrow(Argument& argument) {
+  std::vector<std::size_t> fitting;
+  bool as_literal = false;
+  bool as_string = false;
+  try {
+    Judge judge(*schema_);
+    for (const std::size_t index : cases_) {
+      const Reading reading = judge.Read(index, argument);
+      if (reading != Reading::kInvalid) fitting.push_back(index);
+      as_literal = as_literal || reading == Reading::kLiteral;
+      as_string = as_string || reading == Reading::kString;
+    }
+  } catch (const Error&) {
+    return;
+  }
+  // A value that is wrong in every case says nothing of which one the model meant.
+  if (!as_literal && !as_string) return;
+  cases_ = std::move(fitting);
+  if (!as_literal) argument.literal.reset();
+  argument.settled = !as_literal || !as_string;
+}
+
+void UntypedArguments::ChooseCase() {
+  try {
+    Judge judge(*schema_);
+    for (const std::size_t index : cases_) {
+      std::vector<Argument> read = arguments_;
+      for (Argument& argument : read) {
+        if (argument.settled || judge.Read(index, argument) != Reading::kString) continue;
+        argument.literal.reset();
+      }
+      if (!judge.IsValid(read)) continue;
+      arguments_ = std::move(read);
+      return;
+    }
+  } catch (const Error&) {
+    return;
+  }
+}
+
+std::string UntypedArguments::Release() {
+  if (written_ == ended_) return {};
+  arguments_.resize(ended_);
+  ChooseCase();
+  std::string json = JsonOf(arguments_[written_]);
+  while (++written_ < ended_) json += Opening(written_) + JsonOf(arguments_[written_]);
+  return json;
+}
+
+}  // namespace lockstep
