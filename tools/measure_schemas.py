@@ -1,4 +1,4 @@
-"""Measures how many of a folder's JSON Schemas are enforced, and checks what they let a model write.
+"""Measures how many of a folder's JSON Schemas are enforced, and checks the outputs they allow.
 
 Each schema of a seeded sample is compiled, and random walks through its masks are judged by the
 jsonschema package, under the schema's own draft. The walks are those of `./run test grammar`, which

@@ -33,6 +33,11 @@ class TooLarge : public Error {
   using Error::Error;
 };
 
+struct GrammarSize {
+  int rules = kMaxRules;
+  std::int64_t bytes = kMaxGrammarBytes;
+};
+
 // How much is written of a schema whose valid values no grammar of a fair size holds in full.
 struct Breadth {
   int cases = 64;  // For one type of one branch, once its conditions and exclusions are settled.
@@ -41,12 +46,13 @@ struct Breadth {
   // Otherwise it is held to the shorter length that takes `cut_states`.
   int exact_states = kMaxStates;
   int cut_states = 6000;
-  int rules = kMaxRules / 2;  // A grammar with more takes long enough to try a narrower one.
+  // A larger grammar takes about a second to compile, so a narrower one is tried.
+  GrammarSize size{.rules = kMaxRules / 2, .bytes = kMaxGrammarBytes / 3};
 };
 // These are tried in turn, until a grammar fits.
 inline constexpr std::array kBreadths{
     Breadth{}, Breadth{.cases = 16, .ways = 4, .exact_states = 3000, .cut_states = 3000},
-    Breadth{.cases = 4, .ways = 2, .exact_states = 1000, .cut_states = 1000, .rules = kMaxRules}};
+    Breadth{.cases = 4, .ways = 2, .exact_states = 1000, .cut_states = 1000, .size = {}}};
 
 // Counts the steps spent on translating one constraint, where a short input can ask for very many.
 // It counts steps rather than time, so that a constraint is refused always or never.

@@ -77,15 +77,15 @@ Symbol Literal(std::string_view text) {
 
 void RuleSet::Grow(std::int64_t bytes) {
   bytes_ += bytes;
-  if (bytes_ > kMaxGrammarBytes) {
-    throw TooLarge("It is too large: its grammar is over {} bytes.", kMaxGrammarBytes);
+  if (bytes_ > limit_.bytes) {
+    throw TooLarge("It is too large: its grammar is over {} bytes.", limit_.bytes);
   }
 }
 
 void RuleSet::CountRules(std::int64_t rules) {
   rules_ += rules;
-  if (rules_ > max_rules_)
-    throw TooLarge("It is too large: its grammar has over {} rules.", max_rules_);
+  if (rules_ > limit_.rules)
+    throw TooLarge("It is too large: its grammar has over {} rules.", limit_.rules);
 }
 
 Symbol RuleSet::Rule(std::vector<Sequence> alternatives) {

@@ -31,7 +31,7 @@ Symbol Literal(std::string_view text);
 // this is where its size is bounded: any method throws Error beyond the limits.
 class RuleSet {
  public:
-  explicit RuleSet(int max_rules = kMaxRules) : max_rules_(max_rules) {}
+  explicit RuleSet(GrammarSize limit = {}) : limit_(limit) {}
 
   // A rule that matches any of its alternatives. With none it matches nothing, and Print() drops
   // whatever needs it, so that an output cannot walk into a dead end.
@@ -82,7 +82,7 @@ class RuleSet {
   std::vector<std::int64_t> ShortestTexts() const;
   void CheckLibraryWork(const std::vector<int>& rules) const;
 
-  int max_rules_;
+  GrammarSize limit_;
   std::vector<Definition> definitions_;
   std::map<std::pair<int, CountRange>, Symbol> repeats_;
   std::map<std::string, Symbol> free_texts_;

@@ -94,7 +94,7 @@ class Translator {
   Translator(const Constraint& constraint, const Vocabulary& vocabulary, Breadth breadth)
       : constraint_(constraint),
         vocabulary_(vocabulary),
-        rules_(breadth.rules),
+        rules_(breadth.size),
         logic_(breadth, effort_),
         schemas_(constraint, kJsonSpelling, logic_, rules_, effort_) {}
 

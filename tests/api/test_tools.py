@@ -136,6 +136,14 @@ def test_tools_beside_a_format_give_a_call_or_the_answer(marked, parser, call, a
     jsonschema.validate(json.loads(answered["content"]), OK)
 
 
+def test_disable_additional_properties_closes_an_object(thinker):
+    schema = {"type": "object", "properties": {}, "minProperties": 1}
+    fields = {"messages": HELLO, "max_tokens": 1}
+    assert thinker.post(CHAT, **fields, structured_outputs={"json": schema})["choices"]
+    closed = {"json": schema, "disable_additional_properties": True}
+    assert "No output" in thinker.refusal(CHAT, **fields, structured_outputs=closed)["message"]
+
+
 def test_an_answer_cannot_pass_for_a_bare_call(marked):
     # The answer's schema allows the very text of a call, with arguments that the tool's forbids.
     call = {"name": "route", "parameters": {"stops": 3}}

@@ -139,7 +139,7 @@ class Record(pydantic.BaseModel):
 
 
 class Order(pydantic.BaseModel):
-    total: Annotated[decimal.Decimal, pydantic.Field(json_schema_extra={"unit": "euro"})]
+    total: Annotated[float, pydantic.Field(json_schema_extra={"unit": "euro"})]
     tags: set[str]
     colours: frozenset[Colour]
     sizes: Annotated[set[int], pydantic.Field(min_length=2)]
