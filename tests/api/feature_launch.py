@@ -12,11 +12,13 @@ BLOCK = 16
 # It gets them for two requests, or else none would start beside another and need preempting.
 WINDOW_BLOCKS = {"gpt_oss": 3, "gemma3": 2 * 3 * 3}
 SHAPES = MODELS.parent / "parallel"
-# The context is short, so this is ChatML in which a tool takes no more room than its name.
+# The context is short, so this is ChatML in which a tool takes no more room than its name, and
+# the system message that states a schema is cut short.
 TERSE_TEMPLATE = (
     "--chat-template",
     "{% for tool in tools or [] %}{{ tool.function.name }}{% endfor %}"
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% for m in messages %}{% if m.role == 'system' %}{{ m.content[:10] }}{% else %}"
+    "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endif %}{% endfor %}"
     "<|im_start|>assistant{{ '\\n' }}",
 )
 CHUNKING = {
@@ -49,9 +51,7 @@ def model_flags(case, folder):
     if case.weights in WHILE_LOADING:
         flags += ("--quantization", case.weights)
     if case.tools != "none":
-        # A schema can spell a call only in a format that is all JSON.
-        all_json = (case.tools, case.constraint) == ("auto", "schema")
-        flags += auto_tools("llama3_json" if all_json else "hermes") + TERSE_TEMPLATE
+        flags += auto_tools("hermes") + TERSE_TEMPLATE
     if case.reasoning:
         # The bias that makes a model call a tool of its own accord would end qwen3's reasoning.
         flags += ("--reasoning-parser", "deepseek_r1" if case.tools == "auto" else "qwen3")

@@ -31,7 +31,8 @@ def object_of(**properties):
 
 
 WORD = object_of(word={"type": "string", "pattern": f"^{LETTERS}$"})
-CALL = object_of(name={"const": "say"}, parameters=WORD)
+BITS = {"type": "array", "items": {"enum": [0, 1]}, "minItems": 2, "uniqueItems": True}
+ANSWER = object_of(**WORD["properties"], n=BITS)
 CALL_REGEX = rf'<tool_call>\{{"name": "say", "arguments": \{{"word": "{LETTERS}"\}}\}}</tool_call>'
 
 
@@ -77,7 +78,7 @@ class Request:
         spells_call = self.case.tools == "auto"
         constraint = {
             "none": {},
-            "schema": {"response_format": schema_format(CALL if spells_call else WORD)},
+            "schema": {"response_format": schema_format(ANSWER)},
             "regex": {"structured_outputs": {"regex": CALL_REGEX if spells_call else LETTERS}},
         }[self.case.constraint]
         free = not constraint and self.case.tools == "none"
@@ -88,7 +89,7 @@ class Request:
 
     def check_constraint(self, text):
         if self.case.constraint == "schema":
-            jsonschema.validate(json.loads(text), WORD)
+            jsonschema.validate(json.loads(text), ANSWER)
         elif self.case.constraint == "regex":
             assert re.fullmatch(LETTERS, text)
         else:
@@ -116,7 +117,12 @@ class Chat(Request):
             used = len(plain.post("/tokenize", **self.body)["tokens"])
             self.body["messages"][0]["content"] += self.text(LIMIT - room - used)
             self.body["max_tokens"] = None
-        if (case.tools, case.constraint) == ("auto", "none"):
+        # Beside a schema, some requests call the tool and the others answer.
+        may_answer = (case.tools, case.constraint) == ("auto", "schema")
+        self.answers = case.tools == "none" or (may_answer and index % 4 != 1)
+        if may_answer and self.answers:
+            self.bias |= dict.fromkeys([MARKER["<tool_call>"], *plain.tokenize("<")], -100)
+        elif case.tools == "auto" and case.constraint != "regex":
             self.bias[MARKER["<tool_call>"]] = self.strength + 30
 
     def ask(self, server, **fields):
@@ -149,7 +155,7 @@ class Chat(Request):
                 continue
             assert bool(message["reasoning"]) == self.case.reasoning
             assert not self.case.reasoning or choice["token_ids"][BUDGET] == MARKER["</think>"]
-            if self.case.tools == "none":
+            if self.answers:
                 self.check_constraint(message["content"])
             else:
                 ((name, arguments),) = calls(message)

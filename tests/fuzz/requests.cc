@@ -236,7 +236,9 @@ void Follow(GrammarState& state, std::size_t seed) {
 OutputSyntax ChooseSyntax(unsigned char first, unsigned char second, unsigned char options) {
   static const auto types = [] {
     auto made = std::make_shared<ParameterTypes>();
-    made->Add("f", ParseJson(R"({"properties": {"n": {"type": "integer"}, "any": {}}})"));
+    made->Add("f", ParseJson(R"({"properties": {"any": {}}, "anyOf": [
+        {"properties": {"n": {"type": "integer"}}},
+        {"properties": {"n": {"type": "string"}}, "required": ["s"]}]})"));
     return made;
   }();
   const auto numbered = [](auto markups, std::size_t id) {
@@ -254,7 +256,10 @@ OutputSyntax ChooseSyntax(unsigned char first, unsigned char second, unsigned ch
           .other_calls = other == calls ? nullptr : other,
           .parallel_calls = (options & 16) == 0,
           .function = "f",
-          .types = types};
+          .types = types,
+          .call_openings = (options & 32) != 0 && calls != nullptr
+                               ? calls->Openings(std::vector<Tool>{{.name = "f"}})
+                               : std::vector<std::string>()};
 }
 
 struct Parsed {
