@@ -50,10 +50,10 @@ def test_the_fields_apply_to_every_conversation(reasoner, fields):
 
 
 def test_each_conversation_has_its_own_echo_parser_and_grammar(reasoner):
-    openings = ["<think>Hm", "<think>Hm</think>Well, "]
+    openings = ["<think>Hm", "<think>Hm</think>Well, ", "<think>"]
     conversations = [[*HELLO, {"role": "assistant", "content": text}] for text in openings]
     fields = {"continue_final_message": True, "guided_regex": "x{3}", "thinking_token_budget": 4}
-    reasons, answers = assert_as_alone(reasoner, conversations, **fields, echo=True, seed=1)
+    reasons, answers, _ = assert_as_alone(reasoner, conversations, **fields, echo=True, seed=1)
     assert reasons["message"]["content"].startswith(openings[0])
     assert reasons["message"]["reasoning"] and not answers["message"]["reasoning"]
     assert answers["message"]["content"] == openings[1] + "xxx"

@@ -289,6 +289,18 @@ def test_a_budget_ends_reasoning_and_the_grammar_starts_there(thinker):
         assert bool(free["reasoning"]) == (budget > 0)
 
 
+def test_reasoning_in_the_prompt_counts_towards_the_budget(thinker):
+    def reasoning_tokens(message, **fields):
+        quiet = dict.fromkeys((0, 2, *MARKER.values()), -100)
+        fields |= {"thinking_token_budget": 5, "logit_bias": quiet, "max_tokens": 9}
+        return chat(thinker, messages=[*HELLO, message], **fields)["reasoning_tokens"]
+
+    for begun, left in (("", 5), ("~~", 3), ("~" * 8, 0)):
+        message = {"role": "assistant", "content": "<think>" + begun}
+        assert reasoning_tokens(message, continue_final_message=True) == left
+    assert reasoning_tokens({"role": "assistant", "content": "<think>~~"}) == 5  # An earlier turn.
+
+
 def test_a_call_can_end_reasoning_as_the_grammars_first_token(thinker):
     bias = {MARKER["<tool_call>"]: 100}
     reply = chat(thinker, tools=TOOLS, tool_choice=named("route"), logit_bias=bias)

@@ -79,6 +79,13 @@ std::optional<Constraint> TakeAnswer(OutputOptions& options, const ChatPrompt& p
   return answer;
 }
 
+// As in vLLM, a budget counts from the marker that opens the reasoning, which may be in the prompt.
+int BudgetLeft(std::optional<int> budget, const ReplyOpening& opening, const ApiContext& context) {
+  if (!budget) return -1;
+  const std::string_view begun = context.dialect.reasoning->BegunIn(opening);
+  return std::max(0, *budget - Count(context.tokenizer().Encode(begun, false)));
+}
+
 bool BindsCalls(const OutputOptions& options) {
   return !options.constraint && options.tool_use.bound;
 }
@@ -124,11 +131,10 @@ MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
   const bool separate_messages = context.dialect.separate_messages();
   const bool has_constraint = options.constraint.has_value();
   const bool bound = has_constraint || BindsCalls(options);
+  const ReplyOpening opening{prompt.content, prompt.continues, prompt.thinking};
   // An answer that is a message of its own begins with a header, even if no reasoning precedes it.
-  syntax.starts_in_answer =
-      reasoning == nullptr ||
-      reasoning->StartsInAnswer({prompt.content, prompt.continues, prompt.thinking}) ||
-      (start == Start::kAtAnswer && !separate_messages);
+  syntax.starts_in_answer = reasoning == nullptr || reasoning->StartsInAnswer(opening) ||
+                            (start == Start::kAtAnswer && !separate_messages);
 
   const std::optional<int> budget = options.thinking_token_budget;
   if (budget && (reasoning == nullptr || start == Start::kAtReasoning)) {
@@ -148,11 +154,12 @@ MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
   }
   if (!bound && (!budget || syntax.starts_in_answer)) return {std::move(syntax), nullptr};
 
+  const int budget_left = syntax.starts_in_answer ? -1 : BudgetLeft(budget, opening, context);
   std::vector<ReasoningGate> gates;
   const Tokenizer& tokenizer = context.tokenizer();
   if (!syntax.starts_in_answer && start != Start::kAtReasoning) {
     gates = reasoning->Gates({.reasons = start == Start::kAfterReasoning,
-                              .budget = budget.value_or(-1),
+                              .budget = budget_left,
                               .binds_text = has_constraint},
                              syntax, tokenizer);
   }
@@ -172,14 +179,16 @@ MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
       return StartCallGrammar(grammar, compiler, stops);
     };
   }
-  return {std::move(syntax), [answer = std::move(answer), gates = std::move(gates),
-                              head_size = context.limits.vocab_size] {
+  return {std::move(syntax),
+          [answer = std::move(answer), gates = std::move(gates),
+           head_size = context.limits.vocab_size] {
             std::unique_ptr<GrammarState> state = answer ? answer() : nullptr;
             for (auto gate = gates.rbegin(); gate != gates.rend(); ++gate) {
               state = AfterReasoning(*gate, std::move(state), head_size);
             }
             return state;
-          }};
+          },
+          budget_left};
 }
 
 }  // namespace lockstep

@@ -27,6 +27,7 @@ GrammarStarter BindText(Constraint constraint, GenerationSpec& spec, const ApiCo
 struct MessageRules {
   OutputSyntax syntax;
   GrammarStarter start_grammar;  // Empty if nothing binds the output.
+  int budget_left = -1;  // The tokens for which the reply may reason, or negative for no limit.
 };
 
 // Chooses the rules for the reply to `prompt`, and adds to `spec` the tokens that end a message.

@@ -136,6 +136,10 @@ class ReasoningMarkup : public Markup {
   // Whether the prompt leaves the reply no room for reasoning.
   virtual bool StartsInAnswer(const ReplyOpening& opening) const = 0;
 
+  // The reasoning that the prompt has begun and the reply goes on with. The reply must not start
+  // in its answer.
+  virtual std::string_view BegunIn(const ReplyOpening& /*opening*/) const { return {}; }
+
   // Whether a client's regular expression, grammar or choice seems to spell the markup itself.
   virtual bool IsSpeltIn(std::string_view constraint) const = 0;
 

@@ -1,6 +1,7 @@
 #include "protocol/openai/chat_completions.h"
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -127,15 +128,17 @@ std::vector<Field> ListConversations(const Field& body, const ApiContext& contex
 }
 
 // The conversations of a batch share their constraint and tools, so their grammars differ only in
-// whether reasoning comes first. Each kind is compiled once, even if it is too large to be cached.
+// the reasoning that comes first. Each kind is compiled once, even if it is too large to be cached.
 std::vector<PromptGrammar> GroupGrammars(std::vector<MessageRules> rules) {
-  std::vector<PromptGrammar> grammars(2);
+  std::vector<PromptGrammar> grammars;
+  std::map<std::pair<bool, int>, int> places;
   for (int i = 0; i < Count(rules); ++i) {
-    PromptGrammar& grammar = grammars[rules[i].syntax.starts_in_answer ? 1 : 0];
-    grammar.start = std::move(rules[i].start_grammar);
-    grammar.prompts.push_back(i);
+    if (!rules[i].start_grammar) continue;
+    const std::pair kind(rules[i].syntax.starts_in_answer, rules[i].budget_left);
+    const auto [place, added] = places.emplace(kind, Count(grammars));
+    if (added) grammars.push_back({.start = std::move(rules[i].start_grammar)});
+    grammars[place->second].prompts.push_back(i);
   }
-  std::erase_if(grammars, [](const PromptGrammar& grammar) { return !grammar.start; });
   return grammars;
 }
 

@@ -94,6 +94,13 @@ bool TaggedReasoning::StartsInAnswer(const ReplyOpening& opening) const {
   return !opened || closed > opened;
 }
 
+std::string_view TaggedReasoning::BegunIn(const ReplyOpening& opening) const {
+  const std::optional<std::size_t> opened = FindLastTag(opening.prompt, rules_.open);
+  if (!opened) return {};
+  const auto rest = std::string_view(opening.prompt.text).substr(*opened + rules_.open.size());
+  return opening.continues || IsBlank(rest) ? rest : std::string_view();
+}
+
 // The closing tag is sought without its brackets, which a constraint may escape.
 bool TaggedReasoning::IsSpeltIn(std::string_view constraint) const {
   return constraint.find(rules_.close.substr(1, rules_.close.size() - 2)) != std::string_view::npos;

@@ -25,6 +25,7 @@ class TaggedReasoning final : public ReasoningMarkup {
   std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& syntax,
                                            PartSink& next) const override;
   bool StartsInAnswer(const ReplyOpening& opening) const override;
+  std::string_view BegunIn(const ReplyOpening& opening) const override;
   bool IsSpeltIn(std::string_view constraint) const override;
   std::vector<ReasoningGate> Gates(const GateOptions& options, const OutputSyntax& syntax,
                                    const Tokenizer& tokenizer) const override;
