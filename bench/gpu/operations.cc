@@ -209,26 +209,26 @@ class OperationTimer {
       sequences.push_back({load.stream_rows, load.context, table});
       for (int layer = 0; layer < shape.layers; ++layer) {
         ops_->StoreKv(past.Cols(0, width), past.Cols(width, width),
-                      std::array{SequenceSpan{length, 0, table}}, layer, *cache);
+                      *cache->Plan(std::array{SequenceSpan{length, 0, table}}), {.layer = layer});
       }
     }
     const Matrix q = in.Random(load.rows(), sizes_.heads * shape.head_dim);
     const Matrix k = in.Random(load.rows(), width);
     const Matrix v = in.Random(load.rows(), width);
     const Matrix out = in.Random(q.rows, q.cols);
+    const auto plan = cache->Plan(sequences);
     const double mean_keys = load.context + (load.stream_rows + 1) / 2.0;
-    return Time({.shape = {{"streams", load.streams},
-                           {"rows", load.stream_rows},
-                           {"context", load.context},
-                           {"heads", sizes_.heads},
-                           {"kv_heads", shape.kv_heads},
-                           {"head_dim", shape.head_dim},
-                           {"copies", shape.layers}},
-                 .bytes = bytes,
-                 .flops = 4 * mean_keys * q.rows * q.cols},
-                out, [&](int call) {
-                  ops_->Attention(q, k, v, sequences, {call % shape.layers, 0.1F}, *cache, out);
-                });
+    return Time(
+        {.shape = {{"streams", load.streams},
+                   {"rows", load.stream_rows},
+                   {"context", load.context},
+                   {"heads", sizes_.heads},
+                   {"kv_heads", shape.kv_heads},
+                   {"head_dim", shape.head_dim},
+                   {"copies", shape.layers}},
+         .bytes = bytes,
+         .flops = 4 * mean_keys * q.rows * q.cols},
+        out, [&](int call) { ops_->Attention(q, k, v, *plan, {call % shape.layers, 0.1F}, out); });
   }
 
   Experts RandomExperts() {

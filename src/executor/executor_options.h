@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "draft/speculative_config.h"
+#include "ops/arithmetic.h"
 #include "ops/cpu/isa.h"
 #include "ops/dtype.h"
 #include "ops/weight.h"
@@ -33,6 +34,9 @@ struct ExecutorOptions {
   // The numeric settings: these alone can change a reply.
   std::optional<DType> dtype;
   std::optional<DType> kv_cache_dtype;
+  // If unset, it is the card's own on a GPU, unless `dtype` is float32, and otherwise portable. A
+  // CPU computes a tensor core's by the scalar recipes, which only tests have time for.
+  std::optional<Arithmetic> arithmetic;
   Quantization quantization = Quantization::kNone;
   bool dummy_weights = false;  // Random weights of the config's shapes; no weight file is read.
   std::string hf_overrides;    // A JSON object that patches config.json, or empty.

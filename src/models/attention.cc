@@ -56,39 +56,36 @@ struct SelfAttention final : Mixer {
     std::array<Projection, 4> products{query.Into(q), key.Into(k), value.Into(v)};
     if (gate) products[3] = gate->Into(g);
     ops.Linear(h, std::span(products).first(gate ? 4 : 3));
-    if (query_norm) Normalize(ops, *query_norm, q, q);
-    if (rope) ops.Rotate(rope->Angles(context), kv->shape.head_dim, q);
-    if (scaling) ops.Scale(scaling->query, q);
-    PrepareForCache(context, k, v);
 
-    const AttentionSpec spec{.layer = kv->layer,
-                             .scale = scale,
-                             .window = kv->window,
-                             .sinks = sinks ? &*sinks : nullptr,
-                             .first_position = kv->first_position,
-                             .causal = causal};
-    ops.Attention(q, k, v, context.input.sequences[kv->group], spec,
-                  *context.memory.caches[kv->group], out);
-    if (scaling) ops.Scale(scaling->result, out);
-    if (gate) ops.SigmoidGate(g, out, out);
+    AttentionSpec spec = Spec(context);
+    if (gate) spec.gate = g;
+    ops.Attention(q, k, v, *context.plans[kv->group], spec, out);
   }
 
   void Store(const ForwardContext& context, Matrix h, Scratch scratch) const {
     const Matrix k = scratch.Take(h.rows, key.outputs());
     const Matrix v = scratch.Take(h.rows, value.outputs());
     context.ops.Linear(h, std::array{key.Into(k), value.Into(v)});
-    PrepareForCache(context, k, v);
-    context.ops.StoreKv(k, v, context.input.sequences[kv->group], kv->layer,
-                        *context.memory.caches[kv->group]);
+    context.ops.StoreKv(k, v, *context.plans[kv->group], Spec(context));
   }
 
-  // Turns projected keys and values into what the cache is to store.
-  void PrepareForCache(const ForwardContext& context, Matrix k, Matrix v) const {
-    if (key_norm) Normalize(context.ops, *key_norm, k, k);
-    if (rope) context.ops.Rotate(rope->Angles(context), kv->shape.head_dim, k);
-    if (!scaling) return;
-    context.ops.Scale(scaling->key, k);
-    context.ops.Scale(scaling->value, v);
+  AttentionSpec Spec(const ForwardContext& context) const {
+    AttentionSpec spec{.layer = kv->layer,
+                       .scale = scale,
+                       .window = kv->window,
+                       .sinks = sinks ? &*sinks : nullptr,
+                       .first_position = kv->first_position,
+                       .causal = causal};
+    if (query_norm) spec.query = {&query_norm->gain, query_norm->epsilon};
+    if (key_norm) spec.key = {&key_norm->gain, key_norm->epsilon};
+    if (rope) spec.query.angles = spec.key.angles = rope->Angles(context);
+    if (scaling) {
+      spec.query.factors = &scaling->query;
+      spec.key.factors = &scaling->key;
+      spec.value.factors = &scaling->value;
+      spec.result_factors = &scaling->result;
+    }
+    return spec;
   }
 
   LinearWeights query;

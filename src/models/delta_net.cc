@@ -10,7 +10,7 @@ namespace {
 
 struct GatedDeltaNet final : Mixer {
   std::int64_t ScratchWidth() const override {
-    return Scratch::Width(state->input_floats) + Scratch::Width(gate.outputs());
+    return Scratch::Width(state->input_floats) + 2 * Scratch::Width(gate.outputs());
   }
 
   // out = Norm(DeltaNet(QKV(h), A(h), B(h))) * SiLU(Gate(h))
@@ -18,12 +18,13 @@ struct GatedDeltaNet final : Mixer {
     Ops& ops = context.ops;
     const Matrix inputs = scratch.Take(h.rows, state->input_floats);
     const Matrix g = scratch.Take(h.rows, gate.outputs());
+    const Matrix o = scratch.Take(h.rows, gate.outputs());
     const DeltaNetInput input = Unpack(inputs);
     ops.Linear(h, std::array{qkv.Into(input.qkv), a.Into(input.a), b.Into(input.b), gate.Into(g)});
     state->LogDrafts(context, inputs);
-    ops.DeltaNet(input, context.input.states, spec, state->States(context.memory), out);
-    Normalize(ops, norm, out, out);
-    ops.Glu(kSwiGlu, g, out, out);
+    ops.DeltaNet(input, context.input.states, spec, state->States(context.memory), o);
+    Normalize(ops, norm, o, o);
+    ops.Glu(kSwiGlu, g, o, out);
   }
 
   void ReplayDrafts(Ops& ops, std::span<const StateSpan> spans,

@@ -31,10 +31,13 @@ struct ModelMemory {
 
 // What all layers share while one batch runs.
 struct ForwardContext {
+  ForwardContext(Ops& device, const ModelInput& batch, const ModelMemory& kept, Matrix rope_angles);
+
   Ops& ops;
   const ModelInput& input;
   ModelMemory memory;
-  Matrix angles;  // From RopeTable::Angles.
+  Matrix angles;                                      // From RopeTable::Angles.
+  std::vector<std::unique_ptr<AttentionPlan>> plans;  // For each group of attention layers.
 };
 
 }  // namespace lockstep

@@ -69,18 +69,18 @@ std::int64_t ScratchWidth(std::span<const Layer> layers, int hidden) {
 Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scratch, Matrix x,
                 const LayerOverrides& overrides) {
   Ops& ops = context.ops;
-  const Matrix room = scratch.Take(x.rows, x.cols);
+  const Matrix room = scratch.Take(x.rows, x.cols, ops.operand_type());
 
   // x += PostNorm(Output(Mix(Norm(x))))
   if (const Mixer* mixer = layer.mixer.part.get()) {
     const Matrix h =
         overrides.mixer_input ? *overrides.mixer_input : PreNorm(ops, layer.mixer.norm, x, room);
     Scratch rest = scratch;
-    Matrix mixed = rest.Take(x.rows, mixer->output.inputs());
+    Matrix mixed = rest.Take(x.rows, mixer->output.inputs(), ops.operand_type());
     mixer->Mix(context, h, rest, mixer->results.LocalColumns(mixed));
     if (const std::optional<Matrix>& wanted = overrides.wanted) {
       if (wanted->rows == 0) return *wanted;
-      mixed = KeepWanted(context, mixed, rest.Take(wanted->rows, mixed.cols));
+      mixed = KeepWanted(context, mixed, rest.Take(wanted->rows, mixed.cols, mixed.dtype));
       x = KeepWanted(context, x, *wanted);
     }
     mixer->results.Gather(mixed);

@@ -70,8 +70,8 @@ struct Mixer {
   virtual std::int64_t ScratchWidth() const = 0;
 
   // Records the rows of `h` in the model's memory, and writes the results of this rank's heads to
-  // `out`, [rows, results.local().count]. Recurrent state advances only up to each sequence's first
-  // draft, and the drafts are logged.
+  // `out`, [rows, results.local().count]. Both may be operands. Recurrent state advances only up to
+  // each sequence's first draft, and the drafts are logged.
   virtual void Mix(const ForwardContext& context, Matrix h, Scratch scratch, Matrix out) const = 0;
 
   // Advances recurrent state through drafts that Mix logged. The spans' rows are those of the log.

@@ -1,6 +1,5 @@
 #include "models/mlp.h"
 
-#include <array>
 #include <optional>
 
 namespace lockstep {
@@ -10,11 +9,9 @@ std::int64_t Mlp::ScratchWidth() const {
 }
 
 void Mlp::Add(Ops& ops, Matrix h, Scratch scratch, Matrix out) const {
-  const Matrix all = scratch.Take(h.rows, down.inputs());
-  const Matrix g = activations.LocalColumns(all);
+  const Matrix all = scratch.Take(h.rows, down.inputs(), ops.operand_type());
   const Matrix u = scratch.Take(h.rows, up.outputs());
-  ops.Linear(h, std::array{gate.Into(g), up.Into(u)});
-  ops.Glu(activation, g, u, g);
+  ops.GatedLinear(h, activation, gate.Into(activations.LocalColumns(all)), up.Into(u));
   activations.Gather(all);
   AddProjection(ops, down, all, out);
 }

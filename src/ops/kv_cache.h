@@ -57,18 +57,6 @@ constexpr auto NarrowForCache(float x) {
   }
 }
 
-// Keys and values on the device, in blocks. It does not know which blocks are in use.
-class KvCache {
- public:
-  virtual ~KvCache() = default;
-
-  // Fills a block's slots from `first_slot` on with NaN in every layer, so that a test can show
-  // that nothing reads them.
-  virtual void Poison(BlockId block, int first_slot) = 0;
-};
-
-using KvCaches = std::vector<std::unique_ptr<KvCache>>;
-
 // Consecutive tokens of one sequence. The spans of a batch cover its rows in order.
 struct SequenceSpan {
   int rows = 0;
@@ -76,5 +64,34 @@ struct SequenceSpan {
   // Position p lives in slot p % block_size of blocks[p / block_size]. Covers start + rows.
   std::span<const BlockId> blocks;
 };
+
+class KvCache;
+
+// Where a batch's rows lie in one cache. It serves all layers of that cache, so a device lays out
+// the block tables once. It borrows the cache, the spans and their blocks, which may not change.
+struct AttentionPlan {
+  AttentionPlan(KvCache& kv_cache, std::span<const SequenceSpan> spans)
+      : cache(kv_cache), sequences(spans) {}
+  virtual ~AttentionPlan() = default;
+
+  KvCache& cache;
+  std::span<const SequenceSpan> sequences;
+};
+
+// Keys and values on the device, in blocks. It does not know which blocks are in use.
+class KvCache {
+ public:
+  virtual ~KvCache() = default;
+
+  virtual std::unique_ptr<AttentionPlan> Plan(std::span<const SequenceSpan> sequences) {
+    return std::make_unique<AttentionPlan>(*this, sequences);
+  }
+
+  // Fills a block's slots from `first_slot` on with NaN in every layer, so that a test can show
+  // that nothing reads them.
+  virtual void Poison(BlockId block, int first_slot) = 0;
+};
+
+using KvCaches = std::vector<std::unique_ptr<KvCache>>;
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -12,6 +13,8 @@
 #include "base/ids.h"
 #include "base/system.h"
 #include "ops/activation.h"
+#include "ops/arithmetic.h"
+#include "ops/attention_spec.h"
 #include "ops/delta_net.h"
 #include "ops/dtype.h"
 #include "ops/experts.h"
@@ -44,20 +47,6 @@ struct RopeSpec {
   bool operator==(const RopeSpec&) const = default;
 };
 
-struct AttentionSpec {
-  int layer = 0;  // The index among the layers of the cache.
-  float scale = 1;
-  // If set, a query sees only this many keys, its own included. Blocks wholly before the window of
-  // a sequence's first row are not touched, and may be BlockId{-1}.
-  std::optional<int> window;
-  // Optional. For each query head, one more score in the softmax: unscaled, and with no value.
-  const Vector* sinks = nullptr;
-  // Earlier slots are never read, and no row may come before it.
-  int first_position = 0;
-  // If false, a query also sees the later rows of its span. The window counts back from its own.
-  bool causal = true;
-};
-
 // A device: its memory, and every operation that a model needs. One thread at a time.
 //
 // Each output number follows one recipe (docs/internals/arithmetic.md), so a row's bits depend on
@@ -71,6 +60,14 @@ class Ops {
   // Names the device for the log: "cpu (avx2, 2 threads)".
   virtual std::string Description() const = 0;
   virtual HostMemory Memory() const = 0;
+
+  virtual Arithmetic arithmetic() const = 0;
+
+  // An operand is a matrix that only products will read. If they round their input to a narrower
+  // type anyway, it may be stored in that type, which saves memory traffic and changes no bit.
+  // RmsNorm, Glu, GatedLinear, SigmoidGate and Attention can write operands, and the operations
+  // that copy rows can read and write them. Every other matrix is float32.
+  virtual DType operand_type() const { return DType::kFloat32; }
 
   // The host's threads that pack weights. The caller may use them between calls.
   virtual ThreadPool& HostThreads() = 0;
@@ -115,6 +112,14 @@ class Ops {
   // Runs products that share their input, which is prepared once. No output may overlap `x`.
   virtual void Linear(Matrix x, std::span<const Projection> projections) = 0;
 
+  // gate.out = Glu(Gate(x), Up(x)). `up.out` is float32 room that a device may use, and neither
+  // product accumulates.
+  virtual void GatedLinear(Matrix x, const Activation& activation, const Projection& gate,
+                           const Projection& up) {
+    Linear(x, std::array{gate, up});
+    Glu(activation, gate.out, up.out, gate.out);
+  }
+
   // Normalises each run of gain.size columns by itself: a whole row, or each head. `out` may be
   // `x`.
   virtual void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) = 0;
@@ -139,15 +144,15 @@ class Ops {
   // Turns each head of `x`, [rows, heads * head_dim], in place.
   virtual void Rotate(Matrix angles, int head_dim, Matrix x) = 0;
 
-  // Stores `k` and `v`, [rows, kv_heads * head_dim], in the cache. Then each row of `q`, [rows,
-  // heads * head_dim], attends through the cache to the positions of its sequence up to its own.
-  // What other slots hold, NaN included, has no effect.
-  virtual void Attention(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
-                         const AttentionSpec& spec, KvCache& cache, Matrix out) = 0;
+  // Stores `k` and `v`, [rows, kv_heads * head_dim], in the plan's cache. Then each row of `q`,
+  // [rows, heads * head_dim], attends through the cache to the positions of its sequence up to its
+  // own. What other slots hold, NaN included, has no effect. It may overwrite those of `q`, `k` and
+  // `v` that `spec` transforms.
+  virtual void Attention(Matrix q, Matrix k, Matrix v, AttentionPlan& plan,
+                         const AttentionSpec& spec, Matrix out) = 0;
 
-  // Stores `k` and `v` as Attention does, without attending.
-  virtual void StoreKv(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
-                       KvCache& cache) = 0;
+  // Transforms and stores `k` and `v` as Attention does, without attending.
+  virtual void StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec) = 0;
 
   // Runs one layer of ops/delta_net.h. `states` is [slots, spec.shape.StateFloats()], and each of
   // its rows starts on a cache line. `out`, [rows, value_heads * value_dim], may overlap no input.

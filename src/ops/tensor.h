@@ -5,21 +5,28 @@
 #include <functional>
 #include <memory>
 
+#include "ops/dtype.h"
+
 namespace lockstep {
 
 // Device memory, owned. Only the back end that made it may follow the pointer.
 using Buffer = std::unique_ptr<float, std::function<void(float*)>>;
 
-// A view of float32 activations on the device: a row per token. Only a back end may follow `data`.
+// A view of activations on the device: a row per token. Only a back end may follow `data`.
 struct Matrix {
-  float* data = nullptr;
+  void* data = nullptr;
   int rows = 0;
   int cols = 0;
-  std::ptrdiff_t stride = 0;  // Floats from one row to the next.
+  std::ptrdiff_t stride = 0;      // Elements from one row to the next.
+  DType dtype = DType::kFloat32;  // Only an operand may have another (Ops::operand_type).
 
-  float* Row(int row) const { return data + row * stride; }
-  Matrix Rows(int first, int count) const { return {Row(first), count, cols, stride}; }
-  Matrix Cols(int first, int count) const { return {data + first, rows, count, stride}; }
+  void* At(int row, int col) const {
+    return static_cast<std::byte*>(data) + (row * stride + col) * SizeOf(dtype);
+  }
+  // Only for float32.
+  float* Row(int row) const { return static_cast<float*>(data) + row * stride; }
+  Matrix Rows(int first, int count) const { return {At(first, 0), count, cols, stride, dtype}; }
+  Matrix Cols(int first, int count) const { return {At(0, first), rows, count, stride, dtype}; }
 };
 
 // A float32 parameter on the device: a norm's gain, a bias.

@@ -189,8 +189,9 @@ TEST_P(Caches, OfDifferentShapesShareAPoolOfBlocks) {
         for (int layer = 0; layer < shapes[i].layers; ++layer) {
           const Matrix x = recorder.Random(rows.rows, width);
           const Matrix out = recorder.Random(rows.rows, width);
-          recorder.ops().Attention(x, x, x, std::array{SequenceSpan{rows.rows, rows.start, blocks}},
-                                   {.layer = layer}, *caches[i], out);
+          recorder.ops().Attention(
+              x, x, x, *caches[i]->Plan(std::array{SequenceSpan{rows.rows, rows.start, blocks}}),
+              {.layer = layer}, out);
           recorder.Record("attention", out);
         }
       }
@@ -205,12 +206,12 @@ TEST_P(Caches, RoundsAndSaturatesAsTheCpusDoes) {
     const Matrix out = recorder.Random(values.rows, 40);
     const std::array blocks{BlockId{0}};
     recorder.ops().Attention(recorder.Random(values.rows, 40), recorder.Random(values.rows, 40),
-                             values, std::array{SequenceSpan{values.rows, 0, blocks}},
-                             {.window = 1}, *cache, out);
+                             values, *cache->Plan(std::array{SequenceSpan{values.rows, 0, blocks}}),
+                             {.window = 1}, out);
     recorder.Record("extreme values", out);
     recorder.ops().Attention(
         recorder.Random(values.rows, 40), values, recorder.Random(values.rows, 40),
-        std::array{SequenceSpan{values.rows, 0, blocks}}, {.window = 2}, *cache, out);
+        *cache->Plan(std::array{SequenceSpan{values.rows, 0, blocks}}), {.window = 2}, out);
     recorder.Record("extreme keys", out);
   });
 }

@@ -158,10 +158,10 @@ std::vector<float> RunAttention(Ops& ops, AttentionProblem problem, const Attent
     ops.GatherRows({problem.k.data(), rows, kv_cols, kv_cols}, picked, k);
     ops.GatherRows({problem.v.data(), rows, kv_cols, kv_cols}, picked, v);
     if (only_store) {
-      ops.StoreKv(k, v, spans, spec.layer, *cache);
+      ops.StoreKv(k, v, *cache->Plan(spans), spec);
       continue;
     }
-    ops.Attention(q, k, v, spans, spec, *cache, out);
+    ops.Attention(q, k, v, *cache->Plan(spans), spec, out);
     for (int i = 0; i < Count(picked); ++i) {
       ops.Download(out.Rows(i, 1), std::span(result).subspan(picked[i] * q_cols, q_cols));
     }

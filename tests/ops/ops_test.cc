@@ -239,7 +239,7 @@ TEST(CpuOps, IgnoresTheCallersRoundingMode) {
     ops->RopeAngles(rope, std::vector{5, 6}, View(angles, 32));
     ops->Rotate(View(angles, 32), 32, rows);
     ops->Glu(kSwiGlu, rows, rows, rows);
-    ops->Attention(rows, rows, rows, {&sequence, 1}, {}, *cache, View(angles, 32));
+    ops->Attention(rows, rows, rows, *cache->Plan({&sequence, 1}), {}, View(angles, 32));
     std::fesetround(FE_TONEAREST);
     return angles;
   };

@@ -16,6 +16,8 @@ struct CpuOptions {
   // Under kFloat32, matrix products take their input as it is, whatever the weights' format.
   // Otherwise they narrow it to suit the weights: to BF16 for BF16, to 8 bits for integers.
   DType dtype = DType::kBFloat16;
+  // Any other is for checking a GPU, and needs a `dtype` of 16 bits.
+  Arithmetic arithmetic = Arithmetic::kPortable;
 };
 
 // The first call for an instruction set compares it with the scalar one for some milliseconds, and

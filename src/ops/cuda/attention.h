@@ -21,6 +21,8 @@ class DeviceCache final : public KvCache {
   DeviceCache(Launcher& launcher, const KvShape& shape, int blocks, std::int64_t block_bytes,
               DeviceMemory memory);
 
+  const KvShape& shape() const { return shape_; }
+
   void Poison(BlockId block, int first_slot) override;
 
   void Store(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer);

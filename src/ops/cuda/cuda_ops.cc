@@ -23,7 +23,8 @@ class GpuOps final : public CudaOps {
  public:
   explicit GpuOps(const CudaOptions& options)
       : launcher_(std::make_shared<Launcher>(options)),
-        context_{*launcher_, workspace_, options.wave_bytes},
+        context_{*launcher_, workspace_, options.wave_bytes, options.arithmetic.value(),
+                 options.dtype},
         packer_(*launcher_, options),
         check_(*this, *launcher_, options) {
     check_.CheckCommon();
@@ -32,6 +33,12 @@ class GpuOps final : public CudaOps {
   std::string Description() const override { return launcher_->gpu().description(); }
 
   HostMemory Memory() const override { return launcher_->gpu().Memory(); }
+
+  Arithmetic arithmetic() const override { return context_.arithmetic; }
+
+  DType operand_type() const override {
+    return context_.uses_tensor_cores() ? context_.dtype : DType::kFloat32;
+  }
 
   ThreadPool& HostThreads() override { return packer_.threads(); }
 
@@ -132,14 +139,21 @@ class GpuOps final : public CudaOps {
     cuda::Rotate(*launcher_, angles, head_dim, x);
   }
 
-  void Attention(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
-                 const AttentionSpec& spec, KvCache& cache, Matrix out) override {
-    dynamic_cast<DeviceCache&>(cache).Attention(context_, q, k, v, sequences, spec, out);
+  void Attention(Matrix q, Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec,
+                 Matrix out) override {
+    auto& cache = dynamic_cast<DeviceCache&>(plan.cache);
+    TransformHeads(*this, spec.query, cache.shape().head_dim, q);
+    TransformHeads(*this, spec.key, cache.shape().head_dim, k);
+    TransformHeads(*this, spec.value, cache.shape().head_dim, v);
+    cache.Attention(context_, q, k, v, plan.sequences, spec, out);
+    TransformResult(*this, spec, out);
   }
 
-  void StoreKv(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
-               KvCache& cache) override {
-    dynamic_cast<DeviceCache&>(cache).Store(k, v, sequences, layer);
+  void StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec) override {
+    auto& cache = dynamic_cast<DeviceCache&>(plan.cache);
+    TransformHeads(*this, spec.key, cache.shape().head_dim, k);
+    TransformHeads(*this, spec.value, cache.shape().head_dim, v);
+    cache.Store(k, v, plan.sequences, spec.layer);
   }
 
   void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
@@ -177,9 +191,9 @@ class GpuOps final : public CudaOps {
     for (int owner = 0; owner < Count(parts); ++owner) {
       float* next = buffer + owner * share;
       for (const Matrix& part : parts[owner]) {
-        const View packed{next, part.cols};
-        if (owner == rank) sent.push_back({ViewOf(part), packed, part.rows, part.cols});
-        if (owner != rank) received.push_back({packed, ViewOf(part), part.rows, part.cols});
+        const TypedView packed{next, part.cols, part.dtype};
+        if (owner == rank) sent.push_back({TypedViewOf(part), packed, part.rows, part.cols});
+        if (owner != rank) received.push_back({packed, TypedViewOf(part), part.rows, part.cols});
         next += std::int64_t{part.rows} * part.cols;
       }
     }
@@ -192,7 +206,9 @@ class GpuOps final : public CudaOps {
   void Watch(std::function<void(Seconds)> watch) override { launcher_->Watch(std::move(watch)); }
 
  private:
-  static bool IsDense(Matrix x) { return x.rows <= 1 || x.stride == x.cols; }
+  static bool IsDense(Matrix x) {
+    return x.dtype == DType::kFloat32 && (x.rows <= 1 || x.stride == x.cols);
+  }
 
   Matrix DenseRoom(Matrix like) {
     Matrix dense{nullptr, like.rows, like.cols, like.cols};

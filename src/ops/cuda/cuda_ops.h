@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@ namespace lockstep::cuda {
 struct CudaOptions {
   int index = 0;                   // Among the GPUs that CUDA_VISIBLE_DEVICES leaves.
   DType dtype = DType::kBFloat16;  // As for the CPU.
+  // If unset, a probe finds the card's own. A tensor core's needs a `dtype` of 16 bits.
+  std::optional<Arithmetic> arithmetic = Arithmetic::kPortable;
   bool graphs = true;
   int threads = 1;  // Of the host, for laying out weights.
   // An operation takes its rows in waves that need about this much memory of their own. It changes

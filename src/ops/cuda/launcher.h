@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/check.h"
 #include "base/clock.h"
 #include "base/ids.h"
 #include "ops/cuda/cuda_ops.h"
@@ -35,7 +36,11 @@ inline int Padded(int count) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(count)));
 }
 
-inline View ViewOf(Matrix matrix) { return {matrix.data, matrix.stride}; }
+inline View ViewOf(Matrix matrix) {
+  CHECK(matrix.dtype == DType::kFloat32, "{} in place of float32", NameOf(matrix.dtype));
+  return {matrix.Row(0), matrix.stride};
+}
+inline TypedView TypedViewOf(Matrix matrix) { return {matrix.data, matrix.stride, matrix.dtype}; }
 
 // Records a step's launches, and runs them when a result is wanted: one by one, or as the graph of
 // an earlier step that made the same. Arguments, pointers and true counts included, travel in
@@ -154,6 +159,10 @@ struct Context {
   Launcher& launcher;
   Workspace& workspace;
   std::int64_t wave_bytes;  // See CudaOptions.
+  Arithmetic arithmetic;
+  DType dtype;
+
+  bool uses_tensor_cores() const { return arithmetic != Arithmetic::kPortable; }
 
   // How many of `rows` go into one wave.
   int WaveRows(int rows, std::int64_t row_bytes) const {

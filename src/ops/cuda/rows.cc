@@ -18,7 +18,7 @@ Grid ElementGrid(const Launcher& launcher, int rows, int cols) {
 PairArgs PairsOf(Matrix first, Matrix second, Matrix out) {
   CheckShape(first, out.rows, out.cols);
   CheckShape(second, out.rows, out.cols);
-  return {ViewOf(first), ViewOf(second), ViewOf(out), out.rows, out.cols};
+  return {ViewOf(first), ViewOf(second), TypedViewOf(out), out.rows, out.cols};
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ void CopyRows(Launcher& launcher, Matrix x, std::span<const int> from_rows, Matr
   for (const int row : to_rows) CHECK(row >= 0 && row < out.rows, "row {} of {}", row, out.rows);
   if (rows == 0) return;
   launcher.Add(kCopyRows, ElementGrid(launcher, rows, x.cols),
-               CopyArgs{ViewOf(x), ViewOf(out), rows, x.cols, launcher.Stage(from_rows),
+               CopyArgs{TypedViewOf(x), TypedViewOf(out), rows, x.cols, launcher.Stage(from_rows),
                         launcher.Stage(to_rows)});
 }
 
@@ -58,8 +58,9 @@ void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Ma
   const int width = std::clamp(Padded(gain.size / 8), 16, kRowThreads);
   const int wanted = Padded(x.rows) * runs;
   const int height = std::min(RoundUp(std::max(wanted, 1), 2), kRowThreads / width);
-  launcher.Add(kRmsNorm, {{std::max(CeilDiv(wanted, height), 1)}, {width, height}},
-               NormArgs{ViewOf(x), ViewOf(out), x.rows, runs, gain.size, gain.data.get(), epsilon});
+  launcher.Add(
+      kRmsNorm, {{std::max(CeilDiv(wanted, height), 1)}, {width, height}},
+      NormArgs{ViewOf(x), TypedViewOf(out), x.rows, runs, gain.size, gain.data.get(), epsilon});
 }
 
 void RopeAngles(Launcher& launcher, const RopeSpec& rope, std::span<const int> positions,

@@ -37,7 +37,9 @@ void RunReplay(Recorder& recorder) {
 SelfCheck::SelfCheck(Ops& gpu, Launcher& launcher, const CudaOptions& options)
     : gpu_(gpu),
       launcher_(launcher),
-      scalar_(options.self_check ? cpu::CreateCpuOps({.dtype = options.dtype}) : nullptr) {}
+      scalar_(options.self_check
+                  ? cpu::CreateCpuOps({.dtype = options.dtype, .arithmetic = gpu.arithmetic()})
+                  : nullptr) {}
 
 void SelfCheck::CheckCommon() {
   CheckOnce("the common operations", [](Recorder& recorder) {

@@ -59,7 +59,9 @@ Matrix RandomView(Recorder& recorder, int rows, int cols) {
 }
 
 // Widens a view to include its gaps, which nothing may write.
-Matrix Whole(Matrix view) { return {view.data - 1, view.rows, view.cols + 3, view.stride}; }
+Matrix Whole(Matrix view) {
+  return {view.At(0, -1), view.rows, view.cols + 3, view.stride, view.dtype};
+}
 
 SampleSpec RandomSpec(Recorder& recorder, int row, int tokens) {
   const std::vector<float> dice = recorder.RandomValues(16);
@@ -237,13 +239,13 @@ void RunAttention(Recorder& recorder, const AttentionCase& attention) {
 
   const Matrix prompt = RandomView(recorder, length, 2 * width);
   ops.StoreKv(prompt.Cols(0, width), prompt.Cols(width, width),
-              std::array{SequenceSpan{length, 0, longer}}, spec.layer, *cache);
+              *cache->Plan(std::array{SequenceSpan{length, 0, longer}}), spec);
   const auto attend = [&](const char* what, SequenceSpan first, SequenceSpan second) {
     const int rows = first.rows + second.rows;
     const Matrix qkv = RandomView(recorder, rows, (group + 2) * width);
     const Matrix out = RandomView(recorder, rows, group * width);
     ops.Attention(qkv.Cols(2 * width, out.cols), qkv.Cols(0, width), qkv.Cols(width, width),
-                  std::array{first, second}, spec, *cache, out);
+                  *cache->Plan(std::array{first, second}), spec, out);
     recorder.Record(what, Whole(out));
   };
   const int start = spec.first_position;

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+
+#include "ops/dtype.h"
 
 // What kernels and the code that launches them agree on. The headers of this folder are read by
 // both, and so hold only plain data and constexpr functions.
@@ -23,6 +26,34 @@ struct View {
   std::ptrdiff_t stride = 0;
 
   constexpr float* Row(int row) const { return data + row * stride; }
+};
+
+// Rows of float32, float16 or bfloat16, aligned only as one element is.
+struct TypedView {
+  void* data = nullptr;
+  std::ptrdiff_t stride = 0;  // In elements.
+  DType dtype = DType::kFloat32;
+
+  template <typename Element>
+  constexpr Element* Row(int row) const {
+    return static_cast<Element*>(data) + row * stride;
+  }
+
+  constexpr float Load(int row, int col) const {
+    if (dtype == DType::kFloat32) return Row<float>(row)[col];
+    const std::uint16_t bits = Row<std::uint16_t>(row)[col];
+    return dtype == DType::kFloat16 ? Float16ToFloat(bits) : BFloat16ToFloat(bits);
+  }
+
+  // Rounds as a product rounds its input.
+  constexpr void Store(int row, int col, float value) const {
+    if (dtype == DType::kFloat32) {
+      Row<float>(row)[col] = value;
+    } else {
+      Row<std::uint16_t>(row)[col] =
+          dtype == DType::kFloat16 ? FloatToFloat16(value) : FloatToBFloat16(value);
+    }
+  }
 };
 
 }  // namespace lockstep::cuda

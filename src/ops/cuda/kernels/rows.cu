@@ -17,21 +17,21 @@ __device__ void ForEachElement(int rows, int cols, const Body& body) {
 __global__ void CopyRows(const CopyArgs* args) {
   const CopyArgs a = args[Block().z];
   ForEachElement(a.rows, a.cols, [&](int row, int col) {
-    a.out.Row(a.to_rows != nullptr ? a.to_rows[row] : row)[col] =
-        a.x.Row(a.from_rows != nullptr ? a.from_rows[row] : row)[col];
+    a.out.Store(a.to_rows != nullptr ? a.to_rows[row] : row, col,
+                a.x.Load(a.from_rows != nullptr ? a.from_rows[row] : row, col));
   });
 }
 
 template <typename Rule>
 __device__ void MapPairs(const PairArgs& a, const Rule& rule) {
   ForEachElement(a.rows, a.cols, [&](int row, int col) {
-    a.out.Row(row)[col] = rule(a.first.Row(row)[col], a.second.Row(row)[col]);
+    a.out.Store(row, col, rule(a.first.Row(row)[col], a.second.Row(row)[col]));
   });
 }
 
 __global__ void Zero(const PairArgs* args) {
   const PairArgs a = *args;
-  ForEachElement(a.rows, a.cols, [&](int row, int col) { a.out.Row(row)[col] = 0; });
+  ForEachElement(a.rows, a.cols, [&](int row, int col) { a.out.Store(row, col, 0); });
 }
 
 __global__ void Add(const PairArgs* args) {
@@ -133,10 +133,9 @@ __global__ void RmsNorm(const NormArgs* args) {
 
   const float inverse = shared.inverses[Thread().y];
   const float* const source = a.size <= chunk ? staged : x;
-  float* const out = a.out.Row(row) + column;
 #pragma unroll 4
   for (int i = Thread().x; i < size; i += Threads().x) {
-    out[i] = source[i] * inverse * __ldg(a.gain + i);
+    a.out.Store(row, column + i, source[i] * inverse * __ldg(a.gain + i));
   }
 }
 

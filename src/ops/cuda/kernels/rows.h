@@ -12,8 +12,8 @@ inline constexpr int kRowThreads = 256;
 
 // A launch may have several, one for each block in z.
 struct CopyArgs {
-  View x;
-  View out;
+  TypedView x;
+  TypedView out;
   int rows;
   int cols;
   const int* from_rows;  // Optional, like the next.
@@ -23,7 +23,7 @@ struct CopyArgs {
 struct PairArgs {
   View first;
   View second;
-  View out;
+  TypedView out;
   int rows;
   int cols;
 };
@@ -55,7 +55,7 @@ struct RotateArgs {
 // A block is kRowThreads threads: 16 or more in x for each run of `size` columns, and runs in y.
 struct NormArgs {
   View x;
-  View out;
+  TypedView out;
   int rows;
   int runs;  // In a row.
   int size;
