@@ -22,8 +22,9 @@ struct Window {
   double tokens_per_step = 0;  // Of each stream.
 };
 
-Request StandInRequest(std::uint64_t seed) {
+Request StandInRequest(std::uint64_t seed, bool constrained) {
   Request request{.sampling = {.seed = seed}, .stopping = {.max_tokens = kRoomToDecode}};
+  if (constrained) request.grammar = CreateStandInGrammar();
   for (int position = 0; position < kIdleContext; ++position) {
     request.prompt.tokens.push_back(StandInToken(seed, position));
   }
@@ -31,8 +32,8 @@ Request StandInRequest(std::uint64_t seed) {
 }
 
 // Times the steps that follow once every stream decodes.
-Window MeasureWindow(Executor& executor, const Vocabulary& vocabulary,
-                     const EngineOptions& options) {
+Window MeasureWindow(Executor& executor, const Vocabulary& vocabulary, const EngineOptions& options,
+                     bool constrained) {
   std::promise<Window> window;
   int decoding = 0;
   int steps = -kWarmUpSteps;
@@ -48,9 +49,30 @@ Window MeasureWindow(Executor& executor, const Vocabulary& vocabulary,
                       tokens / kTimedSteps / kIdleStreams});
   });
   for (int stream = 0; stream < kIdleStreams; ++stream) {
-    engine.Submit(StandInRequest(stream), [](const Update& /*update*/) {});
+    engine.Submit(StandInRequest(stream, constrained), [](const Update& /*update*/) {});
   }
   return window.get_future().get();
+}
+
+void CompareScheduling(Executor& executor, const Vocabulary& vocabulary, EngineOptions options,
+                       bool constrained, int rounds) {
+  struct Figures {
+    Series idle;
+    Series tokens;
+  };
+  Figures overlapped;
+  Figures serial;
+  for (int turn = 0; turn < 2 * rounds; ++turn) {
+    options.async_scheduling = turn % 2 == 0;
+    const Window window = MeasureWindow(executor, vocabulary, options, constrained);
+    Figures& figures = options.async_scheduling ? overlapped : serial;
+    figures.idle.Add(window.idle_percent);
+    figures.tokens.Add(window.tokens_per_step);
+  }
+  fmt::print("  device idle, %                    {}\n", overlapped.idle.Summary(1));
+  fmt::print("  tokens of a stream in a step      {}\n", overlapped.tokens.Summary(2));
+  fmt::print("  with --no-async-scheduling, idle  {}\n", serial.idle.Summary(1));
+  fmt::print("  and tokens                        {}\n", serial.tokens.Summary(2));
 }
 
 }  // namespace
@@ -73,23 +95,12 @@ void BenchmarkIdle(const SpeculativeConfig& speculation, int rounds) {
       "{}, {} rounds of {} steps\n",
       kStandInStep.count() * 1e3, kIdleStreams, kIdleContext, speculation.num_speculative_tokens,
       rounds, kTimedSteps);
-  struct Figures {
-    Series idle;
-    Series tokens;
-  };
-  Figures overlapped;
-  Figures serial;
-  for (int turn = 0; turn < 2 * rounds; ++turn) {
-    options.async_scheduling = turn % 2 == 0;
-    const Window window = MeasureWindow(*executor, vocabulary, options);
-    Figures& figures = options.async_scheduling ? overlapped : serial;
-    figures.idle.Add(window.idle_percent);
-    figures.tokens.Add(window.tokens_per_step);
-  }
-  fmt::print("  device idle, %                    {}\n", overlapped.idle.Summary(1));
-  fmt::print("  tokens of a stream in a step      {}\n", overlapped.tokens.Summary(2));
-  fmt::print("  with --no-async-scheduling, idle  {}\n", serial.idle.Summary(1));
-  fmt::print("  and tokens                        {}\n", serial.tokens.Summary(2));
+  CompareScheduling(*executor, vocabulary, options, /*constrained=*/false, rounds);
+
+  fmt::print("Without drafts, and with a grammar for each stream whose mask takes {:.0f} us\n",
+             kStandInMask.count() * 1e6);
+  options.speculation.num_speculative_tokens = 0;
+  CompareScheduling(*executor, vocabulary, options, /*constrained=*/true, rounds);
 }
 
 }  // namespace lockstep::bench

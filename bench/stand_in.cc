@@ -63,6 +63,13 @@ class StandIn final : public Runner {
       }
     }
     if (decodes) SpinUntil(end);
+    if (batch.complete_specs) {
+      std::vector<SampleSpec> specs;
+      for (const BatchEntry& entry : batch.entries) {
+        specs.insert(specs.end(), entry.samples.begin(), entry.samples.end());
+      }
+      batch.complete_specs(specs);
+    }
     return result;
   }
 
@@ -71,7 +78,28 @@ class StandIn final : public Runner {
   Seconds drafting_{};  // What this step has spent on it.
 };
 
+class StandInGrammar final : public GrammarState {
+ public:
+  std::unique_ptr<GrammarState> Fork() const override {
+    return std::make_unique<StandInGrammar>(*this);
+  }
+  std::shared_ptr<const TokenMask> Mask() override {
+    SpinUntil(SteadyNow() + kStandInMask);
+    return mask_;
+  }
+  void Accept(TokenId /*token*/) override {}
+  std::vector<TokenId> Forced(int /*limit*/) override { return {}; }
+
+ private:
+  std::shared_ptr<const TokenMask> mask_ =
+      std::make_shared<TokenMask>(CeilDiv(kVocabulary, 32), ~0U);
+};
+
 }  // namespace
+
+std::shared_ptr<const GrammarState> CreateStandInGrammar() {
+  return std::make_shared<StandInGrammar>();
+}
 
 TokenId StandInToken(std::uint64_t seed, int position) {
   constexpr int kPhraseTokens = 8;

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "executor/runner.h"
+#include "grammar/grammar_state.h"
 
 // A stand-in for a model on a fast device, with a neural drafter. It computes nothing, so that all
 // time beyond its steps is the engine's and the wire's.
@@ -24,5 +25,9 @@ TokenId StandInToken(std::uint64_t seed, int position);
 
 // Its drafter gets four tokens in five right.
 std::unique_ptr<Runner> CreateStandIn(int streams, int max_model_len);
+
+// A grammar that allows every token and forces none, and takes this long over each mask.
+inline constexpr Seconds kStandInMask{20e-6};
+std::shared_ptr<const GrammarState> CreateStandInGrammar();
 
 }  // namespace lockstep::bench

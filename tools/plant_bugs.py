@@ -126,6 +126,12 @@ BUGS = {
             "Count(samples[i]) - unmasked_rows",
             "Count(samples[i]) - unmasked_rows / 2",
         ),
+        Bug(
+            "a token whose mask was late is committed",
+            "src/engine/engine_core.cc",
+            "  DropUnmasked(plan, samples);",
+            "",
+        ),
     ],
     "sharding": [
         Bug(

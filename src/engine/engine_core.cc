@@ -134,6 +134,7 @@ void EngineCore::Step() {
   } catch (const std::exception& error) {
     return Recover(plan, error);
   }
+  DropUnmasked(plan, samples);
   for (int i = 0; i < Count(plan); ++i) Commit(plan[i], samples[i]);
   Trim(plan);
   for (const PlannedSpan& span : plan) {
@@ -145,17 +146,20 @@ void EngineCore::Step() {
 }
 
 // Whether the next step will be submitted at once, and does not depend on what listeners do. The
-// end of a segment starts the next one, and with a grammar there is a mask to wait for anyway.
+// end of a segment starts the next one, and a wait for a mask is time to spare.
 bool EngineCore::PublishingMayWait() const {
   const auto ends_segment = [](const PlannedSpan& span) {
     return span.sequence->resumable && span.sequence->reply.finish();
   };
   return options_.async_scheduling && !scheduler_.idle() && cancelled_.empty() &&
-         constrained_.empty() && std::ranges::none_of(unpublished_, ends_segment);
+         !AwaitsAnyMask(constrained_, MasksOverlap()) &&
+         std::ranges::none_of(unpublished_, ends_segment);
 }
 
+bool EngineCore::MasksOverlap() const { return options_.async_scheduling && RowsAreCheap(cost_); }
+
 StepPlan EngineCore::Plan() {
-  AwaitMasks(constrained_, *background_, options_.mask_deadline);
+  AwaitMasks(constrained_, MasksOverlap(), *background_, options_.mask_deadline);
   StepPlan plan = scheduler_.PlanRunning();
   speculator_.Plan(plan, scheduler_.RowsForDrafts());
   scheduler_.CompletePlan(plan);
@@ -170,8 +174,7 @@ StepPlan EngineCore::Plan() {
 BatchResult EngineCore::Execute(StepPlan& plan) {
   lockstep::Step step = writer_.Begin(plan, scheduler_.TakeStopped());
   if (GrammarAwaitsNeuralDraft(plan)) RoundTrip(std::exchange(step, {}), plan);
-  step.masks_follow =
-      ExploreDrafts(plan) && options_.async_scheduling && MasksMayFollow(plan, cost_);
+  step.masks_follow = ExploreDrafts(plan) && MasksOverlap() && MasksCanFollow(plan, cost_);
   if (!step.masks_follow) CutToGrammars(plan, *background_, options_.mask_deadline);
   StepWriter::AddRun(plan, cache_, step);
 
@@ -201,6 +204,22 @@ StepResult EngineCore::RoundTrip(lockstep::Step step, StepPlan& plan) {
   writer_.OnReplayed();
   speculator_.TakeNeuralDrafts(plan, result);
   return result;
+}
+
+// Takes back the rows that were sampled without their mask. Recurrent state cannot go back, so it
+// is recomputed.
+void EngineCore::DropUnmasked(StepPlan& plan, BatchResult& samples) {
+  for (int i = Count(plan) - 1; i >= 0; --i) {
+    Sequence& sequence = *plan[i].sequence;
+    if (!sequence.awaiting_mask) continue;
+    if (sequence.cache.state()) {
+      scheduler_.Preempt(sequence);
+    } else {
+      cache_.Trim(sequence.cache, sequence.reply.tokens().first(plan[i].start), sequence.media);
+    }
+    plan.erase(plan.begin() + i);
+    samples.erase(samples.begin() + i);
+  }
 }
 
 // The whole verifier: a row counts if the draft that it was fed is the token sampled before it.

@@ -79,12 +79,14 @@ class EngineCore {
   StepPlan Plan();
   BatchResult Execute(StepPlan& plan);
   StepResult RoundTrip(lockstep::Step step, StepPlan& plan);
+  void DropUnmasked(StepPlan& plan, BatchResult& samples);
   void Commit(const PlannedSpan& span, std::span<Sample> samples);
   void Trim(const StepPlan& plan);
   void Recover(const StepPlan& plan, const std::exception& error);
   void AwaitExecutor();
   void EndEarly(Sequence& sequence, Finish finish);
   bool PublishingMayWait() const;
+  bool MasksOverlap() const;
   void Retire(Sequence& sequence);
   void Publish() noexcept;
 

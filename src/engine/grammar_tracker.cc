@@ -17,6 +17,8 @@ using MaskPointer = std::shared_ptr<const TokenMask>;
 // few tokens.
 constexpr double kQuickShare = 0.15;
 constexpr int kSlowTokens = 8;
+// A grammar that has forced a token is expected to do so again within this many steps.
+constexpr int kForcingSteps = 16;
 
 Seconds ThreadTime() {
   timespec time{};
@@ -38,6 +40,7 @@ struct GrammarTracker::Progress {
   std::vector<TokenId> forced;
   std::optional<std::string> error;
   std::atomic<int> slow_for = 0;
+  std::atomic<int> forcing_for = 0;
   std::atomic<bool> done = false;
 
   void Advance(std::span<const TokenId> tokens) {
@@ -56,6 +59,7 @@ struct GrammarTracker::Progress {
       forced.clear();  // It is only a draft.
     }
     slow_for = ThreadTime() - began > quick_mask ? kSlowTokens : std::max(0, slow_for - 1);
+    forcing_for = forced.empty() ? std::max(0, forcing_for - 1) : kForcingSteps;
     done = true;
   }
 };
@@ -113,9 +117,15 @@ void GrammarTracker::Start(std::vector<TokenId> tokens) {
       [progress = progress_, tokens = std::move(tokens)] { progress->Advance(tokens); });
 }
 
+// Forced tokens are a request's best draft, and come with the mask, so they are worth the wait.
+GrammarTracker::Timing GrammarTracker::timing(bool may_overlap) const {
+  if (!patient_ || slow()) return Timing::kSkip;
+  const bool overlaps = may_overlap && followed_ > 0 && !was_late_ && progress_->forcing_for == 0;
+  return overlaps ? Timing::kOverlap : Timing::kAwait;
+}
+
 bool GrammarTracker::done() const { return progress_->done; }
 bool GrammarTracker::slow() const { return progress_->slow_for > 0; }
-bool GrammarTracker::TakePatience() { return std::exchange(patient_, false) && !slow(); }
 const std::optional<std::string>& GrammarTracker::error() const { return progress_->error; }
 std::span<const TokenId> GrammarTracker::forced() const { return progress_->forced; }
 const MaskPointer& GrammarTracker::mask() const { return progress_->mask; }

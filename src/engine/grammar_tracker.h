@@ -33,8 +33,17 @@ class GrammarTracker {
 
   // Whether the mask of the next token is known. It can become true at any moment.
   bool done() const;
-  // Whether that is worth a wait. Calling it once a step keeps the engine from waiting twice.
-  bool TakePatience();
+  // What the next step does about a mask that may not be done.
+  enum class Timing {
+    kSkip,     // It goes on without the request: the grammar is slow, or has had its wait.
+    kAwait,    // It waits for the mask, and is planned afterwards.
+    kOverlap,  // It starts at once, and the mask follows.
+  };
+  Timing timing(bool may_overlap) const;
+  // Until the next Follow, the timing is kSkip. So the engine never waits twice for one mask.
+  void EndPatience() { patient_ = false; }
+  // The mask missed a step that ran beside it, which wasted a row. None will be overlapped again.
+  void MarkLate() { was_late_ = true; }
   // Its work has been slow of late, so other requests should not wait for it.
   bool slow() const;
 
@@ -63,6 +72,7 @@ class GrammarTracker {
   int followed_ = 0;
   bool begun_ = false;
   bool patient_ = false;
+  bool was_late_ = false;
   std::shared_ptr<Progress> progress_;
   std::shared_ptr<Exploration> exploration_;
 };

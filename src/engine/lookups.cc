@@ -35,7 +35,8 @@ void Lookups::Ask(PlannedSpan& span) {
   span.lookups.resize(lookups_.size());
   DraftQuery query = QueryFor(sequence, span.draft_limit);
   query.index = &state.index;
-  if (sequence.grammar) query.forced = sequence.grammar->forced();
+  const GrammarTracker* grammar = sequence.known_grammar();
+  if (grammar != nullptr) query.forced = grammar->forced();
 
   for (int i = 0; i < Count(lookups_); ++i) {
     Lookup& lookup = lookups_[i];
@@ -48,7 +49,7 @@ void Lookups::Ask(PlannedSpan& span) {
     }
     CutDraft(draft.tokens, query.limit, vocab_size_);
     if (draft.tokens.empty()) continue;
-    if (sequence.grammar && !sequence.grammar->Allows(draft.tokens.front())) continue;
+    if (grammar != nullptr && !grammar->Allows(draft.tokens.front())) continue;
     std::vector<float> chances =
         lookup.record.Chances(state.lookup_acceptance[i], draft.evidence, Count(draft.tokens));
     if (span.lookup_offer.TakeIfBetter(std::move(chances))) span.best_lookup = i;

@@ -42,6 +42,8 @@ class Scheduler {
 
   // Releases the cache of every running sequence, to be recomputed from its committed tokens.
   void StopAll();
+  // The same for one running sequence, which counts as preempted.
+  void Preempt(Sequence& sequence);
 
   // Begins a step's plan with one row for each running sequence, and preempts to make room.
   StepPlan PlanRunning();
@@ -76,7 +78,6 @@ class Scheduler {
   bool IsAboutToBeCached(const Sequence& sequence, std::span<const TokenId> prefix, int hit) const;
   bool TryResume(Sequence& sequence, int spare_blocks);
   void CountHit(Sequence& sequence);
-  void Preempt(Sequence& sequence);
   void Stop(Sequence& sequence);
 
   SchedulerOptions options_;

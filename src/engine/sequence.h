@@ -46,13 +46,19 @@ struct Sequence {
   int longest_chunk = std::numeric_limits<int>::max();  // See ShortenSpans.
 
   std::optional<GrammarTracker> grammar;
-  bool awaiting_mask = false;  // Its mask is late, so it has no part in this step.
+  bool awaiting_mask = false;  // Its mask is late, so it gains nothing from this step.
+  bool mask_follows = false;   // This step was planned without its mask, which is yet to come.
 
   DraftingState drafting;
   Usage usage;
   Timeline timeline;
 
   auto rank() const { return std::pair(priority, ticket); }
+
+  // Its grammar, if it has one and the mask of its next token may be read.
+  const GrammarTracker* known_grammar() const {
+    return grammar && !awaiting_mask && !mask_follows ? &*grammar : nullptr;
+  }
 
   // Committed tokens that the model has yet to see. At least one.
   int uncomputed() const { return Count(reply.tokens()) - cache.length(); }

@@ -107,11 +107,11 @@ void Speculator::Plan(StepPlan& plan, int max_rows) {
 }
 
 // Whether the request gets the neural draft that was planned for it, without asking the lookups.
-// What a grammar forces is worth more than any guess, so it is always asked for.
+// What a grammar forces is worth more than any guess, so it is asked for wherever it is known.
 bool Speculator::IsSettled(const Sequence& sequence) const {
   const DraftingState& state = sequence.drafting;
   return planned_ahead_ && state.planned_count > 0 && state.planned_gain &&
-         !state.neural_is_silent && !sequence.grammar;
+         !state.neural_is_silent && sequence.known_grammar() == nullptr;
 }
 
 std::vector<int> Speculator::NeuralCounts(const Round& round) {

@@ -31,10 +31,11 @@ Step StepWriter::Begin(const StepPlan& plan, std::span<const RequestId> stopped)
     sent->second = Count(tokens);
 
     if (span.neural_count == 0) continue;
+    const GrammarTracker* grammar = sequence.known_grammar();
     step.drafts.push_back({.request = sequence.id,
                            .count = span.neural_count,
                            .state = sequence.cache.state(),
-                           .mask = sequence.grammar ? sequence.grammar->mask() : nullptr});
+                           .mask = grammar != nullptr ? grammar->mask() : nullptr});
   }
   return step;
 }

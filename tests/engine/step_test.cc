@@ -174,6 +174,78 @@ TEST(AsyncScheduling, TheMasksOfADraftFollowItsStepOnlyWhereRowsAreCheap) {
   EXPECT_EQ(usages[1].rejected_draft_tokens, usages[0].rejected_draft_tokens);
 }
 
+// The grammar forces nothing in its first 60 tokens.
+Request FreeThenForced() {
+  constexpr int kLength = 60 + ToyGrammar::kForcedTail;
+  return {.prompt = {Text(9, 1)},
+          .stopping = {.max_tokens = kLength + 1,
+                       .min_tokens = kLength - 1,
+                       .stop_token_ids = {HashExecutor::kEos}},
+          .grammar = std::make_shared<ToyGrammar>(kLength),
+          .logprobs = 1};
+}
+
+const EngineOptions kFastDevice{.fixed_costs =
+                                    FixedCosts{Seconds(3e-3), Seconds(1e-4), Seconds(1e-5)}};
+
+TEST(AsyncScheduling, TheNextTokensMaskFollowsItsStepUnlessTheGrammarIsForcingTokens) {
+  const Transcript plain = Rig(kHybridLayout, kUndrafted).Run(FreeThenForced());
+  Rig rig(kHybridLayout, kFastDevice);
+  int asked_blind = 0;
+  int asked_with_forced = 0;
+  rig.lookup = [&](const DraftQuery& query) {
+    ++(query.forced.empty() ? asked_blind : asked_with_forced);
+    const int next = Count(query.tokens) - 9;
+    return Draft{{next % 3 == 0 ? TokenId{1} : plain.tokens.at(next)}, 16};
+  };
+  const auto steps = RecordSteps(rig);
+  std::vector<bool> device_was_busy;
+  Transcript reply;
+  rig.core.Add(RequestId{}, FreeThenForced(),
+               [&](const Update& update) {
+                 reply.Add(update);
+                 device_was_busy.push_back(rig.executor.busy());
+               },
+               {});
+  rig.Drain();
+  EXPECT_EQ(Difference(reply, plain), std::nullopt);
+  EXPECT_GT(reply.usage.accepted_draft_tokens, 20);
+  EXPECT_GT(reply.usage.rejected_draft_tokens, 0);
+  EXPECT_GT(asked_blind, 20);
+  EXPECT_GT(asked_with_forced, 10);
+  // While nothing is forced, the engine neither waits nor publishes between two steps.
+  for (int i = 1; i < 20; ++i) {
+    EXPECT_TRUE(steps->at(i).masks_follow && device_was_busy.at(i)) << i;
+  }
+  EXPECT_FALSE(device_was_busy.at(device_was_busy.size() - 2));
+}
+
+TEST(AsyncScheduling, ARowWhoseMaskMissedItsStepIsTakenBackAndOnlyOnce) {
+  for (const CacheLayout& layout : {kRoomy, kHybridLayout}) {
+    EngineOptions options = kFastDevice;
+    options.speculation.num_speculative_tokens = 0;
+    Rig rig(layout, options);
+    const auto steps = RecordSteps(rig);
+    const Transcript& reply = rig.Add(FreeThenForced());
+    const Transcript& neighbour = rig.Add(Continue(Text(9, 2), 40));
+    for (int round = 0; round < 3; ++round) {
+      for (int i = 0; i < 5; ++i) rig.Step();
+      const int tokens = Count(reply.tokens);
+      const int others = Count(neighbour.tokens);
+      rig.masks_are_late = true;
+      rig.Step();
+      EXPECT_EQ(steps->back().spans.size(), round == 0 ? 2 : 1);
+      EXPECT_EQ(Count(reply.tokens), tokens);
+      EXPECT_EQ(Count(neighbour.tokens), others + 1);
+      rig.core.Audit();
+      rig.masks_are_late = false;
+    }
+    rig.Drain();
+    EXPECT_EQ(Difference(reply, Rig(layout, kUndrafted).Run(FreeThenForced())), std::nullopt);
+    EXPECT_EQ(reply.usage.preemptions, layout.state_slots > 0 ? 1 : 0);
+  }
+}
+
 // Where the longest match of `shortest` to `longest` tokens ends, the latest of equals, or zero.
 int ScanForMatch(std::span<const TokenId> tokens, int shortest, int longest) {
   for (int match = longest; match >= shortest; --match) {

@@ -28,6 +28,7 @@ void ToyGrammar::Accept(TokenId token) {
 }
 
 std::vector<TokenId> ToyGrammar::Forced(int /*limit*/) {
+  if (left_ > kForcedTail) return {};
   return {TokenId{31 - std::countl_zero(Mask()->front())}};
 }
 

@@ -17,6 +17,8 @@ namespace lockstep::test {
 // given a token that it forbids.
 class ToyGrammar final : public GrammarState {
  public:
+  static constexpr int kForcedTail = 48;  // Only so many of its last tokens are said to be forced.
+
   enum class Ending { kEos, kDeadEnd, kThrow };
 
   explicit ToyGrammar(int length, Ending ending = Ending::kEos) : left_(length), ending_(ending) {}

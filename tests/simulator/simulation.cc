@@ -123,6 +123,10 @@ class Simulation {
            !step.replays.empty() && !step.drafts.empty() && !step.spans.empty());
       Note("steps that only drafted", step.spans.empty());
       Note("steps whose masks followed", step.masks_follow);
+      Note("steps without drafts whose masks followed",
+           step.masks_follow && std::ranges::all_of(step.spans, [](const StepSpan& span) {
+             return span.draft.empty() && span.neural_rows == 0;
+           }));
     };
     executor->after_run = [this](const Batch& batch) { AfterRun(batch); };
     executor->draft = [this](auto entries) { return DraftInExecutor(entries); };
