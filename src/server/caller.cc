@@ -7,7 +7,7 @@ namespace lockstep {
 namespace {
 
 HttpResponse WithCallerHeaders(HttpResponse response, const Caller& caller) {
-  if (caller.shows_id) response.headers.emplace_back("x-request-id", caller.request_id);
+  response.headers.emplace_back("x-request-id", caller.request_id);
   if (caller.error_style == ErrorStyle::kAnthropic) {
     response.headers.emplace_back("request-id", caller.request_id);
   }

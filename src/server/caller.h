@@ -19,7 +19,6 @@ struct Caller {
   std::int64_t body_bytes = 0;
   ErrorStyle error_style = ErrorStyle::kOpenAi;
   std::shared_ptr<HttpResponder> responder;
-  bool shows_id = true;      // Whether the response has `x-request-id`.
   LoadReporter report_load;  // Set if the request asked for the server's load.
 
   // These act like HttpResponder's, and add the headers that name the request and report the load.

@@ -44,7 +44,6 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
                const CallServices& services)
     : services_(services),
       keys_(options.api_keys),
-      ids_on_public_routes_(options.ids_on_public_routes),
       admission_(services.backlog, services.metrics, keys_.clients()),
       clients_(MakeClients(keys_.clients(), context, admission_.memory())),
       probes_(services),
@@ -279,8 +278,6 @@ void Router::Handle(HttpRequest request, std::shared_ptr<HttpResponder> responde
     return caller.Fail({404, fmt::format("There is no route {}.", Quote(request.path))});
   }
   const Route& route = found->second;
-  caller.shows_id =
-      route.needs_key || ids_on_public_routes_ || !request.Header("x-request-id").empty();
   if (std::ranges::count(route.methods, request.method) == 0) {
     const char* head = route.methods.front() == "GET" ? ", HEAD" : "";
     const std::string allowed = fmt::format("{}{}", fmt::join(route.methods, ", "), head);

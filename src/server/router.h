@@ -29,8 +29,6 @@ namespace lockstep {
 struct RouterOptions {
   std::string version;
   std::vector<std::string> api_keys;
-  // The routes that need no key, such as the probes, also give every response an id.
-  bool ids_on_public_routes = false;
   std::string settings;  // See DescribeSettings.
 };
 
@@ -97,7 +95,6 @@ class Router final : public HttpHandler {
 
   CallServices services_;
   ApiKeys keys_;
-  bool ids_on_public_routes_;
   Admission admission_;
   const std::vector<Client> clients_;
   Probes probes_;

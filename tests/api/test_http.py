@@ -76,14 +76,6 @@ def test_a_request_id_is_echoed_in_a_safe_form(server):
     assert len({server.post(COMPLETIONS, prompt="a")["id"] for _ in range(2)}) == 2
 
 
-def test_a_probe_has_an_id_only_if_the_request_or_the_flag_asks(server):
-    assert "x-request-id" in server.http.get("/v1/models").headers
-    assert "x-request-id" not in server.http.get("/health").headers
-    assert server.http.get("/health", headers={"x-request-id": "a"}).headers["x-request-id"] == "a"
-    with Server(TINY, "--enable-request-id-headers", "--threads", 1) as flagged:
-        assert len(flagged.http.get("/health").headers["x-request-id"]) == 32
-
-
 def test_one_connection_answers_requests_in_order_even_if_they_are_sent_ahead(server):
     text = exchange(
         server,

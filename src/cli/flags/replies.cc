@@ -139,6 +139,8 @@ void AddReplyFlags(FlagSet& flags, ServiceOptions& options) {
                [&](bool on) { options.api.force_include_usage = on; });
   flags.Value("--stream-interval", "N", "Tokens that a streamed event waits for (default: 1)",
               [&](Text text) { options.api.stream_interval = ReadInt(text, 1); });
+  flags.Toggle("--enable-request-id-headers", "Always on: responses carry x-request-id",
+               [](bool) {});
   AddEffortFlags(flags, options.chat);
   AddReportFlags(flags, options.api);
   AddTokenizeFlags(flags, options.api);

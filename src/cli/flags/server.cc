@@ -149,8 +149,6 @@ void AddServerFlags(FlagSet& flags, ServeOptions& options) {
   flags.SetVariable("--api-key", "VLLM_API_KEY");
   flags.SetSecret("--api-key");
   for (const char* name : {"--host", "--port", "--uds", "--api-key"}) flags.RefuseBlank(name);
-  flags.Toggle("--enable-request-id-headers", "Probes and metrics carry x-request-id too",
-               [&](bool on) { options.router.ids_on_public_routes = on; });
   AddLimitFlags(flags, http, options.backlog);
   AddTlsFlags(flags, options);
   AddCorsFlags(flags, options.gateway.cors);
