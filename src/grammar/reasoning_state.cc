@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "base/check.h"
+#include "grammar/spelt_markers.h"
 
 namespace lockstep {
 namespace {
@@ -19,12 +22,15 @@ void Flip(TokenMask& mask, TokenId token) {
 class ReasoningState final : public GrammarState {
  public:
   ReasoningState(std::shared_ptr<const ReasoningGate> gate, std::unique_ptr<GrammarState> answer,
-                 int head_size)
-      : gate_(std::move(gate)), answer_(std::move(answer)), head_size_(head_size) {}
+                 int head_size, std::shared_ptr<const SpeltMarkers> spelt)
+      : gate_(std::move(gate)),
+        answer_(std::move(answer)),
+        head_size_(head_size),
+        spelt_(std::move(spelt)) {}
 
   std::unique_ptr<GrammarState> Fork() const override {
-    auto fork =
-        std::make_unique<ReasoningState>(gate_, answer_ ? answer_->Fork() : nullptr, head_size_);
+    auto fork = std::make_unique<ReasoningState>(gate_, answer_ ? answer_->Fork() : nullptr,
+                                                 head_size_, spelt_);
     fork->progress_ = progress_;
     return fork;
   }
@@ -48,6 +54,7 @@ class ReasoningState final : public GrammarState {
         progress_.ended = true;
         return;
       }
+      if (spelt_ != nullptr) return ReadText(token);
       progress_.ended = std::ranges::count(gate_->implicit_ends, token) > 0;
     }
     if (progress_.ended && answer_) answer_->Accept(token);
@@ -65,6 +72,8 @@ class ReasoningState final : public GrammarState {
     int tokens = 0;
     int matched = 0;  // How many of the marker's tokens the output ends with.
     bool ended = false;
+    std::string begun;  // As in SpeltMarkers.
+    std::optional<bool> may_begin_implicitly;
     std::optional<std::shared_ptr<const TokenMask>> mask;  // Caches WhileReasoning().
   };
 
@@ -82,17 +91,46 @@ class ReasoningState final : public GrammarState {
     return 0;
   }
 
+  void ReadText(TokenId token) {
+    const std::string before = progress_.begun;
+    const SpeltMarkers::Found found = spelt_->Read(token, progress_.begun);
+    if (progress_.begun != before) progress_.mask.reset();
+    progress_.ended = found != SpeltMarkers::Found::kNothing;
+    if (found != SpeltMarkers::Found::kImplicitEnd || !answer_) return;
+    for (const TokenId part : spelt_->implicit_tokens()) answer_->Accept(part);
+  }
+
+  bool AnswerMayBeginWith(std::span<const TokenId> tokens) const {
+    const std::unique_ptr<GrammarState> answer = answer_->Fork();
+    for (const TokenId token : tokens) {
+      const std::shared_ptr<const TokenMask> mask = answer->Mask();
+      if (mask != nullptr && !Contains(*mask, token)) return false;
+      answer->Accept(token);
+    }
+    return true;
+  }
+
+  std::vector<TokenId> Barred() {
+    if (spelt_ != nullptr) {
+      std::optional<bool>& may_begin = progress_.may_begin_implicitly;
+      if (!may_begin) may_begin = AnswerMayBeginWith(spelt_->implicit_tokens());
+      return spelt_->Barred(progress_.begun, *may_begin);
+    }
+    std::vector<TokenId> barred = gate_->implicit_ends;
+    std::erase_if(barred, [this](TokenId token) {
+      const std::shared_ptr<const TokenMask> first = answer_->Mask();
+      return first == nullptr || Contains(*first, token);
+    });
+    return barred;
+  }
+
   std::shared_ptr<const TokenMask> WhileReasoning() {
-    if (!answer_ || gate_->implicit_ends.empty()) return nullptr;
-    const std::shared_ptr<const TokenMask> first = answer_->Mask();
-    if (first == nullptr) return nullptr;
-    std::shared_ptr<TokenMask> mask;
-    for (const TokenId token : gate_->implicit_ends) {
-      if (Contains(*first, token)) continue;
-      if (mask == nullptr) {
-        mask = std::make_shared<TokenMask>(head_size_ / 32, ~0U);
-        if (head_size_ % 32 != 0) mask->push_back((1U << head_size_ % 32) - 1);
-      }
+    if (!answer_) return nullptr;
+    const std::vector<TokenId> barred = Barred();
+    if (barred.empty()) return nullptr;
+    auto mask = std::make_shared<TokenMask>(head_size_ / 32, ~0U);
+    if (head_size_ % 32 != 0) mask->push_back((1U << head_size_ % 32) - 1);
+    for (const TokenId token : barred) {
       if (Contains(*mask, token)) Flip(*mask, token);
     }
     return mask;
@@ -101,16 +139,18 @@ class ReasoningState final : public GrammarState {
   std::shared_ptr<const ReasoningGate> gate_;
   std::unique_ptr<GrammarState> answer_;
   int head_size_;
+  std::shared_ptr<const SpeltMarkers> spelt_;
   Progress progress_;
 };
 
 }  // namespace
 
 std::unique_ptr<GrammarState> AfterReasoning(ReasoningGate gate,
-                                             std::unique_ptr<GrammarState> answer, int head_size) {
+                                             std::unique_ptr<GrammarState> answer, int head_size,
+                                             std::shared_ptr<const SpeltMarkers> spelt) {
   CHECK(!gate.end.empty(), "reasoning needs a marker that ends it");
   return std::make_unique<ReasoningState>(std::make_shared<const ReasoningGate>(std::move(gate)),
-                                          std::move(answer), head_size);
+                                          std::move(answer), head_size, std::move(spelt));
 }
 
 }  // namespace lockstep

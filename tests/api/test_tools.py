@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import subprocess
 
 import jsonschema
@@ -299,6 +300,19 @@ def test_reasoning_in_the_prompt_counts_towards_the_budget(thinker):
         message = {"role": "assistant", "content": "<think>" + begun}
         assert reasoning_tokens(message, continue_final_message=True) == left
     assert reasoning_tokens({"role": "assistant", "content": "<think>~~"}) == 5  # An earlier turn.
+
+
+def test_without_tokens_for_the_markers_a_call_is_bound_from_their_text(tmp_path):
+    tokenizer = json.loads((TINY / "tokenizer.json").read_text())
+    plain = tokenizer["added_tokens"][0] | {"special": False}
+    endings = {500: "Hm.</think>", 501: "Hm.<tool_call>"}
+    tokenizer["added_tokens"] += [plain | {"id": i, "content": t} for i, t in endings.items()]
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    shutil.copy(TINY / "tokenizer_config.json", tmp_path)
+    with Server(TINY, "--tokenizer", tmp_path, *QWEN3, *auto_tools("hermes")) as server:
+        for token in endings:
+            reply = chat(server, tools=TOOLS, tool_choice=named("route"), logit_bias={token: 100})
+            assert (reply["reasoning"], valid_calls(reply)) == ("Hm.", ["route"])
 
 
 def test_a_call_can_end_reasoning_as_the_grammars_first_token(thinker):

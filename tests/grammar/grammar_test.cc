@@ -1,5 +1,6 @@
 #include <malloc.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <string>
@@ -13,6 +14,7 @@
 #include "grammar/grammar_compiler.h"
 #include "grammar/outputs.h"
 #include "grammar/reasoning_state.h"
+#include "grammar/spelt_markers.h"
 #include "support/environment.h"
 #include "support/full_test.h"
 
@@ -464,6 +466,44 @@ TEST(Reasoning, AnImplicitEndIsTheFirstTokenOfTheAnswer) {
   const std::vector<TokenId> allowed = Allowed(*AfterReasoning(gate, Start(kOk), kHead), 512);
   EXPECT_EQ(Count(allowed), kHead - 1);
   EXPECT_THAT(allowed, Not(Contains(kImStart)));
+}
+
+// The implicit end is "[x".
+std::unique_ptr<GrammarState> AfterSpelt(std::string_view end, const Constraint& answer) {
+  const ReasoningGate gate{.end = Tiny().Encode(end, false)};
+  return AfterReasoning(gate, Start(answer), kHead,
+                        std::make_shared<const SpeltMarkers>(Tiny(), gate, "[x"));
+}
+
+bool FeedByCharacters(GrammarState& state, std::string_view text) {
+  return std::ranges::all_of(text, [&](char c) { return Feed(state, Tiny(), {&c, 1}); });
+}
+
+TEST(Reasoning, ASpeltMarkerEndsItHoweverTheTokensCutIt) {
+  ASSERT_LT(Tiny().Encode("<the", false).size(), 4);
+  const auto state = AfterSpelt("<the", kOk);
+  ASSERT_TRUE(FeedByCharacters(*state, "a<t<<the"));
+  EXPECT_EQ(Allowed(*state, kHead), Allowed(*Start(kOk), kHead));
+}
+
+TEST(Reasoning, NoTokenRunsOnPastASpeltMarkerOrHidesInIt) {
+  const auto state = AfterSpelt("<i", kOk);
+  const TokenId in = Tiny().Find("in").value();
+  EXPECT_THAT(Allowed(*state, kHead), testing::IsSupersetOf({in, kImEnd}));
+  ASSERT_TRUE(Feed(*state, Tiny(), "<"));
+  const std::vector<TokenId> allowed = Allowed(*state->Fork(), kHead);
+  EXPECT_THAT(allowed, Contains(Tiny().Find("i").value()));
+  EXPECT_THAT(allowed, Not(Contains(AnyOf(in, kImStart))));
+}
+
+TEST(Reasoning, ASpeltImplicitEndBeginsTheAnswerOrIsMasked) {
+  const auto call = AfterSpelt("<the", {Kind::kRegex, R"(\[x7)"});
+  ASSERT_TRUE(FeedByCharacters(*call, "a[[x"));
+  EXPECT_THAT(Allowed(*call, kHead), ElementsAre(*Tiny().Find("7")));
+
+  const auto other = AfterSpelt("<the", kOk);
+  EXPECT_TRUE(FeedByCharacters(*other, "x["));
+  EXPECT_FALSE(FeedByCharacters(*other, "x"));
 }
 
 TEST(Reasoning, TheBudgetForcesWhatIsLeftOfTheMarker) {

@@ -1,11 +1,13 @@
 #include "protocol/chat/output_rules.h"
 
 #include <algorithm>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "grammar/reasoning_state.h"
+#include "grammar/spelt_markers.h"
 #include "protocol/call_grammar.h"
 #include "protocol/dialects/registry.h"
 
@@ -112,6 +114,25 @@ OutputSyntax ChooseSyntax(const OutputOptions& options, const Dialect& dialect) 
   return syntax;
 }
 
+// Puts `gates` in front of `answer`, which may be empty. They end where the parser of `syntax` ends
+// the reasoning: at a token if there is one for that, and otherwise at the marker's text.
+GrammarStarter BehindGates(std::vector<ReasoningGate> gates, GrammarStarter answer,
+                           const OutputSyntax& syntax, const ApiContext& context) {
+  return [gates = std::move(gates), answer = std::move(answer), &tokenizer = context.tokenizer(),
+          head_size = context.limits.vocab_size, by_text = !syntax.reasoning_ends_by_token,
+          implicit_end = syntax.reasoning != nullptr ? syntax.reasoning->ImplicitEnd(syntax) : ""] {
+    std::unique_ptr<GrammarState> state = answer ? answer() : nullptr;
+    for (auto gate = gates.rbegin(); gate != gates.rend(); ++gate) {
+      // A gate without any budget forces its own spelling.
+      auto spelt = by_text && gate->budget != 0
+                       ? std::make_shared<const SpeltMarkers>(tokenizer, *gate, implicit_end)
+                       : nullptr;
+      state = AfterReasoning(*gate, std::move(state), head_size, std::move(spelt));
+    }
+    return state;
+  };
+}
+
 }  // namespace
 
 GrammarStarter BindText(Constraint constraint, GenerationSpec& spec, const ApiContext& context) {
@@ -179,16 +200,8 @@ MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
       return StartCallGrammar(grammar, compiler, stops);
     };
   }
-  return {std::move(syntax),
-          [answer = std::move(answer), gates = std::move(gates),
-           head_size = context.limits.vocab_size] {
-            std::unique_ptr<GrammarState> state = answer ? answer() : nullptr;
-            for (auto gate = gates.rbegin(); gate != gates.rend(); ++gate) {
-              state = AfterReasoning(*gate, std::move(state), head_size);
-            }
-            return state;
-          },
-          budget_left};
+  GrammarStarter gated = BehindGates(std::move(gates), std::move(answer), syntax, context);
+  return {std::move(syntax), std::move(gated), budget_left};
 }
 
 }  // namespace lockstep

@@ -143,6 +143,9 @@ class ReasoningMarkup : public Markup {
   // Whether a client's regular expression, grammar or choice seems to spell the markup itself.
   virtual bool IsSpeltIn(std::string_view constraint) const = 0;
 
+  // The tag of a call that ends reasoning in this output, or else nothing.
+  virtual std::string_view ImplicitEnd(const OutputSyntax& /*syntax*/) const { return {}; }
+
   // The stretches of output before the answer, in order. They must end where the parser's do.
   virtual std::vector<ReasoningGate> Gates(const GateOptions& options, const OutputSyntax& syntax,
                                            const Tokenizer& tokenizer) const = 0;

@@ -27,14 +27,12 @@ class TaggedReasoning final : public ReasoningMarkup {
   bool StartsInAnswer(const ReplyOpening& opening) const override;
   std::string_view BegunIn(const ReplyOpening& opening) const override;
   bool IsSpeltIn(std::string_view constraint) const override;
+  std::string_view ImplicitEnd(const OutputSyntax& syntax) const override;
   std::vector<ReasoningGate> Gates(const GateOptions& options, const OutputSyntax& syntax,
                                    const Tokenizer& tokenizer) const override;
   std::string_view padding() const override { return "\n\n"; }
 
  private:
-  // The tag of a call that ends reasoning in this output, or else nothing.
-  std::string_view ImplicitEnd(const OutputSyntax& syntax) const;
-
   Rules rules_;
 };
 
