@@ -252,6 +252,17 @@ TEST(Harmony, SortsMessagesByChannelAndRecipient) {
   Check(kHarmony, " today", "' today'");
 }
 
+TEST(Harmony, AMarkerInAStringOfAnAnswerInJsonIsText) {
+  const std::string call = "<|end|><|channel|>commentary to=functions.f<|message|>{}";
+  OutputSyntax continued = kHarmony;
+  continued.starts_in_answer = true;
+  for (const std::string& answer : {'"' + call + '"', R"({"a": ["\")" + call + R"("]})"}) {
+    Check(kHarmony, "<|channel|>final<|message|>" + answer + "<|return|>", "'" + answer + "'");
+    Check(continued, answer, "'" + answer + "'");
+  }
+  Check(kHarmony, "<|channel|>final<|message|>[a" + call, "'[a'f({})!");
+}
+
 TEST(Harmony, AnOfferedFunctionNeedsNoNamespace) {
   OutputSyntax syntax = kHarmony;
   syntax.types = Types();

@@ -44,7 +44,7 @@ class HarmonyParser final : public OutputParser {
       : OutputParser(next),
         offered_(syntax.types.get()),
         reads_calls_(syntax.calls == &HarmonyCalls() || syntax.other_calls == &HarmonyCalls()),
-        state_(syntax.starts_in_answer ? State::kContent : State::kOpening) {}
+        state_(syntax.starts_in_answer ? State::kBeforeAnswer : State::kOpening) {}
 
   void Flush() override { TakeText(scanner_.Release()); }
   bool reasoning() const override { return state_ == State::kReasoning; }
@@ -53,18 +53,41 @@ class HarmonyParser final : public OutputParser {
   }
 
  private:
-  enum class State { kOpening, kHeader, kReasoning, kContent, kBeforeCall, kCall, kAfterCall };
+  enum class State {
+    kOpening,
+    kHeader,
+    kReasoning,
+    kContent,
+    kBeforeAnswer,
+    kJsonAnswer,
+    kBeforeCall,
+    kCall,
+    kAfterCall
+  };
 
   void Take(char byte) override {
+    if (state_ == State::kBeforeAnswer) {
+      state_ = byte == '{' || byte == '[' || byte == '"' ? State::kJsonAnswer : State::kContent;
+    }
+    if (state_ == State::kJsonAnswer && TakeJsonAnswer(byte)) return;
     if (state_ == State::kBeforeCall && IsBlank(byte)) return;
     if ((state_ == State::kBeforeCall || state_ == State::kCall) && TakeArguments(byte)) return;
     const auto [text, found] = scanner_.Take(byte, kReplyMarkers);
     found.empty() ? TakeText(text) : TakeMarker(found);
   }
 
+  // A schema lets a string spell a marker, which is then text. Returns false if `byte` is not part
+  // of the JSON.
+  bool TakeJsonAnswer(char byte) {
+    const CallStep step = json_.Take(byte);
+    if (step != CallStep::kMore) state_ = State::kContent;
+    if (step != CallStep::kForeign) Emit(Part::kContent, {&byte, 1});
+    return step != CallStep::kForeign;
+  }
+
   // Returns false if `byte` is not part of the arguments.
   bool TakeArguments(char byte) {
-    const CallStep step = arguments_.Take(byte);
+    const CallStep step = json_.Take(byte);
     state_ = step == CallStep::kMore ? State::kCall : State::kAfterCall;
     if (step == CallStep::kForeign) return false;
     Emit(Part::kArguments, {&byte, 1});
@@ -99,6 +122,7 @@ class HarmonyParser final : public OutputParser {
   }
 
   void BeginBody() {
+    json_ = {};
     const std::string_view recipient = WordAfter(kRecipient, header_);
     // The model sometimes leaves the namespace off the name of an offered function.
     const bool prefixed = recipient.starts_with(kFunctions) && recipient != kFunctions;
@@ -106,22 +130,23 @@ class HarmonyParser final : public OutputParser {
         prefixed || (recipient != "assistant" && offered_ != nullptr && offered_->Has(recipient));
     if (to_function && reads_calls_) {
       Emit(Part::kCallName, recipient.substr(prefixed ? kFunctions.size() : 0));
-      arguments_ = {};
       state_ = State::kBeforeCall;
       return;
     }
     // A message to a built-in tool, which nobody here runs, is part of the model's thinking.
-    const bool thinks = WordAfter(harmony::kChannel, header_) == "analysis" ||
-                        (!to_function && !recipient.empty() && recipient != "assistant");
+    const std::string_view channel = WordAfter(harmony::kChannel, header_);
+    const bool thinks =
+        channel == "analysis" || (!to_function && !recipient.empty() && recipient != "assistant");
     state_ = thinks ? State::kReasoning : State::kContent;
     if (std::exchange(thinks ? had_reasoning_ : had_content_, true)) TakeText("\n");
+    if (!thinks && channel == "final") state_ = State::kBeforeAnswer;
   }
 
   const ParameterTypes* offered_;  // Null if no function is offered.
   bool reads_calls_;
   State state_;
   MarkerScanner scanner_;
-  JsonValueScanner arguments_;
+  JsonValueScanner json_;
   std::string header_;
   bool had_reasoning_ = false;
   bool had_content_ = false;
