@@ -39,7 +39,7 @@ class RegexParser {
       RegexNode sequence{Kind::kSequence};
       while (!cursor_.done() && cursor_.Peek() != '|' && cursor_.Peek() != ')') {
         RegexNode atom = Atom(depth);
-        if (const std::optional<CountRange> count = cursor_.Quantifier()) {
+        if (const std::optional<CountRange> count = Quantifier()) {
           cursor_.Take(U"?");  // A lazy repeat matches the same strings.
           atom = Repeat(std::move(atom), *count);
         }
@@ -48,6 +48,18 @@ class RegexParser {
       choice.parts.push_back(std::move(sequence));
     } while (cursor_.Take(U"|"));
     return choice;
+  }
+
+  // ECMAScript and Python take "{2, 5}" for plain text, and Rust for a count.
+  std::optional<CountRange> Quantifier() {
+    const std::size_t start = cursor_.position();
+    const std::optional<CountRange> count = cursor_.Quantifier();
+    if (!reading_.certainty) return count;
+    const std::size_t end = cursor_.position();
+    for (cursor_.Rewind(start); cursor_.position() < end;) {
+      if (cursor_.Next() == ' ') cursor_.Fail("A count must have no space");
+    }
+    return count;
   }
 
   RegexNode Repeat(RegexNode part, CountRange count) {
@@ -110,8 +122,12 @@ class RegexParser {
     if (is_boundary) std::swap(word_next, other_next);
     const int word = kWordBefore | (may_be_word ? kNonAsciiBefore : 0);
     const int other = kNothingBefore | kOtherAsciiBefore | (may_be_other ? kNonAsciiBefore : 0);
-    return Of(Kind::kChoice, Of(Kind::kSequence, Behind(word), std::move(word_next)),
-              Of(Kind::kSequence, Behind(other), std::move(other_next)));
+    RegexNode either = Of(Kind::kChoice, Of(Kind::kSequence, Behind(word), std::move(word_next)),
+                          Of(Kind::kSequence, Behind(other), std::move(other_next)));
+    if (is_boundary || reading_.certainty != Certainty::kSurely) return either;
+    // Before version 3.14, Python finds no \B in the empty string.
+    RegexNode empty = Of(Kind::kSequence, Behind(kNothingBefore), RegexNode{Kind::kEnd});
+    return Of(Kind::kSequence, Of(Kind::kNotAhead, std::move(empty)), std::move(either));
   }
 
   RegexNode Group(int depth) {

@@ -138,10 +138,15 @@ void SchemaIndex::Identify(const Json& schema, Scope& scope) {
         &resources_.emplace_back(Resource{&schema, AbsoluteUri(scope.resource->uri, uri)});
     by_uri_.try_emplace(scope.resource->uri, scope.resource);
   }
-  for (const std::string_view anchor :
-       {fragment, StringMember(schema, "$anchor"), StringMember(schema, "$dynamicAnchor")}) {
-    if (!anchor.empty()) scope.resource->anchors.emplace(anchor, &schema);
-  }
+  // An anchor in another draft's spelling gives way to one in the schema's own.
+  const auto add = [&](std::string_view anchor, bool is_own) {
+    if (anchor.empty()) return;
+    const auto entry = scope.resource->anchors.emplace(anchor, &schema).first;
+    if (is_own) entry->second = &schema;
+  };
+  const bool is_old = scope.draft <= SchemaDraft::k7;
+  add(fragment, is_old && counts);
+  for (const char* key : {"$anchor", "$dynamicAnchor"}) add(StringMember(schema, key), !is_old);
 }
 
 const Json* SchemaIndex::Find(const Resource& resource, std::string_view fragment) {

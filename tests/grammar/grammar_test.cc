@@ -183,6 +183,7 @@ TEST(Grammar, HostileSizesAreRefusedBeforeTheLibrarySeesThem) {
       {{Kind::kRegex, "((a{1000}){1000}){1000}"}, "too large"},
       {{Kind::kRegex, ".*a.{40}"}, "states"},
       {{Kind::kRegex, "a{99999999999999999999}"}, "count"},
+      {Schema(R"({"pattern": "^a{2, 5}$"})"), "no space"},
       {{Kind::kEbnf, "root ::= " + std::string(50'000, '(')}, "nest over 64"},
       {{Kind::kEbnf, "root ::= a0\n" + Repeat(80, doubling) + "a80 ::= \"x\""}, "characters"},
       {{Kind::kEbnf, "root ::= " + Repeat(1000, [](int) { return "[a-z]{0,999} "; })}, "rules"},

@@ -477,3 +477,21 @@ def test_xml_parameters_hold_their_schemas(ask):
         assert parameter.sub("", output) == ""
         arguments = dict(parameter.findall(output))
         jsonschema.validate(arguments | {"sizes": json.loads(arguments["sizes"])}, schema)
+
+
+def test_the_empty_string_is_not_trusted_to_lack_a_boundary(ask):
+    schema = {"type": "string", "pattern": r"^\B-?$"}
+    answer = ask("json", schema, ['""', '"-"'])
+    check_outputs(answer, jsonschema.Draft202012Validator(schema))
+    assert answer["accepted"] == [False, True]
+
+
+def test_an_anchor_of_the_schemas_own_draft_wins(ask):
+    anchors = [{"$anchor": "n", "const": 1}, {"$id": "#n", "const": 2}]
+    for order in itertools.permutations(anchors):
+        schema = {
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "definitions": dict(zip("ab", order, strict=True)),
+            "allOf": [{"$ref": "#n"}],
+        }
+        check_outputs(ask("json", schema), jsonschema.Draft7Validator(schema))
