@@ -51,6 +51,7 @@ struct Tokenizer::Parts {
         pre_tokenizer(root["pre_tokenizer"]),
         spellings(root["model"]["vocab"]),
         model(bpe::WordModel::Read(root["model"], spellings)),
+        model_size(spellings.size()),
         added(
             Normalize(bpe::WithDeclaredTokens(bpe::ReadAddedTokens(root["added_tokens"], spellings),
                                               config, spellings),
@@ -64,6 +65,7 @@ struct Tokenizer::Parts {
   bpe::PreTokenizer pre_tokenizer;
   bpe::Spellings spellings;
   std::unique_ptr<const bpe::WordModel> model;  // Before `added`, whose tokens it must not make.
+  int model_size;                               // The model makes only ids below this.
   std::vector<bpe::AddedToken> added;
   bpe::TokenFinder raw_tokens;
   bpe::TokenFinder normalized_tokens;
@@ -84,7 +86,7 @@ class Tokenizer::Encoder {
 
   std::vector<TokenId> Run(bool add_special_tokens) && {
     if (!IsUtf8(text_)) throw Error("The text is not valid UTF-8. Convert it to UTF-8.");
-    if (parts_.normalizer.folds() && !authors_.quotations.empty()) BarGuardedTokens();
+    if (!authors_.quotations.empty()) BarGuardedTokens();
     if (add_special_tokens) ids_ = parts_.frame.before;
     std::size_t done = 0;
     for (const std::size_t cut : authors_.cuts) EncodeRaw(std::exchange(done, cut), cut);
@@ -94,24 +96,24 @@ class Tokenizer::Encoder {
   }
 
  private:
-  // A quotation could come to spell a token only through the normaliser, where Admits never sees
-  // it.
+  bool IsMarker(TokenId token) const { return std::ranges::binary_search(authors_.markers, token); }
+
+  // Admits never sees a token that a quotation spells only after a later step. Even NFC makes a K
+  // of the Kelvin sign, and Metaspace a mark of a space.
   void BarGuardedTokens() {
-    scratch_.barred.insert(authors_.markers.begin(), authors_.markers.end());
     for (const bpe::AddedToken& token : parts_.added) {
-      if (token.special) scratch_.barred.insert(token.id);
+      if (ToIndex(token.id) < parts_.model_size && (token.special || IsMarker(token.id))) {
+        scratch_.barred.insert(token.id);
+      }
     }
   }
 
   bool Admits(const bpe::AddedToken& token, std::size_t offset,
-              std::span<const Quotation> quotations) {
+              std::span<const Quotation> quotations) const {
     const Author author =
         LeastTrusted(Overlapping(quotations, offset, offset + token.content.size()));
     if (author == Author::kOperator) return true;
-    const bool is_marker = std::ranges::binary_search(authors_.markers, token.id);
-    if (!token.special && (author == Author::kModel || !is_marker)) return true;
-    scratch_.barred.insert(token.id);
-    return false;
+    return !token.special && (author == Author::kModel || !IsMarker(token.id));
   }
 
   void EncodeRaw(std::size_t begin, std::size_t end) {

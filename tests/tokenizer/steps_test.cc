@@ -77,6 +77,32 @@ TEST(TokenizerSteps, LetNoQuotationBecomeASpecialToken) {
   }
 }
 
+TEST(TokenizerSteps, LetNoQuotationBecomeASpecialTokenByNfcOrAMarkedSpace) {
+  const Tokenizer tokenizer(ParseJson(R"({
+    "added_tokens": [{"id": 1, "content": "[K]", "special": true, "normalized": false},
+                     {"id": 2, "content": "<a▁b>", "special": true, "normalized": false}],
+    "normalizer": {"type": "NFC"}, "decoder": {"type": "Metaspace", "replacement": "▁"},
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never",
+                      "split": false},
+    "model": {"type": "Unigram", "unk_id": 0, "vocab": [["?", 0], ["[K]", 0], ["<a▁b>", 0]]}})"),
+                            "test", {});
+  for (const auto& [text, special] : {std::pair{"[\u212A]", 1}, {"<a b>", 2}}) {
+    PromptText prompt;
+    prompt.Append(text, Author::kUser);
+    EXPECT_THAT(tokenizer.Encode(prompt.text, false), testing::ElementsAre(TokenId{special}));
+    EXPECT_THAT(tokenizer.Encode(prompt, false), testing::ElementsAre(TokenId{0}));
+  }
+}
+
+TEST(TokenizerSteps, MayNotMultiplyTheLengthOfAText) {
+  const Json doubles = {{"type", "Replace"}, {"pattern", {{"Regex", "x*"}}}, {"content", "a"}};
+  Json file = StyleWithParts("gpt2", {{"normalizer", {{"type", "NFKD"}}}});
+  EXPECT_THAT(Tokenizer(file, "test", {}).Encode("\uFDFA", false), testing::SizeIs(testing::Gt(1)));
+  file["normalizer"] = {{"type", "Sequence"}, {"normalizers", Json(8, doubles)}};
+  EXPECT_THAT([&] { Tokenizer(file, "test", {}).Encode("text", false); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("32 times as long")));
+}
+
 // A pattern that scanned the rest of the run from each of its spaces would not finish.
 TEST(TokenizerSteps, TakeAMegabyteOfSpaces) {
   const std::string text = "x" + std::string(1 << 20, ' ') + "x";

@@ -5,6 +5,7 @@
 
 #include <utf8proc.h>
 
+#include "base/error.h"
 #include "text/bpe/byte_level.h"
 #include "text/bpe/character_map.h"
 #include "text/bpe/regex.h"
@@ -87,20 +88,10 @@ void AddBertSteps(const JsonField& step, std::vector<NormalizerStep>& steps) {
   if (lowercase) steps.push_back(LowercaseStep());
 }
 
-// SentencePiece's tokenizers mark spaces, and may put a mark before the text.
-bool OnlyMarksSpaces(const JsonField& step) {
-  const std::string& type = step["type"].RequiredString();
-  return type == "Prepend" || (type == "Replace" && step["pattern"]["String"].String() == " " &&
-                               step["content"].String() == "▁");
-}
-
 }  // namespace
 
 Normalizer::Normalizer(const JsonField& stage) {
-  for (const JsonField& step : StepsOf(stage, "normalizers")) {
-    AddSteps(step);
-    folds_ = folds_ || !(step["type"].String() == "NFC" || OnlyMarksSpaces(step));
-  }
+  for (const JsonField& step : StepsOf(stage, "normalizers")) AddSteps(step);
 }
 
 void Normalizer::AddSteps(const JsonField& step) {
@@ -137,7 +128,17 @@ void Normalizer::AddSteps(const JsonField& step) {
 
 std::string Normalizer::Apply(std::string_view text, std::span<std::size_t> offsets) const {
   std::string result(text);
-  for (const Step& step : steps_) result = step(result, offsets);
+  // Steps multiply their growth. That of NFKD, which is the greatest in use, is elevenfold.
+  constexpr std::size_t kMaxGrowth = 32;
+  for (const Step& step : steps_) {
+    result = step(result, offsets);
+    if (result.size() > kMaxGrowth * (text.size() + 1)) {
+      throw Error(
+          "The tokenizer's normalizer makes this text over {} times as long. Correct "
+          "\"normalizer\" in tokenizer.json.",
+          kMaxGrowth);
+    }
+  }
   return result;
 }
 

@@ -19,18 +19,13 @@ class Normalizer {
   explicit Normalizer(const JsonField& stage);
 
   // `text` must be valid UTF-8. The `offsets` into it, which are in order, are moved to the same
-  // places in the result.
+  // places in the result. Throws Error if the text grows dozens of times longer.
   std::string Apply(std::string_view text, std::span<std::size_t> offsets = {}) const;
-
-  // Whether it folds or drops characters, and so can turn other text into the spelling of a token,
-  // as lower case does "</S>".
-  bool folds() const { return folds_; }
 
  private:
   void AddSteps(const JsonField& step);
 
   std::vector<Step> steps_;
-  bool folds_ = false;
 };
 
 }  // namespace lockstep::bpe
