@@ -142,3 +142,16 @@ def test_the_server_ends_cleanly_while_one_runs_and_bounds_their_scores():
         assert server.refusal(RESPONSES, **body, top_logprobs=80)["param"] == "max_output_tokens"
         for _ in range(20):
             whole(server, RESPONSES, **body)
+
+
+def test_those_who_follow_a_stream_cannot_take_every_connection():
+    flags = ("--threads", 1, "--max-connections", 8, "--api-key", "mine", "other")
+    with Server(TINY, *flags, VLLM_ENABLE_RESPONSES_API_STORE="1") as server:
+        server.http.headers["authorization"] = "Bearer mine"
+        body = {**ASK, "background": True, "stream": True}
+        with stalled(server), contextlib.ExitStack() as stack:
+            first = stack.enter_context(server.http.stream("POST", RESPONSES, json=body))
+            events = events_in(first.iter_lines())
+            path = f"{RESPONSES}/{next(events)['response']['id']}?stream=true"
+            followers = [stack.enter_context(server.http.stream("GET", path)) for _ in range(6)]
+            assert [follower.status_code for follower in followers] == [200] * 5 + [503]

@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include "base/log.h"
+#include "server/http/query.h"
 
 namespace lockstep {
 namespace {
@@ -32,6 +33,11 @@ std::string HttpDate() {
   gmtime_r(&now, &parts);
   std::array<char, 32> text{};
   return {text.data(), std::strftime(text.data(), text.size(), "%a, %d %b %Y %T GMT", &parts)};
+}
+
+// Any other request may be a probe, and so is exempt from its client's quota of connections.
+bool MayWaitLong(const HttpRequest& request) {
+  return !request.body.empty() || QueryParameter(request.query, "stream") == "true";
 }
 
 }  // namespace
@@ -254,8 +260,7 @@ void HttpConnection::BeginAnswer() {
 }
 
 void HttpConnection::Dispatch() {
-  // A request without a body is exempt: it may be a probe, and no such route waits for the engine.
-  if (body_share_ && !parser_->parsed().request.body.empty()) {
+  if (body_share_ && MayWaitLong(parser_->parsed().request)) {
     if (!context_.answers.TryTake(body_share_->client())) {
       return Refuse(
           503, "This client's open requests have their share of --max-connections. Try again.");
