@@ -64,6 +64,27 @@ TEST(AgentHistory, ASystemMessageOpensTheUsersIfTheTemplateRefusesAny) {
             "[user]A\n\nb");
 }
 
+TEST(AgentHistory, AHistoryThatWasTrimmedOpensWithTheUserIfTheTemplateDemandsIt) {
+  const Json history = ParseJson(R"([["system", "A"], ["assistant", "b"], ["user", "c"]])");
+  EXPECT_EQ(PromptOfRoles(kStrictTurns, history), "[system]A[user][assistant]b[user]c");
+}
+
+// Like Mistral's, this template does not count calls and results as turns.
+TEST(AgentHistory, AnInterruptedCallGetsAResultIfTheTemplateDemandsIt) {
+  const char* source = R"(
+    {%- for m in messages if m.role in ['user', 'assistant'] and not m.tool_calls %}
+      {%- if m.role != ['user', 'assistant'][loop.index0 % 2] %}{{ raise_exception('no') }}{% endif %}
+    {%- endfor %}
+    {%- for m in messages %}[{{ m.role }}{{ m.tool_call_id }}]{{ m.content }}
+      {%- for call in m.tool_calls or [] %}{{ call.function | tojson }}{% endfor %}
+    {%- endfor %})";
+  const Json body = ParseJson(R"({"messages": [{"role": "user", "content": "a"},
+    {"role": "assistant", "tool_calls": [{"id": "7", "function": {"name": "f"}}]},
+    {"role": "user", "content": "Stop."}]})");
+  EXPECT_THAT(PromptOfChat(ChatPrompter(nullptr, test::ConfigWith(source), {}, nullptr), body),
+              testing::EndsWith("[tool7][The call has no result.]\n\nStop."));
+}
+
 TEST(AgentHistory, TheToolsThatASystemMessageAnnouncesCannotForgeATurn) {
   const Tokenizer tokenizer = test::TokenizerWith({});
   const ChatPrompter prompter(

@@ -86,6 +86,22 @@ bool MustJoin(const Turn& earlier, const Turn& later, const TemplateDemands& dem
          !earlier.fields.contains("tool_calls");
 }
 
+// Adds what a template that counts turns needs before `next`: a user's turn at the start of a
+// history that was trimmed, and the results of calls that the user has interrupted.
+void AddMissingTurns(const Turn& next, const TemplateDemands& demands, std::vector<Turn>& turns) {
+  if (!demands.alternation) return;
+  const bool opens = turns.empty() || (turns.size() == 1 && turns.front().role == "system");
+  if (opens && (next.role == "assistant" || next.role == "tool")) {
+    return turns.push_back({.role = "user", .parts = {PromptText()}});
+  }
+  if (opens || !demands.reply_after_results || next.role != "user") return;
+  for (const Json& call : turns.back().fields.value("tool_calls", Json::array())) {
+    Turn result = Turn::From({.role = "tool", .content = TextContent("[The call has no result.]")});
+    result.fields["tool_call_id"] = call.value("id", Json(""));
+    turns.push_back(std::move(result));
+  }
+}
+
 // A call and its result get the same id, since it is a hash of the one that they shared.
 void ShortenCallId(Json& id) {
   constexpr std::size_t kLength = 9;
@@ -133,6 +149,7 @@ std::vector<Turn> FitSequence(std::vector<Turn> turns, const TemplateDemands& de
       if (needs_text && !fitted.empty() && IsEmptyReply(turn)) continue;
       if (demands.reply_needs_part && turn.parts.empty()) turn.parts.emplace_back();
     }
+    AddMissingTurns(turn, demands, fitted);
     if (fitted.empty() || !MustJoin(fitted.back(), turn, demands)) {
       fitted.push_back(std::move(turn));
       continue;
