@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
 #include <utility>
 
 #include "protocol/requests/prompt_encoding.h"
@@ -58,7 +59,10 @@ PreparedChat PrepareChat(ChatRequest request, const ApiContext& context) {
     spec.prompts.push_back(
         EncodePrompt(chat.prompt.content, request.add_special_tokens, spec, context));
   } else {
-    chat.prompt.content = {.text = context.tokenizer().Decode(request.prompt_tokens, false)};
+    // The rules read only how the prompt ends, and its length has not been checked yet.
+    const std::span<const TokenId> tokens = request.prompt_tokens;
+    const auto end = tokens.last(std::min(Count(tokens), max_model_len));
+    chat.prompt.content = {.text = context.tokenizer().Decode(end, false)};
     spec.prompts.push_back(std::move(request.prompt_tokens));
   }
   if (request.cuts_max_tokens && max_tokens) {
