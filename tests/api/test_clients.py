@@ -10,7 +10,7 @@ from openapi import DOCUMENT
 from resumable import Reader, Resumable
 
 RESPONSES = "/v1/responses"
-OPEN_ROUTES = {"/health", "/ping", "/live", "/metrics", "/", "/page/{name}"}
+OPEN_ROUTES = {"/health", "/health_generate", "/ping", "/live", "/metrics", "/", "/page/{name}"}
 SUFFIX = {"method": "suffix", "num_speculative_tokens": 4, "adaptive": False}
 ENDLESS = {"prompt": [5], "max_tokens": 2000, "ignore_eos": True}
 
