@@ -81,10 +81,45 @@ def test_an_image_becomes_a_note_once_it_is_history(agent, path):
     assert f"{field}[1].content[0]" in refused.text
 
 
-def test_chats_image_after_a_result_is_that_of_the_tool(agent):
-    history = tool_loop(CHAT, {}, "See below.")["messages"]
-    history += [{"role": "user", "content": [IMAGES[CHAT]]}]
-    assert seen(agent.render(history))[1][-1]["content"] == UNSEEN
+@pytest.mark.parametrize("path", IMAGES)
+def test_an_image_is_history_once_a_result_follows_it(agent, path):
+    ((field, history),) = tool_loop(path, {}, "Snow").items()
+    history[0] = {"role": "user", "content": [IMAGES[path]]}
+    assert seen_through(agent, path, **{field: history})[1][0]["content"] == UNSEEN
+
+
+@pytest.mark.parametrize("path", [CHAT, RESPONSES])
+def test_an_image_after_a_result_is_that_of_the_tool(agent, path):
+    ((field, history),) = tool_loop(path, {}, "See below.").items()
+    history += [{"role": "user", "content": [IMAGES[path]]}]
+    assert seen_through(agent, path, **{field: history})[1][-1]["content"] == UNSEEN
+
+
+@pytest.mark.parametrize("path", [CHAT, RESPONSES, MESSAGES])
+def test_half_of_a_surrogate_pair_does_not_end_the_conversation(agent, path):
+    def prompt(result):
+        body = {**tool_loop(path, {}, result), "max_tokens": 1, "max_output_tokens": 1}
+        reply = agent.http.post(path, content=json.dumps(body | {"return_token_ids": True}))
+        assert reply.status_code == 200, reply.text
+        return reply.json()["prompt_token_ids"]
+
+    cut = "\ude00 \ud83d\U0001f600 \\ud83d \\\ud83d"
+    whole_text = "\ufffd \ufffd\U0001f600 \\ud83d \\\ufffd"
+    shown = agent.post("/detokenize", tokens=prompt(cut))["prompt"]
+    assert seen(shown)[1][2]["content"] == whole_text
+
+
+@pytest.mark.parametrize("path", [RESPONSES, INPUT_TOKENS])
+def test_a_short_body_cannot_stand_for_a_huge_conversation(server, path):
+    arguments = json.dumps({"a": [0] * (1 << 19)})
+    call = {"role": "assistant", "recipient": "f", "content": arguments}
+    error = server.refusal(path, input="Hi", previous_input_messages=[*HELLO, call])
+    assert "JSON values" in error["message"]
+
+    members = [{"type": "function", "name": "f"}] * 9000
+    space = {"type": "namespace", "name": "n" * 1000, "tools": members}
+    found = {"type": "tool_search_output", "tools": [space, space]}
+    assert "each with its namespace" in server.refusal(path, input=[*HELLO, found])["message"]
 
 
 def test_a_model_that_may_call_or_answer_is_told_the_answers_schema(agent):

@@ -53,7 +53,7 @@ BAD_ANYWHERE = [
     {"response_format": {"type": "structural_tag"}},
     {"structured_outputs": {}},
     {"structured_outputs": {"regex": "a", "choice": ["a"]}},
-    {"structured_outputs": {"json": {"not": {"type": "string"}}}},
+    {"structured_outputs": {"json": {"contains": {"type": "string"}}}},
     {"guided_regex": "a", "response_format": {"type": "json_object"}},
     {"guided_json": "{"},
     {"guided_grammar": "root ::= missing"},
@@ -135,7 +135,7 @@ def test_what_is_just_within_the_limits_is_served(server):
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b"{", b"[]", b'{"prompt": "\xff"}', b'{"prompt": "\\ud800"}', b"[" * 100000]
+    "body", [b"", b"{", b"[]", b'{"prompt": "\xff"}', b'{"prompt": "\\ud80"}', b"[" * 100000]
 )
 def test_a_body_that_is_no_json_object_is_refused(server, body):
     response = server.http.post(COMPLETIONS, content=body)

@@ -25,11 +25,9 @@ std::vector<Field> Blocks(const Field& content) {
 
 bool IsToolResult(const Field& block) { return TypeOf(block) == "tool_result"; }
 
-// Whether the user wrote the message, which otherwise carries what tools have returned.
-bool IsFromUser(const Field& message) {
+bool HasToolResults(const Field& message) {
   const Field content = message["content"];
-  return message["role"].String() == "user" &&
-         (content.is_string() || std::ranges::none_of(Blocks(content), IsToolResult));
+  return !content.is_string() && std::ranges::any_of(Blocks(content), IsToolResult);
 }
 
 // Anthropic's servers leave these in a history. What came of them is in the text that follows.
@@ -217,9 +215,12 @@ Conversation ReadAnthropicConversation(const Field& body) {
   BlockReader reader(messages, tools);
   reader.AddSystem(body["system"]);
   const std::vector<Field> history = body["messages"].Required().Items(limit::kListItems);
-  const auto newest = std::find_if(history.rbegin(), history.rend(), IsFromUser);
+  const auto newest = std::find_if(history.rbegin(), history.rend(), [](const Field& message) {
+    return message["role"].String() == "user";
+  });
+  const bool is_own = newest != history.rend() && !HasToolResults(*newest);
   for (const Field& message : history) {
-    reader.AddMessage(message, newest != history.rend() && &message == &*newest);
+    reader.AddMessage(message, is_own && &message == &*newest);
   }
 
   Conversation conversation{.tool_choice = ReadAnthropicToolChoice(body["tool_choice"])};

@@ -121,10 +121,10 @@ Conversation ReadConversation(const Field& body, const Field& messages) {
     tools.Declare(ReadChatTool(tool));
   const std::vector<Field> history = messages.Required().Items(limit::kListItems);
   const auto newest = std::find_if(history.rbegin(), history.rend(), [](const Field& message) {
-    return message["role"].String() == "user";
+    return message["role"].String() == "user" || message["role"].String() == "tool";
   });
   // This API has no media in results, so agents put those into a user's message after them.
-  const bool is_own = newest != history.rend() &&
+  const bool is_own = newest != history.rend() && (*newest)["role"].String() == "user" &&
                       (newest + 1 == history.rend() || newest[1]["role"].String() != "tool");
   for (const Field& message : history) {
     const bool newest_of_user = is_own && &message == &*newest;

@@ -1,5 +1,9 @@
 #include "protocol/requests/field.h"
 
+#include <charconv>
+#include <optional>
+#include <string>
+
 #include "base/json.h"
 #include "protocol/requests/request_limits.h"
 
@@ -61,6 +65,38 @@ void CheckValueCount(const Json& body) {
 bool HasFarTooManyValues(std::string_view json) {
   // A value and its key make two marks.
   return CountMarks(json, "[{\"") > 2 * std::int64_t{limit::kJsonValues + limit::kChoices};
+}
+
+constexpr std::size_t kUnicodeEscapeBytes = 6;
+
+// Whether `text` begins with the escape of one of the 1024 surrogates from `first` on.
+bool EscapesSurrogate(std::string_view text, unsigned first) {
+  if (text.size() < kUnicodeEscapeBytes || !text.starts_with("\\u")) return false;
+  unsigned code = 0;
+  std::from_chars(&text[2], text.data() + kUnicodeEscapeBytes, code, 16);
+  return code >= first && code < first + 1024;
+}
+
+// A client in JavaScript that shortens a tool's result may cut a surrogate pair in two, and the
+// half then stays in its history. Returns `json` with U+FFFD for each such half, if it has any.
+std::optional<std::string> ReplaceLoneSurrogates(std::string_view json) {
+  constexpr unsigned kHigh = 0xD800;
+  constexpr unsigned kLow = 0xDC00;
+  std::optional<std::string> replaced;
+  for (std::size_t at = json.find('\\'); at != std::string_view::npos; at = json.find('\\', at)) {
+    const std::string_view rest = json.substr(at);
+    const bool high = EscapesSurrogate(rest, kHigh);
+    if (high && EscapesSurrogate(rest.substr(kUnicodeEscapeBytes), kLow)) {
+      at += 2 * kUnicodeEscapeBytes;
+      continue;
+    }
+    if (high || EscapesSurrogate(rest, kLow)) {
+      if (!replaced) replaced.emplace(json);
+      replaced->replace(at, kUnicodeEscapeBytes, "\\ufffd");
+    }
+    at += 2;  // What follows a backslash begins no escape.
+  }
+  return replaced;
 }
 
 }  // namespace
@@ -140,6 +176,8 @@ std::shared_ptr<const Json> ParseBody(std::string_view text) {
     throw Error("The body has more than {} JSON values, prompts and token ids aside. Send fewer.",
                 limit::kJsonValues);
   }
+  const std::optional<std::string> replaced = ReplaceLoneSurrogates(text);
+  if (replaced) text = *replaced;
   std::shared_ptr<const Json> body(new Json(ParseJson(text)), [](Json* tree) {
     Dismantle(*tree);
     delete tree;

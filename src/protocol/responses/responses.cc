@@ -25,8 +25,9 @@ namespace {
 
 constexpr const char* kIdInPath = "response_id";
 
-// A conversation that grows over many requests may hold no more than one body could.
-void CheckStoredSize(const std::vector<Message>& messages, std::string_view configuration) {
+// A conversation may hold no more than one body could. It grows over many requests, and it may have
+// arguments that the body held as mere text, which are parsed for the template.
+void CheckConversationSize(const std::vector<Message>& messages, std::string_view configuration) {
   const MessagesSize size = Measure(messages);
   if (size.text_bytes + std::ssize(configuration) <= limit::kTextBytes &&
       size.values + CountInnerValues(configuration) <= limit::kJsonValues) {
@@ -129,9 +130,7 @@ ResponsesRequest ReadResponses(const Field& body, std::string_view request_id,
   const bool stores = body["store"].Bool().value_or(true) && store->enabled();
   // Whoever has the id of a stored response can read it, so no client chooses one.
   settings.id = "resp_" + MakeRequestId(stores ? "" : given_id);
-  if (stores || body["previous_response_id"]) {
-    CheckStoredSize(conversation.messages, input.configuration());
-  }
+  CheckConversationSize(conversation.messages, input.configuration());
   if (stores) {
     StoredResponse record{.id = settings.id,
                           .messages = conversation.messages,
@@ -172,6 +171,7 @@ std::string CountResponseTokens(const Field& body, const ApiContext& context,
   ResponseSettings unused;
   Conversation conversation;
   const ResponsesInput input(body, store, unused, conversation);
+  CheckConversationSize(conversation.messages, input.configuration());
   ReadInstructions(body, input.format(), conversation);
   const bool add_special_tokens = body["add_special_tokens"].Bool().value_or(false);
   const int count = CountPromptTokens(std::move(conversation), add_special_tokens, context);

@@ -35,6 +35,8 @@ bool IsUserItem(const Field& item) {
   return ItemType(item) == "message" && item["role"].String() == "user";
 }
 
+bool IsResultItem(const Field& item) { return ItemType(item).ends_with("_output"); }
+
 // Another server's item may have only a summary, or only ciphertext, which is of no use here.
 void AddReasoning(const Field& item, MessageBuilder& messages) {
   std::vector<Field> parts = item["content"].Items(limit::kListItems);
@@ -91,8 +93,13 @@ void ResponsesInput::Recall(const Field& id, ResponseStore& store) {
 // Returns whether the last item is the assistant's text or reasoning, and is marked as unfinished.
 bool ResponsesInput::AddItems(const Field& list) {
   const std::vector<Field> items = list.Items(limit::kListItems);
-  const auto newest = std::find_if(items.rbegin(), items.rend(), IsUserItem);
-  for (const Field& item : items) AddItem(item, newest != items.rend() && &item == &*newest);
+  const auto newest = std::find_if(items.rbegin(), items.rend(), [](const Field& item) {
+    return IsUserItem(item) || IsResultItem(item);
+  });
+  // Some agents put a result's media into a user's message after it.
+  const bool is_own = newest != items.rend() && IsUserItem(*newest) &&
+                      (newest + 1 == items.rend() || !IsResultItem(newest[1]));
+  for (const Field& item : items) AddItem(item, is_own && &item == &*newest);
   if (items.empty()) return false;
   const std::string_view type = ItemType(items.back());
   const auto status = items.back()["status"].String();

@@ -79,6 +79,11 @@ std::vector<ResponsesTools::Function> ResponsesTools::Flatten(const Field& tool,
   } else if (const bool custom = type == "custom"; custom || type == "function") {
     const std::string_view own_name = ReadToolName(tool["name"]);
     const std::string name = FunctionName(space, own_name);
+    name_bytes_ += std::ssize(name);
+    if (name_bytes_ > limit::kTextBytes) {
+      tool.Refuse("makes the tools' names, each with its namespace, exceed {} bytes. Send fewer.",
+                  limit::kTextBytes);
+    }
     functions.push_back({custom ? ReadCustomTool(name, tool, tool["format"])
                                 : ReadFlatTool(name, tool, tool["parameters"]),
                          {std::string(own_name), std::string(space),

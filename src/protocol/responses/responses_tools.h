@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -55,6 +56,8 @@ class ResponsesTools {
   std::map<std::string, ClientTool>& known_;
   ToolSet set_;
   bool model_can_search_ = false;
+  // Each member's name repeats its namespace, so the size of the body does not bound this.
+  std::int64_t name_bytes_ = 0;
 };
 
 }  // namespace lockstep
