@@ -44,8 +44,11 @@ std::vector<Numerics> AllNumerics() {
     const DType narrow = turn % 2 == 0 ? kFloat8E4M3 : kFloat8E5M2;
     all.push_back({family, folder, {kBFloat16}, turn == 0 ? 200 : turn % 2 * 60});
     all.push_back({family + "_fp8_cache", folder, {kBFloat16, narrow}});
-    all.push_back({family + "_quantised", folder, {kBFloat16, {}, format}});
-    all.push_back({family + "_both", folder, {kBFloat16, narrow, format}, (1 - turn % 2) * 60});
+    all.push_back({family + "_quantised", folder, {.dtype = kBFloat16, .quantization = format}});
+    all.push_back({family + "_both",
+                   folder,
+                   {.dtype = kBFloat16, .kv_cache_dtype = narrow, .quantization = format},
+                   (1 - turn % 2) * 60});
     ++turn;
   }
   for (const std::string stored :
