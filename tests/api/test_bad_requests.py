@@ -66,6 +66,7 @@ BAD_ANYWHERE = [
     {"best_of": 2},
     {"priority": 1},
     {"suffix": "end"},
+    {"prompt_embeds": ["AAAA"]},
 ]
 
 BAD_COMPLETIONS = [
@@ -126,6 +127,12 @@ def test_the_field_at_fault_is_named(server, path, good, bad):
         error = server.refusal(path, **{"stream": stream, **good, **bad})
         assert (error["type"], error["param"]) == ("BadRequestError", next(iter(bad))), error
     assert server.metric("vllm:request_success_total") == before
+
+
+def test_an_unsupported_field_that_asks_for_nothing_is_accepted(server):
+    idle = {"functions": [], "logits_processors": [], "prompt_embeds": []}
+    assert server.complete("Hi", max_tokens=1, thinking_token_budget=-1, **idle)["finish_reason"]
+    assert server.refusal(COMPLETIONS, prompt=None, **idle)["param"] == "prompt"
 
 
 def test_what_is_just_within_the_limits_is_served(server):

@@ -134,7 +134,9 @@ CompletionRequest ReadCompletionRequest(const Field& body, std::string_view requ
     reply.echo = false;
     if (!reply.prompt_logprobs) reply.prompt_logprobs = reply.logprobs;
   }
-  if (const Field budget = body["thinking_token_budget"]) budget.Refuse("is for chat requests.");
+  if (const Field budget = body["thinking_token_budget"]; budget.Int().value_or(-1) != -1) {
+    budget.Refuse("is for chat requests. Leave it out, or use /v1/chat/completions.");
+  }
   return {std::move(sampling), ReadConstraint(body, context.options.dialect), std::move(reply)};
 }
 

@@ -20,7 +20,8 @@ void RefuseUnsupported(const Field& body) {
     if (asked) body[name].Refuse("is not supported by this server. Leave it out.");
   };
   for (const char* name : {"functions", "logits_processors", "prompt_embeds", "audio"}) {
-    refuse_if(name, static_cast<bool>(body[name]));
+    const Field field = body[name];
+    refuse_if(name, field && !(field.is_list() && field.json().empty()));
   }
   refuse_if("use_beam_search", body["use_beam_search"].Bool().value_or(false));
   if (body["resumable"].Bool().value_or(false)) {
