@@ -353,6 +353,22 @@ def test_excluded_reasoning_still_happens_and_is_counted(thinker, constraint):
     assert hidden["content"] == shown["content"]
 
 
+@pytest.mark.parametrize("shown", [True, False])
+def test_no_route_reveals_excluded_reasoning_through_its_tokens(thinker, shown):
+    fields = {"include_reasoning": shown, "thinking_token_budget": 4, "return_token_ids": True}
+    fields |= {"seed": 0, "structured_outputs": {"choice": ["yes"]}, "logit_bias": {40: 100}}
+    whole = chat(thinker, **fields, logprobs=True)
+    batch = thinker.post(CHAT + "/batch", messages=[HELLO], logprobs=True, **fields)["choices"][0]
+    response = thinker.post("/v1/responses", input=HELLO, top_logprobs=1, **fields)
+    message = thinker.post("/v1/messages", messages=HELLO, max_tokens=20, **fields)
+    for reply in (whole, batch, response["output"][-1]["content"][0]):
+        assert bool(reply["logprobs"]) == shown
+    for reply in (whole, batch, response, message):
+        assert bool(reply.get("token_ids")) == shown
+    assert batch["prompt_token_ids"] == response["prompt_token_ids"] == message["prompt_token_ids"]
+    assert batch["prompt_token_ids"]
+
+
 # Harmony.
 
 

@@ -28,6 +28,9 @@ struct MessageRules {
   OutputSyntax syntax;
   GrammarStarter start_grammar;  // Empty if nothing binds the output.
   int budget_left = -1;  // The tokens for which the reply may reason, or negative for no limit.
+
+  // If so, the reply has no token ids or log-probabilities, which would spell the reasoning out.
+  bool hides_reasoning() const { return syntax.reasoning != nullptr && !syntax.include_reasoning; }
 };
 
 // Chooses the rules for the reply to `prompt`, and adds to `spec` the tokens that end a message.

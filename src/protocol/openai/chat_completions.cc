@@ -99,6 +99,11 @@ std::vector<TokenId> ReadForwardedTokens(const Field& body, const OpenAiReplyOpt
   return tokens;
 }
 
+void HideOutputTokens(OpenAiReplyOptions& reply) {
+  reply.hides_output_ids = true;
+  reply.logprobs.reset();
+}
+
 // Adds what the reply shows of `chat` to `shown`. `bytes` counts such text over all choices.
 void Show(const PreparedChat& chat, const Field& body, const OpenAiReplyOptions& reply,
           ChatReplyOptions& shown, std::int64_t& bytes) {
@@ -152,6 +157,7 @@ Generation ReadChatCompletion(const Field& body, std::string_view request_id,
   options.logprobs = request.sampling.logprobs;
 
   PreparedChat chat = PrepareChat(std::move(request), context);
+  if (chat.rules.hides_reasoning()) HideOutputTokens(options);
   ChatReplyOptions shown;
   std::int64_t shown_bytes = 0;
   Show(chat, body, options, shown, shown_bytes);
@@ -191,6 +197,7 @@ Generation ReadChatBatch(const Field& body, std::string_view request_id,
     options.logprobs = request.sampling.logprobs;
     if (spec) request.sampling.seed = static_cast<std::int64_t>(spec->options.sampling.seed);
     PreparedChat chat = PrepareChat(std::move(request), context);
+    if (chat.rules.hides_reasoning()) HideOutputTokens(options);
     Show(chat, body, options, shown, shown_bytes);
     rules.push_back(std::move(chat.rules));
     if (spec) {

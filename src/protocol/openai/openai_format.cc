@@ -149,7 +149,7 @@ void OpenAiFormat::WriteChoice(const ChoiceDelta& delta, JsonWriter& json) {
   WriteStopReason(delta.update.finish, json);
   if (options_.return_weight_versions) WriteWeightVersions(delta.update, json);
   json.Key("token_ids");
-  if (!options_.return_token_ids) return json.Null();
+  if (!options_.return_token_ids || options_.hides_output_ids) return json.Null();
   json.Array([&] {
     for (const TokenRecord& record : delta.update.tokens) json.Int(ToIndex(record.token));
   });

@@ -25,6 +25,7 @@ struct OpenAiReplyOptions {
   bool continuous_usage = false;
   bool echo = false;
   bool return_token_ids = false;
+  bool hides_output_ids = false;  // Then only the prompt's ids are returned.
   bool return_weight_versions = false;
   bool tokens_as_ids = false;
   std::optional<int> logprobs;

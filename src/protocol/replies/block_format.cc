@@ -11,6 +11,7 @@ BlockFormat::BlockFormat(const Field& body, const PreparedChat& chat, const ApiC
     : context_(context),
       seed_(chat.spec.options.sampling.seed),
       return_token_ids_(body["return_token_ids"].Bool().value_or(false)),
+      hides_output_ids_(chat.rules.hides_reasoning()),
       keeps_tokens_(keeps_tokens || return_token_ids_ || chat.spec.options.logprobs),
       metrics_(context) {
   if (keeps_tokens || return_token_ids_) prompt_ = chat.spec.prompts.front();
@@ -88,6 +89,7 @@ void BlockFormat::WriteProvenance(JsonWriter& json) const {
 void BlockFormat::WriteTokenIds(JsonWriter& json) const {
   if (!return_token_ids_) return;
   json.Key("prompt_token_ids").Tokens(prompt_);
+  if (hides_output_ids_) return;
   json.Key("token_ids").Array([&] {
     for (const TokenRecord& record : tokens_) json.Int(ToIndex(record.token));
   });

@@ -64,7 +64,8 @@ class BlockFormat : public ReplyFormat {
 
   // `seed` and `system_fingerprint`.
   void WriteProvenance(JsonWriter& json) const;
-  // `prompt_token_ids` and `token_ids`, if they were asked for.
+  // `prompt_token_ids` and `token_ids`, if they were asked for. Hidden reasoning leaves out the
+  // latter.
   void WriteTokenIds(JsonWriter& json) const;
   // `metrics`, if the flags ask for them. They are complete once the reply has finished.
   void WriteMetrics(JsonWriter& json) const {
@@ -86,6 +87,7 @@ class BlockFormat : public ReplyFormat {
   const ApiContext& context_;
   std::uint64_t seed_;
   bool return_token_ids_;
+  bool hides_output_ids_;
   bool keeps_tokens_;
   std::vector<TokenId> prompt_;
   RequestMetrics metrics_;

@@ -56,7 +56,7 @@ class ResponsesFormat final : public BlockFormat {
         settings_(std::move(settings)),
         temperature_(chat.spec.options.sampling.temperature),
         top_p_(chat.spec.options.sampling.top_p),
-        top_logprobs_(chat.spec.options.logprobs),
+        top_logprobs_(chat.rules.hides_reasoning() ? std::nullopt : chat.spec.options.logprobs),
         message_is_last_(settings_.tools.empty() && !context.dialect.separate_messages()),
         logprob_writer_(context.vocabulary, context.options.return_tokens_as_token_ids),
         created_(std::time(nullptr)) {
