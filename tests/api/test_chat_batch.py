@@ -1,7 +1,7 @@
 """Each conversation of a batch gets the reply that it would get alone."""
 
 import pytest
-from agents import NGRAM, TOOLS, auto_tools, without_ids
+from agents import NGRAM, TOOLS, auto_tools, tool, without_ids
 from harness import CHAT, HELLO, Server, join_choices
 from openapi import conforming
 
@@ -57,6 +57,17 @@ def test_each_conversation_has_its_own_echo_parser_and_grammar(reasoner):
     assert reasons["message"]["content"].startswith(openings[0])
     assert reasons["message"]["reasoning"] and not answers["message"]["reasoning"]
     assert answers["message"]["content"] == openings[1] + "xxx"
+
+
+def test_its_conversations_must_load_the_same_deferred_tools(reasoner):
+    def loading(name):
+        return [{"role": "user", "content": [{"type": "tool_reference", "name": name}]}]
+
+    tools = [tool("a"), *(tool(name) | {"defer_loading": True} for name in "bc")]
+    fields = {"tools": tools, "tool_choice": "required", "thinking_token_budget": 0, "seed": 1}
+    assert_as_alone(reasoner, [loading("b"), loading("b") + HELLO], **fields)
+    error = reasoner.refusal(BATCH, messages=[loading("b"), loading("c")], **fields)
+    assert "`messages[1]` loads other deferred tools" in error["message"]
 
 
 def test_a_stream_adds_up_to_the_whole_reply(server):

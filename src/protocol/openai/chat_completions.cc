@@ -132,6 +132,12 @@ std::vector<Field> ListConversations(const Field& body, const ApiContext& contex
   return conversations;
 }
 
+std::vector<ToolDefinition::Loading> LoadingOfTools(const Conversation& conversation) {
+  std::vector<ToolDefinition::Loading> loading(conversation.tools.size());
+  std::ranges::transform(conversation.tools, loading.begin(), &ToolDefinition::loading);
+  return loading;
+}
+
 // The conversations of a batch share their constraint and tools, so their grammars differ only in
 // the reasoning that comes first. Each kind is compiled once, even if it is too large to be cached.
 std::vector<PromptGrammar> GroupGrammars(std::vector<MessageRules> rules) {
@@ -192,8 +198,13 @@ Generation ReadChatBatch(const Field& body, std::string_view request_id,
   std::vector<MessageRules> rules;
   ChatReplyOptions shown{.batch = true};
   std::int64_t shown_bytes = 0;
+  std::vector<ToolDefinition::Loading> first_loading;
   for (const Field& messages : conversations) {
     ChatRequest request = ReadChatRequest(body, messages, options, context);
+    if (!spec) first_loading = LoadingOfTools(request.conversation);
+    if (LoadingOfTools(request.conversation) != first_loading) {
+      messages.Refuse("loads other deferred tools than the first conversation. Split the batch.");
+    }
     options.logprobs = request.sampling.logprobs;
     if (spec) request.sampling.seed = static_cast<std::int64_t>(spec->options.sampling.seed);
     PreparedChat chat = PrepareChat(std::move(request), context);
