@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "ops/cpu/portable_ops.h"
+#include "ops/cpu/tensor_core_products.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -12,14 +13,38 @@ namespace {
 class TensorCoreOps final : public PortableOps {
  public:
   TensorCoreOps(const CpuOptions& options, const VectorKernels& kernels)
-      : PortableOps(options, kernels), arithmetic_(options.arithmetic) {
+      : PortableOps(options, kernels),
+        arithmetic_(options.arithmetic),
+        products_(*this, options.arithmetic, options.dtype) {
     CHECK(SizeOf(options.dtype) == 2, "tensor cores for {}", NameOf(options.dtype));
   }
 
   Arithmetic arithmetic() const override { return arithmetic_; }
 
+  std::unique_ptr<Weight> CreateWeight(const HostMatrix& source,
+                                       Quantization quantization) override {
+    return products_.CreateWeight(source, quantization);
+  }
+
+  std::int64_t WeightBytes(const HostMatrix& source, Quantization /*quantization*/) const override {
+    return TensorCoreProducts::WeightBytes(source);
+  }
+
+  void Embed(const Weight& table, std::span<const TokenId> tokens, Matrix out) override {
+    products_.Embed(table, tokens, out);
+  }
+
+  void Linear(Matrix x, std::span<const Projection> projections) override {
+    products_.Linear(x, projections);
+  }
+
+  void AddExperts(Matrix x, const Routing& routing, const Experts& experts, Matrix out) override {
+    products_.AddExperts(x, routing, experts, out);
+  }
+
  private:
   Arithmetic arithmetic_;
+  TensorCoreProducts products_;
 };
 
 }  // namespace
