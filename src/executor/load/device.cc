@@ -1,6 +1,7 @@
 #include "executor/load/device.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -24,20 +25,29 @@ void RequireOneKind(const std::string& name, const RankGroup& ranks) {
       "Some ranks would compute on GPUs and some on CPUs. Give all the same --device.");
 }
 
+// Float32 is too wide for tensor cores.
+std::optional<Arithmetic> WantedArithmetic(const ExecutorOptions& options, DType dtype) {
+  return dtype == DType::kFloat32 ? Arithmetic::kPortable : options.arithmetic;
+}
+
 Device OpenCpu(const ExecutorOptions& options, DType dtype, const RankGroup& ranks) {
   return {.name = "cpu",
-          .ops = cpu::CreateCpuOps({.threads = options.threads.value_or(UsableCores()),
-                                    .isa = options.isa ? *options.isa : cpu::ChooseIsa(),
-                                    .dtype = dtype}),
+          .ops = cpu::CreateCpuOps(
+              {.threads = options.threads.value_or(UsableCores()),
+               .isa = options.isa ? *options.isa : cpu::ChooseIsa(),
+               .dtype = dtype,
+               .arithmetic = WantedArithmetic(options, dtype).value_or(Arithmetic::kPortable)}),
           .communicator = ranks.size > 1 ? ConnectGloo(ranks) : nullptr,
           .shares_memory = true};
 }
 
 Device OpenGpu(const ExecutorOptions& options, DType dtype, const RankGroup& ranks) {
-  const cuda::CudaOptions chosen{.index = ranks.local_rank,
-                                 .dtype = dtype,
-                                 .graphs = options.cuda_graphs,
-                                 .threads = options.threads.value_or(UsableCores())};
+  const cuda::CudaOptions chosen{
+      .index = ranks.local_rank,
+      .dtype = dtype,
+      .arithmetic = WantedArithmetic(options, dtype).value_or(Arithmetic::kPortable),
+      .graphs = options.cuda_graphs,
+      .threads = options.threads.value_or(UsableCores())};
   if (ranks.rank == 0) {
     LogWarning(
         "The CUDA back end has not yet run on hardware, only under emulation. Each kernel that the "

@@ -22,8 +22,10 @@ namespace {
 std::uint64_t HashCommonPart(const NumericSettings& numeric, const Config& config,
                              std::span<const RopeSpec> ropes, const WeightDigest& weights) {
   Digest digest;
-  // Every device gives the CPU's bits, and so has its fingerprint.
-  digest.Add(kArithmeticRevision).Add(std::string_view("cpu"));
+  // The device is left out, since all that compute one arithmetic give the same bits.
+  const bool portable = numeric.arithmetic == Arithmetic::kPortable;
+  digest.Add(kArithmeticRevision)
+      .Add(std::string_view(portable ? "cpu" : NameOf(numeric.arithmetic)));
   digest.Add(NameOf(numeric.dtype)).Add(NameOf(numeric.kv_dtype)).Add(NameOf(numeric.quantization));
   for (const RopeSpec& rope : ropes) {
     digest.Add(std::as_bytes(std::span(rope.frequencies)));

@@ -16,6 +16,7 @@ class Checkpoint;
 // The options that can change a reply, with their defaults filled in.
 struct NumericSettings {
   std::string device;
+  Arithmetic arithmetic{};
   DType dtype{};
   DType kv_dtype{};
   Quantization quantization{};
