@@ -85,7 +85,8 @@ TEST_F(Emulation, KeepsTheHostOutOfDeviceMemory) {
 TEST_F(Emulation, RefusesWhatHardwareWould) {
   ExpectError<RankFault>("Configuration", [&] { Run(kReverse, 1, 64, {{1, 65536}, {64}}); });
   ExpectError<RankFault>("Configuration", [&] { Run(kReverse, 1, 64, {{}, {64, 17}}); });
-  ExpectError<RankFault>("Configuration", [&] { Run(kReverse, 1, 64, {{}, {64}, 48 << 10}); });
+  ExpectError<RankFault>("Configuration", [&] { Run(kReverse, 1, 64, {{}, {64}, 99 << 10}); });
+  EXPECT_EQ(Run(kReverse, 1, 64, {{}, {64}, 98 << 10}).front(), 63);
   ExpectError<RankFault>("barrier", [&] { Run(kDivergentBarrier, 32); });
   TheMachine() = {};
   ExpectError<RankFault>("warp operation", [&] { Run(kDivergentShuffle, 16); });

@@ -11,6 +11,11 @@ namespace {
 
 constexpr int kOldestMajor = 8;  // For `mma` on 32 bytes.
 
+// A kernel must opt in to more shared memory than the first. The second is the most that sm_86,
+// sm_89 and sm_120 have for a block.
+constexpr int kDefaultSharedBytes = 48 << 10;
+constexpr int kMostSharedBytes = 99 << 10;
+
 cudaStream_t AsStream(void* stream) { return static_cast<cudaStream_t>(stream); }
 
 dim3 AsDim(Extent extent) {
@@ -100,6 +105,11 @@ void Gpu::Download(const void* from, std::size_t bytes, void* to) {
 }
 
 void Gpu::Run(const Launch& launch) {
+  if (launch.shared_bytes > kDefaultSharedBytes) {
+    Require(cudaFuncSetAttribute(launch.entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 kMostSharedBytes),
+            "allowing a kernel more shared memory");
+  }
   const void* args = launch.args;
   void* parameters[] = {static_cast<void*>(&args)};
   const cudaError_t status =

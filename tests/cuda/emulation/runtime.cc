@@ -6,6 +6,7 @@
 #include <cstring>
 #include <deque>
 #include <fstream>
+#include <map>
 #include <mutex>
 #include <sstream>
 #include <thread>
@@ -31,9 +32,12 @@ namespace lockstep::emulation {
 namespace {
 
 constexpr int kFaultyGraph = 20;
+constexpr std::size_t kDefaultSharedBytes = 48 << 10;
+constexpr int kMostSharedBytes = 99 << 10;  // As on sm_86.
 
 std::mutex mutex;  // Over all of the machine.
 Arena arena;
+std::map<std::pair<int, const void*>, std::size_t> shared_limits;  // By device and kernel.
 thread_local int current_device = -1;  // Stricter than CUDA, which would take the first.
 
 // Runs `call` alone, unless the context is ruined.
@@ -51,11 +55,13 @@ cudaError_t Push(cudaStream_t stream, std::function<bool()> work) {
   return cudaSuccess;
 }
 
-bool FitsHardware(dim3 blocks, dim3 threads, std::size_t shared_bytes) {
+bool FitsHardware(const void* entry, dim3 blocks, dim3 threads, std::size_t shared_bytes) {
+  const auto limit = shared_limits.find({current_device, entry});
   const auto within = [](unsigned count, unsigned most) { return count >= 1 && count <= most; };
   return within(blocks.x, 0x7FFFFFFF) && within(blocks.y, 65535) && within(blocks.z, 65535) &&
          within(threads.x, 1024) && within(threads.y, 1024) && within(threads.z, 64) &&
-         threads.x * threads.y * threads.z <= 1024 && shared_bytes <= 48 << 10;
+         threads.x * threads.y * threads.z <= 1024 &&
+         shared_bytes <= (limit != shared_limits.end() ? limit->second : kDefaultSharedBytes);
 }
 
 }  // namespace
@@ -211,10 +217,18 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
   });
 }
 
+cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute /*attribute*/, int value) {
+  return InContext([&] {
+    if (value < 0 || value > kMostSharedBytes) return cudaErrorInvalidValue;
+    shared_limits[{current_device, entry}] = value;
+    return cudaSuccess;
+  });
+}
+
 cudaError_t cudaLaunchKernel(const void* entry, dim3 blocks, dim3 threads, void** parameters,
                              std::size_t shared_bytes, cudaStream_t stream) {
   return InContext([&] {
-    if (!FitsHardware(blocks, threads, shared_bytes)) return cudaErrorInvalidConfiguration;
+    if (!FitsHardware(entry, blocks, threads, shared_bytes)) return cudaErrorInvalidConfiguration;
     const void* const args = *static_cast<const void**>(parameters[0]);
     const auto work = [=] {
       Machine& machine = TheMachine();

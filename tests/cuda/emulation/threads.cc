@@ -24,12 +24,17 @@ namespace {
 // Boost's classes would unwind a fiber that a fault has left behind. These only switch stacks.
 namespace context = boost::context::detail;
 
-constexpr int kWarp = 32;
 constexpr int kMostThreads = 1024;
 // Enough for a sanitizer's report. The odd size spreads the stacks over the cache.
 constexpr std::size_t kStackBytes = (256 << 10) + 1088;
 
 enum class State { kAtWarp, kAtBlock, kEnded };
+
+struct Copy {
+  void* to;
+  CopiedBytes bytes;
+  int group;
+};
 
 struct Thread {
   context::fcontext_t context;
@@ -38,33 +43,13 @@ struct Thread {
   State state;
   int line;
   std::uint64_t offered;
-  const Fragments* fragments;
+  WarpInstruction instruction;
+  std::vector<Copy> copies;  // Those that have not landed, oldest first.
+  int committed_groups;
 };
 
 Triple Unflatten(unsigned index, Triple size) {
   return {index % size.x, index / size.x % size.y, index / size.x / size.y};
-}
-
-// After the PTX manual's tables of matrix fragments.
-void MultiplyFragments(std::span<const Thread> warp) {
-  std::int8_t a[16][32] = {};
-  std::int8_t b[8][32] = {};
-  for (const Thread& thread : warp) {
-    const int group = thread.lane / 4;
-    for (int slice = 0; slice < thread.fragments->slices; ++slice) {
-      const int inner = 16 * slice + 4 * (thread.lane % 4);
-      std::memcpy(&a[group][inner], thread.fragments->a + 2 * slice, 4);
-      std::memcpy(&a[group + 8][inner], thread.fragments->a + 2 * slice + 1, 4);
-      std::memcpy(&b[group][inner], thread.fragments->b + slice, 4);
-    }
-  }
-  for (const Thread& thread : warp) {
-    for (int i = 0; i < 4; ++i) {
-      const std::int8_t* row = a[thread.lane / 4 + i / 2 * 8];
-      const std::int8_t* column = b[thread.lane % 4 * 2 + i % 2];
-      thread.fragments->c[i] += std::inner_product(row, row + 32, column, 0);
-    }
-  }
 }
 
 class Scheduler {
@@ -73,14 +58,16 @@ class Scheduler {
     const Triple size = running.threads;
     const int count = static_cast<int>(size.x * size.y * size.z);
     threads_.resize(count);
-    for (int i = 0; i < count; ++i) threads_[i] = {.index = Unflatten(i, size), .lane = i % kWarp};
+    for (int i = 0; i < count; ++i)
+      threads_[i] = {.index = Unflatten(i, size), .lane = i % kWarpLanes};
     kernel_ = &kernel;
     fault_ = nullptr;
     manner_ = random_() % 3;
-    lane_order_ = Order(kWarp);
-    warp_order_ = Order((count + kWarp - 1) / kWarp);
+    lane_order_ = Order(kWarpLanes);
+    warp_order_ = Order((count + kWarpLanes - 1) / kWarpLanes);
     std::vector<std::byte> shared(shared_bytes);
     running.shared = shared.data();
+    running.shared_bytes = shared_bytes;
 
     for (const int block : Order(running.blocks.x * running.blocks.y * running.blocks.z)) {
       running.block = Unflatten(block, running.blocks);
@@ -96,6 +83,7 @@ class Scheduler {
   Thread& current() { return *current_; }
   bool votes() const { return votes_; }
   std::uint64_t offered(int lane) const { return offered_[lane]; }
+  void Offer(void* registers) { registers_[current_->lane] = registers; }
 
   void Yield(State state, int line) {
     current_->state = state;
@@ -123,7 +111,8 @@ class Scheduler {
 
   static bool Together(std::span<const Thread> threads) {
     return std::ranges::all_of(threads, [&](const Thread& thread) {
-      return thread.state == threads[0].state && thread.line == threads[0].line;
+      return thread.state == threads[0].state && thread.line == threads[0].line &&
+             (thread.state != State::kAtWarp || thread.instruction == threads[0].instruction);
     });
   }
 
@@ -131,11 +120,12 @@ class Scheduler {
     std::byte* top = stacks_;
     for (Thread& thread : threads_) {
       thread.context = context::make_fcontext(top += kStackBytes, kStackBytes, Start);
+      thread.copies.clear();
     }
     do {
       for (const int warp : warp_order_) {
-        const std::span rest = std::span(threads_).subspan(warp * kWarp);
-        RunWarp(rest.first(std::min<std::size_t>(rest.size(), kWarp)));
+        const std::span rest = std::span(threads_).subspan(warp * kWarpLanes);
+        RunWarp(rest.first(std::min<std::size_t>(rest.size(), kWarpLanes)));
         if (fault_ != nullptr) return;
       }
       if (!Together(threads_)) return Fail("a barrier that not all of the block reaches");
@@ -149,15 +139,19 @@ class Scheduler {
         if (lane >= warp.size()) continue;
         current_ = &warp[lane];
         running.thread = current_->index;
+        running.lane = current_->lane;
         current_->context = context::jump_fcontext(current_->context, this).fctx;
         if (fault_ != nullptr) return;
       }
       if (std::ranges::find(warp, State::kAtWarp, &Thread::state) == warp.end()) return;
-      if (warp.size() < kWarp || !Together(warp)) {
+      if (warp.size() < kWarpLanes || !Together(warp)) {
         return Fail("a warp operation that not all of the warp reaches");
       }
-      for (const Thread& thread : warp) offered_[thread.lane] = thread.offered;
-      if (warp[0].fragments != nullptr) MultiplyFragments(warp);
+      if (warp[0].instruction != nullptr) {
+        warp[0].instruction(registers_);
+      } else {
+        for (const Thread& thread : warp) offered_[thread.lane] = thread.offered;
+      }
     }
   }
 
@@ -173,7 +167,8 @@ class Scheduler {
   std::vector<Thread> threads_;
   Thread* current_ = nullptr;
   context::fcontext_t own_ = nullptr;
-  std::array<std::uint64_t, kWarp> offered_{};
+  std::array<std::uint64_t, kWarpLanes> offered_{};
+  std::array<void*, kWarpLanes> registers_{};
   bool votes_ = false;
 };
 
@@ -205,14 +200,56 @@ std::uint64_t Shuffle(int line, unsigned mask, std::uint64_t value, int flipped)
   if (mask != ~0U) Trap("a part of a warp, which is not emulated");
   Thread& thread = scheduler.current();
   thread.offered = value;
-  thread.fragments = nullptr;
+  thread.instruction = nullptr;
   scheduler.Yield(State::kAtWarp, line);
-  return scheduler.offered((thread.lane ^ flipped) % kWarp);
+  return scheduler.offered((thread.lane ^ flipped) % kWarpLanes);
 }
 
-void MultiplyBytes(int line, const Fragments& fragments) {
-  scheduler.current().fragments = &fragments;
+std::uint32_t Ballot(int line, unsigned mask, bool vote) {
+  Shuffle(line, mask, vote ? 1 : 0, 0);
+  std::uint64_t votes = 0;
+  for (int lane = 0; lane < kWarpLanes; ++lane) votes |= scheduler.offered(lane) << lane;
+  return static_cast<std::uint32_t>(votes);
+}
+
+void MeetWarp(int line, WarpInstruction instruction, void* registers) {
+  scheduler.current().instruction = instruction;
+  scheduler.Offer(registers);
   scheduler.Yield(State::kAtWarp, line);
+}
+
+void CheckLoad(const void* address, std::size_t bytes) {
+  const auto at = reinterpret_cast<std::uintptr_t>(address);
+  if (at - running.arena >= kArenaBytes) Trap("a load from outside device memory");
+  if ((at & (bytes - 1)) != 0) Trap("a misaligned load");
+}
+
+void CheckShared(const void* address, std::size_t bytes) {
+  const std::uintptr_t at =
+      reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(running.shared);
+  if (at >= running.shared_bytes || running.shared_bytes - at < bytes) {
+    Trap("an address outside shared memory");
+  }
+  if ((at & (bytes - 1)) != 0) Trap("a misaligned address in shared memory");
+}
+
+void StartCopy(void* shared, const CopiedBytes& bytes) {
+  CheckShared(shared, bytes.size());
+  std::memset(shared, 0xFF, bytes.size());
+  Thread& thread = scheduler.current();
+  thread.copies.push_back({shared, bytes, thread.committed_groups});
+}
+
+void CommitCopies() { ++scheduler.current().committed_groups; }
+
+void WaitForCopies(int pending_groups) {
+  Thread& thread = scheduler.current();
+  auto copy = thread.copies.begin();
+  for (; copy != thread.copies.end() && copy->group < thread.committed_groups - pending_groups;
+       ++copy) {
+    *static_cast<CopiedBytes*>(copy->to) = copy->bytes;
+  }
+  thread.copies.erase(thread.copies.begin(), copy);
 }
 
 }  // namespace lockstep::emulation

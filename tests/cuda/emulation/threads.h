@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 
 // A kernel's threads, as fibers. One runs until it must meet its warp or its block. Blocks, warps
@@ -12,6 +14,7 @@
 namespace lockstep::emulation {
 
 inline constexpr std::size_t kArenaBytes = std::size_t{1} << 38;
+inline constexpr int kWarpLanes = 32;
 
 struct Triple {
   unsigned x = 1;
@@ -25,6 +28,8 @@ struct Running {
   Triple block;
   Triple threads;
   Triple blocks;
+  int lane = 0;
+  std::size_t shared_bytes = 0;
   void* shared = nullptr;    // Exactly as large as the launch asks, and NaN as each block starts.
   std::uintptr_t arena = 0;  // Where device memory starts.
 };
@@ -41,14 +46,21 @@ std::optional<std::string> RunGrid(Triple blocks, Triple threads, std::size_t sh
 bool MeetBlock(int line, bool vote);
 // Returns the value of the lane whose index differs in the `flipped` bits.
 std::uint64_t Shuffle(int line, unsigned mask, std::uint64_t value, int flipped);
+std::uint32_t Ballot(int line, unsigned mask, bool vote);
+// Once the whole warp has arrived, runs `instruction` once, on the registers of all its lanes.
+using WarpInstruction = void (*)(std::span<void* const, kWarpLanes> registers);
+void MeetWarp(int line, WarpInstruction instruction, void* registers);
 
-// A lane's registers in mma.m16n8k16, or with two slices in mma.m16n8k32.
-struct Fragments {
-  int slices;
-  const std::uint32_t* a;
-  const std::uint32_t* b;
-  int* c;
-};
-void MultiplyBytes(int line, const Fragments& fragments);
+// These need no other thread.
+
+// Both trap unless `address` is a multiple of `bytes`, and lies in device or in shared memory.
+void CheckLoad(const void* address, std::size_t bytes);
+void CheckShared(const void* address, std::size_t bytes);
+
+// As cp.async. The destination is NaN from the start of a copy until the wait that covers it.
+using CopiedBytes = std::array<std::byte, 16>;
+void StartCopy(void* shared, const CopiedBytes& bytes);
+void CommitCopies();
+void WaitForCopies(int pending_groups);
 
 }  // namespace lockstep::emulation

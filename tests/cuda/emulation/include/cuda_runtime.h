@@ -13,6 +13,7 @@
 
 #define __global__
 #define __device__
+#define __forceinline__ inline
 #define __launch_bounds__(threads, blocks)
 #define CUDART_VERSION 13000
 
@@ -49,11 +50,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
 
 template <typename T>
 T __ldg(const T* address) {
-  const auto at = reinterpret_cast<std::uintptr_t>(address);
-  if (at - lockstep::emulation::running.arena >= lockstep::emulation::kArenaBytes) {
-    lockstep::emulation::Trap("a load from outside device memory");
-  }
-  if (at % sizeof(T) != 0) lockstep::emulation::Trap("a misaligned load");
+  lockstep::emulation::CheckLoad(address, sizeof(T));
   return *address;
 }
 
@@ -80,6 +77,18 @@ T __shfl_xor_sync(unsigned mask, T value, int flipped, int line = __builtin_LINE
       lockstep::emulation::Shuffle(line, mask, std::bit_cast<Bits>(value), flipped)));
 }
 
+template <typename T>
+T __shfl_sync(unsigned mask, T value, int lane, int line = __builtin_LINE()) {
+  return __shfl_xor_sync(mask, value, lane ^ lockstep::emulation::running.lane, line);
+}
+
+inline unsigned __ballot_sync(unsigned mask, int vote, int line = __builtin_LINE()) {
+  return lockstep::emulation::Ballot(line, mask, vote != 0);
+}
+inline int __any_sync(unsigned mask, int vote, int line = __builtin_LINE()) {
+  return __ballot_sync(mask, vote, line) != 0;
+}
+
 enum cudaError_t {
   cudaSuccess,
   cudaErrorInvalidValue,
@@ -93,6 +102,7 @@ enum cudaError_t {
   cudaErrorStreamCaptureUnsupported,
 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeThreadLocal };
 constexpr unsigned cudaStreamNonBlocking = 1;
 
@@ -123,6 +133,7 @@ cudaError_t cudaStreamQuery(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream);
+cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute attribute, int value);
 cudaError_t cudaLaunchKernel(const void* entry, dim3 blocks, dim3 threads, void** parameters,
                              std::size_t shared_bytes, cudaStream_t stream);
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "cuda/emulation/matrices.h"
 #include "cuda/emulation/threads.h"
 #include "ops/dtype.h"
 
@@ -16,7 +17,7 @@ inline float WidenHalf(std::uint16_t bits) { return Float16ToFloat(bits); }
 template <int kSlices>
 void MultiplyBytes(const std::uint32_t (&a)[2 * kSlices], const std::uint32_t (&b)[kSlices],
                    int (&c)[4], int line = __builtin_LINE()) {
-  emulation::MultiplyBytes(line, {kSlices, a, b, c});
+  emulation::MultiplyBytes(line, kSlices, a, b, c);
 }
 
 }  // namespace lockstep::cuda::ptx
