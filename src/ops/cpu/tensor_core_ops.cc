@@ -3,6 +3,7 @@
 #include "base/check.h"
 #include "ops/cpu/portable_ops.h"
 #include "ops/cpu/tensor_core_products.h"
+#include "ops/cpu/tensor_core_recurrence.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -15,11 +16,18 @@ class TensorCoreOps final : public PortableOps {
   TensorCoreOps(const CpuOptions& options, const VectorKernels& kernels)
       : PortableOps(options, kernels),
         arithmetic_(options.arithmetic),
+        delta_kernels_(TensorCoreDeltaKernels(kernels.delta)),
+        recurrence_(PortableOps::HostThreads(), delta_kernels_),
         products_(*this, options.arithmetic, options.dtype) {
     CHECK(SizeOf(options.dtype) == 2, "tensor cores for {}", NameOf(options.dtype));
   }
 
   Arithmetic arithmetic() const override { return arithmetic_; }
+
+  void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
+                const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) override {
+    recurrence_.Run(input, sequences, spec, states, out);
+  }
 
   std::unique_ptr<Weight> CreateWeight(const HostMatrix& source,
                                        Quantization quantization) override {
@@ -44,6 +52,8 @@ class TensorCoreOps final : public PortableOps {
 
  private:
   Arithmetic arithmetic_;
+  DeltaKernels delta_kernels_;
+  Recurrence recurrence_;
   TensorCoreProducts products_;
 };
 

@@ -54,10 +54,17 @@ class DeltaWave {
     launcher.Add(kPrepareDelta,
                  {{Padded(args.rows), CeilDiv(parts, kPrepareWarps)}, {kWarp, kPrepareWarps}},
                  args);
-    launcher.Add(
-        kAdvanceDelta,
-        {{runs, args.value_heads, CeilDiv(args.value_dim, kWarp)}, {kWarp}, args.advance_bytes()},
-        args);
+    if (context.uses_tensor_cores()) {
+      launcher.Add(
+          args.key_dim == kCommonKeyDim ? kAdvanceCommonKeys : kAdvanceAnyKeys,
+          {{runs, args.value_heads, CeilDiv(args.value_dim, kBlockColumns)}, {kStateWarps * kWarp}},
+          args);
+    } else {
+      launcher.Add(
+          kAdvanceDelta,
+          {{runs, args.value_heads, CeilDiv(args.value_dim, kWarp)}, {kWarp}, args.advance_bytes()},
+          args);
+    }
     launcher.Add(
         kSaveHistory,
         {{runs, CeilDiv(args.channels(), kRowThreads)}, {std::min(args.channels(), kRowThreads)}},

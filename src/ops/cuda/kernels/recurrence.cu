@@ -190,11 +190,8 @@ __global__ void AdvanceDelta(const DeltaArgs* args) {
   const StateRun run = a.runs[Block().x];
   StateColumn column(a, run);
   column.Load();
-  // The stops are the snapshots, the run's own slot, and the end of its drafts.
-  const int stops = run.snapshots + (a.out.data != nullptr ? 2 : 1);
-  for (int i = 0; i < stops; ++i) {
-    Snapshot stop{i == run.snapshots ? run.kept_rows : run.rows, run.slot};
-    if (i < run.snapshots) stop = a.snapshots[run.first_snapshot + i];
+  for (int i = 0; i < a.Stops(run); ++i) {
+    const Snapshot stop = a.Stop(run, i);
     column.AdvanceTo(stop.rows);
     if (i <= run.snapshots) column.Save(stop.slot);
   }
@@ -210,8 +207,7 @@ __global__ void SaveHistory(const DeltaArgs* args) {
   float before[DeltaNetShape::kMaxConvWidth - 1];
   for (int i = 0; i < past_rows; ++i) before[i] = InputAt(a, run, i - past_rows, channel);
   for (int i = 0; i <= run.snapshots; ++i) {
-    Snapshot stop{run.kept_rows, run.slot};
-    if (i < run.snapshots) stop = a.snapshots[run.first_snapshot + i];
+    const Snapshot stop = a.Stop(run, i);
     for (int past = 0; past < past_rows; ++past) {
       const int row = stop.rows - past_rows + past;
       a.History(stop.slot)[past * a.channels() + channel] =
