@@ -1,7 +1,7 @@
 add_subdirectory(emulation)
 
 # What holds on any GPU. It runs on the emulation, and from the GPU kit on a real one.
-add_library(cuda_checks OBJECT kernels_test.cc replies_test.cc)
+add_library(cuda_checks OBJECT kernels_test.cc replies_test.cc steps_test.cc)
 lockstep_borrow(cuda_checks ../parallel/ranks.cc)
 target_link_libraries(cuda_checks PUBLIC lockstep_test_support lockstep_engine_harness
                                          GTest::gmock_main)

@@ -1,4 +1,4 @@
-// Whole models on a GPU, through the engine, against the CPU.
+// Whole models on a GPU in the portable arithmetic, through the engine, against the CPU.
 
 #include <algorithm>
 #include <array>
@@ -71,6 +71,7 @@ std::vector<Transcript> ServeOn(Runner& runner, const SpeculativeConfig& specula
 
 ExecutorOptions Small(ExecutorOptions options, DeviceChoice device) {
   SetLogLevel(LogLevel::kError);
+  options.arithmetic = Arithmetic::kPortable;
   options.device = device;
   options.threads = 1;
   options.max_model_len = 128;

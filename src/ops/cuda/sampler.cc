@@ -14,10 +14,6 @@ namespace {
 
 constexpr int kTokensPerThread = 16;  // In a row too short for the largest block.
 
-bool ReportsLogits(LogprobsMode mode) {
-  return mode == LogprobsMode::kRawLogits || mode == LogprobsMode::kProcessedLogits;
-}
-
 // Whether the scores are of a row that choosing the token would change.
 bool NeedsCopy(const SampleSpec& spec) {
   if (spec.given || !spec.top_logprobs) return false;
@@ -31,7 +27,7 @@ int IndexIn(int cols, TokenId token) {
   return ToIndex(token);
 }
 
-// Fills in all but the pointers to what the kernel writes.
+// Fills in all but the pointers to what the kernels write.
 RowSpec Describe(Launcher& launcher, const SampleSpec& spec, int cols) {
   const auto stage = [&]<typename T>(const std::vector<T>& list) {
     for (const T& entry : list) {
@@ -40,44 +36,62 @@ RowSpec Describe(Launcher& launcher, const SampleSpec& spec, int cols) {
     }
     return DeviceList<T>{launcher.Stage(list), Count(list)};
   };
+  RowSpec row{.given = spec.given ? IndexIn(cols, *spec.given) : -1,
+              .scored = spec.given || spec.top_logprobs,
+              .mode = spec.logprobs_mode,
+              .top_count = std::clamp(spec.top_logprobs.value_or(0), 0, cols),
+              .scored_tokens = stage(spec.scored_tokens)};
+  if (spec.given) return row;
+
   TokenMask allowed(spec.allowed.empty() ? 0 : CeilDiv(cols, 32));
   for (const TokenId token : spec.allowed) {
     allowed[IndexIn(cols, token) / 32] |= 1U << ToIndex(token) % 32;
   }
-  return {
-      .has_grammar = spec.grammar_mask != nullptr,
-      .grammar_mask = spec.grammar_mask ? stage(*spec.grammar_mask) : DeviceList<std::uint32_t>{},
-      .allowed = stage(allowed),
-      .banned = stage(spec.banned),
-      .bias = stage(spec.bias),
-      .repeated = stage(spec.repeated),
-      .penalties = stage(spec.penalties),
-      .repetition_penalty = spec.repetition_penalty,
-      .temperature = spec.temperature,
-      .floor = spec.min_p > 0 ? static_cast<float>(math::Log(spec.min_p)) : -math::kInfinity,
-      .top_k = spec.top_k,
-      .top_p = spec.top_p,
-      .seed = spec.seed,
-      .position = spec.position,
-      .given = spec.given ? IndexIn(cols, *spec.given) : -1,
-      .scored = spec.given || spec.top_logprobs,
-      .mode = spec.logprobs_mode,
-      .top_count = std::clamp(spec.top_logprobs.value_or(0), 0, cols)};
+  row.has_grammar = spec.grammar_mask != nullptr;
+  if (row.has_grammar) row.grammar_mask = stage(*spec.grammar_mask);
+  row.allowed = stage(allowed);
+  row.banned = stage(spec.banned);
+  row.bias = stage(spec.bias);
+  row.repeated = stage(spec.repeated);
+  row.penalties = stage(spec.penalties);
+  row.repetition_penalty = spec.repetition_penalty;
+  row.temperature = spec.temperature;
+  row.floor = spec.min_p > 0 ? static_cast<float>(math::Log(spec.min_p)) : -math::kInfinity;
+  row.top_k = spec.top_k < cols ? spec.top_k : 0;
+  row.top_p = spec.top_p;
+  row.seed = spec.seed;
+  row.position = spec.position;
+  return row;
 }
 
+int ListedScores(const RowSpec& spec) { return spec.top_count + spec.scored_tokens.size; }
+
 TokenScores ReadScores(const RowSpec& spec, const RowResult& result, const std::byte* top) {
-  TokenScores scores{result.value, result.rank, std::vector<TokenValue>(spec.top_count)};
-  std::copy_n(top, spec.top_count * sizeof(TokenValue),
+  TokenScores scores{result.value, result.rank, std::vector<TokenValue>(ListedScores(spec))};
+  std::copy_n(top, scores.top.size() * sizeof(TokenValue),
               reinterpret_cast<std::byte*>(scores.top.data()));
-  std::ranges::sort(scores.top, std::less(),
+  std::ranges::sort(std::span(scores.top).first(spec.top_count), std::less(),
                     [](const TokenValue& entry) { return std::pair(-entry.value, entry.token); });
-  if (ReportsLogits(spec.mode)) return scores;
+  if (spec.reports_logits()) return scores;
   const auto normalize = [&](float& z) {
     z = static_cast<float>((z - result.max) - result.log_sum);
   };
   normalize(scores.logprob);
   for (TokenValue& entry : scores.top) normalize(entry.value);
   return scores;
+}
+
+void LaunchSampling(Launcher& launcher, const SampleArgs& args) {
+  const int threads =
+      std::min(CeilDiv(args.cols, kTokensPerThread * kWarp) * kWarp, kMaxSampleThreads);
+  const Grid slices{{Padded(args.rows), args.slices}, {threads}};
+  const Grid rows{{Padded(args.rows)}, {threads}};
+  launcher.Add(kAdjustSlices, slices, args);
+  launcher.Add(kWeighSlices, slices, args);
+  launcher.Add(kDrawSlices, slices, args);
+  launcher.Add(kChooseToken, rows, args);
+  launcher.Add(kScoreSlices, slices, args);
+  launcher.Add(kMergeScores, rows, args);
 }
 
 }  // namespace
@@ -98,24 +112,27 @@ void SampleRows(const Context& context, Matrix logits, std::span<const SampleSpe
   for (const SampleSpec& spec : specs) {
     tops.push_back(bytes);
     bytes +=
-        rows.emplace_back(Describe(launcher, spec, logits.cols)).top_count * sizeof(TokenValue);
+        ListedScores(rows.emplace_back(Describe(launcher, spec, logits.cols))) * sizeof(TokenValue);
   }
+  SampleArgs args{ViewOf(logits), logits.rows, logits.cols, CeilDiv(logits.cols, kSliceTokens)};
   std::byte* results = nullptr;
   context.workspace.Divide([&](Workspace& space) {
     results = space.Take<std::byte>(static_cast<std::int64_t>(bytes));
-    for (int row = 0; row < logits.rows; ++row) {
-      if (NeedsCopy(specs[row])) rows[row].reported = space.Take<float>(logits.cols);
+    args.slice_results = space.Take<SliceResult>(std::int64_t{args.rows} * args.slices);
+    args.progress = space.Take<RowProgress>(args.rows);
+    for (int i = 0; i < logits.rows; ++i) {
+      RowSpec& row = rows[i];
+      if (NeedsCopy(specs[i])) row.reported = space.Take<float>(logits.cols);
+      if (row.selects()) row.bands = space.Take<Key>(kDigits);
+      if (row.selects() || row.top_count > 0) row.listed = space.Take<int>(logits.cols);
     }
   });
   for (int row = 0; row < logits.rows; ++row) {
     rows[row].top = reinterpret_cast<TokenValue*>(results + tops[row]);
   }
-
-  const int warps =
-      std::min(CeilDiv(logits.cols, kTokensPerThread * kWarp), kMaxSampleThreads / kWarp);
-  launcher.Add(kSample, {{Padded(logits.rows)}, {warps * kWarp}},
-               SampleArgs{ViewOf(logits), logits.rows, logits.cols, launcher.Stage(rows),
-                          reinterpret_cast<RowResult*>(results)});
+  args.specs = launcher.Stage(rows);
+  args.results = reinterpret_cast<RowResult*>(results);
+  LaunchSampling(launcher, args);
   std::vector<std::byte> copied(bytes);
   launcher.Download(results, copied);
 

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/rank_fault.h"
 #include "ops/cpu/cpu_ops.h"
+#include "ops/cuda/kernels/sampling.h"
 #include "ops/self_check/cases.h"
 
 namespace lockstep::cuda {
@@ -52,6 +53,7 @@ void SelfCheck::CheckCommon() {
                std::array{3});
     RunMixture(recorder, {.storages = storages}, std::array{2});
     RunSampling(recorder, 12, 1100);
+    RunSampling(recorder, 2, kSliceTokens + 100);
   });
 }
 

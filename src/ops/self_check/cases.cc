@@ -79,6 +79,11 @@ SampleSpec RandomSpec(Recorder& recorder, int row, int tokens) {
                   .logprobs_mode = static_cast<LogprobsMode>(row % 4)};
   if (dice[6] > -0.6F) spec.top_logprobs = Below(24, dice[7]);
   if (dice[8] > 0.8F) spec.given = TokenId{Below(tokens, dice[9])};
+  if (row % 5 == 2 && !spec.given) {
+    spec.top_logprobs = 0;
+    spec.scored_tokens = tokens_from(0, 1 + tokens / 6);
+    std::ranges::reverse(spec.scored_tokens);
+  }
   if (dice[10] > 0.4F) {
     spec.grammar_mask = std::make_shared<TokenMask>(std::max(tokens / 40, 1), 0xF0F0A5A5);
   }

@@ -1,285 +1,276 @@
+// Chooses a row's token by the steps of docs/internals/arithmetic.md.
+
 #include "ops/cuda/kernels/sampling.h"
 
-#include "ops/cuda/kernels/selection.cuh"
+#include "ops/cuda/kernels/drawing.cuh"
+#include "ops/cuda/kernels/sampled_row.cuh"
 
 namespace lockstep::cuda {
 namespace {
 
-constexpr float kMasked = -math::kInfinity;
 constexpr float kLargest = std::numeric_limits<float>::max();
-constexpr float kUnitWeight = 0x1p40F;  // The best token's, in top-p's fixed point.
-
-struct SampleShared {
-  SelectionShared selection;
-  float run_sums[(1 << kTokenBits) / kExpRun];
-  int collected;
-};
+constexpr Key kNotFiniteKey = ~Key{0};
 
 // An extreme option must not make an infinity, whose distance from another is NaN.
 __device__ inline float Saturate(float z) {
   return z < -kLargest ? -kLargest : kLargest < z ? kLargest : z;
 }
 
-// Philox4x32-10 (Salmon et al., 2011) of the counter (index, position, 0, 0).
-__device__ inline void Philox(int index, int position, std::uint64_t seed,
-                              std::uint32_t (&words)[4]) {
-  words[0] = index;
-  words[1] = position;
-  words[2] = words[3] = 0;
-#pragma unroll
-  for (std::uint32_t round = 0; round < 10; ++round) {
-    const std::uint64_t first = std::uint64_t{words[0]} * 0xD2511F53;
-    const std::uint64_t second = std::uint64_t{words[2]} * 0xCD9E8D57;
-    words[0] = static_cast<std::uint32_t>(second >> 32) ^ words[1] ^
-               (static_cast<std::uint32_t>(seed) + round * 0x9E3779B9);
-    words[1] = static_cast<std::uint32_t>(second);
-    words[2] = static_cast<std::uint32_t>(first >> 32) ^ words[3] ^
-               (static_cast<std::uint32_t>(seed >> 32) + round * 0xBB67AE85);
-    words[3] = static_cast<std::uint32_t>(first);
-  }
+__device__ inline bool Allows(DeviceList<std::uint32_t> mask, int token) {
+  return token / 32 < mask.size && (__ldg(mask.data + token / 32) >> token % 32 & 1) != 0;
 }
 
-// Above math::GumbelNoise(bits), with room for rounding: the noise is at most -log(u), and each
-// leading zero of `bits` halves the least that u can be.
-__device__ inline float NoiseBound(std::uint32_t bits) {
-  return static_cast<float>(__clz(static_cast<int>(bits)) + 1) * 0.6932F + 0.01F;
+// In top-p's fixed point.
+__device__ inline Key WeightOf(float y) { return static_cast<Key>(math::Exp(y) * 0x1p40F); }
+
+__device__ inline Key NeededWeight(Key total, float top_p) {
+  const auto share = static_cast<Key>(ceil(static_cast<double>(total) * top_p));
+  return share < 1 ? 1 : share > total ? total : share;
 }
 
-// The steps of docs/internals/arithmetic.md for one row, by one block. Token t is thread t %
-// threads's to write, but for the lists; a barrier stands wherever that changes.
-class RowSampler {
- public:
-  __device__ RowSampler(float* row, int count, const RowSpec& spec)
-      : row_(row), count_(count), spec_(spec), shared_(Shared<SampleShared>()) {}
+// A greater y, which is never above zero, has no lower band. There are 128 bands to each power of
+// two from 2^-6 to 2^10, so that few tokens share the one in which a selection ends.
+__device__ inline int BandOf(float y) {
+  const int depth = (std::bit_cast<int>(y) >> 16 & 0x7FFF) - (127 - 6) * 128;
+  return kDigits - 1 - min(max(depth, 0), kDigits - 1);
+}
 
-  __device__ RowResult Run() const {
-    bool finite = true;
-    ForEachToken([&](int token) { finite &= std::isfinite(row_[token]); });
-    if (__syncthreads_or(!finite) != 0) return {SampleStatus::kNotFinite};
+__device__ inline Key BestOfRow(const SampledRow& row, Key SliceResult::* member) {
+  Key best = 0;
+  row.ForEachSlice([&](const SliceResult& slice) { best = Greater(best, slice.*member); });
+  return Greatest(best, row.shared);
+}
 
-    int token = spec_.given;
-    const bool drawn = token < 0 && spec_.temperature != 0;
-    const bool unshifted = drawn && spec_.mode == LogprobsMode::kProcessedLogits;
-    if (token < 0) {
-      if (spec_.has_grammar) KeepOnly(spec_.grammar_mask);
-      if (spec_.reported != nullptr && !unshifted) Report();
-      Adjust();
-      token = Best(row_);
-      const float max = row_[token];
-      if (max == kMasked) return {SampleStatus::kAllMasked};
-      if (spec_.reported != nullptr && unshifted) Report();
-      if (drawn) token = Draw(max);
-    }
-    if (spec_.reported != nullptr && unshifted) {
-      ForEachToken([&](int i) {
-        spec_.reported[i] =
-            row_[i] == kMasked ? kMasked : Saturate(spec_.reported[i] / spec_.temperature);
-      });
-    }
-    RowResult result{SampleStatus::kOk, token};
-    if (spec_.scored) Score(spec_.reported != nullptr ? spec_.reported : row_, result);
-    return result;
-  }
+__device__ inline SampleStatus StatusOf(Key best) {
+  if (best == kNotFiniteKey) return SampleStatus::kNotFinite;
+  return ValueOf(best) == kMasked ? SampleStatus::kAllMasked : SampleStatus::kOk;
+}
 
- private:
-  template <typename Body>
-  __device__ void ForEachToken(const Body& body) const {
+// Replaces z by `rule(entry, z)` for the list's tokens in this slice. Nothing moves a masked token.
+template <typename Entry, typename Rule>
+__device__ void Apply(const SampledRow& row, DeviceList<Entry> list, const Rule& rule) {
+  if (list.size == 0) return;
+  __syncthreads();
 #pragma unroll 4
-    for (int token = Thread().x; token < count_; token += Threads().x) body(token);
-  }
-
-  __device__ void Report() const {
-    ForEachToken([&](int token) { spec_.reported[token] = row_[token]; });
-  }
-
-  __device__ void KeepOnly(DeviceList<std::uint32_t> mask) const {
-    ForEachToken([&](int token) {
-      if (token / 32 >= mask.size || (mask.data[token / 32] >> token % 32 & 1) == 0) {
-        row_[token] = kMasked;
-      }
-    });
-  }
-
-  template <typename Entry, typename Body>
-  __device__ static void ForEachEntry(DeviceList<Entry> list, const Body& body) {
-    if (list.size == 0) return;
-    __syncthreads();
-    for (int i = Thread().x; i < list.size; i += Threads().x) body(list.data[i]);
-    __syncthreads();
-  }
-
-  __device__ void Adjust() const {
-    // Nothing moves a masked token.
-    const auto change = [&](TokenId token, const auto& rule) {
-      float& z = row_[ToIndex(token)];
-      if (z != kMasked) z = Saturate(rule(z));
-    };
-    const float repetition = Saturate(spec_.repetition_penalty);
-    ForEachEntry(spec_.bias, [&](TokenValue bias) {
-      change(bias.token, [&](float z) { return z + bias.value; });
-    });
-    ForEachEntry(spec_.repeated, [&](TokenId token) {
-      change(token, [&](float z) { return z > 0 ? z / repetition : z * repetition; });
-    });
-    ForEachEntry(spec_.penalties, [&](TokenValue penalty) {
-      change(penalty.token, [&](float z) { return z - penalty.value; });
-    });
-    ForEachEntry(spec_.banned, [&](TokenId token) { row_[ToIndex(token)] = kMasked; });
-    if (spec_.allowed.size > 0) KeepOnly(spec_.allowed);
-  }
-
-  __device__ int Best(const float* row) const {
-    Key best = 0;
-    ForEachToken([&](int token) {
-      const Key key = KeyOf(row[token], token);
-      best = key > best ? key : best;
-    });
-    return TokenOf(Greatest(best, shared_.selection));
-  }
-
-  __device__ Key SelectCount(const float* row, int count) const {
-    return SelectBest(row, count_, count, shared_.selection, [](float, Key) { return Key{1}; });
-  }
-
-  __device__ void Truncate() const {
-    Key cutoff = KeyOf(spec_.floor, 0) & ~kTokenMask;
-    if (spec_.top_k > 0 && spec_.top_k < count_) {
-      const Key kth = SelectCount(row_, spec_.top_k) & ~kTokenMask;  // Ties stay.
-      cutoff = kth > cutoff ? kth : cutoff;
+  for (int i = Thread().x; i < list.size; i += Threads().x) {
+    const Entry entry = list.data[i];
+    int token = 0;
+    if constexpr (std::is_same_v<Entry, TokenId>) {
+      token = ToIndex(entry);
+    } else {
+      token = ToIndex(entry.token);
     }
-    if (spec_.top_p < 1) {
-      const auto weight_of = [floor = cutoff](float value, Key key) {
-        return key < floor ? 0 : static_cast<Key>(math::Exp(value) * kUnitWeight);
-      };
-      Key total = 0;
-      ForEachToken([&](int token) { total += weight_of(row_[token], KeyOf(row_[token], token)); });
-      total = Total(total, shared_.selection);
-      const auto share = static_cast<Key>(ceil(static_cast<double>(total) * spec_.top_p));
-      const Key needed = share < 1 ? 1 : share > total ? total : share;
-      const Key nucleus = SelectBest(row_, count_, needed, shared_.selection, weight_of);
-      ForEachToken([&](int token) {
-        const Key key = KeyOf(row_[token], token);
-        if (key < nucleus || weight_of(row_[token], key) == 0) row_[token] = kMasked;
-      });
-    } else if (spec_.floor != kMasked || spec_.top_k > 0) {
-      ForEachToken([&](int token) {
-        if (KeyOf(row_[token], token) < cutoff) row_[token] = kMasked;
-      });
-    }
+    if (token < row.begin || token >= row.end) continue;
+    if (const float z = row.logits[token]; z != kMasked) row.logits[token] = rule(entry, z);
+  }
+}
+
+// Returns whether there were any.
+__device__ inline bool ApplyLists(const SampledRow& row) {
+  const RowSpec& spec = row.spec;
+  if (spec.bias.size + spec.repeated.size + spec.penalties.size + spec.banned.size == 0) {
+    return false;
+  }
+  const float repetition = Saturate(spec.repetition_penalty);
+  Apply(row, spec.bias, [](TokenValue bias, float z) { return Saturate(z + bias.value); });
+  Apply(row, spec.repeated,
+        [&](TokenId, float z) { return Saturate(z > 0 ? z / repetition : z * repetition); });
+  Apply(row, spec.penalties, [](TokenValue less, float z) { return Saturate(z - less.value); });
+  Apply(row, spec.banned, [](TokenId, float) { return kMasked; });
+  __syncthreads();
+  return true;
+}
+
+__global__ void __launch_bounds__(kMaxSampleThreads, 2) AdjustSlices(const SampleArgs* args) {
+  if (Block().x >= args->rows) return;
+  const SampledRow row(*args);
+  const RowSpec& spec = row.spec;
+  if (Block().y == 0) {
+    if (Thread().x == 0) row.progress.listed = 0;
+    for (int i = Thread().x; spec.selects() && i < kDigits; i += Threads().x) spec.bands[i] = 0;
   }
 
-  // Calls `body(token, value, bits)` for this thread's tokens that noise could lift to `least`.
-  template <typename Body>
-  __device__ void ForEachContender(float least, const Body& body) const {
-    for (int index = Thread().x; index < RoundUp(count_, 64) / 4; index += Threads().x) {
+  const bool raw = spec.reported != nullptr && spec.mode != LogprobsMode::kProcessedLogits;
+  bool finite = true;
+  Key best = 0;
+  Key best_raw = 0;
+  row.ForEachToken(row.logits, [&](int token, float z) {
+    finite &= std::isfinite(z);
+    if (spec.has_grammar && !Allows(spec.grammar_mask, token)) z = kMasked;
+    if (raw) {
+      spec.reported[token] = z;
+      best_raw = Greater(best_raw, KeyOf(z, token));
+    }
+    if (spec.allowed.size > 0 && !Allows(spec.allowed, token)) z = kMasked;
+    if (z == kMasked) row.logits[token] = z;
+    best = Greater(best, KeyOf(z, token));
+  });
+  if (ApplyLists(row)) {
+    best = 0;
+    row.ForEachToken(row.logits,
+                     [&](int token, float z) { best = Greater(best, KeyOf(z, token)); });
+  }
+  best = Greatest(finite ? best : kNotFiniteKey, row.shared);
+  best_raw = raw ? Greatest(best_raw, row.shared) : best;
+  if (Thread().x > 0) return;
+  row.slice.best = best;
+  row.slice.best_reported = best_raw;
+}
+
+__global__ void __launch_bounds__(kMaxSampleThreads, 2) WeighSlices(const SampleArgs* args) {
+  if (Block().x >= args->rows) return;
+  const SampledRow row(*args);
+  const RowSpec& spec = row.spec;
+  if (!spec.draws()) return;
+  const Key best = BestOfRow(row, &SliceResult::best);
+  if (StatusOf(best) != SampleStatus::kOk) return;
+
+  if (spec.selects()) ClearDigits(row.shared);
+  const bool unshifted = spec.reported != nullptr && spec.mode == LogprobsMode::kProcessedLogits;
+  const float temperature = Saturate(spec.temperature);
+  row.ForEachToken(row.logits, [&](int token, float z) {
+    if (z == kMasked) return;
+    if (unshifted) spec.reported[token] = Saturate(z / spec.temperature);
+    // Adding zero makes every zero positive, so the greatest y is known without a search.
+    const float y = (z - ValueOf(best)) / temperature + 0.0F;
+    const Key weight = spec.top_p < 1 ? WeightOf(y) : 1;
+    const bool dropped = y == kMasked || y < spec.floor || weight == 0;
+    row.logits[token] = dropped ? kMasked : y;
+    if (spec.selects() && !dropped) AddToDigit(BandOf(y), spec.top_k > 0 ? 1 : weight, row.shared);
+  });
+  if (!spec.selects()) return;
+  __syncthreads();
+  for (int band = Thread().x; band < kDigits; band += Threads().x) {
+    if (const Key sum = DigitWeight(band, row.shared); sum != 0) atomicAdd(spec.bands + band, sum);
+  }
+}
+
+// Drops and lists the slice's tokens, and returns the lowest band whose tokens are sure to stay.
+// Top-p takes its share of what top-k keeps, so under both none is sure.
+__device__ inline int Sift(const SampledRow& row) {
+  const RowSpec& spec = row.spec;
+  Key total = 0;
+#pragma unroll 8
+  for (int band = Thread().x; band < kDigits; band += Threads().x) {
+    const Key sum = __ldg(spec.bands + band);
+    row.shared.low[band] = static_cast<std::uint32_t>(sum);
+    row.shared.high[band] = static_cast<std::uint32_t>(sum >> 32);
+    total += sum;
+  }
+  total = Total(total, row.shared);
+  FindDigit(spec.top_k > 0 ? spec.top_k : NeededWeight(total, spec.top_p), row.shared);
+  const int last = row.shared.digit;
+  const int sure = spec.top_k > 0 && spec.top_p < 1 ? kDigits : last + 1;
+  if (Block().y == 0 && Thread().x == 0) row.progress.needed = row.shared.needed;
+
+  row.ForEachToken(row.logits, [&](int token, float y) {
+    if (y == kMasked || BandOf(y) >= sure) return;
+    if (BandOf(y) < last) {
+      row.logits[token] = kMasked;
+    } else {
+      row.List(token);
+    }
+  });
+  __syncthreads();
+  return sure;
+}
+
+__global__ void __launch_bounds__(kMaxSampleThreads, 2) DrawSlices(const SampleArgs* args) {
+  if (Block().x >= args->rows) return;
+  const SampledRow row(*args);
+  const RowSpec& spec = row.spec;
+  if (!spec.draws() || StatusOf(BestOfRow(row, &SliceResult::best)) != SampleStatus::kOk) return;
+  const int sure = spec.selects() ? Sift(row) : 0;
+
+  // One counter of Philox serves four tokens, 16 apart.
+  const Winner own = Draw(row.shared, [&](float least, const auto& body) {
+    for (int index = row.begin / 4 + Thread().x; index < RoundUp(row.end, 64) / 4;
+         index += Threads().x) {
       const int first = index / 16 * 64 + index % 16;
       float values[4];
       float most = kMasked;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        values[i] = first + 16 * i < count_ ? row_[first + 16 * i] : kMasked;
+        const float y = first + 16 * i < row.end ? row.logits[first + 16 * i] : kMasked;
+        values[i] = BandOf(y) >= sure ? y : kMasked;
         most = fmaxf(most, values[i]);
       }
       if (most + NoiseBound(0) < least) continue;
       std::uint32_t words[4];
-      Philox(index, spec_.position, spec_.seed, words);
+      Philox(index, spec.position, spec.seed, words);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (values[i] + NoiseBound(words[i]) >= least) body(first + 16 * i, values[i], words[i]);
-      }
+      for (int i = 0; i < 4; ++i) body(first + 16 * i, values[i], words[i]);
     }
+  });
+  const Winner winner = Settle(own, row.shared);
+  if (Thread().x == 0) row.slice.winner = winner;
+}
+
+// Applies top-k and top-p to the `count` listed tokens.
+__device__ inline void Truncate(const SampledRow& row, int count) {
+  const RowSpec& spec = row.spec;
+  const auto listed = [&](const auto& body) { row.ForEachListed(row.logits, count, body); };
+  const bool both = spec.top_k > 0 && spec.top_p < 1;
+  Key needed = both ? spec.top_k : row.progress.needed;
+  Key cutoff = 0;
+  if (spec.top_k > 0 && needed < static_cast<Key>(count)) {
+    cutoff = SelectCount(listed, static_cast<int>(needed), row.shared) & ~kTokenMask;  // Ties stay.
   }
+  if (spec.top_p < 1) {
+    const auto weight_of = [cutoff](float y, Key key) { return key < cutoff ? 0 : WeightOf(y); };
+    if (both) {
+      Key total = 0;
+      listed([&](int token, float y) { total += weight_of(y, KeyOf(y, token)); });
+      needed = NeededWeight(Total(total, row.shared), spec.top_p);
+    }
+    cutoff = Greater(cutoff, SelectBest(listed, needed, row.shared, weight_of));
+  }
+  listed([&](int token, float y) {
+    if (KeyOf(y, token) < cutoff) row.logits[token] = kMasked;
+  });
+}
 
-  // Logarithms in float64 are slow, so only the token with the best bound takes them, and then
-  // those whose bound reaches its score.
-  __device__ int Draw(float max) const {
-    constexpr float kLeastNoise = -3.25F;
-    const float temperature = Saturate(spec_.temperature);
-    __syncthreads();
-    ForEachToken([&](int token) { row_[token] = (row_[token] - max) / temperature; });
-    Truncate();
-    __syncthreads();
-
-    Key own = 0;
-    ForEachContender(kLeastNoise, [&](int token, float value, std::uint32_t bits) {
-      const Key key = KeyOf(value + NoiseBound(bits), token);
-      own = key > own ? key : own;
+__device__ inline int DrawToken(const SampledRow& row) {
+  Winner own{};
+  if (row.spec.selects()) {
+    const int count = row.progress.listed;
+    Truncate(row, count);
+    own = Draw(row.shared, [&](float least, const auto& body) {
+      row.ForEachListed(row.logits, count, [&](int token, float y) {
+        if (y + NoiseBound(0) < least) return;
+        body(token, y, RandomBits(token, row.spec.position, row.spec.seed));
+      });
     });
-    int token = TokenOf(Greatest(own, shared_.selection));
-    std::uint32_t words[4];
-    Philox(token / 64 * 16 + token % 16, spec_.position, spec_.seed, words);
-    const int word = token / 16 % 4;
-    const std::uint32_t low = word % 2 == 0 ? words[0] : words[1];
-    const std::uint32_t high = word % 2 == 0 ? words[2] : words[3];
-    // As an integer with the same order.
-    const auto score_of = [&](float value, std::uint32_t bits) {
-      const auto score = std::bit_cast<Key>(value + math::GumbelNoise(bits) + 0.0);
-      return score >> 63 != 0 ? ~score : score | Key{1} << 63;
-    };
-    Key best = Thread().x == 0 ? score_of(row_[token], word < 2 ? low : high) : 0;
-    best = Greatest(best, shared_.selection);
-
-    const auto least =
-        static_cast<float>(std::bit_cast<double>(best >> 63 != 0 ? best << 1 >> 1 : ~best));
-    if (own >> kTokenBits >= KeyOf(least, 0) >> kTokenBits) {
-      ForEachContender(least, [&](int other, float value, std::uint32_t bits) {
-        const Key score = score_of(value, bits);
-        if (score < best || (score == best && other > token)) return;
-        best = score;
-        token = other;
-      });
-    }
-    const bool leads = Greatest(best, shared_.selection) == best;
-    return TokenOf(Greatest(leads ? kTokenMask - token : 0, shared_.selection));
   }
+  row.ForEachSlice([&](const SliceResult& slice) { own = Better(own, slice.winner); });
+  return Settle(own, row.shared).token;
+}
 
-  __device__ void Score(const float* row, RowResult& result) const {
-    if (Thread().x == 0) shared_.collected = 0;
-    result.max = row[Best(row)];
-    result.value = row[result.token];
-    Key greater = 0;
-    ForEachToken([&](int token) { greater += row[token] > result.value ? 1 : 0; });
-    result.rank = 1 + static_cast<int>(Total(greater, shared_.selection));
-
-    if (spec_.top_count > 0) {
-      const Key cutoff = SelectCount(row, spec_.top_count);
-      ForEachToken([&](int token) {
-        if (KeyOf(row[token], token) < cutoff) return;
-        spec_.top[atomicAdd(&shared_.collected, 1)] = {TokenId{token}, row[token]};
-      });
+__global__ void __launch_bounds__(kMaxSampleThreads, 2) ChooseToken(const SampleArgs* args) {
+  if (Block().x >= args->rows) return;
+  const SampledRow row(*args);
+  const RowSpec& spec = row.spec;
+  const Key best = BestOfRow(row, &SliceResult::best);
+  RowResult result{StatusOf(best)};
+  if (result.status == SampleStatus::kOk) {
+    result.token = spec.draws() ? DrawToken(row) : spec.given >= 0 ? spec.given : TokenOf(best);
+    if (spec.scored) {
+      const int greatest = TokenOf(BestOfRow(row, &SliceResult::best_reported));
+      const bool shifted = spec.draws() && spec.reported == nullptr;
+      result.max = shifted ? 0 : row.reported()[greatest];
+      result.value = row.reported()[result.token];
     }
-
-    if (spec_.mode == LogprobsMode::kRawLogits || spec_.mode == LogprobsMode::kProcessedLogits) {
-      return;
-    }
-    const int runs = CeilDiv(count_, +kExpRun);
-    for (int pair = Thread().x / kWarp * 2; pair < runs; pair += Threads().x / kLanes) {
-      const int run = pair + Thread().x / kLanes % 2;
-      const float sum = SumExp(row, count_, run, result.max);
-      if (run < runs && Thread().x % kLanes == 0) shared_.run_sums[run] = sum;
-    }
-    __syncthreads();
-    if (Thread().x > 0) return;
-    double total = 0;
-    for (int run = 0; run < runs; ++run) total += shared_.run_sums[run];
-    result.log_sum = math::Log(total);
   }
-
-  float* row_;
-  int count_;
-  const RowSpec& spec_;
-  SampleShared& shared_;
-};
-
-__global__ void __launch_bounds__(kMaxSampleThreads, 1) SampleRow(const SampleArgs* args) {
-  const int row = Block().x;
-  if (row >= args->rows) return;
-  const RowResult result = RowSampler(args->logits.Row(row), args->cols, args->specs[row]).Run();
-  if (Thread().x == 0) args->results[row] = result;
+  if (Thread().x > 0) return;
+  row.result = result;
+  row.progress.listed = 0;  // The scores make a list of their own.
 }
 
 }  // namespace
 
-const Kernel<SampleArgs> kSample{"SampleRow", SampleRow, sizeof(SampleShared)};
+const Kernel<SampleArgs> kAdjustSlices{"AdjustSlices", AdjustSlices, sizeof(SelectionShared)};
+const Kernel<SampleArgs> kWeighSlices{"WeighSlices", WeighSlices, sizeof(SelectionShared)};
+const Kernel<SampleArgs> kDrawSlices{"DrawSlices", DrawSlices, sizeof(SelectionShared)};
+const Kernel<SampleArgs> kChooseToken{"ChooseToken", ChooseToken, sizeof(SelectionShared)};
 
 }  // namespace lockstep::cuda
