@@ -14,6 +14,8 @@
 namespace lockstep::cpu {
 namespace {
 
+constexpr int kTaskOutputs = 32;
+
 // Holds each weight as the 16-bit float that a tensor core multiplies, whatever its format.
 class RoundedWeight final : public Weight {
  public:
@@ -32,16 +34,14 @@ class RoundedWeight final : public Weight {
 
   std::int64_t bytes() const override { return bytes_; }
   std::span<const std::int32_t> order() const { return order_; }
-  std::size_t width() const { return width_; }
+  std::ptrdiff_t width() const { return width_; }
   int InputAt(int position) const { return order_.empty() ? position : order_[position]; }
-  std::span<std::uint16_t> Row(int output) { return {&values_[output * width_], width_}; }
-  std::span<const std::uint16_t> Row(int output) const {
-    return {&values_[output * width_], width_};
-  }
+  std::uint16_t* Row(int output) { return &values_[output * width_]; }
+  const std::uint16_t* Row(int output) const { return &values_[output * width_]; }
 
  private:
   std::vector<std::int32_t> order_;
-  std::size_t width_;  // With the padding.
+  std::ptrdiff_t width_;  // With the padding.
   std::vector<std::uint16_t> values_;
   std::int64_t bytes_;
 };
@@ -69,13 +69,10 @@ std::vector<ExpertVisitors> VisitorsOf(const Routing& routing, int routed) {
 }  // namespace
 
 TensorCoreProducts::TensorCoreProducts(Ops& ops, Arithmetic arithmetic, DType dtype)
-    : ops_(ops),
-      core_(arithmetic == Arithmetic::kAmpere ? recipe::kAmpere : recipe::kHopper),
-      dtype_(dtype) {}
+    : ops_(ops), core_(recipe::TensorCoreOf(arithmetic)), dtype_(dtype) {}
 
 std::unique_ptr<Weight> TensorCoreProducts::CreateWeight(const HostMatrix& source,
                                                          Quantization quantization) const {
-  constexpr int kTaskOutputs = 32;
   const recipe::WeightFormat format = recipe::TensorCoreFormatFor(source, quantization, dtype_);
   auto weight = std::make_unique<RoundedWeight>(source);
   ops_.HostThreads().ParallelFor(CeilDiv(source.outputs, kTaskOutputs), [&](int task, int) {
@@ -83,7 +80,7 @@ std::unique_ptr<Weight> TensorCoreProducts::CreateWeight(const HostMatrix& sourc
     const int end = std::min(source.outputs, (task + 1) * kTaskOutputs);
     for (int output = task * kTaskOutputs; output < end; ++output) {
       reader.Read(output);
-      const std::span<std::uint16_t> row = weight->Row(output);
+      std::uint16_t* const row = weight->Row(output);
       for (int input = 0; input < format.inputs; ++input) row[input] = reader.WeightAt(input);
     }
   });
@@ -99,7 +96,7 @@ void TensorCoreProducts::Embed(const Weight& table, std::span<const TokenId> tok
   CheckEmbedding(table, tokens, out);
   const auto& weight = static_cast<const RoundedWeight&>(table);
   ForEachItem(ops_.HostThreads(), out.rows, out.cols, [&](int row, int) {
-    const auto values = weight.Row(ToIndex(tokens[row]));
+    const std::uint16_t* const values = weight.Row(ToIndex(tokens[row]));
     for (int i = 0; i < out.cols; ++i) {
       out.Row(row)[weight.InputAt(i)] = recipe::WidenOperand(dtype_, values[i]);
     }
@@ -113,20 +110,27 @@ void TensorCoreProducts::Linear(Matrix x, std::span<const Projection> projection
 void TensorCoreProducts::Multiply(Matrix x, const Projection& projection) const {
   CheckProduct(x, projection);
   const auto& weight = static_cast<const RoundedWeight&>(*projection.weight);
-  const std::size_t width = weight.width();
+  const std::ptrdiff_t width = weight.width();
   std::vector<std::uint16_t> rounded(x.rows * width);
   ForEachItem(ops_.HostThreads(), x.rows, x.cols, [&](int row, int) {
     for (int i = 0; i < x.cols; ++i) {
       rounded[row * width + i] = recipe::RoundToOperand(dtype_, x.Row(row)[weight.InputAt(i)]);
     }
   });
-  ForEachItem(ops_.HostThreads(), weight.outputs(), 8 * std::ssize(rounded), [&](int output, int) {
+  ops_.HostThreads().ParallelFor(CeilDiv(weight.outputs(), kTaskOutputs), [&](int task, int) {
+    const int first = task * kTaskOutputs;
+    const int count = std::min(kTaskOutputs, weight.outputs() - first);
+    std::vector<float> sums(static_cast<std::size_t>(x.rows) * count);
+    recipe::TensorCoreProduct(core_, dtype_, {rounded.data(), x.rows, width},
+                              {weight.Row(first), count, width}, static_cast<int>(width),
+                              sums.data(), count);
     for (int row = 0; row < x.rows; ++row) {
-      float result = recipe::TensorCoreDot(core_, dtype_, weight.Row(output),
-                                           std::span(rounded).subspan(row * width, width), 0);
-      if (projection.bias != nullptr) result += projection.bias->data.get()[output];
-      float& out = projection.out.Row(row)[output];
-      out = projection.accumulate ? out + result : result;
+      for (int i = 0; i < count; ++i) {
+        float result = sums[row * count + i];
+        if (projection.bias != nullptr) result += projection.bias->data.get()[first + i];
+        float& out = projection.out.Row(row)[first + i];
+        out = projection.accumulate ? out + result : result;
+      }
     }
   });
 }

@@ -8,6 +8,7 @@
 #include "ops/cuda/attention.h"
 #include "ops/cuda/launcher.h"
 #include "ops/cuda/mixture.h"
+#include "ops/cuda/mma_products.h"
 #include "ops/cuda/products.h"
 #include "ops/cuda/recurrence.h"
 #include "ops/cuda/rows.h"
@@ -25,7 +26,7 @@ class GpuOps final : public CudaOps {
       : launcher_(std::make_shared<Launcher>(options)),
         context_{*launcher_, workspace_, options.wave_bytes, options.arithmetic.value(),
                  options.dtype},
-        packer_(*launcher_, options),
+        packer_(context_, options.threads),
         check_(*this, *launcher_, options) {
     check_.CheckCommon();
   }
@@ -71,7 +72,7 @@ class GpuOps final : public CudaOps {
 
   std::unique_ptr<Weight> CreateWeight(const HostMatrix& source,
                                        Quantization quantization) override {
-    check_.CheckWeight(source, quantization, packer_.Describe(source, quantization));
+    check_.CheckWeight(source, quantization);
     return packer_.Create(source, quantization);
   }
 
@@ -80,6 +81,7 @@ class GpuOps final : public CudaOps {
   }
 
   void Embed(const Weight& table, std::span<const TokenId> tokens, Matrix out) override {
+    if (context_.uses_tensor_cores()) return mma::Embed(context_, table, tokens, out);
     cuda::Embed(*launcher_, table, tokens, out);
   }
 
@@ -108,7 +110,14 @@ class GpuOps final : public CudaOps {
   }
 
   void Linear(Matrix x, std::span<const Projection> projections) override {
+    if (context_.uses_tensor_cores()) return mma::Linear(context_, x, projections);
     cuda::Linear(context_, x, projections);
+  }
+
+  void GatedLinear(Matrix x, const Activation& activation, const Projection& gate,
+                   const Projection& up) override {
+    if (context_.uses_tensor_cores()) return mma::GatedLinear(context_, x, activation, gate, up);
+    Ops::GatedLinear(x, activation, gate, up);
   }
 
   void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override {

@@ -9,9 +9,6 @@
 namespace lockstep::cuda {
 namespace {
 
-// Beyond this many rows, launches cost nothing beside the arithmetic.
-constexpr int kMostGraphRows = 512;
-
 const ProductKernel& KernelFor(Method method, bool few_rows) {
   return method >= Method::kInt8 ? IntegerKernelFor(method, few_rows)
                                  : FloatKernelFor(method, few_rows);

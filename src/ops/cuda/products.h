@@ -6,8 +6,11 @@
 #include "ops/cuda/launcher.h"
 #include "ops/ops.h"
 
-// The launches of matrix products.
+// The launches of matrix products in the portable arithmetic.
 namespace lockstep::cuda {
+
+// Beyond this many rows, launches cost nothing beside the arithmetic.
+inline constexpr int kMostGraphRows = 512;
 
 Factor FactorOf(const Weight& weight, const Vector* bias);
 

@@ -13,6 +13,7 @@
 #include "ops/cpu/cpu_ops.h"
 #include "ops/cuda/kernels/sampling.h"
 #include "ops/self_check/cases.h"
+#include "ops/weight_format.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -47,6 +48,7 @@ void SelfCheck::CheckCommon() {
     const std::array storages{Storage{DType::kFloat32}};
     RunRows(recorder, 2, 36);
     RunRows(recorder, 2, 600);
+    RunOperandRows(recorder, 3, 36);
     RunReplay(recorder);
     RunMixture(recorder,
                {.storages = storages, .shared = false, .normalize = false, .clamped = true},
@@ -57,19 +59,24 @@ void SelfCheck::CheckCommon() {
   });
 }
 
-void SelfCheck::CheckWeight(const HostMatrix& source, Quantization quantization,
-                            const WeightView& view) {
+void SelfCheck::CheckWeight(const HostMatrix& source, Quantization quantization) {
   // These make three spans, of which the last ends within a step.
   constexpr int kInputs = 1060;
+  const recipe::WeightFormat format = recipe::FormatFor(source, quantization);
   Storage storage{source.dtype, quantization, source.encoding};
-  if (storage.encoding) storage.encoding->group_inputs = view.format.group;
-  const std::string kind =
-      fmt::format("weights of format {} with scales of type {} for {} inputs{}{}",
-                  ToIndex(view.format.format), ToIndex(view.format.scale_type), view.format.group,
-                  view.format.has_zero_points ? ", zero points" : "",
-                  source.encoding && source.encoding->has_input_order ? ", an order" : "");
+  if (storage.encoding) storage.encoding->group_inputs = format.group;
+  const std::string kind = fmt::format(
+      "weights of format {} with scales of type {} for {} inputs{}{}", ToIndex(format.format),
+      ToIndex(format.scale_type), format.group, format.has_zero_points ? ", zero points" : "",
+      source.encoding && source.encoding->has_input_order ? ", an order" : "");
   CheckOnce(kind, [&](Recorder& recorder) {
-    RunProducts(recorder, storage, 35, kInputs, std::array{3, 35});
+    if (gpu_.arithmetic() == Arithmetic::kPortable) {
+      RunProducts(recorder, storage, 35, kInputs, std::array{3, 35});
+      return;
+    }
+    // The counts of rows reach every shape of block.
+    RunProducts(recorder, storage, 19, kInputs, std::array{3});
+    RunOperandProducts(recorder, storage, 19, 330, std::array{2, 9, 65});
   });
 }
 

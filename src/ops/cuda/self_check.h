@@ -5,7 +5,6 @@
 #include <set>
 #include <string>
 
-#include "ops/cuda/kernels/weights.h"
 #include "ops/cuda/launcher.h"
 #include "ops/self_check/recorder.h"
 
@@ -20,7 +19,7 @@ class SelfCheck {
 
   // Checks row operations, experts, sampling, and the replay of a graph.
   void CheckCommon();
-  void CheckWeight(const HostMatrix& source, Quantization quantization, const WeightView& view);
+  void CheckWeight(const HostMatrix& source, Quantization quantization);
   void CheckCache(const KvShape& shape);
   void CheckDeltaNet(const DeltaNetShape& shape);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/float_mode.h"
+#include "ops/cuda/mma_weights.h"
 #include "ops/row_reader.h"
 
 namespace lockstep::cuda {
@@ -99,14 +100,18 @@ void PlaceRow(const WeightView& view, const Offsets& offsets, const recipe::RowR
 
 }  // namespace
 
-WeightPacker::WeightPacker(Launcher& launcher, const CudaOptions& options)
-    : launcher_(launcher), narrow_(options.dtype != DType::kFloat32), pool_(options.threads) {}
+WeightPacker::WeightPacker(const Context& context, int threads)
+    : launcher_(context.launcher),
+      dtype_(context.dtype),
+      tensor_cores_(context.uses_tensor_cores()),
+      pool_(threads) {}
 
 WeightView WeightPacker::Describe(const HostMatrix& source, Quantization quantization) const {
   const recipe::WeightFormat format = recipe::FormatFor(source, quantization);
+  const bool narrow = dtype_ != DType::kFloat32;
   WeightView view{.format = format,
-                  .method = MethodFor(format, narrow_),
-                  .narrows = narrow_ && format.format >= Format::kBFloat16,
+                  .method = MethodFor(format, narrow),
+                  .narrows = narrow && format.format >= Format::kBFloat16,
                   .outputs = source.outputs,
                   .inputs = source.inputs,
                   .groups = format.format < Format::kFp8 ? 0 : CeilDiv(format.inputs, format.group),
@@ -116,11 +121,22 @@ WeightView WeightPacker::Describe(const HostMatrix& source, Quantization quantiz
 }
 
 std::int64_t WeightPacker::Bytes(const HostMatrix& source, Quantization quantization) const {
+  if (tensor_cores_) return MmaLayout(source, quantization, dtype_).bytes();
   return Offsets(Describe(source, quantization), source).end;
 }
 
 std::unique_ptr<Weight> WeightPacker::Create(const HostMatrix& source, Quantization quantization) {
   const StandardFloatMode float_mode;
+  if (!tensor_cores_) return CreatePortable(source, quantization);
+  const MmaLayout layout(source, quantization, dtype_);
+  DeviceMemory memory = Allocate(layout.bytes());
+  launcher_.Upload(layout.Pack(pool_), memory.get());
+  const MmaWeightView view = layout.ViewAt(memory.get());
+  return std::make_unique<ViewedWeight<MmaWeightView>>(view, layout.bytes(), std::move(memory));
+}
+
+std::unique_ptr<Weight> WeightPacker::CreatePortable(const HostMatrix& source,
+                                                     Quantization quantization) {
   WeightView view = Describe(source, quantization);
   const Offsets offsets(view, source);
   const std::vector<std::int32_t> order = recipe::ReadInputOrder(source);
@@ -145,7 +161,7 @@ std::unique_ptr<Weight> WeightPacker::Create(const HostMatrix& source, Quantizat
   if (!order.empty()) {
     view.input_order = reinterpret_cast<const std::int32_t*>(view.codes + offsets.input_order);
   }
-  return std::make_unique<DeviceWeight>(view, offsets.end, std::move(memory));
+  return std::make_unique<ViewedWeight<WeightView>>(view, offsets.end, std::move(memory));
 }
 
 DeviceMemory WeightPacker::Allocate(std::int64_t bytes) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "base/thread_pool.h"
 #include "ops/cuda/kernels/weights.h"
@@ -10,46 +11,60 @@
 
 namespace lockstep::cuda {
 
-class DeviceWeight final : public Weight {
+class DeviceWeight : public Weight {
  public:
-  DeviceWeight(const WeightView& view, std::int64_t bytes, DeviceMemory memory)
-      : Weight(view.outputs, view.inputs), view_(view), bytes_(bytes), memory_(std::move(memory)) {}
+  DeviceWeight(int outputs, int inputs, std::int64_t bytes, DeviceMemory memory)
+      : Weight(outputs, inputs), bytes_(bytes), memory_(std::move(memory)) {}
 
   std::int64_t bytes() const override { return bytes_; }
-  const WeightView& view() const { return view_; }
 
-  // Where Mixture keeps what it knows of the experts whose first weight this is.
+  // Where a mixture keeps what it knows of the experts whose first weight this is.
   std::shared_ptr<void>& attachment() const { return attachment_; }
 
  private:
-  WeightView view_;
   std::int64_t bytes_;
   DeviceMemory memory_;
   mutable std::shared_ptr<void> attachment_;
 };
 
-inline const WeightView& ViewOf(const Weight& weight) {
-  return static_cast<const DeviceWeight&>(weight).view();
+// `ViewType` is WeightView in the portable arithmetic, and MmaWeightView in the others.
+template <typename ViewType>
+class ViewedWeight final : public DeviceWeight {
+ public:
+  ViewedWeight(const ViewType& view, std::int64_t bytes, DeviceMemory memory)
+      : DeviceWeight(view.outputs, view.inputs, bytes, std::move(memory)), view_(view) {}
+
+  const ViewType& view() const { return view_; }
+
+ private:
+  ViewType view_;
+};
+
+template <typename ViewType = WeightView>
+const ViewType& ViewOf(const Weight& weight) {
+  return static_cast<const ViewedWeight<ViewType>&>(weight).view();
 }
 
-// Lays weights out on the host, and copies them to the device. They may outlive it, but `launcher`
-// must.
+// Lays weights out on the host, and copies them to the device. They may outlive it, but the
+// launcher must.
 class WeightPacker {
  public:
-  WeightPacker(Launcher& launcher, const CudaOptions& options);
+  WeightPacker(const Context& context, int threads);
 
   ThreadPool& threads() { return pool_; }
 
-  // Without its pointers.
-  WeightView Describe(const HostMatrix& source, Quantization quantization) const;
   std::int64_t Bytes(const HostMatrix& source, Quantization quantization) const;
   std::unique_ptr<Weight> Create(const HostMatrix& source, Quantization quantization);
 
  private:
+  // The portable layout, without its pointers.
+  WeightView Describe(const HostMatrix& source, Quantization quantization) const;
+  std::unique_ptr<Weight> CreatePortable(const HostMatrix& source, Quantization quantization);
   DeviceMemory Allocate(std::int64_t bytes);
 
   Launcher& launcher_;
-  bool narrow_;
+  DType dtype_;
+  bool tensor_cores_;
   ThreadPool pool_;
   DeviceMemory slab_;
   std::int64_t slab_left_ = 0;

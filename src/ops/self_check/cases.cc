@@ -63,6 +63,14 @@ Matrix Whole(Matrix view) {
   return {view.At(0, -1), view.rows, view.cols + 3, view.stride, view.dtype};
 }
 
+// Returns rows that are aligned as a model's are, with NaNs between them.
+Matrix AlignedOperand(Recorder& recorder, int rows, int cols) {
+  const Matrix whole = recorder.RandomOperand(rows, RoundUp(cols + 1, 8));
+  const Matrix gaps = whole.Cols(cols, whole.cols - cols);
+  recorder.ops().Upload(std::vector(rows * gaps.cols, std::nanf("")), gaps);
+  return whole.Cols(0, cols);
+}
+
 SampleSpec RandomSpec(Recorder& recorder, int row, int tokens) {
   const std::vector<float> dice = recorder.RandomValues(16);
   const auto tokens_from = [&](int first, int step) {
@@ -186,6 +194,44 @@ void RunProducts(Recorder& recorder, const Storage& storage, int outputs, int in
   recorder.Record("an embedding", Whole(out));
 }
 
+void RunOperandRows(Recorder& recorder, int rows, int cols) {
+  Ops& ops = recorder.ops();
+  const Matrix x = RandomView(recorder, rows, cols);
+  const Matrix y = RandomView(recorder, rows, cols);
+  const Matrix out = recorder.RandomOperand(rows, cols + 3).Cols(1, cols);
+  ops.RmsNorm(x, recorder.RandomVector(cols), 1e-5F, out);
+  recorder.RecordOperand("RMS normalisation into an operand", Whole(out));
+  ops.Glu(kSwiGlu, x, y, out);
+  recorder.RecordOperand("SwiGLU into an operand", Whole(out));
+  ops.SigmoidGate(x, y, out);
+  recorder.RecordOperand("the sigmoid gate into an operand", Whole(out));
+  const std::vector<int> order = Shuffled(recorder, rows);
+  const Matrix other = recorder.RandomOperand(rows, cols);
+  ops.GatherRows(out, order, other);
+  ops.ScatterRows(other, Shuffled(recorder, rows), out);
+  recorder.RecordOperand("copying an operand's rows", Whole(out));
+}
+
+void RunOperandProducts(Recorder& recorder, const Storage& storage, int outputs, int inputs,
+                        std::span<const int> rows) {
+  Ops& ops = recorder.ops();
+  const auto gate = RandomWeight(recorder, storage, outputs, inputs);
+  const auto up = RandomWeight(recorder, storage, outputs, inputs);
+  const Vector bias = recorder.RandomVector(outputs);
+  const std::array activations{kSwiGlu, kGeGlu, ClampedSwiGlu(1.702F, 1.5F)};
+  for (const int count : rows) {
+    const Matrix x = AlignedOperand(recorder, count, inputs);
+    const Matrix sums = RandomView(recorder, count, outputs);
+    ops.Linear(x, std::array{Projection{gate.get(), &bias, sums, true}});
+    recorder.Record(fmt::format("a product of an operand of {} rows", count), Whole(sums));
+    const Matrix out = recorder.RandomOperand(count, outputs + 3).Cols(1, outputs);
+    ops.GatedLinear(x, activations[count % activations.size()],
+                    {gate.get(), count % 2 == 0 ? &bias : nullptr, out},
+                    {up.get(), count % 2 == 0 ? nullptr : &bias, sums});
+    recorder.RecordOperand(fmt::format("a gated unit of {} rows", count), Whole(out));
+  }
+}
+
 void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const int> rows) {
   int made = 0;
   const auto part = [&](int outputs, int inputs) {
@@ -217,7 +263,9 @@ void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const 
     recorder.Record("the choice of experts", Whole(routing.experts));
     recorder.Record("the weighting of experts", Whole(routing.weights));
     const Matrix out = RandomView(recorder, count, mixture.hidden);
-    recorder.ops().AddExperts(RandomView(recorder, count, mixture.hidden), routing, experts, out);
+    const Matrix x =
+        (mixture.operand ? AlignedOperand : RandomView)(recorder, count, mixture.hidden);
+    recorder.ops().AddExperts(x, routing, experts, out);
     recorder.Record(fmt::format("a mixture of experts for {} rows", count), Whole(out));
   }
 }

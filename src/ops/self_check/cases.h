@@ -28,6 +28,14 @@ void RunRows(Recorder& recorder, int rows, int size);
 void RunProducts(Recorder& recorder, const Storage& storage, int outputs, int inputs,
                  std::span<const int> rows);
 
+// Runs the row operations that write operands, and those that copy them.
+void RunOperandRows(Recorder& recorder, int rows, int cols);
+
+// For each count of `rows`, runs a product and a gated unit that read an operand where it lies.
+// NaNs follow each of its rows.
+void RunOperandProducts(Recorder& recorder, const Storage& storage, int outputs, int inputs,
+                        std::span<const int> rows);
+
 struct MixtureCase {
   std::span<const Storage> storages;  // The matrices take these in turn.
   int experts = 5;
@@ -38,6 +46,7 @@ struct MixtureCase {
   bool shared = true;
   bool normalize = true;
   bool clamped = false;
+  bool operand = false;  // Whether the input is one.
 };
 void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const int> rows);
 

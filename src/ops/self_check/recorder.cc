@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "ops/tensor_core_weights.h"
+
 namespace lockstep::self_check {
 
 std::vector<float> Recorder::RandomValues(int count) {
@@ -23,6 +25,27 @@ Vector Recorder::RandomVector(int size) {
 Matrix Recorder::Random(int rows, int cols) {
   buffers_.push_back(RandomVector(rows * cols).data);
   return {buffers_.back().get(), rows, cols, cols};
+}
+
+Matrix Recorder::RandomOperand(int rows, int cols) {
+  buffers_.push_back(ops_.Allocate(rows * cols));
+  const Matrix operand{buffers_.back().get(), rows, cols, cols, ops_.operand_type()};
+  std::vector<float> values = RandomValues(rows * cols);
+  RoundAsOperands(values);
+  ops_.Upload(values, operand);
+  return operand;
+}
+
+void Recorder::RoundAsOperands(std::span<float> values) const {
+  if (operands_ == DType::kFloat32) return;
+  for (float& value : values) {
+    value = recipe::WidenOperand(operands_, recipe::RoundToOperand(operands_, value));
+  }
+}
+
+void Recorder::RecordOperand(std::string operation, Matrix x) {
+  Record(std::move(operation), x);
+  RoundAsOperands(outcomes_.back().values);
 }
 
 void Recorder::Record(std::string operation, Matrix x) {
@@ -48,9 +71,9 @@ void Recorder::Record(std::string operation, std::span<const Sample> samples) {
 
 std::optional<std::string> FirstDifference(Ops& tested, Ops& scalar,
                                            const std::function<void(Recorder&)>& work) {
-  Recorder expected(scalar);
+  Recorder expected(scalar, tested.operand_type());
   work(expected);
-  Recorder actual(tested);
+  Recorder actual(tested, tested.operand_type());
   work(actual);
   const auto same = [](float a, float b) {
     return std::bit_cast<std::uint32_t>(a) == std::bit_cast<std::uint32_t>(b) ||

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <random>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,8 @@ class Recorder {
     std::vector<float> values;
   };
 
-  explicit Recorder(Ops& ops) : ops_(ops) {}
+  // `operands` is the operand type of the device that is tested, whichever `ops` is.
+  explicit Recorder(Ops& ops, DType operands = DType::kFloat32) : ops_(ops), operands_(operands) {}
 
   Ops& ops() { return ops_; }
   const std::vector<Outcome>& outcomes() const { return outcomes_; }
@@ -28,8 +30,11 @@ class Recorder {
   std::vector<float> RandomValues(int count);
   Vector RandomVector(int size);
   Matrix Random(int rows, int cols);
+  Matrix RandomOperand(int rows, int cols);
 
   void Record(std::string operation, Matrix x);
+  // Rounds as the tested device stores an operand, since the scalar recipes keep theirs in float32.
+  void RecordOperand(std::string operation, Matrix x);
   void Record(std::string operation, std::span<const Sample> samples);
 
   // `observer` is called after each Record, with the name of the operation.
@@ -38,7 +43,10 @@ class Recorder {
   }
 
  private:
+  void RoundAsOperands(std::span<float> values) const;
+
   Ops& ops_;
+  DType operands_;
   std::minstd_rand random_;
   std::vector<Buffer> buffers_;
   std::vector<Outcome> outcomes_;

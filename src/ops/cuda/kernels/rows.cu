@@ -1,5 +1,6 @@
 #include "ops/cuda/kernels/rows.h"
 
+#include "ops/cuda/kernels/activation.cuh"
 #include "ops/cuda/kernels/device.cuh"
 
 namespace lockstep::cuda {
@@ -44,24 +45,8 @@ __global__ void Multiply(const PairArgs* args) {
 
 __global__ void Glu(const GluArgs* args) {
   const Activation activation = args->activation;
-  const PairArgs a = args->pairs;
-  switch (activation.kind) {
-    case Activation::Kind::kSwiGlu:
-      return MapPairs(a, [](float gate, float up) { return gate / (1 + math::Exp(-gate)) * up; });
-    case Activation::Kind::kGeGlu:
-      return MapPairs(a, [](float gate, float up) {
-        const float exponent = gate * fmaf(gate * gate, math::kGeluCubic, math::kGeluLinear);
-        return gate / (1 + math::Exp(exponent)) * up;
-      });
-    case Activation::Kind::kClampedSwiGlu:
-      return MapPairs(a, [&](float gate, float up) {
-        // fminf would drop a NaN.
-        const auto cap = [&](float x) { return activation.limit < x ? activation.limit : x; };
-        const float g = cap(gate);
-        const float u = -activation.limit > up ? -activation.limit : cap(up);
-        return g / (1 + math::Exp(g * -activation.alpha)) * (u + 1);
-      });
-  }
+  MapPairs(PairArgs(args->pairs),
+           [&](float gate, float up) { return Activate(activation, gate, up); });
 }
 
 __global__ void SigmoidGate(const PairArgs* args) {

@@ -1,0 +1,116 @@
+#include "ops/cuda/mma_experts.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ops/cuda/mma_products.h"
+#include "ops/cuda/rows.h"
+
+namespace lockstep::cuda::mma {
+namespace {
+
+const MmaWeightView& WeightOfPart(const Expert::Part& part) {
+  return ViewOf<MmaWeightView>(*part.weight);
+}
+
+bool HasOrder(const Expert& expert) {
+  return std::ranges::any_of(std::array{&expert.gate, &expert.up, &expert.down},
+                             [](auto* part) { return WeightOfPart(*part).input_order != nullptr; });
+}
+
+}  // namespace
+
+Wave::Table::Table(Launcher& launcher, const Experts& experts)
+    : ExpertTable(launcher, experts), fused(AllGatesAndUps(Fuses)) {}
+
+Wave::Wave(const Context& context, const Experts& experts, const Table& table, Matrix x,
+           const Routing& routing, Matrix out)
+    : ExpertWave(context, experts, x, routing, out),
+      table_(table),
+      kernels_(KernelsFor(context, std::min(padded_visits_, Count(experts.routed)),
+                          CeilDiv(padded_visits_, Count(experts.routed)), 2 * table.gate.outputs,
+                          x.cols)) {}
+
+void Wave::Divide(Workspace& space) {
+  const auto take_room = [&](bool fused, int rows, int cols) {
+    return fused ? Unfused{} : Unfused{space.Take(rows, cols), space.Take(rows, cols)};
+  };
+  routed_ = TakeMatrices(space, TakeOperand(context_, visits_, table_.down.inputs),
+                         experts_.routed[0].first_activation, table_.gate.outputs);
+  routed_room_ = take_room(table_.fused, visits_, table_.gate.outputs);
+  bool ordered = table_.gate.ordered || table_.up.ordered || table_.down.ordered;
+  int widest = std::max(x_.cols, table_.down.inputs);
+  if (const auto& shared = experts_.shared) {
+    const int width = shared->down.weight->inputs();
+    const int local = shared->gate.weight->outputs();
+    shared_ =
+        TakeMatrices(space, TakeOperand(context_, x_.rows, width), shared->first_activation, local);
+    shared_room_ =
+        take_room(Fuses(WeightOfPart(shared->gate), WeightOfPart(shared->up)), x_.rows, local);
+    ordered |= HasOrder(*shared);
+    widest = std::max(widest, width);
+  }
+  if (!IsOperand(context_, x_)) rounded_ = TakeOperand(context_, x_.rows, x_.cols);
+  if (ordered) ordered_ = TakeOperand(context_, visits_, widest);
+}
+
+void Wave::Activate() {
+  Matrix x = x_;
+  if (!IsOperand(context_, x)) {
+    MakeOperand(
+        context_.launcher,
+        {.x = TypedViewOf(x), .rows = x.rows, .inputs = x.cols, .out = TypedViewOf(rounded_)});
+    x = rounded_;
+  }
+  if (table_.fused) {
+    MultiplyRouted(table_.gate, {.products = {{.out = TypedViewOf(routed_.local)},
+                                              {.by_expert = table_.up.factors()}},
+                                 .gated = true,
+                                 .activation = experts_.activation,
+                                 .x = InputFor(table_.gate, x, top_k_)});
+  } else {
+    MultiplyRouted(table_.gate, {.products = {{.out = TypedViewOf(routed_room_.gate)}},
+                                 .x = InputFor(table_.gate, x, top_k_)});
+    MultiplyRouted(table_.up, {.products = {{.out = TypedViewOf(routed_room_.up)}},
+                               .x = InputFor(table_.up, x, top_k_)});
+    Glu(context_.launcher, experts_.activation, routed_room_.gate, routed_room_.up, routed_.local);
+  }
+  if (const auto& shared = experts_.shared) {
+    GatedLinear(context_, x, experts_.activation, Into(shared->gate, shared_.local),
+                Into(shared->up, shared_room_.up), ordered_, shared_room_.gate);
+  }
+}
+
+void Wave::ProjectDown() {
+  MultiplyRouted(table_.down, {.products = {{.out = TypedViewOf(routed_.results)}},
+                               .x = InputFor(table_.down, routed_.activations, 1)});
+  if (const auto& shared = experts_.shared) {
+    Linear(context_, shared_.activations, std::array{Into(shared->down, shared_.results)},
+           ordered_);
+  }
+}
+
+OperandRows Wave::InputFor(const PartTable<MmaFactor>& table, Matrix x, int repeats) {
+  if (!table.ordered) return OperandRowsOf(x, repeats);
+  MakeOperand(context_.launcher, {.by_expert = table.factors(),
+                                  .experts = grouped_.experts,
+                                  .x = TypedViewOf(x),
+                                  .rows = visits_,
+                                  .inputs = table.inputs,
+                                  .repeats = repeats,
+                                  .out = TypedViewOf(ordered_)});
+  return OperandRowsOf(ordered_);
+}
+
+// One launch for each method that an expert needs. Its blocks pass over the other experts.
+void Wave::MultiplyRouted(const PartTable<MmaFactor>& table, MmaArgs args) {
+  args.products[0].by_expert = table.factors();
+  args.count = args.gated ? 2 : 1;
+  args.rows = visits_;
+  args.visits = grouped_;
+  for (const MmaMethod method : table.methods) {
+    Multiply(context_, kernels_, method, panels_, std::array{table.outputs}, args);
+  }
+}
+
+}  // namespace lockstep::cuda::mma

@@ -1,0 +1,16 @@
+#pragma once
+
+// Stands in for src/ops/cuda/kernels/pairs.cuh.
+
+#include <cstdint>
+
+#include "cuda/emulation/pairs.h"
+
+namespace lockstep::cuda::ptx {
+
+template <DType kType>
+std::uint32_t FmaPairs(std::uint32_t a, std::uint32_t b, std::uint32_t c) {
+  return emulation::FmaPairs(kType, a, b, c);
+}
+
+}  // namespace lockstep::cuda::ptx
