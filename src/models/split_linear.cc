@@ -31,6 +31,8 @@ void AddProjection(Ops& ops, const SplitLinear& w, Matrix x, Matrix out) {
 }
 
 // The rows are sorted by the rank that holds their token, which then contributes all their columns.
+// Every rank looks up every row, taking its first token for those of others, and every rank has a
+// part even if it is empty. So a device gets the same operations whatever the tokens are.
 void Embed(Ops& ops, const SplitLinear& table, std::span<const TokenId> tokens, Scratch scratch,
            Matrix out) {
   const Shard& shard = table.split.shard();
@@ -43,20 +45,21 @@ void Embed(Ops& ops, const SplitLinear& table, std::span<const TokenId> tokens, 
   const Matrix sorted = scratch.Take(out.rows, out.cols);
   const std::span<const int> bounds = table.split.bounds();
   std::vector<int> rows;
+  std::vector<TokenId> local;
   std::vector<SplitMatrix> parts;
   for (int rank = 0; rank < shard.size; ++rank) {
-    std::vector<TokenId> local;
+    const int first = Count(rows);
     for (int row = 0; row < out.rows; ++row) {
       const int token = ToIndex(tokens[row]);
       if (token < bounds[rank] || token >= bounds[rank + 1]) continue;
-      local.push_back(TokenId{token - bounds[rank]});
+      local.push_back(TokenId{rank == shard.rank ? token - bounds[rank] : 0});
       rows.push_back(row);
     }
-    if (local.empty()) continue;
-    const Matrix part = sorted.Rows(Count(rows) - Count(local), Count(local));
-    if (rank == shard.rank) ops.Embed(*table.local.weight, local, part);
-    parts.push_back({part, std::span(steps).subspan(shard.size - 1 - rank, shard.size + 1)});
+    parts.push_back({.matrix = sorted.Rows(first, Count(rows) - first),
+                     .bounds = std::span(steps).subspan(shard.size - 1 - rank, shard.size + 1),
+                     .most_rows = out.rows});
   }
+  ops.Embed(*table.local.weight, local, sorted);
   shard.communicator->AllGather(parts);
   ops.ScatterRows(sorted, rows, out);
 }

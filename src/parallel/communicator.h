@@ -10,6 +10,9 @@ namespace lockstep {
 struct SplitMatrix {
   Matrix matrix;
   std::span<const int> bounds;  // One more than there are ranks. A rank's share may be empty.
+  // If the number of rows depends on the data, this is the most that it could have been. A device
+  // that replays steps makes room for that many, so that the step recurs.
+  int most_rows = 0;
 };
 
 // Moves activations between ranks. It only copies, so the number of ranks cannot change a bit.

@@ -1,14 +1,15 @@
 #include "ops/cuda/cuda_ops.h"
 
-#include <algorithm>
 #include <new>
 #include <utility>
 
 #include "base/rank_fault.h"
 #include "ops/cuda/attention.h"
+#include "ops/cuda/exchanger.h"
 #include "ops/cuda/launcher.h"
 #include "ops/cuda/mixture.h"
 #include "ops/cuda/mma_products.h"
+#include "ops/cuda/probe.h"
 #include "ops/cuda/products.h"
 #include "ops/cuda/recurrence.h"
 #include "ops/cuda/rows.h"
@@ -22,8 +23,8 @@ namespace {
 
 class GpuOps final : public CudaOps {
  public:
-  explicit GpuOps(const CudaOptions& options)
-      : launcher_(std::make_shared<Launcher>(options)),
+  GpuOps(std::shared_ptr<Launcher> launcher, const CudaOptions& options)
+      : launcher_(std::move(launcher)),
         context_{*launcher_, workspace_, options.wave_bytes, options.arithmetic.value(),
                  options.dtype},
         packer_(context_, options.threads),
@@ -183,36 +184,12 @@ class GpuOps final : public CudaOps {
 
   void Select() override { launcher_->gpu().Select(); }
 
-  // Each rank's parts lie end to end, in a share as long as the longest rank's.
-  void Exchange(std::span<const std::vector<Matrix>> parts, int rank, AllGather gather) override {
-    std::int64_t share = 0;
-    for (const std::vector<Matrix>& matrices : parts) {
-      std::int64_t floats = 0;
-      for (const Matrix& part : matrices) floats += std::int64_t{part.rows} * part.cols;
-      share = std::max(share, RoundUp<std::int64_t>(floats, 4));
-    }
-    if (share == 0) return;
-    float* buffer = nullptr;
-    exchanged_.Divide([&](Workspace& space) { buffer = space.Take<float>(share * Count(parts)); });
-
-    std::vector<CopyArgs> sent;
-    std::vector<CopyArgs> received;
-    for (int owner = 0; owner < Count(parts); ++owner) {
-      float* next = buffer + owner * share;
-      for (const Matrix& part : parts[owner]) {
-        const TypedView packed{next, part.cols, part.dtype};
-        if (owner == rank) sent.push_back({TypedViewOf(part), packed, part.rows, part.cols});
-        if (owner != rank) received.push_back({packed, TypedViewOf(part), part.rows, part.cols});
-        next += std::int64_t{part.rows} * part.cols;
-      }
-    }
-    CopyAll(*launcher_, sent);
-    launcher_->AddExchange([gather = std::move(gather), buffer, share,
-                            stream = launcher_->gpu().stream()] { gather(buffer, share, stream); });
-    CopyAll(*launcher_, received);
+  void Join(std::unique_ptr<Peers> peers, std::int64_t most_bytes) override {
+    launcher_->Join(std::move(peers));
+    exchanger_.WarmUp(most_bytes);
   }
 
-  void Watch(std::function<void(Seconds)> watch) override { launcher_->Watch(std::move(watch)); }
+  void Exchange(std::span<const Parcels> parcels) override { exchanger_.Exchange(parcels); }
 
  private:
   static bool IsDense(Matrix x) {
@@ -229,7 +206,7 @@ class GpuOps final : public CudaOps {
 
   std::shared_ptr<Launcher> launcher_;
   Workspace workspace_{*launcher_};
-  Workspace exchanged_{*launcher_};  // A mixture exchanges what it keeps in the other.
+  Exchanger exchanger_{*launcher_};
   Context context_;
   WeightPacker packer_;
   SelfCheck check_;
@@ -243,7 +220,10 @@ std::unique_ptr<CudaOps> CreateCudaOps(const CudaOptions& options) {
   constexpr const char* kRemedy =
       "Choose another GPU with CUDA_VISIBLE_DEVICES, or use --device cpu.";
   try {
-    return std::make_unique<GpuOps>(options);
+    auto launcher = std::make_shared<Launcher>(options);
+    CudaOptions chosen = options;
+    if (!chosen.arithmetic) chosen.arithmetic = ProbeArithmetic(*launcher, options.dtype);
+    return std::make_unique<GpuOps>(std::move(launcher), chosen);
   } catch (const RankFault& fault) {
     throw ConfigError("{} {}", fault.what(), kRemedy);
   } catch (const std::bad_alloc&) {

@@ -2,14 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
-#include "base/clock.h"
+#include "ops/cuda/peers.h"
 #include "ops/dtype.h"
 #include "ops/ops.h"
 
@@ -39,30 +37,30 @@ struct LaunchCounts {
   int captures = 0;
 };
 
-// Ops on one GPU, with the CPU's bits (docs/internals/cuda.md). Operations are recorded, and run at
-// the next SampleRows, Upload, Download or Finish.
+// Ops on one GPU, with the bits of its arithmetic's scalar recipes (docs/internals/cuda.md).
+// Operations are recorded, and run at the next SampleRows, Upload, Download or Finish.
 class CudaOps : public Ops {
  public:
-  // Queues on `stream` what fills `buffer`, which has `floats` for each rank, with the other ranks'
-  // parts of theirs.
-  using AllGather = std::function<void(float* buffer, std::size_t floats, void* stream)>;
-
   virtual LaunchCounts counts() const = 0;
 
   // Makes this the calling thread's GPU.
   virtual void Select() = 0;
 
-  // Sends the matrices of parts[rank], and receives all others. Any may be empty.
-  virtual void Exchange(std::span<const std::vector<Matrix>> parts, int rank, AllGather gather) = 0;
-  // While it waits for a step with exchanges, it calls `watch`, which may throw.
-  virtual void Watch(std::function<void(Seconds waited)> watch) = 0;
+  // Links this GPU to the others, and exchanges buffers of all sizes up to `most_bytes`, so that
+  // the link has taken its memory before the cache is sized. All ranks call this together, and from
+  // then on must wait for their GPUs at the same points between exchanges.
+  virtual void Join(std::unique_ptr<Peers> peers, std::int64_t most_bytes) = 0;
+
+  // Sends this rank's element of `parcels`, and receives all others. Any may be empty.
+  virtual void Exchange(std::span<const Parcels> parcels) = 0;
 };
 
 // How many GPUs this build can see. If none, `cause` says why. Opens no context.
 int CountGpus(std::string& cause);
 
 // Opens a context. This and the first weight, cache or recurrence of each kind compare their
-// kernels with the scalar recipes. Throws ConfigError if the GPU is unusable, or if a bit differs.
+// kernels with the scalar recipes. Throws ConfigError if the GPU is unusable, if the probe finds no
+// known arithmetic, or if a bit differs.
 std::unique_ptr<CudaOps> CreateCudaOps(const CudaOptions& options);
 
 }  // namespace lockstep::cuda

@@ -123,12 +123,17 @@ void Gpu::Run(const Graph& graph) {
           "replaying a graph");
 }
 
-Gpu::Graph Gpu::Capture(std::span<const Launch> launches) {
+Gpu::Graph Gpu::Capture(const std::function<void()>& queue) {
   // NCCL's threads may call the runtime meanwhile.
   Require(cudaStreamBeginCapture(AsStream(stream_), cudaStreamCaptureModeThreadLocal),
           "capturing a graph");
-  for (const Launch& launch : launches) Run(launch);
   cudaGraph_t graph = nullptr;
+  try {
+    queue();
+  } catch (...) {
+    if (cudaStreamEndCapture(AsStream(stream_), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    throw;
+  }
   Require(cudaStreamEndCapture(AsStream(stream_), &graph), "capturing a graph");
   cudaGraphExec_t executable = nullptr;
   const cudaError_t status = cudaGraphInstantiate(&executable, graph, 0);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
-#include <span>
 #include <string>
 
 #include "base/system.h"
@@ -65,8 +65,8 @@ class Gpu {
   void Run(const Launch& launch);
   void Run(const Graph& graph);
 
-  // Runs nothing.
-  Graph Capture(std::span<const Launch> launches);
+  // A graph of what `queue` queues, none of which runs.
+  Graph Capture(const std::function<void()>& queue);
 
   bool IsIdle();
   void Wait();

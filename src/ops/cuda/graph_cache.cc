@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
+#include "base/check.h"
 #include "base/ids.h"
 
 namespace lockstep::cuda {
@@ -12,33 +14,64 @@ namespace {
 constexpr std::int64_t kMostLaunches = 65536;
 constexpr int kMostEntries = 512;
 
-}  // namespace
-
-std::span<const Gpu::Graph> GraphCache::Find(const Recording& recording) {
-  const auto found = std::ranges::find(entries_, recording, &Entry::recording);
-  if (found != entries_.end()) {
-    entries_.splice(entries_.begin(), entries_, found);
-    if (found->graphs.empty()) Capture(*found);
-    return found->graphs;
-  }
-  entries_.push_front({recording});
-  launches_ += Count(recording.launches);
-  while (launches_ > kMostLaunches || Count(entries_) > kMostEntries) {
-    launches_ -= Count(entries_.back().recording.launches);
-    entries_.pop_back();
-  }
-  return {};
+std::vector<Ballot> BallotsOf(Team* team, const Ballot& own) {
+  return team != nullptr ? team->Vote(own) : std::vector{own};
 }
 
-void GraphCache::Capture(Entry& entry) {
+bool AnyDeclined(const std::vector<Ballot>& ballots) {
+  return std::ranges::any_of(ballots, [](const Ballot& ballot) { return ballot.declined != 0; });
+}
+
+}  // namespace
+
+Gpu::Graph GraphCache::Find(const Recording& recording, bool declined, Team* team) {
+  if (recording.gathers.empty()) team = nullptr;
+  std::vector<Ballot> ballots =
+      BallotsOf(team, {.digest = recording.Digest(),
+                       .launches = Count(recording.launches) + Count(recording.gathers),
+                       .declined = declined ? 1 : 0});
+  if (AnyDeclined(ballots)) return nullptr;
+
+  Entries& entries = team != nullptr ? shared_ : own_;
+  const auto found = std::ranges::find(entries, ballots, &Entry::ballots);
+  if (found == entries.end()) {
+    entries.push_front({std::move(ballots), recording});
+    Trim(entries);
+    return nullptr;
+  }
+  CHECK(found->recording == recording, "two recordings have one digest");
+  entries.splice(entries.begin(), entries, found);
+  if (found->graph != nullptr) return found->graph;
+
+  found->graph = Capture(recording, team);
+  if (AnyDeclined(BallotsOf(team, {.declined = found->graph == nullptr ? 1 : 0}))) {
+    for (Entry& entry : entries) entry.graph = nullptr;
+    return nullptr;
+  }
+  ++captures_;
+  return found->graph;
+}
+
+void GraphCache::Clear() {
+  shared_.clear();
+  own_.clear();
+}
+
+void GraphCache::Trim(Entries& entries) {
+  std::int64_t launches = 0;
+  auto end = entries.begin();
+  for (int kept = 0; end != entries.end() && kept < kMostEntries; ++end, ++kept) {
+    launches += std::ranges::max(end->ballots, {}, &Ballot::launches).launches;
+    if (launches > kMostLaunches) break;
+  }
+  entries.erase(end, entries.end());
+}
+
+Gpu::Graph GraphCache::Capture(const Recording& recording, Team* team) {
   try {
-    for (int piece = 0; piece < Count(entry.recording.ends); ++piece) {
-      const std::span launches = entry.recording.Piece(piece);
-      entry.graphs.push_back(launches.empty() ? nullptr : gpu_.Capture(launches));
-    }
-    ++captures_;
+    return gpu_.Capture([&] { recording.Queue(gpu_, team, /*paced=*/false); });
   } catch (const std::bad_alloc&) {
-    for (Entry& each : entries_) each.graphs.clear();
+    return nullptr;
   }
 }
 

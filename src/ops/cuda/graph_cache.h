@@ -2,46 +2,49 @@
 
 #include <cstdint>
 #include <list>
-#include <span>
 #include <vector>
 
 #include "ops/cuda/gpu.h"
+#include "ops/cuda/recording.h"
+#include "ops/cuda/team.h"
 
 namespace lockstep::cuda {
 
-// The launches of a step, in pieces: ranks exchange activations between one and the next.
-struct Recording {
-  std::vector<Launch> launches;
-  std::vector<int> ends;  // Of each piece.
-
-  std::span<const Launch> Piece(int piece) const {
-    return std::span(launches).first(ends[piece]).subspan(piece == 0 ? 0 : ends[piece - 1]);
-  }
-  bool operator==(const Recording&) const = default;
-};
-
 // Graphs for the recordings that recur. `gpu` must outlive it.
+//
+// NCCL requires all ranks to capture an exchange together, and to replay the graphs of one capture
+// together. But their grids differ, so a step can recur on one rank and be new on another. So the
+// ranks vote before each step with exchanges, and every decision about such steps follows from the
+// ballots alone, which all ranks see alike.
 class GraphCache {
  public:
   explicit GraphCache(Gpu& gpu) : gpu_(gpu) {}
 
-  // A graph for each piece, null for an empty one; valid until the next call. There are none the
-  // first time that a recording is seen, since many never return, nor if memory is short.
-  std::span<const Gpu::Graph> Find(const Recording& recording);
+  // The graph of `recording`. It is null the first time that a recording is seen, since many never
+  // return, and if any rank has `declined` or is short of memory. If the recording has gathers, all
+  // ranks of `team` call this together.
+  Gpu::Graph Find(const Recording& recording, bool declined, Team* team);
+
+  // Forgets every recording, and destroys its graph.
+  void Clear();
 
   int captures() const { return captures_; }
 
  private:
   struct Entry {
+    std::vector<Ballot> ballots;
     Recording recording;
-    std::vector<Gpu::Graph> graphs;
+    Gpu::Graph graph;
   };
+  using Entries = std::list<Entry>;  // The last used comes first.
 
-  void Capture(Entry& entry);
+  static void Trim(Entries& entries);
+  Gpu::Graph Capture(const Recording& recording, Team* team);
 
   Gpu& gpu_;
-  std::list<Entry> entries_;  // The last used comes first.
-  std::int64_t launches_ = 0;
+  Entries
+      shared_;  // Steps with exchanges. Every rank has the same ballots here, in the same order.
+  Entries own_;
   int captures_ = 0;
 };
 

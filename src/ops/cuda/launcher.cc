@@ -2,7 +2,6 @@
 
 #include <cstring>
 #include <new>
-#include <utility>
 
 #include "base/rank_fault.h"
 
@@ -13,11 +12,6 @@ namespace {
 // ever.
 constexpr std::size_t kDownloadBytes = std::size_t{256} << 10;
 
-void WatchUntilIdle(Gpu& gpu, const std::function<void(Seconds)>& watch) {
-  const Seconds start = SteadyNow();
-  while (watch && !gpu.IsIdle()) watch(SteadyNow() - start);
-}
-
 }  // namespace
 
 Launcher::Launcher(const CudaOptions& options)
@@ -26,6 +20,7 @@ Launcher::Launcher(const CudaOptions& options)
       downloads_(gpu_.AllocatePinned(kDownloadBytes)) {}
 
 Launcher::~Launcher() {
+  Leave();
   FreeRetired();
   gpu_.FreePinned(downloads_);
 }
@@ -36,24 +31,26 @@ DeviceMemory Launcher::Allocate(std::size_t bytes) {
     allocated = gpu_.Allocate(std::max<std::size_t>(bytes, 1));
   } catch (const std::bad_alloc&) {
     // The step is lost. Ending it frees what it has retired, for the next to use.
-    if (exchanges_.empty()) Finish();
+    if (recording_.gathers.empty()) Finish();
     throw;
   }
   return {allocated, [self = shared_from_this()](std::byte* memory) {
             self->retired_.push_back(memory);
-            if (self->recording_.launches.empty() && self->exchanges_.empty()) self->FreeRetired();
+            if (self->recording_.empty()) self->FreeRetired();
           }};
 }
 
-void Launcher::AddExchange(std::function<void()> queue) {
-  recording_.ends.push_back(Count(recording_.launches));
-  exchanges_.push_back(std::move(queue));
+void Launcher::RequireTeam() const {
+  if (team_ == nullptr) throw RankFault("{} has lost the other GPUs.", gpu_.description());
+}
+
+const Team& Launcher::team() const {
+  RequireTeam();
+  return *team_;
 }
 
 void Launcher::Finish() {
-  if (recording_.launches.empty() && exchanges_.empty()) return;
-  Start();
-  Wait();
+  if (!recording_.empty()) Run(nullptr, 0);
 }
 
 void Launcher::Upload(std::span<const std::byte> bytes, void* to) {
@@ -67,55 +64,52 @@ void Launcher::Upload(std::span<const std::byte> bytes, void* to) {
 void Launcher::Download(const void* from, std::span<std::byte> bytes) {
   for (std::size_t done = 0; done < bytes.size(); done += kDownloadBytes) {
     const std::size_t size = std::min(bytes.size() - done, kDownloadBytes);
-    Start();
-    gpu_.Download(static_cast<const std::byte*>(from) + done, size, downloads_);
-    Wait();
+    Run(static_cast<const std::byte*>(from) + done, size);
     std::memcpy(bytes.data() + done, downloads_, size);
   }
 }
 
-void Launcher::Start() {
-  gpu_.Select();
-  if (recording_.launches.empty() && exchanges_.empty()) return;
-  recording_.ends.push_back(Count(recording_.launches));
-  std::span<const Gpu::Graph> graphs;
-  if (use_graphs_ && !eager_) graphs = graphs_.Find(recording_);
-  ++(graphs.empty() ? eager_steps_ : replayed_steps_);
-  if (trace_ != nullptr) {
-    for (const Launch& launch : recording_.launches) trace_->emplace_back(launch.name);
+void Launcher::Run(const void* from, std::size_t bytes) {
+  try {
+    gpu_.Select();
+    if (!recording_.empty()) Start();
+    if (bytes > 0) gpu_.Download(from, bytes, downloads_);
+    if (!recording_.gathers.empty()) team_->AwaitIdle();
+    gpu_.Wait();
+  } catch (const RankFault&) {
+    if (team_ == nullptr) throw;
+    const std::shared_ptr<void> leave(nullptr, [this](void*) { Leave(); });
+    gpu_.IsIdle();  // If the device has failed, its own error says more than NCCL's.
+    throw;
   }
-
-  arguments_.Upload();
-  values_.Upload();
-  for (int piece = 0; piece < Count(recording_.ends); ++piece) {
-    if (piece > 0) {
-      // A long step is timed piece by piece, so that its length does not look like a silent rank.
-      if (eager_) WatchUntilIdle(gpu_, watch_);
-      try {
-        exchanges_[piece - 1]();
-      } catch (const RankFault&) {
-        gpu_.IsIdle();  // If the device has failed, its own error says more than NCCL's.
-        throw;
-      }
-    }
-    if (graphs.empty()) {
-      for (const Launch& launch : recording_.Piece(piece)) gpu_.Run(launch);
-    } else if (graphs[piece] != nullptr) {
-      gpu_.Run(graphs[piece]);
-    }
-  }
-}
-
-void Launcher::Wait() {
-  if (!exchanges_.empty()) WatchUntilIdle(gpu_, watch_);
-  gpu_.Wait();
   recording_.launches.clear();
-  recording_.ends.clear();
-  exchanges_.clear();
+  recording_.gathers.clear();
   eager_ = false;
   arguments_.Clear();
   values_.Clear();
   FreeRetired();
+}
+
+void Launcher::Start() {
+  if (!recording_.gathers.empty()) RequireTeam();
+  arguments_.Upload();
+  values_.Upload();
+  const Gpu::Graph graph = use_graphs_ ? graphs_.Find(recording_, eager_, team_.get()) : nullptr;
+  ++(graph == nullptr ? eager_steps_ : replayed_steps_);
+  if (trace_ != nullptr) {
+    for (const Launch& launch : recording_.launches) trace_->emplace_back(launch.name);
+  }
+  if (graph != nullptr) {
+    gpu_.Run(graph);
+  } else {
+    recording_.Queue(gpu_, team_.get(), /*paced=*/eager_);
+  }
+}
+
+// The link cannot end while a graph holds one of its exchanges.
+void Launcher::Leave() noexcept {
+  graphs_.Clear();
+  team_.reset();
 }
 
 void Launcher::FreeRetired() noexcept {

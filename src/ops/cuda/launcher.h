@@ -4,20 +4,21 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/check.h"
-#include "base/clock.h"
 #include "base/ids.h"
 #include "ops/cuda/cuda_ops.h"
 #include "ops/cuda/gpu.h"
 #include "ops/cuda/graph_cache.h"
 #include "ops/cuda/kernels/kernel.h"
+#include "ops/cuda/recording.h"
 #include "ops/cuda/staging.h"
+#include "ops/cuda/team.h"
 #include "ops/tensor.h"
 
 namespace lockstep::cuda {
@@ -75,11 +76,15 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
         bytes.empty() ? nullptr : values_.AddOnce(bytes));
   }
 
-  // `queue` puts work of its own on the stream, in its turn. It stays outside graphs: NCCL wants
-  // all ranks to capture together, and theirs recur at different times.
-  void AddExchange(std::function<void()> queue);
-  // While it waits for a step with exchanges, it calls `watch`, which may throw.
-  void Watch(std::function<void(Seconds waited)> watch) { watch_ = std::move(watch); }
+  // Links this GPU to the others. After a RankFault the link is gone, and team() throws another.
+  void Join(std::unique_ptr<Peers> peers) {
+    team_ = std::make_unique<Team>(gpu_, std::move(peers));
+  }
+  const Team& team() const;
+  // Records a call of Team::AllGather.
+  void AddGather(std::byte* buffer, std::size_t bytes) {
+    recording_.gathers.push_back({Count(recording_.launches), buffer, bytes});
+  }
 
   // This step is too long to gain from a graph.
   void SkipGraph() { eager_ = true; }
@@ -93,8 +98,11 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
   void Trace(std::vector<std::string_view>* names) { trace_ = names; }
 
  private:
+  // Runs what is recorded, downloads `bytes` into `downloads_`, and waits.
+  void Run(const void* from, std::size_t bytes);
   void Start();
-  void Wait();
+  void RequireTeam() const;
+  void Leave() noexcept;
   void FreeRetired() noexcept;
 
   Gpu gpu_;
@@ -103,14 +111,13 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
   Staging values_{gpu_};
   GraphCache graphs_{gpu_};
   std::byte* downloads_;  // Pinned.
-  std::function<void(Seconds)> watch_;
+  std::unique_ptr<Team> team_;
   std::vector<std::string_view>* trace_ = nullptr;
   std::int64_t eager_steps_ = 0;
   std::int64_t replayed_steps_ = 0;
 
   // The step so far.
   Recording recording_;
-  std::vector<std::function<void()>> exchanges_;
   bool eager_ = false;
   std::vector<std::byte*> retired_;
 };

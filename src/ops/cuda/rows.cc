@@ -34,10 +34,9 @@ void CopyRows(Launcher& launcher, Matrix x, std::span<const int> from_rows, Matr
                         launcher.Stage(to_rows)});
 }
 
-void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies) {
+void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies, int most_rows) {
   if (copies.empty()) return;
-  Grid grid = ElementGrid(launcher, std::ranges::max(copies, {}, &CopyArgs::rows).rows,
-                          std::ranges::max(copies, {}, &CopyArgs::cols).cols);
+  Grid grid = ElementGrid(launcher, most_rows, std::ranges::max(copies, {}, &CopyArgs::cols).cols);
   grid.blocks.z = Count(copies);
   launcher.Add(kCopyRows, grid, copies);
 }

@@ -12,8 +12,8 @@ namespace lockstep::cuda {
 // out[to_rows[r]] = x[from_rows[r]] for each r, where an empty list stands for r itself.
 void CopyRows(Launcher& launcher, Matrix x, std::span<const int> from_rows, Matrix out,
               std::span<const int> to_rows);
-// Makes several copies of whole matrices, in one launch.
-void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies);
+// Makes several copies of whole matrices, in one launch, whose grid suits `most_rows`.
+void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies, int most_rows);
 
 // Launches one of the kernels that take two matrices. `out` may be either.
 void MapPairs(Launcher& launcher, const Kernel<PairArgs>& kernel, Matrix first, Matrix second,

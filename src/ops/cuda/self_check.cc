@@ -21,7 +21,10 @@ namespace {
 using self_check::Recorder;
 using self_check::Storage;
 
-constexpr const char* kRemedy = "Use --device cpu, and report this with the driver's version.";
+std::string RemedyFor(Arithmetic arithmetic) {
+  return fmt::format("Use {}, and report this with the driver's version.",
+                     arithmetic == Arithmetic::kPortable ? "--device cpu" : "--numerics portable");
+}
 
 // The third step is a replay, with fewer rows than were captured.
 void RunReplay(Recorder& recorder) {
@@ -125,13 +128,13 @@ void SelfCheck::CheckOnce(const std::string& kind, const std::function<void(Reco
   } catch (const RankFault& fault) {
     throw ConfigError("The GPU failed its self-check, in the kernels {}. {} {}",
                       fmt::join(std::set(launched.begin(), launched.end()), ", "), fault.what(),
-                      kRemedy);
+                      RemedyFor(gpu_.arithmetic()));
   }
   if (operation) {
     throw ConfigError(
         "{} failed its self-check: {} differs from the scalar recipe, in the kernel{} {}. {}",
         gpu_.Description(), *operation, kernels[*operation].size() == 1 ? "" : "s",
-        fmt::join(kernels[*operation], " and "), kRemedy);
+        fmt::join(kernels[*operation], " and "), RemedyFor(gpu_.arithmetic()));
   }
   passed_.insert(kind);
 }

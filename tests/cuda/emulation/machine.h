@@ -13,6 +13,7 @@
 // A program that is not a test has the environment instead:
 //
 //   CUDA_VISIBLE_DEVICES   as for CUDA
+//   EMULATED_CARD          a file with Machine::major, which a process reads as it starts
 //   EMULATED_CONTEXTS      a file, to which a process adds its id as it opens a context
 //   EMULATED_FAULT         a file: the process that can remove it faults in its 20th graph
 namespace lockstep::emulation {
@@ -37,7 +38,7 @@ struct Machine {
 // Not to be changed while another thread uses a GPU.
 Machine& TheMachine();
 
-// For NCCL. `poll` gets its turn on the stream until it returns true. Fails during a capture, and
+// For NCCL. `poll` gets its turn on the stream until it returns true. A graph may capture it. Fails
 // unless `memory` is the stream's device's.
 bool Enqueue(void* stream, const void* memory, std::size_t bytes, std::function<bool()> poll);
 

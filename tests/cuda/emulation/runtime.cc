@@ -7,6 +7,7 @@
 #include <deque>
 #include <fstream>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <sstream>
 #include <thread>
@@ -17,9 +18,11 @@
 
 #include "cuda/emulation/machine.h"
 #include "cuda/emulation/memory.h"
+#include "cuda/emulation/nccl.h"
 
 struct EmulatedGraph {
   std::vector<std::function<bool()>> work;
+  std::vector<std::shared_ptr<void>> retained;
 };
 
 struct EmulatedStream {
@@ -67,16 +70,28 @@ bool FitsHardware(const void* entry, dim3 blocks, dim3 threads, std::size_t shar
 }  // namespace
 
 Machine& TheMachine() {
-  static Machine machine;
+  static Machine machine = [] {
+    Machine first;
+    if (const char* file = std::getenv("EMULATED_CARD")) std::ifstream(file) >> first.major;
+    return first;
+  }();
   return machine;
 }
 
 bool Enqueue(void* stream, const void* memory, std::size_t bytes, std::function<bool()> poll) {
   auto* const own = static_cast<cudaStream_t>(stream);
   return cudaSuccess == InContext([&] {
-           return arena.Holds(own->device, memory, bytes) ? Push(own, std::move(poll))
-                                                          : cudaErrorInvalidValue;
+           if (!arena.Holds(own->device, memory, bytes)) return cudaErrorInvalidValue;
+           if (own->capture == nullptr) return Push(own, std::move(poll));
+           own->capture->work.push_back(std::move(poll));
+           return cudaSuccess;
          });
+}
+
+bool RetainInGraph(void* stream, std::shared_ptr<void> object) {
+  EmulatedGraph* const graph = static_cast<cudaStream_t>(stream)->capture;
+  if (graph != nullptr) graph->retained.push_back(std::move(object));
+  return graph != nullptr;
 }
 
 }  // namespace lockstep::emulation
@@ -261,6 +276,10 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
                                  unsigned long long /*flags*/) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  if (const cudaError_t status = cudaMemGetInfo(&free, &total)) return status;
+  if (free == 0) return cudaErrorMemoryAllocation;
   *executable = new EmulatedGraph(*graph);
   return cudaSuccess;
 }
