@@ -55,7 +55,10 @@ function(lockstep_kernels out folder architectures)
             -diag-suppress=1675  # `#pragma GCC` in the headers that the CPU shares.
             --generate-code arch=compute_80,code=compute_80)
   foreach(architecture IN LISTS architectures)
-    if(architecture GREATER_EQUAL 80)
+    if(architecture EQUAL 90)
+      # Every sm_90 card runs this code, and only this code may use wgmma.
+      list(APPEND flags --generate-code arch=compute_90a,code=sm_90a)
+    elseif(architecture GREATER_EQUAL 80)
       list(APPEND flags --generate-code arch=compute_80,code=sm_${architecture})
     else()
       message(FATAL_ERROR "LOCKSTEP_CUDA_ARCHITECTURES has ${architecture}; the least is 80.")
