@@ -78,7 +78,7 @@ void AddFlags(FlagSet& flags, Settings& settings) {
 std::unique_ptr<Runner> LoadOrStandIn(const std::filesystem::path& folder,
                                       const ExecutorOptions& options, const RankGroup& ranks) {
   if (folder != kStandInFolder) return LoadRunner(folder, options, ranks);
-  return CreateStandIn(options.max_num_seqs, options.max_model_len.value());
+  return CreateStandIn(options.batch_limits().sequences, options.max_model_len.value());
 }
 
 int Main(int argc, char** argv) {

@@ -36,7 +36,8 @@ struct LlmOptions {
   std::optional<int> max_model_len{};
   std::optional<std::int64_t> kv_cache_memory_bytes{};
   std::optional<std::chrono::milliseconds> streaming_input_timeout{};
-  std::string device{};  // "cpu", "cuda", or "auto", which takes a GPU if the machine has one.
+  std::string device{};    // "cpu", "cuda", or "auto", which takes a GPU if the machine has one.
+  std::string numerics{};  // "native", or "portable", with which a GPU gives the CPU's bits.
 };
 
 // Each is the field of /v1/completions with that name, and has its default if it is unset.

@@ -53,6 +53,7 @@ void PrintModel(const LoadPlan& plan, const ServiceOptions& options) {
   PrintRow("Architecture", plan.model_type);
   PrintRow("Stored format", plan.stored_format.empty() ? "not quantised" : plan.stored_format);
   PrintRow("Device", plan.numeric.device);
+  PrintRow("Arithmetic", NameOf(plan.numeric.arithmetic));
   PrintRow("Activations, KV cache",
            fmt::format("{}, {}", NameOf(plan.numeric.dtype), NameOf(plan.numeric.kv_dtype)));
   PrintRow("Speculation", Describe(options.speculation, plan.drafter ? NameOf(*plan.drafter) : ""));

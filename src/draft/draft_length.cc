@@ -44,7 +44,7 @@ DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOut
   std::vector<Row> rows;
   prices.reserve(offers.size());
   for (int i = 0; i < Count(offers); ++i) {
-    prices.push_back(PriceOfToken(offers[i], *step.cost, StepCost::kHiddenRows));
+    prices.push_back(PriceOfToken(offers[i], *step.cost, step.cost->hidden_rows()));
     for (const float chance : offers[i].chances)
       rows.push_back({i, chance, chance / prices[i].count()});
   }
@@ -58,8 +58,8 @@ DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOut
     if (added == step.max_rows) break;
     const DraftOffer& offer = offers[row.offer];
     const int before = step.requests + added;
-    const Seconds time = before < StepCost::kHiddenRows ? PriceOfToken(offer, *step.cost, before)
-                                                        : prices[row.offer];
+    const Seconds time = before < step.cost->hidden_rows() ? PriceOfToken(offer, *step.cost, before)
+                                                           : prices[row.offer];
     const bool drafted = offer.price == Seconds::zero();
     if (row.tokens / time.count() <= choice.rate() && !(drafted && row.tokens >= kNearCertain))
       continue;

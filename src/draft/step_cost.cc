@@ -15,11 +15,6 @@ constexpr Terms kDrift{0.02, 0.01, 0.01, 0.01, 0.01};
 constexpr double kNoise = 0.1;   // Of one measurement, relative.
 constexpr double kFloor = 0.02;  // No price falls below this share of its typical value.
 
-Terms AmountsOf(const StepWork& work) {
-  const double exposed = work.sampled_rows + work.other_rows - StepCost::kHiddenRows;
-  return {1, work.sampled_rows, work.other_rows, work.keys / 1024, std::max(exposed, 0.0)};
-}
-
 double Dot(const Terms& a, const Terms& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
@@ -28,13 +23,20 @@ double Square(double value) { return value * value; }
 
 }  // namespace
 
-StepCost::StepCost(Seconds first_guess) { Reset(first_guess.count()); }
+StepCost::StepCost(Seconds first_guess, int hidden_rows) : hidden_rows_(hidden_rows) {
+  Reset(first_guess.count());
+}
 
 StepCost StepCost::Fixed(Seconds base, Seconds row) {
   StepCost cost;
   cost.fixed_ = true;
   cost.prices_ = {base.count(), row.count(), row.count(), 0, 0};
   return cost;
+}
+
+StepCost::Terms StepCost::AmountsOf(const StepWork& work) const {
+  const double exposed = work.sampled_rows + work.other_rows - hidden_rows_;
+  return {1, work.sampled_rows, work.other_rows, work.keys / 1024, std::max(exposed, 0.0)};
 }
 
 void StepCost::Reset(double scale) {

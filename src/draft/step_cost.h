@@ -27,28 +27,34 @@ struct StepWork {
 // knows about the price of a row through a long run of steps that all have the same size.
 class StepCost {
  public:
-  // The arithmetic of about this many rows hides behind the streaming, so they have their own
-  // price.
-  static constexpr int kHiddenRows = 4;
+  static constexpr int kCpuHiddenRows = 4;
+  static constexpr Seconds kFirstStep{0.02};
 
   // `first_guess` is the fixed time until a step has been observed.
-  explicit StepCost(Seconds first_guess = Seconds(0.02));
+  explicit StepCost(Seconds first_guess = kFirstStep, int hidden_rows = kCpuHiddenRows);
 
   // A cost that learns nothing: `base` for a step, and `row` for each of its rows.
   static StepCost Fixed(Seconds base, Seconds row);
+
+  // On this device, the arithmetic of about so many rows hides behind the streaming, so they have
+  // their own price.
+  int hidden_rows() const { return hidden_rows_; }
 
   void Observe(const StepWork& work, Seconds took);
 
   Seconds Predict(const StepWork& work) const;
 
-  // What `work` adds to a step that already has `rows`.
-  Seconds Marginal(const StepWork& work, int rows = kHiddenRows) const;
+  // What `work` adds to a step that already has `rows`, or by default all its hidden rows.
+  Seconds Marginal(const StepWork& work, int rows) const;
+  Seconds Marginal(const StepWork& work) const { return Marginal(work, hidden_rows_); }
 
  private:
   using Terms = std::array<double, 5>;
 
+  Terms AmountsOf(const StepWork& work) const;
   void Reset(double scale);
 
+  int hidden_rows_;
   bool fixed_ = false;
   bool observed_ = false;
   Terms prices_{};

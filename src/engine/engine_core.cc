@@ -31,7 +31,7 @@ std::string ShapeOf(const StepPlan& plan) {
 std::optional<NeuralDraftPolicy> PolicyFor(const ExecutorInfo& info, const EngineOptions& options,
                                            const Clock& clock) {
   if (!info.drafter) return std::nullopt;
-  return NeuralDraftPolicy(*info.drafter, options.fixed_costs, clock);
+  return NeuralDraftPolicy(*info.drafter, info.hidden_rows, options.fixed_costs, clock);
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ EngineCore::EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineO
       cache_(executor.info().cache, options_.enable_prefix_caching),
       cost_(options_.fixed_costs
                 ? StepCost::Fixed(options_.fixed_costs->step, options_.fixed_costs->row)
-                : StepCost()),
+                : StepCost(StepCost::kFirstStep, executor.info().hidden_rows)),
       speculator_(Lookups(std::move(services.lookups), executor.info().vocab_size),
                   PolicyFor(executor.info(), options_, clock_), cost_, options_),
       scheduler_(options_.scheduler, cache_, cost_, isolator_, publisher_.report()) {

@@ -29,11 +29,12 @@ StepWork PerPass(const StepWork& work, int passes) {
 
 }  // namespace
 
-NeuralDraftPolicy::NeuralDraftPolicy(const DrafterInfo& info,
+NeuralDraftPolicy::NeuralDraftPolicy(const DrafterInfo& info, int hidden_rows,
                                      const std::optional<FixedCosts>& fixed, Clock clock)
     : info_(&info),
       clock_(std::move(clock)),
-      pass_cost_(fixed ? StepCost::Fixed(fixed->draft_pass, fixed->row) : StepCost(kFirstGuess)) {}
+      pass_cost_(fixed ? StepCost::Fixed(fixed->draft_pass, fixed->row)
+                       : StepCost(kFirstGuess, hidden_rows)) {}
 
 std::vector<int> NeuralDraftPolicy::ChooseCounts(std::span<const Candidate> candidates,
                                                  std::span<const DraftOffer> lookups,

@@ -26,8 +26,9 @@ class NeuralDraftPolicy {
     int limit = 0;
   };
 
-  // Borrows `info`.
-  NeuralDraftPolicy(const DrafterInfo& info, const std::optional<FixedCosts>& fixed, Clock clock);
+  // Borrows `info`. `hidden_rows` is as in StepCost.
+  NeuralDraftPolicy(const DrafterInfo& info, int hidden_rows,
+                    const std::optional<FixedCosts>& fixed, Clock clock);
 
   std::string_view name() const { return info_->method; }
   int max_tokens() const { return info_->max_tokens; }

@@ -5,6 +5,9 @@
 #include <string>
 
 #include "cache/cache_layout.h"
+#include "draft/step_cost.h"
+#include "executor/batch_limits.h"
+#include "ops/arithmetic.h"
 
 namespace lockstep {
 
@@ -42,6 +45,9 @@ struct ExecutorInfo {
   // The model runs on a GPU, which leaves the host's cores free. Server and ranks then wait for
   // each other by spinning, since waking from a sleep would keep the device idle.
   bool on_accelerator = false;
+  Arithmetic arithmetic = Arithmetic::kPortable;
+  BatchLimits batch;
+  int hidden_rows = StepCost::kCpuHiddenRows;
 };
 
 }  // namespace lockstep

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "draft/speculative_config.h"
+#include "executor/batch_limits.h"
 #include "ops/arithmetic.h"
 #include "ops/cpu/isa.h"
 #include "ops/dtype.h"
@@ -34,7 +35,7 @@ struct ExecutorOptions {
   // The numeric settings: these alone can change a reply.
   std::optional<DType> dtype;
   std::optional<DType> kv_cache_dtype;
-  // If unset, it is the card's own on a GPU, unless `dtype` is float32, and otherwise portable. A
+  // If unset, it is the card's own on a GPU, and portable on a CPU. Float32 is always portable. A
   // CPU computes a tensor core's by the scalar recipes, which only tests have time for.
   std::optional<Arithmetic> arithmetic;
   Quantization quantization = Quantization::kNone;
@@ -49,8 +50,8 @@ struct ExecutorOptions {
   std::optional<cpu::Isa> isa;
 
   std::optional<int> max_model_len;
-  int max_batch_tokens = 2048;
-  int max_num_seqs = 256;  // Recurrent state is planned for this many requests.
+  std::optional<int> max_batch_tokens;
+  std::optional<int> max_num_seqs;
   int block_size = 16;
   // The size of the KV cache: the first of these three that is set.
   std::optional<int> blocks;
@@ -61,6 +62,11 @@ struct ExecutorOptions {
   bool poison_stale_slots = false;      // Fill Batch::stale with NaN.
   std::optional<int> state_slots;       // If the model has recurrent layers: the most it gets.
   LogitsObserver observe_draft_logits;  // Sees each row that a draft is chosen from.
+
+  // The limits that are set, and `defaults` for the others.
+  BatchLimits batch_limits(const BatchLimits& defaults = {}) const {
+    return {max_batch_tokens.value_or(defaults.tokens), max_num_seqs.value_or(defaults.sequences)};
+  }
 };
 
 }  // namespace lockstep

@@ -18,8 +18,7 @@ namespace lockstep {
 // Runs batches through a loaded model. It allocates all device memory when it is made.
 class ModelRunner final : public Runner {
  public:
-  // `model` and `drafter` live on `ops`. No batch may have more than options.max_batch_tokens
-  // tokens.
+  // `model` and `drafter` live on `ops`. No batch may exceed options.batch_limits().
   ModelRunner(std::unique_ptr<Ops> ops, Model model, std::optional<NeuralDrafter> drafter,
               ExecutorInfo info, const ExecutorOptions& options);
 

@@ -49,6 +49,12 @@ DeviceChoice ReadDevice(const std::string& name) {
   throw Error("device is \"{}\". Choose from auto, cpu and cuda.", name);
 }
 
+std::optional<Arithmetic> ReadNumerics(const std::string& name) {
+  if (name.empty() || name == "native") return std::nullopt;
+  if (name == "portable") return Arithmetic::kPortable;
+  throw Error("numerics is \"{}\". Choose from native and portable.", name);
+}
+
 PreparedCompletion ReadOptions(const GenerateOptions& options, std::optional<std::int64_t> seed,
                                const ApiContext& context) {
   const Json body =
@@ -85,6 +91,7 @@ ServiceOptions ToServiceOptions(const std::string& model, const LlmOptions& opti
   executor.dtype = ReadDType(options.dtype);
   executor.quantization = ReadQuantization(options.quantization);
   executor.device = ReadDevice(options.device);
+  executor.arithmetic = ReadNumerics(options.numerics);
   executor.threads = options.threads;
   executor.max_model_len = options.max_model_len;
   executor.kv_cache_bytes = options.kv_cache_memory_bytes;

@@ -58,7 +58,7 @@ BacklogOptions WithMemoryLimit(const ServeOptions& options, const ExecutorInfo& 
   constexpr std::int64_t kBytesPerToken = 512;
   const std::int64_t running_tokens =
       std::min(std::int64_t{info.cache.blocks} * info.cache.block_size,
-               std::int64_t{options.service.executor.max_num_seqs} * info.max_model_len);
+               std::int64_t{info.batch.sequences} * info.max_model_len);
   BacklogOptions backlog = options.backlog;
   if (!backlog.max_bytes)
     backlog.max_bytes = std::max(kLeastBytes, kBytesPerToken * running_tokens);

@@ -39,7 +39,7 @@ Service::Service(const ServiceOptions& options) : Service(options, *FetchCheckpo
 Service::Service(const ServiceOptions& options, const Checkpoint& checkpoint)
     : options_(options),
       model_(LoadModel(options, checkpoint)),
-      engine_options_(EngineOptionsOf(options, model_.eos_tokens)),
+      engine_options_(EngineOptionsOf(options, model_.executor->info().batch, model_.eos_tokens)),
       defaults_(ReadDefaults(options.generation, checkpoint)),
       chat_(model_.tokenizer.get(), model_.tokenizer_config, options.chat,
             options.api.dialect.tool_call_parser),

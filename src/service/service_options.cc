@@ -9,10 +9,11 @@ bool ServiceOptions::allows_neural_drafter() const {
          speculation.method != DraftMethod::kSuffix;
 }
 
-EngineOptions EngineOptionsOf(const ServiceOptions& options, std::vector<TokenId> eos_tokens) {
+EngineOptions EngineOptionsOf(const ServiceOptions& options, const BatchLimits& batch,
+                              std::vector<TokenId> eos_tokens) {
   return {.scheduler = {.policy = options.scheduling_policy,
-                        .max_num_seqs = options.executor.max_num_seqs,
-                        .max_num_batched_tokens = options.executor.max_batch_tokens,
+                        .max_num_seqs = batch.sequences,
+                        .max_num_batched_tokens = batch.tokens,
                         .long_prefill_token_threshold = options.long_prefill_token_threshold},
           .speculation = options.speculation,
           .enable_prefix_caching = options.enable_prefix_caching,

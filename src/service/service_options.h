@@ -61,7 +61,9 @@ struct ServiceOptions {
   bool allows_neural_drafter() const;
 };
 
-// The options of an engine whose executor was loaded with `options`. `eos_tokens` are the model's.
-EngineOptions EngineOptionsOf(const ServiceOptions& options, std::vector<TokenId> eos_tokens);
+// The options of an engine whose executor was loaded with `options`, and has the limits `batch`.
+// `eos_tokens` are the model's.
+EngineOptions EngineOptionsOf(const ServiceOptions& options, const BatchLimits& batch,
+                              std::vector<TokenId> eos_tokens);
 
 }  // namespace lockstep

@@ -38,6 +38,7 @@ NumericFlags NumericFlagsOf(const ExecutorOptions& options) {
   if (options.quantization != Quantization::kNone) {
     flags.emplace_back("--quantization", NameOf(options.quantization));
   }
+  if (options.arithmetic) flags.emplace_back("--numerics", NameOf(*options.arithmetic));
   if (options.dummy_weights) flags.emplace_back("--load-format", "dummy");
   if (!options.hf_overrides.empty()) flags.emplace_back("--hf-overrides", options.hf_overrides);
   return flags;

@@ -43,6 +43,12 @@ std::unique_ptr<Group> Launcher::Start() {
     return group;
   }
   CheckUnchanged();
+  if (info.arithmetic != info_->arithmetic) {
+    throw Error(
+        "The new workers would give other replies: they compute in the {} arithmetic, not in {}. "
+        "Give them GPUs of the same kind as before, or start the server with --numerics portable.",
+        NameOf(info.arithmetic), NameOf(info_->arithmetic));
+  }
   if (info.fingerprint != info_->fingerprint) {
     throw Error("The new workers would give other replies: their fingerprint is {}, not {}.",
                 info.fingerprint, info_->fingerprint);
@@ -84,6 +90,8 @@ std::vector<Recruit> Launcher::Enlist() {
 void Launcher::Keep(const ExecutorInfo& info) {
   info_ = info;
   options_.max_model_len = info.max_model_len;
+  options_.max_batch_tokens = info.batch.tokens;
+  options_.max_num_seqs = info.batch.sequences;
   options_.blocks = info.cache.blocks;
   options_.state_slots = info.cache.state_slots;
   if (!info.drafter) options_.drafter.reset();

@@ -26,6 +26,7 @@ def test_it_names_the_model_the_device_the_memory_the_drafter_and_the_url():
         assert re.fullmatch(r"cuda.*" if GPUS else r"cpu \([\w+]+, 1 thread\)", rows.pop("Device"))
         assert rows == {
             "Model": f"{plan['Architecture']}, {dtype}, quantised to int8; context of 100 tokens",
+            "Arithmetic": plan["Arithmetic"],
             "Weights": f"{plan['Weights']}, and up to {plan['Activations']} of activations",
             "KV cache": f"up to {cache}, for {tokens} tokens of {dtype}",
             "State": f"up to {state}, in {slots}",

@@ -11,6 +11,8 @@ add_executable(cuda_test machine_test.cc mma_products_test.cc faulty_kernels.cu)
 set_source_files_properties(machine_test.cc PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(faulty_kernels.cu PROPERTIES LANGUAGE CXX
                             COMPILE_OPTIONS "${EMULATED_KERNEL_OPTIONS}")
+target_sources(cuda_test PRIVATE probe_test.cc ranks_test.cc)
+set_source_files_properties(probe_test.cc ranks_test.cc PROPERTIES COMPILE_OPTIONS -O0)
 target_include_directories(cuda_test BEFORE PRIVATE emulation/include)
 target_link_libraries(cuda_test PRIVATE cuda_checks cuda_emulation)
 add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

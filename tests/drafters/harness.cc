@@ -50,7 +50,7 @@ TinyServer::TinyServer(const std::filesystem::path& target, const SpeculativeCon
                        const ExecutorOptions& options)
     : model_(LoadTiny(target, speculation, options)),
       engine_(*model_.executor, model_.tokenizer->vocabulary(),
-              {.scheduler = {.max_num_batched_tokens = options.max_batch_tokens},
+              {.scheduler = {.max_num_batched_tokens = options.batch_limits().tokens},
                .speculation = speculation,
                .eos_tokens = model_.eos_tokens},
               [this](const EngineReport& report) { rounds_ += Count(report.drafts); }) {}

@@ -286,6 +286,14 @@ TEST(StepCost, LearnsThePriceOfARowAndKeepsItThroughStepsOfOneSize) {
   EXPECT_NEAR(cost.Predict(Rows(1)).count(), 0.013, 0.001);
 }
 
+TEST(StepCost, PricesAsManyRowsLowAsItsDeviceHides) {
+  const StepCost cpu;
+  const StepCost gpu(StepCost::kFirstStep, 32);
+  EXPECT_GT(cpu.Marginal(Rows(1), 16), 2 * cpu.Marginal(Rows(1), 1));
+  EXPECT_NEAR(gpu.Marginal(Rows(1), 16).count(), gpu.Marginal(Rows(1), 1).count(), 1e-9);
+  EXPECT_GT(gpu.Marginal(Rows(1)), 2 * gpu.Marginal(Rows(1), 16));
+}
+
 TEST(DraftLength, FollowsTheChancesThePriceOfARowAndTheLoad) {
   const std::vector<DraftOffer> offers{{100, {0.95F, 0.6F, 0.3F, 0.05F}}};
   const StepCost cheap = CostOf(Seconds(0.0005));

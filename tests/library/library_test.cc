@@ -170,8 +170,9 @@ TEST(Library, RunsOnTheDeviceThatItIsGiven) {
   };
   EXPECT_THAT([] { Tiny({.device = "cuda"}); }, refused_with("no GPU can be used"));
   EXPECT_THAT([] { Tiny({.device = "tpu"}); }, refused_with("auto, cpu and cuda"));
+  EXPECT_THAT([] { Tiny({.numerics = "fast"}); }, refused_with("native and portable"));
   const GenerateOptions options{.max_tokens = 4, .seed = 1, .logprobs = true};
-  EXPECT_EQ(Bits(Complete(Tiny({.device = "auto"}), {5, 6}, options)),
+  EXPECT_EQ(Bits(Complete(Tiny({.device = "auto", .numerics = "portable"}), {5, 6}, options)),
             Bits(Complete(Tiny({.device = "cpu"}), {5, 6}, options)));
 }
 

@@ -278,6 +278,20 @@ TEST(Start, RefusesRanksWithOtherNumericSettings) {
   });
 }
 
+TEST(Start, RefusesRanksOfDifferentArithmeticsAndNamesThem) {
+  SetLogLevel(LogLevel::kError);
+  const std::vector<RankGroup> group = MakeGroup(2);
+  OnEachRank(2, [&](int rank) {
+    const ExecutorOptions options{
+        .dtype = DType::kBFloat16,
+        .arithmetic = rank == 0 ? Arithmetic::kAmpere : Arithmetic::kHopper,
+        .threads = 1};
+    EXPECT_THAT(
+        [&] { LoadRunner(Fixture("models/qwen3"), options, group[rank]); },
+        ThrowsMessage<ConfigError>(HasSubstr("ampere arithmetic and rank 1 in the hopper")));
+  });
+}
+
 class Gloo : public testing::Test {
  protected:
   void Connect(int size, Seconds timeout = Seconds(60)) {

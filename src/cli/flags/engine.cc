@@ -56,9 +56,10 @@ void AddSchedulingFlags(FlagSet& flags, ServiceOptions& options) {
   AddSpeculationFlags(flags, options.speculation);
   flags.Value("--threads", "N", "Compute threads (default: the usable cores)",
               [&](Text text) { executor.threads = ReadInt(text, 1, 4096); });
-  flags.Value("--max-num-seqs", "N", "Requests in one step (default: 256)",
+  flags.Value("--max-num-seqs", "N", "Requests in one step (default: 256 to 1024, by device)",
               [&](Text text) { executor.max_num_seqs = ReadInt(text, 1); });
-  flags.Value("--max-num-batched-tokens", "SIZE", "Tokens in one step (default: 2048)",
+  flags.Value("--max-num-batched-tokens", "SIZE",
+              "Tokens in one step (default: 2048 to 16384, by device)",
               [&](Text text) { executor.max_batch_tokens = ReadTokenCount(text); });
   flags.Value("--long-prefill-token-threshold", "N",
               "Tokens of one prompt in one step (default: 0, no limit)",

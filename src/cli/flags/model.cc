@@ -133,6 +133,11 @@ void AddNumericFlags(FlagSet& flags, ServiceOptions& options) {
                                                              {"float32", DType::kFloat32},
                                                              {"float", DType::kFloat32}});
   });
+  flags.Value("--numerics", "NAME", "native (a GPU's tensor cores) or portable (the CPU's bits)",
+              [&](Text text) {
+                executor.arithmetic = ReadChoice<std::optional<Arithmetic>>(
+                    text, {{"native", std::nullopt}, {"portable", Arithmetic::kPortable}});
+              });
   flags.Value("--quantization", "NAME", "int8, int4 or fp8: quantise while loading (also -q)",
               [&](Text text) { ReadQuantization(text, options); });
   flags.Value("--kv-cache-dtype", "NAME", "auto, bfloat16, float16, fp8 (fp8_e4m3) or fp8_e5m2",

@@ -59,7 +59,7 @@ DraftRunner::DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target,
       target_hidden_(target.hidden()),
       sampler_(ops, drafter_.head, target.vocab_size(), options.observe_draft_logits),
       first_spare_state_(drafter_.kv.empty() ? cache.state_slots : kKeptStates),
-      scratch_floats_(DraftScratchFloats(drafter_, target, options.max_batch_tokens)),
+      scratch_floats_(DraftScratchFloats(drafter_, target, options.batch_limits().tokens)),
       scratch_(ops.Allocate(scratch_floats_)) {
   input_.sequences.resize(drafter_.kv.empty() ? cache.groups() : Count(drafter_.kv));
   if (drafter_.kv.empty()) return;

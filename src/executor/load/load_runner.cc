@@ -59,7 +59,10 @@ std::unique_ptr<Runner> Load(const Checkpoint& checkpoint, const ExecutorOptions
   ExecutorInfo info{.vocab_size = model.vocab_size(),
                     .max_model_len = plan.memory.max_model_len,
                     .cache = plan.memory.cache,
-                    .on_accelerator = device.name != "cpu"};
+                    .on_accelerator = device.name != "cpu",
+                    .arithmetic = plan.numeric.arithmetic,
+                    .batch = files.options().batch_limits(),
+                    .hidden_rows = device.hidden_rows};
   std::optional<NeuralDrafter> drafter;
   if (files.drafter()) {
     drafter = files.drafter()->Load(*device.ops, model);
@@ -72,7 +75,7 @@ std::unique_ptr<Runner> Load(const Checkpoint& checkpoint, const ExecutorOptions
       plan, ranks.size > 1 ? ranks.exchange(own_device) : std::vector<std::string>{own_device});
 
   auto runner = std::make_unique<ModelRunner>(std::move(device.ops), std::move(model),
-                                              std::move(drafter), std::move(info), options);
+                                              std::move(drafter), std::move(info), files.options());
   if (ranks.size == 1) return runner;
   return CreateRankRunner(std::move(runner), std::move(device.communicator), ranks.rank);
 }

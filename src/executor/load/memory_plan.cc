@@ -96,7 +96,8 @@ std::int64_t PoolRoom(const MemoryNeeds& needs, const ExecutorOptions& options,
 // Returns as many slots as are of use and fit in `bytes`, but never too few to run.
 int StateSlots(const MemoryNeeds& needs, const ExecutorOptions& options, std::int64_t bytes) {
   if (needs.state_bytes == 0) return 0;
-  const int running = std::min(options.max_num_seqs, options.max_batch_tokens);
+  const BatchLimits batch = options.batch_limits();
+  const int running = std::min(batch.sequences, batch.tokens);
   const int wanted = options.state_slots.value_or(running + kSnapshotSlots);
   const std::int64_t fitting = std::min<std::int64_t>(wanted, bytes / needs.state_bytes);
   return static_cast<int>(std::max<std::int64_t>(fitting, CacheLayout::kMinStateSlots));

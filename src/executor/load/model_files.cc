@@ -120,6 +120,9 @@ ModelFiles::ModelFiles(const Checkpoint& checkpoint, const ExecutorOptions& opti
 
 LoadPlan ModelFiles::Plan(const Device& device, std::span<const Shard> shards,
                           const RankGroup& ranks) {
+  const BatchLimits batch = options_.batch_limits(device.batch);
+  options_.max_batch_tokens = batch.tokens;
+  options_.max_num_seqs = batch.sequences;
   LoadPlan plan{.model_type = std::string(architecture_.model_type),
                 .stored_format = architecture_.quantization.method(),
                 .random_weights = options_.dummy_weights,
@@ -164,14 +167,15 @@ ModelFiles::Outline ModelFiles::EstimateMemory(const Ops& ops, const Shard& shar
                                                int block_size) {
   SizingLoader sizer(ops, *tensors_, options_.quantization, shard, kv_dtype);
   Model model = BuildModel(architecture_.blueprint, sizer);
-  MemoryNeeds needs{.weight_bytes = sizer.bytes(),
-                    .scratch_bytes = ModelRunner::WorkingBytes(model, options_.max_batch_tokens),
-                    .block_size = block_size,
-                    .kv_block_bytes = SharedBlockBytes(WithBlockSize(model.kv, block_size)),
-                    .windows = model.windows,
-                    .state_bytes = model.state.BytesPerSlot(),
-                    .positions = architecture_.blueprint.positions,
-                    .ranks = shard.size};
+  MemoryNeeds needs{
+      .weight_bytes = sizer.bytes(),
+      .scratch_bytes = ModelRunner::WorkingBytes(model, options_.batch_limits().tokens),
+      .block_size = block_size,
+      .kv_block_bytes = SharedBlockBytes(WithBlockSize(model.kv, block_size)),
+      .windows = model.windows,
+      .state_bytes = model.state.BytesPerSlot(),
+      .positions = architecture_.blueprint.positions,
+      .ranks = shard.size};
   weights_ = {sizer.bytes(), sizer.bytes_per_token()};
   return {std::move(model), std::move(needs)};
 }
@@ -183,7 +187,7 @@ std::vector<MemoryNeeds> ModelFiles::NeedsWithDrafter(const Ops& ops,
     const auto [shapes, weight_bytes] = drafter_.value().EstimateMemory(ops, outline.model);
     MemoryNeeds& needs = all.emplace_back(outline.needs);
     needs.weight_bytes += weight_bytes;
-    DraftRunner::AddNeeds(shapes, outline.model, options_.max_batch_tokens, needs);
+    DraftRunner::AddNeeds(shapes, outline.model, options_.batch_limits().tokens, needs);
   }
   return all;
 }

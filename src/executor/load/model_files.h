@@ -18,7 +18,7 @@ namespace lockstep {
 // ConfigError.
 class ModelFiles {
  public:
-  // Checks `options`, and that the model can be divided among `ranks`. Borrows the first two.
+  // Checks `options`, and that the model can be divided among `ranks`. Borrows `checkpoint`.
   ModelFiles(const Checkpoint& checkpoint, const ExecutorOptions& options, int ranks);
   ModelFiles(const ModelFiles&) = delete;
   ModelFiles& operator=(const ModelFiles&) = delete;
@@ -32,6 +32,8 @@ class ModelFiles {
   // After Plan: the drafter that it has room for, and the target's weights on the last of `shards`.
   std::optional<DrafterCheckpoint>& drafter() { return drafter_; }
   const WeightSizes& weights() const { return weights_; }
+  // After Plan, their limits on a batch are set.
+  const ExecutorOptions& options() const { return options_; }
 
  private:
   struct Outline {
@@ -43,7 +45,7 @@ class ModelFiles {
   std::vector<MemoryNeeds> NeedsWithDrafter(const Ops& ops, std::span<const Outline> outlines);
   void AddDrafter(const MemoryNeeds& needs, LoadPlan& plan) const;
 
-  const ExecutorOptions& options_;
+  ExecutorOptions options_;
   Architecture architecture_;
   std::unique_ptr<TensorSource> tensors_;
   TargetCheckpoint target_;

@@ -31,6 +31,7 @@ void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
   LogInfo("Serving {} on {}", options.service.api.model_names.front(), url);
   LogSummaryRow("Model", fmt::format("{}; context of {} tokens", loaded.model, info.max_model_len));
   LogSummaryRow("Device", loaded.devices);
+  LogSummaryRow("Arithmetic", NameOf(info.arithmetic));
   LogSummaryRow("Weights", loaded.weights);
   LogSummaryRow("KV cache", loaded.cache);
   LogSummaryRow("State", loaded.state);
