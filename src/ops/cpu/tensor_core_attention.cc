@@ -1,0 +1,204 @@
+#include "ops/cpu/tensor_core_attention.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <vector>
+
+#include "base/check.h"
+#include "base/float_mode.h"
+#include "base/thread_pool.h"
+#include "ops/online_softmax.h"
+#include "ops/shapes.h"
+
+namespace lockstep::cpu {
+namespace {
+
+constexpr std::uint16_t kNanFactor = 0x7FFF;  // In both types.
+
+// Rounds `x` as a cache of that type does.
+std::uint16_t CachedFactor(DType dtype, float x) {
+  using enum DType;
+  if (dtype == kBFloat16) return NarrowForCache<kBFloat16>(x);
+  if (dtype == kFloat8E4M3) x = Float8E4M3ToFloat(NarrowForCache<kFloat8E4M3>(x));
+  if (dtype == kFloat8E5M2) x = Float8E5M2ToFloat(NarrowForCache<kFloat8E5M2>(x));
+  return NarrowForCache<kFloat16>(x);
+}
+
+}  // namespace
+
+// The queries of one row that share a KV head. It never reads a key that they do not see.
+class TensorCoreCache::QueryGroup {
+ public:
+  QueryGroup(const TensorCoreCache& cache, const VisibleKeys& keys, std::span<const float> queries,
+             float scale)
+      : cache_(cache),
+        keys_(keys),
+        type_(online_softmax::FactorType(cache.shape_.dtype)),
+        dims_(cache.shape_.head_dim),
+        count_(Count(queries) / dims_),
+        scale_(scale * online_softmax::kLog2E) {
+    for (const float query : queries) queries_.push_back(CachedFactor(type_, query));
+  }
+
+  // `sinks` may be null.
+  void Attend(const float* sinks, float* out) {
+    std::vector<online_softmax::Total> totals(count_);
+    for (int i = 0; i < count_ && sinks != nullptr; ++i) {
+      totals[i] = online_softmax::Total::OfSink(sinks[i]);
+    }
+    std::fill_n(out, count_ * dims_, 0.0F);
+    for (int first = keys_.begin / kTile * kTile; first < keys_.end;) {
+      segments_.assign(count_, {});
+      weighted_.assign(queries_.size(), 0);
+      const int end = std::min(RoundUp(first + 1, online_softmax::kSegmentKeys), keys_.end);
+      for (; first < end; first += kTile) AddTile(first);
+      for (int i = 0; i < count_; ++i) {
+        const auto& [maximum, sums] = segments_[i];
+        const auto blend = totals[i].Merge(maximum, (sums[0] + sums[1]) + (sums[2] + sums[3]));
+        for (int j = i * dims_; j < (i + 1) * dims_; ++j) out[j] = blend(out[j], weighted_[j]);
+      }
+    }
+    for (int j = 0; j < count_ * dims_; ++j) out[j] = totals[j / dims_].Normalize(out[j]);
+  }
+
+ private:
+  static constexpr int kTile = online_softmax::kTileKeys;
+
+  struct Segment {
+    float maximum = -math::kInfinity;
+    std::array<float, 4> sums{};  // Pairs of keys go to these in turn.
+  };
+
+  void AddTile(int first) {
+    const int begin = std::max(keys_.begin - first, 0);
+    const int end = std::min(keys_.end - first, kTile);
+    std::vector<std::uint16_t> keys(kTile * dims_);
+    std::vector<std::uint16_t> values(dims_ * kTile);  // Transposed.
+    for (int j = begin; j < end; ++j) {
+      const std::uint16_t* entry = cache_.Entry(keys_.blocks, first + j, keys_.layer, keys_.head);
+      std::copy_n(entry, dims_, &keys[j * dims_]);
+      for (int i = 0; i < dims_; ++i) values[i * kTile + j] = entry[dims_ + i];
+    }
+
+    std::vector<float> dots(count_ * kTile);
+    TensorCoreProduct(cache_.core_, type_, {queries_.data(), count_, dims_},
+                      {keys.data(), end, dims_}, dims_, dots.data(), kTile);
+    std::vector<std::uint16_t> weights(count_ * kTile);
+    for (int i = 0; i < count_; ++i) {
+      auto& [maximum, sums] = segments_[i];
+      const auto score = [&](int j) { return dots[i * kTile + j] * scale_; };
+      const float earlier = maximum;
+      for (int j = begin; j < end; ++j) maximum = std::fmax(maximum, score(j));
+      const float shift = online_softmax::ShiftFor(maximum);
+      const float decay = online_softmax::Exp2(earlier - shift);
+      for (float& sum : sums) sum *= decay;
+      for (float& sum : std::span(weighted_).subspan(i * dims_, dims_)) sum *= decay;
+      for (int j = begin; j < end; ++j) {
+        const float weight = online_softmax::Exp2(score(j) - shift);
+        sums[j / 2 % 4] += weight;
+        weights[i * kTile + j] = CachedFactor(type_, weight);
+      }
+    }
+    TensorCoreProduct(cache_.core_, type_, {weights.data(), count_, kTile},
+                      {values.data(), dims_, kTile}, end, weighted_.data(), dims_);
+  }
+
+  const TensorCoreCache& cache_;
+  VisibleKeys keys_;
+  DType type_;
+  int dims_;
+  int count_;
+  float scale_;
+  std::vector<std::uint16_t> queries_;
+
+  // These belong to the current segment.
+  std::vector<Segment> segments_;
+  std::vector<float> weighted_;
+};
+
+TensorCoreCache::TensorCoreCache(const recipe::TensorCore& core, const KvShape& shape, int blocks)
+    : core_(core), shape_(shape), blocks_(blocks) {
+  CheckCache(shape);
+  CHECK(SizeOf(shape.dtype) <= 2, "tensor cores for a cache of {}", NameOf(shape.dtype));
+  numbers_ = std::make_unique_for_overwrite<std::uint16_t[]>(blocks * shape.BytesPerBlock() /
+                                                             SizeOf(shape.dtype));
+}
+
+std::uint16_t* TensorCoreCache::Entry(std::span<const BlockId> blocks, int position, int layer,
+                                      int head) const {
+  const int index = position / shape_.block_size;
+  CHECK(index < Count(blocks), "block {} of a table of {}", index, blocks.size());
+  const std::ptrdiff_t block = ToIndex(blocks[index]);
+  CHECK(block >= 0 && block < blocks_, "block {} of {}", block, blocks_);
+  const std::ptrdiff_t run = (block * shape_.layers + layer) * shape_.kv_heads + head;
+  return &numbers_[(run * shape_.block_size + position % shape_.block_size) * 2 * shape_.head_dim];
+}
+
+void TensorCoreCache::Poison(BlockId block, int first_slot) {
+  for (int layer = 0; layer < shape_.layers; ++layer) {
+    for (int head = 0; head < shape_.kv_heads; ++head) {
+      for (int slot = first_slot; slot < shape_.block_size; ++slot) {
+        std::fill_n(Entry({&block, 1}, slot, layer, head), 2 * shape_.head_dim, kNanFactor);
+      }
+    }
+  }
+}
+
+void TensorCoreCache::StoreKv(Ops& ops, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
+                              const AttentionSpec& spec) {
+  CheckStore(k, v, sequences, spec.layer, shape_);
+  const int dims = shape_.head_dim;
+  TransformHeads(ops, spec.key, dims, k);
+  TransformHeads(ops, spec.value, dims, v);
+  const StandardFloatMode float_mode;
+  int row = 0;
+  for (const SequenceSpan& sequence : sequences) {
+    for (int position = sequence.start; position < sequence.start + sequence.rows; ++position) {
+      for (int head = 0; head < shape_.kv_heads; ++head) {
+        std::uint16_t* const entry = Entry(sequence.blocks, position, spec.layer, head);
+        bool finite = true;
+        for (int i = 0; i < dims; ++i) {
+          const float value = v.Row(row)[head * dims + i];
+          finite = finite && std::isfinite(value);
+          entry[i] = CachedFactor(shape_.dtype, k.Row(row)[head * dims + i]);
+          entry[dims + i] = std::isfinite(value) ? CachedFactor(shape_.dtype, value) : 0;
+        }
+        if (!finite) std::fill_n(entry, dims, kNanFactor);
+      }
+      ++row;
+    }
+  }
+}
+
+void TensorCoreCache::Attention(Ops& ops, Matrix q, Matrix k, Matrix v,
+                                std::span<const SequenceSpan> sequences, const AttentionSpec& spec,
+                                Matrix out) {
+  CheckAttention(q, k, sequences, spec, shape_, out);
+  TransformHeads(ops, spec.query, shape_.head_dim, q);
+  StoreKv(ops, k, v, sequences, spec);
+
+  std::vector<VisibleKeys> groups;  // By row, then by KV head.
+  for (const SequenceSpan& sequence : sequences) {
+    const int end = sequence.start + sequence.rows;
+    for (int next = sequence.start + 1; next <= end; ++next) {
+      const int begin = std::max(next - spec.window.value_or(next), spec.first_position);
+      for (int head = 0; head < shape_.kv_heads; ++head) {
+        groups.push_back({sequence.blocks, spec.layer, head, begin, spec.causal ? next : end});
+      }
+    }
+  }
+  const int width = q.cols / shape_.kv_heads;
+  ops.HostThreads().ParallelFor(Count(groups), [&](std::int64_t index, int /*thread*/) {
+    const StandardFloatMode float_mode;
+    const auto row = static_cast<int>(index / shape_.kv_heads);
+    const int col = groups[index].head * width;
+    QueryGroup(*this, groups[index], std::span(q.Row(row) + col, width), spec.scale)
+        .Attend(spec.sinks != nullptr ? spec.sinks->data.get() + col / shape_.head_dim : nullptr,
+                out.Row(row) + col);
+  });
+  TransformResult(ops, spec, out);
+}
+
+}  // namespace lockstep::cpu
