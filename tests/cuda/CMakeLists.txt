@@ -15,6 +15,9 @@ target_sources(cuda_test PRIVATE probe_test.cc ranks_test.cc)
 set_source_files_properties(probe_test.cc ranks_test.cc PROPERTIES COMPILE_OPTIONS -O0)
 target_include_directories(cuda_test BEFORE PRIVATE emulation/include)
 target_link_libraries(cuda_test PRIVATE cuda_checks cuda_emulation)
+set(attention_tests instructions_test.cc mma_attention_test.cc)
+target_sources(cuda_test PRIVATE ${attention_tests})
+set_source_files_properties(${attention_tests} PROPERTIES COMPILE_OPTIONS -O0)
 add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 add_executable(gpu_test EXCLUDE_FROM_ALL)
@@ -24,3 +27,7 @@ target_link_libraries(gpu_test PRIVATE cuda_checks)
 get_target_property(libraries lockstep LINK_LIBRARIES)
 add_executable(lockstep_emulated $<TARGET_OBJECTS:lockstep>)
 target_link_libraries(lockstep_emulated PRIVATE cuda_emulation ${libraries})
+
+# Prints the CPU time that the back end spends on one step, apart from its kernels.
+add_executable(host_work_bench host_work_bench.cc)
+target_link_libraries(host_work_bench PRIVATE cuda_emulation lockstep_test_support)

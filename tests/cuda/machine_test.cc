@@ -135,7 +135,7 @@ TEST_F(SelfCheck, RefusesAGpuAndNamesTheKernelWithAPlantedBug) {
 TEST_F(SelfCheck, CoversEachKindOfCacheStateAndWeightOnFirstUse) {
   const auto ops = cuda::CreateCudaOps({});
   Plant(cuda::CacheKernelsFor(DType::kFloat8E5M2).attend,
-        [](cuda::AttentionArgs& args) { ++args.window; });
+        [](cuda::AttentionArgs& args) { ++args.sight.window; });
   ExpectError<ConfigError>("Attend<fp8_e5m2>",
                            [&] { ops->CreateKvCache({1, 1, 8, 16, DType::kFloat8E5M2}, 1); });
   Plant(cuda::kMergeSpans, [](cuda::AttentionArgs& args) { args.sinks = nullptr; });

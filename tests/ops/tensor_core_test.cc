@@ -2,15 +2,16 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <fstream>
-#include <sstream>
+#include <random>
 #include <string>
 #include <vector>
 
-#include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "ops/tensor_core_recordings.h"
 #include "support/environment.h"
 
 namespace lockstep::recipe {
@@ -43,39 +44,50 @@ TEST(TensorCores, AgreeWithExactArithmeticInEveryCorner) {
   EXPECT_GE(cases, 150);
 }
 
-// A line of the recordings has one case's factors, each widened to float32, in hexadecimal.
-std::vector<std::uint16_t> ReadFactors(std::istream& file, DType dtype) {
-  std::string line;
-  std::getline(file, line);
-  std::istringstream words(line);
-  std::vector<std::uint16_t> factors;
-  for (std::uint32_t bits = 0; words >> std::hex >> bits;) {
-    const auto value = std::bit_cast<float>(bits);
-    factors.push_back(dtype == DType::kFloat16 ? FloatToFloat16(value) : FloatToBFloat16(value));
+TEST(TensorCores, GiveTheBitsThatWereRecordedOnFourKindsOfCard) {
+  const auto recordings = test::ReadTensorCoreRecordings();
+  if (recordings.empty()) GTEST_SKIP() << "$LOCKSTEP_TEST_DATA has no tensor_cores/";
+  for (const auto& [name, core, dtype, cases] : recordings) {
+    int equal = 0;
+    for (const auto& [a, b, accumulator, result] : cases) {
+      if (DotBits(core, dtype, a, b, accumulator) == result) ++equal;
+    }
+    EXPECT_EQ(equal, 5000) << name;
   }
-  return factors;
 }
 
-// The recordings are model_validation/ of north-numerical-computing/MATLAB-tensor-core on GitHub.
-TEST(TensorCores, GiveTheBitsThatWereRecordedOnFourKindsOfCard) {
-  const auto data = test::ExternalData("tensor_cores");
-  if (!data) GTEST_SKIP() << "$LOCKSTEP_TEST_DATA has no tensor_cores/";
-  for (const auto& [card, core] :
-       {std::pair{"A100", kAmpere}, {"Ada", kAmpere}, {"H100", kHopper}, {"B200", kHopper}}) {
-    for (const auto& [type, dtype] :
-         {std::pair{"bf16", DType::kBFloat16}, {"fp16", DType::kFloat16}}) {
-      const std::filesystem::path folder = *data / card / type;
-      std::ifstream a(folder / fmt::format("a_{}_{}.txt", card, type));
-      std::ifstream b(folder / fmt::format("b_{}_{}.txt", card, type));
-      std::ifstream c(folder / fmt::format("c_{}_fp32.txt", card));
-      std::ifstream d(folder / fmt::format("d_{}_fp32.txt", card));
-      int equal = 0;
-      for (std::string accumulator, result; c >> accumulator && d >> result;) {
-        const std::uint32_t bits = DotBits(core, dtype, ReadFactors(a, dtype),
-                                           ReadFactors(b, dtype), std::stoul(accumulator, {}, 2));
-        if (bits == std::stoul(result, {}, 2)) ++equal;
-      }
-      EXPECT_EQ(equal, 5000) << folder;
+// The scales reach from underflow to overflow, and some factors are zeros or any bits at all.
+TEST(TensorCores, GiveAProductTheBitsOfItsDotProducts) {
+  std::mt19937 random;
+  std::normal_distribution<float> normal;
+  for (int round = 0; round < 400; ++round) {
+    const TensorCore& core = kTensorCores[round % 2];
+    const bool half = round / 2 % 2 == 0;
+    const DType dtype = half ? DType::kFloat16 : DType::kBFloat16;
+    const auto below = [&](int count) { return static_cast<int>(random() % count); };
+    const int rows = 1 + below(round % 9 == 0 ? 40 : 4);
+    const int columns = 1 + below(11);
+    const int depth = 1 + below(round % 5 == 0 ? 150 : 20);
+    const float scale = std::ldexp(1.0F, half ? below(36) - 22 : below(140) - 75);
+    std::vector<std::uint16_t> factors((rows + columns) * depth);
+    for (std::uint16_t& factor : factors) {
+      // A block of the largest significands has the largest sum.
+      const float x = round % 7 == 0 ? 1.99F : below(5) == 0 ? 0 : normal(random) * scale;
+      factor = half ? FloatToFloat16(x) : FloatToBFloat16(x);
+      if (below(500) == 0) factor = below(1 << 16);
+    }
+    std::vector<float> before(rows * columns);
+    for (float& sum : before) sum = below(2) == 0 ? 0 : normal(random) * scale * scale;
+
+    const auto row = [&](int i) { return std::span(factors).subspan(i * depth, depth); };
+    std::vector<float> after = before;
+    TensorCoreProduct(core, dtype, {row(0).data(), rows, depth}, {row(rows).data(), columns, depth},
+                      depth, after.data(), columns);
+    for (int i = 0; i < rows * columns; ++i) {
+      ASSERT_EQ(std::bit_cast<std::uint32_t>(after[i]),
+                DotBits(core, dtype, row(i / columns), row(rows + i % columns),
+                        std::bit_cast<std::uint32_t>(before[i])))
+          << "round " << round;
     }
   }
 }

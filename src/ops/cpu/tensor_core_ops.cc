@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "ops/cpu/portable_ops.h"
+#include "ops/cpu/tensor_core_attention.h"
 #include "ops/cpu/tensor_core_products.h"
 #include "ops/cpu/tensor_core_recurrence.h"
 
@@ -27,6 +28,33 @@ class TensorCoreOps final : public PortableOps {
   void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
                 const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) override {
     recurrence_.Run(input, sequences, spec, states, out);
+  }
+
+  // No tensor core takes float32, so a cache of that type keeps the portable recipe.
+  KvCaches CreateKvCaches(std::span<const KvShape> shapes, int blocks) override {
+    KvCaches caches;
+    for (const KvShape& shape : shapes) {
+      if (shape.dtype == DType::kFloat32) {
+        caches.push_back(std::move(PortableOps::CreateKvCaches({&shape, 1}, blocks).front()));
+      } else {
+        caches.push_back(
+            std::make_unique<TensorCoreCache>(recipe::TensorCoreOf(arithmetic_), shape, blocks));
+      }
+    }
+    return caches;
+  }
+
+  void Attention(Matrix q, Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec,
+                 Matrix out) override {
+    auto* const cache = dynamic_cast<TensorCoreCache*>(&plan.cache);
+    if (cache == nullptr) return PortableOps::Attention(q, k, v, plan, spec, out);
+    cache->Attention(*this, q, k, v, plan.sequences, spec, out);
+  }
+
+  void StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec) override {
+    auto* const cache = dynamic_cast<TensorCoreCache*>(&plan.cache);
+    if (cache == nullptr) return PortableOps::StoreKv(k, v, plan, spec);
+    cache->StoreKv(*this, k, v, plan.sequences, spec);
   }
 
   std::unique_ptr<Weight> CreateWeight(const HostMatrix& source,

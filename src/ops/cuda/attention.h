@@ -1,53 +1,34 @@
 #pragma once
 
-#include <cstdint>
+#include <memory>
 #include <span>
-#include <vector>
 
+#include "ops/cuda/device_cache.h"
 #include "ops/cuda/kernels/attention.h"
-#include "ops/cuda/launcher.h"
-#include "ops/ops.h"
 
 namespace lockstep::cuda {
 
-// The KV cache on the device, laid out as CacheView says, and the attention that goes through it.
-// The methods keep the contracts of their namesakes in Ops.
-class DeviceCache final : public KvCache {
+// Attention with the portable recipe.
+class PortableCache final : public DeviceCache {
  public:
-  // Implements Ops::CreateKvCaches.
-  static KvCaches CreateAll(Launcher& launcher, std::span<const KvShape> shapes, int blocks);
+  using DeviceCache::DeviceCache;
 
-  // Block b starts at byte b * `block_bytes` of `memory`.
-  DeviceCache(Launcher& launcher, const KvShape& shape, int blocks, std::int64_t block_bytes,
-              DeviceMemory memory);
-
-  const KvShape& shape() const { return shape_; }
-
+  std::unique_ptr<AttentionPlan> Plan(std::span<const SequenceSpan> sequences) override;
   void Poison(BlockId block, int first_slot) override;
-
-  void Store(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer);
-  void Attention(const Context& context, Matrix q, Matrix k, Matrix v,
-                 std::span<const SequenceSpan> sequences, const AttentionSpec& spec, Matrix out);
+  void StoreKv(Ops& ops, Matrix k, Matrix v, AttentionPlan& plan,
+               const AttentionSpec& spec) override;
+  void Attention(Ops& ops, const Context& context, Matrix q, Matrix k, Matrix v,
+                 AttentionPlan& plan, const AttentionSpec& spec, Matrix out) override;
 
  private:
-  CacheView Layer(int layer) const;
-  int BlockAt(std::span<const BlockId> blocks, int index) const;
-  void StoreSlots(View k, View v, int layer);
-  void PlanBundles(const AttentionArgs& args, std::span<const SequenceSpan> sequences);
-  void AttendFew(const Context& context, AttentionArgs args);
-  void Attend(AttentionArgs& args, std::span<const QueryBundle> bundles, int shares);
+  struct Bundles;
+  struct Work;
+  struct WorkPlan;
 
-  Launcher& launcher_;  // Which `memory_` keeps alive.
-  KvShape shape_;
-  int blocks_;
-  CacheView view_;
-  DeviceMemory memory_;
-
-  // These belong to the last call, and are kept for their capacity.
-  std::vector<CacheSlot> slots_;
-  std::vector<int> tables_;
-  std::vector<QueryBundle> few_;  // Of sequences with few rows, which blocks may share by span.
-  std::vector<QueryBundle> many_;
+  void StoreSlots(View k, View v, const CacheSlot* slots, int rows, int layer);
+  Work StageWork(const Context& context, const AttentionArgs& args,
+                 std::span<const SequenceSpan> sequences) const;
+  void Attend(AttentionArgs& args, const Bundles& bundles, int shares);
 };
 
 }  // namespace lockstep::cuda

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/rank_fault.h"
-#include "ops/cuda/attention.h"
+#include "ops/cuda/device_cache.h"
 #include "ops/cuda/exchanger.h"
 #include "ops/cuda/launcher.h"
 #include "ops/cuda/mixture.h"
@@ -52,7 +52,7 @@ class GpuOps final : public CudaOps {
 
   KvCaches CreateKvCaches(std::span<const KvShape> shapes, int blocks) override {
     for (const KvShape& shape : shapes) check_.CheckCache(shape);
-    return DeviceCache::CreateAll(*launcher_, shapes, blocks);
+    return DeviceCache::CreateAll(context_, shapes, blocks);
   }
 
   void Upload(std::span<const float> values, Matrix out) override {
@@ -151,19 +151,11 @@ class GpuOps final : public CudaOps {
 
   void Attention(Matrix q, Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec,
                  Matrix out) override {
-    auto& cache = dynamic_cast<DeviceCache&>(plan.cache);
-    TransformHeads(*this, spec.query, cache.shape().head_dim, q);
-    TransformHeads(*this, spec.key, cache.shape().head_dim, k);
-    TransformHeads(*this, spec.value, cache.shape().head_dim, v);
-    cache.Attention(context_, q, k, v, plan.sequences, spec, out);
-    TransformResult(*this, spec, out);
+    dynamic_cast<DeviceCache&>(plan.cache).Attention(*this, context_, q, k, v, plan, spec, out);
   }
 
   void StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec) override {
-    auto& cache = dynamic_cast<DeviceCache&>(plan.cache);
-    TransformHeads(*this, spec.key, cache.shape().head_dim, k);
-    TransformHeads(*this, spec.value, cache.shape().head_dim, v);
-    cache.Store(k, v, plan.sequences, spec.layer);
+    dynamic_cast<DeviceCache&>(plan.cache).StoreKv(*this, k, v, plan, spec);
   }
 
   void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,

@@ -85,13 +85,16 @@ void SelfCheck::CheckWeight(const HostMatrix& source, Quantization quantization)
 
 void SelfCheck::CheckCache(const KvShape& shape) {
   const KvShape small{.layers = 1, .kv_heads = 1, .head_dim = shape.head_dim, .dtype = shape.dtype};
+  // The chunk crosses the edge of a span of keys, or on tensor cores that of a segment.
+  const int stored = gpu_.arithmetic() == Arithmetic::kPortable ? 110 : 494;
   CheckOnce(fmt::format("{} heads of {}", NameOf(shape.dtype), shape.head_dim),
             [&](Recorder& recorder) {
               RunAttention(recorder, {.shape = small,
                                       .group = 3,
-                                      .stored = 110,
+                                      .stored = stored,
                                       .spec = {.scale = 0.25F, .window = 130},
-                                      .sinks = true});
+                                      .sinks = true,
+                                      .steps = gpu_.arithmetic() != Arithmetic::kPortable});
             });
 }
 

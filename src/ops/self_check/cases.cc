@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <deque>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -289,21 +290,42 @@ void RunAttention(Recorder& recorder, const AttentionCase& attention) {
   const int width = shape.kv_heads * shape.head_dim;
   const Vector sink_scores = recorder.RandomVector(group * shape.kv_heads);
   if (attention.sinks) spec.sinks = &sink_scores;
+  std::deque<Vector> vectors;
+  const auto add_steps = [&](int rows) {
+    if (!attention.steps) return;
+    const auto vector = [&](int size) {
+      return &vectors.emplace_back(recorder.RandomVector(size));
+    };
+    const Matrix angles = RandomView(recorder, rows, 2 * (3 * shape.head_dim / 8));
+    spec.query = {vector(shape.head_dim), 1e-3F, angles, vector(group * width)};
+    spec.key = {vector(shape.head_dim), 1e-2F, angles, vector(width)};
+    spec.value.factors = vector(width);
+    spec.result_factors = vector(group * width);
+    spec.gate = RandomView(recorder, rows, group * width);
+  };
 
+  add_steps(length);
   const Matrix prompt = RandomView(recorder, length, 2 * width);
   ops.StoreKv(prompt.Cols(0, width), prompt.Cols(width, width),
               *cache->Plan(std::array{SequenceSpan{length, 0, longer}}), spec);
-  const auto attend = [&](const char* what, SequenceSpan first, SequenceSpan second) {
+  const auto attend = [&](const char* what, SequenceSpan first, SequenceSpan second,
+                          bool operand = false) {
     const int rows = first.rows + second.rows;
+    add_steps(rows);
     const Matrix qkv = RandomView(recorder, rows, (group + 2) * width);
-    const Matrix out = RandomView(recorder, rows, group * width);
+    const Matrix out = operand
+                           ? recorder.RandomOperand(rows, group * width + 3).Cols(1, group * width)
+                           : RandomView(recorder, rows, group * width);
     ops.Attention(qkv.Cols(2 * width, out.cols), qkv.Cols(0, width), qkv.Cols(width, width),
                   *cache->Plan(std::array{first, second}), spec, out);
-    recorder.Record(what, Whole(out));
+    operand ? recorder.RecordOperand(what, Whole(out)) : recorder.Record(what, Whole(out));
   };
   const int start = spec.first_position;
   attend("attention for prompts", {chunk, length, longer}, {3, start, shorter});
   attend("attention for decoding", {1, start + 3, shorter}, {kDrafts, length + chunk, longer});
+  if (!attention.steps) return;
+  attend("attention into an operand", {1, length + chunk + kDrafts, longer},
+         {2, start + 4, shorter}, true);
 }
 
 void RunDeltaNet(Recorder& recorder, const DeltaNetShape& shape, int rows) {

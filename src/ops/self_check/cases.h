@@ -59,6 +59,8 @@ struct AttentionCase {
   AttentionSpec spec;
   bool sinks = false;  // Whether to make `spec.sinks`.
   int chunk = 35;
+  // Whether to make the norms, rotation, factors and gate of `spec`, and to write an operand too.
+  bool steps = false;
 };
 void RunAttention(Recorder& recorder, const AttentionCase& attention);
 

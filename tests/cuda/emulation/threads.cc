@@ -13,6 +13,7 @@
 #include <boost/context/detail/fcontext.hpp>
 
 #include "base/float_mode.h"
+#include "cuda/emulation/machine.h"
 #include "cuda/emulation/memory.h"
 
 namespace lockstep::emulation {
@@ -178,6 +179,7 @@ Scheduler scheduler;
 
 std::optional<std::string> RunGrid(Triple blocks, Triple threads, std::size_t shared_bytes,
                                    const std::function<void()>& kernel) {
+  if (!TheMachine().runs_kernels) return std::nullopt;
   const StandardFloatMode float_mode;
   running.blocks = blocks;
   running.threads = threads;

@@ -45,12 +45,12 @@ __global__ void StoreKv(const StoreArgs* args) {
 }
 
 __device__ inline int HeadOf(const AttentionArgs& a, const QueryBundle& bundle, int query) {
-  return Block().y * a.group + (bundle.first_query + query) % a.group;
+  return Block().y * a.sight.group + (bundle.first_query + query) % a.sight.group;
 }
 
 __device__ inline float* Locate(const AttentionArgs& a, View matrix, const QueryBundle& bundle,
                                 int query) {
-  return matrix.Row(bundle.first_row + (bundle.first_query + query) / a.group) +
+  return matrix.Row(bundle.first_row + (bundle.first_query + query) / a.sight.group) +
          HeadOf(a, bundle, query) * a.cache.head_dim;
 }
 

@@ -1,42 +1,14 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "ops/cuda/kernels/kernel.h"
+#include "ops/cuda/kernels/kv_layout.h"
 #include "ops/dtype.h"
 
 namespace lockstep::cuda {
 
 // Softmax is taken over each aligned span of this many key positions, and spans are then merged.
 inline constexpr int kKeySpan = 128;
-inline constexpr int kTilePositions = 16;
 inline constexpr int kBundleQueries = 16;
-inline constexpr int kVectorBytes = 16;
-
-// One layer of the cache, which is [block, layer, head, tile]. A tile has one head's keys for 16
-// positions, as [vector, position], then its values, as [position, vector]. A vector is 16 bytes,
-// and zeros fill a head's last one.
-struct CacheView {
-  std::byte* data;
-  std::int64_t block_bytes;
-  int block_size;
-  int kv_heads;
-  int head_dim;
-  int vectors;  // Of a head.
-  int dims;     // The numbers in them.
-
-  constexpr int tile_bytes() const { return 2 * kTilePositions * vectors * kVectorBytes; }
-  constexpr std::byte* Tile(int block, int head, int slot) const {
-    const std::int64_t tile = (head * block_size + slot) / kTilePositions;
-    return data + block * block_bytes + tile * tile_bytes();
-  }
-};
-
-struct CacheSlot {
-  int block;
-  int slot;
-};
 
 // Blocks are rows in x. A thread takes one vector of a key or a value.
 struct StoreArgs {
@@ -59,11 +31,6 @@ struct QueryBundle {
   int partials;  // If blocks share the bundle: where its [span, query] results wait. Otherwise -1.
 };
 
-struct KeyRange {
-  int begin;
-  int end;
-};
-
 // Attend has kKeySpan threads. Its blocks are bundles in x, KV heads in y, and in z the shares of a
 // bundle's spans. Its launch adds shared memory for a bundle's queries and a tile's values, as
 // floats. MergeSpans has the same x and y, and its warps take the queries in turn.
@@ -75,10 +42,7 @@ struct AttentionArgs {
   const QueryBundle* bundles;
   int bundle_count;
   const int* tables;
-  int group;   // Query heads for each KV head.
-  int window;  // Or the largest int.
-  int first_position;
-  bool causal;
+  Sight sight;
   float scale;
   const float* sinks;  // Optional.
   float* partials;
@@ -87,9 +51,7 @@ struct AttentionArgs {
   constexpr int partial_floats() const { return cache.dims + 4; }
 
   constexpr KeyRange KeysOf(const QueryBundle& bundle, int query) const {
-    const int next = bundle.start + (bundle.first_query + query) / group + 1;
-    return {next - first_position > window ? next - window : first_position,
-            causal ? next : bundle.start + bundle.rows};
+    return sight.KeysOf(bundle.start, bundle.rows, (bundle.first_query + query) / sight.group);
   }
   // Returns the keys that any query of the bundle sees.
   constexpr KeyRange KeysOf(const QueryBundle& bundle) const {

@@ -74,4 +74,11 @@ __device__ std::uint32_t NarrowPair(float low, float high) {
   return pair;
 }
 
+// The products of two pairs of float16s, rounded to nearest and with denormals.
+__device__ inline std::uint32_t MultiplyHalfPairs(std::uint32_t a, std::uint32_t b) {
+  std::uint32_t products;
+  asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(products) : "r"(a), "r"(b));
+  return products;
+}
+
 }  // namespace lockstep::cuda::ptx

@@ -46,4 +46,12 @@ std::uint32_t NarrowPair(float low, float high) {
   return narrow(low) | narrow(high) << 16;
 }
 
+inline std::uint32_t MultiplyHalfPairs(std::uint32_t a, std::uint32_t b) {
+  const auto product = [&](int shift) {
+    return Float16ToFloat(static_cast<std::uint16_t>(a >> shift)) *
+           Float16ToFloat(static_cast<std::uint16_t>(b >> shift));
+  };
+  return NarrowPair<DType::kFloat16>(product(0), product(16));
+}
+
 }  // namespace lockstep::cuda::ptx

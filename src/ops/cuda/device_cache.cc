@@ -1,0 +1,125 @@
+#include "ops/cuda/device_cache.h"
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+#include <utility>
+
+#include "ops/cuda/attention.h"
+#include "ops/cuda/mma_attention.h"
+#include "ops/shapes.h"
+
+namespace lockstep::cuda {
+namespace {
+
+// Returns a view that still lacks its memory.
+CacheView DescribeCache(const KvShape& shape) {
+  CheckCache(shape);
+  const int size = SizeOf(shape.dtype);
+  const int vectors = CeilDiv(shape.head_dim * size, kVectorBytes);
+  return {.block_size = shape.block_size,
+          .kv_heads = shape.kv_heads,
+          .head_dim = shape.head_dim,
+          .vectors = vectors,
+          .dims = vectors * kVectorBytes / size};
+}
+
+// The bytes that one layer takes of a block.
+std::int64_t LayerBytes(const CacheView& view) {
+  return std::int64_t{2} * view.kv_heads * view.block_size * view.vectors * kVectorBytes;
+}
+
+}  // namespace
+
+KvCaches DeviceCache::CreateAll(const Context& context, std::span<const KvShape> shapes,
+                                int blocks) {
+  std::int64_t block_bytes = 0;
+  for (const KvShape& shape : shapes) {
+    block_bytes = std::max(block_bytes, shape.layers * LayerBytes(DescribeCache(shape)));
+  }
+  const Pool pool{context.launcher.Allocate(blocks * block_bytes), blocks, block_bytes};
+  KvCaches caches;
+  for (const KvShape& shape : shapes) {
+    if (context.uses_tensor_cores() && shape.dtype != DType::kFloat32) {
+      caches.push_back(std::make_unique<MmaCache>(context.launcher, shape, pool));
+    } else {
+      caches.push_back(std::make_unique<PortableCache>(context.launcher, shape, pool));
+    }
+  }
+  return caches;
+}
+
+DeviceCache::DeviceCache(Launcher& launcher, const KvShape& shape, Pool pool)
+    : launcher_(launcher), shape_(shape), pool_(std::move(pool)), view_(DescribeCache(shape)) {
+  view_.block_bytes = pool_.block_bytes;
+}
+
+std::int64_t DeviceCache::layer_bytes() const { return LayerBytes(view_); }
+
+CacheView DeviceCache::Layer(int layer) const {
+  CacheView view = view_;
+  view.data = pool_.memory.get() + layer_bytes() * layer;
+  return view;
+}
+
+int DeviceCache::CheckedBlock(BlockId block) const {
+  CHECK(ToIndex(block) >= 0 && ToIndex(block) < pool_.blocks, "block {} of {}", ToIndex(block),
+        pool_.blocks);
+  return ToIndex(block);
+}
+
+Sight DeviceCache::SightOf(Matrix q, const AttentionSpec& spec) const {
+  return {.group = q.cols / (shape_.kv_heads * shape_.head_dim),
+          .window = spec.window.value_or(std::numeric_limits<int>::max()),
+          .first_position = spec.first_position,
+          .causal = spec.causal};
+}
+
+std::span<const BlockId> DeviceCache::BlocksOf(const SequenceSpan& sequence,
+                                               int first_position) const {
+  if (sequence.rows == 0) return {};
+  const int end = CeilDiv(sequence.start + sequence.rows, shape_.block_size);
+  CHECK(end <= Count(sequence.blocks), "{} blocks of a table of {}", end, sequence.blocks.size());
+  return sequence.blocks.first(end).subspan(first_position / shape_.block_size);
+}
+
+const CacheSlot* DeviceCache::Slots(AttentionPlan& plan) const {
+  return dynamic_cast<DevicePlan&>(plan).slots.Get(launcher_, {}, [&] {
+    std::vector<CacheSlot> slots;
+    for (const SequenceSpan& sequence : plan.sequences) {
+      const std::span blocks = BlocksOf(sequence, 0);
+      for (int position = sequence.start; position < sequence.start + sequence.rows; ++position) {
+        slots.push_back(
+            {CheckedBlock(blocks[position / shape_.block_size]), position % shape_.block_size});
+      }
+    }
+    return launcher_.Stage(slots);
+  });
+}
+
+DeviceCache::Tables DeviceCache::StageTables(std::span<const SequenceSpan> sequences,
+                                             const Sight& sight) const {
+  const auto first_key = [&](const SequenceSpan& sequence) {
+    return sight.KeysOf(sequence.start, sequence.rows, 0).begin;
+  };
+  Tables tables{};
+  int count = 0;
+  for (const SequenceSpan& sequence : sequences) {
+    tables.origins.push_back(count - first_key(sequence) / shape_.block_size);
+    count += Count(BlocksOf(sequence, first_key(sequence)));
+  }
+  std::vector<BlockId> blocks;
+  blocks.reserve(count);
+  for (const SequenceSpan& sequence : sequences) {
+    const std::span seen = BlocksOf(sequence, first_key(sequence));
+    blocks.insert(blocks.end(), seen.begin(), seen.end());
+  }
+  // A negative id wraps around, so checking the largest checks all.
+  unsigned largest = 0;
+  for (const BlockId block : blocks) largest = std::max(largest, static_cast<unsigned>(block));
+  if (count > 0) CheckedBlock(static_cast<BlockId>(largest));
+  tables.blocks = reinterpret_cast<const int*>(launcher_.Stage(blocks));
+  return tables;
+}
+
+}  // namespace lockstep::cuda

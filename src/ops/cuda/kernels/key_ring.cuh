@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/cuda/kernels/device.cuh"
+#include "ops/cuda/kernels/mma_attention.h"
+#include "ops/cuda/kernels/tiles.cuh"
+#include "ops/online_softmax.h"
+
+namespace lockstep::cuda {
+
+// Brings a task's keys and values from the paged cache to shared memory, as 16-bit factors. A tile
+// comes in pieces of [64 positions, one part's width]: each part of its keys, then the block's part
+// of its values. Three pieces are in flight while one is used. What lies outside the task's keys is
+// not read, and comes as zeros.
+template <DType kType, int kDims>
+class KeyRing {
+ public:
+  static constexpr int kWidth = PartWidth(kDims);
+  // The padding puts the rows of a matrix in different banks.
+  static constexpr int kRowBytes = 2 * kWidth + kVectorBytes;
+  static constexpr int kPieceBytes = online_softmax::kTileKeys * kRowBytes;
+  static constexpr int kSlots = 4;
+  static constexpr int kBytes = kSlots * kPieceBytes;
+
+  __device__ KeyRing(const TileArgs& a, const AttentionTask& task, int head, int part)
+      : cache_(a.cache),
+        dtype_(a.dtype),
+        table_(a.tables + task.table),
+        keys_(task.keys),
+        head_(head),
+        part_(part),
+        next_(keys_.begin / online_softmax::kTileKeys * kPieces) {
+#pragma unroll 1
+    for (int ahead = 0; ahead < kSlots - 1; ++ahead) Fetch(next_ + ahead);
+  }
+
+  // The whole block calls it. The piece is valid until the next call.
+  __device__ __forceinline__ const std::byte* Next() {
+    ptx::WaitForCopies<kSlots - 2>();
+    if (HasBytes()) Widen(next_);
+    __syncthreads();
+    Fetch(next_ + kSlots - 1);
+    return Slot(next_++);
+  }
+
+ private:
+  static constexpr int kPieces = PartsOf(kDims) + 1;  // Of a tile.
+  // A warp copies these rows of each piece. They lie in one block of the cache.
+  static constexpr int kWarpRows = online_softmax::kTileKeys / kHeadWarps;
+
+  __device__ static std::byte* Slot(unsigned piece) {
+    return &Shared<std::byte>() + piece % kSlots * kPieceBytes;
+  }
+
+  // Where a lane's first vector of numbers of kSize bytes goes. One of FP8 gets room to widen.
+  template <int kSize>
+  struct Share {
+    static constexpr int kVectors = kWidth * kSize / kVectorBytes;  // Of a row.
+    static constexpr int kRowStep = kWarp / kVectors;
+
+    int row = static_cast<int>(threadIdx.x / kVectors);
+    int vector = static_cast<int>(threadIdx.x % kVectors);
+
+    __device__ std::byte* In(std::byte* slot) const {
+      return slot + (Thread().y * kWarpRows + row) * kRowBytes +
+             vector * (2 * kVectorBytes / kSize);
+    }
+  };
+
+  __device__ bool HasBytes() const { return kType == DType::kFloat16 && dtype_ != kType; }
+
+  __device__ __forceinline__ void Fetch(unsigned piece) {
+    const int tile_start = static_cast<int>(piece / kPieces) * online_softmax::kTileKeys;
+    if (tile_start < keys_.end) {
+      const int first = tile_start + Thread().y * kWarpRows;
+      HasBytes() ? Copy<1>(piece, first) : Copy<2>(piece, first);
+    }
+    ptx::CommitCopies();
+  }
+
+  template <int kSize>
+  __device__ __forceinline__ void Copy(unsigned piece, int first) {
+    const Share<kSize> share;
+    const bool value = piece % kPieces == kPieces - 1;
+    const int part = value ? part_ : static_cast<int>(piece % kPieces);
+    const int vector = part * share.kVectors + share.vector;
+    const bool wanted =
+        vector < cache_.vectors && first < keys_.end && first + kWarpRows > keys_.begin;
+    const int index = static_cast<int>(static_cast<unsigned>(first) / cache_.block_size);
+    const std::byte* const from = cache_.Row(wanted ? __ldg(table_ + index) : 0, head_, value,
+                                             first - index * cache_.block_size + share.row) +
+                                  (wanted ? vector * kVectorBytes : 0);
+    // A row before the keys wraps around, to beyond their count.
+    const unsigned offset = first + share.row - keys_.begin;
+    const unsigned count = wanted ? keys_.end - keys_.begin : 0;
+#pragma unroll
+    for (int row = 0; row < kWarpRows; row += share.kRowStep) {
+      ptx::CopyAsync(share.In(Slot(piece)) + row * kRowBytes,
+                     from + row * cache_.vectors * kVectorBytes,
+                     offset + row < count ? kVectorBytes : 0);
+    }
+  }
+
+  // Each thread widens what it has copied itself, so this needs no barrier of its own.
+  __device__ __forceinline__ void Widen(unsigned piece) {
+    const Share<1> share;
+#pragma unroll
+    for (int row = 0; row < kWarpRows; row += share.kRowStep) {
+      auto* const at = reinterpret_cast<uint4*>(share.In(Slot(piece)) + row * kRowBytes);
+      const uint4 codes = at[0];
+      at[0] = {Halves(codes.x, 0), Halves(codes.x, 1), Halves(codes.y, 0), Halves(codes.y, 1)};
+      at[1] = {Halves(codes.z, 0), Halves(codes.z, 1), Halves(codes.w, 0), Halves(codes.w, 1)};
+    }
+  }
+
+  __device__ std::uint32_t Halves(std::uint32_t codes, int i) const {
+    constexpr std::uint32_t kTwice256 = 0x5C005C00;
+    const std::uint32_t spread = SpreadBytes(codes, i);
+    if (dtype_ == DType::kFloat8E5M2) return spread;
+    // Only a NaN, all ones, carries into the top bit of the exponent.
+    const std::uint32_t pair = ShiftE4M3(spread);
+    return ptx::MultiplyHalfPairs(pair | ((pair + 0x00800080) & 0x40004000), kTwice256);
+  }
+
+  CacheView cache_;
+  DType dtype_;
+  const int* table_;
+  KeyRange keys_;
+  int head_;
+  int part_;
+  unsigned next_;  // Pieces are counted from the sequence's first position.
+};
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,129 @@
+#include "ops/cuda/mma_attention.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "ops/cuda/attention_schedule.h"
+#include "ops/online_softmax.h"
+#include "ops/shapes.h"
+
+namespace lockstep::cuda {
+namespace {
+
+constexpr Extent kHeadThreads{kWarp, kHeadWarps};
+
+const float* OptionalFloats(const Vector* vector, int size) {
+  if (vector == nullptr) return nullptr;
+  CHECK(vector->size == size, "a vector of {} in place of {}", vector->size, size);
+  return vector->data.get();
+}
+
+}  // namespace
+
+struct MmaCache::Work {
+  AttentionSchedule schedule;
+  const int* tables;
+  const AttentionTask* tasks;
+  const SplitRow* split_rows;
+};
+
+struct MmaCache::WorkPlan final : DevicePlan {
+  using DevicePlan::DevicePlan;
+
+  Staged<Work> work;
+};
+
+std::unique_ptr<AttentionPlan> MmaCache::Plan(std::span<const SequenceSpan> sequences) {
+  return std::make_unique<WorkPlan>(*this, sequences);
+}
+
+void MmaCache::Poison(BlockId block, int first_slot) {
+  launcher().Add(kPoisonSlots, {{shape().kv_heads, shape().layers}, {kWarp}},
+                 PoisonArgs{Layer(0), layer_bytes(), {CheckedBlock(block), first_slot}});
+}
+
+HeadSource MmaCache::SourceOf(Matrix x, const HeadTransform& transform) const {
+  HeadSource source{.x = ViewOf(x),
+                    .gain = OptionalFloats(transform.gain, shape().head_dim),
+                    .epsilon = transform.epsilon,
+                    .factors = OptionalFloats(transform.factors, x.cols)};
+  if (transform.angles) {
+    CheckRotation(*transform.angles, shape().head_dim, x);
+    source.angles = ViewOf(*transform.angles);
+    source.pairs = transform.angles->cols / 2;
+  }
+  return source;
+}
+
+void MmaCache::Prepare(PrepareArgs args, Matrix k, Matrix v, AttentionPlan& plan,
+                       const AttentionSpec& spec) {
+  CheckStore(k, v, plan.sequences, spec.layer, shape());
+  args.cache = Layer(spec.layer);
+  args.dtype = shape().dtype;
+  args.slots = Slots(plan);
+  args.rows = k.rows;
+  args.key = SourceOf(k, spec.key);
+  args.value = SourceOf(v, spec.value);
+  launcher().Add(
+      kPrepareHeads,
+      {{Padded(k.rows), CeilDiv(args.heads + shape().kv_heads, kHeadWarps)}, kHeadThreads}, args);
+}
+
+void MmaCache::StoreKv(Ops& /*ops*/, Matrix k, Matrix v, AttentionPlan& plan,
+                       const AttentionSpec& spec) {
+  Prepare({}, k, v, plan, spec);
+}
+
+void MmaCache::Attention(Ops& /*ops*/, const Context& context, Matrix q, Matrix k, Matrix v,
+                         AttentionPlan& plan, const AttentionSpec& spec, Matrix out) {
+  CheckAttention(q, k, plan.sequences, spec, shape(), out);
+  if (spec.gate) CheckShape(*spec.gate, out.rows, out.cols);
+  const int head_dim = shape().head_dim;
+  const int heads = q.cols / head_dim;
+  TileArgs args{.cache = Layer(spec.layer),
+                .dtype = shape().dtype,
+                .sight = SightOf(q, spec),
+                .scale = spec.scale * online_softmax::kLog2E,
+                .out = TypedViewOf(out),
+                .sinks = OptionalFloats(spec.sinks, heads),
+                .factors = OptionalFloats(spec.result_factors, out.cols),
+                .gate = spec.gate ? ViewOf(*spec.gate) : View{}};
+  const std::int64_t query_pairs = std::int64_t{q.rows} * heads * PaddedHead(head_dim) / 2;
+  const std::int64_t record_floats = std::int64_t{args.columns()} * args.column_floats();
+
+  const Work& work = dynamic_cast<WorkPlan&>(plan).work.Get(launcher(), args.sight, [&] {
+    const Tables tables = StageTables(plan.sequences, args.sight);
+    Work staged{.tables = tables.blocks};
+    staged.schedule =
+        ScheduleAttention(plan.sequences, tables.origins, args.sight,
+                          {.multiprocessors = launcher().gpu().multiprocessors(),
+                           .columns = args.columns(),
+                           .records = (context.wave_bytes / 4 - query_pairs) / record_floats});
+    staged.tasks = launcher().Stage(staged.schedule.tasks);
+    staged.split_rows = launcher().Stage(staged.schedule.split_rows);
+    return staged;
+  });
+  const AttentionSchedule& schedule = work.schedule;
+  std::uint32_t* queries = nullptr;
+  context.workspace.Divide([&](Workspace& space) {
+    queries = space.Take<std::uint32_t>(query_pairs);
+    args.records = space.Take<float>(schedule.records * record_floats);
+  });
+  args.queries = queries;
+  args.tables = work.tables;
+  args.tasks = work.tasks;
+  args.task_count = Count(schedule.tasks);
+  args.split_rows = work.split_rows;
+  args.split_row_count = Count(schedule.split_rows);
+
+  Prepare({.heads = heads, .query = SourceOf(q, spec.query), .queries = queries}, k, v, plan, spec);
+  launcher().Add(AttendTilesFor(shape().dtype, head_dim),
+                 {{schedule.most_tasks * args.columns()}, kHeadThreads}, args);
+  if (schedule.most_split_rows == 0) return;
+  launcher().Add(
+      kMergeSegments,
+      {{schedule.most_split_rows, CeilDiv(heads, kHeadWarps), PartsOf(head_dim)}, kHeadThreads},
+      args);
+}
+
+}  // namespace lockstep::cuda
