@@ -15,7 +15,7 @@ namespace {
 struct Counter final : Communicator {
   void AllGather(std::span<const SplitMatrix> matrices) override {
     ++traffic.exchanges;
-    for (const auto& [matrix, bounds] : matrices) {
+    for (const auto& [matrix, bounds, most_rows] : matrices) {
       traffic.floats += std::int64_t{matrix.rows} * bounds.back();
       for (int row = 0; row < matrix.rows; ++row) {
         std::fill(matrix.Row(row) + bounds[1], matrix.Row(row) + bounds.back(), 0.0F);
