@@ -107,7 +107,7 @@ void PortableCache::Attention(Ops& ops, const Context& context, Matrix q, Matrix
 }
 
 PortableCache::Work PortableCache::StageWork(const Context& context, const AttentionArgs& args,
-                                             std::span<const SequenceSpan> sequences) const {
+                                             std::span<const SequenceSpan> sequences) {
   const Tables tables = StageTables(sequences, args.sight);
   std::vector<QueryBundle> few;
   std::vector<QueryBundle> many;

@@ -27,7 +27,7 @@ class PortableCache final : public DeviceCache {
 
   void StoreSlots(View k, View v, const CacheSlot* slots, int rows, int layer);
   Work StageWork(const Context& context, const AttentionArgs& args,
-                 std::span<const SequenceSpan> sequences) const;
+                 std::span<const SequenceSpan> sequences);
   void Attend(AttentionArgs& args, const Bundles& bundles, int shares);
 };
 

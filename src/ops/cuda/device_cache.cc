@@ -98,28 +98,21 @@ const CacheSlot* DeviceCache::Slots(AttentionPlan& plan) const {
 }
 
 DeviceCache::Tables DeviceCache::StageTables(std::span<const SequenceSpan> sequences,
-                                             const Sight& sight) const {
-  const auto first_key = [&](const SequenceSpan& sequence) {
-    return sight.KeysOf(sequence.start, sequence.rows, 0).begin;
-  };
-  Tables tables{};
-  int count = 0;
+                                             const Sight& sight) {
+  std::vector<int> origins;
+  origins.reserve(sequences.size());
+  tables_.clear();
   for (const SequenceSpan& sequence : sequences) {
-    tables.origins.push_back(count - first_key(sequence) / shape_.block_size);
-    count += Count(BlocksOf(sequence, first_key(sequence)));
-  }
-  std::vector<BlockId> blocks;
-  blocks.reserve(count);
-  for (const SequenceSpan& sequence : sequences) {
-    const std::span seen = BlocksOf(sequence, first_key(sequence));
-    blocks.insert(blocks.end(), seen.begin(), seen.end());
+    const int first_key = sight.KeysOf(sequence.start, sequence.rows, 0).begin;
+    const std::span seen = BlocksOf(sequence, first_key);
+    origins.push_back(Count(tables_) - first_key / shape_.block_size);
+    tables_.insert(tables_.end(), seen.begin(), seen.end());
   }
   // A negative id wraps around, so checking the largest checks all.
   unsigned largest = 0;
-  for (const BlockId block : blocks) largest = std::max(largest, static_cast<unsigned>(block));
-  if (count > 0) CheckedBlock(static_cast<BlockId>(largest));
-  tables.blocks = reinterpret_cast<const int*>(launcher_.Stage(blocks));
-  return tables;
+  for (const BlockId block : tables_) largest = std::max(largest, static_cast<unsigned>(block));
+  if (!tables_.empty()) CheckedBlock(static_cast<BlockId>(largest));
+  return {reinterpret_cast<const int*>(launcher_.Stage(tables_)), std::move(origins)};
 }
 
 }  // namespace lockstep::cuda

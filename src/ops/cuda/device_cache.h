@@ -78,7 +78,7 @@ class DeviceCache : public KvCache {
   // Returns where each row's key and value go.
   const CacheSlot* Slots(AttentionPlan& plan) const;
   // Leaves out the blocks that no row sees.
-  Tables StageTables(std::span<const SequenceSpan> sequences, const Sight& sight) const;
+  Tables StageTables(std::span<const SequenceSpan> sequences, const Sight& sight);
 
  private:
   std::span<const BlockId> BlocksOf(const SequenceSpan& sequence, int first_position) const;
@@ -87,6 +87,7 @@ class DeviceCache : public KvCache {
   KvShape shape_;
   Pool pool_;
   CacheView view_;
+  std::vector<BlockId> tables_;  // Kept for its capacity.
 };
 
 }  // namespace lockstep::cuda
