@@ -10,10 +10,10 @@
 
 #include <gtest/gtest.h>
 
-#include "base/log.h"
 #include "base/rank_fault.h"
 #include "cache/cache_manager.h"
 #include "checkpoint/checkpoint_folder.h"
+#include "cuda/emulated.h"
 #include "cuda/emulation/machine.h"
 #include "cuda/faulty_kernels.h"
 #include "cuda/storages.h"
@@ -44,16 +44,6 @@ void ExpectError(const std::string& part, const Body& body) {
     EXPECT_NE(std::string(error.what()).find(part), std::string::npos) << error.what();
   }
 }
-
-class Emulated : public testing::Test {
- protected:
-  Emulated() {
-    SetLogLevel(LogLevel::kError);
-    unsetenv("CUDA_VISIBLE_DEVICES");
-    TheMachine() = {};
-  }
-  ~Emulated() override { TheMachine() = {}; }
-};
 
 class Emulation : public Emulated {
  protected:
@@ -117,6 +107,7 @@ using SelfCheck = Emulated;
 TEST_F(SelfCheck, RefusesAGpuAndNamesTheKernelWithAPlantedBug) {
   const auto start = [](const char* model) {
     LoadRunner(Fixture(model), {.dtype = DType::kBFloat16,
+                                .arithmetic = Arithmetic::kPortable,
                                 .quantization = Quantization::kInt4,
                                 .device = DeviceChoice::kCuda,
                                 .max_model_len = 16,
@@ -153,8 +144,11 @@ using Steps = Emulated;
 TEST_F(Steps, ReplayAsGraphsWithTheSameBitsUnlessTheyAreEager) {
   const auto run = [](DeviceChoice device, bool graphs) {
     const auto runner =
-        LoadRunner(Fixture("models/qwen3_moe"),
-                   {.device = device, .cuda_graphs = graphs, .max_model_len = 64, .blocks = 4});
+        LoadRunner(Fixture("models/qwen3_moe"), {.arithmetic = Arithmetic::kPortable,
+                                                 .device = device,
+                                                 .cuda_graphs = graphs,
+                                                 .max_model_len = 64,
+                                                 .blocks = 4});
     CacheManager cache(runner->info().cache, /*prefix_caching=*/false);
     SequenceCache sequence;
     EXPECT_TRUE(cache.TryOpen(sequence, "", {}, 64, 64, 0));

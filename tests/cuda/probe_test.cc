@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
 #include <functional>
 #include <utility>
 
@@ -12,7 +11,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "base/log.h"
+#include "cuda/emulated.h"
 #include "cuda/emulation/machine.h"
 #include "cuda/emulation/threads.h"
 #include "executor/load/device.h"
@@ -29,15 +28,8 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-class Probe : public testing::Test {
+class Probe : public Emulated {
  protected:
-  Probe() {
-    SetLogLevel(LogLevel::kError);
-    unsetenv("CUDA_VISIBLE_DEVICES");
-    TheMachine() = {};
-  }
-  ~Probe() override { TheMachine() = {}; }
-
   static Arithmetic Find(DType dtype) {
     return cuda::CreateCudaOps({.dtype = dtype, .arithmetic = std::nullopt, .self_check = false})
         ->arithmetic();
@@ -101,7 +93,7 @@ TEST(BatchDefaults, AreVllmsForEachKindOfCard) {
   EXPECT_EQ(limits("cuda:0 (NVIDIA B200, sm_100)", 178), std::pair(16384, 1024));
 }
 
-using LargeCard = Probe;
+using LargeCard = Emulated;
 
 TEST_F(LargeCard, RaisesOnlyTheLimitsThatWereNotGiven) {
   TheMachine() = {.memory_bytes = std::size_t{80} << 30};

@@ -13,8 +13,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "base/rank_fault.h"
+#include "cuda/emulated.h"
 #include "cuda/emulation/machine.h"
 #include "cuda/emulation/nccl.h"
 #include "executor/load/load_runner.h"
@@ -30,16 +30,13 @@ using emulation::TheNcclCounts;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-class GpuRanks : public testing::Test {
+class GpuRanks : public Emulated {
  protected:
   static constexpr std::array kHalves{0, 32, 64};
 
   GpuRanks() {
-    SetLogLevel(LogLevel::kError);
-    unsetenv("CUDA_VISIBLE_DEVICES");
     TheMachine() = {.memory_bytes = 64 << 20};  // An exchange then has room for 64 KiB.
   }
-  ~GpuRanks() override { TheMachine() = {}; }
 
   void Connect() {
     const std::vector<RankGroup> group = MakeGroup(2);
