@@ -151,7 +151,7 @@ TEST_F(GpuRanks, DropTheirGraphsAndTheirLinkWhenAnExchangeFails) {
 TEST_F(GpuRanks, ReplayAStepAsOneGraphFromOneCaptureWhateverItsTokens) {
   constexpr int kRanks = 3;
   TheMachine() = {.gpus = kRanks};
-  ExecutorOptions options{.arithmetic = Arithmetic::kPortable,
+  ExecutorOptions options{.arithmetic = Arithmetic::kAmpere,
                           .dummy_weights = true,
                           .threads = 1,
                           .max_model_len = 16,

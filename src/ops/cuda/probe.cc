@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "base/ids.h"
 #include "ops/cuda/kernels/probe.h"
 #include "ops/tensor_core.h"
 
