@@ -73,12 +73,11 @@ Device OpenCpu(const ExecutorOptions& options, DType dtype, const RankGroup& ran
 }
 
 Device OpenGpu(const ExecutorOptions& options, DType dtype, const RankGroup& ranks) {
-  const cuda::CudaOptions chosen{
-      .index = ranks.local_rank,
-      .dtype = dtype,
-      .arithmetic = WantedArithmetic(options, dtype).value_or(Arithmetic::kPortable),
-      .graphs = options.cuda_graphs,
-      .threads = options.threads.value_or(UsableCores())};
+  const cuda::CudaOptions chosen{.index = ranks.local_rank,
+                                 .dtype = dtype,
+                                 .arithmetic = WantedArithmetic(options, dtype),
+                                 .graphs = options.cuda_graphs,
+                                 .threads = options.threads.value_or(UsableCores())};
   if (ranks.rank == 0) {
     LogWarning(
         "The CUDA back end has not yet run on hardware, only under emulation. Each kernel that the "
