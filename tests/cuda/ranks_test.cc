@@ -148,7 +148,10 @@ TEST_F(GpuRanks, DropTheirGraphsAndTheirLinkWhenAnExchangeFails) {
   });
 }
 
-TEST_F(GpuRanks, ReplayAStepAsOneGraphFromOneCaptureWhateverItsTokens) {
+class ThreeGpus : public Emulated, public testing::WithParamInterface<const char*> {};
+
+TEST_P(ThreeGpus, ReplayAStepAsOneGraphFromOneCaptureWhateverItsTokens) {
+  const auto model = Fixture("parallel") / GetParam();
   constexpr int kRanks = 3;
   TheMachine() = {.gpus = kRanks};
   ExecutorOptions options{.arithmetic = Arithmetic::kAmpere,
@@ -156,40 +159,45 @@ TEST_F(GpuRanks, ReplayAStepAsOneGraphFromOneCaptureWhateverItsTokens) {
                           .threads = 1,
                           .max_model_len = 16,
                           .max_batch_tokens = 16,
-                          .blocks = 4};
-  const auto cpu = LoadRunner(Fixture("parallel/dense"), options);
+                          .blocks = 8,
+                          .state_slots = 4};
+  const auto cpu = LoadRunner(model, options);
   options.device = DeviceChoice::kCuda;
   const std::vector<RankGroup> group = MakeGroup(kRanks);
   std::array<std::unique_ptr<Runner>, kRanks> gpus;
-  OnEachRank(kRanks, [&](int rank) {
-    gpus[rank] = LoadRunner(Fixture("parallel/dense"), options, group[rank]);
-  });
+  OnEachRank(kRanks, [&](int rank) { gpus[rank] = LoadRunner(model, options, group[rank]); });
   const auto run = [&](const std::vector<int>& tokens) {
-    BatchEntry entry{.tables = {{BlockId{0}}},
-                     .samples = std::vector(tokens.size(), SampleSpec{.top_logprobs = 1})};
+    BatchEntry entry{.samples = std::vector(tokens.size(), SampleSpec{.top_logprobs = 1})};
+    const CacheLayout& cache = cpu->info().cache;
+    for (int i = 0; i < cache.groups(); ++i) entry.tables.push_back({BlockId{i}});
+    if (cache.state_slots > 0) entry.state = StateUse{};
     for (const int token : tokens) entry.tokens.push_back(TokenId{token});
     const BatchResult expected = cpu->Run({.entries = {entry}});
     OnEachRank(kRanks,
                [&](int rank) { EXPECT_EQ(gpus[rank]->Run({.entries = {entry}}), expected); });
   };
 
+  run({0});  // A mixture's first step also uploads its tables of experts.
   // The ranks hold the tokens from 0, 160 and 320 on.
   run({1, 2, 3, 4});
   const std::int64_t before = TheNcclCounts().captured_gathers;
   run({170, 171, 172, 173});
-  // The embedding, four in each of two layers, and the logits.
-  EXPECT_EQ(TheNcclCounts().captured_gathers - before, kRanks * 10);
+  const std::int64_t captured = TheNcclCounts().captured_gathers;
+  EXPECT_GT(captured, before);
 
   TheMachine() = {.gpus = kRanks};
   const std::int64_t direct = TheNcclCounts().direct_gathers;
   run({499, 498, 497, 496});
   run({499, 1, 170, 2});
   run({3, 400, 401});
-  EXPECT_EQ(TheNcclCounts().captured_gathers - before, kRanks * 10);
+  EXPECT_EQ(TheNcclCounts().captured_gathers, captured);
   EXPECT_EQ(TheMachine().graph_launches, kRanks * 3);
   EXPECT_EQ(TheMachine().launches, 0);
   EXPECT_EQ(TheNcclCounts().direct_gathers - direct, kRanks * 3);  // The votes.
 }
+
+INSTANTIATE_TEST_SUITE_P(Models, ThreeGpus, testing::Values("dense", "hybrid", "gpt_oss"),
+                         [](const auto& each) { return std::string(each.param); });
 
 TEST(PipsNccl, IsFoundInAnEnvironmentOnThePath) {
   const TempDir folder;
