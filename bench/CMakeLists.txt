@@ -4,6 +4,7 @@ target_link_libraries(engine_bench PRIVATE lockstep_engine_harness lockstep_serv
 
 if(LOCKSTEP_NVCC)
   add_subdirectory(gpu)
+  add_subdirectory(host_work)
 else()
   add_custom_target(gpu_kit_programs)
 endif()

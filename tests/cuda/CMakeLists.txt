@@ -27,7 +27,3 @@ target_link_libraries(gpu_test PRIVATE cuda_checks)
 get_target_property(libraries lockstep LINK_LIBRARIES)
 add_executable(lockstep_emulated $<TARGET_OBJECTS:lockstep>)
 target_link_libraries(lockstep_emulated PRIVATE cuda_emulation ${libraries})
-
-# Prints the CPU time that the back end spends on one step, apart from its kernels.
-add_executable(host_work_bench host_work_bench.cc)
-target_link_libraries(host_work_bench PRIVATE cuda_emulation lockstep_test_support)

@@ -28,7 +28,7 @@ struct Machine {
   // Kernels that run in place of those with these entries.
   std::map<const void*, std::function<void(const void* args)>> substitutes;
   std::optional<std::string> fault;
-  bool runs_kernels = true;  // Without them, only the host's work takes time.
+  bool runs_kernels = true;  // A test that only counts launches can do without.
 
   std::int64_t launches = 0;  // Outside graphs.
   std::int64_t graph_launches = 0;

@@ -1,24 +1,22 @@
-// Prints the CPU time that the back end spends on one step of decoding, from making its plan to
-// replaying its graph. The emulation copies what the step uploads, and runs no kernel. The model
-// has the layers and heads of Qwen3-8B, and narrow widths, on which the host's work does not
-// depend.
+// Prints the CPU time that the CUDA back end spends on one step of decoding, from making its plan
+// to finding its graph. It needs no GPU, and leaves out the driver's time. The model has the layers
+// and heads of Qwen3-8B, and narrow widths, on which the host's work does not depend.
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <ctime>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include <fmt/core.h>
 
-#include "cuda/emulation/machine.h"
+#include "base/ids.h"
 #include "ops/cuda/cuda_ops.h"
 #include "ops/self_check/cases.h"
 
-namespace lockstep::test {
+namespace lockstep::host_work {
 namespace {
 
 constexpr int kStreams = 64;
@@ -80,15 +78,15 @@ double MedianStepMilliseconds(Arithmetic arithmetic, int context) {
 }
 
 }  // namespace
-}  // namespace lockstep::test
+}  // namespace lockstep::host_work
 
 int main() {
   using namespace lockstep;
-  emulation::TheMachine() = {.major = 9, .runs_kernels = false};
   for (const Arithmetic arithmetic : {Arithmetic::kPortable, Arithmetic::kHopper}) {
     for (const int context : {1 << 10, 32 << 10}) {
       fmt::print("{}, {} streams at a context of {}: {:.3f} ms\n", NameOf(arithmetic),
-                 test::kStreams, context, test::MedianStepMilliseconds(arithmetic, context));
+                 host_work::kStreams, context,
+                 host_work::MedianStepMilliseconds(arithmetic, context));
     }
   }
 }
