@@ -1,7 +1,8 @@
 add_subdirectory(emulation)
 
 # What holds on any GPU. It runs on the emulation, and from the GPU kit on a real one.
-add_library(cuda_checks OBJECT kernels_test.cc replies_test.cc steps_test.cc)
+add_library(cuda_checks OBJECT kernels_test.cc replies_test.cc steps_test.cc
+                               tensor_core_replies_test.cc)
 lockstep_borrow(cuda_checks ../parallel/ranks.cc)
 target_link_libraries(cuda_checks PUBLIC lockstep_test_support lockstep_engine_harness
                                          GTest::gmock_main)
@@ -18,9 +19,11 @@ target_link_libraries(cuda_test PRIVATE cuda_checks cuda_emulation)
 set(attention_tests instructions_test.cc mma_attention_test.cc)
 target_sources(cuda_test PRIVATE ${attention_tests})
 set_source_files_properties(${attention_tests} PROPERTIES COMPILE_OPTIONS -O0)
+target_sources(cuda_test PRIVATE emulated_cards.cc launches_test.cc real_weights_test.cc)
+lockstep_borrow(cuda_test ../models/harness.cc)
 add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
-add_executable(gpu_test EXCLUDE_FROM_ALL)
+add_executable(gpu_test EXCLUDE_FROM_ALL real_cards.cc)
 target_link_libraries(gpu_test PRIVATE cuda_checks)
 
 # The server once more, for tests/api/test_gpu.py.

@@ -1,0 +1,18 @@
+#include <algorithm>
+#include <optional>
+#include <string>
+
+#include "cuda/cards.h"
+#include "ops/cuda/cuda_ops.h"
+
+namespace lockstep::test {
+
+Cards::Cards(Arithmetic arithmetic, int wanted) {
+  static const Arithmetic kOwn =
+      cuda::CreateCudaOps({.arithmetic = std::nullopt, .self_check = false})->arithmetic();
+  if (std::string cause; arithmetic == kOwn) count_ = std::min(cuda::CountGpus(cause), wanted);
+}
+
+Cards::~Cards() = default;
+
+}  // namespace lockstep::test
