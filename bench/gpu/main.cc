@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <exception>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,19 +18,27 @@ namespace {
 
 void RunCommand(std::span<const std::string> words) {
   if (std::string cause; cuda::CountGpus(cause) == 0) throw Error("no GPU: {}.", cause);
-  const Scale scale = !words.empty() && words[0] == "--tiny" ? Scale::kTiny : Scale::kFull;
-  if (scale == Scale::kTiny) words = words.subspan(1);
+  const auto take = [&](const char* option) {
+    const bool given = !words.empty() && words[0] == option;
+    if (given) words = words.subspan(1);
+    return given;
+  };
+  const Scale scale = take("--tiny") ? Scale::kTiny : Scale::kFull;
+  std::optional<Arithmetic> arithmetic;
+  if (take("--portable")) arithmetic = Arithmetic::kPortable;
   const std::string command = words.empty() ? "" : words[0];
   if (command == "describe") return fmt::print("{}\n", cuda::Gpu(0).description());
   if (command == "dots") return ProbeDots();
   if (command == "chain") return TimeChain(scale);
   if (command == "copy") return TimeCopy(scale);
-  if (command == "operations" && words.size() > 1) return TimeOperations(scale, words.subspan(1));
+  if (command == "operations" && words.size() > 1) {
+    return TimeOperations(scale, arithmetic, words.subspan(1));
+  }
   if (command == "cublas" && words.size() == 2) return TimeCublas(words[1]);
-  if (command == "steps" && words.size() == 2) return TimeSteps(scale, words[1]);
+  if (command == "steps" && words.size() == 2) return TimeSteps(scale, arithmetic, words[1]);
   throw Error(
-      "Usage: gpu_bench [--tiny] describe | dots | chain | copy | operations PATTERN... | "
-      "cublas LIBRARY | steps FOLDER");
+      "Usage: gpu_bench [--tiny] [--portable] describe | dots | chain | copy | "
+      "operations PATTERN... | cublas LIBRARY | steps FOLDER");
 }
 
 }  // namespace

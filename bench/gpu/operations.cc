@@ -98,6 +98,16 @@ struct Inputs {
     return all;
   }
 
+  // The same in the type that a step would give to a product.
+  Matrix Operand(int rows, int cols) {
+    Ops& ops = recorder.ops();
+    const Matrix wide = Random(rows, cols);
+    buffers.push_back(ops.Allocate(std::size_t{1} * rows * cols));
+    const Matrix operand{buffers.back().get(), rows, cols, cols, ops.operand_type()};
+    ops.Copy(wide, operand);
+    return operand;
+  }
+
   self_check::Recorder recorder;
   std::vector<Buffer> buffers;
 };
@@ -105,10 +115,12 @@ struct Inputs {
 // Each case makes its own inputs, so its digest does not depend on which others run.
 class OperationTimer {
  public:
-  OperationTimer(Scale scale, std::span<const std::string> patterns)
+  OperationTimer(Scale scale, std::optional<Arithmetic> arithmetic,
+                 std::span<const std::string> patterns)
       : scale_(scale),
         sizes_(scale == Scale::kTiny ? kTinySizes : kFullSizes),
-        patterns_(patterns) {}
+        patterns_(patterns),
+        ops_(cuda::CreateCudaOps({.arithmetic = arithmetic, .threads = UsableCores()})) {}
 
   void TimeAll() {
     for (const auto& [format, encoding] : kFormats) {
@@ -178,7 +190,7 @@ class OperationTimer {
         weights.push_back(RandomWeight(Count(weights), encoding, inputs, outputs));
       }
       Inputs in(*ops_);
-      const Matrix x = in.Random(load.rows(), inputs);
+      const Matrix x = in.Operand(load.rows(), inputs);
       const Matrix out = in.Random(load.rows(), outputs);
       return Time({.shape = {{"rows", x.rows}, {"inputs", inputs}, {"outputs", outputs}},
                    .bytes = bytes,
@@ -215,7 +227,7 @@ class OperationTimer {
     const Matrix q = in.Random(load.rows(), sizes_.heads * shape.head_dim);
     const Matrix k = in.Random(load.rows(), width);
     const Matrix v = in.Random(load.rows(), width);
-    const Matrix out = in.Random(q.rows, q.cols);
+    const Matrix out = in.Operand(q.rows, q.cols);
     const auto plan = cache->Plan(sequences);
     const double mean_keys = load.context + (load.stream_rows + 1) / 2.0;
     return Time(
@@ -252,7 +264,7 @@ class OperationTimer {
     const int routings = CopiesBeyondCache(scale_, bytes);
     Inputs in(*ops_);
     const Matrix logits = in.recorder.Random(routings * rows, sizes_.experts);
-    const Matrix x = in.Random(rows, sizes_.expert_hidden);
+    const Matrix x = in.Operand(rows, sizes_.expert_hidden);
     const Matrix out = in.Random(rows, x.cols);
     const Routing routing{in.Random(rows, sizes_.top_k), in.Random(rows, sizes_.top_k)};
     return Time({.shape = {{"rows", rows}, {"experts", sizes_.experts}, {"top_k", sizes_.top_k}},
@@ -304,9 +316,9 @@ class OperationTimer {
     Inputs in(*ops_);
     const Vector gain = in.recorder.RandomVector(sizes_.hidden);
     const Matrix x = in.Random(load.rows(), gain.size);
-    const Matrix out = in.Random(x.rows, x.cols);
-    return Time({.shape = {{"rows", x.rows}}, .bytes = 8.0 * x.rows * x.cols}, out,
-                [&](int) { ops_->RmsNorm(x, gain, 1e-6F, out); });
+    const Matrix out = in.Operand(x.rows, x.cols);
+    return Time({.shape = {{"rows", x.rows}}, .bytes = (4.0 + SizeOf(out.dtype)) * x.rows * x.cols},
+                out, [&](int) { ops_->RmsNorm(x, gain, 1e-6F, out); });
   }
 
   // Sampling may overwrite its logits and waits for its result, so the time includes a copy and a
@@ -335,14 +347,15 @@ class OperationTimer {
   Sizes sizes_;
   std::span<const std::string> patterns_;
   // Its self-check compares the kernels of each format, cache and state with their recipes.
-  std::unique_ptr<Ops> ops_ = cuda::CreateCudaOps({.threads = UsableCores()});
+  std::unique_ptr<Ops> ops_;
   int timed_ = 0;
 };
 
 }  // namespace
 
-void TimeOperations(Scale scale, std::span<const std::string> patterns) {
-  OperationTimer(scale, patterns).TimeAll();
+void TimeOperations(Scale scale, std::optional<Arithmetic> arithmetic,
+                    std::span<const std::string> patterns) {
+  OperationTimer(scale, arithmetic, patterns).TimeAll();
 }
 
 }  // namespace lockstep::bench

@@ -1,4 +1,5 @@
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,9 +23,9 @@ constexpr int kVerifiedRows = 6;
 
 class StepTimer {
  public:
-  StepTimer(const StepSizes& sizes, const std::string& folder)
+  StepTimer(const StepSizes& sizes, std::optional<Arithmetic> arithmetic, const std::string& folder)
       : sizes_(sizes),
-        runner_(LoadRunner(folder, Options(sizes))),
+        runner_(LoadRunner(folder, Options(sizes, arithmetic))),
         cache_(runner_->info().cache, /*prefix_caching=*/false),
         sequences_(sizes.streams) {}
 
@@ -47,8 +48,9 @@ class StepTimer {
   }
 
  private:
-  static ExecutorOptions Options(const StepSizes& sizes) {
-    ExecutorOptions options{.dummy_weights = true,
+  static ExecutorOptions Options(const StepSizes& sizes, std::optional<Arithmetic> arithmetic) {
+    ExecutorOptions options{.arithmetic = arithmetic,
+                            .dummy_weights = true,
                             .device = DeviceChoice::kCuda,
                             .max_model_len = sizes.prompt + kVerifiedRows,
                             .max_batch_tokens = sizes.prompt,
@@ -107,10 +109,10 @@ class StepTimer {
 
 }  // namespace
 
-void TimeSteps(Scale scale, const std::string& folder) {
+void TimeSteps(Scale scale, std::optional<Arithmetic> arithmetic, const std::string& folder) {
   constexpr StepSizes kFull{.streams = 64, .context = 1024, .prompt = 8192, .rounds = 21};
   constexpr StepSizes kTiny{.streams = 2, .context = 4, .prompt = 9, .rounds = 1};
-  StepTimer(scale == Scale::kTiny ? kTiny : kFull, folder).TimeAll();
+  StepTimer(scale == Scale::kTiny ? kTiny : kFull, arithmetic, folder).TimeAll();
 }
 
 }  // namespace lockstep::bench

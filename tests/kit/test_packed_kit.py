@@ -68,19 +68,20 @@ def test_every_stage_passes_under_emulation(kit, tmp_path):
     assert status == 0, summary
     assert re.findall(r"^(\w+) passed", summary, re.M) == ["build", *STAGES]
     assert "mma: the bits of ampere" in summary
-    assert summary.count("replies equal the CPU's") == 3
+    assert summary.count("replies equal a plain server's on cuda") == 3
     lines = (tmp_path / "measurements.jsonl").read_text().splitlines()
     names = {json.loads(line)["name"] for line in lines}
+    assert {json.loads(line)["portable"] for line in lines} == {False, True}
     assert {"copy", "product/int4/up/prefill", "attention/batch", "batch"} <= names
 
 
 def test_a_sweep_times_a_sound_variant_and_rejects_a_wrong_one(kit, tmp_path):
     words = ["--emulated", "sweep", "product/int4/up/prefill"]
-    status, summary = run(kit, tmp_path, *words, "kManyPanels=2,4")
+    status, summary = run(kit, tmp_path, *words, "mma_some_rows.cu:kResidentBlocks=1")
     assert status == 0, summary
-    assert re.search(r"product/int4/up/prefill( +[\d.]+){3} +[012]$", summary, re.M)
+    assert re.search(r"product/int4/up/prefill( +[\d.]+){2} +[01]$", summary, re.M)
 
-    status, summary = run(kit, tmp_path, *words, "kFloatBias=0x4C400000")
+    status, summary = run(kit, tmp_path, "--portable", *words, "kFloatBias=0x4C400000")
     assert status == 1
     assert re.search("1: kFloatBias=0x4C400000: .* differs from the scalar recipe", summary)
 

@@ -61,9 +61,9 @@ class Builder:
             return ["g++", *flags["emulated"], f"-I{sources.root / EMULATION_FOLDER}", "-x", "c++"]
         if unit.endswith(".cc"):  # fmt does not compile under nvcc.
             return ["g++", *flags["host"], *cuda_includes(self.session)]
-        # The back end is compiled as in a server. Only the probe asks for `wgmma`.
+        # These are the architectures of cmake/Cuda.cmake. The probe's `wgmma` needs sm_90a.
         code = f"arch=compute_80,code=sm_{self.target}"
-        if self.target == "90" and unit.startswith("bench/"):
+        if self.target == "90":
             code = "arch=compute_90a,code=sm_90a"
         return [cuda_program("nvcc"), *flags["nvcc"], "-gencode", code, "-Xptxas", "-warn-spills"]
 

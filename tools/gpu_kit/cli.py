@@ -3,7 +3,7 @@
   kit [STAGE...]                      by default the first stages below, in under 8 minutes
   kit sweep PATTERN... [SETTING...]   rebuilds what has changed, and times it within a minute
 
-A PATTERN is like 'product/int4/*', and a SETTING like kMaxWarps=4,8 or attention.cc:kDraftRows=16.
+A PATTERN is like 'product/int4/*', and a SETTING like kStateWarps=2,8 or mma_few_rows.cu:kRingKiB=32.
 """
 
 import argparse
@@ -94,6 +94,9 @@ def parse_arguments(root: Path) -> argparse.Namespace:
     )
     parser.add_argument("--arch", help="such as 90; by default that of the first GPU")
     parser.add_argument("--emulated", action="store_true", help="rehearse tiny work without a GPU")
+    parser.add_argument(
+        "--portable", action="store_true", help="serve, time and sweep without tensor cores"
+    )
     parser.add_argument("--patience", type=float, default=1, help="multiplies every time limit")
     arguments = parser.parse_intermixed_args()
     if arguments.words[:1] != ["sweep"]:
@@ -106,7 +109,7 @@ def parse_arguments(root: Path) -> argparse.Namespace:
 
 def main(root: Path) -> int:
     arguments = parse_arguments(root)
-    session = Session(root, arguments.out.resolve(), arguments.emulated)
+    session = Session(root, arguments.out.resolve(), arguments.emulated, arguments.portable)
     sources = Sources(arguments.sources.resolve())
 
     def stop(number: int, _: object) -> None:

@@ -105,10 +105,15 @@ def copy_objects(build: Path, kit: Path, sources: Sources) -> dict[str, list[str
 
 def frozen_headers(sources: Sources) -> dict[str, str]:
     """The digests of the headers that the compiled code includes."""
+
+    def is_left_out(name: str) -> bool:
+        """The tests that set up the emulated machine are not part of gpu_test."""
+        return name.endswith("_test.cc") and "cuda/emulation/machine.h" in sources.text(name)
+
     compiled = [
         name
         for name in sources.names(["src", "tests/cuda"], ".cc")
-        if not name.startswith(EDITABLE) and not name.endswith("/machine_test.cc")
+        if not name.startswith(EDITABLE) and not is_left_out(name)
     ]
     headers = {header for name in compiled for header in sources.closure(name, emulated=True)[1:]}
     return {header: digest(sources.text(header)) for header in sorted(headers)}

@@ -1,4 +1,4 @@
-"""Serves tiny models with drafters on the GPU, and compares their replies with the CPU's."""
+"""Serves tiny models with drafters on the GPU, and compares their replies with plain ones."""
 
 import contextlib
 import http.client
@@ -56,6 +56,7 @@ def server(session: Session, model: list[str], device: str, speculation: Body) -
     """Gives its port."""
     line = [str(session.programs["lockstep"]), "serve", *model, *SMALL, "--device", device]
     line += ["--host", HOST, "--port", "0", "--threads", "1"]
+    line += ["--numerics", "portable" if session.portable else "native"]
     line += ["--speculative-config", json.dumps(speculation)]
     with session.start(line, HF_HUB_OFFLINE="1") as (process, *files):
 
@@ -100,7 +101,7 @@ def compare(expected: list[Body], actual: list[Body]) -> None:
     for i, (plain, reply) in enumerate(zip(expected, actual, strict=True)):
         for field in ("system_fingerprint", "choices"):
             if reply[field] != plain[field]:
-                raise Failure(f"reply {i} differs from the CPU's in `{field}`")
+                raise Failure(f"reply {i} differs from the plain server's in `{field}`")
 
 
 def count_drafts(replies: list[Body]) -> tuple[int, int]:
@@ -115,7 +116,9 @@ def count_drafts(replies: list[Body]) -> tuple[int, int]:
 
 def serve_one(session: Session, model: list[str], drafter: Body) -> str:
     bodies = requests(2, 8) if session.emulated else requests(12, 48)
-    with server(session, model, "cpu", {"num_speculative_tokens": 0}) as port:
+    # Tensor cores have bits of their own, which the equality stage holds to the scalar recipes.
+    reference = "cpu" if session.portable else "cuda"
+    with server(session, model, reference, {"num_speculative_tokens": 0}) as port:
         expected = [complete(session, port, body) for body in bodies]
     speculation = {**drafter, "num_speculative_tokens": 3, "adaptive": False}
     with server(session, model, "cuda", speculation) as port:
@@ -126,8 +129,8 @@ def serve_one(session: Session, model: list[str], drafter: Body) -> str:
     compare(expected, drafted)
     accepted, rejected = count_drafts(drafted)
     return (
-        f"{len(bodies)} replies equal the CPU's, alone and in a batch with {drafter['method']} "
-        f"({accepted} draft tokens accepted, {rejected} rejected)"
+        f"{len(bodies)} replies equal a plain server's on {reference}, alone and in a batch with "
+        f"{drafter['method']} ({accepted} draft tokens accepted, {rejected} rejected)"
     )
 
 

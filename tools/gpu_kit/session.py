@@ -37,10 +37,13 @@ class Outcome(NamedTuple):
 
 
 class Session:
-    def __init__(self, root: Path, out: Path, emulated: bool = False) -> None:
+    def __init__(
+        self, root: Path, out: Path, emulated: bool = False, portable: bool = False
+    ) -> None:
         self.root = root  # Of the kit. Commands run there.
         self.out = out
         self.emulated = emulated
+        self.portable = portable  # Otherwise the GPU computes in its own arithmetic.
         self.deadline = time.monotonic()
         self.programs: dict[str, Path] = {}
         out.mkdir(parents=True, exist_ok=True)
@@ -114,13 +117,17 @@ class Session:
 
     def bench(self, *words: str | Path, program: Path | None = None) -> Words:
         """A command line of gpu_bench."""
-        return [program or self.programs["gpu_bench"], *["--tiny"] * self.emulated, *words]
+        options = ["--tiny"] * self.emulated + ["--portable"] * self.portable
+        return [program or self.programs["gpu_bench"], *options, *words]
 
     def record(self, source: str, outcome: Outcome) -> dict[str, Measurement]:
         """Saves the measurements that a command printed, even if it failed later."""
         found = [json.loads(line) for line in outcome.out.splitlines() if line.endswith("}")]
         for each in found:
-            line = json.dumps({"source": source, "emulated": self.emulated, **each})
+            portable = self.portable or source == "portable"
+            line = json.dumps(
+                {"source": source, "emulated": self.emulated, "portable": portable, **each}
+            )
             self.append("measurements.jsonl", line + "\n")
         return {each["name"]: each for each in found}
 

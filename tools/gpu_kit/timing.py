@@ -9,6 +9,8 @@ from .session import Measurement, Outcome, Session
 
 Measurements = dict[str, Measurement]
 
+PORTABLE_OPERATIONS = ["product/bfloat16/up/*", "product/int4/up/*", "attention/*", "delta_net/*"]
+
 
 def copy_bandwidth(session: Session) -> float:
     """In bytes read and written each second."""
@@ -45,6 +47,14 @@ def run_pytorch(session: Session, ours: Measurements) -> Outcome | None:
     return session.run(script, json.dumps(shapes))
 
 
+def run_portable(session: Session) -> Outcome | None:
+    """The portable arithmetic gets what is left of the stage, and need not finish in it."""
+    if session.portable or not session.seconds_left():
+        return None
+    outcome = session.run(session.bench("--portable", "operations", *PORTABLE_OPERATIONS))
+    return outcome._replace(status=outcome.status or 0)
+
+
 def kernels(session: Session) -> None:
     bandwidth = copy_bandwidth(session)
     session.say(f"  copy bandwidth: {bandwidth / 1e9:.0f} GB/s, reads and writes together")
@@ -55,8 +65,12 @@ def kernels(session: Session) -> None:
         if ours and (outcome := run(session, ours)):
             outcomes.append(outcome)
             peers |= session.record(source, outcome)
+    portable: Measurements = {}
+    if ours and (outcome := run_portable(session)):
+        outcomes.append(outcome)
+        portable = session.record("portable", outcome)
 
-    rows = [["", "us", "host us", "of copy", "TFLOP/s", "peer us", "of peer"]]
+    rows = [["", "us", "host us", "of copy", "TFLOP/s", "peer us", "of peer", "portable us"]]
     for name, each in ours.items():
         seconds = each["seconds"]
         peer = peers.get(peer_name(name))
@@ -67,6 +81,7 @@ def kernels(session: Session) -> None:
                 f"{each['flops'] / seconds / 1e12:.1f}" if each["flops"] else "",
                 f"{1e6 * peer['seconds']:.1f}" if peer else "",
                 f"{peer['seconds'] / seconds:.0%}" if peer else "",
+                f"{1e6 * portable[name]['seconds']:.1f}" if name in portable else "",
             ]
         )
     session.table(rows)
