@@ -15,8 +15,8 @@ FIXTURES = harness.ROOT / "tests" / "fixtures"
 MXFP4 = {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]}
 GPT_OSS = (FIXTURES / "parallel/gpt_oss", "--load-format", "dummy")
 FAMILIES = {
-    "dense": (TINY,),
-    "dense_int8": (TINY, "--quantization", "int8"),
+    "dense": (TINY, "--dtype", "float16"),
+    "dense_int8": (TINY, "--dtype", "bfloat16", "--quantization", "int8"),
     "hybrid": (FIXTURES / "drafters/hybrid",),
     "hybrid_int4": (FIXTURES / "drafters/hybrid", "--quantization", "int4"),
     "gpt_oss": GPT_OSS,

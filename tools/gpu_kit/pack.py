@@ -108,7 +108,8 @@ def frozen_headers(sources: Sources) -> dict[str, str]:
 
     def is_left_out(name: str) -> bool:
         """The tests that set up the emulated machine are not part of gpu_test."""
-        return name.endswith("_test.cc") and "cuda/emulation/machine.h" in sources.text(name)
+        machine = "tests/cuda/emulation/machine.h"
+        return name.endswith("_test.cc") and machine in sources.closure(name)
 
     compiled = [
         name
