@@ -73,11 +73,10 @@ def test_a_device_error_changes_no_bit_on_tensor_cores(
 ):
     fault, card = tmp_path / "fault", tmp_path / "card"
     card.write_text(str(major))
-    fault.touch()
     variables = {"EMULATED_FAULT": str(fault), "EMULATED_CARD": str(card)}
     with Server(*FAMILIES[family], *SMALL, *harness.PLAIN, **variables) as server:
         assert re.search(f"Arithmetic +{arithmetic}", server.log)
-        assert fault.exists()
+        fault.touch()
         interrupted = streams(server)
         assert not fault.exists()
         assert "an illegal memory access" in server.log

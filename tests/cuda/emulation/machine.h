@@ -15,7 +15,7 @@
 //   CUDA_VISIBLE_DEVICES   as for CUDA
 //   EMULATED_CARD          a file with Machine::major, which a process reads as it starts
 //   EMULATED_CONTEXTS      a file, to which a process adds its id as it opens a context
-//   EMULATED_FAULT         a file: the process that can remove it faults in its 20th graph
+//   EMULATED_FAULT         a file: from its 20th graph on, a process that can remove it faults
 namespace lockstep::emulation {
 
 struct Machine {

@@ -287,7 +287,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return InContext([&] {
     const char* const token = std::getenv("EMULATED_FAULT");
-    if (++TheMachine().graph_launches == kFaultyGraph && token != nullptr && unlink(token) == 0) {
+    if (++TheMachine().graph_launches >= kFaultyGraph && token != nullptr && unlink(token) == 0) {
       TheMachine().fault = "an illegal memory access was encountered";
     }
     for (const auto& work : executable->work) {
