@@ -6,9 +6,10 @@ add_library(cuda_checks OBJECT kernels_test.cc replies_test.cc steps_test.cc
 lockstep_borrow(cuda_checks ../parallel/ranks.cc)
 target_link_libraries(cuda_checks PUBLIC lockstep_test_support lockstep_engine_harness
                                          GTest::gmock_main)
+target_sources(cuda_checks PRIVATE mma_products_test.cc)
 lockstep_compile_as_tests(cuda_checks)
 
-add_executable(cuda_test machine_test.cc mma_products_test.cc faulty_kernels.cu)
+add_executable(cuda_test machine_test.cc mma_launches_test.cc faulty_kernels.cu)
 set_source_files_properties(machine_test.cc PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(faulty_kernels.cu PROPERTIES LANGUAGE CXX
                             COMPILE_OPTIONS "${EMULATED_KERNEL_OPTIONS}")

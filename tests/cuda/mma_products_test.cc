@@ -18,7 +18,7 @@
 
 #include <gtest/gtest.h>
 
-#include "cuda/emulation/machine.h"
+#include "cuda/cards.h"
 #include "cuda/storages.h"
 #include "ops/cpu/cpu_ops.h"
 #include "ops/cuda/cuda_ops.h"
@@ -33,8 +33,9 @@ using self_check::Storage;
 
 class MmaProducts : public testing::TestWithParam<std::tuple<Arithmetic, DType>> {
  protected:
-  MmaProducts() { emulation::TheMachine() = {.major = arithmetic_ == Arithmetic::kAmpere ? 8 : 9}; }
-  ~MmaProducts() override { emulation::TheMachine() = {}; }
+  void SetUp() override {
+    if (cards_.count() == 0) GTEST_SKIP() << "This GPU has another arithmetic.";
+  }
 
   std::unique_ptr<cuda::CudaOps> OpenGpu(cuda::CudaOptions options = {.self_check = false}) const {
     options.dtype = dtype_;
@@ -68,6 +69,7 @@ class MmaProducts : public testing::TestWithParam<std::tuple<Arithmetic, DType>>
 
   Arithmetic arithmetic_ = std::get<0>(GetParam());
   DType dtype_ = std::get<1>(GetParam());
+  Cards cards_{arithmetic_, 1};
 };
 
 void RecordProduct(Recorder& recorder, const Weight& weight, Matrix x) {
@@ -90,7 +92,7 @@ TEST_P(MmaProducts, HaveTheRecipesBitsOnRaggedShapes) {
     ExpectTheRecipesBits([&](Recorder& recorder) {
       RunProducts(recorder, storage, 1, 1, std::array{1});
       RunProducts(recorder, storage, 37, 77, std::array{8, 9});
-      // The inputs go round each shape's ring of stages.
+      // The inputs go round each shape's ring of stages, for the last only in a full run.
       RunOperandProducts(recorder, storage, 5, 1350, std::array{1});
       RunOperandProducts(recorder, storage, 5, 590, std::array{11});
       RunOperandProducts(recorder, storage, 5, FullRun() ? 333 : 70, std::array{66});
@@ -165,7 +167,7 @@ TEST_P(MmaProducts, DecodeEveryKindOfCodeWithEveryKindOfScale) {
   }
 }
 
-// NaNs also follow every row of the input, and fill the shared memory of absent rows.
+// NaNs also follow every row of the input, and its last row.
 TEST_P(MmaProducts, KeepANanInItsOwnRow) {
   const auto gpu = OpenGpu();
   for (const int rows : {3, 19, 67}) {
@@ -210,28 +212,20 @@ TEST_P(MmaProducts, OfAllFormatsShareACallInWaves) {
       /*wave_bytes=*/400);
 }
 
-TEST_P(MmaProducts, TakeOneLaunchForEachFormatAndOneForAGatedUnit) {
-  const auto gpu = OpenGpu({.graphs = false, .self_check = false});
-  Recorder recorder(*gpu, dtype_);
-  const auto plain = RandomWeight(recorder, {}, 8, 32);
-  const auto int4 = RandomWeight(recorder, StorageNamed("int4"), 8, 32);
-  const Matrix x = recorder.RandomOperand(2, 32);
-  const Matrix out = recorder.Random(2, 32);
-  const Matrix gated = recorder.RandomOperand(2, 8);
-  const auto into = [&](const std::unique_ptr<Weight>& weight, int part) {
-    return Projection{.weight = weight.get(), .out = out.Cols(8 * part, 8)};
-  };
-  const auto launches = [&] {
-    emulation::TheMachine().launches = 0;
-    gpu->Finish();
-    return emulation::TheMachine().launches;
-  };
-  gpu->Linear(x, std::array{into(plain, 0), into(plain, 1), into(plain, 2)});
-  EXPECT_EQ(launches(), 1);
-  gpu->Linear(x, std::array{into(int4, 0), into(plain, 1), into(plain, 2), into(int4, 3)});
-  EXPECT_EQ(launches(), 2);
-  gpu->GatedLinear(x, kSwiGlu, {.weight = int4.get(), .out = gated}, into(int4, 0));
-  EXPECT_EQ(launches(), 1);
+TEST_P(MmaProducts, ThatShareAnOrderOfInputsHaveTheRecipesBits) {
+  ExpectTheRecipesBits([](Recorder& recorder) {
+    // Two new recorders draw the same weight, and so the same order.
+    const auto draw = [&] {
+      Recorder fresh(recorder.ops());
+      return RandomWeight(fresh, StorageNamed("int4_ordered"), 20, 140);
+    };
+    const std::array weights{draw(), draw()};
+    const Matrix out = recorder.RandomOperand(3, 20);
+    recorder.ops().GatedLinear(recorder.RandomOperand(3, 140), kSwiGlu,
+                               {.weight = weights[0].get(), .out = out},
+                               {.weight = weights[1].get(), .out = recorder.Random(3, 20)});
+    recorder.RecordOperand("a gated unit", out);
+  });
 }
 
 TEST_P(MmaProducts, OfExpertsHaveTheRecipesBits) {

@@ -37,6 +37,10 @@ class ExpertWave {
     return {part.weight.get(), part.bias ? &*part.bias : nullptr, out};
   }
 
+  static int SharedWidth(const Experts& experts) {
+    return experts.shared ? experts.shared->down.weight->inputs() : 0;
+  }
+
   // `first` and `local` are this rank's columns of `activations`.
   Matrices TakeMatrices(Workspace& space, Matrix activations, int first, int local) const;
 

@@ -35,6 +35,11 @@ class PortableWave final : public ExpertWave {
     std::ptrdiff_t narrowed_bytes = 0;  // The most that any weight needs.
   };
 
+  static std::int64_t RowBytes(const Experts& experts, const Table& table, int hidden, int top_k) {
+    return 4 * (std::int64_t{2} * top_k * (hidden + table.down.inputs) + 2 * SharedWidth(experts) +
+                hidden);
+  }
+
   PortableWave(const Context& context, const Experts& experts, const Table& table, Matrix x,
                const Routing& routing, Matrix out)
       : ExpertWave(context, experts, x, routing, out), launcher_(context.launcher), table_(table) {}
@@ -129,15 +134,13 @@ class PortableWave final : public ExpertWave {
   std::array<NarrowedRows, 2> narrowed_;
 };
 
+// Wave::RowBytes depends on whole widths alone, since all ranks must cut their waves alike.
 template <typename Wave>
 void RunWaves(const Context& context, Matrix x, const Routing& routing, const Experts& experts,
               Matrix out) {
   const auto& table = TableOf<typename Wave::Table>(context.launcher, experts);
-  // This depends on whole widths alone, since all ranks must cut their waves alike.
-  const int shared_width = experts.shared ? experts.shared->down.weight->inputs() : 0;
-  const std::int64_t row_floats =
-      std::int64_t{2} * routing.top_k() * (x.cols + table.down.inputs) + 2 * shared_width + x.cols;
-  const int wave_rows = context.WaveRows(x.rows, 4 * row_floats);
+  const int wave_rows =
+      context.WaveRows(x.rows, Wave::RowBytes(experts, table, x.cols, routing.top_k()));
   for (int first = 0; first < x.rows; first += wave_rows) {
     const int rows = std::min(wave_rows, x.rows - first);
     Wave(context, experts, table, x.Rows(first, rows), routing.Rows(first, rows),

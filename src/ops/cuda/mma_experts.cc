@@ -13,15 +13,29 @@ const MmaWeightView& WeightOfPart(const Expert::Part& part) {
   return ViewOf<MmaWeightView>(*part.weight);
 }
 
-bool HasOrder(const Expert& expert) {
-  return std::ranges::any_of(std::array{&expert.gate, &expert.up, &expert.down},
-                             [](auto* part) { return WeightOfPart(*part).input_order != nullptr; });
+// Whether any weight has an order of inputs.
+bool AnyOrder(const Experts& experts, const Wave::Table& table) {
+  const auto ordered = [](const Expert::Part& part) { return WeightOfPart(part).order_id != 0; };
+  const auto& shared = experts.shared;
+  return table.gate.ordered || table.up.ordered || table.down.ordered ||
+         (shared && (ordered(shared->gate) || ordered(shared->up) || ordered(shared->down)));
 }
 
 }  // namespace
 
 Wave::Table::Table(Launcher& launcher, const Experts& experts)
     : ExpertTable(launcher, experts), fused(AllGatesAndUps(Fuses)) {}
+
+// Each wave reads the experts' weights again, so this counts no room that the routed ones do not
+// need.
+std::int64_t Wave::RowBytes(const Experts& experts, const Table& table, int hidden, int top_k) {
+  const int width = table.down.inputs;
+  const int shared_width = SharedWidth(experts);
+  std::int64_t visit = 4 * hidden + 2 * width;
+  if (!table.fused) visit += 8 * width;
+  if (AnyOrder(experts, table)) visit += 2 * std::max({hidden, width, shared_width});
+  return top_k * visit + 6 * hidden + 10 * shared_width;
+}
 
 Wave::Wave(const Context& context, const Experts& experts, const Table& table, Matrix x,
            const Routing& routing, Matrix out)
@@ -38,8 +52,6 @@ void Wave::Divide(Workspace& space) {
   routed_ = TakeMatrices(space, TakeOperand(context_, visits_, table_.down.inputs),
                          experts_.routed[0].first_activation, table_.gate.outputs);
   routed_room_ = take_room(table_.fused, visits_, table_.gate.outputs);
-  bool ordered = table_.gate.ordered || table_.up.ordered || table_.down.ordered;
-  int widest = std::max(x_.cols, table_.down.inputs);
   if (const auto& shared = experts_.shared) {
     const int width = shared->down.weight->inputs();
     const int local = shared->gate.weight->outputs();
@@ -47,11 +59,12 @@ void Wave::Divide(Workspace& space) {
         TakeMatrices(space, TakeOperand(context_, x_.rows, width), shared->first_activation, local);
     shared_room_ =
         take_room(Fuses(WeightOfPart(shared->gate), WeightOfPart(shared->up)), x_.rows, local);
-    ordered |= HasOrder(*shared);
-    widest = std::max(widest, width);
   }
   if (!IsOperand(context_, x_)) rounded_ = TakeOperand(context_, x_.rows, x_.cols);
-  if (ordered) ordered_ = TakeOperand(context_, visits_, widest);
+  if (AnyOrder(experts_, table_)) {
+    ordered_ = TakeOperand(context_, visits_,
+                           std::max({x_.cols, table_.down.inputs, SharedWidth(experts_)}));
+  }
 }
 
 void Wave::Activate() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "ops/cuda/expert_table.h"
 #include "ops/cuda/expert_wave.h"
 #include "ops/cuda/kernels/mma_products.h"
@@ -15,6 +17,9 @@ class Wave final : public ExpertWave {
 
     bool fused;  // Whether one launch takes Gate, Up and the activation, in every expert.
   };
+
+  // The most memory that a wave takes for each of its rows.
+  static std::int64_t RowBytes(const Experts& experts, const Table& table, int hidden, int top_k);
 
   Wave(const Context& context, const Experts& experts, const Table& table, Matrix x,
        const Routing& routing, Matrix out);

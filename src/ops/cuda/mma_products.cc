@@ -17,10 +17,6 @@ namespace {
 // The panels that go through all outputs together. Their rows stay in the L2 cache meanwhile.
 constexpr int kBandPanels = 16;
 
-// No shape can fill a card with fewer weights than this, and any ends soon. So their rows alone
-// choose, which lets the self-check reach every shape with little work.
-constexpr std::int64_t kLeastFillingWeights = 1 << 15;
-
 const MmaWeightView& WeightOf(const Projection& projection) {
   return ViewOf<MmaWeightView>(*projection.weight);
 }
@@ -120,7 +116,7 @@ MmaFactor FactorOf(const Weight& weight, const Vector* bias) {
 }
 
 bool Fuses(const MmaWeightView& gate, const MmaWeightView& up) {
-  return gate.method == up.method && gate.input_order == up.input_order;
+  return gate.method == up.method && gate.order_id == up.order_id;
 }
 
 bool IsOperand(const Context& context, Matrix x) {
@@ -149,12 +145,12 @@ void Linear(const Context& context, Matrix x, std::span<const Projection> projec
             Matrix room) {
   std::vector<Projection> rest(projections.begin(), projections.end());
   while (!rest.empty()) {
-    const std::int32_t* const order = WeightOf(rest.front()).input_order;
-    const OperandRows operand = OperandFor(context, x, order, room);
+    const MmaWeightView& leader = WeightOf(rest.front());
+    const OperandRows operand = OperandFor(context, x, leader.input_order, room);
     for (int method = 0; method < kMmaMethods; ++method) {
       const auto others = std::ranges::stable_partition(rest, [&](const Projection& projection) {
         const MmaWeightView& weight = WeightOf(projection);
-        return weight.input_order == order && weight.method == MmaMethod{method};
+        return weight.order_id == leader.order_id && weight.method == MmaMethod{method};
       });
       const int count = Count(rest) - Count(others);
       for (int first = 0; first < count; first += MmaArgs::kMaxProducts) {

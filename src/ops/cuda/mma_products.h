@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 #include "ops/cuda/kernels/mma_products.h"
@@ -8,6 +9,10 @@
 
 // The launches of matrix products on float tensor cores.
 namespace lockstep::cuda::mma {
+
+// No shape can fill a card with fewer weights than this, and any ends soon. So their rows alone
+// choose, which lets the self-check reach every shape with little work.
+inline constexpr std::int64_t kLeastFillingWeights = 1 << 15;
 
 // These three implement their namesakes in Ops.
 void Linear(const Context& context, Matrix x, std::span<const Projection> projections);

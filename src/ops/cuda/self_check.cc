@@ -12,6 +12,7 @@
 #include "base/rank_fault.h"
 #include "ops/cpu/cpu_ops.h"
 #include "ops/cuda/kernels/sampling.h"
+#include "ops/cuda/mma_products.h"
 #include "ops/self_check/cases.h"
 #include "ops/weight_format.h"
 
@@ -77,9 +78,11 @@ void SelfCheck::CheckWeight(const HostMatrix& source, Quantization quantization)
       RunProducts(recorder, storage, 35, kInputs, std::array{3, 35});
       return;
     }
-    // The counts of rows reach every shape of block.
+    // These reach every shape of block, and each of its warps.
+    static_assert(std::max(2 * 49 * 330, 2 * 120 * 134) < mma::kLeastFillingWeights);
     RunProducts(recorder, storage, 19, kInputs, std::array{3});
-    RunOperandProducts(recorder, storage, 19, 330, std::array{2, 9, 65});
+    RunOperandProducts(recorder, storage, 49, 330, std::array{2, 9});
+    RunOperandProducts(recorder, storage, 120, 134, std::array{65});
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "base/float_mode.h"
@@ -131,7 +132,8 @@ std::unique_ptr<Weight> WeightPacker::Create(const HostMatrix& source, Quantizat
   const MmaLayout layout(source, quantization, dtype_);
   DeviceMemory memory = Allocate(layout.bytes());
   launcher_.Upload(layout.Pack(pool_), memory.get());
-  const MmaWeightView view = layout.ViewAt(memory.get());
+  MmaWeightView view = layout.ViewAt(memory.get());
+  view.order_id = OrderId(source);
   return std::make_unique<ViewedWeight<MmaWeightView>>(view, layout.bytes(), std::move(memory));
 }
 
@@ -162,6 +164,16 @@ std::unique_ptr<Weight> WeightPacker::CreatePortable(const HostMatrix& source,
     view.input_order = reinterpret_cast<const std::int32_t*>(view.codes + offsets.input_order);
   }
   return std::make_unique<ViewedWeight<WeightView>>(view, offsets.end, std::move(memory));
+}
+
+// GPTQ orders the inputs by their activations, so weights that read the same ones have one order.
+// Those are loaded one after another.
+int WeightPacker::OrderId(const HostMatrix& source) {
+  std::vector<std::int32_t> order = recipe::ReadInputOrder(source);
+  if (order.empty()) return 0;
+  if (order != last_order_) ++last_order_id_;
+  last_order_ = std::move(order);
+  return last_order_id_;
 }
 
 DeviceMemory WeightPacker::Allocate(std::int64_t bytes) {

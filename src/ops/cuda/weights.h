@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "base/thread_pool.h"
 #include "ops/cuda/kernels/weights.h"
@@ -60,12 +61,15 @@ class WeightPacker {
   // The portable layout, without its pointers.
   WeightView Describe(const HostMatrix& source, Quantization quantization) const;
   std::unique_ptr<Weight> CreatePortable(const HostMatrix& source, Quantization quantization);
+  int OrderId(const HostMatrix& source);
   DeviceMemory Allocate(std::int64_t bytes);
 
   Launcher& launcher_;
   DType dtype_;
   bool tensor_cores_;
   ThreadPool pool_;
+  std::vector<std::int32_t> last_order_;
+  int last_order_id_ = 0;
   DeviceMemory slab_;
   std::int64_t slab_left_ = 0;
   std::int64_t shared_bytes_ = 0;  // Of all slabs so far.

@@ -51,6 +51,7 @@ struct MmaWeightView {
   int chunk_bytes = 0;
   int group_shift = 0;        // A step's group in its chunk is step >> group_shift.
   int zero_points_start = 0;  // In a chunk.
+  int order_id = 0;  // Weights with the same id have the same order of inputs. 0 is for none.
   const std::uint8_t* data = nullptr;
   const std::int32_t* input_order = nullptr;  // Optional.
 
