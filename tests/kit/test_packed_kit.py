@@ -66,7 +66,7 @@ def test_the_programs_need_no_package_beyond_the_compilers(kit, tmp_path):
 def test_every_stage_passes_under_emulation(kit, tmp_path):
     status, summary = run(kit, tmp_path, "--emulated", "--sources", ROOT)
     assert status == 0, summary
-    assert re.findall(r"^(\w+) passed", summary, re.M) == ["build", *STAGES]
+    assert re.findall(r"^(\w+) passed in", summary, re.M) == ["build", *STAGES]
     assert "mma: the bits of ampere" in summary
     assert summary.count("replies equal a plain server's on cuda") == 3
     lines = (tmp_path / "measurements.jsonl").read_text().splitlines()
