@@ -3,7 +3,8 @@
   kit [STAGE...]                      by default the first stages below, in under 8 minutes
   kit sweep PATTERN... [SETTING...]   rebuilds what has changed, and times it within a minute
 
-A PATTERN is like 'product/int4/*', and a SETTING like kStateWarps=2,8 or mma_few_rows.cu:kRingKiB=32.
+A PATTERN is like 'product/int4/*'.
+A SETTING is like kStateWarps=2,8 or mma_few_rows.cu:kRingKiB=32.
 """
 
 import argparse
