@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include "base/json.h"
 #include "protocol/api_error.h"
 #include "protocol/requests/request_limits.h"
 
