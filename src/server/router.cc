@@ -11,6 +11,7 @@
 #include "protocol/openai/chat_completions.h"
 #include "protocol/openai/completions.h"
 #include "protocol/openai/model_routes.h"
+#include "protocol/openai/token_generation.h"
 #include "protocol/replies/json_writer.h"
 #include "protocol/replies/request_id.h"
 #include "protocol/responses/responses.h"
@@ -91,6 +92,7 @@ Router::Router(const RouterOptions& options, const ApiContext& context,
       {"/v1/messages", Generating(ReadMessages)},
       {"/v1/messages/count_tokens", Replying(CountMessageTokens)},
       {"/invocations", Generating(ReadInvocation)},
+      {"/inference/v1/generate", Generating(ReadTokenGeneration)},
       {"/v1/models", Constant(ListModels(created, context))},
       {"/v1/models/{id}", {{"GET"}, Thread::kIo, model}},
       {"/tokenize", Replying(Tokenize)},

@@ -21,6 +21,7 @@
 #include "protocol/openai/completions.h"
 #include "protocol/openai/model_routes.h"
 #include "protocol/openai/streaming_input.h"
+#include "protocol/openai/token_generation.h"
 #include "protocol/parsers/json_text.h"
 #include "protocol/parsers/message_parser.h"
 #include "protocol/requests/constraint_fields.h"
@@ -207,6 +208,7 @@ void ServeBody(const Field& body) {
   if (route == "completions" && IsResumable(body)) return ServeResumable(body, output, context);
   const auto read = route == "completions" ? ReadCompletion
                     : route == "messages"  ? ReadMessages
+                    : route == "generate"  ? ReadTokenGeneration
                     : route == "batch"     ? ReadChatBatch
                                            : ReadChatCompletion;
   Generation generation = read(body, "id", context);

@@ -152,10 +152,13 @@ void AddIdleModelFlags(FlagSet& flags) {
 
 void AddIdleServingFlags(FlagSet& flags) {
   Ignore(flags, {"/load always answers", {}, {"--enable-server-load-tracking"}});
-  Ignore(flags, {"there are no such routes or pages",
-                 {"--cohere-format"},
-                 {"--cohere-is-reasoning-model", "--enable-scale-out", "--disable-fastapi-docs",
-                  "--enable-offline-docs"}});
+  Ignore(flags, {"/inference/v1/generate always answers, and there is no /render",
+                 {},
+                 {"--enable-scale-out"}});
+  Ignore(flags,
+         {"there are no such routes or pages",
+          {"--cohere-format"},
+          {"--cohere-is-reasoning-model", "--disable-fastapi-docs", "--enable-offline-docs"}});
   Ignore(flags, {"headers have one limit, of 32 KiB",
                  {"--h11-max-incomplete-event-size", "--h11-max-header-count"}});
   Ignore(flags, {"the fingerprint is always the server's own", {"--fingerprint-value"}});

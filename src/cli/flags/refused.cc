@@ -50,7 +50,7 @@ void AddRefusedFlags(FlagSet& flags) {
          {"--calculate-kv-scales"});
   refuse("The checkpoint's config decides this; see --hf-overrides.",
          {"--disable-sliding-window", "--hf-config-path"});
-  refuse("Send token ids as the prompt, and ask for return_token_ids.",
+  refuse("Send token ids to /inference/v1/generate.",
          {"--skip-tokenizer-init", "--tokens-only", "--enable-prompt-embeds"});
   refuse("Have requests send logit_bias or allowed_token_ids.", {"--masked-token-ids"});
   refuse("To score given tokens, ask for prompt_logprobs.",

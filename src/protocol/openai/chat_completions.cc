@@ -100,7 +100,7 @@ std::vector<TokenId> ReadForwardedTokens(const Field& body, const OpenAiReplyOpt
 }
 
 void HideOutputTokens(OpenAiReplyOptions& reply) {
-  reply.hides_output_ids = true;
+  reply.return_output_ids = false;
   reply.logprobs.reset();
 }
 

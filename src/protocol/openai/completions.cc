@@ -129,7 +129,7 @@ CompletionRequest ReadCompletionRequest(const Field& body, std::string_view requ
   sampling.logprobs = reply.logprobs;
   sampling.prompt_logprobs =
       std::max(reply.prompt_logprobs, reply.echo ? reply.logprobs : std::nullopt);
-  if (reply.echo && reply.return_token_ids) {
+  if (reply.echo && reply.return_prompt_ids) {
     // The prompt then comes back as ids, with its scores in `prompt_logprobs`, and not as text.
     reply.echo = false;
     if (!reply.prompt_logprobs) reply.prompt_logprobs = reply.logprobs;

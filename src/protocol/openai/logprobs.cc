@@ -22,6 +22,18 @@ std::span<const TokenValue> Best(const TokenScores& scores, int top) {
   return std::span(scores.top).first(std::min(top, Count(scores.top)));
 }
 
+// Calls `visit(entry, rank)` for the position's own token, and then for the others of its best.
+template <typename Visit>
+void VisitRanked(TokenId chosen, const TokenScores& scores, int top, const Visit& visit) {
+  visit(TokenValue{chosen, scores.logprob}, scores.rank);
+  const auto best = Best(scores, top);
+  int rank = 1;
+  for (int i = 0; i < Count(best); ++i) {
+    if (i > 0 && best[i].value < best[i - 1].value) rank = i + 1;
+    if (best[i].token != chosen) visit(best[i], rank);
+  }
+}
+
 std::string IdText(TokenId token) { return fmt::format("token_id:{}", ToIndex(token)); }
 
 }  // namespace
@@ -74,6 +86,26 @@ void LogprobWriter::WriteChatListed(std::span<const TokenRecord> tokens, JsonWri
   });
 }
 
+void LogprobWriter::WriteRanked(std::span<const TokenRecord> tokens, JsonWriter& json) {
+  json.List(Count(tokens), [tokens](int index, JsonWriter& item) {
+    const TokenId token = tokens[index].token;
+    const TokenScores& scores = *tokens[index].scores;
+    const auto members = [&](TokenValue entry, int rank) {
+      item.Key("token_id").Int(ToIndex(entry.token));
+      item.Key("logprob").Float(Reported(entry.value));
+      item.Key("rank").Int(rank);
+    };
+    item.Object([&] {
+      members({token, scores.logprob}, scores.rank);
+      item.Key("top_logprobs").Array([&] {
+        VisitRanked(token, scores, Count(scores.top), [&](TokenValue entry, int rank) {
+          item.Object([&] { members(entry, rank); });
+        });
+      });
+    });
+  });
+}
+
 // The position's own token comes first. Tokens can share a text, since all parts of characters
 // read U+FFFD. The first then goes by that text, and the others by their ids.
 void LogprobWriter::WriteByText(const ScoredToken& position, JsonWriter& json) const {
@@ -119,15 +151,7 @@ void LogprobWriter::WriteById(TokenId chosen, const TokenScores& scores, int top
       json.Key("decoded_token").String(Text(entry.token));
     });
   };
-  json.Object([&] {
-    write({chosen, scores.logprob}, scores.rank);
-    const auto best = Best(scores, top);
-    int rank = 1;
-    for (int i = 0; i < Count(best); ++i) {
-      if (i > 0 && best[i].value < best[i - 1].value) rank = i + 1;
-      if (best[i].token != chosen) write(best[i], rank);
-    }
-  });
+  json.Object([&] { VisitRanked(chosen, scores, top, write); });
 }
 
 void LogprobWriter::WritePrompt(std::span<const TokenId> prompt,

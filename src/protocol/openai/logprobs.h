@@ -19,7 +19,7 @@ struct ScoredToken {
   int top = 0;  // The most alternatives to show.
 };
 
-// Writes the three shapes in which replies carry log-probabilities, each with at most `top`
+// Writes the shapes in which replies carry log-probabilities, each with at most `top`
 // alternatives at a position. Borrows the vocabulary. The positions are a JsonWriter::List, so this
 // writer and the scores must outlive the text.
 class LogprobWriter {
@@ -29,8 +29,11 @@ class LogprobWriter {
 
   // [{token, logprob, bytes, top_logprobs}].
   void WriteChat(std::span<const TokenRecord> tokens, int top, JsonWriter& json) const;
-  // The same if the request named the alternatives. The position's own token comes before them.
+  // The same with all the alternatives, and the position's own token before them.
   void WriteChatListed(std::span<const TokenRecord> tokens, JsonWriter& json) const;
+
+  // [{token_id, logprob, rank, top_logprobs}]. The position's own token comes first there too.
+  static void WriteRanked(std::span<const TokenRecord> tokens, JsonWriter& json);
 
   // {"tokens", "token_logprobs", "top_logprobs", "text_offset"}.
   void WriteCompletion(std::vector<ScoredToken> tokens, JsonWriter& json) const;

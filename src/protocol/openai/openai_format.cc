@@ -47,12 +47,13 @@ void WriteWeightVersions(const Update& update, JsonWriter& json) {
 
 }  // namespace
 
-OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefix,
-                                    std::string_view request_id, const ApiContext& context) {
+OpenAiReplyOptions ReadEnvelopeOptions(const Field& body, std::string_view id_prefix,
+                                       std::string_view request_id, const ApiContext& context) {
   const auto flag = [](const Field& field) { return field.Bool().value_or(false); };
   const Field stream_options = body["stream_options"];
   const bool forced = context.options.force_include_usage;
   const bool include_usage = flag(stream_options["include_usage"]) || forced;
+  const bool return_token_ids = flag(body["return_token_ids"]);
   OpenAiReplyOptions options{
       .id =
           std::string(id_prefix) + MakeRequestId(body["request_id"].String().value_or(request_id)),
@@ -61,15 +62,22 @@ OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefi
       .include_usage = include_usage,
       .continuous_usage =
           (flag(stream_options["continuous_usage_stats"]) && include_usage) || forced,
-      .echo = flag(body["echo"]),
-      .return_token_ids = flag(body["return_token_ids"]),
-      .return_weight_versions = flag(body["return_weight_versions"]),
-      .tokens_as_ids = body["return_tokens_as_token_ids"].Bool().value_or(
-          context.options.return_tokens_as_token_ids),
-      .prompt_logprobs = ReadLogprobCount(body["prompt_logprobs"], context)};
+      .return_prompt_ids = return_token_ids,
+      .return_output_ids = return_token_ids};
   if (stream_options && !stream_options.json().empty() && !options.stream) {
     stream_options.Refuse("needs `stream` to be true.");
   }
+  return options;
+}
+
+OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefix,
+                                    std::string_view request_id, const ApiContext& context) {
+  OpenAiReplyOptions options = ReadEnvelopeOptions(body, id_prefix, request_id, context);
+  options.echo = body["echo"].Bool().value_or(false);
+  options.return_weight_versions = body["return_weight_versions"].Bool().value_or(false);
+  options.tokens_as_ids = body["return_tokens_as_token_ids"].Bool().value_or(
+      context.options.return_tokens_as_token_ids);
+  options.prompt_logprobs = ReadLogprobCount(body["prompt_logprobs"], context);
   if (options.stream && options.prompt_logprobs > 0) {
     body["prompt_logprobs"].Refuse("cannot be positive when `stream` is true.");
   }
@@ -124,6 +132,7 @@ ReplyText OpenAiFormat::Envelope(std::span<const ChoiceDelta> choices, const Rep
   return ReplyText::Object([&](JsonWriter& json) {
     json.Key("id").String(options_.id);
     json.Key("object").String(object_);
+    WriteHeading(json);
     json.Key("created").Int(options_.created);
     json.Key("model").String(context_.options.model_names.front());
     json.Key("system_fingerprint");
@@ -149,7 +158,7 @@ void OpenAiFormat::WriteChoice(const ChoiceDelta& delta, JsonWriter& json) {
   WriteStopReason(delta.update.finish, json);
   if (options_.return_weight_versions) WriteWeightVersions(delta.update, json);
   json.Key("token_ids");
-  if (!options_.return_token_ids || options_.hides_output_ids) return json.Null();
+  if (!options_.return_output_ids) return json.Null();
   json.Array([&] {
     for (const TokenRecord& record : delta.update.tokens) json.Int(ToIndex(record.token));
   });
@@ -158,7 +167,7 @@ void OpenAiFormat::WriteChoice(const ChoiceDelta& delta, JsonWriter& json) {
 void OpenAiFormat::WritePromptData(const ChoiceDelta& delta, JsonWriter& json) const {
   const auto prompt = Prompt(delta.index);
   json.Key("prompt_token_ids");
-  delta.first&& options_.return_token_ids ? json.Tokens(prompt) : json.Null();
+  (delta.first && options_.return_prompt_ids) ? json.Tokens(prompt) : json.Null();
   json.Key("prompt_logprobs");
   if (!delta.first || !options_.prompt_logprobs) return json.Null();
   logprob_writer_.WritePrompt(prompt, delta.update.prompt_scores, *options_.prompt_logprobs, json);

@@ -24,14 +24,18 @@ struct OpenAiReplyOptions {
   bool include_usage = false;
   bool continuous_usage = false;
   bool echo = false;
-  bool return_token_ids = false;
-  bool hides_output_ids = false;  // Then only the prompt's ids are returned.
+  bool return_prompt_ids = false;
+  bool return_output_ids = false;
   bool return_weight_versions = false;
   bool tokens_as_ids = false;
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
   std::optional<int> segment;  // Of a resumable request.
 };
+
+// Reads the id, the streaming options and `return_token_ids`. Throws RequestError.
+OpenAiReplyOptions ReadEnvelopeOptions(const Field& body, std::string_view id_prefix,
+                                       std::string_view request_id, const ApiContext& context);
 
 // Reads all but `logprobs`, which each route spells in its own way. Throws RequestError.
 OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefix,
@@ -40,8 +44,7 @@ OpenAiReplyOptions ReadReplyOptions(const Field& body, std::string_view id_prefi
 // Throws a RequestError if `field` would repeat too many `bytes` of prompts, over all choices.
 void CheckEchoSize(std::int64_t bytes, const char* field = "echo");
 
-// What completions and chat replies have in common: the envelope, usage, framing, and how a
-// choice ends.
+// What replies with `choices` have in common: the envelope, usage, framing, and how a choice ends.
 class OpenAiFormat : public ReplyFormat {
  public:
   void Observe(const Update& update) override;
@@ -66,6 +69,9 @@ class OpenAiFormat : public ReplyFormat {
   virtual const char* FinishName(const ChoiceDelta& delta) const {
     return NameOf(delta.update.finish->reason);
   }
+
+  // Writes the route's own top-level members of a reply, or of each event.
+  virtual void WriteHeading(JsonWriter& /*json*/) const {}
 
   // Writes the top-level members that only a whole reply or a first event has.
   virtual void WriteOpening(const ChoiceDelta& /*first*/, JsonWriter& /*json*/) const {}
