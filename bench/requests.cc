@@ -120,7 +120,7 @@ void BenchmarkRequests(const std::filesystem::path& folder, const std::string& c
     const auto body = ParseBody(text);
     if (api == Api::kChat) return ReadChatCompletion(Field(*body), "", context);
     if (api == Api::kMessages) return ReadMessages(Field(*body), "", context);
-    return ReadResponses(Field(*body), "", context, store);
+    return ReadResponses(Field(*body), "", context, store).generation;
   };
 
   fmt::print("\nTime to parse, template and tokenise ten times as much, {} rounds\n", rounds);
