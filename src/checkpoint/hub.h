@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 namespace lockstep {
@@ -19,9 +22,31 @@ enum class HubFiles {
   kAll,       // Those and the weights: safetensors, or else pytorch_model.bin.
 };
 
+// Hears the size of all of a model's weights, just before any of them is downloaded.
+using WeightsObserver = std::function<void(std::int64_t bytes)>;
+
 // The folder that holds `model`: itself if it is one, else its snapshot in the Hugging Face cache,
 // after downloading whatever of `files` is missing there. Throws ConfigError.
 std::filesystem::path ResolveModel(const std::string& model, HubFiles files,
-                                   const HubOptions& options);
+                                   const HubOptions& options,
+                                   const WeightsObserver& before_weights = {});
+
+// The snapshot of the hub model `repo`, if the cache has all that it needs. The hub is not asked.
+// Throws ConfigError.
+std::optional<std::filesystem::path> FindInCache(const std::string& repo,
+                                                 const HubOptions& options);
+
+bool IsHubOffline();
+
+// Bounds a download that nobody asked for.
+struct DownloadLimits {
+  std::int64_t max_bytes = 0;        // Of the weights.
+  std::int64_t keep_free_bytes = 0;  // On the cache's disk, once they are there.
+};
+
+// Brings the hub model `repo` into the cache, without reporting its progress. Each request gets one
+// attempt, and `stop` ends it within a second. A later call resumes. Throws ConfigError.
+void DownloadQuietly(const std::string& repo, const HubOptions& options,
+                     const DownloadLimits& limits, std::stop_token stop);
 
 }  // namespace lockstep

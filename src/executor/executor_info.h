@@ -48,6 +48,7 @@ struct ExecutorInfo {
   Arithmetic arithmetic = Arithmetic::kPortable;
   BatchLimits batch;
   int hidden_rows = StepCost::kCpuHiddenRows;
+  std::optional<int> drafter_candidate;  // Which of the options' candidates `drafter` is.
 };
 
 }  // namespace lockstep

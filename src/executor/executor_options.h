@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "draft/speculative_config.h"
 #include "executor/batch_limits.h"
@@ -17,7 +18,7 @@
 
 namespace lockstep {
 
-// A drafter with weights. With neither member set, it is the checkpoint's MTP head if there is one.
+// A drafter with weights. At least one member is set.
 struct DrafterOptions {
   std::optional<DraftMethod> method;            // If unset, the files in `folder` decide.
   std::optional<std::filesystem::path> folder;  // For every method but "mtp" and "self".
@@ -42,7 +43,9 @@ struct ExecutorOptions {
   bool dummy_weights = false;  // Random weights of the config's shapes; no weight file is read.
   std::string hf_overrides;    // A JSON object that patches config.json, or empty.
 
-  std::optional<DrafterOptions> drafter;
+  std::optional<DrafterOptions> drafter;  // If it cannot be used, the start fails.
+  // Without `drafter`, the first of these is loaded that suits the model and fits beside it.
+  std::vector<DrafterOptions> drafter_candidates;
 
   DeviceChoice device = DeviceChoice::kCpu;  // The command line's default is kAuto.
   bool cuda_graphs = true;

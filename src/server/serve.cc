@@ -109,9 +109,7 @@ void Serve(const ServeOptions& options) {
   Router router(routes, context, {engine, writers, metrics, backlog, *model.executor, request_log});
   Gateway gateway(GatewayOptionsFor(options, http), router);
   const StopOnExit stop_writers{writers};
-  http.Run(gateway, [&] {
-    LogStartSummary(options, model.executor->info(), context.fingerprint, http.url());
-  });
+  http.Run(gateway, [&] { LogStartSummary(options, service, context.fingerprint, http.url()); });
   const ExecutorHealth health = model.executor->health();
   if (health.state == ExecutorHealth::State::kFailed) throw Error("{}", health.reason);
   LogInfo("Shutting down.");

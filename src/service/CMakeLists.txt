@@ -1,1 +1,2 @@
 lockstep_library(service lockstep_protocol lockstep_workers)
+lockstep_embed(lockstep_service DrafterCatalogueText drafter_catalogue.json)

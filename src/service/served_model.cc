@@ -1,8 +1,10 @@
 #include "service/served_model.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "base/error.h"
@@ -94,7 +96,7 @@ void CheckSameTokens(const Tokenizer& target, const Checkpoint& checkpoint) {
 std::optional<DrafterOptions> ResolveDrafter(const ServiceOptions& options, HubFiles files,
                                              const Tokenizer* tokenizer) {
   const SpeculativeConfig& config = options.speculation;
-  if (!options.allows_neural_drafter()) return std::nullopt;
+  if (!options.allows_neural_drafter() || !options.names_drafter()) return std::nullopt;
   if (!config.model) return DrafterOptions{.method = config.method};
 
   HubOptions hub = options.hub;
@@ -106,11 +108,25 @@ std::optional<DrafterOptions> ResolveDrafter(const ServiceOptions& options, HubF
 
 // Downloads those of the drafter's `files` that are missing. `tokenizer` is the model's, or null.
 ExecutorOptions ExecutorOptionsOf(const ServiceOptions& options, const Checkpoint& checkpoint,
-                                  HubFiles files, const Tokenizer* tokenizer) {
+                                  HubFiles files, const Tokenizer* tokenizer,
+                                  DrafterChoice& drafters) {
   ExecutorOptions executor = options.executor;
   executor.quantization = ChooseQuantization(options, checkpoint);
   executor.drafter = ResolveDrafter(options, files, tokenizer);
+  executor.drafter_candidates = drafters.Candidates([&](const Checkpoint& drafter) {
+    if (tokenizer != nullptr && drafter.HasTokenizer()) CheckSameTokens(*tokenizer, drafter);
+  });
   return executor;
+}
+
+std::int64_t StoredBytes(const Checkpoint& checkpoint) {
+  std::int64_t bytes = 0;
+  for (const std::filesystem::path& file : checkpoint.DecisiveFiles(/*with_weights=*/true)) {
+    std::error_code gone;
+    const std::uintmax_t size = file_size(file, gone);
+    if (!gone) bytes += static_cast<std::int64_t>(size);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -120,23 +136,41 @@ const Vocabulary& ServedModel::vocabulary() const {
   return tokenizer ? tokenizer->vocabulary() : empty;
 }
 
-std::unique_ptr<const Checkpoint> FetchCheckpoint(const ServiceOptions& options) {
-  return OpenCheckpoint(ResolveModel(options.model, FilesToLoad(options), options.hub));
+// The drafter is downloaded beside the model's weights. Being far smaller, it is there first.
+FetchedModel FetchModel(const ServiceOptions& options, DrafterWait wait) {
+  auto drafters = std::make_unique<DrafterChoice>(options);
+  bool downloaded = false;
+  auto checkpoint = OpenCheckpoint(
+      ResolveModel(options.model, FilesToLoad(options), options.hub, [&](std::int64_t bytes) {
+        downloaded = true;
+        drafters->BeginDownload(bytes);
+      }));
+  drafters->BeginDownload(StoredBytes(*checkpoint));
+  if (wait == DrafterWait::kBrief) {
+    drafters->AwaitDownloadBriefly(downloaded);
+  } else {
+    drafters->AwaitDownload();
+  }
+  return {std::move(checkpoint), std::move(drafters)};
 }
 
 ServedModel LoadModel(const ServiceOptions& options) {
-  return LoadModel(options, *FetchCheckpoint(options));
+  FetchedModel fetched = FetchModel(options);
+  return LoadModel(options, *fetched.checkpoint, std::move(fetched.drafters));
 }
 
-ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoint) {
+ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoint,
+                      std::unique_ptr<DrafterChoice> drafters) {
   LoadedTokenizer loaded = LoadTokenizer(options, checkpoint);
   ServedModel model{std::move(loaded.tokenizer), std::move(loaded.config), loaded.digest};
-  const ExecutorOptions executor =
-      ExecutorOptionsOf(options, checkpoint, FilesToLoad(options), model.tokenizer.get());
+  const ExecutorOptions executor = ExecutorOptionsOf(options, checkpoint, FilesToLoad(options),
+                                                     model.tokenizer.get(), *drafters);
   model.executor =
       options.workers
           ? CreateWorkerExecutor(checkpoint.path(), executor, *options.workers, LaunchOf(options))
           : std::make_unique<LocalExecutor>(LoadRunnerFrom(checkpoint, executor));
+  drafters->Settle(model.executor->info().drafter_candidate);
+  model.drafters = std::move(drafters);
   model.eos_tokens = CollectEosTokens(checkpoint, model);
   return model;
 }
@@ -144,9 +178,10 @@ ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoin
 LoadPlan PlanModel(const ServiceOptions& options) {
   const auto checkpoint =
       OpenCheckpoint(ResolveModel(options.model, HubFiles::kMetadata, options.hub));
-  return PlanFromConfig(*checkpoint,
-                        ExecutorOptionsOf(options, *checkpoint, HubFiles::kMetadata, nullptr),
-                        options.workers ? options.workers->ranks : 1);
+  DrafterChoice drafters(options);
+  return PlanFromConfig(
+      *checkpoint, ExecutorOptionsOf(options, *checkpoint, HubFiles::kMetadata, nullptr, drafters),
+      options.workers ? options.workers->ranks : 1);
 }
 
 }  // namespace lockstep

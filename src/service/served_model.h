@@ -7,6 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "executor/executor.h"
 #include "executor/load/load_plan.h"
+#include "service/drafter_choice.h"
 #include "service/service_options.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
@@ -20,18 +21,29 @@ struct ServedModel {
   std::uint64_t tokenizer_digest = 0;  // As in LoadedTokenizer, or 0 without a tokenizer.
   std::vector<TokenId> eos_tokens;     // For EngineOptionsOf.
   std::unique_ptr<Executor> executor;
+  std::unique_ptr<DrafterChoice> drafters;  // Keeps a slow download going.
 
   const Vocabulary& vocabulary() const;  // Empty without a tokenizer.
 };
 
+// A checkpoint on this machine, whose drafter may still be on its way.
+struct FetchedModel {
+  std::unique_ptr<const Checkpoint> checkpoint;
+  std::unique_ptr<DrafterChoice> drafters;
+};
+
+// How long a fetch waits for a drafter that nobody asked for.
+enum class DrafterWait { kBrief, kUntilDownloaded };
+
 // All of these download what is missing, and throw ConfigError.
 
 // The checkpoint that `options.model` names.
-std::unique_ptr<const Checkpoint> FetchCheckpoint(const ServiceOptions& options);
+FetchedModel FetchModel(const ServiceOptions& options, DrafterWait wait = DrafterWait::kBrief);
 
 // Loads that checkpoint, or the given one in its place, which need not outlive the result.
 ServedModel LoadModel(const ServiceOptions& options);
-ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoint);
+ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoint,
+                      std::unique_ptr<DrafterChoice> drafters);
 
 // What LoadModel would plan, from the configs alone: it downloads no weights.
 LoadPlan PlanModel(const ServiceOptions& options);

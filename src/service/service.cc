@@ -1,6 +1,7 @@
 #include "service/service.h"
 
 #include <string>
+#include <utility>
 
 #include "base/log.h"
 #include "engine/engine.h"
@@ -24,31 +25,46 @@ GenerationDefaults ReadDefaults(const GenerationConfigOptions& options,
   return defaults;
 }
 
-void LogSpeculation(const SpeculativeConfig& config, const ExecutorInfo& info) {
+void LogSpeculation(const SpeculativeConfig& config, const std::string& description) {
   if (!config.enabled()) return LogInfo("Speculation is off.");
   LogInfo(
       "Speculation is on: {}. It never changes a reply. To turn it off, pass "
       R"(--speculative-config '{{"num_speculative_tokens": 0}}'.)",
-      Describe(config, info.drafter ? info.drafter->method : ""));
+      description);
 }
 
 }  // namespace
 
-Service::Service(const ServiceOptions& options) : Service(options, *FetchCheckpoint(options)) {}
+Service::Service(const ServiceOptions& options) : Service(options, FetchModel(options)) {}
+
+Service::Service(const ServiceOptions& options, FetchedModel fetched)
+    : Service(options, *fetched.checkpoint, std::move(fetched.drafters)) {}
 
 Service::Service(const ServiceOptions& options, const Checkpoint& checkpoint)
+    : Service(options, checkpoint, std::make_unique<DrafterChoice>(options)) {}
+
+Service::Service(const ServiceOptions& options, const Checkpoint& checkpoint,
+                 std::unique_ptr<DrafterChoice> drafters)
     : options_(options),
-      model_(LoadModel(options, checkpoint)),
+      model_(LoadModel(options, checkpoint, std::move(drafters))),
       engine_options_(EngineOptionsOf(options, model_.executor->info().batch, model_.eos_tokens)),
       defaults_(ReadDefaults(options.generation, checkpoint)),
       chat_(model_.tokenizer.get(), model_.tokenizer_config, options.chat,
             options.api.dialect.tool_call_parser),
       dialect_(ChooseDialect(options.api.dialect, chat_.call_markup())) {
   if (model_.tokenizer) grammars_.emplace(*model_.tokenizer, model_.executor->info().vocab_size);
-  LogSpeculation(options.speculation, model_.executor->info());
+  LogSpeculation(options.speculation, DescribeSpeculation());
   if (!options.async_scheduling) {
     LogInfo("Scheduling is synchronous: the device waits while the engine does its own work.");
   }
+}
+
+std::string Service::DescribeSpeculation() const {
+  const std::optional<DrafterInfo>& drafter = model_.executor->info().drafter;
+  std::string loaded = drafter ? drafter->method : "";
+  const std::string& chosen = model_.drafters->chosen();
+  if (!chosen.empty() && chosen != loaded) loaded += fmt::format(" ({})", chosen);
+  return Describe(options_.speculation, loaded);
 }
 
 ApiContext Service::context() const {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string>
 
 #include "checkpoint/generation_config.h"
 #include "engine/engine_options.h"
@@ -18,14 +20,21 @@ class Service {
   // Loads the checkpoint that `options` name, or the given one in its place. Throws ConfigError.
   explicit Service(const ServiceOptions& options);
   Service(const ServiceOptions& options, const Checkpoint& checkpoint);
+  Service(const ServiceOptions& options, FetchedModel fetched);
 
   const ServedModel& model() const { return model_; }
   const EngineOptions& engine_options() const { return engine_options_; }
+
+  // The drafters in words, for the log.
+  std::string DescribeSpeculation() const;
 
   // The result borrows from the service.
   ApiContext context() const;
 
  private:
+  Service(const ServiceOptions& options, const Checkpoint& checkpoint,
+          std::unique_ptr<DrafterChoice> drafters);
+
   ServiceOptions options_;
   ServedModel model_;
   EngineOptions engine_options_;

@@ -37,7 +37,7 @@ struct ServiceOptions {
   std::optional<std::string> stored_format;
   HubOptions hub;
 
-  // Its limits on a batch bind the scheduler too. Its `drafter` is derived from `speculation`.
+  // Its limits on a batch bind the scheduler too. Its drafters derive from `speculation`.
   ExecutorOptions executor;
   SpeculativeConfig speculation;
   std::optional<WorkerOptions> workers;  // Without them, the model runs in this process.
@@ -59,6 +59,8 @@ struct ServiceOptions {
 
   // Whether speculation may use a drafter with weights, and not only the lookups.
   bool allows_neural_drafter() const;
+  // If it does not, a DrafterChoice finds one.
+  bool names_drafter() const { return speculation.method || speculation.model; }
 };
 
 // The options of an engine whose executor was loaded with `options`, and has the limits `batch`.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/log.h"
 #include "workers/identity.h"
 
 namespace lockstep::workers {
@@ -33,7 +34,10 @@ Launcher::Launcher(const std::filesystem::path& folder, ExecutorOptions options,
 }
 
 std::unique_ptr<Group> Launcher::Start() {
-  if (info_) CheckUnchanged();
+  if (info_) {
+    CheckUnchanged();
+    DropChangedCandidate();
+  }
   // What a start logs is no news the second time.
   const LogLevel least_logged = info_ ? LogLevel::kError : LogLevel::kDebug;
   auto group = std::make_unique<Group>(Enlist(), workers_.timeout, least_logged, stopping_);
@@ -56,6 +60,12 @@ std::unique_ptr<Group> Launcher::Start() {
   if (info.cache.blocks < info_->cache.blocks ||
       info.cache.state_slots < info_->cache.state_slots) {
     throw Error("There is less memory for the cache than before. Free some.");
+  }
+  if (info_->drafter && !info.drafter) {
+    LogWarning(
+        "The new workers go without the {} drafter, which has changed on disk or no longer fits. "
+        "Replies stay the same.",
+        info_->drafter->method);
   }
   return group;
 }
@@ -94,7 +104,22 @@ void Launcher::Keep(const ExecutorInfo& info) {
   options_.max_num_seqs = info.batch.sequences;
   options_.blocks = info.cache.blocks;
   options_.state_slots = info.cache.state_slots;
-  if (!info.drafter) options_.drafter.reset();
+  std::vector<DrafterOptions> chosen;
+  if (info.drafter_candidate) chosen = {options_.drafter_candidates.at(*info.drafter_candidate)};
+  options_.drafter_candidates = std::move(chosen);
+  candidate_stamp_ = CandidateStamp();
+}
+
+std::uint64_t Launcher::CandidateStamp() const {
+  const std::vector<DrafterOptions>& chosen = options_.drafter_candidates;
+  if (chosen.empty() || !chosen.front().folder) return 0;
+  return CheckpointStamp({.folder = *chosen.front().folder}, options_.dummy_weights);
+}
+
+// A drafter that nobody asked for may not stop a restart. The engine takes ranks without one for
+// a drafter that has nothing to propose, but it must never meet another in its place.
+void Launcher::DropChangedCandidate() {
+  if (CandidateStamp() != candidate_stamp_) options_.drafter_candidates.clear();
 }
 
 // A stream must not go on with another model than it began with.

@@ -33,11 +33,14 @@ class Launcher {
   std::vector<Recruit> Enlist();
   void Keep(const ExecutorInfo& info);
   void CheckUnchanged() const;
+  std::uint64_t CandidateStamp() const;
+  void DropChangedCandidate();
 
   ExecutorOptions options_;
   const WorkerOptions workers_;
   const HostSettings host_;
   const std::uint64_t stamp_;
+  std::uint64_t candidate_stamp_ = 0;  // Of the drafter that the first start chose.
   const std::atomic<bool>& stopping_;
   std::optional<JoinPort> port_;
   std::optional<ExecutorInfo> info_;

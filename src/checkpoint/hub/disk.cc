@@ -7,7 +7,9 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <memory>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -48,13 +50,18 @@ DiskFile::DiskFile(fs::path path) : path_(std::move(path)) {
 
 DiskFile::~DiskFile() { close(descriptor_); }
 
-void DiskFile::Lock() {
+void DiskFile::Lock(const std::stop_token& stop) {
+  constexpr std::chrono::milliseconds kPause{50};
   // Some network file systems have no locks. Competing processes then write the same bytes at the
   // same offsets.
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+  const auto is_taken = [this] {
+    return flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  };
+  if (!is_taken()) return;
   LogInfo("Waiting for another download of the same file, which holds {}", path_.string());
-  while (flock(descriptor_, LOCK_EX) != 0) {
-    if (errno != EINTR) Fail();
+  while (is_taken()) {
+    if (stop.stop_requested()) throw ConfigError("Another download holds {}.", path_.string());
+    std::this_thread::sleep_for(kPause);
   }
 }
 

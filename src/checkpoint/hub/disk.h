@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -22,8 +23,9 @@ class DiskFile {
   DiskFile(const DiskFile&) = delete;
   DiskFile& operator=(const DiskFile&) = delete;
 
-  // Waits until no other process holds the file, and then holds it until destruction.
-  void Lock();
+  // Waits until no other process holds the file, and then holds it until destruction. Throws if
+  // `stop` ends the wait.
+  void Lock(const std::stop_token& stop);
 
   std::int64_t Size() const;
   std::string Sha256() const;  // In hexadecimal.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <stop_token>
 #include <system_error>
 
 #include "base/system.h"
@@ -43,7 +45,8 @@ void CheckSpace(std::span<const RemoteFile> files, const RepoCache& cache) {
 }
 
 void Extend(const RemoteFile& file, Remote& remote, DiskFile& partial) {
-  Progress progress(file.name, partial.Size(), file.size);
+  std::optional<Progress> progress;
+  if (!remote.settings().quiet) progress.emplace(file.name, partial.Size(), file.size);
   remote.Read(file, partial.Size(), [&](std::int64_t position, std::string_view part) {
     if (part.empty()) return;
     const std::int64_t end = position + std::ssize(part);
@@ -54,7 +57,7 @@ void Extend(const RemoteFile& file, Remote& remote, DiskFile& partial) {
           file.size);
     }
     partial.Write(position, part);
-    progress.Update(end);
+    if (progress) progress->Update(end);
   });
   if (partial.Size() < file.size) {
     throw TransientError("{} ended after {} of {} bytes. Start again to resume.", file.name,
@@ -75,6 +78,7 @@ void Complete(const RemoteFile& file, Remote& remote, DiskFile& partial) {
     try {
       Extend(file, remote, partial);
     } catch (const TransientError& error) {
+      if (remote.settings().quiet) throw;
       retry.After(error, /*progress=*/partial.Size() > furthest);
       furthest = std::max(furthest, partial.Size());
       if (!MayResume(file)) partial.Clear();
@@ -108,7 +112,7 @@ void Download(std::span<const RemoteFile> files, Remote& remote, const RepoCache
   CheckSpace(files, cache);
   for (const RemoteFile& file : files) {
     DiskFile lock(cache.LockFile(file.etag));
-    lock.Lock();
+    lock.Lock(remote.settings().quiet.value_or(std::stop_token()));
     if (cache.Has(file.commit, file.name)) continue;
     if (SizeOf(cache.Blob(file.etag)) != file.size) DownloadBlob(file, remote, cache);
     cache.Link(file.commit, file.name, file.etag);

@@ -65,6 +65,12 @@ std::size_t Callback(char* data, std::size_t /*one*/, std::size_t size, void* co
   }
 }
 
+// libcurl calls this at least once a second, even while the server is silent.
+int AbortIfStopped(void* token, curl_off_t /*expected*/, curl_off_t /*received*/,
+                   curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+  return static_cast<const std::stop_token*>(token)->stop_requested() ? 1 : 0;
+}
+
 // Up to the path, which begins with the third slash.
 std::string_view OriginOf(std::string_view url) {
   return url.substr(0, url.find('/', url.find("//") + 2));
@@ -101,9 +107,6 @@ HttpResponse Http::Head(const std::string& url, std::chrono::seconds timeout) {
   CURL* curl = curl_.get();
   curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
   curl_easy_setopt(curl, CURLOPT_TIMEOUT, static_cast<long>(timeout.count()));
-#if CURL_AT_LEAST_VERSION(7, 87, 0)
-  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // Or a silent name server outlasts the timeout.
-#endif
   return Perform(url, nullptr);
 }
 
@@ -145,6 +148,14 @@ HttpResponse Http::Perform(const std::string& url, const BodySink& sink) {
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Callback<&Transfer::OnBody>);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // Or a silent name server outlasts the timeout.
+#endif
+  if (settings_->quiet) {
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, &AbortIfStopped);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &*settings_->quiet);
+  }
   if (settings_->ca_bundle) curl_easy_setopt(curl, CURLOPT_CAINFO, settings_->ca_bundle->c_str());
   const CURLcode code = curl_easy_perform(curl);
 

@@ -208,7 +208,7 @@ HttpResponse Remote::Head(const std::string& revision, const std::string& name, 
     try {
       return HeadOnce(revision, name, goal);
     } catch (const TransientError& error) {
-      if (hurried_) throw;
+      if (hurried_ || settings_->quiet) throw;
       retry.After(error, /*progress=*/false);
     }
   }

@@ -33,6 +33,8 @@ class Remote {
  public:
   Remote(const Settings& settings, std::string repo);
 
+  const Settings& settings() const { return *settings_; }
+
   // In a hurry, a look-up gets one short attempt. For when there is a cached copy to fall back on.
   void set_hurried(bool hurried) { hurried_ = hurried; }
 

@@ -2,12 +2,14 @@
 #include <array>
 #include <string_view>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include <fmt/format.h>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "checkpoint/hub.h"
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/names.h"
@@ -39,11 +41,13 @@ void CheckIsRepoId(const std::string& model) {
 
 class Resolver {
  public:
-  Resolver(const std::string& repo, HubFiles files, const HubOptions& options)
+  Resolver(const std::string& repo, std::string revision, HubFiles files, Settings settings,
+           WeightsObserver before_weights)
       : repo_(repo),
-        revision_(options.revision),
+        revision_(std::move(revision)),
         files_(files),
-        settings_(ReadSettings(options)),
+        settings_(std::move(settings)),
+        before_weights_(std::move(before_weights)),
         cache_(settings_.cache, repo) {}
 
   fs::path Resolve() const {
@@ -97,7 +101,7 @@ class Resolver {
   fs::path Update(const std::optional<Snapshot>& cached, const std::string& commit,
                   Remote& remote) const {
     const Snapshot latest(cache_, commit);
-    latest.Fill(files_, remote);
+    latest.Fill(files_, remote, before_weights_);
     if (const auto missing = latest.FirstMissing(files_)) {
       throw ConfigError(
           "The hub does not offer {} of {} at revision '{}'. Use a model or revision that has a "
@@ -117,14 +121,30 @@ class Resolver {
   std::string revision_;
   HubFiles files_;
   Settings settings_;
+  WeightsObserver before_weights_;
   RepoCache cache_;
 };
+
+void CheckLimits(std::int64_t bytes, const DownloadLimits& limits, const fs::path& cache) {
+  if (bytes > limits.max_bytes) {
+    throw ConfigError("Its weights have {}, and at most {} are downloaded unasked.",
+                      FormatBytes(bytes), FormatBytes(limits.max_bytes));
+  }
+  std::error_code unknown;
+  const fs::space_info space = fs::space(cache, unknown);
+  if (unknown || space.capacity == 0) return;
+  if (std::cmp_less(space.available, bytes + limits.keep_free_bytes)) {
+    throw ConfigError("It would leave less than {} free on the disk of {}.",
+                      FormatBytes(limits.keep_free_bytes), cache.string());
+  }
+}
 
 }  // namespace
 }  // namespace hub
 
 std::filesystem::path ResolveModel(const std::string& model, HubFiles files,
-                                   const HubOptions& options) {
+                                   const HubOptions& options,
+                                   const WeightsObserver& before_weights) {
   std::error_code absent;
   if (std::filesystem::is_directory(model, absent)) return model;
   hub::CheckIsRepoId(model);
@@ -132,7 +152,28 @@ std::filesystem::path ResolveModel(const std::string& model, HubFiles files,
     throw ConfigError("'{}' is not a revision. Give --revision a branch, a tag or a commit.",
                       options.revision);
   }
-  return hub::Resolver(model, files, options).Resolve();
+  return hub::Resolver(model, options.revision, files, hub::ReadSettings(options), before_weights)
+      .Resolve();
+}
+
+std::optional<std::filesystem::path> FindInCache(const std::string& repo,
+                                                 const HubOptions& options) {
+  const hub::RepoCache cache(hub::ReadSettings(options).cache, repo);
+  const std::optional<std::string> commit = cache.CommitOf(options.revision);
+  if (!commit) return std::nullopt;
+  const hub::Snapshot snapshot(cache, *commit);
+  if (snapshot.FirstMissing(HubFiles::kAll)) return std::nullopt;
+  return snapshot.folder();
+}
+
+bool IsHubOffline() { return hub::IsOffline(); }
+
+void DownloadQuietly(const std::string& repo, const HubOptions& options,
+                     const DownloadLimits& limits, std::stop_token stop) {
+  hub::Settings settings = hub::ReadSettings(options);
+  settings.quiet = std::move(stop);
+  const auto check = [&](std::int64_t bytes) { hub::CheckLimits(bytes, limits, settings.cache); };
+  hub::Resolver(repo, options.revision, HubFiles::kAll, settings, check).Resolve();
 }
 
 }  // namespace lockstep

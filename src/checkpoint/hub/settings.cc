@@ -88,9 +88,11 @@ std::chrono::seconds ReadTimeout(const char* name, long fallback) {
 
 }  // namespace
 
+bool IsOffline() { return IsOn({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }
+
 Settings ReadSettings(const HubOptions& options) {
   return {.cache = ReadCache(options),
-          .offline = IsOn({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
+          .offline = IsOffline(),
           .endpoint = ReadEndpoint(),
           .token = ReadToken(options),
           .ca_bundle = FirstEnv({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),

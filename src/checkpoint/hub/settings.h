@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -19,7 +20,10 @@ struct Settings {
   std::optional<std::string> ca_bundle;
   std::chrono::seconds lookup_timeout;
   std::chrono::seconds stall_timeout;
+  std::optional<std::stop_token> quiet;  // Set by DownloadQuietly, to the token that ends it.
 };
+
+bool IsOffline();
 
 // Throws ConfigError.
 Settings ReadSettings(const HubOptions& options);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <set>
 #include <string_view>
+#include <system_error>
 
 #include "checkpoint/adapter.h"
 #include "checkpoint/hub/download.h"
@@ -104,7 +106,7 @@ std::vector<std::string> Snapshot::Unsettled(HubFiles files) const {
   return names;
 }
 
-void Snapshot::Fill(HubFiles files, Remote& remote) const {
+void Snapshot::Fill(HubFiles files, Remote& remote, const WeightsObserver& before_weights) const {
   for (const char* name : kMetadataFiles) {
     if (IsNeeded(name, Has(kTokenizerFile))) Settle(name, remote);
   }
@@ -112,9 +114,9 @@ void Snapshot::Fill(HubFiles files, Remote& remote) const {
   RefuseAdapter(folder());  // It would stop the start, so the weights are not worth fetching.
   if (!Has(kConfigFile)) return;
   for (const char* form : kWeightForms) {
-    Settle(form, remote);
+    Settle(form, remote, IsIndex(form) ? nullptr : before_weights);
     if (!Has(form)) continue;
-    if (IsIndex(form)) FillShards(form, remote);
+    if (IsIndex(form)) FillShards(form, remote, before_weights);
     return;
   }
 }
@@ -123,25 +125,34 @@ bool Snapshot::IsSettled(const std::string& name) const {
   return Has(name) || cache_->IsConfirmedAbsent(commit_, name);
 }
 
-void Snapshot::Settle(const std::string& name, Remote& remote) const {
+void Snapshot::Settle(const std::string& name, Remote& remote,
+                      const WeightsObserver& before) const {
   if (IsSettled(name)) return;
   const RemoteFile file = remote.Look(commit_, name);
   if (file.state == kAbsent) cache_->MarkAbsent(commit_, name);
   if (file.state != kPresent) return;
   cache_->Unmark(commit_, name);
+  if (before) before(file.size);
   Download({&file, 1}, remote, *cache_);
 }
 
-void Snapshot::FillShards(const std::string& index, Remote& remote) const {
+void Snapshot::FillShards(const std::string& index, Remote& remote,
+                          const WeightsObserver& before) const {
   const std::set<std::string> names = ReadShardNames(folder() / index);
   std::vector<RemoteFile> shards;
   std::vector<std::string> absent;
+  std::int64_t bytes = 0;
   for (const std::string& name : names) {
-    if (Has(name)) continue;
+    if (Has(name)) {
+      std::error_code gone;
+      bytes += static_cast<std::int64_t>(file_size(folder() / name, gone));
+      continue;
+    }
     if (!IsSettled(name)) {
       RemoteFile file = remote.Look(commit_, name);
       if (file.state == kAbsent) cache_->MarkAbsent(commit_, name);
       if (file.state == kPresent) {
+        bytes += file.size;
         shards.push_back(std::move(file));
         continue;
       }
@@ -150,13 +161,14 @@ void Snapshot::FillShards(const std::string& index, Remote& remote) const {
   }
   if (absent.size() == names.size() && index == kWeightsIndex) {
     // The index is left over from other weights, as FindWeightFiles will see.
-    Settle(kWeightsFile, remote);
+    Settle(kWeightsFile, remote, before);
     if (Has(kWeightsFile)) return;
   }
   if (!absent.empty()) {
     throw ConfigError("The hub does not offer {}, which {} names. Use another revision or model.",
                       absent.front(), (folder() / index).string());
   }
+  if (before && !shards.empty()) before(bytes);
   Download(shards, remote, *cache_);
 }
 

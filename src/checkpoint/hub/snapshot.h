@@ -29,13 +29,13 @@ class Snapshot {
   std::vector<std::string> Unsettled(HubFiles files) const;
 
   // Downloads what is missing. Throws ConfigError.
-  void Fill(HubFiles files, Remote& remote) const;
+  void Fill(HubFiles files, Remote& remote, const WeightsObserver& before_weights) const;
 
  private:
   bool Has(const std::string& name) const { return cache_->Has(commit_, name); }
   bool IsSettled(const std::string& name) const;
-  void Settle(const std::string& name, Remote& remote) const;
-  void FillShards(const std::string& index, Remote& remote) const;
+  void Settle(const std::string& name, Remote& remote, const WeightsObserver& before = {}) const;
+  void FillShards(const std::string& index, Remote& remote, const WeightsObserver& before) const;
 
   const RepoCache* cache_;
   std::string commit_;

@@ -29,6 +29,7 @@ struct LoadPlan {
   bool random_weights = false;
   NumericSettings numeric;
   std::optional<DraftMethod> drafter;
+  std::optional<int> drafter_candidate;  // As in ExecutorInfo.
   std::int64_t drafter_weight_bytes = 0;
   MemoryNeeds needs;     // Of one rank: the most that any needs. The drafter is included.
   HostMemory available;  // To one rank: the least that any has.

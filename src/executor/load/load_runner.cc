@@ -1,6 +1,8 @@
 #include "executor/load/load_runner.h"
 
+#include <algorithm>
 #include <array>
+#include <cstdint>
 #include <new>
 #include <optional>
 #include <string>
@@ -13,6 +15,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/weight_loader.h"
 #include "executor/load/device.h"
+#include "executor/load/drafter_candidates.h"
 #include "executor/load/fingerprint.h"
 #include "executor/load/load_report.h"
 #include "executor/load/model_files.h"
@@ -36,13 +39,35 @@ WeightSizes AwaitOthers(const RankGroup& ranks, const WeightSizes& own) {
   return sum;
 }
 
+// Loads the candidate that `plan` chose. If any rank cannot, all take it out of their plans.
+std::optional<NeuralDrafter> LoadCandidate(ModelFiles& files, Ops& ops, const Model& model,
+                                           const RankGroup& ranks, LoadPlan& plan) {
+  const DrafterOptions& candidate =
+      files.options().drafter_candidates[plan.drafter_candidate.value()];
+  std::optional<NeuralDrafter> drafter;
+  try {
+    drafter = files.drafter().value().Load(ops, model);
+  } catch (const ConfigError& error) {
+    LogLeftOut(candidate, error.what());
+  } catch (const std::bad_alloc&) {
+    LogLeftOut(candidate, "The system refused memory for it.");
+  }
+  const auto loaded = Exchange(ranks, std::array<std::int64_t, 1>{drafter ? 1 : 0});
+  if (std::ranges::all_of(loaded, [](const auto& rank) { return rank[0] == 1; })) return drafter;
+  plan.drafter.reset();
+  plan.drafter_candidate.reset();
+  plan.needs.weight_bytes -= std::exchange(plan.drafter_weight_bytes, 0);
+  plan.needs.drafter_block_bytes = 0;
+  return std::nullopt;
+}
+
 std::unique_ptr<Runner> Load(const Checkpoint& checkpoint, const ExecutorOptions& options,
                              const RankGroup& ranks) {
   ModelFiles files(checkpoint, options, ranks.size);
   const TargetCheckpoint& target = files.target();
   Device device = OpenDevice(options, target.dtype, ranks);
   const Shard shard{ranks.rank, ranks.size, device.communicator.get()};
-  const LoadPlan plan = files.Plan(device, {&shard, 1}, ranks);
+  LoadPlan plan = files.Plan(device, {&shard, 1}, ranks);
   const std::string own_device = device.ops->Description();
   if (ranks.rank == 0) LogPlan(plan, own_device);
 
@@ -64,10 +89,13 @@ std::unique_ptr<Runner> Load(const Checkpoint& checkpoint, const ExecutorOptions
                     .batch = files.options().batch_limits(),
                     .hidden_rows = device.hidden_rows};
   std::optional<NeuralDrafter> drafter;
-  if (files.drafter()) {
+  if (plan.drafter_candidate) {
+    drafter = LoadCandidate(files, *device.ops, model, ranks, plan);
+  } else if (files.drafter()) {
     drafter = files.drafter()->Load(*device.ops, model);
-    info.drafter = DraftRunner::Describe(files.drafter()->method(), *drafter);
   }
+  if (drafter) info.drafter = DraftRunner::Describe(plan.drafter.value(), *drafter);
+  info.drafter_candidate = plan.drafter_candidate;
   info.weights = AwaitOthers(ranks, files.weights());
   info.fingerprint = AgreeOnFingerprint(ranks, plan.numeric, target.architecture.config,
                                         model.ropes.specs(), digest);

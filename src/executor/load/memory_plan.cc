@@ -65,13 +65,19 @@ std::int64_t SmallestPool(const MemoryNeeds& needs) {
       limited ? "raise --gpu-memory-utilization, " : "");
 }
 
-// Returns the bytes that blocks and recurrent state share.
-std::int64_t PoolRoom(const MemoryNeeds& needs, const ExecutorOptions& options,
-                      const HostMemory& memory) {
+// Returns the bytes that a rank may use for everything.
+std::int64_t Budget(const MemoryNeeds& needs, const ExecutorOptions& options,
+                    const HostMemory& memory) {
   const bool given = options.blocks || options.kv_cache_bytes;
   const double share = given ? 1 : options.memory_utilization;
   const auto whole = static_cast<double>(needs.owns_memory ? memory.total : memory.available);
-  const std::int64_t budget = std::min(static_cast<std::int64_t>(share * whole), memory.available);
+  return std::min(static_cast<std::int64_t>(share * whole), memory.available);
+}
+
+// Returns the bytes that blocks and recurrent state share.
+std::int64_t PoolRoom(const MemoryNeeds& needs, const ExecutorOptions& options,
+                      const HostMemory& memory) {
+  const std::int64_t budget = Budget(needs, options, memory);
   const std::int64_t room = budget - needs.weight_bytes - needs.scratch_bytes;
   if (room < SmallestPool(needs)) RefuseModel(needs, options, memory, budget);
   const auto refuse = [&](std::int64_t asked, std::int64_t left, const std::string& remedy) {
@@ -168,6 +174,28 @@ MemoryPlan PlanMemory(const MemoryNeeds& needs, const ExecutorOptions& options,
   LogWarning("The KV cache limits a request to {} of the model's {} tokens. {} to allow them all.",
              tokens, length, enlarge);
   return {cache, tokens, tokens};
+}
+
+MemoryPlan MakeRoomForDrafter(const MemoryPlan& alone, const MemoryNeeds& needs,
+                              const ExecutorOptions& options, const HostMemory& memory) {
+  std::int64_t room = Budget(needs, options, memory) - needs.weight_bytes - needs.scratch_bytes;
+  if (options.kv_cache_bytes && !options.blocks) {
+    if (room < *options.kv_cache_bytes) {
+      throw ConfigError("It does not fit beside a KV cache of {}.",
+                        FormatBytes(*options.kv_cache_bytes));
+    }
+    room = *options.kv_cache_bytes;
+  }
+  CacheLayout cache = alone.cache;
+  room -= cache.state_slots * needs.state_bytes;
+  cache.blocks =
+      static_cast<int>(std::clamp<std::int64_t>(room / needs.block_bytes(), 0, cache.blocks));
+  const int tokens = LongestSequence(cache);
+  if (tokens < alone.max_model_len || (options.blocks && cache.blocks < alone.cache.blocks)) {
+    throw ConfigError("It would leave the KV cache room for {} tokens, instead of {}.", tokens,
+                      alone.cache_tokens);
+  }
+  return {cache, tokens, alone.max_model_len};
 }
 
 }  // namespace lockstep

@@ -40,4 +40,10 @@ struct MemoryPlan {
 MemoryPlan PlanMemory(const MemoryNeeds& needs, const ExecutorOptions& options,
                       const HostMemory& memory);
 
+// Fits a drafter that nobody asked for into the plan `alone`, which was made without it. `needs`
+// include the drafter. The context and the state slots stay as they are, and the cache gives up
+// blocks only if it must. Throws a ConfigError that says what the drafter would cost otherwise.
+MemoryPlan MakeRoomForDrafter(const MemoryPlan& alone, const MemoryNeeds& needs,
+                              const ExecutorOptions& options, const HostMemory& memory);
+
 }  // namespace lockstep

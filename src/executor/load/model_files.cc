@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "checkpoint/weight_loader.h"
+#include "executor/load/drafter_candidates.h"
 #include "executor/model_runner.h"
 #include "models/embedding_scale.h"
 #include "parallel/exchange.h"
@@ -145,21 +146,30 @@ LoadPlan ModelFiles::Plan(const Device& device, std::span<const Shard> shards,
   tensors_->CheckAllClaimed();
   plan.needs = GreatestNeeds(needs, ranks);
 
-  const std::optional<DrafterOptions>& asked = options_.drafter;
-  const bool named = asked && (asked->method || asked->folder);
-  if (named || (asked && HasMtpHead(target_))) {
+  const auto open_drafter = [&](const DrafterOptions& drafter) {
+    drafter_.emplace(target_, drafter.method, drafter.folder);
+    return GreatestNeeds(NeedsWithDrafter(*device.ops, outlines), ranks);
+  };
+  if (options_.drafter) {
+    const MemoryNeeds with = open_drafter(*options_.drafter);
+    AddDrafter(with, PlanMemory(with, options_, plan.available), plan);
+    return plan;
+  }
+  plan.memory = PlanMemory(plan.needs, options_, plan.available);
+  for (int i = 0; i < Count(options_.drafter_candidates); ++i) {
+    const DrafterOptions& candidate = options_.drafter_candidates[i];
+    if (!SuitsModel(candidate, target_, plan)) continue;
+    const std::int64_t mapping_limit = LeastMappingLimit(ranks);
     try {
-      drafter_.emplace(target_, named ? asked->method : DraftMethod::kMtp, asked->folder);
-      AddDrafter(GreatestNeeds(NeedsWithDrafter(*device.ops, outlines), ranks), plan);
-      return plan;
+      const MemoryNeeds with = open_drafter(candidate);
+      AddDrafter(with, FitCandidate(candidate, with, plan, options_, mapping_limit), plan);
+      plan.drafter_candidate = i;
+      break;
     } catch (const ConfigError& error) {
-      if (named) throw;
-      // Nobody named this head, so it may not stop the start.
-      LogWarning("The checkpoint's MTP head is left out. With it: {}", error.what());
+      if (ranks.rank == 0) LogLeftOut(candidate, error.what());
       drafter_.reset();
     }
   }
-  plan.memory = PlanMemory(plan.needs, options_, plan.available);
   return plan;
 }
 
@@ -192,9 +202,8 @@ std::vector<MemoryNeeds> ModelFiles::NeedsWithDrafter(const Ops& ops,
   return all;
 }
 
-// Changes nothing if it throws.
-void ModelFiles::AddDrafter(const MemoryNeeds& needs, LoadPlan& plan) const {
-  plan.memory = PlanMemory(needs, options_, plan.available);
+void ModelFiles::AddDrafter(const MemoryNeeds& needs, MemoryPlan memory, LoadPlan& plan) const {
+  plan.memory = std::move(memory);
   plan.drafter = drafter_.value().method();
   plan.drafter_weight_bytes = needs.weight_bytes - plan.needs.weight_bytes;
   plan.needs = needs;

@@ -43,7 +43,7 @@ class ModelFiles {
 
   Outline EstimateMemory(const Ops& ops, const Shard& shard, DType kv_dtype, int block_size);
   std::vector<MemoryNeeds> NeedsWithDrafter(const Ops& ops, std::span<const Outline> outlines);
-  void AddDrafter(const MemoryNeeds& needs, LoadPlan& plan) const;
+  void AddDrafter(const MemoryNeeds& needs, MemoryPlan memory, LoadPlan& plan) const;
 
   ExecutorOptions options_;
   Architecture architecture_;

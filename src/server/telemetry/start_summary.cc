@@ -25,8 +25,9 @@ void LogSummaryRow(std::string_view name, std::string_view text) {
 
 }  // namespace
 
-void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
+void LogStartSummary(const ServeOptions& options, const Service& service,
                      const std::string& fingerprint, const std::string& url) {
+  const ExecutorInfo& info = service.model().executor->info();
   const LoadSummary& loaded = info.summary;
   LogInfo("Serving {} on {}", options.service.api.model_names.front(), url);
   LogSummaryRow("Model", fmt::format("{}; context of {} tokens", loaded.model, info.max_model_len));
@@ -35,8 +36,12 @@ void LogStartSummary(const ServeOptions& options, const ExecutorInfo& info,
   LogSummaryRow("Weights", loaded.weights);
   LogSummaryRow("KV cache", loaded.cache);
   LogSummaryRow("State", loaded.state);
-  LogSummaryRow("Drafter",
-                Describe(options.service.speculation, info.drafter ? info.drafter->method : ""));
+  LogSummaryRow("Drafter", service.DescribeSpeculation());
+  if (const std::string& chosen = service.model().drafters->chosen(); !chosen.empty()) {
+    LogSummaryRow(
+        "Chosen",
+        chosen + ", since no drafter was named; to go without it, pass --spec-method ngram");
+  }
   LogSummaryRow("Fingerprint", fingerprint);
   if (!options.http.unix_socket) {
     if (!options.http.host && !IsGuarded(options)) {
