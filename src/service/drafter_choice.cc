@@ -95,12 +95,12 @@ void DrafterChoice::Settle(std::optional<int> candidate) {
   }
 }
 
-std::vector<std::string> DrafterChoice::Cached() const {
-  std::vector<std::string> ids;
+std::vector<DrafterChoice::CachedDrafter> DrafterChoice::Cached() const {
+  std::vector<CachedDrafter> cached;
   for (const CatalogueEntry& entry : entries_) {
-    if (Find(entry)) ids.push_back(entry.drafter);
+    if (auto folder = Find(entry)) cached.push_back({entry.drafter, std::move(*folder)});
   }
-  return ids;
+  return cached;
 }
 
 std::vector<std::string> DrafterChoice::Missing() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -43,8 +44,13 @@ class DrafterChoice {
   // The hub id or the method of the drafter that was loaded unasked, or empty.
   const std::string& chosen() const { return chosen_; }
 
-  // The hub ids of the catalogue's drafters for this model that the cache has, and that it lacks.
-  std::vector<std::string> Cached() const;
+  struct CachedDrafter {
+    std::string id;
+    std::filesystem::path folder;
+  };
+
+  // The catalogue's drafters for this model that the cache has, and the ids of those that it lacks.
+  std::vector<CachedDrafter> Cached() const;
   std::vector<std::string> Missing() const;
 
  private:

@@ -80,7 +80,8 @@ std::set<std::string> FailedPasses(const Findings& findings) {
 TEST(Check, ASoundModelPassesAndItsUselessDrafterCannotHideByPausing) {
   const Findings findings = CheckWith([](const Batch&, const BatchEntry&, Sample&) {});
   EXPECT_THAT(findings.differences, IsEmpty());
-  EXPECT_THAT(TextReport(findings), HasSubstr("All 14 replies"));  // 3 + 2 * 4 + 3.
+  EXPECT_THAT(TextReport(findings), HasSubstr("All 18 replies"));  // 3 + 2 * 4 + 3 + 4.
+  EXPECT_FALSE(findings.lookups.drafts.by_method.contains("eagle3"));
 
   // Of 20 tokens, the first comes from the prompt and the last leaves no room for a draft.
   const DraftTally& drafts = findings.pinned.drafts;
@@ -114,7 +115,7 @@ TEST(Check, FindsOneBitThatBatchingChanges) {
 TEST(Check, RepliesThatFailAlikeAreNotEqual) {
   const Findings findings = CheckWith(
       [](const Batch&, const BatchEntry&, Sample&) { throw std::runtime_error("no power"); });
-  EXPECT_EQ(findings.differences.size(), 14);
+  EXPECT_EQ(findings.differences.size(), 18);
   EXPECT_THAT(TextReport(findings), HasSubstr("no power"));
 }
 
@@ -140,20 +141,95 @@ TEST(FindDifference, NamesEachPartOfThePromise) {
   EXPECT_THAT(after([](Update& u) { u.finish->stop_reason = "a"; }), says("ended"));
 }
 
-TEST(Judge, RatesByFirstTokensAndAdvisesBySpeed) {
-  const auto judge = [](int right, int drafts, double speed_up = 2) {
-    Findings findings{.speculates = true, .drafter = "mtp"};
-    for (int i = 0; i < drafts; ++i) findings.pinned.drafts.Add({2, i < right ? 1 : 0, "mtp"});
-    findings.alone.timing = {.tokens = 1, .plain = Seconds(speed_up), .configured = Seconds(1)};
-    return Judge(findings);
-  };
-  EXPECT_EQ(judge(5, 5).rating, "unknown");
-  EXPECT_EQ(judge(9, 100).rating, "broken");
-  EXPECT_EQ(judge(39, 100).rating, "weak");
-  EXPECT_EQ(judge(60, 100).rating, "good");
-  EXPECT_THAT(judge(60, 100).text, HasSubstr("yielded 1.60 tokens"));
-  EXPECT_THAT(judge(60, 100).text, Not(HasSubstr("adaptive")));
-  EXPECT_THAT(judge(60, 100, 0.5).text, HasSubstr(R"(Remove "adaptive": false)"));
+Timing TimedAt(double speed_up, int tokens = 500) {
+  return {.tokens = tokens, .plain = Seconds(speed_up), .configured = Seconds(1)};
+}
+
+Findings Measured(int right, int drafts, double speed_up = 2) {
+  Findings findings{.speculates = true, .drafter = "mtp"};
+  for (int i = 0; i < drafts; ++i) findings.pinned.drafts.Add({2, i < right ? 1 : 0, "mtp"});
+  findings.alone.timing = TimedAt(speed_up);
+  return findings;
+}
+
+TEST(Judge, RatesByFirstTokensOnceThereAreEnough) {
+  EXPECT_EQ(Judge(Measured(49, 49)).rating, "unknown");
+  EXPECT_EQ(Judge(Measured(9, 100)).rating, "broken");
+  EXPECT_EQ(Judge(Measured(39, 100)).rating, "weak");
+  const Verdict good = Judge(Measured(60, 100));
+  EXPECT_EQ(good.rating, "good");
+  EXPECT_THAT(good.text, HasSubstr("yielded 1.60 tokens"));
+  EXPECT_THAT(good.text, Not(HasSubstr("Remove")));
+}
+
+TEST(Judge, CallsNoDrafterGoodThatIsNotMeasurablyFaster) {
+  const Verdict losing = Judge(Measured(60, 100, 0.45));
+  EXPECT_EQ(losing.rating, "slow");
+  EXPECT_THAT(losing.text, HasSubstr("Remove it"));
+  EXPECT_THAT(losing.text, HasSubstr(R"(Remove "adaptive": false)"));
+  EXPECT_EQ(Judge(Measured(60, 100, 1.04)).rating, "slow");
+  EXPECT_THAT(Judge(Measured(39, 100, 1)).text, HasSubstr("Remove it"));
+
+  Findings carried = Measured(60, 100, 1.5);
+  carried.lookups.timing = TimedAt(1.5);
+  EXPECT_EQ(Judge(carried).rating, "slow");
+
+  Findings crowded = Measured(60, 100);
+  crowded.loaded.timing = TimedAt(0.6);
+  EXPECT_EQ(Judge(crowded).rating, "slow");
+
+  Findings brief = Measured(60, 100);
+  brief.alone.timing = TimedAt(2, 100);
+  EXPECT_EQ(Judge(brief).rating, "unknown");
+}
+
+Contender Tried(const std::string& name, double speed_up, int drafts = 100) {
+  Contender contender{
+      .name = name, .launch_line = "line of " + name, .is_lookups = name == "ngram"};
+  if (!contender.is_lookups) contender.method = "draft_model";
+  for (int i = 0; i < drafts; ++i) contender.trial.pass.drafts.Add({2, 1, "draft_model"});
+  contender.trial.pass.timing = TimedAt(speed_up);
+  contender.trial.speed_ups = {speed_up};
+  return contender;
+}
+
+std::string BestOf(const Tuning& tuning) {
+  const Contender* best = Recommend(tuning).best;
+  return best ? best->name : "none";
+}
+
+TEST(Recommend, PicksTheFastestUnlessItOnlyTiesWithTheDefaultOrTheUsersOwn) {
+  Tuning tuning{.contenders = {Tried("ngram", 1.2), Tried("a", 1.5), Tried("b", 2),
+                               Tried("c", 1.96), Tried("d", 1.95)}};
+  tuning.contenders[1].is_default = true;
+  EXPECT_EQ(BestOf(tuning), "b");
+  EXPECT_THAT(TextReport(tuning), HasSubstr("Launch line\n  line of b\n"));
+  std::swap(tuning.contenders[1].is_default, tuning.contenders[3].is_default);
+  EXPECT_EQ(BestOf(tuning), "c");
+  tuning.contenders[4].is_given = true;
+  EXPECT_EQ(BestOf(tuning), "d");
+}
+
+TEST(Recommend, SaysToRemoveADrafterThatOwesItsGainToTheLookups) {
+  Tuning tuning{.contenders = {Tried("large", 1.22), Tried("ngram", 1.2)}};
+  tuning.contenders[0].is_given = true;
+  EXPECT_EQ(BestOf(tuning), "ngram");
+  EXPECT_THAT(Recommend(tuning).text, HasSubstr("Remove large from your launch line"));
+}
+
+TEST(Recommend, RestsOnEnoughDraftsAndTokensAndOnEqualReplies) {
+  Tuning tuning{.contenders = {Tried("ngram", 1), Tried("lucky", 3, 49), Tried("sound", 2)}};
+  EXPECT_EQ(BestOf(tuning), "sound");
+  EXPECT_THAT(Recommend(tuning).text, HasSubstr("too few drafts to judge lucky"));
+
+  Tuning brief = tuning;
+  brief.contenders[0].trial.pass.timing = TimedAt(1, 100);
+  EXPECT_EQ(BestOf(brief), "none");
+
+  tuning.contenders[1].trial.differences = {{"case 1", "lucky", "token 2 differs"}};
+  EXPECT_EQ(BestOf(tuning), "none");
+  EXPECT_THAT(TextReport(tuning), Not(HasSubstr("Launch line")));
+  EXPECT_THAT(JsonReport(tuning), HasSubstr(R"("equal":false)"));
 }
 
 }  // namespace

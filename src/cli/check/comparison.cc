@@ -1,11 +1,15 @@
 #include "cli/check/comparison.h"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <utility>
 
 #include "base/log.h"
+#include "cli/check/hidden_drafter.h"
 #include "cli/check/outcome.h"
+#include "cli/check/pairs.h"
+#include "cli/check/trial.h"
 #include "engine/engine.h"
 
 namespace lockstep::check {
@@ -24,14 +28,6 @@ EngineOptions Pinned(EngineOptions options) {
   return options;
 }
 
-// Takes turns, so that neither side gains from a machine that is warming up or slowing down.
-template <typename First, typename Second>
-void RunPair(int turn, const First& first, const Second& second) {
-  if (turn % 2 == 0) first();
-  second();
-  if (turn % 2 != 0) first();
-}
-
 class Comparison {
  public:
   Comparison(Executor& executor, const Vocabulary& vocabulary, const std::vector<Case>& cases,
@@ -40,9 +36,10 @@ class Comparison {
 
   Findings Run(const EngineOptions& options) && {
     StartEngine(options);
-    WarmUp();
+    WarmUp(engine_.value(), cases_.front().request);
     for (int i = 0; i < Count(cases_); ++i) RunAlone(i);
-    const std::vector<Wave> waves = MakeWaves();
+    const std::vector<Wave> waves =
+        MakeWaves(Count(cases_), std::max(Count(cases_), concurrency_), concurrency_);
     for (int i = 0; i < Count(waves); ++i) {
       LogInfo("Under load, {} of {}: {} requests at once.", i + 1, waves.size(), waves[i].size());
       RunLoaded(waves[i], i);
@@ -59,8 +56,6 @@ class Comparison {
   }
 
  private:
-  using Wave = std::vector<int>;  // Cases that run at once.
-
   // An engine takes the executor's whole cache for its own, so the last one ends first.
   void StartEngine(const EngineOptions& options) {
     engine_.emplace(executor_, vocabulary_, options, [this](const EngineReport& report) {
@@ -82,16 +77,6 @@ class Comparison {
     return request;
   }
 
-  // The first steps touch the weights' pages, and teach the engine what a step costs.
-  void WarmUp() {
-    constexpr int kTokens = 8;
-    Request request = Plain(0);
-    request.cache_key.salt += " warm-up";
-    request.stopping.max_tokens = std::min(request.stopping.max_tokens, kTokens);
-    request.stopping.min_tokens = 0;
-    RunTogether(*engine_, {request});
-  }
-
   void RunAlone(int index) {
     const Case& each = cases_[index];
     LogInfo("Alone, {} of {}: {}", index + 1, cases_.size(), each.name);
@@ -111,14 +96,6 @@ class Comparison {
     plain_.push_back(std::move(plain.whole));
     Compare(index, configured, findings_.alone.name);
     ++findings_.alone.replies;
-  }
-
-  // Too few cases for one wave are repeated.
-  std::vector<Wave> MakeWaves() const {
-    const int requests = std::max(Count(cases_), concurrency_);
-    std::vector<Wave> waves(CeilDiv(requests, concurrency_));
-    for (int i = 0; i < requests; ++i) waves[i / concurrency_].push_back(i % Count(cases_));
-    return waves;
   }
 
   // Both sides find their prompts in the cache, so this tests hits and times mostly decoding.
@@ -176,6 +153,16 @@ class Comparison {
   std::optional<Engine> engine_;
 };
 
+// The lookups draft beside any drafter, so only this pass shows what the drafter itself adds.
+void TimeLookups(Executor& executor, const Vocabulary& vocabulary, EngineOptions options,
+                 const std::vector<Case>& cases, Findings& findings) {
+  HiddenDrafter hidden(executor);
+  options.speculation = {};
+  Trial trial = RunTrial(findings.lookups.name, hidden, vocabulary, options, cases, 1);
+  findings.lookups = std::move(trial.pass);
+  std::ranges::move(trial.differences, std::back_inserter(findings.differences));
+}
+
 }  // namespace
 
 Findings RunComparison(Executor& executor, const Vocabulary& vocabulary,
@@ -183,8 +170,8 @@ Findings RunComparison(Executor& executor, const Vocabulary& vocabulary,
                        int concurrency) {
   Findings findings = Comparison(executor, vocabulary, cases, concurrency).Run(options);
   const ExecutorInfo& info = executor.info();
+  if (info.drafter) TimeLookups(executor, vocabulary, options, cases, findings);
   findings.drafter = info.drafter ? info.drafter->method : "";
-  findings.speculation = Describe(options.speculation, findings.drafter);
   findings.speculates = options.speculation.enabled();
   findings.adaptive = options.speculation.adaptive;
   findings.concurrency = concurrency;

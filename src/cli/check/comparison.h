@@ -11,7 +11,8 @@
 namespace lockstep::check {
 
 // Runs the cases plainly, and then as `options` say: alone, `concurrency` at a time, and with the
-// length of drafts pinned. Logs its progress. No other engine may be using the executor.
+// length of drafts pinned. If there is a neural drafter, it also times them without that. Logs its
+// progress. No other engine may be using the executor.
 Findings RunComparison(Executor& executor, const Vocabulary& vocabulary,
                        const EngineOptions& options, const std::vector<Case>& cases,
                        int concurrency);

@@ -9,6 +9,7 @@ void DraftTally::Add(const DraftOutcome& draft) {
     by_position[i].accepted += i < draft.accepted ? 1 : 0;
   }
   Acceptance& method = by_method[std::string(draft.method)];
+  ++drafts_by_method[std::string(draft.method)];
   method.drafted += draft.drafted;
   method.accepted += draft.accepted;
 }

@@ -23,6 +23,7 @@ struct DraftTally {
   // A token counts as accepted only if all before it were, as in the server's metrics.
   std::vector<Acceptance> by_position;
   std::map<std::string, Acceptance, std::less<>> by_method;
+  std::map<std::string, std::int64_t, std::less<>> drafts_by_method;
 
   void Add(const DraftOutcome& draft);
 
@@ -78,7 +79,8 @@ struct Findings {
   std::vector<CaseResult> cases;
   PassResult alone{"alone"};
   PassResult loaded{"under load"};
-  PassResult pinned{"pinned"};  // Every draft is as long as it can be.
+  PassResult pinned{"pinned"};         // Every draft is as long as it can be.
+  PassResult lookups{"lookups only"};  // Like `alone`, without the neural drafter if there is one.
   std::vector<Difference> differences;
 };
 

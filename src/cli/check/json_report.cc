@@ -30,6 +30,19 @@ void Write(const Difference& difference, JsonWriter& json) {
   json.Key("what").String(difference.what);
 }
 
+void Write(const Contender& contender, JsonWriter& json) {
+  json.Key("name").String(contender.name);
+  json.Key("default").Bool(contender.is_default);
+  json.Key("given").Bool(contender.is_given);
+  json.Key("launch_line").String(contender.launch_line);
+  if (!contender.error.empty()) {
+    json.Key("error").String(contender.error);
+    return;
+  }
+  Write(contender.acceptance(), json);
+  Write(contender.trial.pass.timing, json);
+}
+
 template <typename Item>
 void WriteList(const std::vector<Item>& items, JsonWriter& json) {
   json.Array([&] {
@@ -51,6 +64,24 @@ void Write(const PassResult& pass, JsonWriter& json) {
 
 }  // namespace
 
+std::string JsonReport(const Tuning& tuning) {
+  const Recommendation advice = Recommend(tuning);
+  const std::vector<Difference> differences = tuning.differences();
+  const auto members = [&](JsonWriter& json) {
+    json.Key("model").String(tuning.model);
+    json.Key("concurrency").Int(tuning.concurrency);
+    json.Key("equal").Bool(differences.empty());
+    WriteList(differences, json.Key("differences"));
+    WriteList(tuning.contenders, json.Key("drafters"));
+    if (advice.best) {
+      json.Key("best").String(advice.best->name);
+      json.Key("launch_line").String(advice.best->launch_line);
+    }
+    json.Key("verdict").String(advice.text);
+  };
+  return WriteObject(members) + "\n";
+}
+
 std::string JsonReport(const Findings& findings) {
   const Verdict verdict = Judge(findings);
   const auto members = [&](JsonWriter& json) {
@@ -64,6 +95,7 @@ std::string JsonReport(const Findings& findings) {
     json.Key("alone").Object([&] { Write(findings.alone, json); });
     json.Key("under_load").Object([&] { Write(findings.loaded, json); });
     json.Key("pinned").Object([&] { Write(findings.pinned, json); });
+    json.Key("lookups_only").Object([&] { Write(findings.lookups, json); });
     json.Key("rating").String(verdict.rating);
     json.Key("verdict").String(verdict.text);
   };

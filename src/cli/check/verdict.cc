@@ -1,18 +1,17 @@
 #include "cli/check/verdict.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 namespace lockstep::check {
 namespace {
 
-constexpr int kDraftsToJudge = 24;
 // Rates of acceptance of a draft's first token. Random weights get about none right, and published
 // drafters over half.
 constexpr double kBrokenBelow = 0.1;
 constexpr double kWeakBelow = 0.4;
-// Runs this short cannot tell a smaller change from noise.
-constexpr double kGain = 1.05;
-constexpr double kLoss = 0.9;
+constexpr double kLoss = 0.9;  // A smaller loss may be noise.
 
 Verdict JudgeLookups(const Findings& findings) {
   std::string text =
@@ -22,8 +21,7 @@ Verdict JudgeLookups(const Findings& findings) {
   text += drafts.first().drafted == 0
               ? "No reply here did."
               : fmt::format("A step with a match yielded {:.2f} tokens.", drafts.mean_length());
-  return {"lookup", text + R"( For free-form text, try --speculative-config '{"method": "self"}', )"
-                           "or a drafter that was trained for this model."};
+  return {"lookup", text + " To look for a drafter that helps with free-form text, add --tune."};
 }
 
 Verdict JudgeDrafter(const Findings& findings) {
@@ -45,12 +43,27 @@ Verdict JudgeDrafter(const Findings& findings) {
                 "trained with, and that its config names the right layers of the target. Until "
                 "then it only takes memory, so leave it out.");
   }
+  if (findings.alone.timing.tokens < kTokensToJudge) {
+    return {"unknown", fmt::format("Only {} tokens were timed, too few to judge the {} drafter. "
+                                   "Raise --max-tokens, or give more --prompts.",
+                                   findings.alone.timing.tokens, findings.drafter)};
+  }
+  const double lookups = findings.lookups.timing.speed_up();
+  const bool pays = Pays(findings.alone.timing.speed_up(), lookups);
+  const std::string removal =
+      pays
+          ? ""
+          : fmt::format(
+                " It does not pay here, where the lookups alone give {:.2f} times the plain speed. "
+                "Remove it, with --spec-method ngram, or add --tune to look for a better one.",
+                lookups);
   if (first.rate() < kWeakBelow) {
     return rate("weak",
                 " It may have been trained for another fine-tune, chat template or thinking mode, "
-                "or on another kind of text. Try it on your own traffic with --prompts.");
+                "or on another kind of text. Try it on your own traffic with --prompts." +
+                    removal);
   }
-  return rate("good", "");
+  return rate(pays && findings.loaded.timing.speed_up() >= kLoss ? "good" : "slow", removal);
 }
 
 std::string JudgeSpeed(const Findings& findings) {
@@ -73,18 +86,17 @@ std::string JudgeSpeed(const Findings& findings) {
 
 }  // namespace
 
+bool Pays(double speed_up, double speed_up_of_lookups) {
+  return speed_up >= kGain * std::max(1.0, speed_up_of_lookups);
+}
+
 Verdict Judge(const Findings& findings) {
   Verdict verdict{"off", "Speculation is off, so only batching and the cache were checked."};
   if (findings.speculates) {
     verdict = findings.drafter.empty() ? JudgeLookups(findings) : JudgeDrafter(findings);
     verdict.text += JudgeSpeed(findings);
   }
-  if (!findings.differences.empty()) {
-    verdict.text.insert(0,
-                        "Replies failed or differed, which no drafter can cause: the fault is in "
-                        "Lockstep, the checkpoint or this machine. Do not serve with these flags, "
-                        "and report this output. ");
-  }
+  if (!findings.differences.empty()) verdict.text.insert(0, kDoNotServe);
   return verdict;
 }
 
