@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -59,3 +60,12 @@ def agent(marked):
     )
     with Server(*marked, *flags, VLLM_ENABLE_RESPONSES_API_STORE="1") as started:
         yield started
+
+
+@pytest.fixture
+def port():
+    """Bound and not listening, so that nothing but the server under test can come to have it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]

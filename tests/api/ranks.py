@@ -5,11 +5,21 @@ import itertools
 import os
 import re
 import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import COMPLETIONS, PATIENCE, PLAIN, Server, join_choices, wait_for
+from harness import (
+    BINARY,
+    COMPLETIONS,
+    PATIENCE,
+    PLAIN,
+    Server,
+    environment,
+    join_choices,
+    wait_for,
+)
 
 FULL = "LOCKSTEP_TEST_FULL" in os.environ
 RESTARTS = "lockstep:worker_restarts_total"
@@ -179,3 +189,29 @@ def await_tokens(server, count):
     name = "vllm:generation_tokens_total"
     goal = server.metric(name) + count
     wait_for(lambda: server.metric(name) >= goal and server.metric("vllm:num_requests_running"))
+
+
+class Program:
+    """A context manager that kills it on exit."""
+
+    def __init__(self, log, line, **variables):
+        self._log = log
+        with log.open("wb") as file:
+            self.process = subprocess.Popen(
+                list(map(str, line)), stdout=file, stderr=file, env=environment(**variables)
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+
+def worker(port, *flags, host="127.0.0.1"):
+    return [BINARY, "worker", "--join", f"{host}:{port}", "--threads", "1", *map(str, flags)]

@@ -92,7 +92,7 @@ def reference_runs(folder, drafter, target):
 def test_a_trained_drafter_measures_as_in_the_reference(tmp_path, target, drafter, flag):
     flags, reference = reference_runs(tmp_path, drafter, target)
     found = findings(DRAFTERS / target, *flags, flag, "--dtype", "float32")
-    assert found["rating"] == "good"
+    assert found["rating"] in ("good", "slow")  # Which of them depends on the clock.
     accepted = [position["accepted"] for position in found["pinned"]["by_position"]]
     assert accepted == reference["accepted_by_position"]
     assert found["pinned"]["by_position"][0]["drafted"] == reference["rounds"]

@@ -20,12 +20,12 @@ from harness import (
     TINY,
     Server,
     command,
-    environment,
     failed_start,
     run,
     wait_for,
 )
 from ranks import (
+    Program,
     all_at_once,
     assert_unharmed,
     await_tokens,
@@ -37,47 +37,13 @@ from ranks import (
     plain_replies,
     recovery,
     signal_ranks,
+    worker,
 )
 
 SECRET = {"LOCKSTEP_JOIN_SECRET": "correct horse battery staple"}
 MODEL = (DRAFTERS / "dense", "--quantization", "int8", "--threads", 1)
 DRAFTER = pinned("eagle3", DRAFTERS / "eagle3")
 BODIES = mixed_bodies(4)
-
-
-class Program:
-    """A context manager that kills it on exit."""
-
-    def __init__(self, log, line, **variables):
-        self._log = log
-        with log.open("wb") as file:
-            self.process = subprocess.Popen(
-                list(map(str, line)), stdout=file, stderr=file, env=environment(**variables)
-            )
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-
-    @property
-    def log(self):
-        return self._log.read_text()
-
-
-@pytest.fixture
-def port():
-    """Bound and not listening, so that nothing but the server under test can come to have it."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
-
-
-def worker(port, *flags, host="127.0.0.1"):
-    return [BINARY, "worker", "--join", f"{host}:{port}", "--threads", "1", *map(str, flags)]
 
 
 def test_a_node_with_vllms_flags_serves_the_same_bits_and_rejoins(tmp_path, port):

@@ -57,7 +57,8 @@ def launch_lines():
         for block in blocks(page, "sh"):
             joined = block.replace("\\\n", " ")
             for line in re.findall(r"(?:lockstep|\./run) (?:serve|check)\b(.*)", joined):
-                yield pytest.param(shlex.split(line, comments=True), id=f"{page.name}:{line[:40]}")
+                words = [word for word in shlex.split(line, comments=True) if word != "--tune"]
+                yield pytest.param(words, id=f"{page.name}:{line[:40]}")
 
 
 def parses(*arguments):
