@@ -130,6 +130,15 @@ class Ops {
   // out = sigmoid(gate) * x. `out` may be either input.
   virtual void SigmoidGate(Matrix gate, Matrix x, Matrix out) = 0;
 
+  // Convolves each column of `x` along the rows, with weights that differ from row to row:
+  //
+  //   out[r][c] = sum over taps t <= offsets[r] of (base[t][c] + deltas[r][t][g]) x[r - t][c]
+  //
+  // `offsets` counts the earlier rows of each row's sequence. `base` is [taps, x.cols]. `deltas` is
+  // [rows, taps * groups], where a group g is a run of columns c. `out` may overlap no input.
+  virtual void Convolve(Matrix x, std::span<const int> offsets, const Vector& base, Matrix deltas,
+                        Matrix out) = 0;
+
   // Chooses each row's experts. `logits` has a column for each routed expert, then one for the
   // shared expert if there is one. A NaN among them makes a weight of that row NaN.
   virtual void Route(Matrix logits, const RouterSpec& spec, const Routing& out) = 0;

@@ -58,6 +58,22 @@ void CheckRotation(Matrix angles, int head_dim, Matrix x) {
         x.rows, x.cols);
 }
 
+void CheckConvolution(Matrix x, std::span<const int> offsets, const Vector& base, Matrix deltas,
+                      Matrix out) {
+  CheckShape(out, x.rows, x.cols);
+  CHECK(x.cols > 0 && base.size > 0 && base.size % x.cols == 0, "{} weights for {} columns",
+        base.size, x.cols);
+  const int taps = base.size / x.cols;
+  CHECK(deltas.rows == x.rows && deltas.cols > 0 && deltas.cols % taps == 0 &&
+            x.cols % (deltas.cols / taps) == 0,
+        "deltas of [{}, {}] for {} taps of [{}, {}]", deltas.rows, deltas.cols, taps, x.rows,
+        x.cols);
+  CHECK(Count(offsets) == x.rows, "{} offsets for {} rows", offsets.size(), x.rows);
+  for (int row = 0; row < x.rows; ++row) {
+    CHECK(offsets[row] >= 0 && offsets[row] <= row, "row {} has offset {}", row, offsets[row]);
+  }
+}
+
 void CheckEmbedding(const Weight& table, std::span<const TokenId> tokens, Matrix out) {
   CHECK(out.rows == Count(tokens) && out.cols == table.inputs(),
         "{} embeddings of {} into {} by {}", tokens.size(), table.inputs(), out.rows, out.cols);

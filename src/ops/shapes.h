@@ -14,6 +14,8 @@ void CheckShape(Matrix x, int rows, int cols);
 void CheckSize(Matrix x, std::size_t size);
 void CheckNorm(Matrix x, const Vector& gain, Matrix out);
 void CheckRotation(Matrix angles, int head_dim, Matrix x);
+void CheckConvolution(Matrix x, std::span<const int> offsets, const Vector& base, Matrix deltas,
+                      Matrix out);
 void CheckEmbedding(const Weight& table, std::span<const TokenId> tokens, Matrix out);
 void CheckProduct(Matrix x, const Projection& projection);
 void CheckRouter(Matrix logits, const RouterSpec& spec, const Routing& out);

@@ -93,6 +93,20 @@ TEST(SigmoidGate, FollowsTheFormula) {
   EXPECT_LT(WorstError(actual, expected), 5e-7);
 }
 
+TEST(Convolve, WeighsEachGroupByItsRowAndStaysWithinASequence) {
+  const std::vector<float> actual = Unanimous([](Ops& ops) {
+    std::vector<float> x{1, 2, 3, 4, 5, 6, 7, 8, 1, 1, 1, 1};
+    std::vector<float> deltas{0, 1, 9, 9, 1, 0, 10, 20, 2, 3, 9, 9};
+    const Vector base = ToVector(ops, std::vector<float>{1, 2, 3, 4, 0, 1, 0, 1});
+    std::vector<float> out(x.size(), 99);
+    ops.Convolve(View(x, 4), std::vector{0, 1, 0}, base, View(deltas, 4), View(out, 4));
+    return out;
+  });
+  EXPECT_THAT(actual, testing::ElementsAre(1, 4, 12, 20,                        //
+                                           10 + 10, 18 + 22, 21 + 60, 32 + 84,  //
+                                           3, 4, 6, 7));
+}
+
 TEST(CpuOps, CopiesScattersAndAddsWithinViews) {
   const std::vector<float> actual = Unanimous([](Ops& ops) {
     std::vector<float> x{1, 2, 3, 4, 5, 6};

@@ -163,6 +163,29 @@ void PortableOps::SigmoidGate(Matrix gate, Matrix x, Matrix out) {
   });
 }
 
+// Each sum and product is rounded by itself, so every instruction set gives the same bits.
+void PortableOps::Convolve(Matrix x, std::span<const int> offsets, const Vector& base,
+                           Matrix deltas, Matrix out) {
+  CheckConvolution(x, offsets, base, deltas, out);
+  const int taps = base.size / x.cols;
+  const int groups = deltas.cols / taps;
+  const int group_size = x.cols / groups;
+  ForEachItem(pool_, x.rows, base.size, [&](int row, int) {
+    float* const sums = out.Row(row);
+    std::fill_n(sums, x.cols, 0.0F);
+    for (int tap = 0; tap < std::min(taps, offsets[row] + 1); ++tap) {
+      const float* const weights = base.data.get() + std::ptrdiff_t{tap} * x.cols;
+      const float* const values = x.Row(row - tap);
+      for (int group = 0; group < groups; ++group) {
+        const float delta = deltas.Row(row)[tap * groups + group];
+        for (int col = group * group_size; col < (group + 1) * group_size; ++col) {
+          sums[col] += (weights[col] + delta) * values[col];
+        }
+      }
+    }
+  });
+}
+
 void PortableOps::RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) {
   const int pairs = Count(rope.frequencies);
   CheckShape(angles, Count(positions), 2 * pairs);

@@ -43,6 +43,8 @@ class PortableOps : public Ops {
   void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override;
   void Glu(const Activation& activation, Matrix gate, Matrix up, Matrix out) override;
   void SigmoidGate(Matrix gate, Matrix x, Matrix out) override;
+  void Convolve(Matrix x, std::span<const int> offsets, const Vector& base, Matrix deltas,
+                Matrix out) override;
   void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) override;
   void Rotate(Matrix angles, int head_dim, Matrix x) override;
   void Attention(Matrix q, Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec,

@@ -133,6 +133,11 @@ class GpuOps final : public CudaOps {
     MapPairs(*launcher_, kSigmoidGate, gate, x, out);
   }
 
+  void Convolve(Matrix x, std::span<const int> offsets, const Vector& base, Matrix deltas,
+                Matrix out) override {
+    cuda::Convolve(*launcher_, x, offsets, base, deltas, out);
+  }
+
   void Route(Matrix logits, const RouterSpec& spec, const Routing& out) override {
     cuda::Route(*launcher_, logits, spec, out);
   }

@@ -62,6 +62,15 @@ void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Ma
       NormArgs{ViewOf(x), TypedViewOf(out), x.rows, runs, gain.size, gain.data.get(), epsilon});
 }
 
+void Convolve(Launcher& launcher, Matrix x, std::span<const int> offsets, const Vector& base,
+              Matrix deltas, Matrix out) {
+  CheckConvolution(x, offsets, base, deltas, out);
+  const int taps = base.size / x.cols;
+  launcher.Add(kConvolve, ElementGrid(launcher, x.rows, x.cols),
+               ConvolveArgs{ViewOf(x), ViewOf(deltas), ViewOf(out), x.rows, x.cols, taps,
+                            deltas.cols / taps, launcher.Stage(offsets), base.data.get()});
+}
+
 void RopeAngles(Launcher& launcher, const RopeSpec& rope, std::span<const int> positions,
                 Matrix angles) {
   const int pairs = Count(rope.frequencies);

@@ -21,6 +21,8 @@ void MapPairs(Launcher& launcher, const Kernel<PairArgs>& kernel, Matrix first, 
 void Glu(Launcher& launcher, const Activation& activation, Matrix gate, Matrix up, Matrix out);
 
 void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Matrix out);
+void Convolve(Launcher& launcher, Matrix x, std::span<const int> offsets, const Vector& base,
+              Matrix deltas, Matrix out);
 void RopeAngles(Launcher& launcher, const RopeSpec& rope, std::span<const int> positions,
                 Matrix angles);
 void Rotate(Launcher& launcher, Matrix angles, int head_dim, Matrix x);

@@ -166,6 +166,12 @@ void RunRows(Recorder& recorder, int rows, int size) {
   ops.ScatterRows(out, order, x);
   recorder.Record("copying rows", Whole(x));
 
+  std::vector<int> offsets(rows);
+  for (int row = 0; row < rows; ++row) offsets[row] = row % 4;
+  const Vector base = recorder.RandomVector(2 * x.cols);
+  ops.Convolve(x, offsets, base, RandomView(recorder, rows, 2 * 3), out);
+  recorder.Record("a convolution along rows", Whole(out));
+
   std::vector<int> positions = order;
   for (int& position : positions) position = position * 4099 + 7;
   const Matrix angles = RandomView(recorder, rows, 2 * size);

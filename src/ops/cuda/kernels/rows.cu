@@ -53,6 +53,18 @@ __global__ void SigmoidGate(const PairArgs* args) {
   MapPairs(PairArgs(*args), [](float gate, float x) { return x / (1 + math::Exp(-gate)); });
 }
 
+__global__ void Convolve(const ConvolveArgs* args) {
+  const ConvolveArgs a = *args;
+  ForEachElement(a.rows, a.cols, [&](int row, int col) {
+    const float* const deltas = a.deltas.Row(row) + col / (a.cols / a.groups);
+    float sum = 0;
+    for (int tap = 0; tap < a.taps && tap <= a.offsets[row]; ++tap) {
+      sum += (a.base[tap * a.cols + col] + deltas[tap * a.groups]) * a.x.Row(row - tap)[col];
+    }
+    a.out.Row(row)[col] = sum;
+  });
+}
+
 __global__ void RopeAngles(const AnglesArgs* args) {
   const AnglesArgs a = *args;
   ForEachElement(a.rows, a.pairs, [&](int row, int pair) {
@@ -132,6 +144,7 @@ const Kernel<PairArgs> kAdd{"Add", Add};
 const Kernel<PairArgs> kMultiply{"Multiply", Multiply};
 const Kernel<GluArgs> kGlu{"Glu", Glu};
 const Kernel<PairArgs> kSigmoidGate{"SigmoidGate", SigmoidGate};
+const Kernel<ConvolveArgs> kConvolve{"Convolve", Convolve};
 const Kernel<AnglesArgs> kRopeAngles{"RopeAngles", RopeAngles};
 const Kernel<RotateArgs> kRotate{"Rotate", Rotate};
 const Kernel<NormArgs> kRmsNorm{"RmsNorm", RmsNorm, sizeof(NormShared)};

@@ -3,7 +3,7 @@
 #include "ops/activation.h"
 #include "ops/cuda/kernels/kernel.h"
 
-// Kernels that treat each row by itself.
+// Kernels that compute each row of their result by itself.
 namespace lockstep::cuda {
 
 // Elementwise kernels take columns in x and rows in y, of threads and of blocks, and stride over
@@ -31,6 +31,18 @@ struct PairArgs {
 struct GluArgs {
   PairArgs pairs;  // The gate is the first.
   Activation activation;
+};
+
+struct ConvolveArgs {
+  View x;
+  View deltas;
+  View out;
+  int rows;
+  int cols;
+  int taps;
+  int groups;
+  const int* offsets;
+  const float* base;
 };
 
 struct AnglesArgs {
@@ -69,6 +81,7 @@ extern const Kernel<PairArgs> kAdd;
 extern const Kernel<PairArgs> kMultiply;
 extern const Kernel<GluArgs> kGlu;
 extern const Kernel<PairArgs> kSigmoidGate;
+extern const Kernel<ConvolveArgs> kConvolve;
 extern const Kernel<AnglesArgs> kRopeAngles;
 extern const Kernel<RotateArgs> kRotate;
 extern const Kernel<NormArgs> kRmsNorm;
