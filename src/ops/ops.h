@@ -100,6 +100,13 @@ class Ops {
   // out[rows[r]] = x[r]. No row may be named twice.
   virtual void ScatterRows(Matrix x, std::span<const int> rows, Matrix out) = 0;
 
+  // out[r][columns[c]] = x[r][c], in float32. No column may be named twice.
+  virtual void ScatterColumns(Matrix x, std::span<const int> columns, Matrix out) {
+    for (int row = 0; row < x.rows; ++row) {
+      ScatterRows({x.Row(row), x.cols, 1, 1}, columns, {out.Row(row), out.cols, 1, 1});
+    }
+  }
+
   // out = x, and out += x. The two may not overlap.
   virtual void Copy(Matrix x, Matrix out) = 0;
   virtual void Add(Matrix x, Matrix out) = 0;

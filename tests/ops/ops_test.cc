@@ -107,6 +107,16 @@ TEST(Convolve, WeighsEachGroupByItsRowAndStaysWithinASequence) {
                                            3, 4, 6, 7));
 }
 
+TEST(CpuOps, ScattersColumnsAndLeavesTheOthers) {
+  const std::vector<float> actual = Unanimous([](Ops& ops) {
+    std::vector<float> x{1, 2, 3, 4, 5, 6};
+    std::vector<float> out(8, 9);
+    ops.ScatterColumns(View(x, 3).Cols(1, 2), std::vector{2, 0}, View(out, 4).Cols(1, 3));
+    return out;
+  });
+  EXPECT_THAT(actual, testing::ElementsAre(9, 3, 9, 2, 9, 6, 9, 5));
+}
+
 TEST(CpuOps, CopiesScattersAndAddsWithinViews) {
   const std::vector<float> actual = Unanimous([](Ops& ops) {
     std::vector<float> x{1, 2, 3, 4, 5, 6};

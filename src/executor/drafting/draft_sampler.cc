@@ -10,8 +10,6 @@ namespace {
 // Finite, since the sampler takes an infinity for a fault of the model.
 constexpr float kAbsent = -1e30F;
 
-Matrix AsColumn(Matrix x, int row) { return {x.Row(row), x.cols, 1, 1}; }
-
 }  // namespace
 
 DraftSampler::DraftSampler(Ops& ops, const DraftHead& head, int vocab_size, LogitsObserver observer)
@@ -46,9 +44,7 @@ Matrix DraftSampler::Logits(Matrix results, Scratch scratch) {
   if (const int rest = vocab_size_ - written; rest > 0) {
     ops_.Copy({.data = absent_.get(), .rows = rows, .cols = rest}, logits.Cols(written, rest));
   }
-  for (int row = 0; mapped && row < rows; ++row) {
-    ops_.ScatterRows(AsColumn(own, row), head_.target_ids, AsColumn(logits, row));
-  }
+  if (mapped) ops_.ScatterColumns(own, head_.target_ids, logits);
   return logits.Cols(0, vocab_size_);
 }
 

@@ -96,6 +96,10 @@ class GpuOps final : public CudaOps {
     if (!rows.empty()) CopyRows(*launcher_, x, {}, out, rows);
   }
 
+  void ScatterColumns(Matrix x, std::span<const int> columns, Matrix out) override {
+    cuda::ScatterColumns(*launcher_, x, columns, out);
+  }
+
   void Copy(Matrix x, Matrix out) override {
     CheckShape(out, x.rows, x.cols);
     CopyRows(*launcher_, x, {}, out, {});

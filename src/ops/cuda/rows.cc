@@ -34,6 +34,17 @@ void CopyRows(Launcher& launcher, Matrix x, std::span<const int> from_rows, Matr
                         launcher.Stage(to_rows)});
 }
 
+void ScatterColumns(Launcher& launcher, Matrix x, std::span<const int> columns, Matrix out) {
+  CheckShape(x, out.rows, Count(columns));
+  for (const int col : columns) CHECK(col >= 0 && col < out.cols, "column {} of {}", col, out.cols);
+  launcher.Add(kCopyRows, ElementGrid(launcher, x.rows, x.cols),
+               CopyArgs{.x = TypedViewOf(x),
+                        .out = TypedViewOf(out),
+                        .rows = x.rows,
+                        .cols = x.cols,
+                        .to_cols = launcher.Stage(columns)});
+}
+
 void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies, int most_rows) {
   if (copies.empty()) return;
   Grid grid = ElementGrid(launcher, most_rows, std::ranges::max(copies, {}, &CopyArgs::cols).cols);

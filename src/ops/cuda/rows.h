@@ -12,6 +12,7 @@ namespace lockstep::cuda {
 // out[to_rows[r]] = x[from_rows[r]] for each r, where an empty list stands for r itself.
 void CopyRows(Launcher& launcher, Matrix x, std::span<const int> from_rows, Matrix out,
               std::span<const int> to_rows);
+void ScatterColumns(Launcher& launcher, Matrix x, std::span<const int> columns, Matrix out);
 // Makes several copies of whole matrices, in one launch, whose grid suits `most_rows`.
 void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies, int most_rows);
 

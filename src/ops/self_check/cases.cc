@@ -165,6 +165,9 @@ void RunRows(Recorder& recorder, int rows, int size) {
   ops.Copy(x.Cols(0, size), out.Cols(size, size));
   ops.ScatterRows(out, order, x);
   recorder.Record("copying rows", Whole(x));
+  const std::vector<int> columns = Shuffled(recorder, x.cols);
+  ops.ScatterColumns(out.Cols(0, size), std::span(columns).first(size), x);
+  recorder.Record("scattering columns", Whole(x));
 
   std::vector<int> offsets(rows);
   for (int row = 0; row < rows; ++row) offsets[row] = row % 4;

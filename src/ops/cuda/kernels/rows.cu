@@ -18,7 +18,8 @@ __device__ void ForEachElement(int rows, int cols, const Body& body) {
 __global__ void CopyRows(const CopyArgs* args) {
   const CopyArgs a = args[Block().z];
   ForEachElement(a.rows, a.cols, [&](int row, int col) {
-    a.out.Store(a.to_rows != nullptr ? a.to_rows[row] : row, col,
+    a.out.Store(a.to_rows != nullptr ? a.to_rows[row] : row,
+                a.to_cols != nullptr ? a.to_cols[col] : col,
                 a.x.Load(a.from_rows != nullptr ? a.from_rows[row] : row, col));
   });
 }

@@ -16,8 +16,9 @@ struct CopyArgs {
   TypedView out;
   int rows;
   int cols;
-  const int* from_rows;  // Optional, like the next.
+  const int* from_rows;  // Optional, like the next two.
   const int* to_rows;
+  const int* to_cols;
 };
 
 struct PairArgs {
