@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "executor/logged_drafts.h"
 
 namespace lockstep {
 
@@ -70,7 +71,8 @@ StepPlan Scheduler::PlanRunning() {
 int Scheduler::RowsForDrafts() const {
   if (!isolator_->idle()) return 0;
   const int rows = options_.max_num_batched_tokens - Count(running_);
-  return HasPrompts() ? rows / 2 : rows;
+  const int share = HasPrompts() ? rows / 2 : rows;
+  return cache_->layout().state_slots > 0 ? std::min(share, kMostLoggedDrafts) : share;
 }
 
 bool Scheduler::HasPrompts() const {

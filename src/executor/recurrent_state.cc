@@ -1,18 +1,26 @@
 #include "executor/recurrent_state.h"
 
+#include <algorithm>
+
 #include "base/check.h"
+#include "executor/logged_drafts.h"
 
 namespace lockstep {
+namespace {
+
+int LogRows(int max_batch_tokens) { return std::min(max_batch_tokens, kMostLoggedDrafts); }
+
+}  // namespace
 
 RecurrentState::RecurrentState(Ops& ops, const StateSize& size, int slots, int max_batch_tokens)
     : ops_(ops),
       pool_(ops, size, slots),
       log_buffer_(ops.Allocate(LogFloats(size, max_batch_tokens))),
       log_(Scratch(log_buffer_.get(), LogFloats(size, max_batch_tokens))
-               .Take(max_batch_tokens, size.log_floats)) {}
+               .Take(LogRows(max_batch_tokens), size.log_floats)) {}
 
 std::int64_t RecurrentState::LogFloats(const StateSize& size, int max_batch_tokens) {
-  return max_batch_tokens * Scratch::Width(size.log_floats);
+  return LogRows(max_batch_tokens) * Scratch::Width(size.log_floats);
 }
 
 void RecurrentState::Describe(std::span<const BatchEntry> entries, ModelInput& input) {
@@ -38,6 +46,8 @@ void RecurrentState::Describe(std::span<const BatchEntry> entries, ModelInput& i
     for (int row = rows - entry.drafts; row < rows; ++row) input.drafts.push_back(first_row + row);
     first_row += rows;
   }
+  CHECK(Count(input.drafts) <= log_.rows, "{} drafts for a log of {}", input.drafts.size(),
+        log_.rows);
 }
 
 void RecurrentState::Lend(ModelMemory& memory) const {

@@ -8,6 +8,7 @@
 
 #include <gtest/gtest.h>
 
+#include "executor/logged_drafts.h"
 #include "harness/toy_grammar.h"
 #include "rig.h"
 #include "support/thread_shortage.h"
@@ -60,6 +61,21 @@ TEST(Scheduler, OthersStillDraftWhenOneRequestHasNoRoomForADraft) {
   EXPECT_EQ(rig.batches[1].entries[0].drafts, 0);
   EXPECT_EQ(rig.batches[1].entries[1].drafts, 5);
   EXPECT_EQ(full.finish->reason, FinishReason::kLength);
+}
+
+TEST(Scheduler, GivesARecurrentModelNoMoreDraftsThanItCanLog) {
+  constexpr int kRequests = 150;
+  const auto most_drafts = [](int state_slots) {
+    Rig rig({.blocks = 1024, .state_slots = state_slots},
+            {.scheduler = {.max_num_batched_tokens = 8192},
+             .speculation = {.num_speculative_tokens = 15, .adaptive = false}});
+    for (int i = 0; i < kRequests; ++i) rig.Add(Repeat(Text(2, i), 18));
+    rig.Step();
+    rig.Step();
+    return rig.rows.back() - kRequests;
+  };
+  EXPECT_EQ(most_drafts(0), kRequests * 15);
+  EXPECT_EQ(most_drafts(2 * kRequests), kMostLoggedDrafts);
 }
 
 Request WithPriority(int priority, Request request) {
