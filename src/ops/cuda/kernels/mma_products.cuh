@@ -162,9 +162,7 @@ class MmaBlock {
       filled = filled + 1 == kStages ? 0 : filled + 1;
       if (first < 0) continue;
       if (tiles_ > 0 && RowWarp() * kWarpRows < rows_) {
-#pragma unroll 1
-        for (int chunk = 0; chunk < ChunksFrom(first); ++chunk)
-          MultiplyChunk(memory.ring[used], chunk);
+        MultiplyStage(memory.ring[used], ChunksFrom(first));
       }
       used = used + 1 == kStages ? 0 : used + 1;
     }
@@ -197,17 +195,19 @@ class MmaBlock {
   // that are not stored.
   __device__ void FetchWeights(int first, Stage& stage) const {
     constexpr int kStride = kRowWarps * kWarp * 16;
-    const int bytes = ChunksFrom(first) * ChunkBytes();
+    constexpr int kRoom = kChunks * kMostChunkBytes;
     const int start = (RowWarp() * kWarp + Lane()) * 16;
+    const int left = ChunksFrom(first) * ChunkBytes() - start;
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
       if (tile >= tiles_) break;
       const std::uint8_t* const from =
-          weight_.data + (tile * weight_.chunks + first) * ChunkBytes();
-      std::uint8_t* const to = stage.weights[WarpColumn() / kMmaOutputs + tile];
+          weight_.data + ((tile * weight_.chunks + first) * ChunkBytes() + start);
+      std::uint8_t* const to = stage.weights[WarpColumn() / kMmaOutputs + tile] + start;
 #pragma unroll
-      for (int done = 0; done < kChunks * kMostChunkBytes; done += kStride) {
-        if (start + done < bytes) ptx::CopyAsync(to + start + done, from + start + done);
+      for (int done = 0; done < kRoom; done += kStride) {
+        // Copying nothing takes fewer instructions than a branch around the copy.
+        if (start + done < kRoom) ptx::CopyAsync(to + done, from + done, done < left ? 16 : 0);
       }
     }
   }
@@ -220,20 +220,46 @@ class MmaBlock {
 #pragma unroll
     for (int i = 0; i < kThreadRows; ++i)
       starts[i] = Shared<Memory>().x_starts[i * kRowsAtOnce + row];
-#pragma unroll
-    for (int chunk = 0; chunk < kChunks; ++chunk) {
-      const int index = (first + chunk) * kVectors + vector;
-      const int bytes = 2 * max(min(weight_.inputs - 8 * index, 8), 0);
-      const uint4* const from = x_ + (bytes > 0 ? index : 0);
+    const auto copy = [&](int chunk, const uint4* from, int bytes) {
 #pragma unroll
       for (int i = 0; i < kThreadRows; ++i) {
         ptx::CopyAsync(&stage.x[chunk][i * kRowsAtOnce + row][vector ^ row % 8], from + starts[i],
                        i * kRowsAtOnce + row < rows_ ? bytes : 0);
       }
+    };
+    // A copy of all or nothing is one instruction, and a part of a vector takes about twenty.
+    if ((first + kChunks) * kChunkInputs <= weight_.inputs) {
+      const uint4* const from = x_ + (first * kVectors + vector);
+#pragma unroll
+      for (int chunk = 0; chunk < kChunks; ++chunk) copy(chunk, from + chunk * kVectors, 16);
+      return;
+    }
+#pragma unroll 1
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      const int index = (first + chunk) * kVectors + vector;
+      const int bytes = 2 * max(min(weight_.inputs - 8 * index, 8), 0);
+      copy(chunk, x_ + (bytes > 0 ? index : 0), bytes);
     }
   }
 
-  __device__ void MultiplyChunk(const Stage& stage, int chunk) {
+  // A warp with one chain of `mma` must fill its waits with the loads and decoding of later steps,
+  // and the compiler moves those only where there is no branch. The paired methods have none once
+  // the size of a group is known, so a whole stage is unrolled for each common size.
+  __device__ __forceinline__ void MultiplyStage(const Stage& stage, int chunks) {
+    if constexpr (IsPaired(kMethod) && kTiles * kRowTiles == 1) {
+      if (chunks == kChunks && weight_.group_shift == 1) return MultiplyUnrolled(stage, 1);
+      if (chunks == kChunks && weight_.group_shift == 2) return MultiplyUnrolled(stage, 2);
+    }
+#pragma unroll 1
+    for (int chunk = 0; chunk < chunks; ++chunk) MultiplyChunk(stage, chunk, weight_.group_shift);
+  }
+
+  __device__ __forceinline__ void MultiplyUnrolled(const Stage& stage, int group_shift) {
+#pragma unroll
+    for (int chunk = 0; chunk < kChunks; ++chunk) MultiplyChunk(stage, chunk, group_shift);
+  }
+
+  __device__ __forceinline__ void MultiplyChunk(const Stage& stage, int chunk, int group_shift) {
     const int lane = Lane();
     const auto chunk_of = [&](int tile) {
       return stage.weights[WarpColumn() / kMmaOutputs + tile] + chunk * ChunkBytes();
@@ -248,10 +274,10 @@ class MmaBlock {
 #pragma unroll
       for (int step = first; step < first + 2; ++step) {
         if constexpr (kCodes) {
-          if (step == 0 || (step & ((1 << weight_.group_shift) - 1)) == 0) {
+          if (step == 0 || (step & ((1 << group_shift) - 1)) == 0) {
 #pragma unroll
             for (int tile = 0; tile < kTiles; ++tile) {
-              decoders[tile].LoadGroup(weight_, chunk_of(tile), step, lane);
+              decoders[tile].LoadGroup(weight_, chunk_of(tile), step >> group_shift, lane);
             }
           }
         }

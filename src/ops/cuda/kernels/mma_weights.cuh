@@ -10,6 +10,8 @@
 
 namespace lockstep::cuda {
 
+constexpr bool IsPaired(MmaMethod method) { return method >= MmaMethod::kPairedInt4; }
+
 // Turns a lane's part of a chunk in shared memory into the operand A of each step, in registers.
 // Codes first become exact 16-bit floats by masks and shifts, since conversions are slow.
 template <MmaMethod kMethod, DType kType>
@@ -35,10 +37,10 @@ class WeightDecoder {
     }
   }
 
-  // Loads the scales and zero points of the group that starts at `step`.
-  __device__ void LoadGroup(const MmaWeightView& weight, const std::uint8_t* chunk, int step,
+  // Loads the scales and zero points of one of the chunk's groups.
+  __device__ void LoadGroup(const MmaWeightView& weight, const std::uint8_t* chunk, int group,
                             int lane) {
-    const int pair = (step >> weight.group_shift) * (kMmaOutputs / 2) + lane / 4;
+    const int pair = group * (kMmaOutputs / 2) + lane / 4;
     LoadScales(weight.format.scale_type, chunk + CodeBytesOf(kMethod), pair);
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
@@ -76,7 +78,7 @@ class WeightDecoder {
  private:
   static constexpr int kBits = BitsOf(kMethod);
   static constexpr int kWords = kBits / 2;
-  static constexpr bool kPaired = kMethod >= MmaMethod::kPairedInt4;
+  static constexpr bool kPaired = IsPaired(kMethod);
   static constexpr bool kIntegers = kMethod == MmaMethod::kInt8 || kMethod == MmaMethod::kInt4 ||
                                     kMethod == MmaMethod::kPairedInt4;
 
@@ -125,7 +127,7 @@ class WeightDecoder {
           __byte_perm(words_[2 * step + i / 2], kAnchors, i % 2 == 0 ? 0x5150 : 0x5352);
       return ptx::FmaPairs<kExact>(anchored, kOnes, offsets_[i % 2]);
     } else if constexpr (kIntegers) {
-      const std::uint32_t anchored = (words_[step] >> 4 * i & 0x000F000F) | kAnchors;
+      const std::uint32_t anchored = ptx::MaskAndSet(words_[step] >> 4 * i, 0x000F000F, kAnchors);
       return ptx::FmaPairs<kExact>(anchored, kOnes, offsets_[i % 2]);
     } else {
       // E2M1 becomes the low end of the exponent and the top of the fraction. The largest power of

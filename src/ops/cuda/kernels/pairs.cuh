@@ -19,4 +19,12 @@ __device__ std::uint32_t FmaPairs(std::uint32_t a, std::uint32_t b, std::uint32_
   return result;
 }
 
+// (word & mask) | set, in one instruction. The compiler takes two if both are constants.
+__device__ inline std::uint32_t MaskAndSet(std::uint32_t word, std::uint32_t mask,
+                                           std::uint32_t set) {
+  std::uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(result) : "r"(word), "r"(mask), "r"(set));
+  return result;
+}
+
 }  // namespace lockstep::cuda::ptx
