@@ -16,6 +16,7 @@
 #include "cuda/emulation/threads.h"
 #include "executor/load/device.h"
 #include "executor/load/load_runner.h"
+#include "executor/recurrent_state.h"
 #include "ops/cuda/cuda_ops.h"
 #include "ops/cuda/kernels/rows.h"
 #include "support/environment.h"
@@ -65,12 +66,38 @@ TEST_F(Probe, RefusesACardThatDiffersInOneBit) {
   Wrap([](const auto&) {},
        [](const cuda::ProbeArgs& args) {
          if (emulation::running.block.x != 0 || emulation::running.thread.x != 0) return;
+         if (args.dtype != DType::kFloat16) return;  // Even this type may be a cache's.
          args.tiles->sums[0][0] = std::nextafter(args.tiles->sums[0][0], 0.0F);
        });
   EXPECT_THAT([] { Find(DType::kBFloat16); },
               ThrowsMessage<ConfigError>(
                   AllOf(HasSubstr(", 1 differ from ampere's"), HasSubstr("--numerics portable"))));
   EXPECT_NO_THROW(cuda::CreateCudaOps({.arithmetic = Arithmetic::kPortable, .self_check = false}));
+}
+
+// On such a card, a masked value would change the bits of attention. The least denormal has the
+// stored exponent of a zero, and two of opposite signs add nothing to a block.
+TEST_F(Probe, RefusesACardOnWhichAZeroProductHasASayInTheExponent) {
+  for (const DType dtype : {DType::kBFloat16, DType::kFloat16}) {
+    const auto give_zeros_a_say = [dtype](const cuda::ProbeArgs& args) {
+      if (args.dtype != dtype) return;
+      cuda::ProbeTile& tile = args.tiles[emulation::running.block.x];
+      for (auto& row : tile.a) {
+        for (const int k : {3, 11}) {
+          if (row[k] != 0 || row[k + 4] != 0 || tile.b[0][k] != tile.b[0][k + 4]) continue;
+          row[k] = 0x0001;
+          row[k + 4] = 0x8001;
+        }
+      }
+    };
+    for (const int major : {8, 9}) {
+      TheMachine() = {.major = major};
+      Wrap(give_zeros_a_say, [](const auto&) {});
+      EXPECT_THAT([] { Find(DType::kBFloat16); },
+                  ThrowsMessage<ConfigError>(HasSubstr("fit no known arithmetic")))
+          << NameOf(dtype) << " on sm_" << major << "0";
+    }
+  }
 }
 
 TEST_F(Probe, LeavesTheSelfCheckToNameThePortableArithmetic) {
@@ -104,6 +131,15 @@ TEST_F(LargeCard, RaisesOnlyTheLimitsThatWereNotGiven) {
                                                            .blocks = 4});
   EXPECT_EQ(runner->info().batch, (BatchLimits{.tokens = 2048, .sequences = 1024}));
   EXPECT_GT(runner->info().hidden_rows, StepCost::kCpuHiddenRows);
+}
+
+TEST(BatchDefaults, OfALargeCardDoNotEnlargeTheLogOfDrafts) {
+  const auto growth = [](int tokens) {
+    const StateSize size{.log_floats = 16};
+    return RecurrentState::LogFloats(size, 2 * tokens) / RecurrentState::LogFloats(size, tokens);
+  };
+  EXPECT_EQ(growth(512), 2);
+  EXPECT_EQ(growth(BatchLimits{}.tokens), 1);
 }
 
 }  // namespace

@@ -223,7 +223,7 @@ std::unique_ptr<CudaOps> CreateCudaOps(const CudaOptions& options) {
   try {
     auto launcher = std::make_shared<Launcher>(options);
     CudaOptions chosen = options;
-    if (!chosen.arithmetic) chosen.arithmetic = ProbeArithmetic(*launcher, options.dtype);
+    if (!chosen.arithmetic) chosen.arithmetic = ProbeArithmetic(*launcher);
     return std::make_unique<GpuOps>(std::move(launcher), chosen);
   } catch (const RankFault& fault) {
     throw ConfigError("{} {}", fault.what(), kRemedy);

@@ -35,6 +35,9 @@ ProbeTile MakeProbeTile(ProbeKind kind, DType dtype) {
   const std::uint16_t largest = half ? 0x7BFF : 0x7F7F;
   const std::uint16_t sign_and_fraction = half ? 0x83FF : 0x807F;
 
+  // Zero times the largest number has the exponent 1, so the other terms must lie well below that.
+  const float scale = kind == ProbeKind::kZeroTimesHuge ? 0x1p-8F : 0x1p10F;
+
   ProbeTile tile{};
   for (int k = 0; k < ProbeTile::kDepth; ++k) {
     const bool masked = kind == ProbeKind::kZeroTimesHuge && k % 4 == 3;
@@ -42,11 +45,11 @@ ProbeTile MakeProbeTile(ProbeKind kind, DType dtype) {
       row[k] = masked ? 0 : narrow(number());
       if (kind == ProbeKind::kDenormal) row[k] &= sign_and_fraction;
     }
-    for (auto& column : tile.b) column[k] = masked ? largest : narrow(number() * 1024);
+    for (auto& column : tile.b) column[k] = masked ? largest : narrow(number() * scale);
   }
   if (kind == ProbeKind::kDenormal) return tile;
   for (auto& row : tile.sums) {
-    for (float& sum : row) sum = number() * 1024;
+    for (float& sum : row) sum = number() * scale;
   }
   return tile;
 }
@@ -68,27 +71,37 @@ int CountMisses(const recipe::TensorCore& core, DType dtype, const ProbeTiles& g
   return misses;
 }
 
-}  // namespace
-
-Arithmetic ProbeArithmetic(Launcher& launcher, DType dtype) {
-  ProbeTiles given;
-  for (int i = 0; i < kProbeKinds; ++i) given[i] = MakeProbeTile(static_cast<ProbeKind>(i), dtype);
+ProbeTiles ComputeOnCard(Launcher& launcher, DType dtype, const ProbeTiles& given) {
   const DeviceMemory memory = launcher.Allocate(sizeof given);
   launcher.Upload(std::as_bytes(std::span(given)), memory.get());
   launcher.Add(kProbeTensorCores, {{kProbeKinds}, {kWarp}},
                ProbeArgs{reinterpret_cast<ProbeTile*>(memory.get()), dtype});
   ProbeTiles computed;
   launcher.Download(memory.get(), std::as_writable_bytes(std::span(computed)));
+  return computed;
+}
 
-  const int ampere = CountMisses(recipe::kAmpere, dtype, given, computed);
-  const int hopper = CountMisses(recipe::kHopper, dtype, given, computed);
+}  // namespace
+
+Arithmetic ProbeArithmetic(Launcher& launcher) {
+  constexpr std::array kTypes{DType::kFloat16, DType::kBFloat16};
+  int ampere = 0;
+  int hopper = 0;
+  for (const DType dtype : kTypes) {
+    ProbeTiles given;
+    for (int i = 0; i < kProbeKinds; ++i)
+      given[i] = MakeProbeTile(static_cast<ProbeKind>(i), dtype);
+    const ProbeTiles computed = ComputeOnCard(launcher, dtype, given);
+    ampere += CountMisses(recipe::kAmpere, dtype, given, computed);
+    hopper += CountMisses(recipe::kHopper, dtype, given, computed);
+  }
   if (ampere == 0) return Arithmetic::kAmpere;
   if (hopper == 0) return Arithmetic::kHopper;
   throw ConfigError(
-      "The tensor cores of {} fit no known arithmetic: of {} sums in {}, {} differ from ampere's "
+      "The tensor cores of {} fit no known arithmetic: of {} sums, {} differ from ampere's "
       "and {} from hopper's. Use --numerics portable, and report this with the card's name.",
-      launcher.gpu().description(), kProbeKinds * ProbeTile::kRows * ProbeTile::kCols,
-      NameOf(dtype), ampere, hopper);
+      launcher.gpu().description(),
+      Count(kTypes) * kProbeKinds * ProbeTile::kRows * ProbeTile::kCols, ampere, hopper);
 }
 
 }  // namespace lockstep::cuda

@@ -2,13 +2,12 @@
 
 #include "ops/arithmetic.h"
 #include "ops/cuda/launcher.h"
-#include "ops/dtype.h"
 
 namespace lockstep::cuda {
 
-// The arithmetic whose recipe gives all that the GPU's tensor cores compute from some hundreds of
-// sums in `dtype`, which has 16 bits. The card's name plays no part. Throws ConfigError if there is
-// none.
-Arithmetic ProbeArithmetic(Launcher& launcher, DType dtype);
+// The arithmetic whose recipe gives all that the GPU's tensor cores compute from a thousand
+// sums. They are in float16 and in bfloat16, since a cache's factors need not have the model's
+// type. The card's name plays no part. Throws ConfigError if no recipe fits.
+Arithmetic ProbeArithmetic(Launcher& launcher);
 
 }  // namespace lockstep::cuda
