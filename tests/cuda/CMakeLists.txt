@@ -1,26 +1,22 @@
 add_subdirectory(emulation)
 
 # What holds on any GPU. It runs on the emulation, and from the GPU kit on a real one.
-add_library(cuda_checks OBJECT kernels_test.cc replies_test.cc steps_test.cc
-                               tensor_core_replies_test.cc)
+add_library(cuda_checks OBJECT kernels_test.cc mma_attention_test.cc mma_products_test.cc
+                               replies_test.cc steps_test.cc tensor_core_replies_test.cc)
 lockstep_borrow(cuda_checks ../parallel/ranks.cc)
 target_link_libraries(cuda_checks PUBLIC lockstep_test_support lockstep_engine_harness
                                          GTest::gmock_main)
-target_sources(cuda_checks PRIVATE mma_products_test.cc)
 lockstep_compile_as_tests(cuda_checks)
 
-add_executable(cuda_test machine_test.cc mma_launches_test.cc faulty_kernels.cu)
-set_source_files_properties(machine_test.cc PROPERTIES COMPILE_OPTIONS -O0)
+# What only the emulation can tell.
+add_executable(cuda_test emulated_cards.cc faulty_kernels.cu instructions_test.cc launches_test.cc
+                         machine_test.cc mma_launches_test.cc probe_test.cc ranks_test.cc
+                         real_weights_test.cc)
+target_compile_options(cuda_test PRIVATE -O0)
 set_source_files_properties(faulty_kernels.cu PROPERTIES LANGUAGE CXX
                             COMPILE_OPTIONS "${EMULATED_KERNEL_OPTIONS}")
-target_sources(cuda_test PRIVATE probe_test.cc ranks_test.cc)
-set_source_files_properties(probe_test.cc ranks_test.cc PROPERTIES COMPILE_OPTIONS -O0)
 target_include_directories(cuda_test BEFORE PRIVATE emulation/include)
 target_link_libraries(cuda_test PRIVATE cuda_checks cuda_emulation)
-set(attention_tests instructions_test.cc mma_attention_test.cc)
-target_sources(cuda_test PRIVATE ${attention_tests})
-set_source_files_properties(${attention_tests} PROPERTIES COMPILE_OPTIONS -O0)
-target_sources(cuda_test PRIVATE emulated_cards.cc launches_test.cc real_weights_test.cc)
 lockstep_borrow(cuda_test ../models/harness.cc)
 add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 

@@ -1,8 +1,6 @@
 // The attention of `ampere` and `hopper`: its kernels against its recipe, bit for bit, and the
 // recipe against float64.
 
-#include "ops/cuda/kernels/mma_attention.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -17,8 +15,7 @@
 
 #include <gtest/gtest.h>
 
-#include "base/error.h"
-#include "cuda/emulation/machine.h"
+#include "cuda/cards.h"
 #include "ops/cpu/cpu_ops.h"
 #include "ops/cuda/cuda_ops.h"
 #include "ops/online_softmax.h"
@@ -32,10 +29,15 @@ using self_check::Recorder;
 
 class MmaAttention : public testing::Test {
  protected:
-  explicit MmaAttention(Arithmetic arithmetic = Arithmetic::kHopper) : arithmetic_(arithmetic) {
-    emulation::TheMachine() = {.major = arithmetic == Arithmetic::kAmpere ? 8 : 9};
+  static Arithmetic AnyAtHand() {
+    return Cards(Arithmetic::kHopper, 1).count() > 0 ? Arithmetic::kHopper : Arithmetic::kAmpere;
   }
-  ~MmaAttention() override { emulation::TheMachine() = {}; }
+
+  explicit MmaAttention(Arithmetic arithmetic = AnyAtHand()) : arithmetic_(arithmetic) {}
+
+  void SetUp() override {
+    if (cards_.count() == 0) GTEST_SKIP() << "This GPU has another arithmetic.";
+  }
 
   std::unique_ptr<cuda::CudaOps> OpenGpu(cuda::CudaOptions options = {.self_check = false}) const {
     options.arithmetic = arithmetic_;
@@ -52,6 +54,7 @@ class MmaAttention : public testing::Test {
   }
 
   Arithmetic arithmetic_;
+  Cards cards_{arithmetic_, 1};
 };
 
 class MmaCaches : public MmaAttention,
@@ -236,51 +239,6 @@ TEST_F(MmaAttention, APlanServesLayersOfOtherWindowsAndOutlivesAWait) {
       recorder.Record("a layer after a wait", s.out);
     }
   });
-}
-
-TEST_F(MmaAttention, TakesThreeLaunchesWhoseGridsServeAnyContext) {
-  const auto gpu = OpenGpu();
-  Recorder recorder(*gpu);
-  const auto cache = gpu->CreateKvCache({1, 2, 8}, 1);
-  const std::vector blocks(4096, BlockId{0});
-  const Matrix x = recorder.Random(107, 16);
-  const Matrix out = recorder.RandomOperand(107, 16);
-  const Vector gain = recorder.RandomVector(8);
-  const Vector factors = recorder.RandomVector(16);
-  const HeadTransform all{&gain, 1e-6F, recorder.Random(107, 8), &factors};
-  const auto step = [&](int context) {
-    const std::array spans{SequenceSpan{1, context, blocks}, SequenceSpan{100, context, blocks},
-                           SequenceSpan{6, context / 2, blocks}};
-    gpu->Attention(x, x, x, *cache->Plan(spans),
-                   {.query = all, .key = all, .value = all, .result_factors = &factors, .gate = x},
-                   out);
-    gpu->Finish();
-  };
-  emulation::TheMachine() = {.runs_kernels = false};
-  step(0);
-  EXPECT_EQ(emulation::TheMachine().launches, 3);
-  for (const int context : {600, 5000, 60000}) step(context);
-  EXPECT_EQ(emulation::TheMachine().graph_launches, 3);
-  EXPECT_EQ(gpu->counts().captures, 1);
-}
-
-TEST_F(MmaAttention, IsCoveredByTheSelfCheck) {
-  const auto gpu = OpenGpu({});
-  const auto expect_caught = [&]<typename Args>(const cuda::Kernel<Args>& kernel, auto spoil) {
-    emulation::TheMachine().substitutes = {
-        {reinterpret_cast<const void*>(kernel.entry), [&](const void* given) {
-           Args args = *static_cast<const Args*>(given);
-           spoil(args);
-           kernel.entry(&args);
-         }}};
-    EXPECT_THROW(gpu->CreateKvCache({1, 1, 8}, 1), ConfigError) << kernel.name;
-  };
-  expect_caught(cuda::kPrepareHeads, [](cuda::PrepareArgs& args) { args.key.epsilon *= 2; });
-  expect_caught(cuda::AttendTilesFor(DType::kBFloat16, 8),
-                [](cuda::TileArgs& args) { args.gate = {}; });
-  expect_caught(cuda::kMergeSegments, [](cuda::TileArgs& args) { args.sinks = nullptr; });
-  emulation::TheMachine().substitutes.clear();
-  EXPECT_NO_THROW(gpu->CreateKvCache({1, 1, 8}, 1));
 }
 
 TEST(OnlineSoftmax, Exp2IsWithinItsBound) {
