@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "checkpoint/adapter.h"
 #include "checkpoint/digest.h"
+#include "checkpoint/mask_embedding.h"
 #include "checkpoint/quantizer_files.h"
 #include "checkpoint/safetensors.h"
 #include "text/tokenizer.h"
@@ -106,6 +107,7 @@ std::set<std::filesystem::path> CheckpointFolder::DecisiveFiles(bool with_weight
     }
   }
   if (!with_weights) return files;
+  if (exists(folder_ / kMaskEmbeddingFile, unreadable)) files.insert(folder_ / kMaskEmbeddingFile);
   try {
     for (std::filesystem::path& file : FindWeightFiles(folder_)) files.insert(std::move(file));
   } catch (const ConfigError& error) {

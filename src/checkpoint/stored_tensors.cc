@@ -25,6 +25,8 @@ class StoredTensors final : public TensorSource {
 
   StoredMatrix ClaimMatrix(const std::string& module, int outputs, int inputs,
                            WeightRole /*role*/) override {
+    // A parameter that belongs to no module of its own has no ".weight".
+    if (table_.Find(module)) return FloatMatrixOf(table_.Claim(module), outputs, inputs);
     return ClaimAnyFormat({table_, quantization_, module, outputs, inputs});
   }
 

@@ -19,7 +19,7 @@ constexpr int kMaxLookup = 256;
 constexpr int kPinnedLookup = 5;
 
 constexpr auto kMethodNames = std::to_array<std::string_view>(
-    {"ngram", "suffix", "eagle", "eagle3", "mtp", "dflash", "draft_model", "self"});
+    {"ngram", "suffix", "eagle", "eagle3", "mtp", "dflash", "dspark", "draft_model", "self"});
 
 constexpr auto kKeys = std::to_array<std::string_view>(
     {"method", "model", "revision", "num_speculative_tokens", "adaptive", "prompt_lookup_min",
@@ -119,6 +119,7 @@ std::optional<DraftMethod> MethodInModelName(std::string name) {
   if (name.find("eagle-") != std::string::npos) return DraftMethod::kEagle;
   if (name.find("eagle3") != std::string::npos) return DraftMethod::kEagle3;
   if (name.find("dflash") != std::string::npos) return DraftMethod::kDflash;
+  if (name.find("dspark") != std::string::npos) return DraftMethod::kDspark;
   return std::nullopt;
 }
 

@@ -9,7 +9,17 @@
 
 namespace lockstep {
 
-enum class DraftMethod { kNgram, kSuffix, kEagle, kEagle3, kMtp, kDflash, kDraftModel, kSelf };
+enum class DraftMethod {
+  kNgram,
+  kSuffix,
+  kEagle,
+  kEagle3,
+  kMtp,
+  kDflash,
+  kDspark,
+  kDraftModel,
+  kSelf
+};
 
 std::string_view NameOf(DraftMethod method);
 
@@ -28,6 +38,8 @@ struct SpeculativeConfig {
   std::optional<DraftMethod> method;
   std::optional<std::string> model;  // A folder or a hub id, if the method needs one.
   std::optional<std::string> revision;
+  // In place of `model`: where the drafter is within the target's own folder.
+  std::optional<std::string> subfolder;
 
   bool enabled() const { return num_speculative_tokens > 0; }
 };

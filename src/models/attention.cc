@@ -14,15 +14,18 @@ namespace {
 // Each vector has a factor for every column of this rank's heads.
 struct CacheScaling {
   Vector key;     // 1 / k_scale
-  Vector value;   // 1 / v_scale
+  Vector value;   // 1 / v_scale, times the options' value_scale.
   Vector query;   // k_scale, which restores the scores.
   Vector result;  // v_scale, which restores the weighted sum of the values.
 };
 
 std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::string& module,
-                                             const AttentionShape& shape, const HeadSplit& split) {
-  const std::optional<CacheScales> scales = loader.ReadCacheScales(module, shape.kv_heads);
-  if (!scales) return std::nullopt;
+                                             const AttentionOptions& options,
+                                             const HeadSplit& split) {
+  const AttentionShape& shape = options.shape;
+  std::optional<CacheScales> scales = loader.ReadCacheScales(module, shape.kv_heads);
+  if (!scales && !options.value_scale) return std::nullopt;
+  if (!scales) scales = {std::vector(shape.kv_heads, 1.0F), std::vector(shape.kv_heads, 1.0F)};
   const auto spread = [&](const std::vector<float>& factors, int heads, IndexRange local) {
     std::vector<float> columns;
     for (const float factor : factors) {
@@ -30,16 +33,30 @@ std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::st
     }
     return loader.MakeVector(columns, {local.Times(shape.head_dim)});
   };
-  const auto inverse = [](std::vector<float> factors) {
-    for (float& factor : factors) factor = 1 / factor;
+  const auto inverse = [](std::vector<float> factors, float numerator = 1) {
+    for (float& factor : factors) factor = numerator / factor;
     return factors;
   };
   CacheScaling scaling;
   scaling.key = spread(inverse(scales->keys), shape.kv_heads, split.groups);
-  scaling.value = spread(inverse(scales->values), shape.kv_heads, split.groups);
+  scaling.value = spread(inverse(scales->values, options.value_scale.value_or(1)), shape.kv_heads,
+                         split.groups);
   scaling.query = spread(scales->keys, shape.heads, split.heads);
   scaling.result = spread(scales->values, shape.heads, split.heads);
   return scaling;
+}
+
+// Ops::Rotate pairs dimensions that lie `pairs` apart. Scores do not depend on the order of a
+// head's dimensions, so queries and keys whose pairs are neighbours are loaded in this order
+// instead.
+std::vector<int> PairsApart(int heads, int head_dim, int pairs) {
+  std::vector<int> rows;
+  for (int head = 0; head < heads; ++head) {
+    for (int i = 0; i < head_dim; ++i) {
+      rows.push_back(head * head_dim + (i < 2 * pairs ? i % pairs * 2 + i / pairs : i));
+    }
+  }
+  return rows;
 }
 
 struct SelfAttention final : Mixer {
@@ -131,6 +148,19 @@ std::unique_ptr<Mixer> AttentionOptions::Load(WeightLoader& loader, const std::s
     return LoadLinear(loader, Submodule(module, name), heads * head_dim, width, qkv_bias,
                       WeightRole::kLayer, {local.Times(head_dim)});
   };
+  const int interleaved_pairs = interleaved_rope && rope ? Count(rope->frequencies) : 0;
+  const auto load_rotated = [&](const std::string& name, int heads, IndexRange local) {
+    if (interleaved_pairs == 0) return load(name, heads, local);
+    return LoadLinearRows(loader, Submodule(module, name), heads * head_dim, width, qkv_bias,
+                          PairsApart(heads, head_dim, interleaved_pairs), WeightRole::kLayer,
+                          {local.Times(head_dim)});
+  };
+  const auto load_norm = [&](const std::string& name) {
+    const std::string norm = Submodule(module, name);
+    if (interleaved_pairs == 0) return LoadNorm(loader, norm, head_dim, qk_norm.value());
+    return LoadReorderedNorm(loader, norm, PairsApart(1, head_dim, interleaved_pairs),
+                             qk_norm.value());
+  };
   auto w = std::make_unique<SelfAttention>();
   if (gated) {
     const InterleavedMatrix both{
@@ -138,16 +168,17 @@ std::unique_ptr<Mixer> AttentionOptions::Load(WeightLoader& loader, const std::s
     w->query = both.Load(loader, {0}, WeightRole::kLayer, {split.columns.local()});
     w->gate = both.Load(loader, {1}, WeightRole::kLayer, {split.columns.local()});
   } else {
-    w->query = load(names.query, shape.heads, split.heads);
+    w->query = load_rotated(names.query, shape.heads, split.heads);
   }
-  w->key = load(names.key, shape.kv_heads, split.groups);
+  w->key = load_rotated(names.key, shape.kv_heads, split.groups);
   w->value = load(names.value, shape.kv_heads, split.groups);
   if (qk_norm) {
-    w->query_norm = LoadNorm(loader, Submodule(module, names.query_norm), head_dim, *qk_norm);
-    w->key_norm = LoadNorm(loader, Submodule(module, names.key_norm), head_dim, *qk_norm);
+    w->query_norm = load_norm(names.query_norm);
+    w->key_norm = load_norm(names.key_norm);
   }
-  if (sinks) w->sinks = loader.LoadVector(module + ".sinks", shape.heads, 0, {split.heads});
-  w->scaling = LoadCacheScaling(loader, module, shape, split);
+  if (sinks)
+    w->sinks = loader.LoadVector(Submodule(module, names.sinks), shape.heads, 0, {split.heads});
+  w->scaling = LoadCacheScaling(loader, module, *this, split);
   w->scale = static_cast<float>(scale.value_or(1 / std::sqrt(head_dim)));
   w->causal = causal;
   w->results = split.columns;

@@ -30,6 +30,7 @@ struct AttentionNames {
   std::string output = "o_proj";
   std::string query_norm = "q_norm";
   std::string key_norm = "k_norm";
+  std::string sinks = "sinks";  // A tensor, and not a module.
 };
 
 // Describes grouped-query attention.
@@ -44,6 +45,8 @@ struct AttentionOptions {
   std::optional<NormOptions> qk_norm;  // If set, each query and key head is normalised.
   bool gated = false;  // Each head of the query is followed by a gate for its output.
   bool sinks = false;
+  bool interleaved_rope = false;     // RoPE pairs neighbouring dimensions. It excludes `gated`.
+  std::optional<float> value_scale;  // Multiplies the values.
   std::optional<int> inputs;  // The width of its input, if that is not the residual stream's.
   AttentionNames names;
 

@@ -3,11 +3,32 @@
 #include <numeric>
 
 namespace lockstep {
+namespace {
+
+std::vector<float> ReadSelected(WeightLoader& loader, const std::string& name, int size,
+                                const std::vector<int>& indices) {
+  const std::vector<float> stored = loader.ReadFloats(name, {size});
+  std::vector<float> selected(indices.size());
+  for (int i = 0; i < Count(indices); ++i) selected[i] = stored[indices[i]];
+  return selected;
+}
+
+}  // namespace
 
 LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int outputs, int inputs,
                          bool has_bias, WeightRole role, const RowRanges& local) {
   LinearWeights linear{loader.LoadMatrix(module, outputs, inputs, role, local)};
   if (has_bias) linear.bias = loader.LoadVector(module + ".bias", outputs, 0, local);
+  return linear;
+}
+
+LinearWeights LoadLinearRows(WeightLoader& loader, const std::string& module, int outputs,
+                             int inputs, bool has_bias, const std::vector<int>& rows,
+                             WeightRole role, const RowRanges& local) {
+  LinearWeights linear{loader.LoadRows(module, outputs, inputs, rows, role, local)};
+  if (has_bias) {
+    linear.bias = loader.MakeVector(ReadSelected(loader, module + ".bias", outputs, rows), local);
+  }
   return linear;
 }
 
@@ -21,20 +42,20 @@ LinearWeights InterleavedMatrix::Load(WeightLoader& loader, std::initializer_lis
       for (int i = 0; i < part_rows[part]; ++i) rows.push_back(head * period + first + i);
     }
   }
-  LinearWeights linear{loader.LoadRows(module, heads * period, inputs, rows, role, local)};
-  if (has_bias) {
-    const std::vector<float> stored = loader.ReadFloats(module + ".bias", {heads * period});
-    std::vector<float> bias(rows.size());
-    for (int i = 0; i < Count(rows); ++i) bias[i] = stored[rows[i]];
-    linear.bias = loader.MakeVector(bias, local);
-  }
-  return linear;
+  return LoadLinearRows(loader, module, heads * period, inputs, has_bias, rows, role, local);
 }
 
 NormWeights LoadNorm(WeightLoader& loader, const std::string& module, int size,
                      const NormOptions& options) {
   return {loader.LoadVector(module + ".weight", size, options.zero_centred ? 1 : 0),
           options.epsilon};
+}
+
+NormWeights LoadReorderedNorm(WeightLoader& loader, const std::string& module,
+                              const std::vector<int>& order, const NormOptions& options) {
+  std::vector<float> gains = ReadSelected(loader, module + ".weight", Count(order), order);
+  for (float& gain : gains) gain += options.zero_centred ? 1 : 0;
+  return {loader.MakeVector(gains), options.epsilon};
 }
 
 }  // namespace lockstep

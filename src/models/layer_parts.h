@@ -34,6 +34,12 @@ LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int ou
                          bool has_bias, WeightRole role = WeightRole::kLayer,
                          const RowRanges& local = {});
 
+// Loads the projection whose output i is output rows[i] of a stored one. `local` indexes that
+// order.
+LinearWeights LoadLinearRows(WeightLoader& loader, const std::string& module, int outputs,
+                             int inputs, bool has_bias, const std::vector<int>& rows,
+                             WeightRole role, const RowRanges& local);
+
 // A stored matrix that holds several projections: for each head in turn, its rows of every part.
 // They are sorted out while loading, so that no step has to.
 struct InterleavedMatrix {
@@ -61,6 +67,10 @@ struct NormWeights {
 
 NormWeights LoadNorm(WeightLoader& loader, const std::string& module, int size,
                      const NormOptions& options);
+
+// Loads the norm whose gain i is the stored gain order[i].
+NormWeights LoadReorderedNorm(WeightLoader& loader, const std::string& module,
+                              const std::vector<int>& order, const NormOptions& options);
 
 inline void Normalize(Ops& ops, const NormWeights& norm, Matrix x, Matrix out) {
   ops.RmsNorm(x, norm.gain, norm.epsilon, out);

@@ -3,7 +3,7 @@
 import json
 
 from agents import auto_tools, write_marked_tokenizer
-from features import FLOATS, STORED, WHILE_LOADING, WITHOUT_MTP
+from features import FLOATS, STORED, WHILE_LOADING, WITHOUT_MTP, method_of
 from harness import MODELS, PLAIN
 
 LIMIT = 192
@@ -73,7 +73,7 @@ def drafter_config(case):
 
 
 def speculation(case, folder):
-    config = {"method": case.drafter}
+    config = {"method": method_of(case)}
     if case.drafter in ("ngram", "suffix"):
         config |= {"prompt_lookup_min": 2, "prompt_lookup_max": 4}
     elif case.drafter not in ("mtp", "self"):

@@ -35,7 +35,18 @@ FEATURES = {
     "family": [*WITHOUT_MTP, "qwen3_next", "qwen3_5", "qwen3_5_moe"],
     "weights": [*FLOATS, *WHILE_LOADING, *STORED],
     "cache": ["auto", "bfloat16", "float16", "fp8_e4m3", "fp8_e5m2"],
-    "drafter": ["ngram", "suffix", "eagle", "eagle3", "mtp", "dflash", "draft_model", "self"],
+    "drafter": [
+        "ngram",
+        "suffix",
+        "eagle",
+        "eagle3",
+        "mtp",
+        "dflash",
+        "dflash2",
+        "dspark",
+        "draft_model",
+        "self",
+    ],
     "length": [1, 4, 15, "adaptive"],
     "ranks": [1, 2, 3, 4],
     "prefix_caching": BOTH,
@@ -54,6 +65,11 @@ FEATURES = {
     "at_limit": BOTH,
 }
 Case = namedtuple("Case", FEATURES)
+
+
+def method_of(case):
+    return "dflash" if case.drafter == "dflash2" else case.drafter
+
 
 # The pairs that are left out, since no checkpoint can have them: these families have no MTP head.
 IMPOSSIBLE = {(("family", family), ("drafter", "mtp")) for family in WITHOUT_MTP}

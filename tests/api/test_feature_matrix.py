@@ -15,6 +15,7 @@ from features import (
     STORED,
     WHILE_LOADING,
     covering_array,
+    method_of,
     pairs_of,
     quick_cut,
     values_of,
@@ -104,8 +105,8 @@ def check_replies(case, requests, expected, plain):
 
 
 def check_drafts(case, server):
-    accepted = server.metric("lockstep:accepted_tokens_total", method=case.drafter)
-    verified = server.metric("lockstep:draft_tokens_total", method=case.drafter)
+    accepted = server.metric("lockstep:accepted_tokens_total", method=method_of(case))
+    verified = server.metric("lockstep:draft_tokens_total", method=method_of(case))
     if case.length == "adaptive":  # It takes each draft from the source that promises most.
         assert verified > 0 and min(drafts(server)) > 0
     else:

@@ -29,6 +29,7 @@ struct Pairing {
   std::string model;  // Below tests/fixtures, with the drafters beside it.
   DraftMethod method{};
   ExecutorOptions options;
+  std::string head{NameOf(method)};  // The drafter's folder, if it has one.
 };
 
 void PrintTo(const Pairing& pairing, std::ostream* out) { *out << pairing.name; }
@@ -42,22 +43,31 @@ std::vector<Pairing> Pairings() {
   // In float32 a drafter always borrows the head. Otherwise it takes a 4-bit copy if that is much
   // smaller, which for so narrow a model depends on how the device pads it.
   const ExecutorOptions fp8_cache{.dtype = DType::kFloat32, .kv_cache_dtype = DType::kFloat8E4M3};
+  const ExecutorOptions exact{.dtype = DType::kFloat32};
   // Even the quick run's sequences outgrow this window.
   const ExecutorOptions short_window{.hf_overrides = R"({"sliding_window": 8})"};
   std::vector<Pairing> all{{"dense_eagle3", "drafters/dense", kEagle3, int8},
                            {"hybrid_mtp", "drafters/hybrid", kMtp},
                            {"gpt_oss_dflash", "parallel/gpt_oss", kDflash, mxfp4},
+                           {"dense_dflash2", "drafters/dense", kDflash, exact, "dflash2"},
+                           {"dense_dspark", "drafters/dense", kDspark, exact},
                            {"cache_scales_self", "formats/cache_scales", kSelf, fp8_cache},
                            {"gemma3_self", "models/gemma3", kSelf, short_window}};
   if (!FullRun()) return all;
   for (const std::string model : {"dense", "hybrid", "gpt_oss"}) {
-    for (const DraftMethod method : {kEagle, kEagle3, kDflash, kDraftModel, kSelf}) {
+    for (const DraftMethod method : {kEagle, kEagle3, kDflash, kDspark, kDraftModel, kSelf}) {
       all.push_back({"random_" + model + "_" + std::string(NameOf(method)),
                      "parallel/" + model,
                      method,
                      {.dummy_weights = true}});
     }
+    all.push_back({"random_" + model + "_dflash2",
+                   "parallel/" + model,
+                   kDflash,
+                   {.dummy_weights = true},
+                   "dflash2"});
   }
+  all.push_back({"dense_dflash_sinks", "drafters/dense", kDflash, exact, "dflash_sinks"});
   return all;
 }
 
@@ -87,7 +97,7 @@ class Replies : public testing::TestWithParam<Pairing> {
   Replies() {
     const DraftMethod method = GetParam().method;
     if (method != kMtp && method != kSelf) {
-      speculation_.model = folder_.parent_path() / NameOf(method);
+      speculation_.model = folder_.parent_path() / GetParam().head;
     }
     // Few tokens are allowed, so that even random weights accept drafts.
     for (Request& request : requests_) {

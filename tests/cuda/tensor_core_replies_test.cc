@@ -25,6 +25,7 @@ struct TensorCoreCase {
   DraftMethod method{};
   ExecutorOptions options;
   int most_ranks = 1;
+  std::string head;  // The drafter's folder, unless that is named for the method.
 };
 
 void PrintTo(const TensorCoreCase& each, std::ostream* out) { *out << each.name; }
@@ -33,15 +34,17 @@ std::vector<TensorCoreCase> TensorCoreCases() {
   using enum DraftMethod;
   std::vector<TensorCoreCase> all;
   const auto add = [&](const std::string& name, const char* model, DraftMethod method,
-                       ExecutorOptions options, int most_ranks) {
+                       ExecutorOptions options, int most_ranks, const char* head = "") {
     for (const Arithmetic arithmetic : {Arithmetic::kAmpere, Arithmetic::kHopper}) {
       options.arithmetic = arithmetic;
-      all.push_back({name + "_" + NameOf(arithmetic), model, method, options, most_ranks});
+      all.push_back({name + "_" + NameOf(arithmetic), model, method, options, most_ranks, head});
     }
   };
   add("hybrid_mtp", "drafters/hybrid", kMtp, {}, 1);
   if (!FullRun()) return all;
 
+  add("dense_dspark", "drafters/dense", kDspark, {}, 2);
+  add("dense_dflash2", "drafters/dense", kDflash, {}, 2, "dflash2");
   const auto random = [&](const char* name, const char* model, DraftMethod method,
                           ExecutorOptions options) {
     options.dummy_weights = true;
@@ -109,7 +112,8 @@ TEST_P(TensorCores, GiveTheRecipesReplyWhateverTheBatchChunksDraftsCacheHitsAndR
       .scheduler = {.long_prefill_token_threshold = 19},
       .speculation = {.num_speculative_tokens = 3, .adaptive = false, .method = each.method}};
   if (each.method != DraftMethod::kMtp) {
-    busy.speculation.model = folder.parent_path() / NameOf(each.method);
+    busy.speculation.model =
+        folder.parent_path() / (each.head.empty() ? NameOf(each.method) : each.head);
   }
   options.device = DeviceChoice::kCuda;
   options.drafter = DrafterOptions{each.method, busy.speculation.model};

@@ -1,15 +1,19 @@
 // Verification hides a drafter's faults, so these tests look at the drafts themselves.
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "draft/neural/transition_head.h"
 #include "executor/load/load_runner.h"
 #include "fixtures.h"
 #include "harness.h"
@@ -45,6 +49,10 @@ struct Recorded {
   ServedModel model;
 };
 
+int CountOffered(const std::vector<float>& logits) {
+  return Count(logits) - static_cast<int>(std::ranges::count(logits, kAbsentLogit));
+}
+
 void ExpectReferenceLogits(const std::filesystem::path& drafter, const Reference& reference,
                            int draft_every) {
   constexpr float kTolerance = 2e-4F;  // Logits reach 25.
@@ -61,6 +69,12 @@ void ExpectReferenceLogits(const std::filesystem::path& drafter, const Reference
         ASSERT_NEAR(std::ranges::max(row), round.max_logits[depth], kTolerance);
         for (int at = 0; at < Count(reference.sample_ids); ++at) {
           ASSERT_NEAR(row.at(reference.sample_ids[at]), round.sample_logits[depth][at], kTolerance);
+        }
+        if (round.candidates.empty()) continue;
+        ASSERT_EQ(CountOffered(row), Count(round.candidates[depth]));
+        for (int at = 0; at < Count(round.candidates[depth]); ++at) {
+          ASSERT_NEAR(row.at(round.candidates[depth][at]), round.candidate_logits[depth][at],
+                      kTolerance);
         }
       }
     }
@@ -96,7 +110,8 @@ INSTANTIATE_TEST_SUITE_P(Drafts, EveryLayout,
                          testing::Values("eagle", "eagle3", "eagle3_safeailab", "eagle3_modelopt",
                                          "eagle3_final_state", "eagle3_speculators",
                                          "eagle3_fc_norm", "eagle3_wide", "hybrid", "dflash",
-                                         "dflash_speculators"),
+                                         "dflash_speculators", "dflash_sinks", "dflash2",
+                                         "dflash2_scaled", "dspark", "dspark_speculators"),
                          [](const auto& each) { return each.param; });
 
 TEST(Drafts, OtherSpellingsOfAConfigGiveTheSameLogits) {
@@ -112,6 +127,28 @@ TEST(Drafts, OtherSpellingsOfAConfigGiveTheSameLogits) {
               "eagle_config": {"eagle_aux_hidden_state_layer_ids": [1, 4, 7]}})");
   expect_same("dflash", R"({"block_size": null, "dflash_config": {"block_size": 16}})");
   expect_same("dflash_speculators", R"({"sliding_window_non_causal": null, "is_causal": false})");
+  expect_same("dflash", R"({"block_size": null})");
+  expect_same("dflash", R"({"dflash_config": {"use_swa": true}})");
+  expect_same("dflash", R"({"sliding_window": 99, "dflash_config": {"swa_window_size": 16}})");
+  expect_same("dflash", R"({"eagle_aux_hidden_state_layer_ids": [1, 3],
+              "dflash_config": {"target_layer_ids": [4, 5]}})");
+  expect_same("dflash", R"({"dflash_config": {"target_layer_ids": null, "layer_ids": [1, 3]}})");
+  expect_same("dflash_sinks", R"({"layer_types": ["full_attention", "full_attention"],
+              "add_swa_attention_sink_bias": true, "dflash_config": {"attention_sink_bias": null}})");
+  expect_same("eagle3", R"({"eagle_config": {"layer_ids": [1, 2, 3],
+              "eagle_aux_hidden_state_layer_ids": null}})");
+  expect_same("eagle3", R"({"eagle_config": null, "target_layer_ids": [0, 1, 2]})");
+  // SpecForge's layout of DSpark, and that of speculators for DFlash 2.
+  expect_same("dspark", R"({"architectures": ["DSparkDraftModel"], "markov_rank": null,
+              "target_layer_ids": null, "mask_token_id": null, "enable_confidence_head": null,
+              "dflash_config": {"attention_mode": "gqa", "projector_type": "dspark",
+              "markov_rank": 16, "target_layer_ids": [0, 2], "mask_token_id": 505,
+              "enable_confidence_head": true}})");
+  expect_same("dflash2", R"({"architectures": null, "speculators_model_type": "dflash2",
+              "dflash_config": null, "is_causal": null, "sliding_window_non_causal": true,
+              "aux_hidden_state_layer_ids": [1, 3], "block_size": 8, "mask_token_id": 505,
+              "conv_kernel_size": 2, "conv_group_size": 16, "selector_rank": 16,
+              "selector_top_k": 16})");
 }
 
 TEST(Drafts, TensorsThatVllmPassesOverChangeNoLogits) {
@@ -148,6 +185,57 @@ TEST(Drafts, DflashMayAlsoDraftFromTheAnchor) {
       Stepper(*recorded.model.executor, reference.tokens, kGreedy).Draft(reference.k + 1);
   ASSERT_THAT(drafts, SizeIs(reference.k + 1));
   EXPECT_EQ(std::vector(drafts.begin() + 1, drafts.end()), reference.rounds[0].drafts);
+}
+
+// Returns the logits of the first draft after the reference's prompt.
+std::vector<float> FirstLogits(const std::filesystem::path& drafter) {
+  const Recorded recorded(kDense, Inferred(drafter));
+  Stepper(*recorded.model.executor, ReadReference("dspark").tokens, kGreedy).Draft(5);
+  return recorded.rows.at(0);
+}
+
+void EraseTensors(Tensors& all, std::string_view prefix) {
+  std::erase_if(all, [&](const auto& named) { return named.first.starts_with(prefix); });
+}
+
+// Its makers publish their DFlash heads in this form.
+TEST(Drafts, DsparkWithoutItsHeadsIsDflashFromTheAnchor) {
+  const auto strip = [](Tensors& all) {
+    EraseTensors(all, "markov_head.");
+    EraseTensors(all, "confidence_head.");
+  };
+  const EditedFixture bare("dspark", R"({"markov_rank": 0, "enable_confidence_head": false})",
+                           strip);
+  const EditedFixture dflash(
+      "dspark",
+      R"({"architectures": ["DFlashDraftModel"], "markov_rank": null, "sample_from_anchor": true})",
+      strip);
+  EXPECT_EQ(FirstLogits(bare.path()), FirstLogits(dflash.path()));
+  EXPECT_NE(FirstLogits(bare.path()), FirstLogits(DrafterFixture("dspark")));
+  EXPECT_EQ(Refusal(kDense, Pinned(kDflash, 3, bare.path())), "");
+}
+
+TEST(Drafts, DsparkMayBiasOnlyItsBestTokens) {
+  for (const char* name : {"dspark", "dspark_speculators"}) {
+    const std::vector<float> unbiased =
+        FirstLogits(EditedFixture(name, R"({"markov_rank": 0, "enable_confidence_head": false})",
+                                  [](Tensors& all) { EraseTensors(all, "markov_head."); })
+                        .path());
+    std::vector<float> sorted = unbiased;
+    std::ranges::sort(sorted, std::greater());
+    const std::vector<float> biased = FirstLogits(DrafterFixture(name));
+    const std::vector<float> best =
+        FirstLogits(EditedFixture(name, R"({"dspark_draft_topk": 9})").path());
+    for (int token = 0; token < Count(best); ++token) {
+      EXPECT_NEAR(best[token], unbiased[token] > sorted[9] ? biased[token] : kAbsentLogit, 2e-5);
+    }
+  }
+}
+
+TEST(Drafts, AnyHeadMayRotateAPartOfEachAttentionHead) {
+  const char* partial = R"({"transformer_layer_config": {"partial_rotary_factor": 0.5}})";
+  EXPECT_NE(FirstLogits(EditedFixture("eagle3_speculators", partial).path()),
+            FirstLogits(DrafterFixture("eagle3_speculators")));
 }
 
 struct DrafterAndTarget {
@@ -264,6 +352,8 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(DrafterAndTarget{"eagle", "dense"}, DrafterAndTarget{"eagle", "hybrid"},
                     DrafterAndTarget{"eagle3", "dense"}, DrafterAndTarget{"eagle3", "hybrid"},
                     DrafterAndTarget{"dflash", "dense"}, DrafterAndTarget{"dflash", "hybrid"},
+                    DrafterAndTarget{"dflash2", "dense"}, DrafterAndTarget{"dflash2", "hybrid"},
+                    DrafterAndTarget{"dspark", "dense"}, DrafterAndTarget{"dspark", "hybrid"},
                     DrafterAndTarget{"hybrid", "hybrid"}),
     [](const auto& each) { return each.param.drafter + "_on_" + each.param.target; });
 
@@ -301,7 +391,7 @@ TEST(Drafts, TheirOwnLimitsOnlyShortenThem) {
 TEST(Drafts, FollowTheRequestsOptionsAndEndWhereThoseLeaveNoToken) {
   const TokenId only{7};
   const SamplingOptions sampling{.allowed_token_ids = {only}, .bad_words = {{only, only, only}}};
-  for (const char* name : {"eagle3", "dflash"}) {
+  for (const char* name : {"eagle3", "dflash", "dflash2", "dspark"}) {
     const ServedModel model = LoadTiny(kDense, Inferred(DrafterFixture(name)));
     EXPECT_EQ(Stepper(*model.executor, RepeatedText(20), sampling).Draft(5), std::vector(2, only));
   }
@@ -317,9 +407,10 @@ TEST(Start, InfersTheMethodAndLoadsOnlyWhatIsAskedFor) {
   EXPECT_EQ(method(kHybrid, Pinned(kNgram, 5)), "none");
   EXPECT_EQ(method(kHybrid, {.num_speculative_tokens = 0, .model = "./absent"}), "none");
   EXPECT_EQ(method(kHybrid, Inferred(kDense)), "draft_model");
-  for (const char* name : {"eagle", "eagle3", "dflash"}) {
+  for (const char* name : {"eagle", "eagle3", "dflash", "dspark"}) {
     EXPECT_EQ(method(kHybrid, Inferred(DrafterFixture(name))), name);
   }
+  EXPECT_EQ(method(kHybrid, Inferred(DrafterFixture("dflash2"))), "dflash");
 }
 
 TEST(Start, ADamagedMtpHeadStopsItOnlyIfItWasNamed) {
@@ -370,11 +461,20 @@ TEST(Start, RefusesADrafterForAnotherModel) {
 }
 
 TEST(Start, RefusesADrafterOfAnotherKind) {
-  EXPECT_THAT(RefusalOf("dflash", R"({"architectures": ["DFlash2DraftModel"]})"),
-              HasSubstr("DFlash2 drafter"));
-  EXPECT_THAT(RefusalOf("dflash", R"({"dflash_config": {"selector_rank": 8}})"),
-              HasSubstr("DFlash2 drafter"));
-  EXPECT_THAT(RefusalOf("dflash", R"({"markov_rank": 8})"), HasSubstr("DSpark drafter"));
+  for (const auto& [patch, kind] :
+       {std::pair{R"({"architectures": ["DSpineDraftModel"]})", "DSpine"},
+        {R"({"architectures": ["LiLiCorrDraftModel"]})", "LiLiCorr"},
+        {R"({"architectures": ["DFlashQwen3XPressModel"]})", "XPress"},
+        {R"({"architectures": ["Gemma4DSparkModel"]})", "Gemma4DSpark"},
+        {R"({"architectures": ["PEagleDraftModel"]})", "PEagle"},
+        {R"({"architectures": ["DSparkDraftModel"], "model_type": "deepseek_v4"})",
+         "DeepSeek-V4 DSpark"},
+        {R"({"dflash_config": {"projector_type": "domino"}})", "domino"},
+        {R"({"speculators_model_type": "dspine"})", "speculators dspine"}}) {
+    EXPECT_THAT(RefusalOf("dflash", patch), HasSubstr(std::string(kind) + " drafter"));
+  }
+  EXPECT_THAT(Refusal(kDense, Pinned(kEagle3, 3, DrafterFixture("dspark"))),
+              HasSubstr(R"(Set "method": "dspark")"));
   EXPECT_THAT(Refusal(kDense, Pinned(kEagle, 3, DrafterFixture("eagle3"))),
               HasSubstr(R"(Set "method": "eagle3")"));
   EXPECT_THAT(Refusal(kDense, Pinned(kDraftModel, 3, DrafterFixture("eagle"))),
@@ -383,13 +483,30 @@ TEST(Start, RefusesADrafterOfAnotherKind) {
               HasSubstr(R"(Set "method": "draft_model")"));
 }
 
+TEST(Start, RefusesASettingThatItCannotHonour) {
+  for (const auto& [name, key, value] : {std::tuple{"dspark", "markov_head_type", R"("rnn")"},
+                                         {"dspark", "attention_mode", R"("mla")"},
+                                         {"dspark", "dspark_draft_topk", "513"},
+                                         {"dflash", "logit_scale", "0.25"},
+                                         {"dflash", "use_aux_hidden_state", "false"},
+                                         {"dflash2", "no_rope_layers", "[1]"},
+                                         {"dflash2", "conv_group_size", "24"},
+                                         {"dflash2", "selector_top_k", "0"},
+                                         {"dflash2", "output_multiplier", "-1"}}) {
+    const std::string patch = fmt::format(R"({{"dflash_config": {{"{}": {}}}}})", key, value);
+    EXPECT_THAT(RefusalOf(name, patch.c_str()), HasSubstr(key));
+  }
+  EXPECT_THAT(RefusalOf("dflash_sinks", R"({"dflash_config": {"mask_token_id": 504}})"),
+              HasSubstr("mask_embedding.pt is for token 505"));
+}
+
 TEST(Start, AccountsForEveryTensor) {
   for (const char* name : {"fc.weight", "d2t", "midlayer.hidden_norm.weight", "norm.weight"}) {
     EXPECT_THAT(RefusalOf("eagle3", "{}", [&](Tensors& all) { all.erase(name); }),
                 HasSubstr(std::string("lacks the tensor ") + name));
   }
   const auto add = [](Tensors& all) { all["mtp.extra.weight"] = all.begin()->second; };
-  for (const char* name : {"eagle3", "dflash", "dense"}) {
+  for (const char* name : {"eagle3", "dflash", "dflash2", "dspark", "dense"}) {
     EXPECT_THAT(RefusalOf(name, "{}", add), HasSubstr("no use for the tensor mtp.extra.weight"));
   }
   EXPECT_THAT(Refusal(EditedFixture("hybrid", "{}", add).path(), Pinned(kMtp, 3)),

@@ -51,18 +51,23 @@ void ExpectSameWithDrafts(const Outcome& actual, const Outcome& plain) {
 struct Pairing {
   DraftMethod method{};
   std::string target;
+  std::string name{NameOf(method)};  // Also the folder of a head.
 
   SpeculativeConfig Config(int k) const {
     if (method == kDraftModel) return Pinned(method, k, target == "dense" ? kHybrid : kDense);
-    const bool head = method == kEagle || method == kEagle3 || method == kDflash;
-    return head ? Pinned(method, k, DrafterFixture(NameOf(method))) : Pinned(method, k);
+    const bool head = exists(DrafterFixture(name));
+    return head ? Pinned(method, k, DrafterFixture(name)) : Pinned(method, k);
   }
 };
 
 std::vector<Pairing> AllPairings() {
   std::vector<Pairing> pairings{{kMtp, "hybrid"}};
-  for (const DraftMethod method : {kNgram, kSuffix, kEagle, kEagle3, kDflash, kDraftModel, kSelf}) {
-    for (const char* target : {"dense", "hybrid"}) pairings.push_back({method, target});
+  for (const char* target : {"dense", "hybrid"}) {
+    for (const DraftMethod method :
+         {kNgram, kSuffix, kEagle, kEagle3, kDflash, kDspark, kDraftModel, kSelf}) {
+      pairings.push_back({method, target});
+    }
+    pairings.push_back({kDflash, target, "dflash2"});
   }
   return pairings;
 }
@@ -102,8 +107,7 @@ TEST_P(EveryMethod, GivesThemWithAnAdaptiveLengthInATinyFp8Cache) {
 
 INSTANTIATE_TEST_SUITE_P(Replies, EveryMethod, testing::ValuesIn(AllPairings()),
                          [](const auto& each) {
-                           return std::string(NameOf(each.param.method)) + "_on_" +
-                                  each.param.target;
+                           return each.param.name + "_on_" + each.param.target;
                          });
 
 class EveryFamily : public testing::TestWithParam<std::string> {
@@ -247,11 +251,15 @@ TEST(KnownFailures, Vllm10913DifferentlyPaddedVocabularies) {
   const Outcome plain = TinyServer(padded.path(), kPlain).Run(requests);
   ASSERT_THAT(plain.replies[0].tokens, testing::Contains(TokenId{600}));
   for (const auto& config : {Pinned(kDraftModel, 5, kDense), Pairing{kEagle3}.Config(5),
-                             Pinned(kDflash, 5, DrafterFixture("dflash_speculators"))}) {
+                             Pinned(kDflash, 5, DrafterFixture("dflash_speculators")),
+                             Pinned(kDspark, 5, DrafterFixture("dspark_speculators")),
+                             Pinned(kDflash, 5, DrafterFixture("dflash2"))}) {
     const Outcome larger = TinyServer(padded.path(), config).Run(requests);
     EXPECT_EQ(Differences(larger, plain), "");
     EXPECT_GT(larger.replies[0].usage.rejected_draft_tokens, 0);
   }
+  // This head borrows the larger output matrix, but has no bias for the padding.
+  ExpectSameWithDrafts(TinyServer(padded.path(), Pairing{kDspark}.Config(5)).Run(requests), plain);
 }
 
 TEST(KnownFailures, Sglang27908AnEagle3HeadWithoutAnOutputMatrix) {

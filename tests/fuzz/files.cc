@@ -218,7 +218,12 @@ Seeds SafetensorsSeeds() {
 }
 
 bool Pickles(std::string_view input) {
-  return ReadsTensors(ListTorchTensors, input.starts_with("PK") ? std::string(input) : Zip(input));
+  const std::string archive = input.starts_with("PK") ? std::string(input) : Zip(input);
+  const auto labelled = [](const MappedFile& file) {
+    return std::vector{ReadLabelledTensor(file, "embedding", "mask_token_id").tensor};
+  };
+  const bool has_one = ReadsTensors(labelled, archive);
+  return ReadsTensors(ListTorchTensors, archive) || has_one;
 }
 
 Seeds PickleSeeds() {
@@ -230,6 +235,7 @@ Seeds PickleSeeds() {
       if (name.ends_with("/data.pkl")) seeds.emplace_back(content);
     }
   }
+  seeds.push_back(ReadTextFile(test::Fixture("drafters/dflash_sinks/mask_embedding.pt")));
   return seeds;
 }
 

@@ -33,9 +33,11 @@ using testing::ThrowsMessage;
 
 const SpeculativeConfig kPlain{.num_speculative_tokens = 0};
 
-SpeculativeConfig Pinned(DraftMethod method, const std::string& fixtures) {
+SpeculativeConfig Pinned(DraftMethod method, const std::string& fixtures,
+                         std::string_view head = {}) {
   SpeculativeConfig config{.num_speculative_tokens = 3, .adaptive = false, .method = method};
-  if (method != kMtp && method != kSelf) config.model = Fixture(fixtures) / NameOf(method);
+  if (method != kMtp && method != kSelf)
+    config.model = Fixture(fixtures) / (head.empty() ? NameOf(method) : head);
   return config;
 }
 
@@ -61,24 +63,28 @@ struct Pairing {
   std::string model;
   DraftMethod method{};
   std::vector<int> sizes;
+  std::string head{NameOf(method)};  // The drafter's folder, if it has one.
 };
 
 void PrintTo(const Pairing& pairing, std::ostream* out) {
-  *out << pairing.model << "_" << NameOf(pairing.method);
+  *out << pairing.model << "_" << pairing.head;
 }
 
 // The quick run still has every model at 3 and 8 ranks, and every drafter.
 std::vector<Pairing> Pairings() {
   if (!FullRun()) {
-    return {{"dense", kEagle, {8}},          {"dense", kSelf, {3}},     {"hybrid", kMtp, {3, 8}},
-            {"hybrid", kDraftModel, {2, 4}}, {"gpt_oss", kDflash, {8}}, {"gpt_oss", kEagle3, {3}}};
+    return {{"dense", kEagle, {8}},    {"dense", kSelf, {3}},
+            {"hybrid", kMtp, {3, 8}},  {"hybrid", kDraftModel, {2, 4}},
+            {"gpt_oss", kDflash, {8}}, {"gpt_oss", kEagle3, {3}},
+            {"dense", kDspark, {3}},   {"hybrid", kDflash, {4}, "dflash2"}};
   }
   const std::vector sizes{2, 3, 4, 8};
   std::vector<Pairing> all{{"hybrid", kMtp, sizes}};
   for (const char* model : {"dense", "hybrid", "gpt_oss"}) {
-    for (const DraftMethod method : {kEagle, kEagle3, kDflash, kDraftModel, kSelf}) {
+    for (const DraftMethod method : {kEagle, kEagle3, kDflash, kDspark, kDraftModel, kSelf}) {
       all.push_back({model, method, sizes});
     }
+    all.push_back({model, kDflash, sizes, "dflash2"});
   }
   return all;
 }
@@ -86,7 +92,7 @@ std::vector<Pairing> Pairings() {
 using EveryDrafter = testing::TestWithParam<Pairing>;
 
 TEST_P(EveryDrafter, GivesTheBitsOfALoneRankInFortyStreams) {
-  const auto& [model, method, sizes] = GetParam();
+  const auto& [model, method, sizes, head] = GetParam();
   ExecutorOptions options{.quantization = Quantization::kInt8, .dummy_weights = true};
   if (model == "hybrid") options.quantization = Quantization::kFp8;
   // "self" would be no other model than one that has 4 bits already.
@@ -96,7 +102,7 @@ TEST_P(EveryDrafter, GivesTheBitsOfALoneRankInFortyStreams) {
         R"({"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]})");
   }
   ExpectSameWithDrafts(CompareSizes(Fixture("parallel/" + model), options,
-                                    Pinned(method, "parallel"), sizes,
+                                    Pinned(method, "parallel", head), sizes,
                                     Requests(40, FullRun() ? 10 : 6)));
 }
 
@@ -105,10 +111,13 @@ INSTANTIATE_TEST_SUITE_P(Ranks, EveryDrafter, testing::ValuesIn(Pairings()),
 
 TEST(Ranks, GiveTheBitsOfALoneRankWithTrainedDrafters) {
   const std::vector sizes = FullRun() ? std::vector{2, 3, 4} : std::vector{3};
-  for (const DraftMethod method : {kMtp, kEagle3, kEagle, kDflash}) {
-    SCOPED_TRACE(NameOf(method));
-    ExpectSameWithDrafts(CompareSizes(Fixture("drafters/hybrid"), {}, Pinned(method, "drafters"),
-                                      sizes, FullRun() ? Requests(40, 20) : Requests(8, 8)));
+  for (const SpeculativeConfig& config :
+       {Pinned(kMtp, "drafters"), Pinned(kEagle3, "drafters"), Pinned(kEagle, "drafters"),
+        Pinned(kDflash, "drafters"), Pinned(kDflash, "drafters", "dflash2"),
+        Pinned(kDspark, "drafters")}) {
+    SCOPED_TRACE(config.model.value_or("mtp"));
+    ExpectSameWithDrafts(CompareSizes(Fixture("drafters/hybrid"), {}, config, sizes,
+                                      FullRun() ? Requests(40, 20) : Requests(8, 8)));
   }
 }
 

@@ -1,6 +1,6 @@
 """Trains two tiny targets and a drafter of each kind, and records what the drafters compute.
 
-Takes about three minutes on one core. Training amplifies rounding, so another CPU or another torch
+Takes about five minutes on one core. Training amplifies rounding, so another CPU or another torch
 gives other weights, with expected values to match.
 """
 
@@ -35,6 +35,7 @@ def train(name: str, checkpoint: Checkpoint, targets: list[Target]) -> None:
     tokens = torch.cat([trace.tokens for trace in traces])
     features = torch.cat([trace.features(network.boundaries) for trace in traces])
     initialise(network)
+    network.prepare_training()
     if network.lm_head is not None:
         network.lm_head.weight.data = targets[0].head[network.vocabulary]
 

@@ -1,7 +1,7 @@
 """Speculates with the reference drafters and records what happens, as README.md describes it."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,7 @@ class Round:
     logits: Tensor
     accepted: int
     committed: Tensor  # The accepted drafts and one more token.
+    details: Callable[[], dict[str, Any]]
 
 
 def margins(logits: Tensor) -> Tensor:
@@ -62,10 +63,12 @@ def greedy_rounds(drafter: Drafter, target: Target, reply: Reply) -> Iterator[Ro
     features = target.trace(text[None]).features(drafter.boundaries)[0]
     known = reply.prompt_length + 1  # Prefill gives the first token.
     while (k := min(K, len(text) - known - 1)) > 0:
-        logits = drafter.draft(target, text[:known], features[: known - 1], k)
+        inputs = (target, text[:known], features[: known - 1], k)
+        logits = drafter.draft(*inputs)
         right = drafter.vocabulary[logits.argmax(-1)] == text[known : known + k]
         accepted = int(right.cumprod(0).sum())
-        yield Round(logits, accepted, text[known : known + accepted + 1])
+        committed = text[known : known + accepted + 1]
+        yield Round(logits, accepted, committed, functools.partial(drafter.details, *inputs))
         known += accepted + 1
 
 
@@ -78,7 +81,8 @@ def scripted_rounds(drafter: Drafter, target: Target, text: Tensor) -> Iterator[
         drafts = drafter.vocabulary[logits.argmax(-1)]
         others = words[~torch.isin(words, drafts)]
         committed = torch.cat([drafts[:accepted], others[torch.randint(len(others), (1,))]])
-        yield Round(logits, accepted, committed)
+        details = functools.partial(drafter.details, target, text, features, K)
+        yield Round(logits, accepted, committed, details)
         text = torch.cat([text, committed])
 
 
@@ -112,6 +116,7 @@ def logit_record(drafter: Drafter, target: Target, trained: bool) -> dict[str, A
                 "accepted": each.accepted,
                 "committed": each.committed.tolist(),
             }
+            | each.details()
             for each in rounds
         ],
     }

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
+from drafters_blocks import DFlash2, DFlash2Settings, DSpark, SinkDFlash
 from drafters_language import ROWS, WIDTH
 from drafters_networks import DFlash, Drafter, Eagle, Eagle3, Eagle3Switches, Mtp
 from drafters_targets import DENSE, HYBRID, ROOT, Target, narrowed, save_weights
@@ -17,6 +18,7 @@ from tiny_models import write_json
 from torch import Tensor
 
 MASK_TOKEN = 505  # A row of the embedding that the tokenizer does not know.
+MARKOV_RANK = 16
 TAP_KEY = "eagle_aux_hidden_state_layer_ids"
 
 # Neither target has these heads, this RoPE or this epsilon.
@@ -84,6 +86,9 @@ class Checkpoint:
         folder = ROOT / name
         folder.mkdir(exist_ok=True)
         tensors = self.tensors()
+        if "mask_embedding" in tensors:
+            mask = {"embedding": tensors.pop("mask_embedding").bfloat16()[None]}
+            torch.save(mask | {"mask_token_id": MASK_TOKEN}, folder / "mask_embedding.pt")
         if self.config is None:
             tensors = load_file(folder / "model.safetensors") | tensors
         else:
@@ -210,6 +215,99 @@ def dflash_speculators() -> Checkpoint:
     return Checkpoint(network, config, DFLASH_NAMES)
 
 
+def dflash_sinks() -> Checkpoint:
+    """The settings of MiMo's head, and interleaved RoPE. No `layer_types` name its window."""
+    layers = SMALL | SLIDING_THEN_FULL
+    shape = layers | {"layer_types": ["sliding_attention"] * 2}
+    config = layers | {
+        "architectures": ["DFlashDraftModel"],
+        "layer_types": None,
+        "sliding_window": None,
+        "partial_rotary_factor": 0.5,
+        "is_neox_style": False,
+        TAP_KEY: [2, 5],
+        "dflash_config": {
+            "block_size": 8,
+            "mask_token_id": MASK_TOKEN,
+            "use_swa": True,
+            "swa_window_size": shape["sliding_window"],
+            "attention_value_scale": 0.6,
+            "attention_sink_bias": True,
+        },
+    }
+    network = SinkDFlash(
+        shape, 16, 0.6, boundaries=[2, 5], mask_token=MASK_TOKEN, causal_window=False
+    )
+    return Checkpoint(network, config, DFLASH_NAMES)
+
+
+def dflash2(layers: dict[str, Any], settings: DFlash2Settings, steps: int) -> Checkpoint:
+    """z-lab's layout, in which every layer has a window and sees both ways."""
+    shape = layers | SLIDING_THEN_FULL | {"layer_types": ["sliding_attention"] * 2}
+    stated = {key: value for key, value in asdict(settings).items() if value is not None}
+    section = {"block_size": 8, "target_layer_ids": [0, 2], "mask_token_id": MASK_TOKEN} | stated
+    config = shape | {
+        "architectures": ["DFlash2DraftModel"],
+        "is_causal": False,
+        "dflash_config": section,
+    }
+    network = DFlash2(
+        shape, settings, boundaries=[1, 3], mask_token=MASK_TOKEN, causal_window=False
+    )
+    return Checkpoint(network, config, DFLASH_NAMES, steps=steps, targets=("dense", "hybrid"))
+
+
+def markov_keys(network: DSpark) -> dict[str, Any]:
+    return {
+        "block_size": 7,
+        "mask_token_id": MASK_TOKEN,
+        "markov_rank": MARKOV_RANK,
+        "markov_head_type": "vanilla",
+        "enable_confidence_head": True,
+        "confidence_head_with_markov": network.confidence_with_markov,
+    }
+
+
+def dspark() -> Checkpoint:
+    """DeepSpec's layout, less its copies of the target's embedding and output matrix."""
+    full = {"layer_types": ["full_attention"] * 2, "use_sliding_window": False}
+    shape = LLAMA | SLIDING_THEN_FULL | full
+    network = DSpark(
+        shape,
+        MARKOV_RANK,
+        confidence_with_markov=True,
+        boundaries=[1, 3],
+        mask_token=MASK_TOKEN,
+        causal_window=False,
+        from_anchor=True,
+    )
+    config = shape | markov_keys(network)
+    config |= {
+        "architectures": ["Qwen3DSparkModel"],
+        "target_layer_ids": [0, 2],
+        "sliding_window": None,
+    }
+    return Checkpoint(network, config, DFLASH_NAMES, steps=300, targets=("dense", "hybrid"))
+
+
+def dspark_speculators() -> Checkpoint:
+    """States no `sample_from_anchor`, which in this layout means false."""
+    shape = SMALL | SLIDING_THEN_FULL
+    boundaries = [0, 4, 6]
+    network = DSpark(
+        shape,
+        MARKOV_RANK,
+        confidence_with_markov=False,
+        boundaries=boundaries,
+        mask_token=MASK_TOKEN,
+        causal_window=True,
+        head_rows=96,
+    )
+    config = speculators_config("dspark", shape, network) | markov_keys(network)
+    config |= {"architectures": ["DSparkSpeculator"], "aux_hidden_state_layer_ids": boundaries}
+    return Checkpoint(network, config, DFLASH_NAMES)
+
+
 # By folder.
 CHECKPOINTS: dict[str, Callable[[], Checkpoint]] = {
     "eagle3": eagle3,
@@ -231,4 +329,9 @@ CHECKPOINTS: dict[str, Callable[[], Checkpoint]] = {
         SMALL | {"hidden_size": 96, "num_hidden_layers": 2}, [0, 2, 4, 6], Eagle3Switches()
     ),
     "dflash_speculators": dflash_speculators,
+    "dflash_sinks": dflash_sinks,
+    "dflash2": lambda: dflash2(LLAMA, DFlash2Settings(2, 16, 16, 16), steps=300),
+    "dflash2_scaled": lambda: dflash2(SMALL, DFlash2Settings(3, 8, 8, 4, 0.5, 0.7, 6.0), steps=0),
+    "dspark": dspark,
+    "dspark_speculators": dspark_speculators,
 }

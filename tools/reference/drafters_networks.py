@@ -59,6 +59,13 @@ class Drafter(nn.Module):
         """Logits [k, head rows] after `tokens`, given the features of all but the last of them."""
         raise NotImplementedError
 
+    def details(self, target: Target, tokens: Tensor, features: Tensor, k: int) -> dict[str, Any]:
+        """What else is worth recording about that draft, by its key in expected.json."""
+        return {}
+
+    def prepare_training(self) -> None:
+        """Adjusts the weights that `initialise` has drawn."""
+
     def loss(self, target: Target, tokens: Tensor, features: Tensor) -> Tensor:
         """The training loss on a batch of texts, given the features of all their tokens."""
         raise NotImplementedError
@@ -200,7 +207,10 @@ class Mtp(ChainDrafter):
 
 
 class DFlash(Drafter):
-    """One pass over a block of the last token and k masks, which attends to projected features."""
+    """One pass over a block of the last token and masks, which attends to projected features.
+
+    Each mask yields its own token. With `from_anchor`, every row yields the token after its own.
+    """
 
     def __init__(
         self,
@@ -210,8 +220,10 @@ class DFlash(Drafter):
         causal_window: bool,
         own_embedding: bool = False,
         head_rows: int | None = None,
+        from_anchor: bool = False,
     ) -> None:
         super().__init__(boundaries, WIDTH, own_embedding, head_rows)
+        self.first_draft = 0 if from_anchor else 1
         self.mask_token = mask_token
         self.causal_window = causal_window
         self.window = shape["sliding_window"]
@@ -225,21 +237,22 @@ class DFlash(Drafter):
     def blocks(
         self, target: Target, tokens: Tensor, features: Tensor, anchors: Tensor, k: int
     ) -> Tensor:
-        """Logits [texts, anchors, k, head rows] of one block at each of the positions `anchors`."""
-        inputs = torch.full((len(tokens), len(anchors), k + 1), self.mask_token)
+        """States [texts, anchors, k, width] of one block at each of the positions `anchors`."""
+        rows = self.first_draft + k
+        inputs = torch.full((len(tokens), len(anchors), rows), self.mask_token)
         inputs[:, :, 0] = tokens[:, anchors]
         context = torch.arange(features.shape[1])
-        queries = (anchors[:, None] + torch.arange(k + 1)).flatten()
+        queries = (anchors[:, None] + torch.arange(rows)).flatten()
         keys = torch.cat([context, queries])
 
-        start = anchors.repeat_interleave(k + 1)
+        start = anchors.repeat_interleave(rows)
         full = torch.cat([context < start[:, None], start == start[:, None]], dim=1)
         distance = queries[:, None] - keys
         sliding = full & (distance < self.window)
         if self.causal_window:
             sliding &= distance >= 0
 
-        states = self.body(
+        states: Tensor = self.body(
             noise_embeds=self.embed(target, inputs.flatten(1)),
             context_hidden_states=features,
             attention_mask={
@@ -247,20 +260,44 @@ class DFlash(Drafter):
                 "sliding_attention": sliding[None, None],
             },
             position_ids=keys[None],
+            block_rows=rows,
         ).last_hidden_state
-        return self.score(target, states.unflatten(1, (-1, k + 1))[:, :, 1:])
+        return states.unflatten(1, (-1, rows))[:, :, self.first_draft :]
+
+    def logits(self, target: Target, states: Tensor, previous: Tensor) -> Tensor:
+        """The logits of rows whose drafts follow the tokens `previous`."""
+        return self.score(target, states)
+
+    def walk(
+        self, target: Target, tokens: Tensor, features: Tensor, k: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Drafts greedily, in order. Returns each row's state, previous token and logits."""
+        anchor = torch.tensor([len(features)])
+        states = self.blocks(target, tokens[None], features[None], anchor, k)[0, 0]
+        chain, logits = [tokens[-1]], []
+        for state in states:
+            logits.append(self.logits(target, state, chain[-1]))
+            chain.append(self.vocabulary[logits[-1].argmax()])
+        return states, torch.stack(chain[:-1]), torch.stack(logits)
 
     def draft(self, target: Target, tokens: Tensor, features: Tensor, k: int) -> Tensor:
-        anchor = torch.tensor([len(features)])
-        return self.blocks(target, tokens[None], features[None], anchor, k)[0, 0]
+        return self.walk(target, tokens, features, k)[2]
+
+    def row_loss(self, target: Target, states: Tensor, previous: Tensor, labels: Tensor) -> Tensor:
+        return token_loss(self.logits(target, states, previous), labels)
 
     def loss(self, target: Target, tokens: Tensor, features: Tensor) -> Tensor:
         """Block rows see each other, so training has to meet blocks of several sizes."""
         k = (2, 5, 5, 5, 15)[int(torch.randint(5, ()))]
         length = tokens.shape[1]
         anchors = 8 + torch.randperm(length - k - 8)[: length // (k + 1)]
-        logits = self.blocks(target, tokens, features, anchors, k)
-        labels = self.head_rows_of(tokens[:, anchors[:, None] + 1 + torch.arange(k)])
-        losses = torch.stack([token_loss(logits[:, :, i], labels[:, :, i]) for i in range(k)])
+        states = self.blocks(target, tokens, features, anchors, k).unbind(2)
+        chain = tokens[:, anchors[:, None] + torch.arange(k + 1)].unbind(2)
+        losses = torch.stack(
+            [
+                self.row_loss(target, states[i], chain[i], self.head_rows_of(chain[i + 1]))
+                for i in range(k)
+            ]
+        )
         weights = 0.8 ** torch.arange(k)  # A draft counts only if those before it were right.
         return losses.dot(weights / weights.sum())

@@ -4,10 +4,11 @@
 namespace lockstep {
 
 StoredMatrix ClaimFloatMatrix(const Module& module) {
-  const int outputs = module.outputs;
-  const int inputs = module.inputs;
-  const Tensor weight = module.Claim("weight").Expect({outputs, inputs});
-  const DType dtype = weight.FloatType();
+  return FloatMatrixOf(module.Claim("weight"), module.outputs, module.inputs);
+}
+
+StoredMatrix FloatMatrixOf(const Tensor& weight, int outputs, int inputs) {
+  const DType dtype = weight.Expect({outputs, inputs}).FloatType();
   return {{nullptr, dtype, outputs, inputs}, [=](const MatrixConsumer& consume) {
             consume({weight.bytes().data(), dtype, outputs, inputs});
             weight.Release();

@@ -32,6 +32,9 @@ StoredMatrix ClaimPackedFp4(const Module& module);
 StoredMatrix ClaimModelOptNvfp4(const Module& module);
 StoredMatrix ClaimFloatMatrix(const Module& module);
 
+// A matrix of floats that has been claimed already.
+StoredMatrix FloatMatrixOf(const Tensor& weight, int outputs, int inputs);
+
 // gpt-oss's `blocks` and `scales`.
 StoredMatrix ClaimMxfp4Blocks(const Module& module);
 

@@ -10,6 +10,7 @@
 #include "checkpoint/adapter.h"
 #include "checkpoint/hub/download.h"
 #include "checkpoint/hub/shards.h"
+#include "checkpoint/mask_embedding.h"
 #include "checkpoint/quantizer_files.h"
 #include "text/vocab_and_merges.h"
 
@@ -96,6 +97,9 @@ std::vector<std::string> Snapshot::Unsettled(HubFiles files) const {
     if (IsNeeded(name, Has(kTokenizerFile)) && !IsSettled(name)) names.emplace_back(name);
   }
   if (files == HubFiles::kMetadata) return names;
+  if (MayHaveMaskEmbedding(folder()) && !IsSettled(kMaskEmbeddingFile)) {
+    names.emplace_back(kMaskEmbeddingFile);
+  }
   for (const char* form : kWeightForms) {
     if (Has(form)) break;
     if (!IsSettled(form)) names.emplace_back(form);
@@ -113,6 +117,7 @@ void Snapshot::Fill(HubFiles files, Remote& remote, const WeightsObserver& befor
   if (files == HubFiles::kMetadata) return;
   RefuseAdapter(folder());  // It would stop the start, so the weights are not worth fetching.
   if (!Has(kConfigFile)) return;
+  if (MayHaveMaskEmbedding(folder())) Settle(kMaskEmbeddingFile, remote);
   for (const char* form : kWeightForms) {
     Settle(form, remote, IsIndex(form) ? nullptr : before_weights);
     if (!Has(form)) continue;

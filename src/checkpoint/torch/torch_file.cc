@@ -124,34 +124,60 @@ StoredTensor ReadTensor(std::string_view name, const PickleNode& value, const Re
   return tensor;
 }
 
-std::vector<StoredTensor> ReadArchive(std::string_view archive) {
-  if (!archive.starts_with("PK")) throw Error("it is not in the zip format of torch 1.6 and later");
-  const Records records(archive);
-  if (records.Has("byteorder") && records.Get("byteorder") != "little") {
-    throw Error("it is not little-endian");
+// Returns what `read` makes of the file's root object and its records.
+template <typename Read>
+auto ReadArchive(const MappedFile& file, const Read& read) {
+  const std::string_view archive = WeightFileText(file);
+  try {
+    if (!archive.starts_with("PK")) {
+      throw Error("it is not in the zip format of torch 1.6 and later");
+    }
+    const Records records(archive);
+    if (records.Has("byteorder") && records.Get("byteorder") != "little") {
+      throw Error("it is not little-endian");
+    }
+    std::vector<std::string_view> globals{kRebuildTensor, kRebuildParameter};
+    for (const StorageType& type : kStorageTypes) globals.push_back(type.global);
+    const Pickle pickle(records.Get("data.pkl"), globals);
+    return read(pickle.root(), records);
+  } catch (const Error& error) {
+    throw ConfigError("Cannot read {}: {}. Download it again, or use a safetensors copy.",
+                      file.path().string(), error.what());
   }
-  std::vector<std::string_view> globals{kRebuildTensor, kRebuildParameter};
-  for (const StorageType& type : kStorageTypes) globals.push_back(type.global);
-  const Pickle pickle(records.Get("data.pkl"), globals);
+}
 
-  const std::vector<const PickleNode*>& items = pickle.root().As(Kind::kDict).items;
-  std::vector<StoredTensor> tensors;
-  for (std::size_t i = 0; i < items.size(); i += 2) {
-    tensors.push_back(ReadTensor(NameFrom(*items[i]), *items[i + 1], records));
+const PickleNode* FindEntry(const PickleNode& dict, std::string_view key) {
+  for (std::size_t i = 0; i < dict.items.size(); i += 2) {
+    if (NameFrom(*dict.items[i]) == key) return dict.items[i + 1];
   }
-  return tensors;
+  return nullptr;
 }
 
 }  // namespace
 
 std::vector<StoredTensor> ListTorchTensors(const MappedFile& file) {
-  const std::string_view archive = WeightFileText(file);
-  try {
-    return ReadArchive(archive);
-  } catch (const Error& error) {
-    throw ConfigError("Cannot read {}: {}. Download it again, or use a safetensors copy.",
-                      file.path().string(), error.what());
-  }
+  return ReadArchive(file, [](const PickleNode& root, const Records& records) {
+    const std::vector<const PickleNode*>& items = root.As(Kind::kDict).items;
+    std::vector<StoredTensor> tensors;
+    for (std::size_t i = 0; i < items.size(); i += 2) {
+      tensors.push_back(ReadTensor(NameFrom(*items[i]), *items[i + 1], records));
+    }
+    return tensors;
+  });
+}
+
+LabelledTensor ReadLabelledTensor(const MappedFile& file, std::string_view name,
+                                  std::string_view label) {
+  return ReadArchive(file, [&](const PickleNode& root, const Records& records) {
+    if (root.kind != Kind::kDict) return LabelledTensor{ReadTensor(name, root, records)};
+    const PickleNode* tensor = FindEntry(root, name);
+    if (tensor == nullptr) throw Error("it lacks the entry {}", name);
+    LabelledTensor read{ReadTensor(name, *tensor, records)};
+    if (const PickleNode* integer = FindEntry(root, label)) {
+      read.label = integer->As(Kind::kInteger).integer;
+    }
+    return read;
+  });
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #include "draft/neural/drafter_checkpoint.h"
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <string>
 #include <string_view>
@@ -11,6 +12,8 @@
 #include "base/check.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "draft/neural/dspark.h"
+#include "draft/neural/parts.h"
 
 namespace lockstep {
 namespace {
@@ -30,34 +33,45 @@ std::unique_ptr<TensorSource> OpenTensors(const TargetCheckpoint& target, const 
              : stored.OpenTensors(std::move(quantization));
 }
 
-bool HasArchitecture(const Config& config, std::string_view part) {
-  return std::ranges::any_of(config.FindTexts("architectures"), [&](const std::string& name) {
-    return name.find(part) != std::string::npos;
-  });
-}
+// Networks whose configs resemble those of DFlash, DSpark or EAGLE-3, by a part of their
+// architectures' names.
+constexpr auto kOtherNetworks = std::to_array<std::string_view>(
+    {"DFly", "Domino", "DSpine", "LiLiCorr", "PEagle", "XPress", "DFlashLaguna", "DFlash2Beam",
+     "DFlash2Ricursive", "DSparkMiniMax", "DSparkV41", "CohereDSpark", "Gemma4DSpark",
+     "Inkling2DSpark", "K3DSpark", "MistralLarge4DSpark", "MuseSparkDSpark", "Eagle3Deepseek"});
 
-// Their configs resemble DFlash's.
+constexpr auto kSpeculatorsTypes =
+    std::to_array<std::string_view>({"eagle3", "dflash", "dflash2", "dspark"});
+
 void RefuseOtherNetworks(const Checkpoint& stored, const Config& config) {
-  const Config settings = config.Within("dflash_config");
   const auto refuse = [&](std::string_view kind) {
     throw ConfigError(
-        "{} holds a {:.40} drafter, which is not supported. Use an EAGLE, EAGLE-3 or DFlash head, "
-        "or a smaller model of the target's family.",
+        "{} holds a {:.40} drafter, which is not supported. Use an EAGLE, EAGLE-3, DFlash, DFlash "
+        "2 or DSpark head with Llama's or Qwen3's layers, or a smaller model of the target's "
+        "family.",
         stored.path().string(), kind);
   };
-  if (HasArchitecture(config, "DSpark") || settings.Has("markov_rank")) refuse("DSpark");
-  if (HasArchitecture(config, "DFlash2") || settings.Has("selector_rank") ||
-      settings.Has("conv_kernel_size")) {
-    refuse("DFlash2");
+  for (const std::string_view kind : kOtherNetworks) {
+    if (HasArchitecture(config, kind)) refuse(kind);
   }
-  const std::string type = config.FindText("speculators_model_type").value_or("eagle3");
-  if (type != "eagle3" && type != "dflash") refuse("speculators " + type);
+  if (IsDspark(config) && config.FindText("model_type").value_or("").starts_with("deepseek")) {
+    refuse("DeepSeek-V4 DSpark");
+  }
+  const auto projector = config.Within("dflash_config").FindText("projector_type");
+  if (projector && projector != "dspark") refuse(*projector);
+  const auto type = config.FindText("speculators_model_type");
+  if (type && std::ranges::count(kSpeculatorsTypes, *type) == 0) refuse("speculators " + *type);
+}
+
+bool DraftsBlocks(std::optional<DraftMethod> method) {
+  return method == kDflash || method == kDspark;
 }
 
 // What the files show themselves to be. Random weights leave a plain Llama config open.
 std::optional<DraftMethod> Recognise(const Config& config, const TensorSource& tensors) {
+  if (IsDspark(config.Within("dflash_config"))) return kDspark;
   if (HasArchitecture(config, "DFlash") || config.Has("dflash_config") ||
-      config.IsText("speculators_model_type", "dflash")) {
+      config.FindText("speculators_model_type").value_or("").starts_with("dflash")) {
     return kDflash;
   }
   if (HasArchitecture(config, "Eagle3") || config.Has("speculators_model_type") ||
@@ -73,6 +87,8 @@ DraftMethod ChooseMethod(std::optional<DraftMethod> named, const Checkpoint& sto
                          const Config& config, const TensorSource& tensors) {
   RefuseOtherNetworks(stored, config);
   const std::optional<DraftMethod> found = Recognise(config, tensors);
+  // The makers of DSpark publish DFlash heads in its layout, under names that say "dflash".
+  if (DraftsBlocks(named) && DraftsBlocks(found)) return found.value();
   if (named && found && named != found) {
     throw ConfigError(
         R"(--speculative-config: the method is {0}, but {1} holds a drafter for {2}. Set "method": "{2}".)",
@@ -104,7 +120,7 @@ NeuralDrafter LoadMethod(DraftMethod method, const DrafterSource& source) {
   if (method == kEagle) return LoadEagle(source);
   if (method == kEagle3) return LoadEagle3(source);
   if (method == kMtp) return LoadMtp(source);
-  if (method == kDflash) return LoadDflash(source);
+  if (DraftsBlocks(method)) return LoadDflash(source);
   if (method == kDraftModel) return LoadDraftModel(source);
   CHECK(method == kSelf, "{} has no weights", NameOf(method));
   return LoadSelf(source);

@@ -44,7 +44,7 @@ bool IsSet(const DrafterSource& source, const char* key, bool fallback = false) 
 std::vector<int> Eagle3Boundaries(const DrafterSource& source) {
   constexpr const char* kKey = "eagle_aux_hidden_state_layer_ids";
   const int layers = Count(source.target.layers);
-  if (auto stated = ReadBoundaries(source, source.config, kKey, 0); !stated.empty()) return stated;
+  if (auto stated = ReadStatedBoundaries(source); !stated.empty()) return stated;
 
   // In the section, ids name the layers whose output is read. Some published files have boundaries
   // there instead, which shows in a list that starts as the default does or ends past the last

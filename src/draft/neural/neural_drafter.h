@@ -7,6 +7,7 @@
 
 #include "base/ids.h"
 #include "draft/neural/features.h"
+#include "draft/neural/transition_head.h"
 #include "models/forward_context.h"
 #include "models/layer_parts.h"
 #include "models/rope.h"
@@ -35,6 +36,7 @@ struct DraftHead {
   std::optional<NormWeights> norm;
   TokenMatrix weight;
   std::vector<int> target_ids;  // Of each output, all different. If empty, output i is token i.
+  std::unique_ptr<const TransitionHead> transitions;  // Only a drafter of blocks may have one.
 };
 
 // A network that drafts all tokens at once, from the last token and a row of masks. It is given

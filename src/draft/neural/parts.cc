@@ -42,6 +42,11 @@ WeightLoader& LayerLoader(const DrafterSource& source) {
   return source.loader_for(source.tensors, narrow ? Quantization::kInt8 : asked);
 }
 
+WeightLoader& OutputLoader(const DrafterSource& source) {
+  return IsExact(source) ? LayerLoader(source)
+                         : source.loader_for(source.tensors, Quantization::kInt4);
+}
+
 TokenMatrix BorrowHead(const DrafterSource& source) {
   const Model& target = source.target;
   const auto load = [&](WeightLoader& loader, WeightRole role) {
@@ -64,6 +69,23 @@ std::int64_t BytesOf(const DrafterSource& source, Quantization quantization,
   return sizer.bytes();
 }
 
+bool HasArchitecture(const Config& config, std::string_view part) {
+  return std::ranges::any_of(config.FindTexts("architectures"), [&](const std::string& name) {
+    return name.find(part) != std::string::npos;
+  });
+}
+
+std::optional<float> ReadFactor(const Config& config, std::string_view key) {
+  const std::optional<double> factor = config.FindNumber(key, 1 / kMaxHeadFactor, kMaxHeadFactor);
+  return factor ? std::optional(static_cast<float>(*factor)) : std::nullopt;
+}
+
+int ReadHeadWindow(const Config& config) {
+  const Config settings = config.Within("dflash_config");
+  return settings.Int(settings.Has("swa_window_size") ? "swa_window_size" : "sliding_window", 1,
+                      kMaxPositions);
+}
+
 void CheckVocabulary(const DrafterSource& source, const Config& config, int vocab_size) {
   if (std::abs(vocab_size - source.target.vocab_size()) <= kMaxPadding) return;
   config.Refuse("vocab_size",
@@ -81,15 +103,14 @@ Blueprint ReadHeadLayers(const DrafterSource& source, const std::string& attenti
       {.qkv_bias = flag("attention_bias") || flag("qkv_bias") || stores(".q_proj.bias"),
        .out_bias = flag("attention_bias") || stores(".o_proj.bias"),
        .qk_norm = qk_norm || stores(".q_norm."),
+       .rope = {.share = 1},
        .other_layer_type = kSlidingAttention},
       flag("mlp_bias"));
   CheckVocabulary(source, config, blueprint.vocab_size);
 
   const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), 1);
   for (int i = 0; i < Count(full); ++i) {
-    if (full[i]) continue;
-    blueprint.layers[i].mixer.Get<AttentionOptions>().window =
-        config.Int(config.Spelling({"sliding_window", "swa_window_size"}), 1, kMaxPositions);
+    if (!full[i]) blueprint.layers[i].mixer.Get<AttentionOptions>().window = ReadHeadWindow(config);
   }
   return blueprint;
 }
@@ -117,6 +138,25 @@ std::vector<int> ReadBoundaries(const DrafterSource& source, const Config& confi
   return boundaries;
 }
 
+std::vector<int> ReadStatedBoundaries(const DrafterSource& source) {
+  const Config& top = source.config;
+  const Config dflash = top.Within("dflash_config");
+  const Config sections = top.Within("eagle_config").Within("dflash_config");
+  struct Place {
+    const Config& config;
+    const char* key;
+    int offset;  // It is 1 where an id names the layer whose output is read.
+  };
+  for (const Place& place :
+       {Place{dflash, "aux_hidden_state_layer_ids", 0},
+        Place{top, "eagle_aux_hidden_state_layer_ids", 0}, Place{dflash, "target_layer_ids", 1},
+        Place{top, "dspark_target_layer_ids", 1}, Place{sections, "layer_ids", 0}}) {
+    std::vector<int> boundaries = ReadBoundaries(source, place.config, place.key, place.offset);
+    if (!boundaries.empty()) return boundaries;
+  }
+  return {};
+}
+
 TokenMatrix LoadOrBorrowEmbedding(const DrafterSource& source, const Blueprint& blueprint) {
   if (!source.tensors.Has("embed_tokens.") && blueprint.hidden() == source.target.hidden()) {
     return source.target.embedding;
@@ -131,10 +171,8 @@ DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& bluepri
   const bool reduced = outputs < blueprint.vocab_size;
   DraftHead head;
   if (reduced || source.tensors.Has("lm_head.") || blueprint.hidden() != source.target.hidden()) {
-    WeightLoader& loader = IsExact(source) ? LayerLoader(source)
-                                           : source.loader_for(source.tensors, Quantization::kInt4);
-    head.weight =
-        LoadTokenMatrix(loader, "lm_head", outputs, blueprint.hidden(), WeightRole::kLayer);
+    head.weight = LoadTokenMatrix(OutputLoader(source), "lm_head", outputs, blueprint.hidden(),
+                                  WeightRole::kLayer);
   } else {
     head.weight = BorrowHead(source);
   }
@@ -143,6 +181,20 @@ DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& bluepri
   source.tensors.Skip("d2t");
   source.tensors.Skip("t2d");
   return head;
+}
+
+void EmbedAnyToken(Ops& ops, const SplitLinear& table, std::span<const TokenId> tokens,
+                   Scratch scratch, Matrix out) {
+  std::vector<TokenId> known(tokens.begin(), tokens.end());
+  std::ranges::replace_if(
+      known, [&](TokenId token) { return ToIndex(token) >= table.outputs(); }, TokenId{0});
+  Embed(ops, table, known, scratch, out);
+}
+
+std::vector<float> DownloadRows(Ops& ops, Matrix x) {
+  std::vector<float> values(static_cast<std::size_t>(x.rows) * x.cols);
+  ops.Download(x, values);
+  return values;
 }
 
 }  // namespace lockstep

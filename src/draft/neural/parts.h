@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,12 +16,15 @@
 // What drafters of several kinds are made of. The functions throw ConfigError.
 namespace lockstep {
 
-// Far more than any published drafter reads.
+// These are far above what any published drafter has.
 inline constexpr int kMaxTaps = 64;
+inline constexpr int kMaxRank = 4096;  // Of a transition head.
+inline constexpr double kMaxHeadFactor = 1e6;
 
 // Drafts need not be exact, so a trained head's layers take 8 bits at most, and its output matrix
 // 4. Under --dtype float32, which is for comparison with references, both follow --quantization.
 WeightLoader& LayerLoader(const DrafterSource& source);
+WeightLoader& OutputLoader(const DrafterSource& source);
 
 // Returns the target's output matrix, or a copy of it in 4 bits if that is much smaller.
 TokenMatrix BorrowHead(const DrafterSource& source);
@@ -27,6 +32,15 @@ TokenMatrix BorrowHead(const DrafterSource& source);
 // Counts the bytes of the weights that `load` asks for, undivided, so that all ranks decide alike.
 std::int64_t BytesOf(const DrafterSource& source, Quantization quantization,
                      const std::function<void(WeightLoader&)>& load);
+
+// Whether the name of any of the config's architectures contains `part`.
+bool HasArchitecture(const Config& config, std::string_view part);
+
+// Reads a positive factor.
+std::optional<float> ReadFactor(const Config& config, std::string_view key);
+
+// Reads the window of a head's sliding layers.
+int ReadHeadWindow(const Config& config);
 
 // Refuses a number of tokens that differs from the target's by more than padding would.
 void CheckVocabulary(const DrafterSource& source, const Config& config, int vocab_size);
@@ -43,9 +57,18 @@ void CheckTargetWidth(const DrafterSource& source, std::string_view key);
 std::vector<int> ReadBoundaries(const DrafterSource& source, const Config& config,
                                 std::string_view key, int offset);
 
+// Reads the boundaries under the first of the keys that vLLM knows for them, if there is any.
+std::vector<int> ReadStatedBoundaries(const DrafterSource& source);
+
 // These load the embedding and the output matrix of a head, or borrow the target's if it needs none
 // of its own.
 TokenMatrix LoadOrBorrowEmbedding(const DrafterSource& source, const Blueprint& blueprint);
 DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& blueprint);
+
+// As Embed, but a token from the padding of a larger vocabulary gets the first row.
+void EmbedAnyToken(Ops& ops, const SplitLinear& table, std::span<const TokenId> tokens,
+                   Scratch scratch, Matrix out);
+
+std::vector<float> DownloadRows(Ops& ops, Matrix x);
 
 }  // namespace lockstep

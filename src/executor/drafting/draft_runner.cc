@@ -206,7 +206,7 @@ void DraftRunner::DraftInTurn(std::span<DraftJob> jobs) {
   RunOnFeatures(rest, results);
 
   for (int depth = 1;; ++depth) {
-    sampler_.Extend(sampler_.Logits(results, rest), jobs);
+    sampler_.Extend(sampler_.Score(results, rest), jobs);
     jobs = Deeper(jobs, depth);
     if (jobs.empty()) return;
     BeginPass();
@@ -249,10 +249,10 @@ void DraftRunner::DraftAtOnce(std::span<DraftJob> jobs) {
   const Matrix results = rest.Take(Count(input_.wanted), drafter_.width);
   drafter_.network->Run(ops_, input_, memory_, {}, rest, results);
 
-  const Matrix logits = sampler_.Logits(results, rest);
-  for (int depth = 0, row = 0; row < logits.rows; ++depth) {
+  const DraftScores scores = sampler_.Score(results, rest);
+  for (int depth = 0, row = 0; row < results.rows; ++depth) {
     jobs = Deeper(jobs, depth);
-    sampler_.Extend(logits.Rows(row, Count(jobs)), jobs);
+    sampler_.Extend(scores.Rows(row, Count(jobs)), jobs);
     row += Count(jobs);
   }
 }

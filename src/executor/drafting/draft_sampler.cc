@@ -5,12 +5,6 @@
 #include <utility>
 
 namespace lockstep {
-namespace {
-
-// Finite, since the sampler takes an infinity for a fault of the model.
-constexpr float kAbsent = -1e30F;
-
-}  // namespace
 
 DraftSampler::DraftSampler(Ops& ops, const DraftHead& head, int vocab_size, LogitsObserver observer)
     : ops_(ops),
@@ -18,16 +12,17 @@ DraftSampler::DraftSampler(Ops& ops, const DraftHead& head, int vocab_size, Logi
       vocab_size_(vocab_size),
       observer_(std::move(observer)),
       absent_(ops.Allocate(vocab_size)) {
-  ops.Upload(std::vector(vocab_size, kAbsent), {absent_.get(), 1, vocab_size, vocab_size});
+  ops.Upload(std::vector(vocab_size, kAbsentLogit), {absent_.get(), 1, vocab_size, vocab_size});
 }
 
 std::int64_t DraftSampler::ScratchWidth(const DraftHead& head, int vocab_size) {
   const int outputs = head.weight->outputs();
   return Scratch::Width(head.weight->inputs()) + Scratch::Width(std::max(outputs, vocab_size)) +
-         (head.target_ids.empty() ? 0 : Scratch::Width(outputs));
+         (head.target_ids.empty() ? 0 : Scratch::Width(outputs)) +
+         (head.transitions ? head.transitions->ScratchWidth() : 0);
 }
 
-Matrix DraftSampler::Logits(Matrix results, Scratch scratch) {
+DraftScores DraftSampler::Score(Matrix results, Scratch scratch) {
   const int rows = results.rows;
   if (head_.norm) {
     const Matrix normed = scratch.Take(rows, results.cols);
@@ -39,16 +34,34 @@ Matrix DraftSampler::Logits(Matrix results, Scratch scratch) {
   const Matrix logits = scratch.Take(rows, std::max(outputs, vocab_size_));
   const Matrix own = mapped ? scratch.Take(rows, outputs) : logits.Cols(0, outputs);
   Project(ops_, *head_.weight, results, own);
-
-  const int written = mapped ? 0 : outputs;
-  if (const int rest = vocab_size_ - written; rest > 0) {
-    ops_.Copy({.data = absent_.get(), .rows = rows, .cols = rest}, logits.Cols(written, rest));
-  }
-  if (mapped) ops_.ScatterColumns(own, head_.target_ids, logits);
-  return logits.Cols(0, vocab_size_);
+  return {results, own, logits.Cols(0, vocab_size_), scratch};
 }
 
-void DraftSampler::Extend(Matrix logits, std::span<DraftJob> jobs) {
+// Returns the head's confidence in each job's next draft, if it has any.
+std::vector<float> DraftSampler::ApplyTransitions(const DraftScores& scores,
+                                                  std::span<const DraftJob> jobs) {
+  if (!head_.transitions) return {};
+  std::vector<TokenId> previous;
+  for (const DraftJob& job : jobs)
+    previous.push_back(job.TokenAt(job.anchor() + Count(job.drafts)));
+  return head_.transitions->Correct(ops_, scores.states, previous, scores.rest, scores.own);
+}
+
+Matrix DraftSampler::InTargetVocabulary(const DraftScores& scores) {
+  const Matrix logits = scores.logits;
+  const bool mapped = !head_.target_ids.empty();
+  const int written = mapped ? 0 : scores.own.cols;
+  if (const int rest = vocab_size_ - written; rest > 0) {
+    ops_.Copy({.data = absent_.get(), .rows = logits.rows, .cols = rest},
+              logits.Cols(written, rest));
+  }
+  if (mapped) ops_.ScatterColumns(scores.own, head_.target_ids, logits);
+  return logits;
+}
+
+void DraftSampler::Extend(const DraftScores& scores, std::span<DraftJob> jobs) {
+  ApplyTransitions(scores, jobs);
+  const Matrix logits = InTargetVocabulary(scores);
   if (observer_) Observe(logits);
   specs_.clear();
   for (const DraftJob& job : jobs) {

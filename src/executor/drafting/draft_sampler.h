@@ -11,6 +11,18 @@
 
 namespace lockstep {
 
+// What a head has made of a network's results, with a row for each.
+struct DraftScores {
+  Matrix states;  // What the output matrix read.
+  Matrix own;     // Its outputs. They may lie within `logits`.
+  Matrix logits;  // Room for the target's vocabulary.
+  Scratch rest;
+
+  DraftScores Rows(int first, int count) const {
+    return {states.Rows(first, count), own.Rows(first, count), logits.Rows(first, count), rest};
+  }
+};
+
 // Chooses drafts as the target chooses tokens: from a row of the target's vocabulary, with the
 // request's options and noise. Where the two rows are alike, so is the choice.
 class DraftSampler {
@@ -18,17 +30,19 @@ class DraftSampler {
   // `ops` and `head` must outlive this.
   DraftSampler(Ops& ops, const DraftHead& head, int vocab_size, LogitsObserver observer);
 
-  // The floats of scratch that Logits takes for each row, at most.
+  // The floats of scratch that Score and Extend take for each row, at most.
   static std::int64_t ScratchWidth(const DraftHead& head, int vocab_size);
 
-  // [rows, the target's vocabulary], in `scratch`. Tokens that the head lacks are never chosen
-  // while any other is allowed.
-  Matrix Logits(Matrix results, Scratch scratch);
+  // The result lies in `scratch`.
+  DraftScores Score(Matrix results, Scratch scratch);
 
-  // Appends a token to each job's drafts, from its row of `logits`, which it overwrites.
-  void Extend(Matrix logits, std::span<DraftJob> jobs);
+  // Appends a token to each job's drafts, from its row of `scores`, which it overwrites. Tokens
+  // that the head lacks are never chosen while any other is allowed.
+  void Extend(const DraftScores& scores, std::span<DraftJob> jobs);
 
  private:
+  std::vector<float> ApplyTransitions(const DraftScores& scores, std::span<const DraftJob> jobs);
+  Matrix InTargetVocabulary(const DraftScores& scores);
   void Observe(Matrix logits);
 
   Ops& ops_;
