@@ -45,7 +45,7 @@ std::vector<check::Case> CasesFor(const CheckOptions& options, const ServiceOpti
 
 int CheckLine(const CheckOptions& options, const ServiceOptions& serve) {
   constexpr int kDefaultLoad = 12;
-  const Service service(serve, FetchModel(serve, DrafterWait::kUntilDownloaded));
+  const Service service(FetchModel(serve, DrafterWait::kUntilDownloaded));
   const ServedModel& model = service.model();
   check::Findings findings = check::RunComparison(
       *model.executor, model.vocabulary(), service.engine_options(),

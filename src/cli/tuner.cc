@@ -38,6 +38,12 @@ class Tuner {
         tuning_{.model = options.model, .concurrency = concurrency} {}
 
   check::Tuning Run() && {
+    if (fetched_.options.model != options_.model) {
+      throw ConfigError(
+          "--tune compares the drafters of one model. Give {} as MODEL, and add "
+          "--spec-model {}.",
+          fetched_.options.model, options_.model);
+    }
     // The user's own choice goes first, so that a mistake in it costs no wait.
     if (options_.names_drafter() || !HasDefaultSettings(options_.speculation)) TryGiven();
     TryDefault();

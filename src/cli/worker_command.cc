@@ -10,6 +10,7 @@
 #include "cli/parsing/flag_values.h"
 #include "cli/serve_flags.h"
 #include "service/other_hosts.h"
+#include "service/served_model.h"
 #include "workers/node.h"
 
 namespace lockstep {
@@ -68,7 +69,7 @@ void RunHeadless(const ServiceOptions& options) {
     throw ConfigError("--node-rank is {}, but it must be below --nnodes, which is {}.",
                       workers.node, workers.nodes);
   }
-  RunUntilSignal(NodeOptionsOf(options));
+  RunUntilSignal(NodeOptionsOf(ResolveNames(options)));
 }
 
 }  // namespace lockstep

@@ -22,9 +22,9 @@ constexpr auto kMethodNames = std::to_array<std::string_view>(
     {"ngram", "suffix", "eagle", "eagle3", "mtp", "dflash", "dspark", "draft_model", "self"});
 
 constexpr auto kKeys = std::to_array<std::string_view>(
-    {"method", "model", "revision", "num_speculative_tokens", "adaptive", "prompt_lookup_min",
-     "prompt_lookup_max", "suffix_decoding_max_tree_depth", "suffix_decoding_max_cached_requests",
-     "suffix_decoding_corpus_tokens"});
+    {"method", "model", "revision", "subfolder", "num_speculative_tokens", "adaptive",
+     "prompt_lookup_min", "prompt_lookup_max", "suffix_decoding_max_tree_depth",
+     "suffix_decoding_max_cached_requests", "suffix_decoding_corpus_tokens"});
 
 // vLLM's keys that tune its own machinery. None could change a reply here.
 constexpr auto kIdleKeys = std::to_array<std::string_view>({"acceptance_method",
@@ -126,6 +126,11 @@ std::optional<DraftMethod> MethodInModelName(std::string name) {
 void ReadMethod(const Json& object, SpeculativeConfig& config) {
   config.model = ReadString(object, "model");
   config.revision = ReadString(object, "revision");
+  config.subfolder = ReadString(object, "subfolder");
+  if (config.model && config.subfolder) {
+    throw ConfigError(
+        R"(--speculative-config: "model" and "subfolder" both name the drafter. Keep one.)");
+  }
   if (const auto name = ReadString(object, "method")) {
     config.method = MethodNamed(*name);
   } else if (config.model) {
@@ -139,10 +144,16 @@ void ReadMethod(const Json& object, SpeculativeConfig& config) {
     if (config.model && config.method != MethodInModelName(*config.model)) {
       LogInfo("--speculative-config: \"model\" has no effect with {}.", NameOf(*config.method));
     }
+    if (config.subfolder) {
+      LogInfo("--speculative-config: \"subfolder\" has no effect with {}.", NameOf(*config.method));
+    }
     config.model.reset();
-  } else if (!config.model) {
-    throw ConfigError("--speculative-config: {} needs \"model\", the drafter's folder or hub id.",
-                      NameOf(*config.method));
+    config.subfolder.reset();
+  } else if (!config.model && !config.subfolder) {
+    throw ConfigError(
+        "--speculative-config: {} needs \"model\", the drafter's folder or hub id, or "
+        "\"subfolder\", its place in the model's folder.",
+        NameOf(*config.method));
   }
 }
 

@@ -13,6 +13,7 @@
 #include "checkpoint/hub.h"
 #include "executor/load/load_runner.h"
 #include "executor/local_executor.h"
+#include "service/named_models.h"
 #include "service/other_hosts.h"
 #include "workers/worker_executor.h"
 
@@ -129,15 +130,8 @@ std::int64_t StoredBytes(const Checkpoint& checkpoint) {
   return bytes;
 }
 
-}  // namespace
-
-const Vocabulary& ServedModel::vocabulary() const {
-  static const Vocabulary empty(std::vector<Vocabulary::Entry>{});
-  return tokenizer ? tokenizer->vocabulary() : empty;
-}
-
 // The drafter is downloaded beside the model's weights. Being far smaller, it is there first.
-FetchedModel FetchModel(const ServiceOptions& options, DrafterWait wait) {
+FetchedModel FetchAsNamed(const ServiceOptions& options, DrafterWait wait) {
   auto drafters = std::make_unique<DrafterChoice>(options);
   bool downloaded = false;
   auto checkpoint = OpenCheckpoint(
@@ -151,23 +145,58 @@ FetchedModel FetchModel(const ServiceOptions& options, DrafterWait wait) {
   } else {
     drafters->AwaitDownload();
   }
-  return {std::move(checkpoint), std::move(drafters)};
+  return {options, std::move(checkpoint), std::move(drafters)};
+}
+
+// Returns the model's checkpoint, perhaps without its weights, and updates `options` to match.
+std::unique_ptr<const Checkpoint> FetchMetadata(ServiceOptions& options) {
+  const auto fetch = [&] {
+    return OpenCheckpoint(ResolveModel(options.model, HubFiles::kMetadata, options.hub));
+  };
+  std::unique_ptr<const Checkpoint> checkpoint = fetch();
+  if (const auto both = OptionsForVerifier(options, *checkpoint)) {
+    options = *both;
+    checkpoint = fetch();
+  }
+  options = WithSubfolderResolved(options, *checkpoint);
+  return checkpoint;
+}
+
+}  // namespace
+
+const Vocabulary& ServedModel::vocabulary() const {
+  static const Vocabulary empty(std::vector<Vocabulary::Entry>{});
+  return tokenizer ? tokenizer->vocabulary() : empty;
+}
+
+FetchedModel FetchModel(const ServiceOptions& options, DrafterWait wait) {
+  FetchedModel fetched = FetchAsNamed(options, wait);
+  const std::optional<ServiceOptions> both = OptionsForVerifier(options, *fetched.checkpoint);
+  if (both) return FetchAsNamed(*both, wait);
+  return fetched;
+}
+
+ServiceOptions ResolveNames(const ServiceOptions& options) {
+  ServiceOptions resolved = options;
+  FetchMetadata(resolved);
+  return resolved;
 }
 
 ServedModel LoadModel(const ServiceOptions& options) {
   FetchedModel fetched = FetchModel(options);
-  return LoadModel(options, *fetched.checkpoint, std::move(fetched.drafters));
+  return LoadModel(fetched.options, *fetched.checkpoint, std::move(fetched.drafters));
 }
 
 ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoint,
                       std::unique_ptr<DrafterChoice> drafters) {
+  const ServiceOptions resolved = WithSubfolderResolved(options, checkpoint);
   LoadedTokenizer loaded = LoadTokenizer(options, checkpoint);
   ServedModel model{std::move(loaded.tokenizer), std::move(loaded.config), loaded.digest};
-  const ExecutorOptions executor = ExecutorOptionsOf(options, checkpoint, FilesToLoad(options),
+  const ExecutorOptions executor = ExecutorOptionsOf(resolved, checkpoint, FilesToLoad(options),
                                                      model.tokenizer.get(), *drafters);
   model.executor =
       options.workers
-          ? CreateWorkerExecutor(checkpoint.path(), executor, *options.workers, LaunchOf(options))
+          ? CreateWorkerExecutor(checkpoint.path(), executor, *options.workers, LaunchOf(resolved))
           : std::make_unique<LocalExecutor>(LoadRunnerFrom(checkpoint, executor));
   drafters->Settle(model.executor->info().drafter_candidate);
   model.drafters = std::move(drafters);
@@ -176,11 +205,11 @@ ServedModel LoadModel(const ServiceOptions& options, const Checkpoint& checkpoin
 }
 
 LoadPlan PlanModel(const ServiceOptions& options) {
-  const auto checkpoint =
-      OpenCheckpoint(ResolveModel(options.model, HubFiles::kMetadata, options.hub));
-  DrafterChoice drafters(options);
+  ServiceOptions resolved = options;
+  const auto checkpoint = FetchMetadata(resolved);
+  DrafterChoice drafters(resolved);
   return PlanFromConfig(
-      *checkpoint, ExecutorOptionsOf(options, *checkpoint, HubFiles::kMetadata, nullptr, drafters),
+      *checkpoint, ExecutorOptionsOf(resolved, *checkpoint, HubFiles::kMetadata, nullptr, drafters),
       options.workers ? options.workers->ranks : 1);
 }
 

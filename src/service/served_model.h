@@ -28,6 +28,7 @@ struct ServedModel {
 
 // A checkpoint on this machine, whose drafter may still be on its way.
 struct FetchedModel {
+  ServiceOptions options;  // Those given, unless their model was a speculator.
   std::unique_ptr<const Checkpoint> checkpoint;
   std::unique_ptr<DrafterChoice> drafters;
 };
@@ -37,8 +38,13 @@ enum class DrafterWait { kBrief, kUntilDownloaded };
 
 // All of these download what is missing, and throw ConfigError.
 
-// The checkpoint that `options.model` names.
+// The checkpoint that `options.model` names, or if that is a speculator, the one that it drafts
+// for.
 FetchedModel FetchModel(const ServiceOptions& options, DrafterWait wait = DrafterWait::kBrief);
+
+// The options that a start would use, with a speculator or a subfolder resolved. It downloads no
+// weights.
+ServiceOptions ResolveNames(const ServiceOptions& options);
 
 // Loads that checkpoint, or the given one in its place, which need not outlive the result.
 ServedModel LoadModel(const ServiceOptions& options);

@@ -35,10 +35,10 @@ void LogSpeculation(const SpeculativeConfig& config, const std::string& descript
 
 }  // namespace
 
-Service::Service(const ServiceOptions& options) : Service(options, FetchModel(options)) {}
+Service::Service(const ServiceOptions& options) : Service(FetchModel(options)) {}
 
-Service::Service(const ServiceOptions& options, FetchedModel fetched)
-    : Service(options, *fetched.checkpoint, std::move(fetched.drafters)) {}
+Service::Service(FetchedModel fetched)
+    : Service(fetched.options, *fetched.checkpoint, std::move(fetched.drafters)) {}
 
 Service::Service(const ServiceOptions& options, const Checkpoint& checkpoint)
     : Service(options, checkpoint, std::make_unique<DrafterChoice>(options)) {}

@@ -20,7 +20,7 @@ class Service {
   // Loads the checkpoint that `options` name, or the given one in its place. Throws ConfigError.
   explicit Service(const ServiceOptions& options);
   Service(const ServiceOptions& options, const Checkpoint& checkpoint);
-  Service(const ServiceOptions& options, FetchedModel fetched);
+  explicit Service(FetchedModel fetched);
 
   const ServedModel& model() const { return model_; }
   const EngineOptions& engine_options() const { return engine_options_; }

@@ -60,7 +60,9 @@ struct ServiceOptions {
   // Whether speculation may use a drafter with weights, and not only the lookups.
   bool allows_neural_drafter() const;
   // If it does not, a DrafterChoice finds one.
-  bool names_drafter() const { return speculation.method || speculation.model; }
+  bool names_drafter() const {
+    return speculation.method || speculation.model || speculation.subfolder;
+  }
 };
 
 // The options of an engine whose executor was loaded with `options`, and has the limits `batch`.
