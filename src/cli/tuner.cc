@@ -146,6 +146,11 @@ class Tuner {
 
 check::Tuning TryDrafters(const ServiceOptions& options, const FlagSet& flags,
                           const CaseMaker& make_cases, int concurrency) {
+  if (options.workers && options.workers->nodes > 1) {
+    throw ConfigError(
+        "--tune loads the model several times, which other hosts cannot follow. Tune on one host, "
+        "or run `lockstep check` for each drafter.");
+  }
   return Tuner(options, flags, make_cases, concurrency).Run();
 }
 

@@ -39,6 +39,8 @@ void DrafterChoice::BeginDownload(std::int64_t model_bytes) {
   // The model may still be on its way, and the disk must have room for that.
   const DownloadLimits limits{.max_bytes = model_bytes / kLeastSizeRatio,
                               .keep_free_bytes = model_bytes};
+  LogInfo("Downloading {} as the model's drafter. To go without it, pass --spec-method ngram.",
+          own->drafter);
   download_ = std::make_unique<DrafterDownload>(own->drafter, hub_, limits);
 }
 
@@ -46,7 +48,7 @@ void DrafterChoice::BeginDownload(std::int64_t model_bytes) {
 // its revision.
 void DrafterChoice::AwaitDownloadBriefly(bool model_was_downloaded) {
   const Seconds spent = model_was_downloaded ? Seconds{} : SteadyNow() - began_;
-  if (download_) download_->Await(kDownloadPatience - spent);
+  waited_in_vain_ = download_ && !download_->Await(kDownloadPatience - spent);
 }
 
 void DrafterChoice::AwaitDownload() {
@@ -74,8 +76,9 @@ std::vector<DrafterOptions> DrafterChoice::Candidates(
       LogLeftOut(candidate, error.what());
     }
   }
-  // With a pinned length, nothing would stop a drafter that does not pay.
-  if (adaptive_) add({DraftMethod::kSelf}, NameOf(DraftMethod::kSelf));
+  // With a pinned length, nothing would stop a drafter that does not pay. And the copy takes
+  // seconds to make, which a start that has waited for the hub no longer has to spare.
+  if (adaptive_ && !waited_in_vain_) add({DraftMethod::kSelf}, NameOf(DraftMethod::kSelf));
   return candidates;
 }
 

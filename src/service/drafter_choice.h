@@ -62,6 +62,7 @@ class DrafterChoice {
   bool chooses_ = false;
   bool adaptive_ = false;
   bool on_one_host_ = false;
+  bool waited_in_vain_ = false;
   std::vector<CatalogueEntry> entries_;
   std::unique_ptr<DrafterDownload> download_;
   std::vector<std::string> names_;  // Of the candidates.

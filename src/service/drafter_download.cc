@@ -12,10 +12,13 @@ DrafterDownload::DrafterDownload(std::string drafter, const HubOptions& hub,
     : drafter_(std::move(drafter)),
       thread_([this, hub, limits](const std::stop_token& stop) { Run(hub, limits, stop); }) {}
 
-void DrafterDownload::Await(std::optional<Seconds> patience) {
+bool DrafterDownload::Await(std::optional<Seconds> patience) {
   std::unique_lock lock(mutex_);
   const auto has_ended = [this] { return ended_; };
-  if (!patience) return changed_.wait(lock, has_ended);
+  if (!patience) {
+    changed_.wait(lock, has_ended);
+    return true;
+  }
   late_ = !changed_.wait_for(lock, *patience, has_ended);
   if (late_) {
     LogInfo(
@@ -23,12 +26,11 @@ void DrafterDownload::Await(std::optional<Seconds> patience) {
         "for the next start.",
         drafter_);
   }
+  return !late_;
 }
 
 void DrafterDownload::Run(const HubOptions& hub, const DownloadLimits& limits,
                           const std::stop_token& stop) {
-  LogInfo("Downloading {} as the model's drafter. To go without it, pass --spec-method ngram.",
-          drafter_);
   std::optional<std::string> failure;
   try {
     DownloadQuietly(drafter_, hub, limits, stop);

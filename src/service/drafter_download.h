@@ -20,9 +20,9 @@ class DrafterDownload {
 
   const std::string& drafter() const { return drafter_; }
 
-  // Returns when the download has ended, well or badly, or else after `patience`. It then goes on
-  // for the sake of the next start.
-  void Await(std::optional<Seconds> patience);
+  // Returns true when the download has ended, well or badly, or else false after `patience`. It
+  // then goes on for the sake of the next start.
+  bool Await(std::optional<Seconds> patience);
 
  private:
   void Run(const HubOptions& hub, const DownloadLimits& limits, const std::stop_token& stop);

@@ -313,6 +313,17 @@ def test_the_readmes_first_request_is_drafted_for(real_model):
         assert 6 <= accepted < verified(server, "self")
 
 
+@on_cpu
+@pytest.mark.parametrize(("fault", "instead"), [("down", "self"), ("silent", None)])
+def test_self_stands_in_unless_the_hub_has_held_up_the_start(machine, real_model, fault, instead):
+    snapshot = put_in_cache(machine.cache, MODEL, {})
+    for file in Path(real_model).iterdir():
+        (snapshot / file.name).symlink_to(file)
+    machine.hub.faults = {MODEL: "down", DRAFTER: fault}
+    with machine.serve(MODEL) as server:
+        assert chosen(server) == instead
+
+
 def tune(machine: Machine, *arguments: object) -> dict:
     line = [BINARY, "check", "--tune", *map(str, arguments), "--max-tokens", "24", "--json"]
     result = run(line, **machine.variables)
@@ -359,3 +370,5 @@ def test_tune_reports_drafters_that_it_cannot_try(machine):
     assert "config.json" in found["drafters"][1]["error"]
     named = [BINARY, "check", "--tune", OTHER_MODEL, "--spec-model", folder]
     assert run(named, **machine.variables).returncode == 2
+    hosts = run([BINARY, "check", "--tune", DRAFTERS / "dense", "-tp", "2", "--nnodes", "2"])
+    assert (hosts.returncode, "Tune on one host" in hosts.stderr) == (2, True)
