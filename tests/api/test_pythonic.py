@@ -4,7 +4,6 @@ import ast
 
 import pytest
 from agents import (
-    DRAFTERS,
     NGRAM,
     TOOLS,
     auto_tools,
@@ -12,10 +11,11 @@ from agents import (
     chat,
     force,
     named,
+    pinned,
     tool,
     valid_calls,
 )
-from harness import CHAT, HELLO, PLAIN, TINY, Server
+from harness import CHAT, HELLO, MODELS, PLAIN, TINY, Server
 
 PYTHONIC = auto_tools("pythonic")
 
@@ -103,9 +103,11 @@ def test_a_template_that_writes_python_does_not_override_the_flag():
 
 def test_speculation_changes_no_call():
     fields = {"tools": TOOLS, "tool_choice": "required", "logprobs": True, "max_tokens": 300}
+    # It is right where the grammar leaves little choice, and wrong inside strings.
+    unrelated = pinned("draft_model", MODELS / "qwen2")
     accepted = rejected = 0
     with (
-        Server(TINY, *PYTHONIC, *DRAFTERS["self"][1]) as drafting,
+        Server(TINY, *PYTHONIC, *unrelated) as drafting,
         Server(TINY, *PYTHONIC, *PLAIN) as plain,
     ):
         for seed in range(6):

@@ -32,7 +32,8 @@ def test_the_reply_is_a_completions_without_the_models_defaults(server, drafting
     assert drafts["accepted_prediction_tokens"] > 0 < drafts["rejected_prediction_tokens"]
     assert (reply["request_id"], reply["output_mode"]) == ("generate-tokens-mine", "tokens")
     assert reply["prompt_token_ids"] is None
-    assert reply["prompt_logprobs"] == expected[0]["prompt_logprobs"]
+    scored = server.complete(PROMPT, max_tokens=1, prompt_logprobs=1)
+    assert reply["prompt_logprobs"] == scored["prompt_logprobs"]
     for choice, other in zip(reply["choices"], expected, strict=True):
         assert choice["token_ids"] == other["token_ids"]
         assert "text" not in choice

@@ -96,7 +96,7 @@ def test_serving_fails_on_another_bit_and_without_both_fates_of_a_draft():
     ("setting", "rebuilt"),
     [
         ("kManyPanels=2", {"integer_products.cu"}),
-        ("kMergeWarps=2", {"attention.cu", "attention.cc", "cuda_ops.cc"}),
+        ("kMergeWarps=2", {"attention.cu", "attention.cc", "device_cache.cc"}),
         ("attention.cc:kDraftRows=16", {"attention.cc"}),
     ],
 )
