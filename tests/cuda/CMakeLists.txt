@@ -20,7 +20,7 @@ target_link_libraries(cuda_test PRIVATE cuda_checks cuda_emulation)
 lockstep_borrow(cuda_test ../models/harness.cc)
 add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
-add_executable(gpu_test EXCLUDE_FROM_ALL real_cards.cc)
+add_executable(gpu_test real_cards.cc)
 target_link_libraries(gpu_test PRIVATE cuda_checks)
 
 # The server once more, for tests/api/test_gpu.py.
