@@ -50,11 +50,11 @@ Reference ReadReference(std::string_view name) {
   Reference reference{json.at("target"), json.at("k"), json.at("prompt"), json.at("sample_ids")};
   reference.tokens.push_back(json.at("first_token"));
   for (const Json& round : json.at("rounds")) {
-    reference.rounds.push_back({round.at("drafts"), round.at("max_logits"),
-                                round.at("sample_logits"), round.at("accepted"),
-                                round.at("committed"), round.value("candidates", Json::array()),
-                                round.value("candidate_logits", Json::array()),
-                                round.value("confidences", Json::array())});
+    reference.rounds.push_back(
+        {round.at("drafts"), round.at("max_logits"), round.at("sample_logits"),
+         round.at("accepted"), round.at("committed"), round.value("candidates", Json::array()),
+         round.value("candidate_logits", Json::array()), round.value("states", Json::array()),
+         round.value("confidences", Json::array())});
   }
   const Json targets = json.value("acceptance", Json::object());
   for (const auto& [target, runs] : targets.items()) {

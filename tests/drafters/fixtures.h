@@ -28,9 +28,10 @@ struct Reference {
     std::vector<std::vector<float>> sample_logits;
     int accepted = 0;
     std::vector<TokenId> committed;
-    // Only DFlash 2 has the first two, and only DSpark the last.
+    // Only DFlash 2 has the first two, and only DSpark the others.
     std::vector<std::vector<int>> candidates;
     std::vector<std::vector<float>> candidate_logits;
+    std::vector<float> states;
     std::vector<float> confidences;
   };
   struct Acceptance {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from drafters_expected import rounded
 from drafters_language import ROWS, WIDTH
 from drafters_networks import DFlash
 from drafters_targets import Target
@@ -48,7 +49,7 @@ class DSpark(DFlash):
     def details(self, target: Target, tokens: Tensor, features: Tensor, k: int) -> dict[str, Any]:
         states, previous, _ = self.walk(target, tokens, features, k)
         chances = self.log_odds(states, previous).sigmoid()
-        return {"confidences": [round(chance, 5) for chance in chances.tolist()]}
+        return {"states": rounded(states.flatten()), "confidences": rounded(chances)}
 
     def row_loss(self, target: Target, states: Tensor, previous: Tensor, labels: Tensor) -> Tensor:
         right = self.logits(target, states, previous).argmax(-1) == labels
@@ -174,7 +175,7 @@ class DFlash2(DFlash):
         best = logits.topk(count)
         return {
             "candidates": best.indices.tolist(),
-            "candidate_logits": [[round(x, 5) for x in row] for row in best.values.tolist()],
+            "candidate_logits": [rounded(row) for row in best.values],
         }
 
     def row_loss(self, target: Target, states: Tensor, previous: Tensor, labels: Tensor) -> Tensor:
