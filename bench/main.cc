@@ -1,4 +1,5 @@
 #include <exception>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -22,12 +23,13 @@ struct Settings {
   int threads = 2;
   int rounds = 5;
   std::string shape = "bench/shapes/qwen3-0.6b";
-  Quantization quantization = Quantization::kInt8;
+  std::optional<Quantization> quantization;
   std::string overrides;
   std::string model = "HuggingFaceTB/SmolLM2-135M-Instruct";
   SpeculativeConfig speculation = ParseSpeculativeConfig(Json::object());
   bool useless_drafter = false;
   int streams = 1;
+  std::string prompts;
   std::string chat_template;
 };
 
@@ -53,16 +55,16 @@ void AddFlags(FlagSet& flags, Settings& settings) {
   flags.Value("--shape", "FOLDER",
               "steps and ranks: it has a config.json (default: " + settings.shape + ")",
               into(settings.shape));
-  flags.Value(
-      "--quantization", "NAME", "steps and ranks: none, int8 (default) or int4", [&](Text text) {
-        settings.quantization = ReadChoice<Quantization>(text, {{"none", Quantization::kNone},
-                                                                {"int8", Quantization::kInt8},
-                                                                {"int4", Quantization::kInt4}});
-      });
+  flags.Value("--quantization", "NAME",
+              "none, int8 or int4 (default: int8 for steps and ranks, else none)", [&](Text text) {
+                settings.quantization =
+                    ReadChoice<Quantization>(text, {{"none", Quantization::kNone},
+                                                    {"int8", Quantization::kInt8},
+                                                    {"int4", Quantization::kInt4}});
+              });
   flags.Value("--hf-overrides", "JSON", "steps and ranks: patches the config",
               into(settings.overrides));
-  flags.Value("--model", "MODEL",
-              "The others: a chat model, run as it is stored (default: " + settings.model + ")",
+  flags.Value("--model", "MODEL", "The others: a chat model (default: " + settings.model + ")",
               into(settings.model));
   flags.Value("--speculative-config", "JSON", "As for lockstep serve",
               [&](Text text) { settings.speculation = ParseSpeculativeConfig(ParseJson(text)); });
@@ -70,6 +72,9 @@ void AddFlags(FlagSet& flags, Settings& settings) {
                [&] { settings.useless_drafter = true; });
   flags.Value("--streams", "N", "editing and chat: requests at once (default: 1)",
               count(settings.streams));
+  flags.Value("--prompts", "FILE",
+              "editing and chat: other prompts, in the format of bench/prompts",
+              into(settings.prompts));
   flags.Value("--chat-template", "FILE", "requests: a template in place of the model's",
               into(settings.chat_template));
   flags.Switch("--verbose", "Log the replies", [] { SetLogLevel(LogLevel::kDebug); });
@@ -90,9 +95,11 @@ int Main(int argc, char** argv) {
 
   const int threads = settings.threads;
   const int rounds = settings.rounds;
-  ServiceOptions served{.model = settings.model,
-                        .executor = {.threads = threads},
-                        .speculation = settings.speculation};
+  ServiceOptions served{
+      .model = settings.model,
+      .executor = {.quantization = settings.quantization.value_or(Quantization::kNone),
+                   .threads = threads},
+      .speculation = settings.speculation};
   const test::TempDir head;
   if (settings.useless_drafter) {
     WriteRandomEagle3(ResolveModel(served.model, HubFiles::kMetadata, {}), head);
@@ -100,7 +107,7 @@ int Main(int argc, char** argv) {
     served.speculation.model = head.path();
   }
 
-  const ExecutorOptions shaped{.quantization = settings.quantization,
+  const ExecutorOptions shaped{.quantization = settings.quantization.value_or(Quantization::kInt8),
                                .hf_overrides = settings.overrides,
                                .threads = threads};
   fmt::print("{}, {} threads, {}\n", CpuName(), threads, NameOf(cpu::ChooseIsa()));
@@ -117,7 +124,9 @@ int Main(int argc, char** argv) {
     } else if (name == "constraints") {
       BenchmarkConstraints(served, 3 * rounds);
     } else {
-      BenchmarkSpeculation(served, "bench/prompts/" + name + ".json", settings.streams, rounds);
+      const std::string own = "bench/prompts/" + name + ".json";
+      BenchmarkSpeculation(served, settings.prompts.empty() ? own : settings.prompts,
+                           settings.streams, rounds);
     }
   }
   return 0;

@@ -48,43 +48,49 @@ int CountVerbatim(const Group& group) {
 void BenchmarkSpeculation(const ServiceOptions& options, const std::filesystem::path& prompts,
                           int streams, int rounds) {
   Server drafting(options);
-  Server plain({.model = options.model, .executor = options.executor});
+  Server plain({.model = options.model,
+                .executor = options.executor,
+                .speculation = {.num_speculative_tokens = 0}});
   const std::vector<Task> tasks = ReadTasks(prompts, plain.model);
   std::vector<Group> groups = MakeGroups(tasks, streams);
 
+  // The first steps fault in memory, and set the engines' first idea of what a step costs.
+  std::vector<Request> warm_up{tasks.front().request};
+  warm_up.front().stopping.max_tokens = 2;
+  for (Server* server : {&plain, &drafting}) test::Serve(server->engine, warm_up, 1);
+
   Series plain_rate;
-  Series overall;
+  Series speedup;
   Series after_prompts;
+  double plain_total = 0;
+  double drafting_total = 0;
+  int pairs = 0;
   for (int round = 0; round < rounds; ++round) {
-    double plain_total = 0;
-    double drafting_total = 0;
-    double prompts_total = 0;
-    int tokens = 0;
     for (Group& group : groups) {
       std::vector<test::Transcript> expected;
       const auto [without, with] = TimePair(
-          round, [&] { expected = test::Serve(plain.engine, group.requests, streams); },
+          pairs++, [&] { expected = test::Serve(plain.engine, group.requests, streams); },
           [&] { group.replies = test::Serve(drafting.engine, group.requests, streams); });
       for (int i = 0; i < streams; ++i) {
         const auto difference = test::Difference(group.replies[i], expected[i]);
         if (difference) throw Error("Speculation changed a reply: {}.", *difference);
       }
       group.speedup.Add(without / with);
-      std::vector<Request> first_tokens = group.requests;
-      for (Request& request : first_tokens) request.stopping.max_tokens = 1;
-      prompts_total += SecondsFor([&] { test::Serve(plain.engine, first_tokens, streams); });
+      speedup.Add(without / with);
+      plain_rate.Add(test::TotalUsage(expected).completion_tokens / without);
       plain_total += without;
       drafting_total += with;
-      tokens += test::TotalUsage(expected).completion_tokens;
+      if (streams > 1) continue;  // Prompts and replies share their steps.
+      std::vector<Request> first_tokens = group.requests;
+      for (Request& request : first_tokens) request.stopping.max_tokens = 1;
+      const double prompt = SecondsFor([&] { test::Serve(plain.engine, first_tokens, streams); });
+      after_prompts.Add((without - prompt) / (with - prompt));
     }
-    plain_rate.Add(tokens / plain_total);
-    overall.Add(plain_total / drafting_total);
-    after_prompts.Add((plain_total - prompts_total) / (drafting_total - prompts_total));
   }
 
   const auto& loaded = drafting.model.executor->info().drafter;
-  fmt::print("\n{} on {}, whole requests, {} at once, {} rounds\n  {}\n", prompts.string(),
-             options.model, streams, rounds,
+  fmt::print("\n{} on {}, whole requests, {} at once, {} pairs\n  {}\n", prompts.string(),
+             options.model, streams, pairs,
              Describe(options.speculation, loaded ? loaded->method : ""));
   fmt::print("  tokens  accepted  rejected  verbatim  speed-up\n");
   for (const Group& group : groups) {
@@ -94,8 +100,10 @@ void BenchmarkSpeculation(const ServiceOptions& options, const std::filesystem::
                group.speedup.Summary(2));
   }
   fmt::print("  without speculation, tokens/s     {}\n", plain_rate.Summary(1));
-  fmt::print("  speed-up with it, over all        {}\n", overall.Summary(2));
-  fmt::print("  the same, less the prompts' time  {}\n", after_prompts.Summary(2));
+  fmt::print("  speed-up of a pair                {}\n", speedup.Summary(2));
+  if (streams == 1)
+    fmt::print("  the same, less the prompts' time  {}\n", after_prompts.Summary(2));
+  fmt::print("  speed-up of all pairs together    {:.2f}\n", plain_total / drafting_total);
 }
 
 }  // namespace lockstep::bench
