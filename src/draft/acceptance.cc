@@ -24,7 +24,7 @@ float AcceptanceRates::Estimate(int evidence, float prior) const {
 }
 
 int AcceptanceRates::LevelOf(int evidence) {
-  constexpr std::array<int, kLevels - 1> kStarts{1, 2, 3, 4, 6, 9, 16, 32};
+  constexpr std::array<int, kLevels - 1> kStarts{1, 2, 3, 4, 6, 9, 16, 32, 64};
   return static_cast<int>(std::ranges::upper_bound(kStarts, evidence) - kStarts.begin());
 }
 

@@ -19,7 +19,7 @@ class AcceptanceRates {
   float Estimate(int evidence, float prior) const;
 
  private:
-  static constexpr int kLevels = 9;
+  static constexpr int kLevels = 10;
 
   struct Tally {
     float accepted = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -20,23 +21,34 @@ struct DraftOffer {
 };
 
 struct DraftChoice {
-  std::vector<int> lengths;  // For each offer.
-  double tokens = 0;         // That the step can expect to commit,
-  Seconds time{};            // and in what time.
+  std::vector<int> lengths;    // For each offer,
+  std::vector<Seconds> times;  // and what that many tokens add to the step.
+  double tokens = 0;           // That the step can expect to commit,
+  Seconds time{};              // and in what time.
+  // A longer step would more than double some request's time per token.
+  Seconds longest_time{std::numeric_limits<double>::infinity()};
 
   double rate() const { return tokens / time.count(); }
 };
 
-// A step as it would be without drafts.
+// A step as it would be without the drafts that are on offer.
 struct StepOutlook {
   int requests = 0;  // Each gains a token.
-  Seconds base_time{};
+  Seconds plain_time{};
   int max_rows = 0;  // For all drafts together.
   const StepCost* cost = nullptr;
-  double settled_tokens = 0;  // What drafts that are chosen already add. Their time is in the base.
+
+  // What is settled already: drafts that were chosen earlier, and the passes of a drafter.
+  int settled_rows = 0;
+  double settled_tokens = 0;
+  Seconds settled_time{};
+  double least_settled_gain = 0;  // The fewest draft tokens that a request with no offer expects.
 };
 
 // How many tokens of each offer to verify, so as to commit the most tokens per second.
+//
+// Two bounds protect each request from its neighbours. No draft takes longer than the rest of the
+// step does, and all drafts together leave every request half of its plain speed.
 DraftChoice ChooseDraftLengths(std::span<const DraftOffer> offers, const StepOutlook& step);
 
 // The tokens that the offer gains, less those that its time would yield at `rate`.

@@ -45,8 +45,11 @@ Draft NgramDrafter::Propose(const DraftQuery& query) {
   // A copy that reaches the end of the text goes on with its own output, as a loop would.
   Draft draft{.evidence = best};
   draft.tokens.reserve(query.limit);
-  for (int i = 0; i < query.limit; ++i)
-    draft.tokens.push_back(tokens[source + i % (length - source)]);
+  while (Count(draft.tokens) < query.limit) {
+    const auto copy =
+        tokens.subspan(source, std::min(length - source, query.limit - Count(draft.tokens)));
+    draft.tokens.insert(draft.tokens.end(), copy.begin(), copy.end());
+  }
   return draft;
 }
 

@@ -17,6 +17,7 @@ namespace {
 constexpr int kMaxLookup = 256;
 // A draft of pinned length costs its rows however weak the match, so it keeps vLLM's default.
 constexpr int kPinnedLookup = 5;
+constexpr int kPinnedDraft = 15;  // The default ceiling would be far too long for every draft.
 
 constexpr auto kMethodNames = std::to_array<std::string_view>(
     {"ngram", "suffix", "eagle", "eagle3", "mtp", "dflash", "dspark", "draft_model", "self"});
@@ -192,6 +193,9 @@ SpeculativeConfig ParseSpeculativeConfig(const Json& object) {
                         DumpJson(*adaptive));
     }
     config.adaptive = adaptive->get<bool>();
+  }
+  if (!config.adaptive && Find(object, "num_speculative_tokens") == nullptr) {
+    config.num_speculative_tokens = kPinnedDraft;
   }
 
   auto shortest = ReadInteger(object, "prompt_lookup_min", 1, kMaxLookup);

@@ -27,7 +27,7 @@ std::string_view NameOf(DraftMethod method);
 struct SpeculativeConfig {
   static constexpr int kMaxDraftTokens = 128;
 
-  int num_speculative_tokens = 15;  // The longest draft. Zero turns speculation off.
+  int num_speculative_tokens = 64;  // The longest draft. Zero turns speculation off.
   bool adaptive = true;  // If false, always draft the longest that fits, by one method alone.
   int prompt_lookup_min = 1;
   int prompt_lookup_max = 32;

@@ -1,11 +1,13 @@
 #include "draft/track_record.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace lockstep {
 
 std::vector<float> TrackRecord::Chances(const AcceptanceRates& own, int evidence,
                                         int length) const {
+  constexpr float kNegligible = 0.003F;
   std::vector<float> chances(length);
   float chance = 1;
   float rate = 0;
@@ -13,6 +15,7 @@ std::vector<float> TrackRecord::Chances(const AcceptanceRates& own, int evidence
     const int level = LevelAt(evidence, i);
     if (i == 0 || level != LevelAt(evidence, i - 1)) rate = own.Estimate(level, Overall(level));
     chance *= rate;
+    if (chance < kNegligible) break;
     chances[i] = chance;
   }
   return chances;
@@ -31,7 +34,10 @@ void TrackRecord::Learn(AcceptanceRates& own, const Draft& draft,
 
 int TrackRecord::LevelAt(int evidence, int index) const {
   constexpr int kConclusive = 32;
-  return kind_ == Kind::kModel ? std::min(index, 1) : std::clamp(evidence, 0, kConclusive) + index;
+  constexpr unsigned kLongMatch = 16;  // From here on, only a doubling makes a difference.
+  if (kind_ == Kind::kModel) return std::min(index, 1);
+  const auto match = static_cast<unsigned>(std::clamp(evidence, 0, kConclusive) + index);
+  return static_cast<int>(match < kLongMatch ? match : std::bit_floor(match));
 }
 
 float TrackRecord::Prior(int level) const {

@@ -22,7 +22,8 @@ class TrackRecord {
 
   static AcceptanceRates ForNewRequest() { return AcceptanceRates(32); }
 
-  // For each of `length` tokens, the chance that it and all before it are accepted.
+  // For each of `length` tokens, the chance that it and all before it are accepted. A chance
+  // that is too small to matter is zero.
   std::vector<float> Chances(const AcceptanceRates& own, int evidence, int length) const;
 
   // Compares a draft, verified or not, with the tokens that were committed in its place.

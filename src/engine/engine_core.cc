@@ -47,7 +47,8 @@ EngineCore::EngineCore(Executor& executor, const Vocabulary& vocabulary, EngineO
       cache_(executor.info().cache, options_.enable_prefix_caching),
       cost_(options_.fixed_costs
                 ? StepCost::Fixed(options_.fixed_costs->step, options_.fixed_costs->row)
-                : StepCost(StepCost::kFirstStep, executor.info().hidden_rows)),
+                : StepCost(StepCost::kFirstStep, executor.info().hidden_rows,
+                           executor.info().experts)),
       speculator_(Lookups(std::move(services.lookups), executor.info().vocab_size),
                   PolicyFor(executor.info(), options_, clock_), cost_, options_),
       scheduler_(options_.scheduler, cache_, cost_, isolator_, publisher_.report()) {
@@ -173,6 +174,7 @@ StepPlan EngineCore::Plan() {
 // Returns the samples of each span, whose `draft_rows` it cuts to those that were run.
 BatchResult EngineCore::Execute(StepPlan& plan) {
   lockstep::Step step = writer_.Begin(plan, scheduler_.TakeStopped());
+  step.draft_prices = speculator_.TakePrices();
   if (GrammarAwaitsNeuralDraft(plan)) RoundTrip(std::exchange(step, {}), plan);
   step.masks_follow = ExploreDrafts(plan) && MasksOverlap() && MasksCanFollow(plan, cost_);
   if (!step.masks_follow) CutToGrammars(plan, *background_, options_.mask_deadline);

@@ -1,5 +1,6 @@
 #include "engine/lookups.h"
 
+#include <new>
 #include <utility>
 
 #include "base/log.h"
@@ -38,11 +39,15 @@ void Lookups::Ask(PlannedSpan& span) {
   const GrammarTracker* grammar = sequence.known_grammar();
   if (grammar != nullptr) query.forced = grammar->forced();
 
+  try {
+    if (!lookups_.empty()) state.index.Extend(query.tokens);
+  } catch (const std::bad_alloc& error) {
+    return LogDrafterFailure(name(0), error.what(), lookups_.front().has_failed);
+  }
   for (int i = 0; i < Count(lookups_); ++i) {
     Lookup& lookup = lookups_[i];
     Draft& draft = span.lookups[i];
     try {
-      state.index.Extend(query.tokens);
       draft = lookup.drafter->Propose(query);
     } catch (const std::exception& error) {
       LogDrafterFailure(name(i), error.what(), lookup.has_failed);

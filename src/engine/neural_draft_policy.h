@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "draft/calibration.h"
 #include "draft/draft_length.h"
+#include "draft/draft_stopper.h"
 #include "draft/step_cost.h"
 #include "draft/track_record.h"
 #include "engine/engine_options.h"
@@ -42,6 +44,16 @@ class NeuralDraftPolicy {
   std::vector<int> ChooseCounts(std::span<const Candidate> candidates,
                                 std::span<const DraftOffer> lookups, const StepOutlook& step);
 
+  // Predicts the time of the call that drafts `counts`.
+  Seconds TimeFor(std::span<const Candidate> candidates, std::span<const int> counts) const;
+
+  // The spans' drafts have the lengths that pay on average, and `choice` has their worth. If the
+  // drafter rates its tokens, this gives its drafts room to go on while it is sure, and returns the
+  // prices by which the executor ends them.
+  std::optional<DraftPrices> LeaveEndsOpen(std::span<PlannedSpan* const> spans,
+                                           const StepOutlook& step,
+                                           const DraftChoice& choice) const;
+
   // Learns from a call of the drafter, whose answers are in `plan`.
   void Observe(const StepPlan& plan, Seconds took);
 
@@ -52,12 +64,19 @@ class NeuralDraftPolicy {
   bool resting() const { return rests_until_ && clock_() < *rests_until_; }
 
   std::vector<float> Chances(const Sequence& sequence, int length) const;
-  void Learn(Sequence& sequence, const Draft& draft, std::span<const TokenId> committed);
+
+  // Compares the span's neural draft with the tokens that its step committed.
+  void Learn(const PlannedSpan& span);
 
  private:
   static constexpr int kPausedAfter = 16;
 
   int PassesFor(int count) const { return info_->one_pass ? 1 : count; }
+  void AddDraft(int position, int count, StepWork& work) const;
+  Seconds TimeOfPasses(const StepWork& work, int deepest) const;
+  Seconds PriceOfToken(int position, int drafts) const;
+  void AddSpareRows(std::span<PlannedSpan* const> spans, const StepOutlook& step,
+                    const DraftChoice& choice) const;
   std::vector<int> MostProfitable(std::span<const Candidate> candidates,
                                   std::span<const DraftOffer> lookups,
                                   const StepOutlook& step) const;
@@ -68,6 +87,7 @@ class NeuralDraftPolicy {
   Clock clock_;
 
   TrackRecord record_{TrackRecord::Kind::kModel};
+  Calibration calibration_;
   StepCost pass_cost_;
   int calls_ = 0;
   int idle_steps_ = 0;

@@ -86,7 +86,8 @@ void Scheduler::CompletePlan(StepPlan& plan) {
   StepWork decoding;
   for (const PlannedSpan& span : plan) {
     if (span.sequence->decoding()) {
-      decoding.Add(span.start, 1 + span.draft_rows, span.sampled_rows());
+      const int likely_rows = 1 + std::max(0, span.draft_rows - span.spare_rows);
+      decoding.Add(span.start, likely_rows, likely_rows);
     }
   }
   PrefillBudget budget(options_, *cost_, decoding, rows);

@@ -21,10 +21,14 @@ int DraftLimit(const Sequence& sequence) {
   return std::min(sequence.drafting.max_tokens, room);
 }
 
-// A lookup is as good in the next step as in this one only if all of this proposal holds.
+// A lookup is as good in the next step as in this one only if this proposal holds for a long way.
 DraftOffer NextLookupOffer(const PlannedSpan& span) {
+  constexpr int kLongWay = 15;
   DraftOffer offer{span.committed_end(), span.lookup_offer.chances};
-  for (float& chance : offer.chances) chance *= span.lookup_offer.chances.back();
+  if (offer.chances.empty()) return offer;
+  const float holds =
+      offer.chances[std::min(Count(offer.chances), std::max(span.draft_rows, kLongWay)) - 1];
+  for (float& chance : offer.chances) chance *= holds;
   return offer;
 }
 
@@ -61,12 +65,13 @@ Speculator::Round Speculator::Gather(StepPlan& plan, bool next_step) const {
     round.spans.push_back(&span);
     round.candidates.push_back({&sequence, position, limit});
   }
-  round.step.base_time = cost_->Predict(base);
+  round.step.plain_time = cost_->Predict(base);
   return round;
 }
 
 void Speculator::Plan(StepPlan& plan, int max_rows) {
   max_rows_ = max_rows;
+  prices_.reset();
   const Round round = Gather(plan, /*next_step=*/false);
   if (round.spans.empty()) return;
   for (int i = 0; i < Count(round.spans); ++i) {
@@ -78,6 +83,7 @@ void Speculator::Plan(StepPlan& plan, int max_rows) {
 
   const std::vector<int> counts = NeuralCounts(round);
   StepOutlook step = round.step;
+  if (Count(round.spans) == step.requests) step.least_settled_gain = max_rows;
   StepWork settled;
   std::vector<PlannedSpan*> open;
   std::vector<DraftOffer> offers;
@@ -89,8 +95,11 @@ void Speculator::Plan(StepPlan& plan, int max_rows) {
       span.verifies_neural = true;
       span.draft_rows = std::min(counts[i], step.max_rows);
       step.max_rows -= span.draft_rows;
-      step.settled_tokens += sequence.drafting.planned_gain.value_or(0);
-      settled.Add(span.committed_end(), span.draft_rows, span.draft_rows);
+      step.settled_rows += span.draft_rows;
+      const double gain = sequence.drafting.planned_gain.value_or(0);
+      step.settled_tokens += gain;
+      step.least_settled_gain = std::min(step.least_settled_gain, gain);
+      settled.Extend(span.committed_end(), span.draft_rows, span.draft_rows);
       continue;
     }
     open.push_back(&span);
@@ -100,10 +109,13 @@ void Speculator::Plan(StepPlan& plan, int max_rows) {
     span.verifies_neural =
         counts[i] > 0 && !lookup_stays && offer.TakeIfBetter(neural_->Chances(sequence, counts[i]));
   }
-  step.base_time += cost_->Marginal(settled);
-  const std::vector<int> lengths =
-      adaptive_ ? ChooseDraftLengths(offers, step).lengths : FullDraftLengths(offers, max_rows);
-  for (int i = 0; i < Count(open); ++i) open[i]->draft_rows = lengths[i];
+  const bool asks_neural = std::ranges::max(counts) > 0;
+  step.settled_time = cost_->Marginal(settled, step.requests);
+  if (asks_neural) step.settled_time += neural_->TimeFor(round.candidates, counts);
+  const DraftChoice choice = adaptive_ ? ChooseDraftLengths(offers, step)
+                                       : DraftChoice{.lengths = FullDraftLengths(offers, max_rows)};
+  for (int i = 0; i < Count(open); ++i) open[i]->draft_rows = choice.lengths[i];
+  if (adaptive_ && asks_neural) prices_ = neural_->LeaveEndsOpen(round.spans, round.step, choice);
 }
 
 // Whether the request gets the neural draft that was planned for it, without asking the lookups.
@@ -144,7 +156,7 @@ void Speculator::PlanAhead(StepPlan& plan) {
     span.sequence->drafting.planned_count = 0;
   }
   const Round round = Gather(plan, /*next_step=*/true);
-  planned_ahead_ = kPlanningTime * Count(round.spans) > kPlanningShare * round.step.base_time;
+  planned_ahead_ = kPlanningTime * Count(round.spans) > kPlanningShare * round.step.plain_time;
   if (!planned_ahead_ || neural_->resting()) return;
   std::vector<DraftOffer> offers;
   offers.reserve(round.spans.size());
@@ -164,22 +176,24 @@ void Speculator::TakeNeuralDrafts(StepPlan& plan, StepResult& result) {
   if (result.drafts.empty()) return;
   if (result.draft_error)
     LogDrafterFailure(neural_->name(), *result.draft_error, neural_has_failed_);
-  auto draft = result.drafts.begin();
+  int answer = 0;
   for (PlannedSpan& span : plan) {
     if (span.neural_count == 0) continue;
-    CHECK(draft != result.drafts.end(), "the executor left out a draft");
-    span.neural.tokens = std::move(*draft++);
-    if (span.verifies_neural)
-      span.draft_rows = std::min(span.draft_rows, Count(span.neural.tokens));
+    CHECK(answer < Count(result.drafts), "the executor left out a draft");
+    span.neural.tokens = std::move(result.drafts[answer]);
+    int usable = Count(span.neural.tokens);
+    if (answer < Count(result.ratings)) {
+      usable = std::min(usable, result.ratings[answer].worth_verifying);
+      span.neural_levels = std::move(result.ratings[answer].levels);
+    }
+    if (span.verifies_neural) span.draft_rows = std::min(span.draft_rows, usable);
+    ++answer;
   }
   neural_->Observe(plan, result.drafting_time);
 }
 
 void Speculator::Learn(const PlannedSpan& span) {
-  Sequence& sequence = *span.sequence;
-  if (neural_) {
-    neural_->Learn(sequence, span.neural, sequence.reply.tokens().subspan(span.committed_end()));
-  }
+  if (neural_) neural_->Learn(span);
   lookups_.Learn(span);
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "draft/draft_length.h"
@@ -17,8 +18,9 @@ namespace lockstep {
 
 // Decides whose draft, and how much of it, is worth rows. Engine thread only.
 //
-// What a neural draft is worth depends on its length and not on its tokens. So all is decided
-// before the drafter runs, and the executor can draft and verify in one round trip.
+// All is decided before the neural drafter runs, so that the executor can draft and verify in one
+// round trip. Where each of its drafts ends is left to the executor, which gets the prices for
+// that.
 class Speculator {
  public:
   // Without any drafter, it drafts nothing. Borrows `cost`, the cost of the model's run.
@@ -29,6 +31,9 @@ class Speculator {
 
   // Gives drafts to the spans that decode, with at most `max_rows` rows in all.
   void Plan(StepPlan& plan, int max_rows);
+
+  // Returns the prices for the neural drafts of the latest plan, if those may end early.
+  std::optional<DraftPrices> TakePrices() { return std::exchange(prices_, std::nullopt); }
 
   // Uses the time in which the device runs `plan`. If steps are so short that planning would hold
   // the device up, this chooses the next step's drafter for each request, from how the lookups do
@@ -63,6 +68,7 @@ class Speculator {
   std::optional<NeuralDraftPolicy> neural_;
   const StepCost* cost_;
   bool adaptive_;
+  std::optional<DraftPrices> prices_;
   int max_rows_ = 0;            // Of the latest plan.
   bool planned_ahead_ = false;  // Each sequence's `planned_count` is for the next plan.
   bool neural_has_failed_ = false;

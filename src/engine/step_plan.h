@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "draft/calibration.h"
 #include "draft/draft_length.h"
 #include "draft/drafter.h"
 #include "draft/step_cost.h"
@@ -22,12 +23,14 @@ struct PlannedSpan {
   int draft_limit = 0;
   std::vector<Draft> lookups;  // The proposal of each lookup, once they have been asked.
   int best_lookup = 0;
-  DraftOffer lookup_offer;  // What that proposal is worth.
-  int neural_count = 0;     // How many tokens the neural drafter is asked for,
-  Draft neural;             // and its answer, once that has come.
+  DraftOffer lookup_offer;                     // What that proposal is worth.
+  int neural_count = 0;                        // How many tokens the neural drafter is asked for,
+  Draft neural;                                // and its answer, once that has come.
+  std::vector<ConfidenceLevel> neural_levels;  // How sure it was of those tokens, if it said.
 
   bool verifies_neural = false;  // The step verifies the neural draft, and not the best lookup's.
   int draft_rows = 0;            // How much of it.
+  int spare_rows = 0;  // So many of those run only if the neural drafter is surer than usual.
   // With a grammar, the mask of each row from the last committed one on.
   std::vector<std::shared_ptr<const TokenMask>> masks;
 

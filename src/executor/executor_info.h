@@ -13,9 +13,10 @@ namespace lockstep {
 
 // A drafter that runs on the device.
 struct DrafterInfo {
-  std::string method;     // As in --speculative-config.
-  int max_tokens = 0;     // The longest draft.
-  bool one_pass = false;  // It drafts all tokens at once, not one after another.
+  std::string method;         // As in --speculative-config.
+  int max_tokens = 0;         // The longest draft.
+  bool one_pass = false;      // It drafts all tokens at once, not one after another.
+  bool rates_tokens = false;  // It tells a DraftStopper how sure it is of each.
 };
 
 // The sizes in bytes of the weights of all ranks together.
@@ -47,6 +48,7 @@ struct ExecutorInfo {
   bool on_accelerator = false;
   Arithmetic arithmetic = Arithmetic::kPortable;
   BatchLimits batch;
+  ExpertUse experts;
   int hidden_rows = StepCost::kCpuHiddenRows;
   std::optional<int> drafter_candidate;  // Which of the options' candidates `drafter` is.
 };

@@ -45,7 +45,7 @@ ModelRunner::ModelRunner(std::unique_ptr<Ops> ops, Model model,
       scratch_floats_(ScratchFloats(model_, max_batch_tokens_)),
       scratch_(ops_->Allocate(scratch_floats_)) {
   input_.sequences.resize(info_.cache.groups());
-  if (drafter) drafter_.emplace(*ops_, std::move(*drafter), model_, info_.cache, options);
+  if (drafter) drafter_.emplace(*ops_, std::move(*drafter), model_, info_, options);
   if (!model_.state.empty()) {
     const int slots = info_.cache.state_slots + (drafter_ ? drafter_->borrowed_states() : 0);
     recurrent_.emplace(*ops_, model_.state, slots, max_batch_tokens_);

@@ -31,6 +31,7 @@ void RememberedRequest::Apply(const RequestUpdate& update) {
     BlockTable& table = tables_.at(group);
     if (index == Count(table)) table.emplace_back();
     table.at(index) = block;
+    if (group == 0) blocks_read_by_drafter_ = std::min(blocks_read_by_drafter_, index);
   }
   for (BlockTable& table : tables_) {
     CHECK(update.blocks <= Count(table), "a table of {} blocks was to have {}", table.size(),
@@ -39,14 +40,15 @@ void RememberedRequest::Apply(const RequestUpdate& update) {
   }
 }
 
-DraftEntry RememberedRequest::ToDraftEntry(const DraftRequest& asked) const {
+DraftEntry RememberedRequest::ToDraftEntry(const DraftRequest& asked) {
   return {.request = asked.request,
           .tokens = tokens_,
           .count = std::clamp(LongestDraft(), 1, asked.count),
           .tables = tables_,
           .state = asked.state,
           .rules = &rules_,
-          .mask = asked.mask};
+          .mask = asked.mask,
+          .blocks_read = &blocks_read_by_drafter_};
 }
 
 BatchEntry RememberedRequest::ToBatchEntry(const StepSpan& span) const {

@@ -18,7 +18,10 @@ class RememberedRequest {
   void Apply(const RequestUpdate& update);
 
   // The entry borrows from this request, until the next Apply.
-  DraftEntry ToDraftEntry(const DraftRequest& asked) const;
+  DraftEntry ToDraftEntry(const DraftRequest& asked);
+
+  // The drafter has failed, and must read the request again.
+  void ForgetDrafterProgress() { blocks_read_by_drafter_ = 0; }
 
   // Keeps the drafter's answer for this step's span.
   void set_neural_draft(std::span<const TokenId> draft) {
@@ -47,6 +50,7 @@ class RememberedRequest {
   LogprobsMode logprobs_mode_;
   std::vector<TokenId> scored_tokens_;
   std::vector<TokenId> neural_draft_;
+  int blocks_read_by_drafter_ = 0;
 };
 
 }  // namespace lockstep

@@ -8,6 +8,7 @@
 
 #include "base/ids.h"
 #include "cache/slots.h"
+#include "draft/draft_stopper.h"
 #include "executor/executor_info.h"
 #include "ops/sample.h"
 #include "sampling/sampling_rules.h"
@@ -52,6 +53,13 @@ struct DraftEntry {
   // With the target's options and noise, a draft agrees more often.
   const SamplingRules* rules = nullptr;
   std::shared_ptr<const TokenMask> mask;  // If set, what a grammar allows as the first token.
+  // If set, the drafter rates each token as the stopper's draft `index`, and asks it which drafts
+  // go on. All entries of a call have the same.
+  DraftStopper* stopper = nullptr;
+  int index = 0;
+  // The drafter's own note of how many of the first table's blocks it has read in full. It lasts
+  // from call to call, and is lowered when one of those is replaced.
+  int* blocks_read = nullptr;
 };
 
 // A loaded model with its caches, on one rank. It knows slots and rows, and remembers no request:

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "cache/slots.h"
+#include "draft/draft_stopper.h"
 #include "ops/sample.h"
 #include "sampling/sampling_rules.h"
 
@@ -68,6 +69,7 @@ struct Step {
   std::vector<RequestUpdate> updates;
 
   std::vector<DraftRequest> drafts;
+  std::optional<DraftPrices> draft_prices;  // If set, a draft ends where the drafter is unsure.
 
   std::vector<BlockTail> stale;  // As in Batch.
   std::vector<StepSpan> spans;
@@ -84,6 +86,7 @@ struct LateMasks {
 struct StepResult {
   // For each DraftRequest: ids of the vocabulary, no more than it asked for, and perhaps none.
   std::vector<std::vector<TokenId>> drafts;
+  std::vector<DraftRating> ratings;        // For each of those, if the step had `draft_prices`.
   std::optional<std::string> draft_error;  // The drafter failed, and the step went on without it.
   Seconds drafting_time{};
 

@@ -49,9 +49,18 @@ void StepRunner::Remember(Step& step) {
 
 void StepRunner::Draft(const Step& step, StepResult& result) {
   std::vector<DraftEntry> entries;
+  std::vector<int> positions;
   entries.reserve(step.drafts.size());
+  positions.reserve(step.drafts.size());
   for (const DraftRequest& asked : step.drafts) {
     entries.push_back(requests_.at(asked.request).ToDraftEntry(asked));
+    positions.push_back(Count(entries.back().tokens));
+  }
+  std::optional<DraftStopper> stopper;
+  if (step.draft_prices) stopper.emplace(*step.draft_prices, positions);
+  for (int i = 0; i < Count(entries); ++i) {
+    entries[i].stopper = stopper ? &*stopper : nullptr;
+    entries[i].index = i;
   }
 
   Enter(StepStage::kDraft);
@@ -62,14 +71,21 @@ void StepRunner::Draft(const Step& step, StepResult& result) {
     throw;
   } catch (const std::exception& error) {
     result.draft_error = error.what();
+    for (auto& [id, request] : requests_) request.ForgetDrafterProgress();
   }
   result.drafting_time = clock_() - began;
   Enter(StepStage::kRun);
 
   result.drafts.resize(entries.size());
   for (int i = 0; i < Count(entries); ++i) {
-    CutDraft(result.drafts[i], entries[i].count, runner_->info().vocab_size);
-    requests_.at(entries[i].request).set_neural_draft(result.drafts[i]);
+    std::vector<TokenId>& draft = result.drafts[i];
+    CutDraft(draft, entries[i].count, runner_->info().vocab_size);
+    int verified = Count(draft);
+    if (stopper) {
+      verified =
+          std::min(verified, result.ratings.emplace_back(stopper->rating(i)).worth_verifying);
+    }
+    requests_.at(entries[i].request).set_neural_draft(std::span(draft).first(verified));
   }
 }
 

@@ -94,14 +94,19 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
 }
 
 Model BuildBody(const Blueprint& blueprint, WeightLoader& loader) {
+  return BuildBody(blueprint, [&](int /*layer*/) -> WeightLoader& { return loader; });
+}
+
+Model BuildBody(const Blueprint& blueprint, const std::function<WeightLoader&(int)>& loader_of) {
+  WeightLoader& loader = loader_of(0);
   Model model{.shard = loader.shard()};
   if (blueprint.embedding_scale != 1) {
     model.embedding_scale =
         loader.MakeVector(std::vector(blueprint.hidden(), blueprint.embedding_scale));
   }
   const std::string& prefix = FindPrefix(blueprint, loader);
-  for (const LayerOptions& layer : blueprint.layers)
-    model.layers.push_back(LoadLayer(loader, prefix, layer));
+  for (int i = 0; i < Count(blueprint.layers); ++i)
+    model.layers.push_back(LoadLayer(loader_of(i), prefix, blueprint.layers[i]));
   model.final_norm = LoadNorm(loader, prefix + blueprint.names.final_norm, blueprint.hidden(),
                               blueprint.layers.back().norm);
 

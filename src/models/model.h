@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -50,6 +51,9 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader);
 
 // Loads all of a model but the embedding and the head.
 Model BuildBody(const Blueprint& blueprint, WeightLoader& loader);
+
+// Does the same with a loader for each layer. All of them read the same tensors for the same rank.
+Model BuildBody(const Blueprint& blueprint, const std::function<WeightLoader&(int)>& loader_of);
 
 // The module from which BuildModel takes the head. It may be the embedding's.
 std::string HeadModule(const Blueprint& blueprint, const WeightLoader& loader);

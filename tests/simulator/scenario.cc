@@ -85,12 +85,14 @@ Scenario RandomScenario(Dice& dice) {
                       .max_num_batched_tokens = dice.Pick({1, 3, 7, 16, 64, 2048}),
                       .long_prefill_token_threshold = dice.Pick({0, 0, 0, 1, 5}),
                       .max_prefill_stall = Seconds(dice.Pick({0.0, 0.03, 10.0}))};
-  engine.speculation = {.num_speculative_tokens = dice.Pick({0, 1, 2, 5, 15}),
+  engine.speculation = {.num_speculative_tokens = dice.Pick({0, 1, 2, 5, 15, 64}),
                         .adaptive = dice.OneIn(2)};
   if (dice.OneIn(3)) engine.speculation.method = DraftMethod::kSuffix;
   engine.speculation.suffix = {.max_replies = dice.Pick({1, 99}),
                                .max_tokens = dice.Pick({0, 30, 999})};
-  if (dice.OneIn(2)) scenario.drafter = {"scripted", dice.Pick({1, 4, 15}), dice.OneIn(2)};
+  if (dice.OneIn(2)) {
+    scenario.drafter = {"scripted", dice.Pick({1, 4, 15}), dice.OneIn(2), !dice.OneIn(3)};
+  }
   engine.enable_prefix_caching = !dice.OneIn(5);
   engine.logprobs_mode = dice.Pick({LogprobsMode::kRawLogprobs, LogprobsMode::kProcessedLogits});
   engine.eos_tokens = {HashExecutor::kEos};

@@ -359,8 +359,14 @@ class Simulation {
     Note("drafts by the executor", Count(entries));
     now_ += Seconds(0.001 / scenario_.speed);
     std::vector<std::vector<TokenId>> drafts;
-    for (const DraftEntry& entry : entries)
+    for (const DraftEntry& entry : entries) {
       drafts.push_back(Foretell(entry.request, Count(entry.tokens), entry.count).tokens);
+      if (entry.stopper == nullptr) continue;
+      // It may rate more tokens than it gives, or fewer.
+      const int rated = dice_.Between(0, entry.count);
+      for (int i = 0; i < rated; ++i) entry.stopper->Rate(entry.index, dice_.OneIn(4) ? 0.1F : 1);
+      Note("drafts that ended early", entry.stopper->rating(entry.index).worth_verifying < rated);
+    }
     if (dice_.OneIn(50)) drafts.resize(dice_.Between(0, Count(drafts) + 1));
     return drafts;
   }

@@ -136,7 +136,7 @@ std::unique_ptr<const TransitionHead> LoadCandidateSelector(const DrafterSource&
                     "DFlash 2 needs the whole vocabulary, as in vLLM. Use another head");
   }
   const int rank = settings.Int("selector_rank", 1, kMaxRank);
-  const int outputs = head.weight->outputs();
+  const int outputs = head.weight.outputs();
   const Shortlist::Options options{
       .count =
           Shortlist::ReadCount(settings, "selector_top_k", std::min(outputs, blueprint.vocab_size)),

@@ -1,5 +1,6 @@
 // Whole models as drafters: another checkpoint, or the target itself in 4 bits.
 
+#include <cstdint>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -25,8 +26,19 @@ class ModelNetwork final : public DraftNetwork {
   Model model_;
 };
 
-NeuralDrafter MakeModelDrafter(Model model) {
-  NeuralDrafter drafter{.head = {.weight = model.head},
+// A smaller model stays in the processor's cache, and would be no quicker in fewer bits.
+constexpr std::int64_t kLeastBytesToNarrow = std::int64_t{32} << 20;
+
+bool IsWorthNarrowing(const DrafterSource& source, const Blueprint& blueprint) {
+  if (source.checkpoint.dtype == DType::kFloat32) return false;
+  SizingLoader sizer(source.ops, source.tensors, Quantization::kNone);
+  BuildModel(blueprint, sizer);
+  return sizer.bytes() >= kLeastBytesToNarrow;
+}
+
+NeuralDrafter MakeModelDrafter(Model model, OutputMatrix head) {
+  model.head.reset();
+  NeuralDrafter drafter{.head = {.weight = std::move(head)},
                         .width = model.hidden(),
                         .known_tokens = model.vocab_size(),
                         .state = model.state};
@@ -36,28 +48,41 @@ NeuralDrafter MakeModelDrafter(Model model) {
 
 }  // namespace
 
-// It has the server's numeric settings, so a model that drafts for itself is always right.
+// It is narrowed as a trained head is. Otherwise it has the server's numeric settings, so that a
+// tiny model that drafts for itself is always right.
 NeuralDrafter LoadDraftModel(const DrafterSource& source) {
   Architecture architecture = ReadArchitecture(source.stored);
   RoundEmbeddingScale(source.checkpoint.dtype, architecture.blueprint);
   CheckVocabulary(source, architecture.config, architecture.blueprint.vocab_size);
-  Model model = BuildModel(architecture.blueprint,
-                           source.loader_for(source.tensors, source.checkpoint.quantization));
+  const bool narrowed = IsWorthNarrowing(source, architecture.blueprint);
+  WeightLoader& loader = narrowed
+                             ? LayerLoader(source)
+                             : source.loader_for(source.tensors, source.checkpoint.quantization);
+  Model model = BuildModel(architecture.blueprint, loader);
+  OutputMatrix head = model.head;
+  if (narrowed) {
+    head = LoadNarrowOutput(source, source.tensors, HeadModule(architecture.blueprint, loader),
+                            model.vocab_size(), model.hidden());
+  }
   std::vector<KvShape> kv = AssignDrafterGroups(model.layers, 0);
-  NeuralDrafter drafter = MakeModelDrafter(std::move(model));
+  NeuralDrafter drafter = MakeModelDrafter(std::move(model), std::move(head));
   drafter.kv = std::move(kv);
   drafter.positions = architecture.blueprint.positions;
   return drafter;
 }
 
+// The last tenth of the layers keep 8 bits. Their errors reach the logits most directly: in
+// SmolLM2-135M, they cause over a third of the disagreements with the target.
 NeuralDrafter LoadSelf(const DrafterSource& source) {
   const Blueprint& blueprint = source.checkpoint.architecture.blueprint;
-  TokenMatrix head = BorrowHead(source);
-  Model model =
-      BuildBody(blueprint, source.loader_for(source.checkpoint.tensors, Quantization::kInt4));
+  OutputMatrix head = BorrowHead(source);
+  WeightLoader& coarse = source.loader_for(source.checkpoint.tensors, Quantization::kInt4);
+  WeightLoader& fine = source.loader_for(source.checkpoint.tensors, Quantization::kInt8);
+  const int first_fine = Count(blueprint.layers) - Count(blueprint.layers) / 10;
+  Model model = BuildBody(
+      blueprint, [&](int layer) -> WeightLoader& { return layer < first_fine ? coarse : fine; });
   model.embedding = source.target.embedding;
-  model.head = std::move(head);
-  return MakeModelDrafter(std::move(model));
+  return MakeModelDrafter(std::move(model), std::move(head));
 }
 
 }  // namespace lockstep

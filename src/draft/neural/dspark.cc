@@ -73,7 +73,7 @@ void LoadMarkovBias(const DrafterSource& source, const Config& settings, const B
   w.w2 = LoadTokenMatrix(OutputLoader(source), "markov_head.markov_w2", outputs, w.rank,
                          WeightRole::kLayer);
   if (!settings.Has("dspark_draft_topk")) return;
-  const int logits = head.weight->outputs();
+  const int logits = head.weight.outputs();
   const int count = Shortlist::ReadCount(settings, "dspark_draft_topk", std::min(outputs, logits));
   w.shortlist.emplace(loader, w.w2, logits, Shortlist::Options{.count = count});
 }

@@ -7,6 +7,7 @@
 
 #include "base/ids.h"
 #include "draft/neural/features.h"
+#include "draft/neural/output_matrix.h"
 #include "draft/neural/transition_head.h"
 #include "models/forward_context.h"
 #include "models/layer_parts.h"
@@ -34,7 +35,7 @@ class DraftNetwork {
 // Turns a network's results into logits.
 struct DraftHead {
   std::optional<NormWeights> norm;
-  TokenMatrix weight;
+  OutputMatrix weight;
   std::vector<int> target_ids;  // Of each output, all different. If empty, output i is token i.
   std::unique_ptr<const TransitionHead> transitions;  // Only a drafter of blocks may have one.
 };

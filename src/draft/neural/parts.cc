@@ -47,7 +47,15 @@ WeightLoader& OutputLoader(const DrafterSource& source) {
                          : source.loader_for(source.tensors, Quantization::kInt4);
 }
 
-TokenMatrix BorrowHead(const DrafterSource& source) {
+// Five tokens in six are in the first band, so more bits there undo most of the rounding's harm.
+OutputMatrix LoadNarrowOutput(const DrafterSource& source, TensorSource& tensors,
+                              const std::string& module, int tokens, int hidden) {
+  return OutputMatrix::LoadInBands(source.loader_for(tensors, Quantization::kInt8),
+                                   source.loader_for(tensors, Quantization::kInt4), module, tokens,
+                                   hidden);
+}
+
+OutputMatrix BorrowHead(const DrafterSource& source) {
   const Model& target = source.target;
   const auto load = [&](WeightLoader& loader, WeightRole role) {
     return LoadTokenMatrix(loader, HeadModule(source.checkpoint.architecture.blueprint, loader),
@@ -58,8 +66,11 @@ TokenMatrix BorrowHead(const DrafterSource& source) {
   const std::int64_t copy = BytesOf(
       source, Quantization::kInt4, [&](WeightLoader& loader) { load(loader, WeightRole::kLayer); });
   if (IsExact(source) || 4 * copy > 3 * own) return target.head;
-  return load(source.loader_for(source.checkpoint.tensors, Quantization::kInt4),
-              WeightRole::kLayer);
+  return LoadNarrowOutput(
+      source, source.checkpoint.tensors,
+      HeadModule(source.checkpoint.architecture.blueprint,
+                 source.loader_for(source.checkpoint.tensors, Quantization::kNone)),
+      target.vocab_size(), target.hidden());
 }
 
 std::int64_t BytesOf(const DrafterSource& source, Quantization quantization,
@@ -171,8 +182,11 @@ DraftHead LoadOrBorrowHead(const DrafterSource& source, const Blueprint& bluepri
   const bool reduced = outputs < blueprint.vocab_size;
   DraftHead head;
   if (reduced || source.tensors.Has("lm_head.") || blueprint.hidden() != source.target.hidden()) {
-    head.weight = LoadTokenMatrix(OutputLoader(source), "lm_head", outputs, blueprint.hidden(),
-                                  WeightRole::kLayer);
+    head.weight =
+        reduced || IsExact(source)
+            ? LoadTokenMatrix(OutputLoader(source), "lm_head", outputs, blueprint.hidden(),
+                              WeightRole::kLayer)
+            : LoadNarrowOutput(source, source.tensors, "lm_head", outputs, blueprint.hidden());
   } else {
     head.weight = BorrowHead(source);
   }

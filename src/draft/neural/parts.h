@@ -26,8 +26,12 @@ inline constexpr double kMaxHeadFactor = 1e6;
 WeightLoader& LayerLoader(const DrafterSource& source);
 WeightLoader& OutputLoader(const DrafterSource& source);
 
-// Returns the target's output matrix, or a copy of it in 4 bits if that is much smaller.
-TokenMatrix BorrowHead(const DrafterSource& source);
+// Loads an output matrix in bands: in 8 bits for the most frequent tokens, and in 4 for the others.
+OutputMatrix LoadNarrowOutput(const DrafterSource& source, TensorSource& tensors,
+                              const std::string& module, int tokens, int hidden);
+
+// Returns the target's output matrix, or such a copy of it if that is much smaller.
+OutputMatrix BorrowHead(const DrafterSource& source);
 
 // Counts the bytes of the weights that `load` asks for, undivided, so that all ranks decide alike.
 std::int64_t BytesOf(const DrafterSource& source, Quantization quantization,

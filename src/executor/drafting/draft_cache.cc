@@ -47,11 +47,12 @@ void DraftCache::Invalidate(std::span<const SequenceSpan> sequences) {
 
 void DraftCache::InvalidateAll() { std::ranges::fill(filled_, 0); }
 
-PositionRange DraftCache::FirstGap(const BlockTable& table, int end) const {
+PositionRange DraftCache::FirstGap(const BlockTable& table, int end, int& known) const {
   const int blocks = CeilDiv(end, block_size_);
   const auto filled = [&](int index) { return filled_[ToIndex(table[index])]; };
-  int index = 0;
+  int index = std::min(known, end / block_size_);
   while (index < blocks && filled(index) == block_size_) ++index;
+  known = std::min(index, end / block_size_);
   if (index == blocks) return {end, end};
 
   const int begin = std::max(index * block_size_ + filled(index), shift_);

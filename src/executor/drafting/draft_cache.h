@@ -41,8 +41,9 @@ class DraftCache {
   void Invalidate(std::span<const SequenceSpan> sequences);
   void InvalidateAll();
 
-  // The first run of positions below `end` that lack the drafter's rows, or [end, end).
-  PositionRange FirstGap(const BlockTable& table, int end) const;
+  // The first run of positions below `end` that lack the drafter's rows, or [end, end). The
+  // table's first `known` blocks have them all, and it raises that number as far as it looks.
+  PositionRange FirstGap(const BlockTable& table, int end, int& known) const;
 
   // `range` may not begin after the first gap does.
   void MarkFilled(const BlockTable& table, PositionRange range);

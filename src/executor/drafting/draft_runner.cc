@@ -38,10 +38,25 @@ std::int64_t DraftScratchFloats(const NeuralDrafter& drafter, const Model& targe
   const std::int64_t pass = kPassRows * (row + drafter.network->ScratchWidth());
   const std::int64_t logits =
       kDraftLogitRows * DraftSampler::ScratchWidth(drafter.head, target.vocab_size());
-  const std::int64_t drafting = kDraftLogitRows * row + std::max(pass, logits);
+  const std::int64_t drafting = 2 * row * kDraftLogitRows + std::max(pass, logits);
   if (!drafter.features) return drafting;
   const int taps = Count(drafter.features->boundaries) * target.hidden();
   return std::max(drafting, max_batch_tokens * (row + Scratch::Width(taps)));
+}
+
+// A token that the drafter cannot propose costs about a third of a step, since drafts commit
+// several tokens in one. An output costs the time to read its 4-bit weights.
+double LeastShareOfOutput(const NeuralDrafter& drafter, const WeightSizes& target) {
+  constexpr double kStepsLostForToken = 1.0 / 3;
+  constexpr double kBytesOfWeight = 4.5 / 8;
+  if (target.read_per_token == 0) return 0;
+  return kBytesOfWeight * drafter.head.weight.inputs() /
+         (kStepsLostForToken * static_cast<double>(target.read_per_token));
+}
+
+// Moves the jobs that go on to the front, in their order, and returns them.
+std::span<DraftJob> KeepGrowing(std::span<DraftJob> jobs) {
+  return {jobs.begin(), std::ranges::stable_partition(jobs, &DraftJob::growing).begin()};
 }
 
 // Those that want more than `depth` tokens. `jobs` are sorted, the longest first.
@@ -53,14 +68,16 @@ std::span<DraftJob> Deeper(std::span<DraftJob> jobs, int depth) {
 }  // namespace
 
 DraftRunner::DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target,
-                         const CacheLayout& cache, const ExecutorOptions& options)
+                         const ExecutorInfo& info, const ExecutorOptions& options)
     : ops_(ops),
       drafter_(std::move(drafter)),
       target_hidden_(target.hidden()),
+      least_share_(LeastShareOfOutput(drafter_, info.weights)),
       sampler_(ops, drafter_.head, target.vocab_size(), options.observe_draft_logits),
-      first_spare_state_(drafter_.kv.empty() ? cache.state_slots : kKeptStates),
+      first_spare_state_(drafter_.kv.empty() ? info.cache.state_slots : kKeptStates),
       scratch_floats_(DraftScratchFloats(drafter_, target, options.batch_limits().tokens)),
       scratch_(ops.Allocate(scratch_floats_)) {
+  const CacheLayout& cache = info.cache;
   input_.sequences.resize(drafter_.kv.empty() ? cache.groups() : Count(drafter_.kv));
   if (drafter_.kv.empty()) return;
   cache_.emplace(ops, drafter_, target.shard, cache.block_size, cache.blocks);
@@ -79,7 +96,10 @@ void DraftRunner::AddNeeds(const NeuralDrafter& drafter, const Model& target, in
 }
 
 DrafterInfo DraftRunner::Describe(DraftMethod method, const NeuralDrafter& drafter) {
-  return {std::string(NameOf(method)), MaxTokens(drafter), drafter.block.has_value()};
+  return {.method = std::string(NameOf(method)),
+          .max_tokens = MaxTokens(drafter),
+          .one_pass = drafter.block.has_value(),
+          .rates_tokens = true};
 }
 
 int DraftRunner::borrowed_states() const { return cache_ ? 0 : kSpareStates; }
@@ -139,7 +159,11 @@ std::vector<DraftJob> DraftRunner::Admit(std::span<const DraftEntry> entries) {
     const int anchor = Count(entry.tokens) - 1;
     const int count = std::min({entry.count, MaxTokens(drafter_), drafter_.positions - anchor});
     if (anchor < 1 || count < 1) continue;
-    jobs.push_back({.entry = &entry, .count = count, .sound = count, .rules = *entry.rules});
+    jobs.push_back({.entry = &entry,
+                    .count = count,
+                    .sound = count,
+                    .reach = drafter_.head.weight.ReachFor(entry.tokens, least_share_),
+                    .rules = *entry.rules});
     if (!cache_ && entry.state) jobs.back().state = ToIndex(*entry.state);
   }
   if (states_) states_->Assign(jobs);
@@ -172,7 +196,9 @@ bool DraftRunner::CatchUp(DraftJob& job, int& budget) {
 // The first run of positions before the anchor that the drafter has to read.
 PositionRange DraftRunner::Unread(const DraftJob& job) const {
   if (!cache_) return {job.anchor(), job.anchor()};
-  const PositionRange gap = cache_->FirstGap(job.table(), job.anchor());
+  int unknown = 0;
+  int& known = job.entry->blocks_read != nullptr ? *job.entry->blocks_read : unknown;
+  const PositionRange gap = cache_->FirstGap(job.table(), job.anchor(), known);
   if (!states_) return gap;
   return {states_->Length(job.state.value(), job.Before(gap.begin)), job.anchor()};
 }
@@ -196,8 +222,10 @@ void DraftRunner::DraftInTurn(std::span<DraftJob> jobs) {
     const PositionRange tail{Unread(job).begin, job.anchor()};
     AddRows(job, {tail.begin, tail.end + 1});
     input_.wanted.push_back(Count(input_.tokens) - 1);
+    job.row = i;
     if (job.state) {
-      AddState(job, first_spare_state_ + i, /*continues=*/false);
+      job.spare_state = first_spare_state_ + i;
+      AddState(job, job.spare_state, /*continues=*/false);
       job.snapshot = {tail.size(), *job.state};
       if (tail.size() > 0) input_.states.back().snapshots = {&job.snapshot, 1};
     }
@@ -206,19 +234,32 @@ void DraftRunner::DraftInTurn(std::span<DraftJob> jobs) {
   RunOnFeatures(rest, results);
 
   for (int depth = 1;; ++depth) {
-    sampler_.Extend(sampler_.Score(results, rest), jobs);
-    jobs = Deeper(jobs, depth);
+    sampler_.Extend(sampler_.Score(results, jobs, rest), jobs);
+    jobs = KeepGrowing(jobs);
     if (jobs.empty()) return;
+    Scratch of_pass = rest;
+    const Matrix features = CloseUp(jobs, results, of_pass);
     BeginPass();
     for (int i = 0; i < Count(jobs); ++i) {
       const int position = jobs[i].anchor() + depth;
       AddRows(jobs[i], {position, position + 1});
       input_.wanted.push_back(i);
-      if (jobs[i].state) AddState(jobs[i], first_spare_state_ + i, /*continues=*/true);
+      jobs[i].row = i;
+      if (jobs[i].state) AddState(jobs[i], jobs[i].spare_state, /*continues=*/true);
     }
     results = results.Rows(0, Count(jobs));
-    drafter_.network->Run(ops_, input_, memory_, results, rest, results);
+    drafter_.network->Run(ops_, input_, memory_, features, of_pass, results);
   }
+}
+
+// Returns the rows of the last pass's `results` that belong to `jobs`, if the drafter reads them.
+Matrix DraftRunner::CloseUp(std::span<const DraftJob> jobs, Matrix results, Scratch& scratch) {
+  if (!drafter_.features || jobs.back().row == Count(jobs) - 1) return results.Rows(0, Count(jobs));
+  std::vector<int> rows;
+  for (const DraftJob& job : jobs) rows.push_back(job.row);
+  const Matrix kept = scratch.Take(Count(rows), results.cols);
+  ops_.GatherRows(results, rows, kept);
+  return kept;
 }
 
 void DraftRunner::DraftAtOnce(std::span<DraftJob> jobs) {
@@ -249,9 +290,10 @@ void DraftRunner::DraftAtOnce(std::span<DraftJob> jobs) {
   const Matrix results = rest.Take(Count(input_.wanted), drafter_.width);
   drafter_.network->Run(ops_, input_, memory_, {}, rest, results);
 
-  const DraftScores scores = sampler_.Score(results, rest);
+  const DraftScores scores = sampler_.Score(results, jobs, rest);
   for (int depth = 0, row = 0; row < results.rows; ++depth) {
     jobs = Deeper(jobs, depth);
+    if (std::ranges::none_of(jobs, &DraftJob::growing)) return;
     sampler_.Extend(scores.Rows(row, Count(jobs)), jobs);
     row += Count(jobs);
   }

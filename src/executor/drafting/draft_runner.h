@@ -23,9 +23,8 @@ namespace lockstep {
 // made.
 class DraftRunner {
  public:
-  // `cache` describes the target's memory. `ops`, on which `drafter` lives, must outlive
-  // this.
-  DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target, const CacheLayout& cache,
+  // `info` describes the target. `ops`, on which `drafter` lives, must outlive this.
+  DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target, const ExecutorInfo& info,
               const ExecutorOptions& options);
   DraftRunner(const DraftRunner&) = delete;
   DraftRunner& operator=(const DraftRunner&) = delete;
@@ -56,6 +55,7 @@ class DraftRunner {
   PositionRange Unread(const DraftJob& job) const;
   int GroupSize(std::span<const DraftJob> jobs) const;
   void DraftInTurn(std::span<DraftJob> jobs);
+  Matrix CloseUp(std::span<const DraftJob> jobs, Matrix results, Scratch& scratch);
   void DraftAtOnce(std::span<DraftJob> jobs);
 
   // These make and run `input_`.
@@ -70,6 +70,7 @@ class DraftRunner {
   Ops& ops_;
   NeuralDrafter drafter_;
   int target_hidden_;
+  double least_share_;  // As in OutputMatrix::ReachFor.
   DraftSampler sampler_;
   std::optional<DraftCache> cache_;  // Unless it reads the target's.
   // If it has recurrent layers and a cache of its own.

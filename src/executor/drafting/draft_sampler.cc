@@ -4,7 +4,28 @@
 #include <array>
 #include <utility>
 
+#include "executor/drafting/confidence.h"
+
 namespace lockstep {
+namespace {
+
+void StopUnsureDrafts(const DraftStopper& stopper, std::span<DraftJob> jobs) {
+  std::vector<int> growing;
+  for (const DraftJob& job : jobs) {
+    if (job.growing()) growing.push_back(job.entry->index);
+  }
+  const std::vector<int> extended = stopper.WorthExtending(growing);
+  auto next = extended.begin();
+  for (DraftJob& job : jobs) {
+    if (next != extended.end() && *next == job.entry->index) {
+      ++next;
+    } else {
+      job.sound = std::min(job.sound, Count(job.drafts));
+    }
+  }
+}
+
+}  // namespace
 
 DraftSampler::DraftSampler(Ops& ops, const DraftHead& head, int vocab_size, LogitsObserver observer)
     : ops_(ops),
@@ -16,24 +37,27 @@ DraftSampler::DraftSampler(Ops& ops, const DraftHead& head, int vocab_size, Logi
 }
 
 std::int64_t DraftSampler::ScratchWidth(const DraftHead& head, int vocab_size) {
-  const int outputs = head.weight->outputs();
-  return Scratch::Width(head.weight->inputs()) + Scratch::Width(std::max(outputs, vocab_size)) +
+  const int outputs = head.weight.outputs();
+  return Scratch::Width(head.weight.inputs()) + Scratch::Width(std::max(outputs, vocab_size)) +
          (head.target_ids.empty() ? 0 : Scratch::Width(outputs)) +
          (head.transitions ? head.transitions->ScratchWidth() : 0);
 }
 
-DraftScores DraftSampler::Score(Matrix results, Scratch scratch) {
+DraftScores DraftSampler::Score(Matrix results, std::span<const DraftJob> jobs, Scratch scratch) {
   const int rows = results.rows;
   if (head_.norm) {
     const Matrix normed = scratch.Take(rows, results.cols);
     Normalize(ops_, *head_.norm, results, normed);
     results = normed;
   }
-  const int outputs = head_.weight->outputs();
+  const int outputs = head_.weight.outputs();
   const bool mapped = !head_.target_ids.empty();
   const Matrix logits = scratch.Take(rows, std::max(outputs, vocab_size_));
   const Matrix own = mapped ? scratch.Take(rows, outputs) : logits.Cols(0, outputs);
-  Project(ops_, *head_.weight, results, own);
+  int reach = 0;
+  for (const DraftJob& job : jobs) reach = std::max(reach, job.reach);
+  const IndexRange left_out = head_.weight.Project(ops_, results, reach, own);
+  MarkAbsent(own.Cols(left_out.first, left_out.count));
   return {results, own, logits.Cols(0, vocab_size_), scratch};
 }
 
@@ -51,22 +75,26 @@ Matrix DraftSampler::InTargetVocabulary(const DraftScores& scores) {
   const Matrix logits = scores.logits;
   const bool mapped = !head_.target_ids.empty();
   const int written = mapped ? 0 : scores.own.cols;
-  if (const int rest = vocab_size_ - written; rest > 0) {
-    ops_.Copy({.data = absent_.get(), .rows = logits.rows, .cols = rest},
-              logits.Cols(written, rest));
-  }
+  if (written < vocab_size_) MarkAbsent(logits.Cols(written, vocab_size_ - written));
   if (mapped) ops_.ScatterColumns(scores.own, head_.target_ids, logits);
   return logits;
 }
 
+void DraftSampler::MarkAbsent(Matrix logits) {
+  if (logits.cols == 0) return;
+  ops_.Copy({.data = absent_.get(), .rows = logits.rows, .cols = logits.cols}, logits);
+}
+
 void DraftSampler::Extend(const DraftScores& scores, std::span<DraftJob> jobs) {
-  ApplyTransitions(scores, jobs);
+  DraftStopper* const stopper = jobs.front().entry->stopper;
+  const std::vector<float> confidences = ApplyTransitions(scores, jobs);
   const Matrix logits = InTargetVocabulary(scores);
   if (observer_) Observe(logits);
   specs_.clear();
   for (const DraftJob& job : jobs) {
     const std::array masks{job.drafts.empty() ? job.entry->mask : nullptr};
     specs_.push_back(std::move(job.rules.Specs({}, masks).front()));
+    if (stopper != nullptr) AskForRivals(specs_.back());
   }
   samples_.assign(jobs.size(), Sample{});
   ops_.SampleRows(logits, specs_, samples_);
@@ -76,9 +104,15 @@ void DraftSampler::Extend(const DraftScores& scores, std::span<DraftJob> jobs) {
     // A draft that has ended keeps its row of the batch, with any token.
     const bool failed = samples_[i].status != SampleStatus::kOk;
     if (failed) job.sound = std::min(job.sound, Count(job.drafts));
+    if (stopper != nullptr && job.growing()) {
+      const float margin = ConfidenceOf(specs_[i], samples_[i]);
+      stopper->Rate(job.entry->index,
+                    confidences.empty() ? margin : JoinConfidences(margin, confidences[i]));
+    }
     job.drafts.push_back(failed ? TokenId{0} : samples_[i].token);
     job.rules.Commit(job.drafts.back());
   }
+  if (stopper != nullptr) StopUnsureDrafts(*stopper, jobs);
 }
 
 void DraftSampler::Observe(Matrix logits) {

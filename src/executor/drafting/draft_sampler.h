@@ -33,16 +33,19 @@ class DraftSampler {
   // The floats of scratch that Score and Extend take for each row, at most.
   static std::int64_t ScratchWidth(const DraftHead& head, int vocab_size);
 
-  // The result lies in `scratch`.
-  DraftScores Score(Matrix results, Scratch scratch);
+  // The result lies in `scratch`. Tokens that none of `jobs` reaches count as if the head lacked
+  // them.
+  DraftScores Score(Matrix results, std::span<const DraftJob> jobs, Scratch scratch);
 
   // Appends a token to each job's drafts, from its row of `scores`, which it overwrites. Tokens
-  // that the head lacks are never chosen while any other is allowed.
+  // that the head lacks are never chosen while any other is allowed. If the jobs have a stopper, it
+  // rates the tokens, and ends the drafts that should not go on.
   void Extend(const DraftScores& scores, std::span<DraftJob> jobs);
 
  private:
   std::vector<float> ApplyTransitions(const DraftScores& scores, std::span<const DraftJob> jobs);
   Matrix InTargetVocabulary(const DraftScores& scores);
+  void MarkAbsent(Matrix logits);
   void Observe(Matrix logits);
 
   Ops& ops_;

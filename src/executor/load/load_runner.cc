@@ -16,6 +16,7 @@
 #include "checkpoint/weight_loader.h"
 #include "executor/load/device.h"
 #include "executor/load/drafter_candidates.h"
+#include "executor/load/expert_use.h"
 #include "executor/load/fingerprint.h"
 #include "executor/load/load_report.h"
 #include "executor/load/model_files.h"
@@ -97,6 +98,7 @@ std::unique_ptr<Runner> Load(const Checkpoint& checkpoint, const ExecutorOptions
   if (drafter) info.drafter = DraftRunner::Describe(plan.drafter.value(), *drafter);
   info.drafter_candidate = plan.drafter_candidate;
   info.weights = AwaitOthers(ranks, files.weights());
+  info.experts = EstimateExpertUse(target.architecture.blueprint, info.weights);
   info.fingerprint = AgreeOnFingerprint(ranks, plan.numeric, target.architecture.config,
                                         model.ropes.specs(), digest);
   info.summary = Summarize(

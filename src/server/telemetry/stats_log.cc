@@ -1,5 +1,6 @@
 #include "server/telemetry/stats_log.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <numeric>
 #include <string>
@@ -9,6 +10,9 @@
 
 namespace lockstep {
 namespace {
+
+// Later positions of a draft are listed only as far as tokens were accepted.
+constexpr int kUsualDraft = 15;
 
 // The hit rate covers only recent lookups, so that it follows the traffic however long the server
 // has run.
@@ -21,7 +25,7 @@ double Ratio(std::int64_t part, std::int64_t whole) {
 }  // namespace
 
 StatsLog::StatsLog(Seconds interval, int longest_draft)
-    : empty_{.accepted_at = std::vector<std::int64_t>(longest_draft)},
+    : empty_{.accepted_at = std::vector<std::int64_t>(std::min(longest_draft, kUsualDraft))},
       thread_([this, interval](const std::stop_token& stop) { Run(interval, stop); }) {}
 
 void StatsLog::Record(const EngineReport& report) {
@@ -32,6 +36,7 @@ void StatsLog::Record(const EngineReport& report) {
   interval_.drafts += Count(report.drafts);
   for (const auto& [drafted, accepted, method] : report.drafts) {
     interval_.drafted_tokens += drafted;
+    if (accepted > Count(interval_.accepted_at)) interval_.accepted_at.resize(accepted);
     for (int i = 0; i < accepted; ++i) ++interval_.accepted_at.at(i);
   }
   state_.running = report.running;
