@@ -158,7 +158,8 @@ bool DistinctItems::CanDiffer(xgrammar::GrammarMatcher& matcher, int depth) {
     return Allows(matcher, forced, depth);
   }
   bool has_way = false;
-  for (int code = arrays_.back().in_string() ? ' ' : '!'; code <= 0xFF; ++code) {
+  constexpr int kSpace = 0x20;
+  for (int code = arrays_.back().in_string() ? kSpace : kSpace + 1; code <= 0xFF; ++code) {
     const std::string byte(1, static_cast<char>(code));
     if (!Lookahead(matcher).Advance(byte)) continue;
     if (Allows(matcher, byte, depth)) return true;

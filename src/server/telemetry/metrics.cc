@@ -68,10 +68,10 @@ struct Metrics::Series {
                                                                                      buckets);
   }
 
-  Buckets Chosen(std::string_view family, Buckets usual) const {
+  Buckets Chosen(std::string_view family, const Buckets& usual) const {
     CHECK(std::ranges::count(kBucketFamilies, family) > 0, "no family of buckets is {}", family);
     const auto custom = options.buckets.find(family);
-    return custom == options.buckets.end() ? std::move(usual) : custom->second;
+    return custom == options.buckets.end() ? usual : custom->second;
   }
 
   void AddBlockTimes();

@@ -13,8 +13,8 @@ namespace {
 Seconds ReadProbeTimeout(std::string_view query) {
   const std::string_view text = QueryParameter(query, "timeout_s").value_or("20");
   double seconds = 0;
-  const char* const end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, seconds).ptr == end && seconds > 0) return Seconds(seconds);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  if (end == text.data() + text.size() && seconds > 0) return Seconds(seconds);
   throw RequestError("timeout_s", "timeout_s must be a number of seconds above 0.");
 }
 

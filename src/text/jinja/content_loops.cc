@@ -16,7 +16,9 @@ bool IsVariable(const Expression& value) { return value.type == Expression::Type
 // The value beneath any filters, tests and slices.
 const Expression& Unfiltered(const Expression& value) {
   using enum Expression::Type;
-  return value.type == kBuiltin || value.type == kSlice ? Unfiltered(value.operands[0]) : value;
+  const Expression* inner = &value;
+  while (inner->type == kBuiltin || inner->type == kSlice) inner = &inner->operands.front();
+  return *inner;
 }
 
 // "a" for a variable and "ns.a" for an attribute of one. Empty for anything else.

@@ -366,6 +366,8 @@ class MmaBlock {
 template <typename Shape, MmaMethod kMethod, DType kType>
 __global__ void __launch_bounds__(Shape::kWarps* kWarp, Shape::kResidentBlocks)
     MultiplyOnTensorCores(const MmaArgs* args) {
+  // A multiprocessor of sm_86 holds the fewest warps.
+  static_assert(Shape::kResidentBlocks * Shape::kWarps <= 48);
   MmaBlock<Shape, kMethod, kType>::Run(*args);
 }
 
