@@ -6,6 +6,12 @@
 namespace lockstep {
 namespace {
 
+// Few drafts come near a high ceiling, and each halving that changes nothing costs a restart.
+void HalveDraft(Sequence& sequence) {
+  constexpr int kUsualLongest = 16;
+  sequence.drafting.max_tokens = std::min(sequence.drafting.max_tokens, kUsualLongest) / 2;
+}
+
 // A suspect catches up by prefill, so only the step after that shows whether it can decode.
 int ClearAt(const PlannedSpan& span) { return span.committed_end() + 1; }
 
@@ -59,14 +65,14 @@ bool FaultIsolator::MayStart(const Sequence& sequence) const {
 }
 
 void HalveDrafts(std::span<Sequence* const> sequences) {
-  for (Sequence* sequence : sequences) sequence->drafting.max_tokens /= 2;
+  for (Sequence* sequence : sequences) HalveDraft(*sequence);
 }
 
 void ShortenSpans(const StepPlan& plan) {
   constexpr int kShortestChunk = 64;  // Still bound by arithmetic, so it costs the innocent little.
   for (const PlannedSpan& span : plan) {
     // The device may have run draft rows that a grammar has cut from the plan since.
-    if (span.draft_limit > 0) span.sequence->drafting.max_tokens /= 2;
+    if (span.draft_limit > 0) HalveDraft(*span.sequence);
     if (span.committed_rows > kShortestChunk) {
       span.sequence->longest_chunk = std::max(span.committed_rows / 8, kShortestChunk);
     }

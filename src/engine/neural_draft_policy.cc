@@ -35,12 +35,15 @@ constexpr double kLeastAdvantage = 1.02;
 // `self` reads the model's cache, so it never has to catch up.
 bool KeepsOwnCache(const DrafterInfo& info) { return info.method != NameOf(DraftMethod::kSelf); }
 
-// The time to read what the drafter has missed, shared among the tokens that the reply may yet
-// have. A prefix that the model found in the cache is likely to be in the drafter's too.
+// The time to read what the drafter has missed, shared among the tokens that the reply is likely
+// to have yet. A limit is often just the rest of the context, so it counts only as a bound. A
+// prefix that the model found in the cache is likely to be in the drafter's too.
 Seconds CatchUpPerToken(const Sequence& sequence, int position, const StepCost& pass_cost) {
   const int missed =
       position - std::max(sequence.drafting.seen_by_drafter, sequence.usage.cached_tokens);
-  const int to_come = sequence.reply.max_tokens() - sequence.reply.output_length();
+  constexpr int kUsualReply = 256;
+  const int length = sequence.reply.output_length();
+  const int to_come = std::min(sequence.reply.max_tokens() - length, std::max(length, kUsualReply));
   if (missed <= pass_cost.hidden_rows()) return {};
   return pass_cost.Marginal({.other_rows = static_cast<double>(missed)}, 1) / std::max(to_come, 1);
 }
@@ -285,6 +288,8 @@ void NeuralDraftPolicy::Learn(const PlannedSpan& span) {
   const Draft& draft = span.neural;
   const auto committed = sequence.reply.tokens().subspan(span.committed_end());
   record_.Learn(sequence.drafting.neural_acceptance, draft, committed);
+  // A grammar's mask can make any drafter look good, and its later tokens sure and wrong.
+  if (sequence.grammar) return;
   // The token that ended the draft is judged too, by the model's own last one.
   const int judged = std::min({Count(span.neural_levels), Count(draft.tokens), Count(committed)});
   bool right = true;
@@ -293,11 +298,7 @@ void NeuralDraftPolicy::Learn(const PlannedSpan& span) {
     calibration_.Record(span.neural_levels[i], right);
   }
 
-  // A grammar's mask can make any drafter look good.
-  if (draft.tokens.empty() || committed.empty() || sequence.grammar ||
-      first_tokens_ == kDraftsToJudge) {
-    return;
-  }
+  if (draft.tokens.empty() || committed.empty() || first_tokens_ == kDraftsToJudge) return;
   first_tokens_right_ += draft.tokens.front() == committed.front() ? 1 : 0;
   if (++first_tokens_ < kDraftsToJudge || first_tokens_right_ > kAlmostNone) return;
   LogWarning(

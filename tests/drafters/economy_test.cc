@@ -141,6 +141,34 @@ TEST(OutputMatrix, IsCutWhereTheRequestsOwnTextHasFewTokens) {
   EXPECT_EQ(computed(35'000), kVocabulary);
 }
 
+TEST(OutputMatrix, IsCutAlikeWhateverANeighboursText) {
+  const EditedFixture target("dense", R"({"vocab_size": 40000})");
+  const auto logits_beside = [&](int neighbours_token) {
+    std::vector<std::vector<float>> rows;
+    const ServedModel model = LoadTiny(
+        target.path(), Pinned(DraftMethod::kSelf, 1),
+        {.dtype = DType::kBFloat16, .dummy_weights = true, .observe_draft_logits = [&](auto row) {
+           rows.emplace_back(row.begin(), row.end());
+         }});
+    Step start{.release_all = true};
+    Step draft;
+    for (const int i : {0, 1}) {
+      const std::vector tokens(14, TokenId{i == 0 ? 5 : neighbours_token});
+      start.admitted.push_back(
+          {RequestId{i}, tokens, 14, {SamplingOptions{}}, {BlockTable{BlockId{i}}}});
+      start.spans.push_back({.request = RequestId{i}, .committed_rows = 13, .first_sampled = 13});
+      draft.drafts.push_back({.request = RequestId{i}, .count = 1});
+    }
+    for (const Step& step : {start, draft}) {
+      model.executor->Submit(step);
+      model.executor->Collect();
+    }
+    EXPECT_THAT(rows, testing::SizeIs(2));
+    return rows.at(0);
+  };
+  EXPECT_EQ(logits_beside(6), logits_beside(35'000));
+}
+
 TEST(OutputMatrix, InBandsGivesTheBitsOfTheWhole) {
   constexpr int kVocabulary = 20'000;
   constexpr int kHidden = 32;

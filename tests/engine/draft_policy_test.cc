@@ -108,6 +108,19 @@ TEST(Speculation, ADraftModelReadsALongPromptOnlyIfTheReplyCanRepayThat) {
   EXPECT_GT(accepted("self", 20), 15);
 }
 
+TEST(Speculation, AHighLimitOnAShortReplyDoesNotMakeADraftModelReadALongPrompt) {
+  const FixedCosts costs{Seconds(0.01), Seconds(0.0005), Seconds(0.001)};
+  constexpr int kContext = 20'000;
+  Rig rig({.blocks = 2000}, {.fixed_costs = costs}, kContext, DrafterInfo{"draft_model", 15});
+  rig.lookup = NoLookup;
+  rig.Run(Repeat(Text(9, 1), 500));
+  Request request = Repeat(Text(8000, 2), 12'000);
+  request.stopping.repetition = {.max_pattern_size = 1, .min_count = 30};
+  const auto usage = rig.Run(std::move(request)).usage;
+  EXPECT_EQ(usage.completion_tokens, 30);
+  EXPECT_EQ(usage.accepted_draft_tokens, 0);
+}
+
 Draft LongCopy(const DraftQuery& query) { return {std::vector(query.limit, kConstant), 32}; }
 
 TEST(Speculation, ASureCopyRunsFarAndOneThatOftenBreaksDoesNot) {

@@ -54,8 +54,8 @@ DraftScores DraftSampler::Score(Matrix results, std::span<const DraftJob> jobs, 
   const bool mapped = !head_.target_ids.empty();
   const Matrix logits = scratch.Take(rows, std::max(outputs, vocab_size_));
   const Matrix own = mapped ? scratch.Take(rows, outputs) : logits.Cols(0, outputs);
-  int reach = 0;
-  for (const DraftJob& job : jobs) reach = std::max(reach, job.reach);
+  // A reach that came from one request's text would show in the drafts of the others.
+  const int reach = jobs.size() == 1 ? jobs.front().reach : outputs;
   const IndexRange left_out = head_.weight.Project(ops_, results, reach, own);
   MarkAbsent(own.Cols(left_out.first, left_out.count));
   return {results, own, logits.Cols(0, vocab_size_), scratch};

@@ -33,7 +33,7 @@ class DraftSampler {
   // The floats of scratch that Score and Extend take for each row, at most.
   static std::int64_t ScratchWidth(const DraftHead& head, int vocab_size);
 
-  // The result lies in `scratch`. Tokens that none of `jobs` reaches count as if the head lacked
+  // The result lies in `scratch`. Tokens beyond a lone job's reach count as if the head lacked
   // them.
   DraftScores Score(Matrix results, std::span<const DraftJob> jobs, Scratch scratch);
 

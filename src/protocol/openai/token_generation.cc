@@ -93,7 +93,7 @@ Generation ReadTokenGeneration(const Field& body, std::string_view request_id,
   sampling.logprobs = options.logprobs;
   sampling.prompt_logprobs = options.prompt_logprobs;
   if (const Field salt = body["cache_salt"]) sampling.cache_salt = salt.ShortText();
-  sampling.priority = body["priority"].Int64().value_or(0);
+  sampling.priority = body["priority"].Int64().value_or(sampling.priority);
   GenerationSpec spec = ResolveSampling(std::move(sampling), context);
 
   GrammarStarter start_grammar;
