@@ -21,7 +21,11 @@ void BenchmarkIdle(const SpeculativeConfig& speculation, int rounds);
 // Times the replies to a file of chat prompts with and without speculation, in interleaved pairs.
 // Throws Error if any two differ.
 void BenchmarkSpeculation(const ServiceOptions& options, const std::filesystem::path& prompts,
-                          int streams, int rounds);
+                          int rounds);
+
+// Does the same for `streams` requests at once.
+void BenchmarkLoad(const ServiceOptions& options, const std::filesystem::path& prompts, int streams,
+                   int rounds);
 
 // Times what a JSON schema costs, and what speculation gains from it.
 void BenchmarkConstraints(const ServiceOptions& options, int rounds);

@@ -124,9 +124,10 @@ int Main(int argc, char** argv) {
     } else if (name == "constraints") {
       BenchmarkConstraints(served, 3 * rounds);
     } else {
-      const std::string own = "bench/prompts/" + name + ".json";
-      BenchmarkSpeculation(served, settings.prompts.empty() ? own : settings.prompts,
-                           settings.streams, rounds);
+      const std::string prompts =
+          settings.prompts.empty() ? "bench/prompts/" + name + ".json" : settings.prompts;
+      settings.streams == 1 ? BenchmarkSpeculation(served, prompts, rounds)
+                            : BenchmarkLoad(served, prompts, settings.streams, rounds);
     }
   }
   return 0;

@@ -1,4 +1,3 @@
-#include <span>
 #include <string>
 #include <vector>
 
@@ -12,97 +11,72 @@
 namespace lockstep::bench {
 namespace {
 
-// Requests that run at once, and are timed together.
-struct Group {
-  std::vector<Request> requests;
-  std::vector<const Task*> tasks;
-  std::vector<test::Transcript> replies;
+struct TimedTask {
+  test::Transcript reply;
   Series speedup;
 };
 
-// Every task at least once. A task that comes again gets another seed.
-std::vector<Group> MakeGroups(const std::vector<Task>& tasks, int streams) {
-  std::vector<Group> groups(CeilDiv(Count(tasks), streams));
-  for (int i = 0; i < Count(groups) * streams; ++i) {
-    Group& group = groups[i / streams];
-    group.tasks.push_back(&tasks[i % tasks.size()]);
-    group.requests.push_back(group.tasks.back()->request);
-    group.requests.back().sampling.seed = i;
-  }
-  return groups;
+test::Transcript ServeAlone(Server& server, const Request& request) {
+  return test::Serve(server.engine, {&request, 1}, 1).front();
 }
 
-// Replies that hold their quoted text unchanged, which is no edit.
-int CountVerbatim(const Group& group) {
-  int verbatim = 0;
-  for (int i = 0; i < Count(group.tasks); ++i) {
-    const std::string& quoted = group.tasks[i]->quoted;
-    verbatim += !quoted.empty() && group.replies[i].text.find(quoted) != std::string::npos ? 1 : 0;
-    LogDebug("{}", group.replies[i].text);
-  }
-  return verbatim;
+Request CutTo(Request request, int max_tokens) {
+  request.stopping.max_tokens = max_tokens;
+  return request;
+}
+
+// A reply that holds its quoted text unchanged is no edit.
+bool IsVerbatim(const Task& task, const test::Transcript& reply) {
+  return !task.quoted.empty() && reply.text.find(task.quoted) != std::string::npos;
 }
 
 }  // namespace
 
 void BenchmarkSpeculation(const ServiceOptions& options, const std::filesystem::path& prompts,
-                          int streams, int rounds) {
+                          int rounds) {
   Server drafting(options);
-  Server plain({.model = options.model,
-                .executor = options.executor,
-                .speculation = {.num_speculative_tokens = 0}});
+  Server plain(WithoutSpeculation(options));
   const std::vector<Task> tasks = ReadTasks(prompts, plain.model);
-  std::vector<Group> groups = MakeGroups(tasks, streams);
-
   // The first steps fault in memory, and set the engines' first idea of what a step costs.
-  std::vector<Request> warm_up{tasks.front().request};
-  warm_up.front().stopping.max_tokens = 2;
-  for (Server* server : {&plain, &drafting}) test::Serve(server->engine, warm_up, 1);
+  for (Server* server : {&plain, &drafting}) ServeAlone(*server, CutTo(tasks.front().request, 2));
 
+  std::vector<TimedTask> timed(tasks.size());
   Series plain_rate;
   Series speedup;
   Series after_prompts;
   double plain_total = 0;
   double drafting_total = 0;
-  int pairs = 0;
-  for (int round = 0; round < rounds; ++round) {
-    for (Group& group : groups) {
-      std::vector<test::Transcript> expected;
-      const auto [without, with] = TimePair(
-          pairs++, [&] { expected = test::Serve(plain.engine, group.requests, streams); },
-          [&] { group.replies = test::Serve(drafting.engine, group.requests, streams); });
-      for (int i = 0; i < streams; ++i) {
-        const auto difference = test::Difference(group.replies[i], expected[i]);
-        if (difference) throw Error("Speculation changed a reply: {}.", *difference);
-      }
-      group.speedup.Add(without / with);
-      speedup.Add(without / with);
-      plain_rate.Add(test::TotalUsage(expected).completion_tokens / without);
-      plain_total += without;
-      drafting_total += with;
-      if (streams > 1) continue;  // Prompts and replies share their steps.
-      std::vector<Request> first_tokens = group.requests;
-      for (Request& request : first_tokens) request.stopping.max_tokens = 1;
-      const double prompt = SecondsFor([&] { test::Serve(plain.engine, first_tokens, streams); });
-      after_prompts.Add((without - prompt) / (with - prompt));
-    }
+  const int pairs = rounds * Count(tasks);
+  for (int pair = 0; pair < pairs; ++pair) {
+    const Request& request = tasks[pair % tasks.size()].request;
+    TimedTask& own = timed[pair % tasks.size()];
+    test::Transcript expected;
+    const auto [without, with] = TimePair(
+        pair, [&] { expected = ServeAlone(plain, request); },
+        [&] { own.reply = ServeAlone(drafting, request); });
+    const auto difference = test::Difference(own.reply, expected);
+    if (difference) throw Error("Speculation changed a reply: {}.", *difference);
+    const double prompt = SecondsFor([&] { ServeAlone(plain, CutTo(request, 1)); });
+    own.speedup.Add(without / with);
+    speedup.Add(without / with);
+    after_prompts.Add((without - prompt) / (with - prompt));
+    plain_rate.Add(expected.usage.completion_tokens / without);
+    plain_total += without;
+    drafting_total += with;
   }
 
-  const auto& loaded = drafting.model.executor->info().drafter;
-  fmt::print("\n{} on {}, whole requests, {} at once, {} pairs\n  {}\n", prompts.string(),
-             options.model, streams, pairs,
-             Describe(options.speculation, loaded ? loaded->method : ""));
+  PrintHeading(options, drafting.model, prompts, 1, pairs);
   fmt::print("  tokens  accepted  rejected  verbatim  speed-up\n");
-  for (const Group& group : groups) {
-    const Usage usage = test::TotalUsage(group.replies);
-    fmt::print("  {:6}  {:8}  {:8}  {:8}  {}\n", usage.completion_tokens,
-               usage.accepted_draft_tokens, usage.rejected_draft_tokens, CountVerbatim(group),
-               group.speedup.Summary(2));
+  for (int i = 0; i < Count(tasks); ++i) {
+    const auto& [reply, own_speedup] = timed[i];
+    LogDebug("{}", reply.text);
+    fmt::print("  {:6}  {:8}  {:8}  {:>8}  {}\n", reply.usage.completion_tokens,
+               reply.usage.accepted_draft_tokens, reply.usage.rejected_draft_tokens,
+               IsVerbatim(tasks[i], reply) ? "yes" : "no", own_speedup.Summary(2));
   }
   fmt::print("  without speculation, tokens/s     {}\n", plain_rate.Summary(1));
   fmt::print("  speed-up of a pair                {}\n", speedup.Summary(2));
-  if (streams == 1)
-    fmt::print("  the same, less the prompts' time  {}\n", after_prompts.Summary(2));
+  fmt::print("  the same, less the prompts' time  {}\n", after_prompts.Summary(2));
   fmt::print("  speed-up of all pairs together    {:.2f}\n", plain_total / drafting_total);
 }
 

@@ -13,6 +13,20 @@ Server::Server(const ServiceOptions& options)
               .enable_prefix_caching = false,
               .eos_tokens = model.eos_tokens}) {}
 
+ServiceOptions WithoutSpeculation(const ServiceOptions& options) {
+  return {.model = options.model,
+          .executor = options.executor,
+          .speculation = {.num_speculative_tokens = 0}};
+}
+
+void PrintHeading(const ServiceOptions& options, const ServedModel& model,
+                  const std::filesystem::path& prompts, int streams, int pairs) {
+  const auto& loaded = model.executor->info().drafter;
+  fmt::print("\n{} on {}, whole requests, {} at once, {} pairs\n  {}\n", prompts.string(),
+             options.model, streams, pairs,
+             Describe(options.speculation, loaded ? loaded->method : ""));
+}
+
 std::vector<TokenId> ChatPrompt(const ServedModel& model, const std::string& message) {
   const auto source = model.tokenizer_config.chat_templates.find("default");
   if (source == model.tokenizer_config.chat_templates.end()) {

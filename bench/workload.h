@@ -17,6 +17,12 @@ struct Server {
   Engine engine;
 };
 
+ServiceOptions WithoutSpeculation(const ServiceOptions& options);
+
+// Says what was timed, and with which drafters.
+void PrintHeading(const ServiceOptions& options, const ServedModel& model,
+                  const std::filesystem::path& prompts, int streams, int pairs);
+
 // One user's message, through the model's chat template.
 std::vector<TokenId> ChatPrompt(const ServedModel& model, const std::string& message);
 
