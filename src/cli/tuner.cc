@@ -82,6 +82,7 @@ class Tuner {
     const std::string& chosen = service.model().drafters->chosen();
     if (!config.enabled()) return "off";
     if (!chosen.empty()) return chosen;
+    if (config.subfolder) return *config.subfolder;
     return config.model.value_or(std::string(NameOf(config.method.value_or(DraftMethod::kNgram))));
   }
 

@@ -45,8 +45,9 @@ std::vector<CatalogueEntry> FindInCatalogue(const std::string& model) {
   std::vector<CatalogueEntry> entries;
   for (const Json& entry : ParseJson(DrafterCatalogueText())) {
     if (!IsCopyOf(name, BareModelName(entry.at("model").get<std::string>()))) continue;
-    entries.push_back(
-        {entry.at("drafter").get<std::string>(), entry.at("has_been_loaded").get<bool>()});
+    entries.push_back({entry.at("drafter").get<std::string>(),
+                       entry.at("has_been_loaded").get<bool>(),
+                       entry.value("model_has_mtp", false)});
   }
   return entries;
 }

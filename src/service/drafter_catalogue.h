@@ -10,6 +10,7 @@ namespace lockstep {
 struct CatalogueEntry {
   std::string drafter;           // Its hub id.
   bool has_been_loaded = false;  // Whether Lockstep has ever run on its real weights.
+  bool model_has_mtp = false;    // As published. That head comes first, so nothing is downloaded.
 };
 
 // The drafters for `model`, the best first. `model` is a hub id or a folder. Only its name counts,

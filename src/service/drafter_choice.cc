@@ -33,7 +33,7 @@ void DrafterChoice::BeginDownload(std::int64_t model_bytes) {
   if (download_ || entries_.empty() || !on_one_host_ || IsHubOffline()) return;
   if (std::error_code absent; std::filesystem::is_directory(model_, absent)) return;
   const auto own = std::ranges::find_if(entries_, [&](const CatalogueEntry& entry) {
-    return HaveOnePublisher(entry.drafter, model_);
+    return !entry.model_has_mtp && HaveOnePublisher(entry.drafter, model_);
   });
   if (own == entries_.end() || !Cached().empty()) return;
   // The model may still be on its way, and the disk must have room for that.

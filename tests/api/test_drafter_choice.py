@@ -175,6 +175,14 @@ def test_a_drafter_of_over_a_sixth_of_the_model_is_not_downloaded(machine):
     assert machine.hub.offsets == [(MODEL, 0)]
 
 
+def test_nothing_is_downloaded_for_a_model_that_is_published_with_its_own_head(machine):
+    model = "RedHatAI/Qwen3.6-35B-A3B-FP8"
+    machine.hub.repos[model] = files_of(DRAFTERS / "hybrid")
+    with machine.serve(model) as server:
+        assert chosen(server) == "mtp"
+    assert {repo for _, repo, _ in machine.hub.requests} == {model}
+
+
 def test_a_hub_that_is_down_gets_one_attempt(machine, plain):
     machine.has(MODEL)
     machine.hub.faults = {MODEL: "down", DRAFTER: "down"}

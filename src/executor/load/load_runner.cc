@@ -118,6 +118,13 @@ std::unique_ptr<Runner> LoadRunnerFrom(const Checkpoint& checkpoint, const Execu
   try {
     return Load(checkpoint, options, ranks);
   } catch (const std::bad_alloc&) {
+    // A drafter that nobody asked for may have taken what the caches then lacked.
+    if (ranks.size == 1 && !options.drafter_candidates.empty()) {
+      LogWarning("The system refused memory, so the model is loaded again without a drafter.");
+      ExecutorOptions alone = options;
+      alone.drafter_candidates.clear();
+      return LoadRunnerFrom(checkpoint, alone, ranks);
+    }
     throw ConfigError(
         "The system refused memory while {} was loading. Raise this process's limits (ulimit -v), "
         "lower --kv-cache-memory-bytes, or use --quantization int8 or int4.",
