@@ -184,7 +184,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         tree = Path(folder) / "lockstep"
         shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns("build", ".*"))
-        configure = ["cmake", "-B", "build", "-G", "Ninja", "-DLOCKSTEP_TESTS=ON"]
+        # With the flags of ./run, all that no bug touches comes from ccache.
+        flags = ["-DLOCKSTEP_TESTS=ON", "-DCMAKE_UNITY_BUILD=ON"]
+        configure = ["cmake", "-B", "build", "-G", "Ninja", *flags]
         subprocess.run(configure, cwd=tree, stdout=subprocess.DEVNULL, check=True)
         for finder in (SIMULATOR, DRAFTS, RANKS):
             if search(tree, finder).returncode != 0:
