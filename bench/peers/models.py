@@ -15,6 +15,7 @@ from peers.random_model import Config, cut, write_random_model
 
 SHAPES = Path(__file__).resolve().parents[1] / "shapes"
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LARGER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 # Raise this when the files that are written change.
 REVISION = 1
 
@@ -57,7 +58,7 @@ def random_model(cache: Path, name: str, layers: int | None = None) -> Model:
     return Model(label, cached(folder, write), folder)
 
 
-def real_model(cache: Path) -> Model:
-    folder = Path(snapshot_download(REAL, allow_patterns=["*.json", "model.safetensors"]))
-    name = REAL.split("/")[1]
+def real_model(cache: Path, hub_id: str = REAL) -> Model:
+    folder = Path(snapshot_download(hub_id, allow_patterns=["*.json", "model.safetensors"]))
+    name = hub_id.split("/")[1]
     return Model(name, folder, cache / f"{name.lower()}-{REVISION}-{folder.name[:8]}")

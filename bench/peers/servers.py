@@ -143,6 +143,10 @@ class Server(ABC):
     def logprobs(self, process: Process, tokens: list[int], top: int) -> list[Logprobs]:
         """The `top` likeliest tokens after each prefix of `tokens` but the empty and the whole."""
 
+    @abstractmethod
+    def draftings(self, drafter: Model) -> list[str]:
+        """The flags of each way of drafting with that model that is tried."""
+
     def start(self, launch: Launch) -> closing[Process]:
         flags = self.plain if launch.flags is None else launch.flags
         return closing(Process(self.name, [*self.command(launch), *flags.split()]))
@@ -172,6 +176,9 @@ class Lockstep(Server):
             line += ["--quantization", launch.format]
         return line
 
+    def draftings(self, drafter: Model) -> list[str]:
+        return [""]  # It finds the drafter in the hub's cache.
+
     def logprobs(self, process: Process, tokens: list[int], top: int) -> list[Logprobs]:
         reply = process.post("/v1/completions", prompt=tokens, max_tokens=1, prompt_logprobs=top)
         return [
@@ -200,6 +207,9 @@ class LlamaCpp(Server):
             *([] if launch.quick_start else self.unmapped.split()),
         ]
 
+    def draftings(self, drafter: Model) -> list[str]:
+        return [f"--model-draft {drafter.gguf('int8')}"]
+
     def logprobs(self, process: Process, tokens: list[int], top: int) -> list[Logprobs]:
         def after(prefix: list[int]) -> Logprobs:
             # Except in a stream, ik_llama.cpp fails on a token that is not whole UTF-8.
@@ -223,3 +233,12 @@ class IkLlamaCpp(LlamaCpp):
         "--spec-type suffix:n_max=7,n_min=1,suffix_min_match_len=1",
         "--spec-type suffix:n_max=15,n_min=1,suffix_min_match_len=2",
     )
+
+    def draftings(self, drafter: Model) -> list[str]:
+        return [
+            f"--model-draft {drafter.gguf(format_name)} --spec-type draft:{limits}"
+            for format_name, limits in (
+                ("int8", "n_max=4,p_min=0.5"),
+                ("int4", "n_max=2,p_min=0.3"),
+            )
+        ]

@@ -5,11 +5,11 @@ import re
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from peers.models import SHAPES, Model, random_model, real_model
+from peers.models import LARGER, SHAPES, Model, random_model, real_model
 from peers.results import Comparison, OwnFigure, Spread
 from peers.servers import Failure, Launch, Process, Server
 from peers.session import Report, Session, in_turn
@@ -18,6 +18,9 @@ DENSE = "Qwen3-0.6B"
 FEW_LAYERS = 4
 STREAMS = 16
 EDITS = SHAPES.parent / "prompts" / "editing.json"
+CHATS = EDITS.with_name("chat.json")
+
+Requests = list[dict[str, object]]
 
 
 def decoding_rate(report: Report) -> float:
@@ -125,9 +128,9 @@ def streams(session: Session) -> Iterator[Comparison]:
         yield from (throughput, tail)
 
 
-def edit_requests(ours: Process) -> list[dict[str, object]]:
+def edit_requests(ours: Process) -> Requests:
     """As token ids, so that no server's chat template makes a difference."""
-    requests: list[dict[str, object]] = []
+    requests: Requests = []
     with ours.awake():
         for edit in json.loads(EDITS.read_text()):
             message = {"role": "user", "content": f'{edit["instruction"]}\n\n"{edit["text"]}"'}
@@ -137,14 +140,29 @@ def edit_requests(ours: Process) -> list[dict[str, object]]:
     return requests
 
 
-def time_edits(session: Session, launches: list[tuple[Server, Launch]]) -> list[list[Report]]:
-    """For each launch, a report for each text."""
+def chat_requests(ours: Process) -> Requests:
+    """All draw from the same distribution. It has the peers' default top-k, which spares them a
+    sort of the vocabulary."""
+    sampling = {"temperature": 0.7, "top_k": 40, "top_p": 1, "min_p": 0, "max_tokens": 96}
+    requests: Requests = []
+    with ours.awake():
+        for seed, chat in enumerate(json.loads(CHATS.read_text())):
+            message = {"role": "user", "content": chat["instruction"]}
+            tokens = ours.post("/tokenize", messages=[message])["tokens"]
+            requests.append({"prompt": tokens, "seed": seed, **sampling})
+    return requests
+
+
+def time_replies(
+    session: Session, launches: list[tuple[Server, Launch]], make: Callable[[Process], Requests]
+) -> list[list[Report]]:
+    """For each launch, a report for each of the requests that `make` gives."""
     reports: list[list[Report]] = [[] for _ in launches]
     for _ in session.rounds(1):
         # Servers start afresh each round, or they would recall their replies.
         with session.running(launches) as processes, tempfile.TemporaryDirectory() as folder:
-            prompts = Path(folder, "edit.jsonl")
-            for turn, request in enumerate(edit_requests(processes[0])):
+            prompts = Path(folder, "request.jsonl")
+            for turn, request in enumerate(make(processes[0])):
                 prompts.write_text(json.dumps(request))
                 for process, own in in_turn(list(zip(processes, reports, strict=True)), turn):
                     with process.awake():
@@ -154,31 +172,55 @@ def time_edits(session: Session, launches: list[tuple[Server, Launch]]) -> list[
     return reports
 
 
+def fastest(
+    reports: dict[tuple[Server, str], list[Report]], server: Server, tried: Iterable[str]
+) -> str:
+    def speed(flags: str) -> float:
+        return statistics.median(map(decoding_rate, reports[server, flags]))
+
+    return max(tried, key=speed)
+
+
 def editing(session: Session) -> Iterator[Comparison]:
     model = real_model(session.cache)
     entrants = [(server, flags) for server in session.servers for flags in server.speculations]
     entrants += [(peer, peer.plain) for peer in session.peers]
     launch = Launch(model, "bf16", session.threads)
     launches = [(server, replace(launch, flags=flags)) for server, flags in entrants]
-    reports = dict(zip(entrants, time_edits(session, launches), strict=True))
-
-    def fastest(server: Server) -> str:
-        def speed(flags: str) -> float:
-            return statistics.median(map(decoding_rate, reports[server, flags]))
-
-        return max(server.speculations, key=speed)
+    reports = dict(zip(entrants, time_replies(session, launches, edit_requests), strict=True))
 
     for speculating, rivals, target in ((False, "plain", 3.0), (True, "speculating", 1.3)):
         decoding = Comparison(f"Editing, peers {rivals}", model.label, "bf16", "tokens/s", target)
         whole = replace(decoding, what=f"{decoding.what}, with prefill", target=None, samples={})
         for server in session.servers:
-            flags = fastest(server) if speculating or server is session.ours else server.plain
+            speculates = speculating or server is session.ours
+            flags = fastest(reports, server, server.speculations) if speculates else server.plain
             if flags:
                 decoding.flags[server.name] = flags
             for report in reports[server, flags]:
                 decoding.add(server.name, decoding_rate(report))
                 whole.add(server.name, report["output_tokens_per_second"])
         yield from (decoding, whole)
+
+
+def chat(session: Session) -> Iterator[Comparison]:
+    model = real_model(session.cache, LARGER)
+    drafter = real_model(session.cache)
+    entrants = [(each, flags) for each in session.servers for flags in each.draftings(drafter)]
+    launch = Launch(model, "int8", session.threads)
+    launches = [(server, replace(launch, flags=flags)) for server, flags in entrants]
+    reports = dict(zip(entrants, time_replies(session, launches, chat_requests), strict=True))
+
+    decoding = Comparison(f"Chat, drafted by {drafter.label}", model.label, "int8", "tokens/s", 1.5)
+    whole = replace(decoding, what="The same, with prefill", target=None, samples={})
+    for server in session.servers:
+        flags = fastest(reports, server, server.draftings(drafter))
+        if flags:
+            decoding.flags[server.name] = flags.replace(str(drafter.stem), drafter.label)
+        for report in reports[server, flags]:
+            decoding.add(server.name, decoding_rate(report))
+            whole.add(server.name, report["output_tokens_per_second"])
+    yield from (decoding, whole)
 
 
 def start_up(session: Session) -> Iterator[Comparison]:

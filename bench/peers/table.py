@@ -71,9 +71,9 @@ def tables(sections: dict[str, Section]) -> str:
     ]
     if comparisons := [row for section in sections.values() for row in section.comparisons]:
         parts.append(comparison_table(comparisons))
-    chosen = {name: flags for row in comparisons for name, flags in row.flags.items()}
+    chosen = dict.fromkeys(pair for row in comparisons for pair in row.flags.items())
     if chosen:
-        named = "; ".join(f"{name}, `{flags}`" for name, flags in chosen.items())
+        named = "; ".join(f"{name}, `{flags}`" for name, flags in chosen)
         parts.append(f"The peers' fastest speculation: {named}.")
     if figures := [row for section in sections.values() for row in section.figures]:
         parts.append(own_table(figures))
