@@ -121,6 +121,13 @@ TEST(Ranks, GiveTheBitsOfALoneRankWithTrainedDrafters) {
   }
 }
 
+// A lone request's drafts leave bands of a vocabulary of this size out.
+TEST(Ranks, CutADraftersOutputMatrixAlike) {
+  const ExecutorOptions options{.dummy_weights = true, .hf_overrides = R"({"vocab_size": 20000})"};
+  ExpectSameWithDrafts(CompareSizes(Fixture("parallel/dense"), options, Pinned(kSelf, "parallel"),
+                                    std::array{3}, Requests(1, 60)));
+}
+
 TEST(Ranks, GiveTheBitsOfALoneRankForEveryStoredFamilyAndFormat) {
   int compared = 0;
   for (const char* kind : {"models", "formats"}) {

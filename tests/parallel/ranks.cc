@@ -97,7 +97,16 @@ void Ensemble::Replay(std::span<const StateReplay> replays) {
 }
 
 std::vector<std::vector<TokenId>> Ensemble::Draft(std::span<const DraftEntry> entries) {
-  return Compare("Draft", [&](Runner& runner) { return runner.Draft(entries); });
+  // A runner notes its progress in each request, of which a real rank has its own copy.
+  std::vector<int> progress;
+  for (const DraftEntry& entry : entries) progress.push_back(*entry.blocks_read);
+  return Compare("Draft", [&](Runner& runner) {
+    if (&runner == groups_.front().front().runner.get()) return runner.Draft(entries);
+    std::vector<int> own_progress = progress;
+    std::vector<DraftEntry> own(entries.begin(), entries.end());
+    for (int i = 0; i < Count(own); ++i) own[i].blocks_read = &own_progress[i];
+    return runner.Draft(own);
+  });
 }
 
 Comparison CompareSizes(const std::filesystem::path& folder, ExecutorOptions options,
