@@ -61,7 +61,8 @@ def pair(servers):
 
 def test_the_openai_client_streams_a_sensible_answer(real_model):
     question = [{"role": "user", "content": "What is the capital of France?"}]
-    with Server(real_model) as server:
+    # The default drafter can finish so short an answer in two steps, and so in as few events.
+    with Server(real_model, "--spec-method", "ngram") as server:
         client = server.openai()
         model = client.models.list().data[0].id
         chunks = list(

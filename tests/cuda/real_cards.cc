@@ -13,6 +13,7 @@ Cards::Cards(Arithmetic arithmetic, int wanted) {
   if (std::string cause; arithmetic == kOwn) count_ = std::min(cuda::CountGpus(cause), wanted);
 }
 
-Cards::~Cards() = default;
+// NOLINTNEXTLINE(modernize-use-equals-default): it is not trivial, since the emulation has another.
+Cards::~Cards() {}
 
 }  // namespace lockstep::test
