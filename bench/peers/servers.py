@@ -239,6 +239,6 @@ class IkLlamaCpp(LlamaCpp):
             f"--model-draft {drafter.gguf(format_name)} --spec-type draft:{limits}"
             for format_name, limits in (
                 ("int8", "n_max=4,p_min=0.5"),
-                ("int4", "n_max=2,p_min=0.3"),
+                ("int8", "n_max=2,p_min=0.3"),
             )
         ]
