@@ -50,6 +50,12 @@ class AnyOptions {
     return load_(options_, loader, layer, hidden);
   }
 
+  // Returns null if it has no value. Throws ConfigError.
+  std::unique_ptr<Part> LoadPartIfAny(WeightLoader& loader, const std::string& layer,
+                                      int hidden) const {
+    return has_value() ? LoadPart(loader, layer, hidden) : nullptr;
+  }
+
  private:
   std::any options_;
   std::unique_ptr<Part> (*load_)(const std::any&, WeightLoader&, const std::string&, int) = nullptr;

@@ -30,6 +30,8 @@ struct Blueprint {
   std::vector<LayerOptions>
       layers;  // At least one has attention. They may differ in all but width.
   DecoderNames names;
+  // If set, it mixes several residual streams into one, in place of the final norm.
+  AnyOptions<Residual> final_residual;
   // What the names of all tensors but the head's may begin with, the likeliest first.
   std::vector<std::string> prefixes{"model."};
   std::vector<std::string> skipped;  // The prefixes of tensors that the model does not need.

@@ -109,7 +109,11 @@ std::vector<KvShape> WithBlockSize(std::vector<KvShape> shapes, int block_size) 
 
 StateSize AssignStates(std::span<Layer> layers) {
   StateSize size;
-  for (StateClaim* claim : ClaimsOf(layers, &Mixer::state)) {
+  std::vector<StateClaim*> claims = ClaimsOf(layers, &Mixer::state);
+  for (const Layer& layer : layers) {
+    if (layer.before && layer.before->state) claims.push_back(&*layer.before->state);
+  }
+  for (StateClaim* claim : claims) {
     claim->first_state_float = size.slot_floats;
     claim->first_log_column = size.log_floats;
     size.slot_floats += Scratch::Width(claim->state_floats);

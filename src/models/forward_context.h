@@ -19,6 +19,8 @@ struct ModelInput {
   // These are empty unless the model has recurrent layers.
   std::vector<StateSpan> states;
   std::vector<int> drafts;  // The rows that are drafts.
+  // For each sequence, the tokens just before its first row: Model::lookback, or all there are.
+  std::vector<std::vector<TokenId>> earlier_tokens;
 };
 
 // What a model keeps from one batch to the next. All of it is borrowed.

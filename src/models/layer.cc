@@ -8,33 +8,56 @@ namespace {
 template <typename Part>
 Sublayer<Part> LoadSublayer(WeightLoader& loader, const std::string& module,
                             const LayerOptions& layer, const std::string& norm,
-                            const AnyOptions<Part>& part, const std::string& post_norm) {
+                            const AnyOptions<Part>& part, const std::string& post_norm,
+                            const AnyOptions<Residual>& residual) {
   if (!part.has_value()) return {};
   const auto load_norm = [&](const std::string& name) -> std::optional<NormWeights> {
     if (name.empty()) return std::nullopt;
     return LoadNorm(loader, Submodule(module, name), layer.hidden, layer.norm);
   };
-  return {load_norm(norm), part.LoadPart(loader, module, layer.hidden), load_norm(post_norm)};
+  return {load_norm(norm), part.LoadPart(loader, module, layer.hidden), load_norm(post_norm),
+          residual.LoadPartIfAny(loader, module, layer.hidden)};
 }
 
-// Returns Norm(x), or a copy of `x` if there is no norm, in `room`.
-Matrix PreNorm(Ops& ops, const std::optional<NormWeights>& norm, Matrix x, Matrix room) {
+// The floats of scratch for each row that a part's connection to several streams takes, at most.
+template <typename Part>
+std::int64_t ResidualWidth(const Sublayer<Part>& sublayer, int hidden) {
+  const Residual* residual = sublayer.residual.get();
+  if (residual == nullptr) return 0;
+  return 2 * Scratch::Width(residual->memo_floats) +
+         std::max(residual->ScratchWidth(), Scratch::Width(hidden));
+}
+
+template <typename Part>
+Matrix TakeMemo(const Sublayer<Part>& sublayer, int rows, Scratch& scratch) {
+  return scratch.Take(rows, sublayer.residual ? sublayer.residual->memo_floats : 0);
+}
+
+// Returns a part's input, in `room`: a mixture of several streams, Norm(x), or a copy of `x`.
+template <typename Part>
+Matrix ReadStream(Ops& ops, const Sublayer<Part>& sublayer, Matrix x, Scratch scratch, Matrix room,
+                  Matrix memo) {
   const Matrix h = room.Rows(0, x.rows);
-  norm ? Normalize(ops, *norm, x, h) : ops.Copy(x, h);
+  if (sublayer.residual) {
+    sublayer.residual->Read(ops, x, scratch, h, memo);
+  } else {
+    sublayer.norm ? Normalize(ops, *sublayer.norm, x, h) : ops.Copy(x, h);
+  }
   return h;
 }
 
-// x += PostNorm(y), where `add(scratch, out)` adds y to `out`. Without a norm y is never stored,
-// since the product that makes it adds it to `x`.
-template <typename AddResult>
-void AddToStream(Ops& ops, const std::optional<NormWeights>& post_norm, Scratch scratch, Matrix x,
+// x += PostNorm(y), where `add(scratch, out)` adds y to `out`. With one stream and no norm y is
+// never stored, since the product that makes it adds it to `x`.
+template <typename Part, typename AddResult>
+void AddToStream(Ops& ops, const Sublayer<Part>& sublayer, Matrix memo, Scratch scratch, Matrix x,
                  const AddResult& add) {
-  if (!post_norm) return add(scratch, x);
-  const Matrix y = scratch.Take(x.rows, x.cols);
+  const Residual* residual = sublayer.residual.get();
+  if (!sublayer.post_norm && residual == nullptr) return add(scratch, x);
+  const Matrix y = scratch.Take(x.rows, residual != nullptr ? x.cols / residual->streams : x.cols);
   ops.Zero(y);
   add(scratch, y);
-  Normalize(ops, *post_norm, y, y);
-  ops.Add(y, x);
+  if (sublayer.post_norm) Normalize(ops, *sublayer.post_norm, y, y);
+  residual != nullptr ? residual->Write(ops, y, memo, x) : ops.Add(y, x);
 }
 
 Matrix KeepWanted(const ForwardContext& context, Matrix x, Matrix out) {
@@ -47,15 +70,22 @@ Matrix KeepWanted(const ForwardContext& context, Matrix x, Matrix out) {
 Layer LoadLayer(WeightLoader& loader, const std::string& prefix, const LayerOptions& options) {
   const std::string module = prefix + options.module;
   const NormNames& norms = options.norm_names;
-  return {
-      LoadSublayer(loader, module, options, norms.before_mixer, options.mixer, norms.after_mixer),
-      LoadSublayer(loader, module, options, norms.before_feed_forward, options.feed_forward,
-                   norms.after_feed_forward)};
+  return {LoadSublayer(loader, module, options, norms.before_mixer, options.mixer,
+                       norms.after_mixer, options.mixer_residual),
+          LoadSublayer(loader, module, options, norms.before_feed_forward, options.feed_forward,
+                       norms.after_feed_forward, options.feed_forward_residual),
+          options.before.LoadPartIfAny(loader, module, options.hidden)};
 }
 
 std::int64_t ScratchWidth(std::span<const Layer> layers, int hidden) {
   std::int64_t widest = 0;
-  for (const auto& [mixer, feed_forward] : layers) {
+  std::int64_t residuals = 0;
+  for (const Layer& layer : layers) {
+    const Sublayer<Mixer>& mixer = layer.mixer;
+    const Sublayer<FeedForward>& feed_forward = layer.feed_forward;
+    residuals =
+        std::max(residuals, ResidualWidth(mixer, hidden) + ResidualWidth(feed_forward, hidden));
+    if (layer.before) widest = std::max(widest, layer.before->ScratchWidth());
     const std::int64_t y = mixer.post_norm || feed_forward.post_norm ? Scratch::Width(hidden) : 0;
     if (mixer.part) {
       const std::int64_t mixed = Scratch::Width(mixer.part->output.inputs());
@@ -63,35 +93,40 @@ std::int64_t ScratchWidth(std::span<const Layer> layers, int hidden) {
     }
     if (feed_forward.part) widest = std::max(widest, y + feed_forward.part->ScratchWidth());
   }
-  return Scratch::Width(hidden) + widest;
+  return Scratch::Width(hidden) + residuals + widest;
 }
 
 Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scratch, Matrix x,
                 const LayerOverrides& overrides) {
   Ops& ops = context.ops;
-  const Matrix room = scratch.Take(x.rows, x.cols, ops.operand_type());
+  if (layer.before) layer.before->Apply(context, scratch, x);
+  const int streams = layer.mixer.residual ? layer.mixer.residual->streams : 1;
+  const Matrix room = scratch.Take(x.rows, x.cols / streams, ops.operand_type());
 
   // x += PostNorm(Output(Mix(Norm(x))))
   if (const Mixer* mixer = layer.mixer.part.get()) {
-    const Matrix h =
-        overrides.mixer_input ? *overrides.mixer_input : PreNorm(ops, layer.mixer.norm, x, room);
     Scratch rest = scratch;
+    Matrix memo = TakeMemo(layer.mixer, x.rows, rest);
+    const Matrix h = overrides.mixer_input ? *overrides.mixer_input
+                                           : ReadStream(ops, layer.mixer, x, rest, room, memo);
     Matrix mixed = rest.Take(x.rows, mixer->output.inputs(), ops.operand_type());
     mixer->Mix(context, h, rest, mixer->results.LocalColumns(mixed));
     if (const std::optional<Matrix>& wanted = overrides.wanted) {
       if (wanted->rows == 0) return *wanted;
       mixed = KeepWanted(context, mixed, rest.Take(wanted->rows, mixed.cols, mixed.dtype));
       x = KeepWanted(context, x, *wanted);
+      if (memo.cols > 0) memo = KeepWanted(context, memo, rest.Take(wanted->rows, memo.cols));
     }
     mixer->results.Gather(mixed);
-    AddToStream(ops, layer.mixer.post_norm, rest, x,
+    AddToStream(ops, layer.mixer, memo, rest, x,
                 [&](Scratch, Matrix y) { AddProjection(ops, mixer->output, mixed, y); });
   }
 
   // x += PostNorm(FeedForward(Norm(x)))
   if (const FeedForward* feed_forward = layer.feed_forward.part.get()) {
-    const Matrix h = PreNorm(ops, layer.feed_forward.norm, x, room);
-    AddToStream(ops, layer.feed_forward.post_norm, scratch, x,
+    const Matrix memo = TakeMemo(layer.feed_forward, x.rows, scratch);
+    const Matrix h = ReadStream(ops, layer.feed_forward, x, scratch, room, memo);
+    AddToStream(ops, layer.feed_forward, memo, scratch, x,
                 [&](Scratch rest, Matrix y) { feed_forward->Add(ops, h, rest, y); });
   }
   return x;

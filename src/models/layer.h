@@ -10,6 +10,8 @@
 #include "models/feed_forward.h"
 #include "models/layer_parts.h"
 #include "models/mixer.h"
+#include "models/residual.h"
+#include "models/stream_stage.h"
 
 namespace lockstep {
 
@@ -29,6 +31,10 @@ struct LayerOptions {
   NormNames norm_names;
   AnyOptions<Mixer> mixer;
   AnyOptions<FeedForward> feed_forward;
+  // A model with several residual streams sets these two in every layer.
+  AnyOptions<Residual> mixer_residual;
+  AnyOptions<Residual> feed_forward_residual;
+  AnyOptions<StreamStage> before;  // Optional. It runs ahead of the mixer.
 };
 
 // A part whose result is added to the residual stream.
@@ -37,6 +43,7 @@ struct Sublayer {
   std::optional<NormWeights> norm;       // Applies to its input.
   std::unique_ptr<Part> part;            // Null if the layer lacks it.
   std::optional<NormWeights> post_norm;  // Applies to its result.
+  std::unique_ptr<Residual> residual;    // Null if there is one stream.
 };
 
 // Several ranks exchange four times in a layer: the heads' results, the residual stream, the
@@ -44,6 +51,7 @@ struct Sublayer {
 struct Layer {
   Sublayer<Mixer> mixer;
   Sublayer<FeedForward> feed_forward;
+  std::unique_ptr<StreamStage> before;  // Optional.
 };
 
 // `prefix`, such as "model.", goes before the layer's module. Throws ConfigError.
@@ -61,8 +69,8 @@ struct LayerOverrides {
   std::optional<Matrix> wanted;
 };
 
-// Updates the residual stream `x`, [rows, hidden]. Returns where the stream is afterwards: in `x`,
-// or in `overrides.wanted`.
+// Updates the residual stream `x`, [rows, streams * hidden]. Returns where the stream is
+// afterwards: in `x`, or in `overrides.wanted`.
 Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scratch, Matrix x,
                 const LayerOverrides& overrides = {});
 

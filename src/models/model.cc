@@ -58,6 +58,15 @@ std::optional<int> LastLayerForAllRows(const Model& model, const Taps& taps) {
   return std::ranges::any_of(taps.boundaries, is_later) ? std::nullopt : std::optional(last);
 }
 
+// Every stream starts as the embedding.
+void EmbedStreams(Ops& ops, const Model& model, std::span<const TokenId> tokens, Scratch scratch,
+                  Matrix x) {
+  const Matrix first = x.Cols(0, model.hidden());
+  Embed(ops, *model.embedding, tokens, scratch, first);
+  if (model.embedding_scale) ops.Scale(*model.embedding_scale, first);
+  for (int i = 1; i < model.streams(); ++i) ops.Copy(first, x.Cols(i * first.cols, first.cols));
+}
+
 }  // namespace
 
 int MaxRanks(const Blueprint& blueprint) {
@@ -107,14 +116,20 @@ Model BuildBody(const Blueprint& blueprint, const std::function<WeightLoader&(in
   const std::string& prefix = FindPrefix(blueprint, loader);
   for (int i = 0; i < Count(blueprint.layers); ++i)
     model.layers.push_back(LoadLayer(loader_of(i), prefix, blueprint.layers[i]));
-  model.final_norm = LoadNorm(loader, prefix + blueprint.names.final_norm, blueprint.hidden(),
-                              blueprint.layers.back().norm);
+  const std::string last = prefix + blueprint.names.final_norm;
+  model.final_residual = blueprint.final_residual.LoadPartIfAny(loader, last, blueprint.hidden());
+  if (!model.final_residual) {
+    model.final_norm = LoadNorm(loader, last, blueprint.hidden(), blueprint.layers.back().norm);
+  }
 
   model.ropes = RopeTable(model.layers);
   CacheGroups groups = AssignCacheGroups(model.layers);
   model.kv = std::move(groups.shapes);
   model.windows = std::move(groups.windows);
   model.state = AssignStates(model.layers);
+  for (const Layer& layer : model.layers) {
+    if (layer.before) model.lookback = std::max(model.lookback, layer.before->lookback);
+  }
   return model;
 }
 
@@ -123,7 +138,8 @@ std::string HeadModule(const Blueprint& blueprint, const WeightLoader& loader) {
 }
 
 std::int64_t ScratchWidth(const Model& model) {
-  return model.ropes.ScratchWidth() + Scratch::Width(model.hidden()) +
+  const int copies = model.final_residual ? 2 : 1;
+  return model.ropes.ScratchWidth() + copies * Scratch::Width(model.stream_width()) +
          ScratchWidth(model.layers, model.hidden());
 }
 
@@ -131,27 +147,32 @@ void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelM
              Scratch scratch, Matrix features, const Taps& taps) {
   const ForwardContext context{ops, input, memory,
                                model.ropes.Angles(ops, input.positions, scratch)};
-  Matrix x = scratch.Take(Count(input.tokens), model.hidden());
-  Embed(ops, *model.embedding, input.tokens, scratch, x);
-  if (model.embedding_scale) ops.Scale(*model.embedding_scale, x);
+  Matrix x = scratch.Take(Count(input.tokens), model.stream_width());
+  EmbedStreams(ops, model, input.tokens, scratch, x);
+  const Matrix wanted = model.final_residual ? scratch.Take(features.rows, x.cols) : features;
 
   const int layers = Count(model.layers);
   const std::optional<int> last_for_all = LastLayerForAllRows(model, taps);
   for (int i = 0; i < layers; ++i) {
     Tap(ops, taps, i, x);
     x = RunLayer(context, model.layers[i], scratch, x,
-                 {.wanted = i == last_for_all ? std::optional(features) : std::nullopt});
+                 {.wanted = i == last_for_all ? std::optional(wanted) : std::nullopt});
     if (x.rows == 0) return;
   }
   Tap(ops, taps, layers, x);
-  Normalize(ops, model.final_norm, x, x);
-  Tap(ops, taps, layers + 1, x);
-  if (!last_for_all && features.rows > 0) ops.GatherRows(x, input.wanted, features);
+  if (!model.final_residual) {
+    Normalize(ops, model.final_norm, x, x);
+    Tap(ops, taps, layers + 1, x);
+  }
+  if (features.rows == 0) return;
+  if (!last_for_all) ops.GatherRows(x, input.wanted, wanted);
+  if (model.final_residual) model.final_residual->Read(ops, wanted, scratch, features, {});
 }
 
 void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans,
                   const ModelMemory& memory) {
   for (const Layer& layer : model.layers) {
+    if (layer.before) layer.before->ReplayDrafts(ops, spans, memory);
     if (layer.mixer.part) layer.mixer.part->ReplayDrafts(ops, spans, memory);
   }
 }

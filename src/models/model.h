@@ -25,21 +25,26 @@ struct Model {
   std::optional<Vector> embedding_scale;  // It has a factor for each column.
   std::vector<Layer> layers;              // At least one.
   NormWeights final_norm;
+  std::unique_ptr<Residual> final_residual;  // If set, it takes the place of that norm.
   RopeTable ropes;
   // These two have an entry for each group of attention layers, as in CacheGroups.
   std::vector<KvShape> kv;
   std::vector<int> windows;
   StateSize state;
+  int lookback = 0;  // The most tokens before a row's own that a layer reads.
 
   int hidden() const { return embedding->inputs(); }
+  int streams() const { return final_residual ? final_residual->streams : 1; }
+  int stream_width() const { return streams() * hidden(); }
   int vocab_size() const { return embedding->outputs(); }
 };
 
 // Copies of the residual stream, for a drafter. Of L layers, boundary j < L is the input of layer
-// j, boundary L the output of the last, and boundary L + 1 that after the final norm.
+// j, boundary L the output of the last, and boundary L + 1 that after the final norm, which a
+// model with several streams does not offer.
 struct Taps {
   std::span<const int> boundaries;
-  Matrix out;  // [rows, boundaries * hidden]
+  Matrix out;  // [rows, boundaries * stream_width]
 };
 
 // The most ranks that can each have a query head of their own.
