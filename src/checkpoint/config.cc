@@ -235,6 +235,18 @@ std::vector<int> Config::FindInts(std::string_view key, int min, int max) const 
   return values;
 }
 
+std::vector<double> Config::FindNumbers(std::string_view key, double min, double max) const {
+  std::vector<double> values;
+  for (const Setting& item : Items(key)) {
+    const Json& value = item.json();
+    if (!value.is_number() || value.get<double>() < min || value.get<double>() > max) {
+      Refuse(key, fmt::format("it must hold numbers from {} to {}", min, max));
+    }
+    values.push_back(value.get<double>());
+  }
+  return values;
+}
+
 std::vector<std::string> Config::FindTexts(std::string_view key) const {
   std::vector<std::string> values;
   for (const Setting& item : Items(key)) {

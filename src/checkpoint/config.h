@@ -56,6 +56,7 @@ class Config {
   std::optional<std::string> FindText(std::string_view key) const;
   // A lone value counts as a list of one.
   std::vector<int> FindInts(std::string_view key, int min, int max) const;
+  std::vector<double> FindNumbers(std::string_view key, double min, double max) const;
   std::vector<std::string> FindTexts(std::string_view key) const;
 
   int Int(std::string_view key, int min, int max) const;

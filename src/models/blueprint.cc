@@ -46,6 +46,7 @@ Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits) {
     const Rope rope = ReadRope(config, attention.shape.head_dim, traits.rope);
     attention.rope = rope.spec;
     blueprint.positions = rope.positions;
+    blueprint.long_rope = rope.long_rope;
   }
   for (int i = 0; i < layers; ++i) {
     blueprint.layers.push_back({.module = fmt::format("layers.{}", i),
@@ -74,6 +75,32 @@ std::vector<bool> FindFullAttention(const Config& config, int layers, int interv
     full[i] = types.empty() ? (i + 1) % interval == 0 : types[i] == kFullAttention;
   }
   return full;
+}
+
+void AllowForTowers(const Config& config, Blueprint& blueprint) {
+  // Tools that strip the towers do not all rename what remains.
+  blueprint.prefixes = {"model.", "model.language_model."};
+  if (config.Has("text_config")) std::ranges::reverse(blueprint.prefixes);
+  blueprint.prefixes.insert(blueprint.prefixes.end(), {"language_model.model.", "language_model."});
+  for (const char* tower :
+       {"visual", "vision_tower", "vision_encoder", "vision_embedder", "vision_adapter",
+        "vision_projection", "embed_vision", "audio_tower", "embed_audio", "multi_modal_projector",
+        "mm_projector", "perception_emb_norm"}) {
+    // transformers 5.5 saved a tower within the language model.
+    for (const char* parent : {"", "model.", "model.language_model."}) {
+      blueprint.skipped.push_back(fmt::format("{}{}.", parent, tower));
+    }
+  }
+}
+
+void ChooseRopeForContext(std::optional<int> max_model_len, Blueprint& blueprint) {
+  if (!blueprint.long_rope || max_model_len.value_or(0) <= blueprint.positions) return;
+  blueprint.positions = blueprint.long_rope->positions;
+  for (LayerOptions& layer : blueprint.layers) {
+    if (layer.mixer.Find<AttentionOptions>() == nullptr) continue;
+    std::optional<RopeSpec>& rope = layer.mixer.Get<AttentionOptions>().rope;
+    if (rope) rope = blueprint.long_rope->spec;
+  }
 }
 
 }  // namespace lockstep

@@ -25,8 +25,9 @@ struct DecoderNames {
 struct Blueprint {
   int vocab_size = 0;
   bool tied_head = false;
-  float embedding_scale = 1;  // Multiplies the embeddings, but not a tied head.
-  int positions = 0;          // The longest sequence that the model is meant for.
+  float embedding_scale = 1;          // Multiplies the embeddings, but not a tied head.
+  int positions = 0;                  // The longest sequence that the model is meant for.
+  std::optional<LongRope> long_rope;  // ChooseRopeForContext may give it to the layers.
   std::vector<LayerOptions>
       layers;  // At least one has attention. They may differ in all but width.
   DecoderNames names;
@@ -68,5 +69,14 @@ Blueprint ReadDenseDecoder(const Config& config, const DecoderTraits& traits,
 // Tells for each of `layers` whether `layer_types` gives it full attention. Without that key, the
 // last of every `interval` has it.
 std::vector<bool> FindFullAttention(const Config& config, int layers, int interval);
+
+// Lets the tensors have the names that a multimodal checkpoint gives its language model, and skips
+// the towers for pictures and sound.
+void AllowForTowers(const Config& config, Blueprint& blueprint);
+
+// Settles a LongRoPE for all positions of all requests, as vLLM does: the long frequencies apply
+// only if `max_model_len` is beyond the short ones' reach. transformers goes by the length of each
+// forward pass, which would make a reply depend on chunks and drafts.
+void ChooseRopeForContext(std::optional<int> max_model_len, Blueprint& blueprint);
 
 }  // namespace lockstep

@@ -38,12 +38,21 @@ Mlp LoadMlp(WeightLoader& loader, const std::string& layer, int hidden, const Ml
   Mlp mlp;
   mlp.activation = options.activation;
   mlp.activations = SplitOutputs(loader.shard(), options.width);
-  const auto load = [&](const std::string& name) {
-    return LoadLinear(loader, Submodule(module, name), options.width, hidden, options.has_bias,
-                      WeightRole::kLayer, {mlp.activations.local()});
+  const auto load = [&](const std::string& name, int part) {
+    const RowRanges local{mlp.activations.local()};
+    if (options.names.fused.empty()) {
+      return LoadLinear(loader, Submodule(module, name), options.width, hidden, options.has_bias,
+                        WeightRole::kLayer, local);
+    }
+    const InterleavedMatrix both{Submodule(module, options.names.fused),
+                                 hidden,
+                                 /*heads=*/1,
+                                 {options.width, options.width},
+                                 options.has_bias};
+    return both.Load(loader, {part}, WeightRole::kLayer, local);
   };
-  mlp.gate = load(options.names.gate);
-  mlp.up = load(options.names.up);
+  mlp.gate = load(options.names.gate, 0);
+  mlp.up = load(options.names.up, 1);
   mlp.down = LoadSplitLinear(loader, Submodule(module, options.names.down), hidden, options.width,
                              options.has_bias);
   return mlp;

@@ -30,6 +30,7 @@ struct MlpNames {
   std::string gate = "gate_proj";
   std::string up = "up_proj";
   std::string down = "down_proj";
+  std::string fused;  // If set, this one matrix holds the gate's rows and then the up's.
 };
 
 struct MlpOptions {

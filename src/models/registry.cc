@@ -1,8 +1,12 @@
 #include "models/registry.h"
 
+#include <algorithm>
 #include <array>
+#include <set>
 #include <string>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -24,22 +28,44 @@ constexpr std::array kFamilies{
     Family{"qwen3", "Qwen3", DescribeQwen3},
     Family{"qwen3_moe", "Qwen3Moe", DescribeQwen3Moe},
     Family{"qwen3_next", "Qwen3Next", DescribeQwen3Next},
-    Family{"qwen3_5", "Qwen3_5", DescribeQwen35},
     Family{"qwen3_5_text", "Qwen3_5", DescribeQwen35},
-    Family{"qwen3_5_moe", "Qwen3_5Moe", DescribeQwen35Moe},
     Family{"qwen3_5_moe_text", "Qwen3_5Moe", DescribeQwen35Moe},
     Family{"gpt_oss", "GptOss", DescribeGptOss},
     Family{"gemma3_text", "Gemma3", DescribeGemma3},
 };
 
-Family FindFamily(const Config& config) {
-  const std::string type = config.Text("model_type");
-  std::string supported;
-  for (const Family& family : kFamilies) {
-    if (family.model_type == type) return family;
-    supported += fmt::format("{}{}", supported.empty() ? "" : ", ", family.model_type);
-  }
-  config.Refuse("model_type", "the supported types are " + supported);
+// A multimodal checkpoint, of which only the language model in "text_config" runs.
+struct Wrapper {
+  std::string_view model_type;
+  std::string_view class_name;
+  std::string_view text_type;  // The language model's family, unless its config names one.
+};
+
+constexpr std::array kWrappers{
+    Wrapper{"qwen3_5", "Qwen3_5", "qwen3_5_text"},
+    Wrapper{"qwen3_5_moe", "Qwen3_5Moe", "qwen3_5_moe_text"},
+};
+
+template <typename Entry, std::size_t kSize>
+const Entry* FindType(const std::array<Entry, kSize>& entries, std::string_view model_type) {
+  const auto found = std::ranges::find(entries, model_type, &Entry::model_type);
+  return found == entries.end() ? nullptr : &*found;
+}
+
+[[noreturn]] void RefuseType(const Config& config) {
+  std::set<std::string_view> types;
+  for (const Family& family : kFamilies) types.insert(family.model_type);
+  for (const Wrapper& wrapper : kWrappers) types.insert(wrapper.model_type);
+  config.Refuse("model_type", fmt::format("the supported types are {}", fmt::join(types, ", ")));
+}
+
+// `text` looks in "text_config" first, and then in the wrapper's own keys.
+const Family& FindLanguageModel(const Config& text, const Wrapper& wrapper) {
+  const std::string type = text.Text("model_type");
+  const Family* family =
+      FindType(kFamilies, type == wrapper.model_type ? wrapper.text_type : std::string_view(type));
+  if (family == nullptr) RefuseType(text);
+  return *family;
 }
 
 std::optional<DType> ReadDType(const Config& config) {
@@ -65,15 +91,19 @@ Json ParseOverrides(std::string_view text) {
 Architecture ReadArchitecture(const Checkpoint& checkpoint, std::string_view overrides) {
   checkpoint.RefuseAdapter();
   const Config whole = checkpoint.ReadConfig().Overridden(ParseOverrides(overrides));
-  const Family family = FindFamily(whole);
+  const std::string type = whole.Text("model_type");
   const Config text = whole.Within("text_config");
-  RequireFamilyCode(whole, family.class_name);
+  const Wrapper* wrapper = FindType(kWrappers, type);
+  const Family* family = wrapper ? &FindLanguageModel(text, *wrapper) : FindType(kFamilies, type);
+  if (family == nullptr) RefuseType(whole);
+  RequireFamilyCode(whole, wrapper ? wrapper->class_name : family->class_name);
   RequirePlainDecoder(text);
-  Blueprint blueprint = family.describe(text);
+  Blueprint blueprint = family->describe(text);
+  if (wrapper != nullptr) AllowForTowers(text, blueprint);
   // The head belongs to the whole model, so the outer config decides where the two disagree.
   blueprint.tied_head = whole.FindFlag("tie_word_embeddings").value_or(blueprint.tied_head);
-  return {family.model_type, text, std::move(blueprint), checkpoint.ReadQuantization(text),
-          ReadDType(text)};
+  return {wrapper ? wrapper->model_type : family->model_type, text, std::move(blueprint),
+          checkpoint.ReadQuantization(text), ReadDType(text)};
 }
 
 }  // namespace lockstep

@@ -24,14 +24,7 @@ constexpr double kMaxFactor = 1e6;
 constexpr std::string_view kTrainedLength = "original_max_position_embeddings";
 constexpr std::string_view kTheta = "rope_theta";
 constexpr std::string_view kShare = "partial_rotary_factor";
-
-// Returns the one object that holds the settings. As in transformers, "rope_scaling" is not merged
-// with "rope_parameters" but replaces it.
-Config ChooseParameters(const Config& config, const RopeDefaults& defaults) {
-  if (!config.IsEmpty("rope_scaling")) return config.FindSection("rope_scaling").value();
-  if (const auto parameters = config.FindSection("rope_parameters")) return *parameters;
-  return {ParseJson(defaults.parameters), "The family's default RoPE"};
-}
+constexpr std::string_view kProportional = "proportional";
 
 // Reads a setting that may also stand outside the parameters. Refuses to drop a value that only a
 // replaced "rope_parameters" has, since the model was surely trained with it.
@@ -84,7 +77,7 @@ int ReadRotatedWidth(const Config& config, const Config& parameters, int head_di
   return width;
 }
 
-std::string ReadType(const Config& parameters) {
+std::string ReadType(const Config& parameters, const RopeDefaults& defaults = {}) {
   for (const char* layers : {"full_attention", "sliding_attention", "linear_attention"}) {
     if (!parameters.Has(layers)) continue;
     parameters.Refuse(layers,
@@ -99,8 +92,14 @@ std::string ReadType(const Config& parameters) {
                                               : parameters.FindText(key).value_or("default");
   // Text has equal positions on all axes of a multimodal RoPE.
   if (type == "mrope") return "default";
-  if (type != "default" && type != "linear" && type != "llama3" && type != "yarn") {
-    parameters.Refuse(key, "only default, linear, llama3 and yarn are supported");
+  // Phi-3's first configs had two other names for LongRoPE.
+  if (defaults.allows_long_rope &&
+      (type == "longrope" || type == "su" || (type == "yarn" && parameters.Has("long_factor")))) {
+    return "longrope";
+  }
+  if (type != "default" && type != "linear" && type != "llama3" && type != "yarn" &&
+      type != kProportional) {
+    parameters.Refuse(key, "only default, linear, llama3, yarn and proportional are supported");
   }
   return type;
 }
@@ -130,13 +129,15 @@ void ScaleAsLlama3(const Config& config, float factor, int trained, RopeSpec& ro
   }
 }
 
+double YarnMagnitude(double factor, double weight) { return 0.1 * weight * math::Log(factor) + 1; }
+
 double ReadYarnMagnitude(const Config& config, double factor) {
   if (const auto stated = config.FindNumber("attention_factor", kMinFactor, kMaxFactor))
     return *stated;
-  const auto magnitude = [&](double weight) { return 0.1 * weight * math::Log(factor) + 1; };
   const double own = config.FindNumber("mscale", 0, kMaxFactor).value_or(0);
   const double of_all = config.FindNumber("mscale_all_dim", 0, kMaxFactor).value_or(0);
-  return own != 0 && of_all != 0 ? magnitude(own) / magnitude(of_all) : magnitude(1);
+  return own != 0 && of_all != 0 ? YarnMagnitude(factor, own) / YarnMagnitude(factor, of_all)
+                                 : YarnMagnitude(factor, 1);
 }
 
 // Does the same as ScaleAsLlama3 with a blend that is linear in the pair's index, and with sharper
@@ -167,16 +168,62 @@ void ScaleAsYarn(const Config& config, double theta, double factor, int trained,
   rope.magnitude = static_cast<float>(ReadYarnMagnitude(config, factor));
 }
 
+// Slows each pair by a factor of its own. `length` is "short" or "long", and `stretch` is how many
+// times the context has been lengthened.
+RopeSpec ScaleAsLongRope(const Config& config, std::string_view length,
+                         const std::vector<float>& periods, double stretch, int trained) {
+  const std::string key = fmt::format("{}_factor", length);
+  const std::vector<double> factors = config.FindNumbers(key, kMinFactor, kMaxFactor);
+  if (factors.size() != periods.size()) {
+    config.Refuse(key, fmt::format("it must hold {} numbers, one for each pair", periods.size()));
+  }
+  RopeSpec rope;
+  for (int i = 0; i < Count(periods); ++i) {
+    rope.frequencies.push_back(1 / (static_cast<float>(factors[i]) * periods[i]));
+  }
+  // vLLM reads the first of these keys, and transformers the second.
+  const std::string own = fmt::format("{}_mscale", length);
+  const double usual =
+      stretch > 1 && trained > 1 ? std::sqrt(1 + math::Log(stretch) / math::Log(trained)) : 1;
+  rope.magnitude = static_cast<float>(
+      config.FindNumber(config.Spelling({own, "attention_factor"}), kMinFactor, kMaxFactor)
+          .value_or(usual));
+  return rope;
+}
+
+Rope MakeLongRope(const Config& settings, const std::vector<float>& periods, int stated,
+                  int trained) {
+  const double stretch = settings.FindNumber("factor", kMinFactor, kMaxFactor)
+                             .value_or(static_cast<double>(stated) / trained);
+  return {.spec = ScaleAsLongRope(settings, "short", periods, stretch, trained),
+          .positions = std::min({trained, stated, kMaxPositions}),
+          .long_rope = LongRope{ScaleAsLongRope(settings, "long", periods, stretch, trained),
+                                std::min(stated, kMaxPositions)}};
+}
+
+// The pairs and their frequencies are those of a whole head, but only the fastest `share` turn.
+RopeSpec MakeProportionalRope(const Config& settings, double theta, int head_dim, double share) {
+  const auto factor = static_cast<float>(settings.FindNumber("factor", 1, kMaxFactor).value_or(1));
+  RopeSpec rope{Periods(theta, head_dim)};
+  const auto turning = static_cast<int>(share * head_dim / 2);
+  for (int i = 0; i < Count(rope.frequencies); ++i) {
+    rope.frequencies[i] = i < turning ? 1 / rope.frequencies[i] / factor : 0;
+  }
+  return rope;
+}
+
 // `stated` is the config's longest sequence, and `trained` that from before any scaling.
 Rope MakeRope(const Config& settings, const std::string& type, double theta, int width, int stated,
               int trained) {
   const auto read_factor = [&] { return settings.Number("factor", 1, kMaxFactor); };
   const std::vector<float> periods = Periods(theta, width);
+  if (type == "longrope") return MakeLongRope(settings, periods, stated, trained);
   RopeSpec spec{periods};
   for (float& frequency : spec.frequencies) frequency = 1 / frequency;
 
   // Linear scaling and YaRN lengthen the context, and a llama3 config states the result.
   double positions = stated;
+  double sharpness = 1;
   if (type == "linear") {
     const double factor = read_factor();
     for (float& frequency : spec.frequencies) frequency /= static_cast<float>(factor);
@@ -187,8 +234,11 @@ Rope MakeRope(const Config& settings, const std::string& type, double theta, int
     const double factor = read_factor();
     ScaleAsYarn(settings, theta, factor, trained, periods, spec);
     positions = std::max(positions, trained * factor);
+    sharpness =
+        YarnMagnitude(factor, settings.FindNumber("mscale_all_dim", 0, kMaxFactor).value_or(0));
   }
-  return {spec, static_cast<int>(std::min<double>(positions, kMaxPositions))};
+  return {spec, static_cast<int>(std::min<double>(positions, kMaxPositions)),
+          sharpness * sharpness};
 }
 
 // Returns the object of one type of layer, which is empty if the config has none.
@@ -219,15 +269,27 @@ Config ReplaceByScaling(const Config& config, const Config& own) {
 
 }  // namespace
 
+Config RopeParameters(const Config& config, const RopeDefaults& defaults) {
+  if (!config.IsEmpty("rope_scaling")) return config.FindSection("rope_scaling").value();
+  if (const auto parameters = config.FindSection("rope_parameters")) return *parameters;
+  return {ParseJson(defaults.parameters), "The family's default RoPE"};
+}
+
 Rope ReadRope(const Config& config, int head_dim, const RopeDefaults& defaults) {
-  const Config settings = ChooseParameters(config, defaults);
-  const std::string type = ReadType(settings);
+  const Config settings = RopeParameters(config, defaults);
+  const std::string type = ReadType(settings, defaults);
   const double theta = ReadTheta(config, settings, defaults);
   const int stated = config.Int("max_position_embeddings", 1, INT_MAX);
   // Unlike the base, this setting is taken from outside the parameters first, as in transformers.
   const int trained = (config.Has(kTrainedLength) ? config : settings)
                           .FindInt(kTrainedLength, 1, INT_MAX)
                           .value_or(stated);
+  if (type == kProportional) {
+    const double share =
+        ReadBaseSetting(config, settings, kShare, 0, 1, defaults.share.value_or(1));
+    return {MakeProportionalRope(settings, theta, head_dim, share),
+            std::min(stated, kMaxPositions)};
+  }
   const int width = ReadRotatedWidth(config, settings, head_dim, defaults);
   return MakeRope(settings, type, theta, width, stated, trained);
 }
@@ -242,7 +304,12 @@ RopeSpec ReadLayerRope(const Config& config, int head_dim, const LayerRopeKeys& 
   if (!theta) theta = config.FindNumber(keys.theta_key, kMinTheta, kMaxTheta);
   const int stated = config.Int("max_position_embeddings", 1, INT_MAX);
   const int trained = settings.FindInt(kTrainedLength, 1, INT_MAX).value_or(stated);
-  const int width = ReadRotatedWidth(config, settings.Has(kShare) ? settings : own, head_dim, {});
+  const Config& with_share = settings.Has(kShare) ? settings : own;
+  if (type == kProportional) {
+    const double share = ReadBaseSetting(config, with_share, kShare, 0, 1, keys.share.value_or(1));
+    return MakeProportionalRope(settings, theta.value_or(keys.theta), head_dim, share);
+  }
+  const int width = ReadRotatedWidth(config, with_share, head_dim, {.share = keys.share});
   return MakeRope(settings, type, theta.value_or(keys.theta), width, stated, trained).spec;
 }
 

@@ -36,7 +36,7 @@ std::string LoadRefusal(const ModelCopy& model, const ExecutorOptions& options =
 
 TEST(Start, NamesWhatIsWrongWithAConfig) {
   const std::vector<std::pair<const char*, const char*>> cases{
-      {R"({"model_type": "gemma"})", R"("model_type" is "gemma", but the supported types are ll)"},
+      {R"({"model_type": "gemma"})", R"("model_type" is "gemma", but the supported types are )"},
       {R"({"model_type": null})", R"(config.json: "model_type" is missing)"},
       {R"({"hidden_act": "gelu"})", R"("hidden_act" is "gelu", but only silu)"},
       {R"({"dtype": "float64"})", R"("dtype" is "float64")"},

@@ -52,6 +52,7 @@ int ChooseBlockSize(int asked) {
 Architecture ReadChecked(const Checkpoint& checkpoint, const ExecutorOptions& options, int ranks) {
   CheckOptions(options);
   Architecture architecture = ReadArchitecture(checkpoint, options.hf_overrides);
+  ChooseRopeForContext(options.max_model_len, architecture.blueprint);
   if (const int most = MaxRanks(architecture.blueprint); ranks < 1 || ranks > most) {
     throw ConfigError(
         "--tensor-parallel-size is {0}, but the model has {1} query heads, and each rank needs "
