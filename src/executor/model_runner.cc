@@ -147,7 +147,7 @@ void ModelRunner::SampleFeatures(Matrix features, Scratch scratch) {
   for (int first = 0; first < features.rows; first += kLogitRows) {
     const int rows = std::min(kLogitRows, features.rows - first);
     const Matrix logits = room.Rows(0, rows);
-    Project(*ops_, *model_.head, features.Rows(first, rows), logits);
+    ComputeLogits(*ops_, model_, features.Rows(first, rows), logits);
     ops_->SampleRows(logits, std::span(specs_).subspan(first, rows),
                      std::span(samples_).subspan(first, rows));
   }

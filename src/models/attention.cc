@@ -1,23 +1,15 @@
 #include "models/attention.h"
 
-#include <array>
 #include <cmath>
-#include <span>
+#include <utility>
 #include <vector>
 
 #include <fmt/core.h>
 
+#include "models/self_attention.h"
+
 namespace lockstep {
 namespace {
-
-// Applies a checkpoint's scales for an FP8 cache, which then holds k / k_scale and v / v_scale.
-// Each vector has a factor for every column of this rank's heads.
-struct CacheScaling {
-  Vector key;     // 1 / k_scale
-  Vector value;   // 1 / v_scale, times the options' value_scale.
-  Vector query;   // k_scale, which restores the scores.
-  Vector result;  // v_scale, which restores the weighted sum of the values.
-};
 
 std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::string& module,
                                              const AttentionOptions& options,
@@ -59,62 +51,108 @@ std::vector<int> PairsApart(int heads, int head_dim, int pairs) {
   return rows;
 }
 
-struct SelfAttention final : Mixer {
-  std::int64_t ScratchWidth() const override {
-    return (gate ? 2 : 1) * Scratch::Width(query.outputs()) + 2 * Scratch::Width(key.outputs());
-  }
+// Of the ranks that share a head of keys, the last contributes it.
+Split SplitKeyColumns(const AttentionShape& shape, const Split& queries) {
+  const int group_width = shape.heads / shape.kv_heads * shape.head_dim;
+  std::vector<int> bounds;
+  for (const int bound : queries.bounds()) bounds.push_back(bound / group_width * shape.head_dim);
+  return {queries.shard(), std::move(bounds), shape.head_dim};
+}
 
-  void Mix(const ForwardContext& context, Matrix h, Scratch scratch, Matrix out) const override {
-    Ops& ops = context.ops;
-    const Matrix q = scratch.Take(h.rows, query.outputs());
-    const Matrix k = scratch.Take(h.rows, key.outputs());
-    const Matrix v = scratch.Take(h.rows, value.outputs());
-    const Matrix g = scratch.Take(h.rows, gate ? q.cols : 0);
-    std::array<Projection, 4> products{query.Into(q), key.Into(k), value.Into(v)};
-    if (gate) products[3] = gate->Into(g);
-    ops.Linear(h, std::span(products).first(gate ? 4 : 3));
+// Loads this rank's heads of the attention in `module`, whose input is `inputs` wide.
+class AttentionLoader {
+ public:
+  AttentionLoader(WeightLoader& loader, const AttentionOptions& options, std::string module,
+                  int inputs)
+      : loader_(loader),
+        options_(options),
+        shape_(options.shape),
+        module_(std::move(module)),
+        inputs_(inputs),
+        split_(SplitHeads(loader.shard(), shape_.heads, shape_.kv_heads, shape_.head_dim)),
+        interleaved_pairs_(
+            options.interleaved_rope && options.rope ? Count(options.rope->frequencies) : 0) {}
 
-    AttentionSpec spec = Spec(context);
-    if (gate) spec.gate = g;
-    ops.Attention(q, k, v, *context.plans[kv->group], spec, out);
-  }
+  const HeadSplit& split() const { return split_; }
 
-  void Store(const ForwardContext& context, Matrix h, Scratch scratch) const {
-    const Matrix k = scratch.Take(h.rows, key.outputs());
-    const Matrix v = scratch.Take(h.rows, value.outputs());
-    context.ops.Linear(h, std::array{key.Into(k), value.Into(v)});
-    context.ops.StoreKv(k, v, *context.plans[kv->group], Spec(context));
-  }
-
-  AttentionSpec Spec(const ForwardContext& context) const {
-    AttentionSpec spec{.layer = kv->layer,
-                       .scale = scale,
-                       .window = kv->window,
-                       .sinks = sinks ? &*sinks : nullptr,
-                       .first_position = kv->first_position,
-                       .causal = causal};
-    if (query_norm) spec.query = {&query_norm->gain, query_norm->epsilon};
-    if (key_norm) spec.key = {&key_norm->gain, key_norm->epsilon};
-    if (rope) spec.query.angles = spec.key.angles = rope->Angles(context);
-    if (scaling) {
-      spec.query.factors = &scaling->query;
-      spec.key.factors = &scaling->key;
-      spec.value.factors = &scaling->value;
-      spec.result_factors = &scaling->result;
+  void LoadProjections(SelfAttention& w) const {
+    const AttentionNames& names = options_.names;
+    const std::optional<AttentionGate>& gate = options_.gate;
+    if (gate && gate->module.empty()) {
+      const InterleavedMatrix both{Submodule(module_, names.query),
+                                   inputs_,
+                                   shape_.heads,
+                                   {shape_.head_dim, shape_.head_dim},
+                                   options_.qkv_bias};
+      w.query.projection = both.Load(loader_, {0}, WeightRole::kLayer, {split_.columns.local()});
+      w.gate = both.Load(loader_, {1}, WeightRole::kLayer, {split_.columns.local()});
+    } else {
+      w.query.projection = LoadRotated(names.query, 0, shape_.heads, split_.heads);
     }
-    return spec;
+    w.key.projection = LoadRotated(names.key, shape_.heads, shape_.kv_heads, split_.groups);
+    if (!options_.values_from_keys) {
+      w.value.projection =
+          LoadHeads(names.value, shape_.heads + shape_.kv_heads, shape_.kv_heads, split_.groups);
+    }
+    if (!gate) return;
+    w.gate_function = {gate->function};
+    if (gate->module.empty()) return;
+    const int each = gate->per_head ? 1 : shape_.head_dim;
+    w.gate = LoadLinear(loader_, Submodule(module_, gate->module), shape_.heads * each, inputs_,
+                        false, WeightRole::kLayer, {split_.heads.Times(each)});
   }
 
-  LinearWeights query;
-  LinearWeights key;
-  LinearWeights value;
-  std::optional<NormWeights> query_norm;
-  std::optional<NormWeights> key_norm;
-  std::optional<LinearWeights> gate;
-  std::optional<Vector> sinks;
-  std::optional<CacheScaling> scaling;
-  float scale = 1;
-  bool causal = true;
+  void LoadNorms(SelfAttention& w) const {
+    const AttentionNames& names = options_.names;
+    if (const std::optional<NormOptions>& norm = options_.qk_norm) {
+      w.query.norm = LoadRotatedNorm(names.query_norm, shape_.heads, *norm);
+      w.key.norm = LoadRotatedNorm(names.key_norm, shape_.kv_heads, *norm);
+      if (options_.qk_norm_across_heads) {
+        w.query.across = split_.columns;
+        w.key.across = SplitKeyColumns(shape_, split_.columns);
+      }
+    }
+    if (const std::optional<NormOptions>& norm = options_.value_norm) {
+      w.value.norm =
+          LoadNorm(loader_, Submodule(module_, names.value_norm), shape_.head_dim, *norm);
+    }
+  }
+
+ private:
+  // In a fused matrix, `first` heads come before these.
+  LinearWeights LoadHeads(const std::string& name, int first, int heads, IndexRange local) const {
+    const std::string& fused = options_.names.fused;
+    if (!fused.empty()) {
+      local.first += first;
+      heads = shape_.heads + 2 * shape_.kv_heads;
+    }
+    return LoadLinear(loader_, Submodule(module_, fused.empty() ? name : fused),
+                      heads * shape_.head_dim, inputs_, options_.qkv_bias, WeightRole::kLayer,
+                      {local.Times(shape_.head_dim)});
+  }
+
+  LinearWeights LoadRotated(const std::string& name, int first, int heads, IndexRange local) const {
+    if (interleaved_pairs_ == 0) return LoadHeads(name, first, heads, local);
+    const int head_dim = shape_.head_dim;
+    return LoadLinearRows(loader_, Submodule(module_, name), heads * head_dim, inputs_,
+                          options_.qkv_bias, PairsApart(heads, head_dim, interleaved_pairs_),
+                          WeightRole::kLayer, {local.Times(head_dim)});
+  }
+
+  NormWeights LoadRotatedNorm(const std::string& name, int heads, const NormOptions& norm) const {
+    const std::string module = Submodule(module_, name);
+    const int size = (options_.qk_norm_across_heads ? heads : 1) * shape_.head_dim;
+    if (interleaved_pairs_ == 0) return LoadNorm(loader_, module, size, norm);
+    return LoadReorderedNorm(loader_, module, PairsApart(1, size, interleaved_pairs_), norm);
+  }
+
+  WeightLoader& loader_;
+  const AttentionOptions& options_;
+  AttentionShape shape_;
+  std::string module_;
+  int inputs_;
+  HeadSplit split_;
+  int interleaved_pairs_;
 };
 
 }  // namespace
@@ -141,41 +179,12 @@ AttentionShape ReadAttentionShape(const Config& config, int hidden,
 std::unique_ptr<Mixer> AttentionOptions::Load(WeightLoader& loader, const std::string& layer,
                                               int hidden) const {
   const std::string module = Submodule(layer, names.module);
-  const int width = inputs.value_or(hidden);
   const int head_dim = shape.head_dim;
-  const HeadSplit split = SplitHeads(loader.shard(), shape.heads, shape.kv_heads, head_dim);
-  const auto load = [&](const std::string& name, int heads, IndexRange local) {
-    return LoadLinear(loader, Submodule(module, name), heads * head_dim, width, qkv_bias,
-                      WeightRole::kLayer, {local.Times(head_dim)});
-  };
-  const int interleaved_pairs = interleaved_rope && rope ? Count(rope->frequencies) : 0;
-  const auto load_rotated = [&](const std::string& name, int heads, IndexRange local) {
-    if (interleaved_pairs == 0) return load(name, heads, local);
-    return LoadLinearRows(loader, Submodule(module, name), heads * head_dim, width, qkv_bias,
-                          PairsApart(heads, head_dim, interleaved_pairs), WeightRole::kLayer,
-                          {local.Times(head_dim)});
-  };
-  const auto load_norm = [&](const std::string& name) {
-    const std::string norm = Submodule(module, name);
-    if (interleaved_pairs == 0) return LoadNorm(loader, norm, head_dim, qk_norm.value());
-    return LoadReorderedNorm(loader, norm, PairsApart(1, head_dim, interleaved_pairs),
-                             qk_norm.value());
-  };
+  const AttentionLoader heads(loader, *this, module, inputs.value_or(hidden));
+  const HeadSplit& split = heads.split();
   auto w = std::make_unique<SelfAttention>();
-  if (gated) {
-    const InterleavedMatrix both{
-        Submodule(module, names.query), width, shape.heads, {head_dim, head_dim}, qkv_bias};
-    w->query = both.Load(loader, {0}, WeightRole::kLayer, {split.columns.local()});
-    w->gate = both.Load(loader, {1}, WeightRole::kLayer, {split.columns.local()});
-  } else {
-    w->query = load_rotated(names.query, shape.heads, split.heads);
-  }
-  w->key = load_rotated(names.key, shape.kv_heads, split.groups);
-  w->value = load(names.value, shape.kv_heads, split.groups);
-  if (qk_norm) {
-    w->query_norm = load_norm(names.query_norm);
-    w->key_norm = load_norm(names.key_norm);
-  }
+  heads.LoadProjections(*w);
+  heads.LoadNorms(*w);
   if (sinks)
     w->sinks = loader.LoadVector(Submodule(module, names.sinks), shape.heads, 0, {split.heads});
   w->scaling = LoadCacheScaling(loader, module, *this, split);
@@ -185,6 +194,10 @@ std::unique_ptr<Mixer> AttentionOptions::Load(WeightLoader& loader, const std::s
   w->output = LoadSplitLinear(loader, Submodule(module, names.output), hidden,
                               shape.heads * head_dim, out_bias);
   if (rope) w->rope = RopeClaim{*rope};
+  if (query_growth) {
+    CHECK(rope && rope->angles() == head_dim, "only whole heads that rotate can grow");
+    w->query_rope = RopeClaim{{rope->frequencies, rope->magnitude, *query_growth}};
+  }
   w->kv = KvClaim{
       .shape = {.kv_heads = split.groups.count, .head_dim = head_dim, .dtype = loader.kv_dtype()},
       .all_kv_heads = shape.kv_heads,

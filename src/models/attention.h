@@ -27,10 +27,20 @@ struct AttentionNames {
   std::string query = "q_proj";
   std::string key = "k_proj";
   std::string value = "v_proj";
+  std::string fused;  // If not empty, this one matrix has the rows of those three in turn.
   std::string output = "o_proj";
   std::string query_norm = "q_norm";
   std::string key_norm = "k_norm";
+  std::string value_norm = "v_norm";
   std::string sinks = "sinks";  // A tensor, and not a module.
+};
+
+// A gate that multiplies the heads' results. It is a function of a projection of the input.
+struct AttentionGate {
+  // If empty, each head of the query's projection is followed by a gate for each of its columns.
+  std::string module;
+  Elementwise::Kind function = Elementwise::Kind::kSigmoid;
+  bool per_head = false;  // The module has one output for each head, and not for each column.
 };
 
 // Describes grouped-query attention.
@@ -42,10 +52,16 @@ struct AttentionOptions {
   bool causal = true;            // As in AttentionSpec.
   bool qkv_bias = false;
   bool out_bias = false;
-  std::optional<NormOptions> qk_norm;  // If set, each query and key head is normalised.
-  bool gated = false;  // Each head of the query is followed by a gate for its output.
+  std::optional<NormOptions> qk_norm;      // If set, each query and key head is normalised.
+  bool qk_norm_across_heads = false;       // That norm takes all heads as one vector.
+  std::optional<NormOptions> value_norm;   // If set, each value head is normalised.
+  bool values_from_keys = false;           // The keys' projection serves the values too.
+  std::optional<RopeGrowth> query_growth;  // Multiplies the queries. Whole heads must rotate.
+  std::optional<AttentionGate> gate;
   bool sinks = false;
-  bool interleaved_rope = false;     // RoPE pairs neighbouring dimensions. It excludes `gated`.
+  // RoPE pairs neighbouring dimensions. This excludes a fused matrix, a gate within the query, a
+  // norm across heads, and values from keys.
+  bool interleaved_rope = false;
   std::optional<float> value_scale;  // Multiplies the values.
   std::optional<int> inputs;  // The width of its input, if that is not the residual stream's.
   AttentionNames names;

@@ -8,6 +8,7 @@
 #include "checkpoint/config.h"
 #include "models/attention.h"
 #include "models/layer.h"
+#include "models/logit_transform.h"
 #include "models/mlp.h"
 #include "models/rope.h"
 
@@ -17,6 +18,7 @@ namespace lockstep {
 // The modules of a decoder that belong to no layer.
 struct DecoderNames {
   std::string embedding = "embed_tokens";
+  std::string embedding_norm = "embed_norm";
   std::string final_norm = "norm";
   std::string head = "lm_head";
 };
@@ -30,6 +32,9 @@ struct Blueprint {
   std::optional<LongRope> long_rope;  // ChooseRopeForContext may give it to the layers.
   std::vector<LayerOptions>
       layers;  // At least one has attention. They may differ in all but width.
+  std::optional<NormOptions> embedding_norm;  // If set, it follows the embedding's scale.
+  std::optional<NormOptions> final_norm;      // If unset, it is like the last layer's norms.
+  LogitTransform logits;
   DecoderNames names;
   // If set, it mixes several residual streams into one, in place of the final norm.
   AnyOptions<Residual> final_residual;

@@ -1,6 +1,7 @@
 #include "models/claims.h"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 
 namespace lockstep {
@@ -44,7 +45,9 @@ void JoinLastGroup(KvClaim& claim, std::vector<KvShape>& groups) {
 
 RopeTable::RopeTable(std::span<Layer> layers) {
   std::vector<const RopeClaim*> firsts;
-  for (RopeClaim* claim : ClaimsOf(layers, &Mixer::rope)) {
+  std::vector<RopeClaim*> claims = ClaimsOf(layers, &Mixer::rope);
+  std::ranges::copy(ClaimsOf(layers, &Mixer::query_rope), std::back_inserter(claims));
+  for (RopeClaim* claim : claims) {
     const auto same = std::ranges::find(firsts, claim->spec, &RopeClaim::spec);
     claim->first_column = same == firsts.end() ? columns_ : (*same)->first_column;
     if (same != firsts.end()) continue;

@@ -11,12 +11,19 @@ Sublayer<Part> LoadSublayer(WeightLoader& loader, const std::string& module,
                             const AnyOptions<Part>& part, const std::string& post_norm,
                             const AnyOptions<Residual>& residual) {
   if (!part.has_value()) return {};
-  const auto load_norm = [&](const std::string& name) -> std::optional<NormWeights> {
+  const auto load_norm = [&](const std::string& name, float epsilon) -> std::optional<NormWeights> {
     if (name.empty()) return std::nullopt;
-    return LoadNorm(loader, Submodule(module, name), layer.hidden, layer.norm);
+    return NormWeights{LoadNorm(loader, Submodule(module, name), layer.hidden, layer.norm).gain,
+                       epsilon};
   };
-  return {load_norm(norm), part.LoadPart(loader, module, layer.hidden), load_norm(post_norm),
-          residual.LoadPartIfAny(loader, module, layer.hidden)};
+  return {load_norm(norm, layer.norm.epsilon), part.LoadPart(loader, module, layer.hidden),
+          load_norm(post_norm, layer.post_norm_epsilon.value_or(layer.norm.epsilon)),
+          residual.LoadPartIfAny(loader, module, layer.hidden), layer.residual_scale};
+}
+
+template <typename Part>
+bool TransformsResult(const Sublayer<Part>& sublayer) {
+  return sublayer.post_norm || sublayer.scale != 1;
 }
 
 // The floats of scratch for each row that a part's connection to several streams takes, at most.
@@ -33,11 +40,13 @@ Matrix TakeMemo(const Sublayer<Part>& sublayer, int rows, Scratch& scratch) {
   return scratch.Take(rows, sublayer.residual ? sublayer.residual->memo_floats : 0);
 }
 
-// Returns a part's input, in `room`: a mixture of several streams, Norm(x), or a copy of `x`.
+// Returns a part's input, in `room`: a mixture of several streams or Norm(x) as an operand, or else
+// a copy of `x` in float32.
 template <typename Part>
 Matrix ReadStream(Ops& ops, const Sublayer<Part>& sublayer, Matrix x, Scratch scratch, Matrix room,
                   Matrix memo) {
-  const Matrix h = room.Rows(0, x.rows);
+  Matrix h = room.Rows(0, x.rows);
+  if (sublayer.residual || sublayer.norm) h.dtype = ops.operand_type();
   if (sublayer.residual) {
     sublayer.residual->Read(ops, x, scratch, h, memo);
   } else {
@@ -46,17 +55,18 @@ Matrix ReadStream(Ops& ops, const Sublayer<Part>& sublayer, Matrix x, Scratch sc
   return h;
 }
 
-// x += PostNorm(y), where `add(scratch, out)` adds y to `out`. With one stream and no norm y is
-// never stored, since the product that makes it adds it to `x`.
+// x += scale * PostNorm(y), where `add(scratch, out)` adds y to `out`. With one stream and neither
+// step, y is never stored, since the product that makes it adds it to `x`.
 template <typename Part, typename AddResult>
 void AddToStream(Ops& ops, const Sublayer<Part>& sublayer, Matrix memo, Scratch scratch, Matrix x,
                  const AddResult& add) {
   const Residual* residual = sublayer.residual.get();
-  if (!sublayer.post_norm && residual == nullptr) return add(scratch, x);
+  if (!TransformsResult(sublayer) && residual == nullptr) return add(scratch, x);
   const Matrix y = scratch.Take(x.rows, residual != nullptr ? x.cols / residual->streams : x.cols);
   ops.Zero(y);
   add(scratch, y);
   if (sublayer.post_norm) Normalize(ops, *sublayer.post_norm, y, y);
+  if (sublayer.scale != 1) ops.Map({.outer = sublayer.scale}, y);
   residual != nullptr ? residual->Write(ops, y, memo, x) : ops.Add(y, x);
 }
 
@@ -70,11 +80,15 @@ Matrix KeepWanted(const ForwardContext& context, Matrix x, Matrix out) {
 Layer LoadLayer(WeightLoader& loader, const std::string& prefix, const LayerOptions& options) {
   const std::string module = prefix + options.module;
   const NormNames& norms = options.norm_names;
-  return {LoadSublayer(loader, module, options, norms.before_mixer, options.mixer,
-                       norms.after_mixer, options.mixer_residual),
-          LoadSublayer(loader, module, options, norms.before_feed_forward, options.feed_forward,
-                       norms.after_feed_forward, options.feed_forward_residual),
-          options.before.LoadPartIfAny(loader, module, options.hidden)};
+  Layer layer{LoadSublayer(loader, module, options, norms.before_mixer, options.mixer,
+                           norms.after_mixer, options.mixer_residual),
+              LoadSublayer(loader, module, options, norms.before_feed_forward, options.feed_forward,
+                           norms.after_feed_forward, options.feed_forward_residual),
+              options.before.LoadPartIfAny(loader, module, options.hidden)};
+  if (!options.scalar.empty()) {
+    layer.scalar = loader.ReadFloats(Submodule(module, options.scalar), {1}).front();
+  }
+  return layer;
 }
 
 std::int64_t ScratchWidth(std::span<const Layer> layers, int hidden) {
@@ -86,7 +100,8 @@ std::int64_t ScratchWidth(std::span<const Layer> layers, int hidden) {
     residuals =
         std::max(residuals, ResidualWidth(mixer, hidden) + ResidualWidth(feed_forward, hidden));
     if (layer.before) widest = std::max(widest, layer.before->ScratchWidth());
-    const std::int64_t y = mixer.post_norm || feed_forward.post_norm ? Scratch::Width(hidden) : 0;
+    const bool stored = TransformsResult(mixer) || TransformsResult(feed_forward);
+    const std::int64_t y = stored ? Scratch::Width(hidden) : 0;
     if (mixer.part) {
       const std::int64_t mixed = Scratch::Width(mixer.part->output.inputs());
       widest = std::max(widest, mixed + std::max(mixer.part->ScratchWidth(), mixed + y));
@@ -101,7 +116,7 @@ Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scrat
   Ops& ops = context.ops;
   if (layer.before) layer.before->Apply(context, scratch, x);
   const int streams = layer.mixer.residual ? layer.mixer.residual->streams : 1;
-  const Matrix room = scratch.Take(x.rows, x.cols / streams, ops.operand_type());
+  const Matrix room = scratch.Take(x.rows, x.cols / streams);
 
   // x += PostNorm(Output(Mix(Norm(x))))
   if (const Mixer* mixer = layer.mixer.part.get()) {
@@ -129,6 +144,7 @@ Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scrat
     AddToStream(ops, layer.feed_forward, memo, scratch, x,
                 [&](Scratch rest, Matrix y) { feed_forward->Add(ops, h, rest, y); });
   }
+  if (layer.scalar != 1) ops.Map({.outer = layer.scalar}, x);
   return x;
 }
 

@@ -31,6 +31,9 @@ struct LayerOptions {
   NormNames norm_names;
   AnyOptions<Mixer> mixer;
   AnyOptions<FeedForward> feed_forward;
+  std::optional<float> post_norm_epsilon;  // For the norms after the parts, if it is not `norm`'s.
+  float residual_scale = 1;                // Multiplies each part's result, after its norm.
+  std::string scalar;  // If not empty, this tensor's one number multiplies the layer's result.
   // A model with several residual streams sets these two in every layer.
   AnyOptions<Residual> mixer_residual;
   AnyOptions<Residual> feed_forward_residual;
@@ -44,6 +47,7 @@ struct Sublayer {
   std::unique_ptr<Part> part;            // Null if the layer lacks it.
   std::optional<NormWeights> post_norm;  // Applies to its result.
   std::unique_ptr<Residual> residual;    // Null if there is one stream.
+  float scale = 1;                       // Multiplies its result, after that norm.
 };
 
 // Several ranks exchange four times in a layer: the heads' results, the residual stream, the
@@ -52,6 +56,7 @@ struct Layer {
   Sublayer<Mixer> mixer;
   Sublayer<FeedForward> feed_forward;
   std::unique_ptr<StreamStage> before;  // Optional.
+  float scalar = 1;                     // Multiplies the stream at the end.
 };
 
 // `prefix`, such as "model.", goes before the layer's module. Throws ConfigError.

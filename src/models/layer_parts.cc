@@ -47,12 +47,14 @@ LinearWeights InterleavedMatrix::Load(WeightLoader& loader, std::initializer_lis
 
 NormWeights LoadNorm(WeightLoader& loader, const std::string& module, int size,
                      const NormOptions& options) {
+  if (!options.weighted) return {loader.MakeVector(std::vector(size, 1.0F)), options.epsilon};
   return {loader.LoadVector(module + ".weight", size, options.zero_centred ? 1 : 0),
           options.epsilon};
 }
 
 NormWeights LoadReorderedNorm(WeightLoader& loader, const std::string& module,
                               const std::vector<int>& order, const NormOptions& options) {
+  if (!options.weighted) return LoadNorm(loader, module, Count(order), options);
   std::vector<float> gains = ReadSelected(loader, module + ".weight", Count(order), order);
   for (float& gain : gains) gain += options.zero_centred ? 1 : 0;
   return {loader.MakeVector(gains), options.epsilon};

@@ -16,8 +16,9 @@ namespace lockstep {
 // overflows.
 inline constexpr int kMaxWidth = 1 << 20;
 
+// An empty name stands for the module itself.
 inline std::string Submodule(const std::string& module, const std::string& name) {
-  return module + "." + name;
+  return name.empty() ? module : module + "." + name;
 }
 
 struct LinearWeights {
@@ -58,6 +59,7 @@ struct InterleavedMatrix {
 struct NormOptions {
   float epsilon = 0;
   bool zero_centred = false;  // The checkpoint stores the gain less one.
+  bool weighted = true;       // If false, the checkpoint stores nothing, and the gain is 1.
 };
 
 struct NormWeights {

@@ -82,6 +82,7 @@ struct Mixer {
   SplitLinear output;  // Projects those of all heads onto the residual stream.
 
   std::optional<RopeClaim> rope;
+  std::optional<RopeClaim> query_rope;  // It is set if the queries have angles of their own.
   std::optional<KvClaim> kv;
   std::optional<StateClaim> state;
 };

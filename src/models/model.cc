@@ -64,6 +64,7 @@ void EmbedStreams(Ops& ops, const Model& model, std::span<const TokenId> tokens,
   const Matrix first = x.Cols(0, model.hidden());
   Embed(ops, *model.embedding, tokens, scratch, first);
   if (model.embedding_scale) ops.Scale(*model.embedding_scale, first);
+  if (model.embedding_norm) Normalize(ops, *model.embedding_norm, first, first);
   for (int i = 1; i < model.streams(); ++i) ops.Copy(first, x.Cols(i * first.cols, first.cols));
 }
 
@@ -108,18 +109,23 @@ Model BuildBody(const Blueprint& blueprint, WeightLoader& loader) {
 
 Model BuildBody(const Blueprint& blueprint, const std::function<WeightLoader&(int)>& loader_of) {
   WeightLoader& loader = loader_of(0);
-  Model model{.shard = loader.shard()};
+  Model model{.shard = loader.shard(), .logits = blueprint.logits};
   if (blueprint.embedding_scale != 1) {
     model.embedding_scale =
         loader.MakeVector(std::vector(blueprint.hidden(), blueprint.embedding_scale));
   }
   const std::string& prefix = FindPrefix(blueprint, loader);
+  if (blueprint.embedding_norm) {
+    model.embedding_norm = LoadNorm(loader, prefix + blueprint.names.embedding_norm,
+                                    blueprint.hidden(), *blueprint.embedding_norm);
+  }
   for (int i = 0; i < Count(blueprint.layers); ++i)
     model.layers.push_back(LoadLayer(loader_of(i), prefix, blueprint.layers[i]));
   const std::string last = prefix + blueprint.names.final_norm;
   model.final_residual = blueprint.final_residual.LoadPartIfAny(loader, last, blueprint.hidden());
   if (!model.final_residual) {
-    model.final_norm = LoadNorm(loader, last, blueprint.hidden(), blueprint.layers.back().norm);
+    model.final_norm = LoadNorm(loader, last, blueprint.hidden(),
+                                blueprint.final_norm.value_or(blueprint.layers.back().norm));
   }
 
   model.ropes = RopeTable(model.layers);
@@ -167,6 +173,11 @@ void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelM
   if (features.rows == 0) return;
   if (!last_for_all) ops.GatherRows(x, input.wanted, wanted);
   if (model.final_residual) model.final_residual->Read(ops, wanted, scratch, features, {});
+}
+
+void ComputeLogits(Ops& ops, const Model& model, Matrix features, Matrix logits) {
+  Project(ops, *model.head, features, logits);
+  model.logits.Apply(ops, logits);
 }
 
 void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans,

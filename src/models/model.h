@@ -23,9 +23,11 @@ struct Model {
   TokenMatrix embedding;
   TokenMatrix head;
   std::optional<Vector> embedding_scale;  // It has a factor for each column.
-  std::vector<Layer> layers;              // At least one.
+  std::optional<NormWeights> embedding_norm;
+  std::vector<Layer> layers;  // At least one.
   NormWeights final_norm;
   std::unique_ptr<Residual> final_residual;  // If set, it takes the place of that norm.
+  LogitTransform logits;
   RopeTable ropes;
   // These two have an entry for each group of attention layers, as in CacheGroups.
   std::vector<KvShape> kv;
@@ -70,6 +72,9 @@ std::int64_t ScratchWidth(const Model& model);
 // after the final norm.
 void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelMemory& memory,
              Scratch scratch, Matrix features, const Taps& taps = {});
+
+// Writes to `logits`, [rows, vocabulary], those of each row of `features`.
+void ComputeLogits(Ops& ops, const Model& model, Matrix features, Matrix logits);
 
 // Advances recurrent states through drafts of the last Forward. The spans' rows count its drafts.
 void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans,

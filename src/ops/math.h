@@ -95,6 +95,38 @@ LOCKSTEP_HOST_DEVICE inline float Exp(float x) { return ExpWith<ScalarArithmetic
 
 LOCKSTEP_HOST_DEVICE inline float Sigmoid(float x) { return 1 / (1 + Exp(-x)); }
 
+// log(1 + e^x) in float32. With e = e^-|x| and s = e / (2 + e), it is max(x, 0) + 2 atanh(s).
+template <typename A>
+LOCKSTEP_HOST_DEVICE typename A::Float SoftplusWith(typename A::Float x) {
+  using Float = typename A::Float;
+  const Float e = ExpWith<A>(x < 0.0F ? x : -x);
+  const Float s = e / (A::Splat(2) + e);
+  Float series = A::Splat(2.0F / 15);
+#pragma GCC unroll 7
+  for (int odd = 13; odd >= 1; odd -= 2) {
+    series = A::Fma(s * s, series, A::Splat(2 / static_cast<float>(odd)));
+  }
+  return A::Fma(s, series, x < 0.0F ? A::Splat(0) : x);
+}
+
+// tanh(x) in float32, as accurate near zero as elsewhere. Lambert's continued fraction gives
+// tanh(x / 4) as p / q, and the angle is then doubled twice.
+template <typename A>
+LOCKSTEP_HOST_DEVICE typename A::Float TanhWith(typename A::Float x) {
+  using Float = typename A::Float;
+  const Float capped = x > 10.0F ? A::Splat(10) : x;
+  const Float u = (x < -10.0F ? A::Splat(-10) : capped) * A::Splat(0.25F);
+  const Float square = u * u;
+  Float p = u * A::Fma(square, square + A::Splat(105), A::Splat(945));
+  Float q = A::Fma(square, A::Fma(square, A::Splat(15), A::Splat(420)), A::Splat(945));
+  for (int doubling = 0; doubling < 2; ++doubling) {
+    const Float product = p * q;
+    q = A::Fma(p, p, q * q);
+    p = product + product;
+  }
+  return p / q;
+}
+
 // GELU's approximation x (1 + tanh(z)) / 2, with z = sqrt(2 / pi) (x + 0.044715 x^3), is also
 // x / (1 + exp(-2 z)). These are the coefficients of x and x^3 in -2 z.
 inline constexpr float kGeluLinear = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;

@@ -17,8 +17,10 @@
 #include "ops/attention_spec.h"
 #include "ops/delta_net.h"
 #include "ops/dtype.h"
+#include "ops/elementwise.h"
 #include "ops/experts.h"
 #include "ops/kv_cache.h"
+#include "ops/rope_growth.h"
 #include "ops/sample.h"
 #include "ops/tensor.h"
 #include "ops/weight.h"
@@ -40,6 +42,7 @@ struct Projection {
 struct RopeSpec {
   std::vector<float> frequencies;
   float magnitude = 1;  // Multiplies both cosine and sine.
+  RopeGrowth growth;    // Multiplies the magnitude.
 
   // The columns that Ops::RopeAngles writes.
   int angles() const { return 2 * Count(frequencies); }
@@ -65,8 +68,8 @@ class Ops {
 
   // An operand is a matrix that only products will read. If they round their input to a narrower
   // type anyway, it may be stored in that type, which saves memory traffic and changes no bit.
-  // RmsNorm, Glu, GatedLinear, SigmoidGate and Attention can write operands, and the operations
-  // that copy rows can read and write them. Every other matrix is float32.
+  // RmsNorm, Glu, GatedLinear, SigmoidGate, Multiply and Attention can write operands, and the
+  // operations that copy rows can read and write them. Every other matrix is float32.
   virtual DType operand_type() const { return DType::kFloat32; }
 
   // The host's threads that pack weights. The caller may use them between calls.
@@ -115,6 +118,13 @@ class Ops {
 
   // Multiplies column c of `x` by factors[c], in place.
   virtual void Scale(const Vector& factors, Matrix x) = 0;
+
+  // out = factors * x. Each row of `x` is cut into factors.cols equal runs, and a run has one
+  // factor. `out` may be `x`.
+  virtual void Multiply(Matrix factors, Matrix x, Matrix out) = 0;
+
+  // Replaces each element of `x` with the function's value for it.
+  virtual void Map(const Elementwise& function, Matrix x) = 0;
 
   // Runs products that share their input, which is prepared once. No output may overlap `x`.
   virtual void Linear(Matrix x, std::span<const Projection> projections) = 0;

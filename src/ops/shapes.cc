@@ -46,6 +46,12 @@ void CheckSize(Matrix x, std::size_t size) {
         size, x.rows, x.cols);
 }
 
+void CheckFactors(Matrix factors, Matrix x, Matrix out) {
+  CheckShape(out, x.rows, x.cols);
+  CHECK(factors.rows == x.rows && factors.cols > 0 && x.cols % factors.cols == 0,
+        "factors of [{}, {}] for a matrix of [{}, {}]", factors.rows, factors.cols, x.rows, x.cols);
+}
+
 void CheckNorm(Matrix x, const Vector& gain, Matrix out) {
   CheckShape(out, x.rows, x.cols);
   CHECK(gain.size > 0 && x.cols % gain.size == 0, "{} gains for {} columns", gain.size, x.cols);

@@ -12,6 +12,7 @@ namespace lockstep {
 
 void CheckShape(Matrix x, int rows, int cols);
 void CheckSize(Matrix x, std::size_t size);
+void CheckFactors(Matrix factors, Matrix x, Matrix out);
 void CheckNorm(Matrix x, const Vector& gain, Matrix out);
 void CheckRotation(Matrix angles, int head_dim, Matrix x);
 void CheckConvolution(Matrix x, std::span<const int> offsets, const Vector& base, Matrix deltas,

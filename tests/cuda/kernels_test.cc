@@ -116,6 +116,11 @@ TEST(Kernels, RowOperationsHaveTheRecipesBits) {
     recorder.Record("an extreme GeGLU", out);
     recorder.ops().SigmoidGate(x, Extremes(recorder, 50), out);
     recorder.Record("an extreme gate", out);
+    for (const auto kind : {Elementwise::Kind::kSoftplus, Elementwise::Kind::kTanh}) {
+      const Matrix mapped = Extremes(recorder, 50);
+      recorder.ops().Map({kind}, mapped);
+      recorder.Record("an extreme function", mapped);
+    }
   });
 }
 

@@ -93,6 +93,42 @@ TEST(SigmoidGate, FollowsTheFormula) {
   EXPECT_LT(WorstError(actual, expected), 5e-7);
 }
 
+TEST(Map, FollowsEachFormulaWithinAFewUnitsInTheLastPlace) {
+  std::vector<float> x = RandomNormal(20'001, 1, 5);
+  std::ranges::copy(std::vector{-40.0F, 1e30F, 1e-20F, -3e-5F, 0.0F}, x.begin());
+  using enum Elementwise::Kind;
+  const std::pair<Elementwise::Kind, double (*)(double)> formulas[]{
+      {kIdentity, [](double z) { return z; }},
+      {kSigmoid, [](double z) { return 1 / (1 + std::exp(-z)); }},
+      {kSoftplus, [](double z) { return z > 50 ? z : std::log1p(std::exp(z)); }},
+      {kTanh, [](double z) { return std::tanh(z); }}};
+  for (const auto& formula : formulas) {
+    const std::vector<float> actual = Unanimous([&](Ops& ops) {
+      std::vector<float> out = x;
+      ops.Map({formula.first, 0.5F, 3}, View(out, Count(out)));
+      return out;
+    });
+    for (int i = 0; i < Count(x); ++i) {
+      const double expected = 3 * formula.second(0.5 * x[i]);
+      ASSERT_NEAR(actual[i], expected, 4e-7 * std::abs(expected)) << x[i];
+    }
+    std::vector spoiled{std::nanf("")};
+    cpu::CreateCpuOps({})->Map({formula.first}, View(spoiled, 1));
+    EXPECT_TRUE(std::isnan(spoiled[0]));
+  }
+}
+
+TEST(Multiply, GivesEachRunOfColumnsItsFactor) {
+  const std::vector<float> actual = Unanimous([](Ops& ops) {
+    std::vector<float> x{1, 2, 3, 4, 5, 6, 7, 8};
+    std::vector<float> factors{2, 3, 1, -1, 0, 10, 2, 1};
+    ops.Multiply(View(factors, 4), View(x, 4), View(x, 4));
+    ops.Multiply(View(factors, 4).Cols(0, 2), View(x, 4), View(x, 4));
+    return x;
+  });
+  EXPECT_THAT(actual, testing::ElementsAre(4, 12, 9, -12, 0, 0, 140, 80));
+}
+
 TEST(Convolve, WeighsEachGroupByItsRowAndStaysWithinASequence) {
   const std::vector<float> actual = Unanimous([](Ops& ops) {
     std::vector<float> x{1, 2, 3, 4, 5, 6, 7, 8, 1, 1, 1, 1};
@@ -136,15 +172,18 @@ TEST(Rope, TurnsPairsAndLeavesTheRestOfAHead) {
   for (const auto& shape : {std::pair{8, 4}, {40, 20}, {128, 64}, {256, 32}}) {
     const int head_dim = shape.first;
     const int pairs = shape.second;
-    RopeSpec rope{.magnitude = 1.25F};
+    RopeSpec rope{.magnitude = 1.25F, .growth = {head_dim == 40 ? 0.125F : 0, 1000}};
     for (int i = 0; i < pairs; ++i) rope.frequencies.push_back(std::pow(1e4F, -1.0F * i / pairs));
     const std::vector<float> x = RandomNormal(Count(positions) * 3 * head_dim, 1);
     std::vector<double> expected(x.begin(), x.end());
     for (int at = 0; at < Count(x); ++at) {
       if (at % head_dim >= pairs) continue;
       const double angle = positions[at / head_dim / 3] * rope.frequencies[at % head_dim];
-      expected[at] = 1.25 * (x[at] * std::cos(angle) - x[at + pairs] * std::sin(angle));
-      expected[at + pairs] = 1.25 * (x[at + pairs] * std::cos(angle) + x[at] * std::sin(angle));
+      const double periods = std::floor(positions[at / head_dim / 3] / 1000.0);
+      const double magnitude = 1.25 * (1 + rope.growth.rate * std::log1p(periods));
+      expected[at] = magnitude * (x[at] * std::cos(angle) - x[at + pairs] * std::sin(angle));
+      expected[at + pairs] =
+          magnitude * (x[at + pairs] * std::cos(angle) + x[at] * std::sin(angle));
     }
     const std::vector<float> actual = Unanimous([&](Ops& ops) {
       std::vector<float> angles(positions.size() * 2 * pairs);

@@ -38,7 +38,7 @@ bool IsWorthNarrowing(const DrafterSource& source, const Blueprint& blueprint) {
 
 NeuralDrafter MakeModelDrafter(Model model, OutputMatrix head) {
   model.head.reset();
-  NeuralDrafter drafter{.head = {.weight = std::move(head)},
+  NeuralDrafter drafter{.head = {.weight = std::move(head), .transform = model.logits},
                         .width = model.hidden(),
                         .known_tokens = model.vocab_size(),
                         .state = model.state};

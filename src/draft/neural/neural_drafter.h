@@ -11,6 +11,7 @@
 #include "draft/neural/transition_head.h"
 #include "models/forward_context.h"
 #include "models/layer_parts.h"
+#include "models/logit_transform.h"
 #include "models/rope.h"
 #include "models/scratch.h"
 #include "models/split_linear.h"
@@ -36,6 +37,7 @@ class DraftNetwork {
 struct DraftHead {
   std::optional<NormWeights> norm;
   OutputMatrix weight;
+  LogitTransform transform;
   std::vector<int> target_ids;  // Of each output, all different. If empty, output i is token i.
   std::unique_ptr<const TransitionHead> transitions;  // Only a drafter of blocks may have one.
 };

@@ -57,6 +57,7 @@ DraftScores DraftSampler::Score(Matrix results, std::span<const DraftJob> jobs, 
   // A reach that came from one request's text would show in the drafts of the others.
   const int reach = jobs.size() == 1 ? jobs.front().reach : outputs;
   const IndexRange left_out = head_.weight.Project(ops_, results, reach, own);
+  head_.transform.Apply(ops_, own);
   MarkAbsent(own.Cols(left_out.first, left_out.count));
   return {results, own, logits.Cols(0, vocab_size_), scratch};
 }

@@ -46,7 +46,7 @@ Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
   const bool gated = config.FindFlag("attn_output_gate").value_or(true);
   for (int i = 0; i < Count(full); ++i) {
     auto& mixer = blueprint.layers[i].mixer;
-    mixer.Get<AttentionOptions>().gated = gated;
+    if (gated) mixer.Get<AttentionOptions>().gate = AttentionGate{};
     if (!full[i]) mixer = delta_net;
   }
   blueprint.skipped = {"mtp."};  // A drafter may still claim these.

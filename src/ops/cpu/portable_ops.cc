@@ -138,6 +138,23 @@ void PortableOps::Scale(const Vector& factors, Matrix x) {
   });
 }
 
+void PortableOps::Multiply(Matrix factors, Matrix x, Matrix out) {
+  CheckFactors(factors, x, out);
+  ForEachItem(pool_, x.rows, x.cols, [&](int row, int) {
+    rows_.multiply(factors.Row(row), x.cols / factors.cols, x.Row(row), x.cols, out.Row(row));
+  });
+}
+
+// One row of logits is worth sharing among the threads.
+void PortableOps::Map(const Elementwise& function, Matrix x) {
+  constexpr int kPiece = 16384;
+  const int pieces = CeilDiv(x.cols, kPiece);
+  ForEachItem(pool_, x.rows * pieces, 2 * std::min(x.cols, kPiece), [&](int item, int) {
+    const int first = item % pieces * kPiece;
+    rows_.map(function, std::min(x.cols - first, kPiece), x.Row(item / pieces) + first);
+  });
+}
+
 void PortableOps::RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) {
   CheckNorm(x, gain, out);
   ForEachItem(pool_, x.rows, x.cols, [&](int row, int) {
@@ -190,11 +207,12 @@ void PortableOps::RopeAngles(const RopeSpec& rope, std::span<const int> position
   const int pairs = Count(rope.frequencies);
   CheckShape(angles, Count(positions), 2 * pairs);
   ForEachItem(pool_, angles.rows, 64 * pairs, [&](int row, int) {
+    const float magnitude = rope.magnitude * rope.growth.At(positions[row]);
     for (int i = 0; i < pairs; ++i) {
       const auto [sin, cos] =
           math::SinCos(static_cast<float>(positions[row]) * rope.frequencies[i]);
-      angles.Row(row)[i] = static_cast<float>(cos) * rope.magnitude;
-      angles.Row(row)[pairs + i] = static_cast<float>(sin) * rope.magnitude;
+      angles.Row(row)[i] = static_cast<float>(cos) * magnitude;
+      angles.Row(row)[pairs + i] = static_cast<float>(sin) * magnitude;
     }
   });
 }

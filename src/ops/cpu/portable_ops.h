@@ -40,6 +40,8 @@ class PortableOps : public Ops {
   void Add(Matrix x, Matrix out) override;
   void Zero(Matrix out) override;
   void Scale(const Vector& factors, Matrix x) override;
+  void Multiply(Matrix factors, Matrix x, Matrix out) override;
+  void Map(const Elementwise& function, Matrix x) override;
   void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override;
   void Glu(const Activation& activation, Matrix gate, Matrix up, Matrix out) override;
   void SigmoidGate(Matrix gate, Matrix x, Matrix out) override;

@@ -110,9 +110,16 @@ class GpuOps final : public CudaOps {
   void Zero(Matrix out) override { MapPairs(*launcher_, kZero, out, out, out); }
 
   void Scale(const Vector& factors, Matrix x) override {
+    CheckShape(x, x.rows, factors.size);
     const Matrix in_every_row{factors.data.get(), x.rows, factors.size, /*stride=*/0};
-    MapPairs(*launcher_, kMultiply, x, in_every_row, x);
+    Multiply(in_every_row, x, x);
   }
+
+  void Multiply(Matrix factors, Matrix x, Matrix out) override {
+    cuda::Multiply(*launcher_, factors, x, out);
+  }
+
+  void Map(const Elementwise& function, Matrix x) override { cuda::Map(*launcher_, function, x); }
 
   void Linear(Matrix x, std::span<const Projection> projections) override {
     if (context_.uses_tensor_cores()) return mma::Linear(context_, x, projections);

@@ -57,6 +57,18 @@ void MapPairs(Launcher& launcher, const Kernel<PairArgs>& kernel, Matrix first, 
   launcher.Add(kernel, ElementGrid(launcher, out.rows, out.cols), PairsOf(first, second, out));
 }
 
+void Multiply(Launcher& launcher, Matrix factors, Matrix x, Matrix out) {
+  CheckFactors(factors, x, out);
+  launcher.Add(kMultiply, ElementGrid(launcher, x.rows, x.cols),
+               MultiplyArgs{{ViewOf(factors), ViewOf(x), TypedViewOf(out), x.rows, x.cols},
+                            x.cols / factors.cols});
+}
+
+void Map(Launcher& launcher, const Elementwise& function, Matrix x) {
+  launcher.Add(kMap, ElementGrid(launcher, x.rows, x.cols),
+               MapArgs{ViewOf(x), x.rows, x.cols, function});
+}
+
 void Glu(Launcher& launcher, const Activation& activation, Matrix gate, Matrix up, Matrix out) {
   launcher.Add(kGlu, ElementGrid(launcher, out.rows, out.cols),
                GluArgs{PairsOf(gate, up, out), activation});
@@ -88,7 +100,7 @@ void RopeAngles(Launcher& launcher, const RopeSpec& rope, std::span<const int> p
   CheckShape(angles, Count(positions), 2 * pairs);
   launcher.Add(kRopeAngles, ElementGrid(launcher, angles.rows, pairs),
                AnglesArgs{ViewOf(angles), angles.rows, pairs, launcher.Stage(positions),
-                          launcher.Stage(rope.frequencies), rope.magnitude});
+                          launcher.Stage(rope.frequencies), rope.magnitude, rope.growth});
 }
 
 void Rotate(Launcher& launcher, Matrix angles, int head_dim, Matrix x) {

@@ -19,6 +19,8 @@ void CopyAll(Launcher& launcher, std::span<const CopyArgs> copies, int most_rows
 // Launches one of the kernels that take two matrices. `out` may be either.
 void MapPairs(Launcher& launcher, const Kernel<PairArgs>& kernel, Matrix first, Matrix second,
               Matrix out);
+void Multiply(Launcher& launcher, Matrix factors, Matrix x, Matrix out);
+void Map(Launcher& launcher, const Elementwise& function, Matrix x);
 void Glu(Launcher& launcher, const Activation& activation, Matrix gate, Matrix up, Matrix out);
 
 void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Matrix out);

@@ -159,6 +159,15 @@ void RunRows(Recorder& recorder, int rows, int size) {
   recorder.Record("an addition", Whole(out));
   ops.Scale(recorder.RandomVector(out.cols), out);
   recorder.Record("scaling columns", Whole(out));
+  ops.Multiply(x, out, out);
+  ops.Multiply(x.Cols(0, 3), out, out);
+  recorder.Record("multiplying elements", Whole(out));
+  using enum Elementwise::Kind;
+  for (const Elementwise::Kind kind : {kIdentity, kSigmoid, kSoftplus, kTanh}) {
+    const Matrix mapped = RandomView(recorder, rows, size);
+    ops.Map({kind, 12, 0.3F}, mapped);
+    recorder.Record("a function of each element", Whole(mapped));
+  }
   ops.Zero(out.Cols(2 * size, size));
   recorder.Record("zeroing columns", Whole(out));
   ops.GatherRows(out, order, x);
@@ -178,7 +187,7 @@ void RunRows(Recorder& recorder, int rows, int size) {
   std::vector<int> positions = order;
   for (int& position : positions) position = position * 4099 + 7;
   const Matrix angles = RandomView(recorder, rows, 2 * size);
-  ops.RopeAngles({recorder.RandomValues(size), 1.25F}, positions, angles);
+  ops.RopeAngles({recorder.RandomValues(size), 1.25F, {0.1F, 3000}}, positions, angles);
   recorder.Record("the rotary angles", Whole(angles));
   if (size == 1) return;
   ops.Rotate(angles.Cols(0, size / 2 * 2), size, x);
@@ -215,6 +224,8 @@ void RunOperandRows(Recorder& recorder, int rows, int cols) {
   recorder.RecordOperand("SwiGLU into an operand", Whole(out));
   ops.SigmoidGate(x, y, out);
   recorder.RecordOperand("the sigmoid gate into an operand", Whole(out));
+  ops.Multiply(x, y, out);
+  recorder.RecordOperand("multiplying into an operand", Whole(out));
   const std::vector<int> order = Shuffled(recorder, rows);
   const Matrix other = recorder.RandomOperand(rows, cols);
   ops.GatherRows(out, order, other);

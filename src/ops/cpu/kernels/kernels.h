@@ -7,6 +7,7 @@
 #include "ops/cpu/isa.h"
 #include "ops/delta_net.h"
 #include "ops/dtype.h"
+#include "ops/elementwise.h"
 #include "ops/kv_cache.h"
 
 // The inner loops of everything but matrix products, as one table for each instruction set.
@@ -49,6 +50,9 @@ struct RowKernels {
   void (*clamped_swiglu)(const float* gate, const float* up, int count, float alpha, float limit,
                          float* out);
   void (*sigmoid_gate)(const float* gate, const float* x, int count, float* out);
+  // Each of `factors` multiplies `run` elements of `x`.
+  void (*multiply)(const float* factors, int run, const float* x, int count, float* out);
+  void (*map)(Elementwise function, int count, float* x);
   // out = fma(x, scale, out).
   void (*add_scaled)(const float* x, float scale, int count, float* out);
   // `angles` holds `pairs` cosines, then as many sines.

@@ -21,6 +21,8 @@ consteval VectorKernels CompileRecipes() {
                .geglu = Rows::GeGlu,
                .clamped_swiglu = Rows::ClampedSwiGlu,
                .sigmoid_gate = Rows::SigmoidGate,
+               .multiply = Rows::Multiply,
+               .map = Rows::Map,
                .add_scaled = Rows::AddScaled,
                .rotate = Rows::Rotate},
       .attention = {.attend = Attention::Attend,

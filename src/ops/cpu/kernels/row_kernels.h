@@ -57,6 +57,29 @@ class RowRecipes {
     });
   }
 
+  LOCKSTEP_KERNEL void Multiply(const float* factors, int run, const float* x, int count,
+                                float* out) {
+    if (run == 1) {
+      return V::ForEach(count, [&](int at, int lanes) {
+        (V::Load(x + at, lanes) * V::Load(factors + at, lanes)).Store(out + at, lanes);
+      });
+    }
+    for (int first = 0; first < count; first += run) {
+      const V factor = V::Splat(*factors++);
+      V::ForEach(run, [&](int at, int lanes) {
+        (V::Load(x + first + at, lanes) * factor).Store(out + first + at, lanes);
+      });
+    }
+  }
+
+  LOCKSTEP_KERNEL void Map(Elementwise function, int count, float* x) {
+    V::ForEach(count, [&](int at, int lanes) {
+      const V given = V::Load(x + at, lanes);
+      const V mapped = V::From([&](int i) { return EvaluateWith<Unit>(function, given.regs[i]); });
+      mapped.Store(x + at, lanes);
+    });
+  }
+
   LOCKSTEP_KERNEL void AddScaled(const float* x, float scale, int count, float* out) {
     V::ForEach(count, [&](int at, int lanes) {
       Fma(V::Load(x + at, lanes), V::Splat(scale), V::Load(out + at, lanes)).Store(out + at, lanes);

@@ -40,8 +40,20 @@ __global__ void Add(const PairArgs* args) {
   MapPairs(PairArgs(*args), [](float x, float y) { return x + y; });
 }
 
-__global__ void Multiply(const PairArgs* args) {
-  MapPairs(PairArgs(*args), [](float x, float y) { return x * y; });
+__global__ void Multiply(const MultiplyArgs* args) {
+  const PairArgs a = args->pairs;
+  const int run = args->run;
+  ForEachElement(a.rows, a.cols, [&](int row, int col) {
+    a.out.Store(row, col, a.second.Row(row)[col] * a.first.Row(row)[col / run]);
+  });
+}
+
+__global__ void Map(const MapArgs* args) {
+  const MapArgs a = *args;
+  ForEachElement(a.rows, a.cols, [&](int row, int col) {
+    float& x = a.x.Row(row)[col];
+    x = EvaluateWith<math::ScalarArithmetic>(a.function, x);
+  });
 }
 
 __global__ void Glu(const GluArgs* args) {
@@ -71,8 +83,9 @@ __global__ void RopeAngles(const AnglesArgs* args) {
   ForEachElement(a.rows, a.pairs, [&](int row, int pair) {
     const math::SineCosine turn =
         math::SinCos(static_cast<float>(a.positions[row]) * a.frequencies[pair]);
-    a.angles.Row(row)[pair] = static_cast<float>(turn.cos) * a.magnitude;
-    a.angles.Row(row)[a.pairs + pair] = static_cast<float>(turn.sin) * a.magnitude;
+    const float magnitude = a.magnitude * a.growth.At(a.positions[row]);
+    a.angles.Row(row)[pair] = static_cast<float>(turn.cos) * magnitude;
+    a.angles.Row(row)[a.pairs + pair] = static_cast<float>(turn.sin) * magnitude;
   });
 }
 
@@ -142,7 +155,8 @@ __global__ void RmsNorm(const NormArgs* args) {
 const Kernel<CopyArgs> kCopyRows{"CopyRows", CopyRows};
 const Kernel<PairArgs> kZero{"Zero", Zero};
 const Kernel<PairArgs> kAdd{"Add", Add};
-const Kernel<PairArgs> kMultiply{"Multiply", Multiply};
+const Kernel<MultiplyArgs> kMultiply{"Multiply", Multiply};
+const Kernel<MapArgs> kMap{"Map", Map};
 const Kernel<GluArgs> kGlu{"Glu", Glu};
 const Kernel<PairArgs> kSigmoidGate{"SigmoidGate", SigmoidGate};
 const Kernel<ConvolveArgs> kConvolve{"Convolve", Convolve};

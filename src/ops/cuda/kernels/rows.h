@@ -2,6 +2,8 @@
 
 #include "ops/activation.h"
 #include "ops/cuda/kernels/kernel.h"
+#include "ops/elementwise.h"
+#include "ops/rope_growth.h"
 
 // Kernels that compute each row of their result by itself.
 namespace lockstep::cuda {
@@ -34,6 +36,18 @@ struct GluArgs {
   Activation activation;
 };
 
+struct MultiplyArgs {
+  PairArgs pairs;  // The factors are the first.
+  int run;         // How many columns share a factor.
+};
+
+struct MapArgs {
+  View x;
+  int rows;
+  int cols;
+  Elementwise function;
+};
+
 struct ConvolveArgs {
   View x;
   View deltas;
@@ -53,6 +67,7 @@ struct AnglesArgs {
   const int* positions;
   const float* frequencies;
   float magnitude;
+  RopeGrowth growth;
 };
 
 // The columns of the grid are the pairs of all heads.
@@ -79,7 +94,8 @@ struct NormArgs {
 extern const Kernel<CopyArgs> kCopyRows;
 extern const Kernel<PairArgs> kZero;  // It reads neither input.
 extern const Kernel<PairArgs> kAdd;
-extern const Kernel<PairArgs> kMultiply;
+extern const Kernel<MultiplyArgs> kMultiply;
+extern const Kernel<MapArgs> kMap;
 extern const Kernel<GluArgs> kGlu;
 extern const Kernel<PairArgs> kSigmoidGate;
 extern const Kernel<ConvolveArgs> kConvolve;
