@@ -164,6 +164,16 @@ class Ops {
   // row of `x`. `out` may overlap no input.
   virtual void AddExperts(Matrix x, const Routing& routing, const Experts& experts, Matrix out) = 0;
 
+  // These three treat a row of several residual streams as runs of equal width, x[r][s].
+  //
+  // out[r] = the mean over s of sigmoid(gates[r][s]) * x[r][s]. It may overwrite `gates`, and `out`
+  // may be an operand.
+  virtual void MixStreams(Matrix gates, Matrix x, Matrix out) = 0;
+  // x[r][s] += weights[r][s] * y[r], where `weights` has a column for each stream.
+  virtual void AddToStreams(Matrix y, Matrix weights, Matrix x) = 0;
+  // out[r][s] = sigmoid(sign(d) sqrt(max(|d|, 1e-6))), where d = a[r][s] . b[r][s] / sqrt(width).
+  virtual void MatchStreams(Matrix a, Matrix b, Matrix out) = 0;
+
   // angles[r] = the cosines, then the sines, for positions[r]. Computed once for all layers.
   virtual void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) = 0;
 

@@ -9,6 +9,7 @@
 #include "ops/cpu/pages.h"
 #include "ops/cpu/parallel.h"
 #include "ops/cpu/router.h"
+#include "ops/cpu/streams.h"
 #include "ops/cpu/tiled_cache.h"
 #include "ops/math.h"
 #include "ops/shapes.h"
@@ -201,6 +202,18 @@ void PortableOps::Convolve(Matrix x, std::span<const int> offsets, const Vector&
       }
     }
   });
+}
+
+void PortableOps::MixStreams(Matrix gates, Matrix x, Matrix out) {
+  cpu::MixStreams(pool_, rows_, gates, x, out);
+}
+
+void PortableOps::AddToStreams(Matrix y, Matrix weights, Matrix x) {
+  cpu::AddToStreams(pool_, rows_, y, weights, x);
+}
+
+void PortableOps::MatchStreams(Matrix a, Matrix b, Matrix out) {
+  cpu::MatchStreams(pool_, rows_, a, b, out);
 }
 
 void PortableOps::RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) {

@@ -47,6 +47,9 @@ class PortableOps : public Ops {
   void SigmoidGate(Matrix gate, Matrix x, Matrix out) override;
   void Convolve(Matrix x, std::span<const int> offsets, const Vector& base, Matrix deltas,
                 Matrix out) override;
+  void MixStreams(Matrix gates, Matrix x, Matrix out) override;
+  void AddToStreams(Matrix y, Matrix weights, Matrix x) override;
+  void MatchStreams(Matrix a, Matrix b, Matrix out) override;
   void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) override;
   void Rotate(Matrix angles, int head_dim, Matrix x) override;
   void Attention(Matrix q, Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec,

@@ -157,6 +157,18 @@ class GpuOps final : public CudaOps {
     cuda::AddExperts(context_, x, routing, experts, out);
   }
 
+  void MixStreams(Matrix gates, Matrix x, Matrix out) override {
+    cuda::MixStreams(*launcher_, gates, x, out);
+  }
+
+  void AddToStreams(Matrix y, Matrix weights, Matrix x) override {
+    cuda::AddToStreams(*launcher_, y, weights, x);
+  }
+
+  void MatchStreams(Matrix a, Matrix b, Matrix out) override {
+    cuda::MatchStreams(*launcher_, a, b, out);
+  }
+
   void RopeAngles(const RopeSpec& rope, std::span<const int> positions, Matrix angles) override {
     cuda::RopeAngles(*launcher_, rope, positions, angles);
   }

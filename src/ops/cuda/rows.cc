@@ -94,6 +94,30 @@ void Convolve(Launcher& launcher, Matrix x, std::span<const int> offsets, const 
                             deltas.cols / taps, launcher.Stage(offsets), base.data.get()});
 }
 
+void MixStreams(Launcher& launcher, Matrix gates, Matrix x, Matrix out) {
+  const int streams = x.cols / out.cols;
+  CheckShape(x, out.rows, streams * out.cols);
+  CheckShape(gates, x.rows, x.cols);
+  launcher.Add(kMixStreams, ElementGrid(launcher, out.rows, out.cols),
+               StreamArgs{ViewOf(gates), ViewOf(x), TypedViewOf(out), x.rows, streams, out.cols});
+}
+
+void AddToStreams(Launcher& launcher, Matrix y, Matrix weights, Matrix x) {
+  CheckShape(x, y.rows, weights.cols * y.cols);
+  CheckShape(weights, y.rows, weights.cols);
+  launcher.Add(
+      kAddToStreams, ElementGrid(launcher, y.rows, y.cols),
+      StreamArgs{ViewOf(y), ViewOf(weights), TypedViewOf(x), x.rows, weights.cols, y.cols});
+}
+
+void MatchStreams(Launcher& launcher, Matrix a, Matrix b, Matrix out) {
+  const int width = a.cols / out.cols;
+  CheckShape(a, out.rows, out.cols * width);
+  CheckShape(b, a.rows, a.cols);
+  launcher.Add(kMatchStreams, {{std::max(CeilDiv(Padded(a.rows) * out.cols, 2), 1)}, {kWarp}},
+               StreamArgs{ViewOf(a), ViewOf(b), TypedViewOf(out), a.rows, out.cols, width});
+}
+
 void RopeAngles(Launcher& launcher, const RopeSpec& rope, std::span<const int> positions,
                 Matrix angles) {
   const int pairs = Count(rope.frequencies);

@@ -26,6 +26,9 @@ void Glu(Launcher& launcher, const Activation& activation, Matrix gate, Matrix u
 void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Matrix out);
 void Convolve(Launcher& launcher, Matrix x, std::span<const int> offsets, const Vector& base,
               Matrix deltas, Matrix out);
+void MixStreams(Launcher& launcher, Matrix gates, Matrix x, Matrix out);
+void AddToStreams(Launcher& launcher, Matrix y, Matrix weights, Matrix x);
+void MatchStreams(Launcher& launcher, Matrix a, Matrix b, Matrix out);
 void RopeAngles(Launcher& launcher, const RopeSpec& rope, std::span<const int> positions,
                 Matrix angles);
 void Rotate(Launcher& launcher, Matrix angles, int head_dim, Matrix x);

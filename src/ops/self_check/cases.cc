@@ -184,6 +184,14 @@ void RunRows(Recorder& recorder, int rows, int size) {
   ops.Convolve(x, offsets, base, RandomView(recorder, rows, 2 * 3), out);
   recorder.Record("a convolution along rows", Whole(out));
 
+  const Matrix matches = RandomView(recorder, rows, 3);
+  ops.MatchStreams(x, out, matches);
+  recorder.Record("matching streams", Whole(matches));
+  const Matrix mixed = RandomView(recorder, rows, size);
+  ops.MixStreams(RandomView(recorder, rows, x.cols), x, mixed);
+  ops.AddToStreams(mixed, matches, out);
+  recorder.Record("mixing streams", Whole(out));
+
   std::vector<int> positions = order;
   for (int& position : positions) position = position * 4099 + 7;
   const Matrix angles = RandomView(recorder, rows, 2 * size);
@@ -226,6 +234,8 @@ void RunOperandRows(Recorder& recorder, int rows, int cols) {
   recorder.RecordOperand("the sigmoid gate into an operand", Whole(out));
   ops.Multiply(x, y, out);
   recorder.RecordOperand("multiplying into an operand", Whole(out));
+  ops.MixStreams(RandomView(recorder, rows, 2 * cols), RandomView(recorder, rows, 2 * cols), out);
+  recorder.RecordOperand("mixing streams into an operand", Whole(out));
   const std::vector<int> order = Shuffled(recorder, rows);
   const Matrix other = recorder.RandomOperand(rows, cols);
   ops.GatherRows(out, order, other);

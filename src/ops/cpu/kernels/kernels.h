@@ -57,6 +57,7 @@ struct RowKernels {
   void (*add_scaled)(const float* x, float scale, int count, float* out);
   // `angles` holds `pairs` cosines, then as many sines.
   void (*rotate)(const float* angles, int pairs, float* head);
+  float (*dot)(const float* a, const float* b, int count);
 
   // Calls the kernel of `activation`.
   void Glu(const Activation& activation, const float* gate, const float* up, int count,

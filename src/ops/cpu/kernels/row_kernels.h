@@ -96,6 +96,14 @@ class RowRecipes {
       (y * cos + x * sin).Store(head + pairs + at, lanes);
     });
   }
+
+  LOCKSTEP_KERNEL float Dot(const float* a, const float* b, int count) {
+    V sum = V::Splat(0);
+    V::ForEach(count, [&](int at, int lanes) {
+      sum = Fma(V::Load(a + at, lanes), V::Load(b + at, lanes), sum);
+    });
+    return sum.Sum();
+  }
 };
 
 }  // namespace lockstep::cpu

@@ -2,6 +2,7 @@
 
 #include "ops/cuda/kernels/activation.cuh"
 #include "ops/cuda/kernels/device.cuh"
+#include "ops/streams.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -76,6 +77,46 @@ __global__ void Convolve(const ConvolveArgs* args) {
     }
     a.out.Row(row)[col] = sum;
   });
+}
+
+__global__ void MixStreams(const StreamArgs* args) {
+  const StreamArgs a = *args;
+  const float share = 1 / static_cast<float>(a.streams);
+  ForEachElement(a.rows, a.width, [&](int row, int col) {
+    float sum = 0;
+    for (int at = col; at < a.streams * a.width; at += a.width) {
+      sum = fmaf(a.second.Row(row)[at] / (1 + math::Exp(-a.first.Row(row)[at])), share, sum);
+    }
+    a.out.Store(row, col, sum);
+  });
+}
+
+__global__ void AddToStreams(const StreamArgs* args) {
+  const StreamArgs a = *args;
+  ForEachElement(a.rows, a.width, [&](int row, int col) {
+    const float y = a.first.Row(row)[col];
+    for (int stream = 0; stream < a.streams; ++stream) {
+      const int at = stream * a.width + col;
+      a.out.Store(row, at, fmaf(y, a.second.Row(row)[stream], a.out.Load(row, at)));
+    }
+  });
+}
+
+__global__ void MatchStreams(const StreamArgs* args) {
+  const StreamArgs a = *args;
+  const int run = (Block().x * Threads().x + Thread().x) / kLanes;
+  const int row = run / a.streams;
+  const int stream = run % a.streams;
+  const int end = row < a.rows ? (stream + 1) * a.width : 0;
+  float dot = 0;
+#pragma unroll 8
+  for (int at = stream * a.width + Thread().x % kLanes; at < end; at += kLanes) {
+    dot = fmaf(a.first.Row(row)[at], a.second.Row(row)[at], dot);
+  }
+  dot = FoldLanes(dot);
+  if (row < a.rows && Thread().x % kLanes == 0) {
+    a.out.Store(row, stream, recipe::MatchOfStreams(dot, a.width));
+  }
 }
 
 __global__ void RopeAngles(const AnglesArgs* args) {
@@ -160,6 +201,9 @@ const Kernel<MapArgs> kMap{"Map", Map};
 const Kernel<GluArgs> kGlu{"Glu", Glu};
 const Kernel<PairArgs> kSigmoidGate{"SigmoidGate", SigmoidGate};
 const Kernel<ConvolveArgs> kConvolve{"Convolve", Convolve};
+const Kernel<StreamArgs> kMixStreams{"MixStreams", MixStreams};
+const Kernel<StreamArgs> kAddToStreams{"AddToStreams", AddToStreams};
+const Kernel<StreamArgs> kMatchStreams{"MatchStreams", MatchStreams};
 const Kernel<AnglesArgs> kRopeAngles{"RopeAngles", RopeAngles};
 const Kernel<RotateArgs> kRotate{"Rotate", Rotate};
 const Kernel<NormArgs> kRmsNorm{"RmsNorm", RmsNorm, sizeof(NormShared)};

@@ -60,6 +60,17 @@ struct ConvolveArgs {
   const float* base;
 };
 
+// The columns of the grid are those of one stream. For kMatchStreams, a block is one warp, each
+// half of which takes a stream of a row.
+struct StreamArgs {
+  View first;
+  View second;
+  TypedView out;
+  int rows;
+  int streams;
+  int width;
+};
+
 struct AnglesArgs {
   View angles;
   int rows;
@@ -99,6 +110,9 @@ extern const Kernel<MapArgs> kMap;
 extern const Kernel<GluArgs> kGlu;
 extern const Kernel<PairArgs> kSigmoidGate;
 extern const Kernel<ConvolveArgs> kConvolve;
+extern const Kernel<StreamArgs> kMixStreams;
+extern const Kernel<StreamArgs> kAddToStreams;
+extern const Kernel<StreamArgs> kMatchStreams;
 extern const Kernel<AnglesArgs> kRopeAngles;
 extern const Kernel<RotateArgs> kRotate;
 extern const Kernel<NormArgs> kRmsNorm;
