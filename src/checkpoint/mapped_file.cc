@@ -44,4 +44,17 @@ void MappedFile::Release(std::span<const std::byte> range) const {
   madvise(data_ + first, end - first, MADV_DONTNEED);
 }
 
+void MappedFile::Prefetch(std::span<const std::byte> range) const {
+  // Linux cuts a request down to the disk's read-ahead, which is this much by default.
+  constexpr std::size_t kStep = 128 << 10;
+  static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t begin = range.data() - data_;
+  const std::size_t end = begin + range.size();
+  for (std::size_t at = begin / page * page; at < end; at += kStep) {
+    madvise(data_ + at, std::min(kStep, end - at), MADV_WILLNEED);
+  }
+}
+
+void MappedFile::ExpectRandomReads() const { madvise(data_, size_, MADV_RANDOM); }
+
 }  // namespace lockstep

@@ -22,6 +22,12 @@ class MappedFile {
   // can still be read.
   void Release(std::span<const std::byte> range) const;
 
+  // Starts to read `range` from the disk, without waiting.
+  void Prefetch(std::span<const std::byte> range) const;
+
+  // Stops a read from bringing in its neighbours too.
+  void ExpectRandomReads() const;
+
  private:
   std::filesystem::path path_;
   std::byte* data_ = nullptr;

@@ -52,6 +52,11 @@ class RandomTensors final : public TensorSource {
         [=, dtype = dtype_] { return RandomFloats(name, dtype, CountOf(shape), centre, radius); };
   }
 
+  std::unique_ptr<HostTable> ClaimTable(const std::string& module,
+                                        const TableShape& shape) override {
+    return CreateRandomTable(module, shape);
+  }
+
   std::vector<std::int64_t> ReadIntegers(const std::string& /*name*/, const Shape& shape) override {
     return std::vector<std::int64_t>(CountOf(shape));
   }

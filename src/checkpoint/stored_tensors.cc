@@ -42,6 +42,11 @@ class StoredTensors final : public TensorSource {
     };
   }
 
+  std::unique_ptr<HostTable> ClaimTable(const std::string& module,
+                                        const TableShape& shape) override {
+    return ClaimMappedTable(table_, module, shape);
+  }
+
   std::vector<std::int64_t> ReadIntegers(const std::string& name, const Shape& shape) override {
     return table_.Claim(name).Expect(shape).ReadIntegers();
   }

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
+#include "checkpoint/host_table.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/stored_matrix.h"
 #include "ops/dtype.h"
@@ -80,6 +82,12 @@ class TensorSource {
                                    int index) = 0;
   // `offset` is added to each stored number.
   virtual FloatReader ClaimFloats(const std::string& name, const Shape& shape, float offset) = 0;
+
+  // Claims an embedding that stays where it is. A container need not be able to.
+  virtual std::unique_ptr<HostTable> ClaimTable(const std::string& module,
+                                                const TableShape& /*shape*/) {
+    throw ConfigError("{} can only be read from safetensors files.", module);
+  }
 
   // Claims and reads a tensor of integers or booleans.
   virtual std::vector<std::int64_t> ReadIntegers(const std::string& name, const Shape& shape) = 0;

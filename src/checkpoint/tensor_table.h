@@ -35,6 +35,8 @@ class Tensor {
   // Not necessarily aligned.
   std::span<const std::byte> bytes() const { return bytes_; }
 
+  const MappedFile& file() const { return *file_; }
+
   // Entry `index` of the first dimension, which the result's shape lacks.
   Tensor Slice(int index) const;
 

@@ -56,6 +56,12 @@ void WeightDigest::AddMatrix(const HostMatrix& stored, std::span<const int> rows
   earlier_rows_ += outputs;
 }
 
+void WeightDigest::AddTable(const HostTable& table) {
+  // An odd factor gives the table its place in the model, and the parts still add up.
+  row_sum_ += table.Hash(threads_, part_, parts_) * (Digest().Add(earlier_rows_).value() | 1);
+  ++earlier_rows_;
+}
+
 void WeightDigest::AddFormat(const HostMatrix& stored, int outputs, Quantization quantization) {
   common_.Add(outputs).Add(stored.inputs);
   if (!stored.encoding) {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "checkpoint/digest.h"
+#include "checkpoint/host_table.h"
 #include "ops/weight.h"
 
 namespace lockstep {
@@ -24,6 +25,8 @@ class WeightDigest {
 
   // Adds the matrix whose row i is row rows[i] of `stored`, or all of that if `rows` is empty.
   void AddMatrix(const HostMatrix& stored, std::span<const int> rows, Quantization quantization);
+
+  void AddTable(const HostTable& table);
 
   // Adds a small tensor, which every part reads whole.
   void AddWhole(std::span<const std::byte> bytes) { common_.Add(bytes); }

@@ -68,6 +68,13 @@ std::vector<Expert> WeightLoader::LoadExperts(const std::string& module, const E
   return experts;
 }
 
+std::unique_ptr<HostTable> WeightLoader::OpenTable(const std::string& module,
+                                                   const TableShape& shape) {
+  std::unique_ptr<HostTable> table = source_.ClaimTable(module, shape);
+  ObserveTable(*table);
+  return table;
+}
+
 Vector WeightLoader::LoadVector(const std::string& name, int size, float offset,
                                 const RowRanges& local) {
   return CreateVector(size, source_.ClaimFloats(name, {size}, offset), local, 1);
@@ -153,6 +160,10 @@ Vector DeviceLoader::CreateVector(int size, const FloatReader& read, const RowRa
 
 void DeviceLoader::Observe(std::span<const std::byte> bytes) {
   if (digest_ != nullptr) digest_->AddWhole(bytes);
+}
+
+void DeviceLoader::ObserveTable(const HostTable& table) {
+  if (digest_ != nullptr) digest_->AddTable(table);
 }
 
 }  // namespace lockstep

@@ -53,6 +53,9 @@ class WeightLoader {
                                    std::vector<int> rows, WeightRole role,
                                    const RowRanges& local = {});
 
+  // Opens an embedding that stays on the host, whole for every rank. It takes no device memory.
+  std::unique_ptr<HostTable> OpenTable(const std::string& module, const TableShape& shape);
+
   // `module` ends in "mlp.experts". The experts may be stored one by one or fused. Each matrix
   // is divided as by SplitOutputs.
   std::vector<Expert> LoadExperts(const std::string& module, const ExpertsSpec& spec);
@@ -88,6 +91,7 @@ class WeightLoader {
 
   // Is shown every tensor that a model reads on the host.
   virtual void Observe(std::span<const std::byte> /*bytes*/) {}
+  virtual void ObserveTable(const HostTable& /*table*/) {}
 
  private:
   std::unique_ptr<Weight> CreateForRole(const StoredMatrix& matrix, const RowRanges& local,
@@ -126,7 +130,7 @@ class SizingLoader final : public WeightLoader {
 };
 
 // Puts copies of weights on the device, holding one matrix of the source at a time. Nothing that it
-// returns refers to the source's files. `ops` must outlive it.
+// returns refers to the source, and only a HostTable to its files. `ops` must outlive it.
 class DeviceLoader final : public WeightLoader {
  public:
   // If there is a `digest`, all that is asked for is added to it, whatever this rank holds of it.
@@ -142,6 +146,7 @@ class DeviceLoader final : public WeightLoader {
   Vector CreateVector(int size, const FloatReader& read, const RowRanges& local,
                       double share) override;
   void Observe(std::span<const std::byte> bytes) override;
+  void ObserveTable(const HostTable& table) override;
 
   Ops& ops_;
   WeightDigest* digest_;

@@ -27,6 +27,8 @@ StoredMatrix ClaimFp4(const Module& module, const char* codes_name, const Encodi
                  scales);
 }
 
+}  // namespace
+
 float ReadGlobalScale(const Tensor& tensor) {
   if (!tensor.shape().empty()) tensor.Expect({1});
   const float scale = tensor.Floats()().front();
@@ -35,8 +37,6 @@ float ReadGlobalScale(const Tensor& tensor) {
   }
   return scale;
 }
-
-}  // namespace
 
 StoredMatrix ClaimModelOptNvfp4(const Module& module) {
   Encoding encoding = kNvfp4;

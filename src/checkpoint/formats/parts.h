@@ -30,6 +30,9 @@ constexpr std::uint8_t FieldOf(std::uint32_t word, int field, int bits) {
 int ChooseBits(const Module& module, const Tensor& codes,
                const std::function<Shape(int bits)>& shape_for);
 
+// Reads the one positive factor of a whole tensor.
+float ReadGlobalScale(const Tensor& tensor);
+
 void RequireWholeWords(const Module& module, const Tensor& codes, int bits);
 
 // Of the group sizes that the config mentions, returns the one that cuts `extent` into `groups`. If
