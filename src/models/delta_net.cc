@@ -1,9 +1,10 @@
 #include "models/delta_net.h"
 
 #include <array>
-#include <vector>
 
 #include <fmt/core.h>
+
+#include "models/short_conv.h"
 
 namespace lockstep {
 namespace {
@@ -24,7 +25,7 @@ struct GatedDeltaNet final : Mixer {
     state->LogDrafts(context, inputs);
     ops.DeltaNet(input, context.input.states, spec, state->States(context.memory), o);
     Normalize(ops, norm, o, o);
-    ops.Glu(kSwiGlu, g, o, out);
+    sigmoid_gate ? ops.SigmoidGate(g, o, out) : ops.Glu(kSwiGlu, g, o, out);
   }
 
   void ReplayDrafts(Ops& ops, std::span<const StateSpan> spans,
@@ -46,6 +47,7 @@ struct GatedDeltaNet final : Mixer {
   LinearWeights gate;
   NormWeights norm;  // Applies to each value head.
   DeltaNetSpec spec;
+  bool sigmoid_gate = false;
 };
 
 // Returns the channels of the queries, keys and values of this rank's heads.
@@ -82,23 +84,6 @@ void LoadByKeyHead(WeightLoader& loader, const std::string& module, int hidden,
   w.b = ba.Load(loader, {0}, WeightRole::kRouter, {split.heads});
 }
 
-Vector LoadTaps(WeightLoader& loader, const std::string& name, const DeltaNetShape& shape,
-                const RowRanges& local_channels) {
-  const int channels = shape.channels();
-  const int width = shape.conv_width;
-  const std::vector<float> stored = loader.ReadFloats(name, {channels, 1, width});
-  std::vector<float> taps(stored.size());
-  RowRanges local;
-  for (int tap = 0; tap < width; ++tap) {
-    for (int channel = 0; channel < channels; ++channel) {
-      taps[tap * channels + channel] = stored[channel * width + tap];
-    }
-    for (const auto [first, count] : local_channels)
-      local.push_back({tap * channels + first, count});
-  }
-  return loader.MakeVector(taps, local);
-}
-
 }  // namespace
 
 DeltaNetOptions ReadDeltaNetOptions(const Config& config, DeltaNetLayout layout, float epsilon) {
@@ -131,10 +116,14 @@ std::unique_ptr<Mixer> DeltaNetOptions::Load(WeightLoader& loader, const std::st
   load(loader, name, hidden, shape, split, *w);
   // This gain is stored as it is, even where all others are stored around zero.
   w->norm = LoadNorm(loader, name + ".norm", shape.value_dim, {.epsilon = epsilon});
-  w->spec = {.shape = local,
-             .conv = LoadTaps(loader, name + ".conv1d.weight", shape, ChannelsOf(split, shape)),
-             .a_log = loader.LoadVector(name + ".A_log", shape.value_heads, 0, {split.heads}),
-             .dt_bias = loader.LoadVector(name + ".dt_bias", shape.value_heads, 0, {split.heads})};
+  w->spec = {
+      .shape = local,
+      .conv = LoadCausalConv(loader, name + ".conv1d", {{shape.channels(), shape.conv_width}},
+                             ChannelsOf(split, shape))
+                  .taps,
+      .a_log = loader.LoadVector(name + ".A_log", shape.value_heads, 0, {split.heads}),
+      .dt_bias = loader.LoadVector(name + ".dt_bias", shape.value_heads, 0, {split.heads})};
+  w->sigmoid_gate = sigmoid_gate;
   w->results = split.columns;
   w->output = LoadSplitLinear(loader, name + ".out_proj", hidden, split.columns.total(), false);
   w->state = StateClaim{.state_floats = local.StateFloats(),

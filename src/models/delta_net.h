@@ -19,6 +19,7 @@ struct DeltaNetOptions {
   DeltaNetShape shape;
   DeltaNetLayout layout = DeltaNetLayout::kSeparate;
   float epsilon = 0;                   // For the norm of each value head.
+  bool sigmoid_gate = false;           // Whether the gate of the result is a sigmoid, and not SiLU.
   std::string module = "linear_attn";  // Its name within the layer.
 
   std::unique_ptr<Mixer> Load(WeightLoader& loader, const std::string& layer, int hidden) const;

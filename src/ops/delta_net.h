@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/ids.h"
+#include "ops/causal_conv.h"
 #include "ops/state_span.h"
 #include "ops/tensor.h"
 
@@ -16,7 +17,7 @@ namespace lockstep {
 
 struct DeltaNetShape {
   static constexpr int kMaxHeadDim = 256;
-  static constexpr int kMaxConvWidth = 8;
+  static constexpr int kMaxConvWidth = CausalConvShape::kMaxWidth;
 
   int key_heads = 0;
   int value_heads = 0;  // A multiple of key_heads. Neighbours share a key head.

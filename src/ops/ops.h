@@ -15,6 +15,7 @@
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
 #include "ops/attention_spec.h"
+#include "ops/causal_conv.h"
 #include "ops/delta_net.h"
 #include "ops/dtype.h"
 #include "ops/elementwise.h"
@@ -22,6 +23,7 @@
 #include "ops/kv_cache.h"
 #include "ops/rope_growth.h"
 #include "ops/sample.h"
+#include "ops/selective_scan.h"
 #include "ops/tensor.h"
 #include "ops/weight.h"
 
@@ -139,7 +141,14 @@ class Ops {
 
   // Normalises each run of gain.size columns by itself: a whole row, or each head. `out` may be
   // `x`.
-  virtual void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) = 0;
+  void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) {
+    GroupRmsNorm(x, gain.size, gain, epsilon, out);
+  }
+
+  // Does the same to each run of `group_size` columns. `gain` covers one run or several, and
+  // repeats along the row.
+  virtual void GroupRmsNorm(Matrix x, int group_size, const Vector& gain, float epsilon,
+                            Matrix out) = 0;
 
   // Applies a gated linear unit. `out` may be either input.
   virtual void Glu(const Activation& activation, Matrix gate, Matrix up, Matrix out) = 0;
@@ -198,8 +207,16 @@ class Ops {
   virtual void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
                         const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) = 0;
 
-  // Lets a device check its kernels for `shape` while a model loads. Throws ConfigError.
+  // These run ops/causal_conv.h and ops/selective_scan.h. They treat spans, states and `out` as
+  // DeltaNet does, and `out` is as wide as x.
+  virtual void CausalConv(Matrix x, std::span<const StateSpan> sequences,
+                          const CausalConvSpec& spec, Matrix states, std::optional<Matrix> out) = 0;
+  virtual void SelectiveScan(const ScanInput& input, std::span<const StateSpan> sequences,
+                             const ScanSpec& spec, Matrix states, std::optional<Matrix> out) = 0;
+
+  // These let a device check its kernels for `shape` while a model loads. They throw ConfigError.
   virtual void PrepareDeltaNet(const DeltaNetShape& /*shape*/) {}
+  virtual void PrepareScan(const ScanShape& /*shape*/) {}
 
   // Chooses a token for each row of `logits`, which it may overwrite.
   virtual void SampleRows(Matrix logits, std::span<const SampleSpec> specs,

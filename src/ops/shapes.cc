@@ -52,9 +52,10 @@ void CheckFactors(Matrix factors, Matrix x, Matrix out) {
         "factors of [{}, {}] for a matrix of [{}, {}]", factors.rows, factors.cols, x.rows, x.cols);
 }
 
-void CheckNorm(Matrix x, const Vector& gain, Matrix out) {
+void CheckNorm(Matrix x, int group_size, const Vector& gain, Matrix out) {
   CheckShape(out, x.rows, x.cols);
-  CHECK(gain.size > 0 && x.cols % gain.size == 0, "{} gains for {} columns", gain.size, x.cols);
+  CHECK(gain.size > 0 && x.cols % gain.size == 0 && group_size > 0 && gain.size % group_size == 0,
+        "{} gains for {} columns in groups of {}", gain.size, x.cols, group_size);
 }
 
 void CheckRotation(Matrix angles, int head_dim, Matrix x) {
@@ -167,6 +168,40 @@ void CheckDeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequen
             spec.dt_bias.size == heads,
         "parameters of {}, {} and {}", spec.conv.size, spec.a_log.size, spec.dt_bias.size);
   for (const StateSpan& span : sequences) CheckSpan(span, qkv.rows, states.rows);
+}
+
+void CheckCausalConv(Matrix x, std::span<const StateSpan> sequences, const CausalConvSpec& spec,
+                     Matrix states, std::optional<Matrix> out) {
+  const CausalConvShape& shape = spec.shape;
+  CHECK(shape.width > 0 && shape.width <= CausalConvShape::kMaxWidth && shape.dilation > 0 &&
+            shape.past_rows() <= CausalConvShape::kMaxPastRows,
+        "a convolution of {} taps, {} rows apart", shape.width, shape.dilation);
+  CheckShape(x, x.rows, shape.channels);
+  if (out) CheckShape(*out, x.rows, x.cols);
+  CheckShape(states, states.rows, shape.StateFloats());
+  CHECK(spec.taps.size == shape.width * x.cols, "{} taps for {} channels", spec.taps.size, x.cols);
+  CHECK(!spec.bias || spec.bias->size == x.cols, "{} biases", spec.bias->size);
+  for (const StateSpan& span : sequences) CheckSpan(span, x.rows, states.rows);
+}
+
+void CheckScan(const ScanInput& input, std::span<const StateSpan> sequences, const ScanSpec& spec,
+               Matrix states, std::optional<Matrix> out) {
+  const auto [groups, heads, head_dim, state_size] = spec.shape;
+  CHECK(groups > 0 && heads > 0 && heads % groups == 0, "{} heads in {} groups", heads, groups);
+  CHECK(std::min(state_size, head_dim) > 0 &&
+            std::max(state_size, head_dim) <= ScanShape::kMaxDim &&
+            state_size % ScanShape::kStateMultiple == 0,
+        "a state of {} by {}", state_size, head_dim);
+  const int rows = input.x.rows;
+  CheckShape(input.x, rows, heads * head_dim);
+  CheckShape(input.b, rows, groups * state_size);
+  CheckShape(input.c, rows, groups * state_size);
+  CheckShape(input.dt, rows, heads);
+  if (out) CheckShape(*out, rows, input.x.cols);
+  CheckShape(states, states.rows, spec.shape.StateFloats());
+  CHECK(spec.a_log.size == heads && spec.dt_bias.size == heads && spec.skip.size == heads,
+        "parameters of {}, {} and {}", spec.a_log.size, spec.dt_bias.size, spec.skip.size);
+  for (const StateSpan& span : sequences) CheckSpan(span, rows, states.rows);
 }
 
 }  // namespace lockstep

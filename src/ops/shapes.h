@@ -13,7 +13,7 @@ namespace lockstep {
 void CheckShape(Matrix x, int rows, int cols);
 void CheckSize(Matrix x, std::size_t size);
 void CheckFactors(Matrix factors, Matrix x, Matrix out);
-void CheckNorm(Matrix x, const Vector& gain, Matrix out);
+void CheckNorm(Matrix x, int group_size, const Vector& gain, Matrix out);
 void CheckRotation(Matrix angles, int head_dim, Matrix x);
 void CheckConvolution(Matrix x, std::span<const int> offsets, const Vector& base, Matrix deltas,
                       Matrix out);
@@ -30,5 +30,9 @@ void CheckAttention(Matrix q, Matrix k, std::span<const SequenceSpan> sequences,
 
 void CheckDeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
                    const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out);
+void CheckCausalConv(Matrix x, std::span<const StateSpan> sequences, const CausalConvSpec& spec,
+                     Matrix states, std::optional<Matrix> out);
+void CheckScan(const ScanInput& input, std::span<const StateSpan> sequences, const ScanSpec& spec,
+               Matrix states, std::optional<Matrix> out);
 
 }  // namespace lockstep

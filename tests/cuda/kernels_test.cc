@@ -237,6 +237,24 @@ TEST(Kernels, DeltaNetHasTheRecipesBits) {
   }
 }
 
+TEST(Kernels, CausalConvHasTheRecipesBits) {
+  ExpectTheCpusBits([](Recorder& recorder) {
+    RunCausalConv(recorder, {300, 4}, 7);
+    RunCausalConv(recorder, {5, 5, 8}, 40);
+    RunCausalConv(recorder, {17, 1}, 3);
+  });
+}
+
+TEST(Kernels, SelectiveScanHasTheRecipesBits) {
+  ExpectTheCpusBits([](Recorder& recorder) {
+    RunScan(recorder, {2, 4, 35, 20}, 11);
+    RunScan(recorder, {1, 2, 64, 128}, 18);
+    RunScan(recorder, {1, 1, 3, 256}, 3);
+  });
+  ExpectTheCpusBits([](Recorder& recorder) { RunScan(recorder, {1, 2, 6, 8}, 13); },
+                    {.wave_bytes = 3 * 128});
+}
+
 TEST(Kernels, SamplingHasTheRecipesBits) {
   ExpectTheCpusBits([](Recorder& recorder) {
     for (const int tokens : {1, 3, 65, 700}) RunSampling(recorder, FullRun() ? 2000 : 100, tokens);

@@ -131,8 +131,10 @@ TEST_F(SelfCheck, CoversEachKindOfCacheStateAndWeightOnFirstUse) {
                            [&] { ops->CreateKvCache({1, 1, 8, 16, DType::kFloat8E5M2}, 1); });
   Plant(cuda::kMergeSpans, [](cuda::AttentionArgs& args) { args.sinks = nullptr; });
   ExpectError<ConfigError>("MergeSpans", [&] { ops->CreateKvCache({1, 1, 8}, 1); });
-  Plant(cuda::kSaveHistory, [](cuda::DeltaArgs& args) { args.run_count = 1; });
+  Plant(cuda::kSaveHistory, [](cuda::ConvArgs& args) { args.run_count = 1; });
   ExpectError<ConfigError>("SaveHistory", [&] { ops->PrepareDeltaNet({1, 1, 8, 8, 4}); });
+  Plant(cuda::kPrepareScan, [](cuda::ScanArgs& args) { args.limits = {}; });
+  ExpectError<ConfigError>("PrepareScan", [&] { ops->PrepareScan({1, 1, 8, 8}); });
   Plant(cuda::kEmbed, [](cuda::EmbedArgs& args) { args.table.input_order = nullptr; });
   Recorder recorder(*ops);
   ExpectError<ConfigError>("kernel Embed.",

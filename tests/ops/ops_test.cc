@@ -43,6 +43,15 @@ TEST(RmsNorm, NormalisesEachRunByItself) {
   }
 }
 
+TEST(RmsNorm, GroupsHaveGainsOfTheirOwn) {
+  const std::vector<float> actual = Unanimous([&](Ops& ops) {
+    std::vector<float> x{3, -3, 0.5F, 0.5F, -8, 8, 2, 2};
+    ops.GroupRmsNorm(View(x, 8), 2, ToVector(ops, {1, 2, 3, 4}), 0, View(x, 8));
+    return x;
+  });
+  EXPECT_LT(WorstError(actual, std::vector<double>{1, -2, 3, 4, -1, 2, 3, 4}), 5e-7);
+}
+
 TEST(SwiGlu, FollowsTheFormulaAndWritesOnlyItsColumns) {
   for (const int cols : {3, 16, 1001}) {
     std::vector<float> x = RandomNormal(13 * 2 * cols, 1, 5);
@@ -335,9 +344,10 @@ TEST(SelfCheck, CatchesAFaultInEachKernel) {
   expect_caught("addition", [&](auto& kernels) { kernels.rows.add_scaled = nothing; });
   expect_caught("rotary", [&](auto& kernels) { kernels.rows.rotate = nothing; });
   expect_caught("attention", [&](auto& kernels) { kernels.attention.merge = nothing; });
-  expect_caught("DeltaNet", [&](auto& kernels) { kernels.delta.convolve = nothing; });
-  expect_caught("DeltaNet", [&](auto& kernels) { kernels.delta.normalize = nothing; });
-  expect_caught("DeltaNet", [&](auto& kernels) { kernels.delta.advance = nothing; });
+  expect_caught("DeltaNet", [&](auto& kernels) { kernels.recurrence.convolve = nothing; });
+  expect_caught("DeltaNet", [&](auto& kernels) { kernels.recurrence.normalize = nothing; });
+  expect_caught("DeltaNet", [&](auto& kernels) { kernels.recurrence.advance = nothing; });
+  expect_caught("scan", [&](auto& kernels) { kernels.recurrence.scan = nothing; });
   expect_caught("experts",
                 [](auto& kernels) { kernels.sampling.sum_exp = [](auto...) { return 1.0; }; });
   expect_caught("sampling",

@@ -23,7 +23,7 @@ PortableOps::PortableOps(const CpuOptions& options, const VectorKernels& kernels
       pool_(options.threads),
       linear_(pool_, options.isa, options.dtype),
       attention_(pool_, kernels.attention),
-      recurrence_(pool_, kernels.delta),
+      recurrence_(pool_, kernels.recurrence),
       mixture_(pool_, linear_, kernels.rows),
       samplers_(options.threads, Sampler(kernels.sampling)) {}
 
@@ -156,11 +156,13 @@ void PortableOps::Map(const Elementwise& function, Matrix x) {
   });
 }
 
-void PortableOps::RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) {
-  CheckNorm(x, gain, out);
+void PortableOps::GroupRmsNorm(Matrix x, int group_size, const Vector& gain, float epsilon,
+                               Matrix out) {
+  CheckNorm(x, group_size, gain, out);
   ForEachItem(pool_, x.rows, x.cols, [&](int row, int) {
-    for (int at = 0; at < x.cols; at += gain.size) {
-      rows_.rms_norm(x.Row(row) + at, gain.data.get(), gain.size, epsilon, out.Row(row) + at);
+    for (int at = 0; at < x.cols; at += group_size) {
+      rows_.rms_norm(x.Row(row) + at, gain.data.get() + at % gain.size, group_size, epsilon,
+                     out.Row(row) + at);
     }
   });
 }
@@ -258,7 +260,17 @@ void PortableOps::StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const Attenti
 
 void PortableOps::DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
                            const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) {
-  recurrence_.Run(input, sequences, spec, states, out);
+  recurrence_.DeltaNet(input, sequences, spec, states, out);
+}
+
+void PortableOps::CausalConv(Matrix x, std::span<const StateSpan> sequences,
+                             const CausalConvSpec& spec, Matrix states, std::optional<Matrix> out) {
+  recurrence_.CausalConv(x, sequences, spec, states, out);
+}
+
+void PortableOps::SelectiveScan(const ScanInput& input, std::span<const StateSpan> sequences,
+                                const ScanSpec& spec, Matrix states, std::optional<Matrix> out) {
+  recurrence_.SelectiveScan(input, sequences, spec, states, out);
 }
 
 void PortableOps::SampleRows(Matrix logits, std::span<const SampleSpec> specs,

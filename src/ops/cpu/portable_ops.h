@@ -42,7 +42,8 @@ class PortableOps : public Ops {
   void Scale(const Vector& factors, Matrix x) override;
   void Multiply(Matrix factors, Matrix x, Matrix out) override;
   void Map(const Elementwise& function, Matrix x) override;
-  void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override;
+  void GroupRmsNorm(Matrix x, int group_size, const Vector& gain, float epsilon,
+                    Matrix out) override;
   void Glu(const Activation& activation, Matrix gate, Matrix up, Matrix out) override;
   void SigmoidGate(Matrix gate, Matrix x, Matrix out) override;
   void Convolve(Matrix x, std::span<const int> offsets, const Vector& base, Matrix deltas,
@@ -57,6 +58,10 @@ class PortableOps : public Ops {
   void StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec) override;
   void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
                 const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) override;
+  void CausalConv(Matrix x, std::span<const StateSpan> sequences, const CausalConvSpec& spec,
+                  Matrix states, std::optional<Matrix> out) override;
+  void SelectiveScan(const ScanInput& input, std::span<const StateSpan> sequences,
+                     const ScanSpec& spec, Matrix states, std::optional<Matrix> out) override;
   void SampleRows(Matrix logits, std::span<const SampleSpec> specs, std::span<Sample> out) override;
 
  private:

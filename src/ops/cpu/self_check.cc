@@ -45,6 +45,8 @@ void RequireSameBits(Ops& tested, Ops& scalar) {
     RunDeltaNet(recorder,
                 {.key_heads = 1, .value_heads = 1, .key_dim = 20, .value_dim = 40, .conv_width = 4},
                 3);
+    RunCausalConv(recorder, {.channels = 20, .width = 3, .dilation = 2}, 3);
+    RunScan(recorder, {.groups = 1, .heads = 1, .head_dim = 20, .state_size = 36}, 3);
     RunMixture(recorder,
                {.storages = std::array{Storage{kFloat32}},
                 .experts = 3,

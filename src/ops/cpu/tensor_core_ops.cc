@@ -17,7 +17,7 @@ class TensorCoreOps final : public PortableOps {
   TensorCoreOps(const CpuOptions& options, const VectorKernels& kernels)
       : PortableOps(options, kernels),
         arithmetic_(options.arithmetic),
-        delta_kernels_(TensorCoreDeltaKernels(kernels.delta)),
+        delta_kernels_(TensorCoreDeltaKernels(kernels.recurrence)),
         recurrence_(PortableOps::HostThreads(), delta_kernels_),
         products_(*this, options.arithmetic, options.dtype) {
     CHECK(SizeOf(options.dtype) == 2, "tensor cores for {}", NameOf(options.dtype));
@@ -27,7 +27,7 @@ class TensorCoreOps final : public PortableOps {
 
   void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
                 const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) override {
-    recurrence_.Run(input, sequences, spec, states, out);
+    recurrence_.DeltaNet(input, sequences, spec, states, out);
   }
 
   // No tensor core takes float32, so a cache of that type keeps the portable recipe.
@@ -80,7 +80,7 @@ class TensorCoreOps final : public PortableOps {
 
  private:
   Arithmetic arithmetic_;
-  DeltaKernels delta_kernels_;
+  RecurrenceKernels delta_kernels_;
   Recurrence recurrence_;
   TensorCoreProducts products_;
 };

@@ -40,7 +40,7 @@ void AdvanceInEightParts(const DeltaRow* rows, int count, int key_dim, int value
 
 }  // namespace
 
-DeltaKernels TensorCoreDeltaKernels(DeltaKernels portable) {
+RecurrenceKernels TensorCoreDeltaKernels(RecurrenceKernels portable) {
   portable.advance = AdvanceInEightParts;
   return portable;
 }

@@ -132,8 +132,9 @@ class GpuOps final : public CudaOps {
     Ops::GatedLinear(x, activation, gate, up);
   }
 
-  void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) override {
-    cuda::RmsNorm(*launcher_, x, gain, epsilon, out);
+  void GroupRmsNorm(Matrix x, int group_size, const Vector& gain, float epsilon,
+                    Matrix out) override {
+    cuda::RmsNorm(*launcher_, x, group_size, gain, epsilon, out);
   }
 
   void Glu(const Activation& activation, Matrix gate, Matrix up, Matrix out) override {
@@ -191,7 +192,18 @@ class GpuOps final : public CudaOps {
     cuda::DeltaNet(context_, input, sequences, spec, states, out);
   }
 
+  void CausalConv(Matrix x, std::span<const StateSpan> sequences, const CausalConvSpec& spec,
+                  Matrix states, std::optional<Matrix> out) override {
+    cuda::CausalConv(context_, x, sequences, spec, states, out);
+  }
+
+  void SelectiveScan(const ScanInput& input, std::span<const StateSpan> sequences,
+                     const ScanSpec& spec, Matrix states, std::optional<Matrix> out) override {
+    cuda::SelectiveScan(context_, input, sequences, spec, states, out);
+  }
+
   void PrepareDeltaNet(const DeltaNetShape& shape) override { check_.CheckDeltaNet(shape); }
+  void PrepareScan(const ScanShape& shape) override { check_.CheckScan(shape); }
 
   void SampleRows(Matrix logits, std::span<const SampleSpec> specs,
                   std::span<Sample> out) override {

@@ -74,15 +74,16 @@ void Glu(Launcher& launcher, const Activation& activation, Matrix gate, Matrix u
                GluArgs{PairsOf(gate, up, out), activation});
 }
 
-void RmsNorm(Launcher& launcher, Matrix x, const Vector& gain, float epsilon, Matrix out) {
-  CheckNorm(x, gain, out);
-  const int runs = x.cols / gain.size;
-  const int width = std::clamp(Padded(gain.size / 8), 16, kRowThreads);
+void RmsNorm(Launcher& launcher, Matrix x, int group_size, const Vector& gain, float epsilon,
+             Matrix out) {
+  CheckNorm(x, group_size, gain, out);
+  const int runs = x.cols / group_size;
+  const int width = std::clamp(Padded(group_size / 8), 16, kRowThreads);
   const int wanted = Padded(x.rows) * runs;
   const int height = std::min(RoundUp(std::max(wanted, 1), 2), kRowThreads / width);
-  launcher.Add(
-      kRmsNorm, {{std::max(CeilDiv(wanted, height), 1)}, {width, height}},
-      NormArgs{ViewOf(x), TypedViewOf(out), x.rows, runs, gain.size, gain.data.get(), epsilon});
+  launcher.Add(kRmsNorm, {{std::max(CeilDiv(wanted, height), 1)}, {width, height}},
+               NormArgs{ViewOf(x), TypedViewOf(out), x.rows, runs, group_size, gain.data.get(),
+                        gain.size, epsilon});
 }
 
 void Convolve(Launcher& launcher, Matrix x, std::span<const int> offsets, const Vector& base,

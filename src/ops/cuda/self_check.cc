@@ -54,6 +54,7 @@ void SelfCheck::CheckCommon() {
     RunRows(recorder, 2, 600);
     RunOperandRows(recorder, 3, 36);
     RunReplay(recorder);
+    RunCausalConv(recorder, {.channels = 20, .width = 3, .dilation = 2}, 6);
     RunMixture(recorder,
                {.storages = storages, .shared = false, .normalize = false, .clamped = true},
                std::array{3});
@@ -108,6 +109,16 @@ void SelfCheck::CheckDeltaNet(const DeltaNetShape& shape) {
   CheckOnce(
       fmt::format("states of {} by {} by {}", shape.key_dim, shape.value_dim, shape.conv_width),
       [&](Recorder& recorder) { RunDeltaNet(recorder, small, 6); });
+}
+
+void SelfCheck::CheckScan(const ScanShape& shape) {
+  CheckOnce(
+      fmt::format("scans of {} by {}", shape.state_size, shape.head_dim), [&](Recorder& recorder) {
+        RunScan(
+            recorder,
+            {.groups = 1, .heads = 2, .head_dim = shape.head_dim, .state_size = shape.state_size},
+            10);
+      });
 }
 
 void SelfCheck::CheckOnce(const std::string& kind, const std::function<void(Recorder&)>& work) {

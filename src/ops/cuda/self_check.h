@@ -17,11 +17,12 @@ class SelfCheck {
  public:
   SelfCheck(Ops& gpu, Launcher& launcher, const CudaOptions& options);
 
-  // Checks row operations, experts, sampling, and the replay of a graph.
+  // Checks row operations, the causal convolution, experts, sampling, and the replay of a graph.
   void CheckCommon();
   void CheckWeight(const HostMatrix& source, Quantization quantization);
   void CheckCache(const KvShape& shape);
   void CheckDeltaNet(const DeltaNetShape& shape);
+  void CheckScan(const ScanShape& shape);
 
  private:
   void CheckOnce(const std::string& kind, const std::function<void(self_check::Recorder&)>& work);

@@ -6,7 +6,9 @@
 #include <cmath>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <numeric>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -107,6 +109,39 @@ SampleSpec RandomSpec(Recorder& recorder, int row, int tokens) {
   return spec;
 }
 
+// The rows that RunSpans needs beyond its longest prompt.
+constexpr int kExtraSpanRows = 5;
+
+using StatefulOperation =
+    std::function<void(std::span<const StateSpan>, Matrix states, std::optional<Matrix> out)>;
+
+// Runs an operation that has `floats` of state and `cols` results for each row.
+void RunSpans(Recorder& recorder, const std::string& name, int floats, int cols, int rows,
+              const StatefulOperation& run) {
+  Ops& ops = recorder.ops();
+  // The slots start out as NaNs, and have other layers' state between them.
+  const Buffer pool = ops.Allocate(4 * (floats + 16));
+  const Matrix states{pool.get() + 16, 4, floats, floats + 16};
+  ops.Upload(std::vector(4 * (floats + 16), std::nanf("")),
+             {pool.get(), 4, floats + 16, floats + 16});
+  const Matrix out = RandomView(recorder, rows + kExtraSpanRows, cols);
+
+  const std::array snapshots{Snapshot{1, 2}, Snapshot{rows - 1, 3}};
+  run(std::array{StateSpan{.rows = rows, .slot = 0, .snapshots = snapshots},
+                 StateSpan{.first_row = rows + 1, .rows = 4, .drafts = 3, .slot = 1}},
+      states, out);
+  recorder.Record(name, Whole(out));
+  run(std::array{StateSpan{.first_row = rows + 2, .rows = 2, .from = 1, .slot = 1}}, states,
+      std::nullopt);
+  const std::array back{Snapshot{1, 3}};
+  run(std::array{StateSpan{.rows = 2, .drafts = 1, .from = 1, .slot = 1},
+                 StateSpan{.first_row = 2, .rows = 2, .from = 3, .slot = 0, .snapshots = back},
+                 StateSpan{.first_row = 4, .rows = 1, .from = 2, .slot = 2}},
+      states, out);
+  run(std::array{StateSpan{.first_row = 5, .rows = 1, .from = 3, .slot = 3}}, states, out);
+  recorder.Record(name + " from saved states", Whole(out));
+}
+
 }  // namespace
 
 std::unique_ptr<Weight> RandomWeight(Recorder& recorder, const Storage& storage, int outputs,
@@ -147,6 +182,8 @@ void RunRows(Recorder& recorder, int rows, int size) {
   const std::vector<int> order = Shuffled(recorder, rows);
   ops.RmsNorm(x, recorder.RandomVector(size), 1e-5F, out);
   recorder.Record("RMS normalisation", Whole(out));
+  ops.GroupRmsNorm(x, size, recorder.RandomVector(x.cols), 1e-5F, out);
+  recorder.Record("RMS normalisation by groups", Whole(out));
   ops.Glu(kSwiGlu, x, out, out);
   recorder.Record("SwiGLU", Whole(out));
   ops.Glu(kGeGlu, x, out, out);
@@ -359,41 +396,50 @@ void RunAttention(Recorder& recorder, const AttentionCase& attention) {
 }
 
 void RunDeltaNet(Recorder& recorder, const DeltaNetShape& shape, int rows) {
-  Ops& ops = recorder.ops();
-  // The slots start out as NaNs, and have other layers' state between them.
-  const int floats = shape.StateFloats();
-  const Buffer pool = ops.Allocate(4 * (floats + 16));
-  const Matrix states{pool.get() + 16, 4, floats, floats + 16};
-  ops.Upload(std::vector(4 * (floats + 16), std::nanf("")),
-             {pool.get(), 4, floats + 16, floats + 16});
   const DeltaNetSpec spec{.shape = shape,
                           .conv = recorder.RandomVector(shape.conv_width * shape.channels()),
                           .a_log = recorder.RandomVector(shape.value_heads),
                           .dt_bias = recorder.RandomVector(shape.value_heads)};
-  const int total = rows + 5;
+  const int total = rows + kExtraSpanRows;
   const DeltaNetInput input{RandomView(recorder, total, shape.channels()),
                             RandomView(recorder, total, shape.value_heads),
                             RandomView(recorder, total, shape.value_heads)};
-  const Matrix out = RandomView(recorder, total, shape.value_heads * shape.value_dim);
+  RunSpans(recorder, "Gated DeltaNet", shape.StateFloats(), shape.value_heads * shape.value_dim,
+           rows, [&](auto spans, Matrix states, auto out) {
+             recorder.ops().DeltaNet(input, spans, spec, states, out);
+           });
+}
 
-  const std::array snapshots{Snapshot{1, 2}, Snapshot{rows - 1, 3}};
-  ops.DeltaNet(input,
-               std::array{StateSpan{.rows = rows, .slot = 0, .snapshots = snapshots},
-                          StateSpan{.first_row = rows + 1, .rows = 4, .drafts = 3, .slot = 1}},
-               spec, states, out);
-  recorder.Record("Gated DeltaNet", Whole(out));
-  ops.DeltaNet(input, std::array{StateSpan{.first_row = rows + 2, .rows = 2, .from = 1, .slot = 1}},
-               spec, states, std::nullopt);
-  const std::array back{Snapshot{1, 3}};
-  ops.DeltaNet(
-      input,
-      std::array{StateSpan{.rows = 2, .drafts = 1, .from = 1, .slot = 1},
-                 StateSpan{.first_row = 2, .rows = 2, .from = 3, .slot = 0, .snapshots = back},
-                 StateSpan{.first_row = 4, .rows = 1, .from = 2, .slot = 2}},
-      spec, states, out);
-  ops.DeltaNet(input, std::array{StateSpan{.first_row = 5, .rows = 1, .from = 3, .slot = 3}}, spec,
-               states, out);
-  recorder.Record("Gated DeltaNet from saved states", Whole(out));
+void RunCausalConv(Recorder& recorder, const CausalConvShape& shape, int rows) {
+  CausalConvSpec spec{.shape = shape, .taps = recorder.RandomVector(shape.width * shape.channels)};
+  const Matrix x = RandomView(recorder, rows + kExtraSpanRows, shape.channels);
+  const auto run = [&](const char* name) {
+    RunSpans(recorder, name, shape.StateFloats(), shape.channels, rows,
+             [&](auto spans, Matrix states, auto out) {
+               recorder.ops().CausalConv(x, spans, spec, states, out);
+             });
+  };
+  run("a causal convolution");
+  spec.bias = recorder.RandomVector(shape.channels);
+  spec.silu = true;
+  run("a causal convolution with a bias and SiLU");
+}
+
+void RunScan(Recorder& recorder, const ScanShape& shape, int rows) {
+  const ScanSpec spec{.shape = shape,
+                      .a_log = recorder.RandomVector(shape.heads),
+                      .dt_bias = recorder.RandomVector(shape.heads),
+                      .skip = recorder.RandomVector(shape.heads),
+                      .limits = {.least = 0.4F, .most = 1.1F}};
+  const int total = rows + kExtraSpanRows;
+  const ScanInput input{RandomView(recorder, total, shape.heads * shape.head_dim),
+                        RandomView(recorder, total, shape.groups * shape.state_size),
+                        RandomView(recorder, total, shape.groups * shape.state_size),
+                        RandomView(recorder, total, shape.heads)};
+  RunSpans(recorder, "a selective scan", shape.StateFloats(), input.x.cols, rows,
+           [&](auto spans, Matrix states, auto out) {
+             recorder.ops().SelectiveScan(input, spans, spec, states, out);
+           });
 }
 
 void RunSampling(Recorder& recorder, int rows, int tokens) {

@@ -64,8 +64,10 @@ struct AttentionCase {
 };
 void RunAttention(Recorder& recorder, const AttentionCase& attention);
 
-// Runs prompts of up to `rows` with snapshots, then drafts, and then their replay.
+// These run prompts of up to `rows` with snapshots, then drafts, and then their replay.
 void RunDeltaNet(Recorder& recorder, const DeltaNetShape& shape, int rows);
+void RunCausalConv(Recorder& recorder, const CausalConvShape& shape, int rows);
+void RunScan(Recorder& recorder, const ScanShape& shape, int rows);
 
 // Samples with random combinations of all options.
 void RunSampling(Recorder& recorder, int rows, int tokens);

@@ -105,7 +105,7 @@ struct AttentionKernels {
   void (*finish)(const HeadVector& total, int head_dim, float* out);
 };
 
-// What one row brings to one head of a Gated DeltaNet.
+// What one row brings to one head of a Gated DeltaNet. Zeros pad each array to whole vectors.
 struct alignas(64) DeltaRow {
   float query[DeltaNetShape::kMaxHeadDim];
   float key[DeltaNetShape::kMaxHeadDim];
@@ -115,23 +115,44 @@ struct alignas(64) DeltaRow {
   float* out;  // Null in all the rows of a call or in none. If null, `query` is not read.
 };
 
-struct DeltaKernels {
-  // out = SiLU(the sum of inputs[j] * the taps from j * tap_stride on), for j below `width`. Pads
-  // `out` with zeros to whole vectors, which the other two kernels count on.
-  void (*convolve)(const float* const* inputs, int width, const float* taps,
-                   std::ptrdiff_t tap_stride, int count, float* out);
+// What one row brings to one head of a selective scan.
+struct ScanRow {
+  const float* x;
+  const float* b;
+  const float* c;
+  float alpha;
+  float step;
+  float skip;
+  float* out;  // Null in all the rows of a call or in none.
+};
+
+// Some channels of a causal convolution.
+struct ConvTaps {
+  const float* taps;  // Those for input j begin at j * stride.
+  std::ptrdiff_t stride;
+  int width;
+  const float* bias;  // Optional.
+  bool silu;
+};
+
+struct RecurrenceKernels {
+  // Convolves `count` channels of one row. `inputs` has a row for each tap.
+  void (*convolve)(const float* const* inputs, const ConvTaps& conv, int count, float* out);
   // Scales `x` to that Euclidean length.
   void (*normalize)(float* x, int count, float length);
   // Takes S through one row or more. It is kept in strips of columns, each [key_dim, kLanes]. `to`
   // may be `from`.
   void (*advance)(const DeltaRow* rows, int count, int key_dim, int value_dim, const float* from,
                   float* to);
+  // Does the same for a selective scan, whose strips have their rows in the order of its sums.
+  void (*scan)(const ScanRow* rows, int count, int state_size, int head_dim, const float* from,
+               float* to);
 };
 
 struct VectorKernels {
   RowKernels rows;
   AttentionKernels attention;
-  DeltaKernels delta;
+  RecurrenceKernels recurrence;
   SamplingKernels sampling;
 };
 

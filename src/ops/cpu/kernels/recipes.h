@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ops/cpu/kernels/attention_kernels.h"
-#include "ops/cpu/kernels/delta_kernels.h"
 #include "ops/cpu/kernels/kernels.h"
+#include "ops/cpu/kernels/recurrence_kernels.h"
 #include "ops/cpu/kernels/row_kernels.h"
 #include "ops/cpu/kernels/sampling_kernels.h"
 
@@ -13,7 +13,7 @@ template <typename Unit>
 consteval VectorKernels CompileRecipes() {
   using Rows = RowRecipes<Unit>;
   using Attention = AttentionRecipes<Unit>;
-  using Delta = DeltaRecipes<Unit>;
+  using Recurrence = RecurrenceRecipes<Unit>;
   using Sampling = SamplingRecipes<Unit>;
   return {
       .rows = {.rms_norm = Rows::RmsNorm,
@@ -29,9 +29,10 @@ consteval VectorKernels CompileRecipes() {
       .attention = {.attend = Attention::Attend,
                     .merge = Attention::Merge,
                     .finish = Attention::Finish},
-      .delta = {.convolve = Delta::Convolve,
-                .normalize = Delta::Normalize,
-                .advance = Delta::Advance},
+      .recurrence = {.convolve = Recurrence::Convolve,
+                     .normalize = Recurrence::Normalize,
+                     .advance = Recurrence::Advance,
+                     .scan = Recurrence::Scan},
       .sampling = {.summarize = Sampling::Summarize,
                    .rescale = Sampling::Rescale,
                    .sum_exp = Sampling::SumExp,

@@ -1,4 +1,5 @@
-// Gated DeltaNet. Only S depends on the row before, so all else is computed for every row at once.
+// The operations that keep a state for each sequence. Only S depends on the row before, so all else
+// is computed for every row at once.
 
 #include "ops/cuda/kernels/recurrence.h"
 
@@ -8,9 +9,53 @@ namespace lockstep::cuda {
 namespace {
 
 // A channel before the convolution. Rows before the run's first are negative.
-__device__ inline float InputAt(const DeltaArgs& a, const StateRun& run, int row, int channel) {
-  if (row >= 0) return a.qkv.Row(run.first_row + row)[channel];
-  return run.from < 0 ? 0 : a.History(run.from)[(a.conv_width - 1 + row) * a.channels() + channel];
+__device__ inline float InputAt(const Convolution& conv, const StateRun& run, int row,
+                                int channel) {
+  if (row >= 0) return conv.x.Row(run.first_row + row)[channel];
+  if (run.from < 0) return 0;
+  return conv.history.Row(run.from)[(conv.shape.past_rows() + row) * conv.shape.channels + channel];
+}
+
+__device__ inline float ConvolvedAt(const Convolution& conv, const StateRun& run, int row,
+                                    int channel) {
+  const CausalConvShape& shape = conv.shape;
+  float sum = conv.bias != nullptr ? conv.bias[channel] : 0;
+  for (int tap = 0; tap < shape.width; ++tap) {
+    sum = fmaf(conv.taps[tap * shape.channels + channel],
+               InputAt(conv, run, row - shape.past_rows() + tap * shape.dilation, channel), sum);
+  }
+  return conv.silu ? sum / (1 + math::Exp(-sum)) : sum;
+}
+
+__global__ void ConvolveRuns(const ConvArgs* args) {
+  const ConvArgs a = *args;
+  const int channel = Block().y * Threads().x + Thread().x;
+  if (Block().x >= a.rows || channel >= a.conv.shape.channels) return;
+  const StateRun run = a.runs[a.run_of_row[Block().x]];
+  const int row = Block().x - run.first_prepared;
+  a.out.Row(run.first_row + row)[channel] = ConvolvedAt(a.conv, run, row, channel);
+}
+
+__global__ void PrepareScan(const ScanArgs* args) {
+  const ScanArgs a = *args;
+  const int column = Block().y * Threads().x + Thread().x;
+  const int head = column - a.channels();  // If this thread computes a step.
+  if (Block().x >= a.rows || head >= a.value_heads) return;
+  const StateRun run = a.runs[a.run_of_row[Block().x]];
+  const int row = run.first_row + Block().x - run.first_prepared;
+  const int keys = a.key_heads * a.key_dim;
+  float* const prepared = a.prepared.Row(Block().x) + column;
+  if (column < keys) {
+    *prepared = a.c.Row(row)[column];
+  } else if (column < 2 * keys) {
+    *prepared = a.b.Row(row)[column - keys];
+  } else if (head < 0) {
+    *prepared = a.x.Row(row)[column - 2 * keys];
+  } else {
+    const double step = a.limits.Clamp(math::Softplus(a.dt.Row(row)[head] + a.dt_bias[head]));
+    prepared[0] = math::Exp(static_cast<float>(-math::Exp(double{a.a_log[head]}) * step));
+    prepared[a.value_heads] = static_cast<float>(step);
+  }
 }
 
 struct PrepareShared {
@@ -32,12 +77,7 @@ __global__ void PrepareDelta(const DeltaArgs* args) {
   float* const values = Shared<PrepareShared>().values[Thread().y];
 
   for (int i = lane; i < count; i += kWarp) {
-    float sum = 0;
-    for (int tap = 0; tap < a.conv_width; ++tap) {
-      sum = fmaf(a.conv[tap * a.channels() + first + i],
-                 InputAt(a, run, row - (a.conv_width - 1) + tap, first + i), sum);
-    }
-    (head < 0 ? values : prepared + first)[i] = sum / (1 + math::Exp(-sum));
+    (head < 0 ? values : prepared + first)[i] = ConvolvedAt(a.conv, run, row, first + i);
   }
 
   if (head < 0) {
@@ -67,7 +107,7 @@ struct alignas(16) AdvanceShared {
 // memory, as [4 rows, lane], until a slot is to get it.
 class StateColumn {
  public:
-  __device__ StateColumn(const DeltaArgs& a, const StateRun& run)
+  __device__ StateColumn(const AdvanceArgs& a, const StateRun& run)
       : a_(a),
         run_(run),
         column_(Block().z * kWarp + Thread().x),
@@ -173,7 +213,7 @@ class StateColumn {
     }
   }
 
-  const DeltaArgs& a_;
+  const AdvanceArgs& a_;
   const StateRun& run_;
   int column_;
   int quads_;
@@ -184,8 +224,8 @@ class StateColumn {
   float recalled_ = 0;  // S^T k, for the next row's key.
 };
 
-__global__ void AdvanceDelta(const DeltaArgs* args) {
-  const DeltaArgs a = *args;
+__global__ void AdvanceDelta(const AdvanceArgs* args) {
+  const AdvanceArgs a = *args;
   if (Block().x >= a.run_count) return;
   const StateRun run = a.runs[Block().x];
   StateColumn column(a, run);
@@ -197,21 +237,21 @@ __global__ void AdvanceDelta(const DeltaArgs* args) {
   }
 }
 
-__global__ void SaveHistory(const DeltaArgs* args) {
-  const DeltaArgs a = *args;
+__global__ void SaveHistory(const ConvArgs* args) {
+  const ConvArgs a = *args;
   const int channel = Block().y * Threads().x + Thread().x;
-  if (Block().x >= a.run_count || channel >= a.channels()) return;
+  if (Block().x >= a.run_count || channel >= a.conv.shape.channels) return;
   const StateRun run = a.runs[Block().x];
-  const int past_rows = a.conv_width - 1;
+  const int past_rows = a.conv.shape.past_rows();
   // Any of the slots may be the one that the run starts from.
-  float before[DeltaNetShape::kMaxConvWidth - 1];
-  for (int i = 0; i < past_rows; ++i) before[i] = InputAt(a, run, i - past_rows, channel);
+  float before[CausalConvShape::kMaxPastRows];
+  for (int i = 0; i < past_rows; ++i) before[i] = InputAt(a.conv, run, i - past_rows, channel);
   for (int i = 0; i <= run.snapshots; ++i) {
     const Snapshot stop = a.Stop(run, i);
     for (int past = 0; past < past_rows; ++past) {
       const int row = stop.rows - past_rows + past;
-      a.History(stop.slot)[past * a.channels() + channel] =
-          row < 0 ? before[row + past_rows] : InputAt(a, run, row, channel);
+      a.conv.history.Row(stop.slot)[past * a.conv.shape.channels + channel] =
+          row < 0 ? before[row + past_rows] : InputAt(a.conv, run, row, channel);
     }
   }
 }
@@ -219,7 +259,9 @@ __global__ void SaveHistory(const DeltaArgs* args) {
 }  // namespace
 
 const Kernel<DeltaArgs> kPrepareDelta{"PrepareDelta", PrepareDelta, sizeof(PrepareShared)};
-const Kernel<DeltaArgs> kAdvanceDelta{"AdvanceDelta", AdvanceDelta, sizeof(AdvanceShared)};
-const Kernel<DeltaArgs> kSaveHistory{"SaveHistory", SaveHistory};
+const Kernel<AdvanceArgs> kAdvanceDelta{"AdvanceDelta", AdvanceDelta, sizeof(AdvanceShared)};
+const Kernel<ScanArgs> kPrepareScan{"PrepareScan", PrepareScan};
+const Kernel<ConvArgs> kConvolveRuns{"ConvolveRuns", ConvolveRuns};
+const Kernel<ConvArgs> kSaveHistory{"SaveHistory", SaveHistory};
 
 }  // namespace lockstep::cuda

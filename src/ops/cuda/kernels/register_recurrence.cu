@@ -1,4 +1,5 @@
-// Gated DeltaNet's recurrence in the tensor cores' arithmetics, with S in registers.
+// The recurrences that keep S in registers: Gated DeltaNet's in the tensor cores' arithmetics, and
+// the selective scan in all.
 
 #include "ops/cuda/kernels/device.cuh"
 #include "ops/cuda/kernels/recurrence.h"
@@ -8,6 +9,8 @@ namespace {
 
 constexpr int kStagedRows = 8;
 constexpr int kStateThreads = kStateWarps * kWarp;
+
+enum class Rule { kDelta, kScan };
 
 // Two chunks of rows, so that one barrier a chunk is enough.
 template <int kDim>
@@ -25,7 +28,7 @@ struct alignas(16) StagedRows {
 template <int kDim>
 class RowPrefetcher {
  public:
-  __device__ RowPrefetcher(const DeltaArgs& a, const StateRun& run)
+  __device__ RowPrefetcher(const AdvanceArgs& a, const StateRun& run)
       : prepared_{a.prepared.Row(run.first_prepared), a.prepared.stride},
         rows_(run.rows),
         key_dim_(a.key_dim),
@@ -100,10 +103,10 @@ class RowPrefetcher {
 
 // A lane's share of kLaneColumns columns of S: of every 32 key dimensions, 4 consecutive ones. Keys
 // have kDim dimensions if kExact, and otherwise at most that many.
-template <int kDim, bool kExact>
+template <Rule kRule, int kDim, bool kExact>
 class StateShare {
  public:
-  __device__ StateShare(const DeltaArgs& a, const StateRun& run)
+  __device__ StateShare(const AdvanceArgs& a, const StateRun& run)
       : a_(a),
         rows_(a, run),
         first_(Thread().x % kWarp / kColumnGroups * 4),
@@ -116,8 +119,12 @@ class StateShare {
     for (int c = 0; c < kLaneColumns; ++c) {
       if (run.from >= 0 && column_ + c < a.value_dim) Read(Column(run.from, c), state_[c]);
     }
+    if constexpr (kRule == Rule::kDelta) {
 #pragma unroll
-    for (int c = 0; c < kLaneColumns; ++c) recalled_[c] = Dot(key_, state_[c]);
+      for (int c = 0; c < kLaneColumns; ++c) recalled_[c] = Dot(key_, state_[c]);
+    } else {
+      skip_ = a.skip[Block().y];
+    }
   }
 
   __device__ void Save(int slot) const {
@@ -136,7 +143,9 @@ class StateShare {
       const float beta = row.scalars[kBlockColumns + 1];
 #pragma unroll
       for (int c = 0; c < kLaneColumns; ++c) {
-        const float delta = beta * fmaf(-alpha, recalled_[c], row.scalars[in_block_ + c]);
+        const float value = row.scalars[in_block_ + c];
+        const float delta =
+            beta * (kRule == Rule::kDelta ? fmaf(-alpha, recalled_[c], value) : value);
         ForEach([&](int i) { state_[c][i] = fmaf(alpha, state_[c][i], key_[i] * delta); });
       }
       float query[kShare] = {};
@@ -145,8 +154,10 @@ class StateShare {
       Read(row.query, query);
 #pragma unroll
       for (int c = 0; c < kLaneColumns; ++c) {
-        recalled_[c] = Dot(key_, state_[c]);
+        if constexpr (kRule == Rule::kDelta) recalled_[c] = Dot(key_, state_[c]);
         results[c] = Dot(query, state_[c]);
+        if constexpr (kRule == Rule::kScan)
+          results[c] = fmaf(skip_, row.scalars[in_block_ + c], results[c]);
       }
       if (out_ == nullptr || first_ != 0) continue;
 #pragma unroll
@@ -213,7 +224,7 @@ class StateShare {
     return sum;
   }
 
-  const DeltaArgs& a_;
+  const AdvanceArgs& a_;
   RowPrefetcher<kDim> rows_;
   int first_;     // The lane's first key dimension.
   int in_block_;  // Its first column, among the block's.
@@ -221,17 +232,18 @@ class StateShare {
   float* out_;
   int done_ = 0;  // Rows.
   Share state_[kLaneColumns] = {};
-  Share key_ = {};                // The next row's.
-  float recalled_[kLaneColumns];  // S^T key_.
+  Share key_ = {};                     // The next row's.
+  float recalled_[kLaneColumns] = {};  // S^T key_, for the delta rule.
+  float skip_ = 0;
 };
 
-template <int kDim, bool kExact>
+template <Rule kRule, int kDim, bool kExact>
 __global__ void __launch_bounds__(kStateThreads, kExact ? 3 : 1)
-    AdvanceInRegisters(const DeltaArgs* args) {
-  const DeltaArgs a = *args;
+    AdvanceInRegisters(const AdvanceArgs* args) {
+  const AdvanceArgs a = *args;
   if (Block().x >= a.run_count) return;
   const StateRun run = a.runs[Block().x];
-  StateShare<kDim, kExact> share(a, run);
+  StateShare<kRule, kDim, kExact> share(a, run);
   for (int i = 0; i < a.Stops(run); ++i) {
     const Snapshot stop = a.Stop(run, i);
     share.AdvanceTo(stop.rows);
@@ -240,13 +252,21 @@ __global__ void __launch_bounds__(kStateThreads, kExact ? 3 : 1)
 }
 
 constexpr int kMaxKeyDim = DeltaNetShape::kMaxHeadDim;
+static_assert(ScanShape::kMaxDim <= kMaxKeyDim);
 
 }  // namespace
 
-const Kernel<DeltaArgs> kAdvanceCommonKeys{"AdvanceCommonKeys",
-                                           AdvanceInRegisters<kCommonKeyDim, true>,
-                                           sizeof(StagedRows<kCommonKeyDim>)};
-const Kernel<DeltaArgs> kAdvanceAnyKeys{"AdvanceAnyKeys", AdvanceInRegisters<kMaxKeyDim, false>,
-                                        sizeof(StagedRows<kMaxKeyDim>)};
+const Kernel<AdvanceArgs> kAdvanceCommonKeys{"AdvanceCommonKeys",
+                                             AdvanceInRegisters<Rule::kDelta, kCommonKeyDim, true>,
+                                             sizeof(StagedRows<kCommonKeyDim>)};
+const Kernel<AdvanceArgs> kAdvanceAnyKeys{"AdvanceAnyKeys",
+                                          AdvanceInRegisters<Rule::kDelta, kMaxKeyDim, false>,
+                                          sizeof(StagedRows<kMaxKeyDim>)};
+const Kernel<AdvanceArgs> kScanCommonStates{"ScanCommonStates",
+                                            AdvanceInRegisters<Rule::kScan, kCommonKeyDim, true>,
+                                            sizeof(StagedRows<kCommonKeyDim>)};
+const Kernel<AdvanceArgs> kScanAnyStates{"ScanAnyStates",
+                                         AdvanceInRegisters<Rule::kScan, kMaxKeyDim, false>,
+                                         sizeof(StagedRows<kMaxKeyDim>)};
 
 }  // namespace lockstep::cuda

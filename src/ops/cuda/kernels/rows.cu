@@ -184,10 +184,11 @@ __global__ void RmsNorm(const NormArgs* args) {
   __syncthreads();
 
   const float inverse = shared.inverses[Thread().y];
+  const float* const gain = a.gain + column % a.gains;
   const float* const source = a.size <= chunk ? staged : x;
 #pragma unroll 4
   for (int i = Thread().x; i < size; i += Threads().x) {
-    a.out.Store(row, column + i, source[i] * inverse * __ldg(a.gain + i));
+    a.out.Store(row, column + i, source[i] * inverse * __ldg(gain + i));
   }
 }
 

@@ -99,6 +99,7 @@ struct NormArgs {
   int runs;  // In a row.
   int size;
   const float* gain;
+  int gains;  // They repeat along the row.
   float epsilon;
 };
 

@@ -1,7 +1,8 @@
-#include "ops/delta_net.h"
+// The operations that keep a state for each sequence.
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include <gtest/gtest.h>
@@ -75,26 +76,118 @@ std::vector<double> Reference(const DeltaProblem& p) {
   return out;
 }
 
+// Any of the operations with its parameters, its input rows, and what they should give as one
+// sequence.
+struct Stateful {
+  using Call = std::function<void(Matrix inputs, std::span<const StateSpan> spans, Matrix states,
+                                  std::optional<Matrix> out)>;
+
+  int input_cols = 0;
+  int out_cols = 0;
+  int state_floats = 0;
+  std::vector<float> inputs;
+  std::vector<double> expected;
+  std::function<Call(Ops&)> load;
+};
+
+Stateful DeltaNetOf(const DeltaProblem& p) {
+  const auto load = [p](Ops& ops) -> Stateful::Call {
+    const auto spec = std::make_shared<DeltaNetSpec>(DeltaNetSpec{
+        p.shape, ToVector(ops, p.conv), ToVector(ops, p.a_log), ToVector(ops, p.dt_bias)});
+    return [&ops, spec](Matrix all, auto spans, Matrix states, auto out) {
+      const int channels = spec->shape.channels();
+      const int heads = spec->shape.value_heads;
+      ops.DeltaNet(
+          {all.Cols(0, channels), all.Cols(channels, heads), all.Cols(channels + heads, heads)},
+          spans, *spec, states, out);
+    };
+  };
+  return {p.input_cols(), p.out_cols(), p.shape.StateFloats(), p.inputs, Reference(p), load};
+}
+
+Stateful CausalConvOf(const CausalConvShape& shape, int rows, bool has_bias, bool silu) {
+  const int channels = shape.channels;
+  const std::vector<float> x = RandomNormal(rows * channels, 1);
+  const std::vector<float> taps = RandomNormal(shape.width * channels, 2, 0.6F);
+  const std::vector<float> bias = RandomNormal(channels, 3);
+  std::vector<double> expected;
+  for (int row = 0; row < rows; ++row) {
+    for (int c = 0; c < channels; ++c) {
+      double sum = has_bias ? bias[c] : 0;
+      for (int back = 0; back < shape.width && back * shape.dilation <= row; ++back) {
+        sum += double{taps[(shape.width - 1 - back) * channels + c]} *
+               x[(row - back * shape.dilation) * channels + c];
+      }
+      expected.push_back(silu ? sum / (1 + std::exp(-sum)) : sum);
+    }
+  }
+  const auto load = [=](Ops& ops) -> Stateful::Call {
+    const auto spec = std::make_shared<CausalConvSpec>(
+        CausalConvSpec{.shape = shape, .taps = ToVector(ops, taps), .silu = silu});
+    if (has_bias) spec->bias = ToVector(ops, bias);
+    return [&ops, spec](Matrix all, auto spans, Matrix states, auto out) {
+      ops.CausalConv(all, spans, *spec, states, out);
+    };
+  };
+  return {channels, channels, shape.StateFloats(), x, expected, load};
+}
+
+// Each row holds x, b, c and dt.
+Stateful ScanOf(const ScanShape& shape, int rows, const StepLimits& limits = {}) {
+  const int width = shape.heads * shape.head_dim;
+  const int shared = shape.groups * shape.state_size;
+  const int cols = width + 2 * shared + shape.heads;
+  const std::vector<float> inputs = RandomNormal(rows * cols, 1);
+  const std::vector<float> a_log = RandomNormal(shape.heads, 2);
+  const std::vector<float> dt_bias = RandomNormal(shape.heads, 3);
+  const std::vector<float> skip = RandomNormal(shape.heads, 4);
+  std::vector<std::vector<double>> columns(width, std::vector<double>(shape.state_size));
+  std::vector<double> expected;
+  for (int row = 0; row < rows; ++row) {
+    const float* x = &inputs[row * cols];
+    for (int j = 0; j < width; ++j) {
+      const int head = j / shape.head_dim;
+      const float* b = x + width + head * shape.groups / shape.heads * shape.state_size;
+      const double dt = double{x[width + 2 * shared + head]} + dt_bias[head];
+      const double step = std::clamp<double>(std::log1p(std::exp(dt)), limits.least, limits.most);
+      const double alpha = std::exp(-std::exp(double{a_log[head]}) * step);
+      std::vector<double>& s = columns[j];
+      for (int i = 0; i < shape.state_size; ++i) s[i] = alpha * s[i] + step * b[i] * x[j];
+      expected.push_back(
+          std::inner_product(s.begin(), s.end(), b + shared, double{skip[head]} * x[j]));
+    }
+  }
+  const auto load = [=](Ops& ops) -> Stateful::Call {
+    const auto spec = std::make_shared<ScanSpec>(
+        ScanSpec{shape, ToVector(ops, a_log), ToVector(ops, dt_bias), ToVector(ops, skip), limits});
+    return [=, &ops](Matrix all, auto spans, Matrix states, auto out) {
+      ops.SelectiveScan(
+          {all.Cols(0, width), all.Cols(width, shared), all.Cols(width + shared, shared),
+           all.Cols(width + 2 * shared, shape.heads)},
+          spans, *spec, states, out);
+    };
+  };
+  return {cols, width, shape.StateFloats(), inputs, expected, load};
+}
+
 // A problem on a device, with slots that start out poisoned.
 class Layer {
  public:
   static constexpr int kSlots = 6;
 
-  Layer(Ops& ops, DeltaProblem problem)
-      : ops_(ops),
-        problem_(std::move(problem)),
-        pool_(ops.Allocate(2 * kSlots * problem_.shape.StateFloats())),
-        spec_{problem_.shape, ToVector(ops, problem_.conv), ToVector(ops, problem_.a_log),
-              ToVector(ops, problem_.dt_bias)} {
-    std::fill_n(pool_.get(), 2 * kSlots * problem_.shape.StateFloats(), std::nanf(""));
+  Layer(Ops& ops, Stateful problem)
+      : problem_(std::move(problem)),
+        pool_(ops.Allocate(2 * kSlots * problem_.state_floats)),
+        call_(problem_.load(ops)) {
+    std::fill_n(pool_.get(), 2 * kSlots * problem_.state_floats, std::nanf(""));
     UseLayer(1);
   }
 
   // The outputs of the spans' rows, in the order of the spans.
   std::vector<float> Run(const std::vector<StateSpan>& spans) {
-    const int cols = problem_.out_cols();
-    std::vector<float> all(Input().qkv.rows * cols);
-    ops_.DeltaNet(Input(), spans, spec_, states_, View(all, cols));
+    const int cols = problem_.out_cols;
+    std::vector<float> all(Input().rows * cols);
+    call_(Input(), spans, states_, View(all, cols));
     std::vector<float> out;
     for (const StateSpan& span : spans) {
       const auto rows = std::span(all).subspan(span.first_row * cols, span.rows * cols);
@@ -105,29 +198,44 @@ class Layer {
     return out;
   }
 
-  void Replay(const StateSpan& span) {
-    ops_.DeltaNet(Input(), {&span, 1}, spec_, states_, std::nullopt);
-  }
+  void Replay(const StateSpan& span) { call_(Input(), {&span, 1}, states_, std::nullopt); }
 
   void UseLayer(int layer) {
-    const int floats = problem_.shape.StateFloats();
+    const int floats = problem_.state_floats;
     states_ = {pool_.get() + layer * floats, kSlots, floats, 2 * floats};
   }
 
  private:
-  DeltaNetInput Input() {
-    const Matrix all = View(problem_.inputs, problem_.input_cols());
-    const int channels = problem_.shape.channels();
-    const int heads = problem_.shape.value_heads;
-    return {all.Cols(0, channels), all.Cols(channels, heads), all.Cols(channels + heads, heads)};
-  }
+  Matrix Input() { return View(problem_.inputs, problem_.input_cols); }
 
-  Ops& ops_;
-  DeltaProblem problem_;
+  Stateful problem_;
   Buffer pool_;  // Each slot has room for two layers.
   Matrix states_;
-  DeltaNetSpec spec_;
+  Stateful::Call call_;
 };
+
+// Runs all the rows as one sequence, on every back end.
+double ErrorFromTheFormula(const Stateful& problem) {
+  const int rows = Count(problem.inputs) / problem.input_cols;
+  return WorstError(
+      Unanimous([&](Ops& ops) { return Layer(ops, problem).Run({{.rows = rows, .drafts = 1}}); }),
+      problem.expected);
+}
+
+TEST(CausalConv, FollowsTheFormulaOnEveryBackend) {
+  EXPECT_LT(ErrorFromTheFormula(CausalConvOf({37, 3}, 9, false, false)), 1e-6);
+  EXPECT_LT(ErrorFromTheFormula(CausalConvOf({1100, 4}, 6, true, true)), 1e-6);
+  EXPECT_LT(ErrorFromTheFormula(CausalConvOf({16, 4, 3}, 20, false, true)), 1e-6);
+  EXPECT_LT(ErrorFromTheFormula(CausalConvOf({3, 5, 8}, 40, true, false)), 1e-6);
+  EXPECT_LT(ErrorFromTheFormula(CausalConvOf({5, 1}, 3, true, false)), 1e-6);
+}
+
+TEST(SelectiveScan, FollowsTheFormulaOnEveryBackend) {
+  EXPECT_LT(ErrorFromTheFormula(ScanOf({2, 4, 24, 40}, 40)), 1e-6);
+  EXPECT_LT(ErrorFromTheFormula(ScanOf({1, 2, 64, 128}, 4)), 1e-6);
+  EXPECT_LT(ErrorFromTheFormula(ScanOf({1, 1, 256, 256}, 2)), 1e-6);
+  EXPECT_LT(ErrorFromTheFormula(ScanOf({3, 3, 5, 4}, 30, {.least = 0.5F, .most = 0.9F})), 1e-6);
+}
 
 TEST(DeltaNet, FollowsTheFormulaOnEveryBackend) {
   for (const auto& [shape, rows] : {std::pair{kSmall, 40},
@@ -136,10 +244,7 @@ TEST(DeltaNet, FollowsTheFormulaOnEveryBackend) {
                                     {{1, 1, 256, 256, 8}, 2},
                                     {{2, 6, 5, 3, 2}, 9},
                                     {{1, 1, 8, 20, 1}, 9}}) {
-    const DeltaProblem problem(shape, rows);
-    const std::vector<float> actual =
-        Unanimous([&](Ops& ops) { return Layer(ops, problem).Run({{.rows = rows, .drafts = 1}}); });
-    EXPECT_LT(WorstError(actual, Reference(problem)), 1e-6) << shape.key_dim;
+    EXPECT_LT(ErrorFromTheFormula(DeltaNetOf({shape, rows})), 1e-6) << shape.key_dim;
   }
 }
 
@@ -151,17 +256,16 @@ TEST(DeltaNet, ExtremeGatesStayFinite) {
     problem.inputs[a] = extremes[row - 1];
     problem.inputs[a + 1] = extremes[row % extremes.size()];
   }
-  const auto actual = Unanimous([&](Ops& ops) { return Layer(ops, problem).Run({{.rows = 8}}); });
-  EXPECT_LT(WorstError(actual, Reference(problem)), 1e-6);
+  EXPECT_LT(ErrorFromTheFormula(DeltaNetOf(problem)), 1e-6);
 }
 
 // Any other way through the same rows must give the bits of running them at once.
-class DeltaNetBits : public ::testing::Test {
+class StatefulBits : public ::testing::TestWithParam<std::string> {
  protected:
   static constexpr int kRows = 80;
 
   bool IsPlain(std::span<const float> out, int first_row) const {
-    return SameBits(out, std::span(plain).subspan(first_row * problem.out_cols(), out.size()));
+    return SameBits(out, std::span(plain).subspan(first_row * problem.out_cols, out.size()));
   }
 
   // Whether `slot` holds the state after `rows`, to judge by what follows from it.
@@ -169,13 +273,22 @@ class DeltaNetBits : public ::testing::Test {
     return IsPlain(layer.Run({{rows, 5, 0, slot, Layer::kSlots - 1}}), rows);
   }
 
-  DeltaProblem problem{kSmall, kRows};
+  static Stateful ProblemNamed(const std::string& name) {
+    if (name == "CausalConv") return CausalConvOf({530, 3, 2}, kRows, true, true);
+    return name == "DeltaNet" ? DeltaNetOf({kSmall, kRows}) : ScanOf({2, 4, 24, 40}, kRows);
+  }
+
+  Stateful problem = ProblemNamed(GetParam());
   std::vector<float> plain = Layer(*Backends()[0].Create(1), problem).Run({{.rows = kRows}});
   std::unique_ptr<Ops> ops = FastestOps(3);
   Layer layer{*ops, problem};
 };
 
-TEST_F(DeltaNetBits, DoNotDependOnChunks) {
+INSTANTIATE_TEST_SUITE_P(Recurrences, StatefulBits,
+                         testing::Values("DeltaNet", "CausalConv", "SelectiveScan"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(StatefulBits, DoNotDependOnChunks) {
   for (const std::vector<int>& chunks : {std::vector{1}, {2, 1, 33, 3, 4}, {32}}) {
     for (int done = 0, call = 0; done < kRows; ++call) {
       const int rows = std::min(chunks[call % chunks.size()], kRows - done);
@@ -186,7 +299,7 @@ TEST_F(DeltaNetBits, DoNotDependOnChunks) {
   }
 }
 
-TEST_F(DeltaNetBits, DraftsChangeNoSlotUntilTheyAreReplayed) {
+TEST_P(StatefulBits, DraftsChangeNoSlotUntilTheyAreReplayed) {
   layer.Run({{.rows = 1}});
   int done = 1;
   for (const auto& [drafts, accepted] : {std::pair{3, 0}, {1, 1}, {5, 2}, {15, 15}, {40, 35}}) {
@@ -198,7 +311,7 @@ TEST_F(DeltaNetBits, DraftsChangeNoSlotUntilTheyAreReplayed) {
   }
 }
 
-TEST_F(DeltaNetBits, ASpanOfDraftsAloneLeavesTheStateThatItStartedFrom) {
+TEST_P(StatefulBits, ASpanOfDraftsAloneLeavesTheStateThatItStartedFrom) {
   EXPECT_TRUE(IsPlain(layer.Run({{.rows = 4, .drafts = 4}}), 0));
   EXPECT_TRUE(Holds(0, 0));
   layer.Replay({0, 7, 0, 0, 0});
@@ -206,7 +319,7 @@ TEST_F(DeltaNetBits, ASpanOfDraftsAloneLeavesTheStateThatItStartedFrom) {
   EXPECT_TRUE(Holds(1, 7));
 }
 
-TEST_F(DeltaNetBits, SnapshotsHoldTheStateAfterTheirRows) {
+TEST_P(StatefulBits, SnapshotsHoldTheStateAfterTheirRows) {
   const std::vector<Snapshot> first{{1, 1}, {34, 2}, {40, 3}};
   EXPECT_TRUE(IsPlain(layer.Run({{.rows = 43, .drafts = 3, .snapshots = first}}), 0));
   for (const auto& [rows, slot] : first) EXPECT_TRUE(Holds(slot, rows)) << rows;
@@ -220,12 +333,12 @@ TEST_F(DeltaNetBits, SnapshotsHoldTheStateAfterTheirRows) {
   EXPECT_TRUE(Holds(0, 40));
 }
 
-TEST_F(DeltaNetBits, DoNotDependOnTheBatchNorOnANanInIt) {
+TEST_P(StatefulBits, DoNotDependOnTheBatchNorOnANanInIt) {
   const std::vector<Snapshot> snapshots{{10, 1}, {60, 2}};
   layer.Run({{.rows = 70, .snapshots = snapshots}});
   const std::vector<float> out = layer.Run(
       {{0, 3, 0, std::nullopt, 3}, {10, 45, 2, 1, 1}, {60, 1, 0, 2, 2}, {61, 4, 0, 4, 4}});
-  const int cols = problem.out_cols();
+  const int cols = problem.out_cols;
   EXPECT_TRUE(IsPlain(std::span(out).first(3 * cols), 0));
   EXPECT_TRUE(IsPlain(std::span(out).subspan(3 * cols, 45 * cols), 10));
   EXPECT_TRUE(IsPlain(std::span(out).subspan(48 * cols, cols), 60));
@@ -235,7 +348,7 @@ TEST_F(DeltaNetBits, DoNotDependOnTheBatchNorOnANanInIt) {
   }
 }
 
-TEST_F(DeltaNetBits, LayersKeepTheirOwnState) {
+TEST_P(StatefulBits, LayersKeepTheirOwnState) {
   layer.Run({{.rows = 9}});
   layer.UseLayer(0);
   layer.Run({{.rows = 4}});
@@ -244,13 +357,13 @@ TEST_F(DeltaNetBits, LayersKeepTheirOwnState) {
   EXPECT_TRUE(Holds(0, 9));
 }
 
-TEST_F(DeltaNetBits, ANanInADraftReachesNoEarlierRowAndNoSlot) {
-  DeltaProblem spoiled = problem;
-  const int cols = problem.input_cols();
+TEST_P(StatefulBits, ANanInADraftReachesNoEarlierRowAndNoSlot) {
+  Stateful spoiled = problem;
+  const int cols = problem.input_cols;
   std::fill_n(&spoiled.inputs[6 * cols], cols, std::nanf(""));
   Layer other(*ops, spoiled);
   const std::vector<float> out = other.Run({{.rows = 7, .drafts = 6}});
-  EXPECT_TRUE(IsPlain(std::span(out).first(6 * problem.out_cols()), 0));
+  EXPECT_TRUE(IsPlain(std::span(out).first(6 * problem.out_cols), 0));
   EXPECT_TRUE(std::isnan(out.back()));
   EXPECT_TRUE(IsPlain(other.Run({{1, 5, 0, 0, 0}}), 1));
 }

@@ -8,22 +8,23 @@
 
 namespace lockstep::cpu {
 
-// The recipes of DeltaKernels. Lanes run across value dimensions. The columns of S never meet, so
-// one strip of them goes through every row while it is in the nearest cache.
+// The recipes of RecurrenceKernels. Lanes run across value dimensions. The columns of S never meet,
+// so one strip of them goes through every row while it is in the nearest cache.
 template <typename Unit>
-class DeltaRecipes {
+class RecurrenceRecipes {
   using V = Floats<Unit>;
 
  public:
-  LOCKSTEP_KERNEL void Convolve(const float* const* inputs, int width, const float* taps,
-                                std::ptrdiff_t tap_stride, int count, float* out) {
+  LOCKSTEP_KERNEL void Convolve(const float* const* inputs, const ConvTaps& conv, int count,
+                                float* out) {
     V::ForEach(count, [&](int at, int lanes) {
-      V sum = V::Splat(0);
-      for (int tap = 0; tap < width; ++tap) {
-        sum = Fma(V::Load(taps + tap * tap_stride + at, lanes), V::Load(inputs[tap] + at, lanes),
-                  sum);
+      V sum = conv.bias != nullptr ? V::Load(conv.bias + at, lanes) : V::Splat(0);
+      for (int tap = 0; tap < conv.width; ++tap) {
+        sum = Fma(V::Load(conv.taps + tap * conv.stride + at, lanes),
+                  V::Load(inputs[tap] + at, lanes), sum);
       }
-      (sum / (V::Splat(1) + Exp(-sum))).Store(out + at);
+      if (conv.silu) sum = sum / (V::Splat(1) + Exp(-sum));
+      sum.Store(out + at, lanes);
     });
   }
 
@@ -48,6 +49,15 @@ class DeltaRecipes {
         (wide ? AdvanceStrips<kWide, false> : AdvanceStrips<1, false>)(rows, count, strips);
       }
       column += (wide ? kWide : 1) * kLanes;
+    }
+  }
+
+  static void Scan(const ScanRow* rows, int count, int state_size, int head_dim, const float* from,
+                   float* to) {
+    for (int column = 0; column < head_dim; column += kLanes) {
+      const std::ptrdiff_t offset = std::ptrdiff_t{column} * state_size;
+      const Strips strip{from + offset, to + offset, state_size, column, head_dim - column};
+      (rows->out != nullptr ? ScanStrip<true> : ScanStrip<false>)(rows, count, strip);
     }
   }
 
@@ -112,6 +122,40 @@ class DeltaRecipes {
         ForEachStrip<kStrips>([&](int s) {
           out[s].Store(row.out + strips.column + s * kLanes, strips.columns_left - s * kLanes);
         });
+      }
+    }
+  }
+
+  // One pass over S for each row. It takes the sum's eight parts in turn, so one is in registers.
+  template <bool kOutput>
+  LOCKSTEP_KERNEL void ScanStrip(const ScanRow* rows, int count, const Strips& strip) {
+    constexpr int kParts = 8;
+    constexpr int kRun = 4;  // Consecutive dimensions that join one part.
+    const std::ptrdiff_t state_size = strip.key_dim;
+    for (int index = 0; index < count; ++index) {
+      const ScanRow row = rows[index];
+      const float* from = index == 0 ? strip.from : strip.to;
+      float* to = strip.to;
+      const V x = V::Load(row.x + strip.column, strip.columns_left);
+      const V input = V::Splat(row.step) * x;
+      const V alpha = V::Splat(row.alpha);
+      V parts[kParts];
+      for (int part = 0; part < kParts; ++part) {
+        V sum = V::Splat(0);
+        for (std::ptrdiff_t first = part * kRun; first < state_size; first += kParts * kRun) {
+#pragma GCC unroll 4
+          for (int i = 0; i < kRun; ++i, from += kLanes, to += kLanes) {
+            const V state = Fma(alpha, V::Load(from), V::Splat(row.b[first + i]) * input);
+            state.Store(to);
+            if constexpr (kOutput) sum = Fma(V::Splat(row.c[first + i]), state, sum);
+          }
+        }
+        parts[part] = sum;
+      }
+      if constexpr (kOutput) {
+        const V sum = ((parts[0] + parts[4]) + (parts[2] + parts[6])) +
+                      ((parts[1] + parts[5]) + (parts[3] + parts[7]));
+        Fma(V::Splat(row.skip), x, sum).Store(row.out + strip.column, strip.columns_left);
       }
     }
   }
