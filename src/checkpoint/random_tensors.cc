@@ -40,8 +40,8 @@ class RandomTensors final : public TensorSource {
       return StoredExpert::Part{ClaimMatrix(at, outputs, inputs, WeightRole::kLayer),
                                 spec.has_bias ? ClaimFloats(at + ".bias", {outputs}, 0) : nullptr};
     };
-    return {part("gate_proj", spec.width, spec.hidden), part("up_proj", spec.width, spec.hidden),
-            part("down_proj", spec.hidden, spec.width)};
+    return {spec.gated ? part("gate_proj", spec.width, spec.hidden) : StoredExpert::Part{},
+            part("up_proj", spec.width, spec.hidden), part("down_proj", spec.hidden, spec.width)};
   }
 
   // A norm's gain is drawn around one, whatever offset the family stores it with.

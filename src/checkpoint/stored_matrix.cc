@@ -43,6 +43,27 @@ StoredMatrix SelectRows(StoredMatrix whole, std::vector<int> rows) {
   return {WithOutputs(whole.outline, Count(rows)), std::move(whole.read), std::move(rows)};
 }
 
+std::vector<StoredMatrix> BFloat16Terms(const StoredMatrix& matrix) {
+  const auto term = [&](bool remainder) {
+    StoredMatrix result = matrix;
+    result.outline.dtype = DType::kBFloat16;
+    result.read = [read = matrix.read, remainder](const MatrixConsumer& consume) {
+      read([&](const HostMatrix& stored) {
+        std::vector<std::uint16_t> bits;
+        for (const float x :
+             Widen({stored.data, stored.outputs * RowBytes(stored)}, stored.dtype)) {
+          const std::uint16_t high = FloatToBFloat16(x);
+          bits.push_back(remainder ? FloatToBFloat16(x - BFloat16ToFloat(high)) : high);
+        }
+        consume({std::as_bytes(std::span(bits)).data(), DType::kBFloat16, stored.outputs,
+                 stored.inputs});
+      });
+    };
+    return result;
+  };
+  return {term(false), term(true)};
+}
+
 void LendRows(const HostMatrix& stored, std::span<const int> rows, const MatrixConsumer& consume) {
   if (rows.empty()) return consume(stored);
   HostMatrix part = WithOutputs(stored, Count(rows));

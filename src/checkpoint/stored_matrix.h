@@ -40,6 +40,9 @@ struct StoredMatrix {
 // The matrix whose row i is row rows[i] of `whole`.
 StoredMatrix SelectRows(StoredMatrix whole, std::vector<int> rows);
 
+// Splits a matrix of float32 into two of bfloat16, whose sum keeps 16 bits of each significand.
+std::vector<StoredMatrix> BFloat16Terms(const StoredMatrix& matrix);
+
 // Lends the matrix whose row i is row rows[i] of `stored`, or all of that if `rows` is empty.
 void LendRows(const HostMatrix& stored, std::span<const int> rows, const MatrixConsumer& consume);
 

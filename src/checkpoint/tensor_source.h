@@ -40,6 +40,7 @@ struct ExpertsSpec {
   int width = 0;
   ExpertFusion fusion = ExpertFusion::kStacked;
   bool has_bias = false;
+  bool gated = true;  // If false, they have no gate.
 };
 
 struct StoredExpert {
@@ -47,7 +48,7 @@ struct StoredExpert {
     StoredMatrix matrix;
     FloatReader bias;  // Empty if there is none.
   };
-  Part gate;
+  Part gate;  // Empty unless the experts are gated.
   Part up;
   Part down;
 };

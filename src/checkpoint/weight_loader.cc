@@ -48,6 +48,18 @@ std::unique_ptr<Weight> WeightLoader::LoadRows(const std::string& module, int ou
       SelectRows(source_.ClaimMatrix(module, outputs, inputs, role), std::move(rows)), local, role);
 }
 
+std::vector<std::unique_ptr<Weight>> WeightLoader::LoadPreciseMatrix(const std::string& module,
+                                                                     int outputs, int inputs) {
+  const StoredMatrix matrix = source_.ClaimMatrix(module, outputs, inputs, WeightRole::kRouter);
+  const bool rounded = arithmetic() != Arithmetic::kPortable && !matrix.outline.encoding &&
+                       matrix.outline.dtype == DType::kFloat32;
+  std::vector<std::unique_ptr<Weight>> terms;
+  for (const StoredMatrix& term : rounded ? BFloat16Terms(matrix) : std::vector{matrix}) {
+    terms.push_back(CreateForRole(term, {}, WeightRole::kRouter));
+  }
+  return terms;
+}
+
 std::vector<Expert> WeightLoader::LoadExperts(const std::string& module, const ExpertsSpec& spec) {
   const double share = static_cast<double>(spec.active) / spec.count;
   const auto create = [&](const StoredExpert::Part& stored, const RowRanges& local) {
@@ -62,8 +74,9 @@ std::vector<Expert> WeightLoader::LoadExperts(const std::string& module, const E
   experts.reserve(spec.count);
   for (int i = 0; i < spec.count; ++i) {
     const StoredExpert stored = source_.ClaimExpert(module, spec, i);
-    experts.push_back({create(stored.gate, activations), create(stored.up, activations),
-                       create(stored.down, results), activations.front().first});
+    experts.push_back({spec.gated ? create(stored.gate, activations) : Expert::Part{},
+                       create(stored.up, activations), create(stored.down, results),
+                       activations.front().first});
   }
   return experts;
 }
@@ -111,6 +124,10 @@ std::unique_ptr<Weight> WeightLoader::CreateForRole(const StoredMatrix& matrix,
 
 std::int64_t SizingLoader::bytes_per_token() const { return std::llround(bytes_per_token_); }
 
+std::int64_t SizingLoader::expert_bytes_per_token() const {
+  return std::llround(expert_bytes_per_token_);
+}
+
 std::unique_ptr<Weight> SizingLoader::CreateWeight(const StoredMatrix& matrix,
                                                    const RowRanges& local,
                                                    Quantization quantization, double share) {
@@ -131,6 +148,9 @@ void SizingLoader::Add(std::int64_t bytes, double share) {
   constexpr std::int64_t kMaxBytes = std::int64_t{1} << 60;
   bytes_ = std::min(bytes_ + bytes, kMaxBytes);
   bytes_per_token_ += static_cast<double>(bytes) * share;
+  if (share == 0 || share == 1) return;
+  expert_bytes_ = std::min(expert_bytes_ + bytes, kMaxBytes);
+  expert_bytes_per_token_ += static_cast<double>(bytes) * share;
 }
 
 std::unique_ptr<Weight> DeviceLoader::CreateWeight(const StoredMatrix& matrix,

@@ -56,6 +56,11 @@ class WeightLoader {
   // Opens an embedding that stays on the host, whole for every rank. It takes no device memory.
   std::unique_ptr<HostTable> OpenTable(const std::string& module, const TableShape& shape);
 
+  // Returns whole matrices that add up to a router's. There are two if it is stored in float32 and
+  // the device would round it to 16 bits, and otherwise one.
+  std::vector<std::unique_ptr<Weight>> LoadPreciseMatrix(const std::string& module, int outputs,
+                                                         int inputs);
+
   // `module` ends in "mlp.experts". The experts may be stored one by one or fused. Each matrix
   // is divided as by SplitOutputs.
   std::vector<Expert> LoadExperts(const std::string& module, const ExpertsSpec& spec);
@@ -82,6 +87,8 @@ class WeightLoader {
  protected:
   WeightLoader(TensorSource& source, Quantization quantization, const Shard& shard, DType kv_dtype)
       : source_(source), quantization_(quantization), shard_(shard), kv_dtype_(kv_dtype) {}
+
+  virtual Arithmetic arithmetic() const = 0;
 
   // `share` is the part of the tensor that an average token reads.
   virtual std::unique_ptr<Weight> CreateWeight(const StoredMatrix& matrix, const RowRanges& local,
@@ -117,16 +124,23 @@ class SizingLoader final : public WeightLoader {
   // The part of that which one token reads: no table, and only its share of the experts.
   std::int64_t bytes_per_token() const;
 
+  // The parts of those two that belong to experts which a token may or may not choose.
+  std::int64_t expert_bytes() const { return expert_bytes_; }
+  std::int64_t expert_bytes_per_token() const;
+
  private:
   std::unique_ptr<Weight> CreateWeight(const StoredMatrix& matrix, const RowRanges& local,
                                        Quantization quantization, double share) override;
   Vector CreateVector(int size, const FloatReader& read, const RowRanges& local,
                       double share) override;
+  Arithmetic arithmetic() const override { return ops_.arithmetic(); }
   void Add(std::int64_t bytes, double share);
 
   const Ops& ops_;
   std::int64_t bytes_ = 0;
   double bytes_per_token_ = 0;
+  std::int64_t expert_bytes_ = 0;
+  double expert_bytes_per_token_ = 0;
 };
 
 // Puts copies of weights on the device, holding one matrix of the source at a time. Nothing that it
@@ -145,6 +159,7 @@ class DeviceLoader final : public WeightLoader {
                                        Quantization quantization, double share) override;
   Vector CreateVector(int size, const FloatReader& read, const RowRanges& local,
                       double share) override;
+  Arithmetic arithmetic() const override { return ops_.arithmetic(); }
   void Observe(std::span<const std::byte> bytes) override;
   void ObserveTable(const HostTable& table) override;
 

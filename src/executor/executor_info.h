@@ -23,6 +23,9 @@ struct DrafterInfo {
 struct WeightSizes {
   std::int64_t resident = 0;
   std::int64_t read_per_token = 0;  // Without embedding tables and the experts not chosen.
+  // The parts of those two that are routed experts.
+  std::int64_t experts = 0;
+  std::int64_t experts_per_token = 0;
 };
 
 // What was loaded and where, in words for the log.

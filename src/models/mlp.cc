@@ -1,5 +1,6 @@
 #include "models/mlp.h"
 
+#include <array>
 #include <optional>
 
 namespace lockstep {
@@ -11,7 +12,12 @@ std::int64_t Mlp::ScratchWidth() const {
 void Mlp::Add(Ops& ops, Matrix h, Scratch scratch, Matrix out) const {
   const Matrix all = scratch.Take(h.rows, down.inputs(), ops.operand_type());
   const Matrix u = scratch.Take(h.rows, up.outputs());
-  ops.GatedLinear(h, activation, gate.Into(activations.LocalColumns(all)), up.Into(u));
+  if (activation.gated()) {
+    ops.GatedLinear(h, activation, gate.Into(activations.LocalColumns(all)), up.Into(u));
+  } else {
+    ops.Linear(h, std::array{up.Into(u)});
+    ops.Glu(activation, u, u, activations.LocalColumns(all));
+  }
   activations.Gather(all);
   AddProjection(ops, down, all, out);
 }
@@ -51,7 +57,7 @@ Mlp LoadMlp(WeightLoader& loader, const std::string& layer, int hidden, const Ml
                                  options.has_bias};
     return both.Load(loader, {part}, WeightRole::kLayer, local);
   };
-  mlp.gate = load(options.names.gate, 0);
+  if (options.activation.gated()) mlp.gate = load(options.names.gate, 0);
   mlp.up = load(options.names.up, 1);
   mlp.down = LoadSplitLinear(loader, Submodule(module, options.names.down), hidden, options.width,
                              options.has_bias);

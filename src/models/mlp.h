@@ -18,8 +18,8 @@ struct Mlp final : FeedForward {
   void Add(Ops& ops, Matrix h, Scratch scratch, Matrix out) const override;
 
   Activation activation;
-  Split activations;  // How the outputs of the next two are divided among the ranks.
-  LinearWeights gate;
+  Split activations;   // How the outputs of the next two are divided among the ranks.
+  LinearWeights gate;  // It has no weight if the activation is not gated.
   LinearWeights up;
   SplitLinear down;
 };

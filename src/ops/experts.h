@@ -19,7 +19,7 @@ struct Expert {
     std::optional<Vector> bias;
   };
 
-  Part gate;
+  Part gate;  // It has no weight if the activation is not gated.
   Part up;
   Part down;
   // With Experts::gather, `gate` and `up` give only down's inputs from this one on, and perhaps not
@@ -27,15 +27,40 @@ struct Expert {
   int first_activation = 0;
 };
 
-// A softmax router. It sends a row to the `top_k` routed experts with the largest logits, and ties
-// go to the lower index.
+// Where the weight of a shared expert, which every row visits, comes from.
+enum class SharedWeight {
+  kNone,   // There is no such expert.
+  kGated,  // It is the sigmoid of one more logit, which follows those of the routed experts.
+  kOne,
+};
+
+// A router scores the routed experts, and sends a row to the `top_k` best. Ties go to the lower
+// index. The vectors are borrowed and optional, and have a number for each routed expert.
 struct RouterSpec {
+  static constexpr int kMaxExperts = 2048;
+
+  enum class Scoring { kSoftmax, kSigmoid };
+
   int top_k = 0;
-  // If true, their weights are a softmax of their logits alone, which is also what renormalising
-  // gives. If false, the weights are their part of a softmax of all routed experts' logits.
+  // If true, the chosen scores are divided by their sum plus `epsilon`.
   bool normalize = true;
-  // Whether one more logit follows. Its sigmoid is the weight of a shared expert.
-  bool shared = false;
+  SharedWeight shared = SharedWeight::kNone;
+  Scoring scoring = Scoring::kSoftmax;
+  // These two multiply the weights of the routed experts.
+  float scale = 1;
+  const Vector* expert_scales = nullptr;
+
+  // The rest applies only to sigmoids.
+  float epsilon = 0;
+  const Vector* choice_bias = nullptr;  // Is added to the scores for the choice, not the weights.
+  // The experts form `groups` equal runs, each as good as its two best together. Only those in the
+  // best `top_groups` can be chosen.
+  int groups = 1;
+  int top_groups = 1;
+
+  // The columns that the shared expert adds to the logits, and to Routing::weights.
+  int shared_logits() const { return shared == SharedWeight::kGated ? 1 : 0; }
+  int shared_weights() const { return shared != SharedWeight::kNone ? 1 : 0; }
 };
 
 // Which experts each row visits, and how much their results count. Any router may write it.

@@ -101,11 +101,22 @@ void CheckProduct(Matrix x, const Projection& projection) {
 }
 
 void CheckRouter(Matrix logits, const RouterSpec& spec, const Routing& out) {
-  const int shared = spec.shared ? 1 : 0;
-  const int routed = logits.cols - shared;
-  CHECK(spec.top_k > 0 && spec.top_k <= routed, "{} of {} experts", spec.top_k, routed);
+  const int routed = logits.cols - spec.shared_logits();
+  CHECK(spec.top_k > 0 && spec.top_k <= routed && routed <= RouterSpec::kMaxExperts,
+        "{} of {} experts", spec.top_k, routed);
+  CHECK(spec.top_groups > 0 && spec.top_groups <= spec.groups && routed % spec.groups == 0 &&
+            (spec.top_groups == spec.groups || routed >= 2 * spec.groups) &&
+            spec.top_k <= routed / spec.groups * spec.top_groups,
+        "{} of {} experts in {} of {} groups", spec.top_k, routed, spec.top_groups, spec.groups);
+  CHECK(spec.scoring == RouterSpec::Scoring::kSigmoid ||
+            (spec.groups == 1 && spec.epsilon == 0 && spec.choice_bias == nullptr),
+        "a softmax router with options of a sigmoid one");
+  for (const Vector* vector : {spec.choice_bias, spec.expert_scales}) {
+    CHECK(vector == nullptr || vector->size == routed, "{} numbers for {} experts", vector->size,
+          routed);
+  }
   CheckShape(out.experts, logits.rows, spec.top_k);
-  CheckShape(out.weights, logits.rows, spec.top_k + shared);
+  CheckShape(out.weights, logits.rows, spec.top_k + spec.shared_weights());
 }
 
 void CheckMixture(Matrix x, const Routing& routing, const Experts& experts, Matrix out) {
@@ -114,6 +125,8 @@ void CheckMixture(Matrix x, const Routing& routing, const Experts& experts, Matr
         experts.routed.size());
   CheckShape(routing.experts, x.rows, top_k);
   CheckShape(routing.weights, x.rows, top_k + (experts.shared ? 1 : 0));
+  CHECK(experts.activation.gated() == (experts.routed.front().gate.weight != nullptr),
+        "the experts and their activation disagree about a gate");
   CHECK(out.rows == x.rows, "{} results for {} rows", out.rows, x.rows);
 }
 

@@ -134,6 +134,17 @@ TEST(Kernels, ExpertsHaveTheRecipesBits) {
                std::array{1, 7, 90});
     RunMixture(recorder, {.storages = bfloat16, .experts = 3, .top_k = 3}, std::array{40});
     RunMixture(recorder, {.storages = all, .width_step = 11}, std::array{3});
+    RunMixture(recorder, {.storages = all, .experts = 6, .sigmoid_groups = 3, .gated = false},
+               std::array{5});
+    RunMixture(recorder,
+               {.storages = bfloat16,
+                .experts = FullRun() ? 512 : 72,
+                .top_k = 9,
+                .hidden = 8,
+                .width = 4,
+                .normalize = false,
+                .sigmoid_groups = 8},
+               std::array{2});
     RunMixture(recorder,
                {.storages = bfloat16,
                 .experts = FullRun() ? 1100 : 70,
@@ -159,6 +170,12 @@ TEST(Kernels, ANanAmongARoutersLogitsSpoilsItsRowAlone) {
     recorder.ops().Route(logits, {.top_k = 2}, routing);
     recorder.ops().AddExperts(recorder.Random(logits.rows, 12), routing, experts, out);
     recorder.Record("a mixture", out);
+    recorder.ops().Route(
+        logits,
+        {.top_k = 2, .scoring = RouterSpec::Scoring::kSigmoid, .groups = 3, .top_groups = 2},
+        routing);
+    recorder.Record("a choice by sigmoids", routing.experts);
+    recorder.Record("a weighting by sigmoids", routing.weights);
   });
 }
 

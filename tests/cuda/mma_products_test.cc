@@ -241,6 +241,9 @@ TEST_P(MmaProducts, OfExpertsHaveTheRecipesBits) {
                std::array{131});
     RunMixture(recorder, {.storages = all, .width_step = 11, .operand = true}, std::array{3});
     RunMixture(recorder, {.storages = ordered, .width_step = 3}, std::array{2});
+    RunMixture(recorder, {.storages = bfloat16, .operand = true, .gated = false}, std::array{3});
+    RunMixture(recorder, {.storages = ordered, .experts = 4, .sigmoid_groups = 2, .gated = false},
+               std::array{2});
   });
   ExpectTheRecipesBits(
       [&](Recorder& recorder) { RunMixture(recorder, {.storages = bfloat16}, std::array{5}); },

@@ -120,6 +120,8 @@ TEST(Start, CountsOnlyTheChosenExpertsAsReadByAToken) {
   const WeightSizes six = sizes(R"({"num_experts_per_tok": 6})");
   EXPECT_EQ(six.resident, three.resident);
   EXPECT_EQ(six.read_per_token - three.read_per_token, 2 * 3 * kExpertBytes);  // In two layers.
+  EXPECT_EQ(three.experts_per_token, 2 * 3 * kExpertBytes);
+  EXPECT_EQ(six.experts, three.experts);
 }
 
 TEST(Start, GroupsAttentionLayersByWindow) {

@@ -7,6 +7,7 @@
 #include <gtest/gtest.h>
 
 #include "harness.h"
+#include "ops/cpu/cpu_ops.h"
 #include "reference.h"
 
 namespace lockstep::test {
@@ -63,7 +64,8 @@ Experts Load(Ops& ops, const Problem& p) {
   Experts experts{.activation = p.activation};
   for (int i = 0; i < p.experts(); ++i) {
     (i < p.routed ? experts.routed.emplace_back() : experts.shared.emplace()) = {
-        load(i, Role::kGate), load(i, Role::kUp), load(i, Role::kDown)};
+        p.activation.gated() ? load(i, Role::kGate) : Expert::Part{}, load(i, Role::kUp),
+        load(i, Role::kDown)};
   }
   return experts;
 }
@@ -82,8 +84,9 @@ std::vector<float> Mix(Ops& ops, const Problem& p, Batch batch, int rows_per_cal
   const Experts experts = Load(ops, p);
   std::vector<float> out = batch.x;
   const Matrix x = View(batch.x, p.hidden);
-  const RouterSpec router{p.top_k, p.normalize, p.shared_width > 0};
-  const int visits = p.top_k + (router.shared ? 1 : 0);
+  const RouterSpec router{p.top_k, p.normalize,
+                          p.shared_width > 0 ? SharedWeight::kGated : SharedWeight::kNone};
+  const int visits = p.top_k + router.shared_weights();
   std::vector<float> chosen(x.rows * p.top_k);
   std::vector<float> weights(x.rows * visits);
   const Routing routing{View(chosen, p.top_k), View(weights, visits)};
@@ -112,6 +115,7 @@ std::vector<double> Route(const Problem& p, const float* logits) {
 
 double Activate(const Problem& p, double gate, double up) {
   if (p.activation.kind == kSwiGlu.kind) return gate * Sigmoid(gate) * up;
+  if (!p.activation.gated()) return std::pow(std::max(up, 0.0), 2);
   const double limit = p.activation.limit;
   gate = std::min(gate, limit);
   return (std::clamp(up, -limit, limit) + 1) * gate * Sigmoid(p.activation.alpha * gate);
@@ -148,6 +152,7 @@ TEST(Experts, FollowTheFormulaOnEveryBackend) {
                                  {24, 16, 6, 4, true, 40},
                                  {33, 19, 5, 2, true, 0, kOftenClamped, true},
                                  {16, 8, 3, 3, false, 8},
+                                 {33, 19, 5, 2, true, 21, kSquaredRelu},
                                  {16, 8, 1, 1}}) {
     const Batch batch = RandomBatch(problem, 13);
     const auto actual = Unanimous([&](Ops& ops) { return Mix(ops, problem, batch); });
@@ -188,6 +193,20 @@ TEST(Experts, DoNotDependOnTheBatchOrThreads) {
   }
 }
 
+// Neither width is a multiple of 128, nor of a span.
+TEST(Experts, OfGemmasAndNemotronsWidthsHaveTheScalarBitsInFourBits) {
+  for (const Problem& problem :
+       {Problem{32, 704, 2, 1, true, 0, kGeGlu, false, Quantization::kInt4},
+        {32, 1856, 2, 1, true, 0, kSquaredRelu, false, Quantization::kInt4}}) {
+    const Batch batch = RandomBatch(problem, 5);
+    const auto scalar =
+        cpu::CreateCpuOps({.threads = 1, .isa = cpu::Isa::kScalar, .dtype = DType::kBFloat16});
+    const auto fastest = cpu::CreateCpuOps(
+        {.threads = 1, .isa = cpu::SupportedIsas().back(), .dtype = DType::kBFloat16});
+    EXPECT_TRUE(SameBits(Mix(*fastest, problem, batch), Mix(*scalar, problem, batch)));
+  }
+}
+
 // The shared expert's rows alone are more than the scratch memory holds.
 TEST(Experts, DoNotDependOnWhereWavesEnd) {
   const Problem problem{4096, 4, 3, 2, true, 4};
@@ -199,6 +218,7 @@ TEST(Experts, DoNotDependOnWhereWavesEnd) {
 TEST(Experts, ANanSpoilsAllOfItsRowAndNoOther) {
   for (const Problem& problem :
        {Problem{32, 32, 6, 2, true, 32},
+        {32, 32, 6, 2, true, 32, kSquaredRelu},
         {32, 32, 6, 2, false, 0, kOftenClamped, true, Quantization::kInt8}}) {
     // A row for a NaN in each logit, then one with only NaNs, one with an infinity, and one whose
     // input has a NaN. A clean row follows each.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,10 @@ namespace lockstep {
 namespace {
 
 using Part = StoredExpert::Part;
+
+// The two customary sets of names for an expert's gate, up and down.
+constexpr std::array kNamedParts{"gate_proj", "up_proj", "down_proj"};
+constexpr std::array kNumberedParts{"w1", "w3", "w2"};
 
 StoredMatrix ClaimExpertMatrix(const Module& module, const ExpertsSpec& spec) {
   if (!module.stack) return ClaimAnyFormat(module);
@@ -52,14 +57,18 @@ Part SelectHalf(const Part& both, const ExpertsSpec& spec, int half) {
 StoredExpert ClaimAnyExpert(TensorTable& table, const QuantizationConfig& quantization,
                             const std::string& experts, const ExpertsSpec& spec, int index) {
   std::optional<Module::Stack> stack;
-  if (table.ContainsPrefix(experts + ".gate_up_proj")) stack = Module::Stack{spec.count, index};
+  if (table.ContainsPrefix(experts + (spec.gated ? ".gate_up_proj" : ".up_proj"))) {
+    stack = Module::Stack{spec.count, index};
+  }
   const std::string prefix = stack ? experts + "." : fmt::format("{}.{}.", experts, index);
   const auto claim = [&](const char* name, int outputs, int inputs) {
     return ClaimPart({table, quantization, prefix + name, outputs, inputs, stack}, spec);
   };
-  if (!table.ContainsPrefix(prefix + "gate_up_proj")) {
-    return {claim("gate_proj", spec.width, spec.hidden), claim("up_proj", spec.width, spec.hidden),
-            claim("down_proj", spec.hidden, spec.width)};
+  if (!spec.gated || !table.ContainsPrefix(prefix + "gate_up_proj")) {
+    const auto& [gate, up, down] =
+        table.ContainsPrefix(prefix + "w2.") ? kNumberedParts : kNamedParts;
+    return {spec.gated ? claim(gate, spec.width, spec.hidden) : Part{},
+            claim(up, spec.width, spec.hidden), claim(down, spec.hidden, spec.width)};
   }
   const Part both = claim("gate_up_proj", 2 * spec.width, spec.hidden);
   return {SelectHalf(both, spec, 0), SelectHalf(both, spec, 1),

@@ -16,7 +16,6 @@
 #include "checkpoint/weight_loader.h"
 #include "executor/load/device.h"
 #include "executor/load/drafter_candidates.h"
-#include "executor/load/expert_use.h"
 #include "executor/load/fingerprint.h"
 #include "executor/load/load_report.h"
 #include "executor/load/model_files.h"
@@ -32,12 +31,22 @@ namespace {
 // of their weights.
 WeightSizes AwaitOthers(const RankGroup& ranks, const WeightSizes& own) {
   WeightSizes sum;
-  for (const auto& [resident, read_per_token] :
-       Exchange(ranks, std::array{own.resident, own.read_per_token})) {
+  for (const auto& [resident, read_per_token, experts, experts_per_token] :
+       Exchange(ranks,
+                std::array{own.resident, own.read_per_token, own.experts, own.experts_per_token})) {
     sum.resident += resident;
     sum.read_per_token += read_per_token;
+    sum.experts += experts;
+    sum.experts_per_token += experts_per_token;
   }
   return sum;
+}
+
+ExpertUse ExpertUseOf(const WeightSizes& weights) {
+  if (weights.experts == 0) return {};
+  const auto read = static_cast<double>(weights.experts_per_token);
+  return {read / static_cast<double>(weights.experts),
+          read / static_cast<double>(weights.read_per_token)};
 }
 
 // Loads the candidate that `plan` chose. If any rank cannot, all take it out of their plans.
@@ -98,7 +107,7 @@ std::unique_ptr<Runner> Load(const Checkpoint& checkpoint, const ExecutorOptions
   if (drafter) info.drafter = DraftRunner::Describe(plan.drafter.value(), *drafter);
   info.drafter_candidate = plan.drafter_candidate;
   info.weights = AwaitOthers(ranks, files.weights());
-  info.experts = EstimateExpertUse(target.architecture.blueprint, info.weights);
+  info.experts = ExpertUseOf(info.weights);
   info.fingerprint = AgreeOnFingerprint(ranks, plan.numeric, target.architecture.config,
                                         model.ropes.specs(), digest);
   info.summary = Summarize(

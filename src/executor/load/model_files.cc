@@ -187,7 +187,8 @@ ModelFiles::Outline ModelFiles::EstimateMemory(const Ops& ops, const Shard& shar
       .state_bytes = model.state.BytesPerSlot(),
       .positions = architecture_.blueprint.positions,
       .ranks = shard.size};
-  weights_ = {sizer.bytes(), sizer.bytes_per_token()};
+  weights_ = {sizer.bytes(), sizer.bytes_per_token(), sizer.expert_bytes(),
+              sizer.expert_bytes_per_token()};
   return {std::move(model), std::move(needs)};
 }
 

@@ -55,7 +55,7 @@ Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
 
 void AddQwenExperts(const Config& config, const QwenExpertTraits& traits, Blueprint& blueprint) {
   MoeOptions moe{.experts = ReadExpertsSpec(config, blueprint.hidden(), "moe_intermediate_size"),
-                 .normalize = traits.normalize};
+                 .router = {.normalize = traits.normalize}};
   if (traits.shared_expert) {
     moe.shared_width = config.Int("shared_expert_intermediate_size", 1, kMaxWidth);
   }

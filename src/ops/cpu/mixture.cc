@@ -104,7 +104,7 @@ void Mixture::PlanWave(Matrix x, const Experts& experts, int outputs, int begin)
     const bool gathered = queue_[position + rows - 1] - queue_[position] >= rows;
     const Matrix either = take(rows, wide);
     const Matrix activations = take(rows, width);
-    const int local = expert.gate.weight->outputs();
+    const int local = expert.up.weight->outputs();
     activations_.push_back(activations);
     for (int row = 0; row < rows; ++row) members_.push_back({Count(groups_), row});
     groups_.push_back({.expert = &expert,
@@ -127,7 +127,9 @@ void Mixture::RunWave(Matrix x, const Experts& experts, int begin) {
 
   products_.clear();
   for (const Group& group : groups_) {
-    products_.push_back(Multiply(group.x, group.expert->gate, group.gate));
+    if (experts.activation.gated()) {
+      products_.push_back(Multiply(group.x, group.expert->gate, group.gate));
+    }
     products_.push_back(Multiply(group.x, group.expert->up, group.up));
   }
   linear_.LinearGrouped(products_);

@@ -94,7 +94,7 @@ void PortableOps::AddExperts(Matrix x, const Routing& routing, const Experts& ex
 // The rest compute only inside the pool's tasks, which have the standard float mode.
 
 void PortableOps::Route(Matrix logits, const RouterSpec& spec, const Routing& out) {
-  cpu::Route(pool_, sampling_, logits, spec, out);
+  cpu::Route(pool_, rows_, sampling_, logits, spec, out);
 }
 
 void PortableOps::GatherRows(Matrix x, std::span<const int> rows, Matrix out) {

@@ -1,11 +1,13 @@
 #include "ops/cpu/router.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <span>
 
 #include "ops/cpu/parallel.h"
 #include "ops/math.h"
+#include "ops/ranking.h"
 #include "ops/shapes.h"
 
 namespace lockstep::cpu {
@@ -34,26 +36,79 @@ float ChooseExperts(std::span<const float> logits, std::span<float> chosen, floa
   return nan != nullptr ? *nan : best[0];
 }
 
+// This and the next write a row's experts and their scores, and return what divides the scores.
+float ChooseBySoftmax(const SamplingKernels& kernels, std::span<const float> logits,
+                      const RouterSpec& spec, std::span<float> chosen, float* weights) {
+  const float max = ChooseExperts(logits, chosen, weights);
+  float sum = 0;
+  for (int i = 0; i < spec.top_k; ++i) {
+    weights[i] = math::Exp(logits[static_cast<int>(chosen[i])] - max);
+    sum += weights[i];
+  }
+  if (spec.normalize) return sum;
+  return static_cast<float>(kernels.sum_exp(logits.data(), Count(logits), max));
+}
+
+// Lowers the keys outside the best groups below all others.
+void KeepBestGroups(const RouterSpec& spec, std::span<float> keys) {
+  const int size = Count(keys) / spec.groups;
+  std::array<float, RouterSpec::kMaxExperts / 2> group_keys;
+  for (int group = 0; group < spec.groups; ++group) {
+    group_keys[group] = recipe::GroupKey(&keys[group * size], size);
+  }
+  for (int group = 0; group < spec.groups; ++group) {
+    if (recipe::RankAmong(group_keys.data(), spec.groups, group) < spec.top_groups) continue;
+    std::ranges::fill(keys.subspan(group * size, size), -math::kInfinity);
+  }
+}
+
+float ChooseBySigmoid(const RowKernels& kernels, std::span<const float> logits,
+                      const RouterSpec& spec, std::span<float> chosen, float* weights) {
+  std::array<float, RouterSpec::kMaxExperts> room;
+  const std::span keys = std::span(room).first(logits.size());
+  std::ranges::fill(keys, 1.0F);
+  kernels.sigmoid_gate(logits.data(), keys.data(), Count(keys), keys.data());
+  if (spec.choice_bias != nullptr) {
+    kernels.add_scaled(spec.choice_bias->data.get(), 1, Count(keys), keys.data());
+  }
+  bool nan = false;
+  for (float& key : keys) {
+    nan |= std::isnan(key);
+    key = recipe::RankingKey(key);
+  }
+  if (spec.top_groups < spec.groups) KeepBestGroups(spec, keys);
+  ChooseExperts(keys, chosen, weights);
+
+  float sum = 0;
+  for (int i = 0; i < spec.top_k; ++i) {
+    weights[i] = math::Sigmoid(logits[static_cast<int>(chosen[i])]);
+    sum += weights[i];
+  }
+  if (nan) return std::nanf("");
+  return spec.normalize ? sum + spec.epsilon : 1;
+}
+
 }  // namespace
 
-void Route(ThreadPool& pool, const SamplingKernels& kernels, Matrix logits, const RouterSpec& spec,
-           const Routing& out) {
+void Route(ThreadPool& pool, const RowKernels& rows, const SamplingKernels& sampling, Matrix logits,
+           const RouterSpec& spec, const Routing& out) {
   CheckRouter(logits, spec, out);
-  const int routed = logits.cols - (spec.shared ? 1 : 0);
+  const int routed = logits.cols - spec.shared_logits();
   ForEachItem(pool, logits.rows, 8 * routed, [&](int row, int) {
-    const float* const z = logits.Row(row);
+    const std::span<const float> z(logits.Row(row), routed);
     const std::span chosen(out.experts.Row(row), spec.top_k);
     float* const weights = out.weights.Row(row);
-    const float max = ChooseExperts(std::span(z, routed), chosen, weights);
-
-    float sum = 0;
+    const float divisor = spec.scoring == RouterSpec::Scoring::kSigmoid
+                              ? ChooseBySigmoid(rows, z, spec, chosen, weights)
+                              : ChooseBySoftmax(sampling, z, spec, chosen, weights);
     for (int i = 0; i < spec.top_k; ++i) {
-      weights[i] = math::Exp(z[static_cast<int>(chosen[i])] - max);
-      sum += weights[i];
+      weights[i] = weights[i] / divisor * spec.scale;
+      if (spec.expert_scales == nullptr) continue;
+      weights[i] *= spec.expert_scales->data.get()[static_cast<int>(chosen[i])];
     }
-    if (!spec.normalize) sum = static_cast<float>(kernels.sum_exp(z, routed, max));
-    for (int i = 0; i < spec.top_k; ++i) weights[i] /= sum;
-    if (spec.shared) weights[spec.top_k] = math::Sigmoid(z[routed]);
+    if (spec.shared == SharedWeight::kNone) return;
+    weights[spec.top_k] =
+        spec.shared == SharedWeight::kGated ? math::Sigmoid(logits.Row(row)[routed]) : 1;
   });
 }
 

@@ -7,7 +7,7 @@
 namespace lockstep::cpu {
 
 // Implements Ops::Route.
-void Route(ThreadPool& pool, const SamplingKernels& kernels, Matrix logits, const RouterSpec& spec,
-           const Routing& out);
+void Route(ThreadPool& pool, const RowKernels& rows, const SamplingKernels& sampling, Matrix logits,
+           const RouterSpec& spec, const Routing& out);
 
 }  // namespace lockstep::cpu

@@ -56,6 +56,14 @@ void RequireSameBits(Ops& tested, Ops& scalar) {
                 .normalize = false,
                 .clamped = true},
                std::array{3});
+    RunMixture(recorder,
+               {.storages = std::array{Storage{kFloat32}},
+                .experts = 6,
+                .hidden = 4,
+                .width = 4,
+                .sigmoid_groups = 3,
+                .gated = false},
+               std::array{3});
     RunSampling(recorder, 12, 150);
   });
 }

@@ -157,11 +157,11 @@ void TensorCoreProducts::AddExperts(Matrix x, const Routing& routing, const Expe
 
     const Matrix input = take(x.cols);
     const Matrix activations = take(expert.down.weight->inputs());
-    const Matrix gate = activations.Cols(expert.first_activation, expert.gate.weight->outputs());
+    const Matrix gate = activations.Cols(expert.first_activation, expert.up.weight->outputs());
     const Matrix up = take(gate.cols);
     const Matrix results = take(out.cols);
     ops_.GatherRows(x, rows, input);
-    multiply(input, expert.gate, gate);
+    if (experts.activation.gated()) multiply(input, expert.gate, gate);
     multiply(input, expert.up, up);
     ops_.Glu(experts.activation, gate, up, gate);
     if (experts.gather) experts.gather(std::array{activations});

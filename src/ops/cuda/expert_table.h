@@ -20,7 +20,7 @@ inline const float* BiasDataOf(const Expert::Part& part) {
   return part.bias ? part.bias->data.get() : nullptr;
 }
 
-// One of the three matrices of every routed expert.
+// One of the three matrices of every routed expert. It is empty if they lack that matrix.
 template <typename Entry>
 struct PartTable {
   using WeightViewType = decltype(Entry::weight);
@@ -33,6 +33,7 @@ struct PartTable {
   bool ordered = false;  // Whether any has an order of inputs.
 
   PartTable(Launcher& launcher, const std::vector<Expert>& experts, Expert::Part Expert::* part) {
+    if (!(experts.front().*part).weight) return;
     for (const Expert& expert : experts) {
       const auto& weight = ViewOf<WeightViewType>(*(expert.*part).weight);
       on_host.push_back({weight, BiasDataOf(expert.*part)});
@@ -58,7 +59,7 @@ struct ExpertTable {
     for (const Expert& expert : experts.routed) {
       // One matrix holds the activations of them all.
       CHECK(!experts.gather || (expert.down.weight->inputs() == down.inputs &&
-                                expert.gate.weight->outputs() == gate.outputs &&
+                                expert.up.weight->outputs() == up.outputs &&
                                 expert.first_activation == experts.routed[0].first_activation),
             "ranks share experts of different widths");
     }
@@ -74,7 +75,7 @@ struct ExpertTable {
     return same && next == sources_.size();
   }
 
-  // Whether `relation` holds between the weights of Gate and Up in every expert.
+  // Whether every expert has a Gate, between whose weight and Up's `relation` holds.
   template <typename Relation>
   bool AllGatesAndUps(const Relation& relation) const {
     return std::ranges::equal(gate.on_host, up.on_host, relation, &Entry::weight, &Entry::weight);
@@ -103,7 +104,7 @@ struct ExpertTable {
 template <typename Table>
 const Table& TableOf(Launcher& launcher, const Experts& experts) {
   std::shared_ptr<void>& kept =
-      static_cast<const DeviceWeight&>(*experts.routed.front().gate.weight).attachment();
+      static_cast<const DeviceWeight&>(*experts.routed.front().up.weight).attachment();
   if (!kept || !static_cast<const Table*>(kept.get())->Describes(experts)) {
     kept = std::make_shared<Table>(launcher, experts);
   }

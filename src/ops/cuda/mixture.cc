@@ -23,7 +23,8 @@ class PortableWave final : public ExpertWave {
  public:
   struct Table : ExpertTable<Factor> {
     Table(Launcher& launcher, const Experts& experts)
-        : ExpertTable(launcher, experts), shares_input(AllGatesAndUps(NarrowsAlike)) {
+        : ExpertTable(launcher, experts),
+          shares_input(!experts.activation.gated() || AllGatesAndUps(NarrowsAlike)) {
       for (const PartTable<Factor>* part : {&gate, &up, &down}) {
         for (const Factor& factor : part->on_host) {
           narrowed_bytes = std::max(narrowed_bytes, factor.weight.narrowed_bytes());
@@ -31,7 +32,7 @@ class PortableWave final : public ExpertWave {
       }
     }
 
-    bool shares_input;                  // Whether gate and up do, in every expert.
+    bool shares_input;                  // Whether Gate, if any, and Up do in every expert.
     std::ptrdiff_t narrowed_bytes = 0;  // The most that any weight needs.
   };
 
@@ -57,16 +58,16 @@ class PortableWave final : public ExpertWave {
 
   void Divide(Workspace& space) override {
     routed_ = TakeMatrices(space, space.Take(visits_, table_.down.inputs),
-                           experts_.routed[0].first_activation, table_.gate.outputs);
-    routed_up_ = space.Take(visits_, table_.gate.outputs);
+                           experts_.routed[0].first_activation, table_.up.outputs);
+    routed_up_ = space.Take(visits_, table_.up.outputs);
     std::ptrdiff_t row_bytes = table_.narrowed_bytes;
     if (const auto& shared = experts_.shared) {
-      const int local = shared->gate.weight->outputs();
+      const int local = shared->up.weight->outputs();
       shared_ = TakeMatrices(space, space.Take(x_.rows, shared->down.weight->inputs()),
                              shared->first_activation, local);
       shared_up_ = space.Take(x_.rows, local);
       for (const Expert::Part* part : {&shared->gate, &shared->up, &shared->down}) {
-        row_bytes = std::max(row_bytes, ViewOf(*part->weight).narrowed_bytes());
+        if (part->weight) row_bytes = std::max(row_bytes, ViewOf(*part->weight).narrowed_bytes());
       }
     }
     narrowed_[0] = NarrowedRows::Take(space, visits_, row_bytes);
@@ -75,15 +76,16 @@ class PortableWave final : public ExpertWave {
   }
 
   void Activate() override {
-    Narrow(table_.gate, x_, top_k_, narrowed_[0]);
-    if (!table_.shares_input) Narrow(table_.up, x_, top_k_, narrowed_[1]);
-    MultiplyRouted(std::array{Routed{&table_.gate, narrowed_[0], routed_.local},
-                              Routed{&table_.up, narrowed_[1], routed_up_}});
+    const std::size_t products = experts_.activation.gated() ? 2 : 1;
+    Narrow(table_.up, x_, top_k_, narrowed_[0]);
+    if (!table_.shares_input) Narrow(table_.gate, x_, top_k_, narrowed_[1]);
+    const std::array routed{Routed{&table_.up, narrowed_[0], routed_up_},
+                            Routed{&table_.gate, narrowed_[1], routed_.local}};
+    MultiplyRouted(std::span(routed).first(products));
     Glu(launcher_, experts_.activation, routed_.local, routed_up_, routed_.local);
     if (const auto& shared = experts_.shared) {
-      Linear(launcher_, x_,
-             std::array{Into(shared->gate, shared_.local), Into(shared->up, shared_up_)},
-             narrowed_[0]);
+      const std::array both{Into(shared->up, shared_up_), Into(shared->gate, shared_.local)};
+      Linear(launcher_, x_, std::span(both).first(products), narrowed_[0]);
       Glu(launcher_, experts_.activation, shared_.local, shared_up_, shared_.local);
     }
   }
@@ -153,10 +155,27 @@ void RunWaves(const Context& context, Matrix x, const Routing& routing, const Ex
 
 void Route(Launcher& launcher, Matrix logits, const RouterSpec& spec, const Routing& out) {
   CheckRouter(logits, spec, out);
-  const int routed = logits.cols - (spec.shared ? 1 : 0);
-  launcher.Add(kRoute, {{Padded(logits.rows)}, {RoutingThreads(routed)}, 8 * routed},
-               RouteArgs{ViewOf(logits), logits.rows, routed, spec.top_k, spec.normalize,
-                         spec.shared, ViewOf(out.experts), ViewOf(out.weights)});
+  const int routed = logits.cols - spec.shared_logits();
+  const auto data_of = [](const Vector* vector) {
+    return vector != nullptr ? vector->data.get() : nullptr;
+  };
+  launcher.Add(kRoute,
+               {{Padded(logits.rows)}, {RoutingThreads(routed)}, 8 * routed + 4 * spec.groups},
+               RouteArgs{.logits = ViewOf(logits),
+                         .rows = logits.rows,
+                         .experts = routed,
+                         .top_k = spec.top_k,
+                         .normalize = spec.normalize,
+                         .sigmoid = spec.scoring == RouterSpec::Scoring::kSigmoid,
+                         .shared = spec.shared,
+                         .scale = spec.scale,
+                         .epsilon = spec.epsilon,
+                         .groups = spec.groups,
+                         .top_groups = spec.top_groups,
+                         .expert_scales = data_of(spec.expert_scales),
+                         .choice_bias = data_of(spec.choice_bias),
+                         .chosen = ViewOf(out.experts),
+                         .weights = ViewOf(out.weights)});
 }
 
 void AddExperts(const Context& context, Matrix x, const Routing& routing, const Experts& experts,

@@ -15,7 +15,9 @@ const MmaWeightView& WeightOfPart(const Expert::Part& part) {
 
 // Whether any weight has an order of inputs.
 bool AnyOrder(const Experts& experts, const Wave::Table& table) {
-  const auto ordered = [](const Expert::Part& part) { return WeightOfPart(part).order_id != 0; };
+  const auto ordered = [](const Expert::Part& part) {
+    return part.weight && WeightOfPart(part).order_id != 0;
+  };
   const auto& shared = experts.shared;
   return table.gate.ordered || table.up.ordered || table.down.ordered ||
          (shared && (ordered(shared->gate) || ordered(shared->up) || ordered(shared->down)));
@@ -42,23 +44,26 @@ Wave::Wave(const Context& context, const Experts& experts, const Table& table, M
     : ExpertWave(context, experts, x, routing, out),
       table_(table),
       kernels_(KernelsFor(context, std::min(padded_visits_, Count(experts.routed)),
-                          CeilDiv(padded_visits_, Count(experts.routed)), 2 * table.gate.outputs,
-                          x.cols)) {}
+                          CeilDiv(padded_visits_, Count(experts.routed)),
+                          (experts.activation.gated() ? 2 : 1) * table.up.outputs, x.cols)) {}
 
 void Wave::Divide(Workspace& space) {
   const auto take_room = [&](bool fused, int rows, int cols) {
-    return fused ? Unfused{} : Unfused{space.Take(rows, cols), space.Take(rows, cols)};
+    if (fused) return Unfused{};
+    const Matrix up = space.Take(rows, cols);
+    return Unfused{experts_.activation.gated() ? space.Take(rows, cols) : up, up};
   };
   routed_ = TakeMatrices(space, TakeOperand(context_, visits_, table_.down.inputs),
-                         experts_.routed[0].first_activation, table_.gate.outputs);
-  routed_room_ = take_room(table_.fused, visits_, table_.gate.outputs);
+                         experts_.routed[0].first_activation, table_.up.outputs);
+  routed_room_ = take_room(table_.fused, visits_, table_.up.outputs);
   if (const auto& shared = experts_.shared) {
     const int width = shared->down.weight->inputs();
-    const int local = shared->gate.weight->outputs();
+    const int local = shared->up.weight->outputs();
     shared_ =
         TakeMatrices(space, TakeOperand(context_, x_.rows, width), shared->first_activation, local);
-    shared_room_ =
-        take_room(Fuses(WeightOfPart(shared->gate), WeightOfPart(shared->up)), x_.rows, local);
+    shared_room_ = take_room(
+        shared->gate.weight && Fuses(WeightOfPart(shared->gate), WeightOfPart(shared->up)), x_.rows,
+        local);
   }
   if (!IsOperand(context_, x_)) rounded_ = TakeOperand(context_, x_.rows, x_.cols);
   if (AnyOrder(experts_, table_)) {
@@ -82,15 +87,22 @@ void Wave::Activate() {
                                  .activation = experts_.activation,
                                  .x = InputFor(table_.gate, x, top_k_)});
   } else {
-    MultiplyRouted(table_.gate, {.products = {{.out = TypedViewOf(routed_room_.gate)}},
-                                 .x = InputFor(table_.gate, x, top_k_)});
+    if (experts_.activation.gated()) {
+      MultiplyRouted(table_.gate, {.products = {{.out = TypedViewOf(routed_room_.gate)}},
+                                   .x = InputFor(table_.gate, x, top_k_)});
+    }
     MultiplyRouted(table_.up, {.products = {{.out = TypedViewOf(routed_room_.up)}},
                                .x = InputFor(table_.up, x, top_k_)});
     Glu(context_.launcher, experts_.activation, routed_room_.gate, routed_room_.up, routed_.local);
   }
-  if (const auto& shared = experts_.shared) {
-    GatedLinear(context_, x, experts_.activation, Into(shared->gate, shared_.local),
-                Into(shared->up, shared_room_.up), ordered_, shared_room_.gate);
+  if (!experts_.shared) return;
+  const Projection up = Into(experts_.shared->up, shared_room_.up);
+  if (experts_.activation.gated()) {
+    GatedLinear(context_, x, experts_.activation, Into(experts_.shared->gate, shared_.local), up,
+                ordered_, shared_room_.gate);
+  } else {
+    Linear(context_, x, std::array{up}, ordered_);
+    Glu(context_.launcher, experts_.activation, up.out, up.out, shared_.local);
   }
 }
 

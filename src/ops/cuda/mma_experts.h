@@ -25,7 +25,7 @@ class Wave final : public ExpertWave {
        const Routing& routing, Matrix out);
 
  private:
-  // Float32 room for Gate and Up, if they do not fuse.
+  // Float32 room for Gate and Up, if they do not fuse. Without a Gate, the two are one.
   struct Unfused {
     Matrix gate;
     Matrix up;

@@ -59,6 +59,8 @@ void SelfCheck::CheckCommon() {
                {.storages = storages, .shared = false, .normalize = false, .clamped = true},
                std::array{3});
     RunMixture(recorder, {.storages = storages}, std::array{2});
+    RunMixture(recorder, {.storages = storages, .experts = 6, .sigmoid_groups = 3, .gated = false},
+               std::array{2});
     RunSampling(recorder, 12, 1100);
     RunSampling(recorder, 2, kSliceTokens + 100);
   });

@@ -190,6 +190,8 @@ void RunRows(Recorder& recorder, int rows, int size) {
   recorder.Record("GeGLU", Whole(out));
   ops.Glu(ClampedSwiGlu(1.702F, 0.5F), x, out, out);
   recorder.Record("clamped SwiGLU", Whole(out));
+  ops.Glu(kSquaredRelu, x, x, out);
+  recorder.Record("squared ReLU", Whole(out));
   ops.SigmoidGate(x, out, out);
   recorder.Record("the sigmoid gate", Whole(out));
   ops.Add(x, out);
@@ -309,8 +311,8 @@ void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const 
     return result;
   };
   const auto expert = [&](int width) {
-    return Expert{part(width, mixture.hidden), part(width, mixture.hidden),
-                  part(mixture.hidden, width)};
+    return Expert{mixture.gated ? part(width, mixture.hidden) : Expert::Part{},
+                  part(width, mixture.hidden), part(mixture.hidden, width)};
   };
   Experts experts;
   for (int i = 0; i < mixture.experts; ++i) {
@@ -318,16 +320,34 @@ void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const 
   }
   if (mixture.shared) experts.shared = expert(mixture.width + 9);
   if (mixture.clamped) experts.activation = ClampedSwiGlu(1.702F, 1.5F);
+  if (!mixture.gated) experts.activation = kSquaredRelu;
+
+  RouterSpec router{mixture.top_k, mixture.normalize,
+                    mixture.shared ? SharedWeight::kGated : SharedWeight::kNone};
+  Vector choice_bias;
+  Vector expert_scales;
+  if (mixture.sigmoid_groups > 0) {
+    choice_bias = recorder.RandomVector(mixture.experts);
+    expert_scales = recorder.RandomVector(mixture.experts);
+    if (mixture.shared) router.shared = SharedWeight::kOne;
+    router.scoring = RouterSpec::Scoring::kSigmoid;
+    router.scale = 2.5F;
+    router.expert_scales = &expert_scales;
+    router.epsilon = 1e-6F;
+    router.choice_bias = &choice_bias;
+    router.groups = mixture.sigmoid_groups;
+    router.top_groups = CeilDiv(mixture.sigmoid_groups, 2);
+  }
 
   for (const int count : rows) {
-    const Matrix logits = RandomView(recorder, count, mixture.experts + (mixture.shared ? 1 : 0));
+    const Matrix logits = RandomView(recorder, count, mixture.experts + router.shared_logits());
     // The logits are so coarse that some tie.
     std::vector<float> coarse = recorder.RandomValues(logits.rows * logits.cols);
     for (float& logit : coarse) logit = std::round(8 * logit) / 3;
     recorder.ops().Upload(coarse, logits);
     const Routing routing{RandomView(recorder, count, mixture.top_k),
-                          RandomView(recorder, count, mixture.top_k + (mixture.shared ? 1 : 0))};
-    recorder.ops().Route(logits, {mixture.top_k, mixture.normalize, mixture.shared}, routing);
+                          RandomView(recorder, count, mixture.top_k + router.shared_weights())};
+    recorder.ops().Route(logits, router, routing);
     recorder.Record("the choice of experts", Whole(routing.experts));
     recorder.Record("the weighting of experts", Whole(routing.weights));
     const Matrix out = RandomView(recorder, count, mixture.hidden);

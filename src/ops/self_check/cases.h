@@ -47,6 +47,10 @@ struct MixtureCase {
   bool normalize = true;
   bool clamped = false;
   bool operand = false;  // Whether the input is one.
+  // If positive, the router takes sigmoids with a bias and scales, and keeps the better half of so
+  // many groups. The shared expert then has no logit.
+  int sigmoid_groups = 0;
+  bool gated = true;  // If false, the activation is a squared ReLU.
 };
 void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const int> rows);
 

@@ -15,6 +15,8 @@ void RowKernels::Glu(const Activation& activation, const float* gate, const floa
       return geglu(gate, up, count, out);
     case Activation::Kind::kClampedSwiGlu:
       return clamped_swiglu(gate, up, count, activation.alpha, activation.limit, out);
+    case Activation::Kind::kSquaredRelu:
+      return squared_relu(up, count, out);
   }
 }
 

@@ -49,6 +49,7 @@ struct RowKernels {
   void (*geglu)(const float* gate, const float* up, int count, float* out);
   void (*clamped_swiglu)(const float* gate, const float* up, int count, float alpha, float limit,
                          float* out);
+  void (*squared_relu)(const float* x, int count, float* out);
   void (*sigmoid_gate)(const float* gate, const float* x, int count, float* out);
   // Each of `factors` multiplies `run` elements of `x`.
   void (*multiply)(const float* factors, int run, const float* x, int count, float* out);

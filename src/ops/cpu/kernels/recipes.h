@@ -20,6 +20,7 @@ consteval VectorKernels CompileRecipes() {
                .swiglu = Rows::SwiGlu,
                .geglu = Rows::GeGlu,
                .clamped_swiglu = Rows::ClampedSwiGlu,
+               .squared_relu = Rows::SquaredRelu,
                .sigmoid_gate = Rows::SigmoidGate,
                .multiply = Rows::Multiply,
                .map = Rows::Map,

@@ -50,6 +50,13 @@ class RowRecipes {
     });
   }
 
+  LOCKSTEP_KERNEL void SquaredRelu(const float* x, int count, float* out) {
+    V::ForEach(count, [&](int at, int lanes) {
+      const V positive = Max(V::Splat(0), V::Load(x + at, lanes));
+      (positive * positive).Store(out + at, lanes);
+    });
+  }
+
   LOCKSTEP_KERNEL void SigmoidGate(const float* gate, const float* x, int count, float* out) {
     V::ForEach(count, [&](int at, int lanes) {
       const V g = V::Load(gate + at, lanes);

@@ -7,6 +7,7 @@ namespace lockstep::cuda {
 
 // The recipe of a gated linear unit.
 __device__ inline float Activate(const Activation& activation, float gate, float up) {
+  if (activation.kind == Activation::Kind::kSquaredRelu) return up < 0 ? 0 : up * up;
   float exponent = -gate;
   if (activation.kind == Activation::Kind::kGeGlu) {
     exponent = gate * fmaf(gate * gate, math::kGeluCubic, math::kGeluLinear);

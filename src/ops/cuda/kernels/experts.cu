@@ -1,14 +1,43 @@
 #include "ops/cuda/kernels/experts.h"
 
 #include "ops/cuda/kernels/device.cuh"
+#include "ops/ranking.h"
 
 namespace lockstep::cuda {
 namespace {
 
 struct alignas(16) RouteShared {
   float max;
-  float sum;
+  float divisor;
 };
+
+// Lowers the keys outside the best groups below all others. All threads of a block call it.
+__device__ void KeepBestGroups(const RouteArgs& a, float* keys, float* group_keys) {
+  const int size = a.experts / a.groups;
+  for (int group = Thread().x; group < a.groups; group += Threads().x) {
+    group_keys[group] = recipe::GroupKey(keys + group * size, size);
+  }
+  __syncthreads();
+  for (int expert = Thread().x; expert < a.experts; expert += Threads().x) {
+    if (recipe::RankAmong(group_keys, a.groups, expert / size) < a.top_groups) continue;
+    keys[expert] = -math::kInfinity;
+  }
+  __syncthreads();
+}
+
+// Returns what divides the chosen scores. All threads of a warp call it.
+__device__ float DivisorOfScores(const RouteArgs& a, const float* logits, const float* scores,
+                                 float max) {
+  if (a.normalize) {
+    float sum = 0;
+    for (int slot = 0; slot < a.top_k; ++slot) sum += scores[slot];
+    return sum + a.epsilon;
+  }
+  if (a.sigmoid) return 1;
+  double total = 0;
+  for (int run = 0; run * kExpRun < a.experts; ++run) total += SumExp(logits, a.experts, run, max);
+  return static_cast<float>(total);
+}
 
 // An expert's rank is the number of those that beat it, which its thread counts alone.
 __global__ void Route(const RouteArgs* args) {
@@ -22,20 +51,17 @@ __global__ void Route(const RouteArgs* args) {
 
   bool nan = false;
   for (int expert = Thread().x; expert < a.experts; expert += Threads().x) {
-    const float logit = logits[expert];
-    nan |= std::isnan(logit);
-    keys[expert] = std::isnan(logit) ? -math::kInfinity : logit;
+    float score = a.sigmoid ? math::Sigmoid(logits[expert]) : logits[expert];
+    if (a.choice_bias != nullptr) score += a.choice_bias[expert];
+    nan |= std::isnan(score);
+    keys[expert] = recipe::RankingKey(score);
   }
   nan = __syncthreads_or(nan) != 0;
+  if (a.top_groups < a.groups) KeepBestGroups(a, keys, keys + 2 * a.experts);
   for (int expert = Thread().x; expert < a.experts; expert += Threads().x) {
-    const float key = keys[expert];
-    int rank = 0;
-#pragma unroll 8
-    for (int other = 0; other < a.experts; ++other) {
-      rank += keys[other] > key || (keys[other] == key && other < expert) ? 1 : 0;
-    }
+    const int rank = recipe::RankAmong(keys, a.experts, expert);
     taken[expert] = rank < a.top_k ? 1 : 0;
-    if (rank == 0) shared.max = nan ? std::bit_cast<float>(0x7FC00000) : key;
+    if (rank == 0) shared.max = keys[expert];
   }
   __syncthreads();
 
@@ -47,26 +73,24 @@ __global__ void Route(const RouteArgs* args) {
 #pragma unroll 8
     for (int other = 0; other < expert; ++other) slot += taken[other];
     chosen[slot] = static_cast<float>(expert);
-    weights[slot] = math::Exp(keys[expert] - shared.max);
+    weights[slot] =
+        a.sigmoid ? math::Sigmoid(logits[expert]) : math::Exp(keys[expert] - shared.max);
   }
   __syncthreads();
 
   if (Thread().x < kWarp) {
-    float sum = 0;
-    if (a.normalize) {
-      for (int slot = 0; slot < a.top_k; ++slot) sum += weights[slot];
-    } else {
-      double total = 0;
-      for (int run = 0; run * kExpRun < a.experts; ++run) {
-        total += SumExp(logits, a.experts, run, shared.max);
-      }
-      sum = static_cast<float>(total);
-    }
-    if (Thread().x == 0) shared.sum = sum;
+    const float divisor = DivisorOfScores(a, logits, weights, shared.max);
+    if (Thread().x == 0) shared.divisor = nan ? std::bit_cast<float>(0x7FC00000) : divisor;
   }
   __syncthreads();
-  for (int slot = Thread().x; slot < a.top_k; slot += Threads().x) weights[slot] /= shared.sum;
-  if (a.shared && Thread().x == 0) weights[a.top_k] = math::Sigmoid(logits[a.experts]);
+  for (int slot = Thread().x; slot < a.top_k; slot += Threads().x) {
+    float weight = weights[slot] / shared.divisor * a.scale;
+    if (a.expert_scales != nullptr) weight *= a.expert_scales[static_cast<int>(chosen[slot])];
+    weights[slot] = weight;
+  }
+  if (a.shared != SharedWeight::kNone && Thread().x == 0) {
+    weights[a.top_k] = a.shared == SharedWeight::kGated ? math::Sigmoid(logits[a.experts]) : 1;
+  }
 }
 
 struct alignas(16) GroupShared {

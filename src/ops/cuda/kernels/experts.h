@@ -1,19 +1,28 @@
 #pragma once
 
 #include "ops/cuda/kernels/products.h"
+#include "ops/experts.h"
 
 // These kernels route rows and group them by expert without waiting for the host. Visit
 // r * top_k + i is that of row r to the i-th of its experts, in order of index.
 namespace lockstep::cuda {
 
-// A block takes a row. Its launch adds two words of shared memory for each expert.
+// A block takes a row. Its launch adds two words of shared memory for each expert, and one for each
+// group. The options are as in RouterSpec.
 struct RouteArgs {
   View logits;
   int rows;
   int experts;
   int top_k;
   bool normalize;
-  bool shared;
+  bool sigmoid;
+  SharedWeight shared;
+  float scale;
+  float epsilon;
+  int groups;
+  int top_groups;
+  const float* expert_scales;
+  const float* choice_bias;
   View chosen;  // These two are as in Routing.
   View weights;
 };
