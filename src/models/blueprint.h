@@ -10,6 +10,7 @@
 #include "models/layer.h"
 #include "models/logit_transform.h"
 #include "models/mlp.h"
+#include "models/mtp_options.h"
 #include "models/rope.h"
 
 // The functions here throw ConfigError.
@@ -41,6 +42,7 @@ struct Blueprint {
   // What the names of all tensors but the head's may begin with, the likeliest first.
   std::vector<std::string> prefixes{"model."};
   std::vector<std::string> skipped;  // The prefixes of tensors that the model does not need.
+  std::optional<MtpOptions> mtp;     // Only a drafter loads its tensors, and the model skips them.
 
   int hidden() const { return layers.front().hidden; }
 };

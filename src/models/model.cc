@@ -81,6 +81,7 @@ int MaxRanks(const Blueprint& blueprint) {
 
 Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
   for (const std::string& skipped : blueprint.skipped) loader.SkipPrefix(skipped);
+  if (blueprint.mtp) loader.SkipPrefix(blueprint.mtp->prefix);
 
   // A tensor is in memory twice while it is packed, so the largest go first.
   const auto load = [&](const std::string& module, WeightRole role) {

@@ -29,15 +29,21 @@ class ChainNetwork final : public DraftNetwork {
     const Matrix x = scratch.Take(rows, width);
     std::optional<Matrix> h = w_.entrance->Enter(ops, joined, x);
 
-    for (int i = 0; i + 1 < Count(w_.layers); ++i) {
+    // Only the wanted rows go on after the last layer that mixes rows.
+    int last_mixing = Count(w_.layers) - 1;
+    while (!w_.layers[last_mixing].mixer.part) --last_mixing;
+    for (int i = 0; i < last_mixing; ++i) {
       RunLayer(context, w_.layers[i], scratch, x, {.mixer_input = std::exchange(h, std::nullopt)});
     }
-    const Layer& last = w_.layers.back();
+    const Layer& last = w_.layers[last_mixing];
     if (input.wanted.empty()) {
       if (!h) Normalize(ops, last.mixer.norm.value(), x, x);
       return StoreKeysAndValues(context, *last.mixer.part, h.value_or(x), scratch);
     }
     RunLayer(context, last, scratch, x, {.mixer_input = h, .wanted = out});
+    for (int i = last_mixing + 1; i < Count(w_.layers); ++i) {
+      RunLayer(context, w_.layers[i], scratch, out);
+    }
     if (w_.final_norm) Normalize(ops, *w_.final_norm, out, out);
   }
 

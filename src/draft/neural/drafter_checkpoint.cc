@@ -98,7 +98,13 @@ DraftMethod ChooseMethod(std::optional<DraftMethod> named, const Checkpoint& sto
 }
 
 bool FamilyHasMtp(const TargetCheckpoint& target) {
-  return std::ranges::count(target.architecture.blueprint.skipped, "mtp.") > 0;
+  return target.architecture.blueprint.mtp.has_value();
+}
+
+// The module whose presence shows that the checkpoint has its family's head.
+std::string MtpProjection(const TargetCheckpoint& target) {
+  const MtpOptions& mtp = target.architecture.blueprint.mtp.value();
+  return mtp.prefix + mtp.names.projection;
 }
 
 void WarnIfCopyIsNoSmaller(const Ops& ops, const TargetCheckpoint& target) {
@@ -129,7 +135,7 @@ NeuralDrafter LoadMethod(DraftMethod method, const DrafterSource& source) {
 }  // namespace
 
 bool HasMtpHead(const TargetCheckpoint& target) {
-  return FamilyHasMtp(target) && target.tensors.Has("mtp.fc.");
+  return FamilyHasMtp(target) && target.tensors.Has(MtpProjection(target) + ".");
 }
 
 DrafterCheckpoint::DrafterCheckpoint(const TargetCheckpoint& target,
@@ -146,7 +152,9 @@ DrafterCheckpoint::DrafterCheckpoint(const TargetCheckpoint& target,
         "--speculative-config: the method is mtp, but the checkpoint in {} has no MTP head{}. "
         "Choose another method.",
         stored_.path().string(),
-        FamilyHasMtp(target) ? " (mtp.fc.weight), which quantised copies often leave out" : "");
+        FamilyHasMtp(target) ? fmt::format(" ({}.weight), which quantised copies often leave out",
+                                           MtpProjection(target))
+                             : "");
   }
 }
 

@@ -1,11 +1,11 @@
-// The multi-token prediction head of Qwen3-Next, Qwen3.5 and Qwen3.6. f is the target's final
-// state, or the last y:
+// A head for multi-token prediction (DeepSeek V3, arXiv 2412.19437), as its family describes it. f
+// is the target's final state, or the last y:
 //
-//   y = Norm(Layer(fc [Norm(Embed(token)); Norm(f)]))     logits = Head(y)
+//   y = Norm(Layers(fc [Norm(Embed(token)); Norm(f)]))     logits = Head(y)
 
-#include <algorithm>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "draft/neural/chain_network.h"
@@ -33,26 +33,25 @@ struct MtpEntrance final : ChainEntrance {
 
 NeuralDrafter LoadMtp(const DrafterSource& source) {
   const Blueprint& blueprint = source.checkpoint.architecture.blueprint;
-  LayerOptions layer = *std::find_if(
-      blueprint.layers.rbegin(), blueprint.layers.rend(),
-      [](const LayerOptions& each) { return each.mixer.Find<AttentionOptions>() != nullptr; });
-  layer.module = "layers.0";
+  const MtpOptions& mtp = blueprint.mtp.value();
+  const int hidden = blueprint.hidden();
   WeightLoader& loader = LayerLoader(source);
-  for (const char* target : {"model.", "language_model.", "visual.", "lm_head."}) {
-    loader.SkipPrefix(target);
-  }
-  const auto load_norm = [&](const char* module) {
-    return LoadNorm(loader, module, layer.hidden, layer.norm);
+  SkipAllButMtp(blueprint, loader);
+  const auto load_norm = [&](const std::string& name) {
+    return LoadNorm(loader, mtp.prefix + name, hidden, mtp.layers.front().norm);
   };
 
   auto entrance = std::make_unique<MtpEntrance>();
-  entrance->embedding_norm = load_norm("mtp.pre_fc_norm_embedding");
-  entrance->feature_norm = load_norm("mtp.pre_fc_norm_hidden");
-  entrance->fc = LoadSplitLinear(loader, "mtp.fc", layer.hidden, 2 * layer.hidden, false);
+  entrance->embedding_norm = load_norm(mtp.names.embedding_norm);
+  entrance->feature_norm = load_norm(mtp.names.feature_norm);
+  entrance->fc =
+      LoadSplitLinear(loader, mtp.prefix + mtp.names.projection, hidden, 2 * hidden, false);
   ChainWeights weights{.embedding = source.target.embedding,
                        .entrance = std::move(entrance),
-                       .final_norm = load_norm("mtp.norm")};
-  weights.layers.push_back(LoadLayer(loader, "mtp.", layer));
+                       .final_norm = load_norm(mtp.names.final_norm)};
+  for (const LayerOptions& layer : mtp.layers) {
+    weights.layers.push_back(LoadLayer(loader, "", layer));
+  }
   return MakeChainDrafter(std::move(weights), {.boundaries = {source.final_boundary()}},
                           {.weight = BorrowHead(source)});
 }

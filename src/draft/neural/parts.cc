@@ -73,6 +73,23 @@ OutputMatrix BorrowHead(const DrafterSource& source) {
       target.vocab_size(), target.hidden());
 }
 
+// Where the head lies among the target's layers, their common prefix cannot be skipped as a whole.
+void SkipAllButMtp(const Blueprint& blueprint, WeightLoader& loader) {
+  const MtpOptions& mtp = blueprint.mtp.value();
+  const auto skip = [&](const std::string& prefix) {
+    if (!mtp.prefix.starts_with(prefix)) loader.SkipPrefix(prefix);
+  };
+  for (const std::string& prefix : blueprint.prefixes) {
+    skip(prefix);
+    skip(prefix + blueprint.names.embedding + ".");
+    skip(prefix + blueprint.names.final_norm + ".");
+    for (const LayerOptions& layer : blueprint.layers) skip(prefix + layer.module + ".");
+  }
+  skip(blueprint.names.head + ".");
+  for (const std::string& prefix : blueprint.skipped) skip(prefix);
+  for (const std::string& name : mtp.names.skipped) skip(mtp.prefix + name);
+}
+
 std::int64_t BytesOf(const DrafterSource& source, Quantization quantization,
                      const std::function<void(WeightLoader&)>& load) {
   SizingLoader sizer(source.ops, source.checkpoint.tensors, quantization);

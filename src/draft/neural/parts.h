@@ -33,6 +33,9 @@ OutputMatrix LoadNarrowOutput(const DrafterSource& source, TensorSource& tensors
 // Returns the target's output matrix, or such a copy of it if that is much smaller.
 OutputMatrix BorrowHead(const DrafterSource& source);
 
+// Accounts for the tensors in the target's checkpoint that its MTP head does not need.
+void SkipAllButMtp(const Blueprint& blueprint, WeightLoader& loader);
+
 // Counts the bytes of the weights that `load` asks for, undivided, so that all ranks decide alike.
 std::int64_t BytesOf(const DrafterSource& source, Quantization quantization,
                      const std::function<void(WeightLoader&)>& load);

@@ -20,6 +20,7 @@ Blueprint DescribeQwen35(const Config& config) {
   Blueprint blueprint = ReadLanguageModel(config);
   const MlpOptions mlp = ReadMlpOptions(config, false);
   for (LayerOptions& layer : blueprint.layers) layer.feed_forward = mlp;
+  AddQwenMtp(blueprint);
   return blueprint;
 }
 
@@ -28,6 +29,7 @@ Blueprint DescribeQwen35Moe(const Config& config) {
   // vLLM obeys this key and transformers does not, so false has no one meaning.
   RequireFlag(config, "norm_topk_prob", true, "routing without renormalisation");
   AddQwenExperts(config, {.shared_expert = true, .allows_dense_layers = false}, blueprint);
+  AddQwenMtp(blueprint);
   return blueprint;
 }
 

@@ -7,6 +7,7 @@ Blueprint DescribeQwen3Next(const Config& config) {
   Blueprint blueprint = ReadQwenHybrid(config, DeltaNetLayout::kByKeyHead);
   const bool normalize = config.FindFlag("norm_topk_prob").value_or(true);
   AddQwenExperts(config, {.normalize = normalize, .shared_expert = true}, blueprint);
+  AddQwenMtp(blueprint);
   return blueprint;
 }
 

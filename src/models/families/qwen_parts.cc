@@ -49,8 +49,20 @@ Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
     if (gated) mixer.Get<AttentionOptions>().gate = AttentionGate{};
     if (!full[i]) mixer = delta_net;
   }
-  blueprint.skipped = {"mtp."};  // A drafter may still claim these.
   return blueprint;
+}
+
+void AddQwenMtp(Blueprint& blueprint) {
+  LayerOptions layer = *std::find_if(
+      blueprint.layers.rbegin(), blueprint.layers.rend(),
+      [](const LayerOptions& each) { return each.mixer.Find<DeltaNetOptions>() == nullptr; });
+  layer.module = "mtp.layers.0";
+  blueprint.mtp = {.prefix = "mtp.",
+                   .names = {.embedding_norm = "pre_fc_norm_embedding",
+                             .feature_norm = "pre_fc_norm_hidden",
+                             .projection = "fc",
+                             .final_norm = "norm"},
+                   .layers = {layer}};
 }
 
 void AddQwenExperts(const Config& config, const QwenExpertTraits& traits, Blueprint& blueprint) {

@@ -19,6 +19,9 @@ Blueprint ReadDenseQwen(const Config& config, DecoderTraits traits);
 // networks remain to be chosen.
 Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout);
 
+// Describes the MTP head of such a hybrid, whose layer is like the last one with attention.
+void AddQwenMtp(Blueprint& blueprint);
+
 struct QwenExpertTraits {
   bool normalize = true;
   bool shared_expert = false;

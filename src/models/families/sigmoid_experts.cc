@@ -85,4 +85,25 @@ void AddExpertsAfterDenseLayers(const Config& config, const MoeOptions& moe,
   }
 }
 
+void AddMtpAsNextLayer(const Config& config, const MoeOptions& moe, int default_heads,
+                       Blueprint& blueprint) {
+  const std::string_view key = config.Spelling({"num_nextn_predict_layers", "num_mtp_layers"});
+  const int heads = config.FindInt(key, 0, kMaxMtpHeads).value_or(default_heads);
+  if (heads == 0) return;
+  const std::string& prefix = blueprint.prefixes.front();
+  SkipNextLayers(prefix, heads, blueprint);
+  LayerOptions layer = blueprint.layers.back();
+  layer.module = fmt::format("{}layers.{}", prefix, blueprint.layers.size());
+  layer.feed_forward = moe;
+  blueprint.mtp = {.prefix = layer.module + ".",
+                   .names = {.skipped = {"embed_tokens.", "shared_head.head."}},
+                   .layers = {layer}};
+}
+
+void SkipNextLayers(std::string_view prefix, int count, Blueprint& blueprint) {
+  for (int i = 0; i < count; ++i) {
+    blueprint.skipped.push_back(fmt::format("{}layers.{}.", prefix, Count(blueprint.layers) + i));
+  }
+}
+
 }  // namespace lockstep

@@ -10,6 +10,8 @@
 // ConfigError.
 namespace lockstep {
 
+inline constexpr int kMaxMtpHeads = 64;
+
 // What sets a family's config apart. A key that is empty here has no effect in that family.
 struct SigmoidExpertTraits {
   std::string_view width_key = "moe_intermediate_size";
@@ -36,5 +38,13 @@ void RequireSigmoidScores(const Config& config);
 // first `first_k_dense_replace`. The others get an MLP of `intermediate_size`.
 void AddExpertsAfterDenseLayers(const Config& config, const MoeOptions& moe,
                                 int default_dense_layers, Blueprint& blueprint);
+
+// Describes the MTP head that DeepSeek V3 stores as one more layer: it is like the last, with
+// `moe`. `num_nextn_predict_layers` counts such heads, of which only the first drafts.
+void AddMtpAsNextLayer(const Config& config, const MoeOptions& moe, int default_heads,
+                       Blueprint& blueprint);
+
+// Skips the `count` layers after the model's last, whose names begin with `prefix`.
+void SkipNextLayers(std::string_view prefix, int count, Blueprint& blueprint);
 
 }  // namespace lockstep
