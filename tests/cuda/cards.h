@@ -4,7 +4,7 @@
 
 namespace lockstep::test {
 
-// Asks for GPUs whose tensor cores compute `arithmetic`. The emulation provides them while this
+// Asks for GPUs that compute `arithmetic`. The emulation provides them while this
 // object lives. A real host has them or not.
 class Cards {
  public:

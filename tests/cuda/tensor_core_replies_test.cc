@@ -1,4 +1,5 @@
-// Whole models on tensor cores, through the engine, against the scalar recipes on the CPU.
+// Whole models on tensor cores, and every family in every arithmetic, through the engine, against
+// the scalar recipes on the CPU.
 
 #include <algorithm>
 #include <string>
@@ -14,6 +15,7 @@
 #include "harness/workload.h"
 #include "parallel/ranks.h"
 #include "support/environment.h"
+#include "support/tiny_models.h"
 #include "text/vocabulary.h"
 
 namespace lockstep::test {
@@ -59,16 +61,25 @@ std::vector<TensorCoreCase> TensorCoreCases() {
          {.kv_cache_dtype = DType::kFloat8E4M3,
           .hf_overrides = R"({"quantization_config": {"quant_method": "mxfp4",
                               "modules_to_not_convert": ["model.layers.*.self_attn"]}})"});
+  for (const std::string& family : TinyFamilies()) {
+    const std::string model = "models/" + family;
+    add("family_" + family, model.c_str(), kNgram, {.dtype = DType::kBFloat16}, 1);
+    all.push_back({"family_" + family + "_portable",
+                   model,
+                   kNgram,
+                   {.kv_cache_dtype = DType::kFloat8E4M3, .arithmetic = Arithmetic::kPortable},
+                   2});
+  }
   return all;
 }
 
 // The first prompt is longer than a block and than gpt-oss's window, and comes again at the end.
 // Its replies have only two tokens to choose from, so that even random weights accept drafts.
-std::vector<Request> RequestsWithARepeat() {
+std::vector<Request> RequestsWithARepeat(int max_tokens) {
   std::vector<Request> requests = MixedRequests(2);
   requests[0] = {.sampling = {.allowed_token_ids = {TokenId{10}, TokenId{11}}}, .logprobs = 2};
   for (int i = 0; i < 27; ++i) requests[0].prompt.tokens.push_back(TokenId{10 + i * i % 37});
-  requests[0].stopping = {.max_tokens = 7};
+  requests[0].stopping = {.max_tokens = max_tokens};
   requests[1].prompt.tokens.resize(std::min(Count(requests[1].prompt.tokens), 5));
   requests[1].stopping = {.max_tokens = 4};
   requests.push_back(requests[0]);
@@ -94,7 +105,9 @@ TEST_P(TensorCores, GiveTheRecipesReplyWhateverTheBatchChunksDraftsCacheHitsAndR
   if (cards.count() == 0) GTEST_SKIP() << "No GPU has this arithmetic";
   SetLogLevel(LogLevel::kError);
   const std::filesystem::path folder = Fixture(each.model);
-  const std::vector<Request> requests = RequestsWithARepeat();
+  // A lookup has nothing to go by until the reply has some length.
+  const bool looks_up = each.method == DraftMethod::kNgram;
+  const std::vector<Request> requests = RequestsWithARepeat(looks_up ? 14 : 7);
   ExecutorOptions options = each.options;
   options.threads = 1;
   options.max_model_len = 64;
@@ -111,12 +124,12 @@ TEST_P(TensorCores, GiveTheRecipesReplyWhateverTheBatchChunksDraftsCacheHitsAndR
   EngineOptions busy{
       .scheduler = {.long_prefill_token_threshold = 19},
       .speculation = {.num_speculative_tokens = 3, .adaptive = false, .method = each.method}};
-  if (each.method != DraftMethod::kMtp) {
+  if (each.method != DraftMethod::kMtp && !looks_up) {
     busy.speculation.model =
         folder.parent_path() / (each.head.empty() ? NameOf(each.method) : each.head);
   }
   options.device = DeviceChoice::kCuda;
-  options.drafter = DrafterOptions{each.method, busy.speculation.model};
+  if (!looks_up) options.drafter = DrafterOptions{each.method, busy.speculation.model};
   std::vector<int> sizes;
   for (int size = 2; size <= cards.count(); ++size) sizes.push_back(size);
   Ensemble gpus(folder, options, sizes);

@@ -1,5 +1,6 @@
 // The promise, on real arithmetic: every configuration gives the bits of the plainest one.
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <string>
@@ -15,6 +16,7 @@
 #include "service/served_model.h"
 #include "support/environment.h"
 #include "support/full_test.h"
+#include "support/tiny_models.h"
 
 namespace lockstep::test {
 namespace {
@@ -29,7 +31,8 @@ struct Numerics {
 
 void PrintTo(const Numerics& numerics, std::ostream* out) { *out << numerics.name; }
 
-// Every family in 16 bits and quantised, each with and without an fp8 cache.
+// Every family in 16 bits, and quantised with an fp8 cache. Some also have either without the
+// other, and take the formats in turn.
 std::vector<Numerics> AllNumerics() {
   using enum DType;
   using enum Quantization;
@@ -50,6 +53,14 @@ std::vector<Numerics> AllNumerics() {
                    {.dtype = kBFloat16, .kv_cache_dtype = narrow, .quantization = format},
                    (1 - turn % 2) * 60});
     ++turn;
+  }
+  for (const std::string& family : TinyFamilies()) {
+    if (std::ranges::count(all, family, &Numerics::name) > 0) continue;
+    all.push_back({family, "models/" + family, {kBFloat16}});
+    all.push_back({family + "_both",
+                   "models/" + family,
+                   {.dtype = kBFloat16, .kv_cache_dtype = kFloat8E4M3, .quantization = kInt4},
+                   24});
   }
   for (const std::string stored :
        {"gpt_oss_mxfp4", "qwen3_5_moe_modelopt", "qwen3_moe_mixed", "qwen3_next_compressed"}) {
@@ -169,7 +180,7 @@ class TinyModelInThisRun : public TinyModel {};
 
 TEST_P(TinyModelInThisRun, RepliesHaveTheSameBitsInEveryConfiguration) {
   const int count = FullRun() ? 200 : GetParam().quick_count;
-  CheckThePromise(Folder(), GetParam().options, count, FullRun() ? count : 12);
+  CheckThePromise(Folder(), GetParam().options, count, FullRun() ? count : count / 5);
 }
 
 // The file holds our own output, so it shows only that bits have not moved. A line that is out of

@@ -11,6 +11,7 @@
 
 #include "base/json.h"
 #include "models/harness.h"
+#include "support/tiny_models.h"
 
 namespace lockstep::test {
 namespace {
@@ -33,14 +34,7 @@ TEST_P(Reference, AgreesWithTransformers) {
   EXPECT_LT(error, kTolerance);
 }
 
-INSTANTIATE_TEST_SUITE_P(Tiny, Reference,
-                         testing::Values("llama", "llama_linear", "qwen2", "qwen3", "qwen3_yarn",
-                                         "qwen3_yarn_untruncated", "qwen3_moe",
-                                         "qwen3_moe_unnormalised", "qwen3_next",
-                                         "qwen3_next_interval", "qwen3_5", "qwen3_5_moe", "gpt_oss",
-                                         "gpt_oss_uneven", "gpt_oss_all_sliding", "gemma3",
-                                         "gemma3_published"),
-                         CaseName);
+INSTANTIATE_TEST_SUITE_P(Tiny, Reference, testing::ValuesIn(TinyCases()), CaseName);
 
 TEST(Tolerance, IsMissedWithoutLlama3Scaling) {
   const ModelCopy model("llama", R"({"rope_scaling": {"type": "default"}})");
@@ -86,7 +80,9 @@ class Family : public testing::TestWithParam<std::string> {
   const std::vector<TokenId>& tokens = expected.tokens;
 };
 
-TEST_P(Family, MissesTheToleranceWithAWrongRopeBase) {
+using Rotary = Family;
+
+TEST_P(Rotary, MissesTheToleranceWithAWrongRopeBase) {
   Json config = ReadJsonFile(folder / "config.json");
   Json& rope =
       (config.contains("text_config") ? config["text_config"] : config).at("rope_parameters");
@@ -94,6 +90,11 @@ TEST_P(Family, MissesTheToleranceWithAWrongRopeBase) {
   const ModelCopy model(GetParam(), DumpJson(config));
   EXPECT_GT(ErrorOf(model, expected), 100 * kTolerance);
 }
+
+INSTANTIATE_TEST_SUITE_P(Tiny, Rotary,
+                         testing::Values("llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_next",
+                                         "qwen3_5", "qwen3_5_moe", "gpt_oss", "gemma3"),
+                         CaseName);
 
 TEST_P(Family, LosesLessInBFloat16ThanTransformersAndMoreWithFewerBits) {
   const auto exact = Score(*Load(folder, kFloat32), tokens);
@@ -176,10 +177,7 @@ TEST_P(Family, RunsOnDummyWeightsFromTheConfigAlone) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Tiny, Family,
-                         testing::Values("llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_next",
-                                         "qwen3_5", "qwen3_5_moe", "gpt_oss", "gemma3"),
-                         CaseName);
+INSTANTIATE_TEST_SUITE_P(Tiny, Family, testing::ValuesIn(TinyFamilies()), CaseName);
 
 class Hybrid : public Family {
  protected:

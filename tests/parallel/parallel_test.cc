@@ -22,6 +22,7 @@
 #include "parallel/shard.h"
 #include "ranks.h"
 #include "support/environment.h"
+#include "support/tiny_models.h"
 #include "traffic.h"
 
 namespace lockstep::test {
@@ -128,23 +129,42 @@ TEST(Ranks, CutADraftersOutputMatrixAlike) {
                                     std::array{3}, Requests(1, 60)));
 }
 
-TEST(Ranks, GiveTheBitsOfALoneRankForEveryStoredFamilyAndFormat) {
+using EveryFamily = testing::TestWithParam<std::string>;
+
+TEST_P(EveryFamily, GivesTheBitsOfALoneRankWithDraftsAndAnFp8Cache) {
+  // With two tokens to choose from, even random weights repeat themselves.
+  Request request{.sampling = {.seed = 1, .allowed_token_ids = {TokenId{10}, TokenId{11}}},
+                  .stopping = {.max_tokens = 24},
+                  .logprobs = 2,
+                  .prompt_logprobs = 1};
+  for (int i = 0; i < 50; ++i) request.prompt.tokens.push_back(TokenId{i * 7 % 96});
+  const SpeculativeConfig ngram{.num_speculative_tokens = 3,
+                                .adaptive = false,
+                                .prompt_lookup_min = 1,
+                                .prompt_lookup_max = 2};
+  const std::vector sizes = FullRun() ? std::vector{2, 3} : std::vector{3};
+  ExpectSameWithDrafts(
+      CompareSizes(Fixture("models/" + GetParam()),
+                   {.dtype = DType::kBFloat16, .kv_cache_dtype = DType::kFloat8E4M3}, ngram, sizes,
+                   {&request, 1}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Ranks, EveryFamily, testing::ValuesIn(TinyFamilies()),
+                         [](const auto& each) { return each.param; });
+
+TEST(Ranks, GiveTheBitsOfALoneRankForEveryStoredFormat) {
   int compared = 0;
-  for (const char* kind : {"models", "formats"}) {
-    for (const auto& entry : std::filesystem::directory_iterator(Fixture(kind))) {
-      const std::filesystem::path& folder = entry.path();
-      if (!exists(folder / "config.json")) continue;
-      std::vector sizes{2};
-      if (folder.parent_path().filename() == "models")
-        sizes = FullRun() ? std::vector{2, 3, 4} : std::vector{3};
-      // Some of these know only 96 tokens.
-      Request request{.stopping = {.max_tokens = 4}, .logprobs = 2, .prompt_logprobs = 1};
-      for (int i = 0; i < 30; ++i) request.prompt.tokens.push_back(TokenId{i * 7 % 96});
-      EXPECT_EQ(CompareSizes(folder, {}, kPlain, sizes, {&request, 1}).difference, "") << folder;
-      ++compared;
-    }
+  for (const auto& entry : std::filesystem::directory_iterator(Fixture("formats"))) {
+    const std::filesystem::path& folder = entry.path();
+    if (!exists(folder / "config.json")) continue;
+    // Some of these know only 96 tokens.
+    Request request{.stopping = {.max_tokens = 4}, .logprobs = 2, .prompt_logprobs = 1};
+    for (int i = 0; i < 30; ++i) request.prompt.tokens.push_back(TokenId{i * 7 % 96});
+    EXPECT_EQ(CompareSizes(folder, {}, kPlain, std::array{2}, {&request, 1}).difference, "")
+        << folder;
+    ++compared;
   }
-  EXPECT_GE(compared, 25);
+  EXPECT_GE(compared, 16);
 }
 
 TEST(Ranks, MayCutThroughTheBlocksOfAFormat) {

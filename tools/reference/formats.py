@@ -18,8 +18,9 @@ from unittest import mock
 
 import format_packers as packers
 import torch
+from families import FULL, LINEAR, all_families
 from safetensors.torch import load_file, save_file
-from tiny_models import COMMON, FAMILIES, FULL, LINEAR, randomise, rounded, write_json
+from tiny_models import COMMON, randomise, rounded, write_json
 from transformers import AutoConfig, AutoModelForCausalLM
 
 ROOT = Path("tests/fixtures/formats")
@@ -221,7 +222,7 @@ def save(tensors: dict[str, Any], folder: Path) -> None:
 
 
 def write_unquantised(case: Case, folder: Path) -> None:
-    settings = copy.deepcopy(COMMON | FAMILIES[case.family].config | case.config)
+    settings = copy.deepcopy(COMMON | all_families()[case.family].config | case.config)
     config = AutoConfig.for_model(settings.pop("model_type", case.family), **settings)
     library: Any = AutoModelForCausalLM
     model = library.from_config(config)

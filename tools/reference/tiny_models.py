@@ -1,16 +1,17 @@
 """Has transformers write a tiny, servable checkpoint of each family, and its log-probabilities.
 
-A new family is an entry in FAMILIES.
+The families are in families/. Name some as arguments to write only those.
 """
 
 import copy
 import json
 import shutil
-from dataclasses import dataclass, field
+import sys
 from pathlib import Path
 from typing import Any
 
 import torch
+from families import Family, all_families
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
@@ -28,241 +29,6 @@ COMMON = {
     "eos_token_id": SPECIAL.index("<|im_end|>"),
 }
 
-
-@dataclass(frozen=True)
-class Family:
-    dtype: torch.dtype
-    config: dict[str, Any]
-    shard_size: str = "1GB"
-    model_type: str | None = None  # If it is not the family's name.
-    vision: dict[str, Any] | None = None  # If set, `config` is that of the text.
-    # Saves the experts as transformers holds them, which some families' publishers do.
-    fused_experts: bool = False
-    # Further cases over the same weights: keys that replace those of config.json.
-    variants: dict[str, dict[str, Any]] = field(default_factory=dict)
-
-
-HYBRID = {
-    "hidden_size": 64,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "head_dim": 32,
-    "linear_num_key_heads": 2,
-    "linear_num_value_heads": 4,
-    "linear_key_head_dim": 32,
-    "linear_value_head_dim": 32,
-    "tie_word_embeddings": False,
-    "rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "partial_rotary_factor": 0.5},
-}
-MULTI_AXIS_ROPE = {
-    "rope_type": "default",
-    "rope_theta": 1e4,
-    "partial_rotary_factor": 0.5,
-    "mrope_section": [3, 3, 2],
-    "mrope_interleaved": True,
-}
-EXPERTS = {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 32}
-LINEAR, FULL = "linear_attention", "full_attention"
-
-FAMILIES = {
-    "llama": Family(
-        dtype=torch.float32,
-        config={
-            "hidden_size": 64,
-            "intermediate_size": 96,
-            "num_attention_heads": 4,
-            "num_key_value_heads": 2,
-            "head_dim": 32,
-            "attention_bias": True,
-            "mlp_bias": True,
-            "tie_word_embeddings": True,
-            "rms_norm_eps": 1e-5,
-            # Frequencies fall on both sides of the blended band, and inside it.
-            "rope_parameters": {
-                "rope_type": "llama3",
-                "rope_theta": 10000.0,
-                "factor": 8.0,
-                "low_freq_factor": 1.0,
-                "high_freq_factor": 4.0,
-                "original_max_position_embeddings": 128,
-            },
-        },
-        variants={
-            # The older spellings.
-            "linear": {
-                "rope_parameters": None,
-                "rope_theta": 5000.0,
-                "rope_scaling": {"type": "linear", "factor": 4.0},
-            },
-        },
-    ),
-    "qwen2": Family(
-        dtype=torch.float16,
-        config={
-            "hidden_size": 96,
-            "intermediate_size": 128,
-            "num_attention_heads": 6,
-            "num_key_value_heads": 2,
-            "tie_word_embeddings": False,
-            "rope_parameters": {"rope_type": "default", "rope_theta": 10000.0},
-        },
-        shard_size="200KB",
-    ),
-    "qwen3": Family(
-        dtype=torch.bfloat16,
-        config={
-            "hidden_size": 64,
-            "intermediate_size": 160,
-            "num_attention_heads": 6,
-            "num_key_value_heads": 3,
-            "head_dim": 32,
-            "tie_word_embeddings": False,
-            "rope_parameters": {"rope_type": "default", "rope_theta": 1000000.0},
-        },
-        variants={
-            "yarn": {
-                "rope_parameters": {
-                    "rope_type": "yarn",
-                    "rope_theta": 10000.0,
-                    "factor": 4.0,
-                    "original_max_position_embeddings": 512,
-                },
-            },
-            "yarn_untruncated": {
-                "rope_parameters": {
-                    "rope_type": "yarn",
-                    "rope_theta": 10000.0,
-                    "factor": 8.0,
-                    "original_max_position_embeddings": 256,
-                    "truncate": False,
-                    "beta_fast": 16.0,
-                    "beta_slow": 2.0,
-                    "attention_factor": 1.1,
-                },
-            },
-        },
-    ),
-    "qwen3_moe": Family(
-        dtype=torch.bfloat16,
-        config={
-            **EXPERTS,
-            "num_hidden_layers": 3,
-            "mlp_only_layers": [1],
-            "hidden_size": 64,
-            "intermediate_size": 96,
-            "num_attention_heads": 4,
-            "num_key_value_heads": 2,
-            "head_dim": 32,
-            "norm_topk_prob": True,
-            "tie_word_embeddings": False,
-            "rope_parameters": {"rope_type": "default", "rope_theta": 1e4},
-        },
-        variants={"unnormalised": {"norm_topk_prob": False}},
-    ),
-    "qwen3_next": Family(
-        dtype=torch.bfloat16,
-        config={
-            **HYBRID,
-            **EXPERTS,
-            "num_hidden_layers": 3,
-            "layer_types": [LINEAR, FULL, LINEAR],
-            "linear_value_head_dim": 64,
-            "shared_expert_intermediate_size": 64,
-        },
-        variants={"interval": {"layer_types": None, "full_attention_interval": 2}},
-    ),
-    "qwen3_5": Family(
-        dtype=torch.bfloat16,
-        model_type="qwen3_5_text",
-        config={
-            **HYBRID,
-            "num_hidden_layers": 4,
-            "layer_types": [LINEAR, FULL, LINEAR, FULL],
-            "intermediate_size": 96,
-            "linear_num_value_heads": 6,
-            "tie_word_embeddings": True,
-            "rope_parameters": MULTI_AXIS_ROPE,
-        },
-    ),
-    "qwen3_5_moe": Family(
-        dtype=torch.bfloat16,
-        config={
-            **HYBRID,
-            **EXPERTS,
-            "num_hidden_layers": 3,
-            "layer_types": [LINEAR, LINEAR, FULL],
-            "shared_expert_intermediate_size": 64,
-            "rope_parameters": MULTI_AXIS_ROPE,
-        },
-        vision={
-            "depth": 1,
-            "hidden_size": 16,
-            "intermediate_size": 16,
-            "num_heads": 2,
-            "patch_size": 2,
-            "out_hidden_size": 64,
-            "num_position_embeddings": 16,
-        },
-        fused_experts=True,
-    ),
-    "gpt_oss": Family(
-        dtype=torch.bfloat16,
-        config={
-            "num_hidden_layers": 4,
-            "hidden_size": 64,
-            "intermediate_size": 32,
-            "num_attention_heads": 4,
-            "num_key_value_heads": 2,
-            "head_dim": 32,
-            "num_local_experts": 6,
-            "num_experts_per_tok": 3,
-            "sliding_window": 24,
-            "tie_word_embeddings": False,
-            "rope_parameters": {
-                "rope_type": "yarn",
-                "rope_theta": 15000.0,
-                "factor": 8.0,
-                "original_max_position_embeddings": 256,
-                "truncate": False,
-            },
-        },
-        # Cache groups of unequal sizes, and none with full attention.
-        variants={
-            "uneven": {"layer_types": ["sliding_attention"] * 3 + [FULL]},
-            "all_sliding": {"layer_types": ["sliding_attention"] * 4},
-        },
-    ),
-    "gemma3": Family(
-        dtype=torch.bfloat16,
-        model_type="gemma3_text",
-        config={
-            "num_hidden_layers": 4,
-            "layer_types": ["sliding_attention"] * 2 + [FULL, "sliding_attention"],
-            "hidden_size": 64,
-            "intermediate_size": 96,
-            "num_attention_heads": 4,
-            "num_key_value_heads": 2,
-            "head_dim": 32,
-            "query_pre_attn_scalar": 20,
-            "sliding_window": 24,
-            "rope_parameters": {
-                FULL: {"rope_type": "linear", "rope_theta": 3e4, "factor": 8.0},
-                "sliding_attention": {"rope_type": "default", "rope_theta": 500.0},
-            },
-        },
-        variants={
-            # The spellings of the published checkpoints.
-            "published": {
-                "layer_types": None,
-                "sliding_window_pattern": 2,
-                "rope_parameters": None,
-                "rope_theta": 5e4,
-                "rope_local_base_freq": 2000.0,
-                "rope_scaling": {"rope_type": "linear", "factor": 4.0},
-            },
-        },
-    ),
-}
 
 CORPUS = """
 The ferry leaves the harbour at seven in the morning, and the people on board watch the town grow
@@ -339,10 +105,14 @@ def write_checkpoint(name: str, family: Family, tokenizer: Any) -> None:
     torch.manual_seed(sum(name.encode()))
     settings = COMMON | copy.deepcopy(family.config)
     if family.vision:
-        settings = {"text_config": settings, "vision_config": family.vision}
+        settings = {"text_config": settings, "vision_config": family.vision} | copy.deepcopy(
+            family.outer
+        )
     config = AutoConfig.for_model(family.model_type or name, **settings)
     model = auto_class(config).from_config(config)
     randomise(model)
+    if family.adjust:
+        family.adjust(model)
     model.to(family.dtype).save_pretrained(
         folder, max_shard_size=family.shard_size, save_original_format=not family.fused_experts
     )
@@ -359,6 +129,8 @@ def write_checkpoint(name: str, family: Family, tokenizer: Any) -> None:
     )
     stops = [SPECIAL.index("<|im_end|>"), SPECIAL.index("<|endoftext|>")]
     write_json(folder / "generation_config.json", {"eos_token_id": stops})
+    if family.extend:
+        family.extend(folder, model)
 
 
 def write_expected(name: str, case: str, edits: dict[str, Any]) -> None:
@@ -391,7 +163,9 @@ def main() -> None:
     torch.set_num_threads(1)
     (ROOT / "expected").mkdir(parents=True, exist_ok=True)
     tokenizer = train_tokenizer()
-    for name, family in FAMILIES.items():
+    families = all_families()
+    for name in sys.argv[1:] or families:
+        family = families[name]
         write_checkpoint(name, family, tokenizer)
         write_expected(name, name, {})
         for variant, edits in family.variants.items():
