@@ -46,7 +46,7 @@ TEST(RmsNorm, NormalisesEachRunByItself) {
 TEST(RmsNorm, GroupsHaveGainsOfTheirOwn) {
   const std::vector<float> actual = Unanimous([&](Ops& ops) {
     std::vector<float> x{3, -3, 0.5F, 0.5F, -8, 8, 2, 2};
-    ops.GroupRmsNorm(View(x, 8), 2, ToVector(ops, {1, 2, 3, 4}), 0, View(x, 8));
+    ops.GroupRmsNorm(View(x, 8), 2, ToVector(ops, std::vector<float>{1, 2, 3, 4}), 0, View(x, 8));
     return x;
   });
   EXPECT_LT(WorstError(actual, std::vector<double>{1, -2, 3, 4, -1, 2, 3, 4}), 5e-7);

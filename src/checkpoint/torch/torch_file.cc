@@ -13,8 +13,6 @@
 namespace lockstep {
 namespace {
 
-using Kind = PickleNode::Kind;
-
 // Nodes can be shared, so these keep the result in proportion to the pickle.
 constexpr std::size_t kMaxNameBytes = 256;
 constexpr std::size_t kMaxRank = 8;
@@ -61,12 +59,13 @@ class Records {
 };
 
 std::int64_t SizeFrom(const PickleNode& node) {
-  if (node.As(Kind::kInteger).integer < 0) throw Error("it has a negative size, stride or offset");
+  if (node.As(PickleNode::Kind::kInteger).integer < 0)
+    throw Error("it has a negative size, stride or offset");
   return node.integer;
 }
 
 std::string_view NameFrom(const PickleNode& node) {
-  if (node.As(Kind::kText).text.size() > kMaxNameBytes) {
+  if (node.As(PickleNode::Kind::kText).text.size() > kMaxNameBytes) {
     throw Error("the name {:.80}... is too long", node.text);
   }
   return node.text;
@@ -74,10 +73,11 @@ std::string_view NameFrom(const PickleNode& node) {
 
 // The arguments of _rebuild_tensor_v2: storage, offset, shape, strides, requires_grad, hooks.
 const PickleNode& TensorArguments(const PickleNode& value, std::string_view name) {
-  const bool parameter = value.kind == Kind::kCall && value.text == kRebuildParameter;
+  const bool parameter = value.kind == PickleNode::Kind::kCall && value.text == kRebuildParameter;
   const PickleNode& call = parameter ? value.Item(0).Item(0) : value;
   // A seventh argument would ask for the numbers to be negated or conjugated.
-  if (call.kind != Kind::kCall || call.text != kRebuildTensor || call.Item(0).items.size() != 6) {
+  if (call.kind != PickleNode::Kind::kCall || call.text != kRebuildTensor ||
+      call.Item(0).items.size() != 6) {
     throw Error("its entry {} is not a plain tensor", name);
   }
   return call.Item(0);
@@ -85,8 +85,8 @@ const PickleNode& TensorArguments(const PickleNode& value, std::string_view name
 
 // Fills in the shape, and returns the number of elements.
 std::int64_t ReadShape(const PickleNode& shape, const PickleNode& strides, StoredTensor& tensor) {
-  const std::size_t rank = shape.As(Kind::kTuple).items.size();
-  if (rank > kMaxRank || strides.As(Kind::kTuple).items.size() != rank) {
+  const std::size_t rank = shape.As(PickleNode::Kind::kTuple).items.size();
+  if (rank > kMaxRank || strides.As(PickleNode::Kind::kTuple).items.size() != rank) {
     throw Error("tensor {} has no valid shape", tensor.name);
   }
   tensor.shape.resize(rank);
@@ -106,9 +106,10 @@ std::int64_t ReadShape(const PickleNode& shape, const PickleNode& strides, Store
 StoredTensor ReadTensor(std::string_view name, const PickleNode& value, const Records& records) {
   const PickleNode& arguments = TensorArguments(value, name);
   // "storage", type, key, device, elements.
-  const PickleNode& id = arguments.Item(0).As(Kind::kPersistent).Item(0).As(Kind::kTuple);
-  const auto* type =
-      std::ranges::find(kStorageTypes, id.Item(1).As(Kind::kGlobal).text, &StorageType::global);
+  const PickleNode& id =
+      arguments.Item(0).As(PickleNode::Kind::kPersistent).Item(0).As(PickleNode::Kind::kTuple);
+  const auto* type = std::ranges::find(kStorageTypes, id.Item(1).As(PickleNode::Kind::kGlobal).text,
+                                       &StorageType::global);
   if (type == kStorageTypes.end()) throw Error("tensor {} has no valid type", name);
   const std::string_view storage = records.Get(fmt::format("data/{}", NameFrom(id.Item(2))));
 
@@ -157,7 +158,7 @@ const PickleNode* FindEntry(const PickleNode& dict, std::string_view key) {
 
 std::vector<StoredTensor> ListTorchTensors(const MappedFile& file) {
   return ReadArchive(file, [](const PickleNode& root, const Records& records) {
-    const std::vector<const PickleNode*>& items = root.As(Kind::kDict).items;
+    const std::vector<const PickleNode*>& items = root.As(PickleNode::Kind::kDict).items;
     std::vector<StoredTensor> tensors;
     for (std::size_t i = 0; i < items.size(); i += 2) {
       tensors.push_back(ReadTensor(NameFrom(*items[i]), *items[i + 1], records));
@@ -169,12 +170,13 @@ std::vector<StoredTensor> ListTorchTensors(const MappedFile& file) {
 LabelledTensor ReadLabelledTensor(const MappedFile& file, std::string_view name,
                                   std::string_view label) {
   return ReadArchive(file, [&](const PickleNode& root, const Records& records) {
-    if (root.kind != Kind::kDict) return LabelledTensor{ReadTensor(name, root, records)};
+    if (root.kind != PickleNode::Kind::kDict)
+      return LabelledTensor{ReadTensor(name, root, records)};
     const PickleNode* tensor = FindEntry(root, name);
     if (tensor == nullptr) throw Error("it lacks the entry {}", name);
     LabelledTensor read{ReadTensor(name, *tensor, records)};
     if (const PickleNode* integer = FindEntry(root, label)) {
-      read.label = integer->As(Kind::kInteger).integer;
+      read.label = integer->As(PickleNode::Kind::kInteger).integer;
     }
     return read;
   });
