@@ -12,8 +12,6 @@
 namespace lockstep {
 namespace {
 
-using Kind = PickleNode::Kind;
-
 // One tensor takes about 35 opcodes.
 constexpr int kMaxOpcodes = 1 << 20;
 
@@ -84,30 +82,32 @@ class Interpreter {
         return Push({});
       case Opcode::kNewTrue:
       case Opcode::kNewFalse:
-        return Push({Kind::kInteger, opcode == Opcode::kNewTrue ? 1 : 0});
+        return Push({PickleNode::Kind::kInteger, opcode == Opcode::kNewTrue ? 1 : 0});
       case Opcode::kBinInt:
-        return Push({Kind::kInteger, input_.Read<std::int32_t>()});
+        return Push({PickleNode::Kind::kInteger, input_.Read<std::int32_t>()});
       case Opcode::kBinInt1:
-        return Push({Kind::kInteger, input_.Read<std::uint8_t>()});
+        return Push({PickleNode::Kind::kInteger, input_.Read<std::uint8_t>()});
       case Opcode::kBinInt2:
-        return Push({Kind::kInteger, input_.Read<std::uint16_t>()});
+        return Push({PickleNode::Kind::kInteger, input_.Read<std::uint16_t>()});
       case Opcode::kLong1:
-        return Push({Kind::kInteger, ReadLong()});
+        return Push({PickleNode::Kind::kInteger, ReadLong()});
       case Opcode::kBinUnicode:
-        return Push({.kind = Kind::kText, .text = input_.Take(input_.Read<std::uint32_t>())});
+        return Push(
+            {.kind = PickleNode::Kind::kText, .text = input_.Take(input_.Read<std::uint32_t>())});
       case Opcode::kShortBinUnicode:
-        return Push({.kind = Kind::kText, .text = input_.Take(input_.Read<std::uint8_t>())});
+        return Push(
+            {.kind = PickleNode::Kind::kText, .text = input_.Take(input_.Read<std::uint8_t>())});
       case Opcode::kEmptyTuple:
-        return Push({Kind::kTuple});
+        return Push({PickleNode::Kind::kTuple});
       case Opcode::kTuple1:
       case Opcode::kTuple2:
       case Opcode::kTuple3:
-        return Push(
-            {.kind = Kind::kTuple, .items = Pop(1 + ToIndex(opcode) - ToIndex(Opcode::kTuple1))});
+        return Push({.kind = PickleNode::Kind::kTuple,
+                     .items = Pop(1 + ToIndex(opcode) - ToIndex(Opcode::kTuple1))});
       case Opcode::kTuple:
-        return Push({.kind = Kind::kTuple, .items = PopToMark()});
+        return Push({.kind = PickleNode::Kind::kTuple, .items = PopToMark()});
       case Opcode::kEmptyDict:
-        return Push({Kind::kDict});
+        return Push({PickleNode::Kind::kDict});
       case Opcode::kSetItem:
         return SetItems(Pop(2));
       case Opcode::kSetItems:
@@ -126,16 +126,17 @@ class Interpreter {
         return PushGlobal({input_.Line(), input_.Line()});
       case Opcode::kStackGlobal: {
         const auto parts = Pop(2);
-        return PushGlobal({parts[0]->As(Kind::kText).text, parts[1]->As(Kind::kText).text});
+        return PushGlobal({parts[0]->As(PickleNode::Kind::kText).text,
+                           parts[1]->As(PickleNode::Kind::kText).text});
       }
       case Opcode::kReduce:
         return PushCall();
       case Opcode::kBinPersId:
-        return Push({.kind = Kind::kPersistent, .items = Pop(1)});
+        return Push({.kind = PickleNode::Kind::kPersistent, .items = Pop(1)});
       case Opcode::kBuild:
         // A state dict's attributes hold only the versions of its modules.
         Pop(1);
-        Top()->As(Kind::kDict);
+        Top()->As(PickleNode::Kind::kDict);
         return;
       default:
         throw Error("its pickle has the opcode {:#04x}, which no tensor needs", ToIndex(opcode));
@@ -179,7 +180,7 @@ class Interpreter {
 
   void SetItems(const std::vector<const PickleNode*>& items) {
     PickleNode* dict = Top();
-    if (dict->kind != Kind::kDict || items.size() % 2 != 0) RefuseStructure();
+    if (dict->kind != PickleNode::Kind::kDict || items.size() % 2 != 0) RefuseStructure();
     dict->items.insert(dict->items.end(), items.begin(), items.end());
   }
 
@@ -195,20 +196,21 @@ class Interpreter {
   void PushGlobal(std::pair<std::string_view, std::string_view> module_and_name) {
     const std::string name =
         fmt::format("{:.100}.{:.100}", module_and_name.first, module_and_name.second);
-    if (name == kOrderedDict) return Push({.kind = Kind::kGlobal, .text = kOrderedDict});
+    if (name == kOrderedDict)
+      return Push({.kind = PickleNode::Kind::kGlobal, .text = kOrderedDict});
     const auto found = std::ranges::find(globals_, name);
     if (found == globals_.end()) {
       throw Error("its pickle refers to {}, which no tensor needs", name);
     }
-    Push({.kind = Kind::kGlobal, .text = *found});
+    Push({.kind = PickleNode::Kind::kGlobal, .text = *found});
   }
 
   void PushCall() {
     const auto parts = Pop(2);
-    const std::string_view callee = parts[0]->As(Kind::kGlobal).text;
-    const PickleNode& arguments = parts[1]->As(Kind::kTuple);
-    if (callee == kOrderedDict && arguments.items.empty()) return Push({Kind::kDict});
-    Push({.kind = Kind::kCall, .text = callee, .items = {&arguments}});
+    const std::string_view callee = parts[0]->As(PickleNode::Kind::kGlobal).text;
+    const PickleNode& arguments = parts[1]->As(PickleNode::Kind::kTuple);
+    if (callee == kOrderedDict && arguments.items.empty()) return Push({PickleNode::Kind::kDict});
+    Push({.kind = PickleNode::Kind::kCall, .text = callee, .items = {&arguments}});
   }
 
   ByteCursor input_;
@@ -221,7 +223,7 @@ class Interpreter {
 
 }  // namespace
 
-const PickleNode& PickleNode::As(Kind expected) const {
+const PickleNode& PickleNode::As(PickleNode::Kind expected) const {
   if (kind != expected) RefuseStructure();
   return *this;
 }
