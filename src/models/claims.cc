@@ -31,7 +31,8 @@ std::vector<std::vector<KvClaim*>> SortKvClaims(std::span<Layer> layers, const A
 
 // These two ignore how heads are divided, since all ranks must form the same groups.
 bool HaveOneShape(const KvClaim& a, const KvClaim& b) {
-  return a.all_kv_heads == b.all_kv_heads && a.shape.head_dim == b.shape.head_dim;
+  return a.all_kv_heads == b.all_kv_heads && a.shape.head_dim == b.shape.head_dim &&
+         a.shape.latent == b.shape.latent;
 }
 
 int KeyWidth(const KvClaim& claim) { return claim.all_kv_heads * claim.shape.head_dim; }
@@ -39,6 +40,10 @@ int KeyWidth(const KvClaim& claim) { return claim.all_kv_heads * claim.shape.hea
 void JoinLastGroup(KvClaim& claim, std::vector<KvShape>& groups) {
   claim.group = Count(groups) - 1;
   claim.layer = groups.back().layers++;
+  if (claim.shape.index.dim == 0) return;
+  IndexShape& index = groups.back().index;
+  claim.index_layer = index.layers;
+  index = {index.layers + 1, claim.shape.index.dim, claim.shape.index.pool};
 }
 
 }  // namespace

@@ -32,6 +32,7 @@ struct KvClaim {
 
   int group = 0;
   int layer = 0;           // The index among the layers of that group.
+  int index_layer = 0;     // And among its indexers, if `shape.index` has a `dim`.
   int first_position = 0;  // As in AttentionSpec.
 };
 

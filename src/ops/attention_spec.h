@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "ops/key_choice.h"
+#include "ops/kv_cache.h"
 #include "ops/tensor.h"
 
 namespace lockstep {
@@ -29,6 +31,9 @@ struct AttentionSpec {
   int first_position = 0;
   // If false, a query also sees the later rows of its span. The window counts back from its own.
   bool causal = true;
+  // If set, it is from Ops::ChooseKeys for the same rows and cache, and a row sees only the keys
+  // that it names (ops/key_choice.h). That excludes a window, and needs `causal`.
+  std::optional<Matrix> chosen;
 
   HeadTransform query;
   HeadTransform key;
@@ -36,6 +41,20 @@ struct AttentionSpec {
   // These two are optional, and apply to the result in this order.
   const Vector* result_factors = nullptr;  // Ops::Scale.
   std::optional<Matrix> gate;              // Ops::SigmoidGate.
+
+  KeyChoice ChoiceIn(const KvShape& shape) const {
+    return {chosen ? chosen->cols : 0, shape.index.pool, first_position};
+  }
+};
+
+// An indexer scores the keys of a small cache of its own, to choose those that attention reads.
+struct IndexerSpec {
+  int layer = 0;           // The index among the cache's indexers.
+  int first_position = 0;  // As in AttentionSpec. Groups of positions are counted from it.
+  HeadTransform query;
+  // If positions are pooled, this applies to the mean of a group's keys, with the angles in the row
+  // of the group's last position.
+  HeadTransform key;
 };
 
 // These run the steps around attention one operation at a time, in place, for a device that does

@@ -139,6 +139,17 @@ class Ops {
     Glu(activation, gate.out, up.out, gate.out);
   }
 
+  // Multiplies each head by a matrix of its own: out[i] = x[i] W^T, with W = heads[i % n] for n
+  // heads. So `x` and `out` have a row for each token and head. The weights have one shape and
+  // format, and no order of inputs. `out` may not overlap `x`.
+  virtual void LinearHeads(Matrix x, std::span<const std::unique_ptr<Weight>> heads,
+                           Matrix out) = 0;
+
+  // Normalises each row to a mean of 0 and a variance of 1, then applies `gain` and `bias`. `out`
+  // may be `x`.
+  virtual void LayerNorm(Matrix x, const Vector& gain, const Vector& bias, float epsilon,
+                         Matrix out) = 0;
+
   // Normalises each run of gain.size columns by itself: a whole row, or each head. `out` may be
   // `x`.
   void RmsNorm(Matrix x, const Vector& gain, float epsilon, Matrix out) {
@@ -192,12 +203,31 @@ class Ops {
   // Stores `k` and `v`, [rows, kv_heads * head_dim], in the plan's cache. Then each row of `q`,
   // [rows, heads * head_dim], attends through the cache to the positions of its sequence up to its
   // own. What other slots hold, NaN included, has no effect. It may overwrite those of `q`, `k` and
-  // `v` that `spec` transforms.
+  // `v` that `spec` transforms. `out` is [rows, heads * value_dim()], and may overlap no input. For
+  // a cache of latents, `v` is Matrix{}.
   virtual void Attention(Matrix q, Matrix k, Matrix v, AttentionPlan& plan,
                          const AttentionSpec& spec, Matrix out) = 0;
 
+  // Attends as Attention does, without storing. The cache already holds the rows' own positions.
+  void AttendStored(Matrix q, AttentionPlan& plan, const AttentionSpec& spec, Matrix out) {
+    Attention(q, {}, {}, plan, spec, out);
+  }
+
   // Transforms and stores `k` and `v` as Attention does, without attending.
   virtual void StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec) = 0;
+
+  // Pools, transforms and stores an indexer's keys, [rows, index.dim]. It may overwrite `k`.
+  virtual void StoreIndexKeys(Matrix k, AttentionPlan& plan, const IndexerSpec& spec) = 0;
+
+  // Scores the stored key of each group of positions that is complete at a row:
+  //
+  //   score = sum over heads h of weights[row][h] * max(q[row][h] . key, 0)
+  //
+  // `q` is [rows, heads * index.dim], and may be overwritten. Without `weights`, all are 1.
+  // `chosen`, [rows, top_k], gets the best groups as whole numbers in ascending order, and then -1
+  // if there are too few. Ties go to the earlier group.
+  virtual void ChooseKeys(Matrix q, std::optional<Matrix> weights, AttentionPlan& plan,
+                          const IndexerSpec& spec, Matrix chosen) = 0;
 
   // Runs one layer of ops/delta_net.h. `states` is [slots, spec.shape.StateFloats()], and each of
   // its rows starts on a cache line. `out`, [rows, value_heads * value_dim], may overlap no input.

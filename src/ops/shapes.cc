@@ -34,6 +34,20 @@ void CheckDeltaNetShape(const DeltaNetShape& shape) {
         "a convolution over {} rows", shape.conv_width);
 }
 
+void CheckSequences(std::span<const SequenceSpan> sequences, int batch_rows, int first_position) {
+  int rows = 0;
+  for (const SequenceSpan& sequence : sequences) {
+    CHECK(sequence.start >= first_position, "a row at position {}, before {}", sequence.start,
+          first_position);
+    rows += sequence.rows;
+  }
+  CHECK(rows == batch_rows, "sequences of {} rows in a batch of {}", rows, batch_rows);
+}
+
+void CheckLayer(int layer, int layers) {
+  CHECK(layer >= 0 && layer < layers, "layer {} of {}", layer, layers);
+}
+
 }  // namespace
 
 void CheckShape(Matrix x, int rows, int cols) {
@@ -56,6 +70,12 @@ void CheckNorm(Matrix x, int group_size, const Vector& gain, Matrix out) {
   CheckShape(out, x.rows, x.cols);
   CHECK(gain.size > 0 && x.cols % gain.size == 0 && group_size > 0 && gain.size % group_size == 0,
         "{} gains for {} columns in groups of {}", gain.size, x.cols, group_size);
+}
+
+void CheckLayerNorm(Matrix x, const Vector& gain, const Vector& bias, Matrix out) {
+  CheckShape(out, x.rows, x.cols);
+  CHECK(gain.size == x.cols && bias.size == x.cols, "{} gains and {} biases for {} columns",
+        gain.size, bias.size, x.cols);
 }
 
 void CheckRotation(Matrix angles, int head_dim, Matrix x) {
@@ -100,6 +120,11 @@ void CheckProduct(Matrix x, const Projection& projection) {
         "a bias of {} for {} outputs", projection.bias->size, out.cols);
 }
 
+void CheckHeadProducts(Matrix x, std::span<const std::unique_ptr<Weight>> heads, Matrix out) {
+  CHECK(!heads.empty() && x.rows % Count(heads) == 0, "{} rows for {} heads", x.rows, heads.size());
+  for (const auto& weight : heads) CheckProduct(x, {.weight = weight.get(), .out = out});
+}
+
 void CheckRouter(Matrix logits, const RouterSpec& spec, const Routing& out) {
   const int routed = logits.cols - spec.shared_logits();
   CHECK(spec.top_k > 0 && spec.top_k <= routed && routed <= RouterSpec::kMaxExperts,
@@ -131,37 +156,60 @@ void CheckMixture(Matrix x, const Routing& routing, const Experts& experts, Matr
 }
 
 void CheckCache(const KvShape& shape) {
-  CHECK(shape.head_dim > 0 && shape.head_dim <= KvShape::kMaxHeadDim && shape.kv_heads > 0,
-        "{} heads of {}", shape.kv_heads, shape.head_dim);
+  CHECK(shape.head_dim > shape.latent && shape.head_dim <= KvShape::kMaxLatentKeyDim &&
+            shape.latent >= 0 && shape.value_dim() <= KvShape::kMaxHeadDim && shape.kv_heads > 0,
+        "{} heads of {}, with values of {}", shape.kv_heads, shape.head_dim, shape.value_dim());
   CHECK(shape.block_size > 0 && shape.block_size % KvShape::kBlockMultiple == 0,
         "blocks of {} positions", shape.block_size);
+  const IndexShape& index = shape.index;
+  CHECK(index.layers == 0 || (index.dim > 0 && index.dim <= IndexShape::kMaxDim && index.pool > 0 &&
+                              KvShape::kBlockMultiple % index.pool == 0),
+        "index keys of {} for {} positions", index.dim, index.pool);
 }
 
 void CheckStore(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
                 const KvShape& shape) {
   const int width = shape.kv_heads * shape.head_dim;
-  CHECK(k.cols == width && v.cols == width && v.rows == k.rows,
+  CHECK(k.cols == width && (shape.latent > 0 ? v.cols == 0 : v.cols == width && v.rows == k.rows),
         "keys of [{}, {}] and values of [{}, {}] for a cache of {}", k.rows, k.cols, v.rows, v.cols,
         width);
-  CHECK(layer >= 0 && layer < shape.layers, "layer {} of {}", layer, shape.layers);
-  int rows = 0;
-  for (const SequenceSpan& sequence : sequences) rows += sequence.rows;
-  CHECK(rows == k.rows, "sequences of {} rows in a batch of {}", rows, k.rows);
+  CheckLayer(layer, shape.layers);
+  CheckSequences(sequences, k.rows, 0);
 }
 
-void CheckAttention(Matrix q, Matrix k, std::span<const SequenceSpan> sequences,
-                    const AttentionSpec& spec, const KvShape& shape, Matrix out) {
+void CheckAttention(Matrix q, std::span<const SequenceSpan> sequences, const AttentionSpec& spec,
+                    const KvShape& shape, Matrix out) {
   const int width = shape.kv_heads * shape.head_dim;
-  CHECK(q.cols > 0 && q.cols % width == 0 && out.cols == q.cols,
-        "widths {} and {} for a cache of {}", q.cols, out.cols, width);
-  CHECK(k.rows == q.rows && out.rows == q.rows, "{}, {} and {} rows", q.rows, k.rows, out.rows);
+  CHECK(q.cols > 0 && q.cols % width == 0, "queries of {} for a cache of {}", q.cols, width);
+  CheckShape(out, q.rows, q.cols / shape.head_dim * shape.value_dim());
   CHECK(spec.window.value_or(1) > 0, "an empty window");
   CHECK(spec.sinks == nullptr || spec.sinks->size * shape.head_dim == q.cols, "{} sinks",
         spec.sinks->size);
-  for (const SequenceSpan& sequence : sequences) {
-    CHECK(sequence.start >= spec.first_position, "a row at position {}, before {}", sequence.start,
-          spec.first_position);
-  }
+  CHECK(!spec.chosen || (spec.chosen->rows == q.rows && spec.chosen->cols > 0 &&
+                         shape.index.layers > 0 && !spec.window && spec.causal),
+        "a choice of [{}, {}] that does not suit this attention", spec.chosen->rows,
+        spec.chosen->cols);
+  CheckLayer(spec.layer, shape.layers);
+  CheckSequences(sequences, q.rows, spec.first_position);
+}
+
+void CheckIndexStore(Matrix k, std::span<const SequenceSpan> sequences, const IndexerSpec& spec,
+                     const KvShape& shape) {
+  CheckShape(k, k.rows, shape.index.dim);
+  CheckLayer(spec.layer, shape.index.layers);
+  CheckSequences(sequences, k.rows, spec.first_position);
+}
+
+void CheckChoice(Matrix q, std::optional<Matrix> weights, std::span<const SequenceSpan> sequences,
+                 const IndexerSpec& spec, const KvShape& shape, Matrix chosen) {
+  CheckLayer(spec.layer, shape.index.layers);
+  const int heads = q.cols / shape.index.dim;
+  CHECK(heads > 0 && heads <= IndexShape::kMaxHeads && q.cols % shape.index.dim == 0,
+        "queries of {} for index keys of {}", q.cols, shape.index.dim);
+  if (weights) CheckShape(*weights, q.rows, heads);
+  CHECK(chosen.rows == q.rows && chosen.cols > 0, "a choice of [{}, {}] for {} rows", chosen.rows,
+        chosen.cols, q.rows);
+  CheckSequences(sequences, q.rows, spec.first_position);
 }
 
 void CheckDeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,

@@ -27,6 +27,10 @@ struct Matrix {
   float* Row(int row) const { return static_cast<float*>(data) + row * stride; }
   Matrix Rows(int first, int count) const { return {At(first, 0), count, cols, stride, dtype}; }
   Matrix Cols(int first, int count) const { return {At(0, first), rows, count, stride, dtype}; }
+  // `n` divides the number of rows.
+  Matrix EveryNthRow(int first, int n) const {
+    return {At(first, 0), rows / n, cols, stride * n, dtype};
+  }
 };
 
 // A float32 parameter on the device: a norm's gain, a bias.

@@ -1,8 +1,9 @@
 add_subdirectory(emulation)
 
 # What holds on any GPU. It runs on the emulation, and from the GPU kit on a real one.
-add_library(cuda_checks OBJECT kernels_test.cc mma_attention_test.cc mma_products_test.cc
-                               replies_test.cc steps_test.cc tensor_core_replies_test.cc)
+add_library(cuda_checks OBJECT kernels_test.cc latent_kernels_test.cc mma_attention_test.cc
+                               mma_products_test.cc replies_test.cc steps_test.cc
+                               tensor_core_replies_test.cc)
 lockstep_borrow(cuda_checks ../parallel/ranks.cc)
 target_link_libraries(cuda_checks PUBLIC lockstep_test_support lockstep_engine_harness
                                          GTest::gmock_main)

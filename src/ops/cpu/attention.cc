@@ -12,7 +12,8 @@ namespace lockstep::cpu {
 namespace {
 
 constexpr int kTasksPerThread = 4;
-constexpr int kPartialsPerThread = 4096;  // About 4 MiB.
+constexpr int kPartialsPerThread = 4096;  // About 9 MiB.
+constexpr int kLeastSplitQueries = 6;     // Fewer leave the kernels waiting for loads.
 // Work is counted in products of a query with one number of a key.
 constexpr int kLoadWork = 4;  // What fetching that number adds.
 constexpr std::int64_t kLeastSharedWork = 32768;
@@ -23,40 +24,51 @@ struct PagedAttention::Call {
   Matrix q;
   Matrix out;
   const AttentionSpec& spec;
-  TiledCache& cache;
+  const TiledCache& cache;
   int head_dim;
+  int value_dim;
+  KeyChoice choice;
   int group;  // Query heads for each KV head.
 
   int HeadOf(const QueryBundle& bundle, int query) const {
     return bundle.kv_head * group + (bundle.first_query + query) % group;
   }
 
-  float* Locate(Matrix matrix, const QueryBundle& bundle, int query) const {
+  float* Locate(Matrix matrix, int dims, const QueryBundle& bundle, int query) const {
     const int row = bundle.first_row + (bundle.first_query + query) / group;
-    return matrix.Row(row) + HeadOf(bundle, query) * head_dim;
+    return matrix.Row(row) + HeadOf(bundle, query) * dims;
   }
 
   KeyRange KeysOf(const QueryBundle& bundle, int query) const {
-    const SequenceSpan& sequence = *bundle.sequence;
+    const SequenceSpan& sequence = bundle.sequence;
     const int next = sequence.start + (bundle.first_query + query) / group + 1;
     return {std::max(spec.window ? next - *spec.window : 0, spec.first_position),
             spec.causal ? next : sequence.start + sequence.rows};
+  }
+
+  // Returns the keys that any query of the bundle sees.
+  KeyRange KeysOf(const QueryBundle& bundle) const {
+    return {KeysOf(bundle, 0).begin, KeysOf(bundle, bundle.queries - 1).end};
   }
 };
 
 PagedAttention::PagedAttention(ThreadPool& pool, const AttentionKernels& kernels)
     : pool_(pool), kernels_(kernels), scratch_(pool.size()) {}
 
-void PagedAttention::Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
-                         const AttentionSpec& spec, TiledCache& cache, Matrix out) {
+void PagedAttention::Run(Matrix q, std::span<const SequenceSpan> sequences,
+                         const AttentionSpec& spec, const TiledCache& cache, Matrix out) {
   const KvShape& shape = cache.shape();
-  const int width = shape.kv_heads * shape.head_dim;
-  CheckAttention(q, k, sequences, spec, shape, out);
-
-  const Call call{q, out, spec, cache, shape.head_dim, q.cols / width};
-  Store(k, v, sequences, spec.layer, cache);
+  CheckAttention(q, sequences, spec, shape, out);
+  const Call call{.q = q,
+                  .out = out,
+                  .spec = spec,
+                  .cache = cache,
+                  .head_dim = shape.head_dim,
+                  .value_dim = shape.value_dim(),
+                  .choice = spec.ChoiceIn(shape),
+                  .group = q.cols / (shape.kv_heads * shape.head_dim)};
   PlanBundles(call, sequences);
-  if (PlanTasks(shape.head_dim)) {
+  if (PlanTasks(call)) {
     pool_.ParallelFor(Count(tasks_),
                       [&](int task, int thread) { RunTask(call, tasks_[task], scratch_[thread]); });
   } else {
@@ -71,19 +83,15 @@ void PagedAttention::Store(Matrix k, Matrix v, std::span<const SequenceSpan> seq
   const KvShape& shape = cache.shape();
   CheckStore(k, v, sequences, layer, shape);
 
-  rows_.clear();
-  for (const SequenceSpan& sequence : sequences) {
-    for (int row = 0; row < sequence.rows; ++row) {
-      rows_.push_back({.rows = 1, .start = sequence.start + row, .blocks = sequence.blocks});
-    }
-  }
+  SplitIntoRows(sequences, rows_);
 
   // By head first, since neighbouring rows share the cache lines of their keys.
   ForEachItem(pool_, shape.kv_heads * k.rows, 16 * shape.head_dim, [&](int item, int) {
     const int head = item / k.rows;
     const int row = item % k.rows;
     const int position = rows_[row].start;
-    cache.Store(k.Row(row) + head * shape.head_dim, v.Row(row) + head * shape.head_dim, position,
+    const int col = head * shape.head_dim;
+    cache.Store(k.Row(row) + col, shape.latent > 0 ? nullptr : v.Row(row) + col, position,
                 cache.Tile(rows_[row].blocks, position, layer, head));
   });
 }
@@ -92,23 +100,34 @@ void PagedAttention::PlanBundles(const Call& call, std::span<const SequenceSpan>
   bundles_.clear();
   int first_row = 0;
   for (const SequenceSpan& sequence : sequences) {
-    for (int kv_head = 0; kv_head < call.cache.shape().kv_heads; ++kv_head) {
-      // Late rows see more keys. Starting with them leaves short tasks for the end.
-      for (int end = sequence.rows * call.group; end > 0; end -= kBundleQueries) {
-        const int queries = std::min(end, kBundleQueries);
-        QueryBundle bundle{&sequence, first_row, kv_head, end - queries, queries};
-        bundle.keys = {call.KeysOf(bundle, 0).begin, call.KeysOf(bundle, queries - 1).end};
-        bundles_.push_back(bundle);
-      }
+    int rows = sequence.rows;
+    for (; rows > 0 && call.choice.Skipped(sequence.start + rows - 1) > 0; --rows) {
+      const int position = sequence.start + rows - 1;
+      const int skipped = call.choice.Skipped(position);
+      AddBundles(call, {1, position - skipped, sequence.blocks}, skipped, first_row + rows - 1);
     }
+    AddBundles(call, {rows, sequence.start, sequence.blocks}, 0, first_row);
     first_row += sequence.rows;
   }
 }
 
-bool PagedAttention::PlanTasks(int head_dim) {
+void PagedAttention::AddBundles(const Call& call, const SequenceSpan& sequence, int skipped,
+                                int first_row) {
+  for (int kv_head = 0; kv_head < call.cache.shape().kv_heads; ++kv_head) {
+    // Late rows see more keys. Starting with them leaves short tasks for the end.
+    for (int end = sequence.rows * call.group; end > 0; end -= kBundleQueries) {
+      const int queries = std::min(end, kBundleQueries);
+      QueryBundle bundle{sequence, skipped, first_row, kv_head, end - queries, queries};
+      bundle.keys = call.KeysOf(bundle);
+      bundles_.push_back(bundle);
+    }
+  }
+}
+
+bool PagedAttention::PlanTasks(const Call& call) {
   const auto work_of = [&](const QueryBundle& bundle) {
     return std::int64_t{bundle.keys.end - bundle.keys.begin} * (bundle.queries + kLoadWork) *
-           head_dim;
+           call.head_dim;
   };
   std::int64_t work = 0;
   for (const QueryBundle& bundle : bundles_) work += work_of(bundle);
@@ -117,12 +136,17 @@ bool PagedAttention::PlanTasks(int head_dim) {
 
   tasks_.clear();
   int partials = 0;
-  for (int index = 0; index < Count(bundles_); ++index) {
+  for (int index = 0, end = Count(bundles_); index < end; ++index) {
     QueryBundle& bundle = bundles_[index];
     const int spans = bundle.EndSpan() - bundle.FirstSpan();
     const bool has_room = partials + spans * bundle.queries <= kPartialsPerThread * pool_.size();
-    const int parts =
-        has_room ? std::min(static_cast<int>(CeilDiv(work_of(bundle), task_work)), spans) : 1;
+    const int parts = std::min(static_cast<int>(CeilDiv(work_of(bundle), task_work)), spans);
+    if (parts > 1 && !has_room) {
+      SplitByQueries(
+          call, index,
+          std::clamp(bundle.queries / kLeastSplitQueries, 1, std::min(parts, pool_.size())));
+      continue;
+    }
     if (parts > 1) {
       bundle.partials = partials;
       bundle.unfinished = parts;
@@ -137,10 +161,23 @@ bool PagedAttention::PlanTasks(int head_dim) {
   return shared;
 }
 
+void PagedAttention::SplitByQueries(const Call& call, int index, int parts) {
+  const QueryBundle whole = bundles_[index];
+  for (int part = 0; part < parts; ++part) {
+    QueryBundle bundle = whole;
+    bundle.first_query += whole.queries * part / parts;
+    bundle.queries = whole.queries * (part + 1) / parts - whole.queries * part / parts;
+    bundle.keys = call.KeysOf(bundle);
+    tasks_.push_back({Count(bundles_), bundle.FirstSpan(), bundle.EndSpan()});
+    bundles_.push_back(bundle);
+  }
+}
+
 void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratch) {
   QueryBundle& bundle = bundles_[task.bundle];
   for (int i = 0; i < bundle.queries; ++i) {
-    std::copy_n(call.Locate(call.q, bundle, i), call.head_dim, scratch.queries[i].values);
+    std::copy_n(call.Locate(call.q, call.head_dim, bundle, i), call.head_dim,
+                scratch.queries[i].values);
     scratch.keys[i] = call.KeysOf(bundle, i);
   }
 
@@ -159,7 +196,7 @@ void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratc
   const Vector* sinks = call.spec.sinks;
   for (int i = 0; i < bundle.queries; ++i) {
     HeadVector& total = scratch.totals[i];
-    std::fill_n(total.values, RoundUp(call.head_dim, kLanes), 0.0F);
+    std::fill_n(total.values, RoundUp(call.value_dim, kLanes), 0.0F);
     total.max = sinks != nullptr ? sinks->data.get()[call.HeadOf(bundle, i)] : -math::kInfinity;
     total.sum = sinks != nullptr ? 1 : 0;
   }
@@ -168,31 +205,51 @@ void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratc
     const Viewers viewers = ViewersOf(bundle, scratch, span);
     if (!split) Attend(call, bundle, span, viewers, scratch, results);
     for (int i = viewers.first; i < viewers.first + viewers.count; ++i) {
-      kernels_.merge(results[i], call.head_dim, scratch.totals[i]);
+      kernels_.merge(results[i], call.value_dim, scratch.totals[i]);
     }
   }
   for (int i = 0; i < bundle.queries; ++i) {
-    kernels_.finish(scratch.totals[i], call.head_dim, call.Locate(call.out, bundle, i));
+    kernels_.finish(scratch.totals[i], call.value_dim,
+                    call.Locate(call.out, call.value_dim, bundle, i));
   }
 }
 
 void PagedAttention::Attend(const Call& call, const QueryBundle& bundle, int span,
-                            const Viewers& viewers, const Scratch& scratch, HeadVector* out) const {
+                            const Viewers& viewers, Scratch& scratch, HeadVector* out) const {
   const auto tile_at = [&](int position) -> const std::byte* {
     if (position + kLanes <= bundle.keys.begin || position >= bundle.keys.end) return nullptr;
-    return call.cache.Tile(bundle.sequence->blocks, position, call.spec.layer, bundle.kv_head);
+    return call.cache.Tile(bundle.sequence.blocks, position, call.spec.layer, bundle.kv_head);
   };
-  KeySpan keys{
-      .dtype = call.cache.shape().dtype, .head_dim = call.head_dim, .scale = call.spec.scale};
-  for (int tile = 0; tile < kSpanTiles; ++tile) {
+  const bool staged = call.cache.has_entries();
+  KeySpan keys = staged ? StageEntries(call, bundle, span, scratch.stage)
+                        : KeySpan{.dtype = call.cache.shape().dtype, .head_dim = call.head_dim};
+  keys.value_dim = call.value_dim;
+  keys.scale = call.spec.scale;
+  for (int tile = 0; tile < kSpanTiles && bundle.skipped == 0; ++tile) {
     const int position = span * kKeySpan + tile * kLanes;
-    keys.tiles[tile] = tile_at(position);
+    if (!staged) keys.tiles[tile] = tile_at(position);
     if (const std::byte* upcoming = tile_at(position + kKeySpan)) {
       keys.upcoming[keys.upcoming_tiles++] = upcoming;
     }
   }
   kernels_.attend(keys, scratch.queries + viewers.first, viewers.ranges, viewers.count,
                   out + viewers.first);
+}
+
+KeySpan PagedAttention::StageEntries(const Call& call, const QueryBundle& bundle, int span,
+                                     SpanStage& stage) const {
+  const KvShape& shape = call.cache.shape();
+  const EntryFormat format{shape.dtype, shape.head_dim,
+                           shape.latent > 0 ? EntryValues::kInKey : EntryValues::kAfterKey};
+  const int first = span * kKeySpan;
+  const KeyRange keys{std::max(bundle.keys.begin - first, 0),
+                      std::min(bundle.keys.end - first, kKeySpan)};
+  const float* const chosen = call.spec.chosen ? call.spec.chosen->Row(bundle.first_row) : nullptr;
+  return stage.Load(kernels_, format, keys, [&](int key) {
+    const int position = call.choice.PositionAt(first + key, bundle.skipped, chosen);
+    return call.cache.Tile(bundle.sequence.blocks, position, call.spec.layer, bundle.kv_head) +
+           call.cache.EntryOffset(position);
+  });
 }
 
 PagedAttention::Viewers PagedAttention::ViewersOf(const QueryBundle& bundle, const Scratch& scratch,

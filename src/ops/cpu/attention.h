@@ -5,6 +5,7 @@
 
 #include "base/thread_pool.h"
 #include "ops/cpu/kernels/kernels.h"
+#include "ops/cpu/span_stage.h"
 #include "ops/cpu/tiled_cache.h"
 #include "ops/ops.h"
 
@@ -17,8 +18,8 @@ class PagedAttention {
  public:
   PagedAttention(ThreadPool& pool, const AttentionKernels& kernels);
 
-  void Run(Matrix q, Matrix k, Matrix v, std::span<const SequenceSpan> sequences,
-           const AttentionSpec& spec, TiledCache& cache, Matrix out);
+  void Run(Matrix q, std::span<const SequenceSpan> sequences, const AttentionSpec& spec,
+           const TiledCache& cache, Matrix out);
   void Store(Matrix k, Matrix v, std::span<const SequenceSpan> sequences, int layer,
              TiledCache& cache);
 
@@ -30,7 +31,9 @@ class PagedAttention {
   // Queries that go through the cache together. Those of one sequence and KV head are numbered by
   // row, then by head.
   struct QueryBundle {
-    const SequenceSpan* sequence;
+    // A row that skips keys is a sequence by itself, which starts at its place (ops/key_choice.h).
+    SequenceSpan sequence;
+    int skipped;
     int first_row;  // The sequence's, in the batch.
     int kv_head;
     int first_query;
@@ -56,6 +59,7 @@ class PagedAttention {
     HeadVector spans[kBundleQueries];
     HeadVector totals[kBundleQueries];
     KeyRange keys[kBundleQueries];  // The positions that each query sees.
+    SpanStage stage;
   };
 
   // The queries of a bundle that see a span, which are always consecutive.
@@ -66,13 +70,18 @@ class PagedAttention {
   };
 
   void PlanBundles(const Call& call, std::span<const SequenceSpan> sequences);
+  void AddBundles(const Call& call, const SequenceSpan& sequence, int skipped, int first_row);
   // Returns whether the tasks are worth more than one thread.
-  bool PlanTasks(int head_dim);
+  bool PlanTasks(const Call& call);
+  // Divides a bundle's queries among `parts` bundles, and gives each a task.
+  void SplitByQueries(const Call& call, int index, int parts);
   void RunTask(const Call& call, const Task& task, Scratch& scratch);
 
   // `out` has room for all the queries of `bundle`.
   void Attend(const Call& call, const QueryBundle& bundle, int span, const Viewers& viewers,
-              const Scratch& scratch, HeadVector* out) const;
+              Scratch& scratch, HeadVector* out) const;
+  KeySpan StageEntries(const Call& call, const QueryBundle& bundle, int span,
+                       SpanStage& stage) const;
   static Viewers ViewersOf(const QueryBundle& bundle, const Scratch& scratch, int span);
 
   ThreadPool& pool_;

@@ -23,6 +23,7 @@ PortableOps::PortableOps(const CpuOptions& options, const VectorKernels& kernels
       pool_(options.threads),
       linear_(pool_, options.isa, options.dtype),
       attention_(pool_, kernels.attention),
+      indexer_(pool_, kernels.attention),
       recurrence_(pool_, kernels.recurrence),
       mixture_(pool_, linear_, kernels.rows),
       samplers_(options.threads, Sampler(kernels.sampling)) {}
@@ -86,6 +87,20 @@ void PortableOps::Linear(Matrix x, std::span<const Projection> projections) {
   linear_.Linear(x, projections);
 }
 
+void PortableOps::LinearHeads(Matrix x, std::span<const std::unique_ptr<Weight>> heads,
+                              Matrix out) {
+  CheckHeadProducts(x, heads, out);
+  const int count = Count(heads);
+  std::vector<Product> products;
+  products.reserve(count);
+  for (int head = 0; head < count; ++head) {
+    products.push_back({x.EveryNthRow(head, count),
+                        {.weight = heads[head].get(), .out = out.EveryNthRow(head, count)}});
+  }
+  const StandardFloatMode float_mode;
+  linear_.LinearGrouped(products);
+}
+
 void PortableOps::AddExperts(Matrix x, const Routing& routing, const Experts& experts, Matrix out) {
   const StandardFloatMode float_mode;
   mixture_.Run(x, routing, experts, out);
@@ -136,6 +151,14 @@ void PortableOps::Scale(const Vector& factors, Matrix x) {
   ForEachItem(pool_, x.rows, x.cols, [&](int row, int) {
     float* const values = x.Row(row);
     std::transform(values, values + x.cols, factors.data.get(), values, std::multiplies());
+  });
+}
+
+void PortableOps::LayerNorm(Matrix x, const Vector& gain, const Vector& bias, float epsilon,
+                            Matrix out) {
+  CheckLayerNorm(x, gain, bias, out);
+  ForEachItem(pool_, x.rows, 2 * x.cols, [&](int row, int) {
+    rows_.layer_norm(x.Row(row), gain.data.get(), bias.data.get(), x.cols, epsilon, out.Row(row));
   });
 }
 
@@ -245,9 +268,8 @@ void PortableOps::Attention(Matrix q, Matrix k, Matrix v, AttentionPlan& plan,
                             const AttentionSpec& spec, Matrix out) {
   auto& cache = dynamic_cast<TiledCache&>(plan.cache);
   TransformHeads(*this, spec.query, cache.shape().head_dim, q);
-  TransformHeads(*this, spec.key, cache.shape().head_dim, k);
-  TransformHeads(*this, spec.value, cache.shape().head_dim, v);
-  attention_.Run(q, k, v, plan.sequences, spec, cache, out);
+  if (k.cols > 0) PortableOps::StoreKv(k, v, plan, spec);
+  attention_.Run(q, plan.sequences, spec, cache, out);
   TransformResult(*this, spec, out);
 }
 
@@ -256,6 +278,17 @@ void PortableOps::StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const Attenti
   TransformHeads(*this, spec.key, cache.shape().head_dim, k);
   TransformHeads(*this, spec.value, cache.shape().head_dim, v);
   attention_.Store(k, v, plan.sequences, spec.layer, cache);
+}
+
+void PortableOps::StoreIndexKeys(Matrix k, AttentionPlan& plan, const IndexerSpec& spec) {
+  dynamic_cast<TiledCache&>(plan.cache).index().Store(*this, k, plan.sequences, spec);
+}
+
+void PortableOps::ChooseKeys(Matrix q, std::optional<Matrix> weights, AttentionPlan& plan,
+                             const IndexerSpec& spec, Matrix chosen) {
+  const IndexKeys& keys = dynamic_cast<TiledCache&>(plan.cache).index();
+  TransformHeads(*this, spec.query, keys.shape().index.dim, q);
+  indexer_.Choose(q, weights, plan.sequences, spec, keys, chosen);
 }
 
 void PortableOps::DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,

@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "ops/cpu/attention.h"
 #include "ops/cpu/cpu_ops.h"
+#include "ops/cpu/indexer.h"
 #include "ops/cpu/kernels/kernels.h"
 #include "ops/cpu/linear/linear.h"
 #include "ops/cpu/mixture.h"
@@ -32,6 +33,7 @@ class PortableOps : public Ops {
   std::int64_t WeightBytes(const HostMatrix& source, Quantization quantization) const override;
   void Embed(const Weight& table, std::span<const TokenId> tokens, Matrix out) override;
   void Linear(Matrix x, std::span<const Projection> projections) override;
+  void LinearHeads(Matrix x, std::span<const std::unique_ptr<Weight>> heads, Matrix out) override;
   void AddExperts(Matrix x, const Routing& routing, const Experts& experts, Matrix out) override;
   void Route(Matrix logits, const RouterSpec& spec, const Routing& out) override;
   void GatherRows(Matrix x, std::span<const int> rows, Matrix out) override;
@@ -40,6 +42,8 @@ class PortableOps : public Ops {
   void Add(Matrix x, Matrix out) override;
   void Zero(Matrix out) override;
   void Scale(const Vector& factors, Matrix x) override;
+  void LayerNorm(Matrix x, const Vector& gain, const Vector& bias, float epsilon,
+                 Matrix out) override;
   void Multiply(Matrix factors, Matrix x, Matrix out) override;
   void Map(const Elementwise& function, Matrix x) override;
   void GroupRmsNorm(Matrix x, int group_size, const Vector& gain, float epsilon,
@@ -56,6 +60,9 @@ class PortableOps : public Ops {
   void Attention(Matrix q, Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec,
                  Matrix out) override;
   void StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec) override;
+  void StoreIndexKeys(Matrix k, AttentionPlan& plan, const IndexerSpec& spec) override;
+  void ChooseKeys(Matrix q, std::optional<Matrix> weights, AttentionPlan& plan,
+                  const IndexerSpec& spec, Matrix chosen) override;
   void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,
                 const DeltaNetSpec& spec, Matrix states, std::optional<Matrix> out) override;
   void CausalConv(Matrix x, std::span<const StateSpan> sequences, const CausalConvSpec& spec,
@@ -71,6 +78,7 @@ class PortableOps : public Ops {
   ThreadPool pool_;
   LinearOps linear_;
   PagedAttention attention_;
+  Indexer indexer_;
   Recurrence recurrence_;
   Mixture mixture_;
   std::vector<Sampler> samplers_;  // For each thread.

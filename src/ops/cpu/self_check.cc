@@ -39,6 +39,9 @@ void RequireSameBits(Ops& tested, Ops& scalar) {
     const KvShape shape{.layers = 1, .kv_heads = 1, .head_dim = 24, .dtype = dtype};
     compare(fmt::format(" over a {} cache", NameOf(dtype)), [&](Recorder& recorder) {
       RunAttention(recorder, {.shape = shape, .stored = 125, .chunk = 5});
+      const KvShape indexed{1, 1, 20, 16, dtype, /*latent=*/16, {.layers = 1, .dim = 12}};
+      RunAttention(recorder,
+                   {.shape = indexed, .stored = 12, .chunk = 1, .top_k = 5, .index_heads = 2});
     });
   }
   compare("", [](Recorder& recorder) {

@@ -5,6 +5,7 @@
 #include "ops/cpu/tensor_core_attention.h"
 #include "ops/cpu/tensor_core_products.h"
 #include "ops/cpu/tensor_core_recurrence.h"
+#include "ops/shapes.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -57,6 +58,19 @@ class TensorCoreOps final : public PortableOps {
     cache->StoreKv(*this, k, v, plan.sequences, spec);
   }
 
+  void StoreIndexKeys(Matrix k, AttentionPlan& plan, const IndexerSpec& spec) override {
+    auto* const cache = dynamic_cast<TensorCoreCache*>(&plan.cache);
+    if (cache == nullptr) return PortableOps::StoreIndexKeys(k, plan, spec);
+    cache->index().Store(*this, k, plan.sequences, spec);
+  }
+
+  void ChooseKeys(Matrix q, std::optional<Matrix> weights, AttentionPlan& plan,
+                  const IndexerSpec& spec, Matrix chosen) override {
+    auto* const cache = dynamic_cast<TensorCoreCache*>(&plan.cache);
+    if (cache == nullptr) return PortableOps::ChooseKeys(q, weights, plan, spec, chosen);
+    cache->ChooseKeys(*this, q, weights, plan.sequences, spec, chosen);
+  }
+
   std::unique_ptr<Weight> CreateWeight(const HostMatrix& source,
                                        Quantization quantization) override {
     return products_.CreateWeight(source, quantization);
@@ -72,6 +86,15 @@ class TensorCoreOps final : public PortableOps {
 
   void Linear(Matrix x, std::span<const Projection> projections) override {
     products_.Linear(x, projections);
+  }
+
+  void LinearHeads(Matrix x, std::span<const std::unique_ptr<Weight>> heads, Matrix out) override {
+    CheckHeadProducts(x, heads, out);
+    const int count = Count(heads);
+    for (int head = 0; head < count; ++head) {
+      const Projection product{.weight = heads[head].get(), .out = out.EveryNthRow(head, count)};
+      products_.Linear(x.EveryNthRow(head, count), {&product, 1});
+    }
   }
 
   void AddExperts(Matrix x, const Routing& routing, const Experts& experts, Matrix out) override {

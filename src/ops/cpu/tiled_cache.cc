@@ -35,6 +35,12 @@ template <DType kType>
   std::memcpy(tile + (kLanes + slot) * head_dim * kBytes, narrow.data(), head_dim * kBytes);
 }
 
+template <DType kType>
+[[gnu::flatten]] void NarrowRowAs(const float* row, int count, std::byte* out) {
+  std::transform(row, row + count, reinterpret_cast<decltype(NarrowForCache<kType>(0))*>(out),
+                 [](float x) { return NarrowForCache<kType>(x); });
+}
+
 }  // namespace
 
 KvCaches TiledCache::CreateAll(std::span<const KvShape> shapes, int blocks) {
@@ -51,9 +57,13 @@ TiledCache::TiledCache(const KvShape& shape, int blocks, std::int64_t block_byte
                        std::shared_ptr<Pages> pages)
     : shape_(shape),
       blocks_(blocks),
-      tile_bytes_(2 * kLanes * shape.head_dim * SizeOf(shape.dtype)),
+      tile_bytes_(kLanes * shape.entry_dim() * SizeOf(shape.dtype)),
       block_bytes_(block_bytes),
-      pages_(std::move(pages)) {
+      pages_(std::move(pages)),
+      index_(shape,
+             pages_->data() +
+                 tile_bytes_ * shape.layers * shape.kv_heads * (shape.block_size / kLanes),
+             blocks, block_bytes) {
   CheckCache(shape);
 }
 
@@ -69,16 +79,31 @@ std::byte* TiledCache::Tile(std::span<const BlockId> blocks, int position, int l
          (run * shape_.block_size + slot) / kLanes * tile_bytes_;
 }
 
+std::size_t TiledCache::EntryOffset(int position) const {
+  return position % kLanes * (tile_bytes_ / kLanes);
+}
+
 void TiledCache::Store(const float* key, const float* value, int position, std::byte* tile) const {
   using enum DType;
   // In the order of DType.
   static constexpr std::array kStores{StoreAs<kFloat32>, StoreAs<kFloat16>, StoreAs<kBFloat16>,
                                       StoreAs<kFloat8E4M3>, StoreAs<kFloat8E5M2>};
-  kStores.at(ToIndex(shape_.dtype))(key, value, shape_.head_dim, position % kLanes, tile);
+  static constexpr std::array kNarrowRows{NarrowRowAs<kFloat32>, NarrowRowAs<kFloat16>,
+                                          NarrowRowAs<kBFloat16>, NarrowRowAs<kFloat8E4M3>,
+                                          NarrowRowAs<kFloat8E5M2>};
+  const int dims = shape_.head_dim;
+  if (!has_entries()) {
+    return kStores.at(ToIndex(shape_.dtype))(key, value, dims, position % kLanes, tile);
+  }
+  const auto narrow = kNarrowRows.at(ToIndex(shape_.dtype));
+  std::byte* const entry = tile + EntryOffset(position);
+  narrow(key, dims, entry);
+  if (shape_.latent == 0) narrow(value, dims, entry + dims * SizeOf(shape_.dtype));
 }
 
 void TiledCache::Poison(BlockId block, int first_slot) {
-  std::array<float, KvShape::kMaxHeadDim> nans;
+  index_.Poison(block, first_slot);
+  std::array<float, KvShape::kMaxLatentKeyDim> nans;
   nans.fill(std::numeric_limits<float>::quiet_NaN());
   for (int layer = 0; layer < shape_.layers; ++layer) {
     for (int head = 0; head < shape_.kv_heads; ++head) {

@@ -26,6 +26,7 @@ struct PortableCache::Bundles {
 
 struct PortableCache::Work {
   const int* tables;
+  const int* skipped;
   Bundles few;  // Of sequences with few rows, which blocks may share by span.
   Bundles many;
   std::int64_t partial_floats;
@@ -42,6 +43,7 @@ std::unique_ptr<AttentionPlan> PortableCache::Plan(std::span<const SequenceSpan>
 }
 
 void PortableCache::Poison(BlockId block, int first_slot) {
+  PoisonIndex(block, first_slot);
   std::vector<CacheSlot> slots;
   for (int slot = first_slot; slot < shape().block_size; ++slot) {
     slots.push_back({CheckedBlock(block), slot});
@@ -64,7 +66,7 @@ void PortableCache::StoreKv(Ops& ops, Matrix k, Matrix v, AttentionPlan& plan,
 
 void PortableCache::StoreSlots(View k, View v, const CacheSlot* slots, int rows, int layer) {
   const CacheView cache = Layer(layer);
-  const int vectors = 2 * cache.kv_heads * cache.vectors;
+  const int vectors = cache.halves() * cache.kv_heads * cache.vectors;
   launcher().Add(
       CacheKernelsFor(shape().dtype).store,
       {{Padded(rows), CeilDiv(vectors, kStoreThreads)}, {std::min(vectors, kStoreThreads)}},
@@ -74,9 +76,9 @@ void PortableCache::StoreSlots(View k, View v, const CacheSlot* slots, int rows,
 // The grids do not depend on the length of any context, so a graph serves as it grows.
 void PortableCache::Attention(Ops& ops, const Context& context, Matrix q, Matrix k, Matrix v,
                               AttentionPlan& plan, const AttentionSpec& spec, Matrix out) {
-  CheckAttention(q, k, plan.sequences, spec, shape(), out);
+  CheckAttention(q, plan.sequences, spec, shape(), out);
   TransformHeads(ops, spec.query, shape().head_dim, q);
-  StoreKv(ops, k, v, plan, spec);
+  if (k.cols > 0) StoreKv(ops, k, v, plan, spec);
   AttentionArgs args{.cache = Layer(spec.layer),
                      .q = ViewOf(q),
                      .sight = SightOf(q, spec),
@@ -93,13 +95,14 @@ void PortableCache::Attention(Ops& ops, const Context& context, Matrix q, Matrix
   });
   args.out = ViewOf(result);
   args.tables = work.tables;
+  if (spec.chosen) args.chosen = {work.skipped, ViewOf(*spec.chosen)};
 
   if (work.few.count > 0) {
     const int bundles = Padded(work.few.count);
     const int shares =
-        kBlocksWanted * launcher().gpu().multiprocessors() / (bundles * shape().kv_heads);
+        kBlocksWanted * launcher().gpu().multiprocessors() / (bundles * args.columns());
     Attend(args, work.few, std::clamp(shares, kLeastShares, kMostShares));
-    launcher().Add(kMergeSpans, {{bundles, shape().kv_heads}, {kWarp, kMergeWarps}}, args);
+    launcher().Add(kMergeSpans, {{bundles, args.columns()}, {kWarp, kMergeWarps}}, args);
   }
   if (work.many.count > 0) Attend(args, work.many, 1);
   TransformResult(ops, spec, result);
@@ -112,10 +115,10 @@ PortableCache::Work PortableCache::StageWork(const Context& context, const Atten
   std::vector<QueryBundle> few;
   std::vector<QueryBundle> many;
   int first_row = 0;
-  for (int i = 0; i < Count(sequences); ++i) {
+  for (int i = 0; i < Count(tables.sequences); ++i) {
     QueryBundle bundle{.first_row = first_row,
-                       .start = sequences[i].start,
-                       .rows = sequences[i].rows,
+                       .start = tables.sequences[i].start,
+                       .rows = tables.sequences[i].rows,
                        .table = tables.origins[i],
                        .partials = -1};
     // Late rows see more keys. Starting with them leaves short blocks for the end.
@@ -127,7 +130,7 @@ PortableCache::Work PortableCache::StageWork(const Context& context, const Atten
     first_row += bundle.rows;
   }
 
-  const std::int64_t partial_floats = std::int64_t{shape().kv_heads} * args.partial_floats();
+  const std::int64_t partial_floats = std::int64_t{args.columns()} * args.partial_floats();
   std::int64_t partials = 0;
   for (QueryBundle& bundle : few) {
     const KeyRange keys = args.KeysOf(bundle);
@@ -138,6 +141,7 @@ PortableCache::Work PortableCache::StageWork(const Context& context, const Atten
     partials = wanted;
   }
   return {.tables = tables.blocks,
+          .skipped = tables.skipped,
           .few = {launcher().Stage(few), Count(few)},
           .many = {launcher().Stage(many), Count(many)},
           .partial_floats = partials * partial_floats};
@@ -147,9 +151,9 @@ void PortableCache::Attend(AttentionArgs& args, const Bundles& bundles, int shar
   args.bundles = bundles.staged;
   args.bundle_count = bundles.count;
   launcher().Add(CacheKernelsFor(shape().dtype).attend,
-                 {{Padded(bundles.count), shape().kv_heads, shares},
+                 {{Padded(bundles.count), args.columns(), shares},
                   {kKeySpan},
-                  (kBundleQueries + kTilePositions) * args.cache.dims * 4},
+                  (kBundleQueries * args.cache.dims + kTilePositions * args.part_dims()) * 4},
                  args);
 }
 

@@ -6,6 +6,8 @@
 #include "base/rank_fault.h"
 #include "ops/cuda/device_cache.h"
 #include "ops/cuda/exchanger.h"
+#include "ops/cuda/head_products.h"
+#include "ops/cuda/indexer.h"
 #include "ops/cuda/launcher.h"
 #include "ops/cuda/mixture.h"
 #include "ops/cuda/mma_products.h"
@@ -132,6 +134,15 @@ class GpuOps final : public CudaOps {
     Ops::GatedLinear(x, activation, gate, up);
   }
 
+  void LinearHeads(Matrix x, std::span<const std::unique_ptr<Weight>> heads, Matrix out) override {
+    cuda::LinearHeads(context_, x, heads, out);
+  }
+
+  void LayerNorm(Matrix x, const Vector& gain, const Vector& bias, float epsilon,
+                 Matrix out) override {
+    cuda::LayerNorm(*launcher_, x, gain, bias, epsilon, out);
+  }
+
   void GroupRmsNorm(Matrix x, int group_size, const Vector& gain, float epsilon,
                     Matrix out) override {
     cuda::RmsNorm(*launcher_, x, group_size, gain, epsilon, out);
@@ -185,6 +196,15 @@ class GpuOps final : public CudaOps {
 
   void StoreKv(Matrix k, Matrix v, AttentionPlan& plan, const AttentionSpec& spec) override {
     dynamic_cast<DeviceCache&>(plan.cache).StoreKv(*this, k, v, plan, spec);
+  }
+
+  void StoreIndexKeys(Matrix k, AttentionPlan& plan, const IndexerSpec& spec) override {
+    cuda::StoreIndexKeys(*this, *launcher_, k, plan, spec);
+  }
+
+  void ChooseKeys(Matrix q, std::optional<Matrix> weights, AttentionPlan& plan,
+                  const IndexerSpec& spec, Matrix chosen) override {
+    cuda::ChooseKeys(*this, context_, q, weights, plan, spec, chosen);
   }
 
   void DeltaNet(const DeltaNetInput& input, std::span<const StateSpan> sequences,

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "ops/cuda/kernels/indexer.h"
 #include "ops/cuda/kernels/kv_layout.h"
 #include "ops/cuda/launcher.h"
 #include "ops/ops.h"
@@ -37,6 +38,7 @@ struct DevicePlan : AttentionPlan {
   using AttentionPlan::AttentionPlan;
 
   Staged<const CacheSlot*> slots;
+  Staged<IndexArgs> index_rows;
 };
 
 // A KV cache on the device. Each kind of attention kernel has a subclass.
@@ -55,6 +57,11 @@ class DeviceCache : public KvCache {
 
   DeviceCache(Launcher& launcher, const KvShape& shape, Pool pool);
 
+  const KvShape& shape() const { return shape_; }
+
+  // Returns all that says where an indexer's keys and the plan's rows are.
+  IndexArgs IndexArgsFor(AttentionPlan& plan, const IndexerSpec& spec);
+
   // These keep the contracts of their namesakes in Ops. `ops` runs any steps that are not fused.
   virtual void StoreKv(Ops& ops, Matrix k, Matrix v, AttentionPlan& plan,
                        const AttentionSpec& spec) = 0;
@@ -62,14 +69,16 @@ class DeviceCache : public KvCache {
                          AttentionPlan& plan, const AttentionSpec& spec, Matrix out) = 0;
 
  protected:
-  // The block of position p of sequence i is blocks[origins[i] + p / block_size].
+  // The block of position p of sequence i is blocks[origins[i] + p / block_size]. If keys are
+  // chosen, each row is a sequence by itself, which starts at its place (ops/key_choice.h).
   struct Tables {
     const int* blocks;
+    std::vector<SequenceSpan> sequences;
     std::vector<int> origins;
+    const int* skipped;  // For each row, if keys are chosen.
   };
 
   Launcher& launcher() const { return launcher_; }
-  const KvShape& shape() const { return shape_; }
   std::int64_t layer_bytes() const;
   CacheView Layer(int layer) const;
   int CheckedBlock(BlockId block) const;
@@ -79,8 +88,10 @@ class DeviceCache : public KvCache {
   const CacheSlot* Slots(AttentionPlan& plan) const;
   // Leaves out the blocks that no row sees.
   Tables StageTables(std::span<const SequenceSpan> sequences, const Sight& sight);
+  void PoisonIndex(BlockId block, int first_slot);
 
  private:
+  IndexView IndexLayer(int layer) const;
   std::span<const BlockId> BlocksOf(const SequenceSpan& sequence, int first_position) const;
 
   Launcher& launcher_;  // Which the pool's memory keeps alive.

@@ -23,6 +23,7 @@ const float* OptionalFloats(const Vector* vector, int size) {
 struct MmaCache::Work {
   AttentionSchedule schedule;
   const int* tables;
+  const int* skipped;
   const AttentionTask* tasks;
   const SplitRow* split_rows;
 };
@@ -38,6 +39,7 @@ std::unique_ptr<AttentionPlan> MmaCache::Plan(std::span<const SequenceSpan> sequ
 }
 
 void MmaCache::Poison(BlockId block, int first_slot) {
+  PoisonIndex(block, first_slot);
   launcher().Add(kPoisonSlots, {{shape().kv_heads, shape().layers}, {kWarp}},
                  PoisonArgs{Layer(0), layer_bytes(), {CheckedBlock(block), first_slot}});
 }
@@ -57,26 +59,28 @@ HeadSource MmaCache::SourceOf(Matrix x, const HeadTransform& transform) const {
 
 void MmaCache::Prepare(PrepareArgs args, Matrix k, Matrix v, AttentionPlan& plan,
                        const AttentionSpec& spec) {
-  CheckStore(k, v, plan.sequences, spec.layer, shape());
   args.cache = Layer(spec.layer);
   args.dtype = shape().dtype;
-  args.slots = Slots(plan);
-  args.rows = k.rows;
-  args.key = SourceOf(k, spec.key);
-  args.value = SourceOf(v, spec.value);
+  if (k.cols > 0) {
+    CheckStore(k, v, plan.sequences, spec.layer, shape());
+    args.slots = Slots(plan);
+    args.kv_heads = shape().kv_heads;
+    args.key = SourceOf(k, spec.key);
+    args.value = SourceOf(v, spec.value);
+  }
   launcher().Add(
       kPrepareHeads,
-      {{Padded(k.rows), CeilDiv(args.heads + shape().kv_heads, kHeadWarps)}, kHeadThreads}, args);
+      {{Padded(args.rows), CeilDiv(args.heads + args.kv_heads, kHeadWarps)}, kHeadThreads}, args);
 }
 
 void MmaCache::StoreKv(Ops& /*ops*/, Matrix k, Matrix v, AttentionPlan& plan,
                        const AttentionSpec& spec) {
-  Prepare({}, k, v, plan, spec);
+  Prepare({.rows = k.rows}, k, v, plan, spec);
 }
 
 void MmaCache::Attention(Ops& /*ops*/, const Context& context, Matrix q, Matrix k, Matrix v,
                          AttentionPlan& plan, const AttentionSpec& spec, Matrix out) {
-  CheckAttention(q, k, plan.sequences, spec, shape(), out);
+  CheckAttention(q, plan.sequences, spec, shape(), out);
   if (spec.gate) CheckShape(*spec.gate, out.rows, out.cols);
   const int head_dim = shape().head_dim;
   const int heads = q.cols / head_dim;
@@ -93,9 +97,9 @@ void MmaCache::Attention(Ops& /*ops*/, const Context& context, Matrix q, Matrix 
 
   const Work& work = dynamic_cast<WorkPlan&>(plan).work.Get(launcher(), args.sight, [&] {
     const Tables tables = StageTables(plan.sequences, args.sight);
-    Work staged{.tables = tables.blocks};
+    Work staged{.tables = tables.blocks, .skipped = tables.skipped};
     staged.schedule =
-        ScheduleAttention(plan.sequences, tables.origins, args.sight,
+        ScheduleAttention(tables.sequences, tables.origins, args.sight,
                           {.multiprocessors = launcher().gpu().multiprocessors(),
                            .columns = args.columns(),
                            .records = (context.wave_bytes / 4 - query_pairs) / record_floats});
@@ -111,18 +115,20 @@ void MmaCache::Attention(Ops& /*ops*/, const Context& context, Matrix q, Matrix 
   });
   args.queries = queries;
   args.tables = work.tables;
+  if (spec.chosen) args.chosen = {work.skipped, ViewOf(*spec.chosen)};
   args.tasks = work.tasks;
   args.task_count = Count(schedule.tasks);
   args.split_rows = work.split_rows;
   args.split_row_count = Count(schedule.split_rows);
 
-  Prepare({.heads = heads, .query = SourceOf(q, spec.query), .queries = queries}, k, v, plan, spec);
+  Prepare({.rows = q.rows, .heads = heads, .query = SourceOf(q, spec.query), .queries = queries}, k,
+          v, plan, spec);
   launcher().Add(AttendTilesFor(shape().dtype, head_dim),
                  {{schedule.most_tasks * args.columns()}, kHeadThreads}, args);
   if (schedule.most_split_rows == 0) return;
   launcher().Add(
       kMergeSegments,
-      {{schedule.most_split_rows, CeilDiv(heads, kHeadWarps), PartsOf(head_dim)}, kHeadThreads},
+      {{schedule.most_split_rows, CeilDiv(heads, kHeadWarps), args.value_parts()}, kHeadThreads},
       args);
 }
 

@@ -25,7 +25,7 @@ class MmaCache final : public DeviceCache {
   struct WorkPlan;
 
   HeadSource SourceOf(Matrix x, const HeadTransform& transform) const;
-  // Adds the keys and values to `args`, which has any queries, and launches.
+  // Adds any keys and values to `args`, which has any queries, and launches.
   void Prepare(PrepareArgs args, Matrix k, Matrix v, AttentionPlan& plan,
                const AttentionSpec& spec);
 };

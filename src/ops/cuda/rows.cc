@@ -74,6 +74,14 @@ void Glu(Launcher& launcher, const Activation& activation, Matrix gate, Matrix u
                GluArgs{PairsOf(gate, up, out), activation});
 }
 
+void LayerNorm(Launcher& launcher, Matrix x, const Vector& gain, const Vector& bias, float epsilon,
+               Matrix out) {
+  CheckLayerNorm(x, gain, bias, out);
+  launcher.Add(kLayerNorm, {{Padded(x.rows)}, {kWarp}},
+               LayerNormArgs{ViewOf(x), ViewOf(out), x.rows, x.cols, gain.data.get(),
+                             bias.data.get(), epsilon});
+}
+
 void RmsNorm(Launcher& launcher, Matrix x, int group_size, const Vector& gain, float epsilon,
              Matrix out) {
   CheckNorm(x, group_size, gain, out);

@@ -23,6 +23,8 @@ void Multiply(Launcher& launcher, Matrix factors, Matrix x, Matrix out);
 void Map(Launcher& launcher, const Elementwise& function, Matrix x);
 void Glu(Launcher& launcher, const Activation& activation, Matrix gate, Matrix up, Matrix out);
 
+void LayerNorm(Launcher& launcher, Matrix x, const Vector& gain, const Vector& bias, float epsilon,
+               Matrix out);
 void RmsNorm(Launcher& launcher, Matrix x, int group_size, const Vector& gain, float epsilon,
              Matrix out);
 void Convolve(Launcher& launcher, Matrix x, std::span<const int> offsets, const Vector& base,

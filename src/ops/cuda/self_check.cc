@@ -90,18 +90,35 @@ void SelfCheck::CheckWeight(const HostMatrix& source, Quantization quantization)
 }
 
 void SelfCheck::CheckCache(const KvShape& shape) {
-  const KvShape small{.layers = 1, .kv_heads = 1, .head_dim = shape.head_dim, .dtype = shape.dtype};
   // The chunk crosses the edge of a span of keys, or on tensor cores that of a segment.
-  const int stored = gpu_.arithmetic() == Arithmetic::kPortable ? 110 : 494;
-  CheckOnce(fmt::format("{} heads of {}", NameOf(shape.dtype), shape.head_dim),
-            [&](Recorder& recorder) {
-              RunAttention(recorder, {.shape = small,
+  const int edge = gpu_.arithmetic() == Arithmetic::kPortable ? 128 : 512;
+  self_check::AttentionCase attention{.shape = {.layers = 1,
+                                                .kv_heads = 1,
+                                                .head_dim = shape.head_dim,
+                                                .dtype = shape.dtype,
+                                                .latent = shape.latent},
                                       .group = 3,
-                                      .stored = stored,
+                                      .stored = edge - 18,
                                       .spec = {.scale = 0.25F, .window = 130},
                                       .sinks = true,
-                                      .steps = gpu_.arithmetic() != Arithmetic::kPortable});
-            });
+                                      .steps = gpu_.arithmetic() != Arithmetic::kPortable};
+  const std::string kind = fmt::format("{} heads of {} with values of {}", NameOf(shape.dtype),
+                                       shape.head_dim, shape.value_dim());
+  CheckOnce(kind, [&](Recorder& recorder) {
+    RunAttention(recorder, attention);
+    if (shape.latent > 0) RunHeadProducts(recorder, {}, std::array{2, 9});
+  });
+  if (shape.index.layers == 0) return;
+
+  // The rows choose among more keys than a block scores at once.
+  attention.shape.index = {1, shape.index.dim, shape.index.pool};
+  attention.stored = 140 * shape.index.pool;
+  attention.spec.window.reset();
+  attention.chunk = 3;
+  attention.top_k = CeilDiv(70, shape.index.pool);
+  attention.index_heads = 9;
+  CheckOnce(fmt::format("{} and index keys of {} for {}", kind, shape.index.dim, shape.index.pool),
+            [&](Recorder& recorder) { RunAttention(recorder, attention); });
 }
 
 void SelfCheck::CheckDeltaNet(const DeltaNetShape& shape) {

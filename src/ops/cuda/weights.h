@@ -19,7 +19,7 @@ class DeviceWeight : public Weight {
 
   std::int64_t bytes() const override { return bytes_; }
 
-  // Where a mixture keeps what it knows of the experts whose first weight this is.
+  // Where the table is kept of the experts, or heads, whose first weight this is.
   std::shared_ptr<void>& attachment() const { return attachment_; }
 
  private:

@@ -184,6 +184,9 @@ void RunRows(Recorder& recorder, int rows, int size) {
   recorder.Record("RMS normalisation", Whole(out));
   ops.GroupRmsNorm(x, size, recorder.RandomVector(x.cols), 1e-5F, out);
   recorder.Record("RMS normalisation by groups", Whole(out));
+  const Vector bias = recorder.RandomVector(x.cols);
+  ops.LayerNorm(out, recorder.RandomVector(x.cols), bias, 1e-5F, out);
+  recorder.Record("layer normalisation", Whole(out));
   ops.Glu(kSwiGlu, x, out, out);
   recorder.Record("SwiGLU", Whole(out));
   ops.Glu(kGeGlu, x, out, out);
@@ -258,6 +261,17 @@ void RunProducts(Recorder& recorder, const Storage& storage, int outputs, int in
   const Matrix out = RandomView(recorder, Count(tokens), inputs);
   ops.Embed(*first, tokens, out);
   recorder.Record("an embedding", Whole(out));
+}
+
+void RunHeadProducts(Recorder& recorder, const Storage& storage, std::span<const int> tokens) {
+  constexpr int kHeads = 3;
+  std::array<std::unique_ptr<Weight>, kHeads> heads;
+  for (auto& weight : heads) weight = RandomWeight(recorder, storage, 19, 36);
+  for (const int count : tokens) {
+    const Matrix out = RandomView(recorder, count * kHeads, heads[0]->outputs());
+    recorder.ops().LinearHeads(RandomView(recorder, out.rows, heads[0]->inputs()), heads, out);
+    recorder.Record(fmt::format("the heads' products for {} tokens", count), Whole(out));
+  }
 }
 
 void RunOperandRows(Recorder& recorder, int rows, int cols) {
@@ -358,6 +372,36 @@ void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const 
   }
 }
 
+namespace {
+
+// Stores an indexer's keys for the plan's `rows`.
+void StoreRandomIndex(Recorder& recorder, const AttentionCase& attention, AttentionPlan& plan,
+                      int rows) {
+  const IndexShape& index = attention.shape.index;
+  if (index.layers == 0) return;
+  const Vector gain = recorder.RandomVector(index.dim);
+  const IndexerSpec spec{.layer = index.layers - 1,
+                         .first_position = attention.spec.first_position,
+                         .key = {&gain, 1e-3F, RandomView(recorder, rows, index.dim / 4 * 2)}};
+  recorder.ops().StoreIndexKeys(RandomView(recorder, rows, index.dim), plan, spec);
+}
+
+// As in the models, heads have weights unless positions are pooled.
+std::optional<Matrix> ChooseRandomKeys(Recorder& recorder, const AttentionCase& attention,
+                                       AttentionPlan& plan, int rows) {
+  const IndexShape& index = attention.shape.index;
+  if (index.layers == 0) return std::nullopt;
+  const Matrix chosen = RandomView(recorder, rows, attention.top_k);
+  const Matrix weights = RandomView(recorder, rows, attention.index_heads);
+  recorder.ops().ChooseKeys(RandomView(recorder, rows, attention.index_heads * index.dim),
+                            index.pool == 1 ? std::optional(weights) : std::nullopt, plan,
+                            {index.layers - 1, attention.spec.first_position}, chosen);
+  recorder.Record("the choice of keys", Whole(chosen));
+  return chosen;
+}
+
+}  // namespace
+
 void RunAttention(Recorder& recorder, const AttentionCase& attention) {
   constexpr int kDrafts = 6;
   const KvShape& shape = attention.shape;
@@ -375,6 +419,10 @@ void RunAttention(Recorder& recorder, const AttentionCase& attention) {
   const auto longer = std::span(blocks).first(each);
   const auto shorter = std::span(blocks).last(each);
   const int width = shape.kv_heads * shape.head_dim;
+  const int out_width = group * shape.kv_heads * shape.value_dim();
+  const auto values_in = [&](Matrix x) {
+    return shape.latent > 0 ? Matrix{} : x.Cols(width, width);
+  };
   const Vector sink_scores = recorder.RandomVector(group * shape.kv_heads);
   if (attention.sinks) spec.sinks = &sink_scores;
   std::deque<Vector> vectors;
@@ -386,33 +434,45 @@ void RunAttention(Recorder& recorder, const AttentionCase& attention) {
     const Matrix angles = RandomView(recorder, rows, 2 * (3 * shape.head_dim / 8));
     spec.query = {vector(shape.head_dim), 1e-3F, angles, vector(group * width)};
     spec.key = {vector(shape.head_dim), 1e-2F, angles, vector(width)};
-    spec.value.factors = vector(width);
-    spec.result_factors = vector(group * width);
-    spec.gate = RandomView(recorder, rows, group * width);
+    if (shape.latent == 0) spec.value.factors = vector(width);
+    spec.result_factors = vector(out_width);
+    spec.gate = RandomView(recorder, rows, out_width);
   };
 
-  add_steps(length);
-  const Matrix prompt = RandomView(recorder, length, 2 * width);
-  ops.StoreKv(prompt.Cols(0, width), prompt.Cols(width, width),
-              *cache->Plan(std::array{SequenceSpan{length, 0, longer}}), spec);
+  const int start = spec.first_position;
+  add_steps(length - start);
+  const Matrix prompt = RandomView(recorder, length - start, 2 * width);
+  const std::array prompt_span{SequenceSpan{prompt.rows, start, longer}};
+  const auto prompt_plan = cache->Plan(prompt_span);
+  ops.StoreKv(prompt.Cols(0, width), values_in(prompt), *prompt_plan, spec);
+  StoreRandomIndex(recorder, attention, *prompt_plan, prompt.rows);
+
+  enum class Form { kPlain, kIntoOperand, kWithoutStoring };
   const auto attend = [&](const char* what, SequenceSpan first, SequenceSpan second,
-                          bool operand = false) {
+                          Form form = Form::kPlain) {
     const int rows = first.rows + second.rows;
+    const bool operand = form == Form::kIntoOperand;
     add_steps(rows);
     const Matrix qkv = RandomView(recorder, rows, (group + 2) * width);
-    const Matrix out = operand
-                           ? recorder.RandomOperand(rows, group * width + 3).Cols(1, group * width)
-                           : RandomView(recorder, rows, group * width);
-    ops.Attention(qkv.Cols(2 * width, out.cols), qkv.Cols(0, width), qkv.Cols(width, width),
-                  *cache->Plan(std::array{first, second}), spec, out);
+    const Matrix q = qkv.Cols(2 * width, group * width);
+    const Matrix out = operand ? recorder.RandomOperand(rows, out_width + 3).Cols(1, out_width)
+                               : RandomView(recorder, rows, out_width);
+    const std::array spans{first, second};
+    const auto plan = cache->Plan(spans);
+    if (form != Form::kWithoutStoring) StoreRandomIndex(recorder, attention, *plan, rows);
+    spec.chosen = ChooseRandomKeys(recorder, attention, *plan, rows);
+    form == Form::kWithoutStoring
+        ? ops.AttendStored(q, *plan, spec, out)
+        : ops.Attention(q, qkv.Cols(0, width), values_in(qkv), *plan, spec, out);
     operand ? recorder.RecordOperand(what, Whole(out)) : recorder.Record(what, Whole(out));
   };
-  const int start = spec.first_position;
   attend("attention for prompts", {chunk, length, longer}, {3, start, shorter});
   attend("attention for decoding", {1, start + 3, shorter}, {kDrafts, length + chunk, longer});
+  attend("attention without storing", {1, start + 2, shorter}, {1, start + 3, shorter},
+         Form::kWithoutStoring);
   if (!attention.steps) return;
   attend("attention into an operand", {1, length + chunk + kDrafts, longer},
-         {2, start + 4, shorter}, true);
+         {2, start + 4, shorter}, Form::kIntoOperand);
 }
 
 void RunDeltaNet(Recorder& recorder, const DeltaNetShape& shape, int rows) {

@@ -28,6 +28,9 @@ void RunRows(Recorder& recorder, int rows, int size);
 void RunProducts(Recorder& recorder, const Storage& storage, int outputs, int inputs,
                  std::span<const int> rows);
 
+// Runs Ops::LinearHeads for each count of `tokens`.
+void RunHeadProducts(Recorder& recorder, const Storage& storage, std::span<const int> tokens);
+
 // Runs the row operations that write operands, and those that copy them.
 void RunOperandRows(Recorder& recorder, int rows, int cols);
 
@@ -56,6 +59,7 @@ void RunMixture(Recorder& recorder, const MixtureCase& mixture, std::span<const 
 
 // Runs two sequences in scattered blocks, among slots of NaN. It stores a prompt, attends to its
 // next chunk beside a short prompt, and then decodes one sequence while the other verifies drafts.
+// At last it attends without storing.
 struct AttentionCase {
   KvShape shape;
   int group = 1;   // Query heads for each KV head.
@@ -65,6 +69,9 @@ struct AttentionCase {
   int chunk = 35;
   // Whether to make the norms, rotation, factors and gate of `spec`, and to write an operand too.
   bool steps = false;
+  // These two are for a shape with an index, whose last indexer then chooses the keys.
+  int top_k = 0;
+  int index_heads = 0;
 };
 void RunAttention(Recorder& recorder, const AttentionCase& attention);
 

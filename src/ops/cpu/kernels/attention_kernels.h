@@ -51,6 +51,28 @@ class AttentionRecipes {
     });
   }
 
+  // `span.scale` must be 1.
+  LOCKSTEP_KERNEL void ScoreIndex(const KeySpan& span, int keys, const HeadVector* queries,
+                                  const float* weights, int heads, float* out) {
+    KeyRange ranges[kGroup];
+    for (KeyRange& range : ranges) range = {0, keys};
+    for (int groups = (heads + kGroup - 1) / kGroup, first = 0; groups > 0; --groups) {
+      const int size = (heads - first) / groups;
+      HeadVector dots[kGroup];
+      MultipliersFor(span.dtype, size)
+          .score({span, ranges, size, nullptr, false}, queries + first, dots);
+      for (int at = 0; at < keys; at += kLanes) {
+        V sum = first == 0 ? V::Splat(0) : V::Load(out + at);
+        for (int head = 0; head < size; ++head) {
+          const V positive = Max(V::Load(dots[head].values + at), V::Splat(0));
+          sum = Fma(V::Splat(weights[first + head]), positive, sum);
+        }
+        sum.Store(out + at);
+      }
+      first += size;
+    }
+  }
+
  private:
   // The most queries that share a load, and the most vectors that they load at once.
   static constexpr int kGroup = Unit::kAccumulators < 6 ? Unit::kAccumulators : 6;
@@ -178,7 +200,7 @@ class AttentionRecipes {
       HeadVector* const out = group.out;
       const std::ptrdiff_t stride = span.head_dim * kBytes;
       Fetcher upcoming(span.upcoming, group.prefetch ? span.upcoming_tiles : 0, 0, kLanes * stride);
-      for (int column = 0; column < span.head_dim; column += kVectors * kLanes) {
+      for (int column = 0; column < span.value_dim; column += kVectors * kLanes) {
         V sums[kQueries][kVectors];
         ForEachSum(
             [&](int q, int v) { sums[q][v] = V::Load(out[q].values + column + v * kLanes); });
@@ -240,7 +262,7 @@ class AttentionRecipes {
       for (int at = begin; at < end; at += kLanes) sum = sum + V::Load(weights[q].values + at);
       out.sum = sum.Sum();
       // As far as any product reaches.
-      for (int at = 0; at < group.span.head_dim; at += kMaxVectors * kLanes) {
+      for (int at = 0; at < group.span.value_dim; at += kMaxVectors * kLanes) {
         Floats<Unit, kMaxVectors>::Splat(0).Store(out.values + at);
       }
     }

@@ -45,6 +45,8 @@ struct SamplingKernels {
 
 struct RowKernels {
   void (*rms_norm)(const float* x, const float* gain, int count, float epsilon, float* out);
+  void (*layer_norm)(const float* x, const float* gain, const float* bias, int count, float epsilon,
+                     float* out);
   void (*swiglu)(const float* gate, const float* up, int count, float* out);
   void (*geglu)(const float* gate, const float* up, int count, float* out);
   void (*clamped_swiglu)(const float* gate, const float* up, int count, float alpha, float limit,
@@ -77,7 +79,7 @@ inline constexpr int kSpanTiles = kKeySpan / kLanes;
 
 // One head of one row. The kernels' operands all have this stride, so it costs them no register.
 struct alignas(64) HeadVector {
-  float values[KvShape::kMaxHeadDim];
+  float values[KvShape::kMaxLatentKeyDim];
   // Of a softmax in progress, whose result is values / sum, with weights exp(score - max).
   float max;
   float sum;
@@ -92,11 +94,26 @@ struct KeyRange {
 struct KeySpan {
   DType dtype;
   int head_dim;
+  int value_dim;  // The results use so many columns of the values.
   float scale;
   const std::byte* tiles[kSpanTiles];     // Those that no query sees are never read.
   const std::byte* upcoming[kSpanTiles];  // Tiles whose keys are worth prefetching.
   int upcoming_tiles;
 };
+
+enum class EntryValues { kNone, kInKey, kAfterKey };
+
+// What a cache that is not made of tiles holds for one position and head.
+struct EntryFormat {
+  DType dtype;
+  int head_dim;
+  EntryValues values;
+};
+
+// The type of the tiles that are made from entries. A bfloat16 holds every FP8 number.
+[[gnu::always_inline]] constexpr DType StagedType(DType dtype) {
+  return dtype == DType::kFloat8E4M3 || dtype == DType::kFloat8E5M2 ? DType::kBFloat16 : dtype;
+}
 
 struct AttentionKernels {
   // Each query's softmax over its keys in one span. Neither end of the ranges may ever decrease.
@@ -104,6 +121,11 @@ struct AttentionKernels {
                  HeadVector* out);
   void (*merge)(const HeadVector& span, int head_dim, HeadVector& total);
   void (*finish)(const HeadVector& total, int head_dim, float* out);
+  // Makes a tile of kLanes entries.
+  void (*stage)(const EntryFormat& format, const std::byte* const* entries, std::byte* tile);
+  // One row's scores for the first `keys` index keys of a span. It writes whole vectors.
+  void (*score_index)(const KeySpan& span, int keys, const HeadVector* queries,
+                      const float* weights, int heads, float* out);
 };
 
 // What one row brings to one head of a Gated DeltaNet. Zeros pad each array to whole vectors.

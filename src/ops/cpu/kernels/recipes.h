@@ -5,6 +5,7 @@
 #include "ops/cpu/kernels/recurrence_kernels.h"
 #include "ops/cpu/kernels/row_kernels.h"
 #include "ops/cpu/kernels/sampling_kernels.h"
+#include "ops/cpu/kernels/staging_kernels.h"
 
 namespace lockstep::cpu {
 
@@ -17,6 +18,7 @@ consteval VectorKernels CompileRecipes() {
   using Sampling = SamplingRecipes<Unit>;
   return {
       .rows = {.rms_norm = Rows::RmsNorm,
+               .layer_norm = Rows::LayerNorm,
                .swiglu = Rows::SwiGlu,
                .geglu = Rows::GeGlu,
                .clamped_swiglu = Rows::ClampedSwiGlu,
@@ -29,7 +31,9 @@ consteval VectorKernels CompileRecipes() {
                .dot = Rows::Dot},
       .attention = {.attend = Attention::Attend,
                     .merge = Attention::Merge,
-                    .finish = Attention::Finish},
+                    .finish = Attention::Finish,
+                    .stage = StagingRecipes<Unit>::Stage,
+                    .score_index = Attention::ScoreIndex},
       .recurrence = {.convolve = Recurrence::Convolve,
                      .normalize = Recurrence::Normalize,
                      .advance = Recurrence::Advance,

@@ -24,6 +24,17 @@ class RowRecipes {
     });
   }
 
+  LOCKSTEP_KERNEL void LayerNorm(const float* x, const float* gain, const float* bias, int count,
+                                 float epsilon, float* out) {
+    V sum = V::Splat(0);
+    V::ForEach(count, [&](int at, int lanes) { sum = sum + V::Load(x + at, lanes); });
+    const V mean = V::Splat(sum.Sum() / static_cast<float>(count));
+    V::ForEach(count,
+               [&](int at, int lanes) { (V::Load(x + at, lanes) - mean).Store(out + at, lanes); });
+    RmsNorm(out, gain, count, epsilon, out);
+    AddScaled(bias, 1, count, out);
+  }
+
   LOCKSTEP_KERNEL void SwiGlu(const float* gate, const float* up, int count, float* out) {
     V::ForEach(count, [&](int at, int lanes) {
       const V g = V::Load(gate + at, lanes);

@@ -9,7 +9,7 @@ namespace {
 constexpr int kWarps = kKeySpan / kWarp;
 constexpr int kWarpQueries =
     kBundleQueries / kWarps;  // Warp w has queries w, w + kWarps and so on.
-constexpr int kLaneQuads = KvShape::kMaxHeadDim / 4 / kWarp;
+constexpr int kLaneQuads = kPartDims / 4 / kWarp;
 
 template <DType kType>
 __global__ void StoreKv(const StoreArgs* args) {
@@ -20,8 +20,8 @@ __global__ void StoreKv(const StoreArgs* args) {
   const int row = Block().x;
   const int index = Block().y * Threads().x + Thread().x;
   const int vector = index % cache.vectors;
-  const bool is_value = index / cache.vectors % 2 != 0;
-  const int head = index / cache.vectors / 2;
+  const bool is_value = index / cache.vectors % cache.halves() != 0;
+  const int head = index / cache.vectors / cache.halves();
   if (row >= a.rows || head >= cache.kv_heads) return;
 
   const float* const x = (is_value ? a.v.Row(row) : a.k.Row(row)) + head * cache.head_dim;
@@ -44,21 +44,28 @@ __global__ void StoreKv(const StoreArgs* args) {
                                                                                 words[2], words[3]};
 }
 
-__device__ inline int HeadOf(const AttentionArgs& a, const QueryBundle& bundle, int query) {
-  return Block().y * a.sight.group + (bundle.first_query + query) % a.sight.group;
+__device__ inline int KvHeadOf(const AttentionArgs& a) { return Block().y / a.parts(); }
+
+// The first dimension of the block's part.
+__device__ inline int PartStart(const AttentionArgs& a) {
+  return Block().y % a.parts() * kPartDims;
 }
 
-__device__ inline float* Locate(const AttentionArgs& a, View matrix, const QueryBundle& bundle,
-                                int query) {
+__device__ inline int HeadOf(const AttentionArgs& a, const QueryBundle& bundle, int query) {
+  return KvHeadOf(a) * a.sight.group + (bundle.first_query + query) % a.sight.group;
+}
+
+__device__ inline float* Locate(const AttentionArgs& a, View matrix, int dims,
+                                const QueryBundle& bundle, int query) {
   return matrix.Row(bundle.first_row + (bundle.first_query + query) / a.sight.group) +
-         HeadOf(a, bundle, query) * a.cache.head_dim;
+         HeadOf(a, bundle, query) * dims;
 }
 
 __device__ inline float* PartialOf(const AttentionArgs& a, const QueryBundle& bundle, int span,
                                    int query) {
   const int index =
       bundle.partials + (span - a.KeysOf(bundle).begin / kKeySpan) * bundle.queries + query;
-  return a.partials + (std::int64_t{index} * a.cache.kv_heads + Block().y) * a.partial_floats();
+  return a.partials + (std::int64_t{index} * a.columns() + Block().y) * a.partial_floats();
 }
 
 // A warp's softmax in progress, whose result is values / sum. Lane l has the dimensions from 4 l
@@ -93,13 +100,15 @@ struct Softmax {
     max = greater;
   }
 
-  __device__ void Finish(int head_dim, float* out) const {
+  __device__ void Finish(const AttentionArgs& a, const QueryBundle& bundle, int query) const {
+    float* const out = Locate(a, a.out, a.cache.value_dim, bundle, query) + PartStart(a);
+    const int dims = a.cache.value_dim - PartStart(a);
 #pragma unroll
     for (int i = 0; i < kLaneQuads; ++i) {
       const float quad[] = {values[i].x, values[i].y, values[i].z, values[i].w};
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
-        if (Dim(i) + j < head_dim) out[Dim(i) + j] = quad[j] / sum;
+        if (Dim(i) + j < dims) out[Dim(i) + j] = quad[j] / sum;
       }
     }
   }
@@ -124,6 +133,7 @@ struct Softmax {
 
 struct alignas(16) AttendShared {
   float weights[kBundleQueries][kKeySpan];  // First the scores.
+  const uint4* values[kKeySpan];            // The first vector of the block's part of each.
 };
 
 // One block's work on one span. Every score and every output is one chain of fma, so threads run
@@ -132,7 +142,11 @@ template <DType kType>
 class SpanAttention {
  public:
   __device__ SpanAttention(const AttentionArgs& a, const QueryBundle& bundle, int span)
-      : a_(a), bundle_(bundle), first_(span * kKeySpan), seen_(Clip(a.KeysOf(bundle))) {}
+      : a_(a),
+        bundle_(bundle),
+        first_(span * kKeySpan),
+        seen_(Clip(a.KeysOf(bundle))),
+        value_vectors_(CeilDiv(min(a.cache.value_dim - PartStart(a), +kPartDims), +kPerVector)) {}
 
   __device__ static float* Queries() { return SharedBeyond<AttendShared>(); }
 
@@ -146,7 +160,7 @@ class SpanAttention {
     const int key = Thread().x;
     if (key < seen_.begin || key >= seen_.end) return;
     const int vectors = a_.cache.vectors;
-    const uint4* const keys = Tile(key) + key % kTilePositions;
+    const uint4* const keys = FindEntry(key);
     float sums[kBundleQueries] = {};
     for (int first = 0; first < vectors; first += kBatch) {
       std::uint32_t words[kBatch][4] = {};
@@ -198,7 +212,7 @@ class SpanAttention {
 #pragma unroll
       for (int i = 0; i < kTileLoads; ++i) {
         const int index = i * kKeySpan + Thread().x;
-        if (index >= kTilePositions * a_.cache.vectors) continue;
+        if (index >= kTilePositions * value_vectors_) continue;
         float wide[kPerVector];
         Widen(words[i], wide);
 #pragma unroll
@@ -215,7 +229,7 @@ class SpanAttention {
 
  private:
   static constexpr int kPerVector = kVectorBytes / SizeOf(kType);
-  static constexpr int kTileLoads = kTilePositions * KvShape::kMaxHeadDim / kPerVector / kKeySpan;
+  static constexpr int kTileLoads = kTilePositions * kPartDims / kPerVector / kKeySpan;
 
   __device__ KeyRange Clip(KeyRange keys) const {
     return {max(keys.begin - first_, 0), min(keys.end - first_, +kKeySpan)};
@@ -223,12 +237,19 @@ class SpanAttention {
 
   __device__ float* Values() const { return Queries() + kBundleQueries * a_.cache.dims; }
 
-  __device__ const uint4* Tile(int key) const {
+  // Returns the first vector of a key, and notes where its value is.
+  __device__ const uint4* FindEntry(int key) const {
     const CacheView& cache = a_.cache;
-    const int position = first_ + key;
+    const int position = a_.chosen.PositionAt(a_.sight, bundle_.first_row, first_ + key);
     const int block = __ldg(a_.tables + (bundle_.table + position / cache.block_size));
-    return reinterpret_cast<const uint4*>(
-        cache.Tile(block, Block().y, position % cache.block_size));
+    const auto* const tile = reinterpret_cast<const uint4*>(
+        cache.Tile(block, KvHeadOf(a_), position % cache.block_size));
+    const int slot = position % kTilePositions;
+    const int vector = PartStart(a_) / kPerVector;
+    Shared<AttendShared>().values[key] =
+        tile + (cache.latent() ? vector * kTilePositions + slot
+                               : (kTilePositions + slot) * cache.vectors + vector);
+    return tile + slot;
   }
 
   __device__ static void Widen(const std::uint32_t (&words)[4], float (&wide)[kPerVector]) {
@@ -258,21 +279,23 @@ class SpanAttention {
   }
 
   __device__ void LoadValues(int tile, std::uint32_t (&words)[kTileLoads][4]) const {
-    const int vectors = a_.cache.vectors;
-    const uint4* const values = Tile(tile) + kTilePositions * vectors;
+    const int vectors = value_vectors_;
+    const int step = a_.cache.latent() ? kTilePositions : 1;
     const int begin = (seen_.begin - tile) * vectors;
     const int end = min(seen_.end - tile, +kTilePositions) * vectors;
 #pragma unroll
     for (int i = 0; i < kTileLoads; ++i) {
       const int index = i * kKeySpan + Thread().x;
       words[i][0] = words[i][1] = words[i][2] = words[i][3] = 0;
-      if (index >= begin && index < end) LoadWords(values + index, words[i]);
+      if (index < begin || index >= end) continue;
+      LoadWords(Shared<AttendShared>().values[tile + index / vectors] + index % vectors * step,
+                words[i]);
     }
   }
 
   __device__ void AddTile(int tile, const KeyRange (&keys)[kWarpQueries],
                           Softmax (&out)[kWarpQueries]) const {
-    const int dims = a_.cache.dims;
+    const int dims = value_vectors_ * kPerVector;
     const int warp = Thread().x / kWarp;
     if (warp >= bundle_.queries) return;
 #pragma unroll
@@ -308,6 +331,7 @@ class SpanAttention {
   const QueryBundle& bundle_;
   int first_;  // The span's first position.
   KeyRange seen_;
+  int value_vectors_;  // In the block's part.
 };
 
 template <DType kType>
@@ -328,7 +352,8 @@ __global__ void __launch_bounds__(kKeySpan, 2) Attend(const AttentionArgs* args)
     const int query = warp + i * kWarps;
     if (query < bundle.queries) totals[i].StartFrom(a.sinks, HeadOf(a, bundle, query));
     if (i * kWarps >= bundle.queries) continue;
-    const float* const q = query < bundle.queries ? Locate(a, a.q, bundle, query) : nullptr;
+    const float* const q =
+        query < bundle.queries ? Locate(a, a.q, a.cache.head_dim, bundle, query) : nullptr;
     for (int dim = Thread().x % kWarp; dim < dims; dim += kWarp) {
       SpanAttention<kType>::Queries()[query * dims + dim] =
           q != nullptr && dim < a.cache.head_dim ? q[dim] : 0;
@@ -352,19 +377,18 @@ __global__ void __launch_bounds__(kKeySpan, 2) Attend(const AttentionArgs* args)
     for (int i = 0; i < kWarpQueries; ++i) {
       if (keys[i].begin >= keys[i].end) continue;
       if (shared) {
-        results[i].Save(dims, PartialOf(a, bundle, span, warp + i * kWarps));
+        results[i].Save(a.part_dims(), PartialOf(a, bundle, span, warp + i * kWarps));
       } else {
         totals[i].Merge(results[i]);
       }
     }
   }
 
-  // Every warp has read its queries, so `out` may be `q`.
 #pragma unroll
   for (int i = 0; i < kWarpQueries; ++i) {
     const int query = warp + i * kWarps;
     if (shared || query >= bundle.queries) continue;
-    totals[i].Finish(a.cache.head_dim, Locate(a, a.out, bundle, query));
+    totals[i].Finish(a, bundle, query);
   }
 }
 
@@ -380,10 +404,10 @@ __global__ void MergeSpans(const AttentionArgs* args) {
 #pragma unroll 4
     for (int span = keys.begin / kKeySpan; span < CeilDiv(keys.end, +kKeySpan); ++span) {
       Softmax result;
-      result.Restore(a.cache.dims, PartialOf(a, bundle, span, query));
+      result.Restore(a.part_dims(), PartialOf(a, bundle, span, query));
       total.Merge(result);
     }
-    total.Finish(a.cache.head_dim, Locate(a, a.out, bundle, query));
+    total.Finish(a, bundle, query);
   }
 }
 

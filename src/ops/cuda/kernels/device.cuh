@@ -8,6 +8,7 @@
 #include "base/ids.h"
 #include "ops/cuda/kernels/kernel.h"
 #include "ops/cuda/kernels/ptx.cuh"
+#include "ops/cuda/kernels/tiles.cuh"
 #include "ops/dtype.h"
 #include "ops/math.h"
 
@@ -90,6 +91,16 @@ __device__ inline std::uint32_t SpreadBytes(std::uint32_t word, int i) {
 // Two spread E4M3 codes as float16s that are 256 times too small. A NaN reads as a number.
 __device__ inline std::uint32_t ShiftE4M3(std::uint32_t pair) {
   return (pair & 0x80008000) | (pair & 0x7F007F00) >> 1;
+}
+
+// Bytes 2 i and 2 i + 1 of `codes`, which are of either FP8 type, as two float16s.
+__device__ inline std::uint32_t WidenBytePair(DType dtype, std::uint32_t codes, int i) {
+  constexpr std::uint32_t kTwice256 = 0x5C005C00;
+  const std::uint32_t spread = SpreadBytes(codes, i);
+  if (dtype == DType::kFloat8E5M2) return spread;
+  // Only a NaN, all ones, carries into the top bit of the exponent.
+  const std::uint32_t pair = ShiftE4M3(spread);
+  return ptx::MultiplyHalfPairs(pair | ((pair + 0x00800080) & 0x40004000), kTwice256);
 }
 
 // The numbers in one word.

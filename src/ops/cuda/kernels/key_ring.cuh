@@ -13,11 +13,10 @@ namespace lockstep::cuda {
 // Brings a task's keys and values from the paged cache to shared memory, as 16-bit factors. A tile
 // comes in pieces of [64 positions, one part's width]: each part of its keys, then the block's part
 // of its values. Three pieces are in flight while one is used. What lies outside the task's keys is
-// not read, and comes as zeros.
-template <DType kType, int kDims>
+// not read, and comes as zeros. Only a `kWide` ring takes heads of several parts.
+template <DType kType, int kWidth, bool kWide>
 class KeyRing {
  public:
-  static constexpr int kWidth = PartWidth(kDims);
   // The padding puts the rows of a matrix in different banks.
   static constexpr int kRowBytes = 2 * kWidth + kVectorBytes;
   static constexpr int kPieceBytes = online_softmax::kTileKeys * kRowBytes;
@@ -25,13 +24,15 @@ class KeyRing {
   static constexpr int kBytes = kSlots * kPieceBytes;
 
   __device__ KeyRing(const TileArgs& a, const AttentionTask& task, int head, int part)
-      : cache_(a.cache),
+      : a_(a),
+        task_(task),
+        cache_(a.cache),
         dtype_(a.dtype),
         table_(a.tables + task.table),
         keys_(task.keys),
         head_(head),
         part_(part),
-        next_(keys_.begin / online_softmax::kTileKeys * kPieces) {
+        next_(keys_.begin / online_softmax::kTileKeys * Pieces()) {
 #pragma unroll 1
     for (int ahead = 0; ahead < kSlots - 1; ++ahead) Fetch(next_ + ahead);
   }
@@ -46,8 +47,8 @@ class KeyRing {
   }
 
  private:
-  static constexpr int kPieces = PartsOf(kDims) + 1;  // Of a tile.
-  // A warp copies these rows of each piece. They lie in one block of the cache.
+  // A warp copies these rows of each piece. Unless keys are chosen, they lie in one block of the
+  // cache.
   static constexpr int kWarpRows = online_softmax::kTileKeys / kHeadWarps;
 
   __device__ static std::byte* Slot(unsigned piece) {
@@ -69,10 +70,13 @@ class KeyRing {
     }
   };
 
+  // Of a tile.
+  __device__ unsigned Pieces() const { return (kWide ? PartsOf(cache_.head_dim) : 1) + 1; }
+
   __device__ bool HasBytes() const { return kType == DType::kFloat16 && dtype_ != kType; }
 
   __device__ __forceinline__ void Fetch(unsigned piece) {
-    const int tile_start = static_cast<int>(piece / kPieces) * online_softmax::kTileKeys;
+    const int tile_start = static_cast<int>(piece / Pieces()) * online_softmax::kTileKeys;
     if (tile_start < keys_.end) {
       const int first = tile_start + Thread().y * kWarpRows;
       HasBytes() ? Copy<1>(piece, first) : Copy<2>(piece, first);
@@ -83,9 +87,10 @@ class KeyRing {
   template <int kSize>
   __device__ __forceinline__ void Copy(unsigned piece, int first) {
     const Share<kSize> share;
-    const bool value = piece % kPieces == kPieces - 1;
-    const int part = value ? part_ : static_cast<int>(piece % kPieces);
+    const bool value = piece % Pieces() == Pieces() - 1;
+    const int part = value ? part_ : static_cast<int>(piece % Pieces());
     const int vector = part * share.kVectors + share.vector;
+    if (a_.chosen.skipped != nullptr) return Gather(share, piece, first, value, vector);
     const bool wanted =
         vector < cache_.vectors && first < keys_.end && first + kWarpRows > keys_.begin;
     const int index = static_cast<int>(static_cast<unsigned>(first) / cache_.block_size);
@@ -103,6 +108,28 @@ class KeyRing {
     }
   }
 
+  // Each of the first lanes looks up one of the warp's rows for all.
+  template <int kSize>
+  __device__ __forceinline__ void Gather(const Share<kSize>& share, unsigned piece, int first,
+                                         bool value, int vector) {
+    const int place = first + Thread().x;
+    std::int64_t own = -1;
+    if (Thread().x < kWarpRows && place >= keys_.begin && place < keys_.end) {
+      const int position = a_.chosen.PositionAt(a_.sight, task_.first_row, place);
+      const int index = position / cache_.block_size;
+      own = cache_.Row(__ldg(table_ + index), head_, value, position - index * cache_.block_size) -
+            cache_.data;
+    }
+#pragma unroll 1
+    for (int row = 0; row < kWarpRows; row += share.kRowStep) {
+      const std::int64_t offset = __shfl_sync(kWholeWarp, own, share.row + row);
+      const bool wanted = offset >= 0 && vector < cache_.vectors;
+      ptx::CopyAsync(share.In(Slot(piece)) + row * kRowBytes,
+                     cache_.data + (wanted ? offset + vector * kVectorBytes : 0),
+                     wanted ? kVectorBytes : 0);
+    }
+  }
+
   // Each thread widens what it has copied itself, so this needs no barrier of its own.
   __device__ __forceinline__ void Widen(unsigned piece) {
     const Share<1> share;
@@ -116,14 +143,11 @@ class KeyRing {
   }
 
   __device__ std::uint32_t Halves(std::uint32_t codes, int i) const {
-    constexpr std::uint32_t kTwice256 = 0x5C005C00;
-    const std::uint32_t spread = SpreadBytes(codes, i);
-    if (dtype_ == DType::kFloat8E5M2) return spread;
-    // Only a NaN, all ones, carries into the top bit of the exponent.
-    const std::uint32_t pair = ShiftE4M3(spread);
-    return ptx::MultiplyHalfPairs(pair | ((pair + 0x00800080) & 0x40004000), kTwice256);
+    return WidenBytePair(dtype_, codes, i);
   }
 
+  const TileArgs& a_;
+  const AttentionTask& task_;
   CacheView cache_;
   DType dtype_;
   const int* table_;

@@ -1,5 +1,7 @@
 #include "ops/cuda/kernels/mma_attention.h"
 
+#include <algorithm>
+
 #include "ops/cuda/kernels/device.cuh"
 #include "ops/cuda/kernels/float_mma.cuh"
 #include "ops/cuda/kernels/key_ring.cuh"
@@ -24,11 +26,11 @@ __device__ Total FirstTotal(const TileArgs& a, int head) {
 // Gives the bits of Scale and SigmoidGate.
 struct ResultWriter {
   __device__ explicit ResultWriter(const TileArgs& a)
-      : out(a.out), factors(a.factors), gate(a.gate), head_dim(a.cache.head_dim) {}
+      : out(a.out), factors(a.factors), gate(a.gate), value_dim(a.cache.value_dim) {}
 
   __device__ void Write(int row, int head, int dim, float result) const {
-    if (dim >= head_dim) return;
-    const int col = head * head_dim + dim;
+    if (dim >= value_dim) return;
+    const int col = head * value_dim + dim;
     if (factors != nullptr) result *= __ldg(factors + col);
     if (gate.data != nullptr) result /= 1 + math::Exp(-gate.Row(row)[col]);
     out.Store(row, col, result);
@@ -37,16 +39,16 @@ struct ResultWriter {
   TypedView out;
   const float* factors;
   View gate;
-  int head_dim;
+  int value_dim;
 };
 
 // Takes 16 queries through tiles. Lane 4 g + t has the queries g and g + 8, and of each 8 keys or
 // dimensions the two from 2 t on. A tile or a segment in which a query sees no key changes none of
 // its bits, so it does not matter which queries share a warp.
-template <DType kType, int kDims>
+template <DType kType, int kWidth, bool kWide>
 class WarpQueries {
  public:
-  using Ring = KeyRing<kType, kDims>;
+  using Ring = KeyRing<kType, kWidth, kWide>;
 
   // `first` is counted within the task. The task's last query stands in for any beyond it.
   __device__ WarpQueries(const TileArgs& a, const AttentionTask& task, int column, int first)
@@ -61,7 +63,7 @@ class WarpQueries {
       const std::int64_t row = task.first_row + RowOf(OwnQuery(i));
       totals_[i] = FirstTotal(a, head);
       stored_[i] = reinterpret_cast<const uint4*>(a.queries) + threadIdx.x % 4 +
-                   (row * a.cache.kv_heads * a.sight.group + head) * (kDims / 8);
+                   (row * a.cache.kv_heads * a.sight.group + head) * (KeyParts() * kWidth / 8);
     }
     if constexpr (kKeepsQueries) {
 #pragma unroll
@@ -72,8 +74,8 @@ class WarpQueries {
   __device__ __forceinline__ void AddTile(Ring& ring, int start) {
     const bool seen = start < any_.end && start + kTileKeys > any_.begin;
     float scores[kTileKeys / 8][4] = {};
-#pragma unroll
-    for (int part = 0; part < kParts; ++part) {
+#pragma unroll 1
+    for (int part = 0; part < KeyParts(); ++part) {
       const std::byte* const keys = ring.Next();
       if (seen) AddScores(part, keys, scores);
     }
@@ -118,17 +120,18 @@ class WarpQueries {
       const int head = HeadOf(query);
 #pragma unroll
       for (int j = 0; j < kWidth; j += kWarp) {
-        writer.Write(row, head, column_ % kParts * kWidth + j + Thread().x,
+        writer.Write(row, head, column_ % ValueParts() * kWidth + j + Thread().x,
                      staged[query * kStride + j + Thread().x]);
       }
     }
   }
 
  private:
-  static constexpr int kWidth = PartWidth(kDims);
-  static constexpr int kParts = PartsOf(kDims);
   // Wider queries do not fit the registers, and come from the L1 cache for each tile.
-  static constexpr bool kKeepsQueries = kParts == 1;
+  static constexpr bool kKeepsQueries = !kWide;
+
+  __device__ int KeyParts() const { return kWide ? PartsOf(a_.cache.head_dim) : 1; }
+  __device__ int ValueParts() const { return kWide ? a_.value_parts() : 1; }
 
   __device__ static int OwnQuery(int i) { return static_cast<int>(threadIdx.x / 4) + 8 * i; }
   __device__ static int OwnPair() { return static_cast<int>(threadIdx.x % 4 * 2); }
@@ -139,7 +142,7 @@ class WarpQueries {
   }
   __device__ int RowOf(int query) const { return NumberOf(query) / a_.sight.group; }
   __device__ int HeadOf(int query) const {
-    return column_ / kParts * a_.sight.group + NumberOf(query) % a_.sight.group;
+    return column_ / ValueParts() * a_.sight.group + NumberOf(query) % a_.sight.group;
   }
   __device__ KeyRange KeysOf(int query) const {
     return a_.sight.KeysOf(task_.start, task_.rows, RowOf(query));
@@ -278,17 +281,18 @@ class WarpQueries {
   float merged_[kWidth / 8][4] = {};
 };
 
-template <DType kType, int kDims>
+template <DType kType, int kWidth, bool kWide>
 __global__ void __launch_bounds__(kHeadWarps* kWarp, 2) AttendTiles(const TileArgs* args) {
   const TileArgs& a = *args;
   const int index = Block().x / a.columns();
   const int column = Block().x % a.columns();
   if (index >= a.task_count) return;
   const AttentionTask& task = a.tasks[index];
-  KeyRing<kType, kDims> ring(a, task, column / PartsOf(kDims), column % PartsOf(kDims));
+  const int parts = kWide ? a.value_parts() : 1;
+  KeyRing<kType, kWidth, kWide> ring(a, task, column / parts, column % parts);
   // In decoding only one warp has queries. Blocks choose different ones, and so different cores.
   const int first = (Thread().y + index + column) % kHeadWarps * kWarpQueries;
-  WarpQueries<kType, kDims> queries(a, task, column, first);
+  WarpQueries<kType, kWidth, kWide> queries(a, task, column, first);
 
   const KeyRange keys = task.keys;
   for (int start = keys.begin / kTileKeys * kTileKeys; start < keys.end; start += kTileKeys) {
@@ -332,22 +336,22 @@ __global__ void MergeSegments(const TileArgs* args) {
   }
 }
 
-template <DType kType, int kDims>
+template <DType kType, int kWidth, bool kWide>
 constexpr Kernel<TileArgs> TileKernel(const char* name) {
-  return {name, AttendTiles<kType, kDims>, KeyRing<kType, kDims>::kBytes};
+  return {name, AttendTiles<kType, kWidth, kWide>, KeyRing<kType, kWidth, kWide>::kBytes};
 }
 
 }  // namespace
 
 const Kernel<TileArgs>& AttendTilesFor(DType cache, int head_dim) {
   static const Kernel<TileArgs> kKernels[2][3] = {
-      {TileKernel<DType::kFloat16, 64>("AttendTiles<float16, 64>"),
-       TileKernel<DType::kFloat16, 128>("AttendTiles<float16, 128>"),
-       TileKernel<DType::kFloat16, 256>("AttendTiles<float16, 256>")},
-      {TileKernel<DType::kBFloat16, 64>("AttendTiles<bfloat16, 64>"),
-       TileKernel<DType::kBFloat16, 128>("AttendTiles<bfloat16, 128>"),
-       TileKernel<DType::kBFloat16, 256>("AttendTiles<bfloat16, 256>")}};
-  return kKernels[cache == DType::kBFloat16 ? 1 : 0][PaddedHead(head_dim) / 128];
+      {TileKernel<DType::kFloat16, 64, false>("AttendTiles<float16, 64>"),
+       TileKernel<DType::kFloat16, 128, false>("AttendTiles<float16, 128>"),
+       TileKernel<DType::kFloat16, 128, true>("AttendTiles<float16, wide>")},
+      {TileKernel<DType::kBFloat16, 64, false>("AttendTiles<bfloat16, 64>"),
+       TileKernel<DType::kBFloat16, 128, false>("AttendTiles<bfloat16, 128>"),
+       TileKernel<DType::kBFloat16, 128, true>("AttendTiles<bfloat16, wide>")}};
+  return kKernels[cache == DType::kBFloat16 ? 1 : 0][std::min(PaddedHead(head_dim) / 128, 2)];
 }
 
 const Kernel<TileArgs> kMergeSegments{"MergeSegments", MergeSegments};

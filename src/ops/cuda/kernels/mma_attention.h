@@ -13,11 +13,11 @@ namespace lockstep::cuda {
 inline constexpr int kHeadWarps = 4;  // In a block of any of them.
 inline constexpr int kTaskQueries = 16 * kHeadWarps;
 
-// Zeros pad a head to one of the widths that have a kernel. A block computes one part of a result,
-// which is as much as its registers hold.
-constexpr int PaddedHead(int head_dim) { return head_dim <= 64 ? 64 : head_dim <= 128 ? 128 : 256; }
+// Zeros pad a head to whole parts. A block computes all scores, and one part of a result, which is
+// as much as its registers hold.
 constexpr int PartWidth(int head_dim) { return head_dim <= 64 ? 64 : 128; }
-constexpr int PartsOf(int head_dim) { return PaddedHead(head_dim) / PartWidth(head_dim); }
+constexpr int PartsOf(int head_dim) { return (head_dim + 127) / 128; }
+constexpr int PaddedHead(int head_dim) { return PartsOf(head_dim) * PartWidth(head_dim); }
 
 // Heads, and the steps of a HeadTransform. Each pointer but `x` may be null.
 struct HeadSource {
@@ -35,7 +35,8 @@ struct PrepareArgs {
   DType dtype;  // The cache's.
   const CacheSlot* slots;
   int rows;
-  int heads;  // Of queries. Zero if there are none.
+  int heads;     // Of queries. Zero if there are none.
+  int kv_heads;  // Zero if nothing is stored.
   HeadSource query;
   HeadSource key;
   HeadSource value;
@@ -81,6 +82,7 @@ struct TileArgs {
   CacheView cache;
   DType dtype;  // The cache's.
   Sight sight;
+  ChosenKeys chosen;
   const int* tables;
   const std::uint32_t* queries;
   const AttentionTask* tasks;
@@ -95,8 +97,9 @@ struct TileArgs {
   const float* factors;
   View gate;
 
+  constexpr int value_parts() const { return PartsOf(cache.value_dim); }
   // A record has, for each KV head and part, weighted sums of values, then a maximum and a sum.
-  constexpr int columns() const { return cache.kv_heads * PartsOf(cache.head_dim); }
+  constexpr int columns() const { return cache.kv_heads * value_parts(); }
   constexpr int column_floats() const { return PartWidth(cache.head_dim) + 4; }
   constexpr float* Record(int record, int column) const {
     return records + (std::int64_t{record} * columns() + column) * column_floats();

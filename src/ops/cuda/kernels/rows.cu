@@ -192,6 +192,25 @@ __global__ void RmsNorm(const NormArgs* args) {
   }
 }
 
+__global__ void LayerNorm(const LayerNormArgs* args) {
+  const LayerNormArgs a = *args;
+  if (Block().x >= a.rows) return;
+  const float* const x = a.x.Row(Block().x);
+  const auto count = static_cast<float>(a.cols);
+  float sum = 0;
+  for (int i = Thread().x % kLanes; i < a.cols; i += kLanes) sum += x[i];
+  const float mean = FoldLanes(sum) / count;
+  float squares = 0;
+  for (int i = Thread().x % kLanes; i < a.cols; i += kLanes) {
+    squares = fmaf(x[i] - mean, x[i] - mean, squares);
+  }
+  const float inverse = 1 / sqrtf(FoldLanes(squares) / count + a.epsilon);
+  __syncwarp();
+  for (int i = Thread().x; i < a.cols; i += kWarp) {
+    a.out.Row(Block().x)[i] = (x[i] - mean) * inverse * a.gain[i] + a.bias[i];
+  }
+}
+
 }  // namespace
 
 const Kernel<CopyArgs> kCopyRows{"CopyRows", CopyRows};
@@ -208,5 +227,6 @@ const Kernel<StreamArgs> kMatchStreams{"MatchStreams", MatchStreams};
 const Kernel<AnglesArgs> kRopeAngles{"RopeAngles", RopeAngles};
 const Kernel<RotateArgs> kRotate{"Rotate", Rotate};
 const Kernel<NormArgs> kRmsNorm{"RmsNorm", RmsNorm, sizeof(NormShared)};
+const Kernel<LayerNormArgs> kLayerNorm{"LayerNorm", LayerNorm};
 
 }  // namespace lockstep::cuda

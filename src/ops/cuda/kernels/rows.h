@@ -103,6 +103,17 @@ struct NormArgs {
   float epsilon;
 };
 
+// A block is one warp, and takes a row.
+struct LayerNormArgs {
+  View x;
+  View out;
+  int rows;
+  int cols;
+  const float* gain;
+  const float* bias;
+  float epsilon;
+};
+
 extern const Kernel<CopyArgs> kCopyRows;
 extern const Kernel<PairArgs> kZero;  // It reads neither input.
 extern const Kernel<PairArgs> kAdd;
@@ -117,5 +128,6 @@ extern const Kernel<StreamArgs> kMatchStreams;
 extern const Kernel<AnglesArgs> kRopeAngles;
 extern const Kernel<RotateArgs> kRotate;
 extern const Kernel<NormArgs> kRmsNorm;
+extern const Kernel<LayerNormArgs> kLayerNorm;
 
 }  // namespace lockstep::cuda

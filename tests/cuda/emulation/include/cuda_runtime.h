@@ -39,6 +39,7 @@ struct alignas(16) float4 {
 
 inline int min(int a, int b) { return a < b ? a : b; }
 inline int max(int a, int b) { return a > b ? a : b; }
+inline int __popc(unsigned x) { return std::popcount(x); }
 inline int __clz(int x) { return std::countl_zero(static_cast<unsigned>(x)); }
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {

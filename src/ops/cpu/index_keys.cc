@@ -1,0 +1,65 @@
+#include "ops/cpu/index_keys.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "base/check.h"
+#include "ops/cpu/parallel.h"
+#include "ops/key_choice.h"
+#include "ops/shapes.h"
+
+namespace lockstep::cpu {
+
+std::byte* IndexKeys::At(std::span<const BlockId> blocks, int position, int layer) const {
+  const int index = position / shape_.block_size;
+  CHECK(index < Count(blocks), "position {} in {} blocks", position, blocks.size());
+  const std::ptrdiff_t block = ToIndex(blocks[index]);
+  CHECK(block >= 0 && block < blocks_, "block {} of {}", block, blocks_);
+  const std::ptrdiff_t key =
+      layer * shape_.block_size +
+      IndexSlot(position % shape_.block_size, shape_.index.pool, shape_.block_size);
+  return data_ + block * block_bytes_ + key * shape_.index.dim * SizeOf(shape_.dtype);
+}
+
+void IndexKeys::Store(Ops& ops, Matrix k, std::span<const SequenceSpan> sequences,
+                      const IndexerSpec& spec) const {
+  CheckIndexStore(k, sequences, spec, shape_);
+  const KeyChoice choice{.pool = shape_.index.pool, .first_position = spec.first_position};
+  std::vector<SequenceSpan> rows;
+  SplitIntoRows(sequences, rows);
+  const auto for_rows = [&](bool only_last, const auto& body) {
+    ForEachItem(ops.HostThreads(), k.rows, 16 * k.cols, [&](int row, int) {
+      if (!only_last || choice.EndsGroup(rows[row].start)) body(rows[row], k.Row(row));
+    });
+  };
+  const auto store = [&](const SequenceSpan& row, const float* key) {
+    std::byte* const stored = At(row.blocks, row.start, spec.layer);
+    for (int i = 0; i < k.cols; ++i) StoreCached(shape_.dtype, key[i], stored, i);
+  };
+
+  if (choice.pool > 1) {
+    for_rows(false, store);
+    for_rows(true, [&](const SequenceSpan& row, float* mean) {
+      std::fill_n(mean, k.cols, 0.0F);
+      for (int position = row.start + 1 - choice.pool; position <= row.start; ++position) {
+        const std::byte* const stored = At(row.blocks, position, spec.layer);
+        for (int i = 0; i < k.cols; ++i) mean[i] += LoadCached(shape_.dtype, stored, i);
+      }
+      for (int i = 0; i < k.cols; ++i) mean[i] /= static_cast<float>(choice.pool);
+    });
+  }
+  TransformHeads(ops, spec.key, k.cols, k);
+  for_rows(true, store);
+}
+
+// All ones are a NaN in every type.
+void IndexKeys::Poison(BlockId block, int first_slot) const {
+  for (int layer = 0; layer < shape_.index.layers; ++layer) {
+    for (int slot = first_slot; slot < shape_.block_size; ++slot) {
+      std::memset(At({&block, 1}, slot, layer), 0xFF, shape_.index.dim * SizeOf(shape_.dtype));
+    }
+  }
+}
+
+}  // namespace lockstep::cpu
