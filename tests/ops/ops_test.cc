@@ -344,7 +344,7 @@ TEST(SelfCheck, CatchesAFaultInEachKernel) {
   expect_caught("addition", [&](auto& kernels) { kernels.rows.add_scaled = nothing; });
   expect_caught("rotary", [&](auto& kernels) { kernels.rows.rotate = nothing; });
   expect_caught("layer norm", [&](auto& kernels) { kernels.rows.layer_norm = nothing; });
-  expect_caught("attention", [&](auto& kernels) { kernels.attention.stage = nothing; });
+  expect_caught("choice", [&](auto& kernels) { kernels.attention.stage = nothing; });
   expect_caught("choice", [&](auto& kernels) { kernels.attention.score_index = nothing; });
   expect_caught("attention", [&](auto& kernels) { kernels.attention.merge = nothing; });
   expect_caught("DeltaNet", [&](auto& kernels) { kernels.recurrence.convolve = nothing; });
