@@ -32,16 +32,26 @@ void Unpoison(const void* memory, std::size_t bytes) {
   __asan_unpoison_memory_region(memory, bytes);
 }
 
-Arena::Window::Window(Arena& arena) : arena_(arena) {
-  mprotect(arena.start_, arena.used_, PROT_READ | PROT_WRITE);
-}
+Arena::Window::Window(Arena& arena) : arena_(arena) { arena.SetOpen(true); }
 
-Arena::Window::~Window() { mprotect(arena_.start_, arena_.used_, PROT_NONE); }
+Arena::Window::~Window() { arena_.SetOpen(false); }
+
+// A protection key takes one instruction. On a CPU without them, mprotect visits every page, which
+// takes longer than the kernels of a tiny model.
+void Arena::SetOpen(bool open) {
+  if (key_ >= 0) {
+    pkey_set(key_, open ? 0 : PKEY_DISABLE_ACCESS);
+  } else {
+    mprotect(start_, used_, open ? PROT_READ | PROT_WRITE : PROT_NONE);
+  }
+}
 
 Arena::Arena()
     : start_(static_cast<std::byte*>(mmap(nullptr, kArenaBytes, PROT_NONE,
-                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
+                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))),
+      key_(pkey_alloc(0, PKEY_DISABLE_ACCESS)) {
   CHECK(start_ != MAP_FAILED, "no address space for device memory");
+  if (key_ >= 0) pkey_mprotect(start_, kArenaBytes, PROT_READ | PROT_WRITE, key_);
   running.arena = reinterpret_cast<std::uintptr_t>(start_);
 }
 

@@ -39,7 +39,10 @@ class Arena {
     std::size_t bytes;
   };
 
+  void SetOpen(bool open);
+
   std::byte* start_;
+  int key_;  // Its protection key, or -1.
   std::size_t used_ = 0;
   std::map<const std::byte*, Allocation> live_;
 };

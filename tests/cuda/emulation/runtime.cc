@@ -205,7 +205,7 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
     }
     return cudaSuccess;
   });
-  if (status == cudaErrorNotReady) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  if (status == cudaErrorNotReady) std::this_thread::sleep_for(std::chrono::microseconds(200));
   return status;
 }
 
