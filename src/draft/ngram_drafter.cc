@@ -34,9 +34,10 @@ Draft NgramDrafter::Propose(const DraftQuery& query) {
     if (source > 0) --best;  // A recent match of the same length replaces it.
     const int indexed = std::exchange(source, 0);
     const int enough = std::min(longest_match_, kLongestShortMatch);
-    const int first = std::max(0, length - TrigramIndex::kRecentTokens);
-    for (end = length - 1; end > first && best < enough; --end) {
-      if (tokens[end - 1] == tokens.back()) consider(end);
+    for (end = length; best < enough;) {
+      end = PreviousUnigram(tokens, end);
+      if (end == 0) break;
+      consider(end);
     }
     if (source == 0 && indexed > 0) consider(indexed);
   }

@@ -26,4 +26,20 @@ void TrigramIndex::Extend(std::span<const TokenId> tokens) {
   }
 }
 
+int PreviousUnigram(std::span<const TokenId> tokens, int end) {
+  const int first = std::max(0, Count(tokens) - TrigramIndex::kRecentTokens);
+  const TokenId wanted = tokens.back();
+  // A loop of fixed length and without an exit is one that the compiler vectorises.
+  constexpr int kStride = 32;
+  for (--end; end - kStride >= first; end -= kStride) {
+    const TokenId* const run = &tokens[end - kStride];
+    int found = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < kStride; ++i) found |= -static_cast<int>(run[i] == wanted);
+    if (found != 0) break;
+  }
+  while (end > first && tokens[end - 1] != wanted) --end;
+  return end > first ? end : 0;
+}
+
 }  // namespace lockstep

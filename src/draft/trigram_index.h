@@ -28,4 +28,8 @@ class TrigramIndex {
   std::vector<int> latest_;    // By hash. Its size is a power of two.
 };
 
+// Returns the greatest length below `end` at which the text ends in its own last token, or zero if
+// there is none within TrigramIndex::kRecentTokens of the text's end.
+int PreviousUnigram(std::span<const TokenId> tokens, int end);
+
 }  // namespace lockstep
