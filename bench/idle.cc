@@ -88,13 +88,17 @@ void BenchmarkIdle(const SpeculativeConfig& speculation, int rounds) {
   EngineOptions options{
       .scheduler = {.max_num_batched_tokens = 2 * kIdleContext, .max_prefill_stall = Seconds(1e6)},
       .speculation = speculation,
-      .fixed_costs = FixedCosts{kStandInStep, Seconds(1e-4), Seconds(1e-6)}};
+      .fixed_costs = FixedCosts{kStandInStep, Seconds(1e-4), Seconds(1e-7)}};
 
   fmt::print(
       "\nA stand-in in a worker, with steps of {} ms: {} streams after {} tokens, drafts of up to "
       "{}, {} rounds of {} steps\n",
       kStandInStep.count() * 1e3, kIdleStreams, kIdleContext, speculation.num_speculative_tokens,
       rounds, kTimedSteps);
+  CompareScheduling(*executor, vocabulary, options, /*constrained=*/false, rounds);
+
+  fmt::print("With rows of 1 us, at which the drafter is not worth its reading of most prompts\n");
+  options.fixed_costs->row = Seconds(1e-6);
   CompareScheduling(*executor, vocabulary, options, /*constrained=*/false, rounds);
 
   fmt::print("Without drafts, and with a grammar for each stream whose mask takes {:.0f} us\n",
