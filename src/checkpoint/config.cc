@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -86,6 +87,17 @@ void SpreadRopeOverrides(const Json& overrides, Json& merged) {
   }
 }
 
+// NVIDIA's multimodal checkpoints have their own name for the language model's config.
+Json WithUsualInnerKey(Json document) {
+  constexpr const char* kAlias = "llm_config";
+  if (document.is_object() && Member(document, kAlias) && !Member(document, kInner)) {
+    Json inner = std::move(document[kAlias]);
+    document.erase(kAlias);
+    document[kInner] = std::move(inner);
+  }
+  return document;
+}
+
 Json SortKeys(const Json& value) {
   if (!value.is_object()) return value;
   std::map<std::string, const Json*> members;
@@ -121,7 +133,7 @@ Config Config::Read(const std::filesystem::path& path) {
 }
 
 Config::Config(const Json& object, std::string origin)
-    : document_(std::make_shared<const Json>(object)),
+    : document_(std::make_shared<const Json>(WithUsualInnerKey(object))),
       origin_(std::move(origin)),
       scopes_{JsonCursor(*document_)} {
   if (!object.is_object()) {
@@ -164,6 +176,9 @@ std::vector<Config> Config::FindSectionList(std::string_view key) const {
 
 Config Config::Overridden(const Json& overrides) const {
   const Config checked = Config(overrides, "--hf-overrides").Within(kInner);
+  if (checked.document_->contains(kInner) && !overrides.contains(kInner)) {
+    return Overridden(*checked.document_);  // The key had its other name.
+  }
   if (overrides.empty()) return *this;
   Json merged = *document_;
   Json inner = Within(kInner).Has(kInner) ? merged[kInner] : Json::object();
@@ -235,10 +250,15 @@ std::vector<int> Config::FindInts(std::string_view key, int min, int max) const 
   return values;
 }
 
+// If `max` is infinite, Python's Infinity counts as a number.
 std::vector<double> Config::FindNumbers(std::string_view key, double min, double max) const {
   std::vector<double> values;
   for (const Setting& item : Items(key)) {
     const Json& value = item.json();
+    if (std::isinf(max) && value == Json{{"__float__", "Infinity"}}) {
+      values.push_back(max);
+      continue;
+    }
     if (!value.is_number() || value.get<double>() < min || value.get<double>() > max) {
       Refuse(key, fmt::format("it must hold numbers from {} to {}", min, max));
     }

@@ -10,7 +10,6 @@
 namespace lockstep {
 namespace {
 
-constexpr int kMaxLayers = 1024;
 constexpr int kMaxVocabulary = 1 << 22;
 constexpr std::string_view kFullAttention = "full_attention";
 
@@ -28,9 +27,11 @@ void RefuseOtherLayers(const Config& config, std::string_view other_layer_type) 
 Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits) {
   if (traits.reads_activation) RequireSilu(config, "hidden_act");
   RefuseOtherLayers(config, traits.other_layer_type);
-  const int layers = config.Int("num_hidden_layers", 1, kMaxLayers);
+  const int layers =
+      traits.layers ? *traits.layers : config.Int("num_hidden_layers", 1, kMaxLayers);
   const int hidden = config.Int("hidden_size", 1, kMaxWidth);
-  const double epsilon = config.FindNumber("rms_norm_eps", 0, 1).value_or(traits.default_epsilon);
+  const double epsilon =
+      config.FindNumber(traits.epsilon_key, 0, 1).value_or(traits.default_epsilon);
   const NormOptions norm{static_cast<float>(epsilon), traits.zero_centred_norms};
   AttentionOptions attention{.shape = ReadAttentionShape(config, hidden, traits.default_head_dim),
                              .qkv_bias = traits.qkv_bias,
@@ -79,13 +80,15 @@ std::vector<bool> FindFullAttention(const Config& config, int layers, int interv
 
 void AllowForTowers(const Config& config, Blueprint& blueprint) {
   // Tools that strip the towers do not all rename what remains.
+  const std::string own = blueprint.prefixes.front();
   blueprint.prefixes = {"model.", "model.language_model."};
   if (config.Has("text_config")) std::ranges::reverse(blueprint.prefixes);
-  blueprint.prefixes.insert(blueprint.prefixes.end(), {"language_model.model.", "language_model."});
+  blueprint.prefixes.insert(blueprint.prefixes.end(), {"language_model." + own, "language_model."});
   for (const char* tower :
        {"visual", "vision_tower", "vision_encoder", "vision_embedder", "vision_adapter",
         "vision_projection", "embed_vision", "audio_tower", "embed_audio", "multi_modal_projector",
-        "mm_projector", "perception_emb_norm"}) {
+        "mm_projector", "perception_emb_norm", "vision_model", "vision_projector", "mlp1",
+        "sound_encoder", "sound_projection"}) {
     // transformers 5.5 saved a tower within the language model.
     for (const char* parent : {"", "model.", "model.language_model."}) {
       blueprint.skipped.push_back(fmt::format("{}{}.", parent, tower));

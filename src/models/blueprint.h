@@ -47,6 +47,7 @@ struct Blueprint {
   int hidden() const { return layers.front().hidden; }
 };
 
+inline constexpr int kMaxLayers = 1024;
 inline constexpr std::string_view kSlidingAttention = "sliding_attention";
 
 // What sets a family's attention and norms apart.
@@ -63,6 +64,8 @@ struct DecoderTraits {
   bool rope_by_layer = false;
   std::string_view other_layer_type;  // What `layer_types` may name besides full attention.
   bool reads_activation = true;       // Whether `hidden_act` has any effect.
+  std::string_view epsilon_key = "rms_norm_eps";
+  std::optional<int> layers;  // If set, `num_hidden_layers` has no effect.
 };
 
 // Reads a decoder with full attention in every layer, whose feed-forward networks remain to be

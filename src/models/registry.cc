@@ -30,6 +30,9 @@ constexpr std::array kFamilies{
     Family{"qwen3_next", "Qwen3Next", DescribeQwen3Next},
     Family{"qwen3_5_text", "Qwen3_5", DescribeQwen35},
     Family{"qwen3_5_moe_text", "Qwen3_5Moe", DescribeQwen35Moe},
+    Family{"lfm2", "Lfm2", DescribeLfm2},
+    Family{"lfm2_moe", "Lfm2Moe", DescribeLfm2Moe},
+    Family{"nemotron_h", "NemotronH", DescribeNemotronH},
     Family{"gpt_oss", "GptOss", DescribeGptOss},
     Family{"gemma3_text", "Gemma3", DescribeGemma3},
 };
@@ -42,6 +45,12 @@ struct Wrapper {
 };
 
 constexpr std::array kWrappers{
+    Wrapper{"lfm2_vl", "Lfm2Vl", "lfm2"},
+    Wrapper{"nemotron_h_omni", "NemotronH", "nemotron_h"},
+    Wrapper{"NemotronH_Nano_VL_V2", "NemotronH", "nemotron_h"},
+    Wrapper{"NemotronH_Nano_Omni_Reasoning_V3", "NemotronH", "nemotron_h"},
+    Wrapper{"NemotronH_Super_Omni_Reasoning_V3", "NemotronH", "nemotron_h"},
+    Wrapper{"NemotronH_Omni_Reasoning_V3", "NemotronH", "nemotron_h"},
     Wrapper{"qwen3_5", "Qwen3_5", "qwen3_5_text"},
     Wrapper{"qwen3_5_moe", "Qwen3_5Moe", "qwen3_5_moe_text"},
 };

@@ -40,9 +40,9 @@ const std::vector<std::string> kDenseCases{"gptq4",
                                            "compressed_act_order",
                                            "compressed_int8",
                                            "compressed_fp4"};
-const std::vector<std::string> kExpertCases{"qwen3_moe_mixed",      "qwen3_next_compressed",
-                                            "qwen3_5_moe_modelopt", "gpt_oss_mxfp4",
-                                            "qwen3_moe_fused",      "gpt_oss_modelopt"};
+const std::vector<std::string> kExpertCases{
+    "nemotron_h_modelopt", "qwen3_moe_mixed", "qwen3_next_compressed", "qwen3_5_moe_modelopt",
+    "gpt_oss_mxfp4",       "qwen3_moe_fused", "gpt_oss_modelopt"};
 
 std::string CaseName(const testing::TestParamInfo<std::string>& info) { return info.param; }
 

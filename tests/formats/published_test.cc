@@ -50,6 +50,23 @@ TEST(PublishedNames, MayBeThoseOfVllmsOwnModules) {
   EXPECT_LT(checkpoint.Error(), kTolerance);
 }
 
+TEST(PublishedNames, OfAMultimodalNemotronNestItsLanguageModelAndItsHead) {
+  Checkpoint checkpoint = Checkpoint::OfFamily("nemotron_h");
+  ASSERT_GT(RenameTensors(checkpoint, "", "language_model."), 0);
+  for (const char* tower : {"vision_model.radio_model.", "mlp1.0.", "sound_encoder."}) {
+    checkpoint.tensors[std::string(tower) + "weight"] = BFloat16Zeros(4);
+  }
+  const std::string type = "NemotronH_Omni_Reasoning_V3";
+  checkpoint.config = {{"model_type", type},
+                       {"architectures", Json::array({type})},
+                       {"llm_config", checkpoint.config}};
+  EXPECT_LT(checkpoint.Error(), kTolerance);
+  EXPECT_NO_THROW(checkpoint.Starting({.drafter = DrafterOptions{.method = DraftMethod::kMtp}})());
+  const Architecture overridden = ReadArchitecture(
+      CheckpointFolder(checkpoint.Write()), R"({"llm_config": {"max_position_embeddings": 77}})");
+  EXPECT_EQ(overridden.blueprint.positions, 77);
+}
+
 TEST(PublishedNames, OfFusedExpertsMayBeThoseOfAModule) {
   Checkpoint checkpoint("qwen3_moe_fused");
   ASSERT_GT(RenameTensors(checkpoint, "_proj_weight_scale", "_proj.weight_scale"), 0);

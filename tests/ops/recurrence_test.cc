@@ -230,11 +230,13 @@ TEST(CausalConv, FollowsTheFormulaOnEveryBackend) {
   EXPECT_LT(ErrorFromTheFormula(CausalConvOf({5, 1}, 3, true, false)), 1e-6);
 }
 
+// Unlike the keys and queries of DeltaNet, b and c are not normalised, so the terms of a sum are
+// larger.
 TEST(SelectiveScan, FollowsTheFormulaOnEveryBackend) {
-  EXPECT_LT(ErrorFromTheFormula(ScanOf({2, 4, 24, 40}, 40)), 1e-6);
-  EXPECT_LT(ErrorFromTheFormula(ScanOf({1, 2, 64, 128}, 4)), 1e-6);
-  EXPECT_LT(ErrorFromTheFormula(ScanOf({1, 1, 256, 256}, 2)), 1e-6);
-  EXPECT_LT(ErrorFromTheFormula(ScanOf({3, 3, 5, 4}, 30, {.least = 0.5F, .most = 0.9F})), 1e-6);
+  EXPECT_LT(ErrorFromTheFormula(ScanOf({2, 4, 24, 40}, 40)), 1e-5);
+  EXPECT_LT(ErrorFromTheFormula(ScanOf({1, 2, 64, 128}, 4)), 1e-5);
+  EXPECT_LT(ErrorFromTheFormula(ScanOf({1, 1, 256, 256}, 2)), 1e-5);
+  EXPECT_LT(ErrorFromTheFormula(ScanOf({3, 3, 5, 4}, 30, {.least = 0.5F, .most = 0.9F})), 1e-5);
 }
 
 TEST(DeltaNet, FollowsTheFormulaOnEveryBackend) {

@@ -204,6 +204,31 @@ CASES = {
         family="gpt_oss",
         config=GPT_OSS,
     ),
+    # Nemotron 3.5's mix. The family splits Mamba's projection by rows, under one scale.
+    "nemotron_h_modelopt": Case(
+        {
+            "quant_method": "modelopt",
+            "quant_algo": "MIXED_PRECISION",
+            "quantized_layers": {
+                module: {"quant_algo": algorithm}
+                for module, algorithm in {
+                    "backbone.layers.0.mixer.in_proj": "FP8",
+                    "backbone.layers.0.mixer.out_proj": "FP8",
+                    "backbone.layers.2.mixer.experts": "W4A16_NVFP4",
+                    "backbone.layers.2.mixer.shared_experts": "W4A16_NVFP4",
+                    "lm_head": "W4A16_NVFP4",
+                }.items()
+            },
+        },
+        {"(in|out)_proj": packers.modelopt_fp8, r"experts\.|lm_head": packers.modelopt_nvfp4},
+        family="nemotron_h",
+        config={
+            "vocab_size": 96,
+            "layers_block_type": [LINEAR, FULL, "moe"],
+            "moe_shared_expert_intermediate_size": 32,
+            "num_nextn_predict_layers": 0,
+        },
+    ),
     "gpt_oss_modelopt": Case(
         {"quant_method": "modelopt", "quant_algo": "NVFP4"},
         {

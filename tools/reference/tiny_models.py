@@ -72,6 +72,14 @@ def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     path.write_text(json.dumps(value, indent=indent) + "\n")
 
 
+def read_config(folder: Path) -> Any:
+    """transformers saves a float that JSON lacks as an object, such as {"__float__": "NaN"}."""
+    return json.loads(
+        (folder / "config.json").read_text(),
+        object_hook=lambda value: float(value["__float__"]) if "__float__" in value else value,
+    )
+
+
 def rounded(values: Any) -> list[float]:
     return [round(value, 6) for value in values.tolist()]
 
@@ -135,7 +143,7 @@ def write_checkpoint(name: str, family: Family, tokenizer: Any) -> None:
 
 def write_expected(name: str, case: str, edits: dict[str, Any]) -> None:
     """Runs the saved weights on a random prompt in float32, and measures what bfloat16 loses."""
-    saved = json.loads((ROOT / name / "config.json").read_text()) | copy.deepcopy(edits)
+    saved = read_config(ROOT / name) | copy.deepcopy(edits)
     tokens = torch.randint(TOKENS, (PROMPT_LENGTH,), generator=torch.Generator().manual_seed(0))
 
     def run(dtype: torch.dtype) -> Any:

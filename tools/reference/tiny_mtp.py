@@ -6,7 +6,6 @@ MTP modules put first. Tests find each family that has `expected_mtp.json`.
 """
 
 import copy
-import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
-from tiny_models import TOKENS, randomise, rounded, write_json
+from tiny_models import TOKENS, randomise, read_config, rounded, write_json
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -102,7 +101,7 @@ def mtp_head(edits: dict[str, Any], names: dict[str, str], adjust: Adjust | None
     """
 
     def extend(folder: Path, model: Any) -> None:
-        settings = json.loads((folder / "config.json").read_text()) | copy.deepcopy(edits)
+        settings = read_config(folder) | copy.deepcopy(edits)
         body = AutoModelForCausalLM.from_config(AutoConfig.for_model(**settings))
         norm = next(each for name, each in body.base_model.named_children() if "norm" in name)
         width = body.config.hidden_size

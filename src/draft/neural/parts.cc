@@ -83,6 +83,7 @@ void SkipAllButMtp(const Blueprint& blueprint, WeightLoader& loader) {
     skip(prefix);
     skip(prefix + blueprint.names.embedding + ".");
     skip(prefix + blueprint.names.final_norm + ".");
+    skip(prefix + blueprint.names.head + ".");
     for (const LayerOptions& layer : blueprint.layers) skip(prefix + layer.module + ".");
   }
   skip(blueprint.names.head + ".");

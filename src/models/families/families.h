@@ -8,7 +8,10 @@ namespace lockstep {
 
 Blueprint DescribeGemma3(const Config& config);
 Blueprint DescribeGptOss(const Config& config);
+Blueprint DescribeLfm2(const Config& config);
+Blueprint DescribeLfm2Moe(const Config& config);
 Blueprint DescribeLlama(const Config& config);
+Blueprint DescribeNemotronH(const Config& config);
 Blueprint DescribeQwen2(const Config& config);
 Blueprint DescribeQwen3(const Config& config);
 Blueprint DescribeQwen3Moe(const Config& config);
