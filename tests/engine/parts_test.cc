@@ -195,6 +195,20 @@ TEST(NgramDrafter, CopiesWhatFollowedTheLongestMatchAndOfEqualsTheLatest) {
   EXPECT_THAT(Lookup({7}, 1, 4).tokens, IsEmpty());
 }
 
+TEST(PreviousUnigram, FindsTheLastTokenAtEveryDistanceWithinReach) {
+  constexpr int kLength = TrigramIndex::kRecentTokens + 70;
+  std::vector tokens(kLength, TokenId{1});
+  tokens.back() = TokenId{2};
+  for (int end = 1; end < kLength; ++end) {
+    tokens[end - 1] = TokenId{2};
+    ASSERT_EQ(PreviousUnigram(tokens, kLength), end > 70 ? end : 0);
+    if (end % 50 == 0) {
+      ASSERT_EQ(PreviousUnigram(tokens, end), 0);
+    }
+    tokens[end - 1] = TokenId{1};
+  }
+}
+
 TEST(EditDrafter, ResumesACopyAfterATokenWasInsertedReplacedOrDropped) {
   const auto after = [](std::initializer_list<int> copy) {
     std::vector<TokenId> tokens = Ids({20, 1, 2, 3, 4, 5, 6, 7, 8, 21});
