@@ -70,6 +70,12 @@ std::vector<TensorCoreCase> TensorCoreCases() {
                    {.kv_cache_dtype = DType::kFloat8E4M3, .arithmetic = Arithmetic::kPortable},
                    2});
   }
+  for (const std::string& family : TinyFamiliesWithMtp()) {
+    const std::string model = "models/" + family;
+    add("mtp_" + family, model.c_str(), kMtp, {.dtype = DType::kBFloat16}, 1);
+    all.push_back(
+        {"mtp_" + family + "_portable", model, kMtp, {.arithmetic = Arithmetic::kPortable}, 2});
+  }
   return all;
 }
 

@@ -17,6 +17,7 @@
 #include "executor/load/load_runner.h"
 #include "fixtures.h"
 #include "harness.h"
+#include "support/tiny_models.h"
 
 namespace lockstep::test {
 namespace {
@@ -56,7 +57,8 @@ int CountOffered(const std::vector<float>& logits) {
 void ExpectReferenceLogits(const std::filesystem::path& drafter, const Reference& reference,
                            int draft_every) {
   constexpr float kTolerance = 2e-4F;  // Logits reach 25.
-  Recorded recorded(DrafterFixture(reference.target), Inferred(drafter));
+  const std::filesystem::path target = DrafterFixture(reference.target);
+  Recorded recorded(target, drafter == target ? Pinned(kMtp, reference.k) : Inferred(drafter));
   Stepper request(*recorded.model.executor, reference.tokens, kGreedy);
   for (int i = 0; i < Count(reference.rounds); ++i) {
     const Reference::Round& round = reference.rounds[i];
@@ -113,6 +115,49 @@ INSTANTIATE_TEST_SUITE_P(Drafts, EveryLayout,
                                          "dflash_speculators", "dflash_sinks", "dflash2",
                                          "dflash2_scaled", "dspark", "dspark_speculators"),
                          [](const auto& each) { return each.param; });
+
+class EveryMtpHead : public testing::TestWithParam<std::string> {
+ protected:
+  const std::string fixture = "../models/" + GetParam();
+};
+
+TEST_P(EveryMtpHead, HasTheReferencesLogitsWhetherOrNotItDraftsInEachStep) {
+  for (const int draft_every : {1, 2}) {
+    ExpectReferenceLogits(DrafterFixture(fixture), ReadReference(fixture, "expected_mtp.json"),
+                          draft_every);
+  }
+}
+
+TEST_P(EveryMtpHead, IsFoundUnaskedAndRunsOnRandomWeights) {
+  const ServedModel stored = LoadTiny(DrafterFixture(fixture), {.adaptive = false});
+  EXPECT_EQ(stored.executor->info().drafter.value_or(DrafterInfo{}).method, "mtp");
+  const ServedModel random =
+      LoadTiny(DrafterFixture(fixture), Pinned(kMtp, 3), {.dummy_weights = true});
+  EXPECT_THAT(Stepper(*random.executor, std::vector(9, TokenId{7}), kGreedy).Draft(3), SizeIs(3));
+}
+
+INSTANTIATE_TEST_SUITE_P(Drafts, EveryMtpHead, testing::ValuesIn(TinyFamiliesWithMtp()),
+                         [](const auto& each) { return each.param; });
+
+TEST(Start, AnMtpHeadAmongTheLayersMayHoldCopiesButNoOtherTensor) {
+  const auto refusal_with = [](const std::string& name) {
+    const EditedFixture target("../models/glm4_moe", "{}", [&](Tensors& all) {
+      all["model.layers.2." + name] = all.at("lm_head.weight");
+    });
+    return Refusal(target.path(), Pinned(kMtp, 3));
+  };
+  EXPECT_EQ(refusal_with("embed_tokens.weight"), "");
+  EXPECT_EQ(refusal_with("shared_head.head.weight"), "");
+  EXPECT_THAT(refusal_with("extra.weight"),
+              HasSubstr("no use for the tensor model.layers.2.extra"));
+
+  const EditedFixture stripped("../models/glm4_moe", "{}", [](Tensors& all) {
+    std::erase_if(all,
+                  [](const auto& named) { return named.first.starts_with("model.layers.2."); });
+  });
+  EXPECT_THAT(Refusal(stripped.path(), Pinned(kMtp, 3)),
+              HasSubstr("no MTP head (model.layers.2.eh_proj.weight)"));
+}
 
 TEST(Drafts, OtherSpellingsOfAConfigGiveTheSameLogits) {
   const auto expect_same = [](const char* name, const char* patch) {

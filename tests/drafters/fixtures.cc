@@ -45,8 +45,8 @@ std::string DumpTensors(const Tensors& tensors) {
 
 std::filesystem::path DrafterFixture(std::string_view name) { return Fixture("drafters") / name; }
 
-Reference ReadReference(std::string_view name) {
-  const Json json = ParseJson(ReadTextFile(DrafterFixture(name) / "expected.json"));
+Reference ReadReference(std::string_view name, std::string_view file) {
+  const Json json = ParseJson(ReadTextFile(DrafterFixture(name) / file));
   Reference reference{json.at("target"), json.at("k"), json.at("prompt"), json.at("sample_ids")};
   reference.tokens.push_back(json.at("first_token"));
   for (const Json& round : json.at("rounds")) {

@@ -48,7 +48,7 @@ struct Reference {
   std::map<std::string, Acceptance> acceptance;  // By target.
 };
 
-Reference ReadReference(std::string_view name);
+Reference ReadReference(std::string_view name, std::string_view file = "expected.json");
 
 struct TensorBytes {
   std::string dtype;

@@ -118,6 +118,7 @@ class Server {
     options.poison_stale_slots = true;
     ServiceOptions model{
         .model = folder, .executor = options, .speculation = {.num_speculative_tokens = 0}};
+    if (variant.speculation.method == DraftMethod::kMtp) model.speculation = variant.speculation;
     if (!exists(folder / "tokenizer.json")) model.tokenizer = Fixture("models/qwen3");
     return LoadModel(model);
   }
@@ -164,6 +165,18 @@ void CheckThePromise(const std::filesystem::path& folder, const ExecutorOptions&
       folder, numerics,
       {.at_once = 3, .threads = 3, .block_size = 48, .prefix_caching = true, .speculation = {}});
   compare("the default speculation, with larger blocks", adaptive, count);
+
+  if (std::ranges::count(TinyFamiliesWithMtp(), folder.filename()) > 0) {
+    Server drafted(
+        folder, numerics,
+        {.at_once = 40,
+         .batch_tokens = 29,
+         .prefix_caching = true,
+         .speculation = {
+             .num_speculative_tokens = 3, .adaptive = false, .method = DraftMethod::kMtp}});
+    compare("its own MTP head", drafted, count);
+    if (FullRun()) compare("that on a warm cache", drafted, count);
+  }
 
   for (const cpu::Isa isa : cpu::SupportedIsas()) {
     Server server(folder, numerics, {.at_once = 40, .isa = isa, .speculation = kNgram});

@@ -143,10 +143,14 @@ TEST_P(EveryFamily, GivesTheBitsOfALoneRankWithDraftsAndAnFp8Cache) {
                                 .prompt_lookup_min = 1,
                                 .prompt_lookup_max = 2};
   const std::vector sizes = FullRun() ? std::vector{2, 3} : std::vector{3};
-  ExpectSameWithDrafts(
-      CompareSizes(Fixture("models/" + GetParam()),
-                   {.dtype = DType::kBFloat16, .kv_cache_dtype = DType::kFloat8E4M3}, ngram, sizes,
-                   {&request, 1}));
+  const auto compare = [&](const SpeculativeConfig& speculation) {
+    ExpectSameWithDrafts(
+        CompareSizes(Fixture("models/" + GetParam()),
+                     {.dtype = DType::kBFloat16, .kv_cache_dtype = DType::kFloat8E4M3}, speculation,
+                     sizes, {&request, 1}));
+  };
+  compare(ngram);
+  if (std::ranges::count(TinyFamiliesWithMtp(), GetParam()) > 0) compare(Pinned(kMtp, "models"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Ranks, EveryFamily, testing::ValuesIn(TinyFamilies()),

@@ -16,6 +16,14 @@ std::vector<std::string> TinyFamilies() {
   return names;
 }
 
+std::vector<std::string> TinyFamiliesWithMtp() {
+  std::vector<std::string> names = TinyFamilies();
+  std::erase_if(names, [](const std::string& name) {
+    return !exists(Fixture("models") / name / "expected_mtp.json");
+  });
+  return names;
+}
+
 std::vector<std::string> TinyCases() {
   const std::vector<std::string> families = TinyFamilies();
   std::vector<std::string> names;
