@@ -33,6 +33,12 @@ constexpr std::array kFamilies{
     Family{"lfm2", "Lfm2", DescribeLfm2},
     Family{"lfm2_moe", "Lfm2Moe", DescribeLfm2Moe},
     Family{"nemotron_h", "NemotronH", DescribeNemotronH},
+    Family{"glm4_moe", "Glm4Moe", DescribeGlm4Moe},
+    Family{"glm4v_moe_text", "Glm4vMoe", DescribeGlm4vMoe},
+    Family{"hy_v3", "HYV3", DescribeHyV3},
+    Family{"laguna", "Laguna", DescribeLaguna},
+    Family{"minicpm5_moe", "MiniCPM5Moe", DescribeMinicpm5Moe},
+    Family{"minimax_m2", "MiniMaxM2", DescribeMinimaxM2},
     Family{"gpt_oss", "GptOss", DescribeGptOss},
     Family{"gemma3_text", "Gemma3", DescribeGemma3},
 };
@@ -51,6 +57,7 @@ constexpr std::array kWrappers{
     Wrapper{"NemotronH_Nano_Omni_Reasoning_V3", "NemotronH", "nemotron_h"},
     Wrapper{"NemotronH_Super_Omni_Reasoning_V3", "NemotronH", "nemotron_h"},
     Wrapper{"NemotronH_Omni_Reasoning_V3", "NemotronH", "nemotron_h"},
+    Wrapper{"glm4v_moe", "Glm4vMoe", "glm4v_moe_text"},
     Wrapper{"qwen3_5", "Qwen3_5", "qwen3_5_text"},
     Wrapper{"qwen3_5_moe", "Qwen3_5Moe", "qwen3_5_moe_text"},
 };

@@ -19,7 +19,8 @@ void RequireArchitecture(const Config& config, std::string_view name) {
     return architecture == expected ||
            architecture == fmt::format("{}ForConditionalGeneration", name) ||
            (name == "NemotronH" && architecture.starts_with("NemotronH_")) ||
-           (name == "Llama" && architecture == "LLaMAForCausalLM");
+           (name == "Llama" && architecture == "LLaMAForCausalLM") ||
+           (name == "MiniCPM5Moe" && architecture == "MiniCPM5MoEForCausalLM");
   };
   if (listed.empty() || std::ranges::any_of(listed, generates)) return;
   config.Refuse(

@@ -41,8 +41,9 @@ const std::vector<std::string> kDenseCases{"gptq4",
                                            "compressed_int8",
                                            "compressed_fp4"};
 const std::vector<std::string> kExpertCases{
-    "nemotron_h_modelopt", "qwen3_moe_mixed", "qwen3_next_compressed", "qwen3_5_moe_modelopt",
-    "gpt_oss_mxfp4",       "qwen3_moe_fused", "gpt_oss_modelopt"};
+    "nemotron_h_modelopt", "qwen3_moe_mixed",  "qwen3_next_compressed", "qwen3_5_moe_modelopt",
+    "gpt_oss_mxfp4",       "qwen3_moe_fused",  "gpt_oss_modelopt",      "minimax_m2_fp8_nvfp4",
+    "laguna_compressed",   "minicpm5_moe_gptq"};
 
 std::string CaseName(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
@@ -89,8 +90,9 @@ TEST_P(EveryCase, NamesEachMissingOrMisshapenTensor) {
   Checkpoint checkpoint(GetParam());
   int tried = 0;
   const auto intact = checkpoint.tensors;
+  const std::string down = GetParam().starts_with("minimax") ? ".w2" : "down_proj";
   for (const auto& [name, entry] : intact) {
-    if (name.find("down_proj") == std::string::npos || name.find("input_") != std::string::npos) {
+    if (name.find(down) == std::string::npos || name.find("input_") != std::string::npos) {
       continue;
     }
     checkpoint.tensors[name].shape.insert(checkpoint.tensors[name].shape.end(), {1, 1, 1});
@@ -101,8 +103,9 @@ TEST_P(EveryCase, NamesEachMissingOrMisshapenTensor) {
     if (redundant) {
       EXPECT_LT(checkpoint.Error(), kTolerance) << name;
     } else {
-      EXPECT_THAT(checkpoint.Starting(),
-                  IsRefusedWith("lacks the tensor " + name.substr(0, name.find("down_proj") + 9)));
+      EXPECT_THAT(
+          checkpoint.Starting(),
+          IsRefusedWith("lacks the tensor " + name.substr(0, name.find(down) + down.size())));
     }
     checkpoint.tensors[name] = entry;
     ++tried;

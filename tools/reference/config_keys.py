@@ -30,7 +30,8 @@ SHAPES = {
     *("num_attention_heads", "num_key_value_heads", "attention_bias", "mlp_bias"),
     *("num_experts", "num_local_experts", "moe_intermediate_size", "linear_conv_kernel_dim"),
     *("linear_key_head_dim", "linear_value_head_dim", "linear_num_key_heads"),
-    "linear_num_value_heads",
+    *("linear_num_value_heads", "n_routed_experts", "num_shared_experts", "use_qk_norm"),
+    "num_mtp_layers",
 }
 TESTED_ELSEWHERE = {"tie_word_embeddings", "eos_token_id"}
 
@@ -60,6 +61,7 @@ FAMILIES = [
     "gpt_oss",
     "gemma3",
 ]
+SIGMOID = ["glm4_moe", "minicpm5_moe", "minimax_m2", "hy_v3", "laguna"]
 HYBRIDS = ["qwen3_next", "qwen3_5", "qwen3_5_moe"]
 
 
@@ -133,6 +135,51 @@ CASES = [
     refused_unrun("qwen3", "rotary_pct", rotary_pct=0.5),
     refused_unrun("qwen3", "rotary_emb_fraction", rotary_emb_fraction=0.5),
     refused_unrun("gpt_oss", SLIDING, rope_parameters={SLIDING: YARN}, rope_theta=1e4),
+    # Sigmoid routers.
+    *(inert(model, **UNREAD) for model in SIGMOID),
+    *(honoured(model, rms_norm_eps=0.01) for model in SIGMOID),
+    *(inert(model, rms_norm_eps=ABSENT, hidden_act=ABSENT) for model in SIGMOID),
+    *(refused(model, "hidden_act", hidden_act="relu") for model in SIGMOID),
+    *(honoured(model, num_experts_per_tok=2) for model in SIGMOID),
+    honoured("laguna", rope_parameters=ABSENT),
+    *(honoured(model, rope_parameters=ABSENT, rope_theta=50.0) for model in SIGMOID[:4]),
+    *(inert(model, rope_parameters=ABSENT) for model in SIGMOID[:4]),
+    *(honoured(model, routed_scaling_factor=ABSENT) for model in SIGMOID[:2]),
+    *(honoured(model, n_group=2, topk_group=1) for model in SIGMOID[:2]),
+    honoured("minicpm5_moe", norm_topk_prob=False),
+    inert("glm4_moe", scoring_func="softmax", topk_method="greedy"),
+    inert("minicpm5_moe", mlp_layer_types=ABSENT, first_k_dense_replace=1),
+    inert("minicpm5_moe", architectures=["MiniCPM5MoEForCausalLM"], use_gated_attention=True),
+    *(inert(model, n_group=2, topk_group=1, norm_topk_prob=False) for model in SIGMOID[2:]),
+    *(inert(model, routed_scaling_factor=3.0, n_shared_experts=2) for model in SIGMOID[2:]),
+    honoured("minimax_m2", rope_parameters=ABSENT, partial_rotary_factor=ABSENT, rotary_dim=4),
+    inert("minimax_m2", router_jitter_noise=0.5, use_qk_norm=False, num_mtp_modules=3),
+    honoured("hy_v3", router_scaling_factor=1.0),
+    inert("hy_v3", router_scaling_factor=ABSENT, enable_moe_fp32_combine=False),
+    honoured("laguna", moe_routed_scaling_factor=ABSENT),
+    honoured("laguna", sliding_window=8),
+    honoured("laguna", layer_types=[SLIDING, FULL, SLIDING]),
+    inert("laguna", gating="per-head", partial_rotary_factor=0.5),
+    refused("laguna", "moe_router_logit_softcapping", moe_router_logit_softcapping=1.0),
+    *(
+        refused_unrun(model, key, **{key: value})
+        for model, key, value in [
+            ("glm4_moe", "n_group", 3),
+            ("glm4_moe", "topk_group", 1),
+            ("hy_v3", "qk_norm", False),
+            ("hy_v3", "route_norm", False),
+            ("laguna", "gating", False),
+            ("laguna", "moe_apply_router_weight_on_input", True),
+            ("laguna", "num_attention_heads_per_layer", [4, 6]),
+            ("laguna", "swa_attention_sink_enabled", True),
+            ("laguna", "swa_rope_parameters", PLAIN),
+            ("minicpm5_moe", "logit_scale", 2.0),
+            ("minicpm5_moe", "use_gated_attention", False),
+            ("minimax_m2", "attention_bias", True),
+            ("minimax_m2", "scoring_func", "softmax"),
+            ("minimax_m2", "use_routing_bias", False),
+        ]
+    ),
     # Windows.
     honoured("gpt_oss", sliding_window=8),
     honoured("gpt_oss", layer_types=[FULL, SLIDING, FULL, SLIDING]),
@@ -240,7 +287,7 @@ def score(model: str, edits: dict[str, Any], tokens: Any) -> Any:
 def check_every_key_has_a_case() -> None:
     covered = SHAPES | TESTED_ELSEWHERE | {key for case in CASES for key in case.edits}
     covered |= {field.name for field in dataclasses.fields(PreTrainedConfig)}
-    for model in FAMILIES:
+    for model in FAMILIES + SIGMOID:
         config = AutoConfig.from_pretrained(ROOT / model).get_text_config()
         missing = {field.name for field in dataclasses.fields(config)} - covered
         assert not missing, f"{model} has no case for {missing}"
@@ -251,7 +298,7 @@ def main() -> None:
     torch.set_num_threads(1)
     check_every_key_has_a_case()
     tokens = torch.randint(TOKENS, (PROMPT_LENGTH,), generator=torch.Generator().manual_seed(0))
-    plain = {model: score(model, {}, tokens) for model in FAMILIES}
+    plain = {model: score(model, {}, tokens) for model in FAMILIES + SIGMOID}
     lines = [{"tokens": tokens.tolist()}]
     for case in CASES:
         line: dict[str, Any] = {

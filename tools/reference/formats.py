@@ -85,6 +85,7 @@ INT4 = {"num_bits": 4, "type": "int", "strategy": "group", "group_size": 32}
 INT8 = {"num_bits": 8, "type": "int", "strategy": "channel"}
 FP8 = {"num_bits": 8, "type": "float"}
 FP4 = {"num_bits": 4, "type": "float"}
+NVFP4 = FP4 | {"strategy": "tensor_group", "group_size": 16, "scale_dtype": "float8_e4m3fn"}
 ASYMMETRIC = {"symmetric": False}
 GPTQ4 = {"bits": 4, "group_size": 32, "sym": False, "desc_act": False}
 V2 = {"checkpoint_format": "gptq_v2"}
@@ -134,11 +135,7 @@ CASES = {
     "compressed_fp4": compressed(
         {
             ATTENTION: ("mxfp4-pack-quantized", FP4 | {"group_size": 32, "scale_dtype": "uint8"}),
-            MLP: (
-                "nvfp4-pack-quantized",
-                FP4
-                | {"strategy": "tensor_group", "group_size": 16, "scale_dtype": "float8_e4m3fn"},
-            ),
+            MLP: ("nvfp4-pack-quantized", NVFP4),
         }
     ),
     # Its config is wrong about nearly every module.
@@ -197,6 +194,31 @@ CASES = {
         {"in_proj_qkv|q_proj": packers.modelopt_fp8, r"\.experts\.": packers.modelopt_nvfp4},
         family="qwen3_5_moe",
         config=HYBRID | {"model_type": "qwen3_5_moe_text"},
+    ),
+    # The next three mix the layouts in which their families are published.
+    "minimax_m2_fp8_nvfp4": Case(
+        {"quant_method": "fp8", "fmt": "float8_e4m3fn", "weight_block_size": [16, 32]},
+        {
+            r"layers\.1\..*\.w[123]\.": packers.modelopt_nvfp4,
+            rf"{ATTENTION}|\.w[123]\.": packers.fp8_blocks([16, 32]),
+        },
+        family="minimax_m2",
+        config=TIED | {"num_local_experts": 3, "intermediate_size": 32, "vocab_size": 96},
+    ),
+    "laguna_compressed": compressed(
+        {
+            r"self_attn\..*_proj": ("float-quantized", FP8 | {"strategy": "channel"}),
+            rf"layers\.1\.mlp\.experts\..*{MLP}": ("pack-quantized", INT4),
+            rf"layers\.2\.mlp\.experts\..*{MLP}": ("nvfp4-pack-quantized", NVFP4),
+        },
+        family="laguna",
+        config={"num_experts": 4, "moe_intermediate_size": 32, "vocab_size": 96},
+    ),
+    "minicpm5_moe_gptq": Case(
+        {"quant_method": "gptq"} | GPTQ4,
+        {PROJECTIONS: packers.gptq(GPTQ4)},
+        family="minicpm5_moe",
+        config=TIED | {"intermediate_size": 32, "moe_intermediate_size": 32, "vocab_size": 96},
     ),
     "gpt_oss_mxfp4": Case(
         {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]},

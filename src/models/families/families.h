@@ -7,11 +7,18 @@
 namespace lockstep {
 
 Blueprint DescribeGemma3(const Config& config);
+Blueprint DescribeGlm4Moe(const Config& config);
+Blueprint DescribeGlm4vMoe(const Config& config);
 Blueprint DescribeGptOss(const Config& config);
 Blueprint DescribeLfm2(const Config& config);
 Blueprint DescribeLfm2Moe(const Config& config);
 Blueprint DescribeLlama(const Config& config);
 Blueprint DescribeNemotronH(const Config& config);
+Blueprint DescribeHyV3(const Config& config);
+Blueprint DescribeLaguna(const Config& config);
+Blueprint DescribeLlama(const Config& config);
+Blueprint DescribeMinicpm5Moe(const Config& config);
+Blueprint DescribeMinimaxM2(const Config& config);
 Blueprint DescribeQwen2(const Config& config);
 Blueprint DescribeQwen3(const Config& config);
 Blueprint DescribeQwen3Moe(const Config& config);
