@@ -104,7 +104,7 @@ Blueprint DescribeComposed() {
 
   Blueprint blueprint{.vocab_size = 512,
                       .embedding_scale = 3,
-                      .names = {"tokens", "last_norm", "output"},
+                      .names = {.embedding = "tokens", .final_norm = "last_norm", .head = "output"},
                       .prefixes = {""}};
   const auto add = [&](NormNames norms, AnyOptions<Mixer> mixer,
                        AnyOptions<FeedForward> feed_forward = {}) {
@@ -212,7 +212,7 @@ TEST(ComposedFamily, HasACacheGroupForEachWindowAndShape) {
   const auto ops = Float32Ops();
   const Model model = LoadComposed(*ops);
   const auto group = [](int layers, int kv_heads, int head_dim) {
-    return FieldsAre(layers, kv_heads, head_dim, 16, DType::kFloat32);
+    return FieldsAre(layers, kv_heads, head_dim, 16, DType::kFloat32, 0, testing::_);
   };
   EXPECT_THAT(model.windows, ElementsAre(0, 20, 40));
   EXPECT_THAT(model.kv, ElementsAre(group(1, 1, 48), group(2, 2, 8), group(1, 4, 16)));

@@ -121,7 +121,7 @@ TEST(Start, CountsOnlyTheChosenExpertsAsReadByAToken) {
   EXPECT_EQ(six.resident, three.resident);
   EXPECT_EQ(six.read_per_token - three.read_per_token, 2 * 3 * kExpertBytes);  // In two layers.
   EXPECT_EQ(three.experts_per_token, 2 * 3 * kExpertBytes);
-  EXPECT_EQ(six.experts, three.experts);
+  EXPECT_EQ(three.experts, 2 * 6 * kExpertBytes);
 }
 
 TEST(Start, GroupsAttentionLayersByWindow) {
