@@ -26,6 +26,9 @@ SECTIONS: dict[str, Callable[[Session], Iterable[Comparison | OwnFigure]]] = {
     "chat": speed.chat,
     "hybrid": speed.hybrid,
     "experts": speed.experts,
+    "gemma": speed.gemma,
+    "gemma-experts": speed.gemma_experts,
+    "latent": speed.latent,
     "quality": quality.quality,
     "start": speed.start_up,
 }
@@ -54,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--build", type=Path, default=ROOT / "build", metavar="FOLDER", help="Lockstep's build")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
     add("--rounds", type=positive, help="default: from 1 to 5, by section")
-    add("--cache", type=Path, default=CACHE, metavar="FOLDER", help="for models, about 19 GB")
+    add("--cache", type=Path, default=CACHE, metavar="FOLDER", help="for models, about 60 GB")
     add("--results", type=Path, metavar="FILE", help="default: results.json in the cache")
     add("--write-docs", action="store_true", help="put all results in docs/performance.md")
     arguments = parser.parse_intermixed_args()

@@ -1,5 +1,6 @@
 """Converts a checkpoint to GGUF, at the bits per weight that Lockstep gives each tensor."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -10,8 +11,10 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from peers.random_model import Config
+from peers.gguf_keys import add_shape
+from peers.random_model import draw, random_blocks
 from peers.safetensors_file import Bits, Floats, read_tensors, widen
+from peers.tensor_shapes import EMBEDDING, HEAD, Config, tensor_shapes
 
 Type = gguf.GGMLQuantizationType
 
@@ -20,6 +23,17 @@ ARCHITECTURES = {
     "qwen3": gguf.MODEL_ARCH.QWEN3,
     "qwen3_moe": gguf.MODEL_ARCH.QWEN3MOE,
     "qwen3_5_text": gguf.MODEL_ARCH.QWEN35,
+    "gemma4_text": gguf.MODEL_ARCH.GEMMA4,
+    "glm4_moe_lite": gguf.MODEL_ARCH.DEEPSEEK2,
+}
+# How names must end for the `gguf` package to know them.
+ENDINGS = {
+    "dt_bias": "dt_proj.bias",
+    "e_score_correction_bias": "e_score_correction.bias",
+    "router.scale": "router.proj.scale",
+    "router.per_expert_scale": "experts.down_proj.scale",
+    "_proj": "_proj.weight",
+    "layer_scalar": "layer_scalar.weight",
 }
 # By Lockstep's name for a format: the type of the layers' matrices, and that of the head.
 TYPES = {
@@ -28,37 +42,6 @@ TYPES = {
     "int4": (Type.Q4_0, Type.Q8_0),
 }
 ROWS_AT_ONCE = 4096
-
-
-def add_shape(writer: Any, config: Config) -> None:
-    width = config.get("head_dim", config["hidden_size"] // config["num_attention_heads"])
-    rope = config.get("rope_parameters", config)
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_key_length(width)
-    writer.add_value_length(width)
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(rope["rope_theta"])
-    writer.add_rope_dimension_count(int(width * rope.get("partial_rotary_factor", 1)))
-    if "num_experts" in config:
-        writer.add_expert_count(config["num_experts"])
-        writer.add_expert_used_count(config["num_experts_per_tok"])
-        writer.add_expert_feed_forward_length(config["moe_intermediate_size"])
-    if "full_attention_interval" in config:
-        heads = config["linear_num_value_heads"]
-        if heads != config["linear_num_key_heads"]:
-            raise ValueError("A hybrid needs as many heads of values as of keys to be converted.")
-        writer.add_full_attention_interval(config["full_attention_interval"])
-        writer.add_rope_dimension_sections([*rope["mrope_section"], 0])
-        writer.add_ssm_conv_kernel(config["linear_conv_kernel_dim"])
-        writer.add_ssm_state_size(config["linear_key_head_dim"])
-        writer.add_ssm_group_count(heads)
-        writer.add_ssm_time_step_rank(heads)
-        writer.add_ssm_inner_size(heads * config["linear_value_head_dim"])
 
 
 def add_tokenizer(writer: Any, folder: Path, config: Config) -> None:
@@ -77,20 +60,35 @@ def add_tokenizer(writer: Any, folder: Path, config: Config) -> None:
 
 
 def arrange(folder: Path, config: Config) -> Iterator[tuple[str, Bits]]:
-    """The tensors in llama.cpp's layout: experts stacked, and a Llama's rotary pairs adjacent."""
-    tensors = read_tensors(folder)
-    for name, tensor in tensors.items():
-        if ".experts.0." in name:
-            names = (
-                name.replace("experts.0", f"experts.{i}") for i in range(config["num_experts"])
-            )
-            yield name.replace("experts.0", "experts"), np.stack([tensors[n] for n in names])
-        elif config["model_type"] == "llama" and re.search(r"[qk]_proj", name):
+    """The tensors in llama.cpp's layout: a Llama's rotary pairs adjacent, and a latent's
+    projections to keys and to values apart, the first of them transposed."""
+    for name, tensor in read_tensors(folder).items():
+        if config["model_type"] == "llama" and re.search(r"[qk]_proj", name):
             heads = config["num_attention_heads" if "q_proj" in name else "num_key_value_heads"]
             halves = tensor.reshape(heads, 2, -1, tensor.shape[-1])
             yield name, halves.swapaxes(1, 2).reshape(tensor.shape)
-        elif ".experts." not in name:
-            yield name.replace("dt_bias", "dt_proj.bias"), tensor
+        elif "kv_b_proj" in name:
+            by_head = tensor.reshape(config["num_attention_heads"], -1, tensor.shape[-1])
+            keys, values = np.split(by_head, [config["qk_nope_head_dim"]], axis=1)
+            yield name.replace("kv_b", "k_b"), keys.swapaxes(1, 2)
+            yield name.replace("kv_b", "v_b"), values
+        else:
+            yield name, tensor
+
+
+def known_name(name: str) -> str:
+    """All experts of a layer get the same one."""
+    for ending, known in ENDINGS.items():
+        if name.endswith(ending):
+            return name.removesuffix(ending) + known
+    return re.sub(r"experts\.\d+", "experts", name)
+
+
+def gemma_rope_divisors(config: Config) -> Floats:
+    """llama.cpp leaves part of a head unrotated by dividing those frequencies away."""
+    pairs = config["global_head_dim"] // 2
+    rotated = pairs * config["rope_parameters"]["full_attention"]["partial_rotary_factor"]
+    return np.where(np.arange(pairs) < rotated, 1, 1e30).astype(np.float32)
 
 
 def small_tensor(name: str, tensor: Bits, config: Config) -> Floats:
@@ -115,7 +113,13 @@ def encode(tensor: Bits, kind: Any) -> NDArray[np.uint8]:
     return np.concatenate(parts).reshape(*tensor.shape[:-1], -1)
 
 
-def write_gguf(folder: Path, format_name: str, path: Path) -> None:
+@functools.cache
+def encoded_random_blocks(kind: Any) -> NDArray[np.uint8]:
+    return encode(random_blocks(), kind)
+
+
+def write_gguf(folder: Path, format_name: str, path: Path, is_random: bool) -> None:
+    """A random model's matrices are drawn again, which is far quicker than quantising them."""
     config = json.loads((folder / "config.json").read_text())
     architecture = ARCHITECTURES[config["model_type"]]
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
@@ -125,13 +129,28 @@ def write_gguf(folder: Path, format_name: str, path: Path) -> None:
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     add_shape(writer, config)
     add_tokenizer(writer, folder, config)
+    if architecture == gguf.MODEL_ARCH.GEMMA4:
+        writer.add_tensor("rope_freqs.weight", gemma_rope_divisors(config))
+
+    drawn = tensor_shapes(config) if is_random else {}
+    stacks: dict[str, dict[int, NDArray[np.uint8]]] = {}
     for name, tensor in arrange(folder, config):
-        new_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
-        if tensor.ndim == 1 or re.search(r"conv1d|mlp\.gate\.", name):
+        new_name = names.get_name(known_name(name), try_suffixes=(".weight", ".bias", ".scale"))
+        if tensor.ndim == 1 or re.search(r"conv1d|mlp\.gate\.|router", name):
             writer.add_tensor(new_name, small_tensor(name, tensor, config))
+            continue
+        kind = head if name in (EMBEDDING, HEAD) else layers
+        if name in drawn:
+            encoded = draw(name, tensor.shape, encoded_random_blocks(kind))
         else:
-            kind = layers if ".layers." in name else head
-            writer.add_tensor(new_name, encode(tensor, kind), raw_dtype=kind)
+            encoded = encode(tensor, kind)
+        if expert := re.search(r"experts\.(\d+)", name):
+            stacks.setdefault(new_name, {})[int(expert[1])] = encoded
+        else:
+            writer.add_tensor(new_name, encoded, raw_dtype=kind)
+    for new_name in list(stacks):
+        experts = [encoded for _, encoded in sorted(stacks.pop(new_name).items())]
+        writer.add_tensor(new_name, np.stack(experts), raw_dtype=layers)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

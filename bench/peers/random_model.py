@@ -1,16 +1,19 @@
-"""Writes a Qwen checkpoint of a given shape, with random weights and a made-up vocabulary."""
+"""Writes a checkpoint of a given shape, with random weights and a made-up vocabulary."""
 
+import functools
 import itertools
 import json
+import math
 import string
+import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from peers.safetensors_file import Bits, Shapes, truncate, write_tensors
-
-Config = dict[str, Any]
+from peers.safetensors_file import Bits, truncate, write_tensors
+from peers.tensor_shapes import EMBEDDING, HEAD, Config, tensor_shapes
 
 END = "<|endoftext|>"
 RESERVED = 257  # The single bytes, and END.
@@ -18,6 +21,18 @@ ARCHITECTURES = {
     "qwen3": "Qwen3ForCausalLM",
     "qwen3_moe": "Qwen3MoeForCausalLM",
     "qwen3_5_text": "Qwen3_5ForCausalLM",
+    "gemma4_text": "Gemma4ForCausalLM",
+    "glm4_moe_lite": "Glm4MoeLiteForCausalLM",
+}
+BLOCK = 32  # Weights that are quantised together.
+# The values of the tensors that are not random, by how their names end. The first match counts.
+GAINS = {"norm.weight": 1, "norm_1.weight": 1, "norm_2.weight": 1, "scale": 1, "layer_scalar": 1}
+# Random attention gives all tokens much the same result, which would send them to the same
+# experts. Small gains keep it from drowning the tokens' own features.
+FAMILY_GAINS: dict[str, dict[str, float]] = {
+    "gemma4_text": {"k_norm.weight": 1 / 8, "post_attention_layernorm.weight": 1 / 4},
+    "glm4_moe_lite": {"kv_a_layernorm.weight": 1 / 8, "e_score_correction_bias": 0},
+    "qwen3_5_text": {"linear_attn.norm.weight": 1, "norm.weight": 0},  # It adds one to these.
 }
 
 
@@ -25,64 +40,6 @@ def cut(config: Config, layers: int) -> Config:
     """Cuts the vocabulary by as much as the layers, so that the head keeps its share of a step."""
     vocabulary = config["vocab_size"] * layers // config["num_hidden_layers"]
     return config | {"num_hidden_layers": layers, "vocab_size": vocabulary // 128 * 128}
-
-
-def attention_shapes(config: Config, gated: bool) -> Shapes:
-    hidden, width = config["hidden_size"], config["head_dim"]
-    queries, keys = config["num_attention_heads"] * width, config["num_key_value_heads"] * width
-    return {
-        "self_attn.q_proj.weight": (queries * (2 if gated else 1), hidden),
-        "self_attn.k_proj.weight": (keys, hidden),
-        "self_attn.v_proj.weight": (keys, hidden),
-        "self_attn.o_proj.weight": (hidden, queries),
-        "self_attn.q_norm.weight": (width,),
-        "self_attn.k_norm.weight": (width,),
-    }
-
-
-def delta_net_shapes(config: Config) -> Shapes:
-    hidden, heads = config["hidden_size"], config["linear_num_value_heads"]
-    values = heads * config["linear_value_head_dim"]
-    mixed = values + 2 * config["linear_num_key_heads"] * config["linear_key_head_dim"]
-    return {
-        "linear_attn.in_proj_qkv.weight": (mixed, hidden),
-        "linear_attn.in_proj_z.weight": (values, hidden),
-        "linear_attn.in_proj_a.weight": (heads, hidden),
-        "linear_attn.in_proj_b.weight": (heads, hidden),
-        "linear_attn.conv1d.weight": (mixed, 1, config["linear_conv_kernel_dim"]),
-        "linear_attn.A_log": (heads,),
-        "linear_attn.dt_bias": (heads,),
-        "linear_attn.norm.weight": (config["linear_value_head_dim"],),
-        "linear_attn.out_proj.weight": (hidden, values),
-    }
-
-
-def mlp_shapes(config: Config) -> Shapes:
-    hidden, experts = config["hidden_size"], config.get("num_experts", 0)
-    inner = config["moe_intermediate_size" if experts else "intermediate_size"]
-    shapes = {"mlp.gate.weight": (experts, hidden)} if experts else {}
-    for mlp in [f"mlp.experts.{expert}" for expert in range(experts)] or ["mlp"]:
-        shapes[f"{mlp}.gate_proj.weight"] = shapes[f"{mlp}.up_proj.weight"] = (inner, hidden)
-        shapes[f"{mlp}.down_proj.weight"] = (hidden, inner)
-    return shapes
-
-
-def tensor_shapes(config: Config) -> Shapes:
-    hidden, interval = config["hidden_size"], config.get("full_attention_interval", 1)
-    table = (config["vocab_size"], hidden)
-    shapes = {"model.embed_tokens.weight": table, "model.norm.weight": (hidden,)}
-    if not config["tie_word_embeddings"]:
-        shapes["lm_head.weight"] = table
-    for layer in range(config["num_hidden_layers"]):
-        attends = (layer + 1) % interval == 0
-        parts = {
-            "input_layernorm.weight": (hidden,),
-            "post_attention_layernorm.weight": (hidden,),
-            **(attention_shapes(config, interval > 1) if attends else delta_net_shapes(config)),
-            **mlp_shapes(config),
-        }
-        shapes |= {f"model.layers.{layer}.{name}": shape for name, shape in parts.items()}
-    return shapes
 
 
 def write_tokenizer(folder: Path, size: int) -> None:
@@ -112,20 +69,35 @@ def write_tokenizer(folder: Path, size: int) -> None:
     (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": END}))
 
 
+@functools.cache
+def random_blocks() -> Bits:
+    values = np.random.default_rng(0).normal(0, 0.02, (1 << 18, BLOCK))
+    return truncate(values.astype(np.float32))
+
+
+def draw(name: str, shape: tuple[int, ...], blocks: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """A tensor's bytes, given those of `random_blocks` in any format. Each row is a run of blocks,
+    so the same tensor can be had in every format without quantising all of it."""
+    length = math.ceil(shape[-1] / BLOCK)
+    runs = sliding_window_view(blocks.ravel(), length * blocks.shape[1])[:: blocks.shape[1]]
+    random = np.random.default_rng(zlib.crc32(name.encode()))
+    rows = runs[random.integers(0, len(runs), math.prod(shape[:-1]))]
+    if name in (EMBEDDING, HEAD):
+        rows[:RESERVED] = 0  # Never the greedy choice: half a character would not stream.
+    return rows.reshape(*shape[:-1], -1)
+
+
 def write_random_model(config: Config, folder: Path) -> None:
     shapes = tensor_shapes(config)
-    random = np.random.default_rng(0)
-    levels = truncate(random.normal(0, 0.02, 1 << 16).astype(np.float32))
-    # The hybrids add one to the weights of their norms.
-    norm = 0 if "full_attention_interval" in config else 1
+    gains = [*FAMILY_GAINS.get(config["model_type"], {}).items(), *GAINS.items()]
 
     def make(name: str) -> Bits:
-        if name.endswith("norm.weight"):
-            return truncate(np.full(shapes[name], 1 if "linear_attn" in name else norm, np.float32))
-        tensor = levels[random.integers(0, len(levels), shapes[name], np.uint16)]
-        if name in ("model.embed_tokens.weight", "lm_head.weight"):
-            tensor[:RESERVED] = 0  # Never the greedy choice: half a character would not stream.
-        return tensor
+        shape = shapes[name]
+        for ending, gain in gains:
+            if name.endswith(ending):
+                return truncate(np.full(shape, gain, np.float32))
+        rows = draw(name, shape, random_blocks().view(np.uint8)).view(np.uint16)
+        return np.ascontiguousarray(rows[..., : shape[-1]])
 
     write_tensors(folder / "model.safetensors", shapes, make)
     write_tokenizer(folder, config["vocab_size"])

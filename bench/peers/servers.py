@@ -41,6 +41,7 @@ class Launch:
     context: int = 1024  # For each stream.
     flags: str | None = None  # In place of those that turn speculation off.
     quick_start: bool = False  # Where a server can start sooner at some cost in speed, it does.
+    merged: bool = False  # Where a server merges a layer's matrices only if asked, it is asked.
 
 
 class Process:
@@ -233,6 +234,9 @@ class IkLlamaCpp(LlamaCpp):
         "--spec-type suffix:n_max=7,n_min=1,suffix_min_match_len=1",
         "--spec-type suffix:n_max=15,n_min=1,suffix_min_match_len=2",
     )
+
+    def command(self, launch: Launch) -> list[object]:
+        return [*super().command(launch), *(["-muge", "-mqkv"] if launch.merged else [])]
 
     def draftings(self, drafter: Model) -> list[str]:
         return [

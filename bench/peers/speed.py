@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from peers.agreement import check_agreement
 from peers.models import LARGER, SHAPES, Model, random_model, real_model
 from peers.results import Comparison, OwnFigure, Spread
 from peers.servers import Failure, Launch, Process, Server
@@ -41,11 +42,15 @@ def contenders(processes: list[Process], rates: Comparison) -> list[Process]:
 
 
 def one_stream(
-    session: Session, model: Model, format_name: str, targets: tuple[float, float]
+    session: Session,
+    model: Model,
+    format_name: str,
+    targets: tuple[float, float],
+    merged: bool = False,
 ) -> Iterator[Comparison]:
     decoding = Comparison("Decoding", model.label, format_name, "tokens/s", targets[0])
     prefill = replace(decoding, what="Prefill of 512", target=targets[1], samples={})
-    launch = Launch(model, format_name, session.threads)
+    launch = Launch(model, format_name, session.threads, merged=merged)
     with session.running([(server, launch) for server in session.servers]) as processes:
         for turn in session.rounds(5):
             for process in in_turn(processes, turn):
@@ -73,6 +78,24 @@ def hybrid(session: Session) -> Iterator[Comparison]:
 def experts(session: Session) -> Iterator[Comparison]:
     model = random_model(session.cache, "Qwen3-30B-A3B", FEW_LAYERS)
     yield from one_stream(session, model, "int4", (1.0, 1.0))
+
+
+def family(session: Session, name: str, layers: int | None = None) -> Iterator[Comparison]:
+    check_agreement(session, name, layers)
+    model = random_model(session.cache, name, layers)
+    yield from one_stream(session, model, "int4", (1.2, 1.2), merged=True)
+
+
+def gemma(session: Session) -> Iterator[Comparison]:
+    return family(session, "Gemma-4-E4B")
+
+
+def gemma_experts(session: Session) -> Iterator[Comparison]:
+    return family(session, "Gemma-4-26B-A4B", layers=6)  # One period of its pattern.
+
+
+def latent(session: Session) -> Iterator[Comparison]:
+    return family(session, "GLM-4.7-Flash", layers=6)
 
 
 def rows(session: Session) -> Iterator[OwnFigure]:
