@@ -81,6 +81,22 @@ std::vector<Expert> WeightLoader::LoadExperts(const std::string& module, const E
   return experts;
 }
 
+std::vector<std::unique_ptr<Weight>> WeightLoader::LoadBlocks(const std::string& module,
+                                                              int outputs, int inputs,
+                                                              std::span<const RowBlock> blocks) {
+  // A cache of float32 is for comparison with references, so then decoding rounds nothing either.
+  const DType decoded = kv_dtype_ == DType::kFloat32 ? DType::kFloat32 : DType::kBFloat16;
+  const StoredMatrix stored = source_.ClaimMatrix(module, outputs, inputs, WeightRole::kLayer);
+  const Quantization quantization = stored.outline.encoding ? Quantization::kNone : quantization_;
+  std::vector<std::unique_ptr<Weight>> weights;
+  LendWhole(stored, quantization, [&](const HostMatrix& whole) {
+    for (const RowBlock& block : blocks) {
+      weights.push_back(CreateWeight(CutBlock(whole, block, decoded), {}, quantization, 1));
+    }
+  });
+  return weights;
+}
+
 std::unique_ptr<HostTable> WeightLoader::OpenTable(const std::string& module,
                                                    const TableShape& shape) {
   std::unique_ptr<HostTable> table = source_.ClaimTable(module, shape);
@@ -180,6 +196,16 @@ Vector DeviceLoader::CreateVector(int size, const FloatReader& read, const RowRa
 
 void DeviceLoader::Observe(std::span<const std::byte> bytes) {
   if (digest_ != nullptr) digest_->AddWhole(bytes);
+}
+
+void DeviceLoader::LendWhole(const StoredMatrix& matrix, Quantization quantization,
+                             const MatrixConsumer& create) {
+  WeightDigest* const digest = std::exchange(digest_, nullptr);
+  const std::shared_ptr<void> restore(nullptr, [&](void*) { digest_ = digest; });
+  matrix.read([&](const HostMatrix& stored) {
+    LendRows(stored, matrix.rows, create);
+    if (digest != nullptr) digest->AddMatrix(stored, matrix.rows, quantization);
+  });
 }
 
 void DeviceLoader::ObserveTable(const HostTable& table) {

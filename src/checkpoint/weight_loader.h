@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/row_block.h"
 #include "checkpoint/tensor_source.h"
 #include "checkpoint/weight_digest.h"
 #include "ops/ops.h"
@@ -52,6 +53,11 @@ class WeightLoader {
   std::unique_ptr<Weight> LoadRows(const std::string& module, int outputs, int inputs,
                                    std::vector<int> rows, WeightRole role,
                                    const RowRanges& local = {});
+
+  // Returns a matrix for each of the `blocks` of a stored one of [outputs, inputs]. Each rank may
+  // ask for other blocks. None of the results has an order of inputs.
+  std::vector<std::unique_ptr<Weight>> LoadBlocks(const std::string& module, int outputs,
+                                                  int inputs, std::span<const RowBlock> blocks);
 
   // Opens an embedding that stays on the host, whole for every rank. It takes no device memory.
   std::unique_ptr<HostTable> OpenTable(const std::string& module, const TableShape& shape);
@@ -99,6 +105,13 @@ class WeightLoader {
   // Is shown every tensor that a model reads on the host.
   virtual void Observe(std::span<const std::byte> /*bytes*/) {}
   virtual void ObserveTable(const HostTable& /*table*/) {}
+
+  // Calls `create` with what stands for `matrix`, whose contents it may borrow meanwhile. The parts
+  // that `create` makes of it are not observed, since the whole is.
+  virtual void LendWhole(const StoredMatrix& matrix, Quantization /*quantization*/,
+                         const MatrixConsumer& create) {
+    create(matrix.outline);
+  }
 
  private:
   std::unique_ptr<Weight> CreateForRole(const StoredMatrix& matrix, const RowRanges& local,
@@ -162,6 +175,8 @@ class DeviceLoader final : public WeightLoader {
   Arithmetic arithmetic() const override { return ops_.arithmetic(); }
   void Observe(std::span<const std::byte> bytes) override;
   void ObserveTable(const HostTable& table) override;
+  void LendWhole(const StoredMatrix& matrix, Quantization quantization,
+                 const MatrixConsumer& create) override;
 
   Ops& ops_;
   WeightDigest* digest_;

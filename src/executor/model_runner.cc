@@ -113,6 +113,7 @@ void ModelRunner::Flatten(const Batch& batch) {
   input_.positions.clear();
   for (std::vector<SequenceSpan>& group : input_.sequences) group.clear();
   input_.wanted.clear();
+  input_.earlier_tokens.clear();
   specs_.clear();
   for (const BatchEntry& entry : batch.entries) {
     const int rows = Count(entry.tokens);
@@ -129,6 +130,9 @@ void ModelRunner::Flatten(const Batch& batch) {
     for (int i = 0; i < sampled; ++i) input_.wanted.push_back(first_sampled + i);
     specs_.insert(specs_.end(), entry.samples.begin(), entry.samples.end());
     input_.tokens.insert(input_.tokens.end(), entry.tokens.begin(), entry.tokens.end());
+    const std::span earlier =
+        entry.earlier_tokens.last(std::min(model_.lookback, Count(entry.earlier_tokens)));
+    input_.earlier_tokens.emplace_back(earlier.begin(), earlier.end());
     for (int i = 0; i < rows; ++i) input_.positions.push_back(entry.start + i);
     for (int group = 0; group < Count(entry.tables); ++group) {
       const BlockTable& blocks = entry.tables[group];

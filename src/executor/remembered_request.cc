@@ -59,7 +59,8 @@ BatchEntry RememberedRequest::ToBatchEntry(const StepSpan& span) const {
                    .start = span.start,
                    .drafts = Count(draft),
                    .state = span.state,
-                   .first_sampled_row = std::min(span.first_sampled, end) - span.start};
+                   .first_sampled_row = std::min(span.first_sampled, end) - span.start,
+                   .earlier_tokens = std::span(tokens_).first(span.start)};
   entry.tokens.reserve(span.committed_rows + draft.size());
   entry.tokens.insert(entry.tokens.end(), tokens_.begin() + span.start, tokens_.begin() + end);
   entry.tokens.insert(entry.tokens.end(), draft.begin(), draft.end());

@@ -28,6 +28,8 @@ struct BatchEntry {
   // One spec for each row from `first_sampled_row` on. The row of position p yields token p + 1.
   int first_sampled_row = 0;
   std::vector<SampleSpec> samples;
+  // The tokens before `start`, borrowed. Only a model that embeds n-grams reads the last few.
+  std::span<const TokenId> earlier_tokens;
 };
 
 struct Batch {

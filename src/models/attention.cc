@@ -38,19 +38,6 @@ std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::st
   return scaling;
 }
 
-// Ops::Rotate pairs dimensions that lie `pairs` apart. Scores do not depend on the order of a
-// head's dimensions, so queries and keys whose pairs are neighbours are loaded in this order
-// instead.
-std::vector<int> PairsApart(int heads, int head_dim, int pairs) {
-  std::vector<int> rows;
-  for (int head = 0; head < heads; ++head) {
-    for (int i = 0; i < head_dim; ++i) {
-      rows.push_back(head * head_dim + (i < 2 * pairs ? i % pairs * 2 + i / pairs : i));
-    }
-  }
-  return rows;
-}
-
 // Of the ranks that share a head of keys, the last contributes it.
 Split SplitKeyColumns(const AttentionShape& shape, const Split& queries) {
   const int group_width = shape.heads / shape.kv_heads * shape.head_dim;
@@ -202,12 +189,8 @@ std::unique_ptr<Mixer> AttentionOptions::Load(WeightLoader& loader, const std::s
       .shape = {.kv_heads = split.groups.count, .head_dim = head_dim, .dtype = loader.kv_dtype()},
       .all_kv_heads = shape.kv_heads,
       .window = window};
+  if (indexer) w->indexer = indexer->Load(loader, module, hidden, hidden, *w);
   return w;
-}
-
-void StoreKeysAndValues(const ForwardContext& context, const Mixer& mixer, Matrix h,
-                        Scratch scratch) {
-  dynamic_cast<const SelfAttention&>(mixer).Store(context, h, scratch);
 }
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "checkpoint/config.h"
+#include "models/indexer.h"
 #include "models/layer_parts.h"
 #include "models/mixer.h"
 
@@ -64,14 +65,10 @@ struct AttentionOptions {
   bool interleaved_rope = false;
   std::optional<float> value_scale;  // Multiplies the values.
   std::optional<int> inputs;  // The width of its input, if that is not the residual stream's.
+  std::optional<IndexerOptions> indexer;  // It needs `rope`, and excludes a window.
   AttentionNames names;
 
   std::unique_ptr<Mixer> Load(WeightLoader& loader, const std::string& layer, int hidden) const;
 };
-
-// Stores the keys and values of `h` without attending, for rows whose result nothing needs. `mixer`
-// must have been loaded from AttentionOptions.
-void StoreKeysAndValues(const ForwardContext& context, const Mixer& mixer, Matrix h,
-                        Scratch scratch);
 
 }  // namespace lockstep

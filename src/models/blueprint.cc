@@ -12,10 +12,12 @@ namespace {
 
 constexpr int kMaxVocabulary = 1 << 22;
 constexpr std::string_view kFullAttention = "full_attention";
+constexpr std::string_view kIndexedAttention = "indexed_attention";
 
-void RefuseOtherLayers(const Config& config, std::string_view other_layer_type) {
+void RefuseOtherLayers(const Config& config, const DecoderTraits& traits) {
   for (const std::string& type : config.FindTexts("layer_types")) {
-    if (type != kFullAttention && (type.empty() || type != other_layer_type)) {
+    if (type == kIndexedAttention && traits.indexed_attention) continue;
+    if (type != kFullAttention && (type.empty() || type != traits.other_layer_type)) {
       config.Refuse("layer_types",
                     fmt::format("{:.40} layers are not supported in this family", type));
     }
@@ -26,7 +28,7 @@ void RefuseOtherLayers(const Config& config, std::string_view other_layer_type) 
 
 Blueprint ReadDecoder(const Config& config, const DecoderTraits& traits) {
   if (traits.reads_activation) RequireSilu(config, "hidden_act");
-  RefuseOtherLayers(config, traits.other_layer_type);
+  RefuseOtherLayers(config, traits);
   const int layers =
       traits.layers ? *traits.layers : config.Int("num_hidden_layers", 1, kMaxLayers);
   const int hidden = config.Int("hidden_size", 1, kMaxWidth);
@@ -73,7 +75,8 @@ std::vector<bool> FindFullAttention(const Config& config, int layers, int interv
   }
   std::vector<bool> full(layers);
   for (int i = 0; i < layers; ++i) {
-    full[i] = types.empty() ? (i + 1) % interval == 0 : types[i] == kFullAttention;
+    full[i] = types.empty() ? (i + 1) % interval == 0
+                            : types[i] == kFullAttention || types[i] == kIndexedAttention;
   }
   return full;
 }

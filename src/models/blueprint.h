@@ -63,6 +63,7 @@ struct DecoderTraits {
   // If true, each layer's RoPE remains to be chosen, and no scaling lengthens the context.
   bool rope_by_layer = false;
   std::string_view other_layer_type;  // What `layer_types` may name besides full attention.
+  bool indexed_attention = false;     // Whether it may call full attention "indexed_attention".
   bool reads_activation = true;       // Whether `hidden_act` has any effect.
   std::string_view epsilon_key = "rms_norm_eps";
   std::optional<int> layers;  // If set, `num_hidden_layers` has no effect.

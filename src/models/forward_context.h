@@ -38,7 +38,8 @@ struct ForwardContext {
   Ops& ops;
   const ModelInput& input;
   ModelMemory memory;
-  Matrix angles;                                      // From RopeTable::Angles.
+  Matrix angles;  // From RopeTable::Angles.
+  Matrix chosen;  // The last choice of an indexer that later layers share.
   std::vector<std::unique_ptr<AttentionPlan>> plans;  // For each group of attention layers.
 };
 

@@ -70,6 +70,12 @@ void AddToStream(Ops& ops, const Sublayer<Part>& sublayer, Matrix memo, Scratch 
   residual != nullptr ? residual->Write(ops, y, memo, x) : ops.Add(y, x);
 }
 
+// Takes room that is as wide as one stream of `x`.
+Matrix TakePartInput(const Layer& layer, Matrix x, Scratch& scratch) {
+  const int streams = layer.mixer.residual ? layer.mixer.residual->streams : 1;
+  return scratch.Take(x.rows, x.cols / streams);
+}
+
 Matrix KeepWanted(const ForwardContext& context, Matrix x, Matrix out) {
   context.ops.GatherRows(x, context.input.wanted, out);
   return out;
@@ -115,8 +121,7 @@ Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scrat
                 const LayerOverrides& overrides) {
   Ops& ops = context.ops;
   if (layer.before) layer.before->Apply(context, scratch, x);
-  const int streams = layer.mixer.residual ? layer.mixer.residual->streams : 1;
-  const Matrix room = scratch.Take(x.rows, x.cols / streams);
+  const Matrix room = TakePartInput(layer, x, scratch);
 
   // x += PostNorm(Output(Mix(Norm(x))))
   if (const Mixer* mixer = layer.mixer.part.get()) {
@@ -146,6 +151,16 @@ Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scrat
   }
   if (layer.scalar != 1) ops.Map({.outer = layer.scalar}, x);
   return x;
+}
+
+void StoreRows(const ForwardContext& context, const Layer& layer, Scratch scratch, Matrix x,
+               std::optional<Matrix> mixer_input) {
+  if (!mixer_input) {
+    const Matrix room = TakePartInput(layer, x, scratch);
+    const Matrix memo = TakeMemo(layer.mixer, x.rows, scratch);
+    mixer_input = ReadStream(context.ops, layer.mixer, x, scratch, room, memo);
+  }
+  layer.mixer.part->Store(context, *mixer_input, scratch);
 }
 
 }  // namespace lockstep

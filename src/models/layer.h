@@ -79,4 +79,9 @@ struct LayerOverrides {
 Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scratch, Matrix x,
                 const LayerOverrides& overrides = {});
 
+// Records the rows in the layer's attention and does no more, since nothing needs their result.
+// `mixer_input` is as in LayerOverrides.
+void StoreRows(const ForwardContext& context, const Layer& layer, Scratch scratch, Matrix x,
+               std::optional<Matrix> mixer_input);
+
 }  // namespace lockstep

@@ -3,8 +3,6 @@
 #include <numeric>
 
 namespace lockstep {
-namespace {
-
 std::vector<float> ReadSelected(WeightLoader& loader, const std::string& name, int size,
                                 const std::vector<int>& indices) {
   const std::vector<float> stored = loader.ReadFloats(name, {size});
@@ -13,7 +11,15 @@ std::vector<float> ReadSelected(WeightLoader& loader, const std::string& name, i
   return selected;
 }
 
-}  // namespace
+std::vector<int> PairsApart(int heads, int head_dim, int pairs) {
+  std::vector<int> rows;
+  for (int head = 0; head < heads; ++head) {
+    for (int i = 0; i < head_dim; ++i) {
+      rows.push_back(head * head_dim + (i < 2 * pairs ? i % pairs * 2 + i / pairs : i));
+    }
+  }
+  return rows;
+}
 
 LinearWeights LoadLinear(WeightLoader& loader, const std::string& module, int outputs, int inputs,
                          bool has_bias, WeightRole role, const RowRanges& local) {

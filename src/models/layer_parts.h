@@ -21,6 +21,15 @@ inline std::string Submodule(const std::string& module, const std::string& name)
   return name.empty() ? module : module + "." + name;
 }
 
+// Reads the numbers at `indices` of a stored vector of `size`.
+std::vector<float> ReadSelected(WeightLoader& loader, const std::string& name, int size,
+                                const std::vector<int>& indices);
+
+// Ops::Rotate pairs dimensions that lie `pairs` apart. Scores do not depend on the order of a
+// head's dimensions, so queries and keys whose pairs are neighbours are loaded in this order
+// instead.
+std::vector<int> PairsApart(int heads, int head_dim, int pairs);
+
 struct LinearWeights {
   std::unique_ptr<Weight> weight;
   std::optional<Vector> bias;

@@ -29,6 +29,7 @@ struct KvClaim {
   KvShape shape;              // It has this rank's heads, and no layers.
   int all_kv_heads = 0;       // Those of all ranks, each counted once.
   std::optional<int> window;  // As in AttentionSpec.
+  int shared_choices = 0;     // The columns of ForwardContext::chosen that its indexer writes.
 
   int group = 0;
   int layer = 0;           // The index among the layers of that group.
@@ -74,6 +75,11 @@ struct Mixer {
   // `out`, [rows, results.local().count]. Both may be operands. Recurrent state advances only up to
   // each sequence's first draft, and the drafts are logged.
   virtual void Mix(const ForwardContext& context, Matrix h, Scratch scratch, Matrix out) const = 0;
+
+  // Records the rows of `h` without mixing, since nothing needs their result. Only attention can.
+  virtual void Store(const ForwardContext& /*context*/, Matrix /*h*/, Scratch /*scratch*/) const {
+    CHECK(false, "this mixer cannot store rows without mixing them");
+  }
 
   // Advances recurrent state through drafts that Mix logged. The spans' rows are those of the log.
   virtual void ReplayDrafts(Ops& /*ops*/, std::span<const StateSpan> /*spans*/,

@@ -8,6 +8,8 @@
 
 #include <fmt/core.h>
 
+#include "models/latent_attention.h"
+
 namespace lockstep {
 namespace {
 
@@ -75,6 +77,8 @@ int MaxRanks(const Blueprint& blueprint) {
   for (const LayerOptions& layer : blueprint.layers) {
     const auto* attention = layer.mixer.Find<AttentionOptions>();
     if (attention != nullptr) heads = std::min(heads, attention->shape.heads);
+    const auto* latent = layer.mixer.Find<LatentAttentionOptions>();
+    if (latent != nullptr) heads = std::min(heads, latent->heads);
   }
   return heads;
 }
@@ -136,6 +140,10 @@ Model BuildBody(const Blueprint& blueprint, const std::function<WeightLoader&(in
   model.state = AssignStates(model.layers);
   for (const Layer& layer : model.layers) {
     if (layer.before) model.lookback = std::max(model.lookback, layer.before->lookback);
+    const Mixer* mixer = layer.mixer.part.get();
+    if (mixer != nullptr && mixer->kv) {
+      model.shared_choices = std::max(model.shared_choices, mixer->kv->shared_choices);
+    }
   }
   return model;
 }
@@ -146,14 +154,14 @@ std::string HeadModule(const Blueprint& blueprint, const WeightLoader& loader) {
 
 std::int64_t ScratchWidth(const Model& model) {
   const int copies = model.final_residual ? 2 : 1;
-  return model.ropes.ScratchWidth() + copies * Scratch::Width(model.stream_width()) +
-         ScratchWidth(model.layers, model.hidden());
+  return model.ropes.ScratchWidth() + Scratch::Width(model.shared_choices) +
+         copies * Scratch::Width(model.stream_width()) + ScratchWidth(model.layers, model.hidden());
 }
 
 void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelMemory& memory,
              Scratch scratch, Matrix features, const Taps& taps) {
-  const ForwardContext context{ops, input, memory,
-                               model.ropes.Angles(ops, input.positions, scratch)};
+  ForwardContext context{ops, input, memory, model.ropes.Angles(ops, input.positions, scratch)};
+  context.chosen = scratch.Take(Count(input.tokens), model.shared_choices);
   Matrix x = scratch.Take(Count(input.tokens), model.stream_width());
   EmbedStreams(ops, model, input.tokens, scratch, x);
   const Matrix wanted = model.final_residual ? scratch.Take(features.rows, x.cols) : features;

@@ -33,7 +33,8 @@ struct Model {
   std::vector<KvShape> kv;
   std::vector<int> windows;
   StateSize state;
-  int lookback = 0;  // The most tokens before a row's own that a layer reads.
+  int shared_choices = 0;  // The columns of ForwardContext::chosen.
+  int lookback = 0;        // The most tokens before a row's own that a layer reads.
 
   int hidden() const { return embedding->inputs(); }
   int streams() const { return final_residual ? final_residual->streams : 1; }

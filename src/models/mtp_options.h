@@ -12,6 +12,9 @@ struct MtpNames {
   std::string embedding_norm = "enorm";
   std::string feature_norm = "hnorm";
   std::string projection = "eh_proj";  // A checkpoint that stores this has the head.
+  // With several residual streams, the embedding has this projection, and each stream the one
+  // above.
+  std::string embedding_projection;
   std::string final_norm = "shared_head.norm";
   // The prefixes of tensors that are not needed, such as copies of the target's embedding and
   // output matrix. As in vLLM, a head always borrows those two.

@@ -39,6 +39,15 @@ constexpr std::array kFamilies{
     Family{"laguna", "Laguna", DescribeLaguna},
     Family{"minicpm5_moe", "MiniCPM5Moe", DescribeMinicpm5Moe},
     Family{"minimax_m2", "MiniMaxM2", DescribeMinimaxM2},
+    Family{"qwen4_text", "Qwen4", DescribeQwen4},
+    Family{"qwen4_moe_text", "Qwen4Moe", DescribeQwen4Moe},
+    Family{"qwen4_exp_text", "Qwen4Exp", DescribeQwen4Exp},
+    Family{"deepseek_v3", "DeepseekV3", DescribeDeepSeekV3},
+    Family{"deepseek_v32", "DeepseekV32", DescribeDeepSeekV32},
+    Family{"kimi_k2", "DeepseekV3", DescribeDeepSeekV3},
+    Family{"glm4_moe_lite", "Glm4MoeLite", DescribeGlm4MoeLite},
+    Family{"glm_moe_dsa", "GlmMoeDsa", DescribeGlmMoeDsa},
+    Family{"mistral4", "Mistral4", DescribeMistral4},
     Family{"gpt_oss", "GptOss", DescribeGptOss},
     Family{"gemma3_text", "Gemma3", DescribeGemma3},
 };
@@ -59,6 +68,10 @@ constexpr std::array kWrappers{
     Wrapper{"NemotronH_Omni_Reasoning_V3", "NemotronH", "nemotron_h"},
     Wrapper{"glm4v_moe", "Glm4vMoe", "glm4v_moe_text"},
     Wrapper{"qwen3_5", "Qwen3_5", "qwen3_5_text"},
+    Wrapper{"qwen4", "Qwen4", "qwen4_text"},
+    Wrapper{"qwen4_moe", "Qwen4Moe", "qwen4_moe_text"},
+    Wrapper{"qwen4_exp", "Qwen4Exp", "qwen4_exp_text"},
+    Wrapper{"kimi_k25", "KimiK25", "kimi_k2"},
     Wrapper{"qwen3_5_moe", "Qwen3_5Moe", "qwen3_5_moe_text"},
 };
 

@@ -87,7 +87,8 @@ AttentionSpec SpecOf(const SelfAttention& w, const ForwardContext& context) {
 }  // namespace
 
 std::int64_t SelfAttention::ScratchWidth() const {
-  const std::int64_t heads = Scratch::Width(query.width()) + 2 * Scratch::Width(key.width());
+  const std::int64_t heads = Scratch::Width(query.width()) + 2 * Scratch::Width(key.width()) +
+                             (indexer ? indexer->ScratchWidth() : 0);
   if (!gate) return heads;
   const std::int64_t ungated = HasFusedGate(*this) ? 0 : Scratch::Width(results.local().count);
   return heads + Scratch::Width(gate->outputs()) + ungated;
@@ -98,6 +99,7 @@ void SelfAttention::Mix(const ForwardContext& context, Matrix h, Scratch scratch
   Ops& ops = context.ops;
   const ProjectedHeads heads = ProjectHeads(ops, *this, h, /*with_queries=*/true, scratch);
   AttentionSpec spec = SpecOf(*this, context);
+  if (indexer) spec.chosen = indexer->Choose(context, *this, h, h, scratch);
   if (HasFusedGate(*this)) spec.gate = heads.gate;
   const bool gated_later = gate && !spec.gate;
   const Matrix attended = gated_later ? scratch.Take(out.rows, out.cols) : out;
@@ -110,6 +112,7 @@ void SelfAttention::Mix(const ForwardContext& context, Matrix h, Scratch scratch
 void SelfAttention::Store(const ForwardContext& context, Matrix h, Scratch scratch) const {
   const ProjectedHeads heads = ProjectHeads(context.ops, *this, h, /*with_queries=*/false, scratch);
   context.ops.StoreKv(heads.k, heads.v, *context.plans[kv.value().group], SpecOf(*this, context));
+  if (indexer) indexer->Store(context, *this, h, scratch);
 }
 
 }  // namespace lockstep

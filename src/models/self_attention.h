@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "models/indexer.h"
 #include "models/mixer.h"
 
 // Grouped-query attention as it runs. models/attention.h describes and loads it.
@@ -32,9 +33,7 @@ struct HeadWeights {
 struct SelfAttention final : Mixer {
   std::int64_t ScratchWidth() const override;
   void Mix(const ForwardContext& context, Matrix h, Scratch scratch, Matrix out) const override;
-
-  // Stores the keys and values of `h` without attending.
-  void Store(const ForwardContext& context, Matrix h, Scratch scratch) const;
+  void Store(const ForwardContext& context, Matrix h, Scratch scratch) const override;
 
   HeadWeights query;
   HeadWeights key;
@@ -43,6 +42,7 @@ struct SelfAttention final : Mixer {
   Elementwise gate_function;
   std::optional<Vector> sinks;
   std::optional<CacheScaling> scaling;
+  std::optional<Indexer> indexer;
   float scale = 1;
   bool causal = true;
 };

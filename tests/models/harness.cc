@@ -99,7 +99,9 @@ std::unique_ptr<Runner> Load(const std::filesystem::path& folder, ExecutorOption
 
 BatchEntry ScoringEntry(const Runner& runner, std::span<const TokenId> tokens, int start, int end,
                         int top, int first_block) {
-  BatchEntry entry{.start = start, .tokens = {tokens.begin() + start, tokens.begin() + end}};
+  BatchEntry entry{.start = start,
+                   .tokens = {tokens.begin() + start, tokens.begin() + end},
+                   .earlier_tokens = tokens.first(start)};
   const CacheLayout& cache = runner.info().cache;
   for (int group = 0; group < cache.groups(); ++group) {
     BlockTable& table = entry.tables.emplace_back(cache.FirstVisibleBlock(group, start), kNoBlock);

@@ -12,20 +12,21 @@ class ChainNetwork final : public DraftNetwork {
   explicit ChainNetwork(ChainWeights weights) : w_(std::move(weights)), ropes_(w_.layers) {}
 
   std::int64_t ScratchWidth() const override {
-    const int width = w_.embedding->inputs();
-    return ropes_.ScratchWidth() + 3 * Scratch::Width(width) +
-           lockstep::ScratchWidth(w_.layers, width);
+    const int hidden = w_.embedding->inputs();
+    return ropes_.ScratchWidth() + (1 + 2 * w_.streams) * Scratch::Width(hidden) +
+           lockstep::ScratchWidth(w_.layers, hidden);
   }
 
   void Run(Ops& ops, const ModelInput& input, const ModelMemory& memory, Matrix features,
            Scratch scratch, Matrix out) const override {
     const int rows = features.rows;
+    const int hidden = w_.embedding->inputs();
     const int width = features.cols;
     const ForwardContext context{ops, input, memory, ropes_.Angles(ops, input.positions, scratch)};
 
-    const Matrix joined = scratch.Take(rows, 2 * width);
-    Embed(ops, *w_.embedding, input.tokens, scratch, joined.Cols(0, width));
-    ops.Copy(features, joined.Cols(width, width));
+    const Matrix joined = scratch.Take(rows, hidden + width);
+    Embed(ops, *w_.embedding, input.tokens, scratch, joined.Cols(0, hidden));
+    ops.Copy(features, joined.Cols(hidden, width));
     const Matrix x = scratch.Take(rows, width);
     std::optional<Matrix> h = w_.entrance->Enter(ops, joined, x);
 
@@ -36,10 +37,7 @@ class ChainNetwork final : public DraftNetwork {
       RunLayer(context, w_.layers[i], scratch, x, {.mixer_input = std::exchange(h, std::nullopt)});
     }
     const Layer& last = w_.layers[last_mixing];
-    if (input.wanted.empty()) {
-      if (!h) Normalize(ops, last.mixer.norm.value(), x, x);
-      return StoreKeysAndValues(context, *last.mixer.part, h.value_or(x), scratch);
-    }
+    if (input.wanted.empty()) return StoreRows(context, last, scratch, x, h);
     RunLayer(context, last, scratch, x, {.mixer_input = h, .wanted = out});
     for (int i = last_mixing + 1; i < Count(w_.layers); ++i) {
       RunLayer(context, w_.layers[i], scratch, out);
@@ -59,7 +57,7 @@ class ChainNetwork final : public DraftNetwork {
 // shared wherever the target's is.
 NeuralDrafter MakeChainDrafter(ChainWeights weights, FeatureWeights features, DraftHead head) {
   NeuralDrafter drafter{.head = std::move(head),
-                        .width = weights.embedding->inputs(),
+                        .width = weights.streams * weights.embedding->inputs(),
                         .known_tokens = weights.embedding->outputs(),
                         .features = std::move(features),
                         .shift = 1};

@@ -17,7 +17,7 @@ class ChainEntrance {
  public:
   virtual ~ChainEntrance() = default;
 
-  // `joined`, [rows, 2 * width], has the embeddings and then the features, and may be overwritten.
+  // `joined` has the embeddings and then the features, and may be overwritten.
   // Writes the residual stream to `x`. Returns the input of the first layer's attention, unless
   // that is the normalised stream.
   virtual std::optional<Matrix> Enter(Ops& ops, Matrix joined, Matrix x) const = 0;
@@ -29,6 +29,7 @@ struct ChainWeights {
   std::unique_ptr<const ChainEntrance> entrance;
   std::vector<Layer> layers;
   std::optional<NormWeights> final_norm;  // Applies to what is fed back.
+  int streams = 1;  // The features are so many times as wide as the embeddings.
 };
 
 NeuralDrafter MakeChainDrafter(ChainWeights weights, FeatureWeights features, DraftHead head);

@@ -56,8 +56,7 @@ class DflashNetwork final : public DraftNetwork {
            Scratch scratch, Matrix out) const override {
     const ForwardContext context{ops, input, memory, ropes_.Angles(ops, input.positions, scratch)};
     if (input.wanted.empty()) {
-      for (const Layer& layer : w_.layers)
-        StoreKeysAndValues(context, *layer.mixer.part, features, scratch);
+      for (const Layer& layer : w_.layers) layer.mixer.part->Store(context, features, scratch);
       return;
     }
     const std::vector<int> offsets = BlockOffsets(input);

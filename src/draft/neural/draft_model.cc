@@ -41,7 +41,8 @@ NeuralDrafter MakeModelDrafter(Model model, OutputMatrix head) {
   NeuralDrafter drafter{.head = {.weight = std::move(head), .transform = model.logits},
                         .width = model.hidden(),
                         .known_tokens = model.vocab_size(),
-                        .state = model.state};
+                        .state = model.state,
+                        .lookback = model.lookback};
   drafter.network = std::make_unique<ModelNetwork>(std::move(model));
   return drafter;
 }

@@ -123,6 +123,13 @@ void WarnIfCopyIsNoSmaller(const Ops& ops, const TargetCheckpoint& target) {
 }
 
 NeuralDrafter LoadMethod(DraftMethod method, const DrafterSource& source) {
+  if (source.target.streams() > 1 &&
+      (method == kEagle || method == kEagle3 || DraftsBlocks(method))) {
+    throw ConfigError(
+        "--speculative-config: {} reads one residual stream, but this model has {}. Use the method "
+        "mtp.",
+        NameOf(method), source.target.streams());
+  }
   if (method == kEagle) return LoadEagle(source);
   if (method == kEagle3) return LoadEagle3(source);
   if (method == kMtp) return LoadMtp(source);

@@ -12,6 +12,7 @@
 #include "models/forward_context.h"
 #include "models/layer_parts.h"
 #include "models/logit_transform.h"
+#include "models/residual.h"
 #include "models/rope.h"
 #include "models/scratch.h"
 #include "models/split_linear.h"
@@ -36,6 +37,7 @@ class DraftNetwork {
 // Turns a network's results into logits.
 struct DraftHead {
   std::optional<NormWeights> norm;
+  std::unique_ptr<const Residual> mixture;  // Makes one of several streams, in place of that norm.
   OutputMatrix weight;
   LogitTransform transform;
   std::vector<int> target_ids;  // Of each output, all different. If empty, output i is token i.
@@ -61,6 +63,7 @@ struct NeuralDrafter {
   // If there are none, it reads the target's cache.
   std::vector<KvShape> kv;
   StateSize state;
+  int lookback = 0;  // As in Model.
 
   std::optional<FeatureWeights> features;
   // If 1, the row of a token takes the features of the position before it, so position 0 has no

@@ -40,7 +40,7 @@ std::int64_t DraftScratchFloats(const NeuralDrafter& drafter, const Model& targe
       kDraftLogitRows * DraftSampler::ScratchWidth(drafter.head, target.vocab_size());
   const std::int64_t drafting = 2 * row * kDraftLogitRows + std::max(pass, logits);
   if (!drafter.features) return drafting;
-  const int taps = Count(drafter.features->boundaries) * target.hidden();
+  const int taps = Count(drafter.features->boundaries) * target.stream_width();
   return std::max(drafting, max_batch_tokens * (row + Scratch::Width(taps)));
 }
 
@@ -71,7 +71,7 @@ DraftRunner::DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target,
                          const ExecutorInfo& info, const ExecutorOptions& options)
     : ops_(ops),
       drafter_(std::move(drafter)),
-      target_hidden_(target.hidden()),
+      target_width_(target.stream_width()),
       least_share_(LeastShareOfOutput(drafter_, info.weights)),
       sampler_(ops, drafter_.head, target.vocab_size(), options.observe_draft_logits),
       first_spare_state_(drafter_.kv.empty() ? info.cache.state_slots : kKeptStates),
@@ -107,7 +107,7 @@ int DraftRunner::borrowed_states() const { return cache_ ? 0 : kSpareStates; }
 Taps DraftRunner::TapsFor(int rows) {
   if (!drafter_.features) return {};
   const std::vector<int>& boundaries = drafter_.features->boundaries;
-  return {boundaries, scratch().Take(rows, Count(boundaries) * target_hidden_)};
+  return {boundaries, scratch().Take(rows, Count(boundaries) * target_width_)};
 }
 
 void DraftRunner::Observe(const ModelInput& input, const Taps& taps) {
@@ -305,9 +305,15 @@ void DraftRunner::BeginPass() {
   for (std::vector<SequenceSpan>& group : input_.sequences) group.clear();
   input_.wanted.clear();
   input_.states.clear();
+  input_.earlier_tokens.clear();
 }
 
 void DraftRunner::AddRows(const DraftJob& job, PositionRange range) {
+  std::vector<TokenId>& earlier = input_.earlier_tokens.emplace_back();
+  for (int position = std::max(range.begin - drafter_.lookback, 0); position < range.begin;
+       ++position) {
+    earlier.push_back(job.TokenAt(position));
+  }
   for (int position = range.begin; position < range.end; ++position) {
     // An id from the padding of a larger vocabulary means nothing, so any other can stand in.
     const TokenId token = job.TokenAt(position);

@@ -69,7 +69,7 @@ class DraftRunner {
 
   Ops& ops_;
   NeuralDrafter drafter_;
-  int target_hidden_;
+  int target_width_;
   double least_share_;  // As in OutputMatrix::ReachFor.
   DraftSampler sampler_;
   std::optional<DraftCache> cache_;  // Unless it reads the target's.

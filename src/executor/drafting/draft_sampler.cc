@@ -40,6 +40,7 @@ std::int64_t DraftSampler::ScratchWidth(const DraftHead& head, int vocab_size) {
   const int outputs = head.weight.outputs();
   return Scratch::Width(head.weight.inputs()) + Scratch::Width(std::max(outputs, vocab_size)) +
          (head.target_ids.empty() ? 0 : Scratch::Width(outputs)) +
+         (head.mixture ? head.mixture->ScratchWidth() : 0) +
          (head.transitions ? head.transitions->ScratchWidth() : 0);
 }
 
@@ -49,6 +50,11 @@ DraftScores DraftSampler::Score(Matrix results, std::span<const DraftJob> jobs, 
     const Matrix normed = scratch.Take(rows, results.cols);
     Normalize(ops_, *head_.norm, results, normed);
     results = normed;
+  }
+  if (head_.mixture) {
+    const Matrix mixed = scratch.Take(rows, head_.weight.inputs());
+    head_.mixture->Read(ops_, results, scratch, mixed, {});
+    results = mixed;
   }
   const int outputs = head_.weight.outputs();
   const bool mapped = !head_.target_ids.empty();

@@ -6,6 +6,11 @@
 // Each has a file in this folder and an entry in models/registry.cc, and throws ConfigError.
 namespace lockstep {
 
+Blueprint DescribeDeepSeekV3(const Config& config);
+Blueprint DescribeDeepSeekV32(const Config& config);
+Blueprint DescribeGlm4MoeLite(const Config& config);
+Blueprint DescribeGlmMoeDsa(const Config& config);
+Blueprint DescribeMistral4(const Config& config);
 Blueprint DescribeGemma3(const Config& config);
 Blueprint DescribeGlm4Moe(const Config& config);
 Blueprint DescribeGlm4vMoe(const Config& config);
@@ -25,5 +30,8 @@ Blueprint DescribeQwen3Moe(const Config& config);
 Blueprint DescribeQwen3Next(const Config& config);
 Blueprint DescribeQwen35(const Config& config);
 Blueprint DescribeQwen35Moe(const Config& config);
+Blueprint DescribeQwen4(const Config& config);
+Blueprint DescribeQwen4Exp(const Config& config);
+Blueprint DescribeQwen4Moe(const Config& config);
 
 }  // namespace lockstep

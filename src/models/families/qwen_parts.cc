@@ -24,8 +24,10 @@ Blueprint ReadDenseQwen(const Config& config, DecoderTraits traits) {
   return blueprint;
 }
 
-Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
-  RequireSilu(config, "output_gate_type");
+Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout, QwenHybrid generation) {
+  const bool qwen4 = generation == QwenHybrid::kQwen4;
+  const bool sigmoid_gate = qwen4 && config.IsText("output_gate_type", "sigmoid");
+  if (!sigmoid_gate) RequireSilu(config, "output_gate_type");
   RequireFlag(config, "linear_allow_neg_eigval", false, "DeltaNet with negative eigenvalues");
   RequireFlag(config, "layer_scale", false, "scaling each layer's output");
   const bool bias = config.FindFlag("attention_bias").value_or(false);
@@ -34,16 +36,18 @@ Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout) {
                                              .qk_norm = true,
                                              .zero_centred_norms = true,
                                              .default_head_dim = 256,
-                                             .rope = {.share = 0.25},
-                                             .other_layer_type = "linear_attention"});
+                                             .rope = {.share = qwen4 ? 1 : 0.25},
+                                             .other_layer_type = "linear_attention",
+                                             .indexed_attention = qwen4});
   const int interval = config.FindInt("full_attention_interval", 1, INT_MAX).value_or(4);
   const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), interval);
   if (std::count(full.begin(), full.end(), true) == 0) {
     config.Refuse("num_hidden_layers", "at least one of those layers must have full attention");
   }
-  const DeltaNetOptions delta_net =
+  DeltaNetOptions delta_net =
       ReadDeltaNetOptions(config, layout, blueprint.layers.front().norm.epsilon);
-  const bool gated = config.FindFlag("attn_output_gate").value_or(true);
+  delta_net.sigmoid_gate = sigmoid_gate;
+  const bool gated = qwen4 || config.FindFlag("attn_output_gate").value_or(true);
   for (int i = 0; i < Count(full); ++i) {
     auto& mixer = blueprint.layers[i].mixer;
     if (gated) mixer.Get<AttentionOptions>().gate = AttentionGate{};

@@ -15,9 +15,14 @@ std::optional<int> FindQwenWindow(const Config& config);
 // Reads a dense decoder, whose config may ask for a window only if that has no effect.
 Blueprint ReadDenseQwen(const Config& config, DecoderTraits traits);
 
+// Qwen4's attention always has a gate, and may have an indexer. Its DeltaNet may have a sigmoid
+// gate.
+enum class QwenHybrid { kQwen3, kQwen4 };
+
 // Reads layers of Gated DeltaNet, with gated attention in every few layers. The feed-forward
 // networks remain to be chosen.
-Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout);
+Blueprint ReadQwenHybrid(const Config& config, DeltaNetLayout layout,
+                         QwenHybrid generation = QwenHybrid::kQwen3);
 
 // Describes the MTP head of such a hybrid, whose layer is like the last one with attention.
 void AddQwenMtp(Blueprint& blueprint);
