@@ -20,9 +20,11 @@ struct Constraint {
     //   {"format": FORMAT}
     // A FORMAT is one of these, where "?" marks what may be left out:
     //   {"type": "const_string", "value": "..."}
-    //   {"type": "json_schema", "json_schema": {...}, "style"?: "json" | "qwen_xml" | "python",
-    //    "also"?: {...}}, where "also" is a second schema that a value in the style "json"
-    //    satisfies
+    //   {"type": "json_schema", "json_schema": {...}, "also"?: {...},
+    //    "style"?: "json" | "qwen_xml" | "python" | "gemma"}, where "also" is a second schema that
+    //    a value in the style "json" satisfies
+    //   {"type": "xml_parameters", "json_schema": {...}, "python"?: bool, ...}, with the fields of
+    //    ParameterTags in schema_rules.h
     //   {"type": "qwen_xml_parameter", "json_schema": {...}}
     //   {"type": "any_text", "excludes"?: ["..."]}
     //   {"type": "regex", "pattern": "..."}
@@ -69,6 +71,9 @@ struct ReasoningGate {
   std::vector<TokenId> implicit_ends;
   // After this many tokens of reasoning, the marker is forced. Negative for no limit.
   int budget = -1;
+  // Unless empty, the output reasons only if it begins with the first of these tokens, and the rest
+  // are then forced. Any other token begins the answer.
+  std::vector<TokenId> opening;
 };
 
 }  // namespace lockstep

@@ -37,6 +37,7 @@ class ReasoningState final : public GrammarState {
 
   std::shared_ptr<const TokenMask> Mask() override {
     if (progress_.ended) return answer_ ? answer_->Mask() : nullptr;
+    if (!Opened()) return BeforeReasoning();
     if (OutOfBudget()) {
       auto mask = std::make_shared<TokenMask>(CeilDiv(head_size_, 32));
       Flip(*mask, gate_->end[progress_.matched]);
@@ -47,6 +48,10 @@ class ReasoningState final : public GrammarState {
   }
 
   void Accept(TokenId token) override {
+    if (!progress_.ended && !Opened()) {
+      progress_.ended = token != gate_->opening[progress_.opened++];
+      if (!progress_.ended) return;
+    }
     if (!progress_.ended) {
       ++progress_.tokens;
       progress_.matched = Matched(token);
@@ -62,13 +67,16 @@ class ReasoningState final : public GrammarState {
 
   std::vector<TokenId> Forced(int limit) override {
     if (progress_.ended) return answer_ ? answer_->Forced(limit) : std::vector<TokenId>();
-    if (!OutOfBudget()) return {};
-    const auto rest = gate_->end.begin() + progress_.matched;
-    return {rest, rest + std::clamp(limit, 0, Count(gate_->end) - progress_.matched)};
+    if (Opened() ? !OutOfBudget() : progress_.opened == 0) return {};
+    const std::span<const TokenId> rest = Opened()
+                                              ? std::span(gate_->end).subspan(progress_.matched)
+                                              : std::span(gate_->opening).subspan(progress_.opened);
+    return {rest.begin(), rest.begin() + std::clamp(limit, 0, Count(rest))};
   }
 
  private:
   struct Progress {
+    int opened = 0;  // How many tokens of the gate's opening have been read.
     int tokens = 0;
     int matched = 0;  // How many of the marker's tokens the output ends with.
     bool ended = false;
@@ -76,6 +84,20 @@ class ReasoningState final : public GrammarState {
     std::optional<bool> may_begin_implicitly;
     std::optional<std::shared_ptr<const TokenMask>> mask;  // Caches WhileReasoning().
   };
+
+  bool Opened() const { return progress_.opened == Count(gate_->opening); }
+
+  std::shared_ptr<const TokenMask> BeforeReasoning() {
+    auto mask = std::make_shared<TokenMask>(CeilDiv(head_size_, 32));
+    if (progress_.opened == 0) {
+      const std::shared_ptr<const TokenMask> answers = answer_ ? answer_->Mask() : nullptr;
+      if (answers == nullptr) return nullptr;
+      *mask = *answers;
+    }
+    const TokenId next = gate_->opening[progress_.opened];
+    if (!Contains(*mask, next)) Flip(*mask, next);
+    return mask;
+  }
 
   bool OutOfBudget() const { return gate_->budget >= 0 && progress_.tokens >= gate_->budget; }
 

@@ -1,6 +1,7 @@
 #include "grammar/schema_rules.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/ids.h"
 #include "base/json.h"
@@ -8,6 +9,7 @@
 #include "grammar/regex.h"
 #include "grammar/schema_strings.h"
 #include "grammar/value_count.h"
+#include "text/gemma_literal.h"
 #include "text/python_literal.h"
 
 namespace lockstep::grammar {
@@ -15,10 +17,6 @@ namespace {
 
 // Enough for any indentation, and too little for a model to get lost in.
 constexpr std::string_view kWhiteSpace = R"(( |(\r?\n){1,2}[ \t]{0,64})?)";
-constexpr std::string_view kXmlClose = "\n</parameter>";
-// A parser ends a value at any of these tags. A string that could hold kUniqueMark would hide an
-// array with uniqueItems that may stand in its place.
-constexpr std::string_view kXmlMarkup = R"(</parameter>|<parameter=|</function>|\x01)";
 // The keys that a schema does not name, where a notation writes keys without quotes.
 constexpr std::string_view kBareKey = R"([\w.-]+)";
 
@@ -38,6 +36,13 @@ Symbol WhiteSpace(std::string_view pattern, const ValueSpelling& spelling, RuleS
   return TextRules({.followers = CharSet::Of(spelling.after_space)}, rules, effort).Of(spaces);
 }
 
+std::string JsonKey(std::string_view key) { return DumpJson(Json(key)); }
+
+bool KeyComesFirst(const ObjectPlan::Named& a, const ObjectPlan::Named& b) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  return std::ranges::lexicographical_compare(a.key, b.key, {}, lower, lower);
+}
+
 }  // namespace
 
 const ValueSpelling kJsonSpelling{.null_word = "null",
@@ -46,7 +51,8 @@ const ValueSpelling kJsonSpelling{.null_word = "null",
                                   .escapes = TextRules::Escapes::kJson,
                                   .after_space = U"\"{}[]-0123456789tfn",
                                   .after_string = U",:]} \t\r\n",
-                                  .write = DumpJson};
+                                  .write = DumpJson,
+                                  .write_key = JsonKey};
 
 const ValueSpelling kPythonSpelling{.null_word = "None",
                                     .true_word = "True",
@@ -54,7 +60,25 @@ const ValueSpelling kPythonSpelling{.null_word = "None",
                                     .escapes = TextRules::Escapes::kPython,
                                     .after_space = U"\"{}[]-0123456789TFN",
                                     .after_string = U",:]}) \t\r\n",
-                                    .write = PythonLiteral};
+                                    .write = PythonLiteral,
+                                    .write_key = JsonKey};
+
+const ValueSpelling kGemmaSpelling{.null_word = "null",
+                                   .true_word = "true",
+                                   .false_word = "false",
+                                   .escapes = TextRules::Escapes::kNone,
+                                   .write = GemmaLiteral,
+                                   .write_key = GemmaKey,
+                                   .raw_quote = kGemmaQuote};
+
+ParameterTags QwenParameterTags() {
+  return {.begin = "<parameter=",
+          .key_end = ">\n",
+          .string_key_end = ">\n",
+          .end = "\n</parameter>",
+          .separator = "\n",
+          .excludes = {"</parameter>", "<parameter=", "</function>"}};
+}
 
 SchemaRules::SchemaRules(const ValueSpelling& spelling, bool canonical, SchemaLogic& logic,
                          RuleSet& rules, Effort& effort)
@@ -69,15 +93,14 @@ SchemaRules::SchemaRules(const ValueSpelling& spelling, bool canonical, SchemaLo
                .followers = CharSet::Of(spelling.after_string),
                .canonical = canonical},
               rules, effort),
-      xml_({.closer = std::string(kXmlClose), .alphabet = CharSet::Of(U"<\x01").Complement()},
-           rules, effort),
       pad_(Literal("")),
-      gap_(Literal(" ")) {}
+      gap_(Literal(spelling.raw_quote.empty() ? " " : "")) {}
 
 SchemaRules::SchemaRules(const Constraint& constraint, const ValueSpelling& spelling,
                          SchemaLogic& logic, RuleSet& rules, Effort& effort)
     : SchemaRules(spelling, /*canonical=*/false, logic, rules, effort) {
   options_.closes_objects = constraint.closes_objects;
+  if (!spelling.raw_quote.empty()) return;
   if (!constraint.whitespace_pattern.empty()) {
     pad_ = gap_ = WhiteSpace(constraint.whitespace_pattern, spelling, rules, effort);
   } else if (constraint.any_whitespace) {
@@ -123,6 +146,13 @@ void SchemaRules::DefineQueued() {
 }
 
 std::string SchemaRules::Write(const Json& value, const Conjunction& schemas) {
+  if (!spelling_.raw_quote.empty()) {
+    std::string text = DumpJson(value);
+    std::erase(text, '\\');
+    if (text.find(spelling_.raw_quote) != std::string::npos) {
+      throw Error("A value of 'enum' or 'const' cannot hold {}.", spelling_.raw_quote);
+    }
+  }
   // To draft 4, 1.0 is no integer.
   const bool integer = value.is_number() && (CommonTypes(schemas) & kFraction) == 0;
   return canonical_ || integer ? WriteCanonical(value) : spelling_.write(value);
@@ -147,6 +177,7 @@ int SchemaRules::KeyRank(const std::string& key) {
 
 ObjectPlan SchemaRules::Plan(const Conjunction& schemas) {
   ObjectPlan plan = PlanObject(schemas, logic_, effort_);
+  if (!spelling_.raw_quote.empty()) std::ranges::stable_sort(plan.named, KeyComesFirst);
   if (!canonical_) return plan;
   for (const ObjectPlan::Named& member : plan.named) KeyRank(member.key);
   std::ranges::sort(plan.named, {},
@@ -161,6 +192,10 @@ ObjectPlan SchemaRules::Plan(const Conjunction& schemas) {
 }
 
 SchemaRules& SchemaRules::UniqueItemRules(const Conjunction& schemas) {
+  if (!spelling_.raw_quote.empty()) {
+    throw Error("The keyword 'uniqueItems' at {} is not supported in this model's notation.",
+                schemas[0]->path);
+  }
   // Each item that is required must have more values than there are items before it.
   const std::int64_t required = CommonCount(schemas, &Schema::item_count).min;
   for (std::int64_t index = required - 1; index > 0; --index) {
@@ -187,7 +222,10 @@ void SchemaRules::AddCase(const Symbol& rule, const Conjunction& schemas, unsign
     rules_.Add(rule, {Literal(spelling_.false_word)});
   }
   if ((types & (kInteger | kFraction)) != 0) rules_.Add(rule, {Number(schemas)});
-  if ((types & kString) != 0) rules_.Add(rule, {Literal("\""), StringBody(schemas)});
+  const bool raw = !spelling_.raw_quote.empty();
+  if ((types & kString) != 0) {
+    rules_.Add(rule, {Literal(raw ? spelling_.raw_quote : "\""), StringBody(schemas)});
+  }
   if ((types & kArray) != 0) rules_.Add(rule, {Array(schemas)});
   if ((types & kObject) == 0) return;
 
@@ -195,9 +233,10 @@ void SchemaRules::AddCase(const Symbol& rule, const Conjunction& schemas, unsign
                       .separator = {Literal(","), gap_},
                       .close = {pad_, Literal("}")},
                       .named = [&](const std::string& key, const Conjunction& value) -> Sequence {
-                        return {Literal(DumpJson(key) + ":"), gap_, ValueRule(value)};
+                        return {Literal(spelling_.write_key(key) + ":"), gap_, ValueRule(value)};
                       },
                       .other = [&](const Automaton& keys, const Conjunction& value) -> Sequence {
+                        if (raw) return {BareKey(keys), Literal(":"), ValueRule(value)};
                         return {Literal("\""), quoted_.Of(keys), Literal(":"), gap_,
                                 ValueRule(value)};
                       }};
@@ -233,6 +272,7 @@ Symbol SchemaRules::Number(const Conjunction& schemas) {
 }
 
 Symbol SchemaRules::StringBody(const Conjunction& schemas) {
+  if (!spelling_.raw_quote.empty()) return RawQuoted().Of(schemas, logic_.breadth());
   const CountRange length = CommonCount(schemas, &Schema::length);
   if (!HasPattern(schemas)) return quoted_.OfLength(length);
   std::vector<const void*> sets;
@@ -335,73 +375,81 @@ Symbol SchemaRules::Members(const Json& document, const Notation& notation, cons
   return members;
 }
 
-Symbol SchemaRules::XmlString(const Conjunction& schemas) {
-  const auto text = [&] {
-    return xml_.Of(
-        StringAutomaton(schemas, logic_.breadth(), effort_).Without(*xml_markup_, effort_));
-  };
-  const CountRange length = CommonCount(schemas, &Schema::length);
-  if (HasPattern(schemas) || length == CountRange{.min = 1}) return text();
-  // Counting would multiply the states that look for markup, so such a string has no "<" at all.
-  if (length != CountRange{}) return xml_.OfLength(length);
-  if (!xml_text_) xml_text_ = text();
-  return *xml_text_;
+RawStrings& SchemaRules::Raw(const std::string& closer, const std::vector<std::string>& tags) {
+  return raw_strings_.try_emplace({closer, tags}, closer, tags, rules_, effort_).first->second;
 }
 
-Symbol SchemaRules::XmlValue(const Conjunction& schemas) {
-  const Symbol json = rules_.Rule();
-  Symbol rule = rules_.Rule({{json, Literal(kXmlClose)}});
+// A special token is offered only where its misspelling is not, so a string may not hold even the
+// quote without its last character.
+RawStrings& SchemaRules::RawQuoted() {
+  const std::string quote(spelling_.raw_quote);
+  return Raw(quote, {quote.substr(0, quote.size() - 1)});
+}
+
+Symbol SchemaRules::BareKey(const Automaton& keys) {
+  if (!bare_keys_) bare_keys_ = RegexAutomaton(kBareKey, effort_);
+  return bare_.Of(keys.Intersect(*bare_keys_, effort_));
+}
+
+Symbol SchemaRules::XmlValue(const Conjunction& schemas, const ParameterTags& tags) {
+  RawStrings& raw = Raw(tags.end, tags.excludes);
+  const Symbol literal = rules_.Rule();
+  const Symbol string = rules_.Rule();
   for (const auto& [each, values] : logic_.Cases(schemas)) {
     if (values) {
-      std::vector<std::string> texts;
+      std::vector<std::string> literals;
+      std::vector<std::string> strings;
       for (const Json* value : *values) {
-        std::string text = value->is_string() ? value->get<std::string>() : DumpJson(*value);
-        if (!xml_markup_->Matches(text)) texts.push_back(std::move(text));
+        std::string text = value->is_string() ? value->get<std::string>() : spelling_.write(*value);
+        if (raw.CanHold(text)) (value->is_string() ? strings : literals).push_back(std::move(text));
       }
-      rules_.Add(json, {rules_.OneOf(std::move(texts))});
+      rules_.Add(literal, {rules_.OneOf(std::move(literals))});
+      rules_.Add(string, {rules_.OneOf(std::move(strings)), Literal(tags.end)});
       continue;
     }
     const unsigned types = IntendedTypes(each);
-    if ((types & kString) != 0) rules_.Add(rule, {XmlString(each)});
-    AddCase(json, each, types & ~kString);
+    AddCase(literal, each, types & ~kString);
+    if ((types & kString) == 0) continue;
+    rules_.Add(string, {raw.Of(each, logic_.breadth())});
+    if (!tags.cdata) continue;
+    rules_.Add(string, {Literal("<![CDATA["),
+                        Raw("]]>" + tags.end, tags.excludes).Of(each, logic_.breadth())});
   }
-  return rule;
+  return rules_.Rule({{Literal(tags.key_end), literal, Literal(tags.end)},
+                      {Literal(tags.string_key_end), string}});
 }
 
-Symbol SchemaRules::XmlParameters(const Json& document) {
-  if (!xml_markup_) xml_markup_ = PatternAutomaton(kXmlMarkup, Certainty::kSurely, effort_);
-  const Automaton words = RegexAutomaton(kBareKey, effort_);
-  const Notation xml{.separator = {Literal("\n")},
-                     .close = {rules_.Class(CharSet::Of(U"\n"), {0, 1})},
+Symbol SchemaRules::XmlParameters(const Json& document, const ParameterTags& tags) {
+  const char* barred = tags.begin.ends_with('"') ? "<>\n\"" : "<>\n";
+  const Notation xml{.separator = {Literal(tags.separator)},
+                     .close = {rules_.Rule({{}, {Literal(tags.separator)}})},
                      .named = [&](const std::string& key, const Conjunction& value) -> Sequence {
-                       if (key.find_first_of("<>\n") != std::string::npos) {
+                       if (key.find_first_of(barred) != std::string::npos) {
                          throw Error("The property '{}' cannot be written as an XML parameter.",
                                      Excerpt(key));
                        }
-                       return {Literal("<parameter=" + key + ">\n"), XmlValue(value)};
+                       return {Literal(tags.begin + key), XmlValue(value, tags)};
                      },
                      .other = [&](const Automaton& keys, const Conjunction& value) -> Sequence {
-                       return {Literal("<parameter="), bare_.Of(keys.Intersect(words, effort_)),
-                               Literal(">\n"), XmlValue(value)};
+                       return {Literal(tags.begin), BareKey(keys), XmlValue(value, tags)};
                      }};
   return Members(document, xml, "XML parameters");
 }
 
 Symbol SchemaRules::KeywordArguments(const Json& document) {
-  const Automaton words = RegexAutomaton(kBareKey, effort_);
-  const Notation call{
-      .open = {Literal("(")},
-      .separator = {Literal(", ")},
-      .close = {Literal(")")},
-      .named = [&](const std::string& key, const Conjunction& value) -> Sequence {
-        if (!IsCallName(key)) {
-          throw Error("The property '{}' cannot be written as a keyword argument.", Excerpt(key));
-        }
-        return {Literal(key + "="), ValueRule(value)};
-      },
-      .other = [&](const Automaton& keys, const Conjunction& value) -> Sequence {
-        return {bare_.Of(keys.Intersect(words, effort_)), Literal("="), ValueRule(value)};
-      }};
+  const Notation call{.open = {Literal("(")},
+                      .separator = {Literal(", ")},
+                      .close = {Literal(")")},
+                      .named = [&](const std::string& key, const Conjunction& value) -> Sequence {
+                        if (!IsCallName(key)) {
+                          throw Error("The property '{}' cannot be written as a keyword argument.",
+                                      Excerpt(key));
+                        }
+                        return {Literal(key + "="), ValueRule(value)};
+                      },
+                      .other = [&](const Automaton& keys, const Conjunction& value) -> Sequence {
+                        return {BareKey(keys), Literal("="), ValueRule(value)};
+                      }};
   return Members(document, call, "Keyword arguments");
 }
 

@@ -14,6 +14,7 @@
 #include "base/json_fwd.h"
 #include "grammar/constraint.h"
 #include "grammar/object_plan.h"
+#include "grammar/raw_strings.h"
 #include "grammar/rule_set.h"
 #include "grammar/schema_logic.h"
 #include "grammar/text_rules.h"
@@ -21,7 +22,7 @@
 namespace lockstep::grammar {
 
 // How a language spells JSON's values. Numbers, arrays and objects are as in JSON, and strings are
-// in double quotes.
+// in double quotes, unless there is a `raw_quote`.
 struct ValueSpelling {
   std::string_view null_word;
   std::string_view true_word;
@@ -30,10 +31,30 @@ struct ValueSpelling {
   std::u32string_view after_space;   // The characters that can follow white space.
   std::u32string_view after_string;  // The characters that can follow a string.
   std::string (*write)(const Json& value);
+  std::string (*write_key)(std::string_view key);
+  // If set, a string stands between two of these with nothing escaped. Keys are then bare and in
+  // alphabetical order, and there is no white space.
+  std::string_view raw_quote;
 };
 
 extern const ValueSpelling kJsonSpelling;
 extern const ValueSpelling kPythonSpelling;
+extern const ValueSpelling kGemmaSpelling;
+
+// How a markup writes each member of an object between tags: BEGIN KEY KEY_END VALUE END. A string
+// stands as it is, and other values in the ValueSpelling.
+struct ParameterTags {
+  std::string begin;
+  std::string key_end;
+  std::string string_key_end;  // It takes the place of `key_end` before a string.
+  std::string end;
+  std::string separator;              // It stands between two members, and may follow the last.
+  std::vector<std::string> excludes;  // No string holds one of these. Each begins with "<".
+  bool cdata = false;                 // A string may also stand within <![CDATA[ and ]]>.
+};
+
+// Qwen's "<parameter=KEY>\nVALUE\n</parameter>", on lines of their own.
+ParameterTags QwenParameterTags();
 
 // Writes JSON Schemas as rules. Every text that the rules match is valid. The methods throw an
 // Error that names the keyword at fault, and their documents must outlive this object.
@@ -45,9 +66,8 @@ class SchemaRules {
 
   // One value, in the spelling. It satisfies `also` too, unless that is null.
   Symbol Value(const Json& document, const Json* also = nullptr);
-  // An object's members in Qwen's markup: "<parameter=KEY>\nVALUE\n</parameter>", with a newline
-  // between two and optionally after the last. A string stands as it is, other values as JSON.
-  Symbol XmlParameters(const Json& document);
+  // An object's members, each between `tags`.
+  Symbol XmlParameters(const Json& document, const ParameterTags& tags);
   // An object's members as the arguments of a call in Python: "(KEY=VALUE, KEY=VALUE)".
   Symbol KeywordArguments(const Json& document);
 
@@ -90,8 +110,12 @@ class SchemaRules {
   Symbol Object(const ObjectPlan& plan, const Notation& notation);
   // The objects that `document` allows. `what` names the notation in an error.
   Symbol Members(const Json& document, const Notation& notation, const char* what);
-  Symbol XmlValue(const Conjunction& schemas);
-  Symbol XmlString(const Conjunction& schemas);
+  // The end of a key, the value and the closing tag.
+  Symbol XmlValue(const Conjunction& schemas, const ParameterTags& tags);
+  RawStrings& Raw(const std::string& closer, const std::vector<std::string>& tags);
+  RawStrings& RawQuoted();
+  // The keys among `keys` that can be written without quotes.
+  Symbol BareKey(const Automaton& keys);
 
   const ValueSpelling& spelling_;
   const bool canonical_;
@@ -101,7 +125,6 @@ class SchemaRules {
   Effort& effort_;
   TextRules bare_;
   TextRules quoted_;
-  TextRules xml_;
   Symbol pad_;  // White space inside brackets.
   Symbol gap_;  // White space after a comma or a colon.
 
@@ -112,8 +135,8 @@ class SchemaRules {
   std::map<std::tuple<std::vector<const void*>, CountRange>, Symbol> strings_;
   std::map<std::string, int> key_ranks_;
   std::unique_ptr<SchemaRules> canonical_rules_;
-  std::optional<Automaton> xml_markup_;
-  std::optional<Symbol> xml_text_;
+  std::map<std::pair<std::string, std::vector<std::string>>, RawStrings> raw_strings_;
+  std::optional<Automaton> bare_keys_;
 };
 
 }  // namespace lockstep::grammar

@@ -13,6 +13,7 @@
 #include "grammar/rule_set.h"
 #include "grammar/schema_rules.h"
 #include "grammar/text_rules.h"
+#include "text/gemma_literal.h"
 
 namespace lockstep::grammar {
 namespace {
@@ -76,10 +77,11 @@ class Fields {
 
 // Appends the fixed strings of a structural tag, with a NUL after each.
 void CollectLiterals(const Json& part, bool literal, std::string& literals) {
-  static const std::set<std::string_view> fixed = {"begin", "end", "separator", "triggers",
-                                                   "value"};
+  static const std::set<std::string_view> fixed = {
+      "begin", "end", "key_end", "separator", "string_key_end", "triggers", "value"};
   if (literal && part.is_string()) literals += part.get<std::string>() + '\0';
   if (!part.is_structured()) return;
+  if (part.contains("style") && part["style"] == "gemma") literals.append(kGemmaQuote) += '\0';
   for (auto child = part.begin(); child != part.end(); ++child) {
     if (part.is_array()) {
       CollectLiterals(*child, literal, literals);
@@ -136,6 +138,28 @@ class Translator {
     return *python_schemas_;
   }
 
+  SchemaRules& Gemma() {
+    if (!gemma_schemas_)
+      gemma_schemas_.emplace(constraint_, kGemmaSpelling, logic_, rules_, effort_);
+    return *gemma_schemas_;
+  }
+
+  Symbol XmlParameters(const Fields& fields) {
+    fields.AllowOnly({"json_schema", "begin", "key_end", "string_key_end", "end", "separator",
+                      "excludes", "cdata", "python"});
+    const ParameterTags tags{
+        .begin = fields.Text("begin"),
+        .key_end = fields.Text("key_end"),
+        .string_key_end = fields.Text(fields.Has("string_key_end") ? "string_key_end" : "key_end"),
+        .end = fields.Text("end"),
+        .separator = fields.Text("separator"),
+        .excludes = fields.Texts("excludes"),
+        .cdata = fields.Flag("cdata")};
+    if (tags.end.empty()) throw Error("In a structural tag, 'end' must not be empty.");
+    return (fields.Flag("python") ? Python() : schemas_)
+        .XmlParameters(fields.Get("json_schema"), tags);
+  }
+
   Symbol Regex(std::string_view pattern) {
     return TextRules({}, rules_, effort_).Of(RegexAutomaton(pattern, effort_));
   }
@@ -184,10 +208,15 @@ class Translator {
                               fields.Has("also") ? &fields.Get("also") : nullptr);
       }
       fields.AllowOnly({"json_schema", "style"});
-      if (style == "qwen_xml") return schemas_.XmlParameters(fields.Get("json_schema"));
+      if (style == "qwen_xml") {
+        return schemas_.XmlParameters(fields.Get("json_schema"), QwenParameterTags());
+      }
+      if (style == "gemma") return Gemma().Value(fields.Get("json_schema"));
       if (style == "python") return Python().KeywordArguments(fields.Get("json_schema"));
-      throw Error("The style '{}' is not supported. Use json, qwen_xml or python.", Excerpt(style));
+      throw Error("The style '{}' is not supported. Use json, qwen_xml, python or gemma.",
+                  Excerpt(style));
     }
+    if (type == "xml_parameters") return XmlParameters(fields);
     if (type == "regex") {
       fields.AllowOnly({"pattern"});
       return Regex(fields.Text("pattern"));
@@ -317,6 +346,7 @@ class Translator {
   SchemaLogic logic_;
   SchemaRules schemas_;
   std::optional<SchemaRules> python_schemas_;
+  std::optional<SchemaRules> gemma_schemas_;
   std::vector<TokenId> markers_;
 };
 
