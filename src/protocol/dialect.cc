@@ -2,19 +2,46 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "base/ids.h"
 #include "base/log.h"
-#include "protocol/dialects/markup.h"
+#include "protocol/dialects/registry.h"
 
 namespace lockstep {
+namespace {
+
+// The markup that the flags ask for, in the model's own variant.
+const CallMarkup* RequestedCalls(const DialectOptions& options, const CallMarkup* templated,
+                                 const Tokenizer* tokenizer) {
+  const CallMarkup* named = options.tool_call_parser;
+  if (named != nullptr) {
+    const std::string_view family = named->info().family;
+    const bool is_variant =
+        templated != nullptr && !family.empty() && family == templated->info().family;
+    return is_variant ? templated : ChooseVariant(named, tokenizer);
+  }
+  if (!options.enable_auto_tool_choice) return nullptr;
+  if (templated == nullptr) {
+    throw ConfigError(
+        "--enable-auto-tool-choice needs --tool-call-parser, since the chat template shows no "
+        "known format of calls. Choose from {}.",
+        CallParserNames());
+  }
+  LogInfo("Tool calls are read by {}, as the chat template shows them.",
+          templated->info().names.front());
+  return templated;
+}
+
+}  // namespace
 
 bool Dialect::separate_messages() const {
   return reasoning != nullptr && reasoning->calls() != nullptr;
 }
 
-Dialect ChooseDialect(const DialectOptions& options, const CallMarkup* templated) {
-  const CallMarkup* named = options.tool_call_parser;
-  Dialect dialect{.reasoning = options.reasoning_parser,
+Dialect ChooseDialect(const DialectOptions& options, const CallMarkup* templated,
+                      const Tokenizer* tokenizer) {
+  const CallMarkup* named = RequestedCalls(options, templated, tokenizer);
+  Dialect dialect{.reasoning = ChooseVariant(options.reasoning_parser, tokenizer),
                   .calls = named,
                   .auto_tool_choice = options.enable_auto_tool_choice,
                   .strictness = options.strictness};

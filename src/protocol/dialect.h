@@ -6,6 +6,7 @@ namespace lockstep {
 
 class CallMarkup;
 class ReasoningMarkup;
+class Tokenizer;
 
 // When a grammar binds calls that `tool_choice` does not force.
 enum class ToolStrictness {
@@ -39,8 +40,11 @@ struct Dialect {
 };
 
 // `templated` is the markup in which the chat template writes calls, or null if that is unknown. It
-// wins over the flag, with a warning. A markup of separate messages needs no flag at all.
-Dialect ChooseDialect(const DialectOptions& options, const CallMarkup* templated);
+// wins over the flag, with a warning unless it is a variant of the flag's markup. It stands in for
+// a missing flag once tools are enabled, and a markup of separate messages needs no flag at all.
+// `tokenizer`, which may be null, chooses among variants. Throws ConfigError.
+Dialect ChooseDialect(const DialectOptions& options, const CallMarkup* templated,
+                      const Tokenizer* tokenizer = nullptr);
 
 // All of the dialect and of its flags that can change a reply, for the fingerprint.
 std::string DescribeParsers(const Dialect& dialect, const DialectOptions& flags);

@@ -51,7 +51,7 @@ Service::Service(const ServiceOptions& options, const Checkpoint& checkpoint,
       defaults_(ReadDefaults(options.generation, checkpoint)),
       chat_(model_.tokenizer.get(), model_.tokenizer_config, options.chat,
             options.api.dialect.tool_call_parser),
-      dialect_(ChooseDialect(options.api.dialect, chat_.call_markup())) {
+      dialect_(ChooseDialect(options.api.dialect, chat_.call_markup(), model_.tokenizer.get())) {
   if (model_.tokenizer) grammars_.emplace(*model_.tokenizer, model_.executor->info().vocab_size);
   LogSpeculation(options.speculation, DescribeSpeculation());
   if (!options.async_scheduling) {

@@ -28,6 +28,8 @@ struct TokenizerConfig {
   std::map<std::string, std::string> chat_templates;  // Sources by name: "default", "tool_use".
   std::string tokenizer_class;                        // As transformers names it, if the file does.
   std::string model_type;                             // From config.json, if there is one.
+  int tekken_version = 0;  // That of Mistral's tekken.json, if the tokenizer comes from that file.
+  std::string tekken_settings;  // That file's `model_settings_builder` as JSON text, if it has one.
 
   TokenizerClass chosen_class = TokenizerClass::kAsSaved;  // The one that AutoTokenizer would load.
   std::optional<bool> add_prefix_space;

@@ -26,8 +26,6 @@ void AddRestrictedFlags(FlagSet& flags) {
   only("--task", {"auto", "generate"}, generates);
   only("--convert", {"auto", "none"}, generates);
   only("--config-format", {"auto", "hf"}, "Use a checkpoint that has a config.json.");
-  only("--tokenizer-mode", {"auto", "hf", "slow"},
-       "The others write prompts in code. Leave it out to use the model's chat template.");
 }
 
 }  // namespace
@@ -39,9 +37,9 @@ void AddRefusedFlags(FlagSet& flags) {
     for (const char* name : names) flags.Refuse(name, advice);
   };
   refuse("It names Python code, which this server cannot run.",
-         {"--middleware", "--logits-processors", "--tool-parser-plugin",
-          "--reasoning-parser-plugin", "--scheduler-cls", "--worker-cls", "--worker-extension-cls",
-          "--io-processor-plugin", "--model-class-overrides", "--tool-server"});
+         {"--middleware", "--logits-processors", "--scheduler-cls", "--worker-cls",
+          "--worker-extension-cls", "--io-processor-plugin", "--model-class-overrides",
+          "--tool-server"});
   refuse("Merge the adapter into the model, and serve that.",
          {"--enable-lora", "--lora-modules", "--default-mm-loras"});
   refuse("Each server computes whole requests, and keeps its caches to itself.",

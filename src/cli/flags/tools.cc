@@ -1,8 +1,13 @@
 #include <strings.h>
 
+#include <algorithm>
 #include <memory>
+#include <string>
+
+#include <fmt/format.h>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "cli/flags/groups.h"
 #include "cli/parsing/flag_values.h"
 #include "protocol/dialects/registry.h"
@@ -53,10 +58,35 @@ void CheckReasoningConfig(const Json& config, const ReasoningMarkup* parser) {
     // --reasoning-parser overrides the key of that name.
     if (given.empty() || (!is_marker && parser != nullptr)) continue;
     if (!tagged) value.Refuse("needs a --reasoning-parser that has such a marker.");
-    const auto& tags = parser->info().guarded_tags;
-    const std::string_view own = starts ? tags.front() : tags.back();
-    if (given != own) value.Refuse("must be the parser's own marker, {}.", own);
+    const auto marker_of = [&](const ReasoningMarkup* markup) {
+      return starts ? markup->info().guarded_tags.front() : markup->info().guarded_tags.back();
+    };
+    const auto has_it = [&](const ReasoningMarkup* variant) {
+      return variant->info().names == parser->info().names && marker_of(variant) == given;
+    };
+    if (std::ranges::none_of(ReasoningMarkups(), has_it)) {
+      value.Refuse("must be the parser's own marker, {}.", marker_of(parser));
+    }
   }
+}
+
+// A plugin only registers a parser under a name, so it is needless if that parser is built in.
+template <typename Kind>
+void AddPluginFlag(FlagSet& flags, const char* name, const char* parser_flag,
+                   const Kind* const& parser) {
+  const auto file = std::make_shared<std::string>();
+  flags.Value(name, "FILE", fmt::format("Not run; {} must name a built-in parser", parser_flag),
+              [file](Text text) { *file = text; });
+  const auto check = [=, &parser] {
+    if (file->empty()) return;
+    if (parser == nullptr) {
+      throw Error(
+          "{}: It names Python code, which this server cannot run. Name a built-in parser with {}.",
+          name, parser_flag);
+    }
+    LogInfo("{} is not run, since the parser that {} names is built in.", name, parser_flag);
+  };
+  flags.Then(check, {parser_flag});
 }
 
 void AddReasoningFlags(FlagSet& flags, DialectOptions& dialect) {
@@ -83,12 +113,7 @@ void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
   flags.Value("--tool-call-parser", "NAME", CallParserNames(),
               [&](Text text) { dialect.tool_call_parser = &FindCallMarkup(text); });
   flags.Toggle("--enable-auto-tool-choice", "Let the model decide whether to call a tool",
-               [&](bool on) { dialect.enable_auto_tool_choice = on; });
-  const auto require_parser = [&] {
-    if (!dialect.enable_auto_tool_choice || dialect.tool_call_parser != nullptr) return;
-    throw Error("--enable-auto-tool-choice needs --tool-call-parser.");
-  };
-  flags.Then(require_parser, {"--tool-call-parser"});
+               [&](bool on) { dialect.enable_auto_tool_choice = chat.auto_tool_choice = on; });
   flags.Value("--tool-strict-level", "NAME",
               "When a grammar binds calls: auto (if a tool is strict), function or parameter",
               [&](Text text) {
@@ -104,6 +129,16 @@ void AddToolFlags(FlagSet& flags, DialectOptions& dialect, ChatOptions& chat) {
               "enable_in_reasoning, disable_any_whitespace, disable_additional_properties",
               [&](Text text) { ReadStructuredOutputsConfig(text, dialect); });
   AddReasoningFlags(flags, dialect);
+  AddPluginFlag(flags, "--tool-parser-plugin", "--tool-call-parser", dialect.tool_call_parser);
+  AddPluginFlag(flags, "--reasoning-parser-plugin", "--reasoning-parser", dialect.reasoning_parser);
+  const std::string modes = fmt::to_string(fmt::join(TokenizerModes(), ", "));
+  flags.Value("--tokenizer-mode", "NAME", "Who writes prompts: " + modes,
+              [&chat, modes](Text text) {
+                if (std::ranges::count(TokenizerModes(), text) == 0) {
+                  throw Error("\"{}\" is not supported. Choose from {}.", text, modes);
+                }
+                chat.tokenizer_mode = text;
+              });
 }
 
 }  // namespace lockstep

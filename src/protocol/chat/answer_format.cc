@@ -9,8 +9,13 @@
 
 namespace lockstep {
 
+Field SchemaIn(const Field& format) {
+  return (format["json_schema"] ? format["json_schema"] : format)["schema"];
+}
+
 // A forced call gets the text too, since agents force only their first, and the prefix must last.
 void ExplainAnswerFormat(const Field& format, Conversation& conversation) {
+  if (format.is_object()) conversation.answer_format = format;
   std::vector<Message>& messages = conversation.messages;
   if (conversation.tools.empty() || conversation.tool_choice.mode == ToolChoice::Mode::kNone ||
       conversation.chat_template || messages.empty() || !format.is_object()) {
@@ -18,7 +23,7 @@ void ExplainAnswerFormat(const Field& format, Conversation& conversation) {
   }
   std::string text = "Once you have the results that you need, do not call again. Answer with ";
   const std::string_view type = format["type"].String().value_or("");
-  const Field schema = (format["json_schema"] ? format["json_schema"] : format)["schema"];
+  const Field schema = SchemaIn(format);
   if (type == "json_schema" && schema) {
     text += "JSON that follows this schema:\n";
     text += schema.is_string() ? schema.RequiredString() : SpacedJson(schema.json());

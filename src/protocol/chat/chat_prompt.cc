@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "checkpoint/digest.h"
+#include "protocol/chat/call_ids.h"
 #include "protocol/chat/template_probe.h"
 #include "protocol/chat/template_variables.h"
 #include "protocol/chat/tool_text.h"
@@ -68,6 +69,15 @@ void MarkToContinue(Turn& turn) {
   for (PromptText& part : turn.parts) part.quotations.clear();
 }
 
+std::optional<bool> AsksToThink(const Json& variables) {
+  std::optional<bool> asks;
+  for (const char* name : {"thinking", "enable_thinking"}) {
+    const Json value = variables.value(name, Json());
+    if (!value.is_null()) asks = asks.value_or(false) || (value != false && value != 0);
+  }
+  return asks;
+}
+
 }  // namespace
 
 ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config,
@@ -75,7 +85,7 @@ ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& co
     : tokenizer_(tokenizer),
       config_(config),
       options_(std::move(options)),
-      parsed_calls_(parsed_calls) {
+      parsed_calls_(ChooseVariant(parsed_calls, tokenizer)) {
   if (options_.chat_template) {
     config_.chat_templates = {{"default", options_.chat_template_source}};
     format_ = MakeFormat(options_.chat_template_source, options_.chat_template);
@@ -90,15 +100,22 @@ ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& co
     }
   });
   ProbeTemplates(probe);
-  if (!options_.chat_template) writer_ = FindPromptWriter(config_, tokenizer_, call_markup_);
+  if (!options_.chat_template)
+    writer_ = FindPromptWriter(options_.tokenizer_mode, config_, tokenizer_, call_markup_);
   if (writer_ != nullptr) {
-    call_markup_ = &writer_->calls();
+    writer_->Check(config_);
+    call_markup_ = &writer_->calls(config_);
     if (tokenizer_ != nullptr)
       format_.markers = FindMarkers(writer_->markers(), *tokenizer_, config_);
     LogInfo("Prompts are written in {}, as the model was trained, and not by its template.",
             writer_->name());
   } else if (!why_no_template_.empty()) {
     LogWarning("{}", why_no_template_);
+  }
+  if (call_markup_ == nullptr && parsed_calls_ == nullptr && options_.auto_tool_choice) {
+    for (const auto& [name, source] : config_.chat_templates) {
+      if (call_markup_ == nullptr) call_markup_ = GuessCallMarkup(source);
+    }
   }
   knows_deferral_ = writer_ == nullptr && TemplatesSpell("defer_loading");
   knows_effort_none_ = probe.KnowsEffortNone();
@@ -169,6 +186,9 @@ std::uint64_t ChatPrompter::digest() const {
                    options_.harmony_system_instructions};
   if (!options_.reasoning_effort_map.empty()) settings.push_back(options_.reasoning_effort_map);
   if (options_.disabled_thinking_effort) settings.push_back(*options_.disabled_thinking_effort);
+  if (writer_ != nullptr && !writer_->mode().empty()) {
+    settings.push_back({writer_->mode(), config_.tekken_version, config_.tekken_settings});
+  }
   return Digest().Add(DumpJson(settings)).value();
 }
 
@@ -194,6 +214,12 @@ ChatPrompter::Format ChatPrompter::ChooseFormat(const Conversation& conversation
   }
 }
 
+// The markup of the calls that this server reads, if it reads any.
+const CallMarkup* ChatPrompter::CallsInUse() const {
+  if (parsed_calls_ == nullptr && !options_.auto_tool_choice) return nullptr;
+  return call_markup_ != nullptr ? call_markup_ : parsed_calls_;
+}
+
 // A request's own template gets the messages as they are, since their author wrote it too.
 PromptText ChatPrompter::RenderTemplate(Conversation conversation, Json variables) const {
   const bool has_tools = !variables["tools"].is_null();
@@ -205,6 +231,7 @@ PromptText ChatPrompter::RenderTemplate(Conversation conversation, Json variable
   const bool continues = conversation.end == PromptEnd::kInsideLastMessage;
   if (continues) MarkToContinue(turns.back());
   if (adapt) {
+    if (const CallMarkup* markup = CallsInUse()) NameCallIds(*markup, turns);
     turns = FitInstructions(std::move(turns), demands_, continues);
     turns = WriteOmittedTools(std::move(turns), variables["tools"],
                               has_tools ? omitted_with_tools_ : omitted_without_tools_,
@@ -243,12 +270,16 @@ ChatPrompt ChatPrompter::Render(Conversation conversation) const {
   ChatPrompt prompt{
       .reply_role = conversation.end == PromptEnd::kOpensReply ? options_.response_role : last.role,
       .continues = conversation.end == PromptEnd::kInsideLastMessage,
-      .thinking = thinking == variables.end() || (*thinking != false && !thinking->is_null())};
+      .thinking = thinking == variables.end() || (*thinking != false && !thinking->is_null()),
+      .asks_to_think = AsksToThink(variables),
+      .needs_content = variables.value("force_nonempty_content", Json()) == true};
+  for (const Message& message : conversation.messages)
+    prompt.past_calls += Count(message.tool_calls);
   if (last.role == prompt.reply_role) prompt.opening = JoinTexts(last.content, "\n");
 
   if (writer_ != nullptr && !conversation.chat_template) {
     if (!conversation.documents.empty()) RefuseDocuments();
-    prompt.content = writer_->Write(conversation, variables, options_);
+    prompt.content = writer_->Write(conversation, variables, {options_, config_, tokenizer_});
     prompt.content.markers = format_.markers;
   } else {
     prompt.content = RenderTemplate(std::move(conversation), std::move(variables));

@@ -38,6 +38,8 @@ struct ChatOptions {
   std::map<std::string, std::string, std::less<>> reasoning_effort_map;
   // The effort of a Messages request that turns thinking off. By default, the template decides.
   std::optional<std::string> disabled_thinking_effort;
+  std::string tokenizer_mode = "auto";  // One of TokenizerModes(). It chooses who writes prompts.
+  bool auto_tool_choice = false;        // Calls are read, even if no flag names their markup.
 };
 
 struct ChatPrompt {
@@ -46,6 +48,10 @@ struct ChatPrompt {
   std::string opening;     // The text of the last message, if it has the reply's role.
   bool continues = false;  // The prompt ends inside that message.
   bool thinking = true;    // False if the template was given `enable_thinking` as false or null.
+  std::optional<bool>
+      asks_to_think;           // Whether `thinking` or `enable_thinking` is true, if either is set.
+  bool needs_content = false;  // `force_nonempty_content` is true.
+  int past_calls = 0;          // The number of calls in the conversation.
 };
 
 // Turns a conversation into a prompt. Immutable, so any thread may use it.
@@ -85,6 +91,7 @@ class ChatPrompter {
   void ProbeTemplates(const TemplateProbe& probe);
   Format ChooseFormat(const Conversation& conversation, bool has_tools) const;
   bool TemplatesSpell(std::string_view word) const;
+  const CallMarkup* CallsInUse() const;
   PromptText RenderTemplate(Conversation conversation, Json variables) const;
 
   const Tokenizer* tokenizer_;

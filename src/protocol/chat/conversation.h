@@ -52,6 +52,7 @@ struct Conversation {
   ToolChoice tool_choice;
   bool tools_restricted = false;  // The history may show tools that must not be called now.
   std::vector<Field> documents;
+  std::optional<Field> answer_format;  // The API's object for the format of the output.
 
   // These set the template's variables. The last overrides the others, but not the effort.
   std::optional<std::string_view> reasoning_effort;

@@ -152,10 +152,16 @@ MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
   const bool separate_messages = context.dialect.separate_messages();
   const bool has_constraint = options.constraint.has_value();
   const bool bound = has_constraint || BindsCalls(options);
-  const ReplyOpening opening{prompt.content, prompt.continues, prompt.thinking};
+  const ReplyOpening opening{prompt.content, prompt.continues, prompt.thinking,
+                             prompt.asks_to_think};
   // An answer that is a message of its own begins with a header, even if no reasoning precedes it.
   syntax.starts_in_answer = reasoning == nullptr || reasoning->StartsInAnswer(opening) ||
                             (start == Start::kAtAnswer && !separate_messages);
+  if (!syntax.starts_in_answer) {
+    syntax.starts_in_reasoning = reasoning->IsOpenedBy(opening);
+    syntax.reasoning_stands_in =
+        prompt.needs_content && reasoning->can_stand_in() && syntax.include_reasoning;
+  }
 
   const std::optional<int> budget = options.thinking_token_budget;
   if (budget && (reasoning == nullptr || start == Start::kAtReasoning)) {

@@ -70,9 +70,7 @@ std::optional<std::string> TemplateProbe::Prompt(std::vector<Message> messages,
 
 const CallMarkup* TemplateProbe::FindCallMarkup() const {
   const std::vector messages{Said("user", "Hi"), Called(1), Returned(1)};
-  std::string text = Prompt(messages, /*with_tools=*/true).value_or("");
-  std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
-  return DetectCallMarkup(text);
+  return DetectCallMarkup(Prompt(messages, /*with_tools=*/true).value_or(""));
 }
 
 // Some templates print a late instruction, but at the start, where it changes the cached prefix.

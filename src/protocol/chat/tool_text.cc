@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "protocol/dialects/registry.h"
+#include "protocol/dialects/shared/written_turns.h"
 
 namespace lockstep {
 namespace {
@@ -46,13 +47,8 @@ void AddToolInstructions(PromptText instructions, bool has_system_role, std::vec
 
 void MoveCallsIntoText(const CallMarkup& markup, Turn& turn) {
   if (!turn.fields.contains("tool_calls")) return;
-  std::vector<PastCall> calls;
-  for (const Json& call : turn.fields["tool_calls"]) {
-    const Json& function = call["function"];
-    calls.push_back({function["name"].get_ref<const std::string&>(), function["arguments"]});
-  }
   PromptText text = JoinParts(turn.parts);
-  text.Append(text.text.empty() ? "" : "\n").Append(markup.WriteCalls(calls));
+  text.Append(text.text.empty() ? "" : "\n").Append(markup.WriteCalls(CallsOf(turn)));
   turn.parts = {std::move(text)};
   turn.fields.erase("tool_calls");
 }

@@ -52,8 +52,7 @@ ToolUse ChooseToolUse(std::span<const ToolDefinition> tools, const ToolChoice& c
   if (tools.empty()) choice_field.Refuse("needs `tools`.");
   if (use.choice == Choice::kAuto && !dialect.auto_tool_choice) {
     choice_field.Refuse(
-        "is \"auto\", which needs a server started with --enable-auto-tool-choice and "
-        "--tool-call-parser.");
+        "is \"auto\", which needs a server started with --enable-auto-tool-choice.");
   }
 
   const bool named = use.choice == Choice::kNamed;

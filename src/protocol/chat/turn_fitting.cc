@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "checkpoint/digest.h"
+#include "protocol/chat/call_ids.h"
 
 namespace lockstep {
 namespace {
@@ -102,13 +102,7 @@ void AddMissingTurns(const Turn& next, const TemplateDemands& demands, std::vect
   }
 }
 
-// A call and its result get the same id, since it is a hash of the one that they shared.
-void ShortenCallId(Json& id) {
-  constexpr std::size_t kLength = 9;
-  const std::string given = id.is_string() ? id.get<std::string>() : "";
-  if (given.size() == kLength) return;
-  id = fmt::format("{:016x}", Digest().Add(given).value()).substr(0, kLength);
-}
+void ShortenCallId(Json& id) { id = ShortCallId(id.is_string() ? id.get<std::string>() : ""); }
 
 void ShortenCallIds(Turn& turn) {
   if (turn.role == "tool") ShortenCallId(turn.fields["tool_call_id"]);

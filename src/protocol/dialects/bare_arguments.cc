@@ -36,7 +36,7 @@ class BareArgumentsMarkup final : public CallMarkup {
  public:
   BareArgumentsMarkup() : CallMarkup({}) {}
 
-  bool IsShownIn(std::string_view /*prompt*/) const override { return false; }
+  bool IsShownIn(const ShownCall& /*prompt*/) const override { return false; }
 
   std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& syntax,
                                            PartSink& next) const override {

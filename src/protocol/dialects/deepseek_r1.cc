@@ -6,7 +6,7 @@
 namespace lockstep {
 
 const ReasoningMarkup& DeepSeekR1Reasoning() {
-  static const TaggedReasoning markup(/*id=*/2, {"deepseek_r1"},
+  static const TaggedReasoning markup({.id = 2, .names = {"deepseek_r1"}},
                                       {.open = "<think>", .close = "</think>"});
   return markup;
 }

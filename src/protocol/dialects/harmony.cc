@@ -7,7 +7,6 @@
 
 #include "protocol/dialects/harmony.h"
 
-#include <array>
 #include <string>
 #include <utility>
 
@@ -16,140 +15,48 @@
 #include "protocol/dialects/harmony_prompt.h"
 #include "protocol/dialects/harmony_tools.h"
 #include "protocol/dialects/registry.h"
+#include "protocol/dialects/shared/separate_messages.h"
 #include "protocol/dialects/shared/structural_tag.h"
-#include "protocol/parsers/json_text.h"
-#include "protocol/parsers/marker_scanner.h"
 #include "text/tokenizer.h"
 
 namespace lockstep {
 namespace {
 
-constexpr std::string_view kRecipient = " to=";
 constexpr std::string_view kFunctions = "functions.";
 constexpr std::string_view kAnswerHeader = "<|channel|>final<|message|>";
-constexpr std::array kReplyMarkers{harmony::kStart,   harmony::kChannel, harmony::kConstrain,
-                                   harmony::kMessage, harmony::kEnd,     harmony::kCall,
-                                   harmony::kReturn};
 
-std::string_view WordAfter(std::string_view label, std::string_view header) {
-  const std::size_t at = header.find(label);
-  if (at == std::string_view::npos) return {};
-  header.remove_prefix(at + label.size());
-  return header.substr(0, header.find_first_of(" \n<"));
-}
-
-class HarmonyParser final : public OutputParser {
+class HarmonyParser final : public SeparateMessageParser {
  public:
   HarmonyParser(const OutputSyntax& syntax, PartSink& next)
-      : OutputParser(next),
+      : SeparateMessageParser({.headers = {harmony::kStart, harmony::kChannel},
+                               .body = harmony::kMessage,
+                               .ends = {harmony::kEnd, harmony::kCall, harmony::kReturn},
+                               .others = {harmony::kConstrain}},
+                              syntax, next),
         offered_(syntax.types.get()),
-        reads_calls_(syntax.calls == &HarmonyCalls() || syntax.other_calls == &HarmonyCalls()),
-        state_(syntax.starts_in_answer ? State::kBeforeAnswer : State::kOpening) {}
-
-  void Flush() override { TakeText(scanner_.Release()); }
-  bool reasoning() const override { return state_ == State::kReasoning; }
-  std::vector<std::string_view> markers() const override {
-    return {kReplyMarkers.begin(), kReplyMarkers.end()};
-  }
+        reads_calls_(syntax.calls == &HarmonyCalls() || syntax.other_calls == &HarmonyCalls()) {}
 
  private:
-  enum class State {
-    kOpening,
-    kHeader,
-    kReasoning,
-    kContent,
-    kBeforeAnswer,
-    kJsonAnswer,
-    kBeforeCall,
-    kCall,
-    kAfterCall
-  };
-
-  void Take(char byte) override {
-    if (state_ == State::kBeforeAnswer) {
-      state_ = byte == '{' || byte == '[' || byte == '"' ? State::kJsonAnswer : State::kContent;
-    }
-    if (state_ == State::kJsonAnswer && TakeJsonAnswer(byte)) return;
-    if (state_ == State::kBeforeCall && IsBlank(byte)) return;
-    if ((state_ == State::kBeforeCall || state_ == State::kCall) && TakeArguments(byte)) return;
-    const auto [text, found] = scanner_.Take(byte, kReplyMarkers);
-    found.empty() ? TakeText(text) : TakeMarker(found);
-  }
-
-  // A schema lets a string spell a marker, which is then text. Returns false if `byte` is not part
-  // of the JSON.
-  bool TakeJsonAnswer(char byte) {
-    const CallStep step = json_.Take(byte);
-    if (step != CallStep::kMore) state_ = State::kContent;
-    if (step != CallStep::kForeign) Emit(Part::kContent, {&byte, 1});
-    return step != CallStep::kForeign;
-  }
-
-  // Returns false if `byte` is not part of the arguments.
-  bool TakeArguments(char byte) {
-    const CallStep step = json_.Take(byte);
-    state_ = step == CallStep::kMore ? State::kCall : State::kAfterCall;
-    if (step == CallStep::kForeign) return false;
-    Emit(Part::kArguments, {&byte, 1});
-    if (step == CallStep::kLast) next().Put(Part::kCallEnd, "");
-    return true;
-  }
-
-  void TakeText(std::string_view text) {
-    if (state_ == State::kReasoning) Emit(Part::kReasoning, text);
-    if (state_ == State::kContent) Emit(Part::kContent, text);
-    if (state_ > State::kHeader) return;
-    header_ += text;
-    if (state_ == State::kHeader || kRecipient.starts_with(header_)) return;
-    // An output that has no header at all should not vanish.
-    state_ = header_.starts_with(kRecipient) ? State::kHeader : State::kContent;
-    if (state_ == State::kContent) Emit(Part::kContent, std::exchange(header_, {}));
-  }
-
-  void TakeMarker(std::string_view found) {
-    const bool ends =
-        found == harmony::kEnd || found == harmony::kCall || found == harmony::kReturn;
-    const bool opens = found == harmony::kStart || found == harmony::kChannel;
-    // A new header does not end reasoning, because a grammar that follows it waits for <|end|>.
-    if (ends || (opens && state_ > State::kReasoning)) {
-      state_ = State::kHeader;
-      header_.clear();
-    }
-    if (state_ > State::kHeader) return;
-    if (found == harmony::kMessage) return BeginBody();
-    state_ = State::kHeader;
-    header_ += found;
-  }
-
-  void BeginBody() {
-    json_ = {};
-    const std::string_view recipient = WordAfter(kRecipient, header_);
+  Body ReadHeader(std::string_view header) override {
+    const std::string_view recipient = WordAfter(kRecipient, header);
     // The model sometimes leaves the namespace off the name of an offered function.
     const bool prefixed = recipient.starts_with(kFunctions) && recipient != kFunctions;
     const bool to_function =
         prefixed || (recipient != "assistant" && offered_ != nullptr && offered_->Has(recipient));
     if (to_function && reads_calls_) {
       Emit(Part::kCallName, recipient.substr(prefixed ? kFunctions.size() : 0));
-      state_ = State::kBeforeCall;
-      return;
+      return Body::kArguments;
     }
     // A message to a built-in tool, which nobody here runs, is part of the model's thinking.
-    const std::string_view channel = WordAfter(harmony::kChannel, header_);
-    const bool thinks =
-        channel == "analysis" || (!to_function && !recipient.empty() && recipient != "assistant");
-    state_ = thinks ? State::kReasoning : State::kContent;
-    if (std::exchange(thinks ? had_reasoning_ : had_content_, true)) TakeText("\n");
-    if (!thinks && channel == "final") state_ = State::kBeforeAnswer;
+    const std::string_view channel = WordAfter(harmony::kChannel, header);
+    if (channel == "analysis" || (!to_function && !recipient.empty() && recipient != "assistant")) {
+      return Body::kReasoning;
+    }
+    return channel == "final" ? Body::kAnswer : Body::kContent;
   }
 
   const ParameterTypes* offered_;  // Null if no function is offered.
   bool reads_calls_;
-  State state_;
-  MarkerScanner scanner_;
-  JsonValueScanner json_;
-  std::string header_;
-  bool had_reasoning_ = false;
-  bool had_content_ = false;
 };
 
 class HarmonyReasoningMarkup final : public ReasoningMarkup {
@@ -167,21 +74,10 @@ class HarmonyReasoningMarkup final : public ReasoningMarkup {
     return constraint.find("channel") != std::string_view::npos;
   }
 
-  // The headers are forced, because a model that chose among their many spellings could avoid the
-  // marker that a gate waits for.
   std::vector<ReasoningGate> Gates(const GateOptions& options, const OutputSyntax& /*syntax*/,
                                    const Tokenizer& tokenizer) const override {
-    const auto forced = [&](std::string_view text) {
-      return ReasoningGate{.end = tokenizer.Encode(text, false), .budget = 0};
-    };
-    std::vector<ReasoningGate> gates;
-    if (options.reasons) {
-      gates = {forced("<|channel|>analysis<|message|>"),
-               {.end = tokenizer.Encode(harmony::kEnd, false), .budget = options.budget},
-               forced("<|start|>assistant")};
-    }
-    if (options.binds_text) gates.push_back(forced(kAnswerHeader));
-    return gates;
+    return MessageGates("<|channel|>analysis<|message|>", harmony::kEnd, kAnswerHeader, options,
+                        tokenizer);
   }
 
   std::vector<std::string_view> stop_markers() const override {
@@ -195,8 +91,8 @@ class HarmonyCallMarkup final : public CallMarkup {
  public:
   HarmonyCallMarkup() : CallMarkup({.id = 4, .names = {"openai"}}) {}
 
-  bool IsShownIn(std::string_view prompt) const override {
-    return prompt.find("to=functions.probe_call1") != std::string_view::npos;
+  bool IsShownIn(const ShownCall& prompt) const override {
+    return prompt.Has("to=functions.probe_call1");
   }
 
   // The stage for reasoning reads all messages, calls included.
@@ -260,7 +156,9 @@ class HarmonyPromptWriter final : public PromptWriter {
     return !writes_other && tokenizer != nullptr && tokenizer->Find(harmony::kChannel);
   }
 
-  const CallMarkup& calls() const override { return HarmonyCalls(); }
+  const CallMarkup& calls(const TokenizerConfig& /*config*/) const override {
+    return HarmonyCalls();
+  }
 
   std::string_view markers() const override {
     return "<|start|><|channel|><|constrain|><|message|><|end|><|call|><|return|>"
@@ -268,8 +166,9 @@ class HarmonyPromptWriter final : public PromptWriter {
   }
 
   PromptText Write(const Conversation& conversation, const Json& variables,
-                   const ChatOptions& options) const override {
-    return WriteHarmony(conversation, Field(variables), options.harmony_system_instructions);
+                   const PromptSetting& setting) const override {
+    return WriteHarmony(conversation, Field(variables),
+                        setting.options.harmony_system_instructions);
   }
 };
 

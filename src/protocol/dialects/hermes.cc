@@ -25,10 +25,10 @@ class HermesMarkup final : public TaggedCalls {
                     {.open = kOpen,
                      .close = kClose,
                      .body_starts = {"{", "["},
-                     .body_markers = XmlCallReader::Markers()}) {}
+                     .body_markers = kQwenXmlTags.Markers()}) {}
 
-  bool IsShownIn(std::string_view prompt) const override {
-    return prompt.find(R"(<tool_call>{"name":"probe_call1")") != std::string_view::npos;
+  bool IsShownIn(const ShownCall& prompt) const override {
+    return prompt.Has(R"(<tool_call>{"name":"probe_call1")");
   }
 
   std::unique_ptr<CallReader> ReadBody(std::string opening, const OutputSyntax& /*syntax*/,

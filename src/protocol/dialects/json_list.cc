@@ -13,7 +13,7 @@ class JsonListMarkup final : public CallMarkup {
  public:
   JsonListMarkup() : CallMarkup({}, {.open = "[", .separator = ", ", .close = "]"}) {}
 
-  bool IsShownIn(std::string_view /*prompt*/) const override { return false; }
+  bool IsShownIn(const ShownCall& /*prompt*/) const override { return false; }
 
   std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& /*syntax*/,
                                            PartSink& next) const override {

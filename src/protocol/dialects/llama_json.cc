@@ -19,8 +19,8 @@ class LlamaJsonMarkup final : public CallMarkup {
   LlamaJsonMarkup()
       : CallMarkup({.id = 3, .names = {"llama3_json", "llama4_json"}}, {.separator = "; "}) {}
 
-  bool IsShownIn(std::string_view prompt) const override {
-    return prompt.find(R"({"name":"probe_call1","parameters")") != std::string_view::npos;
+  bool IsShownIn(const ShownCall& prompt) const override {
+    return prompt.Has(R"({"name":"probe_call1","parameters")");
   }
 
   std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& /*syntax*/,

@@ -5,6 +5,10 @@
 
 namespace lockstep {
 
+ShownCall::ShownCall(std::string_view prompt) : prompt_(prompt), bare_(prompt) {
+  std::erase_if(bare_, [](char c) { return c == ' ' || c == '\n'; });
+}
+
 std::string PastCall::ToJson(const char* arguments_key) const {
   return SpacedJson({{"name", name}, {arguments_key, arguments}});
 }

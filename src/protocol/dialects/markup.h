@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,8 +16,9 @@
 #include "text/prompt_text.h"
 
 // A markup is the way in which a model sets its tool calls or its reasoning apart from its answer.
-// Each has one file in this folder, which holds all that is known of it, and registry.h lists them.
-// Markups are immutable singletons, so any thread may use one and its address identifies it.
+// Each family has one file in this folder, which holds all that is known of it, and registry.h
+// lists them. Markups are immutable singletons, so any thread may use one and its address
+// identifies it.
 namespace lockstep {
 
 class Tokenizer;
@@ -30,6 +32,12 @@ struct MarkupInfo {
   // Tags that a user's text must not produce as tokens, even if the chat template never spells
   // them.
   std::vector<std::string_view> guarded_tags;
+  // Markups of one family are variants, between which the model decides and not the flag. A variant
+  // is chosen if the template shows it, or else if the vocabulary has its `token`.
+  std::string_view family;
+  std::string_view token;
+  // A template that writes no call still suggests this markup if its source has all of these.
+  std::vector<std::string_view> hints;
 };
 
 class Markup {
@@ -69,6 +77,20 @@ struct PastCall {
   const Json& arguments;
 };
 
+// What a chat template makes of a call of `probe_call1` whose argument `a` is "probe_value1".
+class ShownCall {
+ public:
+  explicit ShownCall(std::string_view prompt);
+
+  // Whether the prompt holds `text`, once its own spaces and newlines are removed.
+  bool Has(std::string_view text) const { return bare_.find(text) != std::string::npos; }
+  bool HasExactly(std::string_view text) const { return prompt_.find(text) != std::string::npos; }
+
+ private:
+  std::string prompt_;
+  std::string bare_;
+};
+
 // The text that stands around and between the calls of one message.
 struct CallList {
   std::string_view open;
@@ -80,9 +102,8 @@ class CallMarkup : public Markup {
  public:
   explicit CallMarkup(MarkupInfo info, CallList list = {}) : Markup(std::move(info)), list_(list) {}
 
-  // Whether a chat template writes this markup. `prompt` is what the template makes of a call of
-  // `probe_call1` whose argument `a` is "probe_value1", with all spaces and newlines removed.
-  virtual bool IsShownIn(std::string_view prompt) const = 0;
+  // Whether a chat template writes this markup.
+  virtual bool IsShownIn(const ShownCall& prompt) const = 0;
 
   // The grammar of an answer, as the format of a structural tag: see shared/structural_tag.h. The
   // parser must read each text that it allows as complete calls. Throws RequestError.
@@ -98,6 +119,19 @@ class CallMarkup : public Markup {
 
   // The tag that opens a call anywhere in an answer. Without one, calls stand only at its start.
   virtual std::string_view opening_tag() const { return {}; }
+
+  // The tag that ends calls. It reaches the parser even if it is the token that stops the reply.
+  virtual std::string_view closing_tag() const { return {}; }
+
+  // The id of a new call, if the model expects ids of a certain form. `earlier` counts the
+  // conversation's calls before it.
+  virtual std::optional<std::string> NewCallId(std::string_view /*name*/, int /*earlier*/) const {
+    return std::nullopt;
+  }
+
+  // Set if the model reads a function's name from its call's id. It begins each id, and
+  // NewCallId() replaces any other in a prompt.
+  virtual std::string_view id_prefix() const { return {}; }
 
   // The markup of reasoning that these calls cannot be read without, if there is one.
   virtual const ReasoningMarkup* reasoning() const { return nullptr; }
@@ -120,6 +154,8 @@ struct ReplyOpening {
   const PromptText& prompt;
   bool continues = false;  // The prompt ends inside the message that the reply goes on with.
   bool thinking = true;    // The request did not turn reasoning off by `enable_thinking`.
+  // Whether `thinking` or `enable_thinking` is true, if the request sets either.
+  std::optional<bool> asks_to_think;
 };
 
 // What comes before an answer that a grammar binds, or that follows a budget of reasoning.
@@ -135,6 +171,12 @@ class ReasoningMarkup : public Markup {
 
   // Whether the prompt leaves the reply no room for reasoning.
   virtual bool StartsInAnswer(const ReplyOpening& opening) const = 0;
+
+  // Whether the prompt ends inside reasoning, so that the reply need not open it.
+  virtual bool IsOpenedBy(const ReplyOpening& /*opening*/) const { return false; }
+
+  // Whether `force_nonempty_content` makes the reasoning stand in for a missing answer.
+  virtual bool can_stand_in() const { return false; }
 
   // The reasoning that the prompt has begun and the reply goes on with. The reply must not start
   // in its answer.

@@ -7,9 +7,11 @@
 namespace lockstep {
 
 const ReasoningMarkup& Qwen3Reasoning() {
-  static const TaggedReasoning markup(
-      /*id=*/1, {"qwen3"},
-      {.open = "<think>", .close = "</think>", .ended_by_call = true, .can_be_turned_off = true});
+  static const TaggedReasoning markup({.id = 1, .names = {"qwen3"}},
+                                      {.open = "<think>",
+                                       .close = "</think>",
+                                       .when = TaggedReasoning::When::kUnlessDisabled,
+                                       .ended_by_call = true});
   return markup;
 }
 

@@ -1,4 +1,4 @@
-// The calls of Qwen3-Coder and Qwen3.5:
+// The calls of Qwen3-Coder, Qwen3.5 and Qwen4:
 //
 //   <tool_call>\n<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>\n</tool_call>
 
@@ -15,22 +15,26 @@ namespace {
 
 class QwenXmlMarkup final : public TaggedCalls {
  public:
-  QwenXmlMarkup()
-      : TaggedCalls(
-            {.id = 2, .names = {"qwen3_coder", "qwen3_xml"}, .guarded_tags = {kOpen, kClose}},
-            {.open = kOpen,
-             .close = kClose,
-             .body_starts = {XmlCallReader::kFunction},
-             .open_is_optional = true,
-             .body_markers = XmlCallReader::Markers()}) {}
+  QwenXmlMarkup(int id, std::vector<std::string_view> names, bool open_is_optional, CallList list)
+      : TaggedCalls({.id = id,
+                     .names = std::move(names),
+                     .guarded_tags = {kOpen, kClose},
+                     .family = "qwen_xml"},
+                    {.open = kOpen,
+                     .close = kClose,
+                     .body_starts = {kQwenXmlTags.function},
+                     .open_is_optional = open_is_optional,
+                     .body_markers = kQwenXmlTags.Markers()},
+                    list) {}
 
-  bool IsShownIn(std::string_view prompt) const override {
-    return prompt.find("<function=probe_call1><parameter=a>") != std::string_view::npos;
+  bool IsShownIn(const ShownCall& prompt) const override {
+    return prompt.Has("<function=probe_call1><parameter=a>");
   }
 
   std::unique_ptr<CallReader> ReadBody(std::string opening, const OutputSyntax& syntax,
                                        PartSink& out) const override {
-    return std::make_unique<XmlCallReader>(std::move(opening), kClose, *syntax.types, out);
+    return std::make_unique<XmlCallReader>(std::move(opening), kQwenXmlTags, kClose, *syntax.types,
+                                           out);
   }
 
  private:
@@ -64,7 +68,15 @@ class QwenXmlMarkup final : public TaggedCalls {
 }  // namespace
 
 const CallMarkup& QwenXmlCalls() {
-  static const QwenXmlMarkup markup;
+  static const QwenXmlMarkup markup(/*id=*/2, {"qwen3_coder", "qwen3_xml"},
+                                    /*open_is_optional=*/true, {});
+  return markup;
+}
+
+// Qwen4 opens each call with its token, so a function's tag without that is text.
+const CallMarkup& Qwen4Calls() {
+  static const QwenXmlMarkup markup(/*id=*/21, {"qwen4"}, /*open_is_optional=*/false,
+                                    {.separator = ""});
   return markup;
 }
 

@@ -6,22 +6,29 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "text/tokenizer.h"
 
 namespace lockstep {
 namespace {
 
 // Detection tries these in order, so a markup stands before any that its text contains.
 constexpr std::array kCallMarkups{
-    &HarmonyCalls, &QwenXmlCalls, &HermesCalls, &LlamaJsonCalls, &PythonicCalls,
+    &HarmonyCalls,    &QwenXmlCalls,      &HermesCalls,      &LlamaJsonCalls, &PythonicCalls,
+    &Glm45Calls,      &Glm47Calls,        &Hy3PreviewCalls,  &Hy3Calls,       &Lfm2Calls,
+    &Gemma4Calls,     &MistralListCalls,  &MistralCalls,     &KimiK2Calls,    &MiniMaxM2Calls,
+    &DeepSeekV3Calls, &DeepSeekV31Calls,  &DeepSeekV32Calls, &MiniCpm5Calls,  &MuseGlimmerCalls,
+    &Qwen4Calls,      &NemotronJsonCalls, &Phi4MiniCalls,    &GraniteCalls,
 };
 
 constexpr std::array kReasoningMarkups{
-    &DeepSeekR1Reasoning,
-    &HarmonyReasoning,
-    &Qwen3Reasoning,
+    &DeepSeekR1Reasoning, &DeepSeekV3Reasoning, &Gemma4Reasoning,      &GlmReasoning,
+    &GraniteReasoning,    &HarmonyReasoning,    &Hy3PreviewReasoning,  &Hy3Reasoning,
+    &MiniMaxM2Reasoning,  &MistralReasoning,    &MistralTextReasoning, &MuseGlimmerReasoning,
+    &NemotronReasoning,   &Qwen3Reasoning,
 };
 
-constexpr std::array kPromptWriters{&HarmonyPrompts};
+constexpr std::array kPromptWriters{&HarmonyPrompts, &DeepSeekV32Prompts, &MistralPrompts,
+                                    &Qwen4Prompts};
 
 template <typename Kind, std::size_t kCount>
 std::vector<const Kind*> SortedById(const std::array<const Kind& (*)(), kCount>& listed) {
@@ -38,6 +45,8 @@ std::string ParserNames(const std::vector<const Kind*>& markups) {
   for (const Kind* markup : markups) {
     names.insert(names.end(), markup->info().names.begin(), markup->info().names.end());
   }
+  std::ranges::sort(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
@@ -47,6 +56,19 @@ const Kind& FindByName(const std::vector<const Kind*>& markups, std::string_view
     if (std::ranges::count(markup->info().names, name) > 0) return *markup;
   }
   throw Error("\"{}\" is not supported. Choose from {}.", name, ParserNames(markups));
+}
+
+template <typename Kind>
+const Kind* FindVariant(const std::vector<const Kind*>& markups, const Kind* given,
+                        const Tokenizer* tokenizer) {
+  if (given == nullptr || tokenizer == nullptr) return given;
+  for (const Kind* markup : markups) {
+    const MarkupInfo& info = markup->info();
+    if (!info.token.empty() && info.family == given->info().family && tokenizer->Find(info.token)) {
+      return markup;
+    }
+  }
+  return given;
 }
 
 }  // namespace
@@ -63,17 +85,50 @@ const ReasoningMarkup& FindReasoningMarkup(std::string_view name) {
   return FindByName(ReasoningMarkups(), name);
 }
 
+const CallMarkup* ChooseVariant(const CallMarkup* markup, const Tokenizer* tokenizer) {
+  return FindVariant(CallMarkups(), markup, tokenizer);
+}
+
+const ReasoningMarkup* ChooseVariant(const ReasoningMarkup* markup, const Tokenizer* tokenizer) {
+  return FindVariant(ReasoningMarkups(), markup, tokenizer);
+}
+
 const CallMarkup* DetectCallMarkup(std::string_view prompt) {
+  const ShownCall shown(prompt);
   for (const auto get : kCallMarkups) {
-    if (get().IsShownIn(prompt)) return &get();
+    if (get().IsShownIn(shown)) return &get();
   }
   return nullptr;
 }
 
-const PromptWriter* FindPromptWriter(const TokenizerConfig& config, const Tokenizer* tokenizer,
-                                     const CallMarkup* templated) {
+const CallMarkup* GuessCallMarkup(std::string_view source) {
+  const auto is_spelt = [&](std::string_view hint) {
+    return source.find(hint) != std::string_view::npos;
+  };
+  for (const auto get : kCallMarkups) {
+    const std::vector<std::string_view>& hints = get().info().hints;
+    if (!hints.empty() && std::ranges::all_of(hints, is_spelt)) return &get();
+  }
+  return nullptr;
+}
+
+// vLLM's glm5_next renders the model's template, as hf does.
+std::vector<std::string_view> TokenizerModes() {
+  std::vector<std::string_view> modes{"auto", "hf", "slow", "glm5_next"};
   for (const auto get : kPromptWriters) {
-    if (get().Suits(config, tokenizer, templated)) return &get();
+    if (!get().mode().empty()) modes.push_back(get().mode());
+  }
+  return modes;
+}
+
+const PromptWriter* FindPromptWriter(std::string_view mode, const TokenizerConfig& config,
+                                     const Tokenizer* tokenizer, const CallMarkup* templated) {
+  for (const auto get : kPromptWriters) {
+    if (!mode.empty() && get().mode() == mode) return &get();
+  }
+  for (const auto get : kPromptWriters) {
+    const bool may_suit = mode == "auto" || get().mode().empty();
+    if (may_suit && get().Suits(config, tokenizer, templated)) return &get();
   }
   return nullptr;
 }

@@ -107,7 +107,8 @@ void HideOutputTokens(OpenAiReplyOptions& reply) {
 // Adds what the reply shows of `chat` to `shown`. `bytes` counts such text over all choices.
 void Show(const PreparedChat& chat, const Field& body, const OpenAiReplyOptions& reply,
           ChatReplyOptions& shown, std::int64_t& bytes) {
-  ShownConversation conversation{.role = chat.prompt.reply_role};
+  ShownConversation conversation{.role = chat.prompt.reply_role,
+                                 .past_calls = chat.prompt.past_calls};
   if (reply.echo) conversation.echo = chat.prompt.opening;
   bytes += std::ssize(conversation.echo) * chat.spec.n;
   CheckEchoSize(bytes);
@@ -119,6 +120,7 @@ void Show(const PreparedChat& chat, const Field& body, const OpenAiReplyOptions&
   shown.conversations.push_back(std::move(conversation));
   shown.named_tool = chat.named_tool;
   shown.custom_tools = chat.custom_tools;
+  shown.call_markup = chat.rules.syntax.calls;
 }
 
 std::vector<Field> ListConversations(const Field& body, const ApiContext& context) {

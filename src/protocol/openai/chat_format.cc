@@ -34,7 +34,7 @@ class ChatFormat final : public OpenAiFormat {
   // A text is kept once, and is copied into the reply.
   std::int64_t request_bytes() const override {
     std::int64_t bytes = OpenAiFormat::request_bytes();
-    for (const auto& [role, echo, prompt_text] : chat_.conversations) {
+    for (const auto& [role, echo, prompt_text, past_calls] : chat_.conversations) {
       bytes += 2 * (std::ssize(echo) + (prompt_text ? std::ssize(*prompt_text) : 0));
     }
     return bytes;
@@ -51,10 +51,11 @@ class ChatFormat final : public OpenAiFormat {
     json.Key(stream ? "delta" : "message").Object([&] {
       if (delta.first) json.Key("role").String(conversation.role);
       const std::set<std::string>& custom = chat_.custom_tools;
-      if (!stream) return WriteMessage(conversation.echo, delta.pieces, custom, json);
-      if (custom.empty()) return WriteMessageDelta(delta.pieces, custom, json);
+      const CallStyle style{custom, chat_.call_markup, conversation.past_calls};
+      if (!stream) return WriteMessage(conversation.echo, delta.pieces, style, json);
+      if (custom.empty()) return WriteMessageDelta(delta.pieces, style, json);
       const bool last = delta.update.finish.has_value();
-      WriteMessageDelta(held_calls_[delta.index].Pass(delta.pieces, custom, last), custom, json);
+      WriteMessageDelta(held_calls_[delta.index].Pass(delta.pieces, custom, last), style, json);
     });
     if (chat_.batch && delta.first) WritePrompt(delta, json);
     json.Key("logprobs");

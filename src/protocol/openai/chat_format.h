@@ -17,6 +17,7 @@ struct ShownConversation {
   std::string role;                        // Of the reply.
   std::string echo;                        // The text that goes before the reply's content.
   std::optional<std::string> prompt_text;  // Set if it was asked for.
+  int past_calls = 0;
 };
 
 // What a chat completion needs to know beyond what a completion does.
@@ -24,6 +25,7 @@ struct ChatReplyOptions {
   std::vector<ShownConversation> conversations;  // One for each prompt.
   bool named_tool = false;             // The client chose the function that is to be called.
   std::set<std::string> custom_tools;  // The names of the tools that take free text.
+  const CallMarkup* call_markup = nullptr;
   // In a batch, the members that describe a prompt are in each choice, and not at the top level.
   bool batch = false;
 };

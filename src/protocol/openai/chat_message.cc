@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "protocol/chat/custom_tools.h"
+#include "protocol/dialects/markup.h"
 #include "protocol/replies/request_id.h"
 
 namespace lockstep {
@@ -44,14 +45,17 @@ void WriteReasoning(std::string_view text, JsonWriter& json) {
   }
 }
 
-void WriteCalls(std::span<const Call> calls, const std::set<std::string>& custom_tools,
-                bool indexed, JsonWriter& json) {
+void WriteCalls(std::span<const Call> calls, const CallStyle& style, bool indexed,
+                JsonWriter& json) {
   const auto write = [&](const Call& call) {
     if (indexed) json.Key("index").Int(call.index);
-    const bool custom = custom_tools.contains(call.name);
+    const bool custom = style.custom_tools.contains(call.name);
     const char* type = custom ? "custom" : "function";
     if (!call.name.empty()) {
-      json.Key("id").String("chatcmpl-tool-" + MakeRequestId(""));
+      const auto own = style.markup != nullptr
+                           ? style.markup->NewCallId(call.name, style.past_calls + call.index)
+                           : std::nullopt;
+      json.Key("id").String(own ? *own : "chatcmpl-tool-" + MakeRequestId(""));
       json.Key("type").String(type);
     }
     json.Key(type).Object([&] {
@@ -69,21 +73,21 @@ void WriteCalls(std::span<const Call> calls, const std::set<std::string>& custom
 }  // namespace
 
 void WriteMessage(std::string_view echo, std::span<const MessagePiece> pieces,
-                  const std::set<std::string>& custom_tools, JsonWriter& json) {
+                  const CallStyle& style, JsonWriter& json) {
   JoinedPieces message(pieces);
   message.content.insert(0, echo);
   json.Key("content");
   message.has_content() ? json.String(message.content) : json.Null();
   WriteReasoning(message.reasoning, json);
-  WriteCalls(message.calls, custom_tools, /*indexed=*/false, json);
+  WriteCalls(message.calls, style, /*indexed=*/false, json);
 }
 
-void WriteMessageDelta(std::span<const MessagePiece> pieces,
-                       const std::set<std::string>& custom_tools, JsonWriter& json) {
+void WriteMessageDelta(std::span<const MessagePiece> pieces, const CallStyle& style,
+                       JsonWriter& json) {
   const JoinedPieces message(pieces);
   if (message.has_content()) json.Key("content").String(message.content);
   if (!message.reasoning.empty()) WriteReasoning(message.reasoning, json);
-  WriteCalls(message.calls, custom_tools, /*indexed=*/true, json);
+  WriteCalls(message.calls, style, /*indexed=*/true, json);
 }
 
 std::vector<MessagePiece> CustomCallBuffer::Pass(std::span<const MessagePiece> pieces,

@@ -37,7 +37,7 @@ void MessageParser::AppendReasoning(std::string_view text) {
 
 void MessageParser::Finish() {
   for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) (*stage)->Flush();
-  if (calls_ == 0) Keep(Part::kContent, std::exchange(blanks_, {}));
+  if (calls_ == 0) Keep(Part::kContent, std::exchange(blanks_, {}) + std::exchange(stand_in_, {}));
 }
 
 std::vector<MessagePiece> MessageParser::TakePieces() { return std::exchange(pieces_, {}); }
@@ -55,8 +55,10 @@ void MessageParser::Put(Part part, std::string_view text) {
   switch (part) {
     case Part::kReasoning:
       if (syntax_.include_reasoning) Keep(part, text);
+      if (syntax_.reasoning_stands_in) stand_in_ += text;
       return;
     case Part::kContent:
+      if (!IsBlank(text)) stand_in_.clear();
       blanks_ += text;
       in_prose_ = in_prose_ || !IsBlank(text) || syntax_.calls == nullptr;
       if (in_prose_) Keep(part, std::exchange(blanks_, {}));

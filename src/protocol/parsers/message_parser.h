@@ -54,6 +54,7 @@ class MessageParser final : private PartSink {
   std::vector<MessagePiece> pieces_;
   std::string blanks_;     // Content since the start or the last call, while it is all blank.
   bool in_prose_ = false;  // That content has had a visible character.
+  std::string stand_in_;   // The reasoning, while it may have to stand in for the content.
   int calls_ = 0;
   int calls_ended_ = 0;
   bool dropping_calls_ = false;

@@ -77,6 +77,12 @@ class CallReader {
   virtual bool Finish() = 0;
 };
 
+// Whether `byte` can be part of a function's name where a markup writes that without escapes.
+constexpr bool IsBareNameByte(char byte) {
+  return static_cast<unsigned char>(byte) > ' ' &&
+         std::string_view("<>\"'`{[").find(byte) == std::string_view::npos;
+}
+
 constexpr bool IsBlank(char byte) { return kBlanks.find(byte) != std::string_view::npos; }
 constexpr bool IsBlank(std::string_view text) {
   return text.find_first_not_of(kBlanks) == std::string_view::npos;

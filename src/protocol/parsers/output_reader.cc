@@ -4,6 +4,8 @@
 #include <utility>
 #include <variant>
 
+#include "protocol/dialects/markup.h"
+
 namespace lockstep {
 namespace {
 
@@ -19,6 +21,7 @@ OutputReader::OutputReader(OutputSyntax syntax, const Vocabulary& vocabulary,
     : vocabulary_(vocabulary),
       skip_special_tokens_(skip_special_tokens),
       reasoning_ends_by_token_(syntax.reasoning_ends_by_token),
+      closing_tag_(syntax.calls != nullptr ? syntax.calls->closing_tag() : ""),
       detokenizer_(vocabulary, skip_special_tokens),
       parser_(std::move(syntax)),
       markers_(parser_.Markers()) {}
@@ -27,7 +30,11 @@ void OutputReader::Feed(TokenId token, std::string_view text) {
   const std::string_view spelling = vocabulary_.Bytes(token);
   const bool is_marker = std::ranges::count(markers_, spelling) > 0;
   const bool was_reasoning = parser_.reasoning();
-  if (is_marker && skip_special_tokens_ && vocabulary_.IsSpecial(token)) {
+  const auto holds_token = [&](std::string_view marker) {
+    return marker.find(spelling) != std::string_view::npos;
+  };
+  if (skip_special_tokens_ && vocabulary_.IsSpecial(token) && !spelling.empty() &&
+      std::ranges::any_of(markers_, holds_token)) {
     parser_.Append(spelling);
   } else if (!is_marker && was_reasoning && reasoning_ends_by_token_) {
     parser_.AppendReasoning(text);
@@ -43,7 +50,11 @@ std::vector<MessagePiece> OutputReader::Read(const Update& update) {
     detokenizer_.Append(record.token, added);
     waiting_.push_back({record.token, added.size()});
   }
-  if (EndsWithStopToken(update) && !waiting_.empty()) waiting_.pop_back();
+  bool stops_at_closing_tag = false;
+  if (EndsWithStopToken(update) && !waiting_.empty()) {
+    stops_at_closing_tag = vocabulary_.Bytes(waiting_.back().token) == closing_tag_;
+    waiting_.pop_back();
+  }
 
   text_ += update.text;
   std::string_view text = text_;
@@ -55,7 +66,7 @@ std::vector<MessagePiece> OutputReader::Read(const Update& update) {
   text_ = std::string(text);
 
   if (update.finish) {
-    parser_.Append(text_);
+    parser_.Append(text_.empty() && stops_at_closing_tag ? closing_tag_ : text_);
     parser_.Finish();
   }
   return parser_.TakePieces();

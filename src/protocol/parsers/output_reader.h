@@ -39,6 +39,7 @@ class OutputReader {
   const Vocabulary& vocabulary_;
   bool skip_special_tokens_;
   bool reasoning_ends_by_token_;
+  std::string_view closing_tag_;
   Detokenizer detokenizer_;
   MessageParser parser_;
   std::vector<std::string_view> markers_;

@@ -14,11 +14,13 @@ class ReasoningMarkup;
 // What to look for in one request's output. A markup that is null is not looked for.
 struct OutputSyntax {
   const ReasoningMarkup* reasoning = nullptr;
-  bool starts_in_answer = false;  // The prompt, or a grammar, has left no room for reasoning.
+  bool starts_in_answer = false;     // The prompt, or a grammar, has left no room for reasoning.
+  bool starts_in_reasoning = false;  // The prompt has opened it.
   // A grammar waits for the token that ends reasoning, so the same letters in other tokens do not
   // end it.
   bool reasoning_ends_by_token = false;
   bool include_reasoning = true;
+  bool reasoning_stands_in = false;  // A reply that has only reasoning repeats that as its content.
 
   const CallMarkup* calls = nullptr;
   const CallMarkup* other_calls = nullptr;      // A second markup that is read as well.

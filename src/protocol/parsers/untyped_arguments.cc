@@ -8,6 +8,7 @@
 #include "base/lines.h"
 #include "protocol/parsers/argument_schema.h"
 #include "protocol/parsers/json_text.h"
+#include "protocol/parsers/python_text.h"
 
 namespace lockstep {
 namespace {
@@ -16,8 +17,13 @@ using grammar::Certainty;
 using grammar::Conjunction;
 
 // The JSON that `text` spells, if that has one of `types` and is no string.
-std::optional<std::string> SpeltLiteral(std::string_view text, unsigned types) {
+std::optional<std::string> SpeltLiteral(std::string_view text, unsigned types, bool python) {
   std::string_view word = Trimmed(text);
+  std::optional<std::string> converted;
+  if (python && (word.starts_with('[') || word.starts_with('{')) && !IsJson(word)) {
+    converted = PythonToJson(word);
+    if (converted) word = *converted;
+  }
   if (word == "None") word = "null";
   if (word == "True") word = "true";
   if (word == "False") word = "false";
@@ -87,8 +93,8 @@ class UntypedArguments::Judge {
   grammar::SchemaLogic logic_{{}, effort_};
 };
 
-UntypedArguments::UntypedArguments(const ArgumentSchema* schema)
-    : schema_(schema), cases_(schema != nullptr ? schema->cases().size() : 0) {
+UntypedArguments::UntypedArguments(const ArgumentSchema* schema, bool python)
+    : schema_(schema), python_(python), cases_(schema != nullptr ? schema->cases().size() : 0) {
   std::iota(cases_.begin(), cases_.end(), 0);
 }
 
@@ -100,9 +106,14 @@ std::string UntypedArguments::Opening(std::size_t index) const {
   return fmt::format("{}\"{}\": ", index == 0 ? "" : ", ", EscapeJson(arguments_[index].key));
 }
 
-std::string UntypedArguments::Begin(std::string key) {
+bool UntypedArguments::may_be_string() const { return (types_ & grammar::kString) != 0; }
+
+std::string UntypedArguments::Begin(std::string key, std::optional<bool> is_string) {
   types_ = 0;
-  if (!cases_.empty()) {
+  stated_ = is_string.has_value();
+  if (is_string) {
+    types_ = *is_string ? unsigned{grammar::kString} : grammar::kAnyType & ~grammar::kString;
+  } else if (!cases_.empty()) {
     try {
       Judge judge(*schema_);
       for (const std::size_t index : cases_) types_ |= judge.Types(index, key);
@@ -113,8 +124,8 @@ std::string UntypedArguments::Begin(std::string key) {
   const bool holds_back = written_ < arguments_.size();
   arguments_.push_back({std::move(key)});
   streams_ = !holds_back && (types_ & ~grammar::kString) == 0;
-  first_ = 0;
-  in_json_string_ = escaped_ = false;
+  first_ = quote_ = 0;
+  escaped_ = false;
   return holds_back ? "" : Opening(written_) + (streams_ ? "\"" : "");
 }
 
@@ -126,16 +137,20 @@ std::string UntypedArguments::Append(std::string_view text) {
     const unsigned type = first_ == '[' ? grammar::kArray : first_ == '{' ? grammar::kObject : 0U;
     if ((types_ & type) == 0) continue;
     // No string of JSON goes on past the end of its line.
-    in_json_string_ = byte != '\n' && in_json_string_ != (byte == '"' && !escaped_);
-    escaped_ = in_json_string_ && !escaped_ && byte == '\\';
+    if (byte == '\n' || (byte == quote_ && !escaped_)) {
+      quote_ = 0;
+    } else if (quote_ == 0 && (byte == '"' || (python_ && byte == '\''))) {
+      quote_ = byte;
+    }
+    escaped_ = quote_ != 0 && !escaped_ && byte == '\\';
   }
   return {};
 }
 
 std::string UntypedArguments::End() {
   Argument& argument = arguments_.back();
-  if (!streams_) argument.literal = SpeltLiteral(argument.text, types_);
-  if (cases_.size() > 1 || (argument.literal && (types_ & grammar::kString) != 0)) Narrow(argument);
+  if (!streams_) argument.literal = SpeltLiteral(argument.text, types_, python_);
+  if (!stated_ && (cases_.size() > 1 || (argument.literal && may_be_string()))) Narrow(argument);
   const bool is_next = written_ == ended_++;
   if (!is_next || !argument.settled) return {};
   ++written_;

@@ -21,17 +21,20 @@ class ArgumentSchema;
 // value, it is held back, with all that follows it, until the other arguments have chosen a branch.
 class UntypedArguments {
  public:
-  // Borrows `schema`, which is null for an unknown function.
-  explicit UntypedArguments(const ArgumentSchema* schema);
+  // Borrows `schema`, which is null for an unknown function. With `python`, an array or an object
+  // may be a literal of Python too.
+  UntypedArguments(const ArgumentSchema* schema, bool python);
 
-  std::string Begin(std::string key);
+  // `is_string` is set if the markup says which the value is, and the schema then has no say.
+  std::string Begin(std::string key, std::optional<bool> is_string);
   std::string Append(std::string_view text);
   std::string End();
   // Call this when no more arguments come.
   std::string Release();
 
   // Whether the value under way may be JSON, and so far ends inside one of its strings.
-  bool in_json_string() const { return in_json_string_; }
+  bool in_json_string() const { return quote_ != 0; }
+  bool may_be_string() const;
 
  private:
   struct Argument {
@@ -52,6 +55,7 @@ class UntypedArguments {
   void ChooseCase();
 
   const ArgumentSchema* schema_;
+  bool python_;
   std::vector<std::size_t> cases_;  // The schema's cases that the arguments so far fit.
   std::vector<Argument> arguments_;
   std::size_t ended_ = 0;    // How many of the arguments are whole.
@@ -59,9 +63,10 @@ class UntypedArguments {
 
   // These describe the value under way.
   unsigned types_ = 0;
+  bool stated_ = false;
   bool streams_ = false;
   char first_ = 0;  // Its first byte that is not blank.
-  bool in_json_string_ = false;
+  char quote_ = 0;  // Set inside one of its strings.
   bool escaped_ = false;
 };
 

@@ -1,23 +1,45 @@
 #include "protocol/parsers/xml_call.h"
 
 namespace lockstep {
+namespace {
+
+// The value of the attribute with which `text` begins, whether or not that is in quotes.
+std::string_view AttributeValue(std::string_view text) {
+  text = Trimmed(text);
+  if (!text.starts_with('"') && !text.starts_with('\'')) {
+    return text.substr(0, text.find_first_of(kBlanks));
+  }
+  return text.substr(1, text.find(text.front(), 1) - 1);
+}
+
+}  // namespace
+
+std::vector<std::string_view> XmlTags::Markers() const {
+  std::vector markers{function, function_end, parameter, parameter_end, name_end, key_end, value};
+  std::erase(markers, "");
+  return markers;
+}
 
 CallStep XmlCallReader::Take(char byte) {
-  if (state_ == State::kName) return TakeName(byte);
+  if (!arguments_) {
+    const CallStep step = tags_.form == XmlTags::Form::kPairs ? TakeBareName(byte) : TakeName(byte);
+    if (step != CallStep::kForeign) raw_ += byte;
+    return step;
+  }
   if (state_ == State::kKey) {
     TakeKey(byte);
     return CallStep::kMore;
   }
   const auto [text, found] =
-      scanner_.Take(byte, {kParameter, kParameterEnd, kFunctionEnd, outer_end_});
+      scanner_.Take(byte, {tags_.parameter, tags_.parameter_end, tags_.function_end, outer_end_});
   if (!found.empty()) return TakeMarker(found);
   TakeText(text);
   return CallStep::kMore;
 }
 
 bool XmlCallReader::Finish() {
-  if (state_ == State::kName) {
-    out_.Put(Part::kContent, opening_ + name_);
+  if (!arguments_) {
+    out_.Put(Part::kContent, raw_);
     return false;
   }
   if (state_ == State::kAfterValue) EndValue();
@@ -26,26 +48,63 @@ bool XmlCallReader::Finish() {
 }
 
 CallStep XmlCallReader::TakeName(char byte) {
-  if (byte == '<' || byte == '\n' || (byte == '>' && name_.empty())) return CallStep::kForeign;
+  if (byte == '<' || byte == '\n') return CallStep::kForeign;
   if (byte != '>') {
     name_ += byte;
     return CallStep::kMore;
   }
-  out_.Put(Part::kCallName, name_);
-  arguments_.emplace(types_.Find(name_));
-  Write("{");
-  state_ = State::kBetween;
+  const std::string_view name =
+      tags_.form == XmlTags::Form::kAttributes ? AttributeValue(name_) : name_;
+  if (name.empty()) return CallStep::kForeign;
+  Announce(name);
   return CallStep::kMore;
 }
 
-void XmlCallReader::TakeKey(char byte) {
-  if (byte != '>') {
-    key_ += byte;
-    return;
+// Prose may follow a stray tag, so a word is a name only if a tag of the call comes next.
+CallStep XmlCallReader::TakeBareName(char byte) {
+  if (state_ == State::kName && IsBareNameByte(byte)) {
+    name_ += byte;
+    return CallStep::kMore;
   }
-  Write(arguments_->Begin(std::exchange(key_, {})));
+  if (name_.empty()) return IsBlank(byte) ? CallStep::kMore : CallStep::kForeign;
+  state_ = State::kAfterName;
+  const auto [text, found] =
+      scanner_.Take(byte, {tags_.name_end, tags_.parameter, tags_.function_end});
+  if (found.empty()) return IsBlank(text) ? CallStep::kMore : CallStep::kForeign;
+  Announce(name_);
+  return found == tags_.name_end ? CallStep::kMore : TakeMarker(found);
+}
+
+void XmlCallReader::Announce(std::string_view name) {
+  out_.Put(Part::kCallName, name);
+  arguments_.emplace(types_.Find(name), tags_.python);
+  Write("{");
+  state_ = State::kBetween;
+}
+
+void XmlCallReader::TakeKey(char byte) {
+  key_ += byte;
+  const std::string_view end = tags_.form == XmlTags::Form::kPairs ? tags_.value : ">";
+  if (!key_.ends_with(end)) return;
+  const std::string_view text = std::string_view(key_).substr(0, key_.size() - end.size());
+  if (tags_.form == XmlTags::Form::kOwnLines) {
+    BeginValue(text, std::nullopt);
+  } else if (tags_.form == XmlTags::Form::kPairs) {
+    BeginValue(Trimmed(text.substr(0, text.find(tags_.key_end))), std::nullopt);
+  } else {
+    const bool is_string = text.ends_with(R"( string="true")");
+    const bool stated = tags_.states_types && (is_string || text.ends_with(R"( string="false")"));
+    BeginValue(AttributeValue(text), stated ? std::optional(is_string) : std::nullopt);
+  }
+  key_.clear();
+}
+
+void XmlCallReader::BeginValue(std::string_view key, std::optional<bool> is_string) {
+  Write(arguments_->Begin(std::string(key), is_string));
   state_ = State::kValue;
-  value_begun_ = newline_pending_ = false;
+  const bool own_lines = tags_.form == XmlTags::Form::kOwnLines;
+  wrap_start_ = own_lines ? "\n" : tags_.cdata ? "<![CDATA[" : "";
+  wrap_end_ = own_lines ? "\n" : "";
 }
 
 void XmlCallReader::TakeText(std::string_view text) {
@@ -57,24 +116,32 @@ void XmlCallReader::TakeText(std::string_view text) {
   }
 }
 
+// No string of JSON goes on past the end of its line. Where the markup has no such end, a value
+// that may be a string is not taken for JSON, since its quotes need not be balanced.
+bool XmlCallReader::InsideQuotes() const {
+  if (tags_.form == XmlTags::Form::kOwnLines) return held_.empty() && arguments_->in_json_string();
+  if (!wrap_end_.empty()) return held_ != wrap_end_;
+  return arguments_->in_json_string() && !arguments_->may_be_string();
+}
+
 CallStep XmlCallReader::TakeMarker(std::string_view found) {
-  if (state_ == State::kValue && !newline_pending_ && arguments_->in_json_string()) {
+  if (state_ == State::kValue && InsideQuotes()) {
     AddToValue(found);
     return CallStep::kMore;
   }
-  if (found == kParameterEnd) {
+  if (found == tags_.parameter_end) {
     if (state_ == State::kBetween) return CallStep::kMore;
     AddToValue(std::exchange(closing_, found));
     state_ = State::kAfterValue;
     return CallStep::kMore;
   }
-  const bool left_open = newline_pending_ && found != outer_end_;
+  const bool left_open = held_ == "\n" && found != outer_end_;
   if (state_ == State::kValue && !left_open) {
     AddToValue(found);
     return CallStep::kMore;
   }
   if (state_ != State::kBetween) EndValue();
-  if (found == kParameter) {
+  if (found == tags_.parameter) {
     state_ = State::kKey;
     return CallStep::kMore;
   }
@@ -86,15 +153,22 @@ CallStep XmlCallReader::TakeMarker(std::string_view found) {
 void XmlCallReader::AddToValue(std::string_view text) {
   std::string value;
   for (const char byte : text) {
-    if (!std::exchange(value_begun_, true) && byte == '\n') continue;
-    if (std::exchange(newline_pending_, byte == '\n')) value += '\n';
-    if (byte != '\n') value += byte;
+    held_ += byte;
+    if (wrap_start_.starts_with(held_)) {
+      if (held_ != wrap_start_) continue;
+      held_.clear();
+      if (tags_.cdata) wrap_end_ = "]]>";
+    }
+    wrap_start_ = {};
+    for (; !wrap_end_.starts_with(held_); held_.erase(0, 1)) value += held_.front();
   }
   Write(arguments_->Append(value));
 }
 
 void XmlCallReader::EndValue() {
+  if (held_ != wrap_end_) Write(arguments_->Append(held_));
   Write(arguments_->End());
+  held_.clear();
   closing_.clear();
   state_ = State::kBetween;
 }

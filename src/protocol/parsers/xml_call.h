@@ -13,40 +13,66 @@
 
 namespace lockstep {
 
-// Reads one call in XML, from after "<function=", and writes its arguments as JSON:
-//
-//   <function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>
+// The tags of a call in which each argument is an element.
+struct XmlTags {
+  enum class Form {
+    kOwnLines,    // <function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>
+    kAttributes,  // <invoke name="NAME"><parameter name="KEY">VALUE</parameter></invoke>
+    kPairs,       // <tool_call>NAME<arg_key>KEY</arg_key><arg_value>VALUE</arg_value></tool_call>
+  };
+
+  // These reach the parser even as special tokens.
+  std::vector<std::string_view> Markers() const;
+
+  Form form = Form::kOwnLines;
+  // A tag that precedes a name or a key ends before its quote.
+  std::string_view function;
+  std::string_view function_end;
+  std::string_view parameter;
+  std::string_view parameter_end;
+
+  // Only kPairs has these. The first may be empty.
+  std::string_view name_end;
+  std::string_view key_end;
+  std::string_view value;
+
+  bool states_types = false;  // A parameter has the attribute string="true" or string="false".
+  bool cdata = false;         // A value may stand within <![CDATA[ and ]]>.
+  bool python = false;        // Arrays and objects may be Python's literals.
+};
+
+inline constexpr XmlTags kQwenXmlTags{.function = "<function=",
+                                      .function_end = "</function>",
+                                      .parameter = "<parameter=",
+                                      .parameter_end = "</parameter>"};
+
+// Reads one call in XML, from after the tag `function`, and writes its arguments as JSON.
 //
 // The call is announced with its name. A value that can only be a string streams; another waits for
-// its end. Nothing is escaped in this format, so </parameter> ends a value only where another tag
-// of the call follows it, and another tag does so only at the start of a line. Neither does
-// so inside a string of a value that is JSON.
+// its end. Nothing is escaped in these formats, so `parameter_end` ends a value only where another
+// tag of the call follows it. In kOwnLines, another tag at the start of a line does so too. Neither
+// does so inside a string of a value that is JSON.
 class XmlCallReader final : public CallReader {
  public:
-  static constexpr std::string_view kFunction = "<function=";
-  static constexpr std::string_view kFunctionEnd = "</function>";
-  static constexpr std::string_view kParameter = "<parameter=";
-  static constexpr std::string_view kParameterEnd = "</parameter>";
-
-  static std::vector<std::string_view> Markers() {
-    return {kFunction, kFunctionEnd, kParameter, kParameterEnd};
-  }
-
-  // `opening` is the text so far. `outer_end` is the closing tag around the call, which ends a call
-  // that lacks </function>. Borrows `types`.
-  XmlCallReader(std::string opening, std::string_view outer_end, const ParameterTypes& types,
-                PartSink& out)
-      : out_(out), types_(types), opening_(std::move(opening)), outer_end_(outer_end) {}
+  // `opening` is the text so far. `outer_end` is the closing tag around the call, if there is one,
+  // which ends a call that lacks its own. Borrows `tags` and `types`.
+  XmlCallReader(std::string opening, const XmlTags& tags, std::string_view outer_end,
+                const ParameterTypes& types, PartSink& out)
+      : out_(out), tags_(tags), types_(types), raw_(std::move(opening)), outer_end_(outer_end) {}
 
   CallStep Take(char byte) override;
   bool Finish() override;
 
  private:
-  enum class State { kName, kBetween, kKey, kValue, kAfterValue };
+  enum class State { kName, kAfterName, kBetween, kKey, kValue, kAfterValue };
 
   CallStep TakeName(char byte);
+  CallStep TakeBareName(char byte);
+  void Announce(std::string_view name);
   void TakeKey(char byte);
+  void BeginValue(std::string_view key, std::optional<bool> is_string);
   void TakeText(std::string_view text);
+  bool InsideQuotes() const;
   CallStep TakeMarker(std::string_view found);
   void AddToValue(std::string_view text);
   void EndValue();
@@ -55,8 +81,9 @@ class XmlCallReader final : public CallReader {
   }
 
   PartSink& out_;
+  const XmlTags& tags_;
   const ParameterTypes& types_;
-  std::string opening_;
+  std::string raw_;  // All of the text, until the call is announced.
   std::string_view outer_end_;
 
   State state_ = State::kName;
@@ -65,9 +92,11 @@ class XmlCallReader final : public CallReader {
   std::string key_;
   std::optional<UntypedArguments> arguments_;  // Set once the name is known.
 
-  std::string closing_;           // In kAfterValue: </parameter> and the blanks after it.
-  bool value_begun_ = false;      // Until then, a newline belongs to the markup.
-  bool newline_pending_ = false;  // A newline is held back, since the last one is markup too.
+  std::string closing_;  // In kAfterValue: the closing tag and the blanks after it.
+  // A value may be wrapped, in newlines or as CDATA. These are the parts that may still come.
+  std::string_view wrap_start_;
+  std::string_view wrap_end_;
+  std::string held_;  // The end of the text so far, while it may be the start of either.
 };
 
 }  // namespace lockstep

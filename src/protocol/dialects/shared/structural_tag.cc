@@ -28,6 +28,10 @@ std::string Text(std::string_view text) {
   return fmt::format(R"({{"type":"const_string","value":{}}})", Quoted(text));
 }
 
+std::string Pattern(std::string_view regex) {
+  return fmt::format(R"({{"type":"regex","pattern":{}}})", Quoted(regex));
+}
+
 std::string Sequence(const std::vector<std::string>& formats) { return Group("sequence", formats); }
 std::string Either(const std::vector<std::string>& formats) { return Group("or", formats); }
 
@@ -52,7 +56,7 @@ std::string Arguments(const Tool& tool, std::string_view style) {
 
 std::string ProseWithout(std::string_view openers) {
   const std::string first = fmt::format(R"([^{} \t\r\n])", openers);
-  return Sequence({fmt::format(R"({{"type":"regex","pattern":{}}})", Quoted(first)), kAnyText});
+  return Sequence({Pattern(first), kAnyText});
 }
 
 std::string BareJsonCall(const Tool& tool) {
@@ -76,6 +80,12 @@ std::string CallsAmongText(const AllowedCalls& allowed, const CallTag& call,
   return fmt::format(R"({{"type":"triggered_tags","triggers":[{}],"excludes":[{}],{}}})",
                      Quoted(trigger), excluded.empty() ? "" : Quoted(excluded),
                      TagMembers(allowed, call, /*at_least_one=*/false));
+}
+
+std::string TextThenTag(std::string_view tag, std::string_view trigger, std::string_view excluded) {
+  return fmt::format(
+      R"({{"type":"triggered_tags","triggers":[{}],"excludes":[{}],"tags":[{}],"stop_after_first":true}})",
+      Quoted(trigger), excluded.empty() ? "" : Quoted(excluded), tag);
 }
 
 }  // namespace lockstep::structural

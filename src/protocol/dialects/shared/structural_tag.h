@@ -17,6 +17,7 @@ inline constexpr const char* kAnyText = R"({"type":"any_text"})";
 std::string Quoted(std::string_view text);
 
 std::string Text(std::string_view text);
+std::string Pattern(std::string_view regex);
 std::string Sequence(const std::vector<std::string>& formats);
 std::string Either(const std::vector<std::string>& formats);
 std::string Optional(std::string_view format);
@@ -46,5 +47,8 @@ std::string ListOfCalls(const AllowedCalls& allowed, const CallTag& call, const 
 // that text.
 std::string CallsAmongText(const AllowedCalls& allowed, const CallTag& call,
                            std::string_view trigger, std::string_view excluded);
+
+// Likewise, but the text ends with the one `tag`, if that comes.
+std::string TextThenTag(std::string_view tag, std::string_view trigger, std::string_view excluded);
 
 }  // namespace lockstep::structural

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
 #include "protocol/dialects/shared/structural_tag.h"
 #include "protocol/parsers/marker_scanner.h"
 
@@ -19,25 +20,25 @@ class TaggedCallParser final : public OutputParser {
         syntax_(syntax),
         open_(markups_.front()->tags().open),
         close_(markups_.front()->tags().close),
-        watched_{"", open_} {
-    for (const TaggedCalls* markup : markups_) {
-      if (markup->tags().open_is_optional) watched_.push_back(markup->tags().body_starts.front());
-    }
-  }
+        body_end_(markups_.front()->tags().body_end),
+        other_open_(markups_.front()->tags().other_open) {}
 
   void Flush() override {
     EndCall();
     const std::string rest = scanner_.Release();
-    if (closing_due_ && close_.starts_with(rest) && opening_.empty()) return;
+    if (closing_due_ && (close_.starts_with(rest) || body_end_.starts_with(rest)) &&
+        opening_.empty())
+      return;
     Emit(Part::kContent, std::exchange(opening_, {}) + rest);
   }
 
   std::vector<std::string_view> markers() const override {
-    std::vector<std::string_view> all{open_, close_};
+    std::vector<std::string_view> all{open_, close_, body_end_};
     for (const TaggedCalls* markup : markups_) {
       const std::vector<std::string_view>& more = markup->tags().body_markers;
       all.insert(all.end(), more.begin(), more.end());
     }
+    std::erase(all, "");
     return all;
   }
 
@@ -48,22 +49,35 @@ class TaggedCallParser final : public OutputParser {
       if (step != CallStep::kMore) EndCall();
       if (step != CallStep::kForeign) return;
     }
-    watched_.front() = closing_due_ ? close_ : "";
+    ListWatched();
     const auto [text, found] = scanner_.Take(byte, watched_);
     found.empty() ? TakeText(text) : TakeMarker(found);
+  }
+
+  void ListWatched() {
+    watched_ = {open_, other_open_};
+    if (closing_due_) watched_.insert(watched_.end(), {close_, body_end_});
+    for (const TaggedCalls* markup : markups_) {
+      for (const std::string_view start : markup->tags().body_starts) {
+        if (start.size() > 1 && (markup->tags().open_is_optional || !opening_.empty())) {
+          watched_.push_back(start);
+        }
+      }
+    }
   }
 
   void TakeText(const std::string& text) {
     if (!opening_.empty() && IsBlank(text)) {
       opening_ += text;
-    } else if (opening_.empty() || !BeginCall(text)) {
+    } else if (opening_.empty() || !(BeginCall(text) || BeginAnyCall(text))) {
       Emit(Part::kContent, std::exchange(opening_, {}) + text);
     }
   }
 
   void TakeMarker(std::string_view found) {
+    if (found == body_end_) return;
     closing_due_ = false;
-    if (found == open_) {
+    if (found == open_ || found == other_open_) {
       Emit(Part::kContent, std::exchange(opening_, found));
     } else {
       BeginCall(found);
@@ -80,6 +94,17 @@ class TaggedCallParser final : public OutputParser {
     return false;
   }
 
+  // Returns false unless there is a markup whose body may begin with any text.
+  bool BeginAnyCall(const std::string& text) {
+    for (const TaggedCalls* markup : markups_) {
+      if (!markup->tags().body_starts.empty()) continue;
+      call_ = markup->ReadBody(std::exchange(opening_, {}), syntax_, next());
+      for (const char byte : text + scanner_.Release()) Take(byte);
+      return true;
+    }
+    return false;
+  }
+
   void EndCall() {
     if (call_) closing_due_ = call_->Finish();
     call_.reset();
@@ -89,7 +114,9 @@ class TaggedCallParser final : public OutputParser {
   const OutputSyntax& syntax_;
   std::string_view open_;
   std::string_view close_;
-  std::vector<std::string_view> watched_;  // The first is the closing tag, while that is due.
+  std::string_view body_end_;
+  std::string_view other_open_;
+  std::vector<std::string_view> watched_;  // The markers that can come next.
 
   MarkerScanner scanner_;
   std::string opening_;       // The opening tag and the blanks after it, while a call may follow.
@@ -99,8 +126,8 @@ class TaggedCallParser final : public OutputParser {
 
 }  // namespace
 
-TaggedCalls::TaggedCalls(MarkupInfo info, Tags tags)
-    : CallMarkup(std::move(info)), tags_(std::move(tags)) {}
+TaggedCalls::TaggedCalls(MarkupInfo info, Tags tags, CallList list)
+    : CallMarkup(std::move(info), list), tags_(std::move(tags)) {}
 
 std::unique_ptr<OutputParser> TaggedCalls::MakeParser(const OutputSyntax& syntax,
                                                       PartSink& next) const {
@@ -119,10 +146,20 @@ std::unique_ptr<OutputParser> TaggedCalls::MakeParser(const OutputSyntax& syntax
 std::string TaggedCalls::Grammar(const AllowedCalls& allowed) const {
   const auto call = [this](const Tool& tool) { return TagFor(tool); };
   if (allowed.forced) return structural::ListOfCalls(allowed, call, list());
-  // The parser would take a body without its opening tag for a call, which the grammar did not
-  // bind.
-  return structural::CallsAmongText(allowed, call, tags_.open,
-                                    tags_.open_is_optional ? tags_.body_starts.front() : "");
+  // The parser would take these for the start of a call, which the grammar did not bind.
+  const std::string_view excluded =
+      tags_.open_is_optional ? tags_.body_starts.front() : tags_.other_open;
+  if (list().open.empty()) return structural::CallsAmongText(allowed, call, tags_.open, excluded);
+  const std::string calls = structural::ListOfCalls(allowed, call, {.separator = list().separator});
+  return structural::TextThenTag(structural::Tag(list().open, calls, list().close), tags_.open,
+                                 excluded);
+}
+
+const std::string& TaggedCalls::BareName(const Tool& tool) {
+  if (std::ranges::all_of(tool.name, IsBareNameByte)) return tool.name;
+  throw RequestError("tools",
+                     "This model cannot write the name {}. Leave quotes and brackets out of it.",
+                     Quote(tool.name));
 }
 
 }  // namespace lockstep

@@ -12,29 +12,51 @@ namespace {
 
 class TaggedReasoningParser final : public OutputParser {
  public:
-  TaggedReasoningParser(const TaggedReasoning::Rules& rules, std::string_view implicit_end,
-                        PartSink& next)
-      : OutputParser(next), open_(rules.open), close_(rules.close), implicit_end_(implicit_end) {}
+  // With `needs_opening`, text before the opening tag is the answer.
+  TaggedReasoningParser(const TaggedReasoning::Rules& rules, bool needs_opening,
+                        std::string_view implicit_end, PartSink& next)
+      : OutputParser(next),
+        rules_(rules),
+        implicit_end_(implicit_end),
+        state_(needs_opening ? State::kUndecided : State::kBeforeReasoning) {}
 
   void Flush() override { PutText(scanner_.Release()); }
-  bool reasoning() const override { return state_ <= State::kReasoning; }
-  std::vector<std::string_view> markers() const override { return {open_, close_}; }
+  bool reasoning() const override {
+    return state_ == State::kBeforeReasoning || state_ == State::kReasoning;
+  }
+  std::vector<std::string_view> markers() const override { return {rules_.open, rules_.close}; }
 
  private:
   // An opening tag before the reasoning's first visible character is dropped, and so is a repeated
   // closing tag before the answer's. Further on, those tags are text like any other.
-  enum class State { kBeforeReasoning, kReasoning, kBeforeAnswer, kAnswer };
+  enum class State { kUndecided, kBeforeReasoning, kLabel, kReasoning, kBeforeAnswer, kAnswer };
 
   void Take(char byte) override {
     if (state_ == State::kAnswer) return Emit(Part::kContent, {&byte, 1});
-    const auto [text, found] = scanner_.Take(byte, {state_ == State::kBeforeReasoning ? open_ : "",
-                                                    close_, reasoning() ? implicit_end_ : ""});
+    if (state_ == State::kLabel && TakeLabel(byte)) return;
+    const auto [text, found] =
+        scanner_.Take(byte, {state_ <= State::kBeforeReasoning ? rules_.open : "", rules_.close,
+                             reasoning() ? implicit_end_ : ""});
     PutText(text);
-    if (found == close_) state_ = State::kBeforeAnswer;
-    if (!found.empty() && found == implicit_end_) {
+    if (found.empty()) return;
+    if (found == rules_.close) {
+      state_ = State::kBeforeAnswer;
+    } else if (found == rules_.open) {
+      state_ = rules_.label.empty() ? State::kBeforeReasoning : State::kLabel;
+    } else {
       state_ = State::kAnswer;
       Emit(Part::kContent, found);
     }
+  }
+
+  // Returns false if `byte` is not part of the label, which may lack its newline.
+  bool TakeLabel(char byte) {
+    const bool fits = byte == rules_.label[labelled_];
+    if (fits && ++labelled_ < rules_.label.size()) return true;
+    state_ = State::kBeforeReasoning;
+    const std::string_view read = rules_.label.substr(0, std::exchange(labelled_, 0));
+    if (!IsBlank(rules_.label.substr(read.size()))) PutText(read);
+    return fits;
   }
 
   void PutText(std::string_view text) {
@@ -44,12 +66,17 @@ class TaggedReasoningParser final : public OutputParser {
     if (state_ == State::kAnswer) Emit(Part::kContent, scanner_.Release());
   }
 
-  std::string_view open_;
-  std::string_view close_;
+  const TaggedReasoning::Rules& rules_;
   std::string_view implicit_end_;
-  State state_ = State::kBeforeReasoning;
+  State state_;
+  std::size_t labelled_ = 0;  // How many bytes of the label have come.
   MarkerScanner scanner_;
 };
+
+MarkupInfo WithReasoningTags(MarkupInfo info, const TaggedReasoning::Rules& rules) {
+  info.guarded_tags = {rules.open, rules.close};
+  return info;
+}
 
 // Where `tag` last stands in the prompt, other than in what a user or a tool wrote.
 std::optional<std::size_t> FindLastTag(const PromptText& prompt, std::string_view tag) {
@@ -64,10 +91,8 @@ std::optional<std::size_t> FindLastTag(const PromptText& prompt, std::string_vie
 
 }  // namespace
 
-TaggedReasoning::TaggedReasoning(int id, std::vector<std::string_view> names, Rules rules)
-    : ReasoningMarkup(
-          {.id = id, .names = std::move(names), .guarded_tags = {rules.open, rules.close}}),
-      rules_(rules) {}
+TaggedReasoning::TaggedReasoning(MarkupInfo info, const Rules& rules)
+    : ReasoningMarkup(WithReasoningTags(std::move(info), rules)), rules_(rules) {}
 
 std::string_view TaggedReasoning::ImplicitEnd(const OutputSyntax& syntax) const {
   if (!rules_.ended_by_call) return {};
@@ -80,25 +105,35 @@ std::string_view TaggedReasoning::ImplicitEnd(const OutputSyntax& syntax) const 
 std::unique_ptr<OutputParser> TaggedReasoning::MakeParser(const OutputSyntax& syntax,
                                                           PartSink& next) const {
   if (syntax.starts_in_answer) return nullptr;
-  return std::make_unique<TaggedReasoningParser>(rules_, ImplicitEnd(syntax), next);
+  return std::make_unique<TaggedReasoningParser>(
+      rules_, rules_.optional && !syntax.starts_in_reasoning, ImplicitEnd(syntax), next);
 }
 
 // Earlier turns can hold either tag, so only the end of a prompt tells.
-bool TaggedReasoning::StartsInAnswer(const ReplyOpening& opening) const {
+bool TaggedReasoning::IsOpenedBy(const ReplyOpening& opening) const {
   const std::optional<std::size_t> opened = FindLastTag(opening.prompt, rules_.open);
+  if (!opened) return false;
+  if (opening.continues) return FindLastTag(opening.prompt, rules_.close) < opened;
+  const auto rest = std::string_view(opening.prompt.text).substr(*opened + rules_.open.size());
+  return IsBlank(rest) || Trimmed(rest) == Trimmed(rules_.label);
+}
+
+bool TaggedReasoning::StartsInAnswer(const ReplyOpening& opening) const {
+  if (IsOpenedBy(opening)) return false;
+  if (opening.continues) return true;
   const std::optional<std::size_t> closed = FindLastTag(opening.prompt, rules_.close);
   const std::size_t end = opening.prompt.text.find_last_not_of(kBlanks) + 1;
-  if (opened && *opened + rules_.open.size() == end) return false;
-  if (closed && *closed + rules_.close.size() == end) return true;
-  if (!opening.continues) return rules_.can_be_turned_off && !opening.thinking;
-  return !opened || closed > opened;
+  if (!rules_.optional && closed && *closed + rules_.close.size() == end) return true;
+  if (rules_.when == When::kAlways) return false;
+  if (rules_.when == When::kUnlessDisabled) return !opening.thinking;
+  return !opening.asks_to_think.value_or(rules_.when == When::kUnlessDeclined);
 }
 
 std::string_view TaggedReasoning::BegunIn(const ReplyOpening& opening) const {
   const std::optional<std::size_t> opened = FindLastTag(opening.prompt, rules_.open);
-  if (!opened) return {};
+  if (!opened || !IsOpenedBy(opening)) return {};
   const auto rest = std::string_view(opening.prompt.text).substr(*opened + rules_.open.size());
-  return opening.continues || IsBlank(rest) ? rest : std::string_view();
+  return rest.substr(rest.starts_with(rules_.label) ? rules_.label.size() : 0);
 }
 
 // The closing tag is sought without its brackets, which a constraint may escape.
@@ -110,6 +145,9 @@ std::vector<ReasoningGate> TaggedReasoning::Gates(const GateOptions& options,
                                                   const OutputSyntax& syntax,
                                                   const Tokenizer& tokenizer) const {
   ReasoningGate gate{.end = tokenizer.Encode(rules_.close, false), .budget = options.budget};
+  if (rules_.optional && !syntax.starts_in_reasoning) {
+    gate.opening = tokenizer.Encode(std::string(rules_.open).append(rules_.label), false);
+  }
   if (const std::string_view call = ImplicitEnd(syntax); !call.empty()) {
     if (const auto token = tokenizer.Find(call)) gate.implicit_ends = {*token};
   }

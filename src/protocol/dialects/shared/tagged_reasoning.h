@@ -8,29 +8,45 @@
 
 namespace lockstep {
 
-// A markup in which reasoning comes first and a tag ends it. The opening tag may be missing, since
-// many prompts end with it.
+// A markup in which reasoning comes first and a tag ends it.
 class TaggedReasoning final : public ReasoningMarkup {
  public:
+  // When the model reasons, unless the prompt ends with one of the tags.
+  enum class When {
+    kAlways,
+    kUnlessDisabled,  // Unless `enable_thinking` is false or null.
+    kUnlessDeclined,  // Unless the request sets `thinking` or `enable_thinking`, and neither is
+                      // true.
+    kIfAsked,         // If one of those two is true.
+  };
+
   struct Rules {
     std::string_view open;
     std::string_view close;
-    bool ended_by_call = false;      // The tag that opens a call ends reasoning too.
-    bool can_be_turned_off = false;  // The model does not reason if `enable_thinking` is false.
+    std::string_view label;  // It follows the opening tag, and is no part of the reasoning.
+    When when = When::kAlways;
+    // The model may answer at once, so there is no reasoning without the opening tag. Otherwise
+    // that tag may be missing, since many prompts end with it.
+    bool optional = false;
+    bool ended_by_call = false;  // The tag that opens a call ends reasoning too.
+    bool can_stand_in = false;
+    std::string_view padding = "\n\n";
   };
 
   // Both tags are guarded.
-  TaggedReasoning(int id, std::vector<std::string_view> names, Rules rules);
+  TaggedReasoning(MarkupInfo info, const Rules& rules);
 
   std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& syntax,
                                            PartSink& next) const override;
   bool StartsInAnswer(const ReplyOpening& opening) const override;
+  bool IsOpenedBy(const ReplyOpening& opening) const override;
+  bool can_stand_in() const override { return rules_.can_stand_in; }
   std::string_view BegunIn(const ReplyOpening& opening) const override;
   bool IsSpeltIn(std::string_view constraint) const override;
   std::string_view ImplicitEnd(const OutputSyntax& syntax) const override;
   std::vector<ReasoningGate> Gates(const GateOptions& options, const OutputSyntax& syntax,
                                    const Tokenizer& tokenizer) const override;
-  std::string_view padding() const override { return "\n\n"; }
+  std::string_view padding() const override { return rules_.padding; }
 
  private:
   Rules rules_;
