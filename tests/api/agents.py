@@ -110,9 +110,9 @@ def force(text):
 
 
 def without_ids(choice):
-    """Call ids are random."""
+    """Call ids are random, but for Kimi's."""
     for call in choice["message"].get("tool_calls", []):
-        assert call.pop("id").startswith("chatcmpl-tool-")
+        assert re.fullmatch(r"chatcmpl-tool-\w{32}|\w{9}|functions\.\w+:\d+", call.pop("id"))
     return choice
 
 

@@ -234,7 +234,8 @@ void Follow(GrammarState& state, std::size_t seed) {
   }
 }
 
-// The letter A stands for the first markup, B for the second, and so on. @ stands for none.
+// The letter A stands for the first markup, B for the second, and so on. @ stands for none. The
+// high bits of `second` reach the later markups of reasoning.
 OutputSyntax ChooseSyntax(unsigned char first, unsigned char second, unsigned char options) {
   static const auto types = [] {
     auto made = std::make_shared<ParameterTypes>();
@@ -251,9 +252,11 @@ OutputSyntax ChooseSyntax(unsigned char first, unsigned char second, unsigned ch
   markups.insert(markups.begin(), {&JsonListCalls(), &BareArgumentsCalls()});
   const CallMarkup* calls = numbered(markups, first % 64);
   const CallMarkup* other = numbered(markups, second % 64);
-  return {.reasoning = numbered(ReasoningMarkups(), options % 4),
+  return {.reasoning = numbered(ReasoningMarkups(), options % 4 + 4 * ((second / 64) ^ 1)),
           .starts_in_answer = (options & 4) != 0,
+          .starts_in_reasoning = (first & 128) != 0,
           .include_reasoning = (options & 8) == 0,
+          .reasoning_stands_in = (options & 128) != 0,
           .calls = calls,
           .other_calls = other == calls ? nullptr : other,
           .parallel_calls = (options & 16) == 0,

@@ -17,7 +17,10 @@ TEST(Markups, HaveIdsAndNamesOfTheirOwn) {
     for (int id = 1; const auto* markup : markups) {
       EXPECT_EQ(markup->info().id, id++);
       EXPECT_FALSE(markup->info().names.empty());
-      for (const std::string_view name : markup->info().names) EXPECT_EQ(&find(name), markup);
+      // A variant that the vocabulary chooses has the names of the markup before it.
+      for (const std::string_view name : markup->info().names) {
+        EXPECT_EQ(find(name).info().id, markup->info().id - (markup->info().token.empty() ? 0 : 1));
+      }
     }
   };
   check(CallMarkups(), FindCallMarkup);
@@ -40,9 +43,9 @@ TEST(Markups, ButPythonicAreDetectedInTheCallsThatTheyWrite) {
   const Json arguments = {{"a", "probe_value1"}};
   const PastCall call{"probe_call1", arguments};
   for (const CallMarkup* markup : CallMarkups()) {
-    std::string text = markup->WriteCalls({&call, 1}).text;
-    std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
-    EXPECT_EQ(DetectCallMarkup(text), markup == &PythonicCalls() ? nullptr : markup) << text;
+    const std::string text = markup->WriteCalls({&call, 1}).text;
+    const CallMarkup* shown = markup == &Qwen4Calls() ? &QwenXmlCalls() : markup;
+    EXPECT_EQ(DetectCallMarkup(text), markup == &PythonicCalls() ? nullptr : shown) << text;
   }
 }
 

@@ -1,0 +1,190 @@
+// Each family's real templates choose its parser, which reads back the calls that they write.
+
+#include <array>
+#include <filesystem>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "prompts/prompter.h"
+#include "protocol/dialects/registry.h"
+#include "protocol/parsers/message_parser.h"
+#include "support/full_test.h"
+
+namespace lockstep {
+namespace {
+
+struct TemplateFamily {
+  std::string_view part_of_name;
+  const CallMarkup& (*markup)();
+};
+
+// The first entry that fits a file's name holds.
+constexpr std::array kTemplateFamilies = std::to_array<TemplateFamily>({
+    {"GLM-4.6", Glm45Calls},
+    {"glm4moe", Glm45Calls},
+    {"Laguna-XS", Glm45Calls},
+    {"laguna_v3", Glm47Calls},
+    {"laguna_v4", Glm47Calls},
+    {"Laguna-S", Glm47Calls},
+    {"laguna", Glm45Calls},
+    {"GLM-4.7", Glm47Calls},
+    {"glm4_7", Glm47Calls},
+    {"glm5", Glm47Calls},
+    {"glm_5", Glm47Calls},
+    {"Hy3", Hy3Calls},
+    {"LFM2", Lfm2Calls},
+    {"lfm2", Lfm2Calls},
+    {"gemma-4", Gemma4Calls},
+    {"gemma4", Gemma4Calls},
+    {"diffusion_gemma", Gemma4Calls},
+    {"Mistral-Nemo", MistralListCalls},
+    {"template_mistral", MistralListCalls},
+    {"Mistral-Small", MistralCalls},
+    {"Ministral", MistralCalls},
+    {"Devstral", MistralCalls},
+    {"mistral_large", MistralCalls},
+    {"mistral_medium", MistralCalls},
+    {"Kimi-K2", KimiK2Calls},
+    {"MiniMax-M2", MiniMaxM2Calls},
+    {"DeepSeek-V3.2", DeepSeekV32Calls},
+    {"DeepSeek-V3.1", DeepSeekV31Calls},
+    {"deepseekv31", DeepSeekV31Calls},
+    {"deepseekv3_v5", DeepSeekV31Calls},
+    {"deepseekv3_v6", DeepSeekV31Calls},
+    {"deepseekv3", DeepSeekV3Calls},
+    {"deepseekr1", DeepSeekV3Calls},
+    {"deepseek_r1", DeepSeekV3Calls},
+    {"deepseek-r1", DeepSeekV3Calls},
+    {"DeepSeek-R1", DeepSeekV3Calls},
+    {"MiniCPM5", MiniCpm5Calls},
+    {"glimmer", MuseGlimmerCalls},
+    {"Nemotron-Nano-v2", NemotronJsonCalls},
+    {"Nemotron-3", QwenXmlCalls},
+    {"nemotron_3", QwenXmlCalls},
+    {"template_phi4_mini", Phi4MiniCalls},
+    {"granite-4", HermesCalls},
+    {"granite-3", GraniteCalls},
+    {"template_granite.", GraniteCalls},
+});
+
+const CallMarkup* FamilyMarkup(std::string_view file) {
+  for (const auto& [part, markup] : kTemplateFamilies) {
+    if (file.find(part) != std::string_view::npos) return &markup();
+  }
+  return nullptr;
+}
+
+ChatPrompter AutoToolPrompter(const std::filesystem::path& file) {
+  return {nullptr, test::ConfigWith(ReadTextFile(file)), {.auto_tool_choice = true}, nullptr};
+}
+
+class FamilyCalls : public testing::Test {
+ protected:
+  FamilyCalls() { SetLogLevel(LogLevel::kError); }
+
+  void SetUp() override {
+    const auto folder = test::ExternalData("more_templates");
+    if (!folder) GTEST_SKIP() << "set LOCKSTEP_TEST_DATA to a folder with more_templates/";
+    for (const auto& entry : std::filesystem::directory_iterator(*folder)) files.insert(entry);
+  }
+
+  static Json Call(const char* id, const char* name, const Json& arguments) {
+    return {{"id", id},
+            {"type", "function"},
+            {"function", {{"name", name}, {"arguments", DumpJson(arguments)}}}};
+  }
+
+  // The order of keys is the template's own, so values are compared without it.
+  static void ExpectReadBack(const ChatPrompter& prompter, const CallMarkup& markup) {
+    const Json schema = ParseJson(R"({"type": "object", "properties": {
+      "text": {"type": "string"}, "digits": {"type": "string"}, "count": {"type": "integer"},
+      "ratio": {"type": "number"}, "flag": {"type": "boolean"}, "nested": {"type": "object"}}})");
+    const Json arguments = ParseJson(R"({"digits": "12", "count": -3, "ratio": 0.5, "flag": false,
+      "text": " é \"a\" 'b'\n<tool_call> </parameter> </arg_value> </param> <invoke> } ] ), x ",
+      "nested": {"list": [1, true, null, "it's \"</parameter>\""], "map": {"k": {}}}})");
+    const Json function = {{"name", "get-time"}, {"description", "A."}, {"parameters", schema}};
+    const Json body = {
+        {"tools", Json::array({{{"type", "function"}, {"function", function}}})},
+        {"messages",
+         {{{"role", "user"}, {"content", "QUESTION"}},
+          {{"role", "assistant"},
+           {"tool_calls",
+            {Call("call00001", "get-time", arguments), Call("call00002", "ping", Json::object())}}},
+          {{"role", "tool"}, {"tool_call_id", "call00001"}, {"content", "a"}},
+          {{"role", "tool"}, {"tool_call_id", "call00002"}, {"content", "b"}}}}};
+    const std::string prompt = prompter.Render(ReadConversation(Field(body))).content.text;
+
+    const auto types = std::make_shared<ParameterTypes>();
+    types->Add("get-time", schema);
+    MessageParser parser({.calls = &markup, .types = types});
+    parser.Append(prompt.substr(prompt.rfind("QUESTION")));
+    parser.Finish();
+    std::vector<std::string> read;
+    for (const MessagePiece& piece : parser.TakePieces()) {
+      if (piece.part != Part::kContent) read.push_back(piece.text);
+    }
+    ASSERT_THAT(read, testing::ElementsAre("get-time", testing::_, "ping", "{}")) << prompt;
+    EXPECT_EQ(nlohmann::json::parse(read[1]), nlohmann::json::parse(DumpJson(arguments))) << prompt;
+    EXPECT_TRUE(parser.calls_complete());
+  }
+
+  std::set<std::filesystem::path> files;
+};
+
+// A default run takes only the first template of each markup.
+TEST_F(FamilyCalls, ATemplateChoosesTheParserThatReadsItsCalls) {
+  std::set<const CallMarkup*> chosen;
+  for (const std::filesystem::path& file : files) {
+    const std::string name = file.filename().string();
+    const CallMarkup* markup = FamilyMarkup(name);
+    if (markup == nullptr || (!chosen.insert(markup).second && !test::FullRun())) continue;
+    SCOPED_TRACE(name);
+    const ChatPrompter prompter = AutoToolPrompter(file);
+    EXPECT_EQ(MarkupId(prompter.call_markup()), MarkupId(markup));
+    // This template asks for functools[...], but writes past calls without that, in Python.
+    if (markup != &Phi4MiniCalls()) ExpectReadBack(prompter, *markup);
+  }
+  EXPECT_EQ(chosen.size(), 19);
+}
+
+FULL_TEST(OtherTemplates, AreNotTakenForThoseOfTheFamilies) {
+  const auto files = test::FamilyTemplates();
+  if (files.empty()) GTEST_SKIP() << "set LOCKSTEP_TEST_DATA to a folder with more_templates/";
+  SetLogLevel(LogLevel::kError);
+  for (const std::filesystem::path& file : files) {
+    const std::string name = file.filename().string();
+    if (FamilyMarkup(name) != nullptr || file.parent_path().filename() != "more_templates")
+      continue;
+    EXPECT_LE(MarkupId(AutoToolPrompter(file).call_markup()), MarkupId(&PythonicCalls())) << name;
+  }
+}
+
+TEST(KimiCallIds, ReplaceThoseOfAnotherFormInAPrompt) {
+  const TokenizerConfig config = test::ConfigWith(
+      "{{ tools[0].function.name }}{% for m in messages %}{% for c in m.tool_calls or [] %} {{ "
+      "c.id }}"
+      "<|tool_call_argument_begin|>{{ c.function.arguments | tojson }}<|tool_call_end|>{% endfor %}"
+      " {{ m.tool_call_id }}{{ m.content }}{% endfor %}");
+  const Json body =
+      ParseJson(R"({"tools": [{"type": "function", "function": {"name": "f"}}], "messages": [
+    {"role": "assistant", "tool_calls": [
+      {"id": "functions.f:7", "type": "function", "function": {"name": "f", "arguments": "{}"}},
+      {"id": "toolu_1", "type": "function", "function": {"name": "g", "arguments": "{}"}}]},
+    {"role": "tool", "tool_call_id": "toolu_1", "content": "="}]})");
+  const ChatPrompt prompt =
+      ChatPrompter(nullptr, config, {}, &KimiK2Calls()).Render(ReadConversation(Field(body)));
+  EXPECT_THAT(prompt.content.text,
+              testing::ContainsRegex(" functions.f:7<.* functions.g:1<.* functions.g:1=$"));
+  EXPECT_EQ(prompt.past_calls, 2);
+}
+
+}  // namespace
+}  // namespace lockstep
