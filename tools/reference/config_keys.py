@@ -33,7 +33,10 @@ SHAPES = {
     *("linear_num_value_heads", "n_routed_experts", "num_shared_experts", "use_qk_norm"),
     "num_mtp_layers",
 }
-TESTED_ELSEWHERE = {"tie_word_embeddings", "eos_token_id"}
+SHAPES |= {"conv_L_cache", "conv_bias", "num_dense_layers", "use_expert_bias", "full_attn_idxs"}
+SHAPES |= {"mamba_num_heads", "mamba_head_dim", "conv_kernel", "use_conv_bias", "use_bias"}
+SHAPES |= {"moe_shared_expert_intermediate_size", "moe_latent_size"}
+TESTED_ELSEWHERE = {"tie_word_embeddings", "eos_token_id", "chunk_size"}
 
 UNREAD = {
     "attention_dropout": 0.5,
@@ -62,6 +65,7 @@ FAMILIES = [
     "gemma3",
 ]
 SIGMOID = ["glm4_moe", "minicpm5_moe", "minimax_m2", "hy_v3", "laguna"]
+RECURRENT = ["lfm2", "lfm2_moe", "nemotron_h"]
 HYBRIDS = ["qwen3_next", "qwen3_5", "qwen3_5_moe"]
 
 
@@ -234,6 +238,47 @@ CASES = [
     refused_unrun("qwen3", "qk_norm", qk_norm=False),
     refused_unrun("qwen3", "canvas_length", canvas_length=32),
     refused_unrun("qwen3", "per_layer_config", per_layer_config={"0": {"rms_norm_eps": 0.1}}),
+    # LFM2 and Nemotron-H.
+    *(inert(model, **UNREAD, hidden_act="relu", rms_norm_eps=0.01) for model in RECURRENT),
+    honoured("lfm2", rope_parameters=ABSENT),
+    honoured("lfm2_moe", norm_eps=0.01),
+    honoured("lfm2_moe", routed_scaling_factor=ABSENT, n_group=5, topk_group=1),
+    inert("lfm2", norm_eps=ABSENT, tie_word_embeddings=ABSENT, tie_embedding=True),
+    inert("lfm2", intermediate_size=96, block_ffn_dim_multiplier=ABSENT, block_multiple_of=64),
+    inert("lfm2", intermediate_size=64, block_auto_adjust_ff_dim=False),
+    refused_unrun("lfm2", "layer_types", layer_types=["conv"] * 4),
+    honoured("nemotron_h", layer_norm_epsilon=0.01),
+    honoured("nemotron_h", mamba_dt_limit=[0.7, {"__float__": "Infinity"}]),
+    honoured("nemotron_h", n_group=3, topk_group=1, norm_topk_prob=False),
+    inert("nemotron_h", n_groups=1, mamba_n_groups=3, num_hidden_layers=2, time_step_limit=ABSENT),
+    inert(
+        "nemotron_h",
+        **dict.fromkeys(["time_step_min", "time_step_max", "time_step_floor"], 0.9),
+        **dict.fromkeys(["mamba_proj_bias", "residual_in_fp32"], True),
+        **dict.fromkeys(["moe_shared_expert_overlap", "rescale_prenorm_residual"], False),
+        use_mamba_kernels=False,
+        expand=3,
+        hidden_dropout=0.5,
+        num_logits_to_keep=2,
+        mamba_ssm_cache_dtype="float16",
+        num_nextn_predict_layers=0,
+        mtp_layers_block_type=["mamba"],
+        rope_theta=50.0,
+    ),
+    refused("nemotron_h", "mamba_hidden_act", mamba_hidden_act="relu"),
+    refused("nemotron_h", "mlp_hidden_act", mlp_hidden_act="silu"),
+    *(
+        refused_unrun("nemotron_h", key, **{key: value})
+        for key, value in [
+            ("sliding_window", 8),
+            ("n_groups", 4),
+            ("ssm_state_size", 18),
+            ("time_step_limit", [1.0, 0.5]),
+            ("layers_block_type", ["mamba", "moe"]),
+            ("mtp_layers_block_type", ["attention", "mamba"]),
+            ("mtp_hybrid_override_pattern", "*X"),
+        ]
+    ),
     # Gemma 3.
     honoured("gemma3", query_pre_attn_scalar=64),
     honoured("gemma3", query_pre_attn_scalar=ABSENT),
@@ -287,7 +332,7 @@ def score(model: str, edits: dict[str, Any], tokens: Any) -> Any:
 def check_every_key_has_a_case() -> None:
     covered = SHAPES | TESTED_ELSEWHERE | {key for case in CASES for key in case.edits}
     covered |= {field.name for field in dataclasses.fields(PreTrainedConfig)}
-    for model in FAMILIES + SIGMOID:
+    for model in FAMILIES + SIGMOID + RECURRENT:
         config = AutoConfig.from_pretrained(ROOT / model).get_text_config()
         missing = {field.name for field in dataclasses.fields(config)} - covered
         assert not missing, f"{model} has no case for {missing}"
@@ -298,7 +343,7 @@ def main() -> None:
     torch.set_num_threads(1)
     check_every_key_has_a_case()
     tokens = torch.randint(TOKENS, (PROMPT_LENGTH,), generator=torch.Generator().manual_seed(0))
-    plain = {model: score(model, {}, tokens) for model in FAMILIES + SIGMOID}
+    plain = {model: score(model, {}, tokens) for model in FAMILIES + SIGMOID + RECURRENT}
     lines = [{"tokens": tokens.tolist()}]
     for case in CASES:
         line: dict[str, Any] = {
