@@ -166,7 +166,7 @@ void CheckThePromise(const std::filesystem::path& folder, const ExecutorOptions&
       {.at_once = 3, .threads = 3, .block_size = 48, .prefix_caching = true, .speculation = {}});
   compare("the default speculation, with larger blocks", adaptive, count);
 
-  if (std::ranges::count(TinyFamiliesWithMtp(), folder.filename()) > 0) {
+  if (std::ranges::count(TinyFamiliesWithMtp(), folder.filename().string()) > 0) {
     Server drafted(
         folder, numerics,
         {.at_once = 40,
