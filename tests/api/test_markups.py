@@ -39,6 +39,7 @@ GEMMA = '<|tool_call> <tool_call|> <|"|> <|channel> <channel|>'
 MISTRAL = "[TOOL_CALLS] [ARGS] [THINK] [/THINK]"
 MUSE = "<|start|> <|message|> <|eom|> <|eot|>"
 FIRST_TAG = 500
+OPENED_BY_TEXT = {"deepseek_v32", "minicpm5", "muse_glimmer", "phi4_mini_json"}
 # Each parser with its tokens. A default run takes one markup of each kind.
 MARKUPS = [
     ("glm47", GLM),
@@ -88,13 +89,13 @@ def valid_calls(reply):
     return [name for name, _ in calls(reply)]
 
 
-@pytest.mark.parametrize(("parser", "tags"), MARKUPS)
+@pytest.mark.parametrize(("parser", "tags"), MARKUPS, ids=lambda text: text[:14])
 def test_a_grammar_makes_calls_that_the_parser_reads(tmp_path, parser, tags):
     ids = range(FIRST_TAG, FIRST_TAG + len(tags.split()))
-    fields = {"tools": TOOLS, "max_tokens": 900, "logit_bias": dict.fromkeys(ids, 30)}
+    fields = {"tools": TOOLS, "max_tokens": 500, "logit_bias": dict.fromkeys(ids, 30)}
     if parser == "muse_glimmer":
         fields |= {"thinking_token_budget": 3, "logit_bias": {}}
-    with serving(tmp_path, tags, *auto_tools(parser), "--max-model-len", 4096) as server:
+    with serving(tmp_path, tags, *auto_tools(parser)) as server:
         for seed, name in enumerate(SCHEMAS):
             reply = chat(server, **fields, seed=seed, tool_choice=named(name))
             assert (valid_calls(reply), reply["finish_reason"]) == ([name], "stop")
@@ -102,14 +103,12 @@ def test_a_grammar_makes_calls_that_the_parser_reads(tmp_path, parser, tags):
         assert (len(valid_calls(one)), one["finish_reason"]) == (1, "tool_calls")
         if tags:
             assert set(ids) & set(one["token_ids"])
-        # Strict tools let the model call or not, and in this one it soon has a call's tag.
-        free = chat(server, **fields | {"max_tokens": 200}, parallel_tool_calls=False)
-        if free["finish_reason"] == "tool_calls":
-            ((name, arguments),) = calls(free)
-            jsonschema.validate(arguments, SCHEMAS[name])
+        # Strict tools leave the choice to the model, which the bias makes open a call.
+        if parser not in OPENED_BY_TEXT:
+            assert len(valid_calls(chat(server, **fields, parallel_tool_calls=False))) == 1
 
 
-@pytest.mark.parametrize(("parser", "tags"), MARKUPS[:2])
+@pytest.mark.parametrize(("parser", "tags"), MARKUPS[:2], ids=["glm47", "gemma4"])
 def test_a_special_token_can_end_a_free_string(tmp_path, parser, tags):
     closer = FIRST_TAG + tags.split().index("</arg_value>" if parser == "glm47" else '<|"|>')
     fields = {"tools": [tool("f", FREE)], "tool_choice": named("f"), "logit_bias": {closer: 100}}
@@ -131,8 +130,10 @@ def test_optional_reasoning_may_precede_a_grammar_and_speculation_changes_nothin
     ]
     with serving(tmp_path, GEMMA, *flags, *PLAIN) as server:
         expected = [chat(server, **request) for request in requests]
+        label = server.tokenize("thought\n")
     assert [reply["token_ids"][0] == opening for reply in expected] == [True, False] * 2
-    assert [reply["reasoning_tokens"] for reply in expected] == [5, 0] * 2
+    for reply in expected[::2]:
+        assert reply["token_ids"][1 : len(label) + 7] == [*label, *[opening] * 5, opening + 1]
     assert [valid_calls(reply) for reply in expected[:2]] == [["weather"]] * 2
     for reply in expected[2:]:
         jsonschema.validate(json.loads(reply["content"]), WEATHER)
