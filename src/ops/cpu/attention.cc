@@ -216,34 +216,37 @@ void PagedAttention::RunTask(const Call& call, const Task& task, Scratch& scratc
 
 void PagedAttention::Attend(const Call& call, const QueryBundle& bundle, int span,
                             const Viewers& viewers, Scratch& scratch, HeadVector* out) const {
+  KeySpan keys = call.cache.has_entries() ? StageEntries(call, bundle, span, scratch.stage)
+                                          : FindTiles(call, bundle, span);
+  keys.scale = call.spec.scale;
+  kernels_.attend(keys, scratch.queries + viewers.first, viewers.ranges, viewers.count,
+                  out + viewers.first);
+}
+
+KeySpan PagedAttention::FindTiles(const Call& call, const QueryBundle& bundle, int span) {
   const auto tile_at = [&](int position) -> const std::byte* {
     if (position + kLanes <= bundle.keys.begin || position >= bundle.keys.end) return nullptr;
     return call.cache.Tile(bundle.sequence.blocks, position, call.spec.layer, bundle.kv_head);
   };
-  const bool staged = call.cache.has_entries();
-  KeySpan keys = staged ? StageEntries(call, bundle, span, scratch.stage)
-                        : KeySpan{.dtype = call.cache.shape().dtype, .head_dim = call.head_dim};
-  keys.value_dim = call.value_dim;
-  keys.scale = call.spec.scale;
-  for (int tile = 0; tile < kSpanTiles && bundle.skipped == 0; ++tile) {
+  KeySpan keys{
+      .dtype = call.cache.shape().dtype, .head_dim = call.head_dim, .value_dim = call.value_dim};
+  for (int tile = 0; tile < kSpanTiles; ++tile) {
     const int position = span * kKeySpan + tile * kLanes;
-    if (!staged) keys.tiles[tile] = tile_at(position);
+    keys.tiles[tile] = tile_at(position);
     if (const std::byte* upcoming = tile_at(position + kKeySpan)) {
       keys.upcoming[keys.upcoming_tiles++] = upcoming;
     }
   }
-  kernels_.attend(keys, scratch.queries + viewers.first, viewers.ranges, viewers.count,
-                  out + viewers.first);
+  return keys;
 }
 
 KeySpan PagedAttention::StageEntries(const Call& call, const QueryBundle& bundle, int span,
                                      SpanStage& stage) const {
   const KvShape& shape = call.cache.shape();
-  const EntryFormat format{shape.dtype, shape.head_dim,
-                           shape.latent > 0 ? EntryValues::kInKey : EntryValues::kAfterKey};
+  const EntryFormat format{shape.dtype, shape.head_dim, call.value_dim,
+                           shape.latent > 0 ? 0 : shape.head_dim};
   const int first = span * kKeySpan;
-  const KeyRange keys{std::max(bundle.keys.begin - first, 0),
-                      std::min(bundle.keys.end - first, kKeySpan)};
+  const KeyRange keys{std::max(bundle.keys.begin - first, 0), bundle.keys.end - first};
   const float* const chosen = call.spec.chosen ? call.spec.chosen->Row(bundle.first_row) : nullptr;
   return stage.Load(kernels_, format, keys, [&](int key) {
     const int position = call.choice.PositionAt(first + key, bundle.skipped, chosen);

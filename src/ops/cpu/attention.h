@@ -80,6 +80,7 @@ class PagedAttention {
   // `out` has room for all the queries of `bundle`.
   void Attend(const Call& call, const QueryBundle& bundle, int span, const Viewers& viewers,
               Scratch& scratch, HeadVector* out) const;
+  static KeySpan FindTiles(const Call& call, const QueryBundle& bundle, int span);
   KeySpan StageEntries(const Call& call, const QueryBundle& bundle, int span,
                        SpanStage& stage) const;
   static Viewers ViewersOf(const QueryBundle& bundle, const Scratch& scratch, int span);

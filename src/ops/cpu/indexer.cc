@@ -164,11 +164,10 @@ void Indexer::Score(const Call& call, const Task& task, Scratch& scratch) {
     const auto keys_of = [&](int row) {
       return std::min(call.choice.Candidates(bundle.span.start + row) - first, kKeySpan);
     };
-    KeySpan span = scratch.stage.Load(
-        kernels_, {shape.dtype, dim, EntryValues::kNone}, {0, keys_of(rows - 1)}, [&](int key) {
+    const KeySpan span = scratch.stage.Load(
+        kernels_, {.dtype = shape.dtype, .head_dim = dim}, {0, keys_of(rows - 1)}, [&](int key) {
           return call.keys.At(bundle.span.blocks, call.choice.LastOfGroup(first + key), call.layer);
         });
-    span.scale = 1;
     for (int row = 0; row < rows; ++row) {
       if (keys_of(row) <= 0) continue;
       kernels_.score_index(span, keys_of(row), &scratch.queries[row * heads],

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 
 #include "base/ids.h"
@@ -10,43 +11,27 @@
 namespace lockstep::cpu {
 
 // One thread's room for a span of keys and values that a cache stores entry by entry. It lays them
-// out as the tiles that the kernels read.
+// out as the tiles and panels that the kernels read.
 class SpanStage {
  public:
-  // `entry_at(i)` returns the entry of key i of the span, and is asked only for `keys`. The result
-  // is valid until the next call.
+  // `entry_at(i)` returns the entry of key i of the span, and is asked only for `keys`. Those may
+  // run on into the next span, which the kernels then prefetch. The result is valid until the next
+  // call.
   template <typename EntryAt>
   KeySpan Load(const AttentionKernels& kernels, const EntryFormat& format, KeyRange keys,
                const EntryAt& entry_at) {
-    const DType dtype = StagedType(format.dtype);
-    const std::size_t tile_bytes = std::size_t{2} * kLanes * format.head_dim * SizeOf(dtype);
-    if (room_.size() < kSpanTiles * tile_bytes + kTileOverrun) {
-      room_ = Pages(kSpanTiles * tile_bytes + kTileOverrun);
-    }
-
+    const int end = std::min(keys.end, 2 * kKeySpan);
     // A neighbour fills each lane outside `keys`.
-    const int begin = keys.begin / kLanes * kLanes;
-    const int end = RoundUp(keys.end, kLanes);
-    const std::byte* entries[kKeySpan];
-    for (int i = begin; i < end; ++i)
-      entries[i] = entry_at(std::clamp(i, keys.begin, keys.end - 1));
-
-    const int entry_bytes =
-        (format.values == EntryValues::kAfterKey ? 2 : 1) * format.head_dim * SizeOf(format.dtype);
-    KeySpan span{.dtype = dtype, .head_dim = format.head_dim};
-    for (int first = begin; first < end; first += kLanes) {
-      for (int i = first + kLanes; i < std::min(first + 2 * kLanes, end); ++i) {
-        for (int at = 0; at < entry_bytes; at += kCacheLine)
-          __builtin_prefetch(entries[i] + at, 0, 2);
-      }
-      std::byte* const tile = room_.data() + first / kLanes * tile_bytes;
-      kernels.stage(format, entries + first, tile);
-      span.tiles[first / kLanes] = tile;
+    for (int i = keys.begin / kLanes * kLanes; i < RoundUp(end, kLanes); ++i) {
+      entries_[i] = entry_at(std::clamp(i, keys.begin, end - 1));
     }
-    return span;
+    return Arrange(kernels, format, {keys.begin, end});
   }
 
  private:
+  KeySpan Arrange(const AttentionKernels& kernels, const EntryFormat& format, KeyRange keys);
+
+  std::array<const std::byte*, 2 * kKeySpan> entries_{};
   Pages room_;
 };
 

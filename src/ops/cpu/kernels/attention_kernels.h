@@ -20,11 +20,14 @@ class AttentionRecipes {
  public:
   static void Attend(const KeySpan& span, const HeadVector* queries, const KeyRange* ranges,
                      int count, HeadVector* out) {
+    EntryFetcher entries(span);
     // Groups of even size: a small last one would wait for its own results.
     for (int groups = (count + kGroup - 1) / kGroup, first = 0; groups > 0; --groups) {
       const int size = (count - first) / groups;
-      // The first group does the fetching for all.
-      const Group group{span, ranges + first, size, out + first, first == 0};
+      // The first group does the fetching of tiles for all. Each has a share of any entries.
+      entries.Allow(span.upcoming_count * (first + size) / count);
+      const Group group{
+          span, ranges + first, size, out + first, first == 0 && span.panels == nullptr, &entries};
       HeadVector weights[kGroup];
       MultipliersFor(span.dtype, size).score(group, queries + first, weights);
       Softmax(group, weights);
@@ -51,7 +54,6 @@ class AttentionRecipes {
     });
   }
 
-  // `span.scale` must be 1.
   LOCKSTEP_KERNEL void ScoreIndex(const KeySpan& span, int keys, const HeadVector* queries,
                                   const float* weights, int heads, float* out) {
     KeyRange ranges[kGroup];
@@ -60,7 +62,7 @@ class AttentionRecipes {
       const int size = (heads - first) / groups;
       HeadVector dots[kGroup];
       MultipliersFor(span.dtype, size)
-          .score({span, ranges, size, nullptr, false}, queries + first, dots);
+          .score({span, ranges, size, nullptr, false, nullptr}, queries + first, dots);
       for (int at = 0; at < keys; at += kLanes) {
         V sum = first == 0 ? V::Splat(0) : V::Load(out + at);
         for (int head = 0; head < size; ++head) {
@@ -78,6 +80,8 @@ class AttentionRecipes {
   static constexpr int kGroup = Unit::kAccumulators < 6 ? Unit::kAccumulators : 6;
   static constexpr int kMaxVectors = 4;
   static_assert(kMaxVectors * kLanes * sizeof(float) <= kTileOverrun);
+  static_assert(kMaxVectors - 1 <= kPanelOverrun);
+  static constexpr int kLine = 64;
 
   // Four registers, or one vector if that is more.
   static constexpr int kWideVectors = (4 + V::kRegisters - 1) / V::kRegisters;
@@ -98,13 +102,33 @@ class AttentionRecipes {
     }
 
    private:
-    static constexpr int kLine = 64;
-
     const std::byte* const* tiles_;
     int count_;
     int owed_ = 0;
     std::ptrdiff_t offset_;
     std::ptrdiff_t end_;
+  };
+
+  // Prefetches a span's upcoming entries one by one.
+  class EntryFetcher {
+   public:
+    explicit EntryFetcher(const KeySpan& span) : span_(span) {}
+
+    void Allow(int count) { allowed_ = count; }
+
+    // Returns whether there was one to fetch.
+    bool Fetch() {
+      if (next_ >= allowed_) return false;
+      const std::byte* const entry = span_.upcoming_entries[next_++];
+#pragma GCC unroll 1
+      for (int at = 0; at < span_.entry_bytes; at += kLine) __builtin_prefetch(entry + at, 0, 2);
+      return true;
+    }
+
+   private:
+    const KeySpan& span_;
+    int next_ = 0;
+    int allowed_ = 0;
   };
 
   // Queries that share each load.
@@ -114,6 +138,7 @@ class AttentionRecipes {
     int count;
     HeadVector* out;
     bool prefetch;
+    EntryFetcher* entries;
   };
 
   struct Multipliers {
@@ -194,23 +219,31 @@ class AttentionRecipes {
       }
     }
 
-    // Adds the weighted values of `keys` to the group's results. Prefetches the next span's keys.
+    // Adds the weighted values of `keys` to the group's results. Prefetches for the next span.
     LOCKSTEP_KERNEL void AddValues(const Group& group, const HeadVector* weights, KeyRange keys) {
       const KeySpan& span = group.span;
       HeadVector* const out = group.out;
-      const std::ptrdiff_t stride = span.head_dim * kBytes;
+      const bool staged = span.panels != nullptr;
+      // From one key's vector to the next key's, and to its own next.
+      const std::ptrdiff_t stride = staged ? kVectorBytes : span.head_dim * kBytes;
+      const std::ptrdiff_t across = staged ? kPanelStride * kBytes : kVectorBytes;
       Fetcher upcoming(span.upcoming, group.prefetch ? span.upcoming_tiles : 0, 0, kLanes * stride);
       for (int column = 0; column < span.value_dim; column += kVectors * kLanes) {
         V sums[kQueries][kVectors];
         ForEachSum(
             [&](int q, int v) { sums[q][v] = V::Load(out[q].values + column + v * kLanes); });
-        for (std::ptrdiff_t key = keys.begin; key < keys.end; key = (key | (kLanes - 1)) + 1) {
-          upcoming.Fetch(kTurnBytes);
-          const std::ptrdiff_t slot = key % std::size_t{kLanes};
-          const std::byte* values =
-              span.tiles[key / std::size_t{kLanes}] + (kLanes + slot) * stride + column * kBytes;
-          const std::ptrdiff_t end = key - slot + kLanes;
-          const auto address = [&](int v) { return values + v * kVectorBytes; };
+        for (std::ptrdiff_t key = keys.begin, end = 0; key < keys.end; key = end) {
+          const std::byte* values = nullptr;
+          if (staged) {
+            values = span.panels + key * stride;
+            end = key + (group.entries->Fetch() ? 2 * kLanes : kKeySpan);
+          } else {
+            upcoming.Fetch(kTurnBytes);
+            const std::ptrdiff_t slot = key % std::size_t{kLanes};
+            values = span.tiles[key / std::size_t{kLanes}] + (kLanes + slot) * stride;
+            end = key - slot + kLanes;
+          }
+          const auto address = [&](int v) { return values + (column / kLanes + v) * across; };
           Steps(weights, key, end < keys.end ? end : keys.end, address, stride, sums);
         }
         ForEachSum([&](int q, int v) { sums[q][v].Store(out[q].values + column + v * kLanes); });
@@ -275,8 +308,9 @@ class AttentionRecipes {
     const auto add = [&](int first, int count, KeyRange keys) {
       if (keys.begin == keys.end) return;
       MultipliersFor(group.span.dtype, count)
-          .add_values({group.span, ranges + first, count, group.out + first, group.prefetch},
-                      weights + first, keys);
+          .add_values(
+              {group.span, ranges + first, count, group.out + first, group.prefetch, group.entries},
+              weights + first, keys);
     };
     const KeyRange shared{ranges[group.count - 1].begin, ranges[0].end};
     if (shared.begin >= shared.end) {

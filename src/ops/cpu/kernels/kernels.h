@@ -91,6 +91,13 @@ struct KeyRange {
   int end;
 };
 
+// A span that is staged from entries has only keys in its tiles. Its values are in *panels* of
+// kLanes columns, each [kKeySpan, kLanes], and this many numbers apart. The gap spreads them over a
+// cache.
+inline constexpr int kPanelStride = (kKeySpan + 2) * kLanes;
+// Loads may run through this many panels after the last.
+inline constexpr int kPanelOverrun = 3;
+
 struct KeySpan {
   DType dtype;
   int head_dim;
@@ -99,15 +106,20 @@ struct KeySpan {
   const std::byte* tiles[kSpanTiles];     // Those that no query sees are never read.
   const std::byte* upcoming[kSpanTiles];  // Tiles whose keys are worth prefetching.
   int upcoming_tiles;
-};
 
-enum class EntryValues { kNone, kInKey, kAfterKey };
+  // These are for a staged span.
+  const std::byte* panels;
+  const std::byte* const* upcoming_entries;  // Those that are worth prefetching.
+  int upcoming_count;
+  int entry_bytes;
+};
 
 // What a cache that is not made of tiles holds for one position and head.
 struct EntryFormat {
   DType dtype;
   int head_dim;
-  EntryValues values;
+  int value_dim;    // May be zero.
+  int first_value;  // Where the value starts among the entry's numbers.
 };
 
 // The type of the tiles that are made from entries. A bfloat16 holds every FP8 number.
@@ -121,8 +133,9 @@ struct AttentionKernels {
                  HeadVector* out);
   void (*merge)(const HeadVector& span, int head_dim, HeadVector& total);
   void (*finish)(const HeadVector& total, int head_dim, float* out);
-  // Makes a tile of kLanes entries.
-  void (*stage)(const EntryFormat& format, const std::byte* const* entries, std::byte* tile);
+  // Makes a tile of the keys of kLanes entries, and writes their values from `panels` on.
+  void (*stage)(const EntryFormat& format, const std::byte* const* entries, std::byte* tile,
+                std::byte* panels);
   // One row's scores for the first `keys` index keys of a span. It writes whole vectors.
   void (*score_index)(const KeySpan& span, int keys, const HeadVector* queries,
                       const float* weights, int heads, float* out);

@@ -19,48 +19,50 @@ class StagingRecipes {
 
  public:
   LOCKSTEP_KERNEL void Stage(const EntryFormat& format, const std::byte* const* entries,
-                             std::byte* tile) {
-    const std::ptrdiff_t row_bytes = format.head_dim * SizeOf(StagedType(format.dtype));
-    std::byte* const values = tile + kLanes * row_bytes;
-    const auto copy_to_values = [&](std::ptrdiff_t offset) {
-      for (int i = 0; i < kLanes; ++i) CopyRow(format, entries[i] + offset, values + i * row_bytes);
-    };
-
-    // Keys that must be widened pass through the room for the values.
-    const bool copied = format.values == EntryValues::kInKey || SizeOf(format.dtype) == 1;
-    if (copied) copy_to_values(0);
-    const std::byte* keys[kLanes];
-    for (int i = 0; i < kLanes; ++i) keys[i] = copied ? values + i * row_bytes : entries[i];
-    if (format.dtype == DType::kFloat32) {
-      Transpose<Words>(keys, format.head_dim, tile);
-    } else {
-      Transpose<Halves>(keys, format.head_dim, tile);
+                             std::byte* tile, std::byte* panels) {
+    if (format.dtype == DType::kFloat32) return Arrange<Words>(format, entries, tile, panels);
+    const bool bytes = format.dtype != StagedType(format.dtype);
+    std::uint16_t widened[kLanes][2 * KvShape::kMaxHeadDim + kLanes];
+    const std::byte* rows[kLanes];
+    for (int i = 0; i < kLanes; ++i) {
+      if (bytes) WidenEntry(format, entries[i], widened[i]);
+      rows[i] = bytes ? reinterpret_cast<const std::byte*>(widened[i]) : entries[i];
     }
-    if (format.values == EntryValues::kAfterKey) {
-      copy_to_values(format.head_dim * SizeOf(format.dtype));
-    }
+    Arrange<Halves>(format, rows, tile, panels);
   }
 
  private:
-  static void CopyRow(const EntryFormat& format, const std::byte* from, std::byte* to) {
-    if (format.dtype == DType::kFloat8E4M3) {
-      WidenRow<DType::kFloat8E4M3>(from, format.head_dim, to);
-    } else if (format.dtype == DType::kFloat8E5M2) {
-      WidenRow<DType::kFloat8E5M2>(from, format.head_dim, to);
-    } else {
-      std::memcpy(to, from, format.head_dim * SizeOf(format.dtype));
+  // A `Run` is a vector of the rows' numbers.
+  template <typename Run>
+  static void Arrange(const EntryFormat& format, const std::byte* const* rows, std::byte* tile,
+                      std::byte* panels) {
+    constexpr std::ptrdiff_t kBytes = sizeof(Run{}[0]);
+    Transpose<Run>(rows, format.head_dim, tile);
+    const std::ptrdiff_t first = format.first_value;
+    for (int col = 0, end = format.value_dim; col < end; col += kLanes) {
+      std::byte* const panel = panels + col / kLanes * kPanelStride * kBytes;
+      for (int i = 0; i < kLanes; ++i) {
+        const std::byte* const from = rows[i] + (first + col) * kBytes;
+        std::byte* const to = panel + i * kLanes * kBytes;
+        // A constant size makes this a few moves.
+        col + kLanes <= end ? std::memcpy(to, from, kLanes * kBytes)
+                            : std::memcpy(to, from, (end - col) * kBytes);
+      }
     }
   }
 
-  template <DType kType>
-  static void WidenRow(const std::byte* from, int count, std::byte* to) {
-    V::ForEach(count, [&](int at, int lanes) {
+  // Writes whole vectors of bfloat16s.
+  static void WidenEntry(const EntryFormat& format, const std::byte* entry, std::uint16_t* out) {
+    const int count = format.first_value + format.head_dim;
+    const bool e4m3 = format.dtype == DType::kFloat8E4M3;
+    for (int at = 0; at < count; at += kLanes) {
       float wide[kLanes];
-      V::template Widen<kType>(from + at).Store(wide);
-      std::uint16_t narrow[kLanes];
-      for (int i = 0; i < kLanes; ++i) narrow[i] = __builtin_bit_cast(std::uint32_t, wide[i]) >> 16;
-      std::memcpy(to + at * sizeof(narrow[0]), narrow, lanes * sizeof(narrow[0]));
-    });
+      (e4m3 ? V::template Widen<DType::kFloat8E4M3>(entry + at)
+            : V::template Widen<DType::kFloat8E5M2>(entry + at))
+          .Store(wide);
+      for (int i = 0; i < kLanes; ++i)
+        out[at + i] = __builtin_bit_cast(std::uint32_t, wide[i]) >> 16;
+    }
   }
 
   static void Interleave(Halves a, Halves b, Halves* out) {
