@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "attention.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "benchmarks.h"
@@ -39,10 +40,11 @@ void AddFlags(FlagSet& flags, Settings& settings) {
   flags.Group("Benchmarks");
   flags.Values(
       "NAME", "",
-      "steps, ranks, idle, editing, chat, constraints or requests (default: steps editing)",
+      "steps, attention, ranks, idle, editing, chat, constraints or requests (default: steps "
+      "editing)",
       [&](const std::vector<std::string>& names) {
-        const std::set<std::string> known{"steps", "ranks",       "idle",    "editing",
-                                          "chat",  "constraints", "requests"};
+        const std::set<std::string> known{"steps",   "attention", "ranks",       "idle",
+                                          "editing", "chat",      "constraints", "requests"};
         for (Text name : names) {
           if (!known.contains(name)) throw Error("there is no benchmark \"{}\". See --help.", name);
         }
@@ -114,6 +116,8 @@ int Main(int argc, char** argv) {
   for (const std::string& name : settings.names) {
     if (name == "steps") {
       BenchmarkSteps(settings.shape, shaped, 6 * rounds);
+    } else if (name == "attention") {
+      BenchmarkAttention(threads, 2 * rounds - 1);
     } else if (name == "ranks") {
       BenchmarkRanks(settings.shape, shaped, 16 * rounds);
     } else if (name == "idle") {
