@@ -241,7 +241,7 @@ void QuantizationConfig::ReadCompressedTensors(const Config& section) {
 }
 
 void QuantizationConfig::ReadFp8(const Config& section) {
-  ReadChoice(section, "fmt", {"e4m3"});
+  ReadChoice(section, "fmt", {"e4m3", "float8_e4m3fn"});
   Encoding encoding = kFp8PerTensor;
   if (section.Has("weight_block_size")) ReadBlockSize(section, "weight_block_size", encoding);
   AddRule({"lm_head"}, std::nullopt);

@@ -66,7 +66,7 @@ StoredExpert ClaimAnyExpert(TensorTable& table, const QuantizationConfig& quanti
   };
   if (!spec.gated || !table.ContainsPrefix(prefix + "gate_up_proj")) {
     const auto& [gate, up, down] =
-        table.ContainsPrefix(prefix + "w2.") ? kNumberedParts : kNamedParts;
+        table.ContainsPrefix(prefix + "w") ? kNumberedParts : kNamedParts;
     return {spec.gated ? claim(gate, spec.width, spec.hidden) : Part{},
             claim(up, spec.width, spec.hidden), claim(down, spec.hidden, spec.width)};
   }
