@@ -270,8 +270,9 @@ Llm::~Llm() {
 }
 
 TokenIds Llm::Tokenize(std::string_view text, bool add_special_tokens) const {
-  return WithPublicErrors(
-      [&] { return ToIds(parts_->context().tokenizer().Encode(text, add_special_tokens)); });
+  return WithPublicErrors([&] {
+    return ToIds(parts_->context().tokenizer().EncodeRawPrompt(text, add_special_tokens));
+  });
 }
 
 std::string Llm::Detokenize(std::span<const std::int32_t> tokens) const {

@@ -59,7 +59,8 @@ struct Tokenizer::Parts {
         raw_tokens(FinderOf(added, /*normalized=*/false)),
         normalized_tokens(FinderOf(added, /*normalized=*/true)),
         frame(bpe::ReadFrame(root["post_processor"], spellings.size())),
-        vocabulary(bpe::DecodeVocabulary(root, spellings, added)) {}
+        vocabulary(bpe::DecodeVocabulary(root, spellings, added)),
+        is_tekken(config.tekken_version > 0) {}
 
   bpe::Normalizer normalizer;
   bpe::PreTokenizer pre_tokenizer;
@@ -71,6 +72,7 @@ struct Tokenizer::Parts {
   bpe::TokenFinder normalized_tokens;
   bpe::Frame frame;
   Vocabulary vocabulary;
+  bool is_tekken;
 };
 
 // Encodes one text. It borrows all that it is given.
@@ -178,6 +180,12 @@ Tokenizer::~Tokenizer() = default;
 
 std::vector<TokenId> Tokenizer::Encode(std::string_view text, bool add_special_tokens) const {
   return Encoder(*parts_, text, PromptText{}).Run(add_special_tokens);
+}
+
+std::vector<TokenId> Tokenizer::EncodeRawPrompt(std::string_view text,
+                                                bool add_special_tokens) const {
+  if (!parts_->is_tekken) return Encode(text, add_special_tokens);
+  return Encode(PromptText::By(Author::kUser, text), add_special_tokens);
 }
 
 std::vector<TokenId> Tokenizer::Encode(const PromptText& prompt, bool add_special_tokens) const {

@@ -32,7 +32,11 @@ class Tokenizer {
   // cannot be split.
   std::vector<TokenId> Encode(std::string_view text, bool add_special_tokens) const;
 
-  // As above, but an added token is ordinary text if any of its bytes comes from an author who may
+  // Encodes a prompt that a client has written whole. This differs from Encode only for a
+  // tekken.json, whose special tokens are then ordinary text, as in mistral_common.
+  std::vector<TokenId> EncodeRawPrompt(std::string_view text, bool add_special_tokens) const;
+
+  // As Encode, but an added token is ordinary text if any of its bytes comes from an author who may
   // not write it. If none does and there are no cuts, the ids are those of `prompt.text`.
   std::vector<TokenId> Encode(const PromptText& prompt, bool add_special_tokens) const;
 

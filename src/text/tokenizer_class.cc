@@ -39,7 +39,7 @@ std::string_view ShortName(std::string_view name) {
 }
 
 std::string_view ClassOfFamily(std::string_view model_type) {
-  if (model_type.starts_with("qwen3_5")) return "Qwen3_5";
+  if (model_type.starts_with("qwen3_5") || model_type.starts_with("qwen4")) return "Qwen3_5";
   return model_type.starts_with("qwen2") || model_type.starts_with("qwen3") ? "Qwen2" : "";
 }
 
@@ -59,9 +59,16 @@ std::string_view ClassToLoad(const TokenizerClues& clues) {
   // Beside Qwen's, it may be a copy that was saved with the pattern of the wrong generation.
   if (IsGenericClass(ShortName(clues.class_name)) && !clues.has_qwen_pattern) return "";
   const bool distrusts_name =
-      !clues.has_own_code && IsAmong(type, {"qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text"});
+      !clues.has_own_code &&
+      IsAmong(type, {"qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text", "qwen4_exp"});
   if (distrusts_name || clues.class_name.empty()) return ClassOfFamily(type);
   if (IsAmong(type, {"mistral", "mistral3", "ministral", "ministral3", "mixtral"})) return "";
+  // transformers takes these families' files as they are, whatever class they name.
+  if (!clues.has_own_code &&
+      IsAmong(type, {"glm4_moe", "glm4_moe_lite", "granite", "granitemoehybrid", "kimi_k25",
+                     "minimax_m2", "phi3"})) {
+    return "";
+  }
   return ShortName(clues.class_name);
 }
 
@@ -154,7 +161,8 @@ TokenizerClass ChooseTokenizerClass(const TokenizerClues& clues,
   if (IsAmong(name, {"GPT2", "GPTNeoX", "CodeGen"})) return clues.byte_level ? kGpt2 : kAsSaved;
   if (name == "Qwen2") return clues.byte_level ? kQwen2 : kAsSaved;
   if (name == "Qwen3_5") return clues.byte_level ? kQwen35 : kAsSaved;
-  if (name.empty() || IsGenericClass(name)) return kAsSaved;
+  // Kimi's class is its own code, whose stages text/tiktoken.cc knows.
+  if (name.empty() || IsGenericClass(name) || name == "TikToken") return kAsSaved;
 
   // These are the classes for BPE that rewrite text or end words in ways of their own. The others,
   // such as Gemma's, build the stages that they save, and transformers passes over an unknown name.

@@ -156,7 +156,7 @@ TEST(Tokenizer, RefusesByNameWhatIsMalformedOrNotImplemented) {
       {"llama3", regex, R"("(a")", "parenthesis"},
       {"llama3", regex, R"("a*")", "empty string"},
       {"llama3", regex, R"("\\h+")", R"('\h+')"},
-      {"llama3", regex, R"("[a-z&&[^b]]")", "'&&"},
+      {"llama3", regex, R"("[^a-z&&[^b]]")", "'&&"},
       {"llama3", regex, R"("a{1,3}+")", "'}+'"},
       {"llama3", "/post_processor/processors/1/special_tokens/<s>/ids/0", "5000", "ids[0]"},
       {"llama2", "/normalizer/normalizers/1/pattern/String", R"("")", "pattern.String"},

@@ -30,6 +30,13 @@ SETTINGS: list[tuple[list[str], list[str], list[str | None]]] = [
         ["Qwen2Tokenizer", "Qwen2TokenizerFast", "TokenizersBackend", None],
     ),
 ]
+# These follow the others, one case for each model type: a style, the types, and a class.
+FAMILY_CLASSES = [
+    ("llama2", ["phi3", "mistral3", "granite"], "LlamaTokenizer"),
+    ("llama3", ["minimax_m2", "glm4_moe", "granitemoehybrid", "lfm2"], "Qwen2Tokenizer"),
+    ("qwen3", ["qwen4_exp", "qwen4_moe", "qwen3_vl"], "Qwen2Tokenizer"),
+    ("qwen3", ["qwen4_moe"], None),
+]
 # Qwen3.5 is left out, since its class makes an empty vocabulary of vocab.json.
 SLOW_CLASSES = [
     ("qwen2", "Qwen2Tokenizer"),
@@ -145,6 +152,16 @@ def main() -> None:
         generic = files["tokenizer_config.json"].get("tokenizer_class") == "TokenizersBackend"
         as_llama = {"config.json": {"model_type": "llama"}} if generic and style == "llama3" else {}
         cases.append({"style": style, "files": files, **run(saved, files | as_llama)})
+    for style, types, name in FAMILY_CLASSES:
+        saved = json.loads((FOLDER / f"{style}.json").read_text(encoding="utf-8"))
+        if saved["post_processor"]:
+            saved["post_processor"] = saved["post_processor"]["processors"][-1]
+        for model_type in types:
+            files = {
+                "config.json": {"model_type": model_type},
+                "tokenizer_config.json": {"tokenizer_class": name} if name else {},
+            }
+            cases.append({"style": style, "files": files, **run(saved, files)})
     write("auto.json", cases)
     write("vocab_and_merges.json", vocab_and_merges_cases())
 

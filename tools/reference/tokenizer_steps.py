@@ -71,6 +71,27 @@ def pre_tokenizers() -> Iterator[Object]:
     yield step("CharDelimiterSplit", delimiter="$")
 
 
+def published_splits() -> Iterator[list[Object]]:
+    """The steps by which families cut words, where no style of tokenizers_cases.py has them."""
+    spaces = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+    lead, symbols = r"[^\r\n\p{L}\p{N}]?", r" ?[^\s\p{L}\p{N}]+"
+    upper, lower = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+    cased = f"{lead}{upper}*{lower}+|{lead}{upper}+{lower}*"
+    # DeepSeek and Hy3.
+    marks = r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~]"""
+    words = marks + r"[A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|"
+    yield [split("Regex", p) for p in (r"\p{N}{1,3}", "[一-龥぀-ゟ゠-ヿ]+", words + spaces)]
+    # Nemotron and Mistral. MiniMax and Phi-4 keep the matches of such a pattern by inverting it.
+    tekken = rf"{cased}|\p{{N}}|{symbols}[\r\n/]*|{spaces}"
+    yield [split("Regex", tekken)]
+    yield [split("Regex", tekken, "Removed", invert=True)]
+    # Laguna's lines, and the words of LFM2.5 and Seed-OSS.
+    yield [split("Regex", r"(?:\r?\n)+(?!\r?\n)", "MergedWithNext")]
+    yield [split("Regex", rf"'(?i:[sdmt]|ll|ve|re)|{lead}\p{{L}}+|\p{{N}}{{1}}|{symbols}|{spaces}")]
+    # Kimi, where someone has converted its tokenizer.
+    yield [split("Regex", r"[\p{Han}]+|[\p{Ll}\p{Lo}\p{M}&&[^\p{Han}]]+|[\s\p{N}&&[0-9 ]]")]
+
+
 def normalizers() -> Iterator[Object]:
     yield from map(step, ("NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Nmt", "ByteLevel"))
     for left, right in ((True, False), (False, True)):
@@ -141,6 +162,10 @@ def main() -> None:
         ),
         *(("gpt2", {"normalizer": normalizer}) for normalizer in normalizers()),
         *(("mistral", parts) for parts in models(styles["mistral"], dice)),
+        *(
+            ("gpt2", {"pre_tokenizer": sequence("pretokenizers", *steps, BYTES)})
+            for steps in published_splits()
+        ),
     ]
     cases = []
     for style, parts in edits:

@@ -77,7 +77,7 @@ ReplyText Tokenize(const Field& body, const ApiContext& context) {
   const auto tokens = std::make_shared<const std::vector<TokenId>>(
       chat ? tokenizer.Encode(context.chat.Render(ReadConversation(body)).content,
                               add_special_tokens)
-           : tokenizer.Encode(body["prompt"].RequiredString(), add_special_tokens));
+           : tokenizer.EncodeRawPrompt(body["prompt"].RequiredString(), add_special_tokens));
   CheckTokenizeLimit(Count(*tokens), context);
   ReplyText reply = ReplyText::Object([&](JsonWriter& json) {
     json.Key("count").Int(Count(*tokens));

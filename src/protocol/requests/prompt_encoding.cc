@@ -63,8 +63,8 @@ std::vector<TokenId> Truncated(std::vector<TokenId> tokens, bool add_special_tok
 std::vector<TokenId> EncodePrompt(std::string_view text, bool add_special_tokens,
                                   const GenerationSpec& spec, const ApiContext& context) {
   RefuseIfFarTooLong(text, spec, context);
-  return Truncated(context.tokenizer().Encode(text, add_special_tokens), add_special_tokens, spec,
-                   context);
+  return Truncated(context.tokenizer().EncodeRawPrompt(text, add_special_tokens),
+                   add_special_tokens, spec, context);
 }
 
 std::vector<TokenId> EncodePrompt(const PromptText& prompt, bool add_special_tokens,
@@ -78,7 +78,7 @@ EncodedPrompt EncodeEchoedPrompt(std::string_view text, bool add_special_tokens,
                                  const GenerationSpec& spec, const ApiContext& context) {
   RefuseIfFarTooLong(text, spec, context);
   const Tokenizer& tokenizer = context.tokenizer();
-  EncodedPrompt prompt{.tokens = tokenizer.Encode(text, add_special_tokens)};
+  EncodedPrompt prompt{.tokens = tokenizer.EncodeRawPrompt(text, add_special_tokens)};
   const PromptFrame frame = FrameOf(add_special_tokens, spec, tokenizer);
   if (!TruncatePrompt(spec, context.limits.max_model_len, frame, prompt.tokens)) return prompt;
   std::span<const TokenId> shown = prompt.tokens;

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <utility>
 
-#include <openssl/evp.h>
 #include <utf8proc.h>
 
+#include "text/bpe/base64.h"
 #include "text/bpe/rewriter.h"
 #include "text/utf8.h"
 
@@ -15,16 +15,6 @@ namespace {
 
 constexpr std::uint32_t kIsValue = 1U << 31;
 constexpr std::size_t kMaxReplacementBytes = 64;
-
-// Empty if `text` is not Base64. Its padding becomes NUL bytes.
-std::string DecodeCharacterMap(const std::string& text) {
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()),
-                                   static_cast<int>(text.size()));
-  bytes.resize(std::max(size, 0));
-  return bytes;
-}
 
 std::uint32_t OffsetToChildren(std::uint32_t unit) { return (unit >> 10) << ((unit & 0x200) >> 6); }
 
@@ -44,7 +34,7 @@ std::string_view TakeGrapheme(std::string_view& text) {
 }  // namespace
 
 CharacterMap::CharacterMap(const JsonField& encoded) {
-  const std::string bytes = DecodeCharacterMap(encoded.RequiredString());
+  const std::string bytes = DecodeBase64(encoded.RequiredString());
   std::uint32_t size = 0;
   if (bytes.size() >= sizeof size) std::memcpy(&size, bytes.data(), sizeof size);
   if (size == 0 || size % sizeof size != 0 || size > bytes.size() - sizeof size) {

@@ -35,20 +35,39 @@ std::pair<std::string_view, std::string_view> ReadPair(const JsonField& merge) {
 Model::Model(const JsonField& model, const Spellings& spellings)
     : WordModel(model, spellings),
       whole_words_first_(model["ignore_merges"].BoolOr(false)),
-      fuse_unknown_(model["fuse_unk"].BoolOr(false)) {
+      fuse_unknown_(model["fuse_unk"].BoolOr(false)),
+      first_ranked_{model["first_ranked"].Int(0, spellings.size()).value_or(0)} {
   model.AllowOnly({"type", "vocab", "merges", "dropout", "unk_token", "fuse_unk", "byte_fallback",
-                   "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix"});
+                   "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix",
+                   "first_ranked"});
   if (!model["dropout"].IsNull() && !model["dropout"].IsZero()) model["dropout"].Unsupported();
   for (const JsonField& affix : {model["continuing_subword_prefix"], model["end_of_word_suffix"]}) {
     if (!affix.IsNull() && !affix.RequiredString().empty()) affix.Unsupported();
   }
-  for (int id = 0; id < spellings.size(); ++id) {
+  for (int id = ToIndex(first_ranked_); id < spellings.size(); ++id) {
     const std::string_view spelling = spellings.Of(TokenId{id});
     if (spelling.empty()) continue;
     const Utf8Start first = ScanUtf8(spelling);
     if (first.size == spelling.size()) characters_.emplace(first.code_point, TokenId{id});
   }
-  ReadMerges(model["merges"]);
+  if (model["first_ranked"].IsNull()) {
+    ReadMerges(model["merges"]);
+  } else {
+    DeriveMerges(spellings);
+  }
+}
+
+void Model::DeriveMerges(const Spellings& spellings) {
+  merges_.reserve(2 * static_cast<std::size_t>(spellings.size()));
+  for (int id = ToIndex(first_ranked_); id < spellings.size(); ++id) {
+    const std::string_view spelling = spellings.Of(TokenId{id});
+    for (std::size_t cut = 1; cut < spelling.size(); ++cut) {
+      if (IsContinuationByte(spelling[cut])) continue;
+      const auto left = Find(spelling.substr(0, cut));
+      const auto right = left ? Find(spelling.substr(cut)) : std::nullopt;
+      if (left && right) merges_[PairKey(*left, *right)] = {id, TokenId{id}};
+    }
+  }
 }
 
 void Model::ReadMerges(const JsonField& list) {
@@ -105,7 +124,7 @@ void Model::Propose(int position, WordScratch& scratch) const {
 
 void Model::Encode(std::string_view word, WordScratch& scratch, std::vector<TokenId>& ids) const {
   const auto whole = whole_words_first_ ? FindAllowed(word, scratch) : std::nullopt;
-  if (whole) {
+  if (whole && *whole >= first_ranked_) {
     ids.push_back(*whole);
     return;
   }

@@ -11,6 +11,10 @@
 namespace lockstep::bpe {
 
 // Byte-pair encoding, in O(n log n) time.
+//
+// A model that has "first_ranked" in place of "merges" is tiktoken's: any two tokens from that id
+// on merge if together they spell a third, and the lowest id goes first. Only text/tiktoken.cc
+// writes that key, since no list of merges breaks ties as tiktoken does.
 class Model final : public WordModel {
  public:
   Model(const JsonField& model, const Spellings& spellings);
@@ -25,11 +29,13 @@ class Model final : public WordModel {
   };
 
   void ReadMerges(const JsonField& list);
+  void DeriveMerges(const Spellings& spellings);
   void SplitIntoCharacters(std::string_view word, WordScratch& scratch) const;
   void Propose(int position, WordScratch& scratch) const;
 
   bool whole_words_first_;
   bool fuse_unknown_;
+  TokenId first_ranked_;  // No word yields a token before it.
   std::unordered_map<char32_t, TokenId> characters_;
   std::unordered_map<std::uint64_t, Merge> merges_;  // By pair of ids.
 };

@@ -52,18 +52,34 @@ std::size_t PortableLength(std::string_view rest, bool in_class) {
 std::string ToPcre2(std::string_view pattern) {
   // Unicode's White_Space. PCRE2's own \s also takes U+180E.
   constexpr std::string_view kSpaces = R"(\t-\r\x{85}\p{Z})";
+  constexpr std::string_view kHan = R"(\p{Han})";
   std::string result;
   bool in_class = false;
+  std::size_t class_start = 0;  // Within `result`.
+  bool intersects = false;      // Whether this class follows "&&" within another.
   while (!pattern.empty()) {
     std::size_t length = 2;
     if (pattern.starts_with("\\s")) {
       result += in_class ? std::string(kSpaces) : fmt::format("[{}]", kSpaces);
     } else if (pattern.starts_with("\\S") && !in_class) {
       result += fmt::format("[^{}]", kSpaces);
+    } else if (pattern.starts_with(kHan)) {
+      length = kHan.size();
+      result += R"(\p{sc:Han})";
+    } else if (in_class && !intersects && pattern.starts_with("&&[") &&
+               result.size() > class_start + 1 && result[class_start + 1] != '^') {
+      // PCRE2 cannot intersect classes, so [a&&[b]] becomes (?:(?=[a])[b]).
+      result.insert(class_start, "(?:(?=").append("])");
+      in_class = false;
+      intersects = true;
+    } else if (intersects && pattern.starts_with("]]")) {
+      result += "])";
+      in_class = intersects = false;
     } else {
-      length = PortableLength(pattern, in_class);
+      length = intersects && pattern[0] == ']' ? 0 : PortableLength(pattern, in_class);
       if (length == 0)
         throw Error("the construct at '{}' is not implemented", pattern.substr(0, 12));
+      if (pattern[0] == '[') class_start = result.size();
       if (pattern[0] == '[' || pattern[0] == ']') in_class = pattern[0] == '[';
       result += pattern.substr(0, length);
     }
