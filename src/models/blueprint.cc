@@ -81,6 +81,20 @@ std::vector<bool> FindFullAttention(const Config& config, int layers, int interv
   return full;
 }
 
+std::optional<int> ReadWindow(const Config& config, std::optional<int> fallback, int positions) {
+  if (config.IsNull("sliding_window")) return std::nullopt;
+  const int window =
+      config.FindInt("sliding_window", 1, INT_MAX).value_or(fallback.value_or(positions));
+  return window < positions ? std::optional(window) : std::nullopt;
+}
+
+void AddWindows(const Config& config, std::optional<int> window, Blueprint& blueprint) {
+  const std::vector<bool> full = FindFullAttention(config, Count(blueprint.layers), INT_MAX);
+  for (int i = 0; i < Count(full); ++i) {
+    if (!full[i]) blueprint.layers[i].mixer.Get<AttentionOptions>().window = window;
+  }
+}
+
 void AllowForTowers(const Config& config, Blueprint& blueprint) {
   // Tools that strip the towers do not all rename what remains.
   const std::string own = blueprint.prefixes.front();

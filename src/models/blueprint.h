@@ -81,6 +81,13 @@ Blueprint ReadDenseDecoder(const Config& config, const DecoderTraits& traits,
 // last of every `interval` has it.
 std::vector<bool> FindFullAttention(const Config& config, int layers, int interval);
 
+// Reads `sliding_window`, for which null means none. A window that spans all `positions` hides
+// nothing, and counts as none too.
+std::optional<int> ReadWindow(const Config& config, std::optional<int> fallback, int positions);
+
+// Gives `window` to the layers that `layer_types` calls sliding, or without that key to all.
+void AddWindows(const Config& config, std::optional<int> window, Blueprint& blueprint);
+
 // Lets the tensors have the names that a multimodal checkpoint gives its language model, and skips
 // the towers for pictures and sound.
 void AllowForTowers(const Config& config, Blueprint& blueprint);

@@ -24,6 +24,18 @@ struct Family {
 
 constexpr std::array kFamilies{
     Family{"llama", "Llama", DescribeLlama},
+    Family{"mistral", "Mistral", DescribeMistral},
+    Family{"ministral", "Ministral", DescribeMistral},
+    Family{"ministral3", "Ministral3", DescribeMinistral3},
+    Family{"phi3", "Phi3", DescribePhi3},
+    Family{"granite", "Granite", DescribeGranite},
+    Family{"granitemoehybrid", "GraniteMoeHybrid", DescribeGranite4},
+    Family{"mellum", "Mellum", DescribeMellum},
+    Family{"muse_glimmer_text", "MuseGlimmer", DescribeMuseGlimmer},
+    Family{"seed_oss", "SeedOss", DescribeSeedOss},
+    Family{"qwen2_5_vl_text", "Qwen2_5_VL", DescribeQwen25Vl},
+    Family{"qwen3_vl_text", "Qwen3VL", DescribeQwen3Vl},
+    Family{"qwen3_vl_moe_text", "Qwen3VLMoe", DescribeQwen3VlMoe},
     Family{"qwen2", "Qwen2", DescribeQwen2},
     Family{"qwen3", "Qwen3", DescribeQwen3},
     Family{"qwen3_moe", "Qwen3Moe", DescribeQwen3Moe},
@@ -60,6 +72,11 @@ struct Wrapper {
 };
 
 constexpr std::array kWrappers{
+    Wrapper{"mistral3", "Mistral3", "mistral"},
+    Wrapper{"muse_glimmer", "MuseGlimmer", "muse_glimmer_text"},
+    Wrapper{"qwen2_5_vl", "Qwen2_5_VL", "qwen2_5_vl_text"},
+    Wrapper{"qwen3_vl", "Qwen3VL", "qwen3_vl_text"},
+    Wrapper{"qwen3_vl_moe", "Qwen3VLMoe", "qwen3_vl_moe_text"},
     Wrapper{"lfm2_vl", "Lfm2Vl", "lfm2"},
     Wrapper{"nemotron_h_omni", "NemotronH", "nemotron_h"},
     Wrapper{"NemotronH_Nano_VL_V2", "NemotronH", "nemotron_h"},

@@ -19,6 +19,7 @@ void RequireArchitecture(const Config& config, std::string_view name) {
     return architecture == expected ||
            architecture == fmt::format("{}ForConditionalGeneration", name) ||
            (name == "KimiK25" && architecture == "Kimi_K25ForConditionalGeneration") ||
+           (name.starts_with("Ministral") && architecture == "MistralForCausalLM") ||
            (name == "NemotronH" && architecture.starts_with("NemotronH_")) ||
            (name == "Llama" && architecture == "LLaMAForCausalLM") ||
            (name == "MiniCPM5Moe" && architecture == "MiniCPM5MoEForCausalLM");

@@ -139,6 +139,30 @@ TEST_P(DenseCase, MultipliesWithinTwoPercentUnderTheDefaultType) {
   fmt::print("{}: products within {:.2f}%\n", GetParam(), 100 * largest);
 }
 
+// A fused matrix is cut into its parts, and each part among the ranks, wherever its blocks end.
+TEST_P(DenseCase, GivesEachRangeOfRowsItsPartOfTheProduct) {
+  const auto ops = DefaultOps();
+  for (const auto& [module, product] : products.get_ref<const Json::object_t&>()) {
+    const int rows = product.at("rows");
+    std::vector<float> x = product.at("x");
+    const int inputs = Count(x) / rows;
+    const int outputs = Count(product.at("y")) / rows;
+    const std::vector<float> whole = Multiply(*stored, module, x, rows, outputs);
+    constexpr int kFirstPart = 5;
+    constexpr IndexRange kLocal{3, 17};
+    const InterleavedMatrix fused{module, inputs, 1, {kFirstPart, outputs - kFirstPart}};
+    DeviceLoader loader(*ops, *stored, Quantization::kNone);
+    const LinearWeights part = fused.Load(loader, {1}, WeightRole::kLayer, {kLocal});
+    std::vector<float> y(std::size_t{1} * rows * kLocal.count);
+    const Projection projection = part.Into({y.data(), rows, kLocal.count, kLocal.count});
+    ops->Linear({x.data(), rows, inputs, inputs}, {&projection, 1});
+    for (int i = 0; i < Count(y); ++i) {
+      const int column = kFirstPart + kLocal.first + i % kLocal.count;
+      ASSERT_EQ(y[i], whole[i / kLocal.count * outputs + column]) << module;
+    }
+  }
+}
+
 TEST_P(DenseCase, HasRandomWeightsInTheSameFormats) {
   const auto format = [](TensorSource& source, const std::string& module, int outputs, int inputs) {
     const HostMatrix matrix =

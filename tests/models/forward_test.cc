@@ -22,7 +22,9 @@ const ExecutorOptions kFloat32{.dtype = DType::kFloat32};
 std::string CaseName(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
 double ErrorOf(const ModelCopy& model, const Expected& expected) {
-  return LargestError(Score(*Load(model.path(), kFloat32), expected.tokens), expected);
+  // LongRoPE goes by the prompt's length in transformers, and by the context's here.
+  const ExecutorOptions options{.dtype = DType::kFloat32, .max_model_len = Count(expected.tokens)};
+  return LargestError(Score(*Load(model.path(), options), expected.tokens), expected);
 }
 
 using Reference = testing::TestWithParam<std::string>;

@@ -214,6 +214,18 @@ TEST(Start, RopeScalingLengthensTheContext) {
             3072);
 }
 
+TEST(Start, TheContextChoosesLongRopesFactorsForEveryPosition) {
+  const std::vector<TokenId> tokens = ReadExpected("phi3").tokens;
+  const auto score = [&](std::optional<int> length) {
+    const auto runner = Load(Fixture("models/phi3"), {.max_model_len = length, .blocks = 1024});
+    EXPECT_EQ(runner->info().max_model_len, length.value_or(2048));
+    return Score(*runner, std::span(tokens).first(8)).back().scores.value().logprob;
+  };
+  EXPECT_EQ(score(std::nullopt), score(100));
+  EXPECT_NE(score(2048), score(2049));
+  EXPECT_EQ(score(2049), score(8192));
+}
+
 std::string FingerprintOf(const ModelCopy& model, const ExecutorOptions& options = {}) {
   return Load(model.path(), options)->info().fingerprint;
 }

@@ -24,8 +24,13 @@ SLIDING, FULL = "sliding_attention", "full_attention"
 TRAINED = "original_max_position_embeddings"
 YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, TRAINED: 64}
 PLAIN = {"rope_type": "default", "rope_theta": 1e6}  # What the tiny qwen3 has.
+PROPORTIONAL = {"rope_type": "proportional", "partial_rotary_factor": 0.4, "factor": 2.0}
+LONG_ROPE = PLAIN | {"rope_type": "longrope", "short_factor": [1.0] * 8, "long_factor": [2.0] * 8}
+DENSE = ["mistral3", "phi3", "granite", "granitemoehybrid", "mellum", "qwen2_5_vl", "qwen3_vl"]
+DENSE += ["qwen3_vl_moe", "muse_glimmer"]
 
 SHAPES = {
+    "shared_intermediate_size",
     *("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "head_dim"),
     *("num_attention_heads", "num_key_value_heads", "attention_bias", "mlp_bias"),
     *("num_experts", "num_local_experts", "moe_intermediate_size", "linear_conv_kernel_dim"),
@@ -37,6 +42,8 @@ SHAPES |= {"conv_L_cache", "conv_bias", "num_dense_layers", "use_expert_bias", "
 SHAPES |= {"mamba_num_heads", "mamba_head_dim", "conv_kernel", "use_conv_bias", "use_bias"}
 SHAPES |= {"moe_shared_expert_intermediate_size", "moe_latent_size"}
 TESTED_ELSEWHERE = {"tie_word_embeddings", "eos_token_id", "chunk_size"}
+# These describe only layers that do not run in those families.
+UNRUN = {"granitemoehybrid": "mamba_", "mellum": "mtp_"}
 
 UNREAD = {
     "attention_dropout": 0.5,
@@ -279,6 +286,41 @@ CASES = [
             ("mtp_hybrid_override_pattern", "*X"),
         ]
     ),
+    # Mistral, Phi, Granite, Mellum, Muse Glimmer and Qwen's VL families.
+    *(inert(model, **UNREAD) for model in DENSE if model not in ("phi3", "granitemoehybrid")),
+    inert("phi3", **UNREAD | {"max_position_embeddings": 8192}, resid_pdrop=0.5, embd_pdrop=0.5),
+    *(honoured(model, rms_norm_eps=0.01) for model in DENSE),
+    *(inert(model, rms_norm_eps=ABSENT, hidden_act=ABSENT) for model in DENSE),
+    *(refused(model, "hidden_act", hidden_act="relu") for model in DENSE[:-1]),
+    *(honoured(model, rope_parameters=ABSENT) for model in ["mistral3", "mellum"]),
+    *(honoured(model, sliding_window=8) for model in ["mistral3", "phi3", "mellum", DENSE[-1]]),
+    honoured("mistral3", **{TRAINED: 8}),
+    honoured("phi3", max_position_embeddings=4096),
+    honoured("phi3", **{TRAINED: 1024}),
+    *(
+        honoured(model, **{key: ABSENT})
+        for model, keys in [
+            ("granite", ["embedding_multiplier", "logits_scaling"]),
+            ("granite", ["residual_multiplier", "attention_multiplier"]),
+            ("granitemoehybrid", ["position_embedding_type"]),
+            ("mellum", ["layer_types", "sliding_window"]),
+            ("muse_glimmer", ["layer_types", "layer_rope_theta", "post_norm_eps"]),
+            ("muse_glimmer", ["qk_scale_factor", "output_multiplier", "final_logit_softcapping"]),
+        ]
+        for key in keys
+    ),
+    inert("granitemoehybrid", layer_types=["attention"] * 2),
+    honoured("mellum", norm_topk_prob=False),
+    inert("muse_glimmer", layer_rope_theta=[5.0, 0, 7.0]),
+    honoured("muse_glimmer", hidden_activation="gelu_pytorch_tanh"),
+    honoured("granite", rope_parameters=PLAIN | PROPORTIONAL),
+    refused_unrun("granitemoehybrid", "num_local_experts", num_local_experts=4),
+    refused_unrun("granitemoehybrid", "layer_types", layer_types=["mamba", "attention"]),
+    refused_unrun("mellum", "rope_scaling", rope_scaling=YARN),
+    refused_unrun("mistral3", "model_type", model_type="mixtral"),
+    refused_unrun("phi3", "long_factor", rope_parameters=LONG_ROPE | {"long_factor": [1.0]}),
+    refused_unrun("qwen3", "rope_type", rope_parameters=LONG_ROPE),
+    refused_unrun("qwen3_vl_moe", "norm_topk_prob", norm_topk_prob=False),
     # Gemma 3.
     honoured("gemma3", query_pre_attn_scalar=64),
     honoured("gemma3", query_pre_attn_scalar=ABSENT),
@@ -332,9 +374,11 @@ def score(model: str, edits: dict[str, Any], tokens: Any) -> Any:
 def check_every_key_has_a_case() -> None:
     covered = SHAPES | TESTED_ELSEWHERE | {key for case in CASES for key in case.edits}
     covered |= {field.name for field in dataclasses.fields(PreTrainedConfig)}
-    for model in FAMILIES + SIGMOID + RECURRENT:
+    for model in FAMILIES + SIGMOID + RECURRENT + DENSE:
         config = AutoConfig.from_pretrained(ROOT / model).get_text_config()
         missing = {field.name for field in dataclasses.fields(config)} - covered
+        if model in UNRUN:
+            missing = {key for key in missing if not key.startswith(UNRUN[model])}
         assert not missing, f"{model} has no case for {missing}"
 
 
@@ -343,7 +387,7 @@ def main() -> None:
     torch.set_num_threads(1)
     check_every_key_has_a_case()
     tokens = torch.randint(TOKENS, (PROMPT_LENGTH,), generator=torch.Generator().manual_seed(0))
-    plain = {model: score(model, {}, tokens) for model in FAMILIES + SIGMOID + RECURRENT}
+    plain = {model: score(model, {}, tokens) for model in FAMILIES + SIGMOID + RECURRENT + DENSE}
     lines = [{"tokens": tokens.tolist()}]
     for case in CASES:
         line: dict[str, Any] = {

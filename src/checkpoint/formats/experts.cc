@@ -17,13 +17,27 @@ using Part = StoredExpert::Part;
 constexpr std::array kNamedParts{"gate_proj", "up_proj", "down_proj"};
 constexpr std::array kNumberedParts{"w1", "w3", "w2"};
 
+// Qwen3-VL stores its fused experts with the inputs first, and transformers saves them either way.
+// The two tensors cannot both be square, so their shapes tell.
+bool HasInputsFirst(const Module& module, const ExpertsSpec& spec) {
+  const std::string experts = module.name.substr(0, module.name.rfind('.'));
+  const auto has = [&](const char* name, int inputs, int outputs) {
+    const std::optional<Tensor> tensor = module.table.Find(experts + name);
+    return tensor && tensor->shape() == Shape{spec.count, inputs, outputs};
+  };
+  return has(".gate_up_proj", spec.hidden, 2 * spec.width) &&
+         has(".down_proj", spec.width, spec.hidden);
+}
+
 StoredMatrix ClaimExpertMatrix(const Module& module, const ExpertsSpec& spec) {
   if (!module.stack) return ClaimAnyFormat(module);
   const bool interleaved = spec.fusion == ExpertFusion::kInterleaved;
   if (module.Has("blocks") || (interleaved && module.Has("scales")))
     return ClaimMxfp4Blocks(module);
   // Only a matrix that keeps transformers' name also keeps its orientation there.
-  if (!interleaved || !module.table.Find(module.name)) return ClaimAnyFormat(module);
+  const bool transposed =
+      interleaved ? module.table.Find(module.name).has_value() : HasInputsFirst(module, spec);
+  if (!transposed) return ClaimAnyFormat(module);
   const std::string type = module.Claim("weight").type();
   if (type == "F8_E4M3") return ClaimTransposedFp8(module);
   return type == "U8" ? ClaimTransposedNvfp4(module) : ClaimTransposedFloats(module);

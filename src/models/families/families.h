@@ -24,8 +24,19 @@ Blueprint DescribeLaguna(const Config& config);
 Blueprint DescribeLlama(const Config& config);
 Blueprint DescribeMinicpm5Moe(const Config& config);
 Blueprint DescribeMinimaxM2(const Config& config);
+Blueprint DescribeGranite(const Config& config);
+Blueprint DescribeGranite4(const Config& config);
+Blueprint DescribeLlama(const Config& config);
+Blueprint DescribeMellum(const Config& config);
+Blueprint DescribeMinistral3(const Config& config);
+Blueprint DescribeMistral(const Config& config);
+Blueprint DescribeMuseGlimmer(const Config& config);
+Blueprint DescribePhi3(const Config& config);
 Blueprint DescribeQwen2(const Config& config);
+Blueprint DescribeQwen25Vl(const Config& config);
 Blueprint DescribeQwen3(const Config& config);
+Blueprint DescribeQwen3Vl(const Config& config);
+Blueprint DescribeQwen3VlMoe(const Config& config);
 Blueprint DescribeQwen3Moe(const Config& config);
 Blueprint DescribeQwen3Next(const Config& config);
 Blueprint DescribeQwen35(const Config& config);
@@ -33,5 +44,6 @@ Blueprint DescribeQwen35Moe(const Config& config);
 Blueprint DescribeQwen4(const Config& config);
 Blueprint DescribeQwen4Exp(const Config& config);
 Blueprint DescribeQwen4Moe(const Config& config);
+Blueprint DescribeSeedOss(const Config& config);
 
 }  // namespace lockstep
