@@ -1,6 +1,7 @@
 #include "checkpoint/checkpoint.h"
 
 #include "checkpoint/checkpoint_folder.h"
+#include "checkpoint/mistral/mistral_checkpoint.h"
 #include "text/tokenizer.h"
 
 namespace lockstep {
@@ -14,6 +15,8 @@ QuantizationConfig Checkpoint::ReadQuantization(const Config& config) const {
 }
 
 std::unique_ptr<const Checkpoint> OpenCheckpoint(const std::filesystem::path& path) {
+  if (path.filename() == kParamsFile)
+    return std::make_unique<MistralCheckpoint>(path.parent_path());
   return std::make_unique<CheckpointFolder>(path);
 }
 

@@ -12,8 +12,8 @@
 #include "checkpoint/mask_embedding.h"
 #include "checkpoint/quantizer_files.h"
 #include "checkpoint/safetensors.h"
+#include "checkpoint/vocabulary_files.h"
 #include "text/tokenizer.h"
-#include "text/vocab_and_merges.h"
 
 namespace lockstep {
 namespace {
@@ -28,6 +28,18 @@ std::uint64_t DigestTokenizerFiles(const std::filesystem::path& vocabulary,
     digest.Add(file.filename().string()).Add(ReadTextFile(file));
   }
   return digest.value();
+}
+
+// A dangling link or a file that cannot even be examined counts, so that reading it gives the
+// reason and no other tokenizer is taken.
+std::string_view FindVocabularyFile(const std::filesystem::path& folder) {
+  for (const char* name : kVocabularyFiles) {
+    std::error_code error;
+    if (symlink_status(folder / name, error).type() != std::filesystem::file_type::not_found) {
+      return name;
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -50,36 +62,44 @@ std::optional<Config> CheckpointFolder::ReadGenerationConfig() const {
   return Config::Read(file);
 }
 
-bool CheckpointFolder::HasTokenizer() const {
-  // A file that cannot even be examined counts as present, so that reading it gives the reason.
-  std::error_code error;
-  return exists(tokenizer_json(), error) || error || UsesVocabAndMerges(folder_);
-}
+bool CheckpointFolder::HasTokenizer() const { return !FindVocabularyFile(folder_).empty(); }
 
 LoadedTokenizer CheckpointFolder::ReadTokenizer() const {
-  if (!HasTokenizer()) {
+  const std::string_view name = FindVocabularyFile(folder_);
+  if (name.empty()) {
     throw ConfigError(
         "{} is missing. Name a model's folder or hub id, or one that has its tokenizer with "
         "--tokenizer.",
-        tokenizer_json().string());
+        (folder_ / kTokenizerFile).string());
   }
+  if (name == kTekkenFile) return ReadTekken();
   LoadedTokenizer loaded{.config = ReadTokenizerConfig(folder_)};
-  if (UsesVocabAndMerges(folder_)) {
+  if (name == kVocabFile) {
     loaded.tokenizer = LoadVocabAndMerges(folder_, loaded.config);
     loaded.config.files.insert(folder_ / kMergesFile);
-    loaded.digest = DigestTokenizerFiles(folder_ / kVocabFile, loaded.config);
+  } else if (name == kTiktokenFile) {
+    loaded.tokenizer = LoadTiktokenModel(folder_, loaded.config);
   } else {
-    loaded.tokenizer = std::make_unique<Tokenizer>(tokenizer_json(), loaded.config);
-    loaded.digest = DigestTokenizerFiles(tokenizer_json(), loaded.config);
+    loaded.tokenizer = std::make_unique<Tokenizer>(folder_ / name, loaded.config);
   }
+  loaded.digest = DigestTokenizerFiles(folder_ / name, loaded.config);
+  return loaded;
+}
+
+LoadedTokenizer CheckpointFolder::ReadTekken() const {
+  LoadedTokenizer loaded;
+  loaded.tokenizer = LoadTekken(folder_ / kTekkenFile, loaded.config);
+  loaded.digest = DigestTokenizerFiles(folder_ / kTekkenFile, loaded.config);
   return loaded;
 }
 
 std::unique_ptr<const Tokenizer> CheckpointFolder::ReadVocabulary() const {
-  if (UsesVocabAndMerges(folder_)) {
+  const std::string_view name = FindVocabularyFile(folder_);
+  if (name == kVocabFile) {
     return LoadVocabAndMerges(folder_, {.chosen_class = TokenizerClass::kGpt2});
   }
-  return std::make_unique<Tokenizer>(tokenizer_json());
+  if (name == kTokenizerFile) return std::make_unique<Tokenizer>(folder_ / name);
+  return ReadTokenizer().tokenizer;
 }
 
 QuantizationConfig CheckpointFolder::ReadQuantization(const Config& config) const {

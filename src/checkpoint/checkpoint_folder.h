@@ -24,6 +24,8 @@ class CheckpointFolder final : public Checkpoint {
   bool HasTokenizer() const override;
   LoadedTokenizer ReadTokenizer() const override;
   std::unique_ptr<const Tokenizer> ReadVocabulary() const override;
+  // Reads tekken.json, whichever other tokenizer the folder has.
+  LoadedTokenizer ReadTekken() const;
 
   QuantizationConfig ReadQuantization(const Config& config) const override;
   std::unique_ptr<TensorSource> OpenTensors(QuantizationConfig quantization) const override;
@@ -32,8 +34,6 @@ class CheckpointFolder final : public Checkpoint {
   std::set<std::filesystem::path> DecisiveFiles(bool with_weights) const override;
 
  private:
-  std::filesystem::path tokenizer_json() const { return folder_ / "tokenizer.json"; }
-
   std::filesystem::path folder_;
 };
 

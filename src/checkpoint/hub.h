@@ -9,12 +9,20 @@
 
 namespace lockstep {
 
+// Which files to read of a model that may come in two layouts.
+enum class ModelLayout {
+  kAuto,          // Transformers', unless there is only a params.json.
+  kTransformers,  // config.json and model*.safetensors.
+  kMistral,       // params.json and consolidated*.safetensors.
+};
+
 // Each overrides what the environment says: HF_HOME, HF_HUB_CACHE, HF_TOKEN. HF_ENDPOINT and
 // HF_HUB_OFFLINE are honoured too.
 struct HubOptions {
   std::string revision = "main";
   std::optional<std::filesystem::path> cache;
   std::optional<std::string> token;
+  ModelLayout layout = ModelLayout::kAuto;
 };
 
 enum class HubFiles {
@@ -26,7 +34,8 @@ enum class HubFiles {
 using WeightsObserver = std::function<void(std::int64_t bytes)>;
 
 // The folder that holds `model`: itself if it is one, else its snapshot in the Hugging Face cache,
-// after downloading whatever of `files` is missing there. Throws ConfigError.
+// after downloading whatever of `files` is missing there. For Mistral's layout, the result is
+// the params.json in that folder. Throws ConfigError.
 std::filesystem::path ResolveModel(const std::string& model, HubFiles files,
                                    const HubOptions& options,
                                    const WeightsObserver& before_weights = {});

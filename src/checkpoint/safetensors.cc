@@ -202,6 +202,10 @@ std::vector<StoredTensor> ListTensors(const MappedFile& file) {
   }
 }
 
+std::vector<fs::path> FindShards(const fs::path& index) {
+  return RequireShards(index, ReadIndex(index));
+}
+
 std::vector<fs::path> FindWeightFiles(const fs::path& folder) {
   const fs::path single = folder / "model.safetensors";
   if (const fs::path index = folder / "model.safetensors.index.json"; Exists(index)) {
@@ -220,7 +224,7 @@ std::vector<fs::path> FindWeightFiles(const fs::path& folder) {
   if (!shards.empty()) return {shards.begin(), shards.end()};
   if (const fs::path whole = folder / "pytorch_model.bin"; others.contains(whole)) return {whole};
   if (const fs::path index = folder / "pytorch_model.bin.index.json"; Exists(index)) {
-    return RequireShards(index, ReadIndex(index));
+    return FindShards(index);
   }
   if (!others.empty()) {
     throw ConfigError(

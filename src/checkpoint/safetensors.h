@@ -26,6 +26,9 @@ std::string_view WeightFileText(const MappedFile& file);
 // file unless the tensors have the sizes that their shapes imply and cover the rest of it exactly.
 std::vector<StoredTensor> ListTensors(const MappedFile& file);
 
+// The files that `index` names. Throws ConfigError if it is damaged, or if one is missing.
+std::vector<std::filesystem::path> FindShards(const std::filesystem::path& index);
+
 // The files that make up the checkpoint in `folder`: safetensors, or else torch's .bin. Throws
 // ConfigError if there are none, or if the index names one that is missing.
 std::vector<std::filesystem::path> FindWeightFiles(const std::filesystem::path& folder);

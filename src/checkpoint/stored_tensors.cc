@@ -10,8 +10,11 @@ namespace {
 
 class StoredTensors final : public TensorSource {
  public:
-  StoredTensors(const std::filesystem::path& folder, QuantizationConfig quantization)
-      : table_(folder), quantization_(std::move(quantization)) {}
+  StoredTensors(const std::filesystem::path& folder, QuantizationConfig quantization,
+                const TensorLayout& layout)
+      : table_(folder, layout),
+        quantization_(std::move(quantization)),
+        order_rows_(layout.order_rows) {}
 
   bool Has(const std::string& prefix) const override { return table_.ContainsPrefix(prefix); }
 
@@ -27,7 +30,10 @@ class StoredTensors final : public TensorSource {
                            WeightRole /*role*/) override {
     // A parameter that belongs to no module of its own has no ".weight".
     if (table_.Find(module)) return FloatMatrixOf(table_.Claim(module), outputs, inputs);
-    return ClaimAnyFormat({table_, quantization_, module, outputs, inputs});
+    StoredMatrix matrix = ClaimAnyFormat({table_, quantization_, module, outputs, inputs});
+    std::vector<int> rows = order_rows_ ? order_rows_(module, outputs) : std::vector<int>();
+    if (rows.empty()) return matrix;
+    return SelectRows(std::move(matrix), std::move(rows));
   }
 
   StoredExpert ClaimExpert(const std::string& module, const ExpertsSpec& spec, int index) override {
@@ -64,14 +70,16 @@ class StoredTensors final : public TensorSource {
  private:
   TensorTable table_;
   QuantizationConfig quantization_;
+  decltype(TensorLayout::order_rows) order_rows_;
   std::map<std::pair<std::string, std::string>, bool> copies_;
 };
 
 }  // namespace
 
 std::unique_ptr<TensorSource> OpenStoredTensors(const std::filesystem::path& folder,
-                                                QuantizationConfig quantization) {
-  return std::make_unique<StoredTensors>(folder, std::move(quantization));
+                                                QuantizationConfig quantization,
+                                                const TensorLayout& layout) {
+  return std::make_unique<StoredTensors>(folder, std::move(quantization), layout);
 }
 
 }  // namespace lockstep

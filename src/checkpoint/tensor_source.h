@@ -11,6 +11,7 @@
 #include "checkpoint/host_table.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/stored_matrix.h"
+#include "checkpoint/tensor_layout.h"
 #include "ops/dtype.h"
 
 namespace lockstep {
@@ -114,7 +115,8 @@ class TensorSource {
 
 // The weight files of `folder`, with their headers checked. Throws ConfigError.
 std::unique_ptr<TensorSource> OpenStoredTensors(const std::filesystem::path& folder,
-                                                QuantizationConfig quantization = {});
+                                                QuantizationConfig quantization = {},
+                                                const TensorLayout& layout = {});
 
 // Makes up whatever is asked for, from its name and shape alone, in the format that `quantization`
 // implies. Activations keep a usual size. Has() is always false, and integers are zero.

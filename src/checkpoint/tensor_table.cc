@@ -131,12 +131,20 @@ void Tensor::Refuse(std::string_view complaint) const {
   throw ConfigError("{}: tensor {:.200} {}", file_->path().string(), stored_->name, complaint);
 }
 
-TensorTable::TensorTable(std::filesystem::path folder) : folder_(std::move(folder)) {
-  for (const std::filesystem::path& path : FindWeightFiles(folder_)) {
+TensorTable::TensorTable(std::filesystem::path folder, const TensorLayout& layout)
+    : folder_(std::move(folder)) {
+  for (const std::filesystem::path& path :
+       layout.find_files ? layout.find_files(folder_) : FindWeightFiles(folder_)) {
     write_times_[path] = WriteTimeOf(path);
     const MappedFile& file = files_.emplace_back(path);
     const auto list = path.extension() == ".bin" ? ListTorchTensors : ListTensors;
-    for (const StoredTensor& tensor : list(file)) Add(tensor, file);
+    for (const StoredTensor& tensor : list(file)) {
+      if (!layout.rename) {
+        Add(tensor.name, tensor, file);
+      } else if (const std::string name = layout.rename(tensor.name); !name.empty()) {
+        Add(name, tensor, file);
+      }
+    }
   }
 }
 
@@ -195,7 +203,7 @@ void TensorTable::CheckAllClaimed() const {
   if (first == entries_.end()) return;
   const auto more = std::ranges::count_if(entries_, unclaimed) - 1;
   throw ConfigError("{}: the model has no use for the tensor {:.200}{}. {}",
-                    first->second.file->path().string(), first->first,
+                    first->second.file->path().string(), first->second.tensor.name,
                     more > 0 ? fmt::format(" and {} more", more) : "", kMismatchRemedy);
 }
 
@@ -221,9 +229,8 @@ DType TensorTable::PrevailingDType() const {
   return std::ranges::max_element(numbers, {}, &decltype(numbers)::value_type::second)->first;
 }
 
-void TensorTable::Add(const StoredTensor& tensor, const MappedFile& file) {
-  const auto [entry, added] =
-      entries_.try_emplace(tensor.name, Entry{tensor, &file, NeedsNoClaim(tensor.name)});
+void TensorTable::Add(const std::string& name, const StoredTensor& tensor, const MappedFile& file) {
+  const auto [entry, added] = entries_.try_emplace(name, Entry{tensor, &file, NeedsNoClaim(name)});
   if (!added) {
     throw ConfigError("Tensor {:.200} is in both {} and {}. Remove the file that does not belong.",
                       tensor.name, entry->second.file->path().string(), file.path().string());

@@ -15,6 +15,7 @@
 #include "checkpoint/mapped_file.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/stored_matrix.h"
+#include "checkpoint/tensor_layout.h"
 #include "ops/dtype.h"
 
 namespace lockstep {
@@ -71,7 +72,7 @@ inline void Release(std::initializer_list<Tensor> tensors) {
 class TensorTable {
  public:
   // Throws ConfigError.
-  explicit TensorTable(std::filesystem::path folder);
+  explicit TensorTable(std::filesystem::path folder, const TensorLayout& layout = {});
 
   std::optional<Tensor> Find(const std::string& name) const;
   bool ContainsPrefix(const std::string& prefix) const;
@@ -97,7 +98,7 @@ class TensorTable {
     bool claimed = false;
   };
 
-  void Add(const StoredTensor& tensor, const MappedFile& file);
+  void Add(const std::string& name, const StoredTensor& tensor, const MappedFile& file);
 
   std::filesystem::path folder_;
   std::list<MappedFile> files_;

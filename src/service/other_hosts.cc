@@ -20,7 +20,8 @@ workers::ModelName NameForOthers(const std::string& name, const std::string& rev
 workers::Launch LaunchOf(const ServiceOptions& options) {
   const SpeculativeConfig& speculation = options.speculation;
   workers::Launch launch{.model = NameForOthers(options.model, options.hub.revision),
-                         .numeric = workers::NumericFlagsOf(options.executor)};
+                         .numeric = workers::NumericFlagsOf(options.executor),
+                         .layout = options.hub.layout};
   if (options.allows_neural_drafter() && speculation.model) {
     launch.drafter =
         NameForOthers(*speculation.model, speculation.revision.value_or(HubOptions{}.revision));

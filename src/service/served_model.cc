@@ -101,6 +101,7 @@ std::optional<DrafterOptions> ResolveDrafter(const ServiceOptions& options, HubF
   if (!config.model) return DrafterOptions{.method = config.method};
 
   HubOptions hub = options.hub;
+  hub.layout = ModelLayout::kAuto;
   hub.revision = config.revision.value_or(HubOptions{}.revision);
   const auto drafter = OpenCheckpoint(ResolveModel(*config.model, files, hub));
   if (tokenizer != nullptr && drafter->HasTokenizer()) CheckSameTokens(*tokenizer, *drafter);

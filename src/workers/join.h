@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "checkpoint/hub.h"
 #include "executor/executor_options.h"
 #include "workers/messages.h"
 
@@ -45,6 +46,7 @@ struct Launch {
   ModelName model;
   std::optional<ModelName> drafter;
   NumericFlags numeric;
+  ModelLayout layout = ModelLayout::kAuto;  // Of the model, and not of its drafter.
 };
 
 struct Terms {

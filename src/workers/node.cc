@@ -116,9 +116,10 @@ class Node {
     return {std::move(channel), std::move(verdict)};
   }
 
-  std::filesystem::path Resolve(const ModelName& model) const {
+  std::filesystem::path Resolve(const ModelName& model, ModelLayout layout) const {
     HubOptions hub = options_.hub;
     hub.revision = model.revision;
+    hub.layout = layout;
     return ResolveModel(model.name, terms_->dummy_weights ? HubFiles::kMetadata : HubFiles::kAll,
                         hub);
   }
@@ -127,10 +128,11 @@ class Node {
   Credentials Identify() {
     const Launch& launch = terms_->launch;
     if (!host_) {
-      host_ = {.folder = Resolve(options_.model.value_or(launch.model)),
+      host_ = {.folder = Resolve(options_.model.value_or(launch.model), launch.layout),
                .threads = options_.threads};
       if (launch.drafter)
-        host_->drafter_folder = Resolve(options_.drafter.value_or(*launch.drafter));
+        host_->drafter_folder =
+            Resolve(options_.drafter.value_or(*launch.drafter), ModelLayout::kAuto);
     }
     const std::uint64_t stamp = CheckpointStamp(*host_, terms_->dummy_weights);
     if (stamp != std::exchange(stamp_, stamp)) {

@@ -68,6 +68,7 @@ def test_the_log_says_that_speculation_is_on_and_how_to_turn_it_off(server):
         ["--quantization", "awq"],
         ["--kv-cache-dtype", "fp4"],
         ["--load-format", "gguf"],
+        ["--config-format", "mistral", "--load-format", "hf"],
         ["--max-model-len", "1.5K"],
         ["--max-model-len", "0"],
         ["--max-model-len="],

@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "checkpoint/checkpoint_folder.h"
 #include "checkpoint/generation_config.h"
+#include "checkpoint/mistral/mistral_checkpoint.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/torch/torch_file.h"
 #include "checkpoint/torch/zip_archive.h"
@@ -18,6 +19,8 @@
 #include "models/registry.h"
 #include "support/environment.h"
 #include "text/chat_template.h"
+#include "text/tekken.h"
+#include "text/tiktoken.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer_config.h"
 #include "text/utf8.h"
@@ -196,6 +199,39 @@ Seeds ConfigSeeds() {
     }
   }
   seeds.push_back(R"({"idle": [NaN, -Infinity, "\"Infinity"], )" + seeds.front().substr(1));
+  return seeds;
+}
+
+bool Ranks(std::string_view input) {
+  static const test::TempDir folder;
+  TokenizerConfig config{.tokenizer_class = "TikTokenTokenizer"};
+  return Reads([&] {
+    const std::filesystem::path file = folder.Write(kTiktokenFile, input);
+    RoundTrip(*(input.starts_with('{') ? LoadTekken(file, config)
+                                       : LoadTiktokenModel(folder.path(), config)));
+  });
+}
+
+Seeds RankSeeds() {
+  const std::filesystem::path folder = test::Fixture("tokenizer/tiktoken");
+  return {ReadTextFile(folder / kTekkenFile), ReadTextFile(folder / kTiktokenFile)};
+}
+
+bool Params(std::string_view input) {
+  static const test::TempDir folder;
+  folder.Write(kParamsFile, input);
+  return Reads([] {
+    const Architecture architecture = ReadArchitecture(MistralCheckpoint(folder.path()));
+    CHECK(architecture.blueprint.hidden() > 0, "the model has no width");
+  });
+}
+
+Seeds ParamSeeds() {
+  Json params = ReadJsonFile(test::Fixture("models/mistral3") / kParamsFile);
+  Seeds seeds{DumpJson(params)};
+  params.update(ParseJson(R"({"sliding_window": [null, 8], "quantization": {"qformat_weight":
+      "fp8_e4m3", "qscheme_weight": "BLOCK", "block_size_out": 128, "block_size_in": 128}})"));
+  seeds.push_back(DumpJson(params));
   return seeds;
 }
 

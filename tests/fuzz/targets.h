@@ -28,6 +28,10 @@ bool Templates(std::string_view input);
 bool Tokenizers(std::string_view input);
 // A model's config.json, which is also read as its generation_config.json.
 bool Configs(std::string_view input);
+// A tekken.json or a tiktoken.model.
+bool Ranks(std::string_view input);
+// Mistral's params.json.
+bool Params(std::string_view input);
 // A safetensors file, the header of one, or an index.
 bool Safetensors(std::string_view input);
 // A file from torch.save, or the pickle inside one.
@@ -48,6 +52,8 @@ Seeds CallSeeds();
 Seeds TemplateSeeds();
 Seeds TokenizerSeeds();
 Seeds ConfigSeeds();
+Seeds RankSeeds();
+Seeds ParamSeeds();
 Seeds SafetensorsSeeds();
 Seeds PickleSeeds();
 Seeds FlagSeeds();
@@ -67,6 +73,8 @@ inline constexpr auto kTargets = std::to_array<Target>({
     {"templates", Templates, TemplateSeeds},
     {"tokenizers", Tokenizers, TokenizerSeeds},
     {"configs", Configs, ConfigSeeds},
+    {"ranks", Ranks, RankSeeds},
+    {"params", Params, ParamSeeds},
     {"safetensors", Safetensors, SafetensorsSeeds},
     {"pickles", Pickles, PickleSeeds},
     {"flags", Flags, FlagSeeds},

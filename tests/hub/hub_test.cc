@@ -196,6 +196,39 @@ TEST_F(Hub, MetadataLeavesTheWeightsAndNeedsNoConfig) {
   EXPECT_THAT(Failure(), HasSubstr("does not offer config.json"));
 }
 
+TEST_F(Hub, FetchesTheWeightsOfOneLayout) {
+  files["params.json"] = files["tekken.json"] = "{}";
+  files["consolidated.safetensors"] = "native";
+  hub.Publish(kFirst, files);
+  const fs::path folder = repo / "snapshots" / kFirst;
+  EXPECT_EQ(Resolve({.layout = ModelLayout::kMistral}), folder / "params.json");
+  EXPECT_EQ(ReadTextFile(folder / "consolidated.safetensors"), "native");
+  EXPECT_TRUE(fs::exists(folder / "tekken.json"));
+  EXPECT_FALSE(fs::exists(folder / "model.safetensors"));
+  EXPECT_EQ(Resolve(), folder);
+  ExpectWhole(folder);
+}
+
+TEST_F(Hub, TakesMistralsLayoutIfThereIsNoOther) {
+  EXPECT_THAT(Failure("acme/tiny", {.layout = ModelLayout::kMistral}),
+              HasSubstr("does not offer params.json"));
+  files = {{"params.json", "{}"},
+           {"tokenizer.json", "{}"},
+           {"tekken.json", "{}"},
+           {"consolidated.safetensors.index.json", R"({"weight_map": {"a": "1.safetensors"}})"},
+           {"1.safetensors", weights}};
+  hub.Publish(kSecond, files);
+  EXPECT_EQ(Resolve(), repo / "snapshots" / kSecond / "params.json");
+  ExpectWhole(repo / "snapshots" / kSecond);
+}
+
+TEST_F(Hub, FetchesRanksWhereThereIsNoTokenizerJson) {
+  files.erase("tokenizer.json");
+  files["tiktoken.model"] = "ranks";
+  hub.Publish(kFirst, files);
+  ExpectWhole(Resolve());
+}
+
 TEST_F(Hub, ANewCommitReusesUnchangedBlobs) {
   Resolve();
   hub.TakeRequests();

@@ -16,6 +16,7 @@
 #include "checkpoint/hub/remote.h"
 #include "checkpoint/hub/settings.h"
 #include "checkpoint/hub/snapshot.h"
+#include "checkpoint/mistral/mistral_checkpoint.h"
 
 namespace lockstep {
 namespace hub {
@@ -41,10 +42,11 @@ void CheckIsRepoId(const std::string& model) {
 
 class Resolver {
  public:
-  Resolver(const std::string& repo, std::string revision, HubFiles files, Settings settings,
+  Resolver(const std::string& repo, const HubOptions& options, HubFiles files, Settings settings,
            WeightsObserver before_weights)
       : repo_(repo),
-        revision_(std::move(revision)),
+        revision_(options.revision),
+        layout_(options.layout),
         files_(files),
         settings_(std::move(settings)),
         before_weights_(std::move(before_weights)),
@@ -52,7 +54,7 @@ class Resolver {
 
   fs::path Resolve() const {
     std::optional<Snapshot> cached;
-    if (const auto commit = cache_.CommitOf(revision_)) cached.emplace(cache_, *commit);
+    if (const auto commit = cache_.CommitOf(revision_)) cached.emplace(cache_, *commit, layout_);
     const std::optional<std::string> missing = cached ? cached->FirstMissing(files_) : kConfigFile;
 
     if (missing && settings_.offline) {
@@ -100,14 +102,17 @@ class Resolver {
 
   fs::path Update(const std::optional<Snapshot>& cached, const std::string& commit,
                   Remote& remote) const {
-    const Snapshot latest(cache_, commit);
+    const Snapshot latest(cache_, commit, layout_);
     latest.Fill(files_, remote, before_weights_);
     if (const auto missing = latest.FirstMissing(files_)) {
       throw ConfigError(
           "The hub does not offer {} of {} at revision '{}'. Use a model or revision that has a "
           "config.json and weights in safetensors or pytorch_model.bin, or a token that may read "
-          "them.",
-          *missing, repo_, revision_);
+          "them.{}",
+          *missing, repo_, revision_,
+          layout_ == ModelLayout::kMistral
+              ? " Leave out --config-format and --load-format for those."
+              : "");
     }
     // The revision stays with a commit that has its weights until the next one has them too.
     if (!cached || !latest.FirstMissing(HubFiles::kAll) || cached->FirstMissing(HubFiles::kAll)) {
@@ -119,11 +124,21 @@ class Resolver {
 
   std::string repo_;
   std::string revision_;
+  ModelLayout layout_;
   HubFiles files_;
   Settings settings_;
   WeightsObserver before_weights_;
   RepoCache cache_;
 };
+
+// Returns the path that OpenCheckpoint takes for the model in `folder`.
+fs::path InLayout(const fs::path& folder, ModelLayout layout) {
+  std::error_code absent;
+  const bool only_params =
+      !exists(symlink_status(folder / kConfigFile, absent)) && exists(folder / kParamsFile, absent);
+  const bool mistral = layout == ModelLayout::kAuto ? only_params : layout == ModelLayout::kMistral;
+  return mistral ? folder / kParamsFile : folder;
+}
 
 void CheckLimits(std::int64_t bytes, const DownloadLimits& limits, const fs::path& cache) {
   if (bytes > limits.max_bytes) {
@@ -146,14 +161,14 @@ std::filesystem::path ResolveModel(const std::string& model, HubFiles files,
                                    const HubOptions& options,
                                    const WeightsObserver& before_weights) {
   std::error_code absent;
-  if (std::filesystem::is_directory(model, absent)) return model;
+  if (std::filesystem::is_directory(model, absent)) return hub::InLayout(model, options.layout);
   hub::CheckIsRepoId(model);
   if (!hub::IsRelativeName(options.revision)) {
     throw ConfigError("'{}' is not a revision. Give --revision a branch, a tag or a commit.",
                       options.revision);
   }
-  return hub::Resolver(model, options.revision, files, hub::ReadSettings(options), before_weights)
-      .Resolve();
+  const hub::Resolver resolver(model, options, files, hub::ReadSettings(options), before_weights);
+  return hub::InLayout(resolver.Resolve(), options.layout);
 }
 
 std::optional<std::filesystem::path> FindInCache(const std::string& repo,
@@ -161,9 +176,9 @@ std::optional<std::filesystem::path> FindInCache(const std::string& repo,
   const hub::RepoCache cache(hub::ReadSettings(options).cache, repo);
   const std::optional<std::string> commit = cache.CommitOf(options.revision);
   if (!commit) return std::nullopt;
-  const hub::Snapshot snapshot(cache, *commit);
+  const hub::Snapshot snapshot(cache, *commit, options.layout);
   if (snapshot.FirstMissing(HubFiles::kAll)) return std::nullopt;
-  return snapshot.folder();
+  return hub::InLayout(snapshot.folder(), options.layout);
 }
 
 bool IsHubOffline() { return hub::IsOffline(); }
@@ -173,7 +188,7 @@ void DownloadQuietly(const std::string& repo, const HubOptions& options,
   hub::Settings settings = hub::ReadSettings(options);
   settings.quiet = std::move(stop);
   const auto check = [&](std::int64_t bytes) { hub::CheckLimits(bytes, limits, settings.cache); };
-  hub::Resolver(repo, options.revision, HubFiles::kAll, settings, check).Resolve();
+  hub::Resolver(repo, options, HubFiles::kAll, settings, check).Resolve();
 }
 
 }  // namespace lockstep

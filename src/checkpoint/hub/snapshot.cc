@@ -11,15 +11,15 @@
 #include "checkpoint/hub/download.h"
 #include "checkpoint/hub/shards.h"
 #include "checkpoint/mask_embedding.h"
+#include "checkpoint/mistral/mistral_checkpoint.h"
 #include "checkpoint/quantizer_files.h"
-#include "text/vocab_and_merges.h"
+#include "checkpoint/vocabulary_files.h"
 
 namespace lockstep::hub {
 namespace {
 
 using enum RemoteFile::State;
 
-constexpr const char* kTokenizerFile = "tokenizer.json";
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kWeightsIndex = "model.safetensors.index.json";
 
@@ -27,6 +27,7 @@ constexpr const char* kWeightsIndex = "model.safetensors.index.json";
 // FindWeightFiles chooses in the same order. Many EAGLE heads come only in torch's format.
 constexpr std::array kWeightForms = {kWeightsIndex, kWeightsFile, "pytorch_model.bin",
                                      "pytorch_model.bin.index.json"};
+constexpr std::array kMistralWeightForms = {kConsolidatedIndex, kConsolidatedFile};
 
 // The files that make a snapshot fit to serve come last, so that an interrupted download is never
 // taken for a model that has no template. A draft model has no tokenizer.
@@ -45,11 +46,10 @@ constexpr std::array kMetadataFiles = {kAdapterConfigFile,
                                        kTokenizerFile,
                                        kMergesFile,
                                        kVocabFile,
-                                       kConfigFile};
-
-bool IsNeeded(std::string_view name, bool has_tokenizer_file) {
-  return !has_tokenizer_file || (name != kMergesFile && name != kVocabFile);
-}
+                                       kTiktokenFile,
+                                       kTekkenFile,
+                                       kConfigFile,
+                                       kParamsFile};
 
 bool IsIndex(std::string_view form) { return form.ends_with(".index.json"); }
 
@@ -70,17 +70,20 @@ std::set<std::string> SupersededShards(const RepoCache& cache, const std::string
 }  // namespace
 
 std::optional<std::string> Snapshot::FirstMissing(HubFiles files) const {
+  const auto has = [this](const char* name) { return Has(name); };
   // A repository may hold a tokenizer alone.
-  if (files == HubFiles::kMetadata && (Has(kTokenizerFile) || Has(kVocabFile)) &&
-      cache_->IsMarkedAbsent(commit_, kConfigFile)) {
+  if (files == HubFiles::kMetadata && std::ranges::any_of(kVocabularyFiles, has) &&
+      cache_->IsMarkedAbsent(commit_, ConfigFile())) {
     return std::nullopt;
   }
-  if (!Has(kConfigFile)) return kConfigFile;
+  if (!Has(ConfigFile())) return ConfigFile();
   if (files == HubFiles::kMetadata) return std::nullopt;
-  const auto* form =
-      std::ranges::find_if(kWeightForms, [this](const char* name) { return Has(name); });
-  if (form == kWeightForms.end()) return kWeightsFile;
-  if (!IsIndex(*form) || !SupersededShards(*cache_, commit_).empty()) return std::nullopt;
+  const std::span forms = WeightForms();
+  const auto form = std::ranges::find_if(forms, has);
+  if (form == forms.end()) return IsMistral() ? kConsolidatedFile : kWeightsFile;
+  if (!IsIndex(*form) || (!IsMistral() && !SupersededShards(*cache_, commit_).empty())) {
+    return std::nullopt;
+  }
   try {
     for (const std::string& shard : ReadShardNames(folder() / *form)) {
       if (!Has(shard)) return shard;
@@ -94,16 +97,17 @@ std::optional<std::string> Snapshot::FirstMissing(HubFiles files) const {
 std::vector<std::string> Snapshot::Unsettled(HubFiles files) const {
   std::vector<std::string> names;
   for (const char* name : kMetadataFiles) {
-    if (IsNeeded(name, Has(kTokenizerFile)) && !IsSettled(name)) names.emplace_back(name);
+    if (IsNeeded(name) && !IsSettled(name)) names.emplace_back(name);
   }
   if (files == HubFiles::kMetadata) return names;
   if (MayHaveMaskEmbedding(folder()) && !IsSettled(kMaskEmbeddingFile)) {
     names.emplace_back(kMaskEmbeddingFile);
   }
-  for (const char* form : kWeightForms) {
+  for (const char* form : WeightForms()) {
     if (Has(form)) break;
     if (!IsSettled(form)) names.emplace_back(form);
   }
+  if (IsMistral()) return names;
   for (const std::string& shard : SupersededShards(*cache_, commit_)) {
     if (!IsSettled(shard)) names.push_back(shard);
   }
@@ -112,18 +116,45 @@ std::vector<std::string> Snapshot::Unsettled(HubFiles files) const {
 
 void Snapshot::Fill(HubFiles files, Remote& remote, const WeightsObserver& before_weights) const {
   for (const char* name : kMetadataFiles) {
-    if (IsNeeded(name, Has(kTokenizerFile))) Settle(name, remote);
+    if (IsNeeded(name)) Settle(name, remote);
   }
+  if (IsMistral()) Settle(kTekkenFile, remote);  // The layout may have become known only just now.
   if (files == HubFiles::kMetadata) return;
   RefuseAdapter(folder());  // It would stop the start, so the weights are not worth fetching.
-  if (!Has(kConfigFile)) return;
+  if (!Has(ConfigFile())) return;
   if (MayHaveMaskEmbedding(folder())) Settle(kMaskEmbeddingFile, remote);
-  for (const char* form : kWeightForms) {
+  for (const char* form : WeightForms()) {
     Settle(form, remote, IsIndex(form) ? nullptr : before_weights);
     if (!Has(form)) continue;
     if (IsIndex(form)) FillShards(form, remote, before_weights);
     return;
   }
+}
+
+// A snapshot that has only params.json so far may still get a config.json, which Fill asks for
+// first.
+bool Snapshot::IsMistral() const {
+  if (layout_ != ModelLayout::kAuto) return layout_ == ModelLayout::kMistral;
+  return !Has(kConfigFile) && Has(kParamsFile);
+}
+
+const char* Snapshot::ConfigFile() const { return IsMistral() ? kParamsFile : kConfigFile; }
+
+std::span<const char* const> Snapshot::WeightForms() const {
+  if (IsMistral()) return kMistralWeightForms;
+  return kWeightForms;
+}
+
+bool Snapshot::IsNeeded(std::string_view name) const {
+  if (name == kParamsFile) {
+    return layout_ == ModelLayout::kMistral || (layout_ == ModelLayout::kAuto && !Has(kConfigFile));
+  }
+  if (name == kTekkenFile && IsMistral()) return true;
+  // A vocabulary is needed only in the absence of those that are preferred to it.
+  const auto* own = std::ranges::find(kVocabularyFiles, name == kMergesFile ? kVocabFile : name);
+  return own == kVocabularyFiles.end() ||
+         std::none_of(kVocabularyFiles.begin(), own,
+                      [this](const char* file) { return Has(file); });
 }
 
 bool Snapshot::IsSettled(const std::string& name) const {

@@ -52,7 +52,18 @@ bool ReadLoadFormat(Text text) {
                                  {"instanttensor", false},
                                  {"runai_streamer", false},
                                  {"hf", false},
+                                 {"mistral", false},
                                  {"pt", false}});
+}
+
+// A config and its weights come from one layout, which either flag may choose.
+void ChooseLayout(Text text, ModelLayout& layout) {
+  if (text != "hf" && text != "mistral") return;
+  const ModelLayout chosen = text == "hf" ? ModelLayout::kTransformers : ModelLayout::kMistral;
+  if (layout != ModelLayout::kAuto && layout != chosen) {
+    throw Error("--config-format and --load-format name different layouts. Give both the same.");
+  }
+  layout = chosen;
 }
 
 // Activations are never quantised, so a config that speaks of nothing else changes no weight.
@@ -111,8 +122,17 @@ void AddModelFlags(FlagSet& flags, ServiceOptions& options) {
     if (text != "True") options.hub.token = text;  // That means the saved one.
   });
   flags.SetSecret("--hf-token");
-  flags.Value("--load-format", "NAME", "auto, or dummy for random weights",
-              [&](Text text) { options.executor.dummy_weights = ReadLoadFormat(text); });
+  flags.Value("--load-format", "NAME", "auto, mistral, or dummy for random weights",
+              [&](Text text) {
+                options.executor.dummy_weights = ReadLoadFormat(text);
+                ChooseLayout(text, options.hub.layout);
+              });
+  flags.Value("--config-format", "NAME", "auto, hf (config.json) or mistral (params.json)",
+              [&](Text text) {
+                if (ReadChoice<bool>(text, {{"auto", false}, {"hf", true}, {"mistral", true}})) {
+                  ChooseLayout(text, options.hub.layout);
+                }
+              });
   flags.Group("");
   flags.Value("--tokenizer-revision", "NAME", "Only the one that applies anyway", [&](Text text) {
     const bool apart = options.tokenizer && *options.tokenizer != options.model;

@@ -25,7 +25,6 @@ void AddRestrictedFlags(FlagSet& flags) {
   only("--runner", {"auto", "generate"}, generates);
   only("--task", {"auto", "generate"}, generates);
   only("--convert", {"auto", "none"}, generates);
-  only("--config-format", {"auto", "hf"}, "Use a checkpoint that has a config.json.");
 }
 
 }  // namespace
