@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "base/check.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/python_json.h"
@@ -148,6 +149,20 @@ Config Config::Within(std::string_view key) const {
     inner.scopes_.insert(inner.scopes_.begin(), section);
   }
   return inner;
+}
+
+Config Config::WithDefaults(std::string_view defaults) const {
+  CHECK(defaults_ == nullptr, "the config has defaults already");
+  Config completed = *this;
+  completed.defaults_ = std::make_shared<const Json>(ParseJson(defaults));
+  completed.scopes_.emplace_back(*completed.defaults_);
+  return completed;
+}
+
+std::vector<std::string> Config::Keys() const {
+  std::vector<std::string> keys;
+  for (const auto& member : scopes_.front().json().items()) keys.push_back(member.key());
+  return keys;
 }
 
 std::optional<Config> Config::FindSection(std::string_view key) const {

@@ -27,6 +27,10 @@ class Config {
   // view if there is no such key.
   Config Within(std::string_view key) const;
 
+  // A view that looks wherever this one looks, and last in `defaults`, a JSON object as text. It is
+  // for families whose published configs leave out what transformers assumes. Use it only once.
+  Config WithDefaults(std::string_view defaults) const;
+
   // Views of only the object under `key`, and of each object in it by name.
   std::optional<Config> FindSection(std::string_view key) const;
   std::vector<std::pair<std::string, Config>> FindSections(std::string_view key) const;
@@ -41,6 +45,9 @@ class Config {
 
   // The one of `keys` that is found first, or the first of them if none is present.
   std::string_view Spelling(std::initializer_list<std::string_view> keys) const;
+
+  // The keys of the innermost object.
+  std::vector<std::string> Keys() const;
 
   bool Has(std::string_view key) const;
   // Whether `key` is absent, or holds an object or a list with nothing in it.
@@ -77,6 +84,7 @@ class Config {
   Config ViewOf(const JsonCursor& object) const;
 
   std::shared_ptr<const Json> document_;
+  std::shared_ptr<const Json> defaults_;  // Null unless it has such a last scope.
   std::string origin_;
   std::vector<JsonCursor> scopes_;  // Objects within `document_`, innermost first.
 };

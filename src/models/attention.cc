@@ -11,6 +11,22 @@
 namespace lockstep {
 namespace {
 
+// Repeats each head's factor so that together they fill `columns`, and keeps the `local` ones.
+Vector SpreadOverColumns(WeightLoader& loader, const std::vector<float>& factors, int columns,
+                         IndexRange local) {
+  std::vector<float> spread;
+  for (const float factor : factors) spread.insert(spread.end(), columns / Count(factors), factor);
+  return loader.MakeVector(spread, {local});
+}
+
+// Returns the part of the scaling that reading the cache needs.
+CacheScaling ScalingOfQueries(WeightLoader& loader, const CacheScales& scales,
+                              const Split& queries) {
+  return {.scales = scales,
+          .query = SpreadOverColumns(loader, scales.keys, queries.total(), queries.local()),
+          .result = SpreadOverColumns(loader, scales.values, queries.total(), queries.local())};
+}
+
 std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::string& module,
                                              const AttentionOptions& options,
                                              const HeadSplit& split) {
@@ -18,23 +34,17 @@ std::optional<CacheScaling> LoadCacheScaling(WeightLoader& loader, const std::st
   std::optional<CacheScales> scales = loader.ReadCacheScales(module, shape.kv_heads);
   if (!scales && !options.value_scale) return std::nullopt;
   if (!scales) scales = {std::vector(shape.kv_heads, 1.0F), std::vector(shape.kv_heads, 1.0F)};
-  const auto spread = [&](const std::vector<float>& factors, int heads, IndexRange local) {
-    std::vector<float> columns;
-    for (const float factor : factors) {
-      columns.insert(columns.end(), heads / shape.kv_heads * shape.head_dim, factor);
-    }
-    return loader.MakeVector(columns, {local.Times(shape.head_dim)});
-  };
-  const auto inverse = [](std::vector<float> factors, float numerator = 1) {
+  const auto inverse = [&](std::vector<float> factors, float numerator) {
     for (float& factor : factors) factor = numerator / factor;
-    return factors;
+    return SpreadOverColumns(loader, factors, shape.kv_heads * shape.head_dim,
+                             split.groups.Times(shape.head_dim));
   };
-  CacheScaling scaling;
-  scaling.key = spread(inverse(scales->keys), shape.kv_heads, split.groups);
-  scaling.value = spread(inverse(scales->values, options.value_scale.value_or(1)), shape.kv_heads,
-                         split.groups);
-  scaling.query = spread(scales->keys, shape.heads, split.heads);
-  scaling.result = spread(scales->values, shape.heads, split.heads);
+  // The fingerprint covers these vectors in this order.
+  Vector key = inverse(scales->keys, 1);
+  Vector value = inverse(scales->values, options.value_scale.value_or(1));
+  CacheScaling scaling = ScalingOfQueries(loader, *scales, split.columns);
+  scaling.key = std::move(key);
+  scaling.value = std::move(value);
   return scaling;
 }
 
@@ -76,10 +86,17 @@ class AttentionLoader {
     } else {
       w.query.projection = LoadRotated(names.query, 0, shape_.heads, split_.heads);
     }
-    w.key.projection = LoadRotated(names.key, shape_.heads, shape_.kv_heads, split_.groups);
-    if (!options_.values_from_keys) {
-      w.value.projection =
-          LoadHeads(names.value, shape_.heads + shape_.kv_heads, shape_.kv_heads, split_.groups);
+    if (options_.cache_owner) {
+      // Checkpoints keep these from before their layers shared a cache.
+      for (const std::string* name : {&names.key, &names.value, &names.key_norm}) {
+        loader_.SkipMatrix(Submodule(module_, *name));
+      }
+    } else {
+      w.key.projection = LoadRotated(names.key, shape_.heads, shape_.kv_heads, split_.groups);
+      if (!options_.values_from_keys) {
+        w.value.projection =
+            LoadHeads(names.value, shape_.heads + shape_.kv_heads, shape_.kv_heads, split_.groups);
+      }
     }
     if (!gate) return;
     w.gate_function = {gate->function};
@@ -93,6 +110,7 @@ class AttentionLoader {
     const AttentionNames& names = options_.names;
     if (const std::optional<NormOptions>& norm = options_.qk_norm) {
       w.query.norm = LoadRotatedNorm(names.query_norm, shape_.heads, *norm);
+      if (options_.cache_owner) return;
       w.key.norm = LoadRotatedNorm(names.key_norm, shape_.kv_heads, *norm);
       if (options_.qk_norm_across_heads) {
         w.query.across = split_.columns;
@@ -174,7 +192,8 @@ std::unique_ptr<Mixer> AttentionOptions::Load(WeightLoader& loader, const std::s
   heads.LoadNorms(*w);
   if (sinks)
     w->sinks = loader.LoadVector(Submodule(module, names.sinks), shape.heads, 0, {split.heads});
-  w->scaling = LoadCacheScaling(loader, module, *this, split);
+  if (!cache_owner) w->scaling = LoadCacheScaling(loader, module, *this, split);
+  w->window = window;
   w->scale = static_cast<float>(scale.value_or(1 / std::sqrt(head_dim)));
   w->causal = causal;
   w->results = split.columns;
@@ -185,12 +204,20 @@ std::unique_ptr<Mixer> AttentionOptions::Load(WeightLoader& loader, const std::s
     CHECK(rope && rope->angles() == head_dim, "only whole heads that rotate can grow");
     w->query_rope = RopeClaim{{rope->frequencies, rope->magnitude, *query_growth}};
   }
+  if (cache_owner) return w;
   w->kv = KvClaim{
       .shape = {.kv_heads = split.groups.count, .head_dim = head_dim, .dtype = loader.kv_dtype()},
       .all_kv_heads = shape.kv_heads,
       .window = window};
   if (indexer) w->indexer = indexer->Load(loader, module, hidden, hidden, *w);
   return w;
+}
+
+void BorrowCache(WeightLoader& loader, const Mixer& owner, Mixer& reader) {
+  const auto& from = dynamic_cast<const SelfAttention&>(owner);
+  auto& w = dynamic_cast<SelfAttention&>(reader);
+  w.borrowed = &from.kv.value();
+  if (from.scaling) w.scaling = ScalingOfQueries(loader, from.scaling->scales, w.results);
 }
 
 }  // namespace lockstep

@@ -64,11 +64,18 @@ struct AttentionOptions {
   // norm across heads, and values from keys.
   bool interleaved_rope = false;
   std::optional<float> value_scale;  // Multiplies the values.
+  // If set, it has no keys or values, but reads those of the layer with this index. It can run only
+  // after BorrowCache.
+  std::optional<int> cache_owner;
   std::optional<int> inputs;  // The width of its input, if that is not the residual stream's.
   std::optional<IndexerOptions> indexer;  // It needs `rope`, and excludes a window.
   AttentionNames names;
 
   std::unique_ptr<Mixer> Load(WeightLoader& loader, const std::string& layer, int hidden) const;
 };
+
+// Lets `reader`, which was loaded with a `cache_owner`, attend through the cache of `owner`. That
+// must have the same heads of keys, see at least as far back, and outlive it.
+void BorrowCache(WeightLoader& loader, const Mixer& owner, Mixer& reader);
 
 }  // namespace lockstep

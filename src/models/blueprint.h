@@ -36,6 +36,7 @@ struct Blueprint {
   std::optional<NormOptions> embedding_norm;  // If set, it follows the embedding's scale.
   std::optional<NormOptions> final_norm;      // If unset, it is like the last layer's norms.
   LogitTransform logits;
+  std::vector<int> suppressed_tokens;  // The model never chooses these.
   DecoderNames names;
   // If set, it mixes several residual streams into one, in place of the final norm.
   AnyOptions<Residual> final_residual;

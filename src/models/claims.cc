@@ -37,6 +37,40 @@ bool HaveOneShape(const KvClaim& a, const KvClaim& b) {
 
 int KeyWidth(const KvClaim& claim) { return claim.all_kv_heads * claim.shape.head_dim; }
 
+using KvSets = std::vector<std::vector<KvClaim*>>;
+
+int GroupSize(int room, const KvClaim& claim) { return std::max(room / KeyWidth(claim), 1); }
+
+// Whether blocks with `room` for keys take at most a tenth more than the layers need, both for a
+// context within every window and for each token beyond them.
+bool WastesLittle(const KvSets& sets, int room) {
+  for (const auto& set : sets) room = std::max(room, KeyWidth(*set[0]));
+  for (const bool within_windows : {true, false}) {
+    std::int64_t needed = 0;
+    std::int64_t taken = 0;
+    for (const auto& set : sets) {
+      if (set[0]->window && !within_windows) continue;
+      needed += std::int64_t{Count(set)} * KeyWidth(*set[0]);
+      taken += std::int64_t{CeilDiv(Count(set), GroupSize(room, *set[0]))} * room;
+    }
+    if (10 * taken > 11 * needed) return false;
+  }
+  return true;
+}
+
+// Returns the room that holds the whole first set, so that a token beyond the windows wastes
+// nothing, unless a part of that wastes little where the whole does not.
+int ChooseRoom(const KvSets& sets) {
+  constexpr int kMostParts = 4;  // Each further group costs a block table.
+  const auto room = [&](int parts) {
+    return CeilDiv(Count(sets[0]), parts) * KeyWidth(*sets[0][0]);
+  };
+  for (int parts = 1; parts <= kMostParts; ++parts) {
+    if (WastesLittle(sets, room(parts))) return room(parts);
+  }
+  return room(1);
+}
+
 void JoinLastGroup(KvClaim& claim, std::vector<KvShape>& groups) {
   claim.group = Count(groups) - 1;
   claim.layer = groups.back().layers++;
@@ -72,20 +106,20 @@ Matrix RopeTable::Angles(Ops& ops, std::span<const int> positions, Scratch& scra
   return angles;
 }
 
-// A block serves any group, so groups should be equally large. The first set of layers with full
-// attention is the first group, and other sets are cut into groups that fill no more than its
-// blocks. If no layer has full attention, the first group keeps what its layers no longer read.
+// A block serves any group, so groups should be equally large: every set of like layers is cut into
+// groups that fill no more than one room. Layers with full attention come first. If there are none,
+// the first group keeps what its layers no longer read.
 CacheGroups AssignCacheGroups(std::span<Layer> layers) {
   auto sets = SortKvClaims(layers, [](const KvClaim& a, const KvClaim& b) {
     return a.window == b.window && HaveOneShape(a, b);
   });
   CHECK(!sets.empty(), "no layer has attention");
   std::ranges::stable_partition(sets, [](const auto& set) { return !set[0]->window; });
-  const int room = Count(sets[0]) * KeyWidth(*sets[0][0]);
+  const int room = ChooseRoom(sets);
 
   CacheGroups groups;
   for (const std::vector<KvClaim*>& set : sets) {
-    const int group_size = std::max(room / KeyWidth(*set[0]), 1);
+    const int group_size = GroupSize(room, *set[0]);
     for (int i = 0; i < Count(set); ++i) {
       if (i % group_size == 0) {
         groups.shapes.push_back(set[i]->shape);

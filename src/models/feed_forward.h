@@ -15,7 +15,7 @@ struct FeedForward {
   virtual std::int64_t ScratchWidth() const = 0;
 
   // Adds its result for `h` to `out` on every rank. Both are [rows, hidden], and may not overlap.
-  // `h` may be an operand.
+  // `h` may be an operand, but is in float32 if the layer has no norm before it.
   virtual void Add(Ops& ops, Matrix h, Scratch scratch, Matrix out) const = 0;
 };
 

@@ -23,6 +23,9 @@ struct ModelInput {
   std::vector<std::vector<TokenId>> earlier_tokens;
 };
 
+// Returns the batch of only the wanted rows, for layers that keep nothing of a row.
+ModelInput WantedRowsOf(const ModelInput& input);
+
 // What a model keeps from one batch to the next. All of it is borrowed.
 struct ModelMemory {
   std::span<const std::unique_ptr<KvCache>> caches;  // For each group of attention layers.

@@ -91,6 +91,10 @@ Layer LoadLayer(WeightLoader& loader, const std::string& prefix, const LayerOpti
               LoadSublayer(loader, module, options, norms.before_feed_forward, options.feed_forward,
                            norms.after_feed_forward, options.feed_forward_residual),
               options.before.LoadPartIfAny(loader, module, options.hidden)};
+  if (options.embedding) {
+    layer.embedding_gate =
+        LoadEmbeddingGate(loader, module, options.hidden, *options.embedding, options.norm);
+  }
   if (!options.scalar.empty()) {
     layer.scalar = loader.ReadFloats(Submodule(module, options.scalar), {1}).front();
   }
@@ -106,6 +110,7 @@ std::int64_t ScratchWidth(std::span<const Layer> layers, int hidden) {
     residuals =
         std::max(residuals, ResidualWidth(mixer, hidden) + ResidualWidth(feed_forward, hidden));
     if (layer.before) widest = std::max(widest, layer.before->ScratchWidth());
+    if (layer.embedding_gate) widest = std::max(widest, layer.embedding_gate->ScratchWidth());
     const bool stored = TransformsResult(mixer) || TransformsResult(feed_forward);
     const std::int64_t y = stored ? Scratch::Width(hidden) : 0;
     if (mixer.part) {
@@ -149,6 +154,7 @@ Matrix RunLayer(const ForwardContext& context, const Layer& layer, Scratch scrat
     AddToStream(ops, layer.feed_forward, memo, scratch, x,
                 [&](Scratch rest, Matrix y) { feed_forward->Add(ops, h, rest, y); });
   }
+  if (layer.embedding_gate) layer.embedding_gate->Add(ops, overrides.embedding, scratch, x);
   if (layer.scalar != 1) ops.Map({.outer = layer.scalar}, x);
   return x;
 }

@@ -8,6 +8,7 @@
 
 #include "models/any_options.h"
 #include "models/feed_forward.h"
+#include "models/layer_embedding.h"
 #include "models/layer_parts.h"
 #include "models/mixer.h"
 #include "models/residual.h"
@@ -34,6 +35,8 @@ struct LayerOptions {
   std::optional<float> post_norm_epsilon;  // For the norms after the parts, if it is not `norm`'s.
   float residual_scale = 1;                // Multiplies each part's result, after its norm.
   std::string scalar;  // If not empty, this tensor's one number multiplies the layer's result.
+  // If set, the layer ends by adding an embedding of its own. Then every layer does.
+  std::optional<LayerEmbeddingOptions> embedding;
   // A model with several residual streams sets these two in every layer.
   AnyOptions<Residual> mixer_residual;
   AnyOptions<Residual> feed_forward_residual;
@@ -55,8 +58,9 @@ struct Sublayer {
 struct Layer {
   Sublayer<Mixer> mixer;
   Sublayer<FeedForward> feed_forward;
-  std::unique_ptr<StreamStage> before;  // Optional.
-  float scalar = 1;                     // Multiplies the stream at the end.
+  std::unique_ptr<StreamStage> before;          // Optional.
+  std::optional<EmbeddingGate> embedding_gate;  // It follows the feed-forward network.
+  float scalar = 1;                             // Multiplies the stream at the end.
 };
 
 // `prefix`, such as "model.", goes before the layer's module. Throws ConfigError.
@@ -65,13 +69,15 @@ Layer LoadLayer(WeightLoader& loader, const std::string& prefix, const LayerOpti
 // The most floats of scratch that RunLayer takes for each row, in any of `layers`.
 std::int64_t ScratchWidth(std::span<const Layer> layers, int hidden);
 
-// Both apply only to a layer that has a mixer.
+// The first two apply only to a layer that has a mixer.
 struct LayerOverrides {
   // If set, the mixer reads this and not the normalised stream, as in a drafter's first layer.
   std::optional<Matrix> mixer_input;
   // If set, only the input's wanted rows go on after the mixer has seen all, and they move here.
   // This saves work in the last layer that mixes rows.
   std::optional<Matrix> wanted;
+  // The layer's embedding, if it has a gate for one. It has the rows that reach the layer's end.
+  Matrix embedding;
 };
 
 // Updates the residual stream `x`, [rows, streams * hidden]. Returns where the stream is

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -51,11 +52,14 @@ void Tap(Ops& ops, const Taps& taps, int boundary, Matrix x) {
   }
 }
 
-// Returns the last layer that mixes rows, after which only the wanted ones matter, unless a tap
-// reads all rows later than that.
+// Returns the last layer that keeps anything of a row, after which only the wanted ones matter,
+// unless a tap reads all rows later than that.
 std::optional<int> LastLayerForAllRows(const Model& model, const Taps& taps) {
+  const auto keeps_rows = [](const Mixer* mixer) {
+    return mixer != nullptr && (mixer->kv || mixer->state);
+  };
   int last = Count(model.layers) - 1;
-  while (!model.layers[last].mixer.part) --last;
+  while (!keeps_rows(model.layers[last].mixer.part.get())) --last;
   const auto is_later = [&](int boundary) { return boundary > last; };
   return std::ranges::any_of(taps.boundaries, is_later) ? std::nullopt : std::optional(last);
 }
@@ -69,6 +73,79 @@ void EmbedStreams(Ops& ops, const Model& model, std::span<const TokenId> tokens,
   if (model.embedding_norm) Normalize(ops, *model.embedding_norm, first, first);
   for (int i = 1; i < model.streams(); ++i) ops.Copy(first, x.Cols(i * first.cols, first.cols));
 }
+
+// A finite bias keeps the row valid for the sampler, and no temperature or request makes up for it.
+Vector SuppressionBias(const Blueprint& blueprint, WeightLoader& loader) {
+  std::vector<float> bias(blueprint.vocab_size);
+  for (const int token : blueprint.suppressed_tokens) bias[token] = -1e9F;
+  return loader.MakeVector(bias);
+}
+
+std::shared_ptr<const LayerEmbeddings> LoadAnyLayerEmbeddings(const Blueprint& blueprint,
+                                                              WeightLoader& loader) {
+  const LayerOptions& layer = blueprint.layers.front();
+  if (!layer.embedding) return nullptr;
+  return std::make_shared<LayerEmbeddings>(
+      LoadLayerEmbeddings(loader, FindPrefix(blueprint, loader), Count(blueprint.layers),
+                          layer.hidden, *layer.embedding, layer.norm));
+}
+
+// Moves the wanted rows of `all` to its front, and returns them.
+Matrix CloseUpWanted(Ops& ops, const ModelInput& input, Scratch scratch, Matrix all) {
+  const Matrix gathered = scratch.Take(Count(input.wanted), all.cols);
+  ops.GatherRows(all, input.wanted, gathered);
+  ops.Copy(gathered, all.Rows(0, gathered.rows));
+  return all.Rows(0, gathered.rows);
+}
+
+// Runs the layers of one batch, and drops the rows that are not wanted as early as it can.
+class LayerRunner {
+ public:
+  // `x` is the input of the first layer.
+  LayerRunner(const Model& model, const ForwardContext& context, Scratch scratch, Matrix x)
+      : model_(model), context_(context), scratch_(scratch) {
+    if (!model.layer_embeddings) return;
+    embeddings_ = scratch_.Take(x.rows, model.layer_embeddings->columns());
+    model.layer_embeddings->Compute(context.ops, context.input.tokens, x, scratch_, embeddings_);
+  }
+
+  // As RunLayer. Once it has been given room for the `wanted` rows, later layers get only those.
+  Matrix Run(int index, Matrix x, std::optional<Matrix> wanted) {
+    const Layer& layer = model_.layers[index];
+    if (narrowed_ && layer.mixer.part && !narrow_context_) PlanWantedRows();
+    LayerOverrides overrides{.wanted = wanted};
+    narrowed_ = narrowed_ || (wanted && !WantsAllRows());
+    if (model_.layer_embeddings) {
+      if (wanted && wanted->rows > 0 && narrowed_) {
+        embeddings_ = CloseUpWanted(context_.ops, context_.input, scratch_, embeddings_);
+      }
+      const int width = model_.layer_embeddings->width();
+      overrides.embedding = embeddings_.Cols(index * width, width);
+    }
+    return RunLayer(narrow_context_ ? *narrow_context_ : context_, layer, scratch_, x, overrides);
+  }
+
+ private:
+  bool WantsAllRows() const {
+    const ModelInput& input = context_.input;
+    return std::ranges::equal(input.wanted, std::views::iota(0, Count(input.tokens)));
+  }
+
+  // Layers that read the caches of earlier ones attend from the wanted rows alone.
+  void PlanWantedRows() {
+    narrow_input_ = WantedRowsOf(context_.input);
+    narrow_context_.emplace(context_.ops, narrow_input_, context_.memory,
+                            model_.ropes.Angles(context_.ops, narrow_input_.positions, scratch_));
+  }
+
+  const Model& model_;
+  const ForwardContext& context_;
+  Scratch scratch_;
+  Matrix embeddings_;  // Those of all layers, for the rows that remain.
+  bool narrowed_ = false;
+  ModelInput narrow_input_;
+  std::optional<ForwardContext> narrow_context_;
+};
 
 }  // namespace
 
@@ -91,6 +168,7 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
   const auto load = [&](const std::string& module, WeightRole role) {
     return LoadTokenMatrix(loader, module, blueprint.vocab_size, blueprint.hidden(), role);
   };
+  const auto layer_embeddings = LoadAnyLayerEmbeddings(blueprint, loader);
   const TokenModules modules = FindTokenModules(blueprint, loader);
   const bool shared = modules.embedding == modules.head;
   const auto embedding = load(modules.embedding, shared ? WeightRole::kHead : WeightRole::kTable);
@@ -105,6 +183,8 @@ Model BuildModel(const Blueprint& blueprint, WeightLoader& loader) {
   Model model = BuildBody(blueprint, loader);
   model.embedding = embedding;
   model.head = head;
+  model.layer_embeddings = layer_embeddings;
+  if (!blueprint.suppressed_tokens.empty()) model.logit_bias = SuppressionBias(blueprint, loader);
   return model;
 }
 
@@ -124,8 +204,13 @@ Model BuildBody(const Blueprint& blueprint, const std::function<WeightLoader&(in
     model.embedding_norm = LoadNorm(loader, prefix + blueprint.names.embedding_norm,
                                     blueprint.hidden(), *blueprint.embedding_norm);
   }
-  for (int i = 0; i < Count(blueprint.layers); ++i)
+  for (int i = 0; i < Count(blueprint.layers); ++i) {
     model.layers.push_back(LoadLayer(loader_of(i), prefix, blueprint.layers[i]));
+    const auto* attention = blueprint.layers[i].mixer.Find<AttentionOptions>();
+    if (attention == nullptr || !attention->cache_owner) continue;
+    BorrowCache(loader, *model.layers[*attention->cache_owner].mixer.part,
+                *model.layers[i].mixer.part);
+  }
   const std::string last = prefix + blueprint.names.final_norm;
   model.final_residual = blueprint.final_residual.LoadPartIfAny(loader, last, blueprint.hidden());
   if (!model.final_residual) {
@@ -154,8 +239,12 @@ std::string HeadModule(const Blueprint& blueprint, const WeightLoader& loader) {
 
 std::int64_t ScratchWidth(const Model& model) {
   const int copies = model.final_residual ? 2 : 1;
-  return model.ropes.ScratchWidth() + Scratch::Width(model.shared_choices) +
-         copies * Scratch::Width(model.stream_width()) + ScratchWidth(model.layers, model.hidden());
+  const std::int64_t embeddings =
+      model.layer_embeddings ? Scratch::Width(model.layer_embeddings->columns()) : 0;
+  // The wanted rows may need their angles a second time.
+  return 2 * model.ropes.ScratchWidth() + Scratch::Width(model.shared_choices) +
+         copies * Scratch::Width(model.stream_width()) + embeddings +
+         std::max(embeddings, ScratchWidth(model.layers, model.hidden()));
 }
 
 void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelMemory& memory,
@@ -168,10 +257,10 @@ void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelM
 
   const int layers = Count(model.layers);
   const std::optional<int> last_for_all = LastLayerForAllRows(model, taps);
+  LayerRunner runner(model, context, scratch, x);
   for (int i = 0; i < layers; ++i) {
     Tap(ops, taps, i, x);
-    x = RunLayer(context, model.layers[i], scratch, x,
-                 {.wanted = i == last_for_all ? std::optional(wanted) : std::nullopt});
+    x = runner.Run(i, x, i == last_for_all ? std::optional(wanted) : std::nullopt);
     if (x.rows == 0) return;
   }
   Tap(ops, taps, layers, x);
@@ -187,6 +276,9 @@ void Forward(Ops& ops, const Model& model, const ModelInput& input, const ModelM
 void ComputeLogits(Ops& ops, const Model& model, Matrix features, Matrix logits) {
   Project(ops, *model.head, features, logits);
   model.logits.Apply(ops, logits);
+  if (const std::optional<Vector>& bias = model.logit_bias) {
+    ops.Add({bias->data.get(), logits.rows, bias->size, /*stride=*/0}, logits);
+  }
 }
 
 void ReplayDrafts(Ops& ops, const Model& model, std::span<const StateSpan> spans,

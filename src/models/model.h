@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,10 +25,12 @@ struct Model {
   TokenMatrix head;
   std::optional<Vector> embedding_scale;  // It has a factor for each column.
   std::optional<NormWeights> embedding_norm;
-  std::vector<Layer> layers;  // At least one.
+  std::shared_ptr<const LayerEmbeddings> layer_embeddings;  // Optional. A drafter may share them.
+  std::vector<Layer> layers;                                // At least one.
   NormWeights final_norm;
   std::unique_ptr<Residual> final_residual;  // If set, it takes the place of that norm.
   LogitTransform logits;
+  std::optional<Vector> logit_bias;  // It follows that transform, and suppresses tokens.
   RopeTable ropes;
   // These two have an entry for each group of attention layers, as in CacheGroups.
   std::vector<KvShape> kv;
@@ -57,7 +60,7 @@ int MaxRanks(const Blueprint& blueprint);
 // ConfigError.
 Model BuildModel(const Blueprint& blueprint, WeightLoader& loader);
 
-// Loads all of a model but the embedding and the head.
+// Loads all of a model but its embeddings and what makes its logits.
 Model BuildBody(const Blueprint& blueprint, WeightLoader& loader);
 
 // Does the same with a loader for each layer. All of them read the same tensors for the same rank.

@@ -20,6 +20,9 @@ struct Family {
   std::string_view model_type;
   std::string_view class_name;  // What its entries in "architectures" begin with.
   Blueprint (*describe)(const Config& config) = nullptr;
+  bool reads_layer_configs = false;  // Whether it honours "per_layer_config".
+  // Whether vLLM applies the generation config's "suppress_tokens" to its logits.
+  bool suppresses_tokens = false;
 };
 
 constexpr std::array kFamilies{
@@ -62,6 +65,8 @@ constexpr std::array kFamilies{
     Family{"mistral4", "Mistral4", DescribeMistral4},
     Family{"gpt_oss", "GptOss", DescribeGptOss},
     Family{"gemma3_text", "Gemma3", DescribeGemma3},
+    Family{"gemma4_text", "Gemma4", DescribeGemma4, true, true},
+    Family{"gemma4_unified_text", "Gemma4Unified", DescribeGemma4Unified, true, true},
 };
 
 // A multimodal checkpoint, of which only the language model in "text_config" runs.
@@ -90,6 +95,9 @@ constexpr std::array kWrappers{
     Wrapper{"qwen4_exp", "Qwen4Exp", "qwen4_exp_text"},
     Wrapper{"kimi_k25", "KimiK25", "kimi_k2"},
     Wrapper{"qwen3_5_moe", "Qwen3_5Moe", "qwen3_5_moe_text"},
+    Wrapper{"gemma3", "Gemma3", "gemma3_text"},
+    Wrapper{"gemma4", "Gemma4", "gemma4_text"},
+    Wrapper{"gemma4_unified", "Gemma4Unified", "gemma4_unified_text"},
 };
 
 template <typename Entry, std::size_t kSize>
@@ -144,8 +152,14 @@ Architecture ReadArchitecture(const Checkpoint& checkpoint, std::string_view ove
   if (family == nullptr) RefuseType(whole);
   RequireFamilyCode(whole, wrapper ? wrapper->class_name : family->class_name);
   RequirePlainDecoder(text);
+  if (!family->reads_layer_configs) RefuseLayerConfigs(text);
   Blueprint blueprint = family->describe(text);
   if (wrapper != nullptr) AllowForTowers(text, blueprint);
+  if (const auto generation =
+          family->suppresses_tokens ? checkpoint.ReadGenerationConfig() : std::nullopt) {
+    blueprint.suppressed_tokens =
+        generation->FindInts("suppress_tokens", 0, blueprint.vocab_size - 1);
+  }
   // The head belongs to the whole model, so the outer config decides where the two disagree.
   blueprint.tied_head = whole.FindFlag("tie_word_embeddings").value_or(blueprint.tied_head);
   return {wrapper ? wrapper->model_type : family->model_type, text, std::move(blueprint),

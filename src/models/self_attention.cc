@@ -46,16 +46,21 @@ ProjectedHeads ProjectHeads(Ops& ops, const SelfAttention& w, Matrix h, bool wit
     all_queries = scratch.Take(h.rows, w.query.width());
     heads.q = plan(w.query.projection, w.query.LocalColumns(*all_queries));
   }
-  const Matrix all_keys = scratch.Take(h.rows, w.key.width());
-  heads.k = plan(w.key.projection, w.key.LocalColumns(all_keys));
-  heads.v = plan(w.value.projection, scratch.Take(h.rows, heads.k.cols));
+  Matrix all_keys;
+  if (w.kv) {
+    all_keys = scratch.Take(h.rows, w.key.width());
+    heads.k = plan(w.key.projection, w.key.LocalColumns(all_keys));
+    heads.v = plan(w.value.projection, scratch.Take(h.rows, heads.k.cols));
+  }
   if (with_queries && w.gate) heads.gate = plan(*w.gate, scratch.Take(h.rows, w.gate->outputs()));
   ops.Linear(h, std::span(products).first(count));
 
-  if (!w.value.projection.weight) ops.Copy(heads.k, heads.v);
+  if (w.kv && !w.value.projection.weight) ops.Copy(heads.k, heads.v);
   if (w.key.across) NormalizeAcrossHeads(ops, w, all_queries, all_keys);
   return heads;
 }
+
+const KvClaim& CacheOf(const SelfAttention& w) { return w.kv ? *w.kv : *w.borrowed; }
 
 HeadTransform NormOfEachHead(const HeadWeights& heads) {
   if (!heads.norm || heads.across) return {};
@@ -63,23 +68,26 @@ HeadTransform NormOfEachHead(const HeadWeights& heads) {
 }
 
 AttentionSpec SpecOf(const SelfAttention& w, const ForwardContext& context) {
-  const KvClaim& kv = w.kv.value();
+  const KvClaim& kv = CacheOf(w);
   AttentionSpec spec{.layer = kv.layer,
                      .scale = w.scale,
-                     .window = kv.window,
+                     .window = w.window,
                      .sinks = w.sinks ? &*w.sinks : nullptr,
                      .first_position = kv.first_position,
                      .causal = w.causal,
                      .query = NormOfEachHead(w.query),
                      .key = NormOfEachHead(w.key),
                      .value = NormOfEachHead(w.value)};
-  if (w.rope) spec.query.angles = spec.key.angles = w.rope->Angles(context);
+  if (w.rope) spec.query.angles = w.rope->Angles(context);
+  if (w.kv) spec.key.angles = spec.query.angles;
   if (w.query_rope) spec.query.angles = w.query_rope->Angles(context);
   if (w.scaling) {
     spec.query.factors = &w.scaling->query;
+    spec.result_factors = &w.scaling->result;
+  }
+  if (w.scaling && w.kv) {
     spec.key.factors = &w.scaling->key;
     spec.value.factors = &w.scaling->value;
-    spec.result_factors = &w.scaling->result;
   }
   return spec;
 }
@@ -87,7 +95,8 @@ AttentionSpec SpecOf(const SelfAttention& w, const ForwardContext& context) {
 }  // namespace
 
 std::int64_t SelfAttention::ScratchWidth() const {
-  const std::int64_t heads = Scratch::Width(query.width()) + 2 * Scratch::Width(key.width()) +
+  const std::int64_t heads = Scratch::Width(query.width()) +
+                             (kv ? 2 * Scratch::Width(key.width()) : 0) +
                              (indexer ? indexer->ScratchWidth() : 0);
   if (!gate) return heads;
   const std::int64_t ungated = HasFusedGate(*this) ? 0 : Scratch::Width(results.local().count);
@@ -103,15 +112,18 @@ void SelfAttention::Mix(const ForwardContext& context, Matrix h, Scratch scratch
   if (HasFusedGate(*this)) spec.gate = heads.gate;
   const bool gated_later = gate && !spec.gate;
   const Matrix attended = gated_later ? scratch.Take(out.rows, out.cols) : out;
-  ops.Attention(heads.q, heads.k, heads.v, *context.plans[kv.value().group], spec, attended);
+  AttentionPlan& plan = *context.plans[CacheOf(*this).group];
+  kv ? ops.Attention(heads.q, heads.k, heads.v, plan, spec, attended)
+     : ops.AttendStored(heads.q, plan, spec, attended);
   if (!gated_later) return;
   ops.Map(gate_function, heads.gate);
   ops.Multiply(heads.gate, attended, out);
 }
 
 void SelfAttention::Store(const ForwardContext& context, Matrix h, Scratch scratch) const {
+  if (!kv) return;
   const ProjectedHeads heads = ProjectHeads(context.ops, *this, h, /*with_queries=*/false, scratch);
-  context.ops.StoreKv(heads.k, heads.v, *context.plans[kv.value().group], SpecOf(*this, context));
+  context.ops.StoreKv(heads.k, heads.v, *context.plans[kv->group], SpecOf(*this, context));
   if (indexer) indexer->Store(context, *this, h, scratch);
 }
 

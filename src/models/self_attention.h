@@ -12,10 +12,11 @@ namespace lockstep {
 // Applies a checkpoint's scales for an FP8 cache, which then holds k / k_scale and v / v_scale.
 // Each vector has a factor for every column of this rank's heads.
 struct CacheScaling {
-  Vector key;     // 1 / k_scale
-  Vector value;   // 1 / v_scale, times the options' value_scale.
-  Vector query;   // k_scale, which restores the scores.
-  Vector result;  // v_scale, which restores the weighted sum of the values.
+  CacheScales scales;  // Of all heads.
+  Vector key;          // 1 / k_scale
+  Vector value;        // 1 / v_scale, times the options' value_scale.
+  Vector query;        // k_scale, which restores the scores.
+  Vector result;       // v_scale, which restores the weighted sum of the values.
 };
 
 // How the queries, the keys or the values are made.
@@ -36,13 +37,15 @@ struct SelfAttention final : Mixer {
   void Store(const ForwardContext& context, Matrix h, Scratch scratch) const override;
 
   HeadWeights query;
-  HeadWeights key;
+  HeadWeights key;    // This and the next are empty if it borrows a cache.
   HeadWeights value;  // Without a weight, it takes the result of the keys' projection.
   std::optional<LinearWeights> gate;
   Elementwise gate_function;
   std::optional<Vector> sinks;
   std::optional<CacheScaling> scaling;
   std::optional<Indexer> indexer;
+  const KvClaim* borrowed = nullptr;  // The cache that it reads, if it has no claim of its own.
+  std::optional<int> window;
   float scale = 1;
   bool causal = true;
 };

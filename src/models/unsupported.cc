@@ -84,6 +84,9 @@ void RequireFamilyCode(const Config& config, std::string_view name) {
 void RequirePlainDecoder(const Config& config) {
   RequireFlag(config, "is_causal", true, "attention to later tokens");
   if (config.Has("canvas_length")) RefuseFeature(config, "canvas_length", "diffusion");
+}
+
+void RefuseLayerConfigs(const Config& config) {
   if (!config.IsEmpty("per_layer_config")) {
     RefuseFeature(config, "per_layer_config", "a config for each layer");
   }

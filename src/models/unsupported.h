@@ -28,6 +28,9 @@ void RequireFamilyCode(const Config& config, std::string_view name);
 // Refuses the keys that would turn any family into another kind of model.
 void RequirePlainDecoder(const Config& config);
 
+// Refuses keys that differ by layer.
+void RefuseLayerConfigs(const Config& config);
+
 // Refuses the keys that vLLM applies to the families that it runs on transformers' code.
 void RefuseLogitTransforms(const Config& config);
 

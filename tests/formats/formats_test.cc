@@ -41,9 +41,9 @@ const std::vector<std::string> kDenseCases{"gptq4",
                                            "compressed_int8",
                                            "compressed_fp4"};
 const std::vector<std::string> kExpertCases{
-    "nemotron_h_modelopt", "qwen3_moe_mixed",  "qwen3_next_compressed", "qwen3_5_moe_modelopt",
-    "gpt_oss_mxfp4",       "qwen3_moe_fused",  "gpt_oss_modelopt",      "minimax_m2_fp8_nvfp4",
-    "laguna_compressed",   "minicpm5_moe_gptq"};
+    "nemotron_h_modelopt", "qwen3_moe_mixed",   "qwen3_next_compressed", "qwen3_5_moe_modelopt",
+    "gpt_oss_mxfp4",       "qwen3_moe_fused",   "gpt_oss_modelopt",      "minimax_m2_fp8_nvfp4",
+    "laguna_compressed",   "minicpm5_moe_gptq", "gemma4_moe_nvfp4"};
 
 std::string CaseName(const testing::TestParamInfo<std::string>& info) { return info.param; }
 

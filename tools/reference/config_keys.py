@@ -337,7 +337,7 @@ CASES = [
     inert("gemma3", rope_theta=50.0, rope_local_base_freq=50.0, rope_scaling=None),
     inert("gemma3", attn_logit_softcapping=0.5, use_bidirectional_attention=ABSENT),
     refused("gemma3", "hidden_activation", hidden_activation="gelu"),
-    refused("gemma3", "final_logit_softcapping", final_logit_softcapping=3.0),
+    honoured("gemma3", final_logit_softcapping=3.0),
     refused("gemma3", "use_bidirectional_attention", use_bidirectional_attention=True),
     refused("gemma3", "rope_type", rope_scaling={"type": "yarn", "factor": 2.0}),
     refused("gemma3", "rope_scaling", rope_parameters={FULL: YARN}, rope_scaling=YARN),

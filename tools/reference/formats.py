@@ -56,6 +56,8 @@ class Case:
     config: dict[str, Any] = field(default_factory=lambda: DENSE)
     side_file: bool = False
     fused_layers: tuple[int, ...] = ()  # Their experts are stacked in two tensors.
+    adjusted: bool = False  # Whether the family's `adjust` runs.
+    split_experts: tuple[str, ...] = ()  # Modules that transformers stacks, and quantisers do not.
 
 
 PROJECTIONS = r"_proj\.weight"
@@ -220,6 +222,14 @@ CASES = {
         family="minicpm5_moe",
         config=TIED | {"intermediate_size": 32, "moe_intermediate_size": 32, "vocab_size": 96},
     ),
+    "gemma4_moe_nvfp4": Case(
+        {"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ["*.router*"]},
+        {r"\.experts\.": packers.modelopt_nvfp4, PROJECTIONS: packers.modelopt_fp8},
+        family="gemma4_moe",
+        config={"model_type": "gemma4_text", "vocab_size": 96, "moe_intermediate_size": 48},
+        adjusted=True,
+        split_experts=("model.layers.0.experts", "model.layers.1.experts"),
+    ),
     "gpt_oss_mxfp4": Case(
         {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]},
         {r"experts\.\w+_proj$": packers.fused_mxfp4},
@@ -274,11 +284,18 @@ def write_unquantised(case: Case, folder: Path) -> None:
     library: Any = AutoModelForCausalLM
     model = library.from_config(config)
     randomise(model)
+    if case.adjusted and (adjust := all_families()[case.family].adjust):
+        adjust(model)
     model.to(torch.bfloat16).save_pretrained(folder)
 
 
-def fuse_experts(tensors: dict[str, Any], layer: int, count: int) -> None:
-    at = f"model.layers.{layer}.mlp.experts"
+def split_experts(tensors: dict[str, Any], at: str) -> None:
+    gates, ups = tensors.pop(f"{at}.gate_up_proj").chunk(2, 1)
+    for part, stack in [("gate", gates), ("up", ups), ("down", tensors.pop(f"{at}.down_proj"))]:
+        tensors |= {f"{at}.{i}.{part}_proj.weight": matrix for i, matrix in enumerate(stack)}
+
+
+def fuse_experts(tensors: dict[str, Any], at: str, count: int) -> None:
     gate, up, down = (
         torch.stack([tensors.pop(f"{at}.{i}.{part}_proj.weight") for i in range(count)])
         for part in ("gate", "up", "down")
@@ -336,8 +353,12 @@ def write_case(name: str, case: Case, scratch: Path) -> None:
     config = json.loads((scratch / "config.json").read_text())
     tensors = load_file(scratch / "model.safetensors")
     for layer in case.fused_layers:
-        fuse_experts(tensors, layer, case.config["num_experts"])
+        fuse_experts(tensors, f"model.layers.{layer}.mlp.experts", case.config["num_experts"])
+    for module in case.split_experts:
+        split_experts(tensors, module)
     stored, values = pack_all(case, tensors)
+    for module in case.split_experts:
+        fuse_experts(values, module, config["num_experts"])
 
     folder = ROOT / name
     folder.mkdir(parents=True)

@@ -83,6 +83,7 @@ NeuralDrafter LoadSelf(const DrafterSource& source) {
   Model model = BuildBody(
       blueprint, [&](int layer) -> WeightLoader& { return layer < first_fine ? coarse : fine; });
   model.embedding = source.target.embedding;
+  model.layer_embeddings = source.target.layer_embeddings;
   return MakeModelDrafter(std::move(model), std::move(head));
 }
 

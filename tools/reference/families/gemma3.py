@@ -1,8 +1,21 @@
-"""Gemma 3's language model."""
+"""Gemma 3's language model, alone and beside a vision tower."""
+
+import json
+from pathlib import Path
+from typing import Any
 
 import torch
 
 from families import FULL, SLIDING, Family
+
+
+def drop_defaults(folder: Path, _model: Any) -> None:
+    """Google's multimodal configs leave out the keys that have transformers' default values."""
+    config = json.loads((folder / "config.json").read_text())
+    for key in ("num_attention_heads", "num_key_value_heads", "max_position_embeddings"):
+        del config["text_config"][key]
+    (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+
 
 FAMILIES = {
     "gemma3": Family(
@@ -34,5 +47,27 @@ FAMILIES = {
                 "rope_scaling": {"rope_type": "linear", "factor": 4.0},
             },
         },
+    ),
+    "gemma3_multimodal": Family(
+        dtype=torch.bfloat16,
+        model_type="gemma3",
+        vision={
+            "hidden_size": 8,
+            "intermediate_size": 8,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 1,
+            "image_size": 4,
+            "patch_size": 2,
+        },
+        outer={"mm_tokens_per_image": 4},
+        config={
+            "layer_types": [SLIDING, FULL],
+            "hidden_size": 48,
+            "intermediate_size": 48,
+            "head_dim": 8,
+            "query_pre_attn_scalar": 8,
+            "sliding_window": 24,
+        },
+        extend=drop_defaults,
     ),
 }
