@@ -19,8 +19,9 @@ constexpr int kMaxLookup = 256;
 constexpr int kPinnedLookup = 5;
 constexpr int kPinnedDraft = 15;  // The default ceiling would be far too long for every draft.
 
-constexpr auto kMethodNames = std::to_array<std::string_view>(
-    {"ngram", "suffix", "eagle", "eagle3", "mtp", "dflash", "dspark", "draft_model", "self"});
+constexpr auto kMethodNames =
+    std::to_array<std::string_view>({"ngram", "suffix", "eagle", "eagle3", "mtp", "dflash",
+                                     "dspark", "draft_model", "self", "assistant"});
 
 constexpr auto kKeys = std::to_array<std::string_view>(
     {"method", "model", "revision", "subfolder", "num_speculative_tokens", "adaptive",
@@ -104,6 +105,7 @@ void CheckKeys(const Json& object) {
 
 DraftMethod MethodNamed(std::string_view name) {
   if (name == "ngram_gpu") return DraftMethod::kNgram;
+  if (name == "gemma4_mtp") return DraftMethod::kAssistant;
   if (name.ends_with("_mtp")) return DraftMethod::kMtp;  // The target's family picks the head.
   const auto* found = std::ranges::find(kMethodNames, name);
   if (found == kMethodNames.end()) {
@@ -136,6 +138,11 @@ void ReadMethod(const Json& object, SpeculativeConfig& config) {
     config.method = MethodNamed(*name);
   } else if (config.model) {
     config.method = MethodInModelName(*config.model);
+  }
+  // vLLM counts Gemma's assistant among the MTP heads, but it is a model of its own.
+  const std::string folder = config.model.value_or(config.subfolder.value_or(""));
+  if (config.method == DraftMethod::kMtp && folder.find("assistant") != std::string::npos) {
+    config.method = DraftMethod::kAssistant;
   }
   if (!config.method) return;
 

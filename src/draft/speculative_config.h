@@ -18,7 +18,8 @@ enum class DraftMethod {
   kDflash,
   kDspark,
   kDraftModel,
-  kSelf
+  kSelf,
+  kAssistant
 };
 
 std::string_view NameOf(DraftMethod method);

@@ -72,7 +72,10 @@ BatchResult ModelRunner::Run(const Batch& batch) {
   const Matrix features = scratch.Take(Count(input_.wanted), model_.hidden());
   const Taps taps = drafter_ ? drafter_->TapsFor(Count(input_.tokens)) : Taps{};
   Forward(*ops_, model_, input_, Memory(), scratch, features, taps);
-  if (drafter_) drafter_->Observe(input_, taps);
+  if (drafter_) {
+    drafter_->Observe(input_, taps);
+    drafter_->KeepFinalStates(batch.entries, features);
+  }
   if (batch.complete_specs) {
     ops_->Finish();  // A device that puts work off would otherwise idle until the specs are
                      // complete.

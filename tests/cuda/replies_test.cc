@@ -54,6 +54,7 @@ std::vector<Pairing> Pairings() {
                            {"cache_scales_self", "formats/cache_scales", kSelf, fp8_cache},
                            {"gemma3_self", "models/gemma3", kSelf, short_window}};
   if (!FullRun()) return all;
+  all.push_back({"gemma_assistant", "drafters/gemma", kAssistant, exact});
   for (const std::string model : {"dense", "hybrid", "gpt_oss"}) {
     for (const DraftMethod method : {kEagle, kEagle3, kDflash, kDspark, kDraftModel, kSelf}) {
       all.push_back({"random_" + model + "_" + std::string(NameOf(method)),

@@ -45,6 +45,7 @@ std::vector<TensorCoreCase> TensorCoreCases() {
   add("hybrid_mtp", "drafters/hybrid", kMtp, {}, 1);
   if (!FullRun()) return all;
 
+  add("gemma_assistant", "drafters/gemma", kAssistant, {}, 2);
   add("dense_dspark", "drafters/dense", kDspark, {}, 2);
   add("dense_dflash2", "drafters/dense", kDflash, {}, 2, "dflash2");
   const auto random = [&](const char* name, const char* model, DraftMethod method,

@@ -50,6 +50,14 @@ TEST(SpeculativeKeys, AllOfVllmsAreAccepted) {
   EXPECT_EQ(Parsed(R"({"method": "mtp", "subfolder": "head"})").subfolder, std::nullopt);
 }
 
+TEST(SpeculativeKeys, GemmasAssistantIsAModelOfItsOwnEvenWhenCalledMtp) {
+  for (const char* text : {R"({"method": "mtp", "model": "google/gemma-4-31B-it-assistant"})",
+                           R"({"method": "gemma4_mtp", "model": "folder"})"}) {
+    EXPECT_EQ(Parsed(text).method, DraftMethod::kAssistant);
+    EXPECT_TRUE(Parsed(text).model);
+  }
+}
+
 TEST(SpeculativeKeys, ThoseThatCannotWorkAreRefusedByName) {
   for (const auto& [text, cause] :
        {std::pair{R"({"speculator_options": {}})", "speculator_options"},

@@ -113,7 +113,8 @@ INSTANTIATE_TEST_SUITE_P(Drafts, EveryLayout,
                                          "eagle3_final_state", "eagle3_speculators",
                                          "eagle3_fc_norm", "eagle3_wide", "hybrid", "dflash",
                                          "dflash_speculators", "dflash_sinks", "dflash2",
-                                         "dflash2_scaled", "dspark", "dspark_speculators"),
+                                         "dflash2_scaled", "dspark", "dspark_speculators",
+                                         "assistant"),
                          [](const auto& each) { return each.param; });
 
 class EveryMtpHead : public testing::TestWithParam<std::string> {
@@ -207,6 +208,25 @@ TEST(Drafts, TensorsThatVllmPassesOverChangeNoLogits) {
     });
     ExpectReferenceLogits(drafter.path(), ReadReference(name), 1);
   }
+}
+
+TEST(Drafts, AnAssistantsCentroidsChangeNoLogits) {
+  const EditedFixture drafter("assistant", R"({"use_ordered_embeddings": true})", [](Tensors& all) {
+    all["masked_embedding.centroids.weight"] = all.at("post_projection.weight");
+    all["masked_embedding.token_ordering"] = {"I64", {512}, std::string(4096, 0)};
+  });
+  ExpectReferenceLogits(drafter.path(), ReadReference("assistant"), 1);
+}
+
+TEST(Start, RefusesAnAssistantForAnotherTarget) {
+  const auto refusal = [](const char* target, const char* patch) {
+    return Refusal(DrafterFixture(target), Inferred(EditedFixture("assistant", patch).path()));
+  };
+  EXPECT_THAT(refusal("dense", "{}"), HasSubstr("reads a cache of 2 heads of 16"));
+  EXPECT_THAT(refusal("gemma", R"({"text_config": {"num_global_key_value_heads": 2}})"),
+              HasSubstr("layers.1 reads a cache of 2 heads of 32"));
+  EXPECT_THAT(refusal("gemma", R"({"backbone_hidden_size": 96})"),
+              AllOf(HasSubstr("backbone_hidden_size"), HasSubstr("64 wide")));
 }
 
 TEST(Start, FindsAnMtpHeadBesideVllmsNamesForTheTarget) {
@@ -399,7 +419,7 @@ INSTANTIATE_TEST_SUITE_P(
                     DrafterAndTarget{"dflash", "dense"}, DrafterAndTarget{"dflash", "hybrid"},
                     DrafterAndTarget{"dflash2", "dense"}, DrafterAndTarget{"dflash2", "hybrid"},
                     DrafterAndTarget{"dspark", "dense"}, DrafterAndTarget{"dspark", "hybrid"},
-                    DrafterAndTarget{"hybrid", "hybrid"}),
+                    DrafterAndTarget{"hybrid", "hybrid"}, DrafterAndTarget{"assistant", "gemma"}),
     [](const auto& each) { return each.param.drafter + "_on_" + each.param.target; });
 
 std::vector<TokenId> RepeatedText(int length) {

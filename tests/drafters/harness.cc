@@ -72,13 +72,17 @@ Request Continue(std::vector<TokenId> prompt, int max_tokens) {
 Stepper::Stepper(Executor& executor, std::vector<TokenId> tokens, SamplingOptions sampling)
     : executor_(executor), tokens_(std::move(tokens)) {
   const ExecutorInfo& info = executor.info();
-  for (int i = info.cache.BlocksFor(info.max_model_len); i > 0; --i) table_.push_back(BlockId{i});
+  const int blocks = CeilDiv(info.max_model_len, info.cache.block_size);
+  for (int group = 0; group < info.cache.groups(); ++group) {
+    BlockTable& table = tables_.emplace_back();
+    for (int i = blocks; i > 0; --i) table.push_back(BlockId{group * blocks + i});
+  }
   if (info.cache.state_slots > 0) state_ = StateId{1};
   step_.release_all = true;
-  step_.admitted = {{RequestId{}, tokens_, Count(tokens_), {std::move(sampling)}, {table_}}};
+  step_.admitted = {{RequestId{}, tokens_, Count(tokens_), {std::move(sampling)}, tables_}};
   const int half = Count(tokens_) / 2;
-  Run(0, half, {});
-  Run(half, Count(tokens_) - 1 - half, {});
+  Run(0, half, half, {});
+  Run(half, Count(tokens_) - 1 - half, Count(tokens_) - 2, {});
 }
 
 std::vector<TokenId> Stepper::Draft(int count) {
@@ -89,22 +93,25 @@ std::vector<TokenId> Stepper::Draft(int count) {
 }
 
 void Stepper::Commit(std::span<const TokenId> drafts, std::span<const TokenId> committed) {
-  Run(Count(tokens_) - 1, 1, drafts);
+  Run(Count(tokens_) - 1, 1, Count(tokens_) - 1, drafts);
   if (const int accepted = Count(committed) - 1; state_ && accepted > 0) {
     step_.replays = {{*state_, accepted}};
   }
-  step_.updates = {{.committed = {committed.begin(), committed.end()}, .blocks = Count(table_)}};
+  step_.updates = {
+      {.committed = {committed.begin(), committed.end()}, .blocks = Count(tables_.front())}};
   tokens_.insert(tokens_.end(), committed.begin(), committed.end());
 }
 
-void Stepper::Run(int start, int rows, std::span<const TokenId> drafts) {
+void Stepper::Run(int start, int rows, int first_sampled, std::span<const TokenId> drafts) {
   StepSpan span{.start = start,
                 .committed_rows = rows,
-                .first_sampled = Count(tokens_) - 1,
+                .first_sampled = first_sampled,
                 .draft = {drafts.begin(), drafts.end()}};
   if (state_) span.state = {.slot = *state_};
   const int size = executor_.info().cache.block_size;
-  step_.stale = {{table_[start / size], start % size}};
+  for (int group = 0; group < Count(tables_); ++group) {
+    step_.stale.push_back({tables_[group][start / size], start % size, group});
+  }
   step_.spans = {span};
   Submit();
 }

@@ -57,10 +57,11 @@ class TinyServer {
 Request Continue(std::vector<TokenId> prompt, int max_tokens);
 
 // One request on an executor, step by step as the engine would run it. Its blocks are in reverse
-// order, and the executor must have room for 256 positions.
+// order, and the executor must have room for 256 positions in each cache group.
 class Stepper {
  public:
-  // Computes all of `tokens` but the last, in two chunks.
+  // Computes all of `tokens` but the last, in two chunks. The second scores that last token, so it
+  // needs its final state, as if it had sampled it.
   Stepper(Executor& executor, std::vector<TokenId> tokens, SamplingOptions sampling);
 
   std::vector<TokenId> Draft(int count);
@@ -69,13 +70,13 @@ class Stepper {
   void Commit(std::span<const TokenId> drafts, std::span<const TokenId> committed);
 
  private:
-  void Run(int start, int rows, std::span<const TokenId> drafts);
+  void Run(int start, int rows, int first_sampled, std::span<const TokenId> drafts);
   StepResult Submit();
 
   Executor& executor_;
   std::vector<TokenId> tokens_;
-  Step step_;  // What the executor has yet to hear.
-  BlockTable table_;
+  Step step_;                       // What the executor has yet to hear.
+  std::vector<BlockTable> tables_;  // For each cache group.
   std::optional<StateId> state_;
 };
 

@@ -54,14 +54,19 @@ struct Pairing {
   std::string name{NameOf(method)};  // Also the folder of a head.
 
   SpeculativeConfig Config(int k) const {
-    if (method == kDraftModel) return Pinned(method, k, target == "dense" ? kHybrid : kDense);
+    if (name == "draft_model") return Pinned(method, k, target == "dense" ? kHybrid : kDense);
     const bool head = exists(DrafterFixture(name));
     return head ? Pinned(method, k, DrafterFixture(name)) : Pinned(method, k);
   }
 };
 
 std::vector<Pairing> AllPairings() {
-  std::vector<Pairing> pairings{{kMtp, "hybrid"}};
+  std::vector<Pairing> pairings{{kMtp, "hybrid"}, {kAssistant, "gemma"}};
+  // The heads were not trained on Gemma, but it has the tables of their targets.
+  for (const DraftMethod method : {kEagle3, kDflash, kDspark, kSelf}) {
+    if (FullRun() || method == kEagle3) pairings.push_back({method, "gemma"});
+  }
+  if (FullRun()) pairings.push_back({kDraftModel, "dense", "gemma"});
   for (const char* target : {"dense", "hybrid"}) {
     for (const DraftMethod method :
          {kNgram, kSuffix, kEagle, kEagle3, kDflash, kDspark, kDraftModel, kSelf}) {

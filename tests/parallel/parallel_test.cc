@@ -122,6 +122,13 @@ TEST(Ranks, GiveTheBitsOfALoneRankWithTrainedDrafters) {
   }
 }
 
+// The assistant has fewer query heads than the target, and so some ranks have none of their own.
+TEST(Ranks, GiveTheBitsOfALoneRankWithAnAssistantThatReadsTheirCaches) {
+  const std::vector sizes = FullRun() ? std::vector{2, 3, 4} : std::vector{3};
+  ExpectSameWithDrafts(CompareSizes(Fixture("drafters/gemma"), {}, Pinned(kAssistant, "drafters"),
+                                    sizes, FullRun() ? Requests(40, 20) : Requests(8, 8)));
+}
+
 // A lone request's drafts leave bands of a vocabulary of this size out.
 TEST(Ranks, CutADraftersOutputMatrixAlike) {
   const ExecutorOptions options{.dummy_weights = true, .hf_overrides = R"({"vocab_size": 20000})"};

@@ -1,4 +1,4 @@
-"""Trains two tiny targets and a drafter of each kind, and records what the drafters compute.
+"""Trains three tiny targets and a drafter of each kind, and records what the drafters compute.
 
 Takes about five minutes on one core. Training amplifies rounding, so another CPU or another torch
 gives other weights, with expected values to match.
@@ -11,7 +11,7 @@ import torch
 from drafters_expected import K, acceptance_record, logit_record
 from drafters_language import sample_texts
 from drafters_layouts import CHECKPOINTS, Checkpoint
-from drafters_targets import ROOT, Target, Trace, write_dense, write_hybrid
+from drafters_targets import ROOT, Target, Trace, write_dense, write_gemma, write_hybrid
 from drafters_training import LONGEST, fit, initialise, randomise
 from tiny_models import write_json
 from torch import Tensor
@@ -85,6 +85,7 @@ def main() -> None:
     if not only:
         write_dense()
         write_hybrid()
+        write_gemma()
     for name in only or CHECKPOINTS:
         torch.manual_seed(0)
         write_drafter(name)

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
+from drafters_assistant import ASSISTANT, Assistant
 from drafters_blocks import DFlash2, DFlash2Settings, DSpark, SinkDFlash
 from drafters_language import ROWS, WIDTH
 from drafters_networks import DFlash, Drafter, Eagle, Eagle3, Eagle3Switches, Mtp
@@ -314,6 +315,9 @@ CHECKPOINTS: dict[str, Callable[[], Checkpoint]] = {
     "eagle": eagle,
     "hybrid": mtp,
     "dflash": dflash,
+    "assistant": lambda: Checkpoint(
+        Assistant(), ASSISTANT, {"body.": ""}, steps=300, targets=("gemma",)
+    ),
     "eagle3_safeailab": eagle3_safeailab,
     "eagle3_modelopt": lambda: modelopt([1, 3, 5], [2, 4, 6]),
     "eagle3_final_state": lambda: modelopt([], None),

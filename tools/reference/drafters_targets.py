@@ -1,4 +1,4 @@
-"""Trains, saves and runs the two tiny targets."""
+"""Trains, saves and runs the tiny targets."""
 
 import shutil
 from dataclasses import dataclass
@@ -52,6 +52,33 @@ HYBRID = SHARED | {
         "partial_rotary_factor": 0.5,
         "mrope_section": [3, 3, 2],
         "mrope_interleaved": True,
+    },
+}
+GEMMA: dict[str, Any] = tiny_models.COMMON | {
+    "model_type": "gemma4_text",
+    "hidden_size": WIDTH,
+    "intermediate_size": 64,
+    "tie_word_embeddings": False,
+    "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "num_kv_shared_layers": 2,
+    "sliding_window": 20,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "attention_k_eq_v": True,
+    "num_global_key_value_heads": 1,
+    "global_head_dim": 32,
+    "hidden_size_per_layer_input": 4,
+    "vocab_size_per_layer_input": 512,
+    "final_logit_softcapping": 30.0,
+    "rope_parameters": {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 200.0},
+        "full_attention": {
+            "rope_type": "proportional",
+            "rope_theta": 1000.0,
+            "partial_rotary_factor": 0.5,
+        },
     },
 }
 
@@ -124,6 +151,13 @@ def train(name: str, config: dict[str, Any]) -> dict[str, Tensor]:
         (model.model.embed_tokens, model.lm_head), embedding_and_head(), strict=True
     ):
         table.weight.requires_grad_(False).copy_(value)
+    if name == "gemma":
+        # Its embeddings are 8 times as large as the others', and its scores are not scaled.
+        model.model.layers[0].layer_scalar.fill_(0.25)
+        for layer in model.model.layers:
+            layer.self_attn.q_norm.weight.data.fill_(0.25)
+        for norm in ("post_attention_layernorm", "post_feedforward_layernorm"):
+            model.model.layers[0].get_submodule(norm).weight.data.fill_(4)
 
     def loss(count: int, length: int) -> Tensor:
         texts = sample_texts(count, length + 1)
@@ -144,6 +178,10 @@ def save(name: str, config: dict[str, Any], tensors: dict[str, Tensor]) -> None:
 
 def write_dense() -> None:
     save("dense", {"architectures": ["Qwen3ForCausalLM"]} | DENSE, train("dense", DENSE))
+
+
+def write_gemma() -> None:
+    save("gemma", {"architectures": ["Gemma4ForCausalLM"]} | GEMMA, train("gemma", GEMMA))
 
 
 def write_hybrid() -> None:

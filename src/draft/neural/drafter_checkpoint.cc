@@ -69,6 +69,7 @@ bool DraftsBlocks(std::optional<DraftMethod> method) {
 
 // What the files show themselves to be. Random weights leave a plain Llama config open.
 std::optional<DraftMethod> Recognise(const Config& config, const TensorSource& tensors) {
+  if (config.Has("backbone_hidden_size")) return kAssistant;
   if (IsDspark(config.Within("dflash_config"))) return kDspark;
   if (HasArchitecture(config, "DFlash") || config.Has("dflash_config") ||
       config.FindText("speculators_model_type").value_or("").starts_with("dflash")) {
@@ -130,6 +131,7 @@ NeuralDrafter LoadMethod(DraftMethod method, const DrafterSource& source) {
         "mtp.",
         NameOf(method), source.target.streams());
   }
+  if (method == kAssistant) return LoadAssistant(source);
   if (method == kEagle) return LoadEagle(source);
   if (method == kEagle3) return LoadEagle3(source);
   if (method == kMtp) return LoadMtp(source);
@@ -189,8 +191,9 @@ NeuralDrafter DrafterCheckpoint::Load(Ops& ops, const Model& model) {
   if (drafter.features && drafter.features->fc) {
     LogInfo("The {} drafter reads the residual stream after {} of the target's {} layers.",
             NameOf(method_), fmt::join(drafter.features->boundaries, ", "), model.layers.size());
-  } else if (drafter.features) {
-    LogInfo("The {} drafter reads the target's final state.", NameOf(method_));
+  } else if (drafter.features || drafter.anchored) {
+    LogInfo("The {} drafter reads the target's final state{}.", NameOf(method_),
+            drafter.anchored ? " and its cache" : "");
   }
   return drafter;
 }

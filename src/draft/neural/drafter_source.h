@@ -39,6 +39,7 @@ struct DrafterSource {
 };
 
 // Each has a file in this folder, and throws ConfigError.
+NeuralDrafter LoadAssistant(const DrafterSource& source);
 NeuralDrafter LoadDflash(const DrafterSource& source);  // Also loads DFlash 2 and DSpark.
 NeuralDrafter LoadDraftModel(const DrafterSource& source);
 NeuralDrafter LoadEagle(const DrafterSource& source);

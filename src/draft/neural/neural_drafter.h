@@ -34,7 +34,7 @@ class DraftNetwork {
                    Scratch scratch, Matrix out) const = 0;
 };
 
-// Turns a network's results into logits.
+// Turns the last columns of a network's results into logits.
 struct DraftHead {
   std::optional<NormWeights> norm;
   std::unique_ptr<const Residual> mixture;  // Makes one of several streams, in place of that norm.
@@ -70,6 +70,10 @@ struct NeuralDrafter {
   // row; and the row of a draft takes the result that yielded that draft.
   int shift = 0;
   std::optional<DraftBlock> block;
+  // If true, it keeps nothing. Each pass has one row for a request, at the position of the last
+  // committed token, which sees the target's cache before that. The first pass has the target's
+  // final state there in the first columns of its features, and later ones the results of the last.
+  bool anchored = false;
 };
 
 }  // namespace lockstep

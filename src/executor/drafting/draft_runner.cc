@@ -79,6 +79,7 @@ DraftRunner::DraftRunner(Ops& ops, NeuralDrafter drafter, const Model& target,
       scratch_(ops.Allocate(scratch_floats_)) {
   const CacheLayout& cache = info.cache;
   input_.sequences.resize(drafter_.kv.empty() ? cache.groups() : Count(drafter_.kv));
+  if (drafter_.anchored) final_states_.emplace(ops, target.hidden());
   if (drafter_.kv.empty()) return;
   cache_.emplace(ops, drafter_, target.shard, cache.block_size, cache.blocks);
   if (!IsRecurrent(drafter_)) return;
@@ -91,6 +92,7 @@ void DraftRunner::AddNeeds(const NeuralDrafter& drafter, const Model& target, in
   needs.scratch_bytes +=
       DraftScratchFloats(drafter, target, max_batch_tokens) * SizeOf(DType::kFloat32) +
       (kSpareStates + (drafter.kv.empty() ? 0 : kKeptStates)) * drafter.state.BytesPerSlot();
+  if (drafter.anchored) needs.scratch_bytes += FinalStates::Bytes(target.hidden());
   if (!drafter.kv.empty())
     needs.drafter_block_bytes = DraftCache::BytesPerBlock(drafter, target.shard, needs.block_size);
 }
@@ -119,6 +121,10 @@ void DraftRunner::Observe(const ModelInput& input, const Taps& taps) {
   const Matrix room = rest.Take(taps.out.rows, drafter_.width);
   cache_->StoreFeatures(input.sequences.front(),
                         ComputeFeatures(ops_, *drafter_.features, taps.out, room));
+}
+
+void DraftRunner::KeepFinalStates(std::span<const BatchEntry> entries, Matrix states) {
+  if (final_states_) final_states_->Record(entries, states);
 }
 
 void DraftRunner::Poison(const BlockTail& tail) {
@@ -159,6 +165,7 @@ std::vector<DraftJob> DraftRunner::Admit(std::span<const DraftEntry> entries) {
     const int anchor = Count(entry.tokens) - 1;
     const int count = std::min({entry.count, MaxTokens(drafter_), drafter_.positions - anchor});
     if (anchor < 1 || count < 1) continue;
+    if (final_states_ && !final_states_->Find(entry.request, anchor - 1)) continue;
     jobs.push_back({.entry = &entry,
                     .count = count,
                     .sound = count,
@@ -231,7 +238,7 @@ void DraftRunner::DraftInTurn(std::span<DraftJob> jobs) {
     }
     MarkRead(job, tail);
   }
-  RunOnFeatures(rest, results);
+  drafter_.anchored ? RunOnFinalStates(jobs, rest, results) : RunOnFeatures(rest, results);
 
   for (int depth = 1;; ++depth) {
     sampler_.Extend(sampler_.Score(results, jobs, rest), jobs);
@@ -254,7 +261,8 @@ void DraftRunner::DraftInTurn(std::span<DraftJob> jobs) {
 
 // Returns the rows of the last pass's `results` that belong to `jobs`, if the drafter reads them.
 Matrix DraftRunner::CloseUp(std::span<const DraftJob> jobs, Matrix results, Scratch& scratch) {
-  if (!drafter_.features || jobs.back().row == Count(jobs) - 1) return results.Rows(0, Count(jobs));
+  const bool reads_results = drafter_.features || drafter_.anchored;
+  if (!reads_results || jobs.back().row == Count(jobs) - 1) return results.Rows(0, Count(jobs));
   std::vector<int> rows;
   for (const DraftJob& job : jobs) rows.push_back(job.row);
   const Matrix kept = scratch.Take(Count(rows), results.cols);
@@ -318,12 +326,13 @@ void DraftRunner::AddRows(const DraftJob& job, PositionRange range) {
     // An id from the padding of a larger vocabulary means nothing, so any other can stand in.
     const TokenId token = job.TokenAt(position);
     input_.tokens.push_back(ToIndex(token) < drafter_.known_tokens ? token : TokenId{0});
-    input_.positions.push_back(position);
+    input_.positions.push_back(drafter_.anchored ? job.anchor() : position);
   }
+  // An anchored row sees what the last row that the target has computed saw.
+  const int start = drafter_.anchored ? job.anchor() - 1 : range.begin;
   for (int group = 0; group < Count(input_.sequences); ++group) {
-    input_.sequences[group].push_back({.rows = range.size(),
-                                       .start = range.begin,
-                                       .blocks = job.entry->tables[cache_ ? 0 : group]});
+    input_.sequences[group].push_back(
+        {.rows = range.size(), .start = start, .blocks = job.entry->tables[cache_ ? 0 : group]});
   }
 }
 
@@ -346,6 +355,17 @@ void DraftRunner::RunOnFeatures(Scratch scratch, Matrix out) {
     features = scratch.Take(Count(input_.tokens), drafter_.width);
     cache_.value().LoadFeatures(input_.sequences.front(), features);
   }
+  drafter_.network->Run(ops_, input_, memory_, features, scratch, out);
+}
+
+void DraftRunner::RunOnFinalStates(std::span<const DraftJob> jobs, Scratch scratch, Matrix out) {
+  const FinalStates& states = final_states_.value();
+  std::vector<int> rows;
+  for (const DraftJob& job : jobs) {
+    rows.push_back(states.Find(job.entry->request, job.anchor() - 1).value());
+  }
+  const Matrix features = scratch.Take(Count(jobs), drafter_.width);
+  ops_.GatherRows(states.all(), rows, features.Cols(0, states.all().cols));
   drafter_.network->Run(ops_, input_, memory_, features, scratch, out);
 }
 

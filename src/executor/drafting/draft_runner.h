@@ -11,6 +11,7 @@
 #include "executor/drafting/draft_job.h"
 #include "executor/drafting/draft_sampler.h"
 #include "executor/drafting/draft_states.h"
+#include "executor/drafting/final_states.h"
 #include "executor/executor_options.h"
 #include "executor/load/memory_plan.h"
 #include "executor/runner.h"
@@ -42,6 +43,8 @@ class DraftRunner {
   // stores their features.
   Taps TapsFor(int rows);
   void Observe(const ModelInput& input, const Taps& taps);
+  // This follows each Forward too, with what that returned for the entries' samples.
+  void KeepFinalStates(std::span<const BatchEntry> entries, Matrix states);
 
   void Poison(const BlockTail& tail);
 
@@ -64,6 +67,7 @@ class DraftRunner {
   void AddState(const DraftJob& job, int slot, bool continues);
   void MarkRead(const DraftJob& job, PositionRange range);
   void RunOnFeatures(Scratch scratch, Matrix out);
+  void RunOnFinalStates(std::span<const DraftJob> jobs, Scratch scratch, Matrix out);
 
   Scratch scratch() const { return {scratch_.get(), scratch_floats_}; }
 
@@ -72,7 +76,8 @@ class DraftRunner {
   int target_width_;
   double least_share_;  // As in OutputMatrix::ReachFor.
   DraftSampler sampler_;
-  std::optional<DraftCache> cache_;  // Unless it reads the target's.
+  std::optional<DraftCache> cache_;          // Unless it reads the target's.
+  std::optional<FinalStates> final_states_;  // If it is anchored.
   // If it has recurrent layers and a cache of its own.
   std::optional<DraftStates> states_;
   std::unique_ptr<StatePool> state_pool_;
