@@ -52,6 +52,8 @@ class LatentKernels : public testing::TestWithParam<Arithmetic> {
 TEST_P(LatentKernels, AttendWithWideHeadsAndLatents) {
   for (const DType dtype : CacheTypes()) {
     const bool bytes = SizeOf(dtype) == 1;
+    // Wide heads are slow to emulate, so in a quick run the two kinds of card share the shapes.
+    if (!FullRun() && GetParam() == (bytes ? Arithmetic::kHopper : Arithmetic::kAmpere)) continue;
     ExpectSameBits([&](Recorder& recorder) {
       for (const KvShape& shape :
            {bytes ? KvShape{1, 2, 300, 16, dtype} : KvShape{1, 1, 512, 16, dtype},

@@ -28,7 +28,6 @@ class KeyRing {
         task_(task),
         cache_(a.cache),
         dtype_(a.dtype),
-        table_(a.tables + task.table),
         keys_(task.keys),
         head_(head),
         part_(part),
@@ -70,6 +69,8 @@ class KeyRing {
     }
   };
 
+  __device__ int BlockAt(int index) const { return __ldg(a_.tables + (task_.table + index)); }
+
   // Of a tile.
   __device__ unsigned Pieces() const { return (kWide ? PartsOf(cache_.head_dim) : 1) + 1; }
 
@@ -94,7 +95,7 @@ class KeyRing {
     const bool wanted =
         vector < cache_.vectors && first < keys_.end && first + kWarpRows > keys_.begin;
     const int index = static_cast<int>(static_cast<unsigned>(first) / cache_.block_size);
-    const std::byte* const from = cache_.Row(wanted ? __ldg(table_ + index) : 0, head_, value,
+    const std::byte* const from = cache_.Row(wanted ? BlockAt(index) : 0, head_, value,
                                              first - index * cache_.block_size + share.row) +
                                   (wanted ? vector * kVectorBytes : 0);
     // A row before the keys wraps around, to beyond their count.
@@ -117,7 +118,7 @@ class KeyRing {
     if (Thread().x < kWarpRows && place >= keys_.begin && place < keys_.end) {
       const int position = a_.chosen.PositionAt(a_.sight, task_.first_row, place);
       const int index = position / cache_.block_size;
-      own = cache_.Row(__ldg(table_ + index), head_, value, position - index * cache_.block_size) -
+      own = cache_.Row(BlockAt(index), head_, value, position - index * cache_.block_size) -
             cache_.data;
     }
 #pragma unroll 1
@@ -146,11 +147,12 @@ class KeyRing {
     return WidenBytePair(dtype_, codes, i);
   }
 
+  // What is needed only once for a piece stays in memory, since the kernel has no register to
+  // spare.
   const TileArgs& a_;
   const AttentionTask& task_;
-  CacheView cache_;
+  const CacheView& cache_;
   DType dtype_;
-  const int* table_;
   KeyRange keys_;
   int head_;
   int part_;
