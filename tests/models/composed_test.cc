@@ -92,7 +92,7 @@ Blueprint DescribeComposed() {
   const RopeSpec three_pairs{{1, 0.25, 1.0 / 64}};
   const RopeSpec two_pairs{{0.5, 1.0 / 16}};
   const auto attention = [](AttentionOptions options) {
-    options.names = {"mixer", "wq", "wk", "wv", "wo"};
+    options.names = {.module = "mixer", .query = "wq", .key = "wk", .value = "wv", .output = "wo"};
     return options;
   };
   const auto mlp = [](Activation activation) {
