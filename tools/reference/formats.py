@@ -257,7 +257,9 @@ CASES = {
         config={
             "vocab_size": 96,
             "layers_block_type": [LINEAR, FULL, "moe"],
-            "moe_shared_expert_intermediate_size": 32,
+            "hidden_size": 64,
+            "moe_intermediate_size": 64,
+            "moe_shared_expert_intermediate_size": 64,
             "num_nextn_predict_layers": 0,
         },
     ),
