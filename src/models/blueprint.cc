@@ -97,10 +97,11 @@ void AddWindows(const Config& config, std::optional<int> window, Blueprint& blue
 
 void AllowForTowers(const Config& config, Blueprint& blueprint) {
   // Tools that strip the towers do not all rename what remains.
-  const std::string own = blueprint.prefixes.front();
   blueprint.prefixes = {"model.", "model.language_model."};
   if (config.Has("text_config")) std::ranges::reverse(blueprint.prefixes);
-  blueprint.prefixes.insert(blueprint.prefixes.end(), {"language_model." + own, "language_model."});
+  blueprint.prefixes.insert(
+      blueprint.prefixes.end(),
+      {"language_model.model.", "language_model.backbone.", "language_model."});
   for (const char* tower :
        {"visual", "vision_tower", "vision_encoder", "vision_embedder", "vision_adapter",
         "vision_projection", "embed_vision", "audio_tower", "embed_audio", "multi_modal_projector",
