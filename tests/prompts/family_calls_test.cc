@@ -73,6 +73,11 @@ constexpr std::array kTemplateFamilies = std::to_array<TemplateFamily>({
     {"granite-4", HermesCalls},
     {"granite-3", GraniteCalls},
     {"template_granite.", GraniteCalls},
+    // These models are not served, but write the same markups.
+    {"Spark2.5", Glm47Calls},
+    {"ling-3", Glm45Calls},
+    {"muse_spark", MuseGlimmerCalls},
+    {"firefunction", Phi4MiniCalls},
 });
 
 const CallMarkup* FamilyMarkup(std::string_view file) {
@@ -149,8 +154,10 @@ TEST_F(FamilyCalls, ATemplateChoosesTheParserThatReadsItsCalls) {
     SCOPED_TRACE(name);
     const ChatPrompter prompter = AutoToolPrompter(file);
     EXPECT_EQ(MarkupId(prompter.call_markup()), MarkupId(markup));
-    // This template asks for functools[...], but writes past calls without that, in Python.
-    if (markup != &Phi4MiniCalls()) ExpectReadBack(prompter, *markup);
+    // Templates for functools[...] write past calls in another way than they ask for new ones, and
+    // the other one fails on any tool, as it does in Python.
+    if (markup == &Phi4MiniCalls() || name.ends_with("llama-cpp-deepseek-r1.jinja")) continue;
+    EXPECT_NO_THROW(ExpectReadBack(prompter, *markup));
   }
   EXPECT_EQ(chosen.size(), 19);
 }

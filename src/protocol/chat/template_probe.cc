@@ -69,8 +69,12 @@ std::optional<std::string> TemplateProbe::Prompt(std::vector<Message> messages,
 }
 
 const CallMarkup* TemplateProbe::FindCallMarkup() const {
-  const std::vector messages{Said("user", "Hi"), Called(1), Returned(1)};
-  return DetectCallMarkup(Prompt(messages, /*with_tools=*/true).value_or(""));
+  // Some templates read the first part of a reply, even beside calls.
+  for (const char* text : {static_cast<const char*>(nullptr), ""}) {
+    const std::vector messages{Said("user", "Hi"), Called(1, text), Returned(1)};
+    if (const auto prompt = Prompt(messages, /*with_tools=*/true)) return DetectCallMarkup(*prompt);
+  }
+  return nullptr;
 }
 
 // Some templates print a late instruction, but at the start, where it changes the cached prefix.
