@@ -46,7 +46,9 @@ class RandomTensors final : public TensorSource {
 
   // A norm's gain is drawn around one, whatever offset the family stores it with.
   FloatReader ClaimFloats(const std::string& name, const Shape& shape, float /*offset*/) override {
-    const float centre = shape.size() == 1 && name.ends_with("weight") ? 1 : 0;
+    // Gates of about a half follow the norm of several streams, so it makes up for them.
+    const float gain = name.ends_with("hc_norm.weight") ? 2 : 1;
+    const float centre = shape.size() == 1 && name.ends_with("weight") ? gain : 0;
     const float radius = std::sqrt(3 / static_cast<float>(shape.empty() ? 1 : shape.back()));
     return
         [=, dtype = dtype_] { return RandomFloats(name, dtype, CountOf(shape), centre, radius); };

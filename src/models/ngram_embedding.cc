@@ -96,9 +96,10 @@ NgramHash LoadNgramHash(WeightLoader& loader, const std::string& module, NgramHa
     const std::int64_t first = hash.offsets[head];
     if (size > 0 && first >= 0 && size <= table_rows - first) continue;
     throw ConfigError(
-        "{}.ngram_heads_vocab_sizes and ngram_heads_offsets give head {} the {} rows from {} on, "
+        "{0}.ngram_heads_vocab_sizes and {0}.ngram_heads_offsets give head {1} the {2} rows from "
+        "{3} on, "
         "but "
-        "config.json implies a table of {}. Check that the two come from the same model.",
+        "config.json implies a table of {4}. Check that the two come from the same model.",
         module, head, size, first, table_rows);
   }
   // These are left over from training, and vLLM ignores them too.

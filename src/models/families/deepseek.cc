@@ -168,7 +168,7 @@ Blueprint DescribeMistral4(const Config& config) {
   for (LayerOptions& layer : blueprint.layers)
     layer.mixer.Get<LatentAttentionOptions>().query_growth = growth;
 
-  MoeOptions moe = ReadSigmoidExperts(config, blueprint.hidden(), {});
+  MoeOptions moe = ReadSigmoidExperts(config, blueprint.hidden(), {.epsilon = 0});
   if (moe.router.top_groups < moe.router.groups)
     RefuseFeature(config, "n_group", "a softmax router with groups");
   moe.router.scoring = RouterSpec::Scoring::kSoftmax;
