@@ -507,6 +507,11 @@ std::string RefusalOf(const char* name, const char* patch,
   return Refusal(kDense, Inferred(EditedFixture(name, patch, edit).path()));
 }
 
+TEST(Start, RefusesATrainedHeadForAModelOfSeveralStreams) {
+  EXPECT_THAT(Refusal(DrafterFixture("../models/qwen4"), Inferred(DrafterFixture("eagle3"))),
+              HasSubstr("reads one residual stream, but this model has 3"));
+}
+
 TEST(Start, RefusesADrafterForAnotherModel) {
   for (const char* name : {"eagle", "eagle3", "dflash"}) {
     EXPECT_THAT(RefusalOf(name, R"({"hidden_size": 128})"), HasSubstr("the target is 64 wide"));

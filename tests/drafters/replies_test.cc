@@ -148,7 +148,8 @@ TEST_P(EveryFamily, ItsFourBitCopyChangesNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Replies, EveryFamily,
-                         testing::Values("llama", "qwen3_moe", "qwen3_next", "qwen3_5", "gpt_oss"),
+                         testing::Values("llama", "qwen3_moe", "qwen3_next", "qwen3_5", "gpt_oss",
+                                         "qwen4_moe", "glm_moe_dsa"),
                          [](const auto& each) { return each.param; });
 
 TEST(Replies, TheFourBitCopyIsMostlyRight) {

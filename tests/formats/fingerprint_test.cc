@@ -114,6 +114,9 @@ TEST(Fingerprint, FollowsEachTensorOfEveryKindOfLayer) {
   EXPECT_GT(ExpectEachTensorToCount(Checkpoint::OfFamily("llama"), ""), 25);
   EXPECT_GT(ExpectEachTensorToCount(Checkpoint::OfFamily("gpt_oss"), "layers.0."), 10);
   EXPECT_GT(ExpectEachTensorToCount(Checkpoint::OfFamily("qwen3_next"), "layers.0."), 10);
+  EXPECT_GT(ExpectEachTensorToCount(Checkpoint::OfFamily("qwen4_exp"), ".ple_embedding."), 5);
+  EXPECT_GT(ExpectEachTensorToCount(Checkpoint::OfFamily("deepseek_v32"), "layers.0.self_attn.k"),
+            2);
 }
 
 TEST(Fingerprint, FollowsEachTensorOfEveryFormat) {

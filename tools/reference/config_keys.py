@@ -41,6 +41,10 @@ SHAPES = {
 SHAPES |= {"conv_L_cache", "conv_bias", "num_dense_layers", "use_expert_bias", "full_attn_idxs"}
 SHAPES |= {"mamba_num_heads", "mamba_head_dim", "conv_kernel", "use_conv_bias", "use_bias"}
 SHAPES |= {"moe_shared_expert_intermediate_size", "moe_latent_size"}
+SHAPES |= {"q_lora_rank", "kv_lora_rank", "qk_rope_head_dim", "qk_nope_head_dim", "v_head_dim"}
+SHAPES |= {"index_n_heads", "index_head_dim", "indexer_n_heads", "hc_lowrank", "ple_layer_ids"}
+SHAPES |= {"ple_conv_kernel_size", "ngram_size", "heads_per_ngram", "ngram_vocab_size_base"}
+SHAPES |= {"make_ngram_vocab_size_divisible_by", "split_ngram_parts"}
 TESTED_ELSEWHERE = {"tie_word_embeddings", "eos_token_id", "chunk_size"}
 # These describe only layers that do not run in those families.
 UNRUN = {"granitemoehybrid": "mamba_", "mellum": "mtp_"}
@@ -73,7 +77,10 @@ FAMILIES = [
 ]
 SIGMOID = ["glm4_moe", "minicpm5_moe", "minimax_m2", "hy_v3", "laguna"]
 RECURRENT = ["lfm2", "lfm2_moe", "nemotron_h"]
+QWEN4 = ["qwen4", "qwen4_moe", "qwen4_exp"]
+LATENT = ["deepseek_v3", "glm4_moe_lite", "mistral4", "deepseek_v32", "glm_moe_dsa"]
 HYBRIDS = ["qwen3_next", "qwen3_5", "qwen3_5_moe"]
+CHECKED = FAMILIES + SIGMOID + RECURRENT + DENSE + QWEN4 + LATENT
 
 
 @dataclass(frozen=True)
@@ -352,6 +359,44 @@ CASES = [
     inert("qwen2", auto_map={"AutoModelForCausalLM": "own.Model", "AutoModel": "own.Base"}),
     refused_unrun("qwen3", "transformers_weights", transformers_weights="other.safetensors"),
     refused_unrun("qwen3", "configuration_files", configuration_files=["config.5.0.0.json"]),
+    # Qwen4, and the families with latent attention.
+    *(inert(model, **UNREAD) for model in QWEN4 + LATENT),
+    *(honoured(model, rms_norm_eps=0.01) for model in QWEN4 + LATENT),
+    *(refused(model, "hidden_act", hidden_act="relu") for model in ["qwen4_exp", *LATENT]),
+    *(inert(model, rms_norm_eps=ABSENT, routed_scaling_factor=ABSENT) for model in LATENT),
+    honoured("qwen4", indexer_budget=8, indexer_compress_ratio=8),
+    honoured("qwen4", rope_parameters=ABSENT, partial_rotary_factor=ABSENT),
+    honoured("qwen4_moe", indexer_budget=ABSENT),
+    honoured("qwen4_exp", output_gate_type=ABSENT),
+    inert("qwen4_moe", seed=1, attn_output_gate=False, mtp_layer_types=[FULL]),
+    honoured("deepseek_v3", norm_topk_prob=False, n_group=2, topk_group=1),
+    honoured("glm4_moe_lite", rope_interleave=False),
+    honoured("mistral4", routed_scaling_factor=2.0, norm_topk_prob=False),
+    honoured("deepseek_v32", index_topk=8),
+    inert("glm_moe_dsa", rope_interleave=False, indexer_rope_interleave=True, head_dim=192),
+    refused("mistral4", "n_group", n_group=2),
+    *(
+        refused_unrun(model, key, **{key: value})
+        for model, key, value in [
+            ("deepseek_v3", "scoring_func", "softmax"),
+            ("deepseek_v3", "topk_method", "greedy"),
+            ("deepseek_v3", "moe_layer_freq", 2),
+            ("deepseek_v3", "index_topk", 16),
+            ("deepseek_v3", "kv_lora_rank", 1024),
+            ("deepseek_v3", "layer_types", ["indexed_attention"] * 2),
+            ("deepseek_v32", "index_head_dim", 4),
+            ("glm_moe_dsa", "indexer_types", ["shared", "full", "full", "full"]),
+            ("glm_moe_dsa", "indexer_types", ["full", "full"]),
+            ("glm_moe_dsa", "indexer_types", ["full", "full", "other", "full"]),
+            ("qwen4", "indexer_kv_heads", 2),
+            ("qwen4", "indexer_compress_ratio", 3),
+            ("qwen4", "indexer_head_dim", 4),
+            ("qwen4", "output_gate_type", "tanh"),
+            ("qwen4", "hc_count", 1),
+            ("qwen4_moe", "ple_embed_dim", 25),
+            ("qwen4_moe", "eos_token_id", []),
+        ]
+    ),
 ]
 
 
@@ -374,7 +419,7 @@ def score(model: str, edits: dict[str, Any], tokens: Any) -> Any:
 def check_every_key_has_a_case() -> None:
     covered = SHAPES | TESTED_ELSEWHERE | {key for case in CASES for key in case.edits}
     covered |= {field.name for field in dataclasses.fields(PreTrainedConfig)}
-    for model in FAMILIES + SIGMOID + RECURRENT + DENSE:
+    for model in CHECKED:
         config = AutoConfig.from_pretrained(ROOT / model).get_text_config()
         missing = {field.name for field in dataclasses.fields(config)} - covered
         if model in UNRUN:
@@ -387,7 +432,7 @@ def main() -> None:
     torch.set_num_threads(1)
     check_every_key_has_a_case()
     tokens = torch.randint(TOKENS, (PROMPT_LENGTH,), generator=torch.Generator().manual_seed(0))
-    plain = {model: score(model, {}, tokens) for model in FAMILIES + SIGMOID + RECURRENT + DENSE}
+    plain = {model: score(model, {}, tokens) for model in CHECKED}
     lines = [{"tokens": tokens.tolist()}]
     for case in CASES:
         line: dict[str, Any] = {

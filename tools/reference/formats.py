@@ -230,6 +230,29 @@ CASES = {
         adjusted=True,
         split_experts=("model.layers.0.experts", "model.layers.1.experts"),
     ),
+    # The family cuts kv_b_proj into heads, across blocks of scales, and transposes half of them.
+    "deepseek_v32_mixed": compressed(
+        {
+            r"layers\.0\..*(_b_proj|_mqa|wq_b|wk|down_proj)": (
+                "float-quantized",
+                FP8 | {"strategy": "block", "block_structure": [8, 32]},
+            ),
+            r"layers\.1\..*kv_b_proj": (
+                "pack-quantized",
+                INT4 | ASYMMETRIC | {"actorder": "group"},
+            ),
+            r"layers\.2\..*kv_b_proj": ("nvfp4-pack-quantized", NVFP4),
+        },
+        family="deepseek_v32",
+        config={
+            "vocab_size": 96,
+            "num_hidden_layers": 3,
+            "first_k_dense_replace": 3,
+            "intermediate_size": 32,
+            "q_lora_rank": 32,
+            "kv_lora_rank": 64,
+        },
+    ),
     "gpt_oss_mxfp4": Case(
         {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]},
         {r"experts\.\w+_proj$": packers.fused_mxfp4},
