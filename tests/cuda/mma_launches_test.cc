@@ -117,7 +117,7 @@ TEST(MmaLaunches, OfAttentionAreInTheSelfCheck) {
     EXPECT_THROW(gpu->CreateKvCache({1, 1, 8}, 1), ConfigError) << kernel.name;
   };
   expect_caught(cuda::kPrepareHeads, [](cuda::PrepareArgs& args) { args.key.epsilon *= 2; });
-  expect_caught(cuda::AttendTilesFor(DType::kBFloat16, 8),
+  expect_caught(cuda::AttendTilesFor(DType::kBFloat16, 8, false),
                 [](cuda::TileArgs& args) { args.gate = {}; });
   expect_caught(cuda::kMergeSegments, [](cuda::TileArgs& args) { args.sinks = nullptr; });
   emulation::TheMachine().substitutes.clear();

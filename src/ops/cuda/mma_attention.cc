@@ -123,7 +123,7 @@ void MmaCache::Attention(Ops& /*ops*/, const Context& context, Matrix q, Matrix 
 
   Prepare({.rows = q.rows, .heads = heads, .query = SourceOf(q, spec.query), .queries = queries}, k,
           v, plan, spec);
-  launcher().Add(AttendTilesFor(shape().dtype, head_dim),
+  launcher().Add(AttendTilesFor(shape().dtype, head_dim, spec.chosen.has_value()),
                  {{schedule.most_tasks * args.columns()}, kHeadThreads}, args);
   if (schedule.most_split_rows == 0) return;
   launcher().Add(

@@ -10,13 +10,24 @@
 
 namespace lockstep::cuda {
 
+// What a kernel is compiled for. Those with parts of 128 have no register to spare, so none of them
+// has both ways to fetch keys.
+enum class TileForm {
+  kSmall,   // Heads of up to 64 dimensions, whose keys may be chosen.
+  kWhole,   // Heads that are one part of 128.
+  kWide,    // Heads of several parts.
+  kChosen,  // Heads of one part of 128 or more, whose keys are chosen.
+};
+
 // Brings a task's keys and values from the paged cache to shared memory, as 16-bit factors. A tile
 // comes in pieces of [64 positions, one part's width]: each part of its keys, then the block's part
 // of its values. Three pieces are in flight while one is used. What lies outside the task's keys is
-// not read, and comes as zeros. Only a `kWide` ring takes heads of several parts.
-template <DType kType, int kWidth, bool kWide>
+// not read, and comes as zeros.
+template <DType kType, TileForm kForm>
 class KeyRing {
  public:
+  static constexpr int kWidth = kForm == TileForm::kSmall ? 64 : 128;
+  static constexpr bool kOnePart = kForm == TileForm::kSmall || kForm == TileForm::kWhole;
   // The padding puts the rows of a matrix in different banks.
   static constexpr int kRowBytes = 2 * kWidth + kVectorBytes;
   static constexpr int kPieceBytes = online_softmax::kTileKeys * kRowBytes;
@@ -72,7 +83,7 @@ class KeyRing {
   __device__ int BlockAt(int index) const { return __ldg(a_.tables + (task_.table + index)); }
 
   // Of a tile.
-  __device__ unsigned Pieces() const { return (kWide ? PartsOf(cache_.head_dim) : 1) + 1; }
+  __device__ unsigned Pieces() const { return (kOnePart ? 1 : PartsOf(cache_.head_dim)) + 1; }
 
   __device__ bool HasBytes() const { return kType == DType::kFloat16 && dtype_ != kType; }
 
@@ -91,7 +102,9 @@ class KeyRing {
     const bool value = piece % Pieces() == Pieces() - 1;
     const int part = value ? part_ : static_cast<int>(piece % Pieces());
     const int vector = part * share.kVectors + share.vector;
-    if (a_.chosen.skipped != nullptr) return Gather(share, piece, first, value, vector);
+    if (kForm == TileForm::kChosen || (kForm == TileForm::kSmall && a_.chosen.skipped != nullptr)) {
+      return Gather(share, piece, first, value, vector);
+    }
     const bool wanted =
         vector < cache_.vectors && first < keys_.end && first + kWarpRows > keys_.begin;
     const int index = static_cast<int>(static_cast<unsigned>(first) / cache_.block_size);

@@ -1,7 +1,5 @@
 #include "ops/cuda/kernels/mma_attention.h"
 
-#include <algorithm>
-
 #include "ops/cuda/kernels/device.cuh"
 #include "ops/cuda/kernels/float_mma.cuh"
 #include "ops/cuda/kernels/key_ring.cuh"
@@ -42,26 +40,34 @@ struct ResultWriter {
   int value_dim;
 };
 
+// What a lane needs at most once for a tile. It follows the ring in shared memory, which leaves the
+// registers to the sums.
+struct LaneNotes {
+  KeyRange any;     // The keys that any query of the warp sees. It ends at 0 if the warp has none.
+  KeyRange all;     // Those that all see.
+  Total totals[2];  // Of the segments before the current one.
+};
+
 // Takes 16 queries through tiles. Lane 4 g + t has the queries g and g + 8, and of each 8 keys or
 // dimensions the two from 2 t on. A tile or a segment in which a query sees no key changes none of
 // its bits, so it does not matter which queries share a warp.
-template <DType kType, int kWidth, bool kWide>
+template <DType kType, TileForm kForm>
 class WarpQueries {
  public:
-  using Ring = KeyRing<kType, kWidth, kWide>;
+  using Ring = KeyRing<kType, kForm>;
 
   // `first` is counted within the task. The task's last query stands in for any beyond it.
   __device__ WarpQueries(const TileArgs& a, const AttentionTask& task, int column, int first)
       : a_(a), task_(task), column_(column), first_(first), scale_(a.scale) {
     const KeyRange earliest = KeysOf(0);
     const KeyRange latest = KeysOf(kWarpQueries - 1);
-    any_ = {earliest.begin, first < task.queries ? latest.end : 0};
-    all_ = {latest.begin, earliest.end};
+    Notes().any = {earliest.begin, first < task.queries ? latest.end : 0};
+    Notes().all = {latest.begin, earliest.end};
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const int head = HeadOf(OwnQuery(i));
       const std::int64_t row = task.first_row + RowOf(OwnQuery(i));
-      totals_[i] = FirstTotal(a, head);
+      Notes().totals[i] = FirstTotal(a, head);
       stored_[i] = reinterpret_cast<const uint4*>(a.queries) + threadIdx.x % 4 +
                    (row * a.cache.kv_heads * a.sight.group + head) * (KeyParts() * kWidth / 8);
     }
@@ -72,7 +78,7 @@ class WarpQueries {
   }
 
   __device__ __forceinline__ void AddTile(Ring& ring, int start) {
-    const bool seen = start < any_.end && start + kTileKeys > any_.begin;
+    const bool seen = start < Notes().any.end && start + kTileKeys > Notes().any.begin;
     float scores[kTileKeys / 8][4] = {};
 #pragma unroll 1
     for (int part = 0; part < KeyParts(); ++part) {
@@ -86,7 +92,7 @@ class WarpQueries {
   }
 
   __device__ __forceinline__ void EndSegment(int segment) {
-    if (any_.end == 0) return;
+    if (Notes().any.end == 0) return;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       sums_[i] += __shfl_xor_sync(kWholeWarp, sums_[i], 1);
@@ -106,10 +112,11 @@ class WarpQueries {
     float* const staged = &Shared<float>() + first_ * kStride;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
+      const Total total = Notes().totals[i];
 #pragma unroll
       for (int n = 0; n < kWidth / 8; ++n) {
         *reinterpret_cast<float2*>(staged + OwnQuery(i) * kStride + 8 * n + OwnPair()) = {
-            totals_[i].Normalize(merged_[n][2 * i]), totals_[i].Normalize(merged_[n][2 * i + 1])};
+            total.Normalize(merged_[n][2 * i]), total.Normalize(merged_[n][2 * i + 1])};
       }
     }
     __syncwarp();
@@ -127,11 +134,17 @@ class WarpQueries {
   }
 
  private:
+  static constexpr int kWidth = Ring::kWidth;
   // Wider queries do not fit the registers, and come from the L1 cache for each tile.
-  static constexpr bool kKeepsQueries = !kWide;
+  static constexpr bool kKeepsQueries = Ring::kOnePart;
 
-  __device__ int KeyParts() const { return kWide ? PartsOf(a_.cache.head_dim) : 1; }
-  __device__ int ValueParts() const { return kWide ? a_.value_parts() : 1; }
+  __device__ int KeyParts() const { return Ring::kOnePart ? 1 : PartsOf(a_.cache.head_dim); }
+  __device__ int ValueParts() const { return Ring::kOnePart ? 1 : a_.value_parts(); }
+
+  __device__ static LaneNotes& Notes() {
+    auto* const all = reinterpret_cast<LaneNotes*>(&Shared<std::byte>() + Ring::kBytes);
+    return all[threadIdx.y * kWarp + threadIdx.x];
+  }
 
   __device__ static int OwnQuery(int i) { return static_cast<int>(threadIdx.x / 4) + 8 * i; }
   __device__ static int OwnPair() { return static_cast<int>(threadIdx.x % 4 * 2); }
@@ -196,7 +209,7 @@ class WarpQueries {
                                         std::uint32_t (&weights)[kTileKeys / 16][4]) {
 #pragma unroll
     for (int j = 0; j < kTileKeys / 2; ++j) scores[j / 4][j % 4] *= scale_;
-    if (start < all_.begin || start + kTileKeys > all_.end) Mask(start, scores);
+    if (start < Notes().all.begin || start + kTileKeys > Notes().all.end) Mask(start, scores);
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       float maximum = maxima_[i];
@@ -241,7 +254,7 @@ class WarpQueries {
   }
 
   __device__ __forceinline__ void Merge(int i) {
-    const Blend blend = totals_[i].Merge(maxima_[i], sums_[i]);
+    const Blend blend = Notes().totals[i].Merge(maxima_[i], sums_[i]);
 #pragma unroll
     for (int j = 0; j < kWidth / 4; ++j) {
       float& total = merged_[j / 2][2 * i + j % 2];
@@ -266,8 +279,6 @@ class WarpQueries {
   int column_;
   int first_;
   float scale_;
-  KeyRange any_;  // The keys that any of the queries sees. It ends at 0 if the warp has none.
-  KeyRange all_;  // Those that all see.
   const uint4* stored_[2];
   std::uint32_t queries_[kWidth / 16][4];
 
@@ -276,23 +287,22 @@ class WarpQueries {
   float sums_[2] = {};
   float weighted_[kWidth / 8][4] = {};
 
-  // These belong to the segments before it.
-  Total totals_[2];
+  // This belongs to the segments before it.
   float merged_[kWidth / 8][4] = {};
 };
 
-template <DType kType, int kWidth, bool kWide>
+template <DType kType, TileForm kForm>
 __global__ void __launch_bounds__(kHeadWarps* kWarp, 2) AttendTiles(const TileArgs* args) {
   const TileArgs& a = *args;
   const int index = Block().x / a.columns();
   const int column = Block().x % a.columns();
   if (index >= a.task_count) return;
   const AttentionTask& task = a.tasks[index];
-  const int parts = kWide ? a.value_parts() : 1;
-  KeyRing<kType, kWidth, kWide> ring(a, task, column / parts, column % parts);
+  const int parts = KeyRing<kType, kForm>::kOnePart ? 1 : a.value_parts();
+  KeyRing<kType, kForm> ring(a, task, column / parts, column % parts);
   // In decoding only one warp has queries. Blocks choose different ones, and so different cores.
   const int first = (Thread().y + index + column) % kHeadWarps * kWarpQueries;
-  WarpQueries<kType, kWidth, kWide> queries(a, task, column, first);
+  WarpQueries<kType, kForm> queries(a, task, column, first);
 
   const KeyRange keys = task.keys;
   for (int start = keys.begin / kTileKeys * kTileKeys; start < keys.end; start += kTileKeys) {
@@ -336,22 +346,29 @@ __global__ void MergeSegments(const TileArgs* args) {
   }
 }
 
-template <DType kType, int kWidth, bool kWide>
+template <DType kType, TileForm kForm>
 constexpr Kernel<TileArgs> TileKernel(const char* name) {
-  return {name, AttendTiles<kType, kWidth, kWide>, KeyRing<kType, kWidth, kWide>::kBytes};
+  return {name, AttendTiles<kType, kForm>,
+          KeyRing<kType, kForm>::kBytes + kHeadWarps * kWarp * sizeof(LaneNotes)};
 }
 
 }  // namespace
 
-const Kernel<TileArgs>& AttendTilesFor(DType cache, int head_dim) {
-  static const Kernel<TileArgs> kKernels[2][3] = {
-      {TileKernel<DType::kFloat16, 64, false>("AttendTiles<float16, 64>"),
-       TileKernel<DType::kFloat16, 128, false>("AttendTiles<float16, 128>"),
-       TileKernel<DType::kFloat16, 128, true>("AttendTiles<float16, wide>")},
-      {TileKernel<DType::kBFloat16, 64, false>("AttendTiles<bfloat16, 64>"),
-       TileKernel<DType::kBFloat16, 128, false>("AttendTiles<bfloat16, 128>"),
-       TileKernel<DType::kBFloat16, 128, true>("AttendTiles<bfloat16, wide>")}};
-  return kKernels[cache == DType::kBFloat16 ? 1 : 0][std::min(PaddedHead(head_dim) / 128, 2)];
+const Kernel<TileArgs>& AttendTilesFor(DType cache, int head_dim, bool chosen) {
+  // In the order of TileForm.
+  static const Kernel<TileArgs> kKernels[2][4] = {
+      {TileKernel<DType::kFloat16, TileForm::kSmall>("AttendTiles<float16, 64>"),
+       TileKernel<DType::kFloat16, TileForm::kWhole>("AttendTiles<float16, 128>"),
+       TileKernel<DType::kFloat16, TileForm::kWide>("AttendTiles<float16, wide>"),
+       TileKernel<DType::kFloat16, TileForm::kChosen>("AttendTiles<float16, chosen>")},
+      {TileKernel<DType::kBFloat16, TileForm::kSmall>("AttendTiles<bfloat16, 64>"),
+       TileKernel<DType::kBFloat16, TileForm::kWhole>("AttendTiles<bfloat16, 128>"),
+       TileKernel<DType::kBFloat16, TileForm::kWide>("AttendTiles<bfloat16, wide>"),
+       TileKernel<DType::kBFloat16, TileForm::kChosen>("AttendTiles<bfloat16, chosen>")}};
+  TileForm form = PartsOf(head_dim) == 1 ? TileForm::kWhole : TileForm::kWide;
+  if (chosen) form = TileForm::kChosen;
+  if (PartWidth(head_dim) == 64) form = TileForm::kSmall;
+  return kKernels[cache == DType::kBFloat16 ? 1 : 0][ToIndex(form)];
 }
 
 const Kernel<TileArgs> kMergeSegments{"MergeSegments", MergeSegments};

@@ -108,7 +108,7 @@ struct TileArgs {
 
 extern const Kernel<PrepareArgs> kPrepareHeads;
 extern const Kernel<PoisonArgs> kPoisonSlots;
-const Kernel<TileArgs>& AttendTilesFor(DType cache, int head_dim);
+const Kernel<TileArgs>& AttendTilesFor(DType cache, int head_dim, bool chosen);
 extern const Kernel<TileArgs> kMergeSegments;
 
 }  // namespace lockstep::cuda
