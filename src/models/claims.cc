@@ -155,6 +155,8 @@ StateSize AssignStates(std::span<Layer> layers) {
   for (const Layer& layer : layers) {
     if (layer.before && layer.before->state) claims.push_back(&*layer.before->state);
   }
+  for (const StateClaim* claim : claims)
+    size.log_floats = std::max(size.log_floats, claim->replay_floats);
   for (StateClaim* claim : claims) {
     claim->first_state_float = size.slot_floats;
     claim->first_log_column = size.log_floats;

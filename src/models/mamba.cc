@@ -2,6 +2,7 @@
 
 #include <array>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "models/short_conv.h"
@@ -10,59 +11,47 @@ namespace lockstep {
 namespace {
 
 struct Mamba final : Mixer {
-  // The inputs of both recurrences lie side by side, so that one copy logs them.
-  struct Inputs {
-    Matrix unconvolved;
-    Matrix convolved;  // x, b and c.
-    ScanInput scan;
-  };
-
   std::int64_t ScratchWidth() const override {
-    return Scratch::Width(width() + state->input_floats) + Scratch::Width(width());
+    return Scratch::Width(width() + state->input_floats) + Scratch::Width(conv.shape.channels) +
+           Scratch::Width(width());
   }
 
   // out = GroupNorm(Scan(SiLU(Conv(XBC(h))), Dt(h)) * SiLU(Gate(h)))
   void Mix(const ForwardContext& context, Matrix h, Scratch scratch, Matrix out) const override {
     Ops& ops = context.ops;
-    const Matrix row = scratch.Take(h.rows, width() + state->input_floats);
+    const Matrix projected = scratch.Take(h.rows, width() + state->input_floats);
+    const Matrix convolved = scratch.Take(h.rows, conv.shape.channels);
     const Matrix y = scratch.Take(h.rows, width());
-    const Matrix logged = row.Cols(width(), state->input_floats);
-    const Inputs inputs = Unpack(logged);
-    const std::span<const StateSpan> spans = context.input.states;
-    ops.Linear(h,
-               std::array{gate_xbc.Into(row.Cols(0, gate_xbc.outputs())), dt.Into(inputs.scan.dt)});
-    ops.CausalConv(inputs.unconvolved, spans, conv, ConvStates(context.memory), inputs.convolved);
-    state->LogDrafts(context, logged);
-    ops.SelectiveScan(inputs.scan, spans, scan, ScanStates(context.memory), y);
-    ops.Glu(kSwiGlu, row.Cols(0, width()), y, y);
+    const Matrix inputs = projected.Cols(width(), state->input_floats);
+    ops.Linear(h, std::array{gate_xbc.Into(projected.Cols(0, gate_xbc.outputs())),
+                             dt.Into(projected.Cols(gate_xbc.outputs(), dt.outputs()))});
+    state->LogDrafts(context, inputs);
+    Advance(ops, inputs, context.input.states, context.memory, convolved, y);
+    ops.Glu(kSwiGlu, projected.Cols(0, width()), y, y);
     ops.GroupRmsNorm(y, width() / scan.shape.groups, norm.gain, norm.epsilon, out);
   }
 
   void ReplayDrafts(Ops& ops, std::span<const StateSpan> spans,
                     const ModelMemory& memory) const override {
-    const Inputs inputs = Unpack(state->Log(memory));
-    ops.CausalConv(inputs.unconvolved, spans, conv, ConvStates(memory), std::nullopt);
-    ops.SelectiveScan(inputs.scan, spans, scan, ScanStates(memory), std::nullopt);
+    Advance(ops, state->Log(memory), spans, memory, state->ReplayScratch(memory), std::nullopt);
+  }
+
+  // `inputs` has x, b, c and dt side by side, so that one copy logs them. `xbc` is scratch.
+  void Advance(Ops& ops, Matrix inputs, std::span<const StateSpan> spans, const ModelMemory& memory,
+               Matrix xbc, std::optional<Matrix> y) const {
+    const Matrix states = state->States(memory);
+    const int scan_floats = scan.shape.StateFloats();
+    const int shared = scan.shape.groups * scan.shape.state_size;
+    ops.CausalConv(inputs.Cols(0, xbc.cols), spans, conv,
+                   states.Cols(scan_floats, conv.shape.StateFloats()), xbc);
+    ops.SelectiveScan({.x = xbc.Cols(0, width()),
+                       .b = xbc.Cols(width(), shared),
+                       .c = xbc.Cols(width() + shared, shared),
+                       .dt = inputs.Cols(xbc.cols, scan.shape.heads)},
+                      spans, scan, states.Cols(0, scan_floats), y);
   }
 
   int width() const { return scan.shape.heads * scan.shape.head_dim; }
-
-  Inputs Unpack(Matrix all) const {
-    const int channels = conv.shape.channels;
-    const int shared = scan.shape.groups * scan.shape.state_size;
-    const Matrix xbc = all.Cols(channels, channels);
-    return {all.Cols(0, channels),
-            xbc,
-            {xbc.Cols(0, width()), xbc.Cols(width(), shared), xbc.Cols(width() + shared, shared),
-             all.Cols(2 * channels, scan.shape.heads)}};
-  }
-
-  Matrix ScanStates(const ModelMemory& memory) const {
-    return state->States(memory).Cols(0, scan.shape.StateFloats());
-  }
-  Matrix ConvStates(const ModelMemory& memory) const {
-    return state->States(memory).Cols(scan.shape.StateFloats(), conv.shape.StateFloats());
-  }
 
   LinearWeights gate_xbc;
   LinearWeights dt;
@@ -121,7 +110,8 @@ std::unique_ptr<Mixer> MambaOptions::Load(WeightLoader& loader, const std::strin
   w->results = split.columns;
   w->output = LoadSplitLinear(loader, name + ".out_proj", hidden, width, projection_bias);
   w->state = StateClaim{.state_floats = local.StateFloats() + w->conv.shape.StateFloats(),
-                        .input_floats = 2 * w->conv.shape.channels + local.heads};
+                        .input_floats = w->conv.shape.channels + local.heads,
+                        .replay_floats = w->conv.shape.channels};
   return w;
 }
 

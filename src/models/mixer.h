@@ -39,8 +39,9 @@ struct KvClaim {
 
 // Recurrent state, and room to log each draft's inputs until it is accepted or rejected.
 struct StateClaim {
-  int state_floats = 0;  // For each sequence.
-  int input_floats = 0;  // For each draft.
+  int state_floats = 0;   // For each sequence.
+  int input_floats = 0;   // For each draft.
+  int replay_floats = 0;  // The scratch that replaying a draft takes.
 
   std::int64_t first_state_float = 0;
   int first_log_column = 0;
@@ -53,6 +54,11 @@ struct StateClaim {
   // Returns [drafts, input_floats].
   Matrix Log(const ModelMemory& memory) const {
     return memory.draft_log.Cols(first_log_column, input_floats);
+  }
+
+  // Returns [drafts, replay_floats]. All layers share it, at the start of the log's rows.
+  Matrix ReplayScratch(const ModelMemory& memory) const {
+    return memory.draft_log.Cols(0, replay_floats);
   }
 
   // Copies the rows of `inputs` that are drafts to the log.
