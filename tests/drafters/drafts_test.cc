@@ -112,9 +112,9 @@ INSTANTIATE_TEST_SUITE_P(Drafts, EveryLayout,
                          testing::Values("eagle", "eagle3", "eagle3_safeailab", "eagle3_modelopt",
                                          "eagle3_final_state", "eagle3_speculators",
                                          "eagle3_fc_norm", "eagle3_wide", "hybrid", "dflash",
-                                         "dflash_speculators", "dflash_sinks", "dflash2",
-                                         "dflash2_scaled", "dspark", "dspark_speculators",
-                                         "assistant"),
+                                         "dflash_speculators", "dflash_muse", "dflash_sinks",
+                                         "dflash2", "dflash2_scaled", "dspark",
+                                         "dspark_speculators", "assistant"),
                          [](const auto& each) { return each.param; });
 
 class EveryMtpHead : public testing::TestWithParam<std::string> {

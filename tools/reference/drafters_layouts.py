@@ -216,6 +216,20 @@ def dflash_speculators() -> Checkpoint:
     return Checkpoint(network, config, DFLASH_NAMES)
 
 
+def dflash_muse() -> Checkpoint:
+    """Muse Glimmer's assistant, whose config has no vocabulary and whose window sees both ways."""
+    shape = SMALL | SLIDING_THEN_FULL
+    network = DFlash(shape, [2, 5], MASK_TOKEN, causal_window=False)
+    config = {key: value for key, value in shape.items() if key != "vocab_size"} | {
+        "model_type": "muse_glimmer_assistant",
+        "architectures": ["MuseGlimmerAssistantModel"],
+        "block_size": 8,
+        "mask_token_id": MASK_TOKEN,
+        "target_layer_ids": [1, 4],
+    }
+    return Checkpoint(network, config, {"body.": ""})
+
+
 def dflash_sinks() -> Checkpoint:
     """The settings of MiMo's head, and interleaved RoPE. No `layer_types` name its window."""
     layers = SMALL | SLIDING_THEN_FULL
@@ -333,6 +347,7 @@ CHECKPOINTS: dict[str, Callable[[], Checkpoint]] = {
         SMALL | {"hidden_size": 96, "num_hidden_layers": 2}, [0, 2, 4, 6], Eagle3Switches()
     ),
     "dflash_speculators": dflash_speculators,
+    "dflash_muse": dflash_muse,
     "dflash_sinks": dflash_sinks,
     "dflash2": lambda: dflash2(LLAMA, DFlash2Settings(2, 16, 16, 16), steps=300),
     "dflash2_scaled": lambda: dflash2(SMALL, DFlash2Settings(3, 8, 8, 4, 0.5, 0.7, 6.0), steps=0),

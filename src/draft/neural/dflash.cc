@@ -163,8 +163,11 @@ FeatureWeights LoadContextProjection(const DrafterSource& source, const Config& 
   WeightLoader& loader = LayerLoader(source);
   const int width = blueprint.hidden();
   FeatureWeights w{.boundaries = DFlashBoundaries(source, settings, Count(blueprint.layers))};
-  w.fc = LoadSplitLinear(loader, "fc", width, Count(w.boundaries) * source.target.hidden(), false);
-  w.output_norm = LoadNorm(loader, "hidden_norm", width, blueprint.layers.front().norm);
+  const bool has_encoder = loader.Has("encoder.fc.");  // As Muse Glimmer's head names these two.
+  w.fc = LoadSplitLinear(loader, has_encoder ? "encoder.fc" : "fc", width,
+                         Count(w.boundaries) * source.target.hidden(), false);
+  w.output_norm = LoadNorm(loader, has_encoder ? "encoder.output_norm_enc" : "hidden_norm", width,
+                           blueprint.layers.front().norm);
   return w;
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/check.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "draft/neural/dspark.h"
 #include "draft/neural/parts.h"
@@ -21,8 +22,16 @@ namespace {
 using enum DraftMethod;
 
 // The speculators library nests a head's shapes, and a multimodal model its language model's.
-Config ReadConfig(const Checkpoint& stored) {
-  return stored.ReadConfig().Within("transformer_layer_config").Within("text_config");
+Config ReadConfig(const Checkpoint& stored, const TargetCheckpoint& target) {
+  const Config whole = stored.ReadConfig();
+  if (whole.IsText("model_type", "muse_glimmer_assistant")) {
+    // This is a DFlash head, whose config leaves out what its own class knows.
+    Json completed = ParseJson(whole.Dump());
+    completed.emplace("vocab_size", target.architecture.blueprint.vocab_size);
+    completed.emplace("dflash_config", Json{{"causal", false}});
+    return {completed, (stored.path() / "config.json").string()};
+  }
+  return whole.Within("transformer_layer_config").Within("text_config");
 }
 
 std::unique_ptr<TensorSource> OpenTensors(const TargetCheckpoint& target, const Checkpoint& stored,
@@ -153,7 +162,7 @@ DrafterCheckpoint::DrafterCheckpoint(const TargetCheckpoint& target,
     : target_(target),
       own_(folder ? OpenCheckpoint(*folder) : nullptr),
       stored_(own_ ? *own_ : target.stored),
-      config_(folder ? ReadConfig(stored_) : target.architecture.config),
+      config_(folder ? ReadConfig(stored_, target) : target.architecture.config),
       tensors_(OpenTensors(target, stored_, config_)),
       method_(folder ? ChooseMethod(method, stored_, config_, *tensors_) : method.value()) {
   if (method_ == kMtp && !(target.dummy_weights ? FamilyHasMtp(target) : HasMtpHead(target))) {
