@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "checkpoint/generation_config.h"
 #include "checkpoint/hub.h"
+#include "checkpoint/mistral/mistral_checkpoint.h"
 #include "executor/load/load_runner.h"
 #include "executor/local_executor.h"
 #include "service/named_models.h"
@@ -41,17 +42,29 @@ std::vector<TokenId> CollectEosTokens(const Checkpoint& checkpoint, const Served
   return tokens;
 }
 
+// Returns the layout whose tokenizer a --tokenizer-mode asks for.
+ModelLayout TokenizerLayout(std::string_view mode) {
+  if (mode == "mistral") return ModelLayout::kMistral;
+  return mode == "hf" || mode == "slow" ? ModelLayout::kTransformers : ModelLayout::kAuto;
+}
+
 LoadedTokenizer LoadTokenizer(const ServiceOptions& options, const Checkpoint& checkpoint) {
   if (options.executor.dummy_weights && !options.tokenizer && !checkpoint.HasTokenizer()) {
     LogWarning("There is no tokenizer: prompts must be token ids, and replies have no text.");
     return {};
   }
-  if (!options.tokenizer || *options.tokenizer == options.model) return checkpoint.ReadTokenizer();
+  const bool apart = options.tokenizer && *options.tokenizer != options.model;
+  const ModelLayout layout = TokenizerLayout(options.chat.tokenizer_mode);
+  const ModelLayout own = checkpoint.path().filename() == kParamsFile ? ModelLayout::kMistral
+                                                                      : ModelLayout::kTransformers;
+  if (!apart && (layout == ModelLayout::kAuto || layout == own)) return checkpoint.ReadTokenizer();
 
-  const HubOptions latest{.cache = options.hub.cache, .token = options.hub.token};
-  LoadedTokenizer loaded =
-      OpenCheckpoint(ResolveModel(*options.tokenizer, HubFiles::kMetadata, latest))
-          ->ReadTokenizer();
+  HubOptions hub = options.hub;
+  hub.layout = layout;
+  if (apart) hub.revision = HubOptions{}.revision;
+  LoadedTokenizer loaded = OpenCheckpoint(ResolveModel(options.tokenizer.value_or(options.model),
+                                                       HubFiles::kMetadata, hub))
+                               ->ReadTokenizer();
   // The tokenizer's own checkpoint chose its class, but the model decides how a prompt is written.
   loaded.config.model_type = checkpoint.ReadConfig().FindText("model_type").value_or("");
   return loaded;

@@ -40,6 +40,25 @@ def test_a_stored_format_is_refused_for_a_16_bit_checkpoint(name):
     assert "quantise this one while loading" in failed_start(TINY, "-q", name)
 
 
+def test_mistrals_flags_choose_its_own_files_on_every_rank(tmp_path):
+    model = shutil.copytree(TINY.parent / "mistral3", tmp_path / "model")
+    shutil.copy(TINY.parent.parent / "tokenizer/tiktoken/tekken.json", model)
+
+    def first_tokens(*flags):
+        with Server(model, *flags, "--threads", 2) as server:
+            assert server.post(CHAT, messages=HELLO, max_tokens=2)["choices"]
+            return server.post("/tokenize", messages=HELLO)["tokens"][:2]
+
+    opening = [1, 3]  # <s>[INST]
+    assert first_tokens("--tokenizer-mode", "mistral") == opening
+    for name in ("config.json", "model.safetensors"):
+        (model / name).write_text("{}")
+    assert (
+        first_tokens("--config_format", "mistral", "--load_format", "mistral", "-tp", 2) == opening
+    )
+    assert first_tokens("--load-format", "mistral", "--tokenizer-mode", "hf") != opening
+
+
 def test_overrides_act_as_an_edited_config_would(tmp_path):
     edited = outcome(edited_model(tmp_path, rms_norm_eps=0.5))
     assert outcome(TINY, "--hf-overrides", '{"rms_norm_eps": 0.5}') == edited
