@@ -15,6 +15,7 @@ MINIATURE = {
     "hidden_size": 512,
     "intermediate_size": 256,
     "moe_intermediate_size": 64,
+    "num_experts": 16,  # With many more, rounding would change the choice for most tokens.
     "vocab_size": VOCABULARY,
     "vocab_size_per_layer_input": VOCABULARY,
 }
