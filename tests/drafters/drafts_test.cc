@@ -17,6 +17,7 @@
 #include "executor/load/load_runner.h"
 #include "fixtures.h"
 #include "harness.h"
+#include "support/full_test.h"
 #include "support/tiny_models.h"
 
 namespace lockstep::test {
@@ -216,6 +217,26 @@ TEST(Drafts, AnAssistantsCentroidsChangeNoLogits) {
     all["masked_embedding.token_ordering"] = {"I64", {512}, std::string(4096, 0)};
   });
   ExpectReferenceLogits(drafter.path(), ReadReference("assistant"), 1);
+}
+
+FULL_TEST(Drafts, AnAssistantKeepsARequestsStateWhileALongPromptIsScored) {
+  constexpr int kLength = 2100;  // More rows than the assistant has room for.
+  const Reference reference = ReadReference("assistant");
+  const EditedFixture target("gemma", R"({"max_position_embeddings": 4096})");
+  const ServedModel model = LoadTiny(
+      target.path(), Inferred(DrafterFixture("assistant")),
+      {.dtype = DType::kFloat32, .max_model_len = kLength + 1, .max_batch_tokens = kLength});
+  Stepper request(*model.executor, reference.tokens, kGreedy);
+
+  const RequestId other{1};
+  std::vector<BlockTable> tables(2);
+  for (int i = 0; i < 2 * CeilDiv(kLength, 16); ++i) tables[i % 2].push_back(BlockId{500 + i});
+  Step step;
+  step.admitted = {{other, std::vector(kLength + 1, TokenId{9}), kLength + 1, {kGreedy}, tables}};
+  step.spans = {{.request = other, .committed_rows = kLength}};
+  model.executor->Submit(step);
+  ASSERT_THAT(model.executor->Collect().samples.at(0), SizeIs(kLength));
+  EXPECT_EQ(request.Draft(reference.k), reference.rounds[0].drafts);
 }
 
 TEST(Start, RefusesAnAssistantForAnotherTarget) {

@@ -112,7 +112,9 @@ NeuralDrafter LoadAssistant(const DrafterSource& source) {
   w->post = LoadSplitLinear(loader, "post_projection", target.hidden(), hidden, false);
   w->ropes = RopeTable(w->layers);
   return {.network = std::move(w),
-          .head = {.weight = LoadAssistantHead(source, blueprint), .transform = blueprint.logits},
+          .head = {.first_column = target.hidden(),
+                   .weight = LoadAssistantHead(source, blueprint),
+                   .transform = blueprint.logits},
           .width = target.hidden() + hidden,
           .known_tokens = target.vocab_size(),
           .anchored = true};

@@ -34,8 +34,9 @@ class DraftNetwork {
                    Scratch scratch, Matrix out) const = 0;
 };
 
-// Turns the last columns of a network's results into logits.
+// Turns a network's results into logits.
 struct DraftHead {
+  int first_column = 0;  // It reads a result from here on.
   std::optional<NormWeights> norm;
   std::unique_ptr<const Residual> mixture;  // Makes one of several streams, in place of that norm.
   OutputMatrix weight;

@@ -46,12 +46,12 @@ std::int64_t DraftSampler::ScratchWidth(const DraftHead& head, int vocab_size) {
 
 DraftScores DraftSampler::Score(Matrix results, std::span<const DraftJob> jobs, Scratch scratch) {
   const int rows = results.rows;
+  results = results.Cols(head_.first_column, results.cols - head_.first_column);
   if (head_.mixture) {
     const Matrix mixed = scratch.Take(rows, head_.weight.inputs());
     head_.mixture->Read(ops_, results, scratch, mixed, {});
     results = mixed;
   }
-  results = results.Cols(results.cols - head_.weight.inputs(), head_.weight.inputs());
   if (head_.norm) {
     const Matrix normed = scratch.Take(rows, results.cols);
     Normalize(ops_, *head_.norm, results, normed);

@@ -1,5 +1,7 @@
 #include "executor/drafting/final_states.h"
 
+#include <algorithm>
+
 #include "models/scratch.h"
 
 namespace lockstep {
@@ -23,6 +25,8 @@ std::int64_t FinalStates::Bytes(int width) {
 
 void FinalStates::Record(std::span<const BatchEntry> entries, Matrix states) {
   std::vector<int> rows;
+  std::vector<Key> keys;
+  int first_row = 0;
   for (const BatchEntry& entry : entries) {
     // What the request had from here on belonged to rejected drafts.
     auto stale = row_of_key_.lower_bound({entry.request, entry.start});
@@ -30,16 +34,25 @@ void FinalStates::Record(std::span<const BatchEntry> entries, Matrix states) {
       key_of_row_[stale->second].reset();
       stale = row_of_key_.erase(stale);
     }
-    for (int i = 0; i < Count(entry.samples) && Count(rows) < kFinalStateRows; ++i) {
-      std::optional<Key>& key = key_of_row_[next_row_];
-      if (key) row_of_key_.erase(*key);
-      key = {entry.request, entry.start + entry.first_sampled_row + i};
-      row_of_key_[*key] = next_row_;
-      rows.push_back(next_row_);
-      next_row_ = (next_row_ + 1) % kFinalStateRows;
+    // Earlier samples only score a prompt, and no draft starts from them.
+    const int samples = Count(entry.samples);
+    for (int i = std::max(samples - 1 - entry.drafts, 0); i < samples; ++i) {
+      if (Count(rows) == kFinalStateRows) break;
+      rows.push_back(first_row + i);
+      keys.emplace_back(entry.request, entry.start + entry.first_sampled_row + i);
     }
+    first_row += samples;
   }
-  if (!rows.empty()) ops_.ScatterRows(states.Rows(0, Count(rows)), rows, ring_);
+  if (rows.empty()) return;
+
+  if (next_row_ + Count(rows) > kFinalStateRows) next_row_ = 0;
+  ops_.GatherRows(states, rows, ring_.Rows(next_row_, Count(rows)));
+  for (const Key& key : keys) {
+    if (const std::optional<Key> old = std::exchange(key_of_row_[next_row_], key)) {
+      row_of_key_.erase(*old);
+    }
+    row_of_key_[key] = next_row_++;
+  }
 }
 
 std::optional<int> FinalStates::Find(RequestId request, int position) const {

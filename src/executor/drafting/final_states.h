@@ -12,7 +12,7 @@
 
 namespace lockstep {
 
-// The target's final states for the rows that it sampled from most recently. A drafter that needs
+// The target's final states for the latest rows from which a draft may start. A drafter that needs
 // only the state behind a request's last token thus takes no memory for each token of context.
 class FinalStates {
  public:
