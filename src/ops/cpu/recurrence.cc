@@ -8,6 +8,7 @@
 
 #include "ops/math.h"
 #include "ops/shapes.h"
+#include "ops/state_decay.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -138,7 +139,7 @@ void RunDeltaHead(const RecurrenceKernels& kernels, const DeltaNetInput& input,
   const ConvWindow key = window(1, (shape.key_heads + key_head) * dim, dim);
   const ConvWindow value =
       window(2, 2 * shape.key_heads * dim + head * shape.value_dim, shape.value_dim);
-  const double decay_rate = math::Exp(double{spec.a_log.data.get()[head]});
+  const StateDecay decay(spec.a_log.data.get()[head], spec.dt_bias.data.get()[head]);
 
   const auto prepare = [&](int row, DeltaRow& prepared) {
     const auto convolve = [&](const ConvWindow& part, float* to) {
@@ -155,8 +156,7 @@ void RunDeltaHead(const RecurrenceKernels& kernels, const DeltaNetInput& input,
     kernels.normalize(prepared.key, dim, 1);
     convolve(value, prepared.value);
 
-    const float step = input.a.Row(at)[head] + spec.dt_bias.data.get()[head];
-    prepared.alpha = math::Exp(static_cast<float>(-decay_rate * math::Softplus(step)));
+    prepared.alpha = decay.At(input.a.Row(at)[head]).alpha;
     prepared.beta = math::Sigmoid(input.b.Row(at)[head]);
   };
   WalkSpan(span, states.Cols(0, state_floats), out ? scratch.draft_state : nullptr,
@@ -173,15 +173,14 @@ void RunScanHead(const RecurrenceKernels& kernels, const ScanInput& input, const
                  Scratch& scratch) {
   const ScanShape& shape = spec.shape;
   const int in_group = head / (shape.heads / shape.groups) * shape.state_size;
-  const double decay_rate = math::Exp(double{spec.a_log.data.get()[head]});
+  const StateDecay decay(spec.a_log.data.get()[head], spec.dt_bias.data.get()[head], spec.limits);
   const auto prepare = [&](int at) -> ScanRow {
-    const double step =
-        spec.limits.Clamp(math::Softplus(input.dt.Row(at)[head] + spec.dt_bias.data.get()[head]));
+    const auto [step, alpha] = decay.At(input.dt.Row(at)[head]);
     return {.x = input.x.Row(at) + head * shape.head_dim,
             .b = input.b.Row(at) + in_group,
             .c = input.c.Row(at) + in_group,
-            .alpha = math::Exp(static_cast<float>(-decay_rate * step)),
-            .step = static_cast<float>(step),
+            .alpha = alpha,
+            .step = step,
             .skip = spec.skip.data.get()[head],
             .out = out ? out->Row(at) + head * shape.head_dim : nullptr};
   };

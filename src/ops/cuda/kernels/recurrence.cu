@@ -4,6 +4,7 @@
 #include "ops/cuda/kernels/recurrence.h"
 
 #include "ops/cuda/kernels/device.cuh"
+#include "ops/state_decay.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -52,9 +53,10 @@ __global__ void PrepareScan(const ScanArgs* args) {
   } else if (head < 0) {
     *prepared = a.x.Row(row)[column - 2 * keys];
   } else {
-    const double step = a.limits.Clamp(math::Softplus(a.dt.Row(row)[head] + a.dt_bias[head]));
-    prepared[0] = math::Exp(static_cast<float>(-math::Exp(double{a.a_log[head]}) * step));
-    prepared[a.value_heads] = static_cast<float>(step);
+    const StateDecay::Row decay =
+        StateDecay(a.a_log[head], a.dt_bias[head], a.limits).At(a.dt.Row(row)[head]);
+    prepared[0] = decay.alpha;
+    prepared[a.value_heads] = decay.step;
   }
 }
 
@@ -89,9 +91,8 @@ __global__ void PrepareDelta(const DeltaArgs* args) {
     const float factor = length / sqrtf(FoldLanes(squares) + 1e-6F);
     for (int i = lane; i < count; i += kWarp) prepared[first + i] = values[i] * factor;
   } else if (lane == 0) {
-    const float step = a.a.Row(run.first_row + row)[head] + a.dt_bias[head];
-    const double decay = -math::Exp(double{a.a_log[head]}) * math::Softplus(step);
-    prepared[a.channels() + head] = math::Exp(static_cast<float>(decay));
+    const StateDecay decay(a.a_log[head], a.dt_bias[head]);
+    prepared[a.channels() + head] = decay.At(a.a.Row(run.first_row + row)[head]).alpha;
     prepared[a.channels() + a.value_heads + head] =
         math::Sigmoid(a.b.Row(run.first_row + row)[head]);
   }
