@@ -123,7 +123,8 @@ TEST(Fingerprint, FollowsEachTensorOfEveryFormat) {
   for (const auto& folder : std::filesystem::directory_iterator(Fixture("formats"))) {
     if (!exists(folder.path() / "config.json")) continue;
     const std::string name = folder.path().filename();
-    EXPECT_GT(ExpectEachTensorToCount(Checkpoint(name), "down_proj"), 0) << name;
+    const std::string down = name.starts_with("minimax") ? ".w2." : "down_proj";
+    EXPECT_GT(ExpectEachTensorToCount(Checkpoint(name), down), 0) << name;
   }
 }
 
