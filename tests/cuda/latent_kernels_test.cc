@@ -122,6 +122,19 @@ TEST_P(LatentKernels, BreakTiesAndRankNansAsTheRecipeDoesInAnyWaves) {
   ExpectSameBits(work, /*wave_bytes=*/2 * 4 * kLength);
 }
 
+// The chunk has rows below and above the budget. On tensor cores it takes two waves.
+TEST_P(LatentKernels, AttendToALongChunkInWavesOfRows) {
+  const auto work = [](Recorder& recorder) {
+    RunAttention(recorder, {.shape = {1, 1, 8, 16, DType::kBFloat16, 4, {1, 8, 4}},
+                            .stored = 2,
+                            .chunk = 520,
+                            .steps = true,
+                            .top_k = 128,
+                            .index_heads = 2});
+  };
+  ExpectSameBits(work, /*wave_bytes=*/40'000);
+}
+
 TEST_P(LatentKernels, MultiplyEachHeadByItsOwnMatrix) {
   const auto work = [](Recorder& recorder) {
     RunHeadProducts(recorder, {}, std::array{1, 35});

@@ -1,10 +1,9 @@
 #include "ops/cpu/index_keys.h"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
-#include "base/check.h"
+#include "ops/cpu/block_table.h"
 #include "ops/cpu/parallel.h"
 #include "ops/key_choice.h"
 #include "ops/shapes.h"
@@ -12,10 +11,7 @@
 namespace lockstep::cpu {
 
 std::byte* IndexKeys::At(std::span<const BlockId> blocks, int position, int layer) const {
-  const int index = position / shape_.block_size;
-  CHECK(index < Count(blocks), "position {} in {} blocks", position, blocks.size());
-  const std::ptrdiff_t block = ToIndex(blocks[index]);
-  CHECK(block >= 0 && block < blocks_, "block {} of {}", block, blocks_);
+  const std::ptrdiff_t block = BlockAt(blocks, position, shape_.block_size, blocks_);
   const std::ptrdiff_t key =
       layer * shape_.block_size +
       IndexSlot(position % shape_.block_size, shape_.index.pool, shape_.block_size);
@@ -53,11 +49,11 @@ void IndexKeys::Store(Ops& ops, Matrix k, std::span<const SequenceSpan> sequence
   for_rows(true, store);
 }
 
-// All ones are a NaN in every type.
 void IndexKeys::Poison(BlockId block, int first_slot) const {
   for (int layer = 0; layer < shape_.index.layers; ++layer) {
     for (int slot = first_slot; slot < shape_.block_size; ++slot) {
-      std::memset(At({&block, 1}, slot, layer), 0xFF, shape_.index.dim * SizeOf(shape_.dtype));
+      std::byte* const key = At({&block, 1}, slot, layer);
+      for (int i = 0; i < shape_.index.dim; ++i) StoreCached(shape_.dtype, 256, key, i);
     }
   }
 }

@@ -25,7 +25,7 @@ class IndexKeys {
   void Store(Ops& ops, Matrix k, std::span<const SequenceSpan> sequences,
              const IndexerSpec& spec) const;
 
-  // As in KvCache.
+  // As in KvCache, but with large numbers, since a NaN would score zero and go unnoticed.
   void Poison(BlockId block, int first_slot) const;
 
  private:

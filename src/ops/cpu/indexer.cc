@@ -94,6 +94,7 @@ void Indexer::Choose(Matrix q, std::optional<Matrix> weights,
                   chosen};
 
   const int bundle_rows = std::max(kIndexBundleQueries / heads, 1);
+  bundles_.clear();  // A call that ran out of memory may have left some.
   int floats = 0;
   int row = 0;
   for (const SequenceSpan& sequence : sequences) {

@@ -90,15 +90,19 @@ void PortableOps::Linear(Matrix x, std::span<const Projection> projections) {
 void PortableOps::LinearHeads(Matrix x, std::span<const std::unique_ptr<Weight>> heads,
                               Matrix out) {
   CheckHeadProducts(x, heads, out);
+  // The heads of a wave have their inputs prepared together.
+  constexpr std::int64_t kWaveFloats = 4 << 20;
   const int count = Count(heads);
+  const std::int64_t head_floats = std::max(std::int64_t{x.rows} / count * x.cols, std::int64_t{1});
+  const StandardFloatMode float_mode;
   std::vector<Product> products;
-  products.reserve(count);
   for (int head = 0; head < count; ++head) {
     products.push_back({x.EveryNthRow(head, count),
                         {.weight = heads[head].get(), .out = out.EveryNthRow(head, count)}});
+    if (head + 1 < count && (Count(products) + 1) * head_floats <= kWaveFloats) continue;
+    linear_.LinearGrouped(products);
+    products.clear();
   }
-  const StandardFloatMode float_mode;
-  linear_.LinearGrouped(products);
 }
 
 void PortableOps::AddExperts(Matrix x, const Routing& routing, const Experts& experts, Matrix out) {

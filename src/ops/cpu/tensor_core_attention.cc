@@ -9,6 +9,7 @@
 #include "base/check.h"
 #include "base/float_mode.h"
 #include "base/thread_pool.h"
+#include "ops/cpu/block_table.h"
 #include "ops/cpu/indexer.h"
 #include "ops/online_softmax.h"
 #include "ops/shapes.h"
@@ -25,6 +26,11 @@ std::uint16_t CachedFactor(DType dtype, float x) {
   if (dtype == kFloat8E4M3) x = Float8E4M3ToFloat(NarrowForCache<kFloat8E4M3>(x));
   if (dtype == kFloat8E5M2) x = Float8E5M2ToFloat(NarrowForCache<kFloat8E5M2>(x));
   return NarrowForCache<kFloat16>(x);
+}
+
+std::int64_t IndexBlockBytes(KvShape shape) {
+  shape.layers = 0;
+  return shape.BytesPerBlock();
 }
 
 }  // namespace
@@ -131,20 +137,17 @@ TensorCoreCache::TensorCoreCache(const recipe::TensorCore& core, const KvShape& 
     : core_(core),
       shape_(shape),
       blocks_(blocks),
-      index_pages_(shape.index.layers > 0 ? Pages(blocks * shape.BytesPerBlock()) : Pages()),
-      index_(shape, index_pages_.data(), blocks, shape.BytesPerBlock()) {
+      index_pages_(shape.index.layers > 0 ? Pages(blocks * IndexBlockBytes(shape)) : Pages()),
+      index_(shape, index_pages_.data(), blocks, IndexBlockBytes(shape)) {
   CheckCache(shape);
   CHECK(SizeOf(shape.dtype) <= 2, "tensor cores for a cache of {}", NameOf(shape.dtype));
-  numbers_ = std::make_unique_for_overwrite<std::uint16_t[]>(blocks * shape.BytesPerBlock() /
-                                                             SizeOf(shape.dtype));
+  numbers_ = std::make_unique_for_overwrite<std::uint16_t[]>(
+      blocks * (shape.BytesPerBlock() - IndexBlockBytes(shape)) / SizeOf(shape.dtype));
 }
 
 std::uint16_t* TensorCoreCache::Entry(std::span<const BlockId> blocks, int position, int layer,
                                       int head) const {
-  const int index = position / shape_.block_size;
-  CHECK(index < Count(blocks), "block {} of a table of {}", index, blocks.size());
-  const std::ptrdiff_t block = ToIndex(blocks[index]);
-  CHECK(block >= 0 && block < blocks_, "block {} of {}", block, blocks_);
+  const std::ptrdiff_t block = BlockAt(blocks, position, shape_.block_size, blocks_);
   const std::ptrdiff_t run = (block * shape_.layers + layer) * shape_.kv_heads + head;
   return &numbers_[(run * shape_.block_size + position % shape_.block_size) * shape_.entry_dim()];
 }

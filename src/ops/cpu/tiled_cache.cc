@@ -6,7 +6,7 @@
 #include <limits>
 #include <utility>
 
-#include "base/check.h"
+#include "ops/cpu/block_table.h"
 #include "ops/cpu/kernels/kernels.h"
 #include "ops/dtype.h"
 #include "ops/shapes.h"
@@ -69,10 +69,7 @@ TiledCache::TiledCache(const KvShape& shape, int blocks, std::int64_t block_byte
 
 std::byte* TiledCache::Tile(std::span<const BlockId> blocks, int position, int layer,
                             int head) const {
-  const int index = position / shape_.block_size;
-  CHECK(index < Count(blocks), "position {} in {} blocks", position, blocks.size());
-  const std::ptrdiff_t block = ToIndex(blocks[index]);
-  CHECK(block >= 0 && block < blocks_, "block {} of {}", block, blocks_);
+  const std::ptrdiff_t block = BlockAt(blocks, position, shape_.block_size, blocks_);
   const std::ptrdiff_t run = std::ptrdiff_t{layer} * shape_.kv_heads + head;
   const int slot = position % shape_.block_size;
   return pages_->data() + block * block_bytes_ +

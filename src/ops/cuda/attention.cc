@@ -11,7 +11,6 @@ namespace lockstep::cuda {
 namespace {
 
 constexpr int kStoreThreads = 128;
-constexpr int kDraftRows = 32;  // Enough for any draft.
 // Blocks that share the spans of bundles, for each multiprocessor and for each bundle.
 constexpr int kBlocksWanted = 8;
 constexpr int kLeastShares = 2;
@@ -125,7 +124,7 @@ PortableCache::Work PortableCache::StageWork(const Context& context, const Atten
     for (int end = bundle.rows * args.sight.group; end > 0; end -= kBundleQueries) {
       bundle.queries = std::min(end, kBundleQueries);
       bundle.first_query = end - bundle.queries;
-      (bundle.rows <= kDraftRows ? few : many).push_back(bundle);
+      (bundle.rows <= kMostDraftRows ? few : many).push_back(bundle);
     }
     first_row += bundle.rows;
   }

@@ -12,7 +12,6 @@ namespace {
 
 using online_softmax::kSegmentKeys;
 
-constexpr int kShortSpanRows = 32;  // Enough for any draft.
 // Blocks on a multiprocessor: at once, and over a launch. More of them end more evenly, but even a
 // spare one takes time.
 constexpr int kResidentBlocks = 2;
@@ -99,7 +98,7 @@ AttentionSchedule ScheduleAttention(std::span<const SequenceSpan> sequences,
     const int rows = rest.front().rows;
     const std::span own = rest.first(CeilDiv(rows * sight.group, kTaskQueries));
     rest = rest.subspan(own.size());
-    const bool splittable = idle || rows <= kShortSpanRows;
+    const bool splittable = idle || rows <= kMostDraftRows;
     if (splittable) splittable_rows += rows;
     const int length = CountSegments({own.front().keys.begin, own.back().keys.end});
     if (splittable && length > task_segments &&

@@ -104,7 +104,8 @@ IndexArgs DeviceCache::IndexArgsFor(AttentionPlan& plan, const IndexerSpec& spec
 void DeviceCache::PoisonIndex(BlockId block, int first_slot) {
   std::vector<IndexRow> rows;
   for (int slot = first_slot; slot < shape_.block_size; ++slot) rows.push_back({0, slot});
-  const std::vector nans(shape_.index.dim, std::numeric_limits<float>::quiet_NaN());
+  // A NaN would score zero and go unnoticed.
+  const std::vector large(shape_.index.dim, 256.0F);
   for (int layer = 0; layer < shape_.index.layers; ++layer) {
     launcher_.Add(kStoreIndexKeys, {{Padded(Count(rows))}, {IndexLayer(layer).padded_dim}},
                   IndexArgs{.keys = IndexLayer(layer),
@@ -112,7 +113,7 @@ void DeviceCache::PoisonIndex(BlockId block, int first_slot) {
                             .tables = launcher_.Stage(std::array{CheckedBlock(block)}),
                             .rows = launcher_.Stage(rows),
                             .row_count = Count(rows),
-                            .x = {const_cast<float*>(launcher_.Stage(nans)), 0}});
+                            .x = {const_cast<float*>(launcher_.Stage(large)), 0}});
   }
 }
 
@@ -161,10 +162,17 @@ DeviceCache::Tables DeviceCache::StageTables(std::span<const SequenceSpan> seque
   for (const SequenceSpan& sequence : sequences) {
     const int first_key = sight.KeysOf(sequence.start, sequence.rows, 0).begin;
     const std::span seen = BlocksOf(sequence, first_key);
-    if (sight.choice.top_k == 0) staged.sequences.push_back(sequence);
+    // A prompt's rows that skip nothing stay together. Those of a step that decodes do not, so that
+    // its launches are the same at any length.
+    int together = sight.choice.top_k == 0 ? sequence.rows : 0;
     for (int row = 0; row < sequence.rows && sight.choice.top_k > 0; ++row) {
       skipped.push_back(sight.choice.Skipped(sequence.start + row));
-      staged.sequences.push_back({1, sequence.start + row - skipped.back(), sequence.blocks});
+      if (sequence.rows > kMostDraftRows && skipped.back() == 0) ++together;
+    }
+    if (together > 0) staged.sequences.push_back({together, sequence.start, sequence.blocks});
+    for (int row = together; row < sequence.rows; ++row) {
+      const int position = sequence.start + row;
+      staged.sequences.push_back({1, position - sight.choice.Skipped(position), sequence.blocks});
     }
     staged.origins.resize(staged.sequences.size(), Count(tables_) - first_key / shape_.block_size);
     tables_.insert(tables_.end(), seen.begin(), seen.end());

@@ -70,7 +70,7 @@ class DeviceCache : public KvCache {
 
  protected:
   // The block of position p of sequence i is blocks[origins[i] + p / block_size]. If keys are
-  // chosen, each row is a sequence by itself, which starts at its place (ops/key_choice.h).
+  // chosen, a row may be a sequence by itself, which starts at its place (ops/key_choice.h).
   struct Tables {
     const int* blocks;
     std::vector<SequenceSpan> sequences;

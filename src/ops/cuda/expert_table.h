@@ -100,15 +100,20 @@ struct ExpertTable {
   std::vector<const void*> sources_;
 };
 
-// `Table` derives from an ExpertTable. It is made once, and kept with the experts' first weight.
-template <typename Table>
-const Table& TableOf(Launcher& launcher, const Experts& experts) {
-  std::shared_ptr<void>& kept =
-      static_cast<const DeviceWeight&>(*experts.routed.front().up.weight).attachment();
-  if (!kept || !static_cast<const Table*>(kept.get())->Describes(experts)) {
-    kept = std::make_shared<Table>(launcher, experts);
+// Returns the table of `source`. It is made once, and kept with `first`, one of its weights.
+template <typename Table, typename Source>
+const Table& KeptTable(Launcher& launcher, const Weight& first, const Source& source) {
+  std::shared_ptr<void>& kept = static_cast<const DeviceWeight&>(first).attachment();
+  if (!kept || !static_cast<const Table*>(kept.get())->Describes(source)) {
+    kept = std::make_shared<Table>(launcher, source);
   }
   return *static_cast<const Table*>(kept.get());
+}
+
+// `Table` derives from an ExpertTable.
+template <typename Table>
+const Table& TableOf(Launcher& launcher, const Experts& experts) {
+  return KeptTable<Table>(launcher, *experts.routed.front().up.weight, experts);
 }
 
 }  // namespace lockstep::cuda

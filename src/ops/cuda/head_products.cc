@@ -4,6 +4,9 @@
 #include <array>
 #include <vector>
 
+#include "ops/cuda/expert_table.h"
+#include "ops/cuda/kernels/experts.h"
+#include "ops/cuda/kernels/rows.h"
 #include "ops/cuda/mma_products.h"
 #include "ops/cuda/products.h"
 #include "ops/cuda/weights.h"
@@ -16,53 +19,64 @@ using HeadWeights = std::span<const std::unique_ptr<Weight>>;
 
 constexpr int kManyHeadRows = 32;  // In a panel. Every portable kernel's warps can divide it.
 
-// Returns the heads' weights as kernels find them. The table is made once, and kept with the first.
+// The heads' weights as kernels find them.
 template <typename Entry>
-const Entry* HeadTable(Launcher& launcher, HeadWeights heads) {
-  struct Table {
-    std::vector<const Weight*> sources;
-    DeviceMemory memory;
-  };
-  std::shared_ptr<void>& kept = static_cast<const DeviceWeight&>(*heads.front()).attachment();
-  if (!kept || !std::ranges::equal(static_cast<const Table*>(kept.get())->sources, heads, {}, {},
-                                   [](const auto& weight) { return weight.get(); })) {
-    Table table{.memory = launcher.Allocate(heads.size() * sizeof(Entry))};
+class HeadTable {
+ public:
+  HeadTable(Launcher& launcher, HeadWeights heads)
+      : memory_(launcher.Allocate(heads.size() * sizeof(Entry))) {
     std::vector<Entry> entries;
     for (const auto& weight : heads) {
-      table.sources.push_back(weight.get());
-      const auto& view =
-          entries.emplace_back(Entry{ViewOf<decltype(Entry::weight)>(*weight)}).weight;
+      sources_.push_back(weight.get());
+      entries.push_back({ViewOf<decltype(Entry::weight)>(*weight)});
+      const auto& view = entries.back().weight;
       CHECK(view.method == entries.front().weight.method && view.input_order == nullptr,
             "the weights of heads differ in format, or have an order of inputs");
     }
-    launcher.Upload(std::as_bytes(std::span(entries)), table.memory.get());
-    kept = std::make_shared<Table>(std::move(table));
+    launcher.Upload(std::as_bytes(std::span(entries)), memory_.get());
   }
-  return reinterpret_cast<const Entry*>(static_cast<const Table*>(kept.get())->memory.get());
-}
 
-// Groups the rows of `tokens` by head. No kernel writes these visits.
-Visits StageHeadVisits(Launcher& launcher, int tokens, int heads, int panel_rows) {
-  std::vector<int> queue;
-  std::vector<Panel> panels;
-  for (int head = 0; head < heads; ++head) {
-    for (int first = 0; first < tokens; first += panel_rows) {
-      panels.push_back({head, head * tokens + first, std::min(panel_rows, tokens - first)});
-    }
-    for (int token = 0; token < tokens; ++token) queue.push_back(token * heads + head);
+  static const Entry* Of(Launcher& launcher, HeadWeights heads) {
+    return reinterpret_cast<const Entry*>(
+        KeptTable<HeadTable>(launcher, *heads.front(), heads).memory_.get());
   }
-  return {.queue = const_cast<int*>(launcher.Stage(queue)),
-          .panels = const_cast<Panel*>(launcher.Stage(panels)),
-          .panel_count = const_cast<int*>(launcher.Stage(std::array{Count(panels)}))};
+
+  bool Describes(HeadWeights heads) const {
+    return std::ranges::equal(sources_, heads, {}, {}, [](const auto& each) { return each.get(); });
+  }
+
+ private:
+  std::vector<const Weight*> sources_;
+  DeviceMemory memory_;
+};
+
+// Groups the rows of `x` by head. It divides the workspace, of which `take_more` gets the rest.
+template <typename TakeMore>
+Visits GroupByHead(const Context& context, Matrix x, int heads, int panel_rows,
+                   const TakeMore& take_more) {
+  const int tokens = x.rows / heads;
+  Visits visits;
+  context.workspace.Divide([&](Workspace& space) {
+    visits = {.queue = space.Take<int>(x.rows),
+              .panels = space.Take<Panel>(heads * CeilDiv(tokens, panel_rows)),
+              .panel_count = space.Take<int>(1)};
+    take_more(space);
+  });
+  context.launcher.Add(kListHeadVisits, {{heads}, {std::min(Padded(tokens), kRowThreads)}},
+                       HeadVisitArgs{visits, tokens, panel_rows});
+  return visits;
 }
 
 void MultiplyHeads(const Context& context, Matrix x, HeadWeights heads, Matrix out) {
   Launcher& launcher = context.launcher;
-  const auto* const table = HeadTable<Factor>(launcher, heads);
+  const auto* const table = HeadTable<Factor>::Of(launcher, heads);
   const WeightView& weight = ViewOf(*heads.front());
+  const int tokens = x.rows / Count(heads);
+  const int panel_rows = tokens > kFewRows ? kManyHeadRows : kFewRows;
   NarrowedRows room;
-  context.workspace.Divide(
-      [&](Workspace& space) { room = NarrowedRows::Take(space, x.rows, weight.narrowed_bytes()); });
+  const Visits visits = GroupByHead(context, x, Count(heads), panel_rows, [&](Workspace& space) {
+    room = NarrowedRows::Take(space, x.rows, weight.narrowed_bytes());
+  });
   NarrowRows(launcher,
              {.weight = weight,
               .x = ViewOf(x),
@@ -72,8 +86,6 @@ void MultiplyHeads(const Context& context, Matrix x, HeadWeights heads, Matrix o
               .out_stride = room.stride},
              x.cols);
 
-  const int tokens = x.rows / Count(heads);
-  const int panel_rows = tokens > kFewRows ? kManyHeadRows : kFewRows;
   Multiply(launcher,
            {.method = weight.method,
             .products = 1,
@@ -84,31 +96,32 @@ void MultiplyHeads(const Context& context, Matrix x, HeadWeights heads, Matrix o
                 {{.by_expert = table, .x = room.data, .x_stride = room.stride, .out = ViewOf(out)}},
             .rows = x.rows,
             .panels = Count(heads) * CeilDiv(Padded(tokens), panel_rows),
-            .visits = StageHeadVisits(launcher, tokens, Count(heads), panel_rows)});
+            .visits = visits});
 }
 
 void MultiplyHeadsOnTensorCores(const Context& context, Matrix x, HeadWeights heads, Matrix out) {
   Launcher& launcher = context.launcher;
-  const auto* const table = HeadTable<MmaFactor>(launcher, heads);
+  const auto* const table = HeadTable<MmaFactor>::Of(launcher, heads);
+  const int tokens = x.rows / Count(heads);
+  const MmaKernels& kernels =
+      mma::KernelsFor(context, Count(heads), Padded(tokens), out.cols, x.cols);
+  const bool ready = mma::IsOperand(context, x);
   Matrix operand = x;
-  if (!mma::IsOperand(context, x)) {
-    context.workspace.Divide(
-        [&](Workspace&) { operand = mma::TakeOperand(context, x.rows, x.cols); });
+  const Visits visits = GroupByHead(context, x, Count(heads), kernels.rows, [&](Workspace&) {
+    if (!ready) operand = mma::TakeOperand(context, x.rows, x.cols);
+  });
+  if (!ready) {
     mma::MakeOperand(
         launcher,
         {.x = TypedViewOf(x), .rows = x.rows, .inputs = x.cols, .out = TypedViewOf(operand)});
   }
-
-  const int tokens = x.rows / Count(heads);
-  const MmaKernels& kernels =
-      mma::KernelsFor(context, Count(heads), Padded(tokens), out.cols, x.cols);
   mma::Multiply(context, kernels, ViewOf<MmaWeightView>(*heads.front()).method,
                 Count(heads) * CeilDiv(Padded(tokens), kernels.rows), std::array{out.cols},
                 {.products = {{.by_expert = table, .out = TypedViewOf(out)}},
                  .count = 1,
                  .x = mma::OperandRowsOf(operand),
                  .rows = x.rows,
-                 .visits = StageHeadVisits(launcher, tokens, Count(heads), kernels.rows)});
+                 .visits = visits});
 }
 
 }  // namespace

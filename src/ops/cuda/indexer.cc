@@ -4,7 +4,6 @@
 
 #include "ops/cuda/device_cache.h"
 #include "ops/cuda/kernels/indexer.h"
-#include "ops/cuda/kernels/sampling.h"
 #include "ops/shapes.h"
 
 namespace lockstep::cuda {
@@ -47,7 +46,6 @@ void ChooseKeys(Ops& ops, const Context& context, Matrix q, std::optional<Matrix
   for (const SequenceSpan& sequence : plan.sequences) {
     most = std::max(most, args.choice.Candidates(sequence.start + sequence.rows - 1));
   }
-  CHECK(most <= 1 << kTokenBits, "a choice among {} keys", most);
   const int wave_rows = context.WaveRows(q.rows, std::int64_t{4} * most);
   context.workspace.Divide(
       [&](Workspace& space) { args.scores = ViewOf(space.Take(wave_rows, most)); });

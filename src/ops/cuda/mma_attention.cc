@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 #include "ops/cuda/attention_schedule.h"
+#include "ops/cuda/products.h"
 #include "ops/online_softmax.h"
 #include "ops/shapes.h"
 
@@ -16,6 +19,19 @@ const float* OptionalFloats(const Vector* vector, int size) {
   if (vector == nullptr) return nullptr;
   CHECK(vector->size == size, "a vector of {} in place of {}", vector->size, size);
   return vector->data.get();
+}
+
+// Returns the parts of `sequences` that cover `count` rows of their batch, from `first` on.
+std::vector<SequenceSpan> SpansOfRows(std::span<const SequenceSpan> sequences, int first,
+                                      int count) {
+  std::vector<SequenceSpan> spans;
+  for (const SequenceSpan& sequence : sequences) {
+    const int begin = std::max(first, 0);
+    const int end = std::min(first + count, sequence.rows);
+    if (begin < end) spans.push_back({end - begin, sequence.start + begin, sequence.blocks});
+    first -= sequence.rows;
+  }
+  return spans;
 }
 
 }  // namespace
@@ -78,10 +94,29 @@ void MmaCache::StoreKv(Ops& /*ops*/, Matrix k, Matrix v, AttentionPlan& plan,
   Prepare({.rows = k.rows}, k, v, plan, spec);
 }
 
-void MmaCache::Attention(Ops& /*ops*/, const Context& context, Matrix q, Matrix k, Matrix v,
+// Rows that are not causal come in small batches, and cannot be cut.
+void MmaCache::Attention(Ops& ops, const Context& context, Matrix q, Matrix k, Matrix v,
                          AttentionPlan& plan, const AttentionSpec& spec, Matrix out) {
   CheckAttention(q, plan.sequences, spec, shape(), out);
   if (spec.gate) CheckShape(*spec.gate, out.rows, out.cols);
+  const int query_bytes = 2 * q.cols / shape().head_dim * PaddedHead(shape().head_dim);
+  const int wave_rows = std::max(context.WaveRows(q.rows, query_bytes), kMostGraphRows);
+  if (q.rows <= wave_rows || !spec.causal) return AttendWave(context, q, k, v, plan, spec, out);
+
+  if (k.cols > 0) StoreKv(ops, k, v, plan, spec);
+  for (int first = 0; first < q.rows; first += wave_rows) {
+    const int rows = std::min(wave_rows, q.rows - first);
+    AttentionSpec part = spec;
+    for (std::optional<Matrix>* by_row : {&part.query.angles, &part.gate, &part.chosen}) {
+      if (*by_row) *by_row = (*by_row)->Rows(first, rows);
+    }
+    const std::vector<SequenceSpan> spans = SpansOfRows(plan.sequences, first, rows);
+    AttendWave(context, q.Rows(first, rows), {}, {}, *Plan(spans), part, out.Rows(first, rows));
+  }
+}
+
+void MmaCache::AttendWave(const Context& context, Matrix q, Matrix k, Matrix v, AttentionPlan& plan,
+                          const AttentionSpec& spec, Matrix out) {
   const int head_dim = shape().head_dim;
   const int heads = q.cols / head_dim;
   TileArgs args{.cache = Layer(spec.layer),
@@ -98,11 +133,12 @@ void MmaCache::Attention(Ops& /*ops*/, const Context& context, Matrix q, Matrix 
   const Work& work = dynamic_cast<WorkPlan&>(plan).work.Get(launcher(), args.sight, [&] {
     const Tables tables = StageTables(plan.sequences, args.sight);
     Work staged{.tables = tables.blocks, .skipped = tables.skipped};
-    staged.schedule =
-        ScheduleAttention(tables.sequences, tables.origins, args.sight,
-                          {.multiprocessors = launcher().gpu().multiprocessors(),
-                           .columns = args.columns(),
-                           .records = (context.wave_bytes / 4 - query_pairs) / record_floats});
+    staged.schedule = ScheduleAttention(
+        tables.sequences, tables.origins, args.sight,
+        {.multiprocessors = launcher().gpu().multiprocessors(),
+         .columns = args.columns(),
+         .records =
+             std::max<std::int64_t>(context.wave_bytes / 4 - query_pairs, 0) / record_floats});
     staged.tasks = launcher().Stage(staged.schedule.tasks);
     staged.split_rows = launcher().Stage(staged.schedule.split_rows);
     return staged;

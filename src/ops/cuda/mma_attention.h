@@ -8,7 +8,7 @@
 
 namespace lockstep::cuda {
 
-// Attention on tensor cores, for a cache of 8 or 16 bits. A call takes at most three launches.
+// Attention on tensor cores, for a cache of 8 or 16 bits. A wave takes at most three launches.
 class MmaCache final : public DeviceCache {
  public:
   using DeviceCache::DeviceCache;
@@ -24,6 +24,8 @@ class MmaCache final : public DeviceCache {
   struct Work;
   struct WorkPlan;
 
+  void AttendWave(const Context& context, Matrix q, Matrix k, Matrix v, AttentionPlan& plan,
+                  const AttentionSpec& spec, Matrix out);
   HeadSource SourceOf(Matrix x, const HeadTransform& transform) const;
   // Adds any keys and values to `args`, which has any queries, and launches.
   void Prepare(PrepareArgs args, Matrix k, Matrix v, AttentionPlan& plan,

@@ -132,6 +132,20 @@ __global__ void GroupVisits(const GroupArgs* args) {
   }
 }
 
+__global__ void ListHeadVisits(const HeadVisitArgs* args) {
+  const HeadVisitArgs a = *args;
+  const int head = Block().x;
+  const int panels = CeilDiv(a.tokens, a.panel_rows);
+  if (head == 0 && Thread().x == 0) *a.out.panel_count = Blocks().x * panels;
+  for (int token = Thread().x; token < a.tokens; token += Threads().x) {
+    const int position = head * a.tokens + token;
+    a.out.queue[position] = token * Blocks().x + head;
+    if (token % a.panel_rows != 0) continue;
+    a.out.panels[head * panels + token / a.panel_rows] = {head, position,
+                                                          min(a.tokens - token, a.panel_rows)};
+  }
+}
+
 __global__ void MixResults(const MixArgs* args) {
   const MixArgs a = *args;
   const int row = Block().x;
@@ -152,6 +166,7 @@ __global__ void MixResults(const MixArgs* args) {
 }  // namespace
 
 const Kernel<RouteArgs> kRoute{"Route", Route, sizeof(RouteShared)};
+const Kernel<HeadVisitArgs> kListHeadVisits{"ListHeadVisits", ListHeadVisits};
 const Kernel<GroupArgs> kGroupVisits{"GroupVisits", GroupVisits, sizeof(GroupShared)};
 const Kernel<MixArgs> kMixResults{"MixResults", MixResults};
 

@@ -48,7 +48,15 @@ struct MixArgs {
   int cols;
 };
 
+// The visits of Ops::LinearHeads, without their `experts`. Blocks are heads in x.
+struct HeadVisitArgs {
+  Visits out;
+  int tokens;
+  int panel_rows;
+};
+
 extern const Kernel<RouteArgs> kRoute;
+extern const Kernel<HeadVisitArgs> kListHeadVisits;
 extern const Kernel<GroupArgs> kGroupVisits;
 extern const Kernel<MixArgs> kMixResults;
 

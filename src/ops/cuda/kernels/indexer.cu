@@ -202,32 +202,55 @@ __global__ void __launch_bounds__(kSelectKeysThreads, 1) SelectKeys(const IndexA
 
   const float* const scores = a.scores.Row(Block().x);
   auto& shared = Shared<SelectionShared>();
+  // All go by the same id, so the cut is one of values, and no length is too great for a Key.
   const Key cutoff = SelectCount(
       [&](const auto& body) {
-        for (int i = Thread().x; i < count; i += Threads().x) body(i, scores[i]);
+        for (int i = Thread().x; i < count; i += Threads().x) body(0, scores[i]);
       },
       top_k, shared);
 
+  constexpr int kWarps = kSelectKeysThreads / kWarp;
   const int lane = Thread().x % kWarp;
   const int warp = Thread().x / kWarp;
   const int run = CeilDiv(count, +kSelectKeysThreads) * kWarp;
   const int end = min(count, (warp + 1) * run);
-  const auto votes_from = [&](int first) {
-    const int i = first + lane;
-    return __ballot_sync(kWholeWarp, i < end && KeyOf(scores[i], i) >= cutoff);
+  const auto votes = [&](int first, bool tied) {
+    const bool own = first + lane < end;
+    const Key key = own ? KeyOf(scores[first + lane], 0) : 0;
+    return __ballot_sync(kWholeWarp, own && (tied ? key == cutoff : key > cutoff));
   };
-  int own = 0;
-  for (int first = warp * run; first < end; first += kWarp) own += __popc(votes_from(first));
-  if (lane == 0) shared.warps[warp] = own;
-  __syncthreads();
-  int next = 0;
-  for (int earlier = 0; earlier < warp; ++earlier) next += static_cast<int>(shared.warps[earlier]);
+  int above = 0;
+  int ties = 0;
   for (int first = warp * run; first < end; first += kWarp) {
-    const unsigned votes = votes_from(first);
-    if ((votes >> lane & 1) != 0) {
-      chosen[next + __popc(votes & ((1U << lane) - 1))] = static_cast<float>(first + lane);
+    above += __popc(votes(first, false));
+    ties += __popc(votes(first, true));
+  }
+  if (lane == 0) {
+    shared.warps[warp] = above;
+    shared.warps[kWarps + warp] = ties;
+  }
+  __syncthreads();
+
+  // From here on, `above` and `ties` count the groups before the warp's next.
+  above = ties = 0;
+  int wanted_ties = top_k;
+  for (int other = 0; other < kWarps; ++other) {
+    wanted_ties -= static_cast<int>(shared.warps[other]);
+    if (other >= warp) continue;
+    above += static_cast<int>(shared.warps[other]);
+    ties += static_cast<int>(shared.warps[kWarps + other]);
+  }
+  for (int first = warp * run; first < end; first += kWarp) {
+    const unsigned higher = votes(first, false);
+    const unsigned tied = votes(first, true);
+    const unsigned earlier = (1U << lane) - 1;
+    const int tie = ties + __popc(tied & earlier);
+    if ((higher >> lane & 1) != 0 || ((tied >> lane & 1) != 0 && tie < wanted_ties)) {
+      chosen[above + __popc(higher & earlier) + min(tie, wanted_ties)] =
+          static_cast<float>(first + lane);
     }
-    next += __popc(votes);
+    above += __popc(higher);
+    ties += __popc(tied);
   }
 }
 

@@ -11,6 +11,7 @@ namespace lockstep::cuda {
 
 inline constexpr int kTilePositions = 16;
 inline constexpr int kVectorBytes = 16;
+inline constexpr int kMostDraftRows = 32;  // Enough for any draft.
 
 // One layer of the cache, which is [block, layer, head]. A key or a value is some vectors of 16
 // bytes, and zeros fill its last one. A cache of latents has only the keys.
