@@ -61,6 +61,7 @@ MARKUPS = [
             ("minicpm5", "<function </function> <param </param>"),
             ("muse_glimmer", MUSE),
             ("qwen4", "<tool_call> </tool_call>"),
+            ("seed_oss", "<seed:tool_call> </seed:tool_call>"),
             ("nemotron_json", "<TOOLCALL> </TOOLCALL>"),
             ("phi4_mini_json", ""),
             ("granite", "<|tool_call|>"),

@@ -71,6 +71,15 @@ TEST(InvokeXml, TakesAnyQuotesAndNeedsNoSection) {
   ExpectOnlyContent(MiniMaxM2Calls(), {"<minimax:tool_call> no", R"(<invoke name="">)"});
 }
 
+TEST(InvokeXml, ATagOnItsOwnLineEndsAValueThatIsLeftOpen) {
+  const OutputSyntax syntax = SyntaxOf(MiniMaxM2Calls());
+  const std::string start = "<invoke name=f><parameter name=\"s\">x";
+  test::Check(syntax, start + "\n<parameter name=\"n\">1\n</invoke>", R"(f({"s": "x", "n": 1})!)");
+  test::Check(syntax, start + "\n\n y <parameter name=n>\n</parameter></invoke>",
+              R"(f({"s": "x\n\n y <parameter name=n>\n"})!)");
+  test::Check(syntax, start + "\n", R"(f({"s": "x))");
+}
+
 TEST(Dsml, TheAttributeOverridesTheSchema) {
   const auto parameter = [](const char* key, const char* is_string, const char* value) {
     return fmt::format(R"(<｜DSML｜parameter name="{}" string="{}">{}</｜DSML｜parameter>)", key,
@@ -87,6 +96,12 @@ TEST(MiniCpm, UnwrapsCdataAndReadsPython) {
   for (const auto& [key, value, json] : std::vector<std::array<std::string_view, 3>>{
            {"s", "<![CDATA[a]]]></param> x</param></function>]]]>",
             R"("a]]]></param> x</param></function>]")"},
+           {"s", "\n <![CDATA[ &lt;]]> ]]>\n", R"(" &lt;]]> ")"},
+           {"s", " &lt;&amp;lt;&#233;&#x1F600;&#xD800; &nbsp; &é; &&gt",
+            R"(" <&lt;é😀� &nbsp; &é; &&gt")"},
+           {"s", " \n", R"(" \n")"},
+           {"s", R"(x<param name="n">1)", R"("x", "n": 1)"},
+           {"either", "['<param name=']", R"(["<param name="])"},
            {"s", "<![CD", R"("<![CD")"},
            {"s", "a]]>", R"("a]]>")"},
            {"list", R"([{'k': None}, 'a"b'])", R"([{"k": null}, "a\"b"])"}}) {
@@ -94,6 +109,27 @@ TEST(MiniCpm, UnwrapsCdataAndReadsPython) {
         SyntaxOf(MiniCpm5Calls()),
         fmt::format(R"(<function name="f"><param name="{}">{}</param></function>)", key, value),
         fmt::format(R"(f({{"{}": {}}})!)", key, json));
+  }
+}
+
+TEST(MiniCpm, LeavesEntitiesThatAGrammarHasChecked) {
+  OutputSyntax syntax = SyntaxOf(MiniCpm5Calls());
+  syntax.calls_are_bound = true;
+  test::Check(syntax, R"(<function name="f"><param name="s">&lt;</param></function>)",
+              R"(f({"s": "&lt;"})!)");
+}
+
+TEST(Lfm2, ReadsTripleQuotes) {
+  for (const auto& [value, json] : std::vector<std::array<std::string_view, 2>>{
+           {R"("""x = 1""")", R"("x = 1")"},
+           {R"("""f("a", b="")\n"""")", R"("f(\"a\", b=\"\")\n\"")"},
+           {"''''''", R"("")"},
+           {"''", R"("")"},
+           {R"(""a"")", R"("\"a\"")"},
+           {R"(["""a"]""", ""])", R"(["a\"]", ""])"},
+           {R"(r"""\d", """)", R"("\\d\", ")"}}) {
+    test::Check(SyntaxOf(Lfm2Calls()), fmt::format("<|tool_call_start|>[f(s={}, n=1)]", value),
+                fmt::format(R"(f({{"s": {}, "n": 1}})!)", json));
   }
 }
 
@@ -117,6 +153,21 @@ TEST(Gemma4, TurnsItsNotationIntoJson) {
       R"(a:f({"k": [null, -1.5, "so so", {}], "a b": "\"", "c": "<|"})!)");
   test::Check(syntax, "<|tool_call>call:f{a:1<tool_call|>", R"(f({"a": ))");
   ExpectOnlyContent(Gemma4Calls(), {"<|tool_call>call:{}", "<|tool_call>f{}", "<|tool_call> a b"});
+}
+
+TEST(Gemma4, TakesParenthesesAndTypesArgumentsByTheSchema) {
+  for (const auto& [call, shown] : std::vector<std::array<std::string_view, 2>>{
+           {"f(a:1)", R"(f({"a": 1}))"},
+           {"f()", "f({})"},
+           {R"(f(a:g(x),b:[1],s:<|"|>)<|"|>))", R"x(f({"a": "g(x)", "b": [1], "s": ")"}))x"},
+           {R"(f{s:94103,n:<|"|>5<|"|>})", R"(f({"s": "94103", "n": 5}))"},
+           {R"(f{"s":true,<|"|>n<|"|>:"5"})", R"(f({"s": "true", "n": 5}))"},
+           {R"(f{s:null,n:<|"|>x<|"|>,either:<|"|>[]<|"|>})",
+            R"(f({"s": null, "n": "x", "either": "[]"}))"},
+           {R"(f{list:[{s:1,n:<|"|>5<|"|>}]})", R"(f({"list": [{"s": 1, "n": "5"}]}))"}}) {
+    test::Check(SyntaxOf(Gemma4Calls()), fmt::format("<|tool_call>call:{}<tool_call|>", call),
+                fmt::format("{}!", shown));
+  }
 }
 
 TEST(Mistral, ReadsEitherFormFromAnyModel) {
@@ -166,13 +217,83 @@ TEST(Muse, SortsMessagesByRecipient) {
   test::Check(syntax, " to=self<|message|>hm" + call, "~hm to=f~f({})!");
 }
 
+TEST(Muse, OnlyAMessageToAToolHoldsCalls) {
+  const OutputSyntax syntax = SyntaxOf(MuseGlimmerCalls());
+  const std::string call = R"(<atem:invoke name="rm"></atem:invoke>)";
+  for (const std::string& text : {call, "The page says " + call}) {
+    for (const char* header : {" to=user<|message|>", "<|message|>", ""}) {
+      test::Check(syntax, header + text, "'" + text + "'");
+    }
+  }
+  test::Check(syntax, " to=self<|message|>hm to=user<|message|>" + call,
+              "~hm to=user~'" + call + "'");
+  test::Check(syntax, " to=self<|message|>a to=rm b<|message|>" + call,
+              "~a to=rm b~'" + call + "'");
+  test::Check(syntax,
+              " to=rm<|message|>So " + call + "<|eom|><|start|>assistant to=user<|message|>" + call,
+              "'So 'rm({})'" + call + "'!");
+}
+
+TEST(Muse, DropsASuffixFromABareName) {
+  OutputSyntax syntax = SyntaxOf(MuseGlimmerCalls());
+  const auto types = std::make_shared<ParameterTypes>();
+  for (const char* name : {"f", "g", "g.h"}) {
+    types->Add(name, ParseJson(R"({"properties": {"n": {"type": "integer"}}})"));
+  }
+  syntax.types = types;
+  for (const auto& [written, name, value] :
+       std::vector<std::array<std::string_view, 3>>{{"f.f", "f", "1"},
+                                                    {"f.n", "f", "1"},
+                                                    {"f.", "f", "1"},
+                                                    {"g.g", "g", "1"},
+                                                    {"g.h", "g.h", "1"},
+                                                    {"g.n", "g.n", "\"1\""},
+                                                    {"x.f", "x.f", "\"1\""}}) {
+    test::Check(syntax,
+                fmt::format(R"( to={0}<|message|><atem:invoke name="{0}">)"
+                            R"(<atem:parameter name="n">1</atem:parameter></atem:invoke>)",
+                            written),
+                fmt::format(R"({}({{"n": {}}})!)", name, value));
+  }
+}
+
+TEST(SeedOss, ReadsItsOwnTagsEvenIfTheFlagNamesQwens) {
+  const Dialect dialect =
+      ChooseDialect({.tool_call_parser = &QwenXmlCalls()}, &FindCallMarkup("seed_oss"));
+  EXPECT_EQ(dialect.other_calls, nullptr);
+  OutputSyntax syntax = SyntaxOf(*dialect.calls);
+  syntax.reasoning = &FindReasoningMarkup("seed_oss");
+  const std::string call =
+      "<seed:tool_call>\n<function=f>\n<parameter=n>1</parameter>\n</function>\n</seed:tool_call>";
+  test::Check(syntax, "<seed:think>hm</seed:think>So" + call, R"(~hm~'So'f({"n": 1})!)");
+  test::Check(syntax, "<seed:think>hm" + call, R"(~hm~f({"n": 1})!)");
+}
+
+TEST(Gemma4, ReasonsAnywhereButInACallOrABoundAnswer) {
+  OutputSyntax syntax = SyntaxOf(Gemma4Calls());
+  syntax.reasoning = &Gemma4Reasoning();
+  test::Check(syntax, "thought\nhm<channel|>OK", "~hm~'OK'");
+  test::Check(syntax, "thought<channel|>OK", "'OK'");
+  for (const std::string text : {"thought", "thoughts\n", "th<b>"})
+    test::Check(syntax, text, "'" + text + "'");
+  test::Check(syntax, "Let me check.<|channel>thought\nhm<channel|>", "'Let me check.'~hm~");
+  test::Check(syntax, "a<channel|>b<|channel>", "'ab'");
+  test::Check(syntax,
+              R"(<|tool_call>call:f{s:<|"|><tool_call|><|channel><|"|>}<tool_call|><|channel>hm)",
+              R"(f({"s": "<tool_call|><|channel>"})~hm~!)");
+  syntax.starts_in_answer = true;
+  test::Check(syntax, "thought\n<|channel>thought\nhm", "'thought\n'~hm~");
+  syntax.starts_in_answer = false;
+  syntax.answer_is_bound = true;
+  test::Check(syntax, "thought\n<|channel>", "'thought\n<|channel>'");
+}
+
 TEST(OptionalReasoning, NeedsItsOpeningTag) {
   OutputSyntax gemma = SyntaxOf(Gemma4Calls());
   gemma.reasoning = &Gemma4Reasoning();
   test::Check(gemma, "<|channel>thought\nhm<channel|>OK", "~hm~'OK'");
   test::Check(gemma, "<|channel>thought<channel|>OK", "'OK'");
   test::Check(gemma, "<|channel>those<|tool_call>call:f{}", "~those~f({})!");
-  test::Check(gemma, "OK<|channel>", "'OK<|channel>'");
   test::Check(gemma, "<|tool_call>call:f{}", "f({})!");
   gemma.starts_in_reasoning = true;
   test::Check(gemma, "hm<channel|>OK", "~hm~'OK'");
@@ -196,6 +317,9 @@ TEST(Reasoning, ThePromptsEndDecidesAndThenTheRequest) {
   EXPECT_FALSE(reasons("kimi_k2", "a", false));
   EXPECT_FALSE(reasons("deepseek_v3", "a", std::nullopt));
   EXPECT_TRUE(reasons("minimax_m2", "a", false));
+  EXPECT_FALSE(reasons("deepseek_v3", "<think></think>call, result", true));
+  EXPECT_TRUE(reasons("kimi_k2", "<think></think>call, result", true));
+  EXPECT_TRUE(reasons("granite", "Write 'Here is my response:' first.", true));
   const PromptText opened{.text = "<|channel>thought\n"};
   EXPECT_TRUE(Gemma4Reasoning().IsOpenedBy({opened}));
 }

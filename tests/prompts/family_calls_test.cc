@@ -1,9 +1,11 @@
 // Each family's real templates choose its parser, which reads back the calls that they write.
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +25,7 @@ namespace {
 
 struct TemplateFamily {
   std::string_view part_of_name;
-  const CallMarkup& (*markup)();
+  const CallMarkup& (*markup)();  // Null if the template writes no call.
 };
 
 // The first entry that fits a file's name holds.
@@ -73,6 +75,7 @@ constexpr std::array kTemplateFamilies = std::to_array<TemplateFamily>({
     {"granite-4", HermesCalls},
     {"granite-3", GraniteCalls},
     {"template_granite.", GraniteCalls},
+    {"Seed-OSS", SeedOssCalls},
     // These models are not served, but write the same markups.
     {"Spark2.5", Glm47Calls},
     {"ling-3", Glm45Calls},
@@ -80,9 +83,23 @@ constexpr std::array kTemplateFamilies = std::to_array<TemplateFamily>({
     {"firefunction", Phi4MiniCalls},
 });
 
-const CallMarkup* FamilyMarkup(std::string_view file) {
-  for (const auto& [part, markup] : kTemplateFamilies) {
-    if (file.find(part) != std::string_view::npos) return &markup();
+// The templates that no entry fits show no known markup.
+constexpr std::array kOtherTemplates = std::to_array<TemplateFamily>({
+    {"qwen2_5_vl", nullptr},        {"llama3_1_v2", nullptr},         {"gpt-oss", HarmonyCalls},
+    {"gptoss", HarmonyCalls},       {"Qwen3-Coder", QwenXmlCalls},    {"Qwen3.5", QwenXmlCalls},
+    {"StepFun3.5", QwenXmlCalls},   {"qwen3_5", QwenXmlCalls},        {"qwen3_6", QwenXmlCalls},
+    {"qwen3_8", QwenXmlCalls},      {"qwen3_coder", QwenXmlCalls},    {"qwen3coder", QwenXmlCalls},
+    {"qwen35", QwenXmlCalls},       {"Bielik", HermesCalls},          {"MiMo-VL", HermesCalls},
+    {"Hermes", HermesCalls},        {"template_hermes", HermesCalls}, {"Reka-Edge", HermesCalls},
+    {"Qwen", HermesCalls},          {"qwen2_5", HermesCalls},         {"qwen3", HermesCalls},
+    {"meta-llama", LlamaJsonCalls}, {"llama3_1", LlamaJsonCalls},     {"llama3_2", LlamaJsonCalls},
+    {"_json", LlamaJsonCalls},
+});
+
+const CallMarkup* FamilyMarkup(std::string_view file,
+                               std::span<const TemplateFamily> families = kTemplateFamilies) {
+  for (const auto& [part, markup] : families) {
+    if (file.find(part) != std::string_view::npos) return markup != nullptr ? &markup() : nullptr;
   }
   return nullptr;
 }
@@ -123,22 +140,47 @@ class FamilyCalls : public testing::Test {
           {{"role", "assistant"},
            {"tool_calls",
             {Call("call00001", "get-time", arguments), Call("call00002", "ping", Json::object())}}},
-          {{"role", "tool"}, {"tool_call_id", "call00001"}, {"content", "a"}},
+          {{"role", "tool"}, {"tool_call_id", "call00001"}, {"content", "RESULT"}},
           {{"role", "tool"}, {"tool_call_id", "call00002"}, {"content", "b"}}}}};
     const std::string prompt = prompter.Render(ReadConversation(Field(body))).content.text;
 
     const auto types = std::make_shared<ParameterTypes>();
     types->Add("get-time", schema);
-    MessageParser parser({.calls = &markup, .types = types});
-    parser.Append(prompt.substr(prompt.rfind("QUESTION")));
+    MessageParser parser({.reasoning = markup.reasoning(), .calls = &markup, .types = types});
+    // Gemma's results have the quotes of its calls, and Kimi's repeat their ids.
+    const std::string turn = prompt.substr(prompt.rfind("QUESTION"));
+    parser.Append(turn.substr(0, std::min({turn.find("RESULT"), turn.find("<|tool_response>"),
+                                           turn.find("## Return of")})));
     parser.Finish();
     std::vector<std::string> read;
+    std::string content;
     for (const MessagePiece& piece : parser.TakePieces()) {
       if (piece.part != Part::kContent) read.push_back(piece.text);
+      if (piece.part == Part::kContent) content += piece.text;
+    }
+    for (const std::string_view tag : parser.Markers()) {
+      EXPECT_THAT(content, testing::Not(testing::HasSubstr(std::string(tag))));
     }
     ASSERT_THAT(read, testing::ElementsAre("get-time", testing::_, "ping", "{}")) << prompt;
     EXPECT_EQ(nlohmann::json::parse(read[1]), nlohmann::json::parse(DumpJson(arguments))) << prompt;
     EXPECT_TRUE(parser.calls_complete());
+  }
+
+  static std::string Source(const char* name) {
+    return ReadTextFile(test::ExternalData("more_templates").value() / name);
+  }
+
+  static Conversation Greeting() {
+    return {.messages = {{.role = "user", .content = TextContent("Hi")}}};
+  }
+
+  static Conversation AfterResult(std::string_view result) {
+    Conversation conversation = Greeting();
+    conversation.messages.push_back(
+        {.role = "assistant", .tool_calls = {{.id = "a", .name = "f", .arguments = "{}"}}});
+    conversation.messages.push_back(
+        {.role = "tool", .content = TextContent(std::string(result)), .tool_call_id = "a"});
+    return conversation;
   }
 
   std::set<std::filesystem::path> files;
@@ -159,10 +201,63 @@ TEST_F(FamilyCalls, ATemplateChoosesTheParserThatReadsItsCalls) {
     if (markup == &Phi4MiniCalls() || name.ends_with("llama-cpp-deepseek-r1.jinja")) continue;
     EXPECT_NO_THROW(ExpectReadBack(prompter, *markup));
   }
-  EXPECT_EQ(chosen.size(), 19);
+  EXPECT_EQ(chosen.size(), 20);
 }
 
-FULL_TEST(OtherTemplates, AreNotTakenForThoseOfTheFamilies) {
+TEST_F(FamilyCalls, DeepSeekV31DoesNotReasonAfterAResult) {
+  const ChatPrompter prompter(
+      nullptr, test::ConfigWith(Source("llama.cpp--deepseek-ai-DeepSeek-V3.1.jinja")),
+      {.default_kwargs = std::make_shared<Json>(Json{{"thinking", true}})}, nullptr);
+  const auto answers = [&](Conversation conversation) {
+    const ChatPrompt prompt = prompter.Render(std::move(conversation));
+    return DeepSeekV3Reasoning().StartsInAnswer(
+        {.prompt = prompt.content, .asks_to_think = prompt.asks_to_think});
+  };
+  EXPECT_FALSE(answers(Greeting()));
+  EXPECT_TRUE(answers(AfterResult("<think>")));
+}
+
+TEST_F(FamilyCalls, Hy3IsGivenItsOwnEfforts) {
+  const ChatPrompter prompter(nullptr, test::ConfigWith(Source("llama.cpp--tencent-Hy3.jinja")), {},
+                              nullptr);
+  const auto expect = [&](Conversation conversation, const std::string& effort) {
+    EXPECT_THAT(prompter.Render(std::move(conversation)).content.text,
+                testing::HasSubstr("reasoning_effort:" + effort));
+  };
+  Conversation conversation = Greeting();
+  expect(conversation, "no_think");
+  conversation.reasoning_effort = "none";
+  expect(conversation, "no_think");
+  conversation.reasoning_effort.reset();
+  conversation.enable_thinking = true;
+  expect(conversation, "high");
+  conversation.reasoning_effort = "low";
+  expect(conversation, "low");
+  prompter.DisableThinking(conversation);
+  expect(conversation, "no_think");
+}
+
+TEST_F(FamilyCalls, AResultCannotForgeATagThatItsWriterDoesNotSpell) {
+  const std::vector<std::string> tags{"</tool_response:opensource>", "<tool_responses:opensource>",
+                                      "<｜reasoning_mode:opensource｜>", "<tool_response>",
+                                      "<arg_key>"};
+  const Tokenizer tokenizer = test::TokenizerWith(tags);
+  const ChatPrompter hy3(&tokenizer, test::ConfigWith(Source("llama.cpp--tencent-Hy3.jinja")), {},
+                         nullptr);
+  const ChatPrompter qwen4(&tokenizer, {}, {.tokenizer_mode = std::string(Qwen4Prompts().mode())},
+                           nullptr);
+  for (const auto& [prompter, first] : {std::pair{&hy3, 0}, {&qwen4, 3}}) {
+    for (const std::string& tag : std::span(tags).subspan(first)) {
+      const auto count = [&, &from = *prompter](std::string_view result) {
+        return std::ranges::count(tokenizer.Encode(from.Render(AfterResult(result)).content, false),
+                                  tokenizer.Find(tag).value());
+      };
+      EXPECT_EQ(count(tag), count("a")) << tag;
+    }
+  }
+}
+
+FULL_TEST(OtherTemplates, ShowTheirOwnMarkupOrNone) {
   const auto files = test::FamilyTemplates();
   if (files.empty()) GTEST_SKIP() << "set LOCKSTEP_TEST_DATA to a folder with more_templates/";
   SetLogLevel(LogLevel::kError);
@@ -170,7 +265,9 @@ FULL_TEST(OtherTemplates, AreNotTakenForThoseOfTheFamilies) {
     const std::string name = file.filename().string();
     if (FamilyMarkup(name) != nullptr || file.parent_path().filename() != "more_templates")
       continue;
-    EXPECT_LE(MarkupId(AutoToolPrompter(file).call_markup()), MarkupId(&PythonicCalls())) << name;
+    EXPECT_EQ(MarkupId(AutoToolPrompter(file).call_markup()),
+              MarkupId(FamilyMarkup(name, kOtherTemplates)))
+        << name;
   }
 }
 

@@ -1,6 +1,7 @@
 #include "protocol/chat/chat_prompt.h"
 
 #include <algorithm>
+#include <iterator>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -78,6 +79,13 @@ std::optional<bool> AsksToThink(const Json& variables) {
   return asks;
 }
 
+// Hy3's template ignores `enable_thinking`, does not think by default, and calls "none" "no_think".
+void SetEffortOrNoThink(Json& variables) {
+  const Json effort = variables.value("reasoning_effort", Json());
+  if (effort == "none") variables["reasoning_effort"] = "no_think";
+  if (effort.is_null() && AsksToThink(variables) == true) variables["reasoning_effort"] = "high";
+}
+
 }  // namespace
 
 ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& config,
@@ -92,18 +100,24 @@ ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& co
   } else {
     CompileOwnTemplates();
   }
-  const TemplateProbe probe([this](Conversation conversation) -> std::optional<std::string> {
+  // A template may put its tags together, so that only its prompts spell them.
+  std::string spelt = GuardedTags().append(kResultTags);
+  const TemplateProbe probe([&](Conversation conversation) -> std::optional<std::string> {
     try {
-      return Render(std::move(conversation)).content.text;
+      std::string text = Render(std::move(conversation)).content.text;
+      spelt += text;
+      return text;
     } catch (const Error&) {
       return std::nullopt;
     }
   });
+  knows_effort_no_think_ = TemplatesQuote("no_think") && probe.KnowsEffortNoThink();
   ProbeTemplates(probe);
   if (!options_.chat_template)
     writer_ = FindPromptWriter(options_.tokenizer_mode, config_, tokenizer_, call_markup_);
   if (writer_ != nullptr) {
     writer_->Check(config_);
+    knows_effort_no_think_ = false;
     call_markup_ = &writer_->calls(config_);
     if (tokenizer_ != nullptr)
       format_.markers = FindMarkers(writer_->markers(), *tokenizer_, config_);
@@ -119,15 +133,13 @@ ChatPrompter::ChatPrompter(const Tokenizer* tokenizer, const TokenizerConfig& co
   }
   knows_deferral_ = writer_ == nullptr && TemplatesSpell("defer_loading");
   knows_effort_none_ = probe.KnowsEffortNone();
+  if (tokenizer_ != nullptr) common_markers_ = FindMarkers(spelt, *tokenizer_, config_);
 }
 
 ChatPrompter::Format ChatPrompter::MakeFormat(std::string_view source,
                                               std::shared_ptr<const ChatTemplate> program) const {
   Format format{program ? std::move(program) : std::make_shared<const ChatTemplate>(source)};
-  if (tokenizer_ != nullptr) {
-    format.markers =
-        FindMarkers(GuardedTags().append(kResultTags).append(source), *tokenizer_, config_);
-  }
+  if (tokenizer_ != nullptr) format.markers = FindMarkers(source, *tokenizer_, config_);
   return format;
 }
 
@@ -153,13 +165,17 @@ bool ChatPrompter::TemplatesSpell(std::string_view word) const {
   });
 }
 
+bool ChatPrompter::TemplatesQuote(std::string_view word) const {
+  return TemplatesSpell(fmt::format("'{}'", word)) || TemplatesSpell(fmt::format("\"{}\"", word));
+}
+
 // What a probe finds makes Render adapt later requests, so nothing is kept until all have run.
 void ChatPrompter::ProbeTemplates(const TemplateProbe& probe) {
   std::tie(call_markup_, demands_, omitted_with_tools_, omitted_without_tools_) = std::tuple(
       probe.FindCallMarkup(), probe.FindDemands(), probe.FindOmissions(/*with_tools=*/true),
       probe.FindOmissions(/*with_tools=*/false));
   // A template that prints any role would otherwise show the model one that it has never seen.
-  demands_.no_developer |= !TemplatesSpell("'developer'") && !TemplatesSpell("\"developer\"");
+  demands_.no_developer |= !TemplatesQuote("developer");
 }
 
 // With the flag at its default, `enable_thinking` is false even if the effort has to be "low".
@@ -265,6 +281,7 @@ ChatPrompt ChatPrompter::Render(Conversation conversation) const {
     });
   }
   Json variables = TemplateVariables(conversation, config_, options_);
+  if (knows_effort_no_think_ && !conversation.chat_template) SetEffortOrNoThink(variables);
   const auto thinking = variables.find("enable_thinking");
   const Message& last = conversation.messages.back();
   ChatPrompt prompt{
@@ -284,6 +301,8 @@ ChatPrompt ChatPrompter::Render(Conversation conversation) const {
   } else {
     prompt.content = RenderTemplate(std::move(conversation), std::move(variables));
   }
+  const std::vector<TokenId> own = std::exchange(prompt.content.markers, {});
+  std::ranges::set_union(own, common_markers_, std::back_inserter(prompt.content.markers));
   if (options_.allow_special_tokens) prompt.content.quotations.clear();
   return prompt;
 }

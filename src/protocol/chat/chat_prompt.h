@@ -91,6 +91,7 @@ class ChatPrompter {
   void ProbeTemplates(const TemplateProbe& probe);
   Format ChooseFormat(const Conversation& conversation, bool has_tools) const;
   bool TemplatesSpell(std::string_view word) const;
+  bool TemplatesQuote(std::string_view word) const;
   const CallMarkup* CallsInUse() const;
   PromptText RenderTemplate(Conversation conversation, Json variables) const;
 
@@ -100,12 +101,14 @@ class ChatPrompter {
   const CallMarkup* parsed_calls_;
   Format format_;
   Format tool_format_;  // Some models have a second template, for requests with tools.
+  std::vector<TokenId> common_markers_;  // These are guarded whoever writes the prompt.
   std::string why_no_template_;
   const PromptWriter* writer_ = nullptr;  // If set, it writes prompts instead of the templates.
   const CallMarkup* call_markup_ = nullptr;
   TemplateDemands demands_;
   bool knows_deferral_ = false;  // The templates decide themselves how to show a deferred tool.
   bool knows_effort_none_ = false;
+  bool knows_effort_no_think_ = false;  // The effort alone turns reasoning on and off.
   TemplateOmissions omitted_with_tools_;
   TemplateOmissions omitted_without_tools_;
 };

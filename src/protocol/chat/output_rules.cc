@@ -152,6 +152,8 @@ MessageRules ChooseMessageRules(OutputOptions options, const ChatPrompt& prompt,
   const bool separate_messages = context.dialect.separate_messages();
   const bool has_constraint = options.constraint.has_value();
   const bool bound = has_constraint || BindsCalls(options);
+  syntax.answer_is_bound = has_constraint || format.has_value();
+  syntax.calls_are_bound = bound;
   const ReplyOpening opening{prompt.content, prompt.continues, prompt.thinking,
                              prompt.asks_to_think};
   // An answer that is a message of its own begins with a header, even if no reasoning precedes it.

@@ -119,13 +119,20 @@ TemplateDemands TemplateProbe::FindDemands() const {
           .short_call_ids = RefusesOnly(long_ids, loop)};
 }
 
+std::optional<std::string> TemplateProbe::PromptAt(const char* effort) const {
+  return render_({.messages = {Said("user", "Hi")}, .reasoning_effort = effort});
+}
+
+bool TemplateProbe::KnowsEffortNoThink() const {
+  const std::optional<std::string> off = PromptAt("no_think");
+  const std::optional<std::string> on = PromptAt("high");
+  return off && on && off != on;
+}
+
 bool TemplateProbe::KnowsEffortNone() const {
-  const auto prompt = [&](const char* effort) {
-    return render_({.messages = {Said("user", "Hi")}, .reasoning_effort = effort});
-  };
-  const std::optional<std::string> none = prompt("none");
+  const std::optional<std::string> none = PromptAt("none");
   return none && std::ranges::none_of(std::array{"low", "medium", "high", "xhigh", "max"},
-                                      [&](const char* effort) { return prompt(effort) == none; });
+                                      [&](const char* effort) { return PromptAt(effort) == none; });
 }
 
 TemplateOmissions TemplateProbe::FindOmissions(bool with_tools) const {

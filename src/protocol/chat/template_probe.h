@@ -31,11 +31,15 @@ class TemplateProbe {
   // Whether the reasoning effort "none" gives a prompt that no effort of thinking gives.
   bool KnowsEffortNone() const;
 
+  // Whether the efforts "no_think" and "high" are both accepted, and give different prompts.
+  bool KnowsEffortNoThink() const;
+
   // What the template leaves out. Some models have a second template for requests with tools.
   TemplateOmissions FindOmissions(bool with_tools) const;
 
  private:
   std::optional<std::string> Prompt(std::vector<Message> messages, bool with_tools) const;
+  std::optional<std::string> PromptAt(const char* effort) const;
   bool PrintsInPlace(const char* role) const;
   bool RefusesOnly(const std::vector<Message>& odd, const std::vector<Message>& usual) const;
 

@@ -26,9 +26,9 @@ class Gemma4Markup final : public TaggedCalls {
     return prompt.Has("<|tool_call>call:probe_call1{");
   }
 
-  std::unique_ptr<CallReader> ReadBody(std::string opening, const OutputSyntax& /*syntax*/,
+  std::unique_ptr<CallReader> ReadBody(std::string opening, const OutputSyntax& syntax,
                                        PartSink& out) const override {
-    return std::make_unique<GemmaCallReader>(std::move(opening), out);
+    return std::make_unique<GemmaCallReader>(std::move(opening), *syntax.types, out);
   }
 
  private:
@@ -60,6 +60,8 @@ const ReasoningMarkup& Gemma4Reasoning() {
                                                                        .label = "thought\n",
                                                                        .optional = true,
                                                                        .ended_by_call = true,
+                                                                       .recurs = true,
+                                                                       .quote = kGemmaQuote,
                                                                        .padding = ""});
   return markup;
 }

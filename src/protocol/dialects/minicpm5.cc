@@ -14,6 +14,7 @@ const CallMarkup& MiniCpm5Calls() {
                                          .function_end = "</function>",
                                          .parameter = "<param name=",
                                          .parameter_end = "</param>",
+                                         .end_is_optional = true,
                                          .cdata = true,
                                          .python = true},
                                 .gap = ""},

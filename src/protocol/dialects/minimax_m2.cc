@@ -16,7 +16,8 @@ const CallMarkup& MiniMaxM2Calls() {
                 .function = "<invoke name=",
                 .function_end = "</invoke>",
                 .parameter = "<parameter name=",
-                .parameter_end = "</parameter>"},
+                .parameter_end = "</parameter>",
+                .end_is_optional = true},
        .section = "<minimax:tool_call>",
        .section_end = "</minimax:tool_call>"},
       {.open = "<minimax:tool_call>\n", .close = "\n</minimax:tool_call>"});

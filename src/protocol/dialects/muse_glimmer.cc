@@ -28,9 +28,15 @@ class MuseParser final : public SeparateMessageParser {
                                .body = "<|message|>",
                                .ends = {"<|eom|>", "<|eot|>"},
                                .calls_end = kMuseCallsEnd},
-                              syntax, next) {}
+                              syntax, next, MakeCallStage(syntax, next)) {}
 
  private:
+  static std::unique_ptr<OutputParser> MakeCallStage(const OutputSyntax& syntax, PartSink& next) {
+    const auto& markup = dynamic_cast<const TaggedCalls&>(MuseGlimmerCalls());
+    if (syntax.calls != &markup && syntax.other_calls != &markup) return nullptr;
+    return markup.TaggedCalls::MakeParser(syntax, next);
+  }
+
   Body ReadHeader(std::string_view header) override {
     const std::string_view recipient = WordAfter(kRecipient, header);
     if (recipient == "self") return Body::kReasoning;
@@ -71,11 +77,18 @@ class MuseCallMarkup final : public XmlCalls {
                            .function = "<atem:invoke name=",
                            .function_end = "</atem:invoke>",
                            .parameter = "<atem:parameter name=",
-                           .parameter_end = "</atem:parameter>"},
+                           .parameter_end = "</atem:parameter>",
+                           .names_get_suffixes = true},
                   .section = kMuseCalls,
                   .section_end = kMuseCallsEnd,
                   .excludes = {kMuseCallsEnd}},
                  {.separator = "<|eom|><|start|>assistant"}) {}
+
+  // An answer may quote a call, so MuseParser reads the calls, in the messages to tools alone.
+  std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& syntax,
+                                           PartSink& next) const override {
+    return syntax.reasoning == reasoning() ? nullptr : XmlCalls::MakeParser(syntax, next);
+  }
 
   // The grammar begins after "<|start|>assistant".
   std::string Grammar(const AllowedCalls& allowed) const override {

@@ -17,14 +17,14 @@ constexpr std::array kCallMarkups{
     &Glm45Calls,      &Glm47Calls,        &Hy3PreviewCalls,  &Hy3Calls,       &Lfm2Calls,
     &Gemma4Calls,     &MistralListCalls,  &MistralCalls,     &KimiK2Calls,    &MiniMaxM2Calls,
     &DeepSeekV3Calls, &DeepSeekV31Calls,  &DeepSeekV32Calls, &MiniCpm5Calls,  &MuseGlimmerCalls,
-    &Qwen4Calls,      &NemotronJsonCalls, &Phi4MiniCalls,    &GraniteCalls,
+    &Qwen4Calls,      &NemotronJsonCalls, &Phi4MiniCalls,    &GraniteCalls,   &SeedOssCalls,
 };
 
 constexpr std::array kReasoningMarkups{
     &DeepSeekR1Reasoning, &DeepSeekV3Reasoning, &Gemma4Reasoning,      &GlmReasoning,
     &GraniteReasoning,    &HarmonyReasoning,    &Hy3PreviewReasoning,  &Hy3Reasoning,
     &MiniMaxM2Reasoning,  &MistralReasoning,    &MistralTextReasoning, &MuseGlimmerReasoning,
-    &NemotronReasoning,   &Qwen3Reasoning,
+    &NemotronReasoning,   &Qwen3Reasoning,      &SeedOssReasoning,
 };
 
 constexpr std::array kPromptWriters{&HarmonyPrompts, &DeepSeekV32Prompts, &MistralPrompts,

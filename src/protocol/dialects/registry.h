@@ -35,6 +35,7 @@ const CallMarkup& Phi4MiniCalls();
 const CallMarkup& PythonicCalls();
 const CallMarkup& Qwen4Calls();
 const CallMarkup& QwenXmlCalls();
+const CallMarkup& SeedOssCalls();
 
 const ReasoningMarkup& DeepSeekR1Reasoning();
 const ReasoningMarkup& DeepSeekV3Reasoning();
@@ -50,6 +51,7 @@ const ReasoningMarkup& MistralTextReasoning();
 const ReasoningMarkup& MuseGlimmerReasoning();
 const ReasoningMarkup& NemotronReasoning();
 const ReasoningMarkup& Qwen3Reasoning();
+const ReasoningMarkup& SeedOssReasoning();
 
 const PromptWriter& DeepSeekV32Prompts();
 const PromptWriter& HarmonyPrompts();

@@ -1,7 +1,9 @@
 #include "protocol/parsers/gemma_call.h"
 
 #include "base/json.h"
+#include "protocol/parsers/argument_schema.h"
 #include "protocol/parsers/python_text.h"
+#include "protocol/parsers/untyped_arguments.h"
 #include "text/gemma_literal.h"
 
 namespace lockstep {
@@ -27,12 +29,12 @@ CallStep GemmaCallReader::Take(char byte) {
     case State::kString: {
       const auto [text, quote] = scanner_.Take(byte, {kGemmaQuote});
       Write(quote.empty() ? EscapeJson(text) : "\"");
-      if (!quote.empty()) state_ = State::kAfter;
+      if (!quote.empty()) EndString();
       break;
     }
     case State::kJsonString:
       Write({&byte, 1});
-      if (json_.Take(byte) == CallStep::kLast) state_ = State::kAfter;
+      if (json_.Take(byte) == CallStep::kLast) EndString();
       break;
   }
   return CallStep::kMore;
@@ -45,22 +47,26 @@ bool GemmaCallReader::Finish() {
 
 // Some checkpoints leave out the word before the colon.
 CallStep GemmaCallReader::TakeName(char byte) {
-  if (IsBareNameByte(byte)) {
+  std::string_view name = token_;
+  if (name.starts_with("call:")) name.remove_prefix(name.find(':'));
+  const bool named = name.starts_with(':') && name.size() > 1;
+  if (named) name.remove_prefix(1);
+  in_parentheses_ = named && byte == '(' && !types_.HasNameStartingWith(std::string(name) + byte);
+  if (IsBareNameByte(byte) && !in_parentheses_) {
     token_ += byte;
     return CallStep::kMore;
   }
-  std::string_view name = token_;
-  if (name.starts_with("call:")) name.remove_prefix(name.find(':'));
-  if (byte != '{' || !name.starts_with(':') || name.size() == 1) return CallStep::kForeign;
-  out_.Put(Part::kCallName, name.substr(1));
+  if (!named || (byte != '{' && !in_parentheses_)) return CallStep::kForeign;
+  out_.Put(Part::kCallName, name);
+  schema_ = types_.Find(name);
   token_.clear();
-  Open(byte);
+  Open('{');
   return CallStep::kMore;
 }
 
 CallStep GemmaCallReader::TakeBefore(char byte) {
   if (IsBlank(byte)) return CallStep::kMore;
-  if (byte == '}' || byte == ']') {
+  if (byte == '}' || byte == ']' || (byte == ')' && in_parentheses_ && at_top())) {
     const bool lacks_value = closers_.back() == '}' && !in_key_;
     return lacks_value ? CallStep::kForeign : Close(byte);
   }
@@ -72,25 +78,54 @@ CallStep GemmaCallReader::TakeBefore(char byte) {
     return CallStep::kMore;
   }
   state_ = byte == '<' ? State::kQuote : byte == '"' ? State::kJsonString : State::kWord;
+  item_.clear();
+  word_depth_ = 0;
+  holds_string_ =
+      state_ != State::kWord && at_top() && !in_key_ && (allowed_ & grammar::kString) == 0;
   return Take(byte);
 }
 
 CallStep GemmaCallReader::TakeWord(char byte) {
   if (byte == '<') return CallStep::kForeign;
-  if (byte != ',' && byte != '}' && byte != ']' && !(in_key_ && byte == ':')) {
+  word_depth_ += byte == '(' ? 1 : byte == ')' ? -1 : 0;
+  const bool ends_call = word_depth_ < 0 && in_parentheses_ && at_top();
+  if (byte != ',' && byte != '}' && byte != ']' && !(in_key_ && byte == ':') && !ends_call) {
     token_ += byte;
     return CallStep::kMore;
   }
-  const std::string string = '"' + EscapeJson(Trimmed(token_)) + '"';
-  Write(in_key_ ? string : PythonToJson(token_).value_or(string));
+  Write(WordValue());
   token_.clear();
   state_ = State::kAfter;
   return TakeAfter(byte);
 }
 
+// A null stays one even in the place of a string, where the model means to leave the argument out.
+std::string GemmaCallReader::WordValue() const {
+  const std::string string = '"' + EscapeJson(Trimmed(token_)) + '"';
+  const std::string json = in_key_ ? string : PythonToJson(token_).value_or(string);
+  const bool may_stay = !at_top() || (allowed_ & grammar::kString) == 0 || json.starts_with('"') ||
+                        json == "null" || SpeltLiteral(json, allowed_, /*python=*/false);
+  return may_stay ? json : string;
+}
+
+void GemmaCallReader::EndString() {
+  state_ = State::kAfter;
+  if (!std::exchange(holds_string_, false)) return;
+  const std::string text = DecodeJsonString(item_).value_or("");
+  Write(SpeltLiteral(text, allowed_, /*python=*/false).value_or(item_));
+}
+
+void GemmaCallReader::Write(std::string_view json) {
+  if (holds_string_ || (in_key_ && at_top())) item_ += json;
+  if (!holds_string_ && !json.empty()) out_.Put(Part::kArguments, json);
+}
+
 CallStep GemmaCallReader::TakeAfter(char byte) {
   if (IsBlank(byte)) return CallStep::kMore;
   if (byte != (in_key_ ? ':' : ',')) return in_key_ ? CallStep::kForeign : Close(byte);
+  if (in_key_ && at_top()) {
+    allowed_ = UntypedArguments::AllowedTypes(schema_, DecodeJsonString(item_).value_or(""));
+  }
   separator_ = in_key_ ? ": " : ", ";
   in_key_ = !in_key_ && closers_.back() == '}';
   state_ = State::kBefore;
@@ -105,6 +140,7 @@ void GemmaCallReader::Open(char bracket) {
 }
 
 CallStep GemmaCallReader::Close(char bracket) {
+  if (bracket == ')' && in_parentheses_ && at_top()) bracket = '}';
   if (bracket != closers_.back()) return CallStep::kForeign;
   Write({&bracket, 1});
   closers_.pop_back();

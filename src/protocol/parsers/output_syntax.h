@@ -19,6 +19,9 @@ struct OutputSyntax {
   // A grammar waits for the token that ends reasoning, so the same letters in other tokens do not
   // end it.
   bool reasoning_ends_by_token = false;
+  // What a grammar binds is read as it stands, since a repair could make it invalid.
+  bool answer_is_bound = false;
+  bool calls_are_bound = false;
   bool include_reasoning = true;
   bool reasoning_stands_in = false;  // A reply that has only reasoning repeats that as its content.
 

@@ -11,6 +11,11 @@ void ParameterTypes::Add(std::string_view function, const Json& schema, bool str
   added.strict = strict;
 }
 
+bool ParameterTypes::HasNameStartingWith(std::string_view prefix) const {
+  const auto next = functions_.lower_bound(prefix);
+  return next != functions_.end() && next->first.starts_with(prefix);
+}
+
 const ArgumentSchema* ParameterTypes::Find(std::string_view function) const {
   const auto found = functions_.find(function);
   if (found == functions_.end()) return nullptr;

@@ -22,6 +22,7 @@ class ParameterTypes {
   void Add(std::string_view function, const Json& schema, bool strict = false);
 
   bool Has(std::string_view function) const { return functions_.contains(function); }
+  bool HasNameStartingWith(std::string_view prefix) const;
 
   // The schema of `function`, or null if that is not offered. It is read when it is first needed.
   const ArgumentSchema* Find(std::string_view function) const;

@@ -35,13 +35,16 @@ CallStep PythonCallListReader::Step(char byte) {
       return TakeKey(byte);
     case State::kBeforeValue:
       if (IsBlank(byte)) return CallStep::kMore;
-      state_ = byte == '"' || byte == '\'' ? State::kString : State::kLiteral;
+      state_ = byte == '"' || byte == '\'' ? State::kOpeningQuotes : State::kLiteral;
       if (state_ == State::kLiteral) return TakeLiteral(byte);
       quote_ = byte;
+      run_ = 1;
       Write("\"");
       return CallStep::kMore;
     case State::kLiteral:
       return TakeLiteral(byte);
+    case State::kOpeningQuotes:
+      return TakeOpeningQuotes(byte);
     case State::kString:
       TakeString(byte);
       return CallStep::kMore;
@@ -90,7 +93,8 @@ CallStep PythonCallListReader::TakeKey(char byte) {
 
 CallStep PythonCallListReader::TakeLiteral(char byte) {
   if (quote_ != 0) {
-    if (byte == quote_ && !escaped_) quote_ = 0;
+    run_ = byte == quote_ && !escaped_ ? run_ + 1 : 0;
+    if (run_ == quotes_) quote_ = 0;
     escaped_ = !escaped_ && byte == '\\';
   } else if (byte == '<') {
     return CallStep::kForeign;
@@ -101,6 +105,8 @@ CallStep PythonCallListReader::TakeLiteral(char byte) {
     return TakeKey(byte);
   } else if (byte == '"' || byte == '\'') {
     quote_ = byte;
+    quotes_ = token_.ends_with(std::string(2, byte)) ? 3 : 1;
+    run_ = 0;
   } else if (byte == '(' || byte == '[' || byte == '{') {
     ++depth_;
   } else if (byte == ')' || byte == ']' || byte == '}') {
@@ -110,10 +116,20 @@ CallStep PythonCallListReader::TakeLiteral(char byte) {
   return CallStep::kMore;
 }
 
+CallStep PythonCallListReader::TakeOpeningQuotes(char byte) {
+  if (byte == quote_ && ++run_ < 3) return CallStep::kMore;
+  state_ = State::kString;
+  quotes_ = run_ == 3 ? 3 : 1;
+  if (run_ == 3) return CallStep::kMore;
+  if (run_ == 2) TakeString(quote_);
+  return Step(byte);
+}
+
 void PythonCallListReader::TakeString(char byte) {
   if (byte == quote_ && !escaped_) {
     state_ = State::kAfterQuote;
     sequel_ = Sequel::kNothing;
+    run_ = 1;
     return;
   }
   // \U0001F600 is the longest escape, and the second half of a surrogate pair begins within that.
@@ -145,16 +161,18 @@ PythonCallListReader::Sequel PythonCallListReader::Advance(Sequel sequel, char b
 
 // Only the last of the held bytes can be a quote, so none is read more than twice.
 CallStep PythonCallListReader::TakeAfterQuote(char byte) {
+  if (byte == quote_ && after_quote_.empty()) {
+    ++run_;
+    return CallStep::kMore;
+  }
   after_quote_ += byte;
-  sequel_ = Advance(sequel_, byte);
+  sequel_ = run_ < quotes_ ? Sequel::kOther : Advance(sequel_, byte);
   if (sequel_ < Sequel::kWhole) return CallStep::kMore;
   const std::string held = std::exchange(after_quote_, {});
   if (sequel_ == Sequel::kWhole) {
     EndString();
   } else {
-    state_ = State::kString;
-    escaped_ = false;
-    Write(EscapeJson(UnescapePython(std::exchange(token_, {})) + quote_));
+    ResumeString();
   }
   CallStep step = CallStep::kMore;
   for (auto next = held.begin(); next != held.end() && step == CallStep::kMore; ++next) {
@@ -163,8 +181,18 @@ CallStep PythonCallListReader::TakeAfterQuote(char byte) {
   return step;
 }
 
+// The quotes that have just come were text.
+void PythonCallListReader::ResumeString() {
+  Write(EscapeJson(UnescapePython(std::exchange(token_, {})).append(run_, quote_)));
+  escaped_ = false;
+  state_ = State::kString;
+}
+
+// The last of the quotes that have just come end the string, and any before them are text.
 void PythonCallListReader::EndString() {
-  Write(EscapeJson(UnescapePython(std::exchange(token_, {}))) + '"');
+  run_ -= quotes_;
+  ResumeString();
+  Write("\"");
   quote_ = 0;
   escape_left_ = 0;
   state_ = State::kKey;

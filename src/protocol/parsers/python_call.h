@@ -23,7 +23,16 @@ class PythonCallListReader final : public CallReader {
   bool Finish() override;
 
  private:
-  enum class State { kName, kKey, kBeforeValue, kLiteral, kString, kAfterQuote, kAfterCall };
+  enum class State {
+    kName,
+    kKey,
+    kBeforeValue,
+    kLiteral,
+    kOpeningQuotes,
+    kString,
+    kAfterQuote,
+    kAfterCall
+  };
   // How much of what can follow a string has come after a quote.
   enum class Sequel { kNothing, kComma, kKey, kAfterKey, kCallEnd, kNextName, kWhole, kOther };
 
@@ -33,8 +42,10 @@ class PythonCallListReader final : public CallReader {
   CallStep TakeName(char byte);
   CallStep TakeKey(char byte);
   CallStep TakeLiteral(char byte);
+  CallStep TakeOpeningQuotes(char byte);
   void TakeString(char byte);
   CallStep TakeAfterQuote(char byte);
+  void ResumeString();
   void EndString();
   void Write(std::string_view json) {
     if (!json.empty()) out_.Put(Part::kArguments, json);
@@ -49,6 +60,8 @@ class PythonCallListReader final : public CallReader {
   std::string token_;  // The name, key or literal under way, or what is held of a string.
   int depth_ = 0;      // The brackets that are open in a literal.
   char quote_ = 0;     // Set inside a string.
+  int quotes_ = 1;     // How many quotes end it: one, or three.
+  int run_ = 0;        // How many have just come in a row.
   bool escaped_ = false;
   std::size_t escape_left_ = 0;  // This many more bytes may belong to an escape.
   Sequel sequel_ = Sequel::kNothing;

@@ -11,12 +11,10 @@
 #include "protocol/parsers/python_text.h"
 
 namespace lockstep {
-namespace {
 
 using grammar::Certainty;
 using grammar::Conjunction;
 
-// The JSON that `text` spells, if that has one of `types` and is no string.
 std::optional<std::string> SpeltLiteral(std::string_view text, unsigned types, bool python) {
   std::string_view word = Trimmed(text);
   std::optional<std::string> converted;
@@ -36,13 +34,13 @@ std::optional<std::string> SpeltLiteral(std::string_view text, unsigned types, b
   return std::string(word);
 }
 
-}  // namespace
-
 // Answers the questions about one argument, or one call. Its methods throw Error if they take too
 // long, and the caller then goes by what it knew before.
 class UntypedArguments::Judge {
  public:
   explicit Judge(const ArgumentSchema& schema) : schema_(schema) {}
+
+  bool Describes(std::size_t index, const std::string& key) { return !Member(index, key).empty(); }
 
   // The types that a case allows for `key`. There are none if it does not describe that.
   unsigned Types(std::size_t index, const std::string& key) {
@@ -96,6 +94,18 @@ class UntypedArguments::Judge {
 UntypedArguments::UntypedArguments(const ArgumentSchema* schema, bool python)
     : schema_(schema), python_(python), cases_(schema != nullptr ? schema->cases().size() : 0) {
   std::iota(cases_.begin(), cases_.end(), 0);
+}
+
+unsigned UntypedArguments::AllowedTypes(const ArgumentSchema* schema, const std::string& key) try {
+  if (schema == nullptr || schema->cases().empty()) return grammar::kAnyType;
+  Judge judge(*schema);
+  unsigned types = 0;
+  for (std::size_t index = 0; index < schema->cases().size(); ++index) {
+    types |= judge.Describes(index, key) ? judge.Types(index, key) : unsigned{grammar::kAnyType};
+  }
+  return types;
+} catch (const Error&) {
+  return grammar::kAnyType;
 }
 
 std::string UntypedArguments::JsonOf(const Argument& argument) {

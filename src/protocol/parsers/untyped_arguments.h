@@ -10,6 +10,10 @@ namespace lockstep {
 
 class ArgumentSchema;
 
+// The JSON that `text` spells, if that has one of `types` and is no string. With `python`, an array
+// or an object may be a literal of Python.
+std::optional<std::string> SpeltLiteral(std::string_view text, unsigned types, bool python);
+
 // Writes one call's arguments as the members of a JSON object, for a markup whose strings have no
 // quotes, so that only the schema can tell 12 from "12".
 //
@@ -24,6 +28,9 @@ class UntypedArguments {
   // Borrows `schema`, which is null for an unknown function. With `python`, an array or an object
   // may be a literal of Python too.
   UntypedArguments(const ArgumentSchema* schema, bool python);
+
+  // The types that `key` may have in any valid call. `schema` may be null.
+  static unsigned AllowedTypes(const ArgumentSchema* schema, const std::string& key);
 
   // `is_string` is set if the markup says which the value is, and the schema then has no say.
   std::string Begin(std::string key, std::optional<bool> is_string);

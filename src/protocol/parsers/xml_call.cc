@@ -12,6 +12,15 @@ std::string_view AttributeValue(std::string_view text) {
   return text.substr(1, text.find(text.front(), 1) - 1);
 }
 
+// Takes "NAME.SUFFIX" for the function NAME, unless it may mean a missing sibling of that.
+std::string_view WithoutSuffix(std::string_view name, const ParameterTypes& offered) {
+  const std::size_t dot = name.find('.');
+  const std::string_view head = name.substr(0, dot);
+  if (offered.Has(name) || !offered.Has(head)) return name;
+  const bool repeats = name.substr(dot + 1) == head;
+  return repeats || !offered.HasNameStartingWith(name.substr(0, dot + 1)) ? head : name;
+}
+
 }  // namespace
 
 std::vector<std::string_view> XmlTags::Markers() const {
@@ -42,7 +51,7 @@ bool XmlCallReader::Finish() {
     out_.Put(Part::kContent, raw_);
     return false;
   }
-  if (state_ == State::kAfterValue) EndValue();
+  if (state_ == State::kAfterValue && !IsBlank(closing_)) EndValue();
   Write(arguments_->Release());
   return true;
 }
@@ -76,6 +85,7 @@ CallStep XmlCallReader::TakeBareName(char byte) {
 }
 
 void XmlCallReader::Announce(std::string_view name) {
+  if (tags_.names_get_suffixes) name = WithoutSuffix(name, types_);
   out_.Put(Part::kCallName, name);
   arguments_.emplace(types_.Find(name), tags_.python);
   Write("{");
@@ -108,12 +118,16 @@ void XmlCallReader::BeginValue(std::string_view key, std::optional<bool> is_stri
 }
 
 void XmlCallReader::TakeText(std::string_view text) {
-  if (state_ == State::kAfterValue && IsBlank(text)) {
+  if (state_ == State::kBetween || text.empty()) return;
+  if ((state_ == State::kAfterValue || AfterCdata()) && IsBlank(text)) {
     closing_ += text;
-  } else if (state_ != State::kBetween) {
-    AddToValue(std::exchange(closing_, {}).append(text));
-    state_ = State::kValue;
+    state_ = State::kAfterValue;
+    return;
   }
+  const bool may_end = tags_.end_is_optional && wrap_end_.empty() && text.ends_with('\n');
+  if (may_end) text.remove_suffix(1);
+  AddToValue(std::exchange(closing_, may_end ? "\n" : "").append(text));
+  state_ = may_end ? State::kAfterValue : State::kValue;
 }
 
 // No string of JSON goes on past the end of its line. Where the markup has no such end, a value
@@ -131,11 +145,13 @@ CallStep XmlCallReader::TakeMarker(std::string_view found) {
   }
   if (found == tags_.parameter_end) {
     if (state_ == State::kBetween) return CallStep::kMore;
-    AddToValue(std::exchange(closing_, found));
+    if (!AfterCdata() || !IsBlank(closing_)) AddToValue(std::exchange(closing_, {}));
+    closing_ += found;
     state_ = State::kAfterValue;
     return CallStep::kMore;
   }
-  const bool left_open = held_ == "\n" && found != outer_end_;
+  const bool left_open =
+      tags_.cdata ? !arguments_->in_json_string() : held_ == "\n" && found != outer_end_;
   if (state_ == State::kValue && !left_open) {
     AddToValue(found);
     return CallStep::kMore;
@@ -153,20 +169,32 @@ CallStep XmlCallReader::TakeMarker(std::string_view found) {
 void XmlCallReader::AddToValue(std::string_view text) {
   std::string value;
   for (const char byte : text) {
+    if (tags_.cdata && !wrap_start_.empty() && held_.empty() && IsBlank(byte)) {
+      indent_ += byte;
+      continue;
+    }
     held_ += byte;
     if (wrap_start_.starts_with(held_)) {
       if (held_ != wrap_start_) continue;
       held_.clear();
+      indent_.clear();
       if (tags_.cdata) wrap_end_ = "]]>";
     }
     wrap_start_ = {};
+    value += std::exchange(indent_, {});
     for (; !wrap_end_.starts_with(held_); held_.erase(0, 1)) value += held_.front();
   }
-  Write(arguments_->Append(value));
+  WriteValue(value);
+}
+
+void XmlCallReader::WriteValue(std::string_view text) {
+  const bool escaped = has_entities_ && wrap_end_.empty();
+  Write(escaped ? arguments_->Append(entities_.Take(text)) : arguments_->Append(text));
 }
 
 void XmlCallReader::EndValue() {
-  if (held_ != wrap_end_) Write(arguments_->Append(held_));
+  WriteValue(std::exchange(indent_, {}) + (held_ != wrap_end_ ? held_ : ""));
+  Write(arguments_->Append(entities_.Release()));
   Write(arguments_->End());
   held_.clear();
   closing_.clear();

@@ -8,15 +8,27 @@
 namespace lockstep {
 
 SeparateMessageParser::SeparateMessageParser(Markers markers, const OutputSyntax& syntax,
-                                             PartSink& next)
+                                             PartSink& next, std::unique_ptr<OutputParser> calls)
     : OutputParser(next),
       markers_(std::move(markers)),
       watched_{markers_.body},
+      calls_(std::move(calls)),
       gated_(syntax.reasoning_ends_by_token),
       state_(syntax.starts_in_answer ? State::kBeforeAnswer : State::kOpening) {
   for (const auto* more : {&markers_.headers, &markers_.ends, &markers_.others}) {
     watched_.insert(watched_.end(), more->begin(), more->end());
   }
+}
+
+void SeparateMessageParser::Flush() {
+  TakeText(scanner_.Release());
+  if (to_tool_) calls_->Flush();
+}
+
+std::vector<std::string_view> SeparateMessageParser::markers() const {
+  std::vector<std::string_view> all = calls_ ? calls_->markers() : std::vector<std::string_view>{};
+  all.insert(all.end(), watched_.begin(), watched_.end());
+  return all;
 }
 
 std::string_view SeparateMessageParser::WordAfter(std::string_view label, std::string_view header) {
@@ -53,7 +65,7 @@ bool SeparateMessageParser::TakeCalls(char byte) {
   }
   in_calls_ = in_calls_ || byte == '<';
   const auto [text, found] = scanner_.Take(byte, {markers_.calls_end});
-  Emit(Part::kContent, found.empty() ? text : found);
+  PutContent(found.empty() ? text : found);
   if (!found.empty()) state_ = State::kContent;
   return true;
 }
@@ -67,9 +79,14 @@ bool SeparateMessageParser::TakeArguments(char byte) {
   return true;
 }
 
+void SeparateMessageParser::PutContent(std::string_view text) {
+  to_tool_ ? calls_->Put(Part::kContent, text) : Emit(Part::kContent, text);
+}
+
 void SeparateMessageParser::TakeText(std::string_view text) {
   if (state_ == State::kReasoning) Emit(Part::kReasoning, text);
-  if (state_ == State::kContent || state_ == State::kCalls) Emit(Part::kContent, text);
+  if (state_ == State::kReasoning && !markers_.calls_end.empty()) header_ += text;
+  if (state_ == State::kContent || state_ == State::kCalls) PutContent(text);
   if (state_ > State::kHeader) return;
   header_ += text;
   if (state_ == State::kHeader || kRecipient.starts_with(header_)) return;
@@ -83,13 +100,14 @@ void SeparateMessageParser::TakeMarker(std::string_view found) {
   const bool opens = std::ranges::count(markers_.headers, found) > 0;
   // A new header does not end reasoning, because a grammar that follows it waits for its end.
   if (ends || (opens && state_ > State::kReasoning)) {
+    if (std::exchange(to_tool_, false)) calls_->Flush();
     state_ = State::kHeader;
     header_.clear();
   }
   // But without a grammar, calls that name their function are not lost for want of that end.
   if (state_ == State::kReasoning && found == markers_.body && !markers_.calls_end.empty() &&
       !gated_) {
-    return BeginBody(Body::kCalls);
+    return BeginBody(ReadHeaderInReasoning());
   }
   if (state_ > State::kHeader) return;
   if (found == markers_.body) return BeginBody(ReadHeader(header_));
@@ -97,7 +115,15 @@ void SeparateMessageParser::TakeMarker(std::string_view found) {
   header_ += found;
 }
 
+SeparateMessageParser::Body SeparateMessageParser::ReadHeaderInReasoning() {
+  const std::size_t at = header_.rfind(kRecipient);
+  const bool is_last_word = at != std::string::npos && at == header_.find_last_of(kBlanks);
+  return ReadHeader(is_last_word ? std::string_view(header_).substr(at) : "");
+}
+
 void SeparateMessageParser::BeginBody(Body body) {
+  header_.clear();
+  to_tool_ = body == Body::kCalls && calls_ != nullptr;
   json_ = {};
   in_calls_ = false;
   if (body == Body::kArguments || body == Body::kCalls) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,15 +20,17 @@ class SeparateMessageParser : public OutputParser {
     std::string_view body;
     std::vector<std::string_view> ends;
     std::vector<std::string_view> others;  // These stand within a header.
-    // If calls are markup for a later stage, the tag that ends them. Markers before it are text.
+    // If calls have a markup of their own, the tag that ends them. Markers before it are text.
     std::string_view calls_end;
   };
 
-  SeparateMessageParser(Markers markers, const OutputSyntax& syntax, PartSink& next);
+  // If `calls` is set, it is the stage that reads each Body::kCalls, and it sees no other message.
+  SeparateMessageParser(Markers markers, const OutputSyntax& syntax, PartSink& next,
+                        std::unique_ptr<OutputParser> calls = nullptr);
 
-  void Flush() final { TakeText(scanner_.Release()); }
+  void Flush() final;
   bool reasoning() const final { return state_ == State::kReasoning; }
-  std::vector<std::string_view> markers() const final { return watched_; }
+  std::vector<std::string_view> markers() const final;
 
  protected:
   enum class Body {
@@ -35,7 +38,7 @@ class SeparateMessageParser : public OutputParser {
     kContent,
     kAnswer,     // Content that may be JSON, in whose strings a marker is text.
     kArguments,  // The JSON of a call that ReadHeader has announced.
-    kCalls,      // Markup for a later stage.
+    kCalls,      // A message to a tool, which holds the markup of calls.
   };
 
   static constexpr std::string_view kRecipient = " to=";
@@ -66,14 +69,18 @@ class SeparateMessageParser : public OutputParser {
   void TakeText(std::string_view text);
   void TakeMarker(std::string_view found);
   void BeginBody(Body body);
+  Body ReadHeaderInReasoning();
+  void PutContent(std::string_view text);
 
   Markers markers_;
   std::vector<std::string_view> watched_;
+  std::unique_ptr<OutputParser> calls_;
   bool gated_;  // A grammar waits for the end of the reasoning.
   State state_;
   MarkerScanner scanner_;
   JsonValueScanner json_;
-  std::string header_;
+  std::string header_;     // Or the reasoning, if a header may follow that without its end.
+  bool to_tool_ = false;   // The body goes to `calls_`.
   bool in_calls_ = false;  // A body of calls has had its first tag.
   bool had_reasoning_ = false;
   bool had_content_ = false;

@@ -31,7 +31,8 @@ class TaggedCalls : public CallMarkup {
   // Otherwise each call has the tags around it.
   TaggedCalls(MarkupInfo info, Tags tags, CallList list = {});
 
-  std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& syntax, PartSink& next) const final;
+  std::unique_ptr<OutputParser> MakeParser(const OutputSyntax& syntax,
+                                           PartSink& next) const override;
   std::string Grammar(const AllowedCalls& allowed) const override;
   std::string_view opening_tag() const final { return tags_.open; }
   std::string_view closing_tag() const final { return tags_.close; }

@@ -12,15 +12,24 @@ namespace {
 
 class TaggedReasoningParser final : public OutputParser {
  public:
-  // With `needs_opening`, text before the opening tag is the answer.
-  TaggedReasoningParser(const TaggedReasoning::Rules& rules, bool needs_opening,
+  TaggedReasoningParser(const TaggedReasoning::Rules& rules, const OutputSyntax& syntax,
                         std::string_view implicit_end, PartSink& next)
       : OutputParser(next),
         rules_(rules),
         implicit_end_(implicit_end),
-        state_(needs_opening ? State::kUndecided : State::kBeforeReasoning) {}
+        call_end_(syntax.calls != nullptr ? syntax.calls->closing_tag() : ""),
+        recurs_(rules.recurs && !syntax.answer_is_bound) {
+    if (syntax.starts_in_answer) {
+      state_ = State::kAnswer;
+    } else if (rules.optional && !syntax.starts_in_reasoning) {
+      state_ = recurs_ && !rules.label.empty() ? State::kBareLabel : State::kUndecided;
+    }
+  }
 
-  void Flush() override { PutText(scanner_.Release()); }
+  void Flush() override {
+    if (in_label()) EndLabel(/*before_tag=*/false);
+    PutText(scanner_.Release());
+  }
   bool reasoning() const override {
     return state_ == State::kBeforeReasoning || state_ == State::kReasoning;
   }
@@ -28,15 +37,29 @@ class TaggedReasoningParser final : public OutputParser {
 
  private:
   // An opening tag before the reasoning's first visible character is dropped, and so is a repeated
-  // closing tag before the answer's. Further on, those tags are text like any other.
-  enum class State { kUndecided, kBeforeReasoning, kLabel, kReasoning, kBeforeAnswer, kAnswer };
+  // closing tag before the answer's. Further on, those tags are text like any other, unless
+  // reasoning recurs.
+  enum class State {
+    kBareLabel,  // The reply so far is the start of the label.
+    kUndecided,  // Text before the opening tag is the answer.
+    kBeforeReasoning,
+    kLabel,
+    kReasoning,
+    kBeforeAnswer,
+    kAnswer,
+    kCall,  // These two are told from the answer only if reasoning recurs.
+    kStringInCall,
+  };
+
+  bool in_label() const { return state_ == State::kBareLabel || state_ == State::kLabel; }
 
   void Take(char byte) override {
-    if (state_ == State::kAnswer) return Emit(Part::kContent, {&byte, 1});
-    if (state_ == State::kLabel && TakeLabel(byte)) return;
+    if (state_ == State::kAnswer && !recurs_) return Emit(Part::kContent, {&byte, 1});
+    if (state_ >= State::kCall) return TakeCall(byte);
+    if (in_label() && TakeLabel(byte)) return;
     const auto [text, found] =
-        scanner_.Take(byte, {state_ <= State::kBeforeReasoning ? rules_.open : "", rules_.close,
-                             reasoning() ? implicit_end_ : ""});
+        scanner_.Take(byte, {state_ <= State::kBeforeReasoning || recurs_ ? rules_.open : "",
+                             rules_.close, reasoning() || recurs_ ? implicit_end_ : ""});
     PutText(text);
     if (found.empty()) return;
     if (found == rules_.close) {
@@ -44,31 +67,49 @@ class TaggedReasoningParser final : public OutputParser {
     } else if (found == rules_.open) {
       state_ = rules_.label.empty() ? State::kBeforeReasoning : State::kLabel;
     } else {
-      state_ = State::kAnswer;
+      state_ = recurs_ ? State::kCall : State::kAnswer;
       Emit(Part::kContent, found);
     }
   }
 
-  // Returns false if `byte` is not part of the label, which may lack its newline.
+  void TakeCall(char byte) {
+    const bool in_string = state_ == State::kStringInCall;
+    const auto [text, found] = scanner_.Take(byte, {rules_.quote, in_string ? "" : call_end_});
+    Emit(Part::kContent, found.empty() ? text : found);
+    if (found.empty()) return;
+    state_ = in_string ? State::kCall : found == call_end_ ? State::kAnswer : State::kStringInCall;
+  }
+
+  // Returns false if `byte` is not part of the label.
   bool TakeLabel(char byte) {
     const bool fits = byte == rules_.label[labelled_];
     if (fits && ++labelled_ < rules_.label.size()) return true;
-    state_ = State::kBeforeReasoning;
-    const std::string_view read = rules_.label.substr(0, std::exchange(labelled_, 0));
-    if (!IsBlank(rules_.label.substr(read.size()))) PutText(read);
+    EndLabel(/*before_tag=*/rules_.close.starts_with(byte));
     return fits;
+  }
+
+  // The label may lack its newline, if a tag precedes or follows it.
+  void EndLabel(bool before_tag) {
+    const std::string_view read = rules_.label.substr(0, std::exchange(labelled_, 0));
+    const std::string_view missing = rules_.label.substr(read.size());
+    const bool opened = state_ == State::kLabel;
+    const bool is_label = missing.empty() || (IsBlank(missing) && (opened || before_tag));
+    state_ = opened || is_label ? State::kBeforeReasoning : State::kUndecided;
+    if (!is_label) PutText(read);
   }
 
   void PutText(std::string_view text) {
     Emit(reasoning() ? Part::kReasoning : Part::kContent, text);
     if (IsBlank(text)) return;
     state_ = reasoning() ? State::kReasoning : State::kAnswer;
-    if (state_ == State::kAnswer) Emit(Part::kContent, scanner_.Release());
+    if (state_ == State::kAnswer && !recurs_) Emit(Part::kContent, scanner_.Release());
   }
 
   const TaggedReasoning::Rules& rules_;
   std::string_view implicit_end_;
-  State state_;
+  std::string_view call_end_;
+  bool recurs_;
+  State state_ = State::kBeforeReasoning;
   std::size_t labelled_ = 0;  // How many bytes of the label have come.
   MarkerScanner scanner_;
 };
@@ -104,9 +145,8 @@ std::string_view TaggedReasoning::ImplicitEnd(const OutputSyntax& syntax) const 
 
 std::unique_ptr<OutputParser> TaggedReasoning::MakeParser(const OutputSyntax& syntax,
                                                           PartSink& next) const {
-  if (syntax.starts_in_answer) return nullptr;
-  return std::make_unique<TaggedReasoningParser>(
-      rules_, rules_.optional && !syntax.starts_in_reasoning, ImplicitEnd(syntax), next);
+  if (syntax.starts_in_answer && (!rules_.recurs || syntax.answer_is_bound)) return nullptr;
+  return std::make_unique<TaggedReasoningParser>(rules_, syntax, ImplicitEnd(syntax), next);
 }
 
 // Earlier turns can hold either tag, so only the end of a prompt tells.
@@ -124,6 +164,11 @@ bool TaggedReasoning::StartsInAnswer(const ReplyOpening& opening) const {
   const std::optional<std::size_t> closed = FindLastTag(opening.prompt, rules_.close);
   const std::size_t end = opening.prompt.text.find_last_not_of(kBlanks) + 1;
   if (!rules_.optional && closed && *closed + rules_.close.size() == end) return true;
+  // These templates open all reasoning themselves, and DeepSeek V3.1's opens none after a result.
+  if (!rules_.optional && rules_.when == When::kIfAsked &&
+      FindLastTag(opening.prompt, rules_.open) < closed) {
+    return true;
+  }
   if (rules_.when == When::kAlways) return false;
   if (rules_.when == When::kUnlessDisabled) return !opening.thinking;
   return !opening.asks_to_think.value_or(rules_.when == When::kUnlessDeclined);

@@ -29,6 +29,10 @@ class TaggedReasoning final : public ReasoningMarkup {
     // that tag may be missing, since many prompts end with it.
     bool optional = false;
     bool ended_by_call = false;  // The tag that opens a call ends reasoning too.
+    // The opening tag begins reasoning anywhere outside a call, a stray closing tag is dropped, and
+    // the label alone opens a reply's reasoning. None of this holds in an answer that is bound.
+    bool recurs = false;
+    std::string_view quote;  // With `recurs`, the tag on either side of a string in a call.
     bool can_stand_in = false;
     std::string_view padding = "\n\n";
   };

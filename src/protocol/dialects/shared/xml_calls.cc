@@ -61,16 +61,19 @@ bool XmlCalls::IsShownIn(const ShownCall& prompt) const {
 std::unique_ptr<CallReader> XmlCalls::ReadBody(std::string opening, const OutputSyntax& syntax,
                                                PartSink& out) const {
   return std::make_unique<XmlCallReader>(std::move(opening), layout_.tags, layout_.section_end,
-                                         *syntax.types, out);
+                                         syntax, out);
 }
 
 // A special token is offered only where its misspelling is not, so a string may not hold even the
-// closing tag without its last character. The parser ends a value at no other tag.
+// closing tag without its last character. Nor may it hold another tag that could end it.
 std::string XmlCalls::TagFor(const Tool& tool) const {
   using structural::Quoted;
   const XmlTags& tags = layout_.tags;
   std::vector excludes{Quoted(tags.parameter_end.substr(0, tags.parameter_end.size() - 1))};
   for (const std::string_view excluded : layout_.excludes) excludes.push_back(Quoted(excluded));
+  for (const std::string_view tag : {tags.parameter, tags.function_end, layout_.section_end}) {
+    if (tags.end_is_optional && !tag.empty()) excludes.push_back(Quoted(tag));
+  }
   if (tags.cdata) excludes.push_back(Quoted("<![CDATA["));
   const std::string parameters = fmt::format(
       R"({{"type":"xml_parameters","json_schema":{},"begin":{},"key_end":{},"string_key_end":{},)"
