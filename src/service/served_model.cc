@@ -57,14 +57,17 @@ LoadedTokenizer LoadTokenizer(const ServiceOptions& options, const Checkpoint& c
   const ModelLayout layout = TokenizerLayout(options.chat.tokenizer_mode);
   const ModelLayout own = checkpoint.path().filename() == kParamsFile ? ModelLayout::kMistral
                                                                       : ModelLayout::kTransformers;
-  if (!apart && (layout == ModelLayout::kAuto || layout == own)) return checkpoint.ReadTokenizer();
+  std::filesystem::path path = checkpoint.path();
+  if (apart || (layout != ModelLayout::kAuto && layout != own)) {
+    HubOptions hub = options.hub;
+    hub.layout = layout;
+    if (apart) hub.revision = HubOptions{}.revision;
+    path = ResolveModel(options.tokenizer.value_or(options.model), HubFiles::kMetadata, hub);
+  }
+  if (layout == ModelLayout::kAuto) path = PreferMistralsTokenizer(path);
+  if (path == checkpoint.path()) return checkpoint.ReadTokenizer();
 
-  HubOptions hub = options.hub;
-  hub.layout = layout;
-  if (apart) hub.revision = HubOptions{}.revision;
-  LoadedTokenizer loaded = OpenCheckpoint(ResolveModel(options.tokenizer.value_or(options.model),
-                                                       HubFiles::kMetadata, hub))
-                               ->ReadTokenizer();
+  LoadedTokenizer loaded = OpenCheckpoint(path)->ReadTokenizer();
   // The tokenizer's own checkpoint chose its class, but the model decides how a prompt is written.
   loaded.config.model_type = checkpoint.ReadConfig().FindText("model_type").value_or("");
   return loaded;

@@ -50,7 +50,7 @@ def test_mistrals_flags_choose_its_own_files_on_every_rank(tmp_path):
             return server.post("/tokenize", messages=HELLO)["tokens"][:2]
 
     opening = [1, 3]  # <s>[INST]
-    assert first_tokens("--tokenizer-mode", "mistral") == opening
+    assert first_tokens() == opening
     for name in ("config.json", "model.safetensors"):
         (model / name).write_text("{}")
     assert (

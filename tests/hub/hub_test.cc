@@ -209,6 +209,14 @@ TEST_F(Hub, FetchesTheWeightsOfOneLayout) {
   ExpectWhole(folder);
 }
 
+TEST_F(Hub, FetchesMistralsTokenizerBesideTheOtherLayout) {
+  files["config.json"] = R"({"model_type": "mistral3"})";
+  files["params.json"] = files["tekken.json"] = "{}";
+  hub.Publish(kFirst, files);
+  EXPECT_EQ(Resolve(), repo / "snapshots" / kFirst);
+  ExpectWhole(repo / "snapshots" / kFirst);
+}
+
 TEST_F(Hub, TakesMistralsLayoutIfThereIsNoOther) {
   EXPECT_THAT(Failure("acme/tiny", {.layout = ModelLayout::kMistral}),
               HasSubstr("does not offer params.json"));

@@ -84,5 +84,19 @@ TEST(MistralLayout, EachLayoutPrefersItsOwnTokenizer) {
   EXPECT_EQ(version(model.path()), 13);
 }
 
+TEST(MistralLayout, ItsTokenizerIsPreferredInMistralsOwnRepositories) {
+  const ModelCopy model("mistral3");
+  EXPECT_TRUE(MayHaveMistralsFiles(model.path()));
+  EXPECT_FALSE(MayHaveMistralsFiles(Fixture("models/llama")));
+  EXPECT_FALSE(MayHaveMistralsFiles(model.path() / "absent"));
+  const std::filesystem::path params = model.path() / kParamsFile;
+  EXPECT_EQ(PreferMistralsTokenizer(model.path()), model.path());
+  std::filesystem::copy(Fixture("tokenizer/tiktoken/tekken.json"), model.path());
+  EXPECT_EQ(PreferMistralsTokenizer(model.path()), params);
+  EXPECT_EQ(PreferMistralsTokenizer(params), params);
+  std::filesystem::remove(params);
+  EXPECT_EQ(PreferMistralsTokenizer(model.path()), model.path());
+}
+
 }  // namespace
 }  // namespace lockstep::test

@@ -118,7 +118,10 @@ void Snapshot::Fill(HubFiles files, Remote& remote, const WeightsObserver& befor
   for (const char* name : kMetadataFiles) {
     if (IsNeeded(name)) Settle(name, remote);
   }
-  if (IsMistral()) Settle(kTekkenFile, remote);  // The layout may have become known only just now.
+  // Whose model it is may have become known only just now.
+  for (const char* name : {kTekkenFile, kParamsFile}) {
+    if (IsNeeded(name)) Settle(name, remote);
+  }
   if (files == HubFiles::kMetadata) return;
   RefuseAdapter(folder());  // It would stop the start, so the weights are not worth fetching.
   if (!Has(ConfigFile())) return;
@@ -146,6 +149,8 @@ std::span<const char* const> Snapshot::WeightForms() const {
 }
 
 bool Snapshot::IsNeeded(std::string_view name) const {
+  // These two choose the tokenizer, whichever layout the weights have.
+  if ((name == kTekkenFile || name == kParamsFile) && MayHaveMistralsFiles(folder())) return true;
   if (name == kParamsFile) {
     return layout_ == ModelLayout::kMistral || (layout_ == ModelLayout::kAuto && !Has(kConfigFile));
   }

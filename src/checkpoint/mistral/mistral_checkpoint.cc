@@ -49,6 +49,22 @@ std::vector<int> NeighboursApart(int rows, int head_dim) {
 
 }  // namespace
 
+bool MayHaveMistralsFiles(const std::filesystem::path& folder) {
+  try {
+    const std::string type =
+        Config::Read(folder / "config.json").FindText("model_type").value_or("");
+    return type.starts_with("mistral") || type.starts_with("ministral");
+  } catch (const ConfigError&) {
+    return false;  // Loading the model reports it.
+  }
+}
+
+std::filesystem::path PreferMistralsTokenizer(const std::filesystem::path& path) {
+  std::error_code absent;
+  const bool has_both = exists(path / kParamsFile, absent) && exists(path / kTekkenFile, absent);
+  return has_both ? path / kParamsFile : path;
+}
+
 Config MistralCheckpoint::ReadConfig() const {
   if (std::error_code error; !exists(path(), error) && !error) {
     throw ConfigError(

@@ -20,7 +20,10 @@ void RefuseOtherNetworks(const Config& params) {
   });
   for (const auto& [key, feature] : kFeatures) {
     if (params.IsEmpty(key)) continue;
-    params.Refuse(key, fmt::format("{} not supported in Mistral's layout", feature));
+    params.Refuse(key,
+                  fmt::format("{} not supported in Mistral's layout. If the model has a "
+                              "config.json, serve that with --config-format hf --load-format hf",
+                              feature));
   }
   if (params.FindText("model_type").value_or("transformer") != "transformer") {
     params.Refuse("model_type", "only transformer is supported in Mistral's layout");
