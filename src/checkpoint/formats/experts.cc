@@ -39,7 +39,10 @@ StoredMatrix ClaimExpertMatrix(const Module& module, const ExpertsSpec& spec) {
       interleaved ? module.table.Find(module.name).has_value() : HasInputsFirst(module, spec);
   if (!transposed) return ClaimAnyFormat(module);
   const std::string type = module.Claim("weight").type();
-  if (type == "F8_E4M3") return ClaimTransposedFp8(module);
+  if (type == "F8_E4M3") {
+    return !interleaved && module.Has("weight_scale_inv") ? ClaimTransposedFp8Blocks(module)
+                                                          : ClaimTransposedFp8(module);
+  }
   return type == "U8" ? ClaimTransposedNvfp4(module) : ClaimTransposedFloats(module);
 }
 

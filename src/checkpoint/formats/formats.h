@@ -41,6 +41,7 @@ StoredMatrix ClaimMxfp4Blocks(const Module& module);
 // These are stored with their inputs first, as transformers holds gpt-oss's experts.
 StoredMatrix ClaimTransposedFloats(const Module& module);
 StoredMatrix ClaimTransposedFp8(const Module& module);
+StoredMatrix ClaimTransposedFp8Blocks(const Module& module);  // Its scales are transposed too.
 StoredMatrix ClaimTransposedNvfp4(const Module& module);
 
 // As TensorSource::ReadCacheScales.

@@ -24,4 +24,17 @@ StoredMatrix ClaimTransposedFp8(const Module& module) {
           }};
 }
 
+StoredMatrix ClaimTransposedFp8Blocks(const Module& module) {
+  const Tensor weight = module.Claim("weight").Expect({module.inputs, module.outputs});
+  const Tensor scales = module.Claim("weight_scale_inv");
+  const HostMatrix outline = TransposedBlocksOutline(module, scales);
+  return {outline, [=](const MatrixConsumer& consume) {
+            const auto codes = Transpose<1>(weight.bytes(), outline.inputs);
+            const auto by_output = Transpose(scales.bytes(), scales.shape().front(),
+                                             static_cast<int>(SizeOf(scales.FloatType())));
+            consume(Filled(outline, {codes.get(), by_output.get()}));
+            Release({weight, scales});
+          }};
+}
+
 }  // namespace lockstep

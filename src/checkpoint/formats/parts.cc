@@ -73,6 +73,16 @@ HostMatrix TransposedOutline(const Module& module, int bits, const Tensor& scale
                  scales.Expect({CeilDiv(module.inputs, size), module.outputs}));
 }
 
+HostMatrix TransposedBlocksOutline(const Module& module, const Tensor& scales) {
+  const Encoding encoding{
+      .code_type = CodeType::kE4M3,
+      .group_inputs = ChooseGroupSize(module, module.inputs, Extent(scales, 0)),
+      .group_outputs = ChooseGroupSize(module, module.outputs, Extent(scales, 1))};
+  return Outline(module, encoding,
+                 scales.Expect({CeilDiv(module.inputs, encoding.group_inputs),
+                                CeilDiv(module.outputs, encoding.group_outputs)}));
+}
+
 std::optional<Encoding> Declared(const Module& module, const HostMatrix& outline) {
   const std::optional<Encoding> declared = module.quantization.EncodingOf(module.name);
   return declared && declared->code_type == outline.encoding->code_type ? declared : std::nullopt;

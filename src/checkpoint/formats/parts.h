@@ -45,6 +45,9 @@ HostMatrix ScaledOutline(const Module& module, CodeType code_type, const Tensor&
 // The same, given scales of [groups, outputs].
 HostMatrix TransposedOutline(const Module& module, int bits, const Tensor& scales);
 
+// The same for FP8, given scales of [blocks of inputs, blocks of outputs].
+HostMatrix TransposedBlocksOutline(const Module& module, const Tensor& scales);
+
 // What the config says of the module, unless the tensors have shown it to be wrong.
 std::optional<Encoding> Declared(const Module& module, const HostMatrix& outline);
 
