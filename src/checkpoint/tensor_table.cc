@@ -36,7 +36,8 @@ bool NeedsNoClaim(std::string_view name) {
       // scale for each token, and our attention rounds neither queries nor probabilities.
       ".input_scale", ".input_global_scale", ".input_zero_point", ".output_scale", ".q_scale",
       ".q.scale", ".q_zero_point", ".prob_scale", ".prob_output_scale", "_proj_input_scale",
-      "_proj_input_global_scale", "_proj_output_scale",
+      "_proj_input_global_scale", "_proj_output_scale", ".activation_scale",
+      "_proj_activation_scale",
       // Only an FP8 cache needs these, and FindCacheScales reads them for it.
       ".k_scale", ".v_scale", ".kv_scale", ".k_cache.scale", ".v_cache.scale", ".k_zero_point",
       ".v_zero_point"};

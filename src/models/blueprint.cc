@@ -12,11 +12,16 @@ namespace {
 
 constexpr int kMaxVocabulary = 1 << 22;
 constexpr std::string_view kFullAttention = "full_attention";
-constexpr std::string_view kIndexedAttention = "indexed_attention";
+
+// Published configs have two older names for it.
+bool IsIndexedAttention(std::string_view type) {
+  return type == "indexed_attention" || type == "deepseek_sparse_attention" ||
+         type == "qwen_sparse_attention";
+}
 
 void RefuseOtherLayers(const Config& config, const DecoderTraits& traits) {
   for (const std::string& type : config.FindTexts("layer_types")) {
-    if (type == kIndexedAttention && traits.indexed_attention) continue;
+    if (IsIndexedAttention(type) && traits.indexed_attention) continue;
     if (type != kFullAttention && (type.empty() || type != traits.other_layer_type)) {
       config.Refuse("layer_types",
                     fmt::format("{:.40} layers are not supported in this family", type));
@@ -76,7 +81,7 @@ std::vector<bool> FindFullAttention(const Config& config, int layers, int interv
   std::vector<bool> full(layers);
   for (int i = 0; i < layers; ++i) {
     full[i] = types.empty() ? (i + 1) % interval == 0
-                            : types[i] == kFullAttention || types[i] == kIndexedAttention;
+                            : types[i] == kFullAttention || IsIndexedAttention(types[i]);
   }
   return full;
 }

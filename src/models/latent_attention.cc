@@ -209,6 +209,8 @@ std::unique_ptr<Mixer> LatentAttentionOptions::Load(WeightLoader& loader, const 
                   .all_kv_heads = 1};
   if (indexer) w->indexer = indexer->Load(loader, name, hidden, query_latent.value(), *w);
   w->reuses_choice = reuses_choice;
+  // Some checkpoints keep the indexer of a layer that no longer chooses for itself.
+  if (reuses_choice) loader.SkipPrefix(name + ".indexer.");
   return w;
 }
 

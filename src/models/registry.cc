@@ -116,8 +116,10 @@ const Entry* FindType(const std::array<Entry, kSize>& entries, std::string_view 
 // `text` looks in "text_config" first, and then in the wrapper's own keys.
 const Family& FindLanguageModel(const Config& text, const Wrapper& wrapper) {
   const std::string type = text.Text("model_type");
-  const Family* family =
-      FindType(kFamilies, type == wrapper.model_type ? wrapper.text_type : std::string_view(type));
+  // GLM-4.5V's configs name the type after the class, as "Glm4vMoe_text".
+  const bool usual =
+      type == wrapper.model_type || type == fmt::format("{}_text", wrapper.class_name);
+  const Family* family = FindType(kFamilies, usual ? wrapper.text_type : std::string_view(type));
   if (family == nullptr) RefuseType(text);
   return *family;
 }

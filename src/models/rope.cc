@@ -242,15 +242,19 @@ Rope MakeRope(const Config& settings, const std::string& type, double theta, int
 }
 
 // Returns the object of one type of layer, which is empty if the config has none.
-Config FindLayerParameters(const Config& config, std::string_view layer_type) {
+Config FindLayerParameters(const Config& config, const LayerRopeKeys& keys) {
+  if (!keys.object_key.empty()) return config.FindSection(keys.object_key).value();
   if (const std::optional<Config> all = config.FindSection("rope_parameters")) {
-    // Settings that no layer would read cannot be what was meant.
-    for (const char* key : {"rope_type", "type", "factor", "rope_theta"}) {
-      if (!all->Has(key)) continue;
+    const std::optional<Config> own = all->FindSection(keys.layer_type);
+    // Settings that no layer would read cannot be what was meant. But published configs have a
+    // stray type and base beside objects that state their own.
+    for (const std::string_view key : {"rope_type", "type", "factor", "rope_theta"}) {
+      const bool stray = (key == "rope_type" || key == kTheta) && own && own->Has(key);
+      if (stray || !all->Has(key)) continue;
       all->Refuse(key, R"(this family has RoPE settings for each type of layer. Put it in )"
                        R"("full_attention" or "sliding_attention" within "rope_parameters")");
     }
-    if (const std::optional<Config> own = all->FindSection(layer_type)) return *own;
+    if (own) return *own;
   }
   return {Json::object(), "The family's default RoPE"};
 }
@@ -295,7 +299,7 @@ Rope ReadRope(const Config& config, int head_dim, const RopeDefaults& defaults) 
 }
 
 RopeSpec ReadLayerRope(const Config& config, int head_dim, const LayerRopeKeys& keys) {
-  const Config own = FindLayerParameters(config, keys.layer_type);
+  const Config own = FindLayerParameters(config, keys);
   const Config settings =
       keys.scaled && !config.IsEmpty("rope_scaling") ? ReplaceByScaling(config, own) : own;
   const std::string type = ReadType(settings);

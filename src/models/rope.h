@@ -50,6 +50,7 @@ struct LayerRopeKeys {
   double theta = 10000;
   bool scaled = false;          // Whether "rope_scaling" applies to this type.
   std::optional<double> share;  // As in RopeDefaults.
+  std::string_view object_key;  // If set, the config has this type's object under that key instead.
 };
 
 // Reads such a RoPE as ReadRope does. Throws ConfigError.

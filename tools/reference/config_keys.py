@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from corrections import as_trained
 from tiny_models import ROOT, TOKENS, auto_class
 from transformers import AutoConfig, PreTrainedConfig
 
@@ -190,7 +191,6 @@ CASES = [
             ("laguna", "moe_apply_router_weight_on_input", True),
             ("laguna", "num_attention_heads_per_layer", [4, 6]),
             ("laguna", "swa_attention_sink_enabled", True),
-            ("laguna", "swa_rope_parameters", PLAIN),
             ("minicpm5_moe", "logit_scale", 2.0),
             ("minicpm5_moe", "use_gated_attention", False),
             ("minimax_m2", "attention_bias", True),
@@ -321,6 +321,7 @@ CASES = [
     inert("muse_glimmer", layer_rope_theta=[5.0, 0, 7.0]),
     honoured("muse_glimmer", hidden_activation="gelu_pytorch_tanh"),
     honoured("granite", rope_parameters=PLAIN | PROPORTIONAL),
+    refused_unrun("granite", "layer_rope_theta", layer_rope_theta=[1e4, 0]),
     refused_unrun("granitemoehybrid", "num_local_experts", num_local_experts=4),
     refused_unrun("granitemoehybrid", "layer_types", layer_types=["mamba", "attention"]),
     refused_unrun("mellum", "rope_scaling", rope_scaling=YARN),
@@ -412,7 +413,7 @@ def score(model: str, edits: dict[str, Any], tokens: Any) -> Any:
         network = auto_class(AutoConfig.from_pretrained(folder)).from_pretrained(
             folder, dtype=torch.float32, attn_implementation="eager"
         )
-        logprobs = network(tokens[None]).logits[0].log_softmax(-1)
+        logprobs = as_trained(network)(tokens[None]).logits[0].log_softmax(-1)
     return logprobs[:-1].gather(1, tokens[1:, None])[:, 0]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from corrections import as_trained
 from families import Family, all_families
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
@@ -151,7 +152,7 @@ def write_expected(name: str, case: str, edits: dict[str, Any]) -> None:
         model = auto_class(config).from_pretrained(
             ROOT / name, config=config, dtype=dtype, attn_implementation="eager"
         )
-        return model(tokens[None]).logits[0].float().log_softmax(-1)
+        return as_trained(model)(tokens[None]).logits[0].float().log_softmax(-1)
 
     logprobs = run(torch.float32)
     divergence = (logprobs.exp() * (logprobs - run(torch.bfloat16))).sum(-1)[:-1].median()

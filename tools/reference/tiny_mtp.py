@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from corrections import as_trained
 from safetensors.torch import load_file, save_file
 from tiny_models import TOKENS, randomise, read_config, rounded, write_json
 from torch import Tensor, nn
@@ -31,9 +32,10 @@ Head = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 def load_float32(folder: Path | str) -> Any:
-    return AutoModelForCausalLM.from_pretrained(
+    model = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager"
     )
+    return as_trained(model)
 
 
 def add_tensors(folder: Path, tensors: dict[str, Tensor]) -> None:

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,10 +20,23 @@ namespace {
 
 struct LatentTraits {
   double default_epsilon = 1e-6;
+  // If set, the two latents' norms have this epsilon in place of the config's.
+  std::optional<float> latent_epsilon = 1e-6F;
   bool indexed = false;
   // If true, `partial_rotary_factor` gives the rotary part of a whole head, and must agree with it.
   bool states_rope_share = false;
+  // Whether YaRN's `mscale_all_dim` multiplies the scores. transformers does that to Mistral's too,
+  // but Mistral's own settings and vLLM do not.
+  bool scales_scores = true;
 };
+
+// GLM was trained with the config's epsilon in every norm, which transformers does not pass on.
+constexpr LatentTraits kGlmLatents{.default_epsilon = 1e-5, .latent_epsilon = std::nullopt};
+
+RopeGrowth ReadLatentQueryGrowth(const Config& settings, std::string_view rate_key) {
+  return {static_cast<float>(settings.Number(rate_key, 0, 1e6)),
+          settings.Int("original_max_position_embeddings", 1, INT_MAX)};
+}
 
 // The feed-forward networks remain to be chosen.
 Blueprint ReadLatentDecoder(const Config& config, const LatentTraits& traits) {
@@ -35,14 +49,13 @@ Blueprint ReadLatentDecoder(const Config& config, const LatentTraits& traits) {
   if (!traits.indexed && config.Has("index_topk")) {
     RefuseFeature(config, "index_topk", "an indexer in this family");
   }
-  // transformers gives the two latents' norms this epsilon, whatever the config says.
   LatentAttentionOptions attention{
       .heads = blueprint.layers.front().mixer.Get<AttentionOptions>().shape.heads,
       .latent = config.Int("kv_lora_rank", 1, kMaxDim),
       .key_dim = config.Int("qk_nope_head_dim", 1, kMaxDim),
       .value_dim = config.Int("v_head_dim", 1, kMaxDim),
       .interleaved_rope = traits.indexed || config.FindFlag("rope_interleave").value_or(true),
-      .norm = {.epsilon = 1e-6F},
+      .norm = {.epsilon = traits.latent_epsilon.value_or(blueprint.layers.front().norm.epsilon)},
       .has_bias = config.FindFlag("attention_bias").value_or(false)};
   if (traits.indexed || !config.IsNull("q_lora_rank")) {
     attention.query_latent = config.Int("q_lora_rank", 1, kMaxWidth);
@@ -56,7 +69,11 @@ Blueprint ReadLatentDecoder(const Config& config, const LatentTraits& traits) {
                   fmt::format("the RoPE's settings turn {} dimensions", rope.spec.angles()));
   }
   attention.rope = rope.spec;
-  attention.scale = rope.score_factor / std::sqrt(whole);
+  attention.scale = (traits.scales_scores ? rope.score_factor : 1) / std::sqrt(whole);
+  // vLLM obeys this key, and transformers does not.
+  if (const std::optional<Config> scaling = config.FindSection("llama_4_scaling")) {
+    attention.query_growth = ReadLatentQueryGrowth(*scaling, "beta");
+  }
   blueprint.positions = rope.positions;
   for (LayerOptions& layer : blueprint.layers) layer.mixer = attention;
   return blueprint;
@@ -111,10 +128,10 @@ std::vector<bool> FindReusedChoices(const Config& config, int layers) {
 }
 
 // An MTP head has an indexer of its own, whatever the last layer has.
-Blueprint ReadIndexedDecoder(const Config& config, double default_epsilon,
-                             bool interleaved_by_default, const SigmoidExpertTraits& experts) {
-  Blueprint blueprint =
-      ReadLatentDecoder(config, {.default_epsilon = default_epsilon, .indexed = true});
+Blueprint ReadIndexedDecoder(const Config& config, LatentTraits traits, bool interleaved_by_default,
+                             const SigmoidExpertTraits& experts) {
+  traits.indexed = true;
+  Blueprint blueprint = ReadLatentDecoder(config, traits);
   IndexerOptions indexer{
       .heads = config.Int("index_n_heads", 1, IndexShape::kMaxHeads),
       .dim = config.Int("index_head_dim", config.Int("qk_rope_head_dim", 1, INT_MAX),
@@ -147,26 +164,27 @@ Blueprint DescribeDeepSeekV3(const Config& config) {
 }
 
 Blueprint DescribeDeepSeekV32(const Config& config) {
-  return ReadIndexedDecoder(config, 1e-6, /*interleaved_by_default=*/false, kDeepSeekExperts);
+  return ReadIndexedDecoder(config, {}, /*interleaved_by_default=*/false, kDeepSeekExperts);
 }
 
 Blueprint DescribeGlm4MoeLite(const Config& config) {
-  Blueprint blueprint = ReadLatentDecoder(config, {.default_epsilon = 1e-5});
+  Blueprint blueprint = ReadLatentDecoder(config, kGlmLatents);
   AddDeepSeekExperts(config, {.default_scale = 1.8}, /*default_dense_layers=*/1, blueprint);
   return blueprint;
 }
 
 Blueprint DescribeGlmMoeDsa(const Config& config) {
-  return ReadIndexedDecoder(config, 1e-5, /*interleaved_by_default=*/true, {.default_scale = 2.5});
+  return ReadIndexedDecoder(config, kGlmLatents, /*interleaved_by_default=*/true,
+                            {.default_scale = 2.5});
 }
 
 Blueprint DescribeMistral4(const Config& config) {
-  Blueprint blueprint = ReadLatentDecoder(config, {.states_rope_share = true});
-  const Config rope = RopeParameters(config, {});
-  const RopeGrowth growth{static_cast<float>(rope.Number("llama_4_scaling_beta", 0, 1e6)),
-                          rope.Int("original_max_position_embeddings", 1, INT_MAX)};
-  for (LayerOptions& layer : blueprint.layers)
-    layer.mixer.Get<LatentAttentionOptions>().query_growth = growth;
+  Blueprint blueprint =
+      ReadLatentDecoder(config, {.states_rope_share = true, .scales_scores = false});
+  for (LayerOptions& layer : blueprint.layers) {
+    std::optional<RopeGrowth>& growth = layer.mixer.Get<LatentAttentionOptions>().query_growth;
+    if (!growth) growth = ReadLatentQueryGrowth(RopeParameters(config, {}), "llama_4_scaling_beta");
+  }
 
   MoeOptions moe = ReadSigmoidExperts(config, blueprint.hidden(), {.epsilon = 0});
   if (moe.router.top_groups < moe.router.groups)

@@ -16,6 +16,10 @@ Blueprint ReadGranite(const Config& config, const MlpOptions& mlp,
     return config.FindNumber(key, 1e-6, 1e6).value_or(1);
   };
   RefuseLogitTransforms(config);
+  // vLLM obeys this key, and transformers does not.
+  if (config.Has("layer_rope_theta")) {
+    RefuseFeature(config, "layer_rope_theta", "a RoPE base for each layer in this family");
+  }
   const bool bias = config.FindFlag("attention_bias").value_or(false);
   Blueprint blueprint = ReadDecoder(
       config, {.qkv_bias = bias, .out_bias = bias, .other_layer_type = other_layer_type});

@@ -19,12 +19,8 @@ void RefuseLagunaVariants(const Config& config) {
   if (config.FindNumber("moe_router_logit_softcapping", -1e30, 1e30).value_or(0) > 0) {
     RefuseFeature(config, "moe_router_logit_softcapping", "capping the router's logits");
   }
-  // vLLM obeys these keys and transformers does not.
+  // vLLM obeys this key and transformers does not.
   RequireFlag(config, "swa_attention_sink_enabled", false, "attention with sinks in this family");
-  if (config.Has("swa_rope_parameters")) {
-    config.Refuse("swa_rope_parameters",
-                  R"(it must be "sliding_attention" within "rope_parameters")");
-  }
 }
 
 AttentionGate ReadLagunaGate(const Config& config) {
@@ -36,13 +32,23 @@ AttentionGate ReadLagunaGate(const Config& config) {
   return {.module = "g_proj", .function = Elementwise::Kind::kSoftplus, .per_head = !per_column};
 }
 
+// The first configs have one flat object, and another for the sliding layers, which vLLM reads.
+// Returns the key of the one that applies, if any does.
+std::string_view FindFlatRope(const Config& config, bool full) {
+  if (!full && config.Has("swa_rope_parameters")) return "swa_rope_parameters";
+  const std::optional<Config> all = config.FindSection("rope_parameters");
+  return all && !all->Has("full_attention") && !all->Has(kSlidingAttention) ? "rope_parameters"
+                                                                            : "";
+}
+
 // As in transformers, the default share of half a head holds only if no RoPE is stated at all.
 RopeSpec ReadLagunaRope(const Config& config, int head_dim, bool full) {
   return ReadLayerRope(config, head_dim,
                        {.layer_type = full ? "full_attention" : kSlidingAttention,
                         .theta_key = "rope_theta",
                         .theta = full ? 5e5 : 1e4,
-                        .share = full && !config.Has("rope_parameters") ? 0.5 : 1});
+                        .share = full && !config.Has("rope_parameters") ? 0.5 : 1,
+                        .object_key = FindFlatRope(config, full)});
 }
 
 // The list may be longer, so that overriding `num_hidden_layers` alone cuts a model short.
