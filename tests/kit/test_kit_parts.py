@@ -97,7 +97,7 @@ def test_serving_fails_on_another_bit_and_without_both_fates_of_a_draft():
     [
         ("kManyPanels=2", {"integer_products.cu"}),
         ("kMergeWarps=2", {"attention.cu", "attention.cc", "device_cache.cc"}),
-        ("attention.cc:kDraftRows=16", {"attention.cc"}),
+        ("attention.cc:kLeastShares=4", {"attention.cc"}),
     ],
 )
 def test_a_variant_compiles_only_what_its_setting_reaches(tmp_path, setting, rebuilt):

@@ -63,9 +63,10 @@ Experts Load(Ops& ops, const Problem& p) {
   };
   Experts experts{.activation = p.activation};
   for (int i = 0; i < p.experts(); ++i) {
-    (i < p.routed ? experts.routed.emplace_back() : experts.shared.emplace()) = {
-        p.activation.gated() ? load(i, Role::kGate) : Expert::Part{}, load(i, Role::kUp),
-        load(i, Role::kDown)};
+    Expert& expert = i < p.routed ? experts.routed.emplace_back() : experts.shared.emplace();
+    if (p.activation.gated()) expert.gate = load(i, Role::kGate);
+    expert.up = load(i, Role::kUp);
+    expert.down = load(i, Role::kDown);
   }
   return experts;
 }

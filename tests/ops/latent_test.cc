@@ -60,10 +60,8 @@ std::vector<int> ReferenceChoice(const SparseProblem& p, int row) {
     }
   }
   const std::vector<int> best = BestFirst(scores);
-  std::vector<int> seen;
-  for (int i = 0; i < std::min(groups, p.top_k) * pool; ++i) {
-    seen.push_back(best[i / pool] * pool + i % pool);
-  }
+  std::vector<int> seen(std::min(groups, p.top_k) * pool);
+  for (int i = 0; i < Count(seen); ++i) seen[i] = best[i / pool] * pool + i % pool;
   for (int tail = groups * pool; tail <= row; ++tail) seen.push_back(tail);
   return seen;
 }
@@ -88,6 +86,7 @@ std::vector<double> ReferenceSparse(const SparseProblem& p) {
       };
       const float* const query = &p.q[(row * p.heads + head) * dims];
       std::vector<double> scores;
+      scores.reserve(seen.size());
       for (const int key : seen) {
         scores.push_back(std::inner_product(query, query + dims, &keys[start_of(key)], 0.0) *
                          p.scale());

@@ -139,11 +139,13 @@ TEST(Ranks, CutADraftersOutputMatrixAlike) {
 using EveryFamily = testing::TestWithParam<std::string>;
 
 TEST_P(EveryFamily, GivesTheBitsOfALoneRankWithDraftsAndAnFp8Cache) {
-  // With two tokens to choose from, even random weights repeat themselves.
+  // With two tokens to choose from, even random weights repeat themselves. In the prompt, others
+  // follow those two, so the first draft is rejected.
   Request request{.sampling = {.seed = 1, .allowed_token_ids = {TokenId{10}, TokenId{11}}},
                   .stopping = {.max_tokens = 24},
                   .logprobs = 2,
                   .prompt_logprobs = 1};
+  request.prompt.tokens = {TokenId{10}, TokenId{50}, TokenId{11}, TokenId{51}};
   for (int i = 0; i < 50; ++i) request.prompt.tokens.push_back(TokenId{i * 7 % 96});
   const SpeculativeConfig ngram{.num_speculative_tokens = 3,
                                 .adaptive = false,

@@ -52,7 +52,8 @@ ToolUse ChooseToolUse(std::span<const ToolDefinition> tools, const ToolChoice& c
   if (tools.empty()) choice_field.Refuse("needs `tools`.");
   if (use.choice == Choice::kAuto && !dialect.auto_tool_choice) {
     choice_field.Refuse(
-        "is \"auto\", which needs a server started with --enable-auto-tool-choice.");
+        "is \"auto\", which needs a server started with --enable-auto-tool-choice, and with "
+        "--tool-call-parser unless its template shows one.");
   }
 
   const bool named = use.choice == Choice::kNamed;

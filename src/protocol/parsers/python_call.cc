@@ -140,7 +140,8 @@ void PythonCallListReader::TakeString(char byte) {
   escaped_ = !escaped_ && byte == '\\';
   if (escaped_) escape_left_ = kLongestEscape;
   token_ += byte;
-  if (escape_left_ > 0 && --escape_left_ > 0) return;
+  if (escape_left_ > 0) --escape_left_;
+  if (escape_left_ > 0) return;
   Write(EscapeJson(UnescapePython(std::exchange(token_, {}))));
 }
 

@@ -22,9 +22,9 @@ std::optional<std::string> EntityCharacter(std::string_view name) {
   const bool hex = name.starts_with("#x");
   name.remove_prefix(hex ? 2 : 1);
   std::uint32_t code = 0;
-  const char* const last = name.data() + name.size();
-  const auto [end, error] = std::from_chars(name.data(), last, code, hex ? 16 : 10);
-  if (error != std::errc{} || end != last) return std::nullopt;
+  const auto [end, error] =
+      std::from_chars(name.data(), name.data() + name.size(), code, hex ? 16 : 10);
+  if (error != std::errc{} || end != name.data() + name.size()) return std::nullopt;
   const bool exists = code > 0 && code <= 0x10FFFF && (code < 0xD800 || code >= 0xE000);
   return exists ? jinja::Encode(code) : std::string(kReplacementCharacter);
 }

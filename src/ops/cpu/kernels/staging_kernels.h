@@ -57,9 +57,11 @@ class StagingRecipes {
     const bool e4m3 = format.dtype == DType::kFloat8E4M3;
     for (int at = 0; at < count; at += kLanes) {
       float wide[kLanes];
+      // NOLINTBEGIN(misc-redundant-expression): it overlooks the template arguments.
       (e4m3 ? V::template Widen<DType::kFloat8E4M3>(entry + at)
             : V::template Widen<DType::kFloat8E5M2>(entry + at))
           .Store(wide);
+      // NOLINTEND(misc-redundant-expression)
       for (int i = 0; i < kLanes; ++i)
         out[at + i] = __builtin_bit_cast(std::uint32_t, wide[i]) >> 16;
     }
