@@ -1,4 +1,4 @@
-"""Mistral 3, whose folder holds Mistral's own layout too, as published ones do."""
+"""Mistral, and Mistral 3, whose folder also holds Mistral's own layout, as published ones do."""
 
 import json
 from pathlib import Path
@@ -107,6 +107,10 @@ def write_own_layout(folder: Path, model: Any) -> None:
 
 
 FAMILIES = {
+    "mistral": Family(
+        dtype=torch.bfloat16,
+        config={key: value for key, value in WINDOWED.items() if key != "model_type"},
+    ),
     "mistral3": Family(
         dtype=torch.bfloat16,
         config=TEXT,
